@@ -1,0 +1,90 @@
+#include "context.h"
+
+void context_part(lua_State *L, Runtime *rt, int part) {
+  if (lua_touserdata(L, -1) != NULL) {
+    descend(L, part);
+    return;
+  }
+  lua_pop(L, 1);
+  if (part == CONTEXT_REALM) push_root(L, rt, ROOT_MAIN_REALM);
+  else lua_pushnil(L);
+}
+
+void context_derive(lua_State *L, Runtime *rt, int part) {
+  Index value = lua_gettop(L);
+  Index base = value - 1;
+  Index before_parts = value;
+  for (int each = CONTEXT_REALM; each <= CONTEXT_LOCALS; each++) {
+    lua_pushvalue(L, each == part ? value : base);
+    if (each != part) context_part(L, rt, each);
+  }
+  Context parts = {lua_touserdata(L, before_parts + CONTEXT_REALM),
+                   lua_touserdata(L, before_parts + CONTEXT_SCOPE),
+                   !lua_isnil(L, before_parts + CONTEXT_LOCALS)};
+  if (parts.realm == rt->main_realm && parts.scope == NULL && !parts.has_locals) {
+    lua_pushboolean(L, false);
+    lua_replace(L, base);
+  } else {
+    *(Context *)lua_newuserdatauv(L, sizeof parts, CONTEXT_LOCALS) = parts;
+    lua_replace(L, base);
+    for (int each = CONTEXT_LOCALS; each >= CONTEXT_REALM; each--) lua_setiuservalue(L, base, each);
+  }
+  lua_settop(L, base);
+}
+
+void context_change(lua_State *L, Runtime *rt, int part) {
+  context_push(L, rt);
+  lua_insert(L, -2);
+  context_derive(L, rt, part);
+  context_enter(L, rt);
+}
+
+void context_push_restorer(lua_State *L, Runtime *rt) {
+  push_object(L, rt, TYPE_RESTORER, 0, 1);
+  context_push(L, rt);
+  lua_setiuservalue(L, -2, 1);
+}
+
+int context_restore(lua_State *L) {
+  lua_getiuservalue(L, 1, 1);
+  context_enter(L, upvalue_runtime(L));
+  return 0;
+}
+
+/* A table cannot hold nil, so the locals table stands for it. */
+void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
+  lua_newtable(L);
+  Index locals = lua_gettop(L);
+  context_push(L, rt);
+  context_part(L, rt, CONTEXT_LOCALS);
+  Index inherited = locals + 1;
+  lua_pushnil(L);
+  while (lua_istable(L, inherited) && lua_next(L, inherited)) {
+    lua_pushvalue(L, -2);
+    lua_pushvalue(L, lua_rawequal(L, -2, inherited) ? locals : -2);
+    lua_rawset(L, locals);
+    lua_pop(L, 1);
+  }
+  lua_settop(L, locals);
+  lua_pushvalue(L, local);
+  lua_pushvalue(L, lua_isnil(L, value) ? locals : value);
+  lua_rawset(L, locals);
+  context_change(L, rt, CONTEXT_LOCALS);
+}
+
+bool context_push_local(lua_State *L, Runtime *rt, Index local) {
+  if (rt->context == NULL || !rt->context->has_locals) return false;
+  context_push(L, rt);
+  descend(L, CONTEXT_LOCALS);
+  lua_pushvalue(L, local);
+  if (lua_rawget(L, -2) == LUA_TNIL) {
+    lua_pop(L, 2);
+    return false;
+  }
+  if (lua_rawequal(L, -1, -2)) {
+    lua_pop(L, 1);
+    lua_pushnil(L);
+  }
+  lua_remove(L, -2);
+  return true;
+}

@@ -1,0 +1,75 @@
+#include "errors.h"
+
+#include <stdarg.h>
+
+void make_error(lua_State *L, Runtime *rt, const char *name) {
+  lua_createtable(L, 0, 3);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "message");
+  lua_pushstring(L, name);
+  lua_setfield(L, -2, "name");
+  push_metatable(L, rt, TYPE_ERROR);
+  lua_setmetatable(L, -2);
+}
+
+void push_error(lua_State *L, Runtime *rt, const char *name, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  lua_pushvfstring(L, format, arguments);
+  va_end(arguments);
+  make_error(L, rt, name);
+}
+
+/* [-0, +1, e] */
+static void push_field_text(lua_State *L, Index table, const char *field) {
+  lua_getfield(L, table, field);
+  luaL_tolstring(L, lua_gettop(L), NULL);
+  lua_remove(L, -2);
+}
+
+static int error_tostring(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  push_field_text(L, 1, "name");
+  lua_pushliteral(L, ": ");
+  push_field_text(L, 1, "message");
+  lua_concat(L, 3);
+  return 1;
+}
+
+static int error_concat(lua_State *L) {
+  lua_settop(L, 2);
+  luaL_tolstring(L, 1, NULL);
+  luaL_tolstring(L, 2, NULL);
+  lua_concat(L, 2);
+  return 1;
+}
+
+void errors_open(lua_State *L, Runtime *rt) {
+  static const luaL_Reg metamethods[] = {
+      {"__tostring", error_tostring}, {"__concat", error_concat}, {NULL, NULL}};
+  push_metatable(L, rt, TYPE_ERROR);
+  luaL_setfuncs(L, metamethods, 0);
+  lua_pushliteral(L, "Error");
+  lua_setfield(L, -2, "__name");
+  lua_pop(L, 1);
+}
+
+/* A bare `{message = "..."}` is a common reason, and its address would tell nobody anything. */
+static int describe_reason(lua_State *L) {
+  if (lua_istable(L, 1) && luaL_getmetafield(L, 1, "__tostring") == LUA_TNIL) {
+    lua_pushliteral(L, "message");
+    if (lua_rawget(L, 1) == LUA_TSTRING) return 1;
+  }
+  luaL_tolstring(L, 1, NULL);
+  return 1;
+}
+
+const char *push_description(lua_State *L, Index reason) {
+  lua_pushcfunction(L, describe_reason);
+  lua_pushvalue(L, reason);
+  if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
+    lua_pop(L, 1);
+    lua_pushfstring(L, "(a %s value whose __tostring failed)", luaL_typename(L, reason));
+  }
+  return lua_tostring(L, -1);
+}

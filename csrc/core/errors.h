@@ -1,0 +1,19 @@
+/* The reasons that the runtime makes: tables with `name` and `message` that print as text. */
+#ifndef MICROTASK_ERRORS_H
+#define MICROTASK_ERRORS_H
+
+#include "runtime.h"
+
+/* [-0, +0, m] */
+INTERNAL void errors_open(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] Pushes an error. `format` is that of `lua_pushfstring`. */
+INTERNAL void push_error(lua_State *L, Runtime *rt, const char *name, const char *format, ...);
+
+/* [-1, +1, m] Replaces a message with an error. */
+INTERNAL void make_error(lua_State *L, Runtime *rt, const char *name);
+
+/* [-0, +1, m] Pushes any reason as text. A broken `__tostring` cannot make it raise. */
+INTERNAL const char *push_description(lua_State *L, Index reason);
+
+#endif

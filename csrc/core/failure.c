@@ -1,0 +1,104 @@
+#include "failure.h"
+
+#include "call.h"
+
+#define MAX_FRAMES 200
+
+/* [-1, +1, m] */
+static Failure *new_failure(lua_State *L, Runtime *rt, int frames) {
+  Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
+                                       FAILURE_CAUSE + frames);
+  *failure = (Failure){.frame_count = frames};
+  push_metatable(L, rt, TYPE_FAILURE);
+  lua_setmetatable(L, -2);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, FAILURE_REASON);
+  return failure;
+}
+
+void failure_wrap(lua_State *L, Runtime *rt) { new_failure(L, rt, 0); }
+
+Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+  lua_Debug frame;
+  int count = 0;
+  if (thread != L && !lua_checkstack(thread, 1)) return new_failure(L, rt, 0);
+  while (count < MAX_FRAMES && lua_getstack(thread, level + count, &frame)) count++;
+  Failure *failure = new_failure(L, rt, count);
+  int i = 0;
+  for (; i < count && lua_getstack(thread, level + i, &frame); i++) {
+    lua_getinfo(thread, "flnt", &frame);
+    if (thread != L) lua_xmove(thread, L, 1);
+    lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
+    failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline, frame.istailcall};
+  }
+  failure->frame_count = i;
+  failure->is_truncated = i == MAX_FRAMES;
+  if (failure->is_truncated) failure->frames[i - 1].name = NULL;
+  return failure;
+}
+
+bool failure_has_reason(lua_State *L, Index failure, Index reason) {
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  bool same = lua_rawequal(L, -1, reason);
+  lua_pop(L, 1);
+  return same;
+}
+
+void failure_join(lua_State *L, Index cause) {
+  Index failure = lua_gettop(L);
+  if (failure_has_reason(L, cause, push_slot(L, failure, FAILURE_REASON))) {
+    set_slot(L, failure, FAILURE_CAUSE, cause);
+  }
+  lua_pop(L, 1);
+}
+
+/* A running call is on no reaction list, so its link is free to remember the failure. */
+void failure_push_last_raised(lua_State *L, Runtime *rt) {
+  if (running_call(L, rt) != NULL) {
+    call_push_running(L, rt);
+    descend(L, SLOT_LINK);
+  } else {
+    push_root(L, rt, ROOT_LAST_RAISED);
+    lua_rawgeti(L, -1, 1);
+    lua_remove(L, -2);
+  }
+  if (test_type(L, rt, -1, TYPE_FAILURE)) return;
+  lua_pop(L, 1);
+  lua_pushnil(L);
+}
+
+int failure_raise(lua_State *L, Runtime *rt, Index failure) {
+  if (running_call(L, rt) != NULL) {
+    call_push_running(L, rt);
+    set_slot(L, lua_gettop(L), SLOT_LINK, failure);
+  } else {
+    push_root(L, rt, ROOT_LAST_RAISED);
+    lua_pushvalue(L, failure);
+    lua_rawseti(L, -2, 1);
+  }
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  return lua_error(L);
+}
+
+void failure_here(lua_State *L, Runtime *rt) {
+  failure_push_last_raised(L, rt);
+  lua_insert(L, -2);
+  failure_record(L, rt, L, 1);
+  Index raised = lua_gettop(L) - 1;
+  if (!lua_isnil(L, raised)) failure_join(L, raised);
+  lua_remove(L, raised);
+}
+
+void failure_from_error(lua_State *L, Runtime *rt) {
+  if (!test_type(L, rt, -1, TYPE_FAILURE)) failure_wrap(L, rt);
+}
+
+static int catch_failure(lua_State *L) {
+  failure_here(L, upvalue_runtime(L));
+  return 1;
+}
+
+void failures_open(lua_State *L, Runtime *rt) {
+  push_closure(L, rt, catch_failure, 0);
+  set_root(L, rt, ROOT_CATCHER);
+}

@@ -1,0 +1,89 @@
+/*
+ * What every internal file needs: the Lua API and a few macros.
+ *
+ * Conventions. A parameter of type `Index` is an absolute stack index. A comment such as
+ * [-1, +0, m] gives a function's stack effect and errors as the Lua manual does: `-` raises
+ * nothing, `m` may run out of memory, `e` may also run user code and raise what that raises.
+ * Making a userdata, table, string or closure may run finalizers, which may call back into the
+ * runtime. So a function allocates first, then reads the state it depends on, then commits.
+ */
+#ifndef MICROTASK_PRELUDE_H
+#define MICROTASK_PRELUDE_H
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#if LUA_VERSION_NUM != 504
+#error "microtask needs Lua 5.4: point the build at its headers (luarocks --lua-version=5.4)"
+#endif
+
+/* Shared between files, hidden from users. `microtask.c` makes it `static`. */
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+#ifdef MICROTASK_DEBUG
+#define INVARIANT(condition) assert(condition)
+#else
+#define INVARIANT(condition) ((void)0)
+#endif
+
+#ifdef __GNUC__
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define HOT static inline __attribute__((always_inline))
+#define COLD __attribute__((noinline, cold))
+#else
+#define UNLIKELY(condition) (condition)
+#define HOT static inline
+#define COLD
+#endif
+
+/* Stack room for the deepest chain of internal helpers. */
+#define HELPER_SLOTS 32
+
+typedef int Index;
+
+typedef struct Activation Activation;
+typedef struct Context Context;
+typedef struct Loop Loop;
+typedef struct Queue Queue;
+typedef struct Realm Realm;
+typedef struct Runtime Runtime;
+typedef struct Scope Scope;
+
+/* [-0, +0, m] */
+static inline void reserve_stack(lua_State *L, int extra) {
+  luaL_checkstack(L, extra + HELPER_SLOTS, "too many values");
+}
+
+/* [-0, +1, -] Pushes a user value and returns its index. */
+HOT Index push_slot(lua_State *L, Index owner, int slot) {
+  lua_getiuservalue(L, owner, slot);
+  return lua_gettop(L);
+}
+
+/* [-0, +0, -] Stores the value at `value` as a user value. */
+HOT void set_slot(lua_State *L, Index owner, int slot, Index value) {
+  lua_pushvalue(L, value);
+  lua_setiuservalue(L, owner, slot);
+}
+
+/* [-0, +0, -] */
+HOT void clear_slot(lua_State *L, Index owner, int slot) {
+  lua_pushnil(L);
+  lua_setiuservalue(L, owner, slot);
+}
+
+/* [-1, +1, -] Replaces the userdata on top with one of its user values, and returns its type. */
+static inline int descend(lua_State *L, int slot) {
+  int type = lua_getiuservalue(L, -1, slot);
+  lua_replace(L, -2);
+  return type;
+}
+
+#endif

@@ -1,0 +1,176 @@
+/* The runtime: everything that one Lua state shares, and the roots of its Lua values. */
+#ifndef MICROTASK_RUNTIME_H
+#define MICROTASK_RUNTIME_H
+
+#include "prelude.h"
+
+/* Lua values that live as long as the state. Each has a registry slot; an empty one is false. */
+typedef enum Root {
+  ROOT_RUNTIME,
+  ROOT_MODULE,
+  ROOT_CONTEXT,
+  ROOT_MAIN_REALM,
+  ROOT_DEFAULT_QUEUE,
+  ROOT_DEFAULT_RING,
+  ROOT_READY_QUEUES,  /* list: auto queues with jobs, for the loop to drain */
+  ROOT_GROWN_QUEUES,  /* weak set: queues that the collector may shrink */
+  ROOT_REALMS,        /* weak: id to realm */
+  ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
+  ROOT_BOUND,         /* weak: wrapper to realm */
+  ROOT_IDLE_THREADS,  /* a thread whose stack is the coroutine pool */
+  ROOT_THREADS,       /* weak set: every coroutine made for an async call */
+  ROOT_REJECTED,      /* list: rejections awaiting a report */
+  ROOT_HANDLED_LATE,  /* list: reported rejections that have since been handled */
+  ROOT_GIVEN_UP,      /* weak: promise to the failure that an await left it for */
+  ROOT_LAST_RAISED,   /* weak: the failure that the top level raised last */
+  ROOT_KEPT,          /* set: WeakRef targets kept until the checkpoint ends */
+  ROOT_LISTENERS,     /* event to its list of listeners */
+  ROOT_OWN_SOURCES,   /* set: chunk names of the library's Lua modules */
+  ROOT_REALM_SETUP,   /* function that fills a new realm's globals */
+  ROOT_CATCHER,       /* message handler that turns an error into a failure */
+  ROOT_CALL_BODY,     /* the function at the bottom of every async coroutine */
+  ROOT_RUN_JOBS,
+  ROOT_AND_THEN, /* the string "andThen" */
+  ROOT_INDEX,    /* the string "__index" */
+  ROOT_LOOP,
+  ROOT_COUNT
+} Root;
+
+/* Types with a metatable. */
+typedef enum Type {
+  TYPE_PROMISE,
+  TYPE_GENERATOR,
+  TYPE_QUEUE,
+  TYPE_GUARD,
+  TYPE_REALM,
+  TYPE_SCOPE,
+  TYPE_LOCAL,
+  TYPE_RESTORER,
+  TYPE_WEAK_REF,
+  TYPE_FINALIZATION_REGISTRY,
+  TYPE_FINALIZATION_CELL,
+  TYPE_FAILURE,
+  TYPE_ERROR,
+  TYPE_TIMER,
+  TYPE_ITERATION,
+  TYPE_COUNT
+} Type;
+
+/* Reasons for leaving the fast paths. A program that uses none of them tests one word. */
+enum {
+  FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
+  FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
+  FEATURE_WATCHED = 4   /* execution may be terminated */
+};
+
+/* What the core needs from the loop above it. */
+typedef struct Host {
+  /* [-1, +0, m] Calls the function on top as a task after `ms`, even in a closed realm. */
+  void (*call_later)(lua_State *L, Runtime *rt, double ms);
+  /* [-1, +1, m] The same, and pushes a timer that `cancel_timer` takes. */
+  void (*start_timer)(lua_State *L, Runtime *rt, double ms);
+  /* [-0, +0, -] */
+  void (*cancel_timer)(lua_State *L, Runtime *rt, Index timer);
+  /* [-0, +0, m] Hears that a job or a report is waiting, while the poller runs user code. */
+  void (*wake)(lua_State *L, Runtime *rt);
+  /* Real monotonic milliseconds. */
+  double (*clock)(void);
+} Host;
+
+typedef struct Watch Watch;
+
+struct Runtime {
+  unsigned features;
+  Context *context;   /* mirrors ROOT_CONTEXT; NULL is the main realm, no scope and no locals */
+  Activation *active; /* the innermost async call that is running */
+  Queue *default_queue;
+  Realm *main_realm;
+  Loop *loop;
+  const Host *host;
+  lua_State *main_thread;
+
+  int depth;           /* checkpoints, tasks, polls and realm calls in progress */
+  const char *barrier; /* names the innermost callback that cannot await, for the error */
+  bool top_level_woken;
+  bool closed; /* the state is closing */
+  uint64_t serial;
+
+  lua_State *idle_threads;
+  int idle_count;
+  int idle_low_water; /* how many sat unused since the last collection */
+  size_t thread_entries;
+  bool threads_hooked;
+
+  lua_Integer ready_first, ready_end;
+  lua_Integer rejected_count, rejected_limit, rejected_batch, rejected_next;
+  lua_Integer handled_late_count;
+  lua_Integer starvation_jobs;
+  lua_Integer realm_ids;
+  bool has_kept;
+  bool in_observer;
+  uint32_t listened; /* one bit for each Event that has a listener */
+
+  Watch *watch;
+  lua_CFunction pcall, xpcall;
+  int roots[ROOT_COUNT];
+  int metatables[TYPE_COUNT];
+  const void *metatable_addresses[TYPE_COUNT];
+};
+
+/* [-0, +0, -] The state's runtime, or NULL before the first `runtime_publish`. */
+INTERNAL Runtime *runtime_find(lua_State *L);
+
+/* [-0, +0, m] Makes a runtime with empty roots and bare metatables. */
+INTERNAL Runtime *runtime_new(lua_State *L, const Host *host);
+
+/* [-0, +0, m] Makes a finished runtime the one that `runtime_find` gives. */
+INTERNAL void runtime_publish(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] Pushes a table whose "k" keys, "v" values or "kv" both are weak. */
+INTERNAL void push_weak_table(lua_State *L, const char *mode);
+
+/* [-0, +1, m] Pushes a zeroed userdata of a type. */
+INTERNAL void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, int slots);
+
+/* [-n, +1, m] Pushes a closure whose upvalues are the runtime and then the `n` values on top. */
+INTERNAL void push_closure(lua_State *L, Runtime *rt, lua_CFunction function, int n);
+
+/* [-0, +0, m] Whether the value is a function or has `__call`. */
+INTERNAL bool is_callable(lua_State *L, Index value);
+
+/* Whether a finalizer is running. It may have interrupted the runtime at any allocation. */
+INTERNAL bool in_finalizer(lua_State *L);
+
+/* The runtime of a closure made by `push_closure`. */
+HOT Runtime *upvalue_runtime(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+
+/* [-0, +1, -] */
+HOT void push_root(lua_State *L, const Runtime *rt, Root root) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, rt->roots[root]);
+}
+
+/* [-1, +0, -] The value must not be nil. */
+HOT void set_root(lua_State *L, const Runtime *rt, Root root) {
+  lua_rawseti(L, LUA_REGISTRYINDEX, rt->roots[root]);
+}
+
+/* [-0, +1, -] */
+HOT void push_metatable(lua_State *L, const Runtime *rt, Type type) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, rt->metatables[type]);
+}
+
+/* [-0, +0, -] The userdata at `value` if it is of that type, or else NULL. */
+HOT void *test_type(lua_State *L, const Runtime *rt, int value, Type type) {
+  void *object = lua_touserdata(L, value);
+  if (object == NULL || !lua_getmetatable(L, value)) return NULL;
+  bool matches = lua_topointer(L, -1) == rt->metatable_addresses[type];
+  lua_pop(L, 1);
+  return matches ? object : NULL;
+}
+
+/* Whether nothing of the runtime's is executing below the caller. */
+static inline bool at_top_level(const lua_State *L, const Runtime *rt) {
+  return L == rt->main_thread && rt->depth == 0 && rt->active == NULL;
+}
+
+#endif
