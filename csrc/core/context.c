@@ -39,15 +39,18 @@ void context_change(lua_State *L, Runtime *rt, int part) {
   context_enter(L, rt);
 }
 
-void context_push_restorer(lua_State *L, Runtime *rt) {
-  push_object(L, rt, TYPE_RESTORER, 0, 1);
-  context_push(L, rt);
+void context_push_restorer(lua_State *L, Runtime *rt, int part) {
+  *(int *)push_object(L, rt, TYPE_RESTORER, sizeof part, 1) = part;
+  context_push_part(L, rt, part);
   lua_setiuservalue(L, -2, 1);
 }
 
 int context_restore(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const int *part = test_type(L, rt, 1, TYPE_RESTORER);
+  luaL_argexpected(L, part != NULL, 1, "Restorer");
   lua_getiuservalue(L, 1, 1);
-  context_enter(L, upvalue_runtime(L));
+  context_change(L, rt, *part);
   return 0;
 }
 
@@ -55,8 +58,7 @@ int context_restore(lua_State *L) {
 void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
   lua_newtable(L);
   Index locals = lua_gettop(L);
-  context_push(L, rt);
-  context_part(L, rt, CONTEXT_LOCALS);
+  context_push_part(L, rt, CONTEXT_LOCALS);
   Index inherited = locals + 1;
   lua_pushnil(L);
   while (lua_istable(L, inherited) && lua_next(L, inherited)) {

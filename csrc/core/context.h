@@ -27,8 +27,8 @@ INTERNAL void context_part(lua_State *L, Runtime *rt, int part);
 /* [-1, +0, m] Changes one part of the current context. */
 INTERNAL void context_change(lua_State *L, Runtime *rt, int part);
 
-/* [-0, +1, m] Pushes a to-be-closed value that brings the current context back. */
-INTERNAL void context_push_restorer(lua_State *L, Runtime *rt);
+/* [-0, +1, m] Pushes a to-be-closed value that brings one part of the current context back. */
+INTERNAL void context_push_restorer(lua_State *L, Runtime *rt, int part);
 
 /* The `__close` of that value. */
 INTERNAL int context_restore(lua_State *L);
@@ -41,6 +41,12 @@ INTERNAL bool context_push_local(lua_State *L, Runtime *rt, Index local);
 
 /* [-0, +1, -] */
 HOT void context_push(lua_State *L, const Runtime *rt) { push_root(L, rt, ROOT_CONTEXT); }
+
+/* [-0, +1, -] Pushes one part of the current context. */
+static inline void context_push_part(lua_State *L, Runtime *rt, int part) {
+  context_push(L, rt);
+  context_part(L, rt, part);
+}
 
 /* [-1, +0, -] Makes the context on top the current one. */
 static inline void context_enter(lua_State *L, Runtime *rt) {

@@ -151,8 +151,7 @@ void report_uncaught(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
   if (!events_heard(rt, EVENT_UNCAUGHT_ERROR)) raise_uncaught(L, rt, failure, "");
   lua_getiuservalue(L, failure, FAILURE_REASON);
-  context_push(L, rt);
-  context_part(L, rt, CONTEXT_REALM);
+  context_push_part(L, rt, CONTEXT_REALM);
   events_emit(L, rt, EVENT_UNCAUGHT_ERROR, 2);
   lua_pop(L, 1);
 }

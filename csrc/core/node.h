@@ -24,6 +24,7 @@ typedef enum Role {
   ROLE_ON_REJECTED,  /* promise: HANDLER takes the reason */
   ROLE_ON_BOTH,      /* promise: HANDLER takes the values, EXTRA the reason */
   ROLE_FINALLY,      /* promise: calls HANDLER, then settles as its parent did */
+  ROLE_FORWARD,      /* promise: made by an `andThen` with no handler; otherwise as PASS */
   ROLE_PASS,         /* promise: settles as its parent did */
   ROLE_RESTORE,      /* promise: settles with the result saved in HANDLER, unless rejected */
   ROLE_ADOPT,        /* promise: starts to follow the promise in LINK */
@@ -82,9 +83,15 @@ typedef struct Node {
   uint32_t number : 28; /* an item's position, or a promise's credit: see `reaction_abandon` */
 } Node;
 
-/* The start of a node that cancellation can reach. */
-typedef struct Member {
+/* An async call is its own promise. HANDLER keeps its coroutine alive. */
+typedef struct Call {
   Node node;
+  lua_State *thread; /* NULL once the body has ended */
+} Call;
+
+/* A node that cancellation can reach. */
+typedef struct Member {
+  Call call;       /* for what is not a call, only `call.node` */
   uint64_t serial; /* orders members by age */
   int scope_place, realm_place;
 } Member;

@@ -16,10 +16,11 @@ typedef enum Root {
   ROOT_GROWN_QUEUES,  /* weak set: queues that the collector may shrink */
   ROOT_REALMS,        /* weak: id to realm */
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
-  ROOT_BOUND,         /* weak: wrapper to realm */
+  ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_IDLE_THREADS,  /* a thread whose stack is the coroutine pool */
   ROOT_THREADS,       /* weak set: every coroutine made for an async call */
   ROOT_REJECTED,      /* list: rejections awaiting a report */
+  ROOT_BATCH,         /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,  /* list: reported rejections that have since been handled */
   ROOT_GIVEN_UP,      /* weak: promise to the failure that an await left it for */
   ROOT_LAST_RAISED,   /* weak: the failure that the top level raised last */
@@ -29,7 +30,6 @@ typedef enum Root {
   ROOT_REALM_SETUP,   /* function that fills a new realm's globals */
   ROOT_CATCHER,       /* message handler that turns an error into a failure */
   ROOT_CALL_BODY,     /* the function at the bottom of every async coroutine */
-  ROOT_RUN_JOBS,
   ROOT_AND_THEN, /* the string "andThen" */
   ROOT_INDEX,    /* the string "__index" */
   ROOT_LOOP,
@@ -52,7 +52,6 @@ typedef enum Type {
   TYPE_FAILURE,
   TYPE_ERROR,
   TYPE_TIMER,
-  TYPE_ITERATION,
   TYPE_COUNT
 } Type;
 
@@ -60,14 +59,13 @@ typedef enum Type {
 enum {
   FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
   FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
-  FEATURE_WATCHED = 4   /* execution may be terminated */
+  FEATURE_WATCHED = 4,  /* execution may be terminated */
+  FEATURE_POLLING = 8   /* the poller is running callbacks, and must be told of new work */
 };
 
 /* What the core needs from the loop above it. */
 typedef struct Host {
-  /* [-1, +0, m] Calls the function on top as a task after `ms`, even in a closed realm. */
-  void (*call_later)(lua_State *L, Runtime *rt, double ms);
-  /* [-1, +1, m] The same, and pushes a timer that `cancel_timer` takes. */
+  /* [-1, +1, m] Replaces a function with a timer that calls it, in no realm or scope. */
   void (*start_timer)(lua_State *L, Runtime *rt, double ms);
   /* [-0, +0, -] */
   void (*cancel_timer)(lua_State *L, Runtime *rt, Index timer);
@@ -102,7 +100,7 @@ struct Runtime {
   bool threads_hooked;
 
   lua_Integer ready_first, ready_end;
-  lua_Integer rejected_count, rejected_limit, rejected_batch, rejected_next;
+  lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;
   lua_Integer starvation_jobs;
   lua_Integer realm_ids;

@@ -1,0 +1,55 @@
+/* Queueing jobs: which realm a job belongs to, and so which queue it goes on. */
+#ifndef MICROTASK_JOB_H
+#define MICROTASK_JOB_H
+
+#include "node.h"
+#include "queue.h"
+
+typedef struct NativeJob {
+  Node node;
+  void (*callback)(lua_State *L, void *data);
+  void *data;
+} NativeJob;
+
+/* [-0, +1, m] Pushes a node that is no promise. It captures the current context. */
+INTERNAL Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots);
+
+/* [-0, +1, m] Pushes a job that calls `callable` in the current context. */
+INTERNAL void job_push_callback(lua_State *L, Runtime *rt, Index callable);
+
+/* [-0, +1, -] Pushes the user's function that the job calls, or else nil. */
+INTERNAL void job_push_handler(lua_State *L, Index job);
+
+/* [-0, +1, m] Pushes the realm that the job runs in. */
+INTERNAL Realm *job_push_realm(lua_State *L, Runtime *rt, Index job);
+
+/* [-0, +0, m] Reserves one slot for the job, beside others reserved under the same `batch`. */
+INTERNAL void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t batch);
+
+/* [-0, +0, m] */
+INTERNAL void job_enqueue_routed(lua_State *L, Runtime *rt, Index job);
+
+/* Whether a job can go straight onto the default queue. */
+HOT bool job_has_fast_lane(const Runtime *rt) {
+  const Ring *ring = &rt->default_queue->ring;
+  return rt->features == 0 && ring->size < ring->capacity;
+}
+
+/* [-0, +0, m] Makes sure that `job_enqueue` will not fail. Runs no finalizer. */
+HOT void job_reserve(lua_State *L, Runtime *rt, Index job) {
+  if (UNLIKELY(!job_has_fast_lane(rt))) job_reserve_routed(L, rt, job, ++rt->serial);
+}
+
+/* [-0, +0, m] Adds a job to its realm's queue. */
+HOT void job_enqueue(lua_State *L, Runtime *rt, Index job) {
+  if (UNLIKELY(!job_has_fast_lane(rt))) {
+    job_enqueue_routed(L, rt, job);
+    return;
+  }
+  push_root(L, rt, ROOT_DEFAULT_RING);
+  lua_pushvalue(L, job);
+  ring_push(L, &rt->default_queue->ring, -2);
+  lua_pop(L, 1);
+}
+
+#endif

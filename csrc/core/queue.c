@@ -1,0 +1,105 @@
+#include "queue.h"
+
+#include "observe.h"
+#include "rejections.h"
+
+Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
+  Queue *queue = push_object(L, rt, TYPE_QUEUE, sizeof *queue, QUEUE_PARKED);
+  queue->policy = policy;
+  queue->id = ++rt->serial;
+  ring_init(L, &queue->ring);
+  lua_setiuservalue(L, -2, QUEUE_RING);
+  return queue;
+}
+
+static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
+  push_root(L, rt, ROOT_GROWN_QUEUES);
+  lua_pushvalue(L, queue);
+  if (is_grown) lua_pushboolean(L, true);
+  else lua_pushnil(L);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
+  Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
+  while (ring->capacity - ring->size < count) {
+    set_grown(L, rt, queue, true);
+    ring_grow(L, ring, push_slot(L, queue, QUEUE_RING));
+    lua_pop(L, 1);
+  }
+}
+
+static void add_to_ready(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (queue->is_ready || queue->policy != POLICY_AUTO || queue == rt->default_queue) return;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, -2, rt->ready_end + 1);
+  lua_pop(L, 1);
+  rt->ready_end++;
+  queue->is_ready = true;
+}
+
+void queue_offer(lua_State *L, Runtime *rt, Index queue) {
+  if (((Queue *)lua_touserdata(L, queue))->ring.size > 0) add_to_ready(L, rt, queue);
+}
+
+bool queue_take_ready(lua_State *L, Runtime *rt) {
+  if (rt->ready_first == rt->ready_end) return false;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_rawgeti(L, -1, ++rt->ready_first);
+  lua_pushnil(L);
+  lua_rawseti(L, -3, rt->ready_first);
+  lua_remove(L, -2);
+  ((Queue *)lua_touserdata(L, -1))->is_ready = false;
+  if (rt->ready_first == rt->ready_end) rt->ready_first = rt->ready_end = 0;
+  return true;
+}
+
+void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
+  Queue *state = lua_touserdata(L, queue);
+  queue_reserve(L, rt, queue, 1);
+  if (!state->is_draining) add_to_ready(L, rt, queue);
+  lua_getiuservalue(L, queue, QUEUE_RING);
+  lua_pushvalue(L, job);
+  ring_push(L, &state->ring, -2);
+  lua_pop(L, 1);
+  if (rt->features & FEATURE_OBSERVED) observe_queued(L, rt, queue, job);
+  if (rt->features & FEATURE_POLLING) rt->host->wake(L, rt);
+}
+
+void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
+  Queue *state = lua_touserdata(L, queue);
+  ring_clear(L, &state->ring, push_slot(L, queue, QUEUE_RING));
+  lua_pop(L, 1);
+  state->is_terminated = state->is_draining;
+  state->fuel = 0;
+  if (state->has_parked) rejections_unpark(L, rt, queue);
+  if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
+}
+
+static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
+    set_slot(L, index, QUEUE_RING, lua_gettop(L));
+    if (queue == rt->default_queue) set_root(L, rt, ROOT_DEFAULT_RING);
+  }
+  lua_settop(L, index);
+  if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);
+}
+
+void queues_shrink(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_GROWN_QUEUES);
+  Index grown = lua_gettop(L);
+  lua_pushnil(L);
+  while (lua_next(L, grown)) {
+    lua_pop(L, 1);
+    shrink_queue(L, rt, grown + 1);
+  }
+  lua_pop(L, 1);
+  if (rt->ready_end == 0) {
+    lua_newtable(L);
+    set_root(L, rt, ROOT_READY_QUEUES);
+  }
+}

@@ -1,0 +1,60 @@
+/* A microtask queue: a ring of jobs, and the state that says whether it may be drained. */
+#ifndef MICROTASK_QUEUE_H
+#define MICROTASK_QUEUE_H
+
+#include "ring.h"
+#include "runtime.h"
+
+typedef enum Policy { POLICY_AUTO, POLICY_EXPLICIT, POLICY_SCOPED } Policy;
+
+enum {
+  QUEUE_RING = 1,
+  QUEUE_LISTENERS, /* [1] is the list of completed callbacks */
+  QUEUE_PARKED     /* rejections whose report waits for this queue to empty */
+};
+
+struct Queue {
+  Ring ring;
+  lua_Integer fuel;     /* jobs that the drain may run before it next looks up */
+  lua_Integer finished; /* jobs ever run */
+  Policy policy;
+  int running_scopes, suppressions;
+  bool is_draining;
+  bool is_terminated; /* the current drain must end */
+  bool is_ready;      /* it is in ROOT_READY_QUEUES */
+  bool has_listeners, has_parked;
+  uint32_t promised; /* slots reserved for the settlement numbered `promised_for` */
+  uint64_t promised_for;
+  uint64_t drain;           /* the drain that last ran jobs from it */
+  lua_Integer drain_start;  /* `finished` when that drain began */
+  lua_Integer next_warning; /* `finished` at which that drain next reports starvation */
+  uint64_t id;
+};
+
+/* [-0, +1, m] */
+INTERNAL Queue *queue_new(lua_State *L, Runtime *rt, Policy policy);
+
+/* [-0, +0, m] Makes room for `count` more jobs. Runs no finalizer. */
+INTERNAL void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count);
+
+/* [-0, +0, m] Adds a job: a node, or a function that captured the default context. */
+INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
+
+/* [-0, +0, m] Drops every waiting job, and ends the current drain. */
+INTERNAL void queue_terminate(lua_State *L, Runtime *rt, Index queue);
+
+/* [-0, +0, m] Puts the queue on the loop's list, if it has jobs that the loop should run. */
+INTERNAL void queue_offer(lua_State *L, Runtime *rt, Index queue);
+
+/* [-0, +(0|1), -] Takes the first queue off that list. */
+INTERNAL bool queue_take_ready(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Shrinks the rings that have grown. Called once in each collection. */
+INTERNAL void queues_shrink(lua_State *L, Runtime *rt);
+
+/* Whether a checkpoint would be skipped. */
+static inline bool queue_is_blocked(const Queue *queue) {
+  return queue->is_draining || queue->running_scopes > 0 || queue->suppressions > 0;
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* A realm: a set of globals, the functions compiled against them, and a pointer to a queue. */
+#ifndef MICROTASK_REALM_H
+#define MICROTASK_REALM_H
+
+#include "roster.h"
+#include "runtime.h"
+
+enum {
+  REALM_QUEUE = 1,
+  REALM_NAME,
+  REALM_ENV,
+  REALM_MEMBERS, /* the roster's table */
+  REALM_TIMERS,  /* set: its timers, immediates and frames that are waiting */
+  REALM_FAILURE, /* what its calls are cancelled with */
+  REALM_DEADLINE /* the timer that drops the calls that will not unwind */
+};
+
+struct Realm {
+  Queue *queue;
+  lua_Integer id;
+  Roster members;       /* its async calls and operations; the main realm lists none */
+  double time_limit_ms; /* 0 for none */
+  bool is_closed;
+};
+
+/* [-0, +1, m] Pushes a realm that has no globals yet. */
+INTERNAL Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue);
+
+/* [-0, +0, -] */
+INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue);
+
+/* [-0, +1, m] Compiles text as the realm's, and returns a status as `lua_load` does. */
+INTERNAL int realm_load(lua_State *L, Index realm, const char *text, size_t size, const char *name);
+
+/* [-0, +1, m] Pushes a wrapper of `callable` that belongs to the realm. */
+INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable);
+
+/*
+ * [-1, +(0|1), m] Replaces a callable with the realm that it belongs to. If it has none of its
+ * own, pops it and returns NULL.
+ */
+INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
+INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
+
+/* [-(n+1), +results, e] Calls a function in the realm, as an API call. Returns the count. */
+INTERNAL int realm_call(lua_State *L, Runtime *rt, Index realm, int n);
+
+/* [-0, +0, e] */
+INTERNAL void realm_close(lua_State *L, Runtime *rt, Index realm);
+
+/* [-0, +0, -] Hears that a closed realm's last call has ended. */
+INTERNAL void realm_unwound(lua_State *L, Runtime *rt, Index realm);
+
+#endif

@@ -1,0 +1,119 @@
+/* The `resolve` and `reject` functions, and the callbacks that are handed them. */
+#include "events.h"
+#include "failure.h"
+#include "promise.h"
+
+/*
+ * [-0, +(0|1), -] A pair of resolving functions shares one Deferred, as its only upvalue: the
+ * promise, or a thenable's job. The first call of either spends both, and gets the promise, which
+ * goes below the arguments.
+ */
+HOT Runtime *claim_promise(lua_State *L) {
+  Deferred *deferred = lua_touserdata(L, lua_upvalueindex(1));
+  if (deferred->node.flags & IS_RESOLVED) return NULL;
+  deferred->node.flags |= IS_RESOLVED;
+  if (deferred->node.role == ROLE_THENABLE) lua_getiuservalue(L, lua_upvalueindex(1), SLOT_TARGET);
+  else lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  return deferred->rt;
+}
+
+static int resolve_function(lua_State *L) {
+  Runtime *rt = claim_promise(L);
+  if (rt != NULL) promise_resolve(L, rt, 1, lua_gettop(L) - 1);
+  return 0;
+}
+
+static int reject_function(lua_State *L) {
+  Runtime *rt = claim_promise(L);
+  lua_settop(L, 2);
+  if (rt != NULL) promise_reject(L, rt, 1);
+  return 0;
+}
+
+/* [-0, +1, m] */
+HOT void push_resolver(lua_State *L, Index deferred, lua_CFunction resolver) {
+  lua_pushvalue(L, deferred);
+  lua_pushcclosure(L, resolver, 1);
+}
+
+/* [-0, +1, m] */
+HOT Index push_deferred(lua_State *L, Runtime *rt) {
+  ((Deferred *)promise_new(L, rt, sizeof(Deferred), SLOT_LINK, 0))->rt = rt;
+  return lua_gettop(L);
+}
+
+void promise_with_resolvers(lua_State *L, Runtime *rt) {
+  Index promise = push_deferred(L, rt);
+  push_resolver(L, promise, resolve_function);
+  push_resolver(L, promise, reject_function);
+}
+
+/* [-1, +0, m] Takes an executor's or a thenable's error, which counts only if it comes first. */
+static void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise) {
+  failure_from_error(L, rt);
+  Node *node = node_at(L, deferred);
+  if (node->flags & IS_RESOLVED) {
+    lua_pop(L, 1);
+    return;
+  }
+  node->flags |= IS_RESOLVED;
+  promise_settle(L, rt, promise, OUTCOME_REJECTED);
+}
+
+/* [-1, +0, -] Whether the callable on top could see a second argument. */
+static bool takes_reject(lua_State *L) {
+  if (!lua_isfunction(L, -1)) {
+    lua_pop(L, 1);
+    return true;
+  }
+  lua_Debug info;
+  lua_getinfo(L, ">u", &info);
+  return info.isvararg || info.nparams > 1;
+}
+
+void promise_execute(lua_State *L, Runtime *rt, Index executor) {
+  Index promise = push_deferred(L, rt);
+  lua_pushvalue(L, executor);
+  int arguments = takes_reject(L) ? 2 : 1;
+  push_root(L, rt, ROOT_CATCHER);
+  lua_pushvalue(L, executor);
+  push_resolver(L, promise, resolve_function);
+  if (arguments == 2) push_resolver(L, promise, reject_function);
+  const char *outer = rt->barrier;
+  rt->barrier = "a promise executor";
+  int status = lua_pcall(L, arguments, 0, promise + 1);
+  rt->barrier = outer;
+  if (UNLIKELY(status != LUA_OK)) reject_unless_resolved(L, rt, promise, promise);
+  lua_settop(L, promise);
+}
+
+void promise_try(lua_State *L, Runtime *rt, int n) {
+  Index promise = lua_gettop(L) - n;
+  Index catcher = promise + 1;
+  promise_new_plain(L, rt);
+  push_root(L, rt, ROOT_CATCHER);
+  lua_rotate(L, promise, 2);
+  const char *outer = rt->barrier;
+  rt->barrier = "Promise.try";
+  int status = lua_pcall(L, n, LUA_MULTRET, catcher);
+  rt->barrier = outer;
+  reserve_stack(L, 0);
+  if (status == LUA_OK) {
+    promise_resolve(L, rt, promise, lua_gettop(L) - catcher);
+  } else {
+    failure_from_error(L, rt);
+    promise_settle(L, rt, promise, OUTCOME_REJECTED);
+  }
+  lua_settop(L, promise);
+}
+
+void thenable_run(lua_State *L, Runtime *rt, Index job) {
+  Index promise = push_slot(L, job, SLOT_TARGET);
+  lua_getiuservalue(L, job, SLOT_HANDLER);
+  lua_getiuservalue(L, job, SLOT_LINK);
+  push_resolver(L, job, resolve_function);
+  push_resolver(L, job, reject_function);
+  if (!call_callback(L, rt, 3, "a thenable's andThen")) reject_unless_resolved(L, rt, job, promise);
+  lua_settop(L, promise - 1);
+}
