@@ -67,13 +67,13 @@ void events_listen(lua_State *L, Runtime *rt, Event event, Index listener) {
   refresh_listened(L, rt);
 }
 
-bool call_callback(lua_State *L, Runtime *rt, int n, const char *what) {
+bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what) {
   Index catcher = lua_gettop(L) - n;
   push_root(L, rt, ROOT_CATCHER);
   lua_insert(L, catcher);
   const char *outer = rt->barrier;
   rt->barrier = what;
-  int status = lua_pcall(L, n, 0, catcher);
+  int status = lua_pcall(L, n, results, catcher);
   rt->barrier = outer;
   lua_remove(L, catcher);
   if (status != LUA_OK) failure_from_error(L, rt);
@@ -89,7 +89,7 @@ static void call_each(lua_State *L, Runtime *rt, Index list, int n, Reporter rep
   for (lua_Integer i = 1; lua_rawgeti(L, list, i) != LUA_TNIL; i++) {
     lua_rawgeti(L, -1, 1);
     for (Index argument = last - n + 1; argument <= last; argument++) lua_pushvalue(L, argument);
-    if (!call_callback(L, rt, n, "a listener")) report(L, rt);
+    if (!call_callback(L, rt, n, 0, "a listener")) report(L, rt);
     lua_settop(L, last);
   }
   lua_settop(L, last - n);

@@ -45,8 +45,8 @@ INTERNAL void report_suppressed(lua_State *L, Runtime *rt);
 /* [-0, +0, v] Raises an UncaughtError whose text has the failure's traceback. */
 INTERNAL int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface);
 
-/* [-(n+1), +(0|1), m] Calls a function that may not await. On error pushes a failure. */
-INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, const char *what);
+/* [-(n+1), +(results|1), m] Calls a function that may not await. On error pushes a failure. */
+INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what);
 
 HOT bool events_heard(const Runtime *rt, Event event) { return (rt->listened >> event) & 1U; }
 

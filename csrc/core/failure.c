@@ -52,30 +52,27 @@ void failure_join(lua_State *L, Index cause) {
   lua_pop(L, 1);
 }
 
-/* A running call is on no reaction list, so its link is free to remember the failure. */
-void failure_push_last_raised(lua_State *L, Runtime *rt) {
+/* [-0, +2, -] Pushes the table and the key under which the running code's last failure is kept. */
+static void push_raised_place(lua_State *L, Runtime *rt) {
   if (running_call(L, rt) != NULL) {
+    push_root(L, rt, ROOT_RAISED);
     call_push_running(L, rt);
-    descend(L, SLOT_LINK);
   } else {
     push_root(L, rt, ROOT_LAST_RAISED);
-    lua_rawgeti(L, -1, 1);
-    lua_remove(L, -2);
+    lua_pushinteger(L, 1);
   }
-  if (test_type(L, rt, -1, TYPE_FAILURE)) return;
-  lua_pop(L, 1);
-  lua_pushnil(L);
+}
+
+void failure_push_last_raised(lua_State *L, Runtime *rt) {
+  push_raised_place(L, rt);
+  lua_rawget(L, -2);
+  lua_remove(L, -2);
 }
 
 int failure_raise(lua_State *L, Runtime *rt, Index failure) {
-  if (running_call(L, rt) != NULL) {
-    call_push_running(L, rt);
-    set_slot(L, lua_gettop(L), SLOT_LINK, failure);
-  } else {
-    push_root(L, rt, ROOT_LAST_RAISED);
-    lua_pushvalue(L, failure);
-    lua_rawseti(L, -2, 1);
-  }
+  push_raised_place(L, rt);
+  lua_pushvalue(L, failure);
+  lua_rawset(L, -3);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   return lua_error(L);
 }

@@ -58,6 +58,7 @@ typedef enum Origin {
   ORIGIN_OPERATION,
   ORIGIN_REQUEST,
   ORIGIN_SCOPE,
+  ORIGIN_LISTENER, /* not a promise: waits for its scope to be cancelled */
   ORIGIN_GENERATOR /* not a promise: the call that runs a generator's body */
 } Origin;
 
@@ -89,11 +90,22 @@ typedef struct Call {
   lua_State *thread; /* NULL once the body has ended */
 } Call;
 
-/* A node that cancellation can reach. */
+/* A promise that has resolving functions. They find the runtime through it. */
+typedef struct Deferred {
+  Node node;
+  Runtime *rt;
+} Deferred;
+
+/* A node that cancellation can reach. EXTRA is the node that waits on its behalf. */
 typedef struct Member {
-  Call call;       /* for what is not a call, only `call.node` */
+  union {
+    Node node;
+    Call call;
+    Deferred deferred;
+  };
   uint64_t serial; /* orders members by age */
   int scope_place, realm_place;
+  bool was_cancelled; /* cancellation reached it before it settled */
 } Member;
 
 HOT Node *node_at(lua_State *L, int index) { return lua_touserdata(L, index); }

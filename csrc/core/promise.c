@@ -1,9 +1,9 @@
 #include "promise.h"
 
-#include "cancel.h"
 #include "errors.h"
 #include "failure.h"
 #include "job.h"
+#include "member.h"
 #include "rejections.h"
 #include "wait.h"
 
@@ -84,7 +84,8 @@ static void settle_many_reactions(lua_State *L, Runtime *rt, Index index, Node *
     lua_getiuservalue(L, reaction, SLOT_LINK);
     if (node->role == ROLE_NONE) continue;
     promise->flags |= IS_HANDLED;
-    set_slot(L, reaction, SLOT_LINK, result);
+    if (node->role == ROLE_RESUME) clear_slot(L, reaction, SLOT_LINK);
+    else set_slot(L, reaction, SLOT_LINK, result);
     job_enqueue(L, rt, reaction);
   }
   lua_settop(L, result - 1);
@@ -122,8 +123,7 @@ void promise_reject(lua_State *L, Runtime *rt, Index promise) {
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }
 
-/* [-n, +1, m] */
-static void pack_values(lua_State *L, int n) {
+void pack_values(lua_State *L, int n) {
   reserve_stack(L, 0);
   lua_createtable(L, n, 1);
   Index values = lua_gettop(L) - n;

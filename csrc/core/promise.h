@@ -8,12 +8,6 @@
 #include "node.h"
 #include "observe.h"
 
-/* A promise that has resolving functions. They find the runtime through it. */
-typedef struct Deferred {
-  Node node;
-  Runtime *rt;
-} Deferred;
-
 /* [-0, +0, m] The part of `promise_new` that most programs skip. */
 INTERNAL void promise_introduce(lua_State *L, Runtime *rt, Index parent);
 
@@ -53,6 +47,12 @@ INTERNAL Node *promise_from(lua_State *L, Runtime *rt, int n);
 /* [-0, +3, m] Pushes a promise and the two functions that resolve and reject it. */
 INTERNAL void promise_with_resolvers(lua_State *L, Runtime *rt);
 
+/* [-0, +2, m] Pushes the functions that resolve and reject a Deferred. */
+INTERNAL void promise_push_resolvers(lua_State *L, Index deferred);
+
+/* [-1, +0, m] Takes an executor's or a thenable's error, which counts only if it comes first. */
+INTERNAL void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise);
+
 /* [-0, +1, e] `Promise.new`. */
 INTERNAL void promise_execute(lua_State *L, Runtime *rt, Index executor);
 
@@ -64,6 +64,9 @@ INTERNAL void thenable_run(lua_State *L, Runtime *rt, Index job);
 
 /* [-0, +(0|1), m] If the value is a thenable, pushes its `andThen`. */
 INTERNAL bool push_then_method(lua_State *L, const Runtime *rt, Index value);
+
+/* [-n, +1, m] Replaces the `n` values on top with a table of them. */
+INTERNAL void pack_values(lua_State *L, int n);
 
 /* [-1, +n, m] Replaces a table of values with the values. */
 INTERNAL int unpack_values(lua_State *L);

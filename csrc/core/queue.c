@@ -32,29 +32,51 @@ void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
 
 static void add_to_ready(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
-  if (queue->is_ready || queue->policy != POLICY_AUTO || queue == rt->default_queue) return;
+  if (queue->ready_place != 0 || queue->policy != POLICY_AUTO || queue == rt->default_queue) return;
   push_root(L, rt, ROOT_READY_QUEUES);
   lua_pushvalue(L, index);
   lua_rawseti(L, -2, rt->ready_end + 1);
   lua_pop(L, 1);
-  rt->ready_end++;
-  queue->is_ready = true;
+  queue->ready_place = ++rt->ready_end;
 }
 
-void queue_offer(lua_State *L, Runtime *rt, Index queue) {
-  if (((Queue *)lua_touserdata(L, queue))->ring.size > 0) add_to_ready(L, rt, queue);
+static bool is_vacant(lua_State *L, lua_Integer place) {
+  bool is_nil = lua_rawgeti(L, -1, place) == LUA_TNIL;
+  lua_pop(L, 1);
+  return is_nil;
+}
+
+/* [-0, +0, -] The list may have holes, but never at either end. */
+static void remove_from_ready(lua_State *L, Runtime *rt, Queue *queue) {
+  if (queue->ready_place == 0) return;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_pushnil(L);
+  lua_rawseti(L, -2, queue->ready_place);
+  queue->ready_place = 0;
+  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_end)) rt->ready_end--;
+  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_first + 1)) rt->ready_first++;
+  if (rt->ready_first == rt->ready_end) rt->ready_first = rt->ready_end = 0;
+  lua_pop(L, 1);
+}
+
+void queue_offer(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (queue->ring.size > 0 && queue->policy == POLICY_AUTO) add_to_ready(L, rt, index);
+  else remove_from_ready(L, rt, queue);
 }
 
 bool queue_take_ready(lua_State *L, Runtime *rt) {
-  if (rt->ready_first == rt->ready_end) return false;
+  if (rt->ready_end == 0) return false;
   push_root(L, rt, ROOT_READY_QUEUES);
-  lua_rawgeti(L, -1, ++rt->ready_first);
-  lua_pushnil(L);
-  lua_rawseti(L, -3, rt->ready_first);
+  lua_rawgeti(L, -1, rt->ready_first + 1);
   lua_remove(L, -2);
-  ((Queue *)lua_touserdata(L, -1))->is_ready = false;
-  if (rt->ready_first == rt->ready_end) rt->ready_first = rt->ready_end = 0;
+  remove_from_ready(L, rt, lua_touserdata(L, -1));
   return true;
+}
+
+void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
+  ((Queue *)lua_touserdata(L, queue))->policy = policy;
+  queue_offer(L, rt, queue);
 }
 
 void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
@@ -75,6 +97,7 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   lua_pop(L, 1);
   state->is_terminated = state->is_draining;
   state->fuel = 0;
+  remove_from_ready(L, rt, state);
   if (state->has_parked) rejections_unpark(L, rt, queue);
   if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
 }
@@ -83,6 +106,7 @@ static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
   if (ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
     set_slot(L, index, QUEUE_RING, lua_gettop(L));
+    queue->fuel = 0; /* so that a drain in progress fetches the new table */
     if (queue == rt->default_queue) set_root(L, rt, ROOT_DEFAULT_RING);
   }
   lua_settop(L, index);

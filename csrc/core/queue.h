@@ -21,7 +21,7 @@ struct Queue {
   int running_scopes, suppressions;
   bool is_draining;
   bool is_terminated; /* the current drain must end */
-  bool is_ready;      /* it is in ROOT_READY_QUEUES */
+  lua_Integer ready_place; /* in ROOT_READY_QUEUES, or 0 */
   bool has_listeners, has_parked;
   uint32_t promised; /* slots reserved for the settlement numbered `promised_for` */
   uint64_t promised_for;
@@ -43,7 +43,7 @@ INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
 /* [-0, +0, m] Drops every waiting job, and ends the current drain. */
 INTERNAL void queue_terminate(lua_State *L, Runtime *rt, Index queue);
 
-/* [-0, +0, m] Puts the queue on the loop's list, if it has jobs that the loop should run. */
+/* [-0, +0, m] Puts the queue on the loop's list or takes it off, by whether it has work for it. */
 INTERNAL void queue_offer(lua_State *L, Runtime *rt, Index queue);
 
 /* [-0, +(0|1), -] Takes the first queue off that list. */
@@ -51,6 +51,9 @@ INTERNAL bool queue_take_ready(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Shrinks the rings that have grown. Called once in each collection. */
 INTERNAL void queues_shrink(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] */
+INTERNAL void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy);
 
 /* Whether a checkpoint would be skipped. */
 static inline bool queue_is_blocked(const Queue *queue) {

@@ -5,8 +5,8 @@
 #include "context.h"
 #include "errors.h"
 #include "failure.h"
+#include "promise.h"
 #include "queue.h"
-#include "watch.h"
 
 #define UNWIND_LIMIT_MS 1000
 
@@ -32,6 +32,17 @@ void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
   rt->features |= FEATURE_REALMS;
 }
 
+bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
+  const Realm *realm = context_realm(rt, rt->context);
+  if (!realm->is_closed || realm == context_realm(rt, lua_touserdata(L, outer))) return false;
+  lua_pushvalue(L, outer);
+  context_enter(L, rt);
+  promise_new_plain(L, rt);
+  push_error(L, rt, "ClosedError", "the realm of this function is closed");
+  promise_reject(L, rt, lua_gettop(L) - 1);
+  return true;
+}
+
 /* [-(n+1), +(results|1), m] On error pushes a failure. */
 static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   Index function = lua_gettop(L) - n;
@@ -45,9 +56,7 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   const char *barrier = rt->barrier;
   rt->barrier = "a realm call";
   rt->depth++;
-  Shift shift = watch_begin(L, rt);
   bool ok = lua_pcall(L, n, LUA_MULTRET, function + 1) == LUA_OK;
-  watch_end(L, rt, shift);
   rt->depth--;
   rt->barrier = barrier;
 

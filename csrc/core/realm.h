@@ -19,7 +19,6 @@ struct Realm {
   Queue *queue;
   lua_Integer id;
   Roster members;       /* its async calls and operations; the main realm lists none */
-  double time_limit_ms; /* 0 for none */
   bool is_closed;
 };
 
@@ -43,6 +42,12 @@ INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
 INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
+
+/*
+ * [-0, +(0|1), m] Only a closed realm's own clean-up may start calls in it. If the current realm is
+ * closed and is not that of the context at `outer`, enters `outer` and pushes a rejected promise.
+ */
+INTERNAL bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer);
 
 /* [-(n+1), +results, e] Calls a function in the realm, as an API call. Returns the count. */
 INTERNAL int realm_call(lua_State *L, Runtime *rt, Index realm, int n);

@@ -43,14 +43,16 @@ HOT Index push_deferred(lua_State *L, Runtime *rt) {
   return lua_gettop(L);
 }
 
-void promise_with_resolvers(lua_State *L, Runtime *rt) {
-  Index promise = push_deferred(L, rt);
-  push_resolver(L, promise, resolve_function);
-  push_resolver(L, promise, reject_function);
+void promise_push_resolvers(lua_State *L, Index deferred) {
+  push_resolver(L, deferred, resolve_function);
+  push_resolver(L, deferred, reject_function);
 }
 
-/* [-1, +0, m] Takes an executor's or a thenable's error, which counts only if it comes first. */
-static void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise) {
+void promise_with_resolvers(lua_State *L, Runtime *rt) {
+  promise_push_resolvers(L, push_deferred(L, rt));
+}
+
+void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise) {
   failure_from_error(L, rt);
   Node *node = node_at(L, deferred);
   if (node->flags & IS_RESOLVED) {
@@ -112,8 +114,7 @@ void thenable_run(lua_State *L, Runtime *rt, Index job) {
   Index promise = push_slot(L, job, SLOT_TARGET);
   lua_getiuservalue(L, job, SLOT_HANDLER);
   lua_getiuservalue(L, job, SLOT_LINK);
-  push_resolver(L, job, resolve_function);
-  push_resolver(L, job, reject_function);
-  if (!call_callback(L, rt, 3, "a thenable's andThen")) reject_unless_resolved(L, rt, job, promise);
+  promise_push_resolvers(L, job);
+  if (!call_callback(L, rt, 3, 0, "a thenable's andThen")) reject_unless_resolved(L, rt, job, promise);
   lua_settop(L, promise - 1);
 }

@@ -24,7 +24,17 @@ void roster_remove(lua_State *L, Roster *roster, Index table, int place) {
   roster->count--;
 }
 
-bool roster_is_oversized(const Roster *roster) { return roster->count == 0 && roster->used > 256; }
+void roster_trim(lua_State *L, Roster *roster, Index owner, int slot) {
+  enum { SMALL = 256 };
+  if (roster->count > 0 || roster->used <= SMALL) return;
+  lua_newtable(L);
+  if (roster->count > 0) {
+    lua_pop(L, 1);
+    return;
+  }
+  lua_setiuservalue(L, owner, slot);
+  *roster = (Roster){0};
+}
 
 typedef struct Seniority {
   uint64_t serial;
@@ -49,7 +59,10 @@ static int push_occupants(lua_State *L, const Roster *roster, Index table) {
 }
 
 void roster_push_members(lua_State *L, const Roster *roster, Index table) {
-  int count = push_occupants(L, roster, table);
+  sort_members(L, push_occupants(L, roster, table));
+}
+
+void sort_members(lua_State *L, int count) {
   if (count < 2) return;
   Index unsorted = lua_gettop(L);
   Seniority *order = lua_newuserdatauv(L, (size_t)count * sizeof *order, 0);

@@ -15,10 +15,13 @@ INTERNAL int roster_add(lua_State *L, Roster *roster, Index table, Index value);
 /* [-0, +0, -] */
 INTERNAL void roster_remove(lua_State *L, Roster *roster, Index table, int place);
 
-/* Whether the roster is empty and its table is worth replacing with a new one. */
-INTERNAL bool roster_is_oversized(const Roster *roster);
+/* [-0, +0, m] If the roster is empty after having been large, gives its owner a new table. */
+INTERNAL void roster_trim(lua_State *L, Roster *roster, Index owner, int slot);
 
 /* [-0, +1, m] Pushes a list of the roster's values, which must be Members, oldest first. */
 INTERNAL void roster_push_members(lua_State *L, const Roster *roster, Index table);
+
+/* [-1, +1, m] Replaces a list of Members with one that has the oldest first. */
+INTERNAL void sort_members(lua_State *L, int count);
 
 #endif

@@ -18,18 +18,18 @@ typedef enum Root {
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_IDLE_THREADS,  /* a thread whose stack is the coroutine pool */
-  ROOT_THREADS,       /* weak set: every coroutine made for an async call */
+  ROOT_THREADS,       /* weak list: every coroutine made for an async call */
   ROOT_REJECTED,      /* list: rejections awaiting a report */
   ROOT_BATCH,         /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,  /* list: reported rejections that have since been handled */
   ROOT_GIVEN_UP,      /* weak: promise to the failure that an await left it for */
-  ROOT_LAST_RAISED,   /* weak: the failure that the top level raised last */
+  ROOT_RAISED,        /* weak: async call to the failure that its last await raised */
+  ROOT_LAST_RAISED,   /* weak: the same for code outside async calls */
   ROOT_KEPT,          /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,     /* event to its list of listeners */
   ROOT_OWN_SOURCES,   /* set: chunk names of the library's Lua modules */
   ROOT_REALM_SETUP,   /* function that fills a new realm's globals */
   ROOT_CATCHER,       /* message handler that turns an error into a failure */
-  ROOT_CALL_BODY,     /* the function at the bottom of every async coroutine */
   ROOT_AND_THEN, /* the string "andThen" */
   ROOT_INDEX,    /* the string "__index" */
   ROOT_LOOP,
@@ -46,9 +46,7 @@ typedef enum Type {
   TYPE_SCOPE,
   TYPE_LOCAL,
   TYPE_RESTORER,
-  TYPE_WEAK_REF,
-  TYPE_FINALIZATION_REGISTRY,
-  TYPE_FINALIZATION_CELL,
+  TYPE_SENTINEL,
   TYPE_FAILURE,
   TYPE_ERROR,
   TYPE_TIMER,
@@ -59,8 +57,7 @@ typedef enum Type {
 enum {
   FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
   FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
-  FEATURE_WATCHED = 4,  /* execution may be terminated */
-  FEATURE_POLLING = 8   /* the poller is running callbacks, and must be told of new work */
+  FEATURE_POLLING = 4   /* the poller is running callbacks, and must be told of new work */
 };
 
 /* What the core needs from the loop above it. */
@@ -74,8 +71,6 @@ typedef struct Host {
   /* Real monotonic milliseconds. */
   double (*clock)(void);
 } Host;
-
-typedef struct Watch Watch;
 
 struct Runtime {
   unsigned features;
@@ -96,7 +91,7 @@ struct Runtime {
   lua_State *idle_threads;
   int idle_count;
   int idle_low_water; /* how many sat unused since the last collection */
-  size_t thread_entries;
+  lua_Integer thread_entries, thread_entry_limit;
   bool threads_hooked;
 
   lua_Integer ready_first, ready_end;
@@ -108,7 +103,6 @@ struct Runtime {
   bool in_observer;
   uint32_t listened; /* one bit for each Event that has a listener */
 
-  Watch *watch;
   lua_CFunction pcall, xpcall;
   int roots[ROOT_COUNT];
   int metatables[TYPE_COUNT];
@@ -138,6 +132,9 @@ INTERNAL bool is_callable(lua_State *L, Index value);
 
 /* Whether a finalizer is running. It may have interrupted the runtime at any allocation. */
 INTERNAL bool in_finalizer(lua_State *L);
+
+/* [-0, +0, e] Lets a debug hook run. Ctrl-C in the `lua` command sets one that raises an error. */
+INTERNAL void run_pending_hook(lua_State *L);
 
 /* The runtime of a closure made by `push_closure`. */
 HOT Runtime *upvalue_runtime(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }

@@ -1,0 +1,28 @@
+/* `await` inside an async call. */
+#ifndef MICROTASK_AWAIT_H
+#define MICROTASK_AWAIT_H
+
+#include "call.h"
+
+/* The rest of a C function that runs in an async call: awaits its whole stack. Yields. */
+INTERNAL int await_arguments(lua_State *L, Runtime *rt, Activation *active);
+
+/*
+ * The same for a generator's own awaits, where a plain value arrives even after cancellation.
+ * `next` goes on with `await_take`.
+ */
+INTERNAL int await_then(lua_State *L, Runtime *rt, lua_KFunction next);
+
+/* [-?, +n, v] Leaves the awaited values as the whole stack, or raises the reason. */
+INTERNAL int await_take(lua_State *L, Runtime *rt, lua_KContext awaited);
+
+/* Goes back to sleep, in a continuation that `coroutine.resume` has run by hand. */
+INTERNAL int await_again(lua_State *L, lua_KContext awaited, lua_KFunction next);
+
+/* [-?, +1, m] If the first value is a promise or a thenable, leaves just a promise of it. */
+INTERNAL Node *await_find_promise(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] Raises the error that says why `name` cannot suspend here. */
+INTERNAL int await_refuse(lua_State *L, const Runtime *rt, const char *name);
+
+#endif

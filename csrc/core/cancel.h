@@ -1,0 +1,28 @@
+/* Cancelling a scope or a member, and what that means for the rejections that follow. */
+#ifndef MICROTASK_CANCEL_H
+#define MICROTASK_CANCEL_H
+
+#include "runtime.h"
+
+typedef enum Verdict {
+  VERDICT_EXPECTED,   /* it is the cancellation itself */
+  VERDICT_SUPPRESSED, /* another failure, which cancellation left with nobody to hear it */
+  VERDICT_UNHANDLED
+} Verdict;
+
+/* [-0, +0, e] Does nothing to a scope that has ended or is cancelled already. */
+INTERNAL void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure);
+
+/* [-0, +1, m] Has `listener` hear of the scope's cancellation, and pushes its remover. */
+INTERNAL void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener);
+
+/* [-0, +0, e] Stops a member whose scope is cancelled or whose realm is closed. */
+INTERNAL void member_interrupt(lua_State *L, Runtime *rt, Index member);
+
+/* [-0, +0, m] Rejects such a member at once, and runs no more of it. */
+INTERNAL void member_drop(lua_State *L, Runtime *rt, Index member);
+
+/* [-0, +0, -] How to report a rejected promise that nothing has handled. */
+INTERNAL Verdict cancel_judge_rejection(lua_State *L, Runtime *rt, Index promise);
+
+#endif

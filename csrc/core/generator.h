@@ -1,0 +1,30 @@
+/* Async generators: a call that pauses at each `yield`, and answers requests in order. */
+#ifndef MICROTASK_GENERATOR_H
+#define MICROTASK_GENERATOR_H
+
+#include "call.h"
+
+typedef enum RequestKind { REQUEST_NEXT, REQUEST_THROW, REQUEST_CLOSE } RequestKind;
+
+/* [-0, +1, m] `asyncGenerator`. */
+INTERNAL void generator_wrap(lua_State *L, Runtime *rt, Index callable);
+
+/* The rest of a C function whose stack holds a generator and a value. May yield. */
+INTERNAL int generator_request(lua_State *L, Runtime *rt, RequestKind kind);
+
+/* The rest of `yield`. */
+INTERNAL int generator_yield(lua_State *L, Runtime *rt);
+
+/* [-0, +0, e] Takes up the next request. Returns how many arguments resume it, or NOT_READY. */
+INTERNAL int generator_prepare(lua_State *L, Runtime *rt, Index generator);
+
+/* [-?, +0, m] Settles the current request with what the body has left above the generator. */
+INTERNAL void generator_answer(lua_State *L, Runtime *rt, Index generator, Signal signal);
+
+/* [-0, +0, -] Whether the body is working on this request. */
+INTERNAL bool request_is_current(lua_State *L, Index request);
+
+/* [-0, +0, -] Ends the generator that is working on this request, and runs no more of it. */
+INTERNAL void request_abandon(lua_State *L, Index request);
+
+#endif

@@ -1,0 +1,81 @@
+#include "pool.h"
+
+#define MIN_ENTRY_LIMIT 64
+
+void pool_open(lua_State *L, Runtime *rt) {
+  rt->idle_threads = lua_newthread(L);
+  set_root(L, rt, ROOT_IDLE_THREADS);
+  if (!lua_checkstack(rt->idle_threads, POOL_LIMIT)) luaL_error(L, "not enough memory");
+}
+
+/* [-0, +0, m] Moves the list of all threads to a new table, without those that were collected. */
+static void compact_threads(lua_State *L, Runtime *rt) {
+  push_weak_table(L, "v");
+  push_root(L, rt, ROOT_THREADS);
+  lua_Integer live = 0;
+  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+    if (lua_rawgeti(L, -1, i) == LUA_TNIL) lua_pop(L, 1);
+    else lua_rawseti(L, -3, ++live);
+  }
+  lua_pop(L, 1);
+  set_root(L, rt, ROOT_THREADS);
+  rt->thread_entries = live;
+  rt->thread_entry_limit = 2 * live;
+}
+
+void pool_push_new_thread(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  if (rt->thread_entries > rt->thread_entry_limit + MIN_ENTRY_LIMIT) compact_threads(L, rt);
+  lua_newthread(L);
+  push_root(L, rt, ROOT_THREADS);
+  lua_pushvalue(L, -2);
+  lua_rawseti(L, -2, rt->thread_entries + 1);
+  rt->thread_entries++;
+  lua_pop(L, 1);
+}
+
+/* [-0, +1, m] */
+static bool push_debug_function(lua_State *L, const char *name) {
+  Index result = lua_gettop(L) + 1;
+  bool is_found = lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
+                  lua_getfield(L, -1, "debug") == LUA_TTABLE &&
+                  lua_getfield(L, -1, name) == LUA_TFUNCTION;
+  lua_copy(L, -1, result);
+  lua_settop(L, result);
+  return is_found;
+}
+
+/* A hook that is a Lua function is kept by the debug library, for each thread apart. */
+void pool_copy_hook(lua_State *L, Runtime *rt) {
+  Index thread = lua_gettop(L);
+  reserve_stack(L, 0);
+  lua_sethook(lua_tothread(L, thread), lua_gethook(L), lua_gethookmask(L), lua_gethookcount(L));
+  if (lua_gethookmask(L) == 0) return;
+  rt->threads_hooked = true;
+  bool has_setter = push_debug_function(L, "sethook");
+  lua_pushvalue(L, thread);
+  if (has_setter && push_debug_function(L, "gethook")) {
+    lua_call(L, 0, 3);
+    if (lua_isfunction(L, -3)) lua_call(L, 4, 0);
+  }
+  lua_settop(L, thread);
+}
+
+static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
+  lua_Integer live = 0;
+  push_root(L, rt, ROOT_THREADS);
+  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+    live += lua_rawgeti(L, -1, i) != LUA_TNIL;
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  return live;
+}
+
+void pool_trim(lua_State *L, Runtime *rt) {
+  lua_pop(rt->idle_threads, rt->idle_low_water);
+  rt->idle_count -= rt->idle_low_water;
+  rt->idle_low_water = rt->idle_count;
+  if (rt->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;
+  if (count_live_threads(L, rt) < rt->thread_entries / 4) compact_threads(L, rt);
+}
