@@ -34,7 +34,7 @@ static void collect_members(lua_State *L, Index scope, Index found, lua_Integer 
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] Marks every scope below this one, and lists the members of them all. */
+/* [-0, +0, m] Lists the members at every depth. Given a failure, marks the scopes on the way. */
 static lua_Integer spread(lua_State *L, Index scope, Index failure, Index found) {
   lua_Integer count = 0;
   Index member = lua_gettop(L) + 1;
@@ -43,11 +43,18 @@ static lua_Integer spread(lua_State *L, Index scope, Index failure, Index found)
     lua_rawgeti(L, found, i);
     if (node_at(L, member)->origin == ORIGIN_SCOPE) {
       descend(L, SLOT_HANDLER);
-      if (mark_cancelled(L, member, failure)) collect_members(L, member, found, &count);
+      bool is_new = failure == 0 || mark_cancelled(L, member, failure);
+      if (is_new) collect_members(L, member, found, &count);
     }
     lua_pop(L, 1);
   }
   return count;
+}
+
+void cancel_push_members(lua_State *L, Index scope) {
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  sort_members(L, (int)spread(L, scope, 0, lua_gettop(L)));
 }
 
 /* Whether an await is patient depends on what else is cancelled, so all are marked first. */

@@ -13,6 +13,9 @@ typedef enum Verdict {
 /* [-0, +0, e] Does nothing to a scope that has ended or is cancelled already. */
 INTERNAL void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure);
 
+/* [-0, +1, m] Pushes a list of all that is in progress in a scope, at any depth. */
+INTERNAL void cancel_push_members(lua_State *L, Index scope);
+
 /* [-0, +1, m] Has `listener` hear of the scope's cancellation, and pushes its remover. */
 INTERNAL void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener);
 

@@ -5,17 +5,32 @@
 #include "events.h"
 #include "observe.h"
 #include "rejections.h"
-#include "traceback.h"
+#include "source.h"
 
 /* Jobs between two looks at the clock and at Ctrl-C. */
 #define FULL_TANK 1024
 
-bool run_below_top_level(lua_State *L, Runtime *rt, lua_CFunction body, int n) {
+typedef struct Descent {
+  Runtime *rt;
+  Body body;
+  void *data;
+} Descent;
+
+static int cross_boundary(lua_State *L) {
+  const Descent *descent = lua_touserdata(L, 1);
+  lua_remove(L, 1);
   reserve_stack(L, 0);
+  descent->body(L, descent->rt, descent->data);
+  return 0;
+}
+
+bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {
+  Descent descent = {rt, body, data};
   Index context = lua_gettop(L) - n + 1;
+  rt->boundary = cross_boundary;
   context_push(L, rt);
-  lua_pushcfunction(L, body);
-  lua_pushlightuserdata(L, rt);
+  lua_pushcfunction(L, cross_boundary);
+  lua_pushlightuserdata(L, &descent);
   lua_rotate(L, context, 3);
   context_reset(L, rt);
   const char *barrier = rt->barrier;
@@ -50,11 +65,6 @@ static void warn_of_starvation(lua_State *L, Runtime *rt, Queue *queue) {
   events_emit(L, rt, EVENT_STARVATION, 3);
 }
 
-static bool must_pause(const Runtime *rt, const Drain *drain) {
-  if (!drain->can_pause) return false;
-  return rt->top_level_woken || (drain->deadline != 0 && rt->host->clock() >= drain->deadline);
-}
-
 /* [-0, +0, e] */
 static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drain) {
   while (queue->ring.size > 0 && !queue->is_terminated) {
@@ -68,7 +78,7 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
     dispatch_jobs(L, rt, queue);
     run_pending_hook(L);
     if (drain->is_single) return;
-    if (must_pause(rt, drain)) {
+    if (drain_must_pause(rt, drain)) {
       drain->is_paused = true;
       return;
     }
@@ -90,17 +100,12 @@ static void complete(lua_State *L, Runtime *rt, const Queue *queue) {
   listeners_call(L, rt, lua_gettop(L) - 1, 1);
 }
 
-static int drain_queue(lua_State *L) {
-  Runtime *rt = lua_touserdata(L, 1);
-  Drain *drain = lua_touserdata(L, 2);
-  Queue *queue = lua_touserdata(L, 3);
-  lua_replace(L, DRAIN_QUEUE);
-  lua_settop(L, DRAIN_QUEUE);
+static void drain_queue(lua_State *L, Runtime *rt, void *data) {
+  Drain *drain = data;
+  Queue *queue = lua_touserdata(L, DRAIN_QUEUE);
   push_root(L, rt, ROOT_CATCHER);
-  reserve_stack(L, 0);
   run_until_empty(L, rt, queue, drain);
   if (!drain->is_paused && !drain->is_single) complete(L, rt, queue);
-  return 0;
 }
 
 static void join_drain(const Runtime *rt, Queue *queue, const Drain *drain) {
@@ -121,9 +126,10 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   join_drain(rt, queue, drain);
   reserve_stack(L, 0);
   queue->is_draining = true;
-  lua_pushlightuserdata(L, drain);
   lua_pushvalue(L, index);
-  bool ok = run_below_top_level(L, rt, drain_queue, 2);
+  rt->entered++;
+  bool ok = run_below_top_level(L, rt, drain_queue, drain, 1);
+  rt->entered--;
   queue->is_draining = queue->is_terminated = false;
   queue->fuel = 0;
   queue_offer(L, rt, index);
@@ -133,9 +139,9 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   return queue->finished - before;
 }
 
-static int report_by_hand(lua_State *L) {
-  rejections_report(L, lua_touserdata(L, 1));
-  return 0;
+static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
+  (void)unused;
+  rejections_report(L, rt);
 }
 
 lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
@@ -144,6 +150,6 @@ lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
   lua_Integer count = checkpoint_run(L, rt, queue, &drain);
   bool reports = rejections_are_waiting(rt) && events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
                  at_top_level(L, rt) && !rt->in_observer && !in_finalizer(L);
-  if (reports && !run_below_top_level(L, rt, report_by_hand, 0)) lua_error(L);
+  if (reports && !run_below_top_level(L, rt, report_by_hand, NULL, 0)) lua_error(L);
   return count;
 }

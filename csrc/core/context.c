@@ -54,6 +54,17 @@ int context_restore(lua_State *L) {
   return 0;
 }
 
+static int return_above_restorer(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  return lua_gettop(L) - 2;
+}
+
+int context_call_then_restore(lua_State *L) {
+  lua_toclose(L, 2);
+  lua_callk(L, lua_gettop(L) - 3, LUA_MULTRET, 0, return_above_restorer);
+  return return_above_restorer(L, LUA_OK, 0);
+}
+
 /* A table cannot hold nil, so the locals table stands for it. */
 void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
   lua_newtable(L);

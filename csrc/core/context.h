@@ -33,6 +33,12 @@ INTERNAL void context_push_restorer(lua_State *L, Runtime *rt, int part);
 /* The `__close` of that value. */
 INTERNAL int context_restore(lua_State *L);
 
+/*
+ * The rest of a C function whose stack holds any value, such a restorer, a callable and its
+ * arguments: returns what the callable does. May yield.
+ */
+INTERNAL int context_call_then_restore(lua_State *L);
+
 /* [-0, +0, m] Gives the AsyncLocal at `local` a value in the current context. */
 INTERNAL void context_set_local(lua_State *L, Runtime *rt, Index local, Index value);
 

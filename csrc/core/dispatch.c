@@ -7,7 +7,7 @@
 #include "reaction.h"
 #include "realm.h"
 #include "scope.h"
-#include "traceback.h"
+#include "source.h"
 
 static int call_native(lua_State *L) {
   const NativeJob *job = lua_touserdata(L, 1);

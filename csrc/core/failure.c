@@ -18,11 +18,28 @@ static Failure *new_failure(lua_State *L, Runtime *rt, int frames) {
 
 void failure_wrap(lua_State *L, Runtime *rt) { new_failure(L, rt, 0); }
 
-Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
+  lua_getinfo(thread, "f", frame);
+  lua_CFunction function = lua_tocfunction(thread, -1);
+  lua_pop(thread, 1);
+  return function != NULL && function == rt->boundary;
+}
+
+/* What lies below a job or a task only waits for it, and is no part of its story. */
+static int count_frames(const Runtime *rt, lua_State *thread, int level) {
+  bool may_have_boundary = rt->depth > 0 && thread == rt->main_thread;
   lua_Debug frame;
   int count = 0;
+  for (; count < MAX_FRAMES && lua_getstack(thread, level + count, &frame); count++) {
+    if (may_have_boundary && is_boundary(rt, thread, &frame)) break;
+  }
+  return count;
+}
+
+Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+  lua_Debug frame;
   if (thread != L && !lua_checkstack(thread, 1)) return new_failure(L, rt, 0);
-  while (count < MAX_FRAMES && lua_getstack(thread, level + count, &frame)) count++;
+  int count = count_frames(rt, thread, level);
   Failure *failure = new_failure(L, rt, count);
   int i = 0;
   for (; i < count && lua_getstack(thread, level + i, &frame); i++) {

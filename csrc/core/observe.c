@@ -3,7 +3,7 @@
 #include "events.h"
 #include "job.h"
 #include "promise.h"
-#include "traceback.h"
+#include "source.h"
 
 static int emit_protected(lua_State *L) {
   Runtime *rt = lua_touserdata(L, 1);

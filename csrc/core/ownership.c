@@ -14,6 +14,7 @@
 
 #define STAND_IN "\1"
 #define ID_TAG "realm "
+#define MAX_WRAPPERS 16
 
 typedef struct Dump {
   luaL_Buffer buffer;
@@ -118,20 +119,27 @@ static void find_by_chunk_name(lua_State *L, Runtime *rt) {
 }
 
 /* [-1, +1, -] The wrappers made by `bind` and `async` have a realm or a callable as upvalue 2. */
-static void unwrap(lua_State *L, const Runtime *rt) {
+static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
   Index wrapper = lua_gettop(L);
   bool is_ours = lua_getupvalue(L, wrapper, 1) != NULL && lua_touserdata(L, -1) == rt;
-  if (!is_ours || lua_getupvalue(L, wrapper, 2) == NULL) lua_pushnil(L);
+  if (!is_ours || lua_getupvalue(L, wrapper, upvalue) == NULL) lua_pushnil(L);
   lua_replace(L, wrapper);
   lua_settop(L, wrapper);
 }
 
+void unwrap_function(lua_State *L, const Runtime *rt) {
+  for (int i = 0; i < MAX_WRAPPERS; i++) {
+    if (lua_iscfunction(L, -1)) unwrap(L, rt, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
+    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
+    else return;
+  }
+}
+
 Realm *realm_of_function(lua_State *L, Runtime *rt) {
-  enum { MAX_WRAPPERS = 16 };
   for (int i = 0; i < MAX_WRAPPERS && !lua_isnil(L, -1); i++) {
     Realm *realm = test_type(L, rt, -1, TYPE_REALM);
     if (realm != NULL) return realm;
-    if (lua_iscfunction(L, -1)) unwrap(L, rt);
+    if (lua_iscfunction(L, -1)) unwrap(L, rt, 2);
     else if (lua_isfunction(L, -1)) find_by_chunk_name(L, rt);
     else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
     else break;

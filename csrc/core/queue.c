@@ -1,5 +1,6 @@
 #include "queue.h"
 
+#include "events.h"
 #include "observe.h"
 #include "rejections.h"
 
@@ -77,6 +78,16 @@ bool queue_take_ready(lua_State *L, Runtime *rt) {
 void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
   ((Queue *)lua_touserdata(L, queue))->policy = policy;
   queue_offer(L, rt, queue);
+}
+
+void queue_listen(lua_State *L, Runtime *rt, Index index, Index listener) {
+  Queue *queue = lua_touserdata(L, index);
+  lua_newtable(L);
+  if (!queue->has_listeners) set_slot(L, index, QUEUE_LISTENERS, lua_gettop(L));
+  lua_pop(L, 1);
+  listeners_add(L, rt, push_slot(L, index, QUEUE_LISTENERS), 1, listener);
+  queue->has_listeners = true;
+  lua_remove(L, -2);
 }
 
 void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {

@@ -55,6 +55,9 @@ INTERNAL void queues_shrink(lua_State *L, Runtime *rt);
 /* [-0, +0, m] */
 INTERNAL void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy);
 
+/* [-0, +1, m] Pushes the function that removes a completed callback. */
+INTERNAL void queue_listen(lua_State *L, Runtime *rt, Index queue, Index listener);
+
 /* Whether a checkpoint would be skipped. */
 static inline bool queue_is_blocked(const Queue *queue) {
   return queue->is_draining || queue->running_scopes > 0 || queue->suppressions > 0;

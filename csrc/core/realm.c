@@ -10,13 +10,15 @@
 
 #define UNWIND_LIMIT_MS 1000
 
-Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue) {
+Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) {
   Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_DEADLINE);
   Index index = lua_gettop(L);
   realm->id = rt->realm_ids++;
   realm->queue = lua_touserdata(L, queue);
   set_slot(L, index, REALM_QUEUE, queue);
   set_slot(L, index, REALM_NAME, name);
+  set_slot(L, index, REALM_ENV, env);
+  if (rt->main_realm != NULL) rt->features |= FEATURE_REALMS;
   lua_newtable(L);
   lua_setiuservalue(L, index, REALM_MEMBERS);
   push_root(L, rt, ROOT_REALMS);
@@ -56,7 +58,9 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   const char *barrier = rt->barrier;
   rt->barrier = "a realm call";
   rt->depth++;
+  rt->entered++;
   bool ok = lua_pcall(L, n, LUA_MULTRET, function + 1) == LUA_OK;
+  rt->entered--;
   rt->depth--;
   rt->barrier = barrier;
 

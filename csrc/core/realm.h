@@ -22,8 +22,8 @@ struct Realm {
   bool is_closed;
 };
 
-/* [-0, +1, m] Pushes a realm that has no globals yet. */
-INTERNAL Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue);
+/* [-0, +1, m] */
+INTERNAL Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env);
 
 /* [-0, +0, -] */
 INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue);
@@ -39,6 +39,9 @@ INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable)
  * own, pops it and returns NULL.
  */
 INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
+
+/* [-1, +1, m] Replaces a callable with the function that does its work, through any wrappers. */
+INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
 
 /* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
 INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);

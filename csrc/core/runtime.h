@@ -27,8 +27,7 @@ typedef enum Root {
   ROOT_LAST_RAISED,   /* weak: the same for code outside async calls */
   ROOT_KEPT,          /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,     /* event to its list of listeners */
-  ROOT_OWN_SOURCES,   /* set: chunk names of the library's Lua modules */
-  ROOT_REALM_SETUP,   /* function that fills a new realm's globals */
+  ROOT_OWN_SOURCES,   /* list: how the chunk names of the library's Lua modules begin */
   ROOT_CATCHER,       /* message handler that turns an error into a failure */
   ROOT_AND_THEN, /* the string "andThen" */
   ROOT_INDEX,    /* the string "__index" */
@@ -83,6 +82,7 @@ struct Runtime {
   lua_State *main_thread;
 
   int depth;           /* checkpoints, tasks, polls and realm calls in progress */
+  int entered;         /* of those, the checkpoints and realm calls */
   const char *barrier; /* names the innermost callback that cannot await, for the error */
   bool top_level_woken;
   bool closed; /* the state is closing */
@@ -104,6 +104,7 @@ struct Runtime {
   uint32_t listened; /* one bit for each Event that has a listener */
 
   lua_CFunction pcall, xpcall;
+  lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */
   int roots[ROOT_COUNT];
   int metatables[TYPE_COUNT];
   const void *metatable_addresses[TYPE_COUNT];

@@ -1,0 +1,95 @@
+#include "../core/await.h"
+#include "../core/context.h"
+#include "../core/generator.h"
+#include "../core/traceback.h"
+#include "../loop/drive.h"
+#include "bind.h"
+
+static int lib_async(lua_State *L) {
+  check_callable(L, ARGUMENT("async", 1));
+  call_wrap(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+int lib_spawn(lua_State *L) {
+  check_callable(L, ARGUMENT("spawn", 1));
+  return call_start(L, upvalue_runtime(L));
+}
+
+static int lib_await(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  Activation *active = running_call(L, rt);
+  return UNLIKELY(active == NULL) ? drive_await(L, rt) : await_arguments(L, rt, active);
+}
+
+static int lib_async_generator(lua_State *L) {
+  check_callable(L, ARGUMENT("asyncGenerator", 1));
+  generator_wrap(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+static int lib_yield(lua_State *L) { return generator_yield(L, upvalue_runtime(L)); }
+
+static int request(lua_State *L, const char *method, RequestKind kind) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_GENERATOR, method);
+  return generator_request(L, rt, kind);
+}
+
+static int lib_generator_next(lua_State *L) { return request(L, "next", REQUEST_NEXT); }
+
+static int lib_generator_throw(lua_State *L) { return request(L, "throw", REQUEST_THROW); }
+
+static int lib_generator_close(lua_State *L) { return request(L, "close", REQUEST_CLOSE); }
+
+/* As `debug.traceback` does, it leaves a message that is not text as it is. */
+static int lib_traceback(lua_State *L) {
+  lua_settop(L, 1);
+  if (!lua_isnil(L, 1) && !lua_isstring(L, 1)) return 1;
+  traceback_push_current(L, upvalue_runtime(L), lua_isnil(L, 1) ? 0 : 1);
+  return 1;
+}
+
+static int lib_local_new(lua_State *L) {
+  lua_settop(L, 1);
+  push_object(L, upvalue_runtime(L), TYPE_LOCAL, 0, 1);
+  set_slot(L, 2, 1, 1);
+  return 1;
+}
+
+static int lib_local_get(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_LOCAL, "get");
+  if (!context_push_local(L, rt, 1)) lua_getiuservalue(L, 1, 1);
+  return 1;
+}
+
+static int lib_local_run(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_LOCAL, "run");
+  check_callable(L, METHOD_ARGUMENT("run", 3));
+  reserve_stack(L, 0);
+  context_push_restorer(L, rt, CONTEXT_LOCALS);
+  context_set_local(L, rt, 1, 2);
+  lua_replace(L, 2);
+  return context_call_then_restore(L);
+}
+
+void bind_async(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {
+      {"async", lib_async}, {"spawn", lib_spawn},         {"await", lib_await},
+      {"yield", lib_yield}, {"traceback", lib_traceback}, {"asyncGenerator", lib_async_generator},
+      {NULL, NULL}};
+  static const luaL_Reg generator[] = {{"next", lib_generator_next},
+                                       {"throw", lib_generator_throw},
+                                       {"close", lib_generator_close},
+                                       {NULL, NULL}};
+  static const luaL_Reg local_statics[] = {{"new", lib_local_new}, {NULL, NULL}};
+  static const luaL_Reg local[] = {{"get", lib_local_get}, {"run", lib_local_run}, {NULL, NULL}};
+  static const luaL_Reg restorer[] = {{"__close", context_restore}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+  add_namespace(L, rt, "AsyncLocal", local_statics);
+  define_type(L, rt, TYPE_GENERATOR, "AsyncGenerator", generator, NULL);
+  define_type(L, rt, TYPE_LOCAL, "AsyncLocal", local, NULL);
+  define_type(L, rt, TYPE_RESTORER, "Restorer", NULL, restorer);
+}

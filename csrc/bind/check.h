@@ -1,0 +1,60 @@
+/* Argument checks. Each error names the function, however it was called. All are [-0, +0, v]. */
+#ifndef MICROTASK_CHECK_H
+#define MICROTASK_CHECK_H
+
+#include "../core/runtime.h"
+
+/* `position` is as the caller counts it: `index` for a function, and one less for a method. */
+typedef struct Argument {
+  const char *function;
+  Index index;
+  int position;
+} Argument;
+
+#define ARGUMENT(function, index) ((Argument){function, index, index})
+#define METHOD_ARGUMENT(function, index) ((Argument){function, index, (index)-1})
+
+INTERNAL int refuse_argument(lua_State *L, Argument argument, const char *expected);
+INTERNAL void refuse_self(lua_State *L, const Runtime *rt, Type type, const char *method);
+INTERNAL void *check_type(lua_State *L, const Runtime *rt, Argument argument, Type type);
+INTERNAL const char *check_string(lua_State *L, Argument argument, size_t *size);
+INTERNAL int check_choice(lua_State *L, Argument argument, const char *const choices[]);
+
+/* [-?, +n, e] Makes an optional table the last argument, and pushes each of its named fields. */
+INTERNAL void push_options(lua_State *L, Argument argument, const char *const names[]);
+
+/* Any number but NaN. */
+INTERNAL double check_ms(lua_State *L, Argument argument);
+
+/* A number that is zero or more. */
+INTERNAL double check_duration(lua_State *L, Argument argument);
+
+/* [-0, +0, m] Adds functions to the table on top, each with the runtime as its upvalue. */
+INTERNAL void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions);
+
+/* [-0, +0, m] Adds a table of functions to the table on top. */
+INTERNAL void add_namespace(lua_State *L, Runtime *rt, const char *name, const luaL_Reg *functions);
+
+/* [-0, +0, m] Fills a type's metatable. Either list may be NULL. */
+INTERNAL void define_type(lua_State *L, Runtime *rt, Type type, const char *name,
+                          const luaL_Reg *methods, const luaL_Reg *metamethods);
+
+/* [-0, +0, m] Sets a field of the table on top. */
+static inline void set_integer(lua_State *L, const char *field, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, field);
+}
+
+HOT void check_callable(lua_State *L, Argument argument) {
+  if (UNLIKELY(lua_type(L, argument.index) != LUA_TFUNCTION) && !is_callable(L, argument.index)) {
+    refuse_argument(L, argument, "function");
+  }
+}
+
+HOT void *check_self(lua_State *L, const Runtime *rt, Type type, const char *method) {
+  void *self = test_type(L, rt, 1, type);
+  if (UNLIKELY(self == NULL)) refuse_self(L, rt, type, method);
+  return self;
+}
+
+#endif

@@ -1,0 +1,159 @@
+#include "../core/combinators.h"
+#include "../core/errors.h"
+#include "../core/failure.h"
+#include "../core/reaction.h"
+#include "../core/traceback.h"
+#include "bind.h"
+
+static int lib_queue_microtask(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  if (lua_type(L, 1) == LUA_TFUNCTION && rt->context == NULL) {
+    job_enqueue(L, rt, 1);
+    return 0;
+  }
+  check_callable(L, ARGUMENT("queueMicrotask", 1));
+  job_push_callback(L, rt, 1);
+  job_enqueue(L, rt, lua_gettop(L));
+  return 0;
+}
+
+static int lib_promise_new(lua_State *L) {
+  check_callable(L, ARGUMENT("Promise.new", 1));
+  promise_execute(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+static int lib_promise_resolve(lua_State *L) {
+  promise_from(L, upvalue_runtime(L), lua_gettop(L));
+  return 1;
+}
+
+static int lib_promise_reject(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_settop(L, 1);
+  promise_new_plain(L, rt);
+  lua_insert(L, 1);
+  promise_reject(L, rt, 1);
+  return 1;
+}
+
+static int lib_promise_try(lua_State *L) {
+  check_callable(L, ARGUMENT("Promise.try", 1));
+  promise_try(L, upvalue_runtime(L), lua_gettop(L) - 1);
+  return 1;
+}
+
+static int lib_promise_is(lua_State *L) {
+  lua_pushboolean(L, test_promise(L, upvalue_runtime(L), 1) != NULL);
+  return 1;
+}
+
+static int lib_promise_with_resolvers(lua_State *L) {
+  promise_with_resolvers(L, upvalue_runtime(L));
+  return 3;
+}
+
+static int combine(lua_State *L, Rule rule) {
+  lua_settop(L, 1);
+  reserve_stack(L, 0);
+  combinator_start(L, upvalue_runtime(L), rule, 1);
+  return 1;
+}
+
+static int lib_promise_all(lua_State *L) { return combine(L, RULE_ALL); }
+
+static int lib_promise_all_settled(lua_State *L) { return combine(L, RULE_ALL_SETTLED); }
+
+static int lib_promise_any(lua_State *L) { return combine(L, RULE_ANY); }
+
+static int lib_promise_race(lua_State *L) { return combine(L, RULE_RACE); }
+
+/* The handler's index, or 0 if it is absent. */
+HOT Index check_handler(lua_State *L, const char *method, Index index) {
+  int type = lua_type(L, index);
+  if (type == LUA_TFUNCTION) return index;
+  if (type == LUA_TNONE || type == LUA_TNIL) return 0;
+  if (!is_callable(L, index)) refuse_argument(L, METHOD_ARGUMENT(method, index), "function or nil");
+  return index;
+}
+
+static int lib_and_then(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_PROMISE, "andThen");
+  Index on_fulfilled = check_handler(L, "andThen", 2);
+  promise_then(L, rt, 1, on_fulfilled, check_handler(L, "andThen", 3));
+  return 1;
+}
+
+static int lib_catch(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_PROMISE, "catch");
+  promise_then(L, rt, 1, 0, check_handler(L, "catch", 2));
+  return 1;
+}
+
+static int lib_finally(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_PROMISE, "finally");
+  if (check_handler(L, "finally", 2)) promise_finally(L, rt, 1, 2);
+  else promise_then(L, rt, 1, 0, 0);
+  return 1;
+}
+
+static int lib_status(lua_State *L) {
+  const Node *promise = check_self(L, upvalue_runtime(L), TYPE_PROMISE, "status");
+  Outcome outcome = promise->outcome;
+  if (outcome == OUTCOME_PENDING) {
+    lua_pushliteral(L, "pending");
+    return 1;
+  }
+  lua_pushstring(L, outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
+  lua_getiuservalue(L, 1, SLOT_RESULT);
+  if (outcome != OUTCOME_REJECTED) return 1 + expand_result(L, outcome);
+  descend(L, FAILURE_REASON);
+  return 2;
+}
+
+static int lib_promise_traceback(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_PROMISE, "traceback");
+  traceback_push_of_promise(L, rt, 1);
+  return 1;
+}
+
+static int refuse_field(lua_State *L) {
+  lua_settop(L, 2);
+  const char *field = push_description(L, 2);
+  if (strcmp(field, "then") == 0) return luaL_error(L, "a promise has no 'then': use andThen, or await it");
+  return luaL_error(L, "a promise has no field '%s': did you forget to await it?", field);
+}
+
+/* Methods are found in a table, which is fast. Only a miss reaches the function behind it. */
+static void explain_unknown_fields(lua_State *L, Runtime *rt) {
+  push_metatable(L, rt, TYPE_PROMISE);
+  lua_getfield(L, -1, "__index");
+  lua_createtable(L, 0, 1);
+  push_closure(L, rt, refuse_field, 0);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
+  lua_pop(L, 2);
+}
+
+void bind_promises(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"queueMicrotask", lib_queue_microtask}, {NULL, NULL}};
+  static const luaL_Reg statics[] = {
+      {"new", lib_promise_new},   {"resolve", lib_promise_resolve},
+      {"reject", lib_promise_reject}, {"try", lib_promise_try},
+      {"is", lib_promise_is},     {"withResolvers", lib_promise_with_resolvers},
+      {"all", lib_promise_all},   {"allSettled", lib_promise_all_settled},
+      {"any", lib_promise_any},   {"race", lib_promise_race},
+      {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"andThen", lib_and_then}, {"catch", lib_catch},
+                                     {"finally", lib_finally},  {"status", lib_status},
+                                     {"traceback", lib_promise_traceback}, {NULL, NULL}};
+  static const luaL_Reg metamethods[] = {{"__newindex", refuse_field}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+  add_namespace(L, rt, "Promise", statics);
+  define_type(L, rt, TYPE_PROMISE, "Promise", methods, metamethods);
+  explain_unknown_fields(L, rt);
+}

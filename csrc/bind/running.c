@@ -1,0 +1,88 @@
+#include <math.h>
+
+#include "../core/events.h"
+#include "../loop/drive.h"
+#include "../loop/inspect.h"
+#include "bind.h"
+
+static int lib_run(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  drive_check_top_level(L, rt, "run");
+  if (lua_gettop(L) == 1 && lua_isnil(L, 1)) lua_pop(L, 1);
+  if (lua_gettop(L) > 0) {
+    check_callable(L, ARGUMENT("run", 1));
+    push_closure(L, rt, lib_spawn, 0);
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 1);
+  }
+  return drive_run(L, rt);
+}
+
+static int lib_step(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  double budget = lua_isnoneornil(L, 1) ? HUGE_VAL : check_duration(L, ARGUMENT("step", 1));
+  drive_check_top_level(L, rt, "step");
+  double ms = drive_step(L, rt, budget);
+  if (ms < 0) lua_pushnil(L);
+  else if (ms == 0) lua_pushinteger(L, 0);
+  else lua_pushnumber(L, ms);
+  return 1;
+}
+
+static double check_setting(lua_State *L, Index index, const char *name, double current) {
+  if (lua_isnil(L, index)) return current;
+  double value = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : 0;
+  if (!(value > 0)) {
+    luaL_error(L, "bad argument #1 to 'configure' (positive number expected for '%s')", name);
+  }
+  return value;
+}
+
+static int lib_configure(lua_State *L) {
+  static const char *const names[] = {"frameMs", "longTaskMs", "starvationJobs", NULL};
+  Runtime *rt = upvalue_runtime(L);
+  push_options(L, ARGUMENT("configure", 1), names);
+  double frame_ms = check_setting(L, 2, names[0], rt->loop->frame_ms);
+  double long_task_ms = check_setting(L, 3, names[1], rt->loop->long_task_ms);
+  double jobs = check_setting(L, 4, names[2], (double)rt->starvation_jobs);
+  if (isinf(frame_ms)) return luaL_error(L, "bad argument #1 to 'configure' (frameMs is infinite)");
+  rt->loop->frame_ms = frame_ms;
+  rt->loop->long_task_ms = long_task_ms;
+  rt->starvation_jobs = (lua_Integer)ceil(fmin(jobs, 0x1p60));
+  rt->default_queue->drain = 0;
+  return 0;
+}
+
+static int lib_on(lua_State *L) {
+  static const char *const names[] = {"uncaughtError", "unhandledRejection", "rejectionHandled",
+                                      "beforeExit",    "longTask",           "starvation",
+                                      "suppressedError", NULL};
+  int event = check_choice(L, ARGUMENT("on", 1), names);
+  check_callable(L, ARGUMENT("on", 2));
+  events_listen(L, upvalue_runtime(L), (Event)event, 2);
+  return 1;
+}
+
+static int lib_inspect(lua_State *L) {
+  inspect_push(L, upvalue_runtime(L), 0);
+  return 1;
+}
+
+static int lib_loop_stats(lua_State *L) {
+  const Loop *loop = upvalue_runtime(L)->loop;
+  lua_createtable(L, 0, 4);
+  set_integer(L, "turns", loop->turns);
+  set_integer(L, "longTasks", loop->long_tasks);
+  set_integer(L, "droppedFrames", loop->dropped_frames);
+  lua_pushnumber(L, loop->max_lag_ms);
+  lua_setfield(L, -2, "maxLagMs");
+  return 1;
+}
+
+void bind_loop(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {
+      {"run", lib_run}, {"step", lib_step},       {"configure", lib_configure},
+      {"on", lib_on},   {"inspect", lib_inspect}, {"loopStats", lib_loop_stats},
+      {NULL, NULL}};
+  add_functions(L, rt, functions);
+}

@@ -1,0 +1,128 @@
+#include "../core/call.h"
+#include "../core/cancel.h"
+#include "../core/errors.h"
+#include "../core/events.h"
+#include "../core/failure.h"
+#include "../core/member.h"
+#include "../core/operation.h"
+#include "../core/promise.h"
+#include "../core/scope.h"
+#include "bind.h"
+
+static int lib_scope_new(lua_State *L) {
+  scope_new(L, upvalue_runtime(L));
+  lua_getiuservalue(L, -1, SCOPE_PROMISE);
+  return 2;
+}
+
+static int lib_scope_spawn(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_SCOPE, "spawn");
+  check_callable(L, METHOD_ARGUMENT("spawn", 2));
+  lua_rotate(L, 1, -1);
+  return call_start_in(L, rt, ORIGIN_CALL);
+}
+
+static int lib_scope_finish(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const Scope *scope = check_self(L, rt, TYPE_SCOPE, "finish");
+  check_type(L, rt, METHOD_ARGUMENT("finish", 2), TYPE_PROMISE);
+  if (scope->has_result) return luaL_error(L, "'finish' has already been called on this scope");
+  scope_finish(L, rt, 1, 2);
+  return 0;
+}
+
+static int lib_scope_cancel(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_SCOPE, "cancel");
+  lua_settop(L, 2);
+  if (lua_isnil(L, 2)) push_error(L, rt, "AbortError", "the operation was cancelled");
+  failure_wrap(L, rt);
+  cancel_scope(L, rt, 1, lua_gettop(L));
+  return 0;
+}
+
+static int return_cancellation(lua_State *L, bool is_cancelled) {
+  if (is_cancelled) descend(L, FAILURE_REASON);
+  lua_pushboolean(L, is_cancelled);
+  if (is_cancelled) lua_insert(L, -2);
+  return is_cancelled ? 2 : 1;
+}
+
+static int lib_scope_is_cancelled(lua_State *L) {
+  check_self(L, upvalue_runtime(L), TYPE_SCOPE, "isCancelled");
+  lua_settop(L, 1);
+  const Scope *owner = scope_find_owner(L);
+  bool is_cancelled = owner != NULL && owner->is_cancelled;
+  if (is_cancelled) descend(L, SCOPE_FAILURE);
+  return return_cancellation(L, is_cancelled);
+}
+
+static int lib_is_cancelled(lua_State *L) {
+  context_push(L, upvalue_runtime(L));
+  return return_cancellation(L, context_cancellation(L));
+}
+
+static int lib_scope_on_cancel(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_SCOPE, "onCancel");
+  check_callable(L, METHOD_ARGUMENT("onCancel", 2));
+  cancel_listen(L, rt, 1, 2);
+  return 1;
+}
+
+static int lib_current_scope(lua_State *L) {
+  context_push_part(L, upvalue_runtime(L), CONTEXT_SCOPE);
+  const Scope *scope = scope_find_owner(L);
+  if (scope != NULL && scope->is_root) lua_pushnil(L);
+  return 1;
+}
+
+static int lib_cancellable(lua_State *L) {
+  check_callable(L, ARGUMENT("cancellable", 1));
+  operation_start(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+static int start_outside(lua_State *L, const char *name, Origin origin) {
+  Runtime *rt = upvalue_runtime(L);
+  check_callable(L, ARGUMENT(name, 1));
+  scope_push_root(L, rt);
+  return call_start_in(L, rt, origin);
+}
+
+static int lib_shield(lua_State *L) { return start_outside(L, "shield", ORIGIN_SHIELD); }
+
+static int lib_detach(lua_State *L) { return start_outside(L, "detach", ORIGIN_CALL); }
+
+static int lib_report_suppressed(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const Node *promise = test_promise(L, rt, 1);
+  if (promise == NULL || promise->outcome != OUTCOME_REJECTED) {
+    refuse_argument(L, ARGUMENT("reportSuppressed", 1), "rejected promise");
+  }
+  reserve_stack(L, 0);
+  lua_getiuservalue(L, 1, SLOT_RESULT);
+  report_suppressed(L, rt);
+  return 0;
+}
+
+void bind_scopes(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"cancellable", lib_cancellable},
+                                       {"shield", lib_shield},
+                                       {"detach", lib_detach},
+                                       {"isCancelled", lib_is_cancelled},
+                                       {"reportSuppressed", lib_report_suppressed},
+                                       {NULL, NULL}};
+  static const luaL_Reg statics[] = {
+      {"new", lib_scope_new}, {"current", lib_current_scope}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"spawn", lib_scope_spawn},
+                                     {"finish", lib_scope_finish},
+                                     {"cancel", lib_scope_cancel},
+                                     {"isCancelled", lib_scope_is_cancelled},
+                                     {"onCancel", lib_scope_on_cancel},
+                                     {NULL, NULL}};
+  add_functions(L, rt, functions);
+  add_namespace(L, rt, "CancelScope", statics);
+  define_type(L, rt, TYPE_SCOPE, "CancelScope", methods, NULL);
+}

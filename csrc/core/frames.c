@@ -1,0 +1,114 @@
+#include "frames.h"
+
+#include <string.h>
+
+#include "failure.h"
+#include "source.h"
+
+/* Of a longer traceback, only this many lines from each end are shown. */
+#define HEAD_LINES 200
+#define TAIL_LINES 50
+
+/* [-1, +0, m] */
+static void add_line(lua_State *L, Index lines) {
+  lua_rawseti(L, lines, (lua_Integer)lua_rawlen(L, lines) + 1);
+}
+
+/* Our C functions have the runtime, or a promise that they resolve, as their first upvalue. */
+static bool is_own_c_function(lua_State *L, Runtime *rt, Index function) {
+  if (lua_getupvalue(L, function, 1) == NULL) return false;
+  bool is_own = lua_touserdata(L, -1) == rt || test_type(L, rt, -1, TYPE_PROMISE) != NULL;
+  lua_pop(L, 1);
+  return is_own;
+}
+
+static bool is_users_lua_function(lua_State *L, Runtime *rt, Index function) {
+  return lua_isfunction(L, function) && !lua_iscfunction(L, function) &&
+         !is_own_function(L, rt, function);
+}
+
+/* [-0, +1, m] In the words of `debug.traceback`. */
+static void push_line(lua_State *L, Index function, const Frame *frame, bool has_name) {
+  lua_Debug info;
+  lua_pushvalue(L, function);
+  lua_getinfo(L, ">S", &info);
+  if (frame->line > 0) lua_pushfstring(L, "%s:%d: in ", info.short_src, frame->line);
+  else lua_pushfstring(L, "%s: in ", info.short_src);
+  if (has_name) {
+    bool is_global = strcmp(frame->name_kind, "global") == 0;
+    lua_pushfstring(L, "%s '%s'", is_global ? "function" : frame->name_kind, frame->name);
+  } else if (*info.what == 'm') {
+    lua_pushliteral(L, "main chunk");
+  } else {
+    lua_pushfstring(L, "function <%s:%d>", info.short_src, info.linedefined);
+  }
+  lua_concat(L, 2);
+}
+
+/* [-0, +(0|1), m] A C function is shown if the user's code called it and it is not ours. */
+static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
+  const Frame *frame = &((Failure *)lua_touserdata(L, failure))->frames[i];
+  Index function = push_slot(L, failure, FAILURE_FUNCTIONS + i);
+  Index caller = push_slot(L, failure, FAILURE_FUNCTIONS + i + 1);
+  bool has_name = frame->name != NULL && is_users_lua_function(L, rt, caller);
+  bool is_visible = lua_iscfunction(L, function) ? has_name && !is_own_c_function(L, rt, function)
+                                                 : is_users_lua_function(L, rt, function);
+  if (is_visible) {
+    push_line(L, function, frame, has_name);
+    lua_replace(L, function);
+  }
+  lua_settop(L, is_visible ? function : function - 1);
+  return is_visible;
+}
+
+void frames_add(lua_State *L, Runtime *rt, Index lines, Index index, const char *heading) {
+  const Failure *failure = lua_touserdata(L, index);
+  bool needs_heading = lua_rawlen(L, lines) > 0;
+  reserve_stack(L, 0);
+  for (int i = 0; i < failure->frame_count; i++) {
+    if (!push_visible_line(L, rt, index, i)) continue;
+    if (needs_heading) {
+      lua_pushfstring(L, "(...%s...)", heading);
+      add_line(L, lines);
+      needs_heading = false;
+    }
+    add_line(L, lines);
+  }
+  if (failure->is_truncated) {
+    lua_pushliteral(L, "(...more frames...)");
+    add_line(L, lines);
+  }
+}
+
+void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_State *thread, int level,
+                       const char *heading) {
+  lua_pushnil(L);
+  failure_record(L, rt, thread, level);
+  frames_add(L, rt, lines, lua_gettop(L), heading);
+  lua_pop(L, 1);
+}
+
+void frames_join(lua_State *L, Index message) {
+  Index lines = lua_gettop(L);
+  lua_Integer count = (lua_Integer)lua_rawlen(L, lines);
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  if (message != 0) {
+    lua_pushvalue(L, message);
+    luaL_addvalue(&text);
+    luaL_addchar(&text, '\n');
+  }
+  luaL_addstring(&text, "stack traceback:");
+  for (lua_Integer i = 1; i <= count; i++) {
+    luaL_addstring(&text, "\n\t");
+    if (i == HEAD_LINES + 1 && count - TAIL_LINES > i) {
+      lua_pushfstring(L, "(...skipping %I lines...)", count - TAIL_LINES - HEAD_LINES);
+      i = count - TAIL_LINES;
+    } else {
+      lua_rawgeti(L, lines, i);
+    }
+    luaL_addvalue(&text);
+  }
+  luaL_pushresult(&text);
+  lua_replace(L, lines);
+}

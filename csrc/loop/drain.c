@@ -1,0 +1,185 @@
+#include "drain.h"
+
+#include "../core/events.h"
+#include "../core/observe.h"
+#include "../core/rejections.h"
+#include "../core/source.h"
+#include "clock.h"
+#include "task.h"
+
+static const char *const TASK_NAMES[] = {"timer", "timer", "immediate", "frame", "io", "tick"};
+
+static bool has_runnable_jobs(const Runtime *rt) {
+  const Queue *queue = rt->default_queue;
+  return rt->ready_end > 0 || (queue->ring.size > 0 && !queue_is_blocked(queue));
+}
+
+bool drain_has_work(const Runtime *rt) {
+  return !list_is_empty(&rt->loop->ticks) || has_runnable_jobs(rt) || rejections_are_waiting(rt);
+}
+
+/* [-0, +1, m] Pushes where a task's callback is, or else where the task was made. */
+static void push_source_of_task(lua_State *L, Runtime *rt, Index task) {
+  push_source_of_function(L, rt, push_slot(L, task, TASK_ACTION));
+  lua_remove(L, -2);
+  if (!lua_isnil(L, -1)) return;
+  lua_pop(L, 1);
+  task_push_site(L, rt, task);
+}
+
+/* [-0, +0, e] */
+static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
+  const Task *task = list->next;
+  task_push(L, rt, task);
+  Index index = lua_gettop(L);
+  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {
+    push_source_of_task(L, rt, index);
+    loop_set_slot(L, rt, LOOP_SOURCE);
+  }
+  bool is_traced = (rt->features & FEATURE_OBSERVED) && observe_wants_steps(rt);
+  if (UNLIKELY(is_traced)) {
+    lua_pushstring(L, TASK_NAMES[task->kind]);
+    push_source_of_task(L, rt, index);
+    lua_pushvalue(L, index);
+    observe_step(L, rt, "task", 3);
+  }
+  /* A finalizer may have cancelled it in the meantime. */
+  if (task->state == TASK_IN_LIST) task_run(L, rt, index, now);
+  if (UNLIKELY(is_traced)) observe_step(L, rt, "taskEnd", 0);
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, e] */
+static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
+  while (!list_is_empty(&rt->loop->ticks)) {
+    run_first(L, rt, &rt->loop->ticks, 0);
+    if (drain_must_pause(rt, drain)) return false;
+  }
+  return true;
+}
+
+/* [-1, +0, e] Checkpoints the queue on top, and remembers it if that pauses. */
+static bool checkpoint_top(lua_State *L, Runtime *rt, Drain *drain) {
+  checkpoint_run(L, rt, lua_gettop(L), drain);
+  rt->loop->has_paused_queue = drain->is_paused;
+  if (drain->is_paused) loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
+  else lua_pop(L, 1);
+  return !drain->is_paused;
+}
+
+/* [-0, +0, e] */
+static bool resume_checkpoint(lua_State *L, Runtime *rt, Drain *drain) {
+  loop_push_slot(L, rt, LOOP_PAUSED_QUEUE);
+  lua_pushnil(L);
+  loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
+  rt->loop->has_paused_queue = false;
+  const Queue *queue = lua_touserdata(L, -1);
+  if (queue == rt->default_queue || queue->policy == POLICY_AUTO) return checkpoint_top(L, rt, drain);
+  lua_pop(L, 1);
+  return true;
+}
+
+/* [-0, +0, e] */
+static bool run_checkpoints(lua_State *L, Runtime *rt, Drain *drain) {
+  bool is_resumed = rt->loop->has_paused_queue;
+  if (is_resumed && !resume_checkpoint(L, rt, drain)) return false;
+  do {
+    if (!is_resumed && !checkpoint_is_needless(rt, rt->default_queue)) {
+      push_root(L, rt, ROOT_DEFAULT_QUEUE);
+      if (!checkpoint_top(L, rt, drain)) return false;
+    }
+    is_resumed = false;
+    /* Only those that are ready now, or two queues could keep the default one waiting for ever. */
+    for (lua_Integer left = rt->ready_end - rt->ready_first; left > 0; left--) {
+      if (!queue_take_ready(L, rt)) break;
+      if (!checkpoint_top(L, rt, drain)) return false;
+    }
+  } while (has_runnable_jobs(rt));
+  return true;
+}
+
+/* [-0, +0, e] */
+static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
+  Loop *loop = rt->loop;
+  drain->id = loop->drain_id;
+  for (;;) {
+    if (!loop->is_in_checkpoint && !run_ticks(L, rt, drain)) return false;
+    loop->is_in_checkpoint = true;
+    if (!run_checkpoints(L, rt, drain)) return false;
+    loop->is_in_checkpoint = false;
+    if (list_is_empty(&loop->ticks) && !rejections_report(L, rt)) return true;
+  }
+}
+
+/* [-0, +0, e] */
+static void report_long_task(lua_State *L, Runtime *rt, double duration) {
+  lua_createtable(L, 0, 2);
+  lua_pushnumber(L, duration);
+  lua_setfield(L, -2, "durationMs");
+  if (loop_push_slot(L, rt, LOOP_SOURCE) == LUA_TNIL) {
+    lua_pop(L, 1);
+    push_source_of_thread(L, rt, L, 0);
+  }
+  lua_setfield(L, -2, "source");
+  events_emit(L, rt, EVENT_LONG_TASK, 1);
+}
+
+/* [-0, +0, m] A task that has no code of the user's is blamed on the job that it leads to. */
+static void blame_next_job(lua_State *L, Runtime *rt) {
+  if (loop_push_slot(L, rt, LOOP_SOURCE) == LUA_TNIL) {
+    push_root(L, rt, ROOT_DEFAULT_QUEUE);
+    push_source_of_next_job(L, rt, lua_gettop(L));
+    loop_set_slot(L, rt, LOOP_SOURCE);
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, e] */
+static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
+  Loop *loop = rt->loop;
+  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) blame_next_job(L, rt);
+  if (!run_drain(L, rt, drain)) return false;
+  double now = clock_now(loop);
+  double duration = now - loop->task_start;
+  loop->is_timing = false;
+  loop->task_start = now;
+  if (duration < loop->long_task_ms) return true;
+  loop->long_tasks++;
+  if (!events_heard(rt, EVENT_LONG_TASK)) return true;
+  report_long_task(L, rt, duration);
+  bool is_done = !drain_has_work(rt) || run_drain(L, rt, drain);
+  loop->task_start = clock_now(loop);
+  return is_done;
+}
+
+static void begin_task(Runtime *rt) {
+  rt->loop->is_timing = true;
+  rt->loop->drain_id = ++rt->serial;
+}
+
+/* The end of one task serves as the start of the next, which saves a reading of the clock. */
+bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
+  Loop *loop = rt->loop;
+  if (loop->phase == PHASE_TIMERS) {
+    double lag = loop->task_start - loop->batch.next->deadline;
+    if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
+  }
+  begin_task(rt);
+  run_first(L, rt, &loop->batch, loop->task_start);
+  return !rt->top_level_woken && finish_task(L, rt, drain);
+}
+
+bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
+  Loop *loop = rt->loop;
+  if (!loop->is_timing) {
+    begin_task(rt);
+    loop->task_start = clock_now(loop);
+    lua_pushnil(L);
+    loop_set_slot(L, rt, LOOP_SOURCE);
+  } else if (loop->left_at != 0) {
+    loop->task_start += clock_now(loop) - loop->left_at;
+  }
+  loop->left_at = 0;
+  return finish_task(L, rt, drain);
+}

@@ -1,0 +1,178 @@
+#include "drive.h"
+
+#include <math.h>
+
+#include "../core/await.h"
+#include "../core/errors.h"
+#include "../core/events.h"
+#include "../core/failure.h"
+#include "../core/reaction.h"
+#include "../core/traceback.h"
+#include "clock.h"
+#include "inspect.h"
+#include "turn.h"
+
+static bool can_drive(lua_State *L, const Runtime *rt) {
+  return at_top_level(L, rt) && rt->barrier == NULL && !rt->closed && !in_finalizer(L);
+}
+
+void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {
+  if (can_drive(L, rt)) return;
+  luaL_error(L, "'%s' works only at the top level, not inside a coroutine, an async function or a "
+                "callback", name);
+}
+
+/* [-0, +0, v] */
+static void check_time_limit(lua_State *L, Runtime *rt) {
+  if (rt->loop->time_limit == 0 || system_clock() < rt->loop->time_limit) return;
+  inspect_push_error(L, rt, "TimeoutError", "the time limit has passed");
+  lua_error(L);
+}
+
+/* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
+static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
+  reserve_stack(L, 0);
+  turn->drain.can_pause = true;
+  bool ok = run_below_top_level(L, rt, body, turn, 0);
+  /* What a top-level await lets run is part of the paused task. A host's own work is not. */
+  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = clock_now(rt->loop);
+  return ok;
+}
+
+static Turn blocking_turn(lua_State *L, Runtime *rt) {
+  check_time_limit(L, rt);
+  return (Turn){.drain = {.deadline = rt->loop->time_limit}, .may_block = true};
+}
+
+/* [-0, +0, e] `beforeExit` listeners have a last chance to add work. Returns false if paused. */
+static bool announce_exit(lua_State *L, Runtime *rt, Turn *turn) {
+  if (!events_heard(rt, EVENT_BEFORE_EXIT)) return true;
+  events_emit(L, rt, EVENT_BEFORE_EXIT, 0);
+  return drain_now(L, rt, &turn->drain);
+}
+
+static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
+  Turn *turn = data;
+  if (!drain_now(L, rt, &turn->drain)) return;
+  for (;;) {
+    if (rt->loop->phase == PHASE_NONE && !turn_is_needed(L, rt)) {
+      if (!announce_exit(L, rt, turn) || !turn_is_needed(L, rt)) return;
+    }
+    if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
+  }
+}
+
+static bool has_protected_call(lua_State *L, const Runtime *rt) {
+  lua_Debug frame;
+  bool is_found = false;
+  for (int level = 1; !is_found && lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "f", &frame);
+    lua_CFunction function = lua_tocfunction(L, -1);
+    is_found = function != NULL && (function == rt->pcall || function == rt->xpcall);
+    lua_pop(L, 1);
+  }
+  return is_found;
+}
+
+/* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */
+static void raise_at_top_level(lua_State *L, Runtime *rt, Index promise) {
+  Index failure = push_slot(L, promise, SLOT_RESULT);
+  if (has_protected_call(L, rt)) failure_raise(L, rt, failure);
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  failure_record(L, rt, L, 1);
+  failure_join(L, failure);
+  raise_uncaught(L, rt, failure + 1, "");
+}
+
+/* [-0, +0, -] An await that has ended in an error must not wake a later one. */
+static void withdraw_waker(lua_State *L, Index promise, Index waker) {
+  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING) {
+    reaction_abandon(L, promise, waker);
+  }
+  node_at(L, waker)->role = ROLE_NONE;
+}
+
+/* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
+static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
+  Turn turn = blocking_turn(L, rt);
+  job_new(L, rt, ROLE_WAKE, sizeof(Node), SLOT_LINK);
+  Index waker = lua_gettop(L);
+  if (promise != 0) reaction_attach(L, rt, promise, waker);
+  else job_enqueue(L, rt, waker);
+  bool ok = drive(L, rt, run_while_alive, &turn);
+  bool is_woken = rt->top_level_woken;
+  rt->top_level_woken = false;
+  if (!is_woken) withdraw_waker(L, promise, waker);
+  if (!ok) lua_error(L);
+  if (!is_woken) {
+    check_time_limit(L, rt);
+    inspect_push_error(L, rt, "DeadlockError",
+                       queue_is_blocked(rt->default_queue)
+                           ? "this await cannot end while a scope or suppression holds the queue"
+                           : "nothing is left that could settle what this awaits");
+    lua_error(L);
+  }
+  lua_pop(L, 1);
+  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_REJECTED) {
+    raise_at_top_level(L, rt, promise);
+  }
+}
+
+static int return_values(lua_State *L, Index promise) {
+  lua_getiuservalue(L, promise, SLOT_RESULT);
+  return expand_result(L, node_at(L, promise)->outcome);
+}
+
+int drive_await(lua_State *L, Runtime *rt) {
+  if (!can_drive(L, rt)) return await_refuse(L, rt, "await");
+  reserve_stack(L, 0);
+  bool is_promise = await_find_promise(L, rt) != NULL;
+  run_until_settled(L, rt, is_promise ? 1 : 0);
+  return is_promise ? return_values(L, 1) : lua_gettop(L);
+}
+
+int drive_run(lua_State *L, Runtime *rt) {
+  bool has_promise = lua_gettop(L) > 0;
+  reserve_stack(L, 0);
+  if (has_promise) run_until_settled(L, rt, 1);
+  Turn turn = blocking_turn(L, rt);
+  if (!drive(L, rt, run_while_alive, &turn)) lua_error(L);
+  check_time_limit(L, rt);
+  return has_promise ? return_values(L, 1) : 0;
+}
+
+static void run_one_turn(lua_State *L, Runtime *rt, void *data) {
+  Turn *turn = data;
+  turn->drain.is_paused = !drain_now(L, rt, &turn->drain) || !turn_run(L, rt, turn);
+}
+
+double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
+  Turn turn = blocking_turn(L, rt);
+  turn.may_block = false;
+  if (budget_ms != HUGE_VAL) {
+    turn.drain.deadline = system_clock() + budget_ms;
+    turn.drain.is_exact = true;
+  }
+  if (!drive(L, rt, run_one_turn, &turn)) lua_error(L);
+  if (turn.drain.is_paused) return 0;
+  if (!turn_is_needed(L, rt)) return -1;
+  return fmax(turn_next_due(rt) - clock_now(rt->loop), 0);
+}
+
+static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
+  Turn *turn = data;
+  const Loop *loop = rt->loop;
+  if (!drain_now(L, rt, &turn->drain)) return;
+  do {
+    if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
+  } while (loop->is_virtual &&
+           (loop->virtual_now < turn->horizon || turn_next_due(rt) <= turn->horizon));
+}
+
+void drive_advance(lua_State *L, Runtime *rt, double ms) {
+  Turn turn = blocking_turn(L, rt);
+  turn.has_horizon = true;
+  turn.horizon = rt->loop->virtual_now + ms;
+  if (!drive(L, rt, run_to_horizon, &turn)) lua_error(L);
+  check_time_limit(L, rt);
+}

@@ -1,0 +1,22 @@
+/* The ways in which the top level runs the loop. Each raises an error anywhere else. */
+#ifndef MICROTASK_DRIVE_H
+#define MICROTASK_DRIVE_H
+
+#include "state.h"
+
+/* [-0, +0, v] */
+INTERNAL void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name);
+
+/* The rest of a top-level `await`. */
+INTERNAL int drive_await(lua_State *L, Runtime *rt);
+
+/* The rest of `run`, whose stack is empty or holds the promise of its function. */
+INTERNAL int drive_run(lua_State *L, Runtime *rt);
+
+/* [-0, +0, e] Returns the ms until more is due, or -1 if the loop is idle. A budget may be HUGE_VAL. */
+INTERNAL double drive_step(lua_State *L, Runtime *rt, double budget_ms);
+
+/* [-0, +0, e] Runs the loop for some virtual time. */
+INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);
+
+#endif

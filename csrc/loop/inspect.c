@@ -1,0 +1,155 @@
+#include "inspect.h"
+
+#include "../core/call.h"
+#include "../core/cancel.h"
+#include "../core/context.h"
+#include "../core/errors.h"
+#include "../core/generator.h"
+#include "../core/scope.h"
+#include "../core/source.h"
+#include "../core/traceback.h"
+#include "poller.h"
+#include "task.h"
+
+#define MAX_QUOTED 20
+
+/* [-1, +0, m] Adds an entry with the traceback on top. */
+static void add_entry(lua_State *L, Index list, const char *kind) {
+  lua_createtable(L, 0, 2);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "traceback");
+  lua_pushstring(L, kind);
+  lua_setfield(L, -2, "kind");
+  lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+}
+
+static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, lua_State *thread) {
+  if (thread == NULL || !is_awaiting(thread)) return;
+  traceback_push_of_thread(L, rt, thread, 0);
+  add_entry(L, list, "async");
+}
+
+static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
+  lua_Integer count = rt->thread_entries;
+  push_root(L, rt, ROOT_THREADS);
+  for (lua_Integer i = 1; i <= count; i++) {
+    lua_rawgeti(L, list + 1, i);
+    add_if_awaiting(L, rt, list, lua_tothread(L, -1));
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
+static void add_calls_of(lua_State *L, Runtime *rt, Index list, Index root) {
+  Index member = list + 2;
+  cancel_push_members(L, root);
+  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
+    Origin origin = node_at(L, member)->origin;
+    bool is_current = origin == ORIGIN_REQUEST && node_at(L, member)->outcome == OUTCOME_PENDING &&
+                      request_is_current(L, member);
+    if (is_current) lua_getiuservalue(L, member, SLOT_HANDLER);
+    if (is_current || origin == ORIGIN_CALL || origin == ORIGIN_SHIELD) {
+      add_if_awaiting(L, rt, list, ((Call *)lua_touserdata(L, -1))->thread);
+    }
+    lua_settop(L, list + 1);
+  }
+  lua_settop(L, list);
+}
+
+/* [-0, +0, -] */
+static bool keeps_busy(lua_State *L, Index index, Index root) {
+  const Task *task = lua_touserdata(L, index);
+  if (!task->has_ref || !task->has_context) return false;
+  lua_getiuservalue(L, index, TASK_CONTEXT);
+  if (descend(L, CONTEXT_SCOPE) != LUA_TNIL) descend(L, SCOPE_ROOT);
+  bool is_inside = lua_rawequal(L, -1, root);
+  lua_pop(L, 1);
+  return is_inside;
+}
+
+/* [-0, +1, m] Lists the timers, immediates and frames. */
+static void push_tasks(lua_State *L, Runtime *rt, Index root) {
+  lua_newtable(L);
+  Index found = lua_gettop(L);
+  lua_Integer count = 0;
+  loop_push_slot(L, rt, LOOP_TASKS);
+  for (int place = 1; place <= rt->loop->tasks.used; place++) {
+    lua_rawgeti(L, found + 1, place);
+    const Task *task = lua_touserdata(L, -1);
+    if (task != NULL && task->kind <= TASK_FRAME && (root == 0 || keeps_busy(L, found + 2, root))) {
+      lua_rawseti(L, found, ++count);
+    }
+    lua_settop(L, found + 1);
+  }
+  lua_pop(L, 1);
+}
+
+static void add_tasks(lua_State *L, Runtime *rt, Index list, Index root) {
+  static const char *const KINDS[] = {"timer", "timer", "immediate", "frame"};
+  Index task = list + 2;
+  push_tasks(L, rt, root);
+  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
+    const char *kind = KINDS[((Task *)lua_touserdata(L, task))->kind];
+    task_push_site(L, rt, task);
+    lua_pushfstring(L, "stack traceback:\n\t%s: where the %s was made",
+                    lua_isnil(L, -1) ? "?" : lua_tostring(L, -1), kind);
+    add_entry(L, list, kind);
+    lua_settop(L, list + 1);
+  }
+  lua_settop(L, list);
+}
+
+void inspect_push(lua_State *L, Runtime *rt, Index root) {
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  Index list = lua_gettop(L);
+  if (root == 0) add_all_calls(L, rt, list);
+  else add_calls_of(L, rt, list, root);
+  add_tasks(L, rt, list, root);
+  if (!poller_push_function(L, rt, "inspect")) return;
+  lua_pushvalue(L, list);
+  if (root != 0) lua_pushvalue(L, root);
+  lua_call(L, root != 0 ? 2 : 1, 0);
+}
+
+void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root) {
+  reserve_stack(L, 0);
+  push_tasks(L, rt, root);
+  Index found = lua_gettop(L);
+  for (lua_Integer i = 1; lua_rawgeti(L, found, i) != LUA_TNIL; i++) {
+    task_cancel(L, rt, found + 1);
+    lua_pop(L, 1);
+  }
+  lua_settop(L, found - 1);
+}
+
+/* [-0, +0, m] Adds to the text on top. */
+static void quote_entries(lua_State *L, Index list) {
+  lua_Integer count = (lua_Integer)lua_rawlen(L, list);
+  Index text = lua_gettop(L);
+  for (lua_Integer i = 1; i <= count && i <= MAX_QUOTED; i++) {
+    lua_rawgeti(L, list, i);
+    lua_getfield(L, text + 1, "kind");
+    lua_getfield(L, text + 1, "traceback");
+    lua_pushfstring(L, "\nstill waiting (%s), %s", lua_tostring(L, -2), lua_tostring(L, -1));
+    lua_replace(L, text + 1);
+    lua_settop(L, text + 1);
+    lua_concat(L, 2);
+  }
+  if (count <= MAX_QUOTED) return;
+  lua_pushfstring(L, "\nand %I more", count - MAX_QUOTED);
+  lua_concat(L, 2);
+}
+
+void inspect_push_error(lua_State *L, Runtime *rt, const char *name, const char *message) {
+  inspect_push(L, rt, 0);
+  Index list = lua_gettop(L);
+  push_source_of_thread(L, rt, L, 0);
+  if (lua_isnil(L, -1)) lua_pushstring(L, message);
+  else lua_pushfstring(L, "%s: %s", lua_tostring(L, -1), message);
+  traceback_push_of_thread(L, rt, L, list + 2);
+  quote_entries(L, list);
+  make_error(L, rt, name);
+  lua_replace(L, list);
+  lua_settop(L, list);
+}

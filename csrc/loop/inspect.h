@@ -1,0 +1,16 @@
+/* Saying what is still waiting. */
+#ifndef MICROTASK_INSPECT_H
+#define MICROTASK_INSPECT_H
+
+#include "state.h"
+
+/* [-0, +1, e] `inspect`. Given a root scope and not 0, lists only what keeps that one busy. */
+INTERNAL void inspect_push(lua_State *L, Runtime *rt, Index root);
+
+/* [-0, +1, e] Pushes an error that says where the caller is, and quotes what is waiting. */
+INTERNAL void inspect_push_error(lua_State *L, Runtime *rt, const char *name, const char *message);
+
+/* [-0, +0, m] Cancels the timers, immediates and frames that `inspect_push` lists for a root. */
+INTERNAL void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root);
+
+#endif

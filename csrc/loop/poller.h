@@ -1,0 +1,19 @@
+/* Waiting: on the poller once luv is loaded, and until then on the system. */
+#ifndef MICROTASK_POLLER_H
+#define MICROTASK_POLLER_H
+
+#include "state.h"
+
+/* [-0, +0, e] Whether I/O keeps the loop alive. */
+INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
+
+/* [-0, +0, e] Lets I/O make progress, and waits for it up to `ms`, which may be infinite. */
+INTERNAL void poller_wait(lua_State *L, Runtime *rt, double ms);
+
+/* [-0, +0, m] Ends the current wait, from one of the poller's callbacks. */
+INTERNAL void poller_wake(lua_State *L, Runtime *rt);
+
+/* [-0, +(0|1), m] If there is a poller, pushes one of its functions. */
+INTERNAL bool poller_push_function(lua_State *L, Runtime *rt, const char *name);
+
+#endif

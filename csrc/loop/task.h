@@ -1,0 +1,34 @@
+/* Tasks: making, scheduling, cancelling and running timers, immediates, frames and ticks. */
+#ifndef MICROTASK_TASK_H
+#define MICROTASK_TASK_H
+
+#include "state.h"
+
+/* [-n, +1, m] Schedules a call of `callback` with the `n` values on top, and pushes the task. */
+INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
+                          int n);
+
+/* [-0, +1, m] Pushes a cancellable promise that a new task fulfils. */
+INTERNAL void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay);
+
+/* [-0, +0, m] Has a timer count its delay from now, unless it was cancelled. */
+INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +0, -] */
+INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
+
+INTERNAL void task_set_ref(Loop *loop, Task *task, bool has_ref);
+
+/* [-0, +1, -] Pushes a task that is waiting. */
+INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
+
+/* [-0, +0, e] Takes a task off its list and runs it. */
+INTERNAL void task_run(lua_State *L, Runtime *rt, Index task, double now);
+
+/* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
+INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +0, m] Gives back the memory of tasks that no longer wait. */
+INTERNAL void tasks_trim(lua_State *L, Runtime *rt);
+
+#endif

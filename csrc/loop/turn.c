@@ -1,0 +1,107 @@
+#include "turn.h"
+
+#include <math.h>
+
+#include "clock.h"
+#include "heap.h"
+#include "poller.h"
+#include "task.h"
+
+/* How long open I/O must stay quiet before virtual time jumps. */
+#define SILENCE_MS 20
+
+bool turn_is_needed(lua_State *L, Runtime *rt) {
+  return rt->loop->referenced_total > 0 || drain_has_work(rt) || poller_is_alive(L, rt);
+}
+
+double turn_next_due(const Runtime *rt) {
+  const Loop *loop = rt->loop;
+  if (drain_has_work(rt) || !list_is_empty(&loop->batch) || loop->referenced[TASK_IMMEDIATE] > 0 ||
+      !list_is_empty(&loop->completions)) {
+    return -HUGE_VAL;
+  }
+  const Task *timer = heap_first(&loop->timers);
+  double due = timer != NULL ? timer->deadline : HUGE_VAL;
+  return list_is_empty(&loop->frames) ? due : fmin(due, loop->frame_due);
+}
+
+static void collect_due_timers(Loop *loop, double now) {
+  for (Task *timer; (timer = heap_first(&loop->timers)) != NULL && timer->deadline <= now;) {
+    heap_remove(&loop->timers, timer);
+    list_append(&loop->batch, timer);
+  }
+}
+
+/* [-0, +0, e] */
+static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) {
+  if (turn->drain.deadline != 0) ms = fmin(ms, turn->drain.deadline - system_clock());
+  poller_wait(L, rt, fmax(ms, 0));
+  run_pending_hook(L);
+}
+
+/* [-0, +0, e] Time jumps only when nothing else could have happened first. */
+static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
+  if (poller_is_alive(L, rt)) {
+    double start = system_clock();
+    wait_really(L, rt, turn, SILENCE_MS + 1);
+    if (system_clock() - start < SILENCE_MS || turn_next_due(rt) < due) return;
+  }
+  rt->loop->virtual_now = due;
+}
+
+/* [-0, +0, e] */
+static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
+  double due = turn->has_horizon ? fmin(turn_next_due(rt), turn->horizon) : turn_next_due(rt);
+  double ms = turn->may_block && due != -HUGE_VAL ? due - clock_now(rt->loop) : 0;
+  if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt))) wait_really(L, rt, turn, 0);
+  else if (rt->loop->is_virtual && due != HUGE_VAL) wait_virtually(L, rt, turn, due);
+  else wait_really(L, rt, turn, ms);
+}
+
+/* [-0, +0, e] Fills the batch for the next phase. Returns false if it has paused. */
+static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
+  Loop *loop = rt->loop;
+  switch (loop->phase) {
+  case PHASE_NONE:
+    loop->turns++;
+    loop->phase = PHASE_TIMERS;
+    loop->task_start = clock_now(loop);
+    collect_due_timers(loop, loop->task_start);
+    return true;
+  case PHASE_TIMERS:
+    loop->phase = PHASE_IO;
+    wait_for_work(L, rt, turn);
+    loop->task_start = clock_now(loop);
+    list_move(&loop->completions, &loop->batch);
+    return !drain_has_work(rt) || drain_now(L, rt, &turn->drain);
+  case PHASE_IO:
+    loop->phase = PHASE_IMMEDIATES;
+    list_move(&loop->immediates, &loop->batch);
+    return true;
+  default:
+    loop->phase = PHASE_FRAME;
+    clock_begin_frame(loop, loop->task_start);
+    list_move(&loop->frames, &loop->batch);
+    return true;
+  }
+}
+
+static bool is_last_phase(const Loop *loop) {
+  if (loop->phase != PHASE_IMMEDIATES) return loop->phase == PHASE_FRAME;
+  return list_is_empty(&loop->frames) || loop->task_start < loop->frame_due;
+}
+
+bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
+  Loop *loop = rt->loop;
+  for (;;) {
+    while (!list_is_empty(&loop->batch)) {
+      if (!drain_after_task(L, rt, &turn->drain)) return false;
+      if (drain_must_pause(rt, &turn->drain)) return false;
+    }
+    if (is_last_phase(loop)) break;
+    if (!begin_next_phase(L, rt, turn)) return false;
+  }
+  loop->phase = PHASE_NONE;
+  tasks_trim(L, rt);
+  return true;
+}

@@ -1,0 +1,30 @@
+/*
+ * One turn of the loop:
+ *   1. the timers that are due, collected before any fires;
+ *   2. the wait for I/O or for the next deadline, and then the completions;
+ *   3. the immediates;
+ *   4. the frame, if one is due.
+ * A phase runs only what was waiting when it began.
+ */
+#ifndef MICROTASK_TURN_H
+#define MICROTASK_TURN_H
+
+#include "drain.h"
+
+typedef struct Turn {
+  Drain drain;
+  bool may_block;
+  bool has_horizon; /* virtual time runs up to `horizon`, whether or not the loop is alive */
+  double horizon;
+} Turn;
+
+/* [-0, +0, e] Runs a turn, or the rest of a paused one. Returns false if it has paused. */
+INTERNAL bool turn_run(lua_State *L, Runtime *rt, Turn *turn);
+
+/* [-0, +0, e] Whether anything keeps the loop alive. */
+INTERNAL bool turn_is_needed(lua_State *L, Runtime *rt);
+
+/* When the loop next has something to run, I/O aside: -HUGE_VAL for now, HUGE_VAL for never. */
+INTERNAL double turn_next_due(const Runtime *rt);
+
+#endif
