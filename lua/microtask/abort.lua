@@ -1,0 +1,139 @@
+-- Abort signals, and their bridges to and from cancellation scopes.
+
+local check = require "microtask.check"
+local core = require "microtask.core"
+local waitlist = require "microtask.waitlist"
+
+--- What a signal tells of: a scope, or a controller's stand-in for one.
+---@class (private) microtask.AbortSource
+---@field isCancelled fun(self): boolean, any
+---@field onCancel fun(self, listener: fun(reason: any)): fun()
+
+---@class microtask.AbortSignal
+---@field aborted boolean
+---@field reason any
+---@field package source microtask.AbortSource|microtask.CancelScope
+local Signal = {}
+local signalMeta = { __name = "AbortSignal" }
+
+---@param signal microtask.AbortSignal
+---@param key any
+---@return any
+function signalMeta.__index(signal, key)
+  if key == "aborted" then
+    return (signal.source:isCancelled())
+  elseif key == "reason" then
+    return (select(2, signal.source:isCancelled()))
+  end
+  return Signal[key]
+end
+
+--- If the signal is already aborted, the listener is called in a microtask.
+---@param listener fun(reason: any)
+---@return fun() remove
+function Signal:onAbort(listener)
+  check.self("onAbort", self, signalMeta)
+  check.callable("onAbort", 1, listener)
+  if not self.aborted then
+    return self.source:onCancel(listener)
+  end
+  local isRemoved = false
+  core.queueMicrotask(function()
+    return isRemoved or listener(self.reason)
+  end)
+  return function()
+    isRemoved = true
+  end
+end
+
+---@class (private) microtask.Trigger: microtask.AbortSource
+---@field reason any
+---@field listeners microtask.Waitlist
+local Trigger = {}
+local triggerMeta = { __index = Trigger }
+
+function Trigger:isCancelled()
+  return self.reason ~= nil, self.reason
+end
+
+function Trigger:onCancel(listener)
+  return waitlist.join(self.listeners, { listener = listener })
+end
+
+---@class microtask.AbortController
+---@field signal microtask.AbortSignal
+---@field package trigger microtask.Trigger
+local Controller = {}
+local controllerMeta = { __name = "AbortController", __index = Controller }
+
+---@return microtask.AbortController
+local function newController()
+  local trigger = setmetatable({ listeners = waitlist.new() }, triggerMeta)
+  local signal = setmetatable({ source = trigger }, signalMeta)
+  return setmetatable({ signal = signal, trigger = trigger }, controllerMeta)
+end
+
+--- A listener's error becomes an unhandled rejection, and does not keep the others from running.
+---@param reason? any an AbortError if absent
+function Controller:abort(reason)
+  check.self("abort", self, controllerMeta)
+  local trigger = self.trigger
+  if trigger.reason ~= nil then
+    return
+  end
+  trigger.reason = check.default(reason, core.newError("AbortError", "the operation was aborted"))
+  for waiter in waitlist.take, trigger.listeners do
+    core.Promise.try(waiter.listener, trigger.reason)
+  end
+end
+
+---@param signal microtask.AbortSignal
+---@param fn function
+---@param ... any
+---@return microtask.Promise
+local function withSignal(signal, fn, ...)
+  check.instance("withSignal", 1, signal, signalMeta)
+  check.callable("withSignal", 2, fn)
+  local scope, promise = core.CancelScope.new()
+  local stopListening
+  if signal.aborted then
+    scope:cancel(signal.reason)
+  else
+    stopListening = signal:onAbort(function(reason)
+      scope:cancel(reason)
+    end)
+  end
+  local result = scope:spawn(fn, ...)
+  local function onEnded()
+    return stopListening and stopListening()
+  end
+  result:andThen(onEnded, onEnded)
+  scope:finish(result)
+  return promise
+end
+
+local signalsByScope = setmetatable({}, { __mode = "k" })
+
+---@return microtask.AbortSignal? signal nil outside every scope
+local function currentSignal()
+  local scope = core.CancelScope.current()
+  if not scope then
+    return nil
+  end
+  signalsByScope[scope] = signalsByScope[scope] or setmetatable({ source = scope }, signalMeta)
+  return signalsByScope[scope]
+end
+
+---@param err any
+---@return boolean
+local function isCancellation(err)
+  local isCancelled, reason = core.isCancelled()
+  return isCancelled and rawequal(err, reason)
+end
+
+return {
+  AbortController = { new = newController },
+  withSignal = withSignal,
+  currentSignal = currentSignal,
+  isCancellation = isCancellation,
+}

@@ -1,0 +1,167 @@
+-- Argument checks. A public function calls these directly, so each error points at its caller.
+
+local check = {}
+
+local CALLER = 4
+
+---@param value any
+---@return string
+local function describe(value)
+  if math.type(value) then
+    return value ~= value and "NaN" or tostring(value)
+  end
+  local metatable = getmetatable(value)
+  local name = type(metatable) == "table" and rawget(metatable, "__name")
+  return type(name) == "string" and name or type(value)
+end
+
+---@param name string the function's
+---@param place integer|string the argument's position, or the option's name
+---@param problem string
+local function refuse(name, place, problem)
+  local what = math.type(place) and "argument #" .. place or "option '" .. place .. "'"
+  error(("bad %s to '%s' (%s)"):format(what, name, problem), CALLER)
+end
+
+---@param expected string
+---@param value any
+---@return string
+local function mismatch(expected, value)
+  return ("%s expected, got %s"):format(expected, describe(value))
+end
+
+---@param value any
+---@return boolean
+function check.isCallable(value)
+  if type(value) == "function" then
+    return true
+  end
+  local metatable = getmetatable(value)
+  return type(metatable) == "table" and rawget(metatable, "__call") ~= nil
+end
+
+---@param name string
+---@param place integer|string
+---@param isValid any
+---@param problem string
+function check.that(name, place, isValid, problem)
+  if not isValid then
+    refuse(name, place, problem)
+  end
+end
+
+---@param name string
+---@param place integer|string
+---@param value any
+---@param expected type
+function check.type(name, place, value, expected)
+  if type(value) ~= expected then
+    refuse(name, place, mismatch(expected, value))
+  end
+end
+
+---@param name string
+---@param place integer|string
+---@param value any
+---@param expected type
+function check.optional(name, place, value, expected)
+  if value ~= nil and type(value) ~= expected then
+    refuse(name, place, mismatch(expected, value))
+  end
+end
+
+---@param name string
+---@param place integer|string
+---@param value any
+function check.callable(name, place, value)
+  if not check.isCallable(value) then
+    refuse(name, place, mismatch("function", value))
+  end
+end
+
+---@param name string
+---@param place integer|string
+---@param value any
+---@param class table a metatable with a `__name`
+function check.instance(name, place, value, class)
+  if getmetatable(value) ~= class then
+    refuse(name, place, mismatch(class.__name, value))
+  end
+end
+
+---@param name string the method's
+---@param value any
+---@param class table a metatable with a `__name`
+function check.self(name, value, class)
+  if getmetatable(value) ~= class then
+    local problem = mismatch(class.__name, value)
+    error(("calling '%s' on bad self (%s): call it with a colon"):format(name, problem), CALLER - 1)
+  end
+end
+
+---@param name string
+---@param place integer|string
+---@param value any
+function check.nonNegative(name, place, value)
+  if not (math.type(value) and value >= 0) then
+    refuse(name, place, mismatch("non-negative number", value))
+  end
+end
+
+--- A whole number, or `math.huge` for no limit.
+---@param name string
+---@param place integer|string
+---@param value any
+---@param least integer
+function check.count(name, place, value, least)
+  if not (math.type(value) and value >= least and (value == math.huge or value % 1 == 0)) then
+    refuse(name, place, mismatch("whole number from " .. least, value))
+  end
+end
+
+--- A string that the system would not cut short.
+---@param name string
+---@param place integer|string
+---@param value any
+function check.cString(name, place, value)
+  if type(value) ~= "string" then
+    refuse(name, place, mismatch("string", value))
+  elseif value:find("\0", 1, true) then
+    refuse(name, place, "it contains a NUL byte")
+  end
+end
+
+local NO_OPTIONS = {}
+
+---@param name string
+---@param position integer
+---@param options any
+---@param known table<string, true>
+---@return table options
+function check.options(name, position, options, known)
+  if options == nil then
+    return NO_OPTIONS
+  elseif type(options) ~= "table" then
+    refuse(name, position, mismatch("table of options", options))
+  end
+  for key in next, options do
+    if not known[key] then
+      refuse(name, position, ("unknown option '%s'"):format(tostring(key)))
+    end
+  end
+  return options
+end
+
+--- Unlike `or`, it lets a mistaken `false` through to be refused.
+---@generic T
+---@param value T?
+---@param default T
+---@return T
+function check.default(value, default)
+  if value == nil then
+    return default
+  end
+  return value
+end
+
+return check

@@ -1,0 +1,32 @@
+-- `promiseHooks`.
+
+local check = require "microtask.check"
+local core = require "microtask.core"
+
+local HOOKS = { init = true, settled = true, before = true, after = true }
+
+---@class microtask.PromiseHooks
+---@field init? fun(promise: microtask.Promise, parent: microtask.Promise?)
+---@field settled? fun(promise: microtask.Promise)
+---@field before? fun(promise: microtask.Promise)
+---@field after? fun(promise: microtask.Promise)
+
+---@param hooks microtask.PromiseHooks
+---@return fun() remove
+local function promiseHooks(hooks)
+  check.type("promiseHooks", 1, hooks, "table")
+  for name, hook in next, check.options("promiseHooks", 1, hooks, HOOKS) do
+    check.callable("promiseHooks", name, hook)
+  end
+  local removers = {}
+  for name, hook in next, hooks do
+    removers[#removers + 1] = core.observe(name, hook)
+  end
+  return function()
+    for _, remove in ipairs(removers) do
+      remove()
+    end
+  end
+end
+
+return promiseHooks

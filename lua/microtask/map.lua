@@ -1,0 +1,60 @@
+-- `map`: a group that starts the next item as each one ends.
+
+local check = require "microtask.check"
+local core = require "microtask.core"
+local group = require "microtask.group"
+
+local OPTIONS = { concurrency = true }
+
+-- The group hears of every failure itself.
+local function ignore() end
+
+---@param g microtask.Group
+---@param list any[]
+---@param length integer
+---@param fn fun(item: any, index: integer): any
+---@param concurrency number
+---@return microtask.Promise
+local function mapInGroup(g, list, length, fn, concurrency)
+  local promise, resolve = core.Promise.withResolvers()
+  local results, started, ended = {}, 0, 0
+
+  local function startNext()
+    if ended == length then
+      resolve(results)
+    elseif started < length and not core.isCancelled() then
+      started = started + 1
+      local index = started
+      g:spawn(fn, list[index], index):andThen(function(result)
+        results[index], ended = result, ended + 1
+        results.n = result == nil and length or results.n
+        startNext()
+      end, ignore)
+    end
+  end
+
+  for _ = 1, math.max(math.min(concurrency, length), 1) do
+    startNext()
+  end
+  return promise
+end
+
+---@param list any[]
+---@param fn fun(item: any, index: integer): any
+---@param options? {concurrency: number?}
+---@return microtask.Promise
+local function map(list, fn, options)
+  check.type("map", 1, list, "table")
+  check.callable("map", 2, fn)
+  local concurrency = check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
+  check.count("map", "concurrency", concurrency, 1)
+  local length, problem = core.listLength(list)
+  if not length then
+    return core.Promise.reject(core.newError("TypeError", "map: " .. problem))
+  end
+  return group(function(g)
+    return mapInGroup(g, list, length, fn, concurrency)
+  end)
+end
+
+return map

@@ -1,0 +1,98 @@
+-- `Realm.new`, and the globals that a realm starts with.
+
+local check = require "microtask.check"
+local core = require "microtask.core"
+
+local BASE_NAMES = [[
+  _VERSION assert collectgarbage dofile error getmetatable ipairs loadfile next package pairs pcall
+  print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall
+]]
+local LIBRARY_NAMES = "coroutine debug io math os string table utf8"
+local RUNTIME_NAMES = [[
+  Promise async await spawn queueMicrotask sleep nextTick setTimeout setInterval setImmediate
+  requestAnimationFrame clearTimeout clearInterval clearImmediate cancelAnimationFrame
+]]
+local OPTIONS = { name = true, queue = true, globals = true }
+
+---@param target table
+---@param source table?
+---@return table target
+local function copyInto(target, source)
+  for key, value in pairs(source or {}) do
+    target[key] = value
+  end
+  return target
+end
+
+--- Libraries are copied, so that what one realm adds to `string` or `table` stays its own.
+---@return table
+local function standardGlobals()
+  local env = {}
+  for name in BASE_NAMES:gmatch "%S+" do
+    env[name] = rawget(_G, name)
+  end
+  for name in LIBRARY_NAMES:gmatch "%S+" do
+    local library = rawget(_G, name)
+    env[name] = library and copyInto({}, library)
+  end
+  for name in RUNTIME_NAMES:gmatch "%S+" do
+    env[name] = core[name]
+  end
+  env._G = env
+  return env
+end
+
+---@param reader fun(): string?
+---@return string
+local function readAll(reader)
+  local pieces = {}
+  for piece in reader do
+    if piece == "" then
+      break
+    end
+    pieces[#pieces + 1] = piece
+  end
+  return table.concat(pieces)
+end
+
+--- Lua's `load`, but what it compiles belongs to the realm.
+---@param realm microtask.Realm
+---@return function
+local function loaderFor(realm)
+  return function(chunk, name, mode, ...)
+    if type(chunk) == "function" then
+      local ok, text = pcall(readAll, chunk)
+      if not ok then
+        return nil, text
+      end
+      chunk = text
+    end
+    if mode == "b" then
+      return nil, "a realm loads only text"
+    elseif select("#", ...) > 0 then
+      return core.loadWithEnv(realm, chunk, name, (...))
+    end
+    return realm:load(chunk, name)
+  end
+end
+
+local Realm = {}
+
+---@param options? {name: string?, queue: microtask.Queue?, globals: table?}
+---@return microtask.Realm
+function Realm.new(options)
+  options = check.options("Realm.new", 1, options, OPTIONS)
+  local name = check.default(options.name, "realm")
+  local queue = check.default(options.queue, core.defaultQueue)
+  check.cString("Realm.new", "name", name)
+  check.instance("Realm.new", "queue", queue, getmetatable(core.defaultQueue))
+  check.optional("Realm.new", "globals", options.globals, "table")
+
+  local env = standardGlobals()
+  local realm = core.newRealm(name, queue, env)
+  env.load = loaderFor(realm)
+  copyInto(env, options.globals)
+  return realm
+end
+
+return Realm

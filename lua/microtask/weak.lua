@@ -1,0 +1,106 @@
+-- WeakRef and FinalizationRegistry.
+
+local check = require "microtask.check"
+local core = require "microtask.core"
+
+local WEAK_KEYS = { __mode = "k" }
+local COLLECTABLE = { table = true, ["function"] = true, userdata = true, thread = true }
+local NOT_COLLECTABLE = "a table, function, userdata or thread expected"
+
+---@class microtask.WeakRef
+local WeakRef = {}
+local weakRefMeta = { __name = "WeakRef", __index = WeakRef, __mode = "v" }
+
+---@param target table|function|userdata|thread
+---@return microtask.WeakRef
+local function newWeakRef(target)
+  check.that("WeakRef.new", 1, COLLECTABLE[type(target)], NOT_COLLECTABLE)
+  core.keep(target)
+  return setmetatable({ target }, weakRefMeta)
+end
+
+---@return any target nil once it has been collected
+function WeakRef:deref()
+  check.self("deref", self, weakRefMeta)
+  local target = rawget(self, 1)
+  if target ~= nil then
+    core.keep(target)
+  end
+  return target
+end
+
+-- A cell is reachable only through its target, so it is finalized when the target is collected.
+local cellsByTarget = setmetatable({}, WEAK_KEYS)
+
+---@class (private) microtask.Cell
+---@field registry microtask.FinalizationRegistry?
+---@field held any
+---@field siblings table<microtask.Cell, true> the cells of its target
+---@field task microtask.Handle? the clean-up, once it is queued
+local cellMeta = {}
+
+---@param cell microtask.Cell
+local function cleanUp(cell)
+  local registry, held = assert(cell.registry), cell.held
+  cell.registry, cell.held = nil, nil
+  registry.cleanUp(held)
+end
+
+---@param cell microtask.Cell
+function cellMeta.__gc(cell)
+  if cell.registry then
+    cell.task = cell.registry.inContext(core.queueCompletion, cleanUp, cell)
+  end
+end
+
+---@class microtask.FinalizationRegistry
+---@field package cleanUp fun(held: any)
+---@field package inContext fun(fn: function, ...): any
+---@field package cellsByToken table<any, table<microtask.Cell, true>>
+local Registry = {}
+local registryMeta = { __name = "FinalizationRegistry", __index = Registry }
+
+---@param callback fun(held: any)
+---@return microtask.FinalizationRegistry
+local function newRegistry(callback)
+  check.callable("FinalizationRegistry.new", 1, callback)
+  return setmetatable({
+    cleanUp = callback,
+    inContext = core.captureContext(),
+    cellsByToken = setmetatable({}, WEAK_KEYS),
+  }, registryMeta)
+end
+
+---@param target table|function|userdata|thread
+---@param held any
+---@param token? table|function|userdata|thread
+function Registry:register(target, held, token)
+  check.self("register", self, registryMeta)
+  check.that("register", 1, COLLECTABLE[type(target)], NOT_COLLECTABLE)
+  check.that("register", 2, not rawequal(target, held), "the held value is the target itself")
+  check.that("register", 3, token == nil or COLLECTABLE[type(token)], NOT_COLLECTABLE)
+  local siblings = cellsByTarget[target] or {}
+  local cell = setmetatable({ registry = self, held = held, siblings = siblings }, cellMeta)
+  cellsByTarget[target], siblings[cell] = siblings, true
+  if token ~= nil then
+    self.cellsByToken[token] = self.cellsByToken[token] or setmetatable({}, WEAK_KEYS)
+    self.cellsByToken[token][cell] = true
+  end
+end
+
+---@param token table|function|userdata|thread
+---@return boolean removed whether a clean-up was still to come
+function Registry:unregister(token)
+  check.self("unregister", self, registryMeta)
+  check.that("unregister", 1, COLLECTABLE[type(token)], NOT_COLLECTABLE)
+  local removed = false
+  for cell in pairs(self.cellsByToken[token] or {}) do
+    removed = removed or cell.registry ~= nil
+    cell.registry, cell.held, cell.siblings[cell] = nil, nil, nil
+    core.clearImmediate(cell.task)
+  end
+  self.cellsByToken[token] = nil
+  return removed
+end
+
+return { WeakRef = { new = newWeakRef }, FinalizationRegistry = { new = newRegistry } }
