@@ -1,6 +1,7 @@
 /* What the library's Lua modules need from the core, and programs do not. */
 #include <math.h>
 
+#include "../core/cancel.h"
 #include "../core/checkpoint.h"
 #include "../core/combinators.h"
 #include "../core/context.h"
@@ -96,6 +97,13 @@ static int lib_advance(lua_State *L) {
   return 0;
 }
 
+static int lib_drain(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  drive_check_top_level(L, rt, "drain");
+  drive_drain(L, rt, lua_toboolean(L, 1));
+  return 0;
+}
+
 static int lib_real_now(lua_State *L) {
   lua_pushnumber(L, system_clock());
   return 1;
@@ -146,6 +154,17 @@ static int lib_cancel_tasks(lua_State *L) {
   return 0;
 }
 
+static int lib_drop_calls(lua_State *L) {
+  Runtime *rt = check_root_scope(L, "dropCalls");
+  lua_settop(L, 1);
+  cancel_push_members(L, 1);
+  for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++) {
+    member_drop(L, rt, 3);
+    lua_settop(L, 2);
+  }
+  return 0;
+}
+
 static int lib_set_poller(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   luaL_checktype(L, 1, LUA_TTABLE);
@@ -177,7 +196,7 @@ void bind_support(lua_State *L, Runtime *rt) {
                                        {"captureContext", lib_capture_context},
                                        {"setVirtualTime", lib_set_virtual_time},
                                        {"advance", lib_advance},
-                                       {"realNow", lib_real_now},
+                                       {"drain", lib_drain}, {"dropCalls", lib_drop_calls}, {"realNow", lib_real_now},
                                        {"setTimeLimit", lib_set_time_limit},
                                        {"newRootScope", lib_new_root_scope},
                                        {"rootScope", lib_root_scope},

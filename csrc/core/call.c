@@ -331,7 +331,7 @@ int call_start(lua_State *L, Runtime *rt) {
   return start_plainly(L, rt, call, count);
 }
 
-static int call_async_function(lua_State *L) {
+int call_async_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (UNLIKELY(!can_start_plainly(rt))) {
     lua_pushvalue(L, lua_upvalueindex(2));

@@ -36,6 +36,9 @@ struct Activation {
 /* [-0, +0, v] Raises an error if one more nested call would be too many. */
 INTERNAL void call_check_depth(lua_State *L, const Runtime *rt);
 
+/* What `async` returns is a closure of this, with the callable as upvalue 2. */
+INTERNAL int call_async_function(lua_State *L);
+
 /* [-0, +1, m] `async`. */
 INTERNAL void call_wrap(lua_State *L, Runtime *rt, Index callable);
 

@@ -131,7 +131,8 @@ void member_interrupt(lua_State *L, Runtime *rt, Index index) {
 
 void member_drop(lua_State *L, Runtime *rt, Index member) {
   const Node *node = node_at(L, member);
-  if (!(node->flags & IS_ENROLLED) || !member_push_cancellation(L, member)) return;
+  if (!(node->flags & IS_ENROLLED) || node->origin == ORIGIN_LISTENER) return;
+  if (!member_push_cancellation(L, member)) return;
   wait_withdraw(L, member);
   if (node->origin == ORIGIN_CALL || node->origin == ORIGIN_SHIELD) call_abandon(L, member);
   if (node->origin == ORIGIN_REQUEST && request_is_current(L, member)) request_abandon(L, member);

@@ -27,7 +27,7 @@ typedef struct Generator {
   bool is_busy;
 } Generator;
 
-static int call_generator_function(lua_State *L) {
+int call_generator_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   lua_pushvalue(L, lua_upvalueindex(2));
   lua_insert(L, 1);

@@ -6,6 +6,9 @@
 
 typedef enum RequestKind { REQUEST_NEXT, REQUEST_THROW, REQUEST_CLOSE } RequestKind;
 
+/* What `asyncGenerator` returns is a closure of this, with the callable as upvalue 2. */
+INTERNAL int call_generator_function(lua_State *L);
+
 /* [-0, +1, m] `asyncGenerator`. */
 INTERNAL void generator_wrap(lua_State *L, Runtime *rt, Index callable);
 

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "context.h"
+#include "generator.h"
 #include "realm.h"
 
 #define STAND_IN "\1"
@@ -118,18 +119,21 @@ static void find_by_chunk_name(lua_State *L, Runtime *rt) {
   lua_remove(L, -2);
 }
 
-/* [-1, +1, -] The wrappers made by `bind` and `async` have a realm or a callable as upvalue 2. */
-static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
-  Index wrapper = lua_gettop(L);
-  bool is_ours = lua_getupvalue(L, wrapper, 1) != NULL && lua_touserdata(L, -1) == rt;
-  if (!is_ours || lua_getupvalue(L, wrapper, upvalue) == NULL) lua_pushnil(L);
-  lua_replace(L, wrapper);
-  lua_settop(L, wrapper);
+/* [-1, +1, -] Replaces one of our wrappers with an upvalue, and any other C function with nil. */
+static void unwrap(lua_State *L, int upvalue) {
+  lua_CFunction function = lua_tocfunction(L, -1);
+  if (function == call_bound || function == call_async_function ||
+      function == call_generator_function) {
+    lua_getupvalue(L, -1, upvalue);
+  } else {
+    lua_pushnil(L);
+  }
+  lua_remove(L, -2);
 }
 
-void unwrap_function(lua_State *L, const Runtime *rt) {
+void unwrap_function(lua_State *L) {
   for (int i = 0; i < MAX_WRAPPERS; i++) {
-    if (lua_iscfunction(L, -1)) unwrap(L, rt, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
+    if (lua_iscfunction(L, -1)) unwrap(L, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
     else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
     else return;
   }
@@ -139,7 +143,7 @@ Realm *realm_of_function(lua_State *L, Runtime *rt) {
   for (int i = 0; i < MAX_WRAPPERS && !lua_isnil(L, -1); i++) {
     Realm *realm = test_type(L, rt, -1, TYPE_REALM);
     if (realm != NULL) return realm;
-    if (lua_iscfunction(L, -1)) unwrap(L, rt, 2);
+    if (lua_iscfunction(L, -1)) unwrap(L, 2);
     else if (lua_isfunction(L, -1)) find_by_chunk_name(L, rt);
     else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
     else break;

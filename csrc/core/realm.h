@@ -41,7 +41,7 @@ INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable)
 INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
 
 /* [-1, +1, m] Replaces a callable with the function that does its work, through any wrappers. */
-INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
+INTERNAL void unwrap_function(lua_State *L);
 
 /* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
 INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);

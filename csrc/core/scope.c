@@ -124,6 +124,8 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
   scope->is_finished = true;
   if (!scope->is_cancelled) pass_members_on(L, index, scope);
   Index promise = push_slot(L, index, SCOPE_PROMISE);
+  /* Its context would keep the scope before it alive, and so on back. */
+  clear_slot(L, index, SCOPE_PROMISE);
   lua_getiuservalue(L, job, SLOT_LINK);
   promise_settle(L, rt, promise, node_at(L, job)->input);
 }

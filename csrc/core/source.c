@@ -68,7 +68,7 @@ void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line) {
 
 void push_source_of_function(lua_State *L, Runtime *rt, Index function) {
   lua_pushvalue(L, function);
-  unwrap_function(L, rt);
+  unwrap_function(L);
   push_source_of_line(L, rt, lua_gettop(L), 0);
   lua_remove(L, -2);
 }

@@ -159,6 +159,18 @@ double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
   return fmax(turn_next_due(rt) - clock_now(rt->loop), 0);
 }
 
+static void run_drain_only(lua_State *L, Runtime *rt, void *data) {
+  drain_now(L, rt, &((Turn *)data)->drain);
+}
+
+void drive_drain(lua_State *L, Runtime *rt, bool ends_turn) {
+  Turn turn = blocking_turn(L, rt);
+  turn.may_block = false;
+  bool has_turn = ends_turn && rt->loop->phase != PHASE_NONE;
+  if (!drive(L, rt, has_turn ? run_one_turn : run_drain_only, &turn)) lua_error(L);
+  check_time_limit(L, rt);
+}
+
 static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
   Turn *turn = data;
   const Loop *loop = rt->loop;

@@ -16,6 +16,9 @@ INTERNAL int drive_run(lua_State *L, Runtime *rt);
 /* [-0, +0, e] Returns the ms until more is due, or -1 if the loop is idle. A budget may be HUGE_VAL. */
 INTERNAL double drive_step(lua_State *L, Runtime *rt, double budget_ms);
 
+/* [-0, +0, e] Drains without beginning a turn. With `ends_turn`, also finishes a paused one. */
+INTERNAL void drive_drain(lua_State *L, Runtime *rt, bool ends_turn);
+
 /* [-0, +0, e] Runs the loop for some virtual time. */
 INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);
 

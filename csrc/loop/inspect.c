@@ -67,8 +67,8 @@ static bool keeps_busy(lua_State *L, Index index, Index root) {
   return is_inside;
 }
 
-/* [-0, +1, m] Lists the timers, immediates and frames. */
-static void push_tasks(lua_State *L, Runtime *rt, Index root) {
+/* [-0, +1, m] Lists the timers, immediates and frames, and perhaps the ticks. */
+static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
   Index found = lua_gettop(L);
   lua_Integer count = 0;
@@ -76,9 +76,8 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root) {
   for (int place = 1; place <= rt->loop->tasks.used; place++) {
     lua_rawgeti(L, found + 1, place);
     const Task *task = lua_touserdata(L, -1);
-    if (task != NULL && task->kind <= TASK_FRAME && (root == 0 || keeps_busy(L, found + 2, root))) {
-      lua_rawseti(L, found, ++count);
-    }
+    bool is_wanted = task != NULL && (task->kind == TASK_TICK ? has_ticks : task->kind <= TASK_FRAME);
+    if (is_wanted && (root == 0 || keeps_busy(L, found + 2, root))) lua_rawseti(L, found, ++count);
     lua_settop(L, found + 1);
   }
   lua_pop(L, 1);
@@ -87,7 +86,7 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root) {
 static void add_tasks(lua_State *L, Runtime *rt, Index list, Index root) {
   static const char *const KINDS[] = {"timer", "timer", "immediate", "frame"};
   Index task = list + 2;
-  push_tasks(L, rt, root);
+  push_tasks(L, rt, root, false);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
     const char *kind = KINDS[((Task *)lua_touserdata(L, task))->kind];
     task_push_site(L, rt, task);
@@ -114,7 +113,7 @@ void inspect_push(lua_State *L, Runtime *rt, Index root) {
 
 void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root) {
   reserve_stack(L, 0);
-  push_tasks(L, rt, root);
+  push_tasks(L, rt, root, true);
   Index found = lua_gettop(L);
   for (lua_Integer i = 1; lua_rawgeti(L, found, i) != LUA_TNIL; i++) {
     task_cancel(L, rt, found + 1);

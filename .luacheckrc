@@ -1,0 +1,4 @@
+std = "lua54"
+max_line_length = 100
+files["spec"] = { std = "+busted" }
+files["lua/meta"] = { unused_args = false, unused = false }

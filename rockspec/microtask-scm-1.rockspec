@@ -1,0 +1,37 @@
+rockspec_format = "3.0"
+package = "microtask"
+version = "scm-1"
+
+source = { url = "git+file://." }
+
+description = {
+  summary = "An async runtime for Lua 5.4 with JavaScript's promise and microtask model",
+  license = "MIT",
+  labels = { "async", "promise", "event-loop" },
+}
+
+dependencies = { "lua >= 5.4, < 5.5", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
+
+build = {
+  type = "builtin",
+  modules = {
+    ["microtask.abort"] = "lua/microtask/abort.lua",
+    ["microtask.busted"] = "lua/microtask/busted.lua",
+    ["microtask.channel"] = "lua/microtask/channel.lua",
+    ["microtask.check"] = "lua/microtask/check.lua",
+    ["microtask.each"] = "lua/microtask/each.lua",
+    ["microtask.group"] = "lua/microtask/group.lua",
+    ["microtask.hooks"] = "lua/microtask/hooks.lua",
+    ["microtask.map"] = "lua/microtask/map.lua",
+    ["microtask.realm"] = "lua/microtask/realm.lua",
+    ["microtask.retry"] = "lua/microtask/retry.lua",
+    ["microtask.semaphore"] = "lua/microtask/semaphore.lua",
+    ["microtask.testing"] = "lua/microtask/testing.lua",
+    ["microtask.timeout"] = "lua/microtask/timeout.lua",
+    ["microtask.waitlist"] = "lua/microtask/waitlist.lua",
+    ["microtask.weak"] = "lua/microtask/weak.lua",
+    microtask = "lua/microtask.lua",
+    ["microtask.core"] = { sources = { "csrc/microtask.c" }, libraries = { "m" } },
+  },
+  copy_directories = {},
+}

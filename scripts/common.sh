@@ -1,0 +1,74 @@
+# Shared by the scripts: installing what is missing, and building.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${MICROTASK_TOOLS:-$root/.tools}
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake lua5.4 liblua5.4-dev lua-lpeg lua-argparse lua-dkjson
+  lua-luv libcurl4-openssl-dev)
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+# Installs whichever of these Debian packages are missing.
+need_packages() {
+  [ -z "${MICROTASK_NO_INSTALL:-}" ] || return 0
+  if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+    die "this is not Debian. Install what these packages hold, then set MICROTASK_NO_INSTALL=1: $*"
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  echo "Installing Debian packages: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2 </dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# need_command COMMAND PACKAGE: a command that is on PATH will do, wherever it came from.
+need_command() {
+  command -v "$1" >/dev/null || need_packages "$2"
+}
+
+# need_conda NAME SPEC...: installs conda-forge packages into $tools/NAME.
+need_conda() {
+  local prefix=$tools/$1
+  shift
+  [ ! -e "$prefix/.complete" ] || return 0
+  command -v micromamba >/dev/null || die "install micromamba, which fetches from conda-forge: $*"
+  echo "Installing from conda-forge: $*" >&2
+  rm -rf "$prefix"
+  micromamba create -y -q -p "$prefix" -c conda-forge "$@" >&2 </dev/null
+  touch "$prefix/.complete"
+}
+
+# need_npm NAME PACKAGE...: installs npm packages into $tools/NAME.
+need_npm() {
+  local prefix=$tools/$1
+  shift
+  [ ! -e "$prefix/.complete" ] || return 0
+  need_command npm npm
+  echo "Installing from npm: $*" >&2
+  npm install --silent --no-audit --no-fund --prefix "$prefix" "$@" >&2 </dev/null
+  touch "$prefix/.complete"
+}
+
+# build NAME [CMAKE_OPTION...]: builds into build/NAME, and points Lua at the result.
+build() {
+  build_dir=$root/build/$1
+  shift
+  mkdir -p "$build_dir"
+  {
+    cmake -S "$root" -B "$build_dir" "$@" && cmake --build "$build_dir" -j 2
+  } >"$build_dir/log" 2>&1 </dev/null || {
+    cat "$build_dir/log" >&2
+    die "the build failed"
+  }
+  export LUA_PATH_5_4="$root/lua/?.lua;${LUA_PATH_5_4:-${LUA_PATH:-;}}"
+  export LUA_CPATH_5_4="$build_dir/?.so;${LUA_CPATH_5_4:-${LUA_CPATH:-;}}"
+}

@@ -1,0 +1,153 @@
+-- What many specs need.
+local assert = require "luassert"
+local microtask = require "microtask"
+
+local support = {}
+
+support.lua = os.getenv "MICROTASK_LUA" or "lua5.4"
+support.isSanitized = os.getenv "MICROTASK_SANITIZED" ~= nil
+
+--- Returns a list and a function that appends to it. `note.later(x)` makes a callback that will.
+function support.journal()
+  local log = {}
+  local note = setmetatable({}, {
+    __call = function(_, value)
+      log[#log + 1] = value
+    end,
+  })
+  function note.later(value)
+    return function()
+      note(value)
+    end
+  end
+  return log, note
+end
+
+function support.defer(fn)
+  return setmetatable({}, { __close = fn })
+end
+
+--- Records the first argument of each such event for as long as the result is open.
+function support.heard(event)
+  local values = {}
+  local remove = microtask.on(event, function(value)
+    values[#values + 1] = value
+  end)
+  return setmetatable(values, { __close = remove })
+end
+
+function support.never()
+  return (microtask.Promise.withResolvers())
+end
+
+function support.reasonOf(promise)
+  local ok, reason = pcall(microtask.await, promise)
+  assert.is_false(ok, "the promise was fulfilled")
+  return reason
+end
+
+function support.contains(text, part)
+  text = tostring(text)
+  assert(text:find(part, 1, true), ("%q is not in:\n%s"):format(part, text), 2)
+end
+
+function support.lacks(text, part)
+  assert(not tostring(text):find(part, 1, true), ("%q is in:\n%s"):format(part, text), 2)
+end
+
+function support.raises(part, fn, ...)
+  local ok, message = pcall(fn, ...)
+  assert(not ok, "nothing was raised; expected " .. part, 2)
+  assert(tostring(message):find(part, 1, true), ("%q is not in: %s"):format(part, message), 2)
+  return message
+end
+
+--- "file:line" of the caller, or of the line `offset` below.
+function support.here(offset)
+  local info = debug.getinfo(2, "Sl")
+  return ("%s:%d"):format(info.short_src, info.currentline + (offset or 0))
+end
+
+function support.kilobytes()
+  for _ = 1, 4 do
+    collectgarbage()
+  end
+  return collectgarbage "count"
+end
+
+--- Keeps the processor busy, as a long computation would.
+function support.spin(ms)
+  local deadline = microtask.now() + ms
+  repeat
+  until microtask.now() >= deadline
+end
+
+function support.quote(text)
+  return "'" .. text:gsub("'", [['\'']]) .. "'"
+end
+
+function support.readFile(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
+function support.writeFile(path, text)
+  local file <close> = assert(io.open(path, "wb"))
+  assert(file:write(text))
+  return path
+end
+
+--- Runs a shell command, and returns its `stdout`, `stderr` and exit `status`.
+function support.shell(command)
+  local errors = os.tmpname()
+  local pipe = assert(io.popen(("{ %s\n} 2>%s </dev/null"):format(command, errors)))
+  local stdout = pipe:read "a"
+  local _, how, code = pipe:close()
+  local stderr = support.readFile(errors)
+  os.remove(errors)
+  return { stdout = stdout, stderr = stderr, status = how == "exit" and code or 128 + code }
+end
+
+function support.lines(command)
+  local lines = {}
+  for line in support.shell(command).stdout:gmatch "[^\n]+" do
+    lines[#lines + 1] = line
+  end
+  return lines
+end
+
+--- A temporary directory that is removed when it is closed.
+function support.directory()
+  local path = support.lines("mktemp -d")[1]
+  local directory = { path = path }
+  function directory.write(name, text)
+    return support.writeFile(path .. "/" .. name, text)
+  end
+  function directory.shell(command)
+    return support.shell(("cd %s && %s"):format(path, command))
+  end
+  return setmetatable(directory, {
+    __close = function()
+      support.shell("rm -rf " .. path)
+    end,
+  })
+end
+
+local PRELUDE = 'local microtask = require "microtask"; '
+  .. "local Promise, async, await = microtask.Promise, microtask.async, microtask.await; "
+
+--- Runs source as script.lua in a Lua of its own, with the usual names defined on its first line.
+function support.script(source)
+  local directory <close> = support.directory()
+  directory.write("script.lua", PRELUDE .. source)
+  return directory.shell(support.lua .. " script.lua")
+end
+
+--- The same, for a script that must succeed in silence on stderr. Returns what it printed.
+function support.output(source)
+  local result = support.script(source)
+  assert(result.status == 0 and result.stderr == "", result.stdout .. result.stderr, 2)
+  return result.stdout
+end
+
+return support

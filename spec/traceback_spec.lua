@@ -1,0 +1,110 @@
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+--- The lines of script.lua that a text names after "stack traceback:", in order.
+local function linesIn(text)
+  support.lacks(text, "microtask")
+  local lines = {}
+  for line in text:match("stack traceback:.*"):gmatch "\tscript%.lua:(%d+):" do
+    lines[#lines + 1] = tonumber(line)
+  end
+  return lines
+end
+
+local FAILING = [[local function helper() error "boom" end
+  local inner = async(function() await(microtask.sleep(0)) helper() end)
+  local middle = async(function() await(Promise.all { 1, inner() }) end)
+  local outer = async(function() await(microtask.timeout(1000, middle)) end)
+]]
+
+describe("an async traceback", function()
+  it("of an uncaught error has every user frame and none of ours", function()
+    local result = support.script(FAILING .. "await(outer())")
+    assert.equal(1, result.status)
+    support.contains(result.stderr, "script.lua:1: boom")
+    support.contains(result.stderr, "in upvalue 'helper'")
+    assert.same({ 1, 2, 3, 4, 5 }, linesIn(result.stderr))
+  end)
+
+  it("of an unhandled rejection, or of a callback's error, leads to the line", function()
+    assert.same({ 1, 2, 3, 4 }, linesIn(support.script(FAILING .. "outer() microtask.run()").stderr))
+    local result = support.script(FAILING .. "microtask.setTimeout(helper) microtask.run()")
+    assert.same({ 1 }, linesIn(result.stderr))
+  end)
+
+  it("goes through groups, retries, any and a reason that is raised again", function()
+    local result = support.script(FAILING .. [[local function careful()
+        local _, reason = pcall(await, microtask.retry(inner))
+        await(1) error(reason, 0)
+      end
+      await(Promise.any { microtask.group(function(g) g:spawn(careful) end) })
+    ]])
+    assert.same({ 1, 2, 7, 9 }, linesIn(result.stderr))
+  end)
+
+  it("from xpcall begins where the reason was first raised", function()
+    local output = support.output(FAILING .. "print(select(2, xpcall(await, microtask.traceback, outer())))")
+    assert.same({ 1, 2, 3, 4, 5 }, linesIn(output))
+  end)
+
+  it("of running code goes on through its callers, and then those that await it", function()
+    local output = support.output [[local leaf = async(function()
+        print(microtask.traceback "first")
+        await(microtask.sleep(0))
+        print(microtask.traceback "second")
+      end)
+      local caller = async(function()
+        local promise = microtask.group(function(g) g:spawn(leaf) end)
+        await(Promise.race { promise:andThen() })
+      end)
+      await(caller())
+    ]]
+    local first, second = output:match "(first.*)(second.*)"
+    assert.same({ 2, 7, 7, 10 }, linesIn(first))
+    assert.same({ 4, 8, 10 }, linesIn(second))
+  end)
+
+  it("of a promise says where it waits, or where it was rejected", function()
+    local output = support.output(FAILING .. [[local promise = microtask.spawn(function() await(inner()) end)
+      print(promise:traceback())
+      pcall(await, promise)
+      print("@" .. promise:traceback())
+    ]])
+    local waiting, rejected = output:match "(.*)@(.*)"
+    assert.same({ 2, 5 }, linesIn(waiting))
+    assert.same({ 1, 2, 5 }, linesIn(rejected))
+  end)
+
+  it("ends for calls that await each other, and is cut short when huge", function()
+    local output = support.output [[
+      local a, b
+      a = microtask.spawn(function() await() await(b) end)
+      b = microtask.spawn(function() await() await(a) end)
+      microtask.run()
+      local function deep(n) await(n > 0 and microtask.spawn(deep, n - 1) or Promise.reject()) end
+      local failed = microtask.spawn(deep, 2000)
+      pcall(await, failed)
+      print(#a:traceback() < 500, #failed:traceback() < 20000, failed:traceback():match "skipping")
+    ]]
+    assert.equal("true\ttrue\tskipping\n", output)
+  end)
+
+  it("leaves a message that is not text alone, as debug.traceback does", function()
+    local reason = {}
+    assert.equal(reason, microtask.traceback(reason))
+  end)
+
+  it("is given for each suspended call by inspect", function()
+    local gate, open = microtask.Promise.withResolvers()
+    local line = support.here(2)
+    microtask.spawn(function()
+      microtask.await(gate)
+    end)
+    local paused = microtask.asyncGenerator(microtask.yield)(1)
+    microtask.await(paused:next())
+    local items = microtask.inspect()
+    open()
+    assert.same({ 1, "async" }, { #items, items[1].kind })
+    support.contains(items[1].traceback, line)
+  end)
+end)
