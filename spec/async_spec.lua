@@ -73,6 +73,18 @@ describe("an async function", function()
     end
   end)
 
+  it("gives its variables the reason itself, as handlers and callbacks do", function()
+    local reason, seen = {}, {}
+    local function fail()
+      local _ <close> = defer(function(_, err)
+        seen[#seen + 1] = err == reason
+      end)
+      error(reason)
+    end
+    await(Promise.allSettled { spawn(fail), Promise.try(fail), Promise.resolve():andThen(fail) })
+    assert.same({ true, true, true }, seen)
+  end)
+
   it("is rejected by a bare coroutine.yield, and unwinds", function()
     local isClosed
     contains(reasonOf(spawn(function()

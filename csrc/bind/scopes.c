@@ -37,7 +37,7 @@ static int lib_scope_cancel(lua_State *L) {
   check_self(L, rt, TYPE_SCOPE, "cancel");
   lua_settop(L, 2);
   if (lua_isnil(L, 2)) push_error(L, rt, "AbortError", "the operation was cancelled");
-  failure_wrap(L, rt);
+  failure_wrap(L);
   cancel_scope(L, rt, 1, lua_gettop(L));
   return 0;
 }

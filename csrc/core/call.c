@@ -23,8 +23,10 @@ static int end_body(lua_State *L, int status, lua_KContext unused) {
   (void)unused;
   if (UNLIKELY(status != LUA_OK && status != LUA_YIELD)) {
     lua_getupvalue(L, 1, 1);
-    Activation *active = running_call(L, lua_touserdata(L, -1));
+    Runtime *rt = lua_touserdata(L, -1);
     lua_pop(L, 1);
+    failure_from_error(L, rt);
+    Activation *active = running_call(L, rt);
     if (active != NULL) active->signal = SIGNAL_FAILED;
   }
   return lua_gettop(L) - 1;
@@ -93,10 +95,10 @@ COLD static int answer_bare_yields(lua_State *L, Runtime *rt, Activation *active
 }
 
 /* [-0, +1, m] Takes the error of a coroutine that could not even reach its catcher. */
-COLD static void take_fatal_error(lua_State *L, Runtime *rt, Activation *active) {
+COLD static void take_fatal_error(lua_State *L, Activation *active) {
   lua_xmove(active->thread, L, 1);
   call_abandon(L, active->index);
-  failure_from_error(L, rt);
+  failure_wrap(L);
   active->signal = SIGNAL_FAILED;
 }
 
@@ -108,8 +110,7 @@ HOT void take_results(lua_State *L, Runtime *rt, Activation *active, int count) 
   pool_give(L, rt);
   clear_slot(L, active->index, SLOT_HANDLER);
   active->call->thread = NULL;
-  if (UNLIKELY(active->signal == SIGNAL_FAILED)) failure_from_error(L, rt);
-  else active->signal = SIGNAL_RETURNED;
+  if (active->signal != SIGNAL_FAILED) active->signal = SIGNAL_RETURNED;
 }
 
 /* [-0, +count, m] Runs the call until it stops. Its signal says why, and what has been pushed. */
@@ -122,7 +123,7 @@ HOT int advance(lua_State *L, Runtime *rt, Activation *active, int count) {
   } else if (status == LUA_YIELD) {
     lua_xmove(active->thread, L, count);
   } else {
-    take_fatal_error(L, rt, active);
+    take_fatal_error(L, active);
     count = 1;
   }
   return count;
@@ -162,7 +163,7 @@ static int conclude_stretch(lua_State *L, Runtime *rt, const Activation *active,
 COLD static int fail_closed(lua_State *L, Runtime *rt, Activation *active) {
   call_abandon(L, active->index);
   push_error(L, rt, "ClosedError", "the coroutine of an async call was closed");
-  failure_wrap(L, rt);
+  failure_wrap(L);
   active->signal = SIGNAL_FAILED;
   return 1;
 }

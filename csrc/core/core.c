@@ -40,7 +40,7 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
   lua_pushliteral(L, "closed");
   realm_new(L, rt, queue + 3, queue, queue + 2)->is_closed = true;
   push_error(L, rt, "AbortError", "the realm was closed");
-  failure_wrap(L, rt);
+  failure_wrap(L);
   lua_setiuservalue(L, -2, REALM_FAILURE);
   set_root(L, rt, ROOT_CLOSED_REALM);
 

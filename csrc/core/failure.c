@@ -5,18 +5,16 @@
 #define MAX_FRAMES 200
 
 /* [-1, +1, m] */
-static Failure *new_failure(lua_State *L, Runtime *rt, int frames) {
+static Failure *new_failure(lua_State *L, int frames) {
   Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
                                        FAILURE_CAUSE + frames);
   *failure = (Failure){.frame_count = frames};
-  push_metatable(L, rt, TYPE_FAILURE);
-  lua_setmetatable(L, -2);
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, FAILURE_REASON);
   return failure;
 }
 
-void failure_wrap(lua_State *L, Runtime *rt) { new_failure(L, rt, 0); }
+void failure_wrap(lua_State *L) { new_failure(L, 0); }
 
 bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
   lua_getinfo(thread, "f", frame);
@@ -38,9 +36,9 @@ static int count_frames(const Runtime *rt, lua_State *thread, int level) {
 
 Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level) {
   lua_Debug frame;
-  if (thread != L && !lua_checkstack(thread, 1)) return new_failure(L, rt, 0);
+  if (thread != L && !lua_checkstack(thread, 1)) return new_failure(L, 0);
   int count = count_frames(rt, thread, level);
-  Failure *failure = new_failure(L, rt, count);
+  Failure *failure = new_failure(L, count);
   int i = 0;
   for (; i < count && lua_getstack(thread, level + i, &frame); i++) {
     lua_getinfo(thread, "flnt", &frame);
@@ -103,12 +101,34 @@ void failure_here(lua_State *L, Runtime *rt) {
   lua_remove(L, raised);
 }
 
-void failure_from_error(lua_State *L, Runtime *rt) {
-  if (!test_type(L, rt, -1, TYPE_FAILURE)) failure_wrap(L, rt);
+/* [-1, +0, m] */
+static void set_caught(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_CAUGHT);
+  lua_pushthread(L);
+  lua_rotate(L, -3, -1);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
 }
 
+void failure_from_error(lua_State *L, Runtime *rt) {
+  Index reason = lua_gettop(L);
+  push_root(L, rt, ROOT_CAUGHT);
+  lua_pushthread(L);
+  bool is_caught = lua_rawget(L, -2) != LUA_TNIL && failure_has_reason(L, reason + 2, reason);
+  if (is_caught) lua_replace(L, reason);
+  lua_settop(L, reason);
+  if (!is_caught) failure_wrap(L);
+  lua_pushnil(L);
+  set_caught(L, rt);
+}
+
+/* The failure is put aside, since `__close` handlers on the way out must see the reason itself. */
 static int catch_failure(lua_State *L) {
-  failure_here(L, upvalue_runtime(L));
+  Runtime *rt = upvalue_runtime(L);
+  lua_settop(L, 1);
+  lua_pushvalue(L, 1);
+  failure_here(L, rt);
+  set_caught(L, rt);
   return 1;
 }
 

@@ -35,12 +35,12 @@ INTERNAL Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, i
 INTERNAL bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame);
 
 /* [-1, +1, m] Replaces a reason with a failure that has no frames. */
-INTERNAL void failure_wrap(lua_State *L, Runtime *rt);
+INTERNAL void failure_wrap(lua_State *L);
 
 /* [-1, +1, m] `failure_record` for the caller's own stack, joined to what an await last raised. */
 INTERNAL void failure_here(lua_State *L, Runtime *rt);
 
-/* [-1, +1, m] Takes what `lua_pcall` left under ROOT_CATCHER. A memory error skips the catcher. */
+/* [-1, +1, m] Replaces the error of a `lua_pcall` under ROOT_CATCHER with its failure. */
 INTERNAL void failure_from_error(lua_State *L, Runtime *rt);
 
 /* [-0, +0, -] Makes `cause` the cause of the failure on top, if both have the same reason. */

@@ -65,7 +65,7 @@ static void make_roots(lua_State *L, Runtime *rt) {
     const char *mode;
   } tables[] = {
       {ROOT_READY_QUEUES, NULL}, {ROOT_GROWN_QUEUES, "k"}, {ROOT_REALMS, "v"},
-      {ROOT_CLOSED_REALMS, NULL},       {ROOT_THREADS, "v"}, {ROOT_RAISED, "k"},
+      {ROOT_CLOSED_REALMS, NULL},       {ROOT_THREADS, "v"}, {ROOT_RAISED, "k"}, {ROOT_CAUGHT, "k"},
       {ROOT_REJECTED, NULL},     {ROOT_HANDLED_LATE, NULL}, {ROOT_GIVEN_UP, "k"},
       {ROOT_LAST_RAISED, "v"},   {ROOT_LISTENERS, NULL},   {ROOT_OWN_SOURCES, NULL},
   };

@@ -25,10 +25,11 @@ typedef enum Root {
   ROOT_GIVEN_UP,      /* weak: promise to the failure that an await left it for */
   ROOT_RAISED,        /* weak: async call to the failure that its last await raised */
   ROOT_LAST_RAISED,   /* weak: the same for code outside async calls */
+  ROOT_CAUGHT, /* weak: thread to the failure that it is unwinding for */
   ROOT_KEPT,          /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,     /* event to its list of listeners */
   ROOT_OWN_SOURCES,   /* list: how the chunk names of the library's Lua modules begin */
-  ROOT_CATCHER,       /* message handler that turns an error into a failure */
+  ROOT_CATCHER,       /* message handler that records an error's frames */
   ROOT_AND_THEN, /* the string "andThen" */
   ROOT_INDEX,    /* the string "__index" */
   ROOT_LOOP,
@@ -46,7 +47,6 @@ typedef enum Type {
   TYPE_LOCAL,
   TYPE_RESTORER,
   TYPE_SENTINEL,
-  TYPE_FAILURE,
   TYPE_ERROR,
   TYPE_TIMER,
   TYPE_COUNT
