@@ -37,6 +37,7 @@
 #include "core/scope.c"
 #include "core/source.c"
 #include "core/traceback.c"
+#include "core/verdict.c"
 #include "core/wait.c"
 
 #include "loop/clock.c"

@@ -6,7 +6,6 @@
 #include "member.h"
 #include "operation.h"
 #include "promise.h"
-#include "realm.h"
 #include "scope.h"
 #include "wait.h"
 
@@ -137,47 +136,4 @@ void member_drop(lua_State *L, Runtime *rt, Index member) {
   if (node->origin == ORIGIN_CALL || node->origin == ORIGIN_SHIELD) call_abandon(L, member);
   if (node->origin == ORIGIN_REQUEST && request_is_current(L, member)) request_abandon(L, member);
   promise_settle(L, rt, member, OUTCOME_REJECTED);
-}
-
-/* [-1, +0, -] Weighs a cancellation that the promise was part of. */
-static Verdict weigh(lua_State *L, Index reason, Verdict so_far) {
-  bool is_same = failure_has_reason(L, lua_gettop(L), reason);
-  lua_pop(L, 1);
-  return is_same || so_far == VERDICT_EXPECTED ? VERDICT_EXPECTED : VERDICT_SUPPRESSED;
-}
-
-/* [-1, +0, -] */
-static Verdict weigh_scopes(lua_State *L, Index reason, Verdict verdict) {
-  for (const Scope *scope; verdict != VERDICT_EXPECTED && (scope = scope_find_owner(L)) != NULL;
-       descend(L, SCOPE_PARENT)) {
-    if (!scope->is_cancelled) break;
-    lua_getiuservalue(L, -1, SCOPE_FAILURE);
-    verdict = weigh(L, reason, verdict);
-  }
-  lua_pop(L, 1);
-  return verdict;
-}
-
-Verdict cancel_judge_rejection(lua_State *L, Runtime *rt, Index promise) {
-  const Node *node = node_at(L, promise);
-  Verdict verdict = VERDICT_UNHANDLED;
-  Index reason = push_slot(L, promise, SLOT_RESULT);
-  descend(L, FAILURE_REASON);
-  if (node->flags & IS_GIVEN_UP) {
-    push_root(L, rt, ROOT_GIVEN_UP);
-    lua_pushvalue(L, promise);
-    if (lua_rawget(L, -2) != LUA_TNIL) verdict = weigh(L, reason, verdict);
-  }
-  if (node->flags & HAS_CONTEXT) {
-    const Context *context = context_push_of(L, promise);
-    lua_getiuservalue(L, -1, CONTEXT_SCOPE);
-    verdict = weigh_scopes(L, reason, verdict);
-    if (context->realm->is_closed) {
-      descend(L, CONTEXT_REALM);
-      descend(L, REALM_FAILURE);
-      verdict = weigh(L, reason, verdict);
-    }
-  }
-  lua_settop(L, reason - 1);
-  return verdict;
 }

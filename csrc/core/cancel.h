@@ -1,14 +1,8 @@
-/* Cancelling a scope or a member, and what that means for the rejections that follow. */
+/* Cancelling a scope or a member. */
 #ifndef MICROTASK_CANCEL_H
 #define MICROTASK_CANCEL_H
 
 #include "runtime.h"
-
-typedef enum Verdict {
-  VERDICT_EXPECTED,   /* it is the cancellation itself */
-  VERDICT_SUPPRESSED, /* another failure, which cancellation left with nobody to hear it */
-  VERDICT_UNHANDLED
-} Verdict;
 
 /* [-0, +0, e] Does nothing to a scope that has ended or is cancelled already. */
 INTERNAL void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure);
@@ -24,8 +18,5 @@ INTERNAL void member_interrupt(lua_State *L, Runtime *rt, Index member);
 
 /* [-0, +0, m] Rejects such a member at once, and runs no more of it. */
 INTERNAL void member_drop(lua_State *L, Runtime *rt, Index member);
-
-/* [-0, +0, -] How to report a rejected promise that nothing has handled. */
-INTERNAL Verdict cancel_judge_rejection(lua_State *L, Runtime *rt, Index promise);
 
 #endif

@@ -50,7 +50,7 @@ INTERNAL void promise_with_resolvers(lua_State *L, Runtime *rt);
 /* [-0, +2, m] Pushes the functions that resolve and reject a Deferred. */
 INTERNAL void promise_push_resolvers(lua_State *L, Index deferred);
 
-/* [-1, +0, m] Takes an executor's or a thenable's error, which counts only if it comes first. */
+/* [-1, +0, m] Takes an executor's or a thenable's failure, which counts only if it comes first. */
 INTERNAL void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise);
 
 /* [-0, +1, e] `Promise.new`. */

@@ -1,11 +1,11 @@
 #include "rejections.h"
 
-#include "cancel.h"
 #include "context.h"
 #include "events.h"
 #include "failure.h"
 #include "queue.h"
 #include "realm.h"
+#include "verdict.h"
 
 #define MIN_REJECTED_LIMIT 32
 
@@ -132,7 +132,7 @@ static bool report_handled_late(lua_State *L, Runtime *rt) {
 static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
   Node *node = node_at(L, promise);
   Index failure = push_slot(L, promise, SLOT_RESULT);
-  switch (cancel_judge_rejection(L, rt, promise)) {
+  switch (judge_rejection(L, rt, promise)) {
   case VERDICT_EXPECTED: break;
   case VERDICT_SUPPRESSED: report_suppressed(L, rt); break;
   case VERDICT_UNHANDLED:
@@ -194,7 +194,7 @@ static lua_Integer count_unhandled(lua_State *L, Runtime *rt, Root list, lua_Int
   for (lua_Integer i = after + 1; i <= last; i++) {
     lua_rawgeti(L, -1, i);
     count += !(node_at(L, -1)->flags & IS_HANDLED) &&
-             cancel_judge_rejection(L, rt, lua_gettop(L)) != VERDICT_EXPECTED;
+             judge_rejection(L, rt, lua_gettop(L)) != VERDICT_EXPECTED;
     lua_pop(L, 1);
   }
   lua_pop(L, 1);

@@ -53,7 +53,6 @@ void promise_with_resolvers(lua_State *L, Runtime *rt) {
 }
 
 void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise) {
-  failure_from_error(L, rt);
   Node *node = node_at(L, deferred);
   if (node->flags & IS_RESOLVED) {
     lua_pop(L, 1);
@@ -86,7 +85,10 @@ void promise_execute(lua_State *L, Runtime *rt, Index executor) {
   rt->barrier = "a promise executor";
   int status = lua_pcall(L, arguments, 0, promise + 1);
   rt->barrier = outer;
-  if (UNLIKELY(status != LUA_OK)) reject_unless_resolved(L, rt, promise, promise);
+  if (UNLIKELY(status != LUA_OK)) {
+    failure_from_error(L, rt);
+    reject_unless_resolved(L, rt, promise, promise);
+  }
   lua_settop(L, promise);
 }
 

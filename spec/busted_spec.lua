@@ -1,0 +1,118 @@
+-- The helper, as a project that uses it would see it.
+local json = require "dkjson"
+local support = require "spec.support.init"
+
+local PRELUDE = 'local microtask = require "microtask"; '
+  .. "local await, sleep = microtask.await, microtask.sleep; "
+
+--- Returns, for the name of each spec, true if it passed and else its message.
+local function verdicts(files, options)
+  local directory <close> = support.directory()
+  directory.write(".busted", 'return { _all = { helper = "microtask.busted" } }')
+  directory.write("main.lua", support.readFile "spec/support/busted.lua")
+  for index, source in ipairs(files) do
+    directory.write(index .. "_spec.lua", PRELUDE .. source)
+  end
+  local command = "%s main.lua -o json %s ."
+  local result = directory.shell(command:format(support.lua, options or ""))
+  assert.equal("", result.stderr)
+  local report, byName = assert(json.decode(result.stdout)), {}
+  for _, outcome in ipairs { "successes", "pendings", "failures", "errors" } do
+    for _, entry in ipairs(report[outcome]) do
+      byName[entry.name] = outcome == "successes" or entry.message
+    end
+  end
+  return byName
+end
+
+describe("the busted helper", function()
+  it("fails a spec that sleeps and then fails an assertion, at that line", function()
+    local specs = verdicts {
+      [[it("top-level", function() await(sleep(1))
+          assert.equal(1, 2) end)
+        it("async", microtask.async(function() await(sleep(1))
+          assert.equal(1, 2) end))
+        it("rejected", function() return microtask.spawn(function()
+          error { message = "a table" } end) end)
+        it("fine", function() return sleep(1) end)]],
+    }
+    support.contains(specs["top-level"], "1_spec.lua:2:")
+    support.contains(specs.async, "1_spec.lua:4:")
+    support.contains(specs.rejected, "1_spec.lua:6:")
+    assert.is_true(specs.fine)
+  end)
+
+  it("fails only the spec that leaves work behind, in any order and across files", function()
+    local leaks = [[
+      it("rejection", function() microtask.Promise.reject "leaked" end)
+      it("timer", function() microtask.setInterval(error, 1) end)
+      it("call", function() microtask.spawn(function() await(sleep(50)) error "late" end) end)
+      it("detached", function() microtask.detach(await, sleep(50)) end)
+      it("stubborn", function() microtask.spawn(function() while true do pcall(await, sleep(1)) end end) end)
+      it("failing", function() microtask.setTimeout(error, 1) error "own error" end)
+      it("clock", function() require("microtask.testing").virtualClock() end)
+    ]]
+    local fine = [[
+      for index = 1, 5 do
+        it("fine " .. index, function()
+          await(sleep(3))
+          microtask.run()
+          assert.same({}, microtask.inspect())
+          assert(microtask.now() % 1 ~= 0)
+        end)
+      end
+    ]]
+    local specs = verdicts({ leaks .. fine, (fine:gsub("fine", "other")) }, "--shuffle --seed=3")
+    support.contains(specs.rejection, "leaked")
+    support.contains(specs.failing, "own error")
+    for _, name in ipairs { "timer", "call", "detached", "stubborn" } do
+      support.contains(specs[name], "left work behind")
+    end
+    for index = 1, 5 do
+      assert.same({ true, true }, { specs["fine " .. index], specs["other " .. index] })
+    end
+  end)
+
+  it("awaits hooks and finally, and minds neither hooks' work nor unref'd timers", function()
+    local specs = verdicts {
+      [[local ready, heartbeat
+        before_each(microtask.async(function()
+          await(sleep(1))
+          ready, heartbeat = true, microtask.setInterval(os.clock, 1)
+        end))
+        after_each(function() await(sleep(1)) heartbeat:cancel() end)
+        it("hooks", function() assert(ready) end)
+        it("unref", function() microtask.setInterval(os.clock, 1):unref() end)
+        it("finally", function()
+          local timer = microtask.setTimeout(error, 5000)
+          finally(function() return sleep(1):andThen(function() timer:cancel() end) end)
+        end)
+        it("pending", function() pending "later" end)]],
+    }
+    support.contains(specs.pending, "later")
+    specs.pending = nil
+    assert.same({ hooks = true, unref = true, finally = true }, specs)
+  end)
+
+  it("has a time limit in real time, for the run, a block or a spec", function()
+    local specs = verdicts({
+      [[local helper = require "microtask.busted"
+        it("asleep", function() await(sleep(60000)) end)
+        it("busy", function() local function again() microtask.queueMicrotask(again) end again() end)
+        it("virtual", function()
+          local _ <close> = require("microtask.testing").virtualClock()
+          await(sleep(60000))
+        end)
+        it("own", function() helper.timeLimit(30000) await(sleep(300)) end)
+        describe("block", function()
+          helper.timeLimit(30000)
+          it("spec", function() await(sleep(300)) end)
+        end)
+        it("after", function() await(sleep(60000)) end)]],
+    }, "-Xhelper --time-limit=200")
+    for _, name in ipairs { "asleep", "busy", "after" } do
+      support.contains(specs[name], "the time limit has passed")
+    end
+    assert.same({ true, true, true }, { specs.virtual, specs.own, specs["block spec"] })
+  end)
+end)

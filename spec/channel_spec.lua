@@ -1,0 +1,96 @@
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+local Channel, Promise, await = microtask.Channel, microtask.Promise, microtask.await
+local raises, reasonOf = support.raises, support.reasonOf
+
+--- Starts a wait, and cancels it.
+local function withdrawn(fn, ...)
+  assert.equal("TimeoutError", reasonOf(microtask.timeout(0, fn, ...)).name)
+end
+
+describe("a channel", function()
+  it("makes a sender wait once its capacity is used", function()
+    local channel = Channel.new(1)
+    local first, second = channel:send(false), channel:send(2)
+    assert.same({ "fulfilled", "pending" }, { first:status(), (second:status()) })
+    assert.equal(false, await(channel:receive()))
+    assert.equal("fulfilled", second:status())
+    assert.equal("pending", Channel.new():send(1):status())
+    raises("cannot carry nil", channel.send, channel, nil)
+    raises("call it with a colon", channel.receive)
+  end)
+
+  it("serves receivers and senders in the order that they came", function()
+    local channel = Channel.new()
+    local receives = { channel:receive(), channel:receive() }
+    for index = 1, 4 do
+      channel:send(index)
+    end
+    receives[3], receives[4] = channel:receive(), channel:receive()
+    assert.same({ 1, 2, 3, 4 }, await(Promise.all(receives)))
+  end)
+
+  it("empties after it is closed, then gives nil and rejects sends", function()
+    local channel, idle = Channel.new(1), Channel.new()
+    channel:send "kept"
+    local blocked, waiting = channel:send "refused", idle:receive()
+    channel:close()
+    idle:close()
+    assert.equal("ClosedError", reasonOf(blocked).name)
+    assert.equal("ClosedError", reasonOf(channel:send(1)).name)
+    assert.same({ "kept", n = 3 }, await(Promise.all { channel:receive(), channel:receive(), waiting }))
+  end)
+
+  it("is not closed by leaving each", function()
+    local channel = Channel.new(2)
+    channel:send(1)
+    for _ in microtask.each(channel) do -- luacheck: ignore 512
+      break
+    end
+    assert.equal("fulfilled", channel:send(2):status())
+  end)
+
+  it("loses nothing to a cancelled wait", function()
+    local channel = Channel.new()
+    withdrawn(channel.receive, channel)
+    withdrawn(Channel.select, { channel, Channel.new() })
+    withdrawn(channel.send, channel, "withdrawn")
+    channel:send "sent"
+    assert.equal("sent", await(channel:receive()))
+  end)
+
+  it("select takes from exactly one, and tells of a closed one last", function()
+    local a, b = Channel.new(1), Channel.new(1)
+    local selected = Channel.select { a, b }
+    b:send "b"
+    a:send "a"
+    local message, from = await(selected)
+    assert(message == "b" and from == b)
+    b:close()
+    message, from = await(Channel.select { b, a })
+    assert(message == "a" and from == a)
+    message, from = await(Channel.select { a, b })
+    assert(message == nil and from == b)
+    raises("the list is empty", Channel.select, {})
+    raises("Channel expected", Channel.select, { a, {} })
+  end)
+end)
+
+describe("a semaphore", function()
+  it("hands permits on in order, once each, past a cancelled waiter", function()
+    local semaphore = microtask.Semaphore.new(1)
+    local permit = await(semaphore:acquire())
+    withdrawn(semaphore.acquire, semaphore)
+    local second, third = semaphore:acquire(), semaphore:acquire()
+    permit:close()
+    permit:close()
+    assert.equal("pending", third:status())
+    do
+      local _ <close> = await(second)
+    end
+    await(third):close()
+    assert.equal("fulfilled", semaphore:acquire():status())
+    assert.equal("pending", semaphore:acquire():status())
+  end)
+end)
