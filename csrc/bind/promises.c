@@ -7,8 +7,8 @@
 
 static int lib_queue_microtask(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (lua_type(L, 1) == LUA_TFUNCTION && rt->context == NULL) {
-    job_enqueue(L, rt, 1);
+  if (lua_gettop(L) == 1 && lua_isfunction(L, 1) && rt->context == NULL && job_has_fast_lane(rt)) {
+    job_enqueue_fast(L, rt);
     return 0;
   }
   check_callable(L, ARGUMENT("queueMicrotask", 1));
@@ -24,7 +24,10 @@ static int lib_promise_new(lua_State *L) {
 }
 
 static int lib_promise_resolve(lua_State *L) {
-  promise_from(L, upvalue_runtime(L), lua_gettop(L));
+  Runtime *rt = upvalue_runtime(L);
+  int count = lua_gettop(L);
+  if (count == 1 && is_final_value(L, rt, 1)) promise_of_value(L, rt, 1);
+  else promise_from(L, rt, count);
   return 1;
 }
 
@@ -79,24 +82,27 @@ HOT Index check_handler(lua_State *L, const char *method, Index index) {
 
 static int lib_and_then(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_self(L, rt, TYPE_PROMISE, "andThen");
-  Index on_fulfilled = check_handler(L, "andThen", 2);
-  promise_then(L, rt, 1, on_fulfilled, check_handler(L, "andThen", 3));
+  int count = lua_gettop(L);
+  Node *promise = peek_type(L, rt, 1, TYPE_PROMISE);
+  if (UNLIKELY(promise == NULL)) refuse_self(L, rt, TYPE_PROMISE, "andThen");
+  Index on_fulfilled = count >= 2 ? check_handler(L, "andThen", 2) : 0;
+  Index on_rejected = count >= 3 ? check_handler(L, "andThen", 3) : 0;
+  promise_then(L, rt, 1, promise, on_fulfilled, on_rejected);
   return 1;
 }
 
 static int lib_catch(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_self(L, rt, TYPE_PROMISE, "catch");
-  promise_then(L, rt, 1, 0, check_handler(L, "catch", 2));
+  Node *promise = check_self(L, rt, TYPE_PROMISE, "catch");
+  promise_then(L, rt, 1, promise, 0, check_handler(L, "catch", 2));
   return 1;
 }
 
 static int lib_finally(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_self(L, rt, TYPE_PROMISE, "finally");
+  Node *promise = check_self(L, rt, TYPE_PROMISE, "finally");
   if (check_handler(L, "finally", 2)) promise_finally(L, rt, 1, 2);
-  else promise_then(L, rt, 1, 0, 0);
+  else promise_then(L, rt, 1, promise, 0, 0);
   return 1;
 }
 

@@ -26,7 +26,7 @@ Node *await_find_promise(lua_State *L, Runtime *rt) { return find_promise(L, rt,
 
 HOT int take_values(lua_State *L, Runtime *rt, const Node *promise) {
   lua_getiuservalue(L, 1, SLOT_RESULT);
-  if (UNLIKELY(promise->outcome == OUTCOME_REJECTED)) return failure_raise(L, rt, 2);
+  if (UNLIKELY(promise->outcome == OUTCOME_REJECTED)) return failure_raise(L, rt, lua_gettop(L));
   return expand_result(L, promise->outcome);
 }
 
@@ -57,17 +57,8 @@ static int return_awaited(lua_State *L, int status, lua_KContext awaited) {
   return take_outcome(L, rt, awaited);
 }
 
-/*
- * If this call's job would be the very next to run, nothing could tell that the call never
- * stopped. It still counts as a job, and the drain's fuel keeps it from going on unchecked.
- */
 HOT bool skip_switch(const Runtime *rt, const Activation *active) {
-  Queue *queue = active->queue;
-  if (queue == NULL || queue->ring.size > 0) return false;
-  if (queue->fuel <= 0 || rt->features != 0 || active->bounced > 0) return false;
-  queue->fuel--;
-  queue->finished++;
-  return true;
+  return active->queue != NULL && active->bounced == 0 && queue_take_shortcut(rt, active->queue);
 }
 
 /* [-0, +0, m] The call is its own reaction. Returns false if it need not suspend. */
@@ -109,24 +100,62 @@ static bool subscribe_waiter(lua_State *L, Runtime *rt, const Activation *active
   return !is_skipped;
 }
 
-HOT int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFunction next,
+static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFunction next,
                    bool spares_plain) {
   int top = lua_gettop(L);
   Node *promise = find_promise(L, rt, top);
   lua_KContext awaited = promise != NULL ? A_PROMISE : top;
   if (UNLIKELY(top == 0)) lua_pushnil(L);
   if (promise != NULL || top == 0) top = 1;
-  bool is_plain = rt->context == NULL && !(active->call->node.flags & HAS_CONTEXT);
-  bool must_suspend = is_plain ? subscribe_call(L, rt, active, promise, top)
+  bool must_suspend = rt->context == NULL ? subscribe_call(L, rt, active, promise, top)
                                : subscribe_waiter(L, rt, active, promise, spares_plain);
   if (!must_suspend) return next(L, LUA_OK, awaited);
   active->signal = SIGNAL_AWAITING;
   return lua_yieldk(L, 0, awaited, next);
 }
 
-int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
-  if (UNLIKELY(!lua_isyieldable(L))) return await_refuse(L, rt, "await");
+static int await_anything(lua_State *L, Runtime *rt, Activation *active) {
+  if (!lua_isyieldable(L)) return await_refuse(L, rt, "await");
   return await_with(L, rt, active, return_awaited, false);
+}
+
+/* These two continuations get the runtime as their context, which is the quickest way to it. */
+
+static int return_top(lua_State *L, int status, lua_KContext runtime) {
+  (void)status;
+  const Runtime *rt = (const Runtime *)runtime; /* NOLINT(performance-no-int-to-ptr) */
+  return UNLIKELY(running_call(L, rt) == NULL) ? await_again(L, A_PROMISE, return_awaited) : 1;
+}
+
+static int return_settled(lua_State *L, int status, lua_KContext runtime) {
+  (void)status;
+  Runtime *rt = (Runtime *)runtime; /* NOLINT(performance-no-int-to-ptr) */
+  if (UNLIKELY(running_call(L, rt) == NULL)) return await_again(L, A_PROMISE, return_awaited);
+  return take_values(L, rt, node_at(L, 1));
+}
+
+/* The common awaits: on a promise that has one value or no other reaction, with no feature on. */
+int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
+  bool is_plain = rt->context == NULL && job_has_fast_lane(rt) && lua_isyieldable(L);
+  Node *promise = is_plain ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
+  if (UNLIKELY(promise == NULL)) return await_anything(L, rt, active);
+  lua_KFunction next = return_top;
+  if (promise->outcome == OUTCOME_ONE_VALUE) {
+    lua_getiuservalue(L, 1, SLOT_RESULT);
+    if (skip_switch(rt, active)) return 1;
+    lua_pushvalue(active->holder, active->index);
+    job_enqueue_fast(active->holder, rt);
+  } else if (promise->outcome == OUTCOME_PENDING && !(promise->flags & HAS_REACTION)) {
+    call_push_running(L, rt);
+    lua_setiuservalue(L, 1, SLOT_RESULT);
+    promise->flags |= HAS_REACTION;
+    next = return_settled;
+  } else {
+    return await_anything(L, rt, active);
+  }
+  active->call->node.role = ROLE_RESUME;
+  active->signal = SIGNAL_AWAITING;
+  return lua_yieldk(L, 0, (lua_KContext)rt, next);
 }
 
 int await_then(lua_State *L, Runtime *rt, lua_KFunction next) {

@@ -15,6 +15,9 @@
 #define MAX_NESTING 24
 #define MAX_DEPTH 50000
 
+/* This many values fit, beside our own, in the room that every C function and thread starts with. */
+#define FEW_VALUES 6
+
 /* The stack of `call_launch`. */
 enum { LAUNCH_CONTEXT = 1, LAUNCH_RESULT, LAUNCH_CALL };
 
@@ -37,21 +40,18 @@ static int run_body(lua_State *L) {
   return end_body(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, end_body), 0);
 }
 
-/* [-(n+1), +0, e] */
-HOT void load_thread(lua_State *L, Runtime *rt, Index index, Call *call, int n) {
-  lua_State *thread = pool_take(L, rt);
-  if (UNLIKELY(n > LUA_MINSTACK - 4) && !lua_checkstack(thread, n + 4)) {
-    luaL_error(L, "too many arguments for an async function");
-  }
-  lua_setiuservalue(L, index, SLOT_HANDLER);
+HOT void load_body(lua_State *thread, const Runtime *rt, Call *call) {
   call->thread = thread;
   lua_pushcfunction(thread, run_body);
   push_root(thread, rt, ROOT_CATCHER);
-  lua_xmove(L, thread, n + 1);
 }
 
 void call_load(lua_State *L, Runtime *rt, Index call, int n) {
-  load_thread(L, rt, call, lua_touserdata(L, call), n);
+  lua_State *thread = pool_take(L, rt);
+  if (!lua_checkstack(thread, n + 4)) luaL_error(L, "too many arguments for an async function");
+  lua_setiuservalue(L, call, SLOT_HANDLER);
+  load_body(thread, rt, lua_touserdata(L, call));
+  lua_xmove(L, thread, n + 1);
 }
 
 void call_abandon(lua_State *L, Index index) {
@@ -83,7 +83,7 @@ static void refuse_yield(lua_State *L, lua_Debug *event) {
 }
 
 /* Only a hook can make `coroutine.yield` raise, so that the body unwinds as for any error. */
-COLD static int answer_bare_yields(lua_State *L, Runtime *rt, Activation *active, int *count) {
+static int answer_bare_yields(lua_State *L, Runtime *rt, Activation *active, int *count) {
   int status = LUA_YIELD;
   while (status == LUA_YIELD && active->signal == SIGNAL_NONE) {
     lua_pop(active->thread, *count);
@@ -104,7 +104,7 @@ COLD static void take_fatal_error(lua_State *L, Activation *active) {
 
 /* [-0, +count, m] Takes the results of a body that has ended, and gives its coroutine back. */
 HOT void take_results(lua_State *L, Runtime *rt, Activation *active, int count) {
-  if (UNLIKELY(count > 2)) reserve_stack(L, count);
+  if (UNLIKELY(count > FEW_VALUES)) reserve_stack(L, count);
   lua_xmove(active->thread, L, count);
   lua_getiuservalue(L, active->index, SLOT_HANDLER);
   pool_give(L, rt);
@@ -113,11 +113,9 @@ HOT void take_results(lua_State *L, Runtime *rt, Activation *active, int count) 
   if (active->signal != SIGNAL_FAILED) active->signal = SIGNAL_RETURNED;
 }
 
-/* [-0, +count, m] Runs the call until it stops. Its signal says why, and what has been pushed. */
-HOT int advance(lua_State *L, Runtime *rt, Activation *active, int count) {
-  int status = switch_to(L, rt, active, &count);
-  if (status == LUA_YIELD && active->signal == SIGNAL_AWAITING) return 0;
-  if (UNLIKELY(status == LUA_YIELD)) status = answer_bare_yields(L, rt, active, &count);
+/* [-0, +count, m] Takes what a coroutine has stopped with. Its signal then says what that is. */
+static int take_stop(lua_State *L, Runtime *rt, Activation *active, int status, int count) {
+  if (status == LUA_YIELD) status = answer_bare_yields(L, rt, active, &count);
   if (status == LUA_OK) {
     take_results(L, rt, active, count);
   } else if (status == LUA_YIELD) {
@@ -127,6 +125,12 @@ HOT int advance(lua_State *L, Runtime *rt, Activation *active, int count) {
     count = 1;
   }
   return count;
+}
+
+/* [-0, +count, m] */
+static int advance(lua_State *L, Runtime *rt, Activation *active, int count) {
+  int status = switch_to(L, rt, active, &count);
+  return take_stop(L, rt, active, status, count);
 }
 
 /* [-count, +0, m] */
@@ -211,24 +215,32 @@ HOT Activation activation(lua_State *L, const Runtime *rt, Index index, Call *ca
                       .queue = queue};
 }
 
-/* [-0, +0, e] The call must be on top of the stack. */
-HOT void run_call(lua_State *L, Runtime *rt, Activation *active, int count) {
-  count = advance(L, rt, active, count);
-  if (rt->features == 0) {
-    if (active->signal == SIGNAL_AWAITING) return;
-    if (active->signal == SIGNAL_RETURNED && active->call->node.origin != ORIGIN_GENERATOR) {
-      promise_resolve(L, rt, active->index, count);
-      return;
-    }
-  }
-  follow_through(L, rt, active, count);
+/* Whether the call has simply suspended, or simply returned, so that nothing else need happen. */
+HOT bool has_suspended(const Runtime *rt, const Activation *active) {
+  return active->signal == SIGNAL_AWAITING && !(rt->features & FEATURE_OBSERVED);
+}
+
+HOT bool has_returned(const Runtime *rt, const Activation *active, int status) {
+  return status == LUA_OK && active->signal == SIGNAL_NONE && !(rt->features & FEATURE_OBSERVED) &&
+         active->call->node.origin != ORIGIN_GENERATOR;
 }
 
 void call_resume(lua_State *L, Runtime *rt, Index index, Call *call, Queue *queue) {
   if (UNLIKELY(call->thread == NULL)) return;
   Activation active = activation(L, rt, index, call, queue);
-  if (lua_status(call->thread) == LUA_YIELD) run_call(L, rt, &active, 0);
-  else follow_through(L, rt, &active, fail_closed(L, rt, &active));
+  if (UNLIKELY(lua_status(call->thread) != LUA_YIELD)) {
+    follow_through(L, rt, &active, fail_closed(L, rt, &active));
+    return;
+  }
+  int count = 0;
+  int status = switch_to(L, rt, &active, &count);
+  if (has_suspended(rt, &active)) return;
+  if (has_returned(rt, &active, status)) {
+    take_results(L, rt, &active, count);
+    promise_resolve_node(L, rt, index, &call->node, count);
+  } else {
+    follow_through(L, rt, &active, take_stop(L, rt, &active, status, count));
+  }
 }
 
 void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue) {
@@ -301,7 +313,7 @@ int call_start_in(lua_State *L, Runtime *rt, Origin origin) {
   return start_in_context(L, rt, origin);
 }
 
-COLD static int start_with_care(lua_State *L, Runtime *rt) {
+static int start_with_care(lua_State *L, Runtime *rt) {
   call_check_depth(L, rt);
   reserve_stack(L, 0);
   context_push(L, rt);
@@ -309,41 +321,51 @@ COLD static int start_with_care(lua_State *L, Runtime *rt) {
   return start_in_context(L, rt, ORIGIN_CALL);
 }
 
-HOT bool can_start_plainly(const Runtime *rt) {
-  return rt->context == NULL && rt->features == 0 &&
+HOT bool can_start_plainly(const Runtime *rt, int count) {
+  return rt->context == NULL && rt->features == 0 && count <= FEW_VALUES &&
          (rt->active == NULL || rt->active->nesting < MAX_NESTING);
 }
 
-/* The stack holds the new call, then the callable and its `count` arguments. */
-HOT int start_plainly(lua_State *L, Runtime *rt, Call *call, int count) {
+/*
+ * Starts a call with the stack's values from `first` to `top` as its arguments. The coroutine stays
+ * on the stack above the call, and goes into the call only if it outlasts this.
+ */
+HOT int start_plainly(lua_State *L, Runtime *rt, int callable, Index first, Index top) {
+  Call *call = (Call *)promise_new(L, rt, sizeof *call, SLOT_HANDLER, 0);
   call->node.origin = ORIGIN_CALL;
-  load_thread(L, rt, 1, call, count);
-  Activation active = activation(L, rt, 1, call, NULL);
-  run_call(L, rt, &active, count + 2);
+  load_body(pool_take(L, rt), rt, call);
+  lua_pushvalue(L, callable);
+  for (Index argument = first; argument <= top; argument++) lua_pushvalue(L, argument);
+  int count = top - first + 1;
+  lua_xmove(L, call->thread, count + 1);
+  count += 2;
+  Activation active = activation(L, rt, top + 1, call, NULL);
+  int status = switch_to(L, rt, &active, &count);
+  if (has_returned(rt, &active, status) && count <= FEW_VALUES) {
+    pool_give(L, rt);
+    lua_xmove(call->thread, L, count);
+    call->thread = NULL;
+    promise_resolve_node(L, rt, active.index, &call->node, count);
+  } else {
+    lua_setiuservalue(L, active.index, SLOT_HANDLER);
+    if (!has_suspended(rt, &active)) follow_through(L, rt, &active, take_stop(L, rt, &active, status, count));
+  }
   context_reset(L, rt);
   return 1;
 }
 
 int call_start(lua_State *L, Runtime *rt) {
-  if (!can_start_plainly(rt)) return start_with_care(L, rt);
-  int count = lua_gettop(L) - 1;
-  Call *call = (Call *)promise_new(L, rt, sizeof *call, SLOT_HANDLER, 0);
-  lua_insert(L, 1);
-  return start_plainly(L, rt, call, count);
+  Index top = lua_gettop(L);
+  return can_start_plainly(rt, top) ? start_plainly(L, rt, 1, 2, top) : start_with_care(L, rt);
 }
 
 int call_async_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (UNLIKELY(!can_start_plainly(rt))) {
-    lua_pushvalue(L, lua_upvalueindex(2));
-    lua_insert(L, 1);
-    return start_with_care(L, rt);
-  }
-  int count = lua_gettop(L);
-  Call *call = (Call *)promise_new(L, rt, sizeof *call, SLOT_HANDLER, 0);
+  Index top = lua_gettop(L);
+  if (can_start_plainly(rt, top)) return start_plainly(L, rt, lua_upvalueindex(2), 1, top);
   lua_pushvalue(L, lua_upvalueindex(2));
-  if (count > 0) lua_rotate(L, 1, 2);
-  return start_plainly(L, rt, call, count);
+  lua_insert(L, 1);
+  return start_with_care(L, rt);
 }
 
 void call_wrap(lua_State *L, Runtime *rt, Index callable) {

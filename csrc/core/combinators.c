@@ -170,21 +170,32 @@ void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   combinator_count_item(L, rt, combinator, &state->node);
 }
 
+/* [-0, +?, -] Pushes the value of the item on top, if it is one and not nil. */
+HOT bool push_ready_value(lua_State *L, const Runtime *rt, int type) {
+  if (!may_be_thenable(type)) return type != LUA_TNIL;
+  const Node *item = peek_type(L, rt, -1, TYPE_PROMISE);
+  return item != NULL && item->outcome == OUTCOME_ONE_VALUE &&
+         lua_getiuservalue(L, -2, SLOT_RESULT) != LUA_TNIL;
+}
+
 /*
- * [-1, +0, m] An item of `all` that is already fulfilled still takes its tick, but needs no node:
- * its value is stored now, and the combinator is queued to count it.
+ * [-0, +0, m] Leading items of `all` that are fulfilled already need no node. Their values are
+ * stored now, their jobs are blanks, and the combinator is the last one's job. Returns their count.
  */
-HOT bool take_fulfilled(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
-  int type = lua_type(L, -1);
-  if (may_be_thenable(type)) {
-    const Node *item = test_promise(L, rt, -1);
-    if (item == NULL || item->outcome != OUTCOME_ONE_VALUE) return false;
-    type = lua_getiuservalue(L, -1, SLOT_RESULT);
+static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, Index list) {
+  Combinator *state = lua_touserdata(L, combinator);
+  Index results = combinator + 1;
+  lua_Integer taken = 0;
+  while (taken < state->count && push_ready_value(L, rt, lua_rawgeti(L, list, taken + 1))) {
+    lua_rawseti(L, results, ++taken);
+    lua_settop(L, results);
   }
-  if (type == LUA_TNIL) ((Combinator *)lua_touserdata(L, combinator))->has_nil = true;
-  lua_rawseti(L, combinator + 1, position);
+  lua_settop(L, results);
+  if (taken == 0) return 0;
+  state->remaining -= taken - 1;
+  queue_add_blanks(L, rt, (uint32_t)taken - 1);
   job_enqueue(L, rt, combinator);
-  return true;
+  return taken;
 }
 
 /* [-0, +1, m] */
@@ -214,12 +225,10 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
   lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
   set_slot(L, combinator, SLOT_TARGET, promise);
   set_slot(L, combinator, SLOT_HANDLER, results);
-  bool has_shortcut = rule == RULE_ALL && !(rt->features & FEATURE_OBSERVED);
-  for (lua_Integer position = 1; position <= count; position++) {
+  lua_Integer taken = rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
+  for (lua_Integer position = taken + 1; position <= count; position++) {
     lua_rawgeti(L, list, position);
-    if (!has_shortcut || !take_fulfilled(L, rt, combinator, position)) {
-      watch_item(L, rt, combinator, position);
-    }
+    watch_item(L, rt, combinator, position);
     lua_settop(L, results);
   }
   if (count == 0 && rule != RULE_RACE) conclude(L, rt, combinator, state);

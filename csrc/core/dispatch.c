@@ -29,6 +29,10 @@ static void resume_for(lua_State *L, Runtime *rt, Queue *queue, const Node *wait
 /* [-0, +?, e] Returns false if a plain callback has failed, and left its error on top. */
 static bool run_rare_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   switch (node->role) {
+  case ROLE_ON_FULFILLED:
+  case ROLE_ON_REJECTED:
+  case ROLE_ON_BOTH: reaction_run_handler(L, rt, DRAIN_JOB, node, DRAIN_CATCHER); break;
+  case ROLE_COMBINATOR: combinator_count_item(L, rt, DRAIN_JOB, node); break;
   case ROLE_FINALLY: reaction_run_finally(L, rt, DRAIN_JOB, DRAIN_CATCHER); break;
   case ROLE_FORWARD:
   case ROLE_PASS: reaction_pass(L, rt, DRAIN_JOB, DRAIN_JOB); break;
@@ -66,17 +70,21 @@ HOT void enter_captured_context(lua_State *L, Runtime *rt, const Node *node) {
   }
 }
 
-/* [-?, +?, e] Returns as `run_rare_job` does. `node` is NULL for a bare function. */
-HOT bool run_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
-  if (node == NULL) return lua_pcall(L, 0, 0, DRAIN_CATCHER) == LUA_OK;
-  switch (node->role) {
-  case ROLE_RESUME: call_resume(L, rt, DRAIN_JOB, (Call *)node, queue); return true;
-  case ROLE_COMBINATOR: combinator_count_item(L, rt, DRAIN_JOB, node); return true;
-  case ROLE_ON_FULFILLED:
-  case ROLE_ON_REJECTED:
-  case ROLE_ON_BOTH: reaction_run_handler(L, rt, DRAIN_JOB, node, DRAIN_CATCHER); return true;
-  default: return run_rare_job(L, rt, queue, node);
+/* [-?, +?, e] Returns as `run_rare_job` does. */
+HOT bool run_node(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+  if (node->role == ROLE_RESUME) {
+    call_resume(L, rt, DRAIN_JOB, (Call *)node, queue);
+  } else if (node->role == ROLE_ON_FULFILLED && node->input == OUTCOME_ONE_VALUE) {
+    reaction_run_chain(L, rt, DRAIN_JOB, node, DRAIN_CATCHER, queue);
+  } else {
+    return run_rare_job(L, rt, queue, node);
   }
+  return true;
+}
+
+/* The same, where `node` is NULL for a bare function. */
+static bool run_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+  return node != NULL ? run_node(L, rt, queue, node) : lua_pcall(L, 0, 0, DRAIN_CATCHER) == LUA_OK;
 }
 
 /* [-0, +0, m] Whether a closed realm needs this job in order to unwind its calls. */
@@ -102,7 +110,7 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
   return !realm->is_closed || helps_to_unwind(L, rt, node);
 }
 
-COLD static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   if ((rt->features & FEATURE_REALMS) && !enter_realm_of_job(L, rt, node)) {
     if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DRAIN_QUEUE);
     return true;
@@ -118,20 +126,59 @@ COLD static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, 
   return ok;
 }
 
-void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
+/* [-1, +0, e] */
+static void report_job_error(lua_State *L, Runtime *rt) {
+  failure_from_error(L, rt);
+  report_uncaught(L, rt);
+}
+
+/* [-1, +0, e] An error leaves for `dispatch_jobs`, which is cheaper than protecting each call. */
+HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
+  context_reset(L, rt);
+  queue->is_in_callback = true;
+  lua_call(L, 0, 0);
+  queue->is_in_callback = false;
+  queue->finished++;
+}
+
+HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
+  queue->fuel--;
+  int type = ring_pop(L, &queue->ring, DRAIN_RING);
+  if (type == LUA_TFUNCTION && rt->features == 0) {
+    run_function(L, rt, queue);
+    return;
+  }
+  bool ok = true;
+  if (UNLIKELY(type == LUA_TNUMBER)) {
+    queue_pass_blanks(L, queue, DRAIN_RING);
+  } else {
+    Node *node = node_at(L, DRAIN_JOB);
+    enter_captured_context(L, rt, node);
+    ok = UNLIKELY(rt->features) ? run_job_with_features(L, rt, queue, node) : run_node(L, rt, queue, node);
+  }
+  queue->finished++;
+  if (UNLIKELY(!ok)) report_job_error(L, rt);
+  lua_settop(L, DRAIN_RING);
+}
+
+static int run_jobs(lua_State *L) {
+  Runtime *rt = lua_touserdata(L, DRAIN_RING);
+  Queue *queue = lua_touserdata(L, DRAIN_QUEUE);
+  reserve_stack(L, 0);
   lua_settop(L, DRAIN_CATCHER);
   lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_RING);
-  while (queue->ring.size > 0 && queue->fuel > 0) {
-    queue->fuel--;
-    Node *node = ring_pop(L, &queue->ring, DRAIN_RING) == LUA_TUSERDATA ? node_at(L, -1) : NULL;
-    enter_captured_context(L, rt, node);
-    bool ok = UNLIKELY(rt->features) ? run_job_with_features(L, rt, queue, node)
-                                     : run_job(L, rt, queue, node);
-    queue->finished++;
-    if (UNLIKELY(!ok)) {
-      failure_from_error(L, rt);
-      report_uncaught(L, rt);
-    }
-    lua_settop(L, DRAIN_RING);
-  }
+  while (queue->ring.size > 0 && queue->fuel > 0) run_next_job(L, rt, queue);
+  return 0;
+}
+
+void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
+  lua_pushcfunction(L, run_jobs);
+  lua_pushvalue(L, DRAIN_QUEUE);
+  lua_pushvalue(L, DRAIN_CATCHER);
+  lua_pushlightuserdata(L, rt);
+  if (lua_pcall(L, 3, 0, DRAIN_CATCHER) == LUA_OK) return;
+  if (!queue->is_in_callback) lua_error(L);
+  queue->is_in_callback = false;
+  queue->finished++;
+  report_job_error(L, rt);
 }

@@ -40,16 +40,20 @@ HOT void job_reserve(lua_State *L, Runtime *rt, Index job) {
   if (UNLIKELY(!job_has_fast_lane(rt))) job_reserve_routed(L, rt, job, ++rt->serial);
 }
 
+/* [-1, +0, -] Adds the job on top of any thread's stack. The fast lane must be open. */
+HOT void job_enqueue_fast(lua_State *L, Runtime *rt) {
+  lua_xmove(L, rt->shelf, 1);
+  ring_push(rt->shelf, &rt->default_queue->ring, SHELF_RING);
+}
+
 /* [-0, +0, m] Adds a job to its realm's queue. */
 HOT void job_enqueue(lua_State *L, Runtime *rt, Index job) {
   if (UNLIKELY(!job_has_fast_lane(rt))) {
     job_enqueue_routed(L, rt, job);
     return;
   }
-  push_root(L, rt, ROOT_DEFAULT_RING);
   lua_pushvalue(L, job);
-  ring_push(L, &rt->default_queue->ring, -2);
-  lua_pop(L, 1);
+  job_enqueue_fast(L, rt);
 }
 
 #endif

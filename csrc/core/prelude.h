@@ -15,6 +15,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The core is little but calls of the Lua API, so it pays to call them without a stub between. */
+#include <luaconf.h>
+#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)
+#undef LUA_API
+#define LUA_API extern __attribute__((noplt))
+#endif
+
 #include <lauxlib.h>
 #include <lua.h>
 

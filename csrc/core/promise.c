@@ -17,32 +17,23 @@ void promise_introduce(lua_State *L, Runtime *rt, Index parent) {
   if (rt->features & FEATURE_OBSERVED) observe_init(L, rt, promise, parent);
 }
 
-/* [-1, +0, -] Gives the promise its result. */
-HOT void commit_result(lua_State *L, Index index, Node *promise, Outcome outcome) {
-  lua_setiuservalue(L, index, SLOT_RESULT);
-  promise->outcome = (uint8_t)outcome;
-  promise->flags &= (uint8_t) ~(HAS_REACTION | HAS_MORE_REACTIONS);
-}
-
-/* [-1, +0, m] */
+/* [-1, +0, -] The fast lane must be open. */
 HOT void settle_one_reaction(lua_State *L, Runtime *rt, Index index, Node *promise,
                              Outcome outcome) {
-  Index reaction = push_slot(L, index, SLOT_RESULT);
-  Index result = reaction - 1;
-  Node *node = node_at(L, reaction);
-  if (UNLIKELY(node->role == ROLE_NONE)) {
-    lua_pop(L, 1);
-    commit_result(L, index, promise, outcome);
-    return;
-  }
+  lua_getiuservalue(L, index, SLOT_RESULT);
+  Node *node = node_at(L, -1);
   node->input = (uint8_t)outcome;
-  job_reserve(L, rt, reaction);
-  lua_pushvalue(L, result);
+  if (node->role == ROLE_RESUME) {
+    job_enqueue_fast(L, rt);
+  } else if (UNLIKELY(node->role == ROLE_NONE)) {
+    lua_pop(L, 1);
+  } else {
+    lua_pushvalue(L, -2);
+    lua_setiuservalue(L, -2, SLOT_LINK);
+    job_enqueue_fast(L, rt);
+  }
+  if (node->role != ROLE_NONE) promise->flags |= IS_HANDLED;
   commit_result(L, index, promise, outcome);
-  promise->flags |= IS_HANDLED;
-  if (node->role != ROLE_RESUME) set_slot(L, reaction, SLOT_LINK, result);
-  job_enqueue(L, rt, reaction);
-  lua_pop(L, 2);
 }
 
 /* [-0, +0, m] Reserves a slot for every reaction, so that running out of memory loses none. */
@@ -107,8 +98,8 @@ HOT void settle(lua_State *L, Runtime *rt, Index index, Node *promise, Outcome o
     return;
   }
   if (!(promise->flags & HAS_REACTION)) commit_result(L, index, promise, outcome);
-  else if (promise->flags & HAS_MORE_REACTIONS) settle_many_reactions(L, rt, index, promise, outcome);
-  else settle_one_reaction(L, rt, index, promise, outcome);
+  else if (!(promise->flags & HAS_MORE_REACTIONS) && job_has_fast_lane(rt)) settle_one_reaction(L, rt, index, promise, outcome);
+  else settle_many_reactions(L, rt, index, promise, outcome);
   if (UNLIKELY(outcome == OUTCOME_REJECTED || (promise->flags & IS_ENROLLED) || rt->features)) {
     after_settling(L, rt, index, promise);
   }
@@ -213,8 +204,7 @@ static void resolve_with_object(lua_State *L, Runtime *rt, Index index, Node *pr
   else promise_settle(L, rt, index, OUTCOME_ONE_VALUE);
 }
 
-void promise_resolve(lua_State *L, Runtime *rt, Index index, int n) {
-  Node *promise = node_at(L, index);
+void promise_resolve_node(lua_State *L, Runtime *rt, Index index, Node *promise, int n) {
   Outcome outcome = OUTCOME_ONE_VALUE;
   if (n == 0) {
     lua_pushnil(L);
@@ -231,14 +221,9 @@ void promise_resolve(lua_State *L, Runtime *rt, Index index, int n) {
 
 Node *promise_from(lua_State *L, Runtime *rt, int n) {
   Node *promise = NULL;
-  if (n == 1 && !may_be_thenable(lua_type(L, -1)) && rt->features == 0) {
-    /* Nothing about it will change, so it needs neither a link nor a context. */
-    promise = lua_newuserdatauv(L, sizeof *promise, SLOT_RESULT);
-    *promise = (Node){.outcome = OUTCOME_ONE_VALUE};
-    push_metatable(L, rt, TYPE_PROMISE);
-    lua_setmetatable(L, -2);
-    lua_insert(L, -2);
-    lua_setiuservalue(L, -2, SLOT_RESULT);
+  if (n == 1 && is_final_value(L, rt, -1)) {
+    promise = promise_of_value(L, rt, lua_gettop(L));
+    lua_replace(L, -2);
     return promise;
   }
   if (n == 1 && (promise = test_promise(L, rt, -1)) != NULL) return promise;

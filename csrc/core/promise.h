@@ -36,7 +36,11 @@ HOT Node *test_promise(lua_State *L, const Runtime *rt, int value) {
 INTERNAL void promise_settle(lua_State *L, Runtime *rt, Index promise, Outcome outcome);
 
 /* [-n, +0, m] Fulfils a promise with the `n` values on top, or has it follow a lone thenable. */
-INTERNAL void promise_resolve(lua_State *L, Runtime *rt, Index promise, int n);
+INTERNAL void promise_resolve_node(lua_State *L, Runtime *rt, Index index, Node *promise, int n);
+
+static inline void promise_resolve(lua_State *L, Runtime *rt, Index promise, int n) {
+  promise_resolve_node(L, rt, promise, node_at(L, promise), n);
+}
 
 /* [-1, +0, m] Rejects a promise with the reason on top, recording the caller's frames. */
 INTERNAL void promise_reject(lua_State *L, Runtime *rt, Index promise);
@@ -53,7 +57,7 @@ INTERNAL void promise_push_resolvers(lua_State *L, Index deferred);
 /* [-1, +0, m] Takes an executor's or a thenable's failure, which counts only if it comes first. */
 INTERNAL void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise);
 
-/* [-0, +1, e] `Promise.new`. */
+/* [-0, +2, e] `Promise.new`. The promise is on top. */
 INTERNAL void promise_execute(lua_State *L, Runtime *rt, Index executor);
 
 /* [-(n+1), +1, e] `Promise.try`. */
@@ -81,5 +85,28 @@ HOT int expand_result(lua_State *L, Outcome outcome) {
 
 /* Whether a value of this Lua type could be a thenable. */
 HOT bool may_be_thenable(int type) { return type == LUA_TTABLE || type == LUA_TUSERDATA; }
+
+/* Whether a promise of this value would never change, and nobody would hear of its making. */
+HOT bool is_final_value(lua_State *L, const Runtime *rt, int value) {
+  return !may_be_thenable(lua_type(L, value)) && !(rt->features & FEATURE_OBSERVED);
+}
+
+/* [-0, +1, m] A promise of such a value needs neither a link nor a context. */
+HOT Node *promise_of_value(lua_State *L, Runtime *rt, Index value) {
+  Node *promise = lua_newuserdatauv(L, sizeof *promise, SLOT_RESULT);
+  *promise = (Node){.outcome = OUTCOME_ONE_VALUE};
+  push_metatable(L, rt, TYPE_PROMISE);
+  lua_setmetatable(L, -2);
+  lua_pushvalue(L, value);
+  lua_setiuservalue(L, -2, SLOT_RESULT);
+  return promise;
+}
+
+/* [-1, +0, -] Gives the promise its result. Whoever calls this sees to its reactions. */
+HOT void commit_result(lua_State *L, Index index, Node *promise, Outcome outcome) {
+  lua_setiuservalue(L, index, SLOT_RESULT);
+  promise->outcome = (uint8_t)outcome;
+  promise->flags &= (uint8_t) ~(HAS_REACTION | HAS_MORE_REACTIONS);
+}
 
 #endif

@@ -7,7 +7,6 @@
 Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
   Queue *queue = push_object(L, rt, TYPE_QUEUE, sizeof *queue, QUEUE_PARKED);
   queue->policy = policy;
-  queue->id = ++rt->serial;
   ring_init(L, &queue->ring);
   lua_setiuservalue(L, -2, QUEUE_RING);
   return queue;
@@ -102,6 +101,27 @@ void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
   if (rt->features & FEATURE_POLLING) rt->host->wake(L, rt);
 }
 
+void queue_add_blanks(lua_State *L, Runtime *rt, uint32_t count) {
+  if (count == 0) return;
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  queue_reserve(L, rt, lua_gettop(L), count);
+  lua_pop(L, 1);
+  lua_pushinteger(rt->shelf, count);
+  ring_push(rt->shelf, &rt->default_queue->ring, SHELF_RING);
+  rt->default_queue->ring.size += count - 1;
+}
+
+void queue_pass_blanks(lua_State *L, Queue *queue, Index ring) {
+  lua_Integer left = lua_tointeger(L, -1) - 1;
+  lua_Integer passed = left < queue->fuel ? left : queue->fuel;
+  ring_skip(&queue->ring, (uint32_t)passed);
+  queue->fuel -= passed;
+  queue->finished += passed;
+  if (passed == left) return;
+  lua_pushinteger(L, left - passed);
+  lua_rawseti(L, ring, ring_key(&queue->ring, 0));
+}
+
 void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   Queue *state = lua_touserdata(L, queue);
   ring_clear(L, &state->ring, push_slot(L, queue, QUEUE_RING));
@@ -113,12 +133,24 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
 }
 
+void queue_shelve_ring(lua_State *L, Runtime *rt) {
+  lua_xmove(L, rt->shelf, 1);
+  lua_replace(rt->shelf, SHELF_RING);
+}
+
+/* A busy drain would grow a small ring back after every minor collection. */
+static bool would_thrash(const Queue *queue) {
+  enum { SMALL_RING = 1024 };
+  return queue->is_draining && queue->shrunk_in == queue->drain && queue->ring.capacity <= SMALL_RING;
+}
+
 static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
-  if (ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
+  if (!would_thrash(queue) && ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
+    queue->shrunk_in = queue->drain;
     set_slot(L, index, QUEUE_RING, lua_gettop(L));
     queue->fuel = 0; /* so that a drain in progress fetches the new table */
-    if (queue == rt->default_queue) set_root(L, rt, ROOT_DEFAULT_RING);
+    if (queue == rt->default_queue) queue_shelve_ring(L, rt);
   }
   lua_settop(L, index);
   if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);

@@ -61,26 +61,25 @@ void reaction_abandon(lua_State *L, Index promise, Index reaction) {
 }
 
 /* [-0, +1, m] */
-HOT void derive(lua_State *L, Runtime *rt, Index promise, Role role, Index handler, Index second) {
-  Node *node = promise_new(L, rt, sizeof *node, second ? SLOT_EXTRA : SLOT_HANDLER, promise);
+HOT void derive(lua_State *L, Runtime *rt, Index index, Node *promise, Role role, Index handler,
+                Index second) {
+  Node *node = promise_new(L, rt, sizeof *node, second ? SLOT_EXTRA : SLOT_HANDLER, index);
   Index derived = lua_gettop(L);
   node->role = (uint8_t)role;
   if (handler) set_slot(L, derived, SLOT_HANDLER, handler);
   if (second) set_slot(L, derived, SLOT_EXTRA, second);
-  attach(L, rt, promise, node_at(L, promise), derived, node);
+  attach(L, rt, index, promise, derived, node);
 }
 
-void promise_then(lua_State *L, Runtime *rt, Index promise, Index on_fulfilled, Index on_rejected) {
-  if (on_fulfilled) {
-    derive(L, rt, promise, on_rejected ? ROLE_ON_BOTH : ROLE_ON_FULFILLED, on_fulfilled,
-           on_rejected);
-  } else {
-    derive(L, rt, promise, on_rejected ? ROLE_ON_REJECTED : ROLE_FORWARD, on_rejected, 0);
-  }
+void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise, Index on_fulfilled,
+                  Index on_rejected) {
+  if (on_fulfilled && !on_rejected) derive(L, rt, index, promise, ROLE_ON_FULFILLED, on_fulfilled, 0);
+  else if (on_fulfilled) derive(L, rt, index, promise, ROLE_ON_BOTH, on_fulfilled, on_rejected);
+  else derive(L, rt, index, promise, on_rejected ? ROLE_ON_REJECTED : ROLE_FORWARD, on_rejected, 0);
 }
 
 void promise_finally(lua_State *L, Runtime *rt, Index promise, Index callback) {
-  derive(L, rt, promise, ROLE_FINALLY, callback, 0);
+  derive(L, rt, promise, node_at(L, promise), ROLE_FINALLY, callback, 0);
 }
 
 /* [-0, +1, -] Moves a user value to the stack, so that a promise does not keep it alive. */
@@ -137,7 +136,50 @@ void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Inde
     reject_with_error(L, rt, job, job + 1);
     return;
   }
-  promise_resolve(L, rt, job, lua_gettop(L) - below_results);
+  reserve_stack(L, 0);
+  promise_resolve_node(L, rt, job, node, lua_gettop(L) - below_results);
+}
+
+/* [-0, +(0|1), -] Pushes the promise's only reaction, if that can take a lone value right now. */
+HOT Node *push_next_link(lua_State *L, const Runtime *rt, Index index, const Node *promise,
+                         Queue *queue) {
+  if (promise->flags != HAS_REACTION || queue->ring.size > 0) return NULL;
+  lua_getiuservalue(L, index, SLOT_RESULT);
+  Node *next = node_at(L, -1);
+  if (next->role == ROLE_ON_FULFILLED && !(next->flags & HAS_CONTEXT) && queue_take_shortcut(rt, queue)) {
+    return next;
+  }
+  lua_pop(L, 1);
+  return NULL;
+}
+
+/*
+ * A ROLE_ON_FULFILLED job with one value. While nothing else is queued, each link of a chain hands
+ * its value straight to the next.
+ */
+void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher, Queue *queue) {
+  take_slot(L, job, SLOT_HANDLER);
+  take_slot(L, job, SLOT_LINK);
+  for (;;) {
+    if (UNLIKELY(lua_pcall(L, 1, LUA_MULTRET, catcher) != LUA_OK)) {
+      reject_with_error(L, rt, job, 0);
+      return;
+    }
+    Index value = job + 1;
+    int count = lua_gettop(L) - job;
+    Node *next = count == 1 && !may_be_thenable(lua_type(L, value)) ? push_next_link(L, rt, job, node, queue) : NULL;
+    if (next == NULL) {
+      promise_resolve_node(L, rt, job, node, count);
+      return;
+    }
+    lua_pushvalue(L, value);
+    commit_result(L, job, node, OUTCOME_ONE_VALUE);
+    lua_copy(L, value + 1, job);
+    lua_copy(L, value, value + 1);
+    take_slot(L, job, SLOT_HANDLER);
+    lua_replace(L, value);
+    node = next;
+  }
 }
 
 /* As the specification has it: resolve with `Promise.resolve(callback()):andThen(restore)`. */

@@ -3,31 +3,43 @@
 #include "failure.h"
 #include "promise.h"
 
+#define DEFERRED lua_upvalueindex(1)
+
 /*
- * [-0, +(0|1), -] A pair of resolving functions shares one Deferred, as its only upvalue: the
- * promise, or a thenable's job. The first call of either spends both, and gets the promise, which
- * goes below the arguments.
+ * A pair of resolving functions shares one Deferred, as its only upvalue: the promise, or a
+ * thenable's job. The first call of either spends both.
  */
-HOT Runtime *claim_promise(lua_State *L) {
-  Deferred *deferred = lua_touserdata(L, lua_upvalueindex(1));
+HOT Deferred *claim(lua_State *L) {
+  Deferred *deferred = lua_touserdata(L, DEFERRED);
   if (deferred->node.flags & IS_RESOLVED) return NULL;
   deferred->node.flags |= IS_RESOLVED;
-  if (deferred->node.role == ROLE_THENABLE) lua_getiuservalue(L, lua_upvalueindex(1), SLOT_TARGET);
-  else lua_pushvalue(L, lua_upvalueindex(1));
+  return deferred;
+}
+
+/* [-0, +(0|1), -] A thenable's promise goes below the arguments. */
+static Index find_target(lua_State *L, const Deferred *deferred) {
+  if (deferred->node.role != ROLE_THENABLE) return DEFERRED;
+  lua_getiuservalue(L, DEFERRED, SLOT_TARGET);
   lua_insert(L, 1);
-  return deferred->rt;
+  return 1;
 }
 
 static int resolve_function(lua_State *L) {
-  Runtime *rt = claim_promise(L);
-  if (rt != NULL) promise_resolve(L, rt, 1, lua_gettop(L) - 1);
+  Deferred *deferred = claim(L);
+  if (deferred == NULL) return 0;
+  int count = lua_gettop(L);
+  if (UNLIKELY(deferred->node.role == ROLE_THENABLE)) {
+    promise_resolve(L, deferred->rt, find_target(L, deferred), count);
+  } else {
+    promise_resolve_node(L, deferred->rt, DEFERRED, &deferred->node, count);
+  }
   return 0;
 }
 
 static int reject_function(lua_State *L) {
-  Runtime *rt = claim_promise(L);
-  lua_settop(L, 2);
-  if (rt != NULL) promise_reject(L, rt, 1);
+  const Deferred *deferred = claim(L);
+  lua_settop(L, 1);
+  if (deferred != NULL) promise_reject(L, deferred->rt, find_target(L, deferred));
   return 0;
 }
 
@@ -62,34 +74,29 @@ void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index pro
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }
 
-/* [-1, +0, -] Whether the callable on top could see a second argument. */
-static bool takes_reject(lua_State *L) {
-  if (!lua_isfunction(L, -1)) {
-    lua_pop(L, 1);
-    return true;
-  }
+/* [-0, +0, -] Whether a function could see a second argument. */
+static bool takes_reject(lua_State *L, Index function) {
   lua_Debug info;
+  lua_pushvalue(L, function);
   lua_getinfo(L, ">u", &info);
   return info.isvararg || info.nparams > 1;
 }
 
 void promise_execute(lua_State *L, Runtime *rt, Index executor) {
-  Index promise = push_deferred(L, rt);
-  lua_pushvalue(L, executor);
-  int arguments = takes_reject(L) ? 2 : 1;
+  int arguments = lua_isfunction(L, executor) && !takes_reject(L, executor) ? 1 : 2;
   push_root(L, rt, ROOT_CATCHER);
+  Index promise = push_deferred(L, rt);
   lua_pushvalue(L, executor);
   push_resolver(L, promise, resolve_function);
   if (arguments == 2) push_resolver(L, promise, reject_function);
   const char *outer = rt->barrier;
   rt->barrier = "a promise executor";
-  int status = lua_pcall(L, arguments, 0, promise + 1);
+  int status = lua_pcall(L, arguments, 0, promise - 1);
   rt->barrier = outer;
   if (UNLIKELY(status != LUA_OK)) {
     failure_from_error(L, rt);
     reject_unless_resolved(L, rt, promise, promise);
   }
-  lua_settop(L, promise);
 }
 
 void promise_try(lua_State *L, Runtime *rt, int n) {

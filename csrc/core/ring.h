@@ -49,4 +49,11 @@ HOT int ring_pop(lua_State *L, Ring *ring, Index table) {
   return type;
 }
 
+/* Drops the oldest items, whose slots must be false already. */
+static inline void ring_skip(Ring *ring, uint32_t count) {
+  INVARIANT(ring->size >= count);
+  ring->first = (ring->first + count) & (ring->capacity - 1);
+  ring->size -= count;
+}
+
 #endif

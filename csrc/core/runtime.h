@@ -11,13 +11,12 @@ typedef enum Root {
   ROOT_CONTEXT,
   ROOT_MAIN_REALM,
   ROOT_DEFAULT_QUEUE,
-  ROOT_DEFAULT_RING,
   ROOT_READY_QUEUES,  /* list: auto queues with jobs, for the loop to drain */
   ROOT_GROWN_QUEUES,  /* weak set: queues that the collector may shrink */
   ROOT_REALMS,        /* weak: id to realm */
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
-  ROOT_IDLE_THREADS,  /* a thread whose stack is the coroutine pool */
+  ROOT_SHELF,
   ROOT_THREADS,       /* weak list: every coroutine made for an async call */
   ROOT_REJECTED,      /* list: rejections awaiting a report */
   ROOT_BATCH,         /* list: rejections that the current pass will report */
@@ -71,6 +70,8 @@ typedef struct Host {
   double (*clock)(void);
 } Host;
 
+enum { SHELF_RING = 1 };
+
 struct Runtime {
   unsigned features;
   Context *context;   /* mirrors ROOT_CONTEXT; NULL is the main realm, no scope and no locals */
@@ -88,7 +89,8 @@ struct Runtime {
   bool closed; /* the state is closing */
   uint64_t serial;
 
-  lua_State *idle_threads;
+  /* A thread that never runs. Its stack holds the default queue's ring, then the idle coroutines. */
+  lua_State *shelf;
   int idle_count;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
@@ -155,13 +157,20 @@ HOT void push_metatable(lua_State *L, const Runtime *rt, Type type) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, rt->metatables[type]);
 }
 
-/* [-0, +0, -] The userdata at `value` if it is of that type, or else NULL. */
-HOT void *test_type(lua_State *L, const Runtime *rt, int value, Type type) {
+/* [-0, +(0|1), -] As `test_type`, but a match leaves the metatable pushed, which saves a call. */
+HOT void *peek_type(lua_State *L, const Runtime *rt, int value, Type type) {
   void *object = lua_touserdata(L, value);
   if (object == NULL || !lua_getmetatable(L, value)) return NULL;
-  bool matches = lua_topointer(L, -1) == rt->metatable_addresses[type];
+  if (lua_topointer(L, -1) == rt->metatable_addresses[type]) return object;
   lua_pop(L, 1);
-  return matches ? object : NULL;
+  return NULL;
+}
+
+/* [-0, +0, -] The userdata at `value` if it is of that type, or else NULL. */
+HOT void *test_type(lua_State *L, const Runtime *rt, int value, Type type) {
+  void *object = peek_type(L, rt, value, type);
+  if (object != NULL) lua_pop(L, 1);
+  return object;
 }
 
 /* Whether nothing of the runtime's is executing below the caller. */

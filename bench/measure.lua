@@ -1,0 +1,52 @@
+-- Running contenders side by side, and printing what they measured.
+
+local measure = {}
+
+local ROUNDS = math.tointeger(tonumber(os.getenv "ROUNDS" or 7))
+
+---@param command string
+---@return string
+function measure.output(command)
+  local pipe = assert(io.popen(command .. " 2>&1"))
+  local text = pipe:read "a"
+  assert(pipe:close(), command .. " failed:\n" .. text)
+  return text
+end
+
+--- Each command prints a cost as its last line. They take turns, so that noise falls on all alike,
+--- and the least cost of each counts, since noise only ever adds.
+---@param commands string[]
+---@param rounds? integer
+---@return number[] costs
+function measure.best(commands, rounds)
+  local costs = {}
+  for _ = 1, math.min(rounds or ROUNDS, ROUNDS) do
+    for index, command in ipairs(commands) do
+      local cost = assert(tonumber(measure.output(command):match "([%d.]+)%s*$"), command)
+      costs[index] = math.min(costs[index] or cost, cost)
+    end
+  end
+  return costs
+end
+
+---@param label string
+---@param cells (string|number)[]
+function measure.row(label, cells)
+  local line = { ("%-28s"):format(label) }
+  for _, cell in ipairs(cells) do
+    line[#line + 1] = (math.type(cell) and "%12.0f" or "%12s"):format(cell)
+  end
+  print(table.concat(line))
+end
+
+--- Prints a ratio beside the bound that it should keep.
+---@param label string
+---@param ratio number
+---@param relation ">="|"<="
+---@param bound number
+function measure.target(label, ratio, relation, bound)
+  local isMet = relation == ">=" and ratio >= bound or relation == "<=" and ratio <= bound
+  print(("  %-52s%8.2f  (target %s %g: %s)"):format(label, ratio, relation, bound, isMet and "met" or "MISSED"))
+end
+
+return measure
