@@ -46,7 +46,15 @@ end
 ---@param bound number
 function measure.target(label, ratio, relation, bound)
   local isMet = relation == ">=" and ratio >= bound or relation == "<=" and ratio <= bound
-  print(("  %-52s%8.2f  (target %s %g: %s)"):format(label, ratio, relation, bound, isMet and "met" or "MISSED"))
+  print(
+    ("  %-52s%8.2f  (target %s %g: %s)"):format(
+      label,
+      ratio,
+      relation,
+      bound,
+      isMet and "met" or "MISSED"
+    )
+  )
 end
 
 return measure

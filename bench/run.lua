@@ -52,7 +52,8 @@ function sections.errors()
 end
 
 function sections.timers()
-  local commands = { LUA .. "timers.lua %s microtask", LUA .. "timers.lua %s luv", NODE .. "timers.js %s" }
+  local commands =
+    { LUA .. "timers.lua %s microtask", LUA .. "timers.lua %s luv", NODE .. "timers.js %s" }
   row("ns per timer", { "microtask", "luv", "Node" })
   for _, name in ipairs { "fire", "cancel" } do
     local costs = best(filled(commands, name), 5)
@@ -75,12 +76,16 @@ end
 
 function sections.scale()
   row("ns per operation", { "1,000,000", "10,000,000", "incremental" })
-  local sizes = { LUA .. "core.lua %s 1e6", LUA .. "core.lua %s 1e7", LUA .. "core.lua %s 1e6 incremental" }
+  local sizes =
+    { LUA .. "core.lua %s 1e6", LUA .. "core.lua %s 1e7", LUA .. "core.lua %s 1e6 incremental" }
   for _, name in ipairs { "channel", "group", table.unpack(SEVEN) } do
     row(name, best(filled(sizes, name), 3))
   end
   row("", { "100,000", "1,000,000" })
-  row("suspended at once", best({ LUA .. "core.lua suspended 1e5", LUA .. "core.lua suspended 1e6" }, 3))
+  row(
+    "suspended at once",
+    best({ LUA .. "core.lua suspended 1e5", LUA .. "core.lua suspended 1e6" }, 3)
+  )
   row("  bytes each", best({ LUA .. "memory.lua call 1e5", LUA .. "memory.lua call 1e6" }, 1))
   row("", { "none", "10,000" })
   row("a turn, by idle queues", best { LUA .. "turns.lua 0", LUA .. "turns.lua 10000" })

@@ -44,9 +44,11 @@ describe("an async function", function()
   end)
 
   it("can await under pcall, in an iterator and in a metamethod", function()
-    local lazy = setmetatable({}, { __index = function(_, key)
-      return await(key)
-    end })
+    local lazy = setmetatable({}, {
+      __index = function(_, key)
+        return await(key)
+      end,
+    })
     local results = await(spawn(function()
       local seen = { select(2, pcall(await, Promise.reject "caught")), lazy.key }
       for value in await, Promise.resolve "item" do
@@ -87,12 +89,15 @@ describe("an async function", function()
 
   it("is rejected by a bare coroutine.yield, and unwinds", function()
     local isClosed
-    contains(reasonOf(spawn(function()
-      local _ <close> = defer(function()
-        isClosed = await(true)
-      end)
-      coroutine.yield(1, 2)
-    end)), "cannot coroutine.yield out of an async function")
+    contains(
+      reasonOf(spawn(function()
+        local _ <close> = defer(function()
+          isClosed = await(true)
+        end)
+        coroutine.yield(1, 2)
+      end)),
+      "cannot coroutine.yield out of an async function"
+    )
     assert.is_true(isClosed)
   end)
 
@@ -167,9 +172,11 @@ describe("an await that cannot suspend", function()
 
   it("is refused in a finalizer", function()
     local message
-    setmetatable({}, { __gc = function()
-      message = select(2, pcall(tryAwait))
-    end })
+    setmetatable({}, {
+      __gc = function()
+        message = select(2, pcall(tryAwait))
+      end,
+    })
     collectgarbage()
     contains(message, "__gc")
   end)

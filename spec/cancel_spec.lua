@@ -5,7 +5,8 @@ local testing = require "microtask.testing"
 local Promise, await, spawn = microtask.Promise, microtask.await, microtask.spawn
 local group, timeout, shield = microtask.group, microtask.timeout, microtask.shield
 local run, sleep, Channel = microtask.run, microtask.sleep, microtask.Channel
-local defer, never, raises, reasonOf = support.defer, support.never, support.raises, support.reasonOf
+local defer, never, raises, reasonOf =
+  support.defer, support.never, support.raises, support.reasonOf
 
 local log, note, clock, start, suppressed
 
@@ -52,9 +53,12 @@ describe("cancellation:", function()
     it("settles as its function does, and leaves no timer", function()
       assert.same({ 1, 2 }, { run(timeout, 100, wait, 10, 1, 2) })
       assert.equal("no", reasonOf(timeout(100, failAfter, 10, "no")))
-      assert.equal("fallback", await(timeout(10, function()
-        return pcall(wait, 100) or "fallback"
-      end)))
+      assert.equal(
+        "fallback",
+        await(timeout(10, function()
+          return pcall(wait, 100) or "fallback"
+        end))
+      )
       run()
       assert.equal(30, elapsed())
     end)
@@ -66,9 +70,12 @@ describe("cancellation:", function()
     end)
 
     it("holds around Promise.all of calls that clean up slowly", function()
-      assertTimesOut(40, timeout(10, function()
-        await(Promise.all { spawn(slowToStop, "a", 30), spawn(slowToStop, "b", 20) })
-      end))
+      assertTimesOut(
+        40,
+        timeout(10, function()
+          await(Promise.all { spawn(slowToStop, "a", 30), spawn(slowToStop, "b", 20) })
+        end)
+      )
       assert.same({ "b", "a" }, log)
     end)
 
@@ -95,22 +102,28 @@ describe("cancellation:", function()
 
   describe("a cancelled scope", function()
     it("lets a callee clean up before its caller", function()
-      assertTimesOut(16, timeout(10, function()
-        local _ <close> = defer(note.later "caller")
-        await(timeout(1000, slowToStop, "callee", 6))
-      end))
+      assertTimesOut(
+        16,
+        timeout(10, function()
+          local _ <close> = defer(note.later "caller")
+          await(timeout(1000, slowToStop, "callee", 6))
+        end)
+      )
       assert.same({ "callee", "caller" }, log)
     end)
 
     it("breaks a cycle of awaits", function()
-      assertTimesOut(10, timeout(10, function()
-        local a, b
-        a = spawn(function()
-          await(wait(1) or b)
+      assertTimesOut(
+        10,
+        timeout(10, function()
+          local a, b
+          a = spawn(function()
+            await(wait(1) or b)
+          end)
+          b = spawn(await, a)
+          await(b)
         end)
-        b = spawn(await, a)
-        await(b)
-      end))
+      )
     end)
 
     it("keeps the result of a wait that had completed", function()
@@ -145,26 +158,35 @@ describe("cancellation:", function()
     end)
 
     it("settles only when every call inside has ended, awaited or not", function()
-      assertTimesOut(25, timeout(10, function()
-        spawn(slowToStop, "forgotten", 15)
-        await(never())
-      end))
+      assertTimesOut(
+        25,
+        timeout(10, function()
+          spawn(slowToStop, "forgotten", 15)
+          await(never())
+        end)
+      )
     end)
 
     it("sends other reasons that nothing handles to suppressedError, once", function()
       local outside = spawn(failAfter, 20, "given up")
-      assertTimesOut(10, timeout(10, function()
-        sleep(100):andThen(print)
-        local failing = spawn(function()
-          pcall(wait, 100)
-          error("clean-up", 0)
+      assertTimesOut(
+        10,
+        timeout(10, function()
+          sleep(100):andThen(print)
+          local failing = spawn(function()
+            pcall(wait, 100)
+            error("clean-up", 0)
+          end)
+          failing:andThen(print)
+          failing:andThen(print)
+          await(outside)
         end)
-        failing:andThen(print)
-        failing:andThen(print)
-        await(outside)
-      end))
+      )
       run()
-      assert.same({ "clean-up", "given up" }, { table.remove(suppressed, 1), table.remove(suppressed) })
+      assert.same(
+        { "clean-up", "given up" },
+        { table.remove(suppressed, 1), table.remove(suppressed) }
+      )
     end)
 
     it("writes such a reason to stderr if nobody listens", function()
@@ -176,38 +198,44 @@ describe("cancellation:", function()
     end)
 
     it("still runs plain callbacks, and cancels what they start", function()
-      assertTimesOut(10, timeout(10, function()
-        microtask.setTimeout(function()
-          sleep(1000):catch(function(reason)
-            note { microtask.isCancellation(reason), elapsed() }
-          end)
-        end, 50)
-        await(never())
-      end))
+      assertTimesOut(
+        10,
+        timeout(10, function()
+          microtask.setTimeout(function()
+            sleep(1000):catch(function(reason)
+              note { microtask.isCancellation(reason), elapsed() }
+            end)
+          end, 50)
+          await(never())
+        end)
+      )
       run()
       assert.same({ { true, 51 } }, log)
     end)
 
-    it("delivers what a generator has in hand, stops one that never awaits, and closes it", function()
-      local endless = microtask.asyncGenerator(function()
-        local _ <close> = defer(function()
-          note(wait(5, "closed"))
+    it(
+      "delivers what a generator has in hand, stops one that never awaits, and closes it",
+      function()
+        local endless = microtask.asyncGenerator(function()
+          local _ <close> = defer(function()
+            note(wait(5, "closed"))
+          end)
+          while true do
+            microtask.yield(1)
+          end
         end)
-        while true do
-          microtask.yield(1)
-        end
-      end)
-      local reason = reasonOf(group(function(g)
-        local generator = endless()
-        local request = generator:next()
-        g:cancel "stop"
-        note(await(request).value)
-        for _ in microtask.each(generator) do
-          note "too many"
-        end
-      end))
-      assert.same({ "stop", { 1, "closed" } }, { reason, log })
-    end)
+        local reason = reasonOf(group(function(g)
+          local generator = endless()
+          local request = generator:next()
+          g:cancel "stop"
+          note(await(request).value)
+          for _ in microtask.each(generator) do
+            note "too many"
+          end
+        end))
+        assert.same({ "stop", { 1, "closed" } }, { reason, log })
+      end
+    )
 
     it("stops a generator's await only through its current request", function()
       local generator = microtask.asyncGenerator(function()
@@ -222,13 +250,16 @@ describe("cancellation:", function()
   end)
 
   it("what outlives a scope that was not cancelled belongs to its parent", function()
-    assertTimesOut(25, timeout(20, function()
-      await(timeout(5, function()
-        spawn(slowToStop, "orphan", 5)
-      end))
-      note(elapsed())
-      await(never())
-    end))
+    assertTimesOut(
+      25,
+      timeout(20, function()
+        await(timeout(5, function()
+          spawn(slowToStop, "orphan", 5)
+        end))
+        note(elapsed())
+        await(never())
+      end)
+    )
     assert.same({ 0, "orphan" }, log)
   end)
 
@@ -275,28 +306,40 @@ describe("cancellation:", function()
     end)
 
     it("settles as its body does after cancel, unless a child has another failure", function()
-      assert.equal("result", await(group(function(g)
-        g:spawn(wait, 100)
-        g:cancel()
-        return "result"
-      end)))
-      assert.equal("AbortError", reasonOf(group(function(g)
-        g:cancel()
-        wait(1)
-      end)).name)
-      assert.equal("other", reasonOf(group(function(g)
-        g:spawn(function()
-          error(pcall(wait, 100) or "other", 0)
-        end)
-        g:cancel()
-      end)))
+      assert.equal(
+        "result",
+        await(group(function(g)
+          g:spawn(wait, 100)
+          g:cancel()
+          return "result"
+        end))
+      )
+      assert.equal(
+        "AbortError",
+        reasonOf(group(function(g)
+          g:cancel()
+          wait(1)
+        end)).name
+      )
+      assert.equal(
+        "other",
+        reasonOf(group(function(g)
+          g:spawn(function()
+            error(pcall(wait, 100) or "other", 0)
+          end)
+          g:cancel()
+        end))
+      )
     end)
 
     it("is rejected when an outer cancellation stops its children", function()
-      assertTimesOut(10, timeout(10, group, function(g)
-        g:spawn(wait, 100)
-        return "incomplete"
-      end))
+      assertTimesOut(
+        10,
+        timeout(10, group, function(g)
+          g:spawn(wait, 100)
+          return "incomplete"
+        end)
+      )
     end)
 
     it("cancels 100,000 children, and nests 10,000 deep", function()
@@ -346,15 +389,21 @@ describe("cancellation:", function()
         assert.is_nil(await(shield(microtask.currentSignal)))
         wait(100)
       end))
-      assert.same({ true, true, true }, { signal.aborted, signal.reason == reason, log[1] == reason })
+      assert.same(
+        { true, true, true },
+        { signal.aborted, signal.reason == reason, log[1] == reason }
+      )
     end)
   end)
 
   describe("a cancellable operation", function()
     it("is stopped once, and rejects with the reason", function()
-      assertTimesOut(10, timeout(10, microtask.cancellable, function()
-        return note
-      end))
+      assertTimesOut(
+        10,
+        timeout(10, microtask.cancellable, function()
+          return note
+        end)
+      )
       assert.equal(1, #log)
     end)
 
@@ -370,22 +419,31 @@ describe("cancellation:", function()
 
     it("is stopped even if starting it cancels its scope, and is not started after", function()
       await(group(function(g)
-        pcall(await, microtask.cancellable(function()
-          g:cancel "stop"
-          return note
-        end))
+        pcall(
+          await,
+          microtask.cancellable(function()
+            g:cancel "stop"
+            return note
+          end)
+        )
         pcall(await, microtask.cancellable(note))
       end))
       assert.same({ "stop" }, log)
     end)
 
     it("is rejected by an error in its start; one in its stop is suppressed", function()
-      assert.equal("no", reasonOf(microtask.cancellable(function()
-        error("no", 0)
-      end)))
-      assertTimesOut(10, timeout(10, microtask.cancellable, function()
-        return error
-      end))
+      assert.equal(
+        "no",
+        reasonOf(microtask.cancellable(function()
+          error("no", 0)
+        end))
+      )
+      assertTimesOut(
+        10,
+        timeout(10, microtask.cancellable, function()
+          return error
+        end)
+      )
       assert.equal("TimeoutError", table.remove(suppressed).name)
     end)
   end)
@@ -398,15 +456,20 @@ describe("cancellation:", function()
       end, { delayMs = 10, factor = 3 })
       assertTimesOut(55, promise)
       assert.same({ { 1, 0 }, { 2, 15 }, { 3, 50 } }, log)
-      assert.same({ 2, "ok" }, { await(microtask.retry(function(attempt)
-        return assert(attempt == 2 and attempt, "ok")
-      end)) })
+      assert.same({ 2, "ok" }, {
+        await(microtask.retry(function(attempt)
+          return assert(attempt == 2 and attempt, "ok")
+        end)),
+      })
     end)
 
     it("never retries its own cancellation", function()
-      assertTimesOut(10, timeout(10, microtask.retry, function(attempt)
-        wait(100, note(attempt))
-      end))
+      assertTimesOut(
+        10,
+        timeout(10, microtask.retry, function(attempt)
+          wait(100, note(attempt))
+        end)
+      )
       assert.same({ 1 }, log)
     end)
   end)
@@ -465,11 +528,14 @@ describe("cancellation:", function()
       for page = 1, 200 do
         pages[page] = page
       end
-      assert.same(pages, await(crawl(pages, function(page)
-        return microtask.retry(function(attempt)
-          return timeout(200, request, page, attempt)
-        end)
-      end)))
+      assert.same(
+        pages,
+        await(crawl(pages, function(page)
+          return microtask.retry(function(attempt)
+            return timeout(200, request, page, attempt)
+          end)
+        end))
+      )
       assert.same({ 8, 0, 200 + 2 * 28 }, { most, open, requests })
     end)
 

@@ -39,7 +39,10 @@ describe("a channel", function()
     idle:close()
     assert.equal("ClosedError", reasonOf(blocked).name)
     assert.equal("ClosedError", reasonOf(channel:send(1)).name)
-    assert.same({ "kept", n = 3 }, await(Promise.all { channel:receive(), channel:receive(), waiting }))
+    assert.same(
+      { "kept", n = 3 },
+      await(Promise.all { channel:receive(), channel:receive(), waiting })
+    )
   end)
 
   it("is not closed by leaving each", function()

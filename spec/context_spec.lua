@@ -46,7 +46,8 @@ describe("an AsyncLocal", function()
     local function look()
       return id:get()
     end
-    local inside, outside = id:run("attacher", promise.andThen, promise, look), promise:andThen(look)
+    local inside, outside =
+      id:run("attacher", promise.andThen, promise, look), promise:andThen(look)
     id:run("settler", resolve)
     id:run("drainer", function()
       microtask.defaultQueue:checkpoint()

@@ -3,7 +3,14 @@ local support = require "spec.support.init"
 local COMPARE = "spec/support/differential/compare.lua"
 
 local function compare(first, count, mode, environment)
-  local command = ("%s %s %s %d %d %s"):format(environment or "", support.lua, COMPARE, first, count, mode)
+  local command = ("%s %s %s %d %d %s"):format(
+    environment or "",
+    support.lua,
+    COMPARE,
+    first,
+    count,
+    mode
+  )
   return support.shell(command)
 end
 
@@ -33,7 +40,8 @@ describe("random programs run in Node's order", function()
       cmake -B build -DCMAKE_BUILD_TYPE=Debug && cmake --build build --target core
     ]]):format(directory.path, directory.path))
     assert(built.status == 0, built.stderr)
-    local result = compare(1, 300, "plain", ("LUA_CPATH_5_4='%s/build/?.so'"):format(directory.path))
+    local result =
+      compare(1, 300, "plain", ("LUA_CPATH_5_4='%s/build/?.so'"):format(directory.path))
     assert.equal(1, result.status)
     assert.matches("^seed %d+ differs\n%-%- Lua\n.*// JavaScript\n", result.stdout)
   end)

@@ -127,11 +127,14 @@ describe("each", function()
     local source = count(5, function()
       error("closing", 0)
     end)
-    assert.equal("body", reasonOf(spawn(function()
-      for _ in each(source) do
-        error("body", 0)
-      end
-    end)))
+    assert.equal(
+      "body",
+      reasonOf(spawn(function()
+        for _ in each(source) do
+          error("body", 0)
+        end
+      end))
+    )
     assert.equal("closing", suppressed[1])
   end)
 

@@ -56,11 +56,15 @@ describe("memory", function()
   end)
 
   it("is where it began after 10,000 realms, each with its own queue", function()
-    assertNoGrowth(11000, "", [[
+    assertNoGrowth(
+      11000,
+      "",
+      [[
       local realm = microtask.Realm.new { queue = microtask.Queue.new() }
       await(realm:eval "return spawn(function() await(1) end)")
       if index % 2 == 0 then realm:close() end
-    ]])
+    ]]
+    )
     local output = support.output(MEASURE .. [[
       local before = kilobytes()
       for _ = 1, 10000 do
@@ -97,7 +101,9 @@ describe("memory", function()
   end)
 
   it("is constant while scopes start one another from callbacks", function()
-    assertNoGrowth(20000, [[
+    assertNoGrowth(
+      20000,
+      [[
       local channel = microtask.Channel.new()
       local function relay()
         microtask.group(function()
@@ -105,6 +111,8 @@ describe("memory", function()
         end)
       end
       relay()
-    ]], "await(channel:send(index))")
+    ]],
+      "await(channel:send(index))"
+    )
   end)
 end)

@@ -39,9 +39,11 @@ describe("a promise", function()
     assert.same(table.pack(nil, "why", nil), table.pack(await(Promise.resolve(nil, "why", nil))))
     assert.equal(0, select("#", await(Promise.resolve())))
     assert.equal(1, select("#", await(Promise.resolve(nil))))
-    assert.same({ 2, 1 }, { await(Promise.resolve(1, 2):catch(error):andThen(function(a, b)
-      return b, a
-    end)) })
+    assert.same({ 2, 1 }, {
+      await(Promise.resolve(1, 2):catch(error):andThen(function(a, b)
+        return b, a
+      end)),
+    })
     assert.equal(5000, select("#", await(microtask.spawn(table.unpack, {}, 1, 5000))))
   end)
 
@@ -73,9 +75,12 @@ describe("a promise", function()
   end)
 
   it("is rejected by an executor's error", function()
-    assert.equal("boom", reasonOf(Promise.new(function()
-      error("boom", 0)
-    end)))
+    assert.equal(
+      "boom",
+      reasonOf(Promise.new(function()
+        error("boom", 0)
+      end))
+    )
   end)
 
   it("tells its status without being handled by that", function()
@@ -136,9 +141,12 @@ describe("finally", function()
   end)
 
   it("takes the callback's failure", function()
-    assert.equal("new", reasonOf(Promise.reject("old"):finally(function()
-      return Promise.reject "new"
-    end)))
+    assert.equal(
+      "new",
+      reasonOf(Promise.reject("old"):finally(function()
+        return Promise.reject "new"
+      end))
+    )
   end)
 end)
 
@@ -163,17 +171,23 @@ describe("a thenable", function()
   end)
 
   it("rejects by raising, unless it has already resolved", function()
-    assert.equal("boom", reasonOf {
-      andThen = function()
-        error("boom", 0)
-      end,
-    })
-    assert.equal(1, await {
-      andThen = function(_, resolve)
-        resolve(1)
-        error "late"
-      end,
-    })
+    assert.equal(
+      "boom",
+      reasonOf {
+        andThen = function()
+          error("boom", 0)
+        end,
+      }
+    )
+    assert.equal(
+      1,
+      await {
+        andThen = function(_, resolve)
+          resolve(1)
+          error "late"
+        end,
+      }
+    )
   end)
 end)
 

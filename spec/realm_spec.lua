@@ -103,7 +103,8 @@ describe("a realm", function()
 
     it("an async function or a generator that resumes", function()
       b:call(a:eval "return async(function() await(1) end)")
-      local generator = a:eval "return microtask.asyncGenerator(function() microtask.yield(1) end)"()
+      local generator =
+        a:eval "return microtask.asyncGenerator(function() microtask.yield(1) end)"()
       b:call(generator.next, generator)
       assert.same({ 2, 0 }, { sizeOf(a), sizeOf(b) })
       a:queue():checkpoint()

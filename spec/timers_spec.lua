@@ -122,11 +122,14 @@ describe("timers", function()
   end)
 
   it("let an async callback end when its interval is cancelled in the middle", function()
-    local interval = setInterval(microtask.async(function()
-      note "start"
-      await(sleep(5))
-      note "end"
-    end), 10)
+    local interval = setInterval(
+      microtask.async(function()
+        note "start"
+        await(sleep(5))
+        note "end"
+      end),
+      10
+    )
     setTimeout(interval.cancel, 12, interval)
     run()
     assert.same({ "start", "end" }, log)

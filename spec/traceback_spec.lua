@@ -27,7 +27,10 @@ describe("an async traceback", function()
   end)
 
   it("of an unhandled rejection, or of a callback's error, leads to the line", function()
-    assert.same({ 1, 2, 3, 4 }, linesIn(support.script(FAILING .. "outer() microtask.run()").stderr))
+    assert.same(
+      { 1, 2, 3, 4 },
+      linesIn(support.script(FAILING .. "outer() microtask.run()").stderr)
+    )
     local result = support.script(FAILING .. "microtask.setTimeout(helper) microtask.run()")
     assert.same({ 1 }, linesIn(result.stderr))
   end)
@@ -43,7 +46,8 @@ describe("an async traceback", function()
   end)
 
   it("from xpcall begins where the reason was first raised", function()
-    local output = support.output(FAILING .. "print(select(2, xpcall(await, microtask.traceback, outer())))")
+    local output =
+      support.output(FAILING .. "print(select(2, xpcall(await, microtask.traceback, outer())))")
     assert.same({ 1, 2, 3, 4, 5 }, linesIn(output))
   end)
 
@@ -65,7 +69,8 @@ describe("an async traceback", function()
   end)
 
   it("of a promise says where it waits, or where it was rejected", function()
-    local output = support.output(FAILING .. [[local promise = microtask.spawn(function() await(inner()) end)
+    local output =
+      support.output(FAILING .. [[local promise = microtask.spawn(function() await(inner()) end)
       print(promise:traceback())
       pcall(await, promise)
       print("@" .. promise:traceback())

@@ -10,7 +10,8 @@ end
 
 local contenders = {}
 
-contenders.microtask = { now = library.now, cancel = library.clearTimeout, set = library.setTimeout }
+contenders.microtask =
+  { now = library.now, cancel = library.clearTimeout, set = library.setTimeout }
 
 contenders.luv = {
   now = function()

@@ -28,7 +28,9 @@ static int lib_async_generator(lua_State *L) {
   return 1;
 }
 
-static int lib_yield(lua_State *L) { return generator_yield(L, upvalue_runtime(L)); }
+static int lib_yield(lua_State *L) {
+  return generator_yield(L, upvalue_runtime(L));
+}
 
 static int request(lua_State *L, const char *method, RequestKind kind) {
   Runtime *rt = upvalue_runtime(L);
@@ -36,11 +38,17 @@ static int request(lua_State *L, const char *method, RequestKind kind) {
   return generator_request(L, rt, kind);
 }
 
-static int lib_generator_next(lua_State *L) { return request(L, "next", REQUEST_NEXT); }
+static int lib_generator_next(lua_State *L) {
+  return request(L, "next", REQUEST_NEXT);
+}
 
-static int lib_generator_throw(lua_State *L) { return request(L, "throw", REQUEST_THROW); }
+static int lib_generator_throw(lua_State *L) {
+  return request(L, "throw", REQUEST_THROW);
+}
 
-static int lib_generator_close(lua_State *L) { return request(L, "close", REQUEST_CLOSE); }
+static int lib_generator_close(lua_State *L) {
+  return request(L, "close", REQUEST_CLOSE);
+}
 
 /* As `debug.traceback` does, it leaves a message that is not text as it is. */
 static int lib_traceback(lua_State *L) {

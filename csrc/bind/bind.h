@@ -1,4 +1,5 @@
-/* The module `microtask.core`. Each part adds its names to the table on top. All are [-0, +0, m]. */
+/* The module `microtask.core`. Each part adds its names to the table on top. All are [-0, +0, m].
+ */
 #ifndef MICROTASK_BIND_H
 #define MICROTASK_BIND_H
 

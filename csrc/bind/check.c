@@ -68,8 +68,10 @@ void push_options(lua_State *L, Argument argument, const char *const names[]) {
   }
   lua_settop(L, options);
   for (int i = 0; names[i] != NULL; i++) {
-    if (is_given) lua_getfield(L, options, names[i]);
-    else lua_pushnil(L);
+    if (is_given)
+      lua_getfield(L, options, names[i]);
+    else
+      lua_pushnil(L);
   }
 }
 

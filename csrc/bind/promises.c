@@ -26,8 +26,10 @@ static int lib_promise_new(lua_State *L) {
 static int lib_promise_resolve(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   int count = lua_gettop(L);
-  if (count == 1 && is_final_value(L, rt, 1)) promise_of_value(L, rt, 1);
-  else promise_from(L, rt, count);
+  if (count == 1 && is_final_value(L, rt, 1))
+    promise_of_value(L, rt, 1);
+  else
+    promise_from(L, rt, count);
   return 1;
 }
 
@@ -63,13 +65,21 @@ static int combine(lua_State *L, Rule rule) {
   return 1;
 }
 
-static int lib_promise_all(lua_State *L) { return combine(L, RULE_ALL); }
+static int lib_promise_all(lua_State *L) {
+  return combine(L, RULE_ALL);
+}
 
-static int lib_promise_all_settled(lua_State *L) { return combine(L, RULE_ALL_SETTLED); }
+static int lib_promise_all_settled(lua_State *L) {
+  return combine(L, RULE_ALL_SETTLED);
+}
 
-static int lib_promise_any(lua_State *L) { return combine(L, RULE_ANY); }
+static int lib_promise_any(lua_State *L) {
+  return combine(L, RULE_ANY);
+}
 
-static int lib_promise_race(lua_State *L) { return combine(L, RULE_RACE); }
+static int lib_promise_race(lua_State *L) {
+  return combine(L, RULE_RACE);
+}
 
 /* The handler's index, or 0 if it is absent. */
 HOT Index check_handler(lua_State *L, const char *method, Index index) {
@@ -101,8 +111,10 @@ static int lib_catch(lua_State *L) {
 static int lib_finally(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   Node *promise = check_self(L, rt, TYPE_PROMISE, "finally");
-  if (check_handler(L, "finally", 2)) promise_finally(L, rt, 1, 2);
-  else promise_then(L, rt, 1, promise, 0, 0);
+  if (check_handler(L, "finally", 2))
+    promise_finally(L, rt, 1, 2);
+  else
+    promise_then(L, rt, 1, promise, 0, 0);
   return 1;
 }
 
@@ -130,7 +142,8 @@ static int lib_promise_traceback(lua_State *L) {
 static int refuse_field(lua_State *L) {
   lua_settop(L, 2);
   const char *field = push_description(L, 2);
-  if (strcmp(field, "then") == 0) return luaL_error(L, "a promise has no 'then': use andThen, or await it");
+  if (strcmp(field, "then") == 0)
+    return luaL_error(L, "a promise has no 'then': use andThen, or await it");
   return luaL_error(L, "a promise has no field '%s': did you forget to await it?", field);
 }
 
@@ -147,16 +160,23 @@ static void explain_unknown_fields(lua_State *L, Runtime *rt) {
 
 void bind_promises(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueMicrotask", lib_queue_microtask}, {NULL, NULL}};
-  static const luaL_Reg statics[] = {
-      {"new", lib_promise_new},   {"resolve", lib_promise_resolve},
-      {"reject", lib_promise_reject}, {"try", lib_promise_try},
-      {"is", lib_promise_is},     {"withResolvers", lib_promise_with_resolvers},
-      {"all", lib_promise_all},   {"allSettled", lib_promise_all_settled},
-      {"any", lib_promise_any},   {"race", lib_promise_race},
-      {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"andThen", lib_and_then}, {"catch", lib_catch},
-                                     {"finally", lib_finally},  {"status", lib_status},
-                                     {"traceback", lib_promise_traceback}, {NULL, NULL}};
+  static const luaL_Reg statics[] = {{"new", lib_promise_new},
+                                     {"resolve", lib_promise_resolve},
+                                     {"reject", lib_promise_reject},
+                                     {"try", lib_promise_try},
+                                     {"is", lib_promise_is},
+                                     {"withResolvers", lib_promise_with_resolvers},
+                                     {"all", lib_promise_all},
+                                     {"allSettled", lib_promise_all_settled},
+                                     {"any", lib_promise_any},
+                                     {"race", lib_promise_race},
+                                     {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"andThen", lib_and_then},
+                                     {"catch", lib_catch},
+                                     {"finally", lib_finally},
+                                     {"status", lib_status},
+                                     {"traceback", lib_promise_traceback},
+                                     {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__newindex", refuse_field}, {NULL, NULL}};
   add_functions(L, rt, functions);
   add_namespace(L, rt, "Promise", statics);

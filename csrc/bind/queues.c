@@ -102,13 +102,17 @@ static int lib_guard_close(lua_State *L) {
 
 void bind_queues(lua_State *L, Runtime *rt) {
   static const luaL_Reg statics[] = {{"new", lib_queue_new}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"policy", lib_queue_policy},       {"setPolicy", lib_queue_set_policy},
-      {"enqueue", lib_queue_enqueue},     {"checkpoint", lib_queue_checkpoint},
-      {"runOne", lib_queue_run_one},      {"scope", lib_queue_scope},
-      {"suppress", lib_queue_suppress},   {"onCompleted", lib_queue_on_completed},
-      {"terminate", lib_queue_terminate}, {"stats", lib_queue_stats},
-      {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"policy", lib_queue_policy},
+                                     {"setPolicy", lib_queue_set_policy},
+                                     {"enqueue", lib_queue_enqueue},
+                                     {"checkpoint", lib_queue_checkpoint},
+                                     {"runOne", lib_queue_run_one},
+                                     {"scope", lib_queue_scope},
+                                     {"suppress", lib_queue_suppress},
+                                     {"onCompleted", lib_queue_on_completed},
+                                     {"terminate", lib_queue_terminate},
+                                     {"stats", lib_queue_stats},
+                                     {NULL, NULL}};
   static const luaL_Reg guard[] = {{"close", lib_guard_close}, {NULL, NULL}};
   static const luaL_Reg guard_meta[] = {{"__close", lib_guard_close}, {NULL, NULL}};
   add_namespace(L, rt, "Queue", statics);

@@ -101,9 +101,12 @@ static int lib_realm_close(lua_State *L) {
 static int index_realm(lua_State *L) {
   check_self(L, upvalue_runtime(L), TYPE_REALM, "__index");
   const char *key = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
-  if (strcmp(key, "name") == 0) lua_getiuservalue(L, 1, REALM_NAME);
-  else if (strcmp(key, "env") == 0) lua_getiuservalue(L, 1, REALM_ENV);
-  else lua_getfield(L, lua_upvalueindex(2), key);
+  if (strcmp(key, "name") == 0)
+    lua_getiuservalue(L, 1, REALM_NAME);
+  else if (strcmp(key, "env") == 0)
+    lua_getiuservalue(L, 1, REALM_ENV);
+  else
+    lua_getfield(L, lua_upvalueindex(2), key);
   return 1;
 }
 
@@ -112,10 +115,10 @@ void bind_realms(lua_State *L, Runtime *rt) {
                                        {"currentRealm", lib_current_realm},
                                        {"loadWithEnv", lib_load_with_env},
                                        {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"load", lib_realm_load},   {"eval", lib_realm_eval},   {"call", lib_realm_call},
-      {"bind", lib_realm_bind},   {"queue", lib_realm_queue}, {"setQueue", lib_realm_set_queue},
-      {"close", lib_realm_close}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"load", lib_realm_load},   {"eval", lib_realm_eval},
+                                     {"call", lib_realm_call},   {"bind", lib_realm_bind},
+                                     {"queue", lib_realm_queue}, {"setQueue", lib_realm_set_queue},
+                                     {"close", lib_realm_close}, {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__close", lib_realm_close}, {NULL, NULL}};
   add_functions(L, rt, functions);
   define_type(L, rt, TYPE_REALM, "Realm", methods, metamethods);

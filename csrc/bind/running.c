@@ -23,9 +23,12 @@ static int lib_step(lua_State *L) {
   double budget = lua_isnoneornil(L, 1) ? HUGE_VAL : check_duration(L, ARGUMENT("step", 1));
   drive_check_top_level(L, rt, "step");
   double ms = drive_step(L, rt, budget);
-  if (ms < 0) lua_pushnil(L);
-  else if (ms == 0) lua_pushinteger(L, 0);
-  else lua_pushnumber(L, ms);
+  if (ms < 0)
+    lua_pushnil(L);
+  else if (ms == 0)
+    lua_pushinteger(L, 0);
+  else
+    lua_pushnumber(L, ms);
   return 1;
 }
 
@@ -49,14 +52,13 @@ static int lib_configure(lua_State *L) {
   rt->loop->frame_ms = frame_ms;
   rt->loop->long_task_ms = long_task_ms;
   rt->starvation_jobs = (lua_Integer)ceil(fmin(jobs, 0x1p60));
-  rt->default_queue->drain = 0;
   return 0;
 }
 
 static int lib_on(lua_State *L) {
-  static const char *const names[] = {"uncaughtError", "unhandledRejection", "rejectionHandled",
-                                      "beforeExit",    "longTask",           "starvation",
-                                      "suppressedError", NULL};
+  static const char *const names[] = {
+      "uncaughtError", "unhandledRejection", "rejectionHandled", "beforeExit",
+      "longTask",      "starvation",         "suppressedError",  NULL};
   int event = check_choice(L, ARGUMENT("on", 1), names);
   check_callable(L, ARGUMENT("on", 2));
   events_listen(L, upvalue_runtime(L), (Event)event, 2);

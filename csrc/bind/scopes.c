@@ -91,9 +91,13 @@ static int start_outside(lua_State *L, const char *name, Origin origin) {
   return call_start_in(L, rt, origin);
 }
 
-static int lib_shield(lua_State *L) { return start_outside(L, "shield", ORIGIN_SHIELD); }
+static int lib_shield(lua_State *L) {
+  return start_outside(L, "shield", ORIGIN_SHIELD);
+}
 
-static int lib_detach(lua_State *L) { return start_outside(L, "detach", ORIGIN_CALL); }
+static int lib_detach(lua_State *L) {
+  return start_outside(L, "detach", ORIGIN_CALL);
+}
 
 static int lib_report_suppressed(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
@@ -116,12 +120,10 @@ void bind_scopes(lua_State *L, Runtime *rt) {
                                        {NULL, NULL}};
   static const luaL_Reg statics[] = {
       {"new", lib_scope_new}, {"current", lib_current_scope}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"spawn", lib_scope_spawn},
-                                     {"finish", lib_scope_finish},
-                                     {"cancel", lib_scope_cancel},
-                                     {"isCancelled", lib_scope_is_cancelled},
-                                     {"onCancel", lib_scope_on_cancel},
-                                     {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"spawn", lib_scope_spawn},        {"finish", lib_scope_finish},
+      {"cancel", lib_scope_cancel},      {"isCancelled", lib_scope_is_cancelled},
+      {"onCancel", lib_scope_on_cancel}, {NULL, NULL}};
   add_functions(L, rt, functions);
   add_namespace(L, rt, "CancelScope", statics);
   define_type(L, rt, TYPE_SCOPE, "CancelScope", methods, NULL);

@@ -11,9 +11,13 @@ static int start_timer(lua_State *L, const char *name, TaskKind kind) {
   return 1;
 }
 
-static int lib_set_timeout(lua_State *L) { return start_timer(L, "setTimeout", TASK_TIMEOUT); }
+static int lib_set_timeout(lua_State *L) {
+  return start_timer(L, "setTimeout", TASK_TIMEOUT);
+}
 
-static int lib_set_interval(lua_State *L) { return start_timer(L, "setInterval", TASK_INTERVAL); }
+static int lib_set_interval(lua_State *L) {
+  return start_timer(L, "setInterval", TASK_INTERVAL);
+}
 
 static int start_task(lua_State *L, const char *name, TaskKind kind) {
   check_callable(L, ARGUMENT(name, 1));
@@ -21,7 +25,9 @@ static int start_task(lua_State *L, const char *name, TaskKind kind) {
   return 1;
 }
 
-static int lib_set_immediate(lua_State *L) { return start_task(L, "setImmediate", TASK_IMMEDIATE); }
+static int lib_set_immediate(lua_State *L) {
+  return start_task(L, "setImmediate", TASK_IMMEDIATE);
+}
 
 static int lib_next_tick(lua_State *L) {
   start_task(L, "nextTick", TASK_TICK);
@@ -51,11 +57,17 @@ static int clear_handle(lua_State *L, const char *name) {
   return cancel_handle(L, rt);
 }
 
-static int lib_clear_timeout(lua_State *L) { return clear_handle(L, "clearTimeout"); }
+static int lib_clear_timeout(lua_State *L) {
+  return clear_handle(L, "clearTimeout");
+}
 
-static int lib_clear_interval(lua_State *L) { return clear_handle(L, "clearInterval"); }
+static int lib_clear_interval(lua_State *L) {
+  return clear_handle(L, "clearInterval");
+}
 
-static int lib_clear_immediate(lua_State *L) { return clear_handle(L, "clearImmediate"); }
+static int lib_clear_immediate(lua_State *L) {
+  return clear_handle(L, "clearImmediate");
+}
 
 static int lib_cancel_animation_frame(lua_State *L) {
   return clear_handle(L, "cancelAnimationFrame");
@@ -74,14 +86,19 @@ static int set_ref(lua_State *L, const char *method, bool has_ref) {
   return 1;
 }
 
-static int lib_handle_ref(lua_State *L) { return set_ref(L, "ref", true); }
+static int lib_handle_ref(lua_State *L) {
+  return set_ref(L, "ref", true);
+}
 
-static int lib_handle_unref(lua_State *L) { return set_ref(L, "unref", false); }
+static int lib_handle_unref(lua_State *L) {
+  return set_ref(L, "unref", false);
+}
 
 static int lib_handle_refresh(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const Task *task = check_self(L, rt, TYPE_TIMER, "refresh");
-  if (task->kind > TASK_INTERVAL) return luaL_error(L, "only a timeout or an interval has 'refresh'");
+  if (task->kind > TASK_INTERVAL)
+    return luaL_error(L, "only a timeout or an interval has 'refresh'");
   lua_settop(L, 1);
   task_refresh(L, rt, 1);
   return 1;

@@ -22,7 +22,9 @@ HOT Node *find_promise(lua_State *L, Runtime *rt, int count) {
   return promise;
 }
 
-Node *await_find_promise(lua_State *L, Runtime *rt) { return find_promise(L, rt, lua_gettop(L)); }
+Node *await_find_promise(lua_State *L, Runtime *rt) {
+  return find_promise(L, rt, lua_gettop(L));
+}
 
 HOT int take_values(lua_State *L, Runtime *rt, const Node *promise) {
   lua_getiuservalue(L, 1, SLOT_RESULT);
@@ -62,7 +64,8 @@ HOT bool skip_switch(const Runtime *rt, const Activation *active) {
 }
 
 /* [-0, +0, m] The call is its own reaction. Returns false if it need not suspend. */
-HOT bool subscribe_call(lua_State *L, Runtime *rt, const Activation *active, Node *promise, int top) {
+HOT bool subscribe_call(lua_State *L, Runtime *rt, const Activation *active, Node *promise,
+                        int top) {
   bool is_pending = promise != NULL && promise->outcome == OUTCOME_PENDING;
   if (!is_pending) {
     if (promise != NULL) mark_handled(L, rt, 1, promise);
@@ -70,8 +73,10 @@ HOT bool subscribe_call(lua_State *L, Runtime *rt, const Activation *active, Nod
   }
   active->call->node.role = ROLE_RESUME;
   call_push_running(L, rt);
-  if (is_pending) reaction_link(L, 1, promise, top + 1);
-  else job_enqueue(L, rt, top + 1);
+  if (is_pending)
+    reaction_link(L, 1, promise, top + 1);
+  else
+    job_enqueue(L, rt, top + 1);
   lua_settop(L, top);
   return true;
 }
@@ -84,8 +89,10 @@ static bool subscribe_waiter(lua_State *L, Runtime *rt, const Activation *active
   Index waiter = call + 2;
   reserve_stack(L, 0);
   call_push_running(L, rt);
-  if (active->call->node.origin == ORIGIN_GENERATOR) lua_getiuservalue(L, call, SLOT_EXTRA);
-  else lua_pushvalue(L, call);
+  if (active->call->node.origin == ORIGIN_GENERATOR)
+    lua_getiuservalue(L, call, SLOT_EXTRA);
+  else
+    lua_pushvalue(L, call);
   bool is_pending = promise != NULL && promise->outcome == OUTCOME_PENDING;
   bool is_skipped = !is_pending && !member_is_cancelled(L, member) && skip_switch(rt, active);
   if (is_skipped) {
@@ -93,22 +100,24 @@ static bool subscribe_waiter(lua_State *L, Runtime *rt, const Activation *active
   } else {
     job_new(L, rt, ROLE_RESUME_FOR, sizeof(Node), SLOT_CONTEXT);
     set_slot(L, waiter, SLOT_TARGET, call);
-    if (promise != NULL) wait_begin(L, rt, member, waiter, 1);
-    else wait_for_tick(L, rt, member, waiter, spares_plain);
+    if (promise != NULL)
+      wait_begin(L, rt, member, waiter, 1);
+    else
+      wait_for_tick(L, rt, member, waiter, spares_plain);
   }
   lua_settop(L, call - 1);
   return !is_skipped;
 }
 
 static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFunction next,
-                   bool spares_plain) {
+                      bool spares_plain) {
   int top = lua_gettop(L);
   Node *promise = find_promise(L, rt, top);
   lua_KContext awaited = promise != NULL ? A_PROMISE : top;
   if (UNLIKELY(top == 0)) lua_pushnil(L);
   if (promise != NULL || top == 0) top = 1;
   bool must_suspend = rt->context == NULL ? subscribe_call(L, rt, active, promise, top)
-                               : subscribe_waiter(L, rt, active, promise, spares_plain);
+                                          : subscribe_waiter(L, rt, active, promise, spares_plain);
   if (!must_suspend) return next(L, LUA_OK, awaited);
   active->signal = SIGNAL_AWAITING;
   return lua_yieldk(L, 0, awaited, next);

@@ -15,7 +15,8 @@
 #define MAX_NESTING 24
 #define MAX_DEPTH 50000
 
-/* This many values fit, beside our own, in the room that every C function and thread starts with. */
+/* This many values fit, beside our own, in the room that every C function and thread starts with.
+ */
 #define FEW_VALUES 6
 
 /* The stack of `call_launch`. */
@@ -61,7 +62,8 @@ void call_abandon(lua_State *L, Index index) {
   clear_slot(L, index, SLOT_HANDLER);
 }
 
-/* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, and then its results. */
+/* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, and then its results.
+ */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
   const char *barrier = rt->barrier;
   rt->barrier = NULL;
@@ -135,8 +137,10 @@ static int advance(lua_State *L, Runtime *rt, Activation *active, int count) {
 
 /* [-count, +0, m] */
 HOT void settle_call(lua_State *L, Runtime *rt, const Activation *active, int count) {
-  if (active->signal == SIGNAL_RETURNED) promise_resolve(L, rt, active->index, count);
-  else promise_settle(L, rt, active->index, OUTCOME_REJECTED);
+  if (active->signal == SIGNAL_RETURNED)
+    promise_resolve(L, rt, active->index, count);
+  else
+    promise_settle(L, rt, active->index, OUTCOME_REJECTED);
 }
 
 /* [-0, +0, e] Gets the call on top ready to run. Returns its argument count, or else NOT_READY. */
@@ -348,7 +352,8 @@ HOT int start_plainly(lua_State *L, Runtime *rt, int callable, Index first, Inde
     promise_resolve_node(L, rt, active.index, &call->node, count);
   } else {
     lua_setiuservalue(L, active.index, SLOT_HANDLER);
-    if (!has_suspended(rt, &active)) follow_through(L, rt, &active, take_stop(L, rt, &active, status, count));
+    if (!has_suspended(rt, &active))
+      follow_through(L, rt, &active, take_stop(L, rt, &active, status, count));
   }
   context_reset(L, rt);
   return 1;

@@ -23,9 +23,9 @@ struct Activation {
   lua_State *thread;
   lua_State *holder; /* the resumer, which has the call on its stack at `index` */
   Index index;
-  int bounced; /* how many callers are suspended in a bounce, just below `index` */
-  int depth;   /* async calls in progress, this one included */
-  int nesting; /* of those, the ones that take C stack */
+  int bounced;  /* how many callers are suspended in a bounce, just below `index` */
+  int depth;    /* async calls in progress, this one included */
+  int nesting;  /* of those, the ones that take C stack */
   Queue *queue; /* if the outermost of the bounced calls was resumed by a job, that job's queue */
   Signal signal;
 };

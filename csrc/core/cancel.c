@@ -27,8 +27,10 @@ static void collect_members(lua_State *L, Index scope, Index found, lua_Integer 
   Index table = push_slot(L, scope, SCOPE_MEMBERS);
   int used = ((Scope *)lua_touserdata(L, scope))->members.used;
   for (int place = 1; place <= used; place++) {
-    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) lua_rawseti(L, found, ++*count);
-    else lua_pop(L, 1);
+    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA)
+      lua_rawseti(L, found, ++*count);
+    else
+      lua_pop(L, 1);
   }
   lua_pop(L, 1);
 }
@@ -81,7 +83,8 @@ static int remove_cancel_listener(lua_State *L) {
 void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener) {
   reserve_stack(L, 0);
   Member *member = lua_newuserdatauv(L, sizeof *member, SLOT_EXTRA);
-  *member = (Member){.node = {.origin = ORIGIN_LISTENER, .flags = HAS_CONTEXT}, .serial = ++rt->serial};
+  *member =
+      (Member){.node = {.origin = ORIGIN_LISTENER, .flags = HAS_CONTEXT}, .serial = ++rt->serial};
   Index index = lua_gettop(L);
   set_slot(L, index, SLOT_HANDLER, listener);
   context_push(L, rt);

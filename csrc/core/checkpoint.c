@@ -45,8 +45,10 @@ bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n
 }
 
 void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
-  if (!rt->has_kept) lua_newtable(L);
-  else push_root(L, rt, ROOT_KEPT);
+  if (!rt->has_kept)
+    lua_newtable(L);
+  else
+    push_root(L, rt, ROOT_KEPT);
   lua_pushvalue(L, value);
   lua_pushboolean(L, true);
   lua_rawset(L, -3);
@@ -56,7 +58,7 @@ void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
 
 /* [-0, +0, e] */
 static void warn_of_starvation(lua_State *L, Runtime *rt, Queue *queue) {
-  queue->next_warning = queue->finished + rt->starvation_jobs;
+  queue->warned_at = queue->finished;
   if (!events_heard(rt, EVENT_STARVATION)) return;
   context_reset(L, rt);
   lua_pushvalue(L, DRAIN_QUEUE);
@@ -68,12 +70,12 @@ static void warn_of_starvation(lua_State *L, Runtime *rt, Queue *queue) {
 /* [-0, +0, e] */
 static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drain) {
   while (queue->ring.size > 0 && !queue->is_terminated) {
-    if (queue->finished >= queue->next_warning) {
+    lua_Integer until_warning = queue->warned_at + rt->starvation_jobs - queue->finished;
+    if (until_warning <= 0) {
       warn_of_starvation(L, rt, queue);
       continue;
     }
     lua_Integer tank = drain->is_exact ? 1 : FULL_TANK;
-    lua_Integer until_warning = queue->next_warning - queue->finished;
     queue->fuel = until_warning < tank ? until_warning : tank;
     dispatch_jobs(L, rt, queue);
     run_pending_hook(L);
@@ -108,11 +110,11 @@ static void drain_queue(lua_State *L, Runtime *rt, void *data) {
   if (!drain->is_paused && !drain->is_single) complete(L, rt, queue);
 }
 
-static void join_drain(const Runtime *rt, Queue *queue, const Drain *drain) {
+static void join_drain(Queue *queue, const Drain *drain) {
   if (queue->drain == drain->id) return;
   queue->drain = drain->id;
   queue->drain_start = queue->finished;
-  queue->next_warning = queue->finished + rt->starvation_jobs;
+  queue->warned_at = queue->finished;
 }
 
 /* A finalizer or a hook may have interrupted the runtime in the middle of any step. */
@@ -123,7 +125,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   lua_Integer before = queue->finished;
   bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;
   if (is_observed) observe_checkpoint(L, rt, index, true);
-  join_drain(rt, queue, drain);
+  join_drain(queue, drain);
   reserve_stack(L, 0);
   queue->is_draining = true;
   lua_pushvalue(L, index);

@@ -104,8 +104,10 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
   Index promise = push_slot(L, combinator, SLOT_TARGET);
   Index results = push_slot(L, combinator, SLOT_HANDLER);
-  if (state->rule == RULE_ANY) aggregate(L, rt, state);
-  else mark_length(L, results, state);
+  if (state->rule == RULE_ANY)
+    aggregate(L, rt, state);
+  else
+    mark_length(L, results, state);
   promise_settle(L, rt, promise, state->rule == RULE_ANY ? OUTCOME_REJECTED : OUTCOME_ONE_VALUE);
   lua_pop(L, 1);
 }
@@ -144,8 +146,10 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
   Index promise = lua_gettop(L);
   lua_getiuservalue(L, combinator, SLOT_TARGET);
   lua_insert(L, promise);
-  if (outcome == OUTCOME_REJECTED) promise_settle(L, rt, promise, outcome);
-  else promise_resolve(L, rt, promise, 1);
+  if (outcome == OUTCOME_REJECTED)
+    promise_settle(L, rt, promise, outcome);
+  else
+    promise_resolve(L, rt, promise, 1);
   /* Items that never settle must not keep the result alive. */
   clear_slot(L, combinator, SLOT_TARGET);
   clear_slot(L, combinator, SLOT_HANDLER);
@@ -225,7 +229,8 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
   lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
   set_slot(L, combinator, SLOT_TARGET, promise);
   set_slot(L, combinator, SLOT_HANDLER, results);
-  lua_Integer taken = rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
+  lua_Integer taken =
+      rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
   for (lua_Integer position = taken + 1; position <= count; position++) {
     lua_rawgeti(L, list, position);
     watch_item(L, rt, combinator, position);

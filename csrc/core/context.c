@@ -6,8 +6,10 @@ void context_part(lua_State *L, Runtime *rt, int part) {
     return;
   }
   lua_pop(L, 1);
-  if (part == CONTEXT_REALM) push_root(L, rt, ROOT_MAIN_REALM);
-  else lua_pushnil(L);
+  if (part == CONTEXT_REALM)
+    push_root(L, rt, ROOT_MAIN_REALM);
+  else
+    lua_pushnil(L);
 }
 
 void context_derive(lua_State *L, Runtime *rt, int part) {

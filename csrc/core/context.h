@@ -46,7 +46,9 @@ INTERNAL void context_set_local(lua_State *L, Runtime *rt, Index local, Index va
 INTERNAL bool context_push_local(lua_State *L, Runtime *rt, Index local);
 
 /* [-0, +1, -] */
-HOT void context_push(lua_State *L, const Runtime *rt) { push_root(L, rt, ROOT_CONTEXT); }
+HOT void context_push(lua_State *L, const Runtime *rt) {
+  push_root(L, rt, ROOT_CONTEXT);
+}
 
 /* [-0, +1, -] Pushes one part of the current context. */
 static inline void context_push_part(lua_State *L, Runtime *rt, int part) {

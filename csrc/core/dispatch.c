@@ -22,8 +22,10 @@ static void resume_for(lua_State *L, Runtime *rt, Queue *queue, const Node *wait
   clear_slot(L, DRAIN_JOB, SLOT_LINK);
   clear_slot(L, DRAIN_JOB, SLOT_HANDLER);
   if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
-  if (waiter->flags & IS_GIVEN_UP) call_interrupt(L, rt, call, failure, queue);
-  else call_resume(L, rt, call, lua_touserdata(L, call), queue);
+  if (waiter->flags & IS_GIVEN_UP)
+    call_interrupt(L, rt, call, failure, queue);
+  else
+    call_resume(L, rt, call, lua_touserdata(L, call), queue);
 }
 
 /* [-0, +?, e] Returns false if a plain callback has failed, and left its error on top. */
@@ -105,8 +107,10 @@ static bool helps_to_unwind(lua_State *L, Runtime *rt, const Node *node) {
 /* [-0, +0, m] Makes the job's realm the current one, and says whether the job should run. */
 static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
   const Realm *realm = job_push_realm(L, rt, DRAIN_JOB);
-  if (realm == context_realm(rt, rt->context)) lua_pop(L, 1);
-  else context_change(L, rt, CONTEXT_REALM);
+  if (realm == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else
+    context_change(L, rt, CONTEXT_REALM);
   return !realm->is_closed || helps_to_unwind(L, rt, node);
 }
 
@@ -154,7 +158,8 @@ HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
   } else {
     Node *node = node_at(L, DRAIN_JOB);
     enter_captured_context(L, rt, node);
-    ok = UNLIKELY(rt->features) ? run_job_with_features(L, rt, queue, node) : run_node(L, rt, queue, node);
+    ok = UNLIKELY(rt->features) ? run_job_with_features(L, rt, queue, node)
+                                : run_node(L, rt, queue, node);
   }
   queue->finished++;
   if (UNLIKELY(!ok)) report_job_error(L, rt);

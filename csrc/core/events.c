@@ -17,8 +17,10 @@ static void refresh_listened(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
-  if (rt->listened >> EVENT_INIT) rt->features |= FEATURE_OBSERVED;
-  else rt->features &= ~(unsigned)FEATURE_OBSERVED;
+  if (rt->listened >> EVENT_INIT)
+    rt->features |= FEATURE_OBSERVED;
+  else
+    rt->features &= ~(unsigned)FEATURE_OBSERVED;
 }
 
 /* [-0, +0, m] Replaces the list in `owner[key]` with one that has `entry` last, or not at all. */
@@ -28,8 +30,10 @@ static void rewrite_list(lua_State *L, int owner, int key, int entry, bool inclu
   lua_Integer count = 0;
   if (lua_rawgeti(L, owner, key) == LUA_TTABLE) {
     for (lua_Integer i = 1; lua_rawgeti(L, fresh + 1, i) != LUA_TNIL; i++) {
-      if (lua_rawequal(L, -1, entry)) lua_pop(L, 1);
-      else lua_rawseti(L, fresh, ++count);
+      if (lua_rawequal(L, -1, entry))
+        lua_pop(L, 1);
+      else
+        lua_rawseti(L, fresh, ++count);
     }
   }
   lua_settop(L, fresh);
@@ -114,8 +118,10 @@ static void print_suppressed(lua_State *L, Runtime *rt) {
 
 /* [-1, +0, e] A hook runs in the middle of the runtime's own steps, where nothing may raise. */
 static void report_hook_failure(lua_State *L, Runtime *rt) {
-  if (events_heard(rt, EVENT_UNCAUGHT_ERROR)) report_uncaught(L, rt);
-  else report_suppressed(L, rt);
+  if (events_heard(rt, EVENT_UNCAUGHT_ERROR))
+    report_uncaught(L, rt);
+  else
+    report_suppressed(L, rt);
 }
 
 static Reporter reporter_for(Event event) {

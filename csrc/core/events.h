@@ -48,6 +48,8 @@ INTERNAL int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char
 /* [-(n+1), +(results|1), m] Calls a function that may not await. On error pushes a failure. */
 INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what);
 
-HOT bool events_heard(const Runtime *rt, Event event) { return (rt->listened >> event) & 1U; }
+HOT bool events_heard(const Runtime *rt, Event event) {
+  return (rt->listened >> event) & 1U;
+}
 
 #endif

@@ -14,7 +14,9 @@ static Failure *new_failure(lua_State *L, int frames) {
   return failure;
 }
 
-void failure_wrap(lua_State *L) { new_failure(L, 0); }
+void failure_wrap(lua_State *L) {
+  new_failure(L, 0);
+}
 
 bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
   lua_getinfo(thread, "f", frame);

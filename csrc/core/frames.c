@@ -32,8 +32,10 @@ static void push_line(lua_State *L, Index function, const Frame *frame, bool has
   lua_Debug info;
   lua_pushvalue(L, function);
   lua_getinfo(L, ">S", &info);
-  if (frame->line > 0) lua_pushfstring(L, "%s:%d: in ", info.short_src, frame->line);
-  else lua_pushfstring(L, "%s: in ", info.short_src);
+  if (frame->line > 0)
+    lua_pushfstring(L, "%s:%d: in ", info.short_src, frame->line);
+  else
+    lua_pushfstring(L, "%s: in ", info.short_src);
   if (has_name) {
     bool is_global = strcmp(frame->name_kind, "global") == 0;
     lua_pushfstring(L, "%s '%s'", is_global ? "function" : frame->name_kind, frame->name);

@@ -38,8 +38,10 @@ int call_generator_function(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(2));
   if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
   /* Left nil for the main realm, since a job would read this slot as a context. */
-  if (lua_touserdata(L, -1) == rt->main_realm) lua_pop(L, 1);
-  else lua_setiuservalue(L, 2, GENERATOR_REALM);
+  if (lua_touserdata(L, -1) == rt->main_realm)
+    lua_pop(L, 1);
+  else
+    lua_setiuservalue(L, 2, GENERATOR_REALM);
   return 1;
 }
 
@@ -51,9 +53,12 @@ void generator_wrap(lua_State *L, Runtime *rt, Index callable) {
 /* [-0, +0, m] */
 static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
   if (!(rt->features & FEATURE_REALMS)) return;
-  if (lua_getiuservalue(L, generator, GENERATOR_REALM) == LUA_TNIL) context_part(L, rt, CONTEXT_REALM);
-  if (lua_touserdata(L, -1) == context_realm(rt, rt->context)) lua_pop(L, 1);
-  else context_change(L, rt, CONTEXT_REALM);
+  if (lua_getiuservalue(L, generator, GENERATOR_REALM) == LUA_TNIL)
+    context_part(L, rt, CONTEXT_REALM);
+  if (lua_touserdata(L, -1) == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else
+    context_change(L, rt, CONTEXT_REALM);
 }
 
 /* [-0, +0, m] */
@@ -131,7 +136,9 @@ static int run_generator(lua_State *L) {
 }
 
 /* Stands in for the body when a generator that is not running is closed. */
-static int run_nothing(lua_State *L) { return await_result(L, LUA_OK, 0); }
+static int run_nothing(lua_State *L) {
+  return await_result(L, LUA_OK, 0);
+}
 
 static int raise_closing(lua_State *L, int status, lua_KContext awaited) {
   (void)status;
@@ -256,7 +263,8 @@ int generator_prepare(lua_State *L, Runtime *rt, Index index) {
     generator->is_busy = false;
     clear_slot(L, index, GENERATOR_REQUEST);
   } else if (rt->features & FEATURE_OBSERVED) {
-    observe_call(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start", index);
+    observe_call(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
+                 index);
   }
   return count;
 }
@@ -266,8 +274,10 @@ static void keep_own_locals(lua_State *L, Runtime *rt, Index generator, Index re
   context_push_part(L, rt, CONTEXT_LOCALS);
   context_push_of(L, request);
   context_part(L, rt, CONTEXT_LOCALS);
-  if (lua_rawequal(L, -1, -2)) lua_pushnil(L);
-  else context_push(L, rt);
+  if (lua_rawequal(L, -1, -2))
+    lua_pushnil(L);
+  else
+    context_push(L, rt);
   lua_setiuservalue(L, generator, GENERATOR_CONTEXT);
   lua_pop(L, 2);
 }

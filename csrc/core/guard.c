@@ -17,8 +17,10 @@ void guard_close(lua_State *L, Runtime *rt, Index guard) {
   *state = GUARD_INERT;
   Index index = push_slot(L, guard, 1);
   Queue *queue = lua_touserdata(L, index);
-  if (kind == GUARD_RUNNING_SCOPE) queue->running_scopes--;
-  else queue->suppressions--;
+  if (kind == GUARD_RUNNING_SCOPE)
+    queue->running_scopes--;
+  else
+    queue->suppressions--;
   queue_offer(L, rt, index);
   if (kind == GUARD_RUNNING_SCOPE && queue->policy == POLICY_SCOPED) {
     checkpoint_by_hand(L, rt, index);

@@ -45,9 +45,12 @@ Realm *job_push_realm(lua_State *L, Runtime *rt, Index job) {
   job_push_handler(L, job);
   if (realm_of_function(L, rt) != NULL) return lua_touserdata(L, -1);
   const Node *node = node_at(L, job);
-  if (node == NULL) lua_pushnil(L);
-  else if (node->role == ROLE_FORWARD) context_push(L, rt);
-  else context_push_of(L, job);
+  if (node == NULL)
+    lua_pushnil(L);
+  else if (node->role == ROLE_FORWARD)
+    context_push(L, rt);
+  else
+    context_push_of(L, job);
   context_part(L, rt, CONTEXT_REALM);
   return lua_touserdata(L, -1);
 }

@@ -108,6 +108,8 @@ typedef struct Member {
   bool was_cancelled; /* cancellation reached it before it settled */
 } Member;
 
-HOT Node *node_at(lua_State *L, int index) { return lua_touserdata(L, index); }
+HOT Node *node_at(lua_State *L, int index) {
+  return lua_touserdata(L, index);
+}
 
 #endif

@@ -45,8 +45,10 @@ static void step_of(lua_State *L, Runtime *rt, const char *step, Index subject) 
 
 void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent) {
   lua_pushvalue(L, promise);
-  if (parent != 0) lua_pushvalue(L, parent);
-  else lua_pushnil(L);
+  if (parent != 0)
+    lua_pushvalue(L, parent);
+  else
+    lua_pushnil(L);
   notify(L, rt, EVENT_INIT, 2);
 }
 
@@ -80,7 +82,9 @@ void observe_queued(lua_State *L, Runtime *rt, Index queue, Index job) {
   observe_step(L, rt, "queued", 4);
 }
 
-void observe_skipped(lua_State *L, Runtime *rt, Index queue) { step_of(L, rt, "skipped", queue); }
+void observe_skipped(lua_State *L, Runtime *rt, Index queue) {
+  step_of(L, rt, "skipped", queue);
+}
 
 void observe_terminated(lua_State *L, Runtime *rt, Index queue) {
   step_of(L, rt, "terminated", queue);

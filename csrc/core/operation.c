@@ -32,8 +32,10 @@ void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   Index stop = push_slot(L, operation, SLOT_HANDLER);
   bool will_settle = false;
   clear_slot(L, operation, SLOT_HANDLER);
-  if (test_type(L, rt, stop, TYPE_TIMER)) rt->host->cancel_timer(L, rt, stop);
-  else if (!lua_isnil(L, stop)) will_settle = call_stop(L, rt, failure);
+  if (test_type(L, rt, stop, TYPE_TIMER))
+    rt->host->cancel_timer(L, rt, stop);
+  else if (!lua_isnil(L, stop))
+    will_settle = call_stop(L, rt, failure);
   lua_settop(L, stop - 1);
   Node *node = node_at(L, operation);
   if (will_settle || (node->flags & IS_RESOLVED)) return;
@@ -59,7 +61,9 @@ void operation_start(lua_State *L, Runtime *rt, Index start) {
   Index operation = lua_gettop(L);
   lua_pushvalue(L, start);
   promise_push_resolvers(L, operation);
-  if (call_callback(L, rt, 2, 1, "the start of an operation")) keep_stop(L, rt, operation);
-  else reject_unless_resolved(L, rt, operation, operation);
+  if (call_callback(L, rt, 2, 1, "the start of an operation"))
+    keep_stop(L, rt, operation);
+  else
+    reject_unless_resolved(L, rt, operation, operation);
   lua_settop(L, operation);
 }

@@ -64,11 +64,13 @@ int realm_load(lua_State *L, Index realm, const char *text, size_t size, const c
   Index result = push_slot(L, realm, REALM_NAME);
   if (*name == '=' || *name == '@') name++;
   const char *shown = lua_pushfstring(L, "=[%s] %s", lua_tostring(L, result), name);
-  const char *marked = lua_pushfstring(L, "%s" STAND_IN ID_TAG "%I", shown,
-                                       ((Realm *)lua_touserdata(L, realm))->id);
+  const char *marked =
+      lua_pushfstring(L, "%s" STAND_IN ID_TAG "%I", shown, ((Realm *)lua_touserdata(L, realm))->id);
   int status = luaL_loadbufferx(L, text, size, marked, "t");
-  if (status == LUA_OK) status = hide_id(L, marked, strlen(shown));
-  else if (status == LUA_ERRSYNTAX) status = luaL_loadbufferx(L, text, size, shown, "t");
+  if (status == LUA_OK)
+    status = hide_id(L, marked, strlen(shown));
+  else if (status == LUA_ERRSYNTAX)
+    status = luaL_loadbufferx(L, text, size, shown, "t");
   if (status == LUA_OK) {
     lua_getiuservalue(L, realm, REALM_ENV);
     lua_setupvalue(L, -2, 1);
@@ -113,8 +115,10 @@ static void find_by_chunk_name(lua_State *L, Runtime *rt) {
     lua_rawgeti(L, -1, id / 64 + 1);
     bool was_closed = ((lua_Unsigned)lua_tointeger(L, -1) >> (id & 63)) & 1U;
     lua_pop(L, 3);
-    if (was_closed) push_root(L, rt, ROOT_CLOSED_REALM);
-    else lua_pushnil(L);
+    if (was_closed)
+      push_root(L, rt, ROOT_CLOSED_REALM);
+    else
+      lua_pushnil(L);
   }
   lua_remove(L, -2);
 }
@@ -133,9 +137,12 @@ static void unwrap(lua_State *L, int upvalue) {
 
 void unwrap_function(lua_State *L) {
   for (int i = 0; i < MAX_WRAPPERS; i++) {
-    if (lua_iscfunction(L, -1)) unwrap(L, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
-    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
-    else return;
+    if (lua_iscfunction(L, -1))
+      unwrap(L, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
+    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
+      lua_remove(L, -2);
+    else
+      return;
   }
 }
 
@@ -143,10 +150,14 @@ Realm *realm_of_function(lua_State *L, Runtime *rt) {
   for (int i = 0; i < MAX_WRAPPERS && !lua_isnil(L, -1); i++) {
     Realm *realm = test_type(L, rt, -1, TYPE_REALM);
     if (realm != NULL) return realm;
-    if (lua_iscfunction(L, -1)) unwrap(L, 2);
-    else if (lua_isfunction(L, -1)) find_by_chunk_name(L, rt);
-    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL) lua_remove(L, -2);
-    else break;
+    if (lua_iscfunction(L, -1))
+      unwrap(L, 2);
+    else if (lua_isfunction(L, -1))
+      find_by_chunk_name(L, rt);
+    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
+      lua_remove(L, -2);
+    else
+      break;
   }
   lua_pop(L, 1);
   return NULL;
@@ -156,6 +167,8 @@ void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   const Realm *realm = realm_of_function(L, rt);
   if (realm == NULL) return;
-  if (realm == context_realm(rt, rt->context)) lua_pop(L, 1);
-  else context_change(L, rt, CONTEXT_REALM);
+  if (realm == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else
+    context_change(L, rt, CONTEXT_REALM);
 }

@@ -6,7 +6,7 @@ void pool_open(lua_State *L, Runtime *rt) {
   rt->shelf = lua_newthread(L);
   set_root(L, rt, ROOT_SHELF);
   if (!lua_checkstack(rt->shelf, POOL_LIMIT + LUA_MINSTACK)) luaL_error(L, "not enough memory");
-  lua_settop(rt->shelf, SHELF_RING);
+  lua_settop(rt->shelf, SHELF_TASKS);
 }
 
 /* [-0, +0, m] Moves the list of all threads to a new table, without those that were collected. */
@@ -15,8 +15,10 @@ static void compact_threads(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_THREADS);
   lua_Integer live = 0;
   for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
-    if (lua_rawgeti(L, -1, i) == LUA_TNIL) lua_pop(L, 1);
-    else lua_rawseti(L, -3, ++live);
+    if (lua_rawgeti(L, -1, i) == LUA_TNIL)
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, -3, ++live);
   }
   lua_pop(L, 1);
   set_root(L, rt, ROOT_THREADS);

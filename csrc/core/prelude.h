@@ -44,10 +44,12 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))
 #define COLD __attribute__((noinline, cold))
+#define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
 #define COLD
+#define PREFETCH(address) ((void)0)
 #endif
 
 /* Stack room for the deepest chain of internal helpers. */

@@ -75,8 +75,10 @@ static void settle_many_reactions(lua_State *L, Runtime *rt, Index index, Node *
     lua_getiuservalue(L, reaction, SLOT_LINK);
     if (node->role == ROLE_NONE) continue;
     promise->flags |= IS_HANDLED;
-    if (node->role == ROLE_RESUME) clear_slot(L, reaction, SLOT_LINK);
-    else set_slot(L, reaction, SLOT_LINK, result);
+    if (node->role == ROLE_RESUME)
+      clear_slot(L, reaction, SLOT_LINK);
+    else
+      set_slot(L, reaction, SLOT_LINK, result);
     job_enqueue(L, rt, reaction);
   }
   lua_settop(L, result - 1);
@@ -97,9 +99,12 @@ HOT void settle(lua_State *L, Runtime *rt, Index index, Node *promise, Outcome o
     lua_pop(L, 1);
     return;
   }
-  if (!(promise->flags & HAS_REACTION)) commit_result(L, index, promise, outcome);
-  else if (!(promise->flags & HAS_MORE_REACTIONS) && job_has_fast_lane(rt)) settle_one_reaction(L, rt, index, promise, outcome);
-  else settle_many_reactions(L, rt, index, promise, outcome);
+  if (!(promise->flags & HAS_REACTION))
+    commit_result(L, index, promise, outcome);
+  else if (!(promise->flags & HAS_MORE_REACTIONS) && job_has_fast_lane(rt))
+    settle_one_reaction(L, rt, index, promise, outcome);
+  else
+    settle_many_reactions(L, rt, index, promise, outcome);
   if (UNLIKELY(outcome == OUTCOME_REJECTED || (promise->flags & IS_ENROLLED) || rt->features)) {
     after_settling(L, rt, index, promise);
   }
@@ -199,9 +204,12 @@ static void follow_thenable(lua_State *L, Runtime *rt, Index promise) {
 
 /* [-1, +0, m] */
 static void resolve_with_object(lua_State *L, Runtime *rt, Index index, Node *promise) {
-  if (test_promise(L, rt, -1)) adopt(L, rt, index, promise);
-  else if (push_then_method(L, rt, lua_gettop(L))) follow_thenable(L, rt, index);
-  else promise_settle(L, rt, index, OUTCOME_ONE_VALUE);
+  if (test_promise(L, rt, -1))
+    adopt(L, rt, index, promise);
+  else if (push_then_method(L, rt, lua_gettop(L)))
+    follow_thenable(L, rt, index);
+  else
+    promise_settle(L, rt, index, OUTCOME_ONE_VALUE);
 }
 
 void promise_resolve_node(lua_State *L, Runtime *rt, Index index, Node *promise, int n) {

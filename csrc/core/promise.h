@@ -84,7 +84,9 @@ HOT int expand_result(lua_State *L, Outcome outcome) {
 }
 
 /* Whether a value of this Lua type could be a thenable. */
-HOT bool may_be_thenable(int type) { return type == LUA_TTABLE || type == LUA_TUSERDATA; }
+HOT bool may_be_thenable(int type) {
+  return type == LUA_TTABLE || type == LUA_TUSERDATA;
+}
 
 /* Whether a promise of this value would never change, and nobody would hear of its making. */
 HOT bool is_final_value(lua_State *L, const Runtime *rt, int value) {

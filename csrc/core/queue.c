@@ -15,8 +15,10 @@ Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
 static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
   push_root(L, rt, ROOT_GROWN_QUEUES);
   lua_pushvalue(L, queue);
-  if (is_grown) lua_pushboolean(L, true);
-  else lua_pushnil(L);
+  if (is_grown)
+    lua_pushboolean(L, true);
+  else
+    lua_pushnil(L);
   lua_rawset(L, -3);
   lua_pop(L, 1);
 }
@@ -61,8 +63,10 @@ static void remove_from_ready(lua_State *L, Runtime *rt, Queue *queue) {
 
 void queue_offer(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
-  if (queue->ring.size > 0 && queue->policy == POLICY_AUTO) add_to_ready(L, rt, index);
-  else remove_from_ready(L, rt, queue);
+  if (queue->ring.size > 0 && queue->policy == POLICY_AUTO)
+    add_to_ready(L, rt, index);
+  else
+    remove_from_ready(L, rt, queue);
 }
 
 bool queue_take_ready(lua_State *L, Runtime *rt) {
@@ -133,15 +137,11 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
 }
 
-void queue_shelve_ring(lua_State *L, Runtime *rt) {
-  lua_xmove(L, rt->shelf, 1);
-  lua_replace(rt->shelf, SHELF_RING);
-}
-
 /* A busy drain would grow a small ring back after every minor collection. */
 static bool would_thrash(const Queue *queue) {
   enum { SMALL_RING = 1024 };
-  return queue->is_draining && queue->shrunk_in == queue->drain && queue->ring.capacity <= SMALL_RING;
+  return queue->is_draining && queue->shrunk_in == queue->drain &&
+         queue->ring.capacity <= SMALL_RING;
 }
 
 static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
@@ -150,7 +150,7 @@ static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
     queue->shrunk_in = queue->drain;
     set_slot(L, index, QUEUE_RING, lua_gettop(L));
     queue->fuel = 0; /* so that a drain in progress fetches the new table */
-    if (queue == rt->default_queue) queue_shelve_ring(L, rt);
+    if (queue == rt->default_queue) shelve(L, rt, SHELF_RING);
   }
   lua_settop(L, index);
   if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);

@@ -20,16 +20,16 @@ struct Queue {
   Policy policy;
   int running_scopes, suppressions;
   bool is_draining;
-  bool is_in_callback; /* an error that leaves the dispatch is the job's own */
-  bool is_terminated; /* the current drain must end */
+  bool is_in_callback;     /* an error that leaves the dispatch is the job's own */
+  bool is_terminated;      /* the current drain must end */
   lua_Integer ready_place; /* in ROOT_READY_QUEUES, or 0 */
   bool has_listeners, has_parked;
   uint32_t promised; /* slots reserved for the settlement numbered `promised_for` */
   uint64_t promised_for;
-  uint64_t drain;           /* the drain that last ran jobs from it */
-  lua_Integer drain_start;  /* `finished` when that drain began */
-  lua_Integer next_warning; /* `finished` at which that drain next reports starvation */
-  uint64_t shrunk_in; /* the drain during or after which the ring last shrank */
+  uint64_t drain;          /* the drain that last ran jobs from it */
+  lua_Integer drain_start; /* `finished` when that drain began */
+  lua_Integer warned_at;   /* `finished` when that drain last reported starvation, or began */
+  uint64_t shrunk_in;      /* the drain during or after which the ring last shrank */
 };
 
 /* [-0, +1, m] */
@@ -57,9 +57,6 @@ INTERNAL void queue_offer(lua_State *L, Runtime *rt, Index queue);
 
 /* [-0, +(0|1), -] Takes the first queue off that list. */
 INTERNAL bool queue_take_ready(lua_State *L, Runtime *rt);
-
-/* [-1, +0, -] Puts the default queue's ring where the fast paths look for it. */
-INTERNAL void queue_shelve_ring(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Shrinks the rings that have grown. Called once in each collection. */
 INTERNAL void queues_shrink(lua_State *L, Runtime *rt);

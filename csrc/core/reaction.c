@@ -42,8 +42,8 @@ static uint32_t sweep_reactions(lua_State *L, Index promise) {
 }
 
 /*
- * The list is singly linked, to keep every promise small. So a withdrawn node stays in place, empty,
- * and a sweep that leaves n nodes earns the promise the credit to skip the next n/2 sweeps.
+ * The list is singly linked, to keep every promise small. So a withdrawn node stays in place,
+ * empty, and a sweep that leaves n nodes earns the promise the credit to skip the next n/2 sweeps.
  */
 void reaction_abandon(lua_State *L, Index promise, Index reaction) {
   node_at(L, reaction)->role = ROLE_NONE;
@@ -73,9 +73,12 @@ HOT void derive(lua_State *L, Runtime *rt, Index index, Node *promise, Role role
 
 void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise, Index on_fulfilled,
                   Index on_rejected) {
-  if (on_fulfilled && !on_rejected) derive(L, rt, index, promise, ROLE_ON_FULFILLED, on_fulfilled, 0);
-  else if (on_fulfilled) derive(L, rt, index, promise, ROLE_ON_BOTH, on_fulfilled, on_rejected);
-  else derive(L, rt, index, promise, on_rejected ? ROLE_ON_REJECTED : ROLE_FORWARD, on_rejected, 0);
+  if (on_fulfilled && !on_rejected)
+    derive(L, rt, index, promise, ROLE_ON_FULFILLED, on_fulfilled, 0);
+  else if (on_fulfilled)
+    derive(L, rt, index, promise, ROLE_ON_BOTH, on_fulfilled, on_rejected);
+  else
+    derive(L, rt, index, promise, on_rejected ? ROLE_ON_REJECTED : ROLE_FORWARD, on_rejected, 0);
 }
 
 void promise_finally(lua_State *L, Runtime *rt, Index promise, Index callback) {
@@ -90,8 +93,10 @@ HOT void take_slot(lua_State *L, Index owner, int slot) {
 
 /* [-1, +0, m] A lone value is resolved again, since it may have become a thenable. */
 static void settle_again(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
-  if (outcome == OUTCOME_ONE_VALUE) promise_resolve(L, rt, promise, 1);
-  else promise_settle(L, rt, promise, outcome);
+  if (outcome == OUTCOME_ONE_VALUE)
+    promise_resolve(L, rt, promise, 1);
+  else
+    promise_settle(L, rt, promise, outcome);
 }
 
 void reaction_pass(lua_State *L, Runtime *rt, Index job, Index target) {
@@ -146,7 +151,8 @@ HOT Node *push_next_link(lua_State *L, const Runtime *rt, Index index, const Nod
   if (promise->flags != HAS_REACTION || queue->ring.size > 0) return NULL;
   lua_getiuservalue(L, index, SLOT_RESULT);
   Node *next = node_at(L, -1);
-  if (next->role == ROLE_ON_FULFILLED && !(next->flags & HAS_CONTEXT) && queue_take_shortcut(rt, queue)) {
+  if (next->role == ROLE_ON_FULFILLED && !(next->flags & HAS_CONTEXT) &&
+      queue_take_shortcut(rt, queue)) {
     return next;
   }
   lua_pop(L, 1);
@@ -157,7 +163,8 @@ HOT Node *push_next_link(lua_State *L, const Runtime *rt, Index index, const Nod
  * A ROLE_ON_FULFILLED job with one value. While nothing else is queued, each link of a chain hands
  * its value straight to the next.
  */
-void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher, Queue *queue) {
+void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher,
+                        Queue *queue) {
   take_slot(L, job, SLOT_HANDLER);
   take_slot(L, job, SLOT_LINK);
   for (;;) {
@@ -167,7 +174,9 @@ void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index 
     }
     Index value = job + 1;
     int count = lua_gettop(L) - job;
-    Node *next = count == 1 && !may_be_thenable(lua_type(L, value)) ? push_next_link(L, rt, job, node, queue) : NULL;
+    Node *next = count == 1 && !may_be_thenable(lua_type(L, value))
+                     ? push_next_link(L, rt, job, node, queue)
+                     : NULL;
     if (next == NULL) {
       promise_resolve_node(L, rt, job, node, count);
       return;
@@ -206,8 +215,10 @@ void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher) {
 void reaction_run_restore(lua_State *L, Runtime *rt, Index job) {
   const Restorer *node = lua_touserdata(L, job);
   take_slot(L, job, SLOT_HANDLER);
-  if (node->node.input == OUTCOME_REJECTED) reaction_pass(L, rt, job, job);
-  else settle_again(L, rt, job, node->saved);
+  if (node->node.input == OUTCOME_REJECTED)
+    reaction_pass(L, rt, job, job);
+  else
+    settle_again(L, rt, job, node->saved);
 }
 
 void reaction_run_adopt(lua_State *L, Runtime *rt, Index job) {

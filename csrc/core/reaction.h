@@ -30,8 +30,8 @@ INTERNAL void reaction_attach(lua_State *L, Runtime *rt, Index promise, Index re
 INTERNAL void reaction_abandon(lua_State *L, Index promise, Index reaction);
 
 /* [-0, +1, m] `andThen`. The index of an absent handler is 0. */
-INTERNAL void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise, Index on_fulfilled,
-                           Index on_rejected);
+INTERNAL void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise,
+                           Index on_fulfilled, Index on_rejected);
 
 /* [-0, +1, m] */
 INTERNAL void promise_finally(lua_State *L, Runtime *rt, Index promise, Index callback);
@@ -41,7 +41,8 @@ INTERNAL void reaction_pass(lua_State *L, Runtime *rt, Index job, Index target);
 
 /* Each runs the job on top of the stack, and may leave values above it. [-0, +?, e] */
 INTERNAL void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher);
-INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher, Queue *queue);
+INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher,
+                                 Queue *queue);
 INTERNAL void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher);
 INTERNAL void reaction_run_restore(lua_State *L, Runtime *rt, Index job);
 INTERNAL void reaction_run_adopt(lua_State *L, Runtime *rt, Index job);

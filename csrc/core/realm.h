@@ -18,7 +18,7 @@ enum {
 struct Realm {
   Queue *queue;
   lua_Integer id;
-  Roster members;       /* its async calls and operations; the main realm lists none */
+  Roster members; /* its async calls and operations; the main realm lists none */
   bool is_closed;
 };
 

@@ -26,8 +26,10 @@ static void forget_handled(lua_State *L, Runtime *rt) {
   lua_Integer kept = 0;
   for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
     lua_rawgeti(L, list, i);
-    if (node_at(L, -1)->flags & IS_HANDLED) lua_pop(L, 1);
-    else lua_rawseti(L, list, ++kept);
+    if (node_at(L, -1)->flags & IS_HANDLED)
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, list, ++kept);
   }
   for (lua_Integer i = kept + 1; i <= rt->rejected_count; i++) {
     lua_pushnil(L);
@@ -104,8 +106,10 @@ static void fix_batch(lua_State *L, Runtime *rt) {
   lua_Integer size = 0;
   for (lua_Integer i = 1; i <= count; i++) {
     lua_rawgeti(L, list, i);
-    if ((node_at(L, -1)->flags & IS_HANDLED) || park(L, rt, list + 1)) lua_pop(L, 1);
-    else lua_rawseti(L, list, ++size);
+    if ((node_at(L, -1)->flags & IS_HANDLED) || park(L, rt, list + 1))
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, list, ++size);
   }
   if (size == 0) lua_pushboolean(L, false);
   set_root(L, rt, ROOT_BATCH);
@@ -164,8 +168,10 @@ static void skip_handled(lua_State *L, Runtime *rt) {
   lua_Integer size = rt->batch_next;
   for (lua_Integer i = rt->batch_next + 1; i <= rt->batch_size; i++) {
     lua_rawgeti(L, batch, i);
-    if (node_at(L, -1)->flags & IS_HANDLED) lua_pop(L, 1);
-    else lua_rawseti(L, batch, ++size);
+    if (node_at(L, -1)->flags & IS_HANDLED)
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, batch, ++size);
   }
   rt->batch_size = size;
   lua_pop(L, 1);
@@ -175,8 +181,10 @@ bool rejections_report(lua_State *L, Runtime *rt) {
   if (!rejections_are_waiting(rt)) return false;
   reserve_stack(L, 0);
   bool is_resumed = rt->batch_next < rt->batch_size;
-  if (is_resumed) skip_handled(L, rt);
-  else if (rt->rejected_count > 0) fix_batch(L, rt);
+  if (is_resumed)
+    skip_handled(L, rt);
+  else if (rt->rejected_count > 0)
+    fix_batch(L, rt);
   bool has_reported = report_handled_late(L, rt) || is_resumed;
   while (rt->batch_next < rt->batch_size) {
     take_from_batch(L, rt);

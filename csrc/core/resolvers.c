@@ -124,6 +124,7 @@ void thenable_run(lua_State *L, Runtime *rt, Index job) {
   lua_getiuservalue(L, job, SLOT_HANDLER);
   lua_getiuservalue(L, job, SLOT_LINK);
   promise_push_resolvers(L, job);
-  if (!call_callback(L, rt, 3, 0, "a thenable's andThen")) reject_unless_resolved(L, rt, job, promise);
+  if (!call_callback(L, rt, 3, 0, "a thenable's andThen"))
+    reject_unless_resolved(L, rt, job, promise);
   lua_settop(L, promise - 1);
 }

@@ -52,8 +52,10 @@ static int push_occupants(lua_State *L, const Roster *roster, Index table) {
   lua_createtable(L, roster->count, 0);
   int count = 0;
   for (int place = 1; place <= roster->used; place++) {
-    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) lua_rawseti(L, -2, ++count);
-    else lua_pop(L, 1);
+    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA)
+      lua_rawseti(L, -2, ++count);
+    else
+      lua_pop(L, 1);
   }
   return count;
 }

@@ -46,7 +46,9 @@ bool is_callable(lua_State *L, Index value) {
 }
 
 /* Since Lua 5.4.4, `lua_gc` refuses every request from inside a finalizer. */
-bool in_finalizer(lua_State *L) { return lua_gc(L, LUA_GCISRUNNING) < 0; }
+bool in_finalizer(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING) < 0;
+}
 
 static int do_nothing(lua_State *L) {
   (void)L;
@@ -64,18 +66,21 @@ static void make_roots(lua_State *L, Runtime *rt) {
     Root root;
     const char *mode;
   } tables[] = {
-      {ROOT_READY_QUEUES, NULL}, {ROOT_GROWN_QUEUES, "k"}, {ROOT_REALMS, "v"},
-      {ROOT_CLOSED_REALMS, NULL},       {ROOT_THREADS, "v"}, {ROOT_RAISED, "k"}, {ROOT_CAUGHT, "k"},
-      {ROOT_REJECTED, NULL},     {ROOT_HANDLED_LATE, NULL}, {ROOT_GIVEN_UP, "k"},
-      {ROOT_LAST_RAISED, "v"},   {ROOT_LISTENERS, NULL},   {ROOT_OWN_SOURCES, NULL},
+      {ROOT_READY_QUEUES, NULL},  {ROOT_GROWN_QUEUES, "k"}, {ROOT_REALMS, "v"},
+      {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},      {ROOT_RAISED, "k"},
+      {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},    {ROOT_HANDLED_LATE, NULL},
+      {ROOT_GIVEN_UP, "k"},       {ROOT_LAST_RAISED, "v"},  {ROOT_LISTENERS, NULL},
+      {ROOT_OWN_SOURCES, NULL},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);
     rt->roots[root] = luaL_ref(L, LUA_REGISTRYINDEX);
   }
   for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-    if (tables[i].mode) push_weak_table(L, tables[i].mode);
-    else lua_newtable(L);
+    if (tables[i].mode)
+      push_weak_table(L, tables[i].mode);
+    else
+      lua_newtable(L);
     set_root(L, rt, tables[i].root);
   }
   lua_pushliteral(L, "andThen");

@@ -17,20 +17,20 @@ typedef enum Root {
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_SHELF,
-  ROOT_THREADS,       /* weak list: every coroutine made for an async call */
-  ROOT_REJECTED,      /* list: rejections awaiting a report */
-  ROOT_BATCH,         /* list: rejections that the current pass will report */
-  ROOT_HANDLED_LATE,  /* list: reported rejections that have since been handled */
-  ROOT_GIVEN_UP,      /* weak: promise to the failure that an await left it for */
-  ROOT_RAISED,        /* weak: async call to the failure that its last await raised */
-  ROOT_LAST_RAISED,   /* weak: the same for code outside async calls */
-  ROOT_CAUGHT, /* weak: thread to the failure that it is unwinding for */
-  ROOT_KEPT,          /* set: WeakRef targets kept until the checkpoint ends */
-  ROOT_LISTENERS,     /* event to its list of listeners */
-  ROOT_OWN_SOURCES,   /* list: how the chunk names of the library's Lua modules begin */
-  ROOT_CATCHER,       /* message handler that records an error's frames */
-  ROOT_AND_THEN, /* the string "andThen" */
-  ROOT_INDEX,    /* the string "__index" */
+  ROOT_THREADS,      /* weak list: every coroutine made for an async call */
+  ROOT_REJECTED,     /* list: rejections awaiting a report */
+  ROOT_BATCH,        /* list: rejections that the current pass will report */
+  ROOT_HANDLED_LATE, /* list: reported rejections that have since been handled */
+  ROOT_GIVEN_UP,     /* weak: promise to the failure that an await left it for */
+  ROOT_RAISED,       /* weak: async call to the failure that its last await raised */
+  ROOT_LAST_RAISED,  /* weak: the same for code outside async calls */
+  ROOT_CAUGHT,       /* weak: thread to the failure that it is unwinding for */
+  ROOT_KEPT,         /* set: WeakRef targets kept until the checkpoint ends */
+  ROOT_LISTENERS,    /* event to its list of listeners */
+  ROOT_OWN_SOURCES,  /* list: how the chunk names of the library's Lua modules begin */
+  ROOT_CATCHER,      /* message handler that records an error's frames */
+  ROOT_AND_THEN,     /* the string "andThen" */
+  ROOT_INDEX,        /* the string "__index" */
   ROOT_LOOP,
   ROOT_COUNT
 } Root;
@@ -70,7 +70,7 @@ typedef struct Host {
   double (*clock)(void);
 } Host;
 
-enum { SHELF_RING = 1 };
+enum { SHELF_RING = 1, SHELF_TASKS };
 
 struct Runtime {
   unsigned features;
@@ -89,7 +89,10 @@ struct Runtime {
   bool closed; /* the state is closing */
   uint64_t serial;
 
-  /* A thread that never runs. Its stack holds the default queue's ring, then the idle coroutines. */
+  /*
+   * A thread that never runs. Its stack is quicker to reach than the registry. It holds the default
+   * queue's ring, the table of the loop's roster, and then the idle coroutines.
+   */
   lua_State *shelf;
   int idle_count;
   int idle_low_water; /* how many sat unused since the last collection */
@@ -140,7 +143,9 @@ INTERNAL bool in_finalizer(lua_State *L);
 INTERNAL void run_pending_hook(lua_State *L);
 
 /* The runtime of a closure made by `push_closure`. */
-HOT Runtime *upvalue_runtime(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+HOT Runtime *upvalue_runtime(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
 
 /* [-0, +1, -] */
 HOT void push_root(lua_State *L, const Runtime *rt, Root root) {
@@ -150,6 +155,18 @@ HOT void push_root(lua_State *L, const Runtime *rt, Root root) {
 /* [-1, +0, -] The value must not be nil. */
 HOT void set_root(lua_State *L, const Runtime *rt, Root root) {
   lua_rawseti(L, LUA_REGISTRYINDEX, rt->roots[root]);
+}
+
+/* [-0, +1, -] */
+HOT void push_shelved(lua_State *L, const Runtime *rt, int place) {
+  lua_pushvalue(rt->shelf, place);
+  lua_xmove(rt->shelf, L, 1);
+}
+
+/* [-1, +0, -] */
+static inline void shelve(lua_State *L, const Runtime *rt, int place) {
+  lua_xmove(L, rt->shelf, 1);
+  lua_replace(rt->shelf, place);
 }
 
 /* [-0, +1, -] */

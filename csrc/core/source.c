@@ -75,7 +75,8 @@ void push_source_of_function(lua_State *L, Runtime *rt, Index function) {
 
 void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level) {
   lua_Debug frame;
-  for (int last = level + MAX_SEARCH; level < last && lua_getstack(thread, level, &frame); level++) {
+  for (int last = level + MAX_SEARCH; level < last && lua_getstack(thread, level, &frame);
+       level++) {
     lua_getinfo(thread, "Sl", &frame);
     if (frame.currentline > 0 && !is_own_source(L, rt, frame.source)) {
       lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);

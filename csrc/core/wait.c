@@ -8,7 +8,9 @@
 /* Without it, a loop that swallows its cancellation would never let the event loop turn. */
 #define LATE_DELAY_MS 1
 
-static const Member *member_at(lua_State *L, Index index) { return lua_touserdata(L, index); }
+static const Member *member_at(lua_State *L, Index index) {
+  return lua_touserdata(L, index);
+}
 
 /* [-0, +0, -] Whether a cancelled member should go on waiting for `source`. */
 static bool is_worth_waiting_for(lua_State *L, Index member, Index source) {

@@ -4,8 +4,10 @@
 
 void clock_set_virtual(Loop *loop, bool is_virtual) {
   double now = clock_now(loop);
-  if (is_virtual) loop->virtual_now = loop->frame_origin = loop->task_start = ceil(now);
-  else loop->origin = system_clock() - now;
+  if (is_virtual)
+    loop->virtual_now = loop->frame_origin = loop->task_start = ceil(now);
+  else
+    loop->origin = system_clock() - now;
   loop->is_virtual = is_virtual;
 }
 

@@ -30,6 +30,7 @@ static void push_source_of_task(lua_State *L, Runtime *rt, Index task) {
 /* [-0, +0, e] */
 static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   const Task *task = list->next;
+  PREFETCH(task->next);
   task_push(L, rt, task);
   Index index = lua_gettop(L);
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {
@@ -46,7 +47,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   /* A finalizer may have cancelled it in the meantime. */
   if (task->state == TASK_IN_LIST) task_run(L, rt, index, now);
   if (UNLIKELY(is_traced)) observe_step(L, rt, "taskEnd", 0);
-  lua_pop(L, 1);
+  lua_settop(L, index - 1);
 }
 
 /* [-0, +0, e] */
@@ -62,8 +63,10 @@ static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
 static bool checkpoint_top(lua_State *L, Runtime *rt, Drain *drain) {
   checkpoint_run(L, rt, lua_gettop(L), drain);
   rt->loop->has_paused_queue = drain->is_paused;
-  if (drain->is_paused) loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
-  else lua_pop(L, 1);
+  if (drain->is_paused)
+    loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
+  else
+    lua_pop(L, 1);
   return !drain->is_paused;
 }
 
@@ -74,7 +77,8 @@ static bool resume_checkpoint(lua_State *L, Runtime *rt, Drain *drain) {
   loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
   rt->loop->has_paused_queue = false;
   const Queue *queue = lua_touserdata(L, -1);
-  if (queue == rt->default_queue || queue->policy == POLICY_AUTO) return checkpoint_top(L, rt, drain);
+  if (queue == rt->default_queue || queue->policy == POLICY_AUTO)
+    return checkpoint_top(L, rt, drain);
   lua_pop(L, 1);
   return true;
 }

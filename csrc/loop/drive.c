@@ -18,8 +18,10 @@ static bool can_drive(lua_State *L, const Runtime *rt) {
 
 void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {
   if (can_drive(L, rt)) return;
-  luaL_error(L, "'%s' works only at the top level, not inside a coroutine, an async function or a "
-                "callback", name);
+  luaL_error(L,
+             "'%s' works only at the top level, not inside a coroutine, an async function or a "
+             "callback",
+             name);
 }
 
 /* [-0, +0, v] */
@@ -97,8 +99,10 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   Turn turn = blocking_turn(L, rt);
   job_new(L, rt, ROLE_WAKE, sizeof(Node), SLOT_LINK);
   Index waker = lua_gettop(L);
-  if (promise != 0) reaction_attach(L, rt, promise, waker);
-  else job_enqueue(L, rt, waker);
+  if (promise != 0)
+    reaction_attach(L, rt, promise, waker);
+  else
+    job_enqueue(L, rt, waker);
   bool ok = drive(L, rt, run_while_alive, &turn);
   bool is_woken = rt->top_level_woken;
   rt->top_level_woken = false;

@@ -11,7 +11,9 @@ static bool precedes(HeapEntry a, HeapEntry b) {
   return a.deadline < b.deadline || (a.deadline == b.deadline && a.task->serial < b.task->serial);
 }
 
-static HeapEntry entry_of(Task *timer) { return (HeapEntry){timer->deadline, timer}; }
+static HeapEntry entry_of(Task *timer) {
+  return (HeapEntry){timer->deadline, timer};
+}
 
 static Task **tail_for(Heap *heap, const Task *timer) {
   uint64_t bits = 0;
@@ -56,11 +58,15 @@ void heap_insert(Heap *heap, Task *timer) {
 void heap_remove(Heap *heap, Task *timer) {
   if (timer->next != NULL) {
     timer->next->previous = timer->previous;
+    PREFETCH(timer->next->next);
   } else {
     Task **tail = tail_for(heap, timer);
     if (*tail == timer) *tail = timer->previous;
   }
-  if (timer->previous != NULL) timer->previous->next = timer->next;
-  else if (timer->next != NULL) fill_hole(heap, timer->heap_index, entry_of(timer->next));
-  else if (timer->heap_index < --heap->size) fill_hole(heap, timer->heap_index, heap->entries[heap->size]);
+  if (timer->previous != NULL)
+    timer->previous->next = timer->next;
+  else if (timer->next != NULL)
+    fill_hole(heap, timer->heap_index, entry_of(timer->next));
+  else if (timer->heap_index < --heap->size)
+    fill_hole(heap, timer->heap_index, heap->entries[heap->size]);
 }

@@ -72,11 +72,12 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
   Index found = lua_gettop(L);
   lua_Integer count = 0;
-  loop_push_slot(L, rt, LOOP_TASKS);
+  push_shelved(L, rt, SHELF_TASKS);
   for (int place = 1; place <= rt->loop->tasks.used; place++) {
     lua_rawgeti(L, found + 1, place);
     const Task *task = lua_touserdata(L, -1);
-    bool is_wanted = task != NULL && (task->kind == TASK_TICK ? has_ticks : task->kind <= TASK_FRAME);
+    bool is_wanted =
+        task != NULL && (task->kind == TASK_TICK ? has_ticks : task->kind <= TASK_FRAME);
     if (is_wanted && (root == 0 || keeps_busy(L, found + 2, root))) lua_rawseti(L, found, ++count);
     lua_settop(L, found + 1);
   }
@@ -102,8 +103,10 @@ void inspect_push(lua_State *L, Runtime *rt, Index root) {
   reserve_stack(L, 0);
   lua_newtable(L);
   Index list = lua_gettop(L);
-  if (root == 0) add_all_calls(L, rt, list);
-  else add_calls_of(L, rt, list, root);
+  if (root == 0)
+    add_all_calls(L, rt, list);
+  else
+    add_calls_of(L, rt, list, root);
   add_tasks(L, rt, list, root);
   if (!poller_push_function(L, rt, "inspect")) return;
   lua_pushvalue(L, list);
@@ -144,8 +147,10 @@ void inspect_push_error(lua_State *L, Runtime *rt, const char *name, const char 
   inspect_push(L, rt, 0);
   Index list = lua_gettop(L);
   push_source_of_thread(L, rt, L, 0);
-  if (lua_isnil(L, -1)) lua_pushstring(L, message);
-  else lua_pushfstring(L, "%s: %s", lua_tostring(L, -1), message);
+  if (lua_isnil(L, -1))
+    lua_pushstring(L, message);
+  else
+    lua_pushfstring(L, "%s: %s", lua_tostring(L, -1), message);
   traceback_push_of_thread(L, rt, L, list + 2);
   quote_entries(L, list);
   make_error(L, rt, name);

@@ -61,11 +61,12 @@ Runtime *loop_open(lua_State *L) {
   Runtime *rt = core_open(L, &HOST);
   Loop *loop = lua_newuserdatauv(L, sizeof *loop, LOOP_FIND_POLLER);
   *loop = (Loop){.origin = system_clock(), .frame_ms = 16.7, .long_task_ms = 50};
-  Task *lists[] = {&loop->ticks, &loop->completions, &loop->immediates, &loop->frames, &loop->batch};
+  Task *lists[] = {&loop->ticks, &loop->completions, &loop->immediates, &loop->frames,
+                   &loop->batch};
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
   rt->loop = loop;
   lua_newtable(L);
-  lua_setiuservalue(L, -2, LOOP_TASKS);
+  shelve(L, rt, SHELF_TASKS);
   lua_createtable(L, 0, 1);
   push_closure(L, rt, close_runtime, 0);
   lua_setfield(L, -2, "__gc");

@@ -55,10 +55,9 @@ typedef struct Heap {
 typedef enum Phase { PHASE_NONE, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES, PHASE_FRAME } Phase;
 
 enum {
-  LOOP_TASKS = 1,   /* the roster's table */
-  LOOP_HEAP,        /* the memory of the heap's entries */
+  LOOP_HEAP = 1, /* the memory of the heap's entries */
   LOOP_PAUSED_QUEUE,
-  LOOP_SOURCE,      /* the code to blame if the current task is long */
+  LOOP_SOURCE, /* the code to blame if the current task is long */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -108,9 +107,13 @@ static inline void loop_set_slot(lua_State *L, const Runtime *rt, int slot) {
   lua_pop(L, 1);
 }
 
-static inline void list_init(Task *list) { list->previous = list->next = list; }
+static inline void list_init(Task *list) {
+  list->previous = list->next = list;
+}
 
-static inline bool list_is_empty(const Task *list) { return list->next == list; }
+static inline bool list_is_empty(const Task *list) {
+  return list->next == list;
+}
 
 static inline void list_append(Task *list, Task *task) {
   task->state = TASK_IN_LIST;

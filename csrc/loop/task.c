@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../core/events.h"
+#include "../core/failure.h"
 #include "../core/operation.h"
 #include "../core/promise.h"
 #include "../core/realm.h"
@@ -35,11 +36,13 @@ static void resize_heap(lua_State *L, Runtime *rt, int capacity) {
 static void compact_roster(lua_State *L, Runtime *rt) {
   Roster *roster = &rt->loop->tasks;
   lua_createtable(L, roster->count, 0);
-  loop_push_slot(L, rt, LOOP_TASKS);
+  push_shelved(L, rt, SHELF_TASKS);
   int count = 0;
   for (int place = 1; count < roster->count; place++) {
-    if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA) lua_rawseti(L, -3, ++count);
-    else lua_pop(L, 1);
+    if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA)
+      lua_rawseti(L, -3, ++count);
+    else
+      lua_pop(L, 1);
   }
   lua_pop(L, 1);
   for (int place = 1; place <= count; place++) {
@@ -48,7 +51,7 @@ static void compact_roster(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
   }
   *roster = (Roster){.count = count, .used = count};
-  loop_set_slot(L, rt, LOOP_TASKS);
+  shelve(L, rt, SHELF_TASKS);
 }
 
 void tasks_trim(lua_State *L, Runtime *rt) {
@@ -115,8 +118,10 @@ static void link_task(Loop *loop, Task *task) {
 }
 
 static void unlink_task(Loop *loop, Task *task) {
-  if (task->state == TASK_IN_HEAP) heap_remove(&loop->timers, task);
-  else list_remove(task);
+  if (task->state == TASK_IN_HEAP)
+    heap_remove(&loop->timers, task);
+  else
+    list_remove(task);
   task->state = TASK_IDLE;
 }
 
@@ -133,7 +138,7 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
   while (loop->timers.capacity <= loop->tasks.count) resize_heap(L, rt, 2 * loop->tasks.count + 8);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
-  loop_push_slot(L, rt, LOOP_TASKS);
+  push_shelved(L, rt, SHELF_TASKS);
   task->place = roster_add(L, &loop->tasks, lua_gettop(L), index);
   lua_pop(L, 1);
   count_reference(loop, task, 1);
@@ -145,9 +150,7 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   unlink_task(rt->loop, task);
   count_reference(rt->loop, task, -1);
-  loop_push_slot(L, rt, LOOP_TASKS);
-  roster_remove(L, &rt->loop->tasks, lua_gettop(L), task->place);
-  lua_pop(L, 1);
+  roster_remove(rt->shelf, &rt->loop->tasks, SHELF_TASKS, task->place);
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
@@ -196,8 +199,9 @@ static Task *new_task_in_realm(lua_State *L, Runtime *rt, TaskKind kind, double 
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
   if (n > 0) pack_values(L, n);
-  Task *task = rt->features & FEATURE_REALMS ? new_task_in_realm(L, rt, kind, delay, callback, n > 0)
-                                             : new_task(L, rt, kind, delay, callback, n > 0);
+  Task *task = rt->features & FEATURE_REALMS
+                   ? new_task_in_realm(L, rt, kind, delay, callback, n > 0)
+                   : new_task(L, rt, kind, delay, callback, n > 0);
   if (n > 0) {
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, TASK_ARGUMENTS);
@@ -212,8 +216,10 @@ void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) 
   Task *task = new_task(L, rt, kind, delay, promise, false);
   task->is_promise = true;
   schedule(L, rt, promise + 1, task);
-  if (node_at(L, promise)->flags & IS_ENROLLED) lua_setiuservalue(L, promise, SLOT_HANDLER);
-  else lua_pop(L, 1);
+  if (node_at(L, promise)->flags & IS_ENROLLED)
+    lua_setiuservalue(L, promise, SLOT_HANDLER);
+  else
+    lua_pop(L, 1);
 }
 
 void task_refresh(lua_State *L, Runtime *rt, Index index) {
@@ -237,9 +243,8 @@ void task_set_ref(Loop *loop, Task *task, bool has_ref) {
 }
 
 void task_push(lua_State *L, const Runtime *rt, const Task *task) {
-  loop_push_slot(L, rt, LOOP_TASKS);
-  lua_rawgeti(L, -1, task->place);
-  lua_remove(L, -2);
+  lua_rawgeti(rt->shelf, SHELF_TASKS, task->place);
+  lua_xmove(rt->shelf, L, 1);
 }
 
 /* [-0, +n, m] */
@@ -251,6 +256,17 @@ static int push_arguments(lua_State *L, const Loop *loop, Index index, const Tas
   if (!task->has_arguments) return 0;
   lua_getiuservalue(L, index, TASK_ARGUMENTS);
   return unpack_values(L);
+}
+
+/* [-0, +1, e] */
+static void call_action(lua_State *L, Runtime *rt, Index index, const Task *task) {
+  push_root(L, rt, ROOT_CATCHER);
+  lua_getiuservalue(L, index, TASK_ACTION);
+  int count = push_arguments(L, rt->loop, index, task);
+  rt->barrier = "a loop callback";
+  if (lua_pcall(L, count, 0, index + 1) == LUA_OK) return;
+  failure_from_error(L, rt);
+  report_uncaught(L, rt);
 }
 
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
@@ -268,13 +284,10 @@ void task_run(lua_State *L, Runtime *rt, Index index, double now) {
     lua_getiuservalue(L, index, TASK_CONTEXT);
     context_enter(L, rt);
   }
-  Index action = push_slot(L, index, TASK_ACTION);
-  if (task->is_promise) {
-    promise_resolve(L, rt, action, 0);
-    lua_pop(L, 1);
-  } else if (!call_callback(L, rt, push_arguments(L, loop, index, task), 0, "a loop callback")) {
-    report_uncaught(L, rt);
-  }
+  if (task->is_promise)
+    promise_resolve(L, rt, push_slot(L, index, TASK_ACTION), 0);
+  else
+    call_action(L, rt, index, task);
   context_reset(L, rt);
 }
 

@@ -22,7 +22,7 @@ INTERNAL void task_set_ref(Loop *loop, Task *task, bool has_ref);
 /* [-0, +1, -] Pushes a task that is waiting. */
 INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
 
-/* [-0, +0, e] Takes a task off its list and runs it. */
+/* [-0, +1, e] Takes the task on top of the stack off its list, and runs it. */
 INTERNAL void task_run(lua_State *L, Runtime *rt, Index task, double now);
 
 /* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */

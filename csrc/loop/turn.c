@@ -53,9 +53,12 @@ static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double d
 static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
   double due = turn->has_horizon ? fmin(turn_next_due(rt), turn->horizon) : turn_next_due(rt);
   double ms = turn->may_block && due != -HUGE_VAL ? due - clock_now(rt->loop) : 0;
-  if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt))) wait_really(L, rt, turn, 0);
-  else if (rt->loop->is_virtual && due != HUGE_VAL) wait_virtually(L, rt, turn, due);
-  else wait_really(L, rt, turn, ms);
+  if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt)))
+    wait_really(L, rt, turn, 0);
+  else if (rt->loop->is_virtual && due != HUGE_VAL)
+    wait_virtually(L, rt, turn, due);
+  else
+    wait_really(L, rt, turn, ms);
 }
 
 /* [-0, +0, e] Fills the batch for the next phase. Returns false if it has paused. */

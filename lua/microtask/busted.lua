@@ -89,7 +89,10 @@ end
 local function findLeftovers(spec)
   local problems = drainCompletely(false)
   for _, item in ipairs(core.inspectScope(spec.scope)) do
-    problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(item.kind, item.traceback)
+    problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(
+      item.kind,
+      item.traceback
+    )
   end
   return problems
 end

@@ -46,7 +46,8 @@ end
 local function map(list, fn, options)
   check.type("map", 1, list, "table")
   check.callable("map", 2, fn)
-  local concurrency = check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
+  local concurrency =
+    check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
   check.count("map", "concurrency", concurrency, 1)
   local length, problem = core.listLength(list)
   if not length then

@@ -14,9 +14,11 @@ end
 local function code(lua, js, ...)
   local pieces = { ... }
   local function fill(template, side)
-    return (template:gsub("%$(%d)", function(index)
-      return pieces[tonumber(index)][side]
-    end))
+    return (
+      template:gsub("%$(%d)", function(index)
+        return pieces[tonumber(index)][side]
+      end)
+    )
   end
   return { fill(lua, 1), fill(js or lua, 2) }
 end
@@ -95,7 +97,11 @@ local function resolverBody(depth)
 end
 
 local function generator(depth)
-  return code("asyncGenerator(function() $1 end)()", "(async function* () { $1 })()", body(depth, true, true))
+  return code(
+    "asyncGenerator(function() $1 end)()",
+    "(async function* () { $1 })()",
+    body(depth, true, true)
+  )
 end
 
 values = {
@@ -138,7 +144,13 @@ promises = {
     return code("$1:andThen($2)", "$1.then($2)", promise(depth), handler(depth))
   end,
   function(depth)
-    return code("$1:andThen($2, $3)", "$1.then($2, $3)", promise(depth), handler(depth), handler(depth))
+    return code(
+      "$1:andThen($2, $3)",
+      "$1.then($2, $3)",
+      promise(depth),
+      handler(depth),
+      handler(depth)
+    )
   end,
   function(depth)
     return code("$1:andThen()", "$1.then()", promise(depth))

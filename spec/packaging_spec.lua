@@ -1,0 +1,37 @@
+local support = require "spec.support.init"
+
+local function sorted(list)
+  table.sort(list)
+  return list
+end
+
+describe("the lists of what the project holds", function()
+  it("the type definitions have the C module's functions, and no others", function()
+    local function functionsOf(module)
+      local names = {}
+      for name, value in pairs(module) do
+        names[#names + 1] = type(value) == "function" and name or nil
+        for inner in pairs(type(value) == "table" and name ~= "shared" and value or {}) do
+          names[#names + 1] = name .. "." .. inner
+        end
+      end
+      return sorted(names)
+    end
+    assert.same(functionsOf(require "microtask.core"), functionsOf(dofile "lua/meta/core.lua"))
+  end)
+
+  it("the rockspecs have every Lua module", function()
+    local listed = {}
+    for _, path in ipairs(support.lines "ls rockspec/*.rockspec") do
+      local rockspec = {}
+      assert(loadfile(path, "t", rockspec))()
+      for _, source in pairs(rockspec.build.modules) do
+        listed[#listed + 1] = type(source) == "string" and source:match "^lua/.*" or nil
+      end
+    end
+    assert.same(
+      sorted(support.lines "find lua -name '*.lua' -not -path 'lua/meta/*'"),
+      sorted(listed)
+    )
+  end)
+end)
