@@ -53,7 +53,9 @@ describe("an async function", function()
       local seen = { select(2, pcall(await, Promise.reject "caught")), lazy.key }
       for value in await, Promise.resolve "item" do
         seen[3] = value
-        break
+        if value == "item" then
+          break
+        end
       end
       return seen
     end))

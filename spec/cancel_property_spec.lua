@@ -9,7 +9,7 @@ local random, defer = math.random, support.defer
 local PERMITS = 2
 local SEEDS = tonumber(os.getenv "MICROTASK_SEEDS") or 1000
 
---- What one run has done. A `scope` below is a count of the open variables inside it, and its parent.
+--- What one run has done. A `scope` below has a count of its open variables, and a parent.
 local world
 
 local actions

@@ -183,7 +183,8 @@ end)
 
 describe("a virtual clock", function()
   it("starts on a whole ms, runs an hour at once, and never lets time go back", function()
-    local ticks, last = 0, nil
+    local ticks = 0
+    local last
     do
       local clock <close> = testing.virtualClock()
       local start = now()

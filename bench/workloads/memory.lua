@@ -1,4 +1,4 @@
--- Bytes that Lua's collector counts for each waiting thing: memory.lua handler|call|coroutine [COUNT]
+-- Bytes that the collector counts for each waiting thing: memory.lua handler|call|coroutine [COUNT]
 local microtask = require "microtask"
 
 local count = math.tointeger(tonumber(arg[2] or 1e5))

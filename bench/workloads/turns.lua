@@ -1,4 +1,4 @@
--- Nanoseconds for a turn of the loop, beside queues that have been used and are idle: turns.lua QUEUES
+-- Nanoseconds for a turn of the loop, beside queues that were used and are idle: turns.lua QUEUES
 local microtask = require "microtask"
 
 local TURNS = 500000

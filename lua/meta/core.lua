@@ -405,7 +405,8 @@ function core.keep(object) end
 --- Listens to a promise hook, or to the tracer's steps. A step is one of:
 ---   "queued" or "job", queue, kind, realm, source;  "jobEnd";  "skipped" or "terminated", queue
 ---   "checkpoint" or "checkpointEnd", queue;  "scheduled" or "task", kind, source, handle
----   "unscheduled", handle;  "taskEnd";  "start", "suspend", "resume", "cancel" or "end", call, source
+---   "unscheduled", handle;  "taskEnd"
+---   "start", "suspend", "resume", "cancel" or "end", call, source
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
 ---@return fun() remove

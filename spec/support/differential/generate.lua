@@ -1,5 +1,5 @@
 -- Writes one random program in both Lua and JavaScript. A piece of code is a pair {lua, js}.
--- Each program has a journal `note`, a list `saved` of promises, and `watch`, which notes an outcome.
+-- Each program has a journal `note`, a list `saved` of promises, and `watch` to note an outcome.
 
 local random = math.random
 
