@@ -26,11 +26,17 @@ if(MICROTASK_SANITIZE)
 endif()
 
 # A module that `require` loads. It takes Lua's functions from the program that loads it.
-function(add_lua_module name source)
+function(add_lua_module name folder source)
   add_library(${name} MODULE ${source})
   target_include_directories(${name} PRIVATE ${LUA_INCLUDE_DIR})
-  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY microtask)
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()
 
-add_lua_module(core csrc/microtask.c)
+add_lua_module(core microtask csrc/microtask.c)
 target_link_libraries(core PRIVATE m)
+
+find_package(CURL 7.85)
+if(CURL_FOUND)
+  add_lua_module(curl microtask/io csrc/fetch/curl.c)
+  target_link_libraries(curl PRIVATE CURL::libcurl)
+endif()

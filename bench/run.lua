@@ -62,6 +62,19 @@ function sections.timers()
   end
 end
 
+function sections.io()
+  local echo = LUA .. "echo.lua "
+  local costs = best { echo .. "microtask", echo .. "luv", echo .. "cqueues" }
+  row("ns per message", { "microtask", "luv", "cqueues" })
+  row("TCP echo", costs)
+  target("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.8)
+  target("times the rate of cqueues", costs[3] / costs[1], ">=", 1)
+  costs = best({ LUA .. "fetch.lua microtask", LUA .. "fetch.lua node" }, 3)
+  row("ns per request", { "microtask", "Node" })
+  row("fetch", costs)
+  target("times the rate of Node's fetch", costs[2] / costs[1], ">=", 1)
+end
+
 function sections.memory()
   local commands = {}
   for index, name in ipairs { "handler", "call", "coroutine" } do
@@ -97,7 +110,7 @@ function sections.floor()
   row("allocate and collect", best { LUA .. "core.lua allocate" })
 end
 
-local ALL = { "core", "errors", "timers", "memory", "scale", "floor" }
+local ALL = { "core", "errors", "timers", "io", "memory", "scale", "floor" }
 print(measure.output "lua5.4 -v; echo Node $(node -v); $QJS -h | head -n 1")
 for _, name in ipairs(#arg > 0 and arg or ALL) do
   assert(sections[name], "the sections are " .. table.concat(ALL, ", "))()

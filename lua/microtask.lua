@@ -9,6 +9,10 @@ end
 
 core.claimSource((debug.getinfo(1, "S").source:gsub("%.lua$", "")))
 
+core.onLuvLoaded(function()
+  require "microtask.poller"
+end)
+
 local Channel = require "microtask.channel"
 local Realm = require "microtask.realm"
 local Semaphore = require "microtask.semaphore"

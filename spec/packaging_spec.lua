@@ -18,6 +18,7 @@ describe("the lists of what the project holds", function()
       return sorted(names)
     end
     assert.same(functionsOf(require "microtask.core"), functionsOf(dofile "lua/meta/core.lua"))
+    assert.same(functionsOf(require "microtask.io.curl"), functionsOf(dofile "lua/meta/curl.lua"))
   end)
 
   it("the rockspecs have every Lua module", function()

@@ -168,6 +168,7 @@ static int lib_drop_calls(lua_State *L) {
 static int lib_set_poller(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   luaL_checktype(L, 1, LUA_TTABLE);
+  rt->loop->poller_descriptor = (int)luaL_checkinteger(L, 2);
   lua_settop(L, 1);
   loop_set_slot(L, rt, LOOP_POLLER);
   rt->loop->has_poller = true;

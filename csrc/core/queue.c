@@ -102,7 +102,6 @@ void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
   ring_push(L, &state->ring, -2);
   lua_pop(L, 1);
   if (rt->features & FEATURE_OBSERVED) observe_queued(L, rt, queue, job);
-  if (rt->features & FEATURE_POLLING) rt->host->wake(L, rt);
 }
 
 void queue_add_blanks(lua_State *L, Runtime *rt, uint32_t count) {

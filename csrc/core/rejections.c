@@ -16,7 +16,6 @@ static void append_to_root(lua_State *L, Runtime *rt, Root list, lua_Integer *co
   lua_rawseti(L, -2, *count + 1);
   ++*count;
   lua_pop(L, 1);
-  if (rt->features & FEATURE_POLLING) rt->host->wake(L, rt);
 }
 
 /* [-0, +0, -] Most rejections are caught at once. A long drain must not keep them all alive. */

@@ -54,8 +54,7 @@ typedef enum Type {
 /* Reasons for leaving the fast paths. A program that uses none of them tests one word. */
 enum {
   FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
-  FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
-  FEATURE_POLLING = 4   /* the poller is running callbacks, and must be told of new work */
+  FEATURE_OBSERVED = 2 /* promise hooks or a tracer are listening */
 };
 
 /* What the core needs from the loop above it. */
@@ -64,8 +63,6 @@ typedef struct Host {
   void (*start_timer)(lua_State *L, Runtime *rt, double ms);
   /* [-0, +0, -] */
   void (*cancel_timer)(lua_State *L, Runtime *rt, Index timer);
-  /* [-0, +0, m] Hears that a job or a report is waiting, while the poller runs user code. */
-  void (*wake)(lua_State *L, Runtime *rt);
   /* Real monotonic milliseconds. */
   double (*clock)(void);
 } Host;

@@ -1,5 +1,7 @@
 #include "poller.h"
 
+#include <math.h>
+
 #include "../core/context.h"
 #include "system.h"
 
@@ -33,27 +35,32 @@ bool poller_is_alive(lua_State *L, Runtime *rt) {
   return is_alive;
 }
 
-void poller_wait(lua_State *L, Runtime *rt, double ms) {
-  if (!find_poller(L, rt)) {
-    if (ms > 0) system_wait(ms);
-    return;
-  }
-  poller_push_function(L, rt, "poll");
-  lua_pushnumber(L, ms);
+/* [-0, +0, e] */
+static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
+  poller_push_function(L, rt, name);
+  lua_call(L, 0, 1);
+  double number = lua_tonumber(L, -1);
+  lua_pop(L, 1);
+  return number;
+}
+
+/* [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done. */
+static void run_callbacks(lua_State *L, Runtime *rt) {
   const char *barrier = rt->barrier;
   rt->barrier = "a luv callback";
-  rt->loop->is_poller_woken = ms <= 0;
-  rt->features |= FEATURE_POLLING;
-  int status = lua_pcall(L, 1, 0, 0);
-  rt->features &= ~(unsigned)FEATURE_POLLING;
+  poller_push_function(L, rt, "poll");
+  bool was_held = system_hold_interrupts(true);
+  int status = lua_pcall(L, 0, 0, 0);
+  system_hold_interrupts(was_held);
   rt->barrier = barrier;
   context_reset(L, rt);
   if (status != LUA_OK) lua_error(L);
 }
 
-void poller_wake(lua_State *L, Runtime *rt) {
-  if (rt->loop->is_poller_woken) return;
-  rt->loop->is_poller_woken = true;
-  poller_push_function(L, rt, "wake");
-  lua_call(L, 0, 0);
+/* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */
+void poller_wait(lua_State *L, Runtime *rt, double ms) {
+  bool has_poller = find_poller(L, rt);
+  if (has_poller && ms > 0) ms = fmin(ms, call_for_number(L, rt, "msUntilDue"));
+  if (ms > 0) system_wait(ms, rt->loop->poller_descriptor);
+  if (has_poller) run_callbacks(L, rt);
 }

@@ -10,9 +10,6 @@ INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
 /* [-0, +0, e] Lets I/O make progress, and waits for it up to `ms`, which may be infinite. */
 INTERNAL void poller_wait(lua_State *L, Runtime *rt, double ms);
 
-/* [-0, +0, m] Ends the current wait, from one of the poller's callbacks. */
-INTERNAL void poller_wake(lua_State *L, Runtime *rt);
-
 /* [-0, +(0|1), m] If there is a poller, pushes one of its functions. */
 INTERNAL bool poller_push_function(lua_State *L, Runtime *rt, const char *name);
 

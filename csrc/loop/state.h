@@ -87,7 +87,8 @@ struct Loop {
   double frame_ms, frame_origin, frame_due, frame_time;
   double long_task_ms;
 
-  bool has_poller, is_poller_woken;
+  bool has_poller;
+  int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
   bool is_quiet; /* say nothing of work that is left when the state closes */
   lua_Integer turns, long_tasks, dropped_frames;
   double max_lag_ms;

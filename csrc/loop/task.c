@@ -10,7 +10,6 @@
 #include "../core/source.h"
 #include "clock.h"
 #include "heap.h"
-#include "poller.h"
 
 #define SMALL_ROSTER 256
 
@@ -143,7 +142,6 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   lua_pop(L, 1);
   count_reference(loop, task, 1);
   link_task(loop, task);
-  if (UNLIKELY(rt->features & FEATURE_POLLING)) poller_wake(L, rt);
 }
 
 /* [-0, +0, -] */

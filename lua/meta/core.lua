@@ -463,12 +463,13 @@ function core.dropCalls(root) end
 
 ---@class microtask.Poller
 ---@field isAlive fun(): boolean
----@field poll fun(ms: number)
----@field wake fun()
+---@field msUntilDue fun(): number
+---@field poll fun() runs the callbacks that are ready, and never blocks
 ---@field inspect fun(list: microtask.Waiting[], root: microtask.CancelScope?)
 
 ---@param poller microtask.Poller
-function core.setPoller(poller) end
+---@param descriptor integer readable when `poll` has something to do
+function core.setPoller(poller, descriptor) end
 
 ---@param makePoller fun() called by the loop once `package.loaded.luv` is there
 function core.onLuvLoaded(makePoller) end

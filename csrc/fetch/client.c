@@ -1,0 +1,174 @@
+/*
+ * A client: one multi handle, with its connections, and the way from its callbacks into Lua.
+ *
+ * Its sockets are gathered behind one epoll descriptor, and luv watches that. Given a socket itself,
+ * luv would print to stderr whenever a connection is refused or reset.
+ */
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "fetch.h"
+
+#define CLIENT_TYPE "microtask.CurlClient"
+#define MAX_EVENTS 128
+
+static int call_listener(lua_State *L) {
+  Notice *notice = lua_touserdata(L, 2);
+  lua_getiuservalue(L, 1, 1);
+  lua_pushstring(L, notice->event);
+  lua_pushinteger(L, notice->subject);
+  if (notice->bytes != NULL)
+    lua_pushlstring(L, notice->bytes, notice->size);
+  else
+    lua_pushinteger(L, notice->number);
+  lua_call(L, 3, 1);
+  notice->answer = lua_toboolean(L, -1) ? 0 : -1;
+  if (notice->space != NULL && lua_type(L, -1) == LUA_TSTRING) {
+    size_t size = 0;
+    const char *bytes = lua_tolstring(L, -1, &size);
+    if (size > notice->size) return luaL_error(L, "more bytes than libcurl asked for");
+    memcpy(notice->space, bytes, size);
+    notice->answer = (lua_Integer)size;
+  }
+  return 0;
+}
+
+bool client_notify(Client *client, Notice *notice) {
+  lua_State *L = client->L;
+  if (L == NULL) return false;
+  lua_pushcfunction(L, call_listener);
+  lua_pushvalue(L, 1);
+  lua_pushlightuserdata(L, notice);
+  if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
+  if (client->has_error) lua_pop(L, 1);
+  client->has_error = true;
+  return false;
+}
+
+Client *client_enter(lua_State *L) {
+  Client *client = luaL_checkudata(L, 1, CLIENT_TYPE);
+  if (client->multi == NULL) luaL_error(L, "the client is closed");
+  if (client->L != NULL) luaL_error(L, "libcurl cannot be called from its own callback");
+  client->L = L;
+  return client;
+}
+
+void client_leave(lua_State *L, Client *client) {
+  bool has_error = client->has_error;
+  client->L = NULL;
+  client->has_error = false;
+  if (has_error) lua_error(L);
+}
+
+static int on_socket(CURL *easy, curl_socket_t socket, int what, void *data, void *is_known) {
+  (void)easy;
+  Client *client = data;
+  struct epoll_event event = {.data.fd = socket};
+  if (what == CURL_POLL_REMOVE) {
+    epoll_ctl(client->epoll, EPOLL_CTL_DEL, socket, &event);
+    return 0;
+  }
+  event.events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
+  curl_multi_assign(client->multi, socket, client);
+  return epoll_ctl(client->epoll, is_known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, &event);
+}
+
+static int on_timer(CURLM *multi, long ms, void *client) {
+  (void)multi;
+  client_notify(client, &(Notice){.event = "timer", .number = ms});
+  return 0;
+}
+
+static void report_ended(Client *client) {
+  int left = 0;
+  for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &left)) != NULL;) {
+    char *transfer = NULL;
+    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+    Notice notice = {.event = "ended", .number = message->data.result};
+    notice.subject = ((Transfer *)(void *)transfer)->id;
+    client_notify(client, &notice);
+  }
+}
+
+static int select_flags(uint32_t events) {
+  return (events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+         (events & EPOLLOUT ? CURL_CSELECT_OUT : 0) | (events & EPOLLERR ? CURL_CSELECT_ERR : 0);
+}
+
+static int client_act(lua_State *L) {
+  struct epoll_event ready[MAX_EVENTS];
+  int running = 0;
+  Client *client = client_enter(L);
+  int count = epoll_wait(client->epoll, ready, MAX_EVENTS, 0);
+  for (int i = 0; i < count; i++) {
+    curl_multi_socket_action(client->multi, ready[i].data.fd, select_flags(ready[i].events), &running);
+  }
+  curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &running);
+  report_ended(client);
+  client_leave(L, client);
+  return 0;
+}
+
+/* The listener hears nothing of this, since it may be the state that is closing. */
+static int client_close(lua_State *L) {
+  Client *client = luaL_checkudata(L, 1, CLIENT_TYPE);
+  if (client->multi == NULL || client->L != NULL) return 0;
+  while (client->transfers != NULL) transfer_release(client->transfers);
+  curl_multi_cleanup(client->multi);
+  client->multi = NULL;
+  close(client->epoll);
+  return 0;
+}
+
+int client_new(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  Client *client = lua_newuserdatauv(L, sizeof *client, 1);
+  *client = (Client){0};
+  luaL_setmetatable(L, CLIENT_TYPE);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  client->epoll = epoll_create1(EPOLL_CLOEXEC);
+  if (client->epoll < 0) return luaL_fileresult(L, false, NULL);
+  client->multi = curl_multi_init();
+  if (client->multi == NULL) {
+    close(client->epoll);
+    return luaL_error(L, "not enough memory");
+  }
+  curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+  curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+  curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer);
+  curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+  /* The default follows the number of transfers, and so drops connections between bursts. */
+  curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, 256L);
+  lua_pushinteger(L, client->epoll);
+  return 2;
+}
+
+static int end_libcurl(lua_State *L) {
+  (void)L;
+  curl_global_cleanup();
+  return 0;
+}
+
+/* [-0, +0, e] The table on top ends libcurl. It is older than every client, so it does that last. */
+static void start_libcurl(lua_State *L) {
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, end_libcurl);
+  lua_setfield(L, -2, "__gc");
+  if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) luaL_error(L, "cannot start libcurl");
+  lua_setmetatable(L, -2);
+}
+
+void client_define(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"act", client_act}, {"start", transfer_start}, {"close", client_close}, {NULL, NULL}};
+  if (luaL_newmetatable(L, CLIENT_TYPE)) {
+    luaL_newlib(L, methods);
+    lua_setfield(L, -2, "__index");
+    lua_pushcfunction(L, client_close);
+    lua_setfield(L, -2, "__gc");
+    start_libcurl(L);
+  }
+  lua_pop(L, 1);
+}

@@ -1,0 +1,66 @@
+/* What the files of the libcurl module share. */
+#ifndef MICROTASK_FETCH_H
+#define MICROTASK_FETCH_H
+
+#include <curl/curl.h>
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+
+#if LIBCURL_VERSION_NUM < 0x075500
+#error "microtask-io needs libcurl 7.85 or later"
+#endif
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+typedef struct Transfer Transfer;
+
+/* Its user value is the Lua function that hears libcurl's callbacks. */
+typedef struct Client {
+  CURLM *multi; /* NULL once it is closed */
+  int epoll;
+  Transfer *transfers; /* those that are open */
+  lua_State *L;        /* while libcurl runs, the caller: slot 1 has the client */
+  bool has_error;      /* the listener has raised, and its error is on top of that stack */
+} Client;
+
+struct Transfer {
+  CURL *easy; /* NULL once it is closed */
+  Client *client;
+  Transfer *previous, *next;
+  struct curl_slist *headers;
+  lua_Integer id;
+  size_t header_bytes;
+  bool has_response;
+  char message[CURL_ERROR_SIZE];
+};
+
+/* One callback. The listener's answer comes back in `answer`, and in `space` if there is any. */
+typedef struct Notice {
+  const char *event;
+  lua_Integer subject, number;
+  const char *bytes;
+  char *space;
+  size_t size;
+  lua_Integer answer;
+} Notice;
+
+/* [-0, +0, -] Returns false if the listener has raised, which must not unwind through libcurl. */
+INTERNAL bool client_notify(Client *client, Notice *notice);
+
+/* [-0, +0, v] These two go around each call of libcurl. The client must be in slot 1. */
+INTERNAL Client *client_enter(lua_State *L);
+INTERNAL void client_leave(lua_State *L, Client *client);
+
+INTERNAL int client_new(lua_State *L);
+INTERNAL void client_define(lua_State *L);
+
+INTERNAL int transfer_start(lua_State *L);
+INTERNAL void transfer_release(Transfer *transfer);
+INTERNAL void transfer_define(lua_State *L);
+
+INTERNAL int url_parse(lua_State *L);
+
+#endif

@@ -1,0 +1,4 @@
+---@module "microtask.io.fetch"
+local fetch = require "microtask.optional" "fetch"
+
+return fetch

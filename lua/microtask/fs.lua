@@ -1,0 +1,4 @@
+---@module "microtask.io.fs"
+local fs = require "microtask.optional" "fs"
+
+return fs

@@ -1,0 +1,206 @@
+-- The reading half of a stream. Bytes stay in the buffer until the moment that a read is fulfilled
+-- with them, which is why a cancelled read loses none.
+
+local Buffer = require "microtask.io.buffer"
+local core = require "microtask.core"
+local errors = require "microtask.io.errors"
+local poller = require "microtask.poller"
+
+local cancellable, queueCompletion = core.cancellable, core.queueCompletion
+
+-- The source is paused once this much is waiting to be read.
+local HIGH_WATER = 256 * 1024
+-- After this many reads that did not have to wait, the loop gets a turn.
+local MAX_STREAK = 32
+
+--- Where bytes come from. It hands them to `reader:receive`, and then calls `reader:finish`.
+---@class microtask.Source
+---@field resume fun(self, reader: microtask.Reader) may be called again while it is flowing
+---@field pause fun(self)
+
+--- Gives a read's result, false if it must wait, or nil and a reason.
+---@alias microtask.Take fun(reader: microtask.Reader): (string|false|nil), any
+
+---@class microtask.Reader: microtask.Wait
+---@field source microtask.Source
+---@field buffer microtask.Buffer
+---@field hasEnded boolean
+---@field failure any
+---@field take microtask.Take
+---@field amount number the current read's count or limit
+---@field wanted number how much to buffer before pausing the source
+---@field streak integer
+---@field isDue boolean a completion has been queued
+---@field owner table? keeps the stream from being collected while a read waits
+---@field promise microtask.Promise?
+---@field resolve function?
+---@field reject function?
+---@field start function
+---@field deliver function
+local Reader = {}
+local readerMeta = { __index = Reader }
+
+---@param self microtask.Reader
+---@return nil|false, any
+local function lackOfBytes(self)
+  if self.hasEnded then
+    return nil, self.failure
+  end
+  return false
+end
+
+---@type microtask.Take
+function Reader.takeSome(self)
+  local buffer = self.buffer
+  if buffer.size > 0 then
+    return buffer:take(buffer.size)
+  end
+  return lackOfBytes(self)
+end
+
+---@type microtask.Take
+function Reader.takeCount(self)
+  local count = math.min(self.buffer.size, self.amount) --[[@as integer]]
+  if count == self.amount or count > 0 and self.hasEnded and not self.failure then
+    return count > 0 and self.buffer:take(count) or ""
+  end
+  return lackOfBytes(self)
+end
+
+---@type microtask.Take
+function Reader.takeLine(self)
+  local buffer = self.buffer
+  local length = buffer:lineLength()
+  if (length and length - 1 or buffer.size) > self.amount then
+    return nil, errors.tooLarge(self.what .. ": a line", self.amount)
+  elseif length then
+    local line = buffer:take(length)
+    return line:sub(1, line:byte(-2) == 13 and -3 or -2)
+  elseif self.hasEnded and not self.failure and buffer.size > 0 then
+    return buffer:take(buffer.size)
+  end
+  return lackOfBytes(self)
+end
+
+---@type microtask.Take
+function Reader.takeAll(self)
+  if self.buffer.size > self.amount then
+    return nil, errors.tooLarge(self.what, self.amount)
+  elseif self.hasEnded and not self.failure then
+    return self:takeSome() or ""
+  end
+  return lackOfBytes(self)
+end
+
+---@param self microtask.Reader
+local function forgetRead(self)
+  self.resolve, self.reject, self.owner, self.promise = nil, nil, nil, nil
+  self.wanted, self.isDue = HIGH_WATER, false
+  poller.endWait(self)
+end
+
+---@param self microtask.Reader
+local function queueDelivery(self)
+  if self.resolve and not self.isDue then
+    self.isDue = true
+    queueCompletion(self.deliver)
+  end
+end
+
+--- Settles the current read if it can, and otherwise asks for more bytes.
+---@param self microtask.Reader
+local function tryToSettle(self)
+  local result, reason = self:take()
+  if result == false then
+    self.streak = 0
+    return self.source:resume(self)
+  end
+  local settle = reason and self.reject or self.resolve --[[@as function]]
+  forgetRead(self)
+  settle(reason or result)
+end
+
+--- These closures are made once, so that a read makes none.
+---@param self microtask.Reader
+local function addCallbacks(self)
+  local function stop()
+    forgetRead(self)
+  end
+  function self.start(resolve, reject)
+    self.resolve, self.reject, self.streak = resolve, reject, self.streak + 1
+    if self.streak > MAX_STREAK then
+      self.streak = 0
+      queueDelivery(self)
+    else
+      tryToSettle(self)
+    end
+    return stop
+  end
+  function self.deliver()
+    self.isDue = false
+    return self.resolve and tryToSettle(self)
+  end
+end
+
+---@param source microtask.Source
+---@param name string
+---@param site string?
+---@return microtask.Reader
+function Reader.new(source, name, site)
+  local self = setmetatable({ source = source, what = "read " .. name, site = site }, readerMeta)
+  self.buffer, self.wanted, self.streak = Buffer.new(), HIGH_WATER, 0
+  self.hasEnded, self.isDue = false, false
+  addCallbacks(self)
+  return self
+end
+
+---@param owner table
+---@param take microtask.Take
+---@param amount number
+---@return microtask.Promise
+function Reader:read(owner, take, amount)
+  self.take, self.amount = take, amount
+  if amount > HIGH_WATER and take ~= Reader.takeLine then
+    self.wanted = amount + 1
+  end
+  local promise = cancellable(self.start)
+  if self.resolve then
+    self.owner, self.promise = owner, promise
+    poller.beginWait(self)
+  else
+    self.wanted = HIGH_WATER
+  end
+  return promise
+end
+
+---@param chunk string
+function Reader:receive(chunk)
+  self.buffer:add(chunk)
+  if self.buffer.size >= self.wanted then
+    self.source:pause()
+  end
+  queueDelivery(self)
+end
+
+---@param failure? any
+function Reader:finish(failure)
+  if not self.hasEnded then
+    self.hasEnded, self.failure = true, failure
+    queueDelivery(self)
+  end
+end
+
+local function ignore() end
+
+--- A read that nobody awaits has lost nothing by this, so its rejection is not reported.
+function Reader:close()
+  local reject, promise = self.reject, self.promise
+  self.buffer, self.hasEnded, self.failure = Buffer.new(), true, errors.closed(self.what)
+  forgetRead(self)
+  if reject and promise then
+    promise:catch(ignore)
+    reject(self.failure)
+  end
+end
+
+return Reader

@@ -1,0 +1,87 @@
+-- Work that libuv does on its thread pool, as cancellable promises. Work that a thread has already
+-- begun cannot be stopped, so the two functions differ in what cancelling it then does.
+
+local core = require "microtask.core"
+local errors = require "microtask.io.errors"
+local handles = require "microtask.io.handles"
+local poller = require "microtask.poller"
+
+local uv = poller.uv
+
+local request = {}
+
+--- Calls a luv function with a callback, and `onEnded` in a completion.
+---@param what string
+---@param onEnded fun(failure: microtask.Error?, result: any)
+---@param call function
+---@param ... any
+---@return fun() withdraw takes the work off the pool's queue, if it is still there
+local function submit(what, onEnded, call, ...)
+  local wait, hasEnded = { what = what, site = core.callerSource() }, false
+  local arguments = table.pack(...)
+  local function callback(message, result)
+    hasEnded = true
+    poller.endWait(wait)
+    core.queueCompletion(onEnded, message and errors.fromLuv(what, message), result)
+  end
+  arguments[arguments.n + 1] = callback
+  poller.beginWait(wait)
+  local pending, message = call(table.unpack(arguments, 1, arguments.n + 1))
+  if not handles.guard(pending) then
+    callback(message)
+  end
+  return function()
+    poller.endWait(wait)
+    if not hasEnded then
+      uv.cancel(pending)
+    end
+  end
+end
+
+--- For work that changes nothing. Cancelling it rejects at once.
+---@param what string
+---@param call function
+---@param ... any
+---@return microtask.Promise
+function request.query(what, call, ...)
+  local arguments = table.pack(...)
+  return core.cancellable(function(resolve, reject)
+    local function onEnded(failure, result)
+      return (failure and reject or resolve)(failure or result)
+    end
+    local withdraw = submit(what, onEnded, call, table.unpack(arguments, 1, arguments.n))
+    return function()
+      withdraw()
+    end
+  end)
+end
+
+--- For work with an effect. Cancelling it waits, and it is fulfilled if it did happen, unless
+--- `undo` is there to take its result back.
+---@param what string
+---@param undo fun(result: any)?
+---@param call function
+---@param ... any
+---@return microtask.Promise
+function request.change(what, undo, call, ...)
+  local arguments = table.pack(...)
+  return core.cancellable(function(resolve, reject)
+    local cancellation
+    local function onEnded(failure, result)
+      if cancellation and undo and not failure then
+        undo(result)
+      elseif not failure then
+        return resolve(result)
+      end
+      reject((cancellation or { failure })[1])
+    end
+    local withdraw = submit(what, onEnded, call, table.unpack(arguments, 1, arguments.n))
+    return function(reason)
+      cancellation = { reason }
+      withdraw()
+      return true
+    end
+  end)
+end
+
+return request

@@ -1,0 +1,4 @@
+---@module "microtask.io.net"
+local net = require "microtask.optional" "net"
+
+return net

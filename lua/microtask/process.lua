@@ -1,0 +1,4 @@
+---@module "microtask.io.process"
+local process = require "microtask.optional" "process"
+
+return process

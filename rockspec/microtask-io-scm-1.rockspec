@@ -1,0 +1,42 @@
+rockspec_format = "3.0"
+package = "microtask-io"
+version = "scm-1"
+
+source = { url = "git+file://." }
+
+description = {
+  summary = "Files, sockets, child processes and fetch for microtask",
+  license = "MIT",
+  labels = { "async", "http", "network" },
+}
+
+dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2", "dkjson >= 2.5" }
+
+build = {
+  type = "builtin",
+  modules = {
+    ["microtask.io.address"] = "lua/microtask/io/address.lua",
+    ["microtask.io.buffer"] = "lua/microtask/io/buffer.lua",
+    ["microtask.io.child"] = "lua/microtask/io/child.lua",
+    ["microtask.io.client"] = "lua/microtask/io/client.lua",
+    ["microtask.io.errors"] = "lua/microtask/io/errors.lua",
+    ["microtask.io.exchange"] = "lua/microtask/io/exchange.lua",
+    ["microtask.io.fetch"] = "lua/microtask/io/fetch.lua",
+    ["microtask.io.file"] = "lua/microtask/io/file.lua",
+    ["microtask.io.fs"] = "lua/microtask/io/fs.lua",
+    ["microtask.io.handles"] = "lua/microtask/io/handles.lua",
+    ["microtask.io.net"] = "lua/microtask/io/net.lua",
+    ["microtask.io.process"] = "lua/microtask/io/process.lua",
+    ["microtask.io.reader"] = "lua/microtask/io/reader.lua",
+    ["microtask.io.request"] = "lua/microtask/io/request.lua",
+    ["microtask.io.response"] = "lua/microtask/io/response.lua",
+    ["microtask.io.server"] = "lua/microtask/io/server.lua",
+    ["microtask.io.signals"] = "lua/microtask/io/signals.lua",
+    ["microtask.io.socket"] = "lua/microtask/io/socket.lua",
+    ["microtask.io.stream"] = "lua/microtask/io/stream.lua",
+    ["microtask.io.upload"] = "lua/microtask/io/upload.lua",
+    ["microtask.io.writer"] = "lua/microtask/io/writer.lua",
+    ["microtask.io.curl"] = { sources = { "csrc/fetch/curl.c" }, libraries = { "curl" } },
+  },
+  copy_directories = {},
+}

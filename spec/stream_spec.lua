@@ -1,0 +1,188 @@
+local helpers = require "spec.support.io"
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+local Promise, await, timeout = microtask.Promise, microtask.await, microtask.timeout
+local pair, failsWith, raises, reasonOf =
+  helpers.pair, helpers.failsWith, support.raises, support.reasonOf
+
+local MEGABYTE = ("x"):rep(1 << 20)
+
+helpers.forbidLeaks()
+
+describe("a stream", function()
+  it("carries any bytes, and gives nil at the end", function()
+    local near, far, _ <close> = pair()
+    await(near:write "a\0\255\r\n")
+    await(near:shutdown())
+    assert.equal("a\0\255\r\n", await(far:readAll()))
+    assert.same({ nil, nil, "" }, { await(far:read()), await(far:readLine()), await(far:readAll()) })
+    await(far:write "still open")
+    assert.equal("still open", await(near:read()))
+  end)
+
+  it("reads exactly a count, and fewer only at the end", function()
+    local near, far, _ <close> = pair()
+    await(near:write "ab")
+    local four = far:read(4)
+    await(microtask.nextTurn())
+    await(near:write "cdef")
+    await(near:shutdown())
+    assert.same({ "abcd", "", "ef" }, { await(four), await(far:read(0)), await(far:read(4)) })
+    assert.is_nil(await(far:read(4)))
+  end)
+
+  it("gives a long line, a CRLF line and a last line whole", function()
+    local near, far, _ <close> = pair()
+    local long, lines = ("x"):rep(10000), {}
+    near:write(long .. "\ncrlf\r\n\nlast")
+    near:shutdown()
+    for line in far:lines() do
+      lines[#lines + 1] = line
+    end
+    assert.same({ long, "crlf", "", "last" }, lines)
+  end)
+
+  it("gives the same bytes however they are split and read", function()
+    local Buffer = require "microtask.io.buffer"
+    math.randomseed(6)
+    local buffer, model = Buffer.new(), ""
+    for _ = 1, 20000 do
+      local length = buffer:lineLength()
+      assert.equal(model:find "\n", length)
+      local count = math.random(3) == 1 and (length or math.random(0, #model)) or 0
+      if count > 0 then
+        assert.equal(model:sub(1, count), buffer:take(count))
+        model = model:sub(count + 1)
+      elseif #model < 100 then
+        local chunk = ("ab\ncdefghij"):sub(math.random(5), math.random(5, 11))
+        buffer:add(chunk)
+        model = model .. chunk
+      end
+    end
+  end)
+
+  it("loses no byte to a cancelled read, whenever that comes", function()
+    local near, far, _ <close> = pair()
+    await(near:write "half")
+    assert.equal("TimeoutError", reasonOf(timeout(5, far.readLine, far)).name)
+    await(near:write " a line\n")
+    assert.equal("half a line", await(far:readLine()))
+    for turns = 0, 3 do
+      local controller = microtask.AbortController.new()
+      local read = microtask.withSignal(controller.signal, far.read, far)
+      await(near:write "x")
+      for _ = 1, turns do
+        await(microtask.nextTurn())
+      end
+      controller:abort()
+      assert.equal("x", select(2, pcall(await, read)) == "x" and "x" or await(far:read()))
+    end
+  end)
+
+  it("refuses a second reader, and keeps the first", function()
+    local near, far, _ <close> = pair()
+    local first = far:read()
+    raises("one reader at a time", far.readLine, far)
+    near:write "x"
+    assert.equal("x", await(first))
+  end)
+
+  it("rejects past its limit, loses nothing by that, and takes a higher one", function()
+    local near, far, _ <close> = pair()
+    await(near:write "0123456789\n")
+    failsWith("EFBIG", "maxBytes", far:readLine { maxBytes = 9 })
+    failsWith("EFBIG", "maxBytes", far:readAll { maxBytes = 9 })
+    assert.equal("0123456789", await(far:readLine { maxBytes = 10 }))
+    near:write(MEGABYTE:rep(17)):catch(function() end)
+    failsWith("EFBIG", "16777216", far:readLine())
+  end)
+
+  it("holds a writer back until the reader goes on, and keeps writes in order", function()
+    local near, far, _ <close> = pair()
+    local writes = { near:write(MEGABYTE:rep(40)), near:write "end", near:shutdown() }
+    await(far:read(1))
+    local before = support.kilobytes()
+    reasonOf(timeout(50, await, writes[1]))
+    assert(support.kilobytes() - before < 1024)
+    local rest = await(far:readAll())
+    assert.same({ 40 * #MEGABYTE + 2, "end" }, { #rest, rest:sub(-3) })
+    await(Promise.all(writes))
+    failsWith("EPIPE", "shut down", near:write "more")
+  end)
+
+  it("lets timers fire during a loop that never has to wait", function()
+    local near, far, _ <close> = pair()
+    await(near:write(("\n"):rep(10000)))
+    await(far:readLine())
+    local count, fired = 0, false
+    microtask.setTimeout(function()
+      fired = true
+    end)
+    while not fired do
+      count = count + #await(far:readLine()) + 1
+    end
+    assert(count < 100)
+    assert.equal(
+      "TimeoutError",
+      reasonOf(timeout(0, function()
+        while true do
+          await(near:write "")
+        end
+      end)).name
+    )
+  end)
+
+  it("drops a cancelled write that has not begun, and closes at one that has", function()
+    local near, far, _ <close> = pair()
+    local first = near:write(MEGABYTE:rep(20))
+    reasonOf(timeout(1, near.write, near, "never"))
+    await(far:read(20 * #MEGABYTE))
+    await(first)
+    near:write "next"
+    assert.equal("next", await(far:read()))
+    assert.equal("TimeoutError", reasonOf(timeout(5, near.write, near, MEGABYTE:rep(40))).name)
+    assert.equal("ClosedError", reasonOf(near:write "x").name)
+  end)
+
+  it("rejects with EPIPE once the peer has closed", function()
+    local near, far, _ <close> = pair()
+    far:close()
+    failsWith(
+      "EPIPE",
+      "write 127.0.0.1:",
+      microtask.spawn(function()
+        while true do
+          await(near:write "x")
+        end
+      end)
+    )
+  end)
+
+  it("rejects what is waiting, and what comes later, when it is closed", function()
+    local near, _, _ <close> = pair()
+    local waiting = { near:read(), near:write(MEGABYTE:rep(40)) }
+    await(near:close())
+    for _, promise in ipairs { waiting[1], waiting[2], near:read(), near:write "x" } do
+      assert.equal("ClosedError", reasonOf(promise).name)
+    end
+  end)
+
+  it("is listed by inspect while it waits", function()
+    local near, _, _ <close> = pair()
+    near:read()
+    local found = {}
+    for _, item in ipairs(microtask.inspect()) do
+      found[item.kind] = item.traceback
+    end
+    assert.matches("spec/support/io.lua:%d+: read 127.0.0.1:%d+", found.io)
+  end)
+
+  it("raises at bad arguments", function()
+    local near, _, _ <close> = pair()
+    raises("bad argument #1 to 'write'", near.write, near, {})
+    raises("bad argument #1 to 'read'", near.read, near, -1)
+    raises("unknown option 'max'", near.readAll, near, { max = 1 })
+    raises("with a colon", near.close)
+  end)
+end)

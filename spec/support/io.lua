@@ -1,0 +1,90 @@
+-- What the I/O specs need.
+local assert = require "luassert"
+local busted = require "busted"
+local microtask = require "microtask"
+local net = require "microtask.net"
+local process = require "microtask.process"
+local support = require "spec.support.init"
+local uv = require "luv"
+
+local await = microtask.await
+
+local helpers = {}
+
+function helpers.countDescriptors()
+  local count = 0
+  for _ in uv.fs_scandir_next, assert(uv.fs_scandir "/proc/self/fd") do
+    count = count + 1
+  end
+  return count
+end
+
+local function countHandles()
+  local count = 0
+  uv.walk(function(handle)
+    count = count + (handle:is_closing() and 0 or 1)
+  end)
+  return count
+end
+
+--- Turns the loop until a condition holds. The spec's time limit bounds it.
+function helpers.eventually(condition)
+  while not condition() do
+    await(microtask.sleep(1))
+  end
+end
+
+--- Makes each spec of the file fail if it leaves a handle or a descriptor open.
+function helpers.forbidLeaks(tidyUp)
+  local before
+  local function count()
+    return { descriptors = helpers.countDescriptors(), handles = countHandles() }
+  end
+  -- libuv makes a few of its own at first use, and keeps them.
+  busted.setup(function()
+    await(process.run({ "cat" }, { stdin = "" }))
+    net.listen({ port = 0 }, print):close()
+  end)
+  busted.before_each(function()
+    before = count()
+  end)
+  busted.after_each(function()
+    if tidyUp then
+      tidyUp()
+    end
+    assert.same(before, count())
+  end)
+end
+
+--- Two connected streams, which are closed when the third result is.
+function helpers.pair()
+  local accepted, resolve = microtask.Promise.withResolvers()
+  local released, release = microtask.Promise.withResolvers()
+  local server <close> = net.listen({ port = 0 }, function(stream)
+    resolve(stream)
+    await(released)
+  end)
+  local near = await(net.connect { port = server.port })
+  local far = await(accepted)
+  return near, far, support.defer(function()
+    near:close()
+    far:close()
+    release()
+  end)
+end
+
+function helpers.failsWith(code, part, promise)
+  local reason = support.reasonOf(promise)
+  assert.same({ "IOError", code }, { reason.name, reason.code }, tostring(reason))
+  support.contains(reason.message, part)
+end
+
+--- Starts source as a script of its own, with the usual names and the I/O modules defined.
+function helpers.startScript(source)
+  local prelude = [[local microtask = require "microtask"; local await = microtask.await; ]]
+    .. [[local net, process = require "microtask.net", require "microtask.process"; ]]
+    .. [[io.stdout:setvbuf "line"; ]]
+  return process.spawn { support.lua, "-e", prelude .. source }
+end
+
+return helpers
