@@ -13,6 +13,7 @@ INTERNAL void bind_timers(lua_State *L, Runtime *rt);
 INTERNAL void bind_loop(lua_State *L, Runtime *rt);
 INTERNAL void bind_scopes(lua_State *L, Runtime *rt);
 INTERNAL void bind_support(lua_State *L, Runtime *rt);
+INTERNAL void bind_command(lua_State *L, Runtime *rt);
 
 /* `spawn`, which `run` needs too. */
 INTERNAL int lib_spawn(lua_State *L);

@@ -13,6 +13,7 @@ static Runtime *open_runtime(lua_State *L) {
   bind_loop(L, rt);
   bind_scopes(L, rt);
   bind_support(L, rt);
+  bind_command(L, rt);
   lua_pushliteral(L, MT_VERSION);
   lua_setfield(L, -2, "version");
   set_root(L, rt, ROOT_MODULE);

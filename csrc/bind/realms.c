@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "../core/context.h"
@@ -10,7 +11,9 @@ static int lib_new_realm(lua_State *L) {
   check_string(L, ARGUMENT("newRealm", 1), NULL);
   check_type(L, rt, (Argument){"Realm.new", 2, 1}, TYPE_QUEUE);
   luaL_checktype(L, 3, LUA_TTABLE);
-  realm_new(L, rt, 1, 2, 3);
+  double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
+  Realm *realm = realm_new(L, rt, 1, 2, 3);
+  if (limit_ms < HUGE_VAL) watchdog_limit(rt, realm, limit_ms);
   return 1;
 }
 

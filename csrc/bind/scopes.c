@@ -74,7 +74,7 @@ static int lib_scope_on_cancel(lua_State *L) {
 static int lib_current_scope(lua_State *L) {
   context_push_part(L, upvalue_runtime(L), CONTEXT_SCOPE);
   const Scope *scope = scope_find_owner(L);
-  if (scope != NULL && scope->is_root) lua_pushnil(L);
+  if (scope != NULL && scope->is_hidden) lua_pushnil(L);
   return 1;
 }
 

@@ -182,11 +182,6 @@ static int lib_on_luv_loaded(lua_State *L) {
   return 0;
 }
 
-static int lib_close_quietly(lua_State *L) {
-  upvalue_runtime(L)->loop->is_quiet = true;
-  return 0;
-}
-
 void bind_support(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"newError", lib_new_error},
                                        {"listLength", lib_list_length},
@@ -208,7 +203,6 @@ void bind_support(lua_State *L, Runtime *rt) {
                                        {"cancelTasks", lib_cancel_tasks},
                                        {"setPoller", lib_set_poller},
                                        {"onLuvLoaded", lib_on_luv_loaded},
-                                       {"closeQuietly", lib_close_quietly},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
   lua_newtable(L);

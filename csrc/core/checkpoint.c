@@ -78,7 +78,7 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
     lua_Integer tank = drain->is_exact ? 1 : FULL_TANK;
     queue->fuel = until_warning < tank ? until_warning : tank;
     dispatch_jobs(L, rt, queue);
-    run_pending_hook(L);
+    rt->host->attend(L, rt);
     if (drain->is_single) return;
     if (drain_must_pause(rt, drain)) {
       drain->is_paused = true;
@@ -126,6 +126,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;
   if (is_observed) observe_checkpoint(L, rt, index, true);
   join_drain(queue, drain);
+  if (rt->depth == 0) rt->watchdog.period++;
   reserve_stack(L, 0);
   queue->is_draining = true;
   lua_pushvalue(L, index);

@@ -8,6 +8,7 @@
 
 #include "node.h"
 #include "runtime.h"
+#include "watchdog.h"
 
 enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS };
 
@@ -63,6 +64,7 @@ static inline void context_enter(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
     lua_pushboolean(L, false);
   }
+  if (UNLIKELY(rt->features & FEATURE_WATCHED)) watchdog_follow_context(L, rt);
   set_root(L, rt, ROOT_CONTEXT);
 }
 

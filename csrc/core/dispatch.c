@@ -114,9 +114,9 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
   return !realm->is_closed || helps_to_unwind(L, rt, node);
 }
 
-static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   if ((rt->features & FEATURE_REALMS) && !enter_realm_of_job(L, rt, node)) {
-    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DRAIN_QUEUE);
+    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DRAIN_QUEUE, DRAIN_JOB);
     return true;
   }
   if (!(rt->features & FEATURE_OBSERVED)) return run_job(L, rt, queue, node);
@@ -128,6 +128,13 @@ static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node 
   bool ok = run_job(L, rt, queue, node);
   observe_after(L, rt, DRAIN_RING);
   return ok;
+}
+
+static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+  bool ok = run_job_in_realm(L, rt, queue, node);
+  if (!(rt->features & FEATURE_WATCHED)) return ok;
+  if (watchdog_is_terminating(rt)) queue_terminate(L, rt, DRAIN_QUEUE);
+  return watchdog_report(L, rt) || ok;
 }
 
 /* [-1, +0, e] */

@@ -72,18 +72,27 @@ static const char *kind_of_job(const Node *node) {
   }
 }
 
-void observe_queued(lua_State *L, Runtime *rt, Index queue, Index job) {
+/* [-0, +0, m] */
+static void step_of_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job) {
   if (!observe_wants_steps(rt)) return;
+  const Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
   reserve_stack(L, 0);
-  lua_pushvalue(L, queue);
+  lua_pushvalue(L, job);
   lua_pushstring(L, kind_of_job(node_at(L, job)));
-  job_push_realm(L, rt, job);
   push_source_of_job(L, rt, job);
-  observe_step(L, rt, "queued", 4);
+  job_push_realm(L, rt, job);
+  lua_pushvalue(L, queue);
+  lua_pushinteger(L, ring->size);
+  lua_pushinteger(L, ring->capacity);
+  observe_step(L, rt, step, 7);
 }
 
-void observe_skipped(lua_State *L, Runtime *rt, Index queue) {
-  step_of(L, rt, "skipped", queue);
+void observe_queued(lua_State *L, Runtime *rt, Index queue, Index job) {
+  step_of_job(L, rt, "queued", queue, job);
+}
+
+void observe_skipped(lua_State *L, Runtime *rt, Index queue, Index job) {
+  step_of_job(L, rt, "skipped", queue, job);
 }
 
 void observe_terminated(lua_State *L, Runtime *rt, Index queue) {
@@ -116,13 +125,7 @@ static void push_subject(lua_State *L, Runtime *rt, Index job) {
 }
 
 void observe_before(lua_State *L, Runtime *rt, Index queue, Index job) {
-  if (observe_wants_steps(rt)) {
-    lua_pushvalue(L, queue);
-    lua_pushstring(L, kind_of_job(node_at(L, job)));
-    job_push_realm(L, rt, job);
-    push_source_of_job(L, rt, job);
-    observe_step(L, rt, "job", 4);
-  }
+  step_of_job(L, rt, "job", queue, job);
   push_subject(L, rt, job);
   if (lua_isnil(L, -1)) return;
   lua_pushvalue(L, -1);

@@ -73,11 +73,19 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
 }
 
 int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
-  const Realm *state = lua_touserdata(L, realm);
+  Realm *state = lua_touserdata(L, realm);
   Index before = lua_gettop(L) - n - 1;
   bool is_outermost = at_top_level(L, rt);
   reserve_stack(L, 0);
+  bool is_entering = state != context_realm(rt, rt->context);
+  if (is_entering) state->used_ms = 0;
   bool ok = call_inside(L, rt, realm, n);
+  if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
+  if (is_entering && rt->watchdog.overrun == state) {
+    lua_settop(L, before);
+    watchdog_take_overrun(L, rt);
+    ok = false;
+  }
   if (is_outermost && state->queue->policy == POLICY_AUTO) {
     checkpoint_by_hand(L, rt, push_slot(L, realm, REALM_QUEUE));
     lua_pop(L, 1);

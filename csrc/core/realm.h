@@ -12,6 +12,7 @@ enum {
   REALM_MEMBERS, /* the roster's table */
   REALM_TIMERS,  /* set: its timers, immediates and frames that are waiting */
   REALM_FAILURE, /* what its calls are cancelled with */
+  REALM_OVERRUN, /* the error that stops it at its time limit */
   REALM_DEADLINE /* the timer that drops the calls that will not unwind */
 };
 
@@ -20,6 +21,9 @@ struct Realm {
   lua_Integer id;
   Roster members; /* its async calls and operations; the main realm lists none */
   bool is_closed;
+  double limit_ms; /* 0 for none */
+  double used_ms;  /* in the watchdog's `period` */
+  uint64_t period;
 };
 
 /* [-0, +1, m] */

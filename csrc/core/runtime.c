@@ -50,17 +50,6 @@ bool in_finalizer(lua_State *L) {
   return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
-static int do_nothing(lua_State *L) {
-  (void)L;
-  return 0;
-}
-
-void run_pending_hook(lua_State *L) {
-  if (lua_gethookmask(L) == 0) return;
-  lua_pushcfunction(L, do_nothing);
-  lua_call(L, 0, 0);
-}
-
 static void make_roots(lua_State *L, Runtime *rt) {
   static const struct {
     Root root;
@@ -70,7 +59,7 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},      {ROOT_RAISED, "k"},
       {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},    {ROOT_HANDLED_LATE, NULL},
       {ROOT_GIVEN_UP, "k"},       {ROOT_LAST_RAISED, "v"},  {ROOT_LISTENERS, NULL},
-      {ROOT_OWN_SOURCES, NULL},
+      {ROOT_OWN_SOURCES, NULL}, {ROOT_STOPS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

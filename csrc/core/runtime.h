@@ -2,6 +2,8 @@
 #ifndef MICROTASK_RUNTIME_H
 #define MICROTASK_RUNTIME_H
 
+#include <stdatomic.h>
+
 #include "prelude.h"
 
 /* Lua values that live as long as the state. Each has a registry slot; an empty one is false. */
@@ -31,6 +33,9 @@ typedef enum Root {
   ROOT_CATCHER,      /* message handler that records an error's frames */
   ROOT_AND_THEN,     /* the string "andThen" */
   ROOT_INDEX,        /* the string "__index" */
+  ROOT_OVERRUN, /* the realm that has passed its time limit, until that is reported */
+  ROOT_TERMINATION, /* the error that is unwinding everything */
+  ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_LOOP,
   ROOT_COUNT
 } Root;
@@ -54,7 +59,8 @@ typedef enum Type {
 /* Reasons for leaving the fast paths. A program that uses none of them tests one word. */
 enum {
   FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
-  FEATURE_OBSERVED = 2 /* promise hooks or a tracer are listening */
+  FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
+  FEATURE_WATCHED = 4 /* a realm has a time limit, or the host may terminate execution */
 };
 
 /* What the core needs from the loop above it. */
@@ -63,9 +69,23 @@ typedef struct Host {
   void (*start_timer)(lua_State *L, Runtime *rt, double ms);
   /* [-0, +0, -] */
   void (*cancel_timer)(lua_State *L, Runtime *rt, Index timer);
+  /* [-0, +0, -] Cancels the waiting ticks of a realm, or with NULL of every realm. */
+  void (*drop_ticks)(lua_State *L, Runtime *rt, const Realm *realm);
+  /* [-0, +0, e] Acts on Ctrl-C or a termination. A long drain calls it now and then. */
+  void (*attend)(lua_State *L, Runtime *rt);
   /* Real monotonic milliseconds. */
   double (*clock)(void);
 } Host;
+
+typedef struct Watchdog {
+  const atomic_bool *request; /* for termination, from any thread; NULL unless that is allowed */
+  Realm *realm;               /* the current one, if it has a time limit */
+  double since;               /* when that became so */
+  const Realm *overrun;       /* mirrors ROOT_OVERRUN */
+  uint64_t period;            /* a realm's time is counted anew in each */
+  lua_Hook displaced_hook;
+  int displaced_mask, displaced_count;
+} Watchdog;
 
 enum { SHELF_RING = 1, SHELF_TASKS };
 
@@ -105,6 +125,7 @@ struct Runtime {
   bool in_observer;
   uint32_t listened; /* one bit for each Event that has a listener */
 
+  Watchdog watchdog;
   lua_CFunction pcall, xpcall;
   lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */
   int roots[ROOT_COUNT];
@@ -135,9 +156,6 @@ INTERNAL bool is_callable(lua_State *L, Index value);
 
 /* Whether a finalizer is running. It may have interrupted the runtime at any allocation. */
 INTERNAL bool in_finalizer(lua_State *L);
-
-/* [-0, +0, e] Lets a debug hook run. Ctrl-C in the `lua` command sets one that raises an error. */
-INTERNAL void run_pending_hook(lua_State *L);
 
 /* The runtime of a closure made by `push_closure`. */
 HOT Runtime *upvalue_runtime(lua_State *L) {

@@ -60,7 +60,7 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
 
 void scope_new_root(lua_State *L, Runtime *rt) {
   Scope *scope = push_bare_scope(L, rt);
-  scope->is_root = scope->has_result = true;
+  scope->is_hidden = scope->is_root = scope->has_result = true;
   set_slot(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
 }
 

@@ -20,7 +20,8 @@ struct Scope {
   bool is_cancelled;
   bool has_result; /* `scope_finish` has been called */
   bool is_finished;
-  bool is_root; /* a test runner's: programs do not see it, and `shield` does not leave it */
+  bool is_hidden; /* programs do not see it */
+  bool is_root; /* a test runner's, which `shield` does not leave */
 };
 
 /* [-0, +1, m] Opens a scope inside the current one. */

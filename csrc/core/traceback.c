@@ -38,8 +38,11 @@ void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char 
   lua_replace(L, message);
   lua_newtable(L);
   add_failure_chain(L, rt, message + 1, failure);
-  frames_join(L, message);
-  lua_replace(L, message);
+  if (lua_rawlen(L, -1) > 0) {
+    frames_join(L, message);
+    lua_replace(L, message);
+  }
+  lua_settop(L, message);
 }
 
 static bool is_awaiter(Role role) {

@@ -48,6 +48,9 @@ Verdict judge_rejection(lua_State *L, Runtime *rt, Index promise) {
   Verdict verdict = VERDICT_UNHANDLED;
   Index reason = push_slot(L, promise, SLOT_RESULT);
   descend(L, FAILURE_REASON);
+  push_root(L, rt, ROOT_STOPS);
+  lua_pushvalue(L, reason);
+  if (lua_rawget(L, -2) != LUA_TNIL) verdict = VERDICT_EXPECTED;
   if (node->flags & IS_GIVEN_UP) {
     push_root(L, rt, ROOT_GIVEN_UP);
     lua_pushvalue(L, promise);

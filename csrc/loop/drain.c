@@ -7,8 +7,6 @@
 #include "clock.h"
 #include "task.h"
 
-static const char *const TASK_NAMES[] = {"timer", "timer", "immediate", "frame", "io", "tick"};
-
 static bool has_runnable_jobs(const Runtime *rt) {
   const Queue *queue = rt->default_queue;
   return rt->ready_end > 0 || (queue->ring.size > 0 && !queue_is_blocked(queue));
@@ -18,15 +16,6 @@ bool drain_has_work(const Runtime *rt) {
   return !list_is_empty(&rt->loop->ticks) || has_runnable_jobs(rt) || rejections_are_waiting(rt);
 }
 
-/* [-0, +1, m] Pushes where a task's callback is, or else where the task was made. */
-static void push_source_of_task(lua_State *L, Runtime *rt, Index task) {
-  push_source_of_function(L, rt, push_slot(L, task, TASK_ACTION));
-  lua_remove(L, -2);
-  if (!lua_isnil(L, -1)) return;
-  lua_pop(L, 1);
-  task_push_site(L, rt, task);
-}
-
 /* [-0, +0, e] */
 static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   const Task *task = list->next;
@@ -34,16 +23,11 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   task_push(L, rt, task);
   Index index = lua_gettop(L);
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {
-    push_source_of_task(L, rt, index);
+    task_push_source(L, rt, index);
     loop_set_slot(L, rt, LOOP_SOURCE);
   }
-  bool is_traced = (rt->features & FEATURE_OBSERVED) && observe_wants_steps(rt);
-  if (UNLIKELY(is_traced)) {
-    lua_pushstring(L, TASK_NAMES[task->kind]);
-    push_source_of_task(L, rt, index);
-    lua_pushvalue(L, index);
-    observe_step(L, rt, "task", 3);
-  }
+  bool is_traced = rt->features & FEATURE_OBSERVED;
+  if (UNLIKELY(is_traced)) task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
   if (task->state == TASK_IN_LIST) task_run(L, rt, index, now);
   if (UNLIKELY(is_traced)) observe_step(L, rt, "taskEnd", 0);
@@ -54,6 +38,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
 static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
   while (!list_is_empty(&rt->loop->ticks)) {
     run_first(L, rt, &rt->loop->ticks, 0);
+    rt->host->attend(L, rt);
     if (drain_must_pause(rt, drain)) return false;
   }
   return true;
@@ -160,6 +145,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
 static void begin_task(Runtime *rt) {
   rt->loop->is_timing = true;
   rt->loop->drain_id = ++rt->serial;
+  rt->watchdog.period++;
 }
 
 /* The end of one task serves as the start of the next, which saves a reading of the clock. */

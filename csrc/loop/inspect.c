@@ -119,7 +119,8 @@ void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root) {
   push_tasks(L, rt, root, true);
   Index found = lua_gettop(L);
   for (lua_Integer i = 1; lua_rawgeti(L, found, i) != LUA_TNIL; i++) {
-    task_cancel(L, rt, found + 1);
+    const Task *task = lua_touserdata(L, found + 1);
+    if (root != 0 || (task->has_context && !task->is_promise)) task_cancel(L, rt, found + 1);
     lua_pop(L, 1);
   }
   lua_settop(L, found - 1);

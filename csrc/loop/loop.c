@@ -4,6 +4,8 @@
 #include "../core/core.h"
 #include "../core/queue.h"
 #include "../core/rejections.h"
+#include "interrupt.h"
+#include "mailbox.h"
 #include "system.h"
 #include "task.h"
 
@@ -16,7 +18,7 @@ static void start_core_timer(lua_State *L, Runtime *rt, double ms) {
   context_enter(L, rt);
 }
 
-static const Host HOST = {start_core_timer, task_cancel, system_clock};
+static const Host HOST = {start_core_timer, task_cancel, tasks_drop_ticks, interrupt_attend, system_clock};
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {
   lua_Integer count = rt->default_queue->ring.size + rt->loop->referenced[TASK_TICK];
@@ -38,6 +40,8 @@ static int close_runtime(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const Loop *loop = rt->loop;
   rt->closed = true;
+  interrupt_forget(rt);
+  mailbox_close(rt);
   if (loop->is_quiet) return 0;
   reserve_stack(L, 0);
   lua_Integer jobs = count_forgotten_jobs(L, rt);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../core/context.h"
+#include "mailbox.h"
 #include "system.h"
 
 /* [-0, +0, e] */
@@ -57,10 +58,20 @@ static void run_callbacks(lua_State *L, Runtime *rt) {
   if (status != LUA_OK) lua_error(L);
 }
 
+double poller_shorten(lua_State *L, Runtime *rt, double ms) {
+  return find_poller(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
+}
+
 /* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */
+bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
+  ms = poller_shorten(L, rt, ms);
+  int descriptors[WAIT_DESCRIPTORS] = {descriptor, rt->loop->poller_descriptor,
+                                       mailbox_descriptor(rt->loop)};
+  return (ms > 0 || descriptor >= 0) && system_wait(ms, descriptors);
+}
+
 void poller_wait(lua_State *L, Runtime *rt, double ms) {
-  bool has_poller = find_poller(L, rt);
-  if (has_poller && ms > 0) ms = fmin(ms, call_for_number(L, rt, "msUntilDue"));
-  if (ms > 0) system_wait(ms, rt->loop->poller_descriptor);
-  if (has_poller) run_callbacks(L, rt);
+  poller_sleep(L, rt, ms, -1);
+  if (rt->loop->mailbox != NULL) mailbox_collect(L, rt);
+  if (rt->loop->has_poller) run_callbacks(L, rt);
 }

@@ -7,6 +7,12 @@
 /* [-0, +0, e] Whether I/O keeps the loop alive. */
 INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
 
+/* [-0, +0, e] `ms`, or the time until the poller has work of its own if that is less. */
+INTERNAL double poller_shorten(lua_State *L, Runtime *rt, double ms);
+
+/* [-0, +0, e] Only waits, for one more descriptor too, and says whether that one has input. */
+INTERNAL bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor);
+
 /* [-0, +0, e] Lets I/O make progress, and waits for it up to `ms`, which may be infinite. */
 INTERNAL void poller_wait(lua_State *L, Runtime *rt, double ms);
 

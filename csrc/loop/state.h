@@ -58,6 +58,7 @@ enum {
   LOOP_HEAP = 1, /* the memory of the heap's entries */
   LOOP_PAUSED_QUEUE,
   LOOP_SOURCE, /* the code to blame if the current task is long */
+  LOOP_INTERRUPT_LISTENER,
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -86,6 +87,10 @@ struct Loop {
 
   double frame_ms, frame_origin, frame_due, frame_time;
   double long_task_ms;
+
+  struct mt_remote *mailbox; /* NULL until something needs it */
+  int posts_scheduled; /* of those in the mailbox, how many have a completion */
+  atomic_bool is_interrupted; /* set by the signal handler */
 
   bool has_poller;
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */

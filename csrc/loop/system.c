@@ -1,9 +1,12 @@
 #include "system.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LONGEST_WAIT_MS 1e9
 
@@ -19,12 +22,56 @@ static void sleep_exactly(double ms) {
   nanosleep(&span, NULL);
 }
 
-void system_wait(double ms, int descriptor) {
+bool system_wait(double ms, const int descriptors[WAIT_DESCRIPTORS]) {
+  struct pollfd watched[WAIT_DESCRIPTORS];
+  bool has_descriptor = false;
+  for (int i = 0; i < WAIT_DESCRIPTORS; i++) {
+    watched[i] = (struct pollfd){.fd = descriptors[i], .events = POLLIN};
+    has_descriptor |= descriptors[i] >= 0;
+  }
   ms = fmin(ms, LONGEST_WAIT_MS);
-  if (descriptor < 0)
-    sleep_exactly(ms);
+  if (has_descriptor)
+    poll(watched, WAIT_DESCRIPTORS, (int)ceil(ms));
   else
-    poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, (int)ceil(ms));
+    sleep_exactly(ms);
+  return watched[0].revents != 0;
+}
+
+bool bell_open(Bell *bell) {
+  int ends[2];
+  if (pipe(ends) != 0) return false;
+  for (int i = 0; i < 2; i++) {
+    fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[i], F_SETFL, O_NONBLOCK);
+  }
+  *bell = (Bell){ends[0], ends[1]};
+  return true;
+}
+
+/* A pipe that is full has been rung enough. */
+void bell_ring(const Bell *bell) {
+  int saved = errno;
+  if (write(bell->rope, "", 1) < 0) errno = saved;
+}
+
+void bell_silence(const Bell *bell) {
+  char rings[256];
+  while (read(bell->descriptor, rings, sizeof rings) == sizeof rings) continue;
+}
+
+void bell_close(const Bell *bell) {
+  close(bell->descriptor);
+  close(bell->rope);
+}
+
+void system_catch_interrupt(void (*handler)(int signal)) {
+  struct sigaction action = {.sa_handler = handler ? handler : SIG_DFL, .sa_flags = (int)SA_RESETHAND};
+  sigemptyset(&action.sa_mask);
+  sigaction(SIGINT, &action, NULL);
+}
+
+bool system_input_is_terminal(void) {
+  return isatty(STDIN_FILENO);
 }
 
 bool system_hold_interrupts(bool is_held) {

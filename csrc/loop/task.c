@@ -142,6 +142,7 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   lua_pop(L, 1);
   count_reference(loop, task, 1);
   link_task(loop, task);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "scheduled", index);
 }
 
 /* [-0, +0, -] */
@@ -228,8 +229,10 @@ void task_refresh(lua_State *L, Runtime *rt, Index index) {
 
 void task_cancel(lua_State *L, Runtime *rt, Index index) {
   Task *task = lua_touserdata(L, index);
-  if (is_waiting(task)) unschedule(L, rt, index, task);
+  bool was_waiting = is_waiting(task);
+  if (was_waiting) unschedule(L, rt, index, task);
   task->state = TASK_CANCELLED;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting) task_observe(L, rt, "unscheduled", index);
   clear_slot(L, index, TASK_ACTION);
   if (task->has_arguments) clear_slot(L, index, TASK_ARGUMENTS);
 }
@@ -262,7 +265,8 @@ static void call_action(lua_State *L, Runtime *rt, Index index, const Task *task
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, rt->loop, index, task);
   rt->barrier = "a loop callback";
-  if (lua_pcall(L, count, 0, index + 1) == LUA_OK) return;
+  bool ok = lua_pcall(L, count, 0, index + 1) == LUA_OK;
+  if ((UNLIKELY(rt->features & FEATURE_WATCHED) && watchdog_report(L, rt)) || ok) return;
   failure_from_error(L, rt);
   report_uncaught(L, rt);
 }
@@ -295,4 +299,37 @@ void task_push_site(lua_State *L, Runtime *rt, Index index) {
   if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_slot(L, index, TASK_ACTION));
   lua_replace(L, function);
   lua_settop(L, function);
+}
+
+void task_push_source(lua_State *L, Runtime *rt, Index task) {
+  push_source_of_function(L, rt, push_slot(L, task, TASK_ACTION));
+  lua_remove(L, -2);
+  if (!lua_isnil(L, -1)) return;
+  lua_pop(L, 1);
+  task_push_site(L, rt, task);
+}
+
+void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
+  static const char *const NAMES[] = {"timer", "interval", "immediate", "frame", "io", "tick"};
+  if (!observe_wants_steps(rt)) return;
+  const Task *task = lua_touserdata(L, index);
+  reserve_stack(L, 0);
+  lua_pushvalue(L, index);
+  lua_pushstring(L, NAMES[task->kind]);
+  task_push_source(L, rt, index);
+  lua_pushnumber(L, task->delay);
+  observe_step(L, rt, step, 4);
+}
+
+void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
+  const Task *ticks = &rt->loop->ticks;
+  for (Task *tick = ticks->next, *next; tick != ticks; tick = next) {
+    next = tick->next;
+    task_push(L, rt, tick);
+    Index index = lua_gettop(L);
+    if (realm == NULL || (tick->has_realm && push_realm_of_task(L, index) == realm)) {
+      unschedule(L, rt, index, tick);
+    }
+    lua_settop(L, index - 1);
+  }
 }

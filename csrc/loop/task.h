@@ -14,7 +14,7 @@ INTERNAL void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, doubl
 /* [-0, +0, m] Has a timer count its delay from now, unless it was cancelled. */
 INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
 
-/* [-0, +0, -] */
+/* [-0, +0, m] Only a tracer can make it allocate. */
 INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
 
 INTERNAL void task_set_ref(Loop *loop, Task *task, bool has_ref);
@@ -27,6 +27,15 @@ INTERNAL void task_run(lua_State *L, Runtime *rt, Index task, double now);
 
 /* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
 INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +1, m] The same, but the callback's comes first. */
+INTERNAL void task_push_source(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +0, m] Tells the tracer, if there is one. */
+INTERNAL void task_observe(lua_State *L, Runtime *rt, const char *step, Index task);
+
+/* [-0, +0, -] */
+INTERNAL void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm);
 
 /* [-0, +0, m] Gives back the memory of tasks that no longer wait. */
 INTERNAL void tasks_trim(lua_State *L, Runtime *rt);

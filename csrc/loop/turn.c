@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "heap.h"
+#include "mailbox.h"
 #include "poller.h"
 #include "task.h"
 
@@ -11,13 +12,13 @@
 #define SILENCE_MS 20
 
 bool turn_is_needed(lua_State *L, Runtime *rt) {
-  return rt->loop->referenced_total > 0 || drain_has_work(rt) || poller_is_alive(L, rt);
+  return rt->loop->referenced_total > 0 || drain_has_work(rt) || mailbox_has_posts(rt->loop) || poller_is_alive(L, rt);
 }
 
 double turn_next_due(const Runtime *rt) {
   const Loop *loop = rt->loop;
   if (drain_has_work(rt) || !list_is_empty(&loop->batch) || loop->referenced[TASK_IMMEDIATE] > 0 ||
-      !list_is_empty(&loop->completions)) {
+      !list_is_empty(&loop->completions) || mailbox_has_posts(loop)) {
     return -HUGE_VAL;
   }
   const Task *timer = heap_first(&loop->timers);
@@ -36,7 +37,7 @@ static void collect_due_timers(Loop *loop, double now) {
 static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) {
   if (turn->drain.deadline != 0) ms = fmin(ms, turn->drain.deadline - system_clock());
   poller_wait(L, rt, fmax(ms, 0));
-  run_pending_hook(L);
+  rt->host->attend(L, rt);
 }
 
 /* [-0, +0, e] Time jumps only when nothing else could have happened first. */

@@ -375,8 +375,9 @@ function core.newError(name, message) end
 ---@param name string
 ---@param queue microtask.Queue
 ---@param env table
+---@param timeLimitMs? number
 ---@return microtask.Realm
-function core.newRealm(name, queue, env) end
+function core.newRealm(name, queue, env, timeLimitMs) end
 
 --- `realm:load`, with another `_ENV`.
 ---@param realm microtask.Realm
@@ -403,9 +404,9 @@ function core.callerSource() end
 function core.keep(object) end
 
 --- Listens to a promise hook, or to the tracer's steps. A step is one of:
----   "queued" or "job", queue, kind, realm, source;  "jobEnd";  "skipped" or "terminated", queue
----   "checkpoint" or "checkpointEnd", queue;  "scheduled" or "task", kind, source, handle
----   "unscheduled", handle;  "taskEnd"
+---   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity;  "jobEnd"
+---   "checkpoint", "checkpointEnd" or "terminated", queue
+---   "scheduled", "unscheduled" or "task", handle, kind, source, delay;  "taskEnd"
 ---   "start", "suspend", "resume", "cancel" or "end", call, source
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
@@ -474,7 +475,33 @@ function core.setPoller(poller, descriptor) end
 ---@param makePoller fun() called by the loop once `package.loaded.luv` is there
 function core.onLuvLoaded(makePoller) end
 
+-- The command
+
 --- Turns off the message about work that is left when the state closes.
 function core.closeQuietly() end
+
+--- A scope that programs do not see, although `shield` and `detach` leave it.
+---@return microtask.CancelScope scope, microtask.Promise promise
+function core.newHiddenScope() end
+
+--- Cancels the ticks, timers, immediates and frames that were set inside any scope.
+function core.cancelCallbacks() end
+
+--- Calls a function without stopping top-level `await` from working in it.
+---@param fn function
+---@return boolean ok, any ... its results, or else the reason and then its traceback
+function core.protect(fn, ...) end
+
+--- Has the next Ctrl-C call the listener. Code that is spinning then raises what it returns.
+---@param listener fun(): any
+function core.onInterrupt(listener) end
+
+---@return boolean
+function core.inputIsTerminal() end
+
+--- Sleeps until standard input is ready, or the loop has something to do.
+---@param ms number
+---@return boolean isReady
+function core.waitForInput(ms) end
 
 return core

@@ -8,6 +8,8 @@ end
 
 local uv = require "luv"
 
+local rootScope = core.rootScope
+
 -- luv closes its loop when the table that it first gave out is collected, and busted forgets
 -- modules between files. So that table is kept, and is what `require` gives from now on.
 function package.preload.luv()
@@ -29,7 +31,7 @@ local poller = { uv = uv }
 ---@param wait microtask.Wait
 function poller.beginWait(wait)
   waitCount = waitCount + (waits[wait] and 0 or 1)
-  waits[wait] = core.rootScope() or true
+  waits[wait] = rootScope() or true
 end
 
 ---@param wait microtask.Wait

@@ -2,17 +2,14 @@
 
 local check = require "microtask.check"
 local core = require "microtask.core"
+local runtimeGlobals = require "microtask.globals"
 
 local BASE_NAMES = [[
   _VERSION assert collectgarbage dofile error getmetatable ipairs loadfile next package pairs pcall
   print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall
 ]]
 local LIBRARY_NAMES = "coroutine debug io math os string table utf8"
-local RUNTIME_NAMES = [[
-  Promise async await spawn queueMicrotask sleep nextTick setTimeout setInterval setImmediate
-  requestAnimationFrame clearTimeout clearInterval clearImmediate cancelAnimationFrame
-]]
-local OPTIONS = { name = true, queue = true, globals = true }
+local OPTIONS = { name = true, queue = true, globals = true, timeLimitMs = true }
 
 ---@param target table
 ---@param source table?
@@ -35,11 +32,8 @@ local function standardGlobals()
     local library = rawget(_G, name)
     env[name] = library and copyInto({}, library)
   end
-  for name in RUNTIME_NAMES:gmatch "%S+" do
-    env[name] = core[name]
-  end
   env._G = env
-  return env
+  return copyInto(env, runtimeGlobals)
 end
 
 ---@param reader fun(): string?
@@ -78,7 +72,7 @@ end
 
 local Realm = {}
 
----@param options? {name: string?, queue: microtask.Queue?, globals: table?}
+---@param options? {name: string?, queue: microtask.Queue?, globals: table?, timeLimitMs: number?}
 ---@return microtask.Realm
 function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
@@ -87,9 +81,11 @@ function Realm.new(options)
   check.cString("Realm.new", "name", name)
   check.instance("Realm.new", "queue", queue, getmetatable(core.defaultQueue))
   check.optional("Realm.new", "globals", options.globals, "table")
+  local limit = check.default(options.timeLimitMs, math.huge)
+  check.that("Realm.new", "timeLimitMs", math.type(limit) and limit > 0, "positive number expected")
 
   local env = standardGlobals()
-  local realm = core.newRealm(name, queue, env)
+  local realm = core.newRealm(name, queue, env, limit)
   env.load = loaderFor(realm)
   copyInto(env, options.globals)
   return realm

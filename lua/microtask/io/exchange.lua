@@ -4,6 +4,7 @@ local Upload = require "microtask.io.upload"
 local client = require "microtask.io.client"
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"
+local handles = require "microtask.io.handles"
 local poller = require "microtask.poller"
 local streams = require "microtask.io.stream"
 
@@ -61,18 +62,16 @@ function Exchange:pause()
   self.isFull = true
 end
 
----@param self microtask.HttpExchange
-local function tidyUp(self)
+function Exchange:close()
+  if handles.isStateClosing then
+    return
+  end
+  client.close(self)
+  poller.endWait(self)
   if self.pumpScope then
     self.pumpScope:cancel(core.newError("AbortError", self.what .. ": the request has ended"))
   end
   return self.leaveScope and self.leaveScope()
-end
-
-function Exchange:close()
-  client.close(self)
-  poller.endWait(self)
-  core.queueCompletion(tidyUp, self)
 end
 
 --- Before the headers a failure is the fetch's, and after them it is the body's.

@@ -6,6 +6,7 @@ local core = require "microtask.core"
 local errors = require "microtask.io.errors"
 local poller = require "microtask.poller"
 
+local beginWait, endWait = poller.beginWait, poller.endWait
 local cancellable, queueCompletion = core.cancellable, core.queueCompletion
 
 -- The source is paused once this much is waiting to be read.
@@ -16,11 +17,12 @@ local MAX_STREAK = 32
 --- Where bytes come from. It hands them to `reader:receive`, and then calls `reader:finish`.
 ---@class microtask.Source
 ---@field resume fun(self, reader: microtask.Reader) may be called again while it is flowing
----@field pause fun(self)
+---@field pause fun(self, reader: microtask.Reader)
 
 --- Gives a read's result, false if it must wait, or nil and a reason.
 ---@alias microtask.Take fun(reader: microtask.Reader): (string|false|nil), any
 
+--- Fields that each read tests are false and not nil, which would send Lua on to the metatable.
 ---@class microtask.Reader: microtask.Wait
 ---@field source microtask.Source
 ---@field buffer microtask.Buffer
@@ -28,13 +30,15 @@ local MAX_STREAK = 32
 ---@field failure any
 ---@field take microtask.Take
 ---@field amount number the current read's count or limit
----@field wanted number how much to buffer before pausing the source
 ---@field streak integer
 ---@field isDue boolean a completion has been queued
----@field owner table? keeps the stream from being collected while a read waits
----@field promise microtask.Promise?
----@field resolve function?
----@field reject function?
+---@field isFlowing boolean set by a source that needs no `resume` for now
+---@field isDirect boolean the next chunk is the read's result, and can skip the buffer
+---@field handed string|false that chunk, until the completion runs
+---@field owner table|false keeps the stream from being collected while a read waits
+---@field promise microtask.Promise|false
+---@field resolve function|false
+---@field reject function|false
 ---@field start function
 ---@field deliver function
 local Reader = {}
@@ -92,11 +96,21 @@ function Reader.takeAll(self)
   return lackOfBytes(self)
 end
 
+local takeSome, takeLine = Reader.takeSome, Reader.takeLine
+
+---@param self microtask.Reader
+local function bufferHandedChunk(self)
+  if self.handed then
+    self.buffer:add(self.handed --[[@as string]])
+    self.handed = false
+  end
+end
+
 ---@param self microtask.Reader
 local function forgetRead(self)
-  self.resolve, self.reject, self.owner, self.promise = nil, nil, nil, nil
-  self.wanted, self.isDue = HIGH_WATER, false
-  poller.endWait(self)
+  self.resolve, self.reject, self.owner, self.promise = false, false, false, false
+  self.isDue, self.isDirect = false, false
+  endWait(self)
 end
 
 ---@param self microtask.Reader
@@ -124,21 +138,30 @@ end
 ---@param self microtask.Reader
 local function addCallbacks(self)
   local function stop()
+    bufferHandedChunk(self)
     forgetRead(self)
   end
   function self.start(resolve, reject)
-    self.resolve, self.reject, self.streak = resolve, reject, self.streak + 1
-    if self.streak > MAX_STREAK then
+    self.resolve, self.reject = resolve, reject
+    if self.take == takeSome and self.isFlowing and self.buffer.size == 0 then
+      self.isDirect, self.streak = true, 0
+    elseif self.streak < MAX_STREAK then
+      self.streak = self.streak + 1
+      tryToSettle(self)
+    else
       self.streak = 0
       queueDelivery(self)
-    else
-      tryToSettle(self)
     end
     return stop
   end
   function self.deliver()
-    self.isDue = false
-    return self.resolve and tryToSettle(self)
+    local chunk, resolve = self.handed, self.resolve
+    self.handed, self.isDue = false, false
+    if chunk and resolve then
+      forgetRead(self)
+      return resolve(chunk)
+    end
+    return resolve and tryToSettle(self)
   end
 end
 
@@ -148,8 +171,9 @@ end
 ---@return microtask.Reader
 function Reader.new(source, name, site)
   local self = setmetatable({ source = source, what = "read " .. name, site = site }, readerMeta)
-  self.buffer, self.wanted, self.streak = Buffer.new(), HIGH_WATER, 0
-  self.hasEnded, self.isDue = false, false
+  self.buffer, self.streak, self.take, self.amount = Buffer.new(), 0, takeSome, 0
+  self.hasEnded, self.isFlowing, self.handed = false, false, false
+  forgetRead(self)
   addCallbacks(self)
   return self
 end
@@ -160,24 +184,25 @@ end
 ---@return microtask.Promise
 function Reader:read(owner, take, amount)
   self.take, self.amount = take, amount
-  if amount > HIGH_WATER and take ~= Reader.takeLine then
-    self.wanted = amount + 1
-  end
   local promise = cancellable(self.start)
   if self.resolve then
     self.owner, self.promise = owner, promise
-    poller.beginWait(self)
-  else
-    self.wanted = HIGH_WATER
+    beginWait(self)
   end
   return promise
 end
 
 ---@param chunk string
 function Reader:receive(chunk)
+  if self.isDirect then
+    self.handed, self.isDirect, self.isDue = chunk, false, true
+    return queueCompletion(self.deliver)
+  end
+  bufferHandedChunk(self)
   self.buffer:add(chunk)
-  if self.buffer.size >= self.wanted then
-    self.source:pause()
+  local isWanted = self.resolve and self.take ~= takeLine and self.buffer.size <= self.amount
+  if self.buffer.size >= HIGH_WATER and not isWanted then
+    self.source:pause(self)
   end
   queueDelivery(self)
 end
@@ -185,22 +210,21 @@ end
 ---@param failure? any
 function Reader:finish(failure)
   if not self.hasEnded then
-    self.hasEnded, self.failure = true, failure
+    self.hasEnded, self.failure, self.isFlowing = true, failure, false
     queueDelivery(self)
   end
 end
 
-local function ignore() end
-
 --- A read that nobody awaits has lost nothing by this, so its rejection is not reported.
 function Reader:close()
-  local reject, promise = self.reject, self.promise
-  self.buffer, self.hasEnded, self.failure = Buffer.new(), true, errors.closed(self.what)
-  forgetRead(self)
-  if reject and promise then
-    promise:catch(ignore)
-    reject(self.failure)
+  local reject = self.reject
+  if self.promise then
+    self.promise:catch(function() end)
   end
+  self.buffer, self.handed, self.isFlowing = Buffer.new(), false, false
+  self.hasEnded, self.failure = true, errors.closed(self.what)
+  forgetRead(self)
+  return reject and reject(self.failure)
 end
 
 return Reader

@@ -7,34 +7,32 @@ local uv = require("microtask.poller").uv
 
 ---@class (private) microtask.Socket: microtask.Transport
 ---@field handle any
----@field isFlowing boolean
----@field isShut boolean
----@field onRead function?
+---@field isShut boolean?
 local Socket = {}
 local socketMeta = { __index = Socket }
 
 ---@param reader microtask.Reader
 function Socket:resume(reader)
-  if self.isFlowing then
+  if reader.isFlowing then
     return
   end
-  self.onRead = self.onRead
-    or function(message, chunk)
-      if chunk then
-        return reader:receive(chunk)
-      end
-      self:pause()
-      reader:finish(message and errors.fromLuv(reader.what, message))
+  local receive = reader.receive
+  local ok, problem = self.handle:read_start(function(message, chunk)
+    if chunk then
+      return receive(reader, chunk)
     end
-  local ok, message = self.handle:read_start(self.onRead)
-  self.isFlowing = ok ~= nil
+    self:pause(reader)
+    reader:finish(message and errors.fromLuv(reader.what, message))
+  end)
+  reader.isFlowing = ok ~= nil
   if not ok then
-    reader:finish(errors.fromLuv(reader.what, message))
+    reader:finish(errors.fromLuv(reader.what, problem))
   end
 end
 
-function Socket:pause()
-  self.isFlowing = false
+---@param reader microtask.Reader
+function Socket:pause(reader)
+  reader.isFlowing = false
   self.handle:read_stop()
 end
 
@@ -48,14 +46,7 @@ local function failUnless(done, request, message)
 end
 
 function Socket:write(data, done)
-  local written, message, code = self.handle:try_write(data)
-  if written == #data or data == "" then
-    return true
-  elseif written or code == "EAGAIN" then
-    failUnless(done, self.handle:write(written and data:sub(written + 1) or data, done))
-  else
-    done(message)
-  end
+  return data == "" or failUnless(done, self.handle:write(data, done))
 end
 
 --- A pipe has one direction, and only closing it tells the other end.
@@ -86,7 +77,7 @@ function socket.stream(handle, directions, name, site)
     handles.surviveBrokenPipes()
   end
   local transport =
-    { handle = handle, isReadable = isReadable, isWritable = isWritable, isFlowing = false }
+    { handle = handle, isReadable = isReadable, isWritable = isWritable }
   return streams.new(setmetatable(transport, socketMeta), name, site)
 end
 

@@ -7,7 +7,8 @@ local core = require "microtask.core"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
 
-local Promise, await = core.Promise, core.await
+local Promise, await, takeSome = core.Promise, core.await, Reader.takeSome
+local getmetatable, type = getmetatable, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
 local LIMIT_OPTIONS = { maxBytes = true }
@@ -24,7 +25,7 @@ local LIMIT_OPTIONS = { maxBytes = true }
 ---@field package transport microtask.Transport
 ---@field reader microtask.Reader?
 ---@field package writer microtask.Writer?
----@field package closing microtask.Promise?
+---@field package closing microtask.Promise|false
 local Stream = {}
 local streamMeta = { __name = "Stream", __index = Stream }
 
@@ -50,6 +51,7 @@ function streams.new(transport, name, site)
   local self = {
     name = name,
     transport = transport,
+    closing = false,
     reader = transport.isReadable and Reader.new(transport, name, site) or nil,
     writer = transport.isWritable and Writer.new(transport, name, site, abort) or nil,
   }
@@ -85,9 +87,13 @@ end
 ---@param count? integer
 ---@return microtask.Promise bytes what has arrived, or else exactly `count` until the end
 function Stream:read(count)
+  local reader = getmetatable(self) == streamMeta and self.reader
+  if reader and count == nil and not reader.resolve then
+    return reader:read(self, takeSome, 0)
+  end
   check.self("read", self, streamMeta)
   if count == nil then
-    return (read(self, Reader.takeSome, 0))
+    return (read(self, takeSome, 0))
   end
   check.count("read", 1, count, 0)
   return (read(self, Reader.takeCount, math.tointeger(count) or math.huge))
@@ -128,6 +134,10 @@ end
 ---@param data string
 ---@return microtask.Promise
 function Stream:write(data)
+  local writer = getmetatable(self) == streamMeta and not self.closing and self.writer
+  if writer and type(data) == "string" then
+    return writer:write(self, data)
+  end
   check.self("write", self, streamMeta)
   check.type("write", 1, data, "string")
   return write(self, data)
@@ -167,7 +177,7 @@ function Stream:close()
   elseif not self.closing then
     abort(self)
   end
-  return self.closing
+  return self.closing --[[@as microtask.Promise]]
 end
 
 --- Only a file with work in progress has to wait, so this works where `await` does not.

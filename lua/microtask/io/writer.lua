@@ -6,14 +6,20 @@ local errors = require "microtask.io.errors"
 local poller = require "microtask.poller"
 local waitlist = require "microtask.waitlist"
 
-local cancellable, queueCompletion = core.cancellable, core.queueCompletion
+local tryWrite = poller.uv.try_write
+local cancellable, isCancelled, queueCompletion =
+  core.cancellable, core.isCancelled, core.queueCompletion
 
 -- After this many writes that did not have to wait, the loop gets a turn.
-local MAX_STREAK = 32
+local MAX_STREAK = 64
 
---- Where bytes go. Each method returns true if it is done, or else calls `done` from the poller,
---- with luv's message if it has failed.
+-- A write has no result, so all that need not wait can share one promise.
+local WRITTEN = core.Promise.resolve()
+
+--- Where bytes go. `write` and `shutdown` return true if they are done, or else call `done` from
+--- the poller, with luv's message if they have failed.
 ---@class microtask.Sink
+---@field handle any? a luv stream, which may take bytes at once
 ---@field write fun(self, data: string, done: fun(message: string?)): boolean?
 ---@field shutdown fun(self, done: fun(message: string?)): boolean?
 
@@ -27,15 +33,13 @@ local MAX_STREAK = 32
 ---@class microtask.Writer: microtask.Wait
 ---@field sink microtask.Sink
 ---@field backlog microtask.Waitlist
----@field current microtask.Write?
+---@field handle any the sink's, or false
+---@field current microtask.Write|false
 ---@field failure any why no more can be written
 ---@field isShut boolean
 ---@field streak integer
 ---@field onIdle fun()? called once, when the last write has ended
----@field data string? for `start`
----@field owner microtask.Stream? for `start`
 ---@field abort fun(stream: microtask.Stream)
----@field start function
 ---@field done function
 local Writer = {}
 local writerMeta = { __index = Writer }
@@ -64,7 +68,7 @@ local function advance(self, message)
     else
       self.current.resolve()
     end
-    self.current = waitlist.take(self.backlog) --[[@as microtask.Write?]]
+    self.current = waitlist.take(self.backlog) --[[@as microtask.Write?]] or false
     if self.current and not self.failure and not send(self, self.current.data) then
       return
     end
@@ -90,49 +94,26 @@ end
 
 ---@param self microtask.Writer
 ---@param write microtask.Write
----@return function stop
-local function keepWaiting(self, write)
+---@return function? stop
+local function begin(self, write)
+  if self.failure or self.isShut and write.data then
+    return write.reject(self.failure or errors.new(self.what, "EPIPE", "it has been shut down"))
+  end
+  self.isShut = write.data == nil
   if self.current then
     waitlist.join(self.backlog, write)
+  elseif send(self, write.data) then
+    -- The loop gets a turn first. The write is done, so cancelling it only fulfils it sooner.
+    queueCompletion(write.resolve)
+    return function()
+      write.resolve()
+    end
   else
-    self.current, self.streak = write, 0
+    self.current = write
     poller.beginWait(self)
   end
   return function(reason)
     cancel(self, write, reason)
-  end
-end
-
---- Lets the loop turn first. The write is done, so cancelling it only fulfils it sooner.
----@param resolve function
----@return function stop
-local function fulfilLater(resolve)
-  queueCompletion(resolve)
-  return function()
-    resolve()
-  end
-end
-
---- These closures are made once, so that a write that need not wait makes none.
----@param self microtask.Writer
-local function addCallbacks(self)
-  function self.done(message)
-    queueCompletion(advance, self, message)
-  end
-  function self.start(resolve, reject)
-    local data = self.data
-    if self.failure or self.isShut and data then
-      return reject(self.failure or errors.new(self.what, "EPIPE", "it has been shut down"))
-    end
-    self.isShut = data == nil
-    if self.current or not send(self, data) then
-      return keepWaiting(self, { data = data, owner = self.owner, resolve = resolve, reject = reject })
-    end
-    self.streak = (self.streak + 1) % MAX_STREAK
-    if self.streak == 0 then
-      return fulfilLater(resolve)
-    end
-    resolve()
   end
 end
 
@@ -144,7 +125,10 @@ end
 function Writer.new(sink, name, site, abort)
   local self = setmetatable({ sink = sink, what = "write " .. name, site = site }, writerMeta)
   self.backlog, self.isShut, self.streak, self.abort = waitlist.new(), false, 0, abort
-  addCallbacks(self)
+  self.handle, self.current, self.failure = sink.handle or false, false, false
+  function self.done(message)
+    queueCompletion(advance, self, message)
+  end
   return self
 end
 
@@ -152,10 +136,20 @@ end
 ---@param data string? nil to shut down
 ---@return microtask.Promise
 function Writer:write(owner, data)
-  self.owner, self.data = owner, data
-  local promise = cancellable(self.start)
-  self.owner, self.data = nil, nil
-  return promise
+  local handle, streak = self.handle, self.streak
+  local isIdle = not (self.current or self.failure or self.isShut)
+  if data and handle and isIdle and streak < MAX_STREAK and not isCancelled() then
+    local written = tryWrite(handle, data)
+    if written == #data then
+      self.streak = streak + 1
+      return WRITTEN
+    end
+    data = written and data:sub(written + 1) or data
+  end
+  self.streak = 0
+  return cancellable(function(resolve, reject)
+    return begin(self, { data = data, owner = owner, resolve = resolve, reject = reject })
+  end)
 end
 
 --- Rejects the writes that have not ended.

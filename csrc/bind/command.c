@@ -1,0 +1,72 @@
+/* What the `microtask` command needs from the core. */
+#include "../core/failure.h"
+#include "../core/scope.h"
+#include "../core/traceback.h"
+#include "../loop/inspect.h"
+#include "../loop/interrupt.h"
+#include "../loop/poller.h"
+#include "../loop/system.h"
+#include "bind.h"
+
+static int lib_close_quietly(lua_State *L) {
+  upvalue_runtime(L)->loop->is_quiet = true;
+  return 0;
+}
+
+static int lib_new_hidden_scope(lua_State *L) {
+  scope_new(L, upvalue_runtime(L))->is_hidden = true;
+  lua_getiuservalue(L, -1, SCOPE_PROMISE);
+  return 2;
+}
+
+static int lib_cancel_callbacks(lua_State *L) {
+  inspect_cancel_tasks(L, upvalue_runtime(L), 0);
+  return 0;
+}
+
+static int lib_protect(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_callable(L, ARGUMENT("protect", 1));
+  push_root(L, rt, ROOT_CATCHER);
+  lua_insert(L, 1);
+  bool ok = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 1) == LUA_OK;
+  reserve_stack(L, 0);
+  lua_pushboolean(L, ok);
+  lua_replace(L, 1);
+  if (ok) return lua_gettop(L);
+  lua_pushvalue(L, 2);
+  failure_from_error(L, rt);
+  traceback_push_report(L, rt, 3, "");
+  lua_replace(L, 3);
+  return 3;
+}
+
+static int lib_on_interrupt(lua_State *L) {
+  check_callable(L, ARGUMENT("onInterrupt", 1));
+  lua_settop(L, 1);
+  interrupt_listen(L, upvalue_runtime(L));
+  return 0;
+}
+
+static int lib_input_is_terminal(lua_State *L) {
+  lua_pushboolean(L, system_input_is_terminal());
+  return 1;
+}
+
+static int lib_wait_for_input(lua_State *L) {
+  double ms = check_duration(L, ARGUMENT("waitForInput", 1));
+  lua_pushboolean(L, poller_sleep(L, upvalue_runtime(L), ms, 0));
+  return 1;
+}
+
+void bind_command(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"closeQuietly", lib_close_quietly},
+                                       {"newHiddenScope", lib_new_hidden_scope},
+                                       {"cancelCallbacks", lib_cancel_callbacks},
+                                       {"protect", lib_protect},
+                                       {"onInterrupt", lib_on_interrupt},
+                                       {"inputIsTerminal", lib_input_is_terminal},
+                                       {"waitForInput", lib_wait_for_input},
+                                       {NULL, NULL}};
+  add_functions(L, rt, functions);
+}

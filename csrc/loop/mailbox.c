@@ -1,0 +1,74 @@
+#include "mailbox.h"
+
+#include <stdlib.h>
+
+#include "task.h"
+
+Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
+  if (rt->loop->mailbox != NULL) return rt->loop->mailbox;
+  Mailbox *mailbox = rt->closed ? NULL : calloc(1, sizeof *mailbox);
+  if (mailbox == NULL || !bell_open(&mailbox->bell)) {
+    free(mailbox);
+    luaL_error(L, "cannot make the pipe that wakes the loop");
+    return NULL;
+  }
+  atomic_init(&mailbox->holders, 1);
+  pthread_mutex_init(&mailbox->lock, NULL);
+  return rt->loop->mailbox = mailbox;
+}
+
+void mailbox_release(Mailbox *mailbox) {
+  if (atomic_fetch_sub(&mailbox->holders, 1) > 1) return;
+  bell_close(&mailbox->bell);
+  pthread_mutex_destroy(&mailbox->lock);
+  free(mailbox);
+}
+
+/* There must be one. */
+static Post take_post(Mailbox *mailbox) {
+  pthread_mutex_lock(&mailbox->lock);
+  Post *oldest = mailbox->first;
+  mailbox->first = oldest->next;
+  atomic_fetch_sub(&mailbox->post_count, 1);
+  pthread_mutex_unlock(&mailbox->lock);
+  Post post = *oldest;
+  free(oldest);
+  return post;
+}
+
+/* A post stays in the mailbox until this moment, so that nothing on the way can lose it. */
+static int deliver_post(lua_State *L) {
+  Loop *loop = upvalue_runtime(L)->loop;
+  loop->posts_scheduled--;
+  Post post = take_post(loop->mailbox);
+  post.callback(L, post.data);
+  return 0;
+}
+
+void mailbox_collect(lua_State *L, Runtime *rt) {
+  Loop *loop = rt->loop;
+  bell_silence(&loop->mailbox->bell);
+  int count = atomic_load(&loop->mailbox->post_count);
+  if (loop->posts_scheduled == count) return;
+  push_closure(L, rt, deliver_post, 0);
+  for (; loop->posts_scheduled < count; loop->posts_scheduled++) {
+    task_start(L, rt, TASK_COMPLETION, 0, lua_gettop(L), 0);
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
+void mailbox_close(Runtime *rt) {
+  Mailbox *mailbox = rt->loop->mailbox;
+  if (mailbox == NULL) return;
+  pthread_mutex_lock(&mailbox->lock);
+  mailbox->is_closed = true;
+  pthread_mutex_unlock(&mailbox->lock);
+  while (mailbox_has_posts(rt->loop)) {
+    Post post = take_post(mailbox);
+    post.callback(NULL, post.data);
+  }
+  rt->loop->mailbox = NULL;
+  rt->watchdog.request = NULL;
+  mailbox_release(mailbox);
+}

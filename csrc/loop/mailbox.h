@@ -1,0 +1,45 @@
+/* The one part of a loop that other threads may touch. It lives until its last holder lets go. */
+#ifndef MICROTASK_MAILBOX_H
+#define MICROTASK_MAILBOX_H
+
+#include <pthread.h>
+
+#include "state.h"
+#include "system.h"
+
+typedef struct Post Post;
+struct Post {
+  Post *next;
+  void (*callback)(lua_State *L, void *data); /* given NULL if it can never run */
+  void *data;
+};
+
+typedef struct mt_remote {
+  Bell bell;
+  atomic_int holders;
+  atomic_int post_count;
+  atomic_bool wants_termination;
+  pthread_mutex_t lock; /* for the rest */
+  Post *first, *last;
+  bool is_closed;
+} Mailbox;
+
+/* [-0, +0, v] The loop's mailbox, which is made at first use. */
+INTERNAL Mailbox *mailbox_open(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Makes a completion of each post. */
+INTERNAL void mailbox_collect(lua_State *L, Runtime *rt);
+
+INTERNAL void mailbox_close(Runtime *rt);
+
+INTERNAL void mailbox_release(Mailbox *mailbox);
+
+static inline bool mailbox_has_posts(const Loop *loop) {
+  return loop->mailbox != NULL && atomic_load(&loop->mailbox->post_count) > 0;
+}
+
+static inline int mailbox_descriptor(const Loop *loop) {
+  return loop->mailbox != NULL ? loop->mailbox->bell.descriptor : -1;
+}
+
+#endif

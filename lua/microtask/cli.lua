@@ -1,0 +1,140 @@
+-- The `microtask` command.
+
+local core = require "microtask.core"
+local microtask = require "microtask"
+local parseArguments = require "microtask.cli.arguments"
+local session = require "microtask.cli.session"
+local syntax = require "microtask.syntax"
+
+local FAILED, WRONG_USAGE = 1, 2
+
+---@param status integer
+---@param message string?
+local function exit(status, message)
+  io.stdout:flush()
+  if message then
+    io.stderr:write("microtask: ", message, "\n")
+  end
+  core.closeQuietly()
+  os.exit(status, true)
+end
+
+---@generic T
+---@param result T?
+---@param message string?
+---@return T
+local function orExit(result, message)
+  return result or exit(FAILED, message)
+end
+
+---@param path string
+---@return string source, string name
+local function readSource(path)
+  if path == "-" then
+    return io.stdin:read "a", "=stdin"
+  end
+  local file, problem = io.open(path, "rb")
+  local _ <close> = orExit(file, problem and "cannot open " .. problem)
+  local source, reason = assert(file):read "a"
+  return orExit(source, reason and ("cannot read %s: %s"):format(path, reason)), "@" .. path
+end
+
+---@param command microtask.Command
+local function compile(command)
+  local lua = orExit(syntax.compile(readSource(command.file)))
+  local file = command.output and orExit(io.open(command.output, "wb")) or io.stdout
+  orExit(file:write(lua))
+  orExit(file:flush())
+end
+
+--- Plain Lua skips the compiler, unless it fails to load: then the compiler has the better message.
+---@param source string
+---@param name string
+---@return function
+local function loadScript(source, name)
+  local chunk = name:find "%.lua$" and load(source, name, "t")
+  return chunk or orExit(syntax.load(source, name))
+end
+
+---@param command microtask.Command
+---@param source string
+---@param name string
+---@return fun() finish
+local function startTrace(command, source, name)
+  local path = type(command.trace) == "string" and command.trace --[[@as string]] or nil
+  if path then
+    -- Better to fail now than after the run.
+    orExit(io.open(path, "ab")):close()
+  end
+  local recording = require("microtask.trace").start { sources = { [name:sub(2)] = source } }
+  local finished = false
+  return function()
+    if not finished then
+      finished = true
+      recording:stop()
+      io.stdout:flush()
+      return path and recording:save(path) or not path and io.stderr:write(recording:text())
+    end
+  end
+end
+
+--- A script that ends the process itself should still leave its trace.
+---@param finish fun()
+local function beforeExit(finish)
+  local realExit = os.exit
+  rawset(os, "exit", function(...)
+    local ok, reason = pcall(finish)
+    if not ok then
+      io.stderr:write("microtask: ", tostring(reason), "\n")
+      realExit(FAILED, true)
+    end
+    realExit(...)
+  end)
+end
+
+---@param command microtask.Command
+---@return microtask.Outcome
+local function runScript(command)
+  local source, name = command.eval, "=(command line)"
+  if not source then
+    source, name = readSource(command.file or "-")
+  end
+  local chunk = loadScript(source, name)
+  if command.trace then
+    beforeExit(startTrace(command, source, name))
+  end
+  return session.run(function()
+    chunk(table.unpack(command.scriptArguments))
+    microtask.run()
+  end)
+end
+
+---@param command microtask.Command
+---@param program string
+local function prepareGlobals(command, program)
+  for name, value in pairs(require "microtask.globals") do
+    _G[name] = value
+  end
+  _G.arg = { [-1] = program, [0] = command.file or program, table.unpack(command.scriptArguments) }
+  syntax.install()
+end
+
+---@param argv string[]
+return function(argv)
+  local command, problem = parseArguments(argv)
+  if not command then
+    return exit(WRONG_USAGE, problem)
+  elseif command.version then
+    print("microtask " .. microtask.version)
+  elseif command.compile then
+    compile(command)
+  else
+    prepareGlobals(command, argv[0])
+    if command.file or command.eval or not core.inputIsTerminal() then
+      local outcome = runScript(command)
+      exit(outcome.status, outcome.report)
+    end
+    require "microtask.cli.repl"()
+  end
+  exit(0)
+end

@@ -1,0 +1,81 @@
+-- The command line.
+
+local argparse = require "argparse"
+
+local EPILOG = [[
+Everything after FILE is the script's. With no FILE on a terminal, it starts a REPL.
+microtask compile FILE [-o OUT] writes the plain Lua for a .alua file.
+
+Exit status: 0; 1 for an error; 2 for wrong usage; 13 for an await that can never
+end; 130 after Ctrl-C.]]
+
+---@class microtask.Command
+---@field compile boolean?
+---@field file string?
+---@field output string?
+---@field eval string?
+---@field trace boolean|string?
+---@field version boolean?
+---@field scriptArguments string[]
+
+---@return any parser
+local function newRunParser()
+  local parser = argparse("microtask", "Runs a .lua or .alua script, and then its event loop.", EPILOG)
+  parser:usage "Usage: microtask [--trace[=OUT]] [FILE | -e CODE | -] [ARGS...]"
+  parser:argument("file", "The script, or - for standard input."):args("?"):argname "FILE"
+  parser:option("-e --eval", "Run this code."):argname("CODE"):overwrite(false)
+  parser:option("--trace", "Trace the run on stderr, or as --trace=OUT to a .json, .html or text file.")
+    :args("?")
+    :argname "OUT"
+  parser:flag("-v --version", "Show the version and exit.")
+  return parser
+end
+
+---@return any parser
+local function newCompileParser()
+  local parser = argparse("microtask compile", "Writes the plain Lua for a .alua file.")
+  parser:argument("file", "The source, or - for standard input."):argname "FILE"
+  parser:option("-o --output", "Write it here, and not to standard output."):argname "OUT"
+  return parser
+end
+
+--- argparse would take the script's options for ours, and FILE for the value of `--trace`.
+---@param argv string[]
+---@return string[] ours, string[] theirs
+local function split(argv)
+  local ours, index = {}, 1
+  while argv[index] and argv[index]:find "^%-." and argv[index] ~= "--" do
+    local option = argv[index]
+    if (option == "-e" or option == "--eval") and argv[index + 1] then
+      ours[#ours + 1] = "--eval=" .. argv[index + 1]
+      return ours, table.move(argv, index + 2, #argv, 1, {})
+    end
+    ours[#ours + 1], index = option, index + 1
+  end
+  index = argv[index] == "--" and index + 1 or index
+  table.move({ "--", argv[index] }, 1, 2, #ours + 1, ours)
+  return ours, table.move(argv, index + 1, #argv, 1, {})
+end
+
+---@param argv string[]
+---@return microtask.Command? command, string? usageError
+return function(argv)
+  local isCompile = argv[1] == "compile"
+  local parser = isCompile and newCompileParser() or newRunParser()
+  local ours, theirs = table.move(argv, 2, #argv, 1, {}), {}
+  if not isCompile then
+    ours, theirs = split(argv)
+  end
+  local ok, command = parser:pparse(ours)
+  if ok and command.trace and command.trace[1] == "" then
+    ok, command = false, "--trace= needs the name of a file"
+  elseif ok and command.trace and not (command.file or command.eval) then
+    ok, command = false, "--trace needs a script"
+  end
+  if not ok then
+    return nil, ("%s\n%s"):format(command, parser:get_usage())
+  end
+  command.compile, command.scriptArguments = isCompile, theirs
+  command.trace = command.trace and (command.trace[1] or true)
+  return command
+end

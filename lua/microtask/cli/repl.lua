@@ -1,0 +1,89 @@
+-- The read-eval-print loop.
+
+local compiler = require "microtask.syntax.compiler"
+local core = require "microtask.core"
+local session = require "microtask.cli.session"
+local terminal = require "microtask.cli.terminal"
+
+---@param values table packed
+---@param first integer
+---@param separator string
+---@param describe fun(value: any): string
+---@return string
+local function join(values, first, separator, describe)
+  local parts = {}
+  for index = first, values.n do
+    parts[#parts + 1] = describe(values[index])
+  end
+  return table.concat(parts, separator)
+end
+
+---@param value any
+---@return string
+local function quote(value)
+  return type(value) == "string" and ("%q"):format(value) or tostring(value)
+end
+
+---@param value any
+---@return string
+local function show(value)
+  if not core.Promise.is(value) then
+    return tostring(value)
+  end
+  local status = table.pack(value:status())
+  local values = join(status, 2, ", ", quote)
+  return ("Promise { <%s>%s }"):format(status[1], status.n > 1 and " " .. values or "")
+end
+
+--- An entry is tried as an expression first, so that its value can be shown.
+---@param text string
+---@return function? chunk, string? message, boolean? isIncomplete
+local function compileEntry(text)
+  local compiled, message, isIncomplete = compiler.compile("return " .. text, "stdin")
+  local mayBeExpression = isIncomplete
+  if not compiled then
+    compiled, message, isIncomplete = compiler.compile(text, "stdin")
+  end
+  return compiled and load(compiled.code, "=stdin", "t"), message, isIncomplete or mayBeExpression
+end
+
+---@return function|false|nil chunk false if there is nothing to run, and nil at the end of input
+local function readEntry()
+  local text
+  repeat
+    local line = terminal.readLine(text and ">> " or "> ")
+    if not line then
+      io.stdout:write "\n"
+      return line
+    end
+    text = text and text .. "\n" .. line or line
+    local chunk, message, isIncomplete = compileEntry(text)
+    if chunk then
+      return chunk
+    elseif not isIncomplete then
+      io.stderr:write(message, "\n")
+    end
+  until not isIncomplete
+  return false
+end
+
+---@param ... any
+local function printValues(...)
+  if select("#", ...) > 0 then
+    print(join(table.pack(...), 1, "\t", show))
+  end
+end
+
+return function()
+  print(("microtask %s on %s. Ctrl-D leaves."):format(core.version, _VERSION))
+  for chunk in readEntry do
+    local outcome = chunk and session.run(function()
+      printValues(chunk())
+      core.drain(false)
+    end)
+    if outcome and outcome.status ~= 0 then
+      io.stderr:write(outcome.report or "interrupted", "\n")
+    end
+  end
+  terminal.close()
+end

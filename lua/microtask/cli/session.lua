@@ -1,0 +1,88 @@
+-- Running the user's code in a scope that Ctrl-C cancels.
+
+local core = require "microtask.core"
+
+local session = {}
+
+---@class microtask.Outcome
+---@field status integer the exit status that it calls for
+---@field report string? for stderr
+
+---@param reason any
+---@param traceback string
+---@return microtask.Outcome
+function session.describeFailure(reason, traceback)
+  local name = type(reason) == "table" and rawget(reason, "name")
+  if name == "UncaughtError" then
+    return { status = 1, report = tostring(reason.message) }
+  elseif name == "DeadlockError" then
+    return { status = 13, report = tostring(reason) }
+  end
+  return { status = 1, report = traceback }
+end
+
+--- A drain that plain callbacks keep going is one thing that cancellation would not end.
+---@param scope microtask.CancelScope
+---@param reason any
+---@return fun() undo
+local function interrupt(scope, reason)
+  core.cancelCallbacks()
+  scope:cancel(reason)
+  return core.on("starvation", function(queue)
+    queue:terminate()
+  end)
+end
+
+---@param reason any
+---@param cancellation any
+---@return boolean
+local function isCausedBy(reason, cancellation)
+  local fields = type(reason) == "table" and reason or {}
+  return rawequal(reason, cancellation)
+    or rawequal(rawget(fields, "reason"), cancellation)
+    or rawget(fields, "name") == "DeadlockError"
+end
+
+--- Waits until every call of the scope has unwound. An error on the way does not cut that short.
+---@param scope microtask.CancelScope
+---@param ended microtask.Promise
+---@param cancellation any
+---@param attempt table what `core.protect` gave for the script
+---@return microtask.Outcome
+local function unwind(scope, ended, cancellation, attempt)
+  local reports = {}
+  local function note(ok, reason, traceback)
+    if not ok and not isCausedBy(reason, cancellation) then
+      reports[#reports + 1] = session.describeFailure(reason, traceback).report
+    end
+    return ok or type(reason) ~= "table" or reason.name ~= "UncaughtError"
+  end
+  note(table.unpack(attempt, 1, 3))
+  scope:finish(core.Promise.resolve())
+  repeat
+  until note(core.protect(core.await, ended))
+  return { status = 130, report = reports[1] and table.concat(reports, "\n") }
+end
+
+--- The function stays at the top level, where it may call `await`, `run` and `step`.
+---@param fn function
+---@return microtask.Outcome
+function session.run(fn)
+  local scope, ended = core.newHiddenScope()
+  local cancellation, undo = core.newError("AbortError", "interrupted by Ctrl-C"), nil
+  core.onInterrupt(function()
+    undo = interrupt(scope, cancellation)
+    return cancellation
+  end)
+  local attempt = table.pack(core.protect(core.callInScope, scope, fn))
+  if undo then
+    local outcome = unwind(scope, ended, cancellation, attempt)
+    undo()
+    return outcome
+  elseif not attempt[1] then
+    return session.describeFailure(attempt[2], attempt[3])
+  end
+  return { status = 0 }
+end
+
+return session

@@ -1,0 +1,66 @@
+-- Reading a line from the terminal while the loop goes on running.
+
+local core = require "microtask.core"
+local session = require "microtask.cli.session"
+
+local hasReadline, readline = pcall(require, "readline")
+local home = os.getenv "HOME"
+if hasReadline then
+  readline.set_options { histfile = home and home .. "/.microtask_history" or "", auto_add = false }
+end
+
+local terminal = {}
+
+--- Runs the loop until a key is pressed, or with no line editor, until a line is complete.
+---@return boolean hasInput false after Ctrl-C
+local function waitForInput()
+  local isInterrupted = false
+  core.onInterrupt(function()
+    isInterrupted = true
+  end)
+  repeat
+    local ok, ms, traceback = core.protect(core.step)
+    if not ok then
+      io.stderr:write(session.describeFailure(ms, traceback).report, "\n")
+    end
+    io.stdout:flush()
+  until isInterrupted or core.waitForInput(not ok and 0 or ms or math.huge)
+  return not isInterrupted
+end
+
+---@param prompt string
+---@return string|false|nil
+local function readEdited(prompt)
+  local isDone, line = false, nil
+  readline.handler_install(prompt, function(text)
+    isDone, line = true, text
+    readline.handler_remove()
+  end)
+  while not isDone and waitForInput() do
+    readline.read_char()
+  end
+  if not isDone then
+    readline.handler_remove()
+  elseif line and line:find "%S" then
+    readline.add_history(line)
+  end
+  return isDone and line
+end
+
+---@param prompt string
+---@return string|false|nil line false after Ctrl-C, and nil at the end of input
+function terminal.readLine(prompt)
+  if hasReadline then
+    return readEdited(prompt)
+  end
+  io.stdout:write(prompt)
+  return waitForInput() and io.stdin:read "l"
+end
+
+function terminal.close()
+  if hasReadline and home then
+    readline.save_history()
+  end
+end
+
+return terminal

@@ -1,0 +1,74 @@
+-- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg, and not the runtime.
+
+local check = require "microtask.check"
+
+local syntax = {}
+
+--- The grammar takes some milliseconds to build, so a program that compiles nothing is spared it.
+---@param source string
+---@param name string
+---@return microtask.Compiled? compiled, string? message
+local function compile(source, name)
+  return require("microtask.syntax.compiler").compile(source, name)
+end
+
+---@param source string
+---@param name? string the file's, for messages
+---@return string? lua, string? message
+function syntax.compile(source, name)
+  check.type("compile", 1, source, "string")
+  check.optional("compile", 2, name, "string")
+  local compiled, message = compile(source, name or "source")
+  if not compiled then
+    return nil, message
+  end
+  return compiled.hasForms and compiled.code or source
+end
+
+---@param source string
+---@param name? string the file's, or a chunk name that begins with "@" or "="
+---@return function? chunk, string? message
+function syntax.load(source, name)
+  check.type("load", 1, source, "string")
+  check.optional("load", 2, name, "string")
+  name = name or "=source"
+  local compiled, message = compile(source, name)
+  if not compiled then
+    return nil, message
+  end
+  return load(compiled.code, name:find "^[=@]" and name or "@" .. name, "t")
+end
+
+--- Looks wherever `package.path` would look for a `.lua` file.
+---@param module string
+---@return function|string loader, string? path
+local function search(module)
+  local templates = {}
+  for stem in (package.path .. ";"):gmatch "([^;]*)%.lua;" do
+    templates[#templates + 1] = stem .. ".alua"
+  end
+  local path, tried = package.searchpath(module, table.concat(templates, ";"))
+  if not path then
+    return tried or ""
+  end
+  local file <close> = assert(io.open(path, "rb"))
+  local chunk, message = syntax.load(assert(file:read "a"), "@" .. path)
+  if not chunk then
+    error(("error loading module '%s' from file '%s':\n\t%s"):format(module, path, message), 0)
+  end
+  return chunk, path
+end
+
+--- Lets `require` find `.alua` files, where it finds no other.
+function syntax.install()
+  local ours = debug.getinfo(search, "S").source
+  for _, searcher in ipairs(package.searchers) do
+    -- By its source, since this module may have been loaded before.
+    if type(searcher) == "function" and debug.getinfo(searcher, "S").source == ours then
+      return
+    end
+  end
+  table.insert(package.searchers, search)
+end
+
+return syntax
