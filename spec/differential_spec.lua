@@ -24,7 +24,7 @@ describe("random programs run in Node's order", function()
     assertAgreement(1, support.isSanitized and 500 or 3000, "plain")
   end)
 
-  for index, mode in ipairs { "context", "realm" } do
+  for index, mode in ipairs { "context", "realm", "traced" } do
     it("in mode " .. mode, function()
       assertAgreement(index * 10000, 300, mode)
     end)

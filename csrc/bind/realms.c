@@ -3,6 +3,7 @@
 
 #include "../core/context.h"
 #include "../core/errors.h"
+#include "../core/observe.h"
 #include "../core/realm.h"
 #include "bind.h"
 
@@ -37,7 +38,13 @@ static bool load_source(lua_State *L, const char *method) {
   const char *text = check_string(L, METHOD_ARGUMENT(method, 2), &size);
   const char *name =
       lua_isnoneornil(L, 3) ? method : check_string(L, METHOD_ARGUMENT(method, 3), NULL);
-  return realm_load(L, 1, text, size, name) == LUA_OK;
+  if (realm_load(L, 1, text, size, name) != LUA_OK) return false;
+  if (observe_wants_steps(upvalue_runtime(L))) {
+    lua_pushvalue(L, -1);
+    lua_pushvalue(L, 2);
+    observe_step(L, upvalue_runtime(L), "compiled", 2);
+  }
+  return true;
 }
 
 static int lib_realm_load(lua_State *L) {

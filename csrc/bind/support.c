@@ -41,7 +41,7 @@ static int lib_claim_source(lua_State *L) {
 }
 
 static int lib_caller_source(lua_State *L) {
-  push_source_of_thread(L, upvalue_runtime(L), L, 0);
+  push_source_of_caller(L, upvalue_runtime(L));
   return 1;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "call.h"
 #include "failure.h"
 #include "job.h"
 #include "realm.h"
@@ -73,15 +74,40 @@ void push_source_of_function(lua_State *L, Runtime *rt, Index function) {
   lua_remove(L, -2);
 }
 
-void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+/* [-0, +(0|1), m] */
+static bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int level, int end) {
   lua_Debug frame;
-  for (int last = level + MAX_SEARCH; level < last && lua_getstack(thread, level, &frame);
-       level++) {
+  for (; level < end && lua_getstack(thread, level, &frame); level++) {
     lua_getinfo(thread, "Sl", &frame);
     if (frame.currentline > 0 && !is_own_source(L, rt, frame.source)) {
       lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
-      return;
+      return true;
     }
+  }
+  return false;
+}
+
+void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+  if (!find_users_frame(L, rt, thread, level, level + MAX_SEARCH)) lua_pushnil(L);
+}
+
+/* [-0, +0, -] How many frames lie above the place where the runtime began to run a job or task. */
+static int count_own_story(const Runtime *rt, lua_State *thread) {
+  lua_Debug frame;
+  int level = 0;
+  if (rt->depth == 0 || !lua_checkstack(thread, 1)) return MAX_SEARCH;
+  while (level < MAX_SEARCH && lua_getstack(thread, level, &frame) && !is_boundary(rt, thread, &frame)) {
+    level++;
+  }
+  return level;
+}
+
+void push_source_of_caller(lua_State *L, Runtime *rt) {
+  lua_State *thread = L;
+  for (const Activation *active = rt->active;; active = active->outer) {
+    if (find_users_frame(L, rt, thread, 0, count_own_story(rt, thread))) return;
+    if (active == NULL || active->thread != thread || active->queue != NULL) break;
+    thread = active->holder;
   }
   lua_pushnil(L);
 }

@@ -17,6 +17,7 @@ INTERNAL int top_level_start(const Runtime *rt);
 INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function);
 INTERNAL void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line);
 INTERNAL void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level);
+INTERNAL void push_source_of_caller(lua_State *L, Runtime *rt);
 INTERNAL void push_source_of_call(lua_State *L, Runtime *rt, Index call);
 INTERNAL void push_source_of_job(lua_State *L, Runtime *rt, Index job);
 INTERNAL void push_source_of_next_job(lua_State *L, Runtime *rt, Index queue);

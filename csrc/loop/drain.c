@@ -1,6 +1,8 @@
 #include "drain.h"
 
+#include "../core/context.h"
 #include "../core/events.h"
+#include "../core/failure.h"
 #include "../core/observe.h"
 #include "../core/rejections.h"
 #include "../core/source.h"
@@ -26,11 +28,18 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
     task_push_source(L, rt, index);
     loop_set_slot(L, rt, LOOP_SOURCE);
   }
-  bool is_traced = rt->features & FEATURE_OBSERVED;
-  if (UNLIKELY(is_traced)) task_observe(L, rt, "task", index);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
-  if (task->state == TASK_IN_LIST) task_run(L, rt, index, now);
-  if (UNLIKELY(is_traced)) observe_step(L, rt, "taskEnd", 0);
+  bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
+  if (UNLIKELY(rt->features)) {
+    if (observe_wants_steps(rt)) observe_step(L, rt, "taskEnd", 0);
+    if (rt->features & FEATURE_WATCHED) ok = watchdog_report(L, rt) || ok;
+  }
+  if (UNLIKELY(!ok)) {
+    failure_from_error(L, rt);
+    report_uncaught(L, rt);
+  }
+  context_reset(L, rt);
   lua_settop(L, index - 1);
 }
 

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "../core/events.h"
-#include "../core/failure.h"
 #include "../core/operation.h"
 #include "../core/promise.h"
 #include "../core/realm.h"
@@ -259,20 +257,8 @@ static int push_arguments(lua_State *L, const Loop *loop, Index index, const Tas
   return unpack_values(L);
 }
 
-/* [-0, +1, e] */
-static void call_action(lua_State *L, Runtime *rt, Index index, const Task *task) {
-  push_root(L, rt, ROOT_CATCHER);
-  lua_getiuservalue(L, index, TASK_ACTION);
-  int count = push_arguments(L, rt->loop, index, task);
-  rt->barrier = "a loop callback";
-  bool ok = lua_pcall(L, count, 0, index + 1) == LUA_OK;
-  if ((UNLIKELY(rt->features & FEATURE_WATCHED) && watchdog_report(L, rt)) || ok) return;
-  failure_from_error(L, rt);
-  report_uncaught(L, rt);
-}
-
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
-void task_run(lua_State *L, Runtime *rt, Index index, double now) {
+bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   Loop *loop = rt->loop;
   Task *task = lua_touserdata(L, index);
   if (task->kind == TASK_INTERVAL) {
@@ -286,11 +272,15 @@ void task_run(lua_State *L, Runtime *rt, Index index, double now) {
     lua_getiuservalue(L, index, TASK_CONTEXT);
     context_enter(L, rt);
   }
-  if (task->is_promise)
+  if (task->is_promise) {
     promise_resolve(L, rt, push_slot(L, index, TASK_ACTION), 0);
-  else
-    call_action(L, rt, index, task);
-  context_reset(L, rt);
+    return true;
+  }
+  push_root(L, rt, ROOT_CATCHER);
+  lua_getiuservalue(L, index, TASK_ACTION);
+  int count = push_arguments(L, loop, index, task);
+  rt->barrier = "a loop callback";
+  return lua_pcall(L, count, 0, index + 1) == LUA_OK;
 }
 
 void task_push_site(lua_State *L, Runtime *rt, Index index) {

@@ -22,8 +22,11 @@ INTERNAL void task_set_ref(Loop *loop, Task *task, bool has_ref);
 /* [-0, +1, -] Pushes a task that is waiting. */
 INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
 
-/* [-0, +1, e] Takes the task on top of the stack off its list, and runs it. */
-INTERNAL void task_run(lua_State *L, Runtime *rt, Index task, double now);
+/*
+ * [-0, +?, m] Takes the task on top of the stack off its list, and runs it in its context, which
+ * stays the current one. Returns false if it has failed, and left its error on top.
+ */
+INTERNAL bool task_run(lua_State *L, Runtime *rt, Index task, double now);
 
 /* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
 INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);

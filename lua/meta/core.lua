@@ -407,6 +407,7 @@ function core.keep(object) end
 ---   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity;  "jobEnd"
 ---   "checkpoint", "checkpointEnd" or "terminated", queue
 ---   "scheduled", "unscheduled" or "task", handle, kind, source, delay;  "taskEnd"
+---   "compiled", a realm's chunk, its text
 ---   "start", "suspend", "resume", "cancel" or "end", call, source
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function

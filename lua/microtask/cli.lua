@@ -73,7 +73,11 @@ local function startTrace(command, source, name)
       finished = true
       recording:stop()
       io.stdout:flush()
-      return path and recording:save(path) or not path and io.stderr:write(recording:text())
+      if path then
+        recording:save(path)
+      else
+        io.stderr:write(recording:text())
+      end
     end
   end
 end
@@ -100,10 +104,10 @@ local function runScript(command)
     source, name = readSource(command.file or "-")
   end
   local chunk = loadScript(source, name)
-  if command.trace then
-    beforeExit(startTrace(command, source, name))
-  end
   return session.run(function()
+    if command.trace then
+      beforeExit(startTrace(command, source, name))
+    end
     chunk(table.unpack(command.scriptArguments))
     microtask.run()
   end)

@@ -68,7 +68,7 @@ end
 ---@param source table|userdata
 ---@return microtask.Promise
 local function close(source)
-  if core.CancelScope.current() then
+  if core.CancelScope.current() or isCancelled() then
     return core.shield(source.close, source)
   end
   return source:close()

@@ -55,11 +55,10 @@ local function attempt(name, site, newHandle, begin)
 end
 
 ---@param path string
----@param site string?
 ---@return microtask.Stream
-local function connectToPath(path, site)
+local function connectToPath(path)
   address.checkSocketPath("connect " .. path, path)
-  return await(attempt(path, site, uv.new_pipe, function(pipe, callback)
+  return await(attempt(path, core.callerSource(), uv.new_pipe, function(pipe, callback)
     return pipe:connect(path, callback)
   end))
 end
@@ -67,10 +66,9 @@ end
 --- Tries each of the host's addresses in turn.
 ---@param host string
 ---@param port integer
----@param site string?
 ---@return microtask.Stream
-local function connectToPort(host, port, site)
-  local name = address.name(host, port)
+local function connectToPort(host, port)
+  local name, site = address.name(host, port), core.callerSource()
   local addresses = lookup("connect " .. name, host)
   local function connectTo(index)
     local ok, result = pcall(await, attempt(name, site, uv.new_tcp, function(tcp, callback)
@@ -94,10 +92,10 @@ function net.connect(where)
   local problem = address.findProblem(check.options("connect", 1, where, address.KEYS))
   check.that("connect", 1, not problem, problem or "")
   if where.path then
-    return core.spawn(connectToPath, where.path, core.callerSource())
+    return core.spawn(connectToPath, where.path)
   end
   local host = where.host or address.DEFAULT_HOST
-  return core.spawn(connectToPort, host, math.tointeger(where.port), core.callerSource())
+  return core.spawn(connectToPort, host, math.tointeger(where.port))
 end
 
 ---@param where microtask.Address port 0 picks a free one
