@@ -34,7 +34,8 @@ setup(function()
   directory = support.directory()
   directory.shell [[openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 \
     -subj /CN=peer -addext subjectAltName=IP:127.0.0.1 -keyout key -out certificate]]
-  local argv = { "node", "spec/support/http.js", directory.path .. "/key", directory.path .. "/certificate" }
+  local argv =
+    { "node", "spec/support/http.js", directory.path .. "/key", directory.path .. "/certificate" }
   peer = process.spawn(argv, { stderr = "inherit" })
   local ports = json.decode(await(peer.stdout:readLine()))
   base, otherBase = "http://127.0.0.1:" .. ports[1], "http://127.0.0.1:" .. ports[2]
@@ -59,7 +60,10 @@ describe("fetch", function()
       local response = await(fetch(base .. "/users/" .. id))
       return await(response:json())
     end)
-    assert.same({ { id = 1 }, { id = 2 } }, await(microtask.Promise.all { fetchUser(1), fetchUser(2) }))
+    assert.same(
+      { { id = 1 }, { id = 2 } },
+      await(microtask.Promise.all { fetchUser(1), fetchUser(2) })
+    )
   end)
 
   it("fulfils for any status, with any bytes, once", function()
@@ -73,14 +77,21 @@ describe("fetch", function()
 
   it("gives headers by lower-case name, after any interim response", function()
     local response <close> = get "/headers"
-    assert.same({ 200, "a, b", "" }, { response.status, response.headers["x-twice"], response.headers["x-empty"] })
+    assert.same(
+      { 200, "a, b", "" },
+      { response.status, response.headers["x-twice"], response.headers["x-empty"] }
+    )
     assert.same({ "a=1, 2", "b=2" }, response:getSetCookie())
   end)
 
   it("sends a method, headers and a body", function()
-    local seen = getJson("/echo?a b#c", { method = "PUT", headers = { A = 1, B = "" }, body = "\0" })
+    local seen =
+      getJson("/echo?a b#c", { method = "PUT", headers = { A = 1, B = "" }, body = "\0" })
     assert.same({ "PUT", "/echo?a%20b", "\0" }, { seen.method, seen.url, seen.body })
-    assert.same({ "1", "", "1" }, { seen.headers.a, seen.headers.b, seen.headers["content-length"] })
+    assert.same(
+      { "1", "", "1" },
+      { seen.headers.a, seen.headers.b, seen.headers["content-length"] }
+    )
     seen = getJson("/echo", { method = "POST", json = { 1, "a" } })
     assert.same({ '[1,"a"]', "application/json" }, { seen.body, seen.headers["content-type"] })
     assert.equal("0", getJson("/echo", { method = "POST" }).headers["content-length"])
@@ -98,8 +109,15 @@ describe("fetch", function()
     local options = { method = "POST", body = serving("relayed").body }
     assert.equal("relayed", getJson("/echo", options).body)
     assert.equal("boom", reasonOf(fetch(base .. "/sink", { method = "POST", body = chunks() })))
-    support.contains(reasonOf(fetch(base .. "/sink", { method = "PUT", body = chunks(1) })), "number")
-    failsWith("ESPIPE", "streamed", fetch(base .. "/redirect/307?to=/echo", { method = "PUT", body = chunks "b" }))
+    support.contains(
+      reasonOf(fetch(base .. "/sink", { method = "PUT", body = chunks(1) })),
+      "number"
+    )
+    failsWith(
+      "ESPIPE",
+      "streamed",
+      fetch(base .. "/redirect/307?to=/echo", { method = "PUT", body = chunks "b" })
+    )
   end)
 
   it("stops an upload that the server has answered early", function()
@@ -168,7 +186,10 @@ describe("fetch", function()
     local other = getJson("/redirect/302?to=" .. otherBase .. "/echo", options).headers
     assert.same({ "o", "a", "c" }, { same.other, same.authorization, same.cookie })
     assert.same({ "o" }, { other.other, other.authorization, other.cookie })
-    local url = base:gsub("//", "//me:secret@") .. "/redirect/302?to=" .. otherBase:sub(6) .. "/echo"
+    local url = base:gsub("//", "//me:secret@")
+      .. "/redirect/302?to="
+      .. otherBase:sub(6)
+      .. "/echo"
     assert.is_nil(await(await(fetch(url)):json()).headers.authorization)
   end)
 
@@ -236,9 +257,14 @@ describe("fetch", function()
       return getJson(page)
     end
     local results = await(microtask.map(pages, function(page)
-      return (pcall(await, microtask.retry(function()
-        return timeout(page == "/hang/head" and 20 or 60000, visit, page)
-      end)))
+      return (
+        pcall(
+          await,
+          microtask.retry(function()
+            return timeout(page == "/hang/head" and 20 or 60000, visit, page)
+          end)
+        )
+      )
     end, { concurrency = 8 }))
     assert.same({ 8, true, false }, { mostOpen, results[1], results[20] })
     waitForHanging(0)

@@ -21,7 +21,10 @@ helpers.forbidLeaks()
 describe("process.run", function()
   it("gives the status and both outputs", function()
     assert.same({ ok = true, code = 0, stdout = "a\0", stderr = "" }, sh [[printf 'a\0']])
-    assert.same({ ok = false, code = 3, stdout = "", stderr = "e\n" }, sh "echo e >/dev/stderr; exit 3")
+    assert.same(
+      { ok = false, code = 3, stdout = "", stderr = "e\n" },
+      sh "echo e >/dev/stderr; exit 3"
+    )
     assert.same({ ok = false, signal = "SIGKILL", stdout = "", stderr = "" }, sh "kill -9 $$")
   end)
 
@@ -131,7 +134,10 @@ describe("the process itself", function()
   it("reads standard input from a pipe, a file or nothing", function()
     local directory <close> = support.directory()
     directory.write("in", "a\r\nb")
-    directory.write("s.lua", "for line in require('microtask.process').stdin:lines() do print(line) end")
+    directory.write(
+      "s.lua",
+      "for line in require('microtask.process').stdin:lines() do print(line) end"
+    )
     local command = ("cat in | LUA s.lua && LUA s.lua <in && LUA s.lua"):gsub("LUA", support.lua)
     assert.same({ stdout = "a\nb\na\nb\n", stderr = "", status = 0 }, directory.shell(command))
   end)

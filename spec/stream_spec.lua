@@ -16,7 +16,10 @@ describe("a stream", function()
     await(near:write "a\0\255\r\n")
     await(near:shutdown())
     assert.equal("a\0\255\r\n", await(far:readAll()))
-    assert.same({ nil, nil, "" }, { await(far:read()), await(far:readLine()), await(far:readAll()) })
+    assert.same(
+      { nil, nil, "" },
+      { await(far:read()), await(far:readLine()), await(far:readAll()) }
+    )
     await(far:write "still open")
     assert.equal("still open", await(near:read()))
   end)

@@ -60,13 +60,10 @@ static int lib_wait_for_input(lua_State *L) {
 }
 
 void bind_command(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"closeQuietly", lib_close_quietly},
-                                       {"newHiddenScope", lib_new_hidden_scope},
-                                       {"cancelCallbacks", lib_cancel_callbacks},
-                                       {"protect", lib_protect},
-                                       {"onInterrupt", lib_on_interrupt},
-                                       {"inputIsTerminal", lib_input_is_terminal},
-                                       {"waitForInput", lib_wait_for_input},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"closeQuietly", lib_close_quietly},       {"newHiddenScope", lib_new_hidden_scope},
+      {"cancelCallbacks", lib_cancel_callbacks}, {"protect", lib_protect},
+      {"onInterrupt", lib_on_interrupt},         {"inputIsTerminal", lib_input_is_terminal},
+      {"waitForInput", lib_wait_for_input},      {NULL, NULL}};
   add_functions(L, rt, functions);
 }

@@ -15,7 +15,8 @@ Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots) {
 
 /* A function can be its own job, unless a tracer has to tell one such job from another. */
 void job_push_callback(lua_State *L, Runtime *rt, Index callable) {
-  if (rt->context == NULL && !(rt->features & FEATURE_OBSERVED) && lua_type(L, callable) == LUA_TFUNCTION) {
+  if (rt->context == NULL && !(rt->features & FEATURE_OBSERVED) &&
+      lua_type(L, callable) == LUA_TFUNCTION) {
     lua_pushvalue(L, callable);
     return;
   }

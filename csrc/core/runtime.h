@@ -33,8 +33,8 @@ typedef enum Root {
   ROOT_CATCHER,      /* message handler that records an error's frames */
   ROOT_AND_THEN,     /* the string "andThen" */
   ROOT_INDEX,        /* the string "__index" */
-  ROOT_OVERRUN, /* the realm that has passed its time limit, until that is reported */
-  ROOT_TERMINATION, /* the error that is unwinding everything */
+  ROOT_OVERRUN,      /* the realm that has passed its time limit, until that is reported */
+  ROOT_TERMINATION,  /* the error that is unwinding everything */
   ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_LOOP,
   ROOT_COUNT
@@ -60,7 +60,7 @@ typedef enum Type {
 enum {
   FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
   FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
-  FEATURE_WATCHED = 4 /* a realm has a time limit, or the host may terminate execution */
+  FEATURE_WATCHED = 4   /* a realm has a time limit, or the host may terminate execution */
 };
 
 /* What the core needs from the loop above it. */

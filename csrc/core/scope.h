@@ -21,7 +21,7 @@ struct Scope {
   bool has_result; /* `scope_finish` has been called */
   bool is_finished;
   bool is_hidden; /* programs do not see it */
-  bool is_root; /* a test runner's, which `shield` does not leave */
+  bool is_root;   /* a test runner's, which `shield` does not leave */
 };
 
 /* [-0, +1, m] Opens a scope inside the current one. */

@@ -96,7 +96,8 @@ static int count_own_story(const Runtime *rt, lua_State *thread) {
   lua_Debug frame;
   int level = 0;
   if (rt->depth == 0 || !lua_checkstack(thread, 1)) return MAX_SEARCH;
-  while (level < MAX_SEARCH && lua_getstack(thread, level, &frame) && !is_boundary(rt, thread, &frame)) {
+  while (level < MAX_SEARCH && lua_getstack(thread, level, &frame) &&
+         !is_boundary(rt, thread, &frame)) {
     level++;
   }
   return level;

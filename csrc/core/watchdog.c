@@ -1,6 +1,6 @@
 /*
- * A count hook is the only way into running Lua code, and it slows that code down. So it is set only
- * while a realm with a limit is the current one, or once the host has allowed termination.
+ * A count hook is the only way into running Lua code, and it slows that code down. So it is set
+ * only while a realm with a limit is the current one, or once the host has allowed termination.
  * Coroutines take it from the thread that makes them. When the time has come it raises at every
  * instruction, so that no `pcall` gets any further.
  */

@@ -1,8 +1,8 @@
 /*
  * A client: one multi handle, with its connections, and the way from its callbacks into Lua.
  *
- * Its sockets are gathered behind one epoll descriptor, and luv watches that. Given a socket itself,
- * luv would print to stderr whenever a connection is refused or reset.
+ * Its sockets are gathered behind one epoll descriptor, and luv watches that. Given a socket
+ * itself, luv would print to stderr whenever a connection is refused or reset.
  */
 #include <string.h>
 #include <sys/epoll.h>
@@ -102,7 +102,8 @@ static int client_act(lua_State *L) {
   Client *client = client_enter(L);
   int count = epoll_wait(client->epoll, ready, MAX_EVENTS, 0);
   for (int i = 0; i < count; i++) {
-    curl_multi_socket_action(client->multi, ready[i].data.fd, select_flags(ready[i].events), &running);
+    curl_multi_socket_action(client->multi, ready[i].data.fd, select_flags(ready[i].events),
+                             &running);
   }
   curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &running);
   report_ended(client);
@@ -151,7 +152,8 @@ static int end_libcurl(lua_State *L) {
   return 0;
 }
 
-/* [-0, +0, e] The table on top ends libcurl. It is older than every client, so it does that last. */
+/* [-0, +0, e] The table on top ends libcurl. It is older than every client, so it does that last.
+ */
 static void start_libcurl(lua_State *L) {
   lua_createtable(L, 0, 1);
   lua_pushcfunction(L, end_libcurl);

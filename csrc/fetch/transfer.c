@@ -45,8 +45,8 @@ static size_t on_upload(char *space, size_t unit, size_t count, void *data) {
 static int on_rewind(void *data, curl_off_t offset, int origin) {
   const Transfer *transfer = data;
   Notice notice = {.event = "rewind", .subject = transfer->id};
-  bool is_rewound = offset == 0 && origin == SEEK_SET &&
-                    client_notify(transfer->client, &notice) && notice.answer == 0;
+  bool is_rewound = offset == 0 && origin == SEEK_SET && client_notify(transfer->client, &notice) &&
+                    notice.answer == 0;
   return is_rewound ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 

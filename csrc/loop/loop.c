@@ -18,7 +18,8 @@ static void start_core_timer(lua_State *L, Runtime *rt, double ms) {
   context_enter(L, rt);
 }
 
-static const Host HOST = {start_core_timer, task_cancel, tasks_drop_ticks, interrupt_attend, system_clock};
+static const Host HOST = {start_core_timer, task_cancel, tasks_drop_ticks, interrupt_attend,
+                          system_clock};
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {
   lua_Integer count = rt->default_queue->ring.size + rt->loop->referenced[TASK_TICK];
@@ -63,7 +64,8 @@ static int close_runtime(lua_State *L) {
 Runtime *loop_open(lua_State *L) {
   Runtime *rt = core_open(L, &HOST);
   Loop *loop = lua_newuserdatauv(L, sizeof *loop, LOOP_FIND_POLLER);
-  *loop = (Loop){.origin = system_clock(), .frame_ms = 16.7, .long_task_ms = 50, .poller_descriptor = -1};
+  *loop = (Loop){
+      .origin = system_clock(), .frame_ms = 16.7, .long_task_ms = 50, .poller_descriptor = -1};
   Task *lists[] = {&loop->ticks, &loop->completions, &loop->immediates, &loop->frames,
                    &loop->batch};
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);

@@ -45,7 +45,8 @@ static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
   return number;
 }
 
-/* [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done. */
+/* [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done.
+ */
 static void run_callbacks(lua_State *L, Runtime *rt) {
   const char *barrier = rt->barrier;
   rt->barrier = "a luv callback";

@@ -88,13 +88,13 @@ struct Loop {
   double frame_ms, frame_origin, frame_due, frame_time;
   double long_task_ms;
 
-  struct mt_remote *mailbox; /* NULL until something needs it */
-  int posts_scheduled; /* of those in the mailbox, how many have a completion */
+  struct mt_remote *mailbox;  /* NULL until something needs it */
+  int posts_scheduled;        /* of those in the mailbox, how many have a completion */
   atomic_bool is_interrupted; /* set by the signal handler */
 
   bool has_poller;
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
-  bool is_quiet; /* say nothing of work that is left when the state closes */
+  bool is_quiet;         /* say nothing of work that is left when the state closes */
   lua_Integer turns, long_tasks, dropped_frames;
   double max_lag_ms;
 };

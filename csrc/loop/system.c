@@ -65,7 +65,8 @@ void bell_close(const Bell *bell) {
 }
 
 void system_catch_interrupt(void (*handler)(int signal)) {
-  struct sigaction action = {.sa_handler = handler ? handler : SIG_DFL, .sa_flags = (int)SA_RESETHAND};
+  struct sigaction action = {.sa_handler = handler ? handler : SIG_DFL,
+                             .sa_flags = (int)SA_RESETHAND};
   sigemptyset(&action.sa_mask);
   sigaction(SIGINT, &action, NULL);
 }

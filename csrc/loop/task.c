@@ -230,7 +230,8 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   bool was_waiting = is_waiting(task);
   if (was_waiting) unschedule(L, rt, index, task);
   task->state = TASK_CANCELLED;
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting) task_observe(L, rt, "unscheduled", index);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
+    task_observe(L, rt, "unscheduled", index);
   clear_slot(L, index, TASK_ACTION);
   if (task->has_arguments) clear_slot(L, index, TASK_ARGUMENTS);
 }

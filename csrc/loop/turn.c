@@ -12,7 +12,8 @@
 #define SILENCE_MS 20
 
 bool turn_is_needed(lua_State *L, Runtime *rt) {
-  return rt->loop->referenced_total > 0 || drain_has_work(rt) || mailbox_has_posts(rt->loop) || poller_is_alive(L, rt);
+  return rt->loop->referenced_total > 0 || drain_has_work(rt) || mailbox_has_posts(rt->loop) ||
+         poller_is_alive(L, rt);
 }
 
 double turn_next_due(const Runtime *rt) {

@@ -106,12 +106,21 @@ function trace.start(options)
   check.count("start", "limit", limit, 1)
   check.optional("start", "sources", options.sources, "table")
   for name, text in pairs(options.sources or {}) do
-    check.that("start", "sources", type(name) == "string" and type(text) == "string", "text by name expected")
+    check.that(
+      "start",
+      "sources",
+      type(name) == "string" and type(text) == "string",
+      "text by name expected"
+    )
     sources[name] = text
   end
   local recorder = Recorder.new(math.tointeger(limit) or math.maxinteger, sources)
   local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
-  for event, method in pairs { step = recorder.step, init = recorder.made, settled = recorder.settled } do
+  for event, method in pairs {
+    step = recorder.step,
+    init = recorder.made,
+    settled = recorder.settled,
+  } do
     self.undo[#self.undo + 1] = core.observe(event, function(...)
       return method(recorder, ...)
     end)

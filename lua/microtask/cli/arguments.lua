@@ -20,11 +20,13 @@ end; 130 after Ctrl-C.]]
 
 ---@return any parser
 local function newRunParser()
-  local parser = argparse("microtask", "Runs a .lua or .alua script, and then its event loop.", EPILOG)
+  local parser =
+    argparse("microtask", "Runs a .lua or .alua script, and then its event loop.", EPILOG)
   parser:usage "Usage: microtask [--trace[=OUT]] [FILE | -e CODE | -] [ARGS...]"
   parser:argument("file", "The script, or - for standard input."):args("?"):argname "FILE"
   parser:option("-e --eval", "Run this code."):argname("CODE"):overwrite(false)
-  parser:option("--trace", "Trace the run on stderr, or as --trace=OUT to a .json, .html or text file.")
+  parser
+    :option("--trace", "Trace the run on stderr, or as --trace=OUT to a .json, .html or text file.")
     :args("?")
     :argname "OUT"
   parser:flag("-v --version", "Show the version and exit.")

@@ -77,10 +77,11 @@ end
 return function()
   print(("microtask %s on %s. Ctrl-D leaves."):format(core.version, _VERSION))
   for chunk in readEntry do
-    local outcome = chunk and session.run(function()
-      printValues(chunk())
-      core.drain(false)
-    end)
+    local outcome = chunk
+      and session.run(function()
+        printValues(chunk())
+        core.drain(false)
+      end)
     if outcome and outcome.status ~= 0 then
       io.stderr:write(outcome.report or "interrupted", "\n")
     end

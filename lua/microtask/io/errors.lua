@@ -43,7 +43,9 @@ end
 ---@param maxBytes number
 ---@return microtask.Error
 function errors.tooLarge(what, maxBytes)
-  local description = ("more than %.0f bytes; the maxBytes option raises this limit"):format(maxBytes)
+  local description = ("more than %.0f bytes; the maxBytes option raises this limit"):format(
+    maxBytes
+  )
   return errors.new(what, "EFBIG", description)
 end
 

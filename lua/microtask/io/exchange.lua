@@ -128,7 +128,10 @@ function Exchange:ended(result)
   if result == COULD_NOT_CONNECT and errno ~= 0 then
     code = uv.translate_sys_error(errno):match "^%u+"
   end
-  fail(self, errors.new(self.what, code, result ~= 0 and description or "the headers were cut short"))
+  fail(
+    self,
+    errors.new(self.what, code, result ~= 0 and description or "the headers were cut short")
+  )
 end
 
 --- The pump has a scope of its own, since a server may answer before it has read the whole body.

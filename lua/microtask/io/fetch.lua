@@ -120,7 +120,8 @@ local function follow(text, plan)
   plan.url = parseUrl(text)
   local first = plan.url.shown
   for redirects = 0, MAX_REDIRECTS do
-    local response = newResponse(core.await(exchange(requestFor(plan))), plan.url.shown, redirects > 0)
+    local response =
+      newResponse(core.await(exchange(requestFor(plan))), plan.url.shown, redirects > 0)
     if not (REDIRECTS[response.status] and response.headers.location) then
       return response
     end

@@ -25,7 +25,8 @@ local MODES = {
 ---@return microtask.Stream
 local function open(path, mode)
   local what, site, flags = "open " .. path, core.callerSource(), MODES[mode] | flag.O_NONBLOCK
-  local descriptor = await(request.change(what, uv.fs_close, uv.fs_open, path, flags, FILE_PERMISSIONS))
+  local descriptor =
+    await(request.change(what, uv.fs_close, uv.fs_open, path, flags, FILE_PERMISSIONS))
   local kind = uv.guess_handle(descriptor)
   local newStream = (kind == "pipe" or kind == "tty") and socket.pipeStream or fileStream
   return newStream(descriptor, mode == "r" and "r" or "w", path, site)

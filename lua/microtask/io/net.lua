@@ -71,10 +71,13 @@ local function connectToPort(host, port)
   local name, site = address.name(host, port), core.callerSource()
   local addresses = lookup("connect " .. name, host)
   local function connectTo(index)
-    local ok, result = pcall(await, attempt(name, site, uv.new_tcp, function(tcp, callback)
-      tcp:nodelay(true)
-      return tcp:connect(addresses[index], port, callback)
-    end))
+    local ok, result = pcall(
+      await,
+      attempt(name, site, uv.new_tcp, function(tcp, callback)
+        tcp:nodelay(true)
+        return tcp:connect(addresses[index], port, callback)
+      end)
+    )
     if not ok and (index == #addresses or core.isCancelled()) then
       error(result, 0)
     end

@@ -60,7 +60,8 @@ end
 local function describeLaunch(argv, options)
   local env = type(options.env) == "table" and listEnvironment(options.env) or nil
   local killAfterMs = check.default(options.killAfterMs, KILL_AFTER_MS)
-  local launch = { argv = argv, cwd = options.cwd, env = env, killAfterMs = killAfterMs, stdio = {} }
+  local launch =
+    { argv = argv, cwd = options.cwd, env = env, killAfterMs = killAfterMs, stdio = {} }
   if options.cwd ~= nil and not isCString(options.cwd) then
     return launch, "cwd", "a string with no NUL byte expected"
   elseif options.env ~= nil and not env then
@@ -83,10 +84,17 @@ local function communicate(child, input, limit)
     child.stdin:write(input):catch(ignore)
     child.stdin:shutdown():catch(ignore)
   end
-  local parts =
-    await(core.Promise.all { child.stdout:readAll(limit), child.stderr:readAll(limit), child:wait() })
+  local parts = await(
+    core.Promise.all { child.stdout:readAll(limit), child.stderr:readAll(limit), child:wait() }
+  )
   local exit = parts[3]
-  return { ok = exit.ok, code = exit.code, signal = exit.signal, stdout = parts[1], stderr = parts[2] }
+  return {
+    ok = exit.ok,
+    code = exit.code,
+    signal = exit.signal,
+    stdout = parts[1],
+    stderr = parts[2],
+  }
 end
 
 ---@param launch microtask.Launch
@@ -131,7 +139,12 @@ function process.spawn(argv, options)
   check.that("spawn", place or 1, not problem, problem or "")
   for index, name in ipairs { "stdin", "stdout", "stderr" } do
     launch.stdio[index] = check.default(options[name], "pipe")
-    check.that("spawn", name, STDIO_MODES[launch.stdio[index]], "'pipe', 'inherit' or 'ignore' expected")
+    check.that(
+      "spawn",
+      name,
+      STDIO_MODES[launch.stdio[index]],
+      "'pipe', 'inherit' or 'ignore' expected"
+    )
   end
   return children.start(launch)
 end

@@ -76,8 +76,7 @@ function socket.stream(handle, directions, name, site)
   if isWritable then
     handles.surviveBrokenPipes()
   end
-  local transport =
-    { handle = handle, isReadable = isReadable, isWritable = isWritable }
+  local transport = { handle = handle, isReadable = isReadable, isWritable = isWritable }
   return streams.new(setmetatable(transport, socketMeta), name, site)
 end
 

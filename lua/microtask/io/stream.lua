@@ -105,7 +105,8 @@ function Stream:readLine(options)
   check.self("readLine", self, streamMeta)
   local maxBytes = MAX_LINE_BYTES
   if options ~= nil then
-    maxBytes = check.default(check.options("readLine", 1, options, LIMIT_OPTIONS).maxBytes, maxBytes)
+    maxBytes =
+      check.default(check.options("readLine", 1, options, LIMIT_OPTIONS).maxBytes, maxBytes)
     check.count("readLine", "maxBytes", maxBytes, 0)
   end
   return (read(self, Reader.takeLine, maxBytes))

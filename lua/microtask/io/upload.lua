@@ -57,7 +57,9 @@ end
 function Upload:pump(body, wake)
   for chunk in chunksOf(body) do
     if type(chunk) ~= "string" then
-      error(core.newError("TypeError", "fetch: the body gave a " .. type(chunk) .. ", not a string"))
+      error(
+        core.newError("TypeError", "fetch: the body gave a " .. type(chunk) .. ", not a string")
+      )
     elseif chunk ~= "" then
       local taken, resolve = core.Promise.withResolvers()
       self.chunk, self.offset, self.onTaken = chunk, 0, resolve

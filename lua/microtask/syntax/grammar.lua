@@ -183,15 +183,14 @@ rules.FunctionName = (V "AssignedName" + V "UsedName" + needName)
   * (dot * needName) ^ 0
   * (#colon * tell("markMethod", ":") * skip * needName) ^ -1
 
-local parameters = token "..." + declaredName * (token "," * -P "..." * declaredName) ^ 0 * (token "," * token "...") ^ -1
-rules.FunctionBody = need "("
-  * (#P ")" + parameters)
-  * need ")"
-  * block
-  * close "end"
+local parameters = token "..."
+  + declaredName * (token "," * -P "..." * declaredName) ^ 0 * (token "," * token "...") ^ -1
+rules.FunctionBody = need "(" * (#P ")" + parameters) * need ")" * block * close "end"
 
 rules.UsedName = #contextual * tell("noteUse", C(contextual)) * skip
-rules.AssignedName = #(contextual * skip * (S ",(" + "=" * -P "=")) * tell("noteAssignment", C(contextual)) * skip
+rules.AssignedName = #(contextual * skip * (S ",(" + "=" * -P "="))
+  * tell("noteAssignment", C(contextual))
+  * skip
 
 rules.Index = dot * needName + openBracket * expression * close "]"
 rules.Arguments = open "(" * (#P ")" + expressions) * close ")" + V "Table" + tokens.string * skip
@@ -217,7 +216,9 @@ local field = openBracket * expression * close "]" * expect(equals, "'='") * exp
   + name * equals * expression
   + V "Expression"
 local separator = S ",;" * skip
-rules.Table = open "{" * (field * (separator * -P "}" * expect(field, "an expression")) ^ 0 * separator ^ -1) ^ -1 * close "}"
+rules.Table = open "{"
+  * (field * (separator * -P "}" * expect(field, "an expression")) ^ 0 * separator ^ -1) ^ -1
+  * close "}"
 
 rules.Await = asKeyword("await", operandStart)
   * tell("beginAwait", Cp() * "await" * S " \t" ^ 0)
@@ -230,7 +231,8 @@ rules.Yield = asKeyword("yield", operandStart)
   * expression
   * tell "endOperand"
 
-rules.Simple = (tokens.number + tokens.string + "..." + bare "nil" + bare "true" + bare "false") * skip
+rules.Simple = (tokens.number + tokens.string + "..." + bare "nil" + bare "true" + bare "false")
+    * skip
   + V "Table"
   + open "function" * V "FunctionBody"
   + asyncHead "expression" * asyncBody

@@ -9,7 +9,10 @@ local HINTS = {
   { "^&&", "Lua writes && as and" },
   { "^||", "Lua writes || as or" },
   { "^//", "a comment in Lua begins with --" },
-  { "^[.:]then%f[%W]", "then is a keyword in Lua: write promise:andThen(fn), or await the promise" },
+  {
+    "^[.:]then%f[%W]",
+    "then is a keyword in Lua: write promise:andThen(fn), or await the promise",
+  },
 }
 local LINE_HINTS = {
   { "=>", "Lua has no arrow functions: write function(x) return x end" },
@@ -86,7 +89,9 @@ local function describeToken(after, isAtEnd)
   if isAtEnd then
     return "the end of the file"
   end
-  local token = after:match "^[%w_]+" or after:match "^[\194-\244][\128-\191]+" or after:match "^[!-~]"
+  local token = after:match "^[%w_]+"
+    or after:match "^[\194-\244][\128-\191]+"
+    or after:match "^[!-~]"
   return token and "'" .. token:sub(1, SHOWN_BYTES) .. "'" or ("byte %d"):format(after:byte() or 10)
 end
 
@@ -102,7 +107,12 @@ local function describeExpectation(source, problem, after)
   end
   if frame and frame.opening and (problem.closes or isAtEnd) then
     local line, column = locate(source, frame.position)
-    return ("%s ('%s' at line %d, column %d is not closed)"):format(text, frame.opening, line, column)
+    return ("%s ('%s' at line %d, column %d is not closed)"):format(
+      text,
+      frame.opening,
+      line,
+      column
+    )
   end
   return text
 end

@@ -123,7 +123,10 @@ end
 ---@param position integer
 ---@param closing string
 function Rewriter:refuseUnclosed(position, closing)
-  error({ position = position, expected = "'" .. closing .. "'", frame = self.frame, closes = true }, 0)
+  error(
+    { position = position, expected = "'" .. closing .. "'", frame = self.frame, closes = true },
+    0
+  )
 end
 
 -- Statements

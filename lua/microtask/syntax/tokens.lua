@@ -68,7 +68,11 @@ local function quoted(quote)
     if source:find("^\\.", position) then
       tokens.raise(position, "invalid escape sequence in a string")
     end
-    tokens.raise(start, ("expected %s to close this string"):format(quote), position >= #source and source:sub(-1) == "\\")
+    tokens.raise(
+      start,
+      ("expected %s to close this string"):format(quote),
+      position >= #source and source:sub(-1) == "\\"
+    )
   end)
   return quote * body * quote + broken
 end
@@ -82,7 +86,11 @@ local function longBracket(what)
     local closing = opening:gsub("%[", "]")
     local _, last = source:find(closing, position, true)
     if not last then
-      tokens.raise(position - #opening, ("expected '%s' to close this %s"):format(closing, what), true)
+      tokens.raise(
+        position - #opening,
+        ("expected '%s' to close this %s"):format(closing, what),
+        true
+      )
     end
     return last + 1
   end)

@@ -50,8 +50,10 @@ local function trackSlices(trace, event)
     endSlice(trace)
   end
   if BEGINS[event.step] then
-    local name = words.validUtf8((event.kind or event.step) .. " " .. (event.source or event.queue or ""))
-    trace.open[#trace.open + 1] = add(trace, { name = name, cat = event.step, ph = "X", args = argumentsOf(event) })
+    local name =
+      words.validUtf8((event.kind or event.step) .. " " .. (event.source or event.queue or ""))
+    trace.open[#trace.open + 1] =
+      add(trace, { name = name, cat = event.step, ph = "X", args = argumentsOf(event) })
   elseif not inner and not ENDS[event.step] then
     trace.open[1] = add(trace, { name = "script", cat = "script", ph = "X" })
   end
@@ -97,5 +99,6 @@ return function(events, dropped)
     endSlice(trace)
   end
   local otherData = { droppedEvents = dropped, notice = words.notice(#events, dropped) }
-  return json.encode({ traceEvents = trace.list, otherData = otherData }, { keyorder = KEY_ORDER }) .. "\n"
+  return json.encode({ traceEvents = trace.list, otherData = otherData }, { keyorder = KEY_ORDER })
+    .. "\n"
 end

@@ -74,12 +74,17 @@ return function(events, dropped, known)
   for index, event in ipairs(events) do
     items[index] = forPage(event)
   end
-  local data = json.encode { events = items, sources = gatherSources(events, known), notice = words.notice(#events, dropped) }
+  local data = json.encode {
+    events = items,
+    sources = gatherSources(events, known),
+    notice = words.notice(#events, dropped),
+  }
   local parts = {
     ['<link rel="stylesheet" href="page.css" />'] = "<style>\n" .. readPart "css" .. "</style>",
     ['<script src="page.js">'] = "<script>\n" .. readPart "js",
     -- With no "<" in it, nothing in the data can end its element.
-    ['<script id="recording" type="application/json">'] = '<script id="recording" type="application/json">' .. data:gsub("<", "\\u003c"),
+    ['<script id="recording" type="application/json">'] = '<script id="recording" type="application/json">'
+      .. data:gsub("<", "\\u003c"),
   }
   return (readPart("html"):gsub("%b<>", parts))
 end

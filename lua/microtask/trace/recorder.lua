@@ -27,7 +27,20 @@ local BEGINNINGS = { jobEnd = "job", taskEnd = "task", checkpointEnd = "checkpoi
 
 --- An event is a row of these, in this order. A table for each is much slower.
 local FIELDS = {
-  "ms", "depth", "step", "id", "kind", "source", "at", "text", "causeKind", "causeId", "realm", "queue", "size", "capacity",
+  "ms",
+  "depth",
+  "step",
+  "id",
+  "kind",
+  "source",
+  "at",
+  "text",
+  "causeKind",
+  "causeId",
+  "realm",
+  "queue",
+  "size",
+  "capacity",
 }
 local ID, AT, CAUSE_KIND, CAUSE_ID, WIDTH = 4, 7, 9, 10, #FIELDS
 
@@ -167,7 +180,8 @@ end
 ---@param id integer?
 local function enter(self, step, kind, id)
   local depth = self.depth + 1
-  self.depth, self.openSteps[depth], self.openKinds[depth], self.openIds[depth] = depth, step, kind, id
+  self.depth, self.openSteps[depth], self.openKinds[depth], self.openIds[depth] =
+    depth, step, kind, id
 end
 
 ---@type table<string, fun(self: microtask.Recorder, step: string, ...)>
@@ -249,7 +263,8 @@ local function describe(value)
   elseif kind == "table" and type(rawget(value, "message")) == "string" then
     return shorten(value.message, MAX_VALUE_BYTES)
   end
-  return (kind == "number" or kind == "boolean" or kind == "nil") and tostring(value) or "a " .. kind
+  return (kind == "number" or kind == "boolean" or kind == "nil") and tostring(value)
+    or "a " .. kind
 end
 
 ---@param promise microtask.Promise

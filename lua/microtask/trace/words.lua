@@ -22,9 +22,11 @@ end
 ---@param text string
 ---@return string text that fits one line, and cannot command a terminal
 local function oneLine(text)
-  return (words.validUtf8(text):gsub("[\0-\31\127]", function(byte)
-    return ESCAPES[byte] or "\\" .. byte:byte()
-  end))
+  return (
+    words.validUtf8(text):gsub("[\0-\31\127]", function(byte)
+      return ESCAPES[byte] or "\\" .. byte:byte()
+    end)
+  )
 end
 
 ---@param format string
@@ -38,7 +40,12 @@ end
 ---@return string
 local function job(event)
   local realm = event.realm ~= "main" and event.realm or nil
-  return ("job %d (%s%s%s)"):format(event.id, event.kind, optional(" at %s", event.source), optional(", in realm %s", realm))
+  return ("job %d (%s%s%s)"):format(
+    event.id,
+    event.kind,
+    optional(" at %s", event.source),
+    optional(", in realm %s", realm)
+  )
 end
 
 ---@param event microtask.TraceEvent
@@ -50,7 +57,9 @@ end
 ---@param event microtask.TraceEvent
 ---@return string
 local function origin(event)
-  return optional(", queued by %s", event.causeKind) .. optional(" %d", event.causeId) .. optional(" at %s", event.at)
+  return optional(", queued by %s", event.causeKind)
+    .. optional(" %d", event.causeId)
+    .. optional(" at %s", event.at)
 end
 
 ---@param verb string
@@ -104,7 +113,11 @@ function sentences.task(event)
 end
 
 function sentences.made(event)
-  return ("make promise %d%s%s"):format(event.id, optional(" from %s", event.text), optional(" at %s", event.at))
+  return ("make promise %d%s%s"):format(
+    event.id,
+    optional(" from %s", event.text),
+    optional(" at %s", event.at)
+  )
 end
 
 function sentences.settled(event)
