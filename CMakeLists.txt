@@ -2,9 +2,11 @@ cmake_minimum_required(VERSION 3.18)
 
 file(STRINGS csrc/include/microtask.h version_line REGEX "^#define MT_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(microtask VERSION ${version} LANGUAGES C)
+project(microtask VERSION ${version} LANGUAGES C
+        DESCRIPTION "An async runtime for Lua 5.4 with JavaScript's promise and microtask model")
 
 option(MICROTASK_STRICT "Treat warnings as errors" OFF)
+option(MICROTASK_TESTS "Build the test programs and the example host" OFF)
 set(MICROTASK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,6 +19,7 @@ find_package(Lua 5.4 EXACT)
 if(NOT LUA_FOUND)
   message(FATAL_ERROR "microtask needs Lua 5.4 and its headers (on Debian, liblua5.4-dev)")
 endif()
+find_package(Threads REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${MICROTASK_STRICT}>:-Werror>)
 if(MICROTASK_SANITIZE)
@@ -33,10 +36,37 @@ function(add_lua_module name folder source)
 endfunction()
 
 add_lua_module(core microtask csrc/microtask.c)
-target_link_libraries(core PRIVATE m)
+target_link_libraries(core PRIVATE m Threads::Threads)
 
 find_package(CURL 7.85)
 if(CURL_FOUND)
   add_lua_module(curl microtask/io csrc/fetch/curl.c)
   target_link_libraries(curl PRIVATE CURL::libcurl)
+endif()
+
+# The library for hosts holds the base rock's Lua modules too.
+file(GLOB_RECURSE embedded_files RELATIVE ${PROJECT_SOURCE_DIR}/lua CONFIGURE_DEPENDS lua/*)
+list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/(io/|cli)")
+list(TRANSFORM embedded_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE embedded_paths)
+add_custom_command(
+  OUTPUT embedded_files.inc
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${embedded_files}" -DFOLDER=${PROJECT_SOURCE_DIR}/lua
+          -DOUTPUT=embedded_files.inc -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${embedded_paths} cmake/embed.cmake
+  VERBATIM)
+
+add_library(microtask csrc/library.c embedded_files.inc)
+add_library(microtask::microtask ALIAS microtask)
+set_target_properties(microtask PROPERTIES POSITION_INDEPENDENT_CODE ON
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(microtask PRIVATE ${PROJECT_BINARY_DIR}
+                           PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
+target_include_directories(microtask SYSTEM PUBLIC ${LUA_INCLUDE_DIR})
+target_link_libraries(microtask PUBLIC ${LUA_LIBRARIES} Threads::Threads)
+
+include(cmake/install.cmake)
+
+if(MICROTASK_TESTS)
+  add_subdirectory(spec/host)
+  add_subdirectory(examples/embed)
 endif()

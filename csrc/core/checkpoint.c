@@ -133,6 +133,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   rt->entered++;
   bool ok = run_below_top_level(L, rt, drain_queue, drain, 1);
   rt->entered--;
+  if (!ok && watchdog_is_terminating(rt)) queue_terminate(L, rt, index);
   queue->is_draining = queue->is_terminated = false;
   queue->fuel = 0;
   queue_offer(L, rt, index);

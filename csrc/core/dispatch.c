@@ -133,7 +133,6 @@ static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node
 static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   bool ok = run_job_in_realm(L, rt, queue, node);
   if (!(rt->features & FEATURE_WATCHED)) return ok;
-  if (watchdog_is_terminating(rt)) queue_terminate(L, rt, DRAIN_QUEUE);
   return watchdog_report(L, rt) || ok;
 }
 

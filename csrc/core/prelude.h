@@ -45,11 +45,13 @@
 #define HOT static inline __attribute__((always_inline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
+#define FOR_HOSTS INTERNAL __attribute__((unused)) /* the C API needs it, and the Lua module not */
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
 #define COLD
 #define PREFETCH(address) ((void)0)
+#define FOR_HOSTS INTERNAL
 #endif
 
 /* Stack room for the deepest chain of internal helpers. */

@@ -41,8 +41,7 @@ static void make_stop(lua_State *L, Runtime *rt, const char *name) {
   make_error(L, rt, name);
 }
 
-/* [-0, +1, m] */
-static void push_termination(lua_State *L, Runtime *rt) {
+void watchdog_push_termination(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_TERMINATION);
   if (lua_toboolean(L, -1)) return;
   lua_pop(L, 1);
@@ -93,7 +92,7 @@ static void look_up(lua_State *L, lua_Debug *frame) {
   lua_getinfo(L, "f", frame);
   if (is_own_function(L, rt, lua_gettop(L))) return;
   if (is_terminating)
-    push_termination(L, rt);
+    watchdog_push_termination(L, rt);
   else
     push_overrun(L, rt);
   /* A message handler would run with hooks off, and could spin. Lua calls none for this error. */
@@ -101,7 +100,8 @@ static void look_up(lua_State *L, lua_Debug *frame) {
   lua_error(L);
 }
 
-void watchdog_arm(lua_State *thread, Runtime *rt) {
+/* [-0, +0, -] Has a thread look up from its work now and then. */
+static void arm(lua_State *thread, Runtime *rt) {
   Watchdog *dog = &rt->watchdog;
   if (lua_gethook(thread) != look_up) {
     dog->displaced_hook = lua_gethook(thread);
@@ -110,6 +110,12 @@ void watchdog_arm(lua_State *thread, Runtime *rt) {
   }
   bool is_overdue = dog->realm != NULL && dog->realm->used_ms > dog->realm->limit_ms;
   lua_sethook(thread, look_up, LUA_MASKCOUNT, is_overdue ? 1 : INSTRUCTIONS_PER_LOOK);
+}
+
+void watchdog_obey(Runtime *rt, atomic_bool *request) {
+  rt->watchdog.request = request;
+  rt->features |= FEATURE_WATCHED;
+  arm(rt->main_thread, rt);
 }
 
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
@@ -123,7 +129,7 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
     if (realm->period != dog->period || (rt->depth == 0 && rt->active == NULL)) realm->used_ms = 0;
     realm->period = dog->period;
     dog->since = rt->host->clock();
-    watchdog_arm(L, rt);
+    arm(L, rt);
   } else if (dog->request == NULL && lua_gethook(L) == look_up) {
     lua_sethook(L, dog->displaced_hook, dog->displaced_mask, dog->displaced_count);
   }
@@ -157,16 +163,38 @@ static void drop_jobs(lua_State *L, Runtime *rt, Index realm, Index failure) {
   lua_pop(L, 1);
 }
 
+/* [-0, +0, m] The promises that the error on top has rejected on its way need no report. */
+static void note_reported(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_STOPS);
+  lua_pushvalue(L, -2);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void watchdog_recover(lua_State *L, Runtime *rt) {
+  watchdog_push_termination(L, rt);
+  note_reported(L, rt);
+  lua_pushboolean(L, false);
+  set_root(L, rt, ROOT_TERMINATION);
+  atomic_store(rt->watchdog.request, false);
+  rt->watchdog.checks_passed = 0;
+  rt->host->drop_ticks(L, rt, NULL);
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  do {
+    queue_terminate(L, rt, lua_gettop(L));
+    lua_pop(L, 1);
+  } while (queue_take_ready(L, rt));
+  lua_pop(L, 1);
+}
+
 void watchdog_take_overrun(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   push_root(L, rt, ROOT_OVERRUN);
   Index index = lua_gettop(L);
   Realm *realm = lua_touserdata(L, index);
-  push_root(L, rt, ROOT_STOPS);
   lua_getiuservalue(L, index, REALM_OVERRUN);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_getiuservalue(L, index, REALM_OVERRUN);
+  note_reported(L, rt);
   failure_wrap(L);
   lua_pushboolean(L, false);
   set_root(L, rt, ROOT_OVERRUN);
@@ -182,12 +210,23 @@ void watchdog_take_overrun(lua_State *L, Runtime *rt) {
 void watchdog_raise_if_terminated(lua_State *L, Runtime *rt) {
   if (!watchdog_is_terminating(rt)) return;
   reserve_stack(L, 0);
-  push_termination(L, rt);
+  watchdog_push_termination(L, rt);
   lua_error(L);
 }
 
+/* The hook can say which line was running, so it gets the first chance. */
+void watchdog_check_between_jobs(lua_State *L, Runtime *rt) {
+  if (!watchdog_is_terminating(rt)) return;
+  push_root(L, rt, ROOT_TERMINATION);
+  bool is_unwinding = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_LOOK) {
+    watchdog_raise_if_terminated(L, rt);
+  }
+}
+
 bool watchdog_report(lua_State *L, Runtime *rt) {
-  watchdog_raise_if_terminated(L, rt);
+  watchdog_check_between_jobs(L, rt);
   if (rt->watchdog.overrun == NULL) return false;
   watchdog_take_overrun(L, rt);
   report_uncaught(L, rt);

@@ -6,11 +6,11 @@
 
 INTERNAL void watchdog_limit(Runtime *rt, Realm *realm, double ms);
 
+/* From now on, execution is terminated while the flag is set. */
+FOR_HOSTS void watchdog_obey(Runtime *rt, atomic_bool *request);
+
 /* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
-
-/* [-0, +0, -] Has a thread look up from its work now and then. */
-INTERNAL void watchdog_arm(lua_State *thread, Runtime *rt);
 
 /* [-0, +1, m] Drops what the realm that has overrun had queued, and pushes its failure. */
 INTERNAL void watchdog_take_overrun(lua_State *L, Runtime *rt);
@@ -20,6 +20,15 @@ INTERNAL bool watchdog_report(lua_State *L, Runtime *rt);
 
 /* [-0, +0, v] */
 INTERNAL void watchdog_raise_if_terminated(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] The same, for a drain that has more to run. */
+INTERNAL void watchdog_check_between_jobs(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] Pushes the error that unwinds everything. It says where it was first needed. */
+INTERNAL void watchdog_push_termination(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Ends a termination, and drops what would have kept the same drain going. */
+FOR_HOSTS void watchdog_recover(lua_State *L, Runtime *rt);
 
 static inline bool watchdog_is_terminating(const Runtime *rt) {
   return rt->watchdog.request != NULL && atomic_load(rt->watchdog.request);

@@ -59,7 +59,7 @@ static int do_nothing(lua_State *L) {
 
 void interrupt_attend(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) {
-    watchdog_raise_if_terminated(L, rt);
+    watchdog_check_between_jobs(L, rt);
     if (tell_interrupt_listener(L, rt)) lua_pop(L, 1);
   }
   /* Ctrl-C in plain `lua` sets a hook that raises, and any call runs it. */

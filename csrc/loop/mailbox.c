@@ -17,11 +17,39 @@ Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   return rt->loop->mailbox = mailbox;
 }
 
+void mailbox_hold(Mailbox *mailbox) {
+  atomic_fetch_add(&mailbox->holders, 1);
+}
+
+/* The loop may be waiting for this holder. The lock keeps the bell open until it has been rung. */
 void mailbox_release(Mailbox *mailbox) {
-  if (atomic_fetch_sub(&mailbox->holders, 1) > 1) return;
+  pthread_mutex_lock(&mailbox->lock);
+  bool is_last = atomic_fetch_sub(&mailbox->holders, 1) == 1;
+  bell_ring(&mailbox->bell);
+  pthread_mutex_unlock(&mailbox->lock);
+  if (!is_last) return;
   bell_close(&mailbox->bell);
   pthread_mutex_destroy(&mailbox->lock);
   free(mailbox);
+}
+
+bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void *data) {
+  Post *post = malloc(sizeof *post);
+  if (post == NULL) return false;
+  *post = (Post){NULL, callback, data};
+  pthread_mutex_lock(&mailbox->lock);
+  bool is_open = !mailbox->is_closed;
+  if (is_open) {
+    *(mailbox->first != NULL ? &mailbox->last->next : &mailbox->first) = post;
+    mailbox->last = post;
+    atomic_fetch_add(&mailbox->post_count, 1);
+  }
+  pthread_mutex_unlock(&mailbox->lock);
+  if (is_open)
+    bell_ring(&mailbox->bell);
+  else
+    free(post);
+  return is_open;
 }
 
 /* There must be one. */
@@ -63,6 +91,7 @@ void mailbox_close(Runtime *rt) {
   if (mailbox == NULL) return;
   pthread_mutex_lock(&mailbox->lock);
   mailbox->is_closed = true;
+  atomic_store(&mailbox->allows_termination, false);
   pthread_mutex_unlock(&mailbox->lock);
   while (mailbox_has_posts(rt->loop)) {
     Post post = take_post(mailbox);

@@ -18,7 +18,7 @@ typedef struct mt_remote {
   Bell bell;
   atomic_int holders;
   atomic_int post_count;
-  atomic_bool wants_termination;
+  atomic_bool allows_termination, wants_termination;
   pthread_mutex_t lock; /* for the rest */
   Post *first, *last;
   bool is_closed;
@@ -32,10 +32,18 @@ INTERNAL void mailbox_collect(lua_State *L, Runtime *rt);
 
 INTERNAL void mailbox_close(Runtime *rt);
 
+/* These three are for any thread. */
+FOR_HOSTS void mailbox_hold(Mailbox *mailbox);
 INTERNAL void mailbox_release(Mailbox *mailbox);
+FOR_HOSTS bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void *data);
 
 static inline bool mailbox_has_posts(const Loop *loop) {
   return loop->mailbox != NULL && atomic_load(&loop->mailbox->post_count) > 0;
+}
+
+/* Whether the host owes the loop a result, and has the means to bring it from another thread. */
+static inline bool mailbox_expects_posts(const Loop *loop) {
+  return loop->ticket_count > 0 && loop->mailbox != NULL && atomic_load(&loop->mailbox->holders) > 1;
 }
 
 static inline int mailbox_descriptor(const Loop *loop) {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "../core/watchdog.h"
 #include "clock.h"
 #include "heap.h"
 #include "mailbox.h"
@@ -11,9 +12,11 @@
 /* How long open I/O must stay quiet before virtual time jumps. */
 #define SILENCE_MS 20
 
+/* A thread posts before it lets go of the mailbox, so the two are read in the opposite order. */
 bool turn_is_needed(lua_State *L, Runtime *rt) {
-  return rt->loop->referenced_total > 0 || drain_has_work(rt) || mailbox_has_posts(rt->loop) ||
-         poller_is_alive(L, rt);
+  const Loop *loop = rt->loop;
+  return loop->referenced_total > 0 || drain_has_work(rt) || mailbox_expects_posts(loop) ||
+         mailbox_has_posts(loop) || poller_is_alive(L, rt);
 }
 
 double turn_next_due(const Runtime *rt) {
@@ -37,7 +40,9 @@ static void collect_due_timers(Loop *loop, double now) {
 /* [-0, +0, e] */
 static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) {
   if (turn->drain.deadline != 0) ms = fmin(ms, turn->drain.deadline - system_clock());
+  watchdog_raise_if_terminated(L, rt);
   poller_wait(L, rt, fmax(ms, 0));
+  watchdog_raise_if_terminated(L, rt);
   rt->host->attend(L, rt);
 }
 

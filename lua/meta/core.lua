@@ -309,7 +309,9 @@ function core.configure(settings) end
 ---@return fun() remove
 function core.on(event, listener) end
 
----@alias microtask.Waiting {kind: "async"|"timer"|"immediate"|"frame"|"io", traceback: string}
+---@class microtask.Waiting
+---@field kind "async"|"timer"|"immediate"|"frame"|"io"
+---@field traceback string
 
 ---@return microtask.Waiting[]
 function core.inspect() end
@@ -347,7 +349,7 @@ function core.CancelScope.new() end
 ---@return microtask.CancelScope?
 function core.CancelScope.current() end
 
----@param start fun(resolve: fun(...), reject: fun(reason: any)): (fun(reason: any): boolean?)?
+---@param start fun(resolve: fun(...), reject: fun(reason: any)): ... may return `stop(reason)`
 ---@return microtask.Promise
 function core.cancellable(start) end
 

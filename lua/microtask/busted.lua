@@ -21,8 +21,9 @@ local function timeLimitFromArguments()
   for _, argument in ipairs(arg or {}) do
     local text = argument:match "^%-%-time%-limit=(.*)"
     if text then
-      local ms = tonumber(text)
-      return (assert(ms and ms >= 0 and ms, "--time-limit needs a number of milliseconds"))
+      local ms = tonumber(text) or -1
+      assert(ms >= 0, "--time-limit needs a number of milliseconds")
+      return ms
     end
   end
   return DEFAULT_TIME_LIMIT_MS

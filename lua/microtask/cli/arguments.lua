@@ -59,6 +59,16 @@ local function split(argv)
   return ours, table.move(argv, index + 1, #argv, 1, {})
 end
 
+---@param parsed table
+---@return string?
+local function findTraceProblem(parsed)
+  if parsed.trace and parsed.trace[1] == "" then
+    return "--trace= needs the name of a file"
+  elseif parsed.trace and not (parsed.file or parsed.eval) then
+    return "--trace needs a script"
+  end
+end
+
 ---@param argv string[]
 ---@return microtask.Command? command, string? usageError
 return function(argv)
@@ -69,13 +79,9 @@ return function(argv)
     ours, theirs = split(argv)
   end
   local ok, command = parser:pparse(ours)
-  if ok and command.trace and command.trace[1] == "" then
-    ok, command = false, "--trace= needs the name of a file"
-  elseif ok and command.trace and not (command.file or command.eval) then
-    ok, command = false, "--trace needs a script"
-  end
-  if not ok then
-    return nil, ("%s\n%s"):format(command, parser:get_usage())
+  local problem = not ok and command or findTraceProblem(command)
+  if problem then
+    return nil, ("%s\n%s"):format(problem, parser:get_usage())
   end
   command.compile, command.scriptArguments = isCompile, theirs
   command.trace = command.trace and (command.trace[1] or true)

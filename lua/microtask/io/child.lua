@@ -140,7 +140,7 @@ local function startProcess(launch, stdio, onExit)
   handle, pid = uv.spawn(launch.argv[1], options, function(code, signal)
     handles.lastRites[terminate] = nil
     handles.close(handle)
-    local name = signal ~= 0 and (signals.names[signal] or "SIG" .. signal) or nil
+    local name = signal ~= 0 and (signals.names[signal] or ("SIG" .. signal)) or nil
     onExit { ok = code == 0 and not name, code = not name and code or nil, signal = name }
   end)
   if not handles.guard(handle) then
@@ -183,7 +183,9 @@ local function joinScope(self)
     end
   end)
   return function()
-    return isCancelled or leave()
+    if not isCancelled then
+      leave()
+    end
   end
 end
 

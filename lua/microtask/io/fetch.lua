@@ -132,7 +132,8 @@ local function follow(text, plan)
 end
 
 ---@param given table
----@return table<string, string> headers by lower-case name, string? problem
+---@return table<string, string> headers by lower-case name
+---@return string? problem
 local function normalizeHeaders(given)
   local headers = {}
   for name, value in pairs(given) do
@@ -146,7 +147,7 @@ local function normalizeHeaders(given)
     local earlier = headers[name:lower()]
     headers[name:lower()] = (earlier and earlier .. ", " or "") .. value
   end
-  headers["user-agent"] = headers["user-agent"] or "microtask/" .. core.version
+  headers["user-agent"] = headers["user-agent"] or ("microtask/" .. core.version)
   return headers
 end
 

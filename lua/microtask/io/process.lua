@@ -117,7 +117,7 @@ end
 local process = {}
 
 ---@param argv string[]
----@param options? {stdin: string?, cwd: string?, env: table?, killAfterMs: number?, maxBytes: number?}
+---@param options? table `stdin`, `cwd`, `env`, `killAfterMs` and `maxBytes`
 ---@return microtask.Promise result `ok`, `code`, `signal`, `stdout` and `stderr`
 function process.run(argv, options)
   options = check.options("run", 2, options, RUN_OPTIONS)

@@ -20,7 +20,7 @@ local MAX_STREAK = 32
 ---@field pause fun(self, reader: microtask.Reader)
 
 --- Gives a read's result, false if it must wait, or nil and a reason.
----@alias microtask.Take fun(reader: microtask.Reader): (string|false|nil), any
+---@alias microtask.Take (fun(reader: microtask.Reader): string|false|nil, any)
 
 --- Fields that each read tests are false and not nil, which would send Lua on to the metatable.
 ---@class microtask.Reader: microtask.Wait

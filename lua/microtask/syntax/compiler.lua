@@ -9,7 +9,8 @@ local compiler = {}
 
 --- A file may begin with a byte order mark and a `#!` line, which `load` does not take.
 ---@param source string
----@return integer start of the code, string comment that can stand for the `#!` line
+---@return integer start of the code
+---@return string comment that can stand for the `#!` line
 local function skipPreamble(source)
   local first = source:find "^\239\187\191" and 4 or 1
   local shebang = source:match("^#[^\r\n]*", first) or ""
@@ -33,7 +34,8 @@ end
 ---@param source string
 ---@param start integer
 ---@param comment string
----@return string? code that `load` takes, (microtask.SyntaxProblem|boolean) problem, or if it has forms
+---@return string? code that `load` takes
+---@return microtask.SyntaxProblem|boolean problem or else whether it has forms
 local function translate(source, start, comment)
   local rewriter = Rewriter.new(source, start)
   local ok, problem = pcall(grammar.match, grammar, source, start, rewriter)

@@ -34,7 +34,7 @@ local report = {}
 
 --- Counts line breaks as Lua does, for which CRLF and LFCR are one each.
 ---@param source string
----@return fun(): integer?, integer? iterator the start of each line, and the position after its text
+---@return fun(): integer?, integer? iterator where the text of each line starts and ends
 local function eachLine(source)
   local start = source:find "^\239\187\191" and 4 or 1 ---@type integer?
   return function()

@@ -6,6 +6,7 @@ local words = require "microtask.trace.words"
 
 local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)page%.lua$"
 local MAX_FILE_BYTES = 4 * 1024 * 1024
+local DATA_TAG = '<script id="recording" type="application/json">'
 local TEXT_FIELDS = { "step", "kind", "source", "at", "realm", "queue", "text" }
 
 ---@param path string
@@ -57,6 +58,7 @@ end
 ---@param event microtask.TraceEvent
 ---@return table
 local function forPage(event)
+  ---@type table<string, any>
   local item = { id = event.id, depth = event.depth, size = event.size, capacity = event.capacity }
   for _, field in ipairs(TEXT_FIELDS) do
     item[field] = event[field] and words.validUtf8(event[field])
@@ -83,8 +85,7 @@ return function(events, dropped, known)
     ['<link rel="stylesheet" href="page.css" />'] = "<style>\n" .. readPart "css" .. "</style>",
     ['<script src="page.js">'] = "<script>\n" .. readPart "js",
     -- With no "<" in it, nothing in the data can end its element.
-    ['<script id="recording" type="application/json">'] = '<script id="recording" type="application/json">'
-      .. data:gsub("<", "\\u003c"),
+    [DATA_TAG] = DATA_TAG .. data:gsub("<", "\\u003c"),
   }
   return (readPart("html"):gsub("%b<>", parts))
 end

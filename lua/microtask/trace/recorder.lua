@@ -195,7 +195,9 @@ function steps.job(self, step, job, kind, source, ...)
   local row = addFollowUp(self, "job", step, job, kind, source)
   addQueue(self, row, ...)
   self.origins[job] = nil
-  return step == "job" and enter(self, step, step, self.rows[row + ID])
+  if step == "job" then
+    enter(self, step, step, self.rows[row + ID])
+  end
 end
 steps.skipped = steps.job
 
@@ -206,14 +208,18 @@ end
 
 function steps.task(self, step, task, kind, source)
   local row = addFollowUp(self, "task", step, task, kind, source)
-  return step == "task" and enter(self, step, kind, self.rows[row + ID])
+  if step == "task" then
+    enter(self, step, kind, self.rows[row + ID])
+  end
 end
 steps.unscheduled = steps.task
 
 function steps.checkpoint(self, step, queue)
   addQueue(self, add(self, step), nil, queue, queue:stats().size)
   local depth = self.depth
-  return step == "checkpoint" and enter(self, step, self.openKinds[depth], self.openIds[depth])
+  if step == "checkpoint" then
+    enter(self, step, self.openKinds[depth], self.openIds[depth])
+  end
 end
 steps.terminated = steps.checkpoint
 
@@ -288,7 +294,8 @@ function Recorder:printed(text)
   add(self, "printed", nil, nil, nil, callerSource(), shorten(text, MAX_TEXT_BYTES))
 end
 
----@return microtask.TraceEvent[] events oldest first, integer dropped
+---@return microtask.TraceEvent[] events oldest first
+---@return integer dropped
 function Recorder:list()
   local kept, events = math.min(self.count, self.limit), {}
   for index = 1, kept do

@@ -24,7 +24,7 @@ end
 local function oneLine(text)
   return (
     words.validUtf8(text):gsub("[\0-\31\127]", function(byte)
-      return ESCAPES[byte] or "\\" .. byte:byte()
+      return ESCAPES[byte] or ("\\" .. byte:byte())
     end)
   )
 end

@@ -1,0 +1,32 @@
+/*
+ * What the parts of the C API share. They go through the calls that scripts use, so that a host
+ * gets the same checks and the same behaviour.
+ */
+#ifndef MICROTASK_EMBED_H
+#define MICROTASK_EMBED_H
+
+#include "../core/runtime.h"
+#include "../include/microtask.h"
+
+/* [-0, +0, v] Also makes room on the stack. */
+INTERNAL Runtime *embed_runtime(lua_State *L);
+
+/* [-n, +results, e] Calls a function of the module. `space` is its class, such as "Queue". */
+INTERNAL void embed_call(lua_State *L, const char *space, const char *name, int n, int results);
+
+/* [-n, +results, e] Calls a method. `self` may be any index from before the `n` were pushed. */
+INTERNAL void embed_call_method(lua_State *L, Index self, const char *name, int n, int results);
+
+/* [-0, +1, v] Pushes a Lua function that hands its arguments to a callback. */
+INTERNAL void embed_push_callback(lua_State *L, mt_callback callback, void *data);
+
+/* Returns the number of its results, as a `lua_CFunction` does. */
+typedef int (*Attempt)(lua_State *L, void *data);
+
+/* [-n, +(results|2), -] Runs `attempt` on a stack of the `n` values on top, as an `s` function. */
+INTERNAL mt_status embed_try(lua_State *L, Attempt attempt, void *data, int n, int results);
+
+/* [-n, +(results|2), -] The same for a method. */
+INTERNAL mt_status embed_try_method(lua_State *L, int self, const char *name, int n, int results);
+
+#endif

@@ -1,0 +1,42 @@
+/* The loop, under a host's own. */
+#include <math.h>
+
+#include "../loop/drive.h"
+#include "../loop/mailbox.h"
+#include "../loop/poller.h"
+#include "embed.h"
+
+/* Takes the budget, and gives back the time to wait. */
+static int attempt_step(lua_State *L, void *data) {
+  double *ms = data;
+  Runtime *rt = embed_runtime(L);
+  drive_check_top_level(L, rt, "mt_step");
+  double wait_ms = drive_step(L, rt, *ms >= 0 ? *ms : HUGE_VAL);
+  if (wait_ms < 0 && rt->loop->ticket_count > 0) wait_ms = HUGE_VAL;
+  *ms = wait_ms < 0 ? MT_IDLE : poller_shorten(L, rt, wait_ms);
+  return 0;
+}
+
+mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
+  double ms = budget_ms;
+  mt_status status = embed_try(L, attempt_step, &ms, 0, 0);
+  if (wait_ms != NULL) *wait_ms = status == MT_OK ? ms : 0;
+  return status;
+}
+
+static int attempt_run(lua_State *L, void *unused) {
+  (void)unused;
+  embed_call(L, NULL, "run", 0, 0);
+  return 0;
+}
+
+mt_status mt_run(lua_State *L) {
+  return embed_try(L, attempt_run, NULL, 0, 0);
+}
+
+int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
+  Runtime *rt = embed_runtime(L);
+  descriptors[0] = mailbox_open(L, rt)->bell.descriptor;
+  descriptors[1] = rt->loop->poller_descriptor;
+  return descriptors[1] >= 0 ? 2 : 1;
+}

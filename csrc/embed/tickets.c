@@ -1,0 +1,82 @@
+/* Promises that the host settles. Each is a cancellable operation, kept in ROOT_TICKETS. */
+#include "../loop/state.h"
+#include "embed.h"
+
+enum { TICKET_RESOLVE = 1, TICKET_REJECT };
+
+/* [-0, +(0|1), -] Takes a ticket's pair of resolving functions, if it is still good. */
+static bool redeem(lua_State *L, Runtime *rt, mt_ticket ticket) {
+  push_root(L, rt, ROOT_TICKETS);
+  if (lua_rawgeti(L, -1, ticket) == LUA_TNIL) {
+    lua_pop(L, 2);
+    return false;
+  }
+  lua_pushnil(L);
+  lua_rawseti(L, -3, ticket);
+  lua_remove(L, -2);
+  rt->loop->ticket_count--;
+  return true;
+}
+
+/* Upvalue 2 is the ticket, and 3 the host's callback or nil. */
+static int cancel_ticket(lua_State *L) {
+  if (!redeem(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)))) return 0;
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_pushvalue(L, 1);
+  if (!lua_isnil(L, -2)) lua_call(L, 1, 0);
+  return 0;
+}
+
+/* The start of the operation. Upvalue 2 is the ticket, and 3 the function that stops it. */
+static int issue_ticket(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  push_root(L, rt, ROOT_TICKETS);
+  lua_createtable(L, TICKET_REJECT, 0);
+  for (int which = TICKET_RESOLVE; which <= TICKET_REJECT; which++) {
+    lua_pushvalue(L, which);
+    lua_rawseti(L, -2, which);
+  }
+  lua_rawseti(L, -2, lua_tointeger(L, lua_upvalueindex(2)));
+  rt->loop->ticket_count++;
+  lua_pushvalue(L, lua_upvalueindex(3));
+  return 1;
+}
+
+mt_ticket mt_promise_new(lua_State *L, mt_callback on_cancel, void *data) {
+  Runtime *rt = embed_runtime(L);
+  mt_ticket ticket = (mt_ticket)++rt->serial;
+  lua_pushinteger(L, ticket);
+  lua_pushinteger(L, ticket);
+  if (on_cancel != NULL)
+    embed_push_callback(L, on_cancel, data);
+  else
+    lua_pushnil(L);
+  push_closure(L, rt, cancel_ticket, 2);
+  push_closure(L, rt, issue_ticket, 2);
+  embed_call(L, NULL, "cancellable", 1, 1);
+  push_root(L, rt, ROOT_TICKETS);
+  bool is_issued = lua_rawgeti(L, -1, ticket) != LUA_TNIL;
+  lua_pop(L, 2);
+  return is_issued ? ticket : 0;
+}
+
+/* [-n, +0, v] */
+static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
+  if (!redeem(L, embed_runtime(L), ticket)) {
+    lua_pop(L, n);
+    return false;
+  }
+  lua_rawgeti(L, -1, which);
+  lua_remove(L, -2);
+  lua_insert(L, -(n + 1));
+  lua_call(L, n, 0);
+  return true;
+}
+
+int mt_resolve(lua_State *L, mt_ticket ticket, int values) {
+  return settle_ticket(L, ticket, TICKET_RESOLVE, values);
+}
+
+int mt_reject(lua_State *L, mt_ticket ticket) {
+  return settle_ticket(L, ticket, TICKET_REJECT, 1);
+}

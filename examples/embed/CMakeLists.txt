@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.18)
+project(game LANGUAGES C)
+
+if(NOT TARGET microtask::microtask)
+  find_package(microtask REQUIRED)
+endif()
+
+add_executable(game game.c)
+target_link_libraries(game PRIVATE microtask::microtask)

@@ -1,0 +1,5 @@
+foreach(name api allocation threads)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE microtask::microtask)
+  set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
+endforeach()

@@ -1,0 +1,69 @@
+/* Eight states on eight threads pass messages round a ring, while a ninth terminates one. */
+#include "host.h"
+
+#include <pthread.h>
+#include <stdint.h>
+
+enum { STATES = 8, MESSAGES = 500 };
+
+typedef struct Worker {
+  pthread_t thread;
+  mt_remote *remote;
+  struct Worker *next;
+  mt_ticket all_received;
+  int received;
+} Worker;
+
+static pthread_barrier_t barrier;
+
+static void receive(lua_State *L, void *data) {
+  Worker *worker = data;
+  CHECK(L != NULL);
+  if (++worker->received == MESSAGES) CHECK(mt_resolve(L, worker->all_received, 0));
+}
+
+static int send_to_next(lua_State *L) {
+  Worker *next = ((Worker *)lua_touserdata(L, lua_upvalueindex(1)))->next;
+  CHECK(mt_post(next->remote, receive, next));
+  return 0;
+}
+
+static void *work(void *data) {
+  Worker *worker = data;
+  lua_State *L = open_state();
+  mt_allow_termination(L);
+  worker->remote = mt_remote_acquire(L);
+  worker->all_received = mt_promise_new(L, NULL, NULL);
+  lua_setglobal(L, "allReceived");
+  lua_pushlightuserdata(L, worker);
+  lua_pushcclosure(L, send_to_next, 1);
+  lua_setglobal(L, "send");
+  lua_pushinteger(L, MESSAGES);
+  lua_setglobal(L, "count");
+  pthread_barrier_wait(&barrier);
+  RUN(L, "run(function() for _ = 1, count do send() await(nextTurn()) end await(allReceived) end)");
+  CHECK(worker->received == MESSAGES);
+
+  pthread_barrier_wait(&barrier);
+  mt_push(L, "mainRealm");
+  CHECK(eval(L, -1, "while true do end", 0) == MT_TERMINATED);
+  RUN(L, "await(sleep(1))");
+  lua_close(L);
+  return NULL;
+}
+
+int main(void) {
+  Worker workers[STATES] = {0};
+  pthread_barrier_init(&barrier, NULL, STATES + 1);
+  for (int i = 0; i < STATES; i++) workers[i].next = &workers[(i + 1) % STATES];
+  for (int i = 0; i < STATES; i++) pthread_create(&workers[i].thread, NULL, work, &workers[i]);
+  pthread_barrier_wait(&barrier);
+  pthread_barrier_wait(&barrier);
+  for (int i = 0; i < STATES; i++) {
+    CHECK(mt_terminate(workers[i].remote));
+    mt_remote_release(workers[i].remote);
+  }
+  for (int i = 0; i < STATES; i++) pthread_join(workers[i].thread, NULL);
+  printf("%d states got %d messages each\n", STATES, MESSAGES);
+  return EXIT_SUCCESS;
+}
