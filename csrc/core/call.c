@@ -274,7 +274,7 @@ static int return_launched(lua_State *L, Runtime *rt) {
 
 static int end_bounce(lua_State *L, int status, lua_KContext unused) {
   (void)status, (void)unused;
-  Runtime *rt = upvalue_runtime(L);
+  Runtime *rt = runtime_find(L);
   if (running_call(L, rt) != NULL) return return_launched(L, rt);
   lua_settop(L, LAUNCH_RESULT);
   return lua_yieldk(L, 0, 0, end_bounce);
@@ -313,21 +313,30 @@ static int start_in_context(lua_State *L, Runtime *rt, Origin origin) {
   return call_launch(L, rt);
 }
 
-int call_start_in(lua_State *L, Runtime *rt, Origin origin) {
-  call_check_depth(L, rt);
+static int start_in_scope(lua_State *L, Runtime *rt, int origin) {
   reserve_stack(L, 0);
   context_push(L, rt);
   lua_insert(L, LAUNCH_CONTEXT);
   context_change(L, rt, CONTEXT_SCOPE);
-  return start_in_context(L, rt, origin);
+  return start_in_context(L, rt, (Origin)origin);
+}
+
+int call_start_in(lua_State *L, Runtime *rt, Origin origin) {
+  call_check_depth(L, rt);
+  return context_protect(L, rt, start_in_scope, (int)origin);
+}
+
+static int start_here(lua_State *L, Runtime *rt, int origin) {
+  reserve_stack(L, 0);
+  context_push(L, rt);
+  lua_insert(L, LAUNCH_CONTEXT);
+  return start_in_context(L, rt, (Origin)origin);
 }
 
 static int start_with_care(lua_State *L, Runtime *rt) {
   call_check_depth(L, rt);
-  reserve_stack(L, 0);
-  context_push(L, rt);
-  lua_insert(L, LAUNCH_CONTEXT);
-  return start_in_context(L, rt, ORIGIN_CALL);
+  if (rt->features & FEATURE_REALMS) return context_protect(L, rt, start_here, ORIGIN_CALL);
+  return start_here(L, rt, ORIGIN_CALL);
 }
 
 HOT bool can_start_plainly(const Runtime *rt, int count) {

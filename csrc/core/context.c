@@ -43,16 +43,35 @@ void context_change(lua_State *L, Runtime *rt, int part) {
 
 void context_push_restorer(lua_State *L, Runtime *rt, int part) {
   *(int *)push_object(L, rt, TYPE_RESTORER, sizeof part, 1) = part;
-  context_push_part(L, rt, part);
+  context_push(L, rt);
   lua_setiuservalue(L, -2, 1);
 }
 
+/* [-0, +0, -] Whether the current context and another differ in nothing but one part. */
+static bool differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {
+  bool is_same = true;
+  for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LOCALS; each++) {
+    if (each == part) continue;
+    context_push_part(L, rt, each);
+    lua_pushvalue(L, other);
+    context_part(L, rt, each);
+    is_same = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+  }
+  return is_same;
+}
+
+/* Unless a coroutine has left a call half done, this allocates nothing and so cannot fail. */
 int context_restore(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const int *part = test_type(L, rt, 1, TYPE_RESTORER);
   luaL_argexpected(L, part != NULL, 1, "Restorer");
-  lua_getiuservalue(L, 1, 1);
-  context_change(L, rt, *part);
+  if (differs_only_in(L, rt, push_slot(L, 1, 1), *part)) {
+    context_enter(L, rt);
+  } else {
+    context_part(L, rt, *part);
+    context_change(L, rt, *part);
+  }
   return 0;
 }
 
@@ -65,6 +84,34 @@ int context_call_then_restore(lua_State *L) {
   lua_toclose(L, 2);
   lua_callk(L, lua_gettop(L) - 3, LUA_MULTRET, 0, return_above_restorer);
   return return_above_restorer(L, LUA_OK, 0);
+}
+
+typedef struct Protected {
+  Runtime *rt;
+  Rest rest;
+  int variant;
+} Protected;
+
+static int run_protected(lua_State *L) {
+  Protected call = *(Protected *)lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return call.rest(L, call.rt, call.variant);
+}
+
+static int end_protected(lua_State *L, int status, lua_KContext unused) {
+  (void)unused;
+  lua_pushvalue(L, 1);
+  context_enter(L, upvalue_runtime(L));
+  return status == LUA_OK || status == LUA_YIELD ? 1 : lua_error(L);
+}
+
+int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant) {
+  Protected call = {rt, rest, variant};
+  context_push(L, rt);
+  lua_pushcfunction(L, run_protected);
+  lua_rotate(L, 1, 2);
+  lua_pushlightuserdata(L, &call);
+  return end_protected(L, lua_pcallk(L, lua_gettop(L) - 2, 1, 0, 0, end_protected), 0);
 }
 
 /* A table cannot hold nil, so the locals table stands for it. */

@@ -40,6 +40,13 @@ INTERNAL int context_restore(lua_State *L);
  */
 INTERNAL int context_call_then_restore(lua_State *L);
 
+/*
+ * The rest of a C function: runs `rest` on its stack, and returns the one result. The current
+ * context comes back even if memory runs out. May yield.
+ */
+typedef int (*Rest)(lua_State *L, Runtime *rt, int variant);
+INTERNAL int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant);
+
 /* [-0, +0, m] Gives the AsyncLocal at `local` a value in the current context. */
 INTERNAL void context_set_local(lua_State *L, Runtime *rt, Index local, Index value);
 

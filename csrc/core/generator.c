@@ -91,10 +91,9 @@ static Node *take_from_backlog(lua_State *L, Index index) {
   return NULL;
 }
 
-int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
+static int make_request(lua_State *L, Runtime *rt, int kind) {
   enum { CONTEXT = 1, REQUEST, GENERATOR, VALUE };
   Generator *generator = lua_touserdata(L, 1);
-  call_check_depth(L, rt);
   lua_settop(L, 2);
   reserve_stack(L, 0);
   context_push(L, rt);
@@ -112,6 +111,12 @@ int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
   context_enter(L, rt);
   lua_settop(L, REQUEST);
   return 1;
+}
+
+int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
+  call_check_depth(L, rt);
+  if (rt->features & FEATURE_REALMS) return context_protect(L, rt, make_request, (int)kind);
+  return make_request(L, rt, (int)kind);
 }
 
 /* The body's side. Each continuation follows one await or pause. */

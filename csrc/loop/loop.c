@@ -1,6 +1,5 @@
 #include "loop.h"
 
-#include "../core/context.h"
 #include "../core/core.h"
 #include "../core/queue.h"
 #include "../core/rejections.h"
@@ -9,16 +8,7 @@
 #include "system.h"
 #include "task.h"
 
-static void start_core_timer(lua_State *L, Runtime *rt, double ms) {
-  Index callback = lua_gettop(L);
-  context_push(L, rt);
-  context_reset(L, rt);
-  task_start(L, rt, TASK_TIMEOUT, ms, callback, 0);
-  lua_replace(L, callback);
-  context_enter(L, rt);
-}
-
-static const Host HOST = {start_core_timer, task_cancel, tasks_drop_ticks, interrupt_attend,
+static const Host HOST = {task_start_own_timer, task_cancel, tasks_drop_ticks, interrupt_attend,
                           system_clock};
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {

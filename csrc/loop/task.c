@@ -160,45 +160,58 @@ static void record_site(lua_State *L, Index index, Task *task) {
   task->line = caller.currentline;
 }
 
-/* [-0, +1, m] Pushes an idle task of the current context. */
+/* [-0, +1, m] Pushes an idle task of the default context. */
 static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index action,
-                      bool has_arguments) {
-  int slots = has_arguments ? TASK_ARGUMENTS : rt->context != NULL ? TASK_CONTEXT : TASK_SITE;
+                      int slots) {
   Task *task = push_object(L, rt, TYPE_TIMER, sizeof *task, slots);
   Index index = lua_gettop(L);
   task->kind = (uint8_t)kind;
   task->delay = delay > 0 ? delay : 0;
   task->serial = ++rt->serial;
   task->has_ref = true;
-  task->has_arguments = has_arguments;
   set_slot(L, index, TASK_ACTION, action);
   if (kind < TASK_COMPLETION) record_site(L, index, task);
-  if (rt->context != NULL) {
-    context_push(L, rt);
-    lua_setiuservalue(L, index, TASK_CONTEXT);
-    task->has_context = true;
-    task->has_realm = rt->context->realm != rt->main_realm;
-  }
   return task;
 }
 
-/* [-0, +1, m] The same, in the callback's own realm. */
-static Task *new_task_in_realm(lua_State *L, Runtime *rt, TaskKind kind, double delay,
-                               Index callback, bool has_arguments) {
-  reserve_stack(L, 0);
+/* [-1, +0, -] Gives the context on top to the task below it. */
+static void set_context(lua_State *L, const Runtime *rt, Task *task) {
+  const Context *context = lua_touserdata(L, -1);
+  task->has_context = context != NULL;
+  task->has_realm = context_realm(rt, context) != rt->main_realm;
+  lua_setiuservalue(L, -2, TASK_CONTEXT);
+}
+
+/* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
+static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
   context_push(L, rt);
-  realm_enter_for(L, rt, callback);
-  Task *task = new_task(L, rt, kind, delay, callback, has_arguments);
-  lua_insert(L, -2);
-  context_enter(L, rt);
-  return task;
+  if (!(rt->features & FEATURE_REALMS)) return;
+  reserve_stack(L, 0);
+  lua_pushvalue(L, callback);
+  const Realm *realm = realm_of_function(L, rt);
+  if (realm == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else if (realm != NULL)
+    context_derive(L, rt, CONTEXT_REALM);
+}
+
+void task_start_own_timer(lua_State *L, Runtime *rt, double delay) {
+  Index index = lua_gettop(L);
+  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_SITE);
+  lua_replace(L, index);
+  schedule(L, rt, index, task);
 }
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
   if (n > 0) pack_values(L, n);
-  Task *task = rt->features & FEATURE_REALMS
-                   ? new_task_in_realm(L, rt, kind, delay, callback, n > 0)
-                   : new_task(L, rt, kind, delay, callback, n > 0);
+  bool needs_context = rt->context != NULL || (rt->features & FEATURE_REALMS);
+  int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
+  Task *task = new_task(L, rt, kind, delay, callback, n > 0 ? TASK_ARGUMENTS : slots);
+  task->has_arguments = n > 0;
+  if (needs_context) {
+    push_context_for(L, rt, callback);
+    set_context(L, rt, task);
+  }
   if (n > 0) {
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, TASK_ARGUMENTS);
@@ -210,7 +223,11 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
   if (!operation_begin(L, rt)) return;
   Index promise = lua_gettop(L);
-  Task *task = new_task(L, rt, kind, delay, promise, false);
+  Task *task = new_task(L, rt, kind, delay, promise, rt->context ? TASK_CONTEXT : TASK_SITE);
+  if (rt->context != NULL) {
+    context_push(L, rt);
+    set_context(L, rt, task);
+  }
   task->is_promise = true;
   schedule(L, rt, promise + 1, task);
   if (node_at(L, promise)->flags & IS_ENROLLED)

@@ -8,6 +8,9 @@
 INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
                           int n);
 
+/* [-1, +1, m] Replaces a function with a timer that calls it, in no realm or scope. */
+INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay);
+
 /* [-0, +1, m] Pushes a cancellable promise that a new task fulfils. */
 INTERNAL void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay);
 
