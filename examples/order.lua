@@ -1,4 +1,4 @@
--- Which line runs when: the script, then ticks, then jobs, then each task in its turn.
+-- The script runs first, then ticks, then jobs, then each task.
 local microtask = require "microtask"
 
 local greet = microtask.async(function()
@@ -15,3 +15,11 @@ greet()
 print "2 the script runs to its end"
 
 microtask.run()
+
+--> 1 an async function starts at once
+--> 2 the script runs to its end
+--> 3 a tick comes before the jobs
+--> 4 a handler is a job
+--> 5 and goes on in a job
+--> 6 a timer waits for every job
+--> 7 an immediate comes after the timers

@@ -133,6 +133,9 @@ function support.directory()
   })
 end
 
+support.root = support.lines("pwd")[1]
+support.command = support.lua .. " " .. support.quote(support.root .. "/bin/microtask")
+
 local PRELUDE = 'local microtask = require "microtask"; '
   .. "local Promise, async, await = microtask.Promise, microtask.async, microtask.await; "
 

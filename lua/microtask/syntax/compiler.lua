@@ -31,6 +31,13 @@ local function fromLuaMessage(source, message)
   return { position = report.findOnLine(source, tonumber(line) or 1, token), message = text }
 end
 
+--- Without `pcall`, the caller's message handler would be given an overflow, and could change it.
+---@param code string
+---@return string? message
+local function findLuaError(code)
+  return (select(3, pcall(load, code, "=?", "t")))
+end
+
 ---@param source string
 ---@param start integer
 ---@param comment string
@@ -43,7 +50,7 @@ local function translate(source, start, comment)
     return nil, type(problem) == "table" and problem or error(problem, 0)
   end
   local code = (rewriter.hasForms and rewriter:prelude() or "") .. comment .. rewriter:result()
-  local _, message = load(code, "=?", "t")
+  local message = findLuaError(code)
   if message then
     return nil, fromLuaMessage(source, message)
   end
@@ -65,7 +72,7 @@ function compiler.compile(source, name)
   end
   -- Such as `x = await y = 1`, which is two statements of Lua.
   code = comment .. source:sub(start)
-  if load(code, "=?", "t") then
+  if not findLuaError(code) then
     return { code = code, hasForms = false }
   end
   local problem = result --[[@as microtask.SyntaxProblem]]

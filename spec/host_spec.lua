@@ -1,0 +1,58 @@
+-- Runs the C programs of spec/host and examples/embed, which scripts/test builds.
+local support = require "spec.support.init"
+
+local BUILD = assert(os.getenv "MICROTASK_BUILD", "run scripts/test")
+
+local function run(line)
+  local result = support.shell(BUILD .. "/" .. line)
+  assert.same({ "", 0 }, { result.stderr, result.status })
+  return result.stdout
+end
+
+describe("the C API:", function()
+  for name in run("spec/host/api"):gmatch "%S+" do
+    it((name:gsub("_", " ")), function()
+      run("spec/host/api " .. name)
+    end)
+  end
+
+  it("eight states on eight threads post to each other", function()
+    assert.equal("8 states got 500 messages each\n", run "spec/host/threads")
+  end)
+
+  it("the example game loads on a thread, and outlives a script that spins", function()
+    local output = run "examples/embed/game examples/embed/scripts/*.lua"
+    support.contains(output, "realm 'stuck.lua' ran past its time limit")
+    support.contains(output, "hero: got hero.png (8192 bytes) and sword.png (9216 bytes)")
+    support.contains(output, "host: hero.lua ended with a treasure")
+  end)
+
+  it("the library has the header's functions, and exports nothing else", function()
+    local declared = {}
+    for name in support.readFile("csrc/include/microtask.h"):gmatch "\n[%w_]+ %*?([%w_]+)%(" do
+      declared[#declared + 1] = name
+    end
+    table.sort(declared)
+    local function exports(file)
+      local line = "nm --extern-only --defined-only -j %s/%s | grep -v '^__\\|:$' | LC_ALL=C sort"
+      return support.lines(line:format(BUILD, file))
+    end
+    assert.same(declared, exports "libmicrotask.a")
+    assert.same({ "luaopen_microtask_core" }, exports "microtask/core.so -D")
+  end)
+end)
+
+describe("under hostile conditions", function()
+  it("a failed allocation breaks nothing", function()
+    local runs = run "spec/host/allocation spec/host/everything.lua 3 17"
+    assert.is_true(tonumber(runs) > 300)
+  end)
+
+  it("a random walk over the API breaks nothing", function()
+    for seed = 100, 2000, 100 do
+      local result = support.shell(("%s spec/support/walk.lua %d 3"):format(support.lua, seed))
+      assert(result.status == 0, ("seed %d: %s"):format(seed, result.stderr))
+      assert.is_true(tonumber(result.stdout) > 200)
+    end
+  end)
+end)

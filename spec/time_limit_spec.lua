@@ -1,0 +1,61 @@
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+local await, contains = microtask.await, support.contains
+
+local RUNAWAYS = {
+  "while true do end",
+  "while true do pcall(function() while true do end end) end",
+  "local function f() while true do end end while true do xpcall(f, f) end",
+  "while true do pcall(coroutine.wrap(function() while true do end end)) end",
+  "local _ <close> = setmetatable({}, { __close = function() while true do end end })",
+  "local function again() queueMicrotask(again) end again()",
+  "local function again() Promise.resolve():andThen(again):catch(again) end again()",
+  "local function again() nextTick(again) end again()",
+  "spawn(function() while true do pcall(await, nil) end end)",
+  "spawn(function() await(sleep(1)) while true do end end)",
+  "setTimeout(function() while true do end end, 1)",
+  "table.sort({ 1, 2 }, function() while true do end end)",
+}
+
+describe("a realm's time limit", function()
+  for _, source in ipairs(RUNAWAYS) do
+    it("stops: " .. source, function()
+      local heard <close> = support.heard "uncaughtError"
+      local globals = { nextTick = microtask.nextTick }
+      local realm <close> = microtask.Realm.new { name = "slow", timeLimitMs = 20, globals = globals }
+      local bystander = microtask.spawn(await, microtask.sleep(1))
+      local ok, reason = pcall(realm.eval, realm, source, "spin.lua")
+      await(bystander)
+      microtask.run()
+      assert.equal(ok and 1 or 0, #heard)
+      reason = ok and heard[1] or reason
+      assert.equal("TimeoutError", reason.name)
+      contains(reason, "realm 'slow' ran past its time limit")
+      contains(reason, "[slow] spin.lua:1:")
+      assert.equal(3, await(realm:eval "return spawn(function() return await(1) + 2 end)"))
+    end)
+  end
+
+  it("counts each task anew, and not the time spent waiting", function()
+    local globals = { spin = support.spin }
+    local realm = microtask.Realm.new { timeLimitMs = 400, globals = globals }
+    local source = "return spawn(function() for _ = 1, 25 do spin(20) await(sleep(1)) end return 1 end)"
+    assert.equal(1, await(realm:eval(source)))
+  end)
+
+  it("gives a debugger its hook back", function()
+    local output = support.output [[
+      debug.sethook(os.clock, "l")
+      microtask.Realm.new({ timeLimitMs = 1000 }):eval "local x = 1"
+      print(debug.gethook() == os.clock)
+    ]]
+    assert.equal("true\n", output)
+  end)
+
+  it("must be a positive number", function()
+    for _, limit in ipairs { 0, -1, 0 / 0, "5" } do
+      support.raises("timeLimitMs", microtask.Realm.new, { timeLimitMs = limit })
+    end
+  end)
+end)
