@@ -52,7 +52,8 @@ local function crawl(origin, firstPath)
     return visit(origin .. path)
   end
   while #level > 0 do
-    local paths, pages = level, await(microtask.map(level, visitPath, { concurrency = CONCURRENCY }))
+    local paths, pages =
+      level, await(microtask.map(level, visitPath, { concurrency = CONCURRENCY }))
     level = {}
     for index, page in ipairs(pages) do
       print(paths[index], page.outcome)

@@ -26,7 +26,9 @@ local function runPool(group)
 end
 
 local _, reason = pcall(await, microtask.timeout(500, microtask.group, runPool))
-print(("the pool ended with a %s, and %d things still wait"):format(reason.name, #microtask.inspect()))
+print(
+  ("the pool ended with a %s, and %d things still wait"):format(reason.name, #microtask.inspect())
+)
 
 --> worker 2 did the first job
 --> no more jobs

@@ -102,7 +102,7 @@ for _, hasEditor in ipairs { true, false } do
       if not hasEditor then
         directory.write("readline.lua", "error 'absent'")
       end
-      local line = ("cd %s && HOME=. LUA_PATH_5_4=\"./?.lua;$LUA_PATH_5_4\" exec %s"):format(
+      local line = ('cd %s && HOME=. LUA_PATH_5_4="./?.lua;$LUA_PATH_5_4" exec %s'):format(
         directory.path,
         command
       )

@@ -75,11 +75,15 @@ describe("the async forms", function()
   it("do not join a statement that begins with a parenthesis to the one before", function()
     assert.equal(1, run "local n = 0\nawait 1\n(function() n = 1 end)()\nreturn n")
     assert.equal(1, run "local n\nlocal async function f() end\n(function() n = 1 end)()\nreturn n")
-    assert.equal(1, run "local n\nlocal f = async function() end\n(function() n = 1 end)()\nreturn n")
+    assert.equal(
+      1,
+      run "local n\nlocal f = async function() end\n(function() n = 1 end)()\nreturn n"
+    )
   end)
 
   it("keep every line's number, however the file was saved", function()
-    local source = "local async function f(\n)\n  await sleep(\n0) --[[\0\255\n]] error 'x' end\nreturn f"
+    local source =
+      "local async function f(\n)\n  await sleep(\n0) --[[\0\255\n]] error 'x' end\nreturn f"
     source = source:gsub("sleep", "tostring")
     local crlf = source:gsub("\n", "\r\n")
     for _, saved in ipairs { source, crlf, "\239\187\191" .. crlf } do

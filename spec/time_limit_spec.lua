@@ -23,7 +23,8 @@ describe("a realm's time limit", function()
     it("stops: " .. source, function()
       local heard <close> = support.heard "uncaughtError"
       local globals = { nextTick = microtask.nextTick }
-      local realm <close> = microtask.Realm.new { name = "slow", timeLimitMs = 20, globals = globals }
+      local realm <close> =
+        microtask.Realm.new { name = "slow", timeLimitMs = 20, globals = globals }
       local bystander = microtask.spawn(await, microtask.sleep(1))
       local ok, reason = pcall(realm.eval, realm, source, "spin.lua")
       await(bystander)
@@ -40,7 +41,8 @@ describe("a realm's time limit", function()
   it("counts each task anew, and not the time spent waiting", function()
     local globals = { spin = support.spin }
     local realm = microtask.Realm.new { timeLimitMs = 400, globals = globals }
-    local source = "return spawn(function() for _ = 1, 25 do spin(20) await(sleep(1)) end return 1 end)"
+    local source =
+      "return spawn(function() for _ = 1, 25 do spin(20) await(sleep(1)) end return 1 end)"
     assert.equal(1, await(realm:eval(source)))
   end)
 

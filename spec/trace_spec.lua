@@ -165,7 +165,8 @@ describe("the trace's page", function()
 
   it("steps by buttons, keys and the slider", function()
     local source = support.readFile "examples/order.lua"
-    local views = drive(source, "click:forward key:ArrowRight key:ArrowLeft click:back slide:12 key:End")
+    local views =
+      drive(source, "click:forward key:ArrowRight key:ArrowLeft click:back slide:12 key:End")
     assert.equal(7, #views)
     contains(views[1].sentence, "schedule immediate")
     contains(views[2].line, "setTimeout")
@@ -176,7 +177,10 @@ describe("the trace's page", function()
     contains(scriptEnd.line, "2 the script runs")
     assert.same({ 2, 3, 1 }, { #scriptEnd.jobs, #scriptEnd.tasks, #scriptEnd.calls })
     contains(scriptEnd.calls[1], "a.lua:6")
-    assert.equal("1 an async function starts at once\n2 the script runs to its end\n", scriptEnd.output)
+    assert.equal(
+      "1 an async function starts at once\n2 the script runs to its end\n",
+      scriptEnd.output
+    )
     assert.same({ {}, {}, {} }, { last.jobs, last.tasks, last.calls })
     contains(last.output, "7 an immediate")
   end)

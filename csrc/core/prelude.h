@@ -45,7 +45,7 @@
 #define HOT static inline __attribute__((always_inline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
-#define FOR_HOSTS INTERNAL __attribute__((unused)) /* the C API needs it, and the Lua module not */
+#define FOR_HOSTS INTERNAL __attribute__((unused)) /* only the C API calls it */
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline

@@ -35,7 +35,7 @@ typedef enum Root {
   ROOT_INDEX,        /* the string "__index" */
   ROOT_OVERRUN,      /* the realm that has passed its time limit, until that is reported */
   ROOT_TERMINATION,  /* the error that is unwinding everything */
-  ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
+  ROOT_STOPS,   /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_TICKETS, /* ticket to the resolving functions of a promise that the host will settle */
   ROOT_LOOP,
   ROOT_COUNT
@@ -80,11 +80,11 @@ typedef struct Host {
 
 typedef struct Watchdog {
   atomic_bool *request; /* for termination, from any thread; NULL unless that is allowed */
-  int checks_passed; /* between jobs, since the request */
-  Realm *realm;               /* the current one, if it has a time limit */
-  double since;               /* when that became so */
-  const Realm *overrun;       /* mirrors ROOT_OVERRUN */
-  uint64_t period;            /* a realm's time is counted anew in each */
+  int checks_passed;    /* between jobs, since the request */
+  Realm *realm;         /* the current one, if it has a time limit */
+  double since;         /* when that became so */
+  const Realm *overrun; /* mirrors ROOT_OVERRUN */
+  uint64_t period;      /* a realm's time is counted anew in each */
   lua_Hook displaced_hook;
   int displaced_mask, displaced_count;
 } Watchdog;

@@ -43,7 +43,8 @@ static inline bool mailbox_has_posts(const Loop *loop) {
 
 /* Whether the host owes the loop a result, and has the means to bring it from another thread. */
 static inline bool mailbox_expects_posts(const Loop *loop) {
-  return loop->ticket_count > 0 && loop->mailbox != NULL && atomic_load(&loop->mailbox->holders) > 1;
+  return loop->ticket_count > 0 && loop->mailbox != NULL &&
+         atomic_load(&loop->mailbox->holders) > 1;
 }
 
 static inline int mailbox_descriptor(const Loop *loop) {

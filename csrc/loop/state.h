@@ -90,7 +90,7 @@ struct Loop {
 
   struct mt_remote *mailbox;  /* NULL until something needs it */
   int posts_scheduled;        /* of those in the mailbox, how many have a completion */
-  lua_Integer ticket_count; /* promises that the host has still to settle */
+  lua_Integer ticket_count;   /* promises that the host has still to settle */
   atomic_bool is_interrupted; /* set by the signal handler */
 
   bool has_poller;

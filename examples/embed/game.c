@@ -1,6 +1,7 @@
 /*
  * A game-style host: game SCRIPT...
- * Each script gets a realm. The host steps the loop once a frame, and loads assets on other threads.
+ * Each script gets a realm. The host steps the loop once a frame, and loads assets on other
+ * threads.
  */
 #define _POSIX_C_SOURCE 200809L
 
@@ -14,7 +15,7 @@
 #include <time.h>
 
 #define FRAME_MS 16
-#define SCRIPT_BUDGET_MS 4   /* of each frame, for all scripts together */
+#define SCRIPT_BUDGET_MS 4  /* of each frame, for all scripts together */
 #define SCRIPT_LIMIT_MS 200 /* for one script to keep the processor */
 
 typedef struct Load {

@@ -274,8 +274,9 @@ static void descriptors_say_when_to_step(lua_State *L) {
   CHECK(!mt_terminate(remote));
   mt_remote_release(remote);
 
-  RUN(L, "package.path = savedPath\n"
-         "require('microtask.process').run({'echo', 'hi'}):andThen(function(r) note(r.stdout) end)");
+  RUN(L,
+      "package.path = savedPath\n"
+      "require('microtask.process').run({'echo', 'hi'}):andThen(function(r) note(r.stdout) end)");
   CHECK(mt_descriptors(L, descriptors) == 2);
   watched.fd = descriptors[1];
   double wait_ms = 0;

@@ -23,7 +23,9 @@ local function promises()
   }
   Promise.reject "unhandled"
   await(Promise.all { promise, thenable, 3, Promise.try(tostring, 4) })
-  await(Promise.allSettled { Promise.any { Promise.reject(1) }, Promise.race { Promise.new(pcall) } })
+  await(
+    Promise.allSettled { Promise.any { Promise.reject(1) }, Promise.race { Promise.new(pcall) } }
+  )
 end
 
 local function calls()

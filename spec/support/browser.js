@@ -27,7 +27,8 @@ chromium.stdio[4].setEncoding("utf8").on("data", (text) => {
   received = messages.pop();
   for (const { id, method, params, result } of messages.map((message) => JSON.parse(message))) {
     if (method === "Runtime.exceptionThrown") problems.push(params.exceptionDetails);
-    if (method === "Network.requestWillBeSent" && params.type !== "Document") problems.push(params.request.url);
+    if (method === "Network.requestWillBeSent" && params.type !== "Document")
+      problems.push(params.request.url);
     waiting.get(id ?? method)?.(result);
   }
 });
@@ -66,8 +67,16 @@ async function main() {
   const { targetId } = await send("Target.createTarget", { url: "about:blank" });
   ({ sessionId } = await send("Target.attachToTarget", { targetId, flatten: true }));
   for (const domain of ["Page", "Runtime", "Network"]) await send(`${domain}.enable`);
-  await send("Emulation.setDeviceMetricsOverride", { width: 1280, height: 760, deviceScaleFactor: 1, mobile: false });
-  await Promise.all([next("Page.loadEventFired"), send("Page.navigate", { url: pathToFileURL(page).href })]);
+  await send("Emulation.setDeviceMetricsOverride", {
+    width: 1280,
+    height: 760,
+    deviceScaleFactor: 1,
+    mobile: false,
+  });
+  await Promise.all([
+    next("Page.loadEventFired"),
+    send("Page.navigate", { url: pathToFileURL(page).href }),
+  ]);
   for (const action of [undefined, ...actions]) {
     const [, name, argument] = action?.match(/^(\w+):(.*)/) ?? [];
     await perform[name]?.(argument);

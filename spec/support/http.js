@@ -78,5 +78,7 @@ const [key, cert] = process.argv.slice(2).map((path) => fs.readFileSync(path));
 const servers = [http.createServer(route), http.createServer(route)];
 if (key) servers.push(https.createServer({ key, cert }, route));
 const listening = servers.map((server) => new Promise((ok) => server.listen(0, "127.0.0.1", ok)));
-Promise.all(listening).then(() => console.log(JSON.stringify(servers.map((s) => s.address().port))));
+Promise.all(listening).then(() =>
+  console.log(JSON.stringify(servers.map((s) => s.address().port))),
+);
 process.stdin.resume().on("end", () => process.exit());

@@ -15,7 +15,8 @@ do
   METHODS[#METHODS + 1] = name
 end
 local WORDS = { "auto", "explicit", "scoped", "uncaughtError", "unhandledRejection", "longTask" }
-local ODD_VALUES = { 0, 1, -1, 2.5, 0 / 0, math.huge, math.mininteger, false, "", "return 1", io.stdout }
+local ODD_VALUES =
+  { 0, 1, -1, 2.5, 0 / 0, math.huge, math.mininteger, false, "", "return 1", io.stdout }
 
 local random = math.random
 local pool, fuel, depth, cleanUps, succeeded = {}, 0, 0, {}, 0
@@ -144,7 +145,13 @@ local function collect()
 end
 
 local MOVES = { callMethod, callMethod, callMethod, callFunction, callFunction, callWithCallback }
-table.move({ callWithCallback, callMetamethod, meddleWithCoroutine, collect }, 1, 4, #MOVES + 1, MOVES)
+table.move(
+  { callWithCallback, callMetamethod, meddleWithCoroutine, collect },
+  1,
+  4,
+  #MOVES + 1,
+  MOVES
+)
 
 local function note(ok, ...)
   succeeded = succeeded + (ok and 1 or 0)
@@ -190,7 +197,8 @@ local function assertStillWorks()
   assert(microtask.currentRealm() == microtask.mainRealm and not microtask.CancelScope.current())
   local queue = microtask.Queue.new { policy = "explicit" }
   local realm = microtask.Realm.new { queue = queue }
-  local promise = realm:eval "return spawn(function() return await(1) + await(Promise.resolve(2)) end)"
+  local promise =
+    realm:eval "return spawn(function() return await(1) + await(Promise.resolve(2)) end)"
   repeat
   until pcall(queue.checkpoint, queue) and queue:stats().size == 0
   assert(select(2, promise:status()) == 3, "the runtime no longer runs a simple call")

@@ -36,7 +36,8 @@ function replay(last) {
     const { step, id } = event;
     if (event.queue) applyToQueue(state.queues, event);
     if (step === "scheduled") state.tasks.set(id, event);
-    if (step === "unscheduled" || (step === "task" && event.kind !== "interval")) state.tasks.delete(id);
+    if (step === "unscheduled" || (step === "task" && event.kind !== "interval"))
+      state.tasks.delete(id);
     if (step === "suspend") state.calls.set(id, event);
     if (step === "resume" || step === "end" || step === "settled") state.calls.delete(id);
     if (step === "printed") state.output += event.text;
@@ -48,7 +49,10 @@ function replay(last) {
 
 function cells(waiting, label, total = waiting.size) {
   const made = [...waiting.values()].slice(0, MAX_CELLS).map((event) => {
-    const cell = element("li", `${label(event)}\n${(event.source ?? event.at)?.replace(/.*\//, "") ?? ""}`);
+    const cell = element(
+      "li",
+      `${label(event)}\n${(event.source ?? event.at)?.replace(/.*\//, "") ?? ""}`,
+    );
     cell.title = event.sentence;
     return cell;
   });
@@ -107,7 +111,9 @@ function show(index) {
   byId("position").textContent = `Step ${Math.min(current + 1, steps.length)} of ${steps.length}`;
   byId("sentence").textContent = steps[current]?.sentence ?? "Nothing happened.";
   byId("queues").replaceChildren(...[...queues].slice(0, MAX_CELLS).flatMap(drawQueue));
-  byId("tasks").replaceChildren(...cells(tasks, (task) => `${task.kind} ${task.id}${task.text ? `: ${task.text}` : ""}`));
+  byId("tasks").replaceChildren(
+    ...cells(tasks, (task) => `${task.kind} ${task.id}${task.text ? `: ${task.text}` : ""}`),
+  );
   byId("calls").replaceChildren(...cells(calls, (call) => `async call ${call.id}`));
   byId("output").textContent = output;
   byId("output").scrollTop = byId("output").scrollHeight;
