@@ -81,7 +81,7 @@ describe("the command", function()
     ["has an interval"] = "setInterval(os.time, 1) require('microtask').run()",
   } do
     it("lets a script that " .. name .. " clean up after Ctrl-C", function()
-      local script = "local _ <close> = setmetatable({}, { __close = function() print 'closed' end })"
+      local script = "local _ <close> = setmetatable({}, {__close = function() print 'closed' end})"
         .. " print 'ready' io.stdout:flush() "
         .. body
       local child = process.spawn { "sh", "-c", "exec " .. command .. ' -e "$0"', script }

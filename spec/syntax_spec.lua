@@ -163,7 +163,8 @@ describe("ordinary Lua", function()
     local pieces = {}
     for piece in
       ([==[( ) [ ] { } [[ ]] [=[ " ' \ \z \u{ \x -- . .. ... : :: ; , = == ~ < > 0x 1e 9 .5 p # - ^
-      end do if then else elseif for in while repeat until function local return not nil x <close>]==]):gmatch "%S+"
+      end do if then else elseif for in while repeat until function local return not nil
+      x <close>]==]):gmatch "%S+"
     do
       pieces[#pieces + 1] = piece
     end
@@ -191,7 +192,7 @@ end)
 
 describe("a large source", function()
   it("compiles: 10 MB, 100,000 items, 10,000 branches", function()
-    local line = "do local a, b = await f(1, 'some text'), { x = 1 } end -- and a comment\n"
+    local line = "if a then a, b = await f(1, 'some text'), { x = 1 } end -- and a comment\n"
     assert.is_string(syntax.compile(line:rep(10e6 // #line)))
     assert.equal(100000, #run("return {" .. ("await 1,"):rep(100000) .. "}"))
     local branches = "local x = await 0 if x == 1 then " .. ("elseif x == 2 then "):rep(10000)

@@ -7,13 +7,12 @@ local trace = require "microtask.trace"
 local Promise, await = microtask.Promise, microtask.await
 local contains, command = support.contains, support.command
 
-local AWKWARD = [==[
-local name = "</script><script>document.title = 'run'</script> \"'\255\27[2J" -- <!-- ]==] .. "\255" .. [==[
-
+local AWKWARD = ([==[
+local name = "</script><script>document.title = 'run'</script> \"'\255\27[2J" -- <!-- BAD
 local realm = require("microtask").Realm.new { name = name }
 realm:eval("queueMicrotask(function() end) --</script>", name)
 Promise.resolve(name):andThen(print)
-]==]
+]==]):gsub("BAD", "\255")
 
 local function ignore() end
 
@@ -95,7 +94,8 @@ describe("a trace", function()
     local directory <close> = support.directory()
     support.shell(("%s --trace=%s/t.json examples/order.lua"):format(command, directory.path))
     local counts, arrows = {}, {}
-    for _, event in ipairs(json.decode(support.readFile(directory.path .. "/t.json")).traceEvents) do
+    local events = json.decode(support.readFile(directory.path .. "/t.json")).traceEvents
+    for _, event in ipairs(events) do
       counts[event.ph] = (counts[event.ph] or 0) + 1
       assert.is_true(event.ts >= 0 and (event.dur or 0) >= 0)
       if event.ph == "s" or event.ph == "f" then
