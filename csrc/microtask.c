@@ -29,6 +29,7 @@
 #include "core/queue.c"
 #include "core/reaction.c"
 #include "core/realm.c"
+#include "core/recovery.c"
 #include "core/rejections.c"
 #include "core/resolvers.c"
 #include "core/ring.c"

@@ -33,7 +33,7 @@ describe("random programs run in Node's order", function()
   it("and a core that adopts a promise one tick early is caught", function()
     local directory <close> = support.directory()
     local built = support.shell(([[
-      cp -r csrc CMakeLists.txt %s && cd %s &&
+      cp -r cmake csrc lua CMakeLists.txt %s && cd %s &&
       sed -i 's/^    promise->role = ROLE_ADOPT;/promise->role = ROLE_PASS; \
         reaction_attach(L, rt, inner, index); lua_settop(L, inner - 1); return;/
         s/^#include "job.h"/#include "reaction.h"/' csrc/core/promise.c &&

@@ -211,7 +211,7 @@ describe("a large source", function()
         return form[1] .. form[2]:rep(depth) .. form[3] .. form[4]:rep(depth)
       end
       local depth = 200
-      while not load(nested(depth + 5)) do
+      while not select(2, pcall(load, nested(depth + 5))) do
         depth = depth - 1
       end
       assert.is_true(parses(nested(depth + 5)))

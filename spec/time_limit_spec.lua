@@ -16,6 +16,13 @@ local RUNAWAYS = {
   "spawn(function() await(sleep(1)) while true do end end)",
   "setTimeout(function() while true do end end, 1)",
   "table.sort({ 1, 2 }, function() while true do end end)",
+  "local function f() await(1) spawn(f) end spawn(f)",
+  "local function f(n) if n > 0 then spawn(f, n - 1) spawn(f, n - 1) end end f(60)",
+  "local w = coroutine.wrap local function f(n) if n > 0 then w(f)(n-1) w(f)(n-1) end end f(40)",
+  "spawn(function() while true do pcall(coroutine.yield) end end)",
+  "xpcall(error, function() while true do end end)",
+  "local function f() while true do end end xpcall(table.sort, f, { 1, 2 }, f)",
+  "local function f(n) while n == 0 or f(n - 1) do end end xpcall(f, function() f(0) end, 300)",
 }
 
 describe("a realm's time limit", function()
@@ -44,6 +51,49 @@ describe("a realm's time limit", function()
     local source =
       "return spawn(function() for _ = 1, 25 do spin(20) await(sleep(1)) end return 1 end)"
     assert.equal(1, await(realm:eval(source)))
+  end)
+
+  it("keeps counting while the realm is entered again through another", function()
+    local realm = microtask.Realm.new { timeLimitMs = 20 }
+    local other = microtask.Realm.new()
+    realm.env.reenter = function()
+      other:call(realm.call, realm, os.clock)
+    end
+    support.raises("time limit", realm.eval, realm, "while true do reenter() end")
+  end)
+
+  it("unwinds the calls whose jobs it drops", function()
+    local _ <close> = support.heard "uncaughtError"
+    local semaphore = microtask.Semaphore.new(1)
+    local globals = { microtask = microtask, semaphore = semaphore }
+    local realm = microtask.Realm.new { timeLimitMs = 20, globals = globals }
+    local call, request = realm:eval [[
+      local function stall() queueMicrotask(function() while true do end end) await(1) end
+      local call = spawn(function()
+        local _ <close> = await(semaphore:acquire())
+        pcall(stall)
+        wentOn = true
+      end)
+      return call, microtask.asyncGenerator(function() while true do await(1) end end)():next()
+    ]]
+    for _, outcome in ipairs(await(microtask.Promise.allSettled { call, request })) do
+      assert.equal("TimeoutError", outcome.reason.name)
+    end
+    assert.is_nil(realm.env.wentOn)
+    local _ <close> = await(semaphore:acquire())
+  end)
+
+  it("hides no other error behind an overrun", function()
+    local heard <close> = support.heard "uncaughtError"
+    local realm = microtask.Realm.new { timeLimitMs = 20 }
+    local spinner = realm:eval "return async(function() while true do end end)"
+    microtask.queueMicrotask(function()
+      error("the host's own", 0)
+    end)
+    spinner():catch(type)
+    microtask.run()
+    assert.equal(2, #heard)
+    assert.equal("the host's own", heard[2])
   end)
 
   it("gives a debugger its hook back", function()

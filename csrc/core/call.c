@@ -76,12 +76,13 @@ HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
 
 static void refuse_yield(lua_State *L, lua_Debug *event) {
   (void)event;
-  const Activation *active = runtime_find(L)->active;
-  lua_State *resumer = active != NULL ? active->holder : L;
+  const Runtime *rt = runtime_find(L);
+  lua_State *resumer = rt->active != NULL ? rt->active->holder : L;
   if (resumer == L)
     lua_sethook(L, NULL, 0, 0);
   else
     lua_sethook(L, lua_gethook(resumer), lua_gethookmask(resumer), lua_gethookcount(resumer));
+  watchdog_rearm(L, rt);
   luaL_where(L, 1);
   lua_pushliteral(L, "cannot coroutine.yield out of an async function: "
                      "use await, or yield in an asyncGenerator");

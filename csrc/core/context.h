@@ -83,8 +83,12 @@ HOT void context_reset(lua_State *L, Runtime *rt) {
   }
 }
 
-/* [-0, +0, -] Stores the current context, which is not the default, in a node with room for it. */
+/*
+ * [-0, +0, -] Stores the current context in a node with room for it. Ask whether there is one
+ * before allocating the node: a finalizer may leave another behind, or none.
+ */
 static inline void context_capture(lua_State *L, const Runtime *rt, Node *node, Index index) {
+  if (rt->context == NULL) return;
   context_push(L, rt);
   lua_setiuservalue(L, index, SLOT_CONTEXT);
   node->flags |= HAS_CONTEXT;

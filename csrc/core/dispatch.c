@@ -6,6 +6,7 @@
 #include "failure.h"
 #include "reaction.h"
 #include "realm.h"
+#include "recovery.h"
 #include "scope.h"
 #include "source.h"
 
@@ -132,8 +133,7 @@ static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node
 
 static bool run_job_with_features(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   bool ok = run_job_in_realm(L, rt, queue, node);
-  if (!(rt->features & FEATURE_WATCHED)) return ok;
-  return watchdog_report(L, rt) || ok;
+  return rt->features & FEATURE_WATCHED ? recovery_conclude(L, rt, ok) : ok;
 }
 
 /* [-1, +0, e] */

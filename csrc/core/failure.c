@@ -1,5 +1,6 @@
 #include "failure.h"
 
+#include "watchdog.h"
 #include "call.h"
 
 #define MAX_FRAMES 200
@@ -113,6 +114,7 @@ static void set_caught(lua_State *L, Runtime *rt) {
 }
 
 void failure_from_error(lua_State *L, Runtime *rt) {
+  if (rt->features & FEATURE_WATCHED) watchdog_unmask(L, rt);
   Index reason = lua_gettop(L);
   push_root(L, rt, ROOT_CAUGHT);
   lua_pushthread(L);

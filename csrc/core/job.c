@@ -6,10 +6,11 @@
 #include "realm.h"
 
 Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots) {
-  if (rt->context != NULL && slots < SLOT_CONTEXT) slots = SLOT_CONTEXT;
+  bool has_context = rt->context != NULL;
+  if (has_context && slots < SLOT_CONTEXT) slots = SLOT_CONTEXT;
   Node *node = memset(lua_newuserdatauv(L, size, slots), 0, size);
   node->role = (uint8_t)role;
-  if (rt->context != NULL) context_capture(L, rt, node, lua_gettop(L));
+  if (has_context) context_capture(L, rt, node, lua_gettop(L));
   return node;
 }
 

@@ -10,10 +10,10 @@
 /* As Lua's own limit on a chain of `__index` tables, which may be a cycle. */
 #define MAX_INDEX_CHAIN 2000
 
-void promise_introduce(lua_State *L, Runtime *rt, Index parent) {
+void promise_introduce(lua_State *L, Runtime *rt, Index parent, bool has_context) {
   Index promise = lua_gettop(L);
   reserve_stack(L, 0);
-  if (rt->context != NULL) context_capture(L, rt, node_at(L, promise), promise);
+  if (has_context) context_capture(L, rt, node_at(L, promise), promise);
   if (rt->features & FEATURE_OBSERVED) observe_init(L, rt, promise, parent);
 }
 

@@ -9,16 +9,17 @@
 #include "observe.h"
 
 /* [-0, +0, m] The part of `promise_new` that most programs skip. */
-INTERNAL void promise_introduce(lua_State *L, Runtime *rt, Index parent);
+INTERNAL void promise_introduce(lua_State *L, Runtime *rt, Index parent, bool has_context);
 
 /* [-0, +1, m] Pushes a pending promise of the current context. `parent` is for hooks; 0 if none. */
 HOT Node *promise_new(lua_State *L, Runtime *rt, size_t size, int slots, Index parent) {
-  bool is_plain = rt->context == NULL && rt->features == 0;
+  bool has_context = rt->context != NULL;
+  bool is_plain = !has_context && rt->features == 0;
   if (UNLIKELY(!is_plain) && slots < SLOT_CONTEXT) slots = SLOT_CONTEXT;
   Node *promise = memset(lua_newuserdatauv(L, size, slots), 0, size);
   push_metatable(L, rt, TYPE_PROMISE);
   lua_setmetatable(L, -2);
-  if (UNLIKELY(!is_plain)) promise_introduce(L, rt, parent);
+  if (UNLIKELY(!is_plain)) promise_introduce(L, rt, parent, has_context);
   return promise;
 }
 

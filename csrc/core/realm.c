@@ -1,5 +1,6 @@
 #include "realm.h"
 
+#include "recovery.h"
 #include "cancel.h"
 #include "checkpoint.h"
 #include "context.h"
@@ -72,20 +73,33 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   return ok;
 }
 
+/* The same. The realm may be further down the stack too, and that time keeps counting. */
+static bool call_on_budget(lua_State *L, Runtime *rt, Index realm, int n) {
+  Realm *state = lua_touserdata(L, realm);
+  Index before = lua_gettop(L) - n - 1;
+  double used_ms = state->used_ms;
+  uint64_t period = state->period;
+  state->used_ms = 0;
+  bool ok = call_inside(L, rt, realm, n);
+  if (rt->watchdog.overrun == state && !rt->watchdog.is_unwinding) {
+    lua_settop(L, before);
+    recovery_take_overrun(L, rt);
+    ok = false;
+  }
+  state->used_ms = used_ms;
+  state->period = period;
+  return ok;
+}
+
 int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
   Realm *state = lua_touserdata(L, realm);
   Index before = lua_gettop(L) - n - 1;
   bool is_outermost = at_top_level(L, rt);
   reserve_stack(L, 0);
-  bool is_entering = state != context_realm(rt, rt->context);
-  if (is_entering) state->used_ms = 0;
-  bool ok = call_inside(L, rt, realm, n);
+  if (is_outermost && (rt->features & FEATURE_WATCHED)) recovery_conclude(L, rt, true);
+  bool has_own_budget = state->limit_ms > 0 && state != context_realm(rt, rt->context);
+  bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
   if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
-  if (is_entering && rt->watchdog.overrun == state) {
-    lua_settop(L, before);
-    watchdog_take_overrun(L, rt);
-    ok = false;
-  }
   if (is_outermost && state->queue->policy == POLICY_AUTO) {
     checkpoint_by_hand(L, rt, push_slot(L, realm, REALM_QUEUE));
     lua_pop(L, 1);

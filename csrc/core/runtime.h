@@ -81,6 +81,8 @@ typedef struct Host {
 typedef struct Watchdog {
   atomic_bool *request; /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
+  unsigned calls;       /* on all threads together */
+  bool is_unwinding;    /* the calls of the realm that has overrun */
   Realm *realm;         /* the current one, if it has a time limit */
   double since;         /* when that became so */
   const Realm *overrun; /* mirrors ROOT_OVERRUN */

@@ -1,37 +1,40 @@
 /*
- * A count hook is the only way into running Lua code, and it slows that code down. So it is set
- * only while a realm with a limit is the current one, or once the host has allowed termination.
- * Coroutines take it from the thread that makes them. When the time has come it raises at every
- * instruction, so that no `pcall` gets any further.
+ * A hook is the only way into running Lua code, and it slows that code down. So it is set only
+ * while a realm with a limit is the current one, or once the host has allowed termination.
+ * Coroutines take it from the thread that makes them. Each counts its instructions from zero, so
+ * calls are counted too. When the time has come it raises at every instruction, so that no `pcall`
+ * gets any further.
  */
 #include "watchdog.h"
 
-#include "call.h"
+#include <string.h>
+
 #include "context.h"
 #include "errors.h"
-#include "events.h"
 #include "failure.h"
-#include "job.h"
-#include "promise.h"
 #include "realm.h"
 #include "source.h"
 #include "traceback.h"
 
 #define INSTRUCTIONS_PER_LOOK 250
+#define CALLS_PER_LOOK 64
+#define HOOK_MASK (LUA_MASKCOUNT | LUA_MASKCALL)
+
+/* Lua takes this for its own memory error, and calls no message handler. */
+#define DISGUISE "not enough memory"
 
 void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
   realm->limit_ms = ms;
   rt->features |= FEATURE_WATCHED;
 }
 
-/* Charges the current realm for its time so far, and says whether that is too much. */
-static bool charge_realm(Runtime *rt) {
+/* Charges the current realm for its time so far. */
+static void charge_realm(Runtime *rt) {
   Watchdog *dog = &rt->watchdog;
-  if (dog->realm == NULL) return false;
+  if (dog->realm == NULL) return;
   double now = rt->host->clock();
   dog->realm->used_ms += now - dog->since;
   dog->since = now;
-  return dog->realm->used_ms > dog->realm->limit_ms;
 }
 
 /* [-1, +1, m] Replaces a message with an error that also says where the running code is. */
@@ -68,36 +71,70 @@ static void push_overrun(lua_State *L, Runtime *rt) {
   descend(L, REALM_OVERRUN);
 }
 
-/* [-0, +0, -] Whether the nearest C function on the stack is `xpcall`. */
+/* [-0, +0, -] Whether an error might reach a user's message handler. */
 static bool is_under_xpcall(lua_State *L, const Runtime *rt) {
   enum { MAX_LEVELS = 200 };
   lua_Debug frame;
-  lua_CFunction function = NULL;
-  for (int level = 0; !function && level < MAX_LEVELS && lua_getstack(L, level, &frame); level++) {
+  for (int level = 0; lua_getstack(L, level, &frame); level++) {
     lua_getinfo(L, "f", &frame);
-    function = lua_tocfunction(L, -1);
+    lua_CFunction function = lua_tocfunction(L, -1);
     lua_pop(L, 1);
+    if (level == MAX_LEVELS || (function != NULL && function == rt->xpcall)) return true;
+    if (function != NULL && function == rt->boundary) break;
   }
-  return function != NULL && function == rt->xpcall;
+  return false;
+}
+
+/* [-0, +0, -] */
+static bool is_disguised(lua_State *L, Index error) {
+  return lua_type(L, error) == LUA_TSTRING && strcmp(lua_tostring(L, error), DISGUISE) == 0;
+}
+
+void watchdog_unmask(lua_State *L, Runtime *rt) {
+  if (!is_disguised(L, lua_gettop(L))) return;
+  if (watchdog_is_terminating(rt)) {
+    watchdog_push_termination(L, rt);
+    lua_replace(L, -2);
+  } else if (rt->watchdog.overrun != NULL) {
+    push_root(L, rt, ROOT_OVERRUN);
+    descend(L, REALM_OVERRUN);
+    lua_replace(L, -2);
+  }
+}
+
+/* As far as is known without a look at the clock. */
+static bool is_overdue(const Runtime *rt) {
+  const Watchdog *dog = &rt->watchdog;
+  if (watchdog_is_terminating(rt)) return true;
+  if (dog->realm == NULL) return false;
+  return dog->realm->used_ms > dog->realm->limit_ms ||
+         (dog->is_unwinding && dog->realm == dog->overrun);
 }
 
 static void look_up(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
-  bool is_terminating = watchdog_is_terminating(rt);
-  bool must_stop = is_terminating || charge_realm(rt);
-  lua_sethook(L, look_up, LUA_MASKCOUNT, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
-  if (!must_stop) return;
+  bool is_call = frame->event != LUA_HOOKCOUNT;
+  if (!is_call || ++rt->watchdog.calls % CALLS_PER_LOOK == 0) charge_realm(rt);
+  bool must_stop = is_overdue(rt);
+  if (is_call && !must_stop) return;
+  lua_sethook(L, look_up, HOOK_MASK, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
+  if (is_call || !must_stop) return;
   /* The library's own Lua is left to finish, since other realms may share what it is changing. */
   reserve_stack(L, 0);
   lua_getinfo(L, "f", frame);
   if (is_own_function(L, rt, lua_gettop(L))) return;
-  if (is_terminating)
+  if (watchdog_is_terminating(rt))
     watchdog_push_termination(L, rt);
   else
     push_overrun(L, rt);
-  /* A message handler would run with hooks off, and could spin. Lua calls none for this error. */
-  if (is_under_xpcall(L, rt)) lua_pushliteral(L, "not enough memory");
+  /* A message handler would run with hooks off, and could spin. */
+  if (is_under_xpcall(L, rt)) lua_pushliteral(L, DISGUISE);
   lua_error(L);
+}
+
+void watchdog_rearm(lua_State *thread, const Runtime *rt) {
+  if (lua_gethook(thread) != look_up) return;
+  lua_sethook(thread, look_up, HOOK_MASK, is_overdue(rt) ? 1 : INSTRUCTIONS_PER_LOOK);
 }
 
 /* [-0, +0, -] Has a thread look up from its work now and then. */
@@ -108,8 +145,7 @@ static void arm(lua_State *thread, Runtime *rt) {
     dog->displaced_mask = lua_gethookmask(thread);
     dog->displaced_count = lua_gethookcount(thread);
   }
-  bool is_overdue = dog->realm != NULL && dog->realm->used_ms > dog->realm->limit_ms;
-  lua_sethook(thread, look_up, LUA_MASKCOUNT, is_overdue ? 1 : INSTRUCTIONS_PER_LOOK);
+  lua_sethook(thread, look_up, HOOK_MASK, is_overdue(rt) ? 1 : INSTRUCTIONS_PER_LOOK);
 }
 
 void watchdog_obey(Runtime *rt, atomic_bool *request) {
@@ -135,76 +171,13 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
   }
 }
 
-/* [-0, +0, m] An async call whose job is dropped could never end, so it is rejected. */
-static void reject_if_resuming(lua_State *L, Runtime *rt, Index job, Index failure) {
-  const Node *node = node_at(L, job);
-  if (node == NULL || node->role != ROLE_RESUME_FOR) return;
-  Index call = push_slot(L, job, SLOT_TARGET);
-  if (node_at(L, call)->origin == ORIGIN_GENERATOR) return;
-  call_abandon(L, call);
-  lua_pushvalue(L, failure);
-  promise_settle(L, rt, call, OUTCOME_REJECTED);
-}
-
-/* [-0, +0, m] The queue may be shared, so each of the realm's jobs becomes a blank in its place. */
-static void drop_jobs(lua_State *L, Runtime *rt, Index realm, Index failure) {
-  Index queue = push_slot(L, realm, REALM_QUEUE);
-  Index job = queue + 2;
-  const Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
-  for (uint32_t offset = 0; offset < ring->size; offset++, lua_settop(L, queue)) {
-    int type = lua_rawgeti(L, push_slot(L, queue, QUEUE_RING), ring_key(ring, offset));
-    if (type != LUA_TFUNCTION && type != LUA_TUSERDATA) continue;
-    if (job_push_realm(L, rt, job) != lua_touserdata(L, realm)) continue;
-    lua_pushinteger(L, 1);
-    lua_rawseti(L, queue + 1, ring_key(ring, offset));
-    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, queue, job);
-    reject_if_resuming(L, rt, job, failure);
-  }
-  lua_pop(L, 1);
-}
-
-/* [-0, +0, m] The promises that the error on top has rejected on its way need no report. */
-static void note_reported(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_STOPS);
-  lua_pushvalue(L, -2);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
-}
-
-void watchdog_recover(lua_State *L, Runtime *rt) {
-  watchdog_push_termination(L, rt);
-  note_reported(L, rt);
-  lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_TERMINATION);
-  atomic_store(rt->watchdog.request, false);
-  rt->watchdog.checks_passed = 0;
-  rt->host->drop_ticks(L, rt, NULL);
-  push_root(L, rt, ROOT_DEFAULT_QUEUE);
-  do {
-    queue_terminate(L, rt, lua_gettop(L));
-    lua_pop(L, 1);
-  } while (queue_take_ready(L, rt));
-  lua_pop(L, 1);
-}
-
-void watchdog_take_overrun(lua_State *L, Runtime *rt) {
-  reserve_stack(L, 0);
-  push_root(L, rt, ROOT_OVERRUN);
-  Index index = lua_gettop(L);
-  Realm *realm = lua_touserdata(L, index);
-  lua_getiuservalue(L, index, REALM_OVERRUN);
-  note_reported(L, rt);
-  failure_wrap(L);
+void watchdog_forgive(lua_State *L, Runtime *rt, Realm *realm) {
   lua_pushboolean(L, false);
   set_root(L, rt, ROOT_OVERRUN);
   rt->watchdog.overrun = NULL;
-  drop_jobs(L, rt, index, lua_gettop(L));
-  rt->host->drop_ticks(L, rt, realm);
+  rt->watchdog.is_unwinding = false;
   charge_realm(rt);
   realm->used_ms = 0;
-  lua_replace(L, index);
-  lua_settop(L, index);
 }
 
 void watchdog_raise_if_terminated(lua_State *L, Runtime *rt) {
@@ -223,12 +196,4 @@ void watchdog_check_between_jobs(lua_State *L, Runtime *rt) {
   if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_LOOK) {
     watchdog_raise_if_terminated(L, rt);
   }
-}
-
-bool watchdog_report(lua_State *L, Runtime *rt) {
-  watchdog_check_between_jobs(L, rt);
-  if (rt->watchdog.overrun == NULL) return false;
-  watchdog_take_overrun(L, rt);
-  report_uncaught(L, rt);
-  return true;
 }

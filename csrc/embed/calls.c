@@ -1,6 +1,7 @@
 /* Calls between the host and Lua, in both directions. */
 #include "../core/failure.h"
 #include "../core/traceback.h"
+#include "../core/recovery.h"
 #include "../core/watchdog.h"
 #include "embed.h"
 
@@ -71,6 +72,16 @@ static int run_attempt(lua_State *L) {
   return trial->attempt(L, trial->data);
 }
 
+/* [-0, +0, -] Whether a script has called the host, and so has still to be stopped. */
+static bool is_under_script(lua_State *L) {
+  lua_Debug frame;
+  for (int level = 0; lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "l", &frame);
+    if (frame.currentline >= 0) return true;
+  }
+  return false;
+}
+
 /* [-1, +2, m] Replaces an error with a failure as the host sees one. */
 static void describe_error(lua_State *L, Runtime *rt, Trial *trial) {
   Index reason = lua_gettop(L);
@@ -82,7 +93,7 @@ static void describe_error(lua_State *L, Runtime *rt, Trial *trial) {
     lua_copy(L, -1, reason);
     failure_wrap(L);
     lua_replace(L, reason + 1);
-    if (at_top_level(L, rt)) watchdog_recover(L, rt);
+    if (at_top_level(L, rt) && !is_under_script(L)) recovery_end_termination(L, rt);
   }
   traceback_push_report(L, rt, reason + 1, "");
   lua_replace(L, reason + 1);

@@ -1,4 +1,5 @@
 /* What other threads may do. */
+#include "../core/recovery.h"
 #include "../core/watchdog.h"
 #include "../loop/mailbox.h"
 #include "embed.h"
@@ -34,6 +35,6 @@ int mt_terminate(mt_remote *remote) {
 int mt_recover(lua_State *L) {
   Runtime *rt = embed_runtime(L);
   if (!watchdog_is_terminating(rt)) return false;
-  watchdog_recover(L, rt);
+  recovery_end_termination(L, rt);
   return true;
 }

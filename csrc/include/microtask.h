@@ -230,8 +230,8 @@ void mt_remote_release(mt_remote *remote);
 int mt_post(mt_remote *remote, mt_callback callback, void *data);
 
 /*
- * [-0, +0, v] Lets `mt_terminate` work. It sets a count hook, which slows Lua code down. Call it on
- * the main thread before any script runs, since a coroutine takes its hook from its maker.
+ * [-0, +0, v] Lets `mt_terminate` work. It sets a hook, which slows Lua code down. Call it on the
+ * main thread before any script runs, since a coroutine takes its hook from its maker.
  */
 void mt_allow_termination(lua_State *L);
 

@@ -4,6 +4,7 @@
 #include "../core/events.h"
 #include "../core/failure.h"
 #include "../core/observe.h"
+#include "../core/recovery.h"
 #include "../core/rejections.h"
 #include "../core/source.h"
 #include "clock.h"
@@ -33,7 +34,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
   if (UNLIKELY(rt->features)) {
     if (observe_wants_steps(rt)) observe_step(L, rt, "taskEnd", 0);
-    if (rt->features & FEATURE_WATCHED) ok = watchdog_report(L, rt) || ok;
+    if (rt->features & FEATURE_WATCHED) ok = recovery_conclude(L, rt, ok);
   }
   if (UNLIKELY(!ok)) {
     failure_from_error(L, rt);

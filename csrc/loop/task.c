@@ -223,8 +223,9 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
   if (!operation_begin(L, rt)) return;
   Index promise = lua_gettop(L);
-  Task *task = new_task(L, rt, kind, delay, promise, rt->context ? TASK_CONTEXT : TASK_SITE);
-  if (rt->context != NULL) {
+  bool has_context = rt->context != NULL;
+  Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
+  if (has_context) {
     context_push(L, rt);
     set_context(L, rt, task);
   }
@@ -331,6 +332,7 @@ void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
 
 void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
   const Task *ticks = &rt->loop->ticks;
+  if (realm == NULL) rt->loop->is_in_checkpoint = false;
   for (Task *tick = ticks->next, *next; tick != ticks; tick = next) {
     next = tick->next;
     task_push(L, rt, tick);
