@@ -130,3 +130,26 @@ describe("promise hooks", function()
     support.raises("option 'init'", microtask.promiseHooks, { init = true })
   end)
 end)
+
+describe("a finalizer that leaves a context behind", function()
+  it("does not harm the call that was being allocated", function()
+    local output = support.output [[
+      local id, hasFired = microtask.AsyncLocal.new(), false
+      local function finalize()
+        hasFired = true
+        coroutine.wrap(id.run)(id, 1, coroutine.yield)
+      end
+      microtask.Realm.new()
+      for _ = 1, 60 do
+        microtask.queueMicrotask(function()
+          hasFired = false
+          setmetatable({}, { __gc = finalize })
+          repeat microtask.spawn(type, 1) until hasFired
+        end)
+      end
+      microtask.run()
+      print(#microtask.inspect().calls)
+    ]]
+    assert.equal("0\n", output)
+  end)
+end)

@@ -21,18 +21,15 @@ describe("the lists of what the project holds", function()
     assert.same(functionsOf(require "microtask.io.curl"), functionsOf(dofile "lua/meta/curl.lua"))
   end)
 
-  it("the rockspecs have every Lua module", function()
+  it("the rockspecs have every file of lua/, once", function()
     local listed = {}
     for _, path in ipairs(support.lines "ls rockspec/*.rockspec") do
       local rockspec = {}
       assert(loadfile(path, "t", rockspec))()
-      for _, source in pairs(rockspec.build.modules) do
-        listed[#listed + 1] = type(source) == "string" and source:match "^lua/.*" or nil
+      for _, source in pairs(rockspec.build.install.lua) do
+        listed[#listed + 1] = source
       end
     end
-    assert.same(
-      sorted(support.lines "find lua -name '*.lua' -not -path 'lua/meta/*'"),
-      sorted(listed)
-    )
+    assert.same(sorted(support.lines "find lua -type f -not -path 'lua/meta/*'"), sorted(listed))
   end)
 end)

@@ -329,7 +329,15 @@ static const char *const RUNAWAYS[] = {
     "spawn(function() await(sleep(1)) while true do end end)",
     "local _ <close> = setmetatable({}, {__close = function() while true do end end})",
     "setImmediate(function() while true do end end)",
+    "local function f(n) if n > 0 then spawn(f, n - 1) spawn(f, n - 1) end end f(60)",
+    "xpcall(error, function() while true do end end)",
     NULL};
+
+static int spin_through_host(lua_State *L) {
+  mt_push(L, "mainRealm");
+  CHECK(eval(L, -1, "while true do end", 0) == MT_TERMINATED);
+  return 0;
+}
 
 static void termination_stops_any_script(lua_State *L) {
   mt_remote *remote = mt_remote_acquire(L);
@@ -344,6 +352,8 @@ static void termination_stops_any_script(lua_State *L) {
     check(status == MT_TERMINATED && has_text(L, 3, "terminated"), *source, __FILE__, __LINE__);
     check(has_text(L, 3, "test.lua:1"), lua_tostring(L, 3), *source, 0);
     lua_settop(L, 1);
+    RUN(L, "local s = '' queueMicrotask(function() s = s .. 'j' end) "
+           "nextTick(function() s = s .. 't' end) run() assert(s == 'tj')");
     RUN(L, "assert(run(function() await(sleep(1)) return 1 end) == 1)");
   }
   pthread_t thread;
@@ -352,6 +362,10 @@ static void termination_stops_any_script(lua_State *L) {
   CHECK(mt_run(L) == MT_TERMINATED);
   pthread_join(thread, NULL);
   RUN(L, "timer:cancel()");
+  lua_register(L, "spin", spin_through_host);
+  pthread_create(&thread, NULL, terminate_soon, remote);
+  CHECK(luaL_dostring(L, "while true do spin() end") && mt_recover(L));
+  pthread_join(thread, NULL);
   CHECK(mt_terminate(remote));
   CHECK(luaL_dostring(L, "while true do end") && mt_recover(L) && !mt_recover(L));
   CHECK(mt_terminate(remote));
