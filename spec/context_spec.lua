@@ -148,7 +148,7 @@ describe("a finalizer that leaves a context behind", function()
         end)
       end
       microtask.run()
-      print(#microtask.inspect().calls)
+      print(#microtask.inspect())
     ]]
     assert.equal("0\n", output)
   end)

@@ -1,21 +1,26 @@
 -- The reasons that I/O rejects with.
 
 local core = require "microtask.core"
-local uv = require("microtask.poller").uv
 
-local LAST_ERRNO = 133
-
---- Some of luv's callbacks give only a code. These are the system's words for each.
+--- For the sockets' callbacks, which give only a code. luv has no call from a code to its words.
 ---@type table<string, string>
-local descriptions = {
+local DESCRIPTIONS = {
+  EACCES = "permission denied",
+  EADDRINUSE = "address already in use",
+  EADDRNOTAVAIL = "address not available",
+  ECONNABORTED = "connection aborted",
+  ECONNREFUSED = "connection refused",
+  ECONNRESET = "connection reset by peer",
+  EHOSTUNREACH = "host is unreachable",
+  EMFILE = "too many open files",
+  ENETUNREACH = "network is unreachable",
+  ENOENT = "no such file or directory",
+  ENOSPC = "no space left on device",
+  ENOTCONN = "socket is not connected",
   ENOTFOUND = "no such host",
+  EPIPE = "broken pipe",
+  ETIMEDOUT = "connection timed out",
 }
-for errno = 1, LAST_ERRNO do
-  local code, text = uv.translate_sys_error(errno):match "^(%u[%u%d]+): (.*)"
-  if code then
-    descriptions[code] = text
-  end
-end
 
 local errors = {}
 
@@ -24,7 +29,7 @@ local errors = {}
 ---@param description? string
 ---@return microtask.Error
 function errors.new(what, code, description)
-  description = description or descriptions[code] or "it failed"
+  description = description or DESCRIPTIONS[code] or "it failed"
   local reason = core.newError("IOError", ("%s: %s (%s)"):format(what, description, code))
   reason.code = code
   return reason
@@ -35,8 +40,10 @@ end
 ---@return microtask.Error
 function errors.fromLuv(what, message)
   local code = message:match "^[%u%d_]+" or "EIO"
-  local isUnknownHost = code == "EAI_NONAME" or code == "EAI_NODATA"
-  return errors.new(what, isUnknownHost and "ENOTFOUND" or code)
+  if code == "EAI_NONAME" or code == "EAI_NODATA" then
+    return errors.new(what, "ENOTFOUND")
+  end
+  return errors.new(what, code, message:match "^[%u%d_]+: ([^:]+)")
 end
 
 ---@param what string
