@@ -230,7 +230,7 @@ describe("top-level await", function()
 end)
 
 describe("depth costs no C stack", function()
-  it("in a chain of 1,000,000 handlers, or a promise adopted 1,000,000 deep", function()
+  it("in a chain of 1,000,000 handlers, or a promise adopted 1,000,000 deep #large", function()
     local output = support.output [[
       local head, start = Promise.withResolvers()
       local chain, adopted = head, head
@@ -261,7 +261,7 @@ describe("depth costs no C stack", function()
     assert.equal("10001\t10000\n", output)
   end)
 
-  it("and endless recursion ends in an error", function()
+  it("and endless recursion ends in an error #large", function()
     local forever
     forever = async(function()
       return await(forever())

@@ -342,7 +342,7 @@ describe("cancellation:", function()
       )
     end)
 
-    it("cancels 100,000 children, and nests 10,000 deep", function()
+    it("cancels 100,000 children, and nests 10,000 deep #large", function()
       local stopped = 0
       local function child()
         stopped = not pcall(wait, 1000) and stopped + 1
@@ -483,7 +483,7 @@ describe("cancellation:", function()
       assert.equal("TypeError", reasonOf(microtask.map({ 1, nil, 3 }, error)).name)
     end)
 
-    it("holds 8 calls at a time over 1,000,000 items", function()
+    it("holds 8 calls at a time over 1,000,000 items #large", function()
       local items, open, most = {}, 0, 0
       for index = 1, support.isSanitized and 50000 or 1000000 do
         items[index] = index

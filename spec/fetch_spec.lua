@@ -277,7 +277,7 @@ describe("fetch", function()
     assert.equal(before + 6, getJson("/counts").requests)
   end)
 
-  it("moves 1 GB each way in under 50 MB", function()
+  it("moves 1 GB each way in under 50 MB #large", function()
     local megabytes = support.isSanitized and 50 or 1024
     local output = support.output(([[
       local fetch, base, size = require "microtask.fetch", %q, 0

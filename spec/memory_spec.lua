@@ -47,7 +47,7 @@ describe("memory", function()
     assert.equal("nil\n", output)
   end)
 
-  it("is constant over 10,000,000 awaits", function()
+  it("is constant over 10,000,000 awaits #large", function()
     assertNoGrowth(10000000, "local one = Promise.resolve(1)", "await(one)")
   end)
 
@@ -55,7 +55,7 @@ describe("memory", function()
     assertNoGrowth(100000, "", "pcall(await, microtask.spawn(error, index))")
   end)
 
-  it("is where it began after 10,000 realms, each with its own queue", function()
+  it("is where it began after 10,000 realms, each with its own queue #large", function()
     assertNoGrowth(
       11000,
       "",
@@ -88,11 +88,11 @@ describe("memory", function()
     assert.equal("true\n", output)
   end)
 
-  it("is constant over 1,000,000 timeouts that end in time", function()
+  it("is constant over 1,000,000 timeouts that end in time #large", function()
     assertNoGrowth(1000000, "", "await(microtask.timeout(1000, await, index))")
   end)
 
-  it("is constant over 1,000,000 cancelled waits on one promise", function()
+  it("is constant over 1,000,000 cancelled waits on one promise #large", function()
     assertNoGrowth(
       1000000,
       "local never = Promise.withResolvers() never:andThen(print)",

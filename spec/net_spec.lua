@@ -116,7 +116,7 @@ describe("net", function()
     end)
   end)
 
-  it("holds 10,000 connections at once", function()
+  it("holds 10,000 connections at once #large", function()
     local server <close> = helpers.startScript [[
       print(net.listen({ port = 0 }, function(stream)
         await(stream:write(await(stream:read())))

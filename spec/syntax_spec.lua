@@ -159,7 +159,7 @@ describe("ordinary Lua", function()
     end
   end)
 
-  it("gets the verdict of load, however it is mutated", function()
+  it("gets the verdict of load, however it is mutated #large", function()
     local pieces = {}
     for piece in
       ([==[( ) [ ] { } [[ ]] [=[ " ' \ \z \u{ \x -- . .. ... : :: ; , = == ~ < > 0x 1e 9 .5 p # - ^
@@ -191,7 +191,7 @@ describe("ordinary Lua", function()
 end)
 
 describe("a large source", function()
-  it("compiles: 10 MB, 100,000 items, 10,000 branches", function()
+  it("compiles: 10 MB, 100,000 items, 10,000 branches #large", function()
     local line = "if a then a, b = await f(1, 'some text'), { x = 1 } end -- and a comment\n"
     assert.is_string(syntax.compile(line:rep(10e6 // #line)))
     assert.equal(100000, #run("return {" .. ("await 1,"):rep(100000) .. "}"))

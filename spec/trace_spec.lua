@@ -70,7 +70,7 @@ describe("a trace", function()
     support.raises("limit", trace.start, { limit = 0 })
   end)
 
-  it("keeps only the latest events of a long run, and says so", function()
+  it("keeps only the latest events of a long run, and says so #large", function()
     local function spinFor(jobs)
       local before = support.kilobytes()
       local recording = record(function()

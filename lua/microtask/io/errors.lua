@@ -13,6 +13,7 @@ local DESCRIPTIONS = {
   ECONNRESET = "connection reset by peer",
   EHOSTUNREACH = "host is unreachable",
   EMFILE = "too many open files",
+  ENAMETOOLONG = "name too long",
   ENETUNREACH = "network is unreachable",
   ENOENT = "no such file or directory",
   ENOSPC = "no space left on device",
