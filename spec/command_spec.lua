@@ -106,6 +106,8 @@ for _, hasEditor in ipairs { true, false } do
         directory.path,
         command
       )
+      -- readline never frees its tables, nor lua-readline the lines that it reads.
+      line = hasEditor and "export ASAN_OPTIONS=detect_leaks=0; " .. line or line
       -- `script` gives its command a pseudo-terminal.
       local child = process.spawn { "script", "-qefc", line, "/dev/null" }
       local function type(keys, ...)
