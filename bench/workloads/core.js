@@ -1,4 +1,5 @@
 // The twins of core.lua, for Node and QuickJS: core.js NAME [OPERATIONS]
+/* global scriptArgs */
 const [name, given] = globalThis.scriptArgs ? scriptArgs.slice(1) : process.argv.slice(2);
 const operations = Number(given ?? 1e6);
 const ready = Promise.resolve();

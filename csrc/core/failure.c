@@ -1,7 +1,7 @@
 #include "failure.h"
 
-#include "watchdog.h"
 #include "call.h"
+#include "watchdog.h"
 
 #define MAX_FRAMES 200
 

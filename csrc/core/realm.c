@@ -1,6 +1,5 @@
 #include "realm.h"
 
-#include "recovery.h"
 #include "cancel.h"
 #include "checkpoint.h"
 #include "context.h"
@@ -8,6 +7,7 @@
 #include "failure.h"
 #include "promise.h"
 #include "queue.h"
+#include "recovery.h"
 
 #define UNWIND_LIMIT_MS 1000
 

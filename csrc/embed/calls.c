@@ -1,7 +1,7 @@
 /* Calls between the host and Lua, in both directions. */
 #include "../core/failure.h"
-#include "../core/traceback.h"
 #include "../core/recovery.h"
+#include "../core/traceback.h"
 #include "../core/watchdog.h"
 #include "embed.h"
 
