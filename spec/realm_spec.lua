@@ -212,3 +212,32 @@ describe("a realm", function()
     end)
   end)
 end)
+
+describe("a realm's own load", function()
+  local realm = microtask.Realm.new { globals = { answer = 42 } }
+  local load = realm.env.load
+
+  it("compiles text or a reader's pieces, with the realm's globals or others", function()
+    assert.equal(42, load "return answer"())
+    assert.equal(42, load(("return answer"):gmatch ".")())
+    assert.equal(7, load("return answer", "other", "t", { answer = 7 })())
+  end)
+
+  it("makes functions that belong to the realm", function()
+    local handler = load("return where()", "other", "t", { where = microtask.currentRealm })
+    assert.equal(realm, microtask.await(microtask.Promise.resolve():andThen(handler)))
+  end)
+
+  it("returns a message for bad source, a failing reader and binary code", function()
+    for _, arguments in ipairs {
+      { "return +", "bad", "t", {} },
+      { error },
+      { string.dump(function() end) },
+      { "return", "name", "b" },
+    } do
+      local fn = load(table.unpack(arguments))
+      assert.is_nil(fn)
+    end
+    support.contains(select(2, load "return +"), "unexpected symbol")
+  end)
+end)
