@@ -310,7 +310,7 @@ function core.configure(settings) end
 function core.on(event, listener) end
 
 ---@class microtask.Waiting
----@field kind "async"|"timer"|"immediate"|"frame"|"io"
+---@field kind string "async", "timer", "immediate", "frame" or "io"
 ---@field traceback string
 
 ---@return microtask.Waiting[]
