@@ -22,7 +22,7 @@ bool drain_has_work(const Runtime *rt) {
 /* [-0, +0, e] */
 static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   const Task *task = list->next;
-  PREFETCH(task->next);
+  task_prefetch(task->next->next);
   task_push(L, rt, task);
   Index index = lua_gettop(L);
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {

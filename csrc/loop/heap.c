@@ -58,7 +58,7 @@ void heap_insert(Heap *heap, Task *timer) {
 void heap_remove(Heap *heap, Task *timer) {
   if (timer->next != NULL) {
     timer->next->previous = timer->previous;
-    PREFETCH(timer->next->next);
+    task_prefetch(timer->next->next);
   } else {
     Task **tail = tail_for(heap, timer);
     if (*tail == timer) *tail = timer->previous;

@@ -144,4 +144,12 @@ static inline void list_move(Task *from, Task *to) {
   list_init(from);
 }
 
+/* Asks for a task's memory, and for what Lua keeps in front of it. Any address is harmless. */
+static inline void task_prefetch(const Task *task) {
+  enum { LINE = 64 };
+  for (int offset = -LINE - 8; offset < LINE; offset += LINE) {
+    PREFETCH((const void *)((uintptr_t)task + offset)); /* NOLINT(performance-no-int-to-ptr) */
+  }
+}
+
 #endif
