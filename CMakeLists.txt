@@ -61,7 +61,7 @@ set_target_properties(microtask PROPERTIES POSITION_INDEPENDENT_CODE ON
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(microtask PRIVATE ${PROJECT_BINARY_DIR}
                            PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
-target_include_directories(microtask SYSTEM PUBLIC ${LUA_INCLUDE_DIR})
+target_include_directories(microtask SYSTEM PUBLIC $<BUILD_INTERFACE:${LUA_INCLUDE_DIR}>)
 target_link_libraries(microtask PUBLIC ${LUA_LIBRARIES} Threads::Threads)
 
 include(cmake/install.cmake)

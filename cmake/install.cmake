@@ -10,7 +10,9 @@ install(FILES csrc/include/microtask.h TYPE INCLUDE)
 install(EXPORT microtask-targets NAMESPACE microtask:: DESTINATION ${package_folder})
 
 write_basic_package_version_file(microtask-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/microtask-config.cmake ${PROJECT_BINARY_DIR}/microtask-config-version.cmake
+configure_file(cmake/microtask-config.cmake.in microtask-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/microtask-config.cmake
+              ${PROJECT_BINARY_DIR}/microtask-config-version.cmake
         DESTINATION ${package_folder})
 
 # The prefix is found from the file's own place, so that `--prefix` works at install time.

@@ -138,6 +138,19 @@ describe("each", function()
     assert.equal("closing", suppressed[1])
   end)
 
+  it("lets the source's failure to close reject the close of a generator around it", function()
+    local source = count(5, function()
+      error("closing", 0)
+    end)
+    local relay = asyncGenerator(function()
+      for value in each(source) do
+        yield(value)
+      end
+    end)()
+    await(relay:next())
+    assert.equal("closing", reasonOf(relay:close "unused"))
+  end)
+
   it("raises for a nil item, and for what it cannot read", function()
     raises("item 2 is nil", collect, table.pack(1, nil))
     raises("item 1 is nil", collect, asyncGenerator(yield)())

@@ -74,6 +74,16 @@ local function close(source)
   return source:close()
 end
 
+--- Closing a generator unwinds its body with an error, which stands for a `return`.
+---@param loopError any
+---@return boolean
+local function hasFailed(loopError)
+  if type(loopError) == "table" then
+    return rawget(loopError, "name") ~= "GeneratorClosed"
+  end
+  return loopError ~= nil
+end
+
 --- As in JavaScript, a source whose `next` has failed is not closed, and the loop's own error wins.
 ---@param iteration microtask.Iteration
 ---@param loopError any
@@ -85,7 +95,7 @@ function iterationMeta.__close(iteration, loopError)
     return not isCancelled() and await()
   elseif source.close == nil then
     return
-  elseif loopError == nil then
+  elseif not hasFailed(loopError) then
     return await(close(source))
   end
   local closing = Promise.resolve(close(source))
