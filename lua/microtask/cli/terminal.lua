@@ -11,13 +11,11 @@ end
 
 local terminal = {}
 
+local isInterrupted = false
+
 --- Runs the loop until a key is pressed, or with no line editor, until a line is complete.
 ---@return boolean hasInput false after Ctrl-C
 local function waitForInput()
-  local isInterrupted = false
-  core.onInterrupt(function()
-    isInterrupted = true
-  end)
   repeat
     local ok, ms, traceback = core.protect(core.step)
     if not ok then
@@ -50,6 +48,11 @@ end
 ---@param prompt string
 ---@return string|false|nil line false after Ctrl-C, and nil at the end of input
 function terminal.readLine(prompt)
+  -- Before the prompt shows, since a Ctrl-C that nobody listens for ends the process.
+  isInterrupted = false
+  core.onInterrupt(function()
+    isInterrupted = true
+  end)
   if hasReadline then
     return readEdited(prompt)
   end
