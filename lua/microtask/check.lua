@@ -40,6 +40,13 @@ function check.isCallable(value)
   return type(metatable) == "table" and rawget(metatable, "__call") ~= nil
 end
 
+--- Whether the system would take all of it.
+---@param value any
+---@return boolean
+function check.isCString(value)
+  return type(value) == "string" and not value:find("\0", 1, true)
+end
+
 ---@param name string
 ---@param place integer|string
 ---@param isValid any
@@ -108,14 +115,24 @@ function check.nonNegative(name, place, value)
   end
 end
 
+---@param value any
+---@param least integer
+---@return string? problem
+local function findCountProblem(value, least)
+  if not (math.type(value) and value >= least and (value == math.huge or value % 1 == 0)) then
+    return mismatch("whole number from " .. least, value)
+  end
+end
+
 --- A whole number, or `math.huge` for no limit.
 ---@param name string
 ---@param place integer|string
 ---@param value any
 ---@param least integer
 function check.count(name, place, value, least)
-  if not (math.type(value) and value >= least and (value == math.huge or value % 1 == 0)) then
-    refuse(name, place, mismatch("whole number from " .. least, value))
+  local problem = findCountProblem(value, least)
+  if problem then
+    refuse(name, place, problem)
   end
 end
 
@@ -126,12 +143,26 @@ end
 function check.cString(name, place, value)
   if type(value) ~= "string" then
     refuse(name, place, mismatch("string", value))
-  elseif value:find("\0", 1, true) then
+  elseif not check.isCString(value) then
     refuse(name, place, "it contains a NUL byte")
   end
 end
 
 local NO_OPTIONS = {}
+
+---@param options any not nil
+---@param known table<string, boolean>
+---@return string? problem
+local function findOptionsProblem(options, known)
+  if type(options) ~= "table" then
+    return mismatch("table of options", options)
+  end
+  for key in next, options do
+    if not known[key] then
+      return ("unknown option '%s'"):format(tostring(key))
+    end
+  end
+end
 
 ---@param name string
 ---@param position integer
@@ -141,13 +172,10 @@ local NO_OPTIONS = {}
 function check.options(name, position, options, known)
   if options == nil then
     return NO_OPTIONS
-  elseif type(options) ~= "table" then
-    refuse(name, position, mismatch("table of options", options))
   end
-  for key in next, options do
-    if not known[key] then
-      refuse(name, position, ("unknown option '%s'"):format(tostring(key)))
-    end
+  local problem = findOptionsProblem(options, known)
+  if problem then
+    refuse(name, position, problem)
   end
   return options
 end
@@ -162,6 +190,30 @@ function check.default(value, default)
     return default
   end
   return value
+end
+
+local LIMIT_OPTIONS = { maxBytes = true }
+
+--- Reads options that hold nothing but `maxBytes`.
+---@param name string
+---@param position integer
+---@param options any
+---@param default number
+---@return number maxBytes
+function check.maxBytes(name, position, options, default)
+  if options == nil then
+    return default
+  end
+  local problem = findOptionsProblem(options, LIMIT_OPTIONS)
+  if problem then
+    refuse(name, position, problem)
+  end
+  local maxBytes = check.default(options.maxBytes, default)
+  problem = findCountProblem(maxBytes, 0)
+  if problem then
+    refuse(name, "maxBytes", problem)
+  end
+  return maxBytes
 end
 
 return check

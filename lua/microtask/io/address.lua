@@ -1,5 +1,6 @@
 -- Network addresses: checking, naming and resolving them.
 
+local check = require "microtask.check"
 local errors = require "microtask.io.errors"
 local uv = require("microtask.poller").uv
 
@@ -20,7 +21,7 @@ local address = {
 ---@param text any
 ---@return boolean
 local function isName(text)
-  return type(text) == "string" and text ~= "" and not text:find("\0", 1, true)
+  return check.isCString(text) and text ~= ""
 end
 
 ---@param given table

@@ -136,9 +136,7 @@ end
 ---@return microtask.Promise bytes
 function fs.readFile(path, options)
   check.cString("readFile", 1, path)
-  options = check.options("readFile", 2, options, { maxBytes = true })
-  local maxBytes = check.default(options.maxBytes, MAX_FILE_BYTES)
-  check.count("readFile", "maxBytes", maxBytes, 0)
+  local maxBytes = check.maxBytes("readFile", 2, options, MAX_FILE_BYTES)
   return spawn(readWhole, path, maxBytes)
 end
 

@@ -11,19 +11,13 @@ local socket = require "microtask.io.socket"
 local streams = require "microtask.io.stream"
 local uv = require("microtask.poller").uv
 
-local await = core.await
+local await, isCString = core.await, check.isCString
 
 local KILL_AFTER_MS = 500
 local RUN_OPTIONS = { stdin = true, cwd = true, env = true, killAfterMs = true, maxBytes = true }
 local SPAWN_OPTIONS =
   { stdin = true, stdout = true, stderr = true, cwd = true, env = true, killAfterMs = true }
 local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
-
----@param value any
----@return boolean
-local function isCString(value)
-  return type(value) == "string" and not value:find("\0", 1, true)
-end
 
 ---@param argv any
 ---@return string? problem

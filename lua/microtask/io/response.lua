@@ -7,8 +7,6 @@ local streams = require "microtask.io.stream"
 
 local await = core.await
 
-local LIMIT_OPTIONS = { maxBytes = true }
-
 ---@class microtask.Response
 ---@field status integer
 ---@field ok boolean
@@ -49,9 +47,7 @@ end
 ---@return microtask.Promise bytes
 function Response:text(options)
   check.self("text", self, responseMeta)
-  options = check.options("text", 1, options, LIMIT_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
-  check.count("text", "maxBytes", maxBytes, 0)
+  local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
   return core.spawn(readText, self, maxBytes)
 end
 
@@ -59,9 +55,7 @@ end
 ---@return microtask.Promise value with nil for null
 function Response:json(options)
   check.self("json", self, responseMeta)
-  options = check.options("json", 1, options, LIMIT_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
-  check.count("json", "maxBytes", maxBytes, 0)
+  local maxBytes = check.maxBytes("json", 1, options, streams.MAX_BYTES)
   return core.spawn(readJson, self, maxBytes)
 end
 

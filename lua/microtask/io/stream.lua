@@ -103,12 +103,7 @@ end
 ---@return microtask.Promise line without its LF or CRLF
 function Stream:readLine(options)
   check.self("readLine", self, streamMeta)
-  local maxBytes = MAX_LINE_BYTES
-  if options ~= nil then
-    maxBytes =
-      check.default(check.options("readLine", 1, options, LIMIT_OPTIONS).maxBytes, maxBytes)
-    check.count("readLine", "maxBytes", maxBytes, 0)
-  end
+  local maxBytes = check.maxBytes("readLine", 1, options, MAX_LINE_BYTES)
   return (read(self, Reader.takeLine, maxBytes))
 end
 
@@ -116,9 +111,7 @@ end
 ---@return microtask.Promise bytes
 function Stream:readAll(options)
   check.self("readAll", self, streamMeta)
-  options = check.options("readAll", 1, options, LIMIT_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
-  check.count("readAll", "maxBytes", maxBytes, 0)
+  local maxBytes = check.maxBytes("readAll", 1, options, streams.MAX_BYTES)
   return (read(self, Reader.takeAll, maxBytes))
 end
 
