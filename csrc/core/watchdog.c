@@ -18,7 +18,6 @@
 
 #define INSTRUCTIONS_PER_LOOK 250
 #define CALLS_PER_LOOK 64
-#define HOOK_MASK (LUA_MASKCOUNT | LUA_MASKCALL)
 
 /* Lua takes this for its own memory error, and calls no message handler. */
 #define DISGUISE "not enough memory"
@@ -111,13 +110,19 @@ static bool is_overdue(const Runtime *rt) {
          (dog->is_unwinding && dog->realm == dog->overrun);
 }
 
+static void look_up(lua_State *L, lua_Debug *frame);
+
+static void set_hook(lua_State *thread, bool must_stop) {
+  lua_sethook(thread, look_up, LUA_MASKCOUNT | LUA_MASKCALL, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
+}
+
 static void look_up(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
   bool is_call = frame->event != LUA_HOOKCOUNT;
   if (!is_call || ++rt->watchdog.calls % CALLS_PER_LOOK == 0) charge_realm(rt);
   bool must_stop = is_overdue(rt);
   if (is_call && !must_stop) return;
-  lua_sethook(L, look_up, HOOK_MASK, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
+  set_hook(L, must_stop);
   if (is_call || !must_stop) return;
   /* The library's own Lua is left to finish, since other realms may share what it is changing. */
   reserve_stack(L, 0);
@@ -134,7 +139,7 @@ static void look_up(lua_State *L, lua_Debug *frame) {
 
 void watchdog_rearm(lua_State *thread, const Runtime *rt) {
   if (lua_gethook(thread) != look_up) return;
-  lua_sethook(thread, look_up, HOOK_MASK, is_overdue(rt) ? 1 : INSTRUCTIONS_PER_LOOK);
+  set_hook(thread, is_overdue(rt));
 }
 
 /* [-0, +0, -] Has a thread look up from its work now and then. */
@@ -145,7 +150,7 @@ static void arm(lua_State *thread, Runtime *rt) {
     dog->displaced_mask = lua_gethookmask(thread);
     dog->displaced_count = lua_gethookcount(thread);
   }
-  lua_sethook(thread, look_up, HOOK_MASK, is_overdue(rt) ? 1 : INSTRUCTIONS_PER_LOOK);
+  set_hook(thread, is_overdue(rt));
 }
 
 void watchdog_obey(Runtime *rt, atomic_bool *request) {
