@@ -26,6 +26,8 @@ local function waitForInput()
   return not isInterrupted
 end
 
+--- The handler of a line that Ctrl-C abandons stays, and the next one replaces it, at the price of
+--- a descriptor. Removing it in mid-line makes lua-readline 3.2 write to a stream it has freed.
 ---@param prompt string
 ---@return string|false|nil
 local function readEdited(prompt)
@@ -37,8 +39,9 @@ local function readEdited(prompt)
   while not isDone and waitForInput() do
     readline.read_char()
   end
-  if not isDone then
-    readline.handler_remove()
+  if not isDone and readline.sigcleanup then
+    -- Leaves a search of the history. readline has this from version 7.
+    readline.sigcleanup()
   elseif line and line:find "%S" then
     readline.add_history(line)
   end

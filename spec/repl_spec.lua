@@ -1,0 +1,95 @@
+local microtask = require "microtask"
+local process = require "microtask.process"
+local support = require "spec.support.init"
+
+local await = microtask.await
+
+local CTRL_C, CTRL_D, CTRL_R = "\3", "\4", "\18"
+
+-- ASan cannot see inside readline or libc, so glibc is asked to spoil whatever they free.
+local SPOIL_FREED_MEMORY = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
+
+-- readline never frees its tables, nor lua-readline the lines that it reads.
+local ALLOW_LEAKS = "ASAN_OPTIONS=detect_leaks=0"
+
+--- Starts the REPL on a pseudo-terminal, and waits for its first prompt.
+local function startRepl(directory, hasEditor)
+  if not hasEditor then
+    directory.write("readline.lua", "error 'absent'")
+  end
+  local line = ('cd %s && HOME=. LUA_PATH_5_4="./?.lua;$LUA_PATH_5_4" %s exec %s'):format(
+    directory.path,
+    hasEditor and SPOIL_FREED_MEMORY .. " " .. ALLOW_LEAKS or "",
+    support.command
+  )
+  local child = process.spawn { "script", "-qefc", line, "/dev/null" }
+  local screen, position = "", 1
+
+  local function waitFor(text)
+    while not screen:find(text, position, true) do
+      local more = await(child.stdout:read())
+      if not more then
+        error(("status %d before %q, after:\n%s"):format(await(child:wait()).code, text, screen))
+      end
+      screen = screen .. more
+    end
+    position = select(2, screen:find(text, position, true)) + 1
+  end
+
+  local function type(keys, ...)
+    await(child.stdin:write(keys))
+    for _, expected in ipairs { ... } do
+      waitFor(expected)
+    end
+  end
+
+  local function leave()
+    type(CTRL_D)
+    assert.equal(0, await(child:wait()).code)
+    await(child:close())
+  end
+
+  type("", "Ctrl-D", "> ")
+  return type, leave
+end
+
+for _, hasEditor in ipairs { true, false } do
+  describe("the REPL " .. (hasEditor and "with" or "without") .. " readline", function()
+    it("awaits, shows promises, takes several lines, and survives errors", function()
+      local directory <close> = support.directory()
+      local type, leave = startRepl(directory, hasEditor)
+      type("async function twice(x)\n", ">> ")
+      type("await sleep(1) return x * 2 end\n", "> ")
+      type("await twice(21)\n", "42", "> ")
+      type("Promise.resolve('a', 1)\n", 'Promise { <fulfilled> "a", 1 }', "> ")
+      type("twice(1)\n", "Promise { <pending> }", "> ")
+      type("setTimeout(error, 5, 'la' .. 'ter')\n", "later")
+      type("x = = 1\n", "stdin:1:5", "> ")
+      type("error('bo' .. 'om')\n", "boom", "> ")
+      leave()
+      local history = directory.shell("cat .microtask_history").stdout
+      assert.equal(hasEditor, history:find "twice" ~= nil)
+    end)
+
+    it("drops what is running or half typed at Ctrl-C, and goes on", function()
+      local directory <close> = support.directory()
+      local type, leave = startRepl(directory, hasEditor)
+      local function interruptAndGoOn(...)
+        type(CTRL_C, ...)
+        type("await 50 * 2\n", "100", "> ")
+      end
+      interruptAndGoOn("\n", "> ")
+      type("print(6 * 7) await sleep(1e9)\n", "42")
+      interruptAndGoOn("interrupted", "> ")
+      type("half(", "half(")
+      interruptAndGoOn("\n", "> ")
+      type("if true then\n", ">> ")
+      interruptAndGoOn("\n", "> ")
+      if hasEditor then
+        type(CTRL_R, "search")
+        interruptAndGoOn("\n", "> ")
+      end
+      leave()
+    end)
+  end)
+end
