@@ -81,6 +81,8 @@ for _, hasEditor in ipairs { true, false } do
       interruptAndGoOn("\n", "> ")
       type("print(6 * 7) await sleep(1e9)\n", "42")
       interruptAndGoOn("interrupted", "> ")
+      type("setTimeout(function() print(6 * 7) while true do end end)\n", "42")
+      interruptAndGoOn("interrupted by Ctrl-C", "> ")
       type("half(", "half(")
       interruptAndGoOn("\n", "> ")
       type("if true then\n", ">> ")

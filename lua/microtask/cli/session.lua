@@ -21,6 +21,11 @@ function session.describeFailure(reason, traceback)
   return { status = 1, report = traceback }
 end
 
+---@return table reason what Ctrl-C raises in the code that it stops
+function session.newInterruption()
+  return core.newError("AbortError", "interrupted by Ctrl-C")
+end
+
 --- A drain that plain callbacks keep going is one thing that cancellation would not end.
 ---@param scope microtask.CancelScope
 ---@param reason any
@@ -69,7 +74,7 @@ end
 ---@return microtask.Outcome
 function session.run(fn)
   local scope, ended = core.newHiddenScope()
-  local cancellation, undo = core.newError("AbortError", "interrupted by Ctrl-C"), nil
+  local cancellation, undo = session.newInterruption(), nil
   core.onInterrupt(function()
     undo = interrupt(scope, cancellation)
     return cancellation

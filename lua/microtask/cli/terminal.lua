@@ -55,6 +55,7 @@ function terminal.readLine(prompt)
   isInterrupted = false
   core.onInterrupt(function()
     isInterrupted = true
+    return session.newInterruption()
   end)
   if hasReadline then
     return readEdited(prompt)
