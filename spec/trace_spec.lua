@@ -90,6 +90,15 @@ describe("a trace", function()
     contains(recording:html(), "latest")
   end)
 
+  it("as a page says when it holds only the start of a file #large", function()
+    local directory <close> = support.directory()
+    for padding, check in pairs { [0] = support.lacks, [1] = contains } do
+      local code = "require('microtask').queueMicrotask(os.time)"
+      directory.write("a.lua", code .. (" "):rep(4 * 1024 * 1024 - #code + padding))
+      check(record(assert(loadfile(directory.path .. "/a.lua"))):html(), "only the first 4 MiB")
+    end
+  end)
+
   it("in Chrome's format has slices, paired arrows and counters", function()
     local directory <close> = support.directory()
     support.shell(("%s --trace=%s/t.json examples/order.lua"):format(command, directory.path))

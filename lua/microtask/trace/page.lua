@@ -6,6 +6,7 @@ local words = require "microtask.trace.words"
 
 local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)page%.lua$"
 local MAX_FILE_BYTES = 4 * 1024 * 1024
+local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 local DATA_TAG = '<script id="recording" type="application/json">'
 local TEXT_FIELDS = { "step", "kind", "source", "at", "realm", "queue", "text" }
 
@@ -13,7 +14,8 @@ local TEXT_FIELDS = { "step", "kind", "source", "at", "realm", "queue", "text" }
 ---@return string?
 local function readFile(path)
   local file <close> = io.open(path, "rb")
-  return file and file:read(MAX_FILE_BYTES)
+  local text = file and file:read(MAX_FILE_BYTES)
+  return file and file:read(0) and text .. CUT_NOTICE or text
 end
 
 --- A host that has embedded the library has these files in memory.
