@@ -32,8 +32,9 @@ void embed_call(lua_State *L, const char *space, const char *name, int n, int re
   lua_call(L, n, results);
 }
 
-void embed_call_method(lua_State *L, Index self, const char *name, int n, int results) {
+void embed_call_method(lua_State *L, int self, const char *name, int n, int results) {
   embed_runtime(L);
+  self = lua_absindex(L, self);
   int type = lua_type(L, self);
   if ((type != LUA_TUSERDATA && type != LUA_TTABLE) || lua_getfield(L, self, name) == LUA_TNIL) {
     luaL_error(L, "the %s at index %d has no method '%s'", lua_typename(L, type), self, name);

@@ -14,8 +14,8 @@ INTERNAL Runtime *embed_runtime(lua_State *L);
 /* [-n, +results, e] Calls a function of the module. `space` is its class, such as "Queue". */
 INTERNAL void embed_call(lua_State *L, const char *space, const char *name, int n, int results);
 
-/* [-n, +results, e] Calls a method. `self` may be any index from before the `n` were pushed. */
-INTERNAL void embed_call_method(lua_State *L, Index self, const char *name, int n, int results);
+/* [-n, +results, e] Calls a method. A negative `self` counts the `n` values too. */
+INTERNAL void embed_call_method(lua_State *L, int self, const char *name, int n, int results);
 
 /* [-0, +1, v] Pushes a Lua function that hands its arguments to a callback. */
 INTERNAL void embed_push_callback(lua_State *L, mt_callback callback, void *data);

@@ -40,7 +40,7 @@ mt_stats mt_queue_stats(lua_State *L, int queue) {
 }
 
 void mt_queue_enqueue(lua_State *L, int queue) {
-  embed_call_method(L, lua_absindex(L, queue), "enqueue", 1, 0);
+  embed_call_method(L, queue, "enqueue", 1, 0);
 }
 
 void mt_queue_enqueue_native(lua_State *L, int queue, mt_callback callback, void *data) {
@@ -70,7 +70,7 @@ mt_status mt_queue_run_one(lua_State *L, int queue, int *ran) {
 }
 
 void mt_queue_terminate(lua_State *L, int queue) {
-  embed_call_method(L, lua_absindex(L, queue), "terminate", 0, 0);
+  embed_call_method(L, queue, "terminate", 0, 0);
 }
 
 void mt_queue_on_completed(lua_State *L, int queue, mt_callback callback, void *data) {
@@ -85,7 +85,7 @@ void mt_queue_scope(lua_State *L, int queue, int run) {
 }
 
 void mt_queue_suppress(lua_State *L, int queue) {
-  embed_call_method(L, lua_absindex(L, queue), "suppress", 0, 1);
+  embed_call_method(L, queue, "suppress", 0, 1);
 }
 
 mt_status mt_guard_close(lua_State *L, int guard) {

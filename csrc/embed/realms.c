@@ -29,7 +29,7 @@ void mt_realm_push_env(lua_State *L, int realm) {
 }
 
 void mt_realm_push_queue(lua_State *L, int realm) {
-  embed_call_method(L, lua_absindex(L, realm), "queue", 0, 1);
+  embed_call_method(L, realm, "queue", 0, 1);
 }
 
 void mt_realm_set_queue(lua_State *L, int realm, int queue) {
@@ -39,7 +39,7 @@ void mt_realm_set_queue(lua_State *L, int realm, int queue) {
 }
 
 void mt_realm_bind(lua_State *L, int realm) {
-  embed_call_method(L, lua_absindex(L, realm), "bind", 1, 1);
+  embed_call_method(L, realm, "bind", 1, 1);
 }
 
 typedef struct Script {
