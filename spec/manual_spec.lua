@@ -1,28 +1,12 @@
--- Runs what the examples and the manual show. A line that begins with `-->` is expected output.
+-- Runs what the examples and the manual show.
 local microtask = require "microtask"
+local programs = require "spec.support.programs"
 local support = require "spec.support.init"
-
-local function expectedOutput(source)
-  local lines = {}
-  for line in ("\n" .. source):gmatch "\n%-%-> ?([^\n]*)" do
-    lines[#lines + 1] = line .. "\n"
-  end
-  return table.concat(lines)
-end
-
-local function assertPrints(source, result)
-  assert.same({ stdout = expectedOutput(source), stderr = "", status = 0 }, result)
-end
 
 describe("the example", function()
   for _, path in ipairs(support.lines "ls examples/*.lua examples/*.alua") do
     it(path .. " prints what it says", function()
-      local source = support.readFile(path)
-      assert.not_equal("", expectedOutput(source))
-      assertPrints(source, support.shell(support.command .. " " .. path))
-      if path:find "%.lua$" then
-        assertPrints(source, support.shell(support.lua .. " " .. path))
-      end
+      programs.assertExampleWorks(path, support.readFile(path))
     end)
   end
 end)
@@ -31,16 +15,9 @@ describe("the manual", function()
   local pages = support.lines "ls README.md docs/*.md"
 
   for _, path in ipairs(pages) do
-    local text = support.readFile(path)
-    for position, language, source in text:gmatch "()```(a?lua)[^\n]*\n(.-)```" do
-      local _, line = text:sub(1, position):gsub("\n", "")
-      it(("has a sound block at %s:%d"):format(path, line + 1), function()
-        assert(require("microtask.syntax").compile(source))
-        if expectedOutput(source) ~= "" then
-          local directory <close> = support.directory()
-          directory.write("main." .. language, source)
-          assertPrints(source, directory.shell(support.command .. " main." .. language))
-        end
+    for _, block in ipairs(programs.blocksOf(support.readFile(path))) do
+      it(("has a sound block at %s:%d"):format(path, block.line), function()
+        programs.assertBlockWorks(block)
       end)
     end
   end
