@@ -39,22 +39,29 @@ function measure.row(label, cells)
   print(table.concat(line))
 end
 
---- Prints a ratio beside the bound that it should keep.
+--- The labels of the bounds that were not kept.
+---@type string[]
+measure.misses = {}
+
+--- Prints a ratio beside the bound that it must keep, and notes a miss.
 ---@param label string
 ---@param ratio number
 ---@param relation ">="|"<="
 ---@param bound number
-function measure.target(label, ratio, relation, bound)
+function measure.must(label, ratio, relation, bound)
   local isMet = relation == ">=" and ratio >= bound or relation == "<=" and ratio <= bound
-  print(
-    ("  %-52s%8.2f  (target %s %g: %s)"):format(
-      label,
-      ratio,
-      relation,
-      bound,
-      isMet and "met" or "MISSED"
-    )
-  )
+  local verdict = isMet and "met" or "MISSED"
+  print(("  %-56s%8.2f  (must be %s %g: %s)"):format(label, ratio, relation, bound, verdict))
+  if not isMet then
+    table.insert(measure.misses, label)
+  end
+end
+
+--- Prints a ratio that has no bound.
+---@param label string
+---@param ratio number
+function measure.ratio(label, ratio)
+  print(("  %-56s%8.2f"):format(label, ratio))
 end
 
 return measure

@@ -1,16 +1,19 @@
 -- Every benchmark, or the sections that are named. `scripts/bench` runs this.
 local measure = require "bench.measure"
 
-local best, row, target = measure.best, measure.row, measure.target
+local best, row, must = measure.best, measure.row, measure.must
 
 local LUA = "lua5.4 bench/workloads/"
+local COMMAND = "lua5.4 bin/microtask bench/workloads/"
 local NODE = "node bench/workloads/"
 local CORE = {
   LUA .. "core.lua %s",
   NODE .. "core.js %s",
   "node --jitless bench/workloads/core.js %s",
   assert(os.getenv "QJS", "run scripts/bench") .. " bench/workloads/core.js %s",
+  assert(os.getenv "BUN", "run scripts/bench") .. " bench/workloads/core.js %s",
 }
+local CORE_NAMES = { "microtask", "Node", "--jitless", "QuickJS", "Bun" }
 local SEVEN = { "microtask", "chain", "await", "call", "nested", "deferred", "all" }
 
 ---@param templates string[]
@@ -24,31 +27,95 @@ local function filled(templates, argument)
   return commands
 end
 
-local sections = {}
-
-function sections.core()
-  row("ns per operation", { "microtask", "Node", "--jitless", "QuickJS" })
-  local means, worst = { 1, 1, 1, 1 }, math.huge
+--- Prints each of the seven workloads under each template, and then the geometric means.
+---@param headings string[]
+---@param templates string[]
+---@return number[] means, table<string, number[]> costs by workload
+local function compareSeven(headings, templates)
+  local means, costs = {}, {}
+  row("ns per operation", headings)
   for _, name in ipairs(SEVEN) do
-    local costs = best(filled(CORE, name))
-    row(name, costs)
-    worst = math.min(worst, costs[4] / costs[1])
-    for index, cost in ipairs(costs) do
-      means[index] = means[index] * cost ^ (1 / #SEVEN)
+    costs[name] = best(filled(templates, name))
+    row(name, costs[name])
+    for index, cost in ipairs(costs[name]) do
+      means[index] = (means[index] or 1) * cost ^ (1 / #SEVEN)
     end
   end
   row("geometric mean", means)
-  target("times as fast as QuickJS", means[4] / means[1], ">=", 6)
-  target("times as fast as node --jitless", means[3] / means[1], ">=", 1.5)
-  target("times Node's time", means[1] / means[2], "<=", 2.3)
-  target("worst workload, times as fast as QuickJS", worst, ">=", 1)
+  return means, costs
+end
+
+--- The least, over the workloads, of one column's cost divided by ours.
+---@param costs table<string, number[]>
+---@param column integer
+---@return number
+local function leastLead(costs, column)
+  local least = math.huge
+  for _, cells in pairs(costs) do
+    least = math.min(least, cells[column] / cells[1])
+  end
+  return least
+end
+
+local sections = {}
+
+function sections.core()
+  local means, costs = compareSeven(CORE_NAMES, CORE)
+  must("times as fast as QuickJS", means[4] / means[1], ">=", 6)
+  must("times as fast as node --jitless", means[3] / means[1], ">=", 1.5)
+  must("times Node's time", means[1] / means[2], "<=", 2.3)
+  must("worst workload, times as fast as QuickJS", leastLead(costs, 4), ">=", 1)
+  measure.ratio("times Bun's time", means[1] / means[5])
+end
+
+function sections.release()
+  local folder = os.getenv "RELEASE"
+  if not folder then
+    return print "The last release is not in this copy's history, so it is not measured."
+  end
+  local paths = ("LUA_PATH_5_4='%s/lua/?.lua' LUA_CPATH_5_4='%s/build/?.so' "):format(
+    folder,
+    folder
+  )
+  local _, costs = compareSeven({ "today", "release" }, { CORE[1], paths .. CORE[1] })
+  must("worst workload, times as fast as the last release", leastLead(costs, 2), ">=", 1)
+end
+
+function sections.contexts()
+  local means = compareSeven({ "plain", "command", "group", "by a realm", "in a realm" }, {
+    CORE[1],
+    COMMAND .. "core.lua %s",
+    CORE[1] .. " 1e6 group",
+    CORE[1] .. " 1e6 besideRealm",
+    CORE[1] .. " 1e6 inRealm",
+  })
+  must("under the command, times plain", means[2] / means[1], "<=", 1.25)
+  must("inside a group, times plain", means[3] / means[1], "<=", 1.25)
+  must("beside a realm with a time limit, times plain", means[4] / means[1], "<=", 1.6)
+  measure.ratio("inside a realm, times plain", means[5] / means[1])
+end
+
+function sections.scopes()
+  local names = { "nested", "channel", "group", "timeout" }
+  for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
+    local commands = {}
+    for index, name in ipairs(names) do
+      commands[index] = runner[2] .. "core.lua " .. name
+    end
+    local costs = best(commands)
+    row("ns per operation", names)
+    row(runner[1], costs)
+    must("a message on an unbuffered channel, times nested", costs[2] / costs[1], "<=", 1.5)
+    must("a child of a group, times nested", costs[3] / costs[1], "<=", 2)
+    must("a timeout that does not fire, times nested", costs[4] / costs[1], "<=", 3)
+  end
 end
 
 function sections.errors()
-  row("ns per operation", { "microtask", "Node", "--jitless", "QuickJS" })
+  row("ns per operation", CORE_NAMES)
   local costs = best(filled(CORE, "error 300000"))
   row("raise and catch", costs)
-  target("times as fast as QuickJS", costs[4] / costs[1], ">=", 1)
+  must("times as fast as QuickJS", costs[4] / costs[1], ">=", 1)
 end
 
 function sections.timers()
@@ -58,7 +125,7 @@ function sections.timers()
   for _, name in ipairs { "fire", "cancel" } do
     local costs = best(filled(commands, name), 5)
     row("set and " .. name, costs)
-    target("times as fast as the faster peer", math.min(costs[2], costs[3]) / costs[1], ">=", 1)
+    must("times as fast as the faster peer", math.min(costs[2], costs[3]) / costs[1], ">=", 1)
   end
 end
 
@@ -67,31 +134,33 @@ function sections.io()
   local costs = best { echo .. "microtask", echo .. "luv", echo .. "cqueues" }
   row("ns per message", { "microtask", "luv", "cqueues" })
   row("TCP echo", costs)
-  target("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.8)
-  target("times the rate of cqueues", costs[3] / costs[1], ">=", 1)
+  must("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.8)
+  must("times the rate of cqueues", costs[3] / costs[1], ">=", 1)
   costs = best({ LUA .. "fetch.lua microtask", LUA .. "fetch.lua node" }, 3)
   row("ns per request", { "microtask", "Node" })
   row("fetch", costs)
-  target("times the rate of Node's fetch", costs[2] / costs[1], ">=", 1)
+  must("times the rate of Node's fetch", costs[2] / costs[1], ">=", 1)
 end
 
 function sections.memory()
-  local commands = {}
-  for index, name in ipairs { "handler", "call", "coroutine" } do
-    commands[index] = LUA .. "memory.lua " .. name
+  for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
+    local commands = {}
+    for index, name in ipairs { "handler", "call", "coroutine" } do
+      commands[index] = runner[2] .. "memory.lua " .. name
+    end
+    local bytes = best(commands, 1)
+    row("bytes each", { "andThen", "async call", "coroutine" })
+    row(runner[1], bytes)
+    must("bytes for a pending andThen", bytes[1], "<=", 96)
+    must("a suspended call, times a bare coroutine", bytes[2] / bytes[3], "<=", 1.18)
   end
-  local bytes = best(commands, 1)
-  row("bytes each", { "andThen", "async call", "coroutine" })
-  row("waiting", bytes)
-  target("bytes for a pending andThen", bytes[1], "<=", 160)
-  target("a suspended call, times a bare coroutine", bytes[2] / bytes[3], "<=", 1.3)
 end
 
 function sections.scale()
   row("ns per operation", { "1,000,000", "10,000,000", "incremental" })
   local sizes =
     { LUA .. "core.lua %s 1e6", LUA .. "core.lua %s 1e7", LUA .. "core.lua %s 1e6 incremental" }
-  for _, name in ipairs { "channel", "group", table.unpack(SEVEN) } do
+  for _, name in ipairs { "channel", "group", "timeout", table.unpack(SEVEN) } do
     row(name, best(filled(sizes, name), 3))
   end
   row("", { "100,000", "1,000,000" })
@@ -110,9 +179,15 @@ function sections.floor()
   row("allocate and collect", best { LUA .. "core.lua allocate" })
 end
 
-local ALL = { "core", "errors", "timers", "io", "memory", "scale", "floor" }
-print(measure.output "lua5.4 -v; echo Node $(node -v); $QJS -h | head -n 1")
+local ALL =
+  { "core", "release", "contexts", "scopes", "errors", "timers", "io", "memory", "scale", "floor" }
+print(measure.output "lua5.4 -v; echo Node $(node -v); echo Bun $($BUN -v); $QJS -h | head -n 1")
 for _, name in ipairs(#arg > 0 and arg or ALL) do
   assert(sections[name], "the sections are " .. table.concat(ALL, ", "))()
   print()
+end
+
+if #measure.misses > 0 then
+  print("Missed: " .. table.concat(measure.misses, "; "))
+  os.exit(1)
 end

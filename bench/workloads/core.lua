@@ -1,4 +1,4 @@
--- The core workloads. Prints nanoseconds per operation: core.lua NAME [OPERATIONS [COLLECTOR_MODE]]
+-- The core workloads. Prints nanoseconds per operation: core.lua NAME [OPERATIONS [SETTING]]
 local microtask = require "microtask"
 
 local Promise, async, await = microtask.Promise, microtask.async, microtask.await
@@ -154,6 +154,20 @@ workloads.group = async(function()
   end
 end)
 
+-- As `nested`, with each call under a timeout that does not fire.
+function workloads.timeout()
+  local timeout = microtask.timeout
+  local function leaf(x)
+    return await(Promise.resolve(x))
+  end
+  return hundred(async(function()
+    for _ = 1, operations // 100 do
+      local value = await(timeout(60000, leaf, 1))
+      done = done + value
+    end
+  end))
+end
+
 -- Every call suspended at once.
 workloads.suspended = async(function()
   local gate, open = Promise.withResolvers()
@@ -187,10 +201,33 @@ function workloads.allocate()
   end
 end
 
-if arg[3] then
-  collectgarbage(arg[3])
+-- Each setting starts a workload in other surroundings, and returns its promise.
+local settings = { group = microtask.group }
+
+function settings.plain(workload)
+  return workload()
 end
+
+function settings.incremental(workload)
+  collectgarbage "incremental"
+  return workload()
+end
+
+local plugin
+
+-- In the main realm, while a plug-in with a time limit is waiting.
+function settings.besideRealm(workload)
+  plugin = microtask.Realm.new { timeLimitMs = 1000 }
+  plugin:eval "spawn(function() await((Promise.withResolvers())) end)"
+  return workload()
+end
+
+function settings.inRealm(workload)
+  plugin = microtask.Realm.new()
+  return microtask.spawn(plugin:bind(workload))
+end
+
 local start = microtask.now()
-await(workloads[name]())
+await(settings[arg[3] or "plain"](workloads[name]))
 assert(done == operations, ("%d of %d operations ran"):format(done, operations))
 print(("%.1f"):format((microtask.now() - start) * 1e6 / operations))
