@@ -36,7 +36,7 @@ describe("random programs run in Node's order", function()
       cp -r cmake csrc lua CMakeLists.txt %s && cd %s &&
       sed -i 's/^    promise->role = ROLE_ADOPT;/promise->role = ROLE_PASS; \
         reaction_attach(L, rt, inner, index); lua_settop(L, inner - 1); return;/
-        s/^#include "job.h"/#include "reaction.h"/' csrc/core/promise.c &&
+        s/^#include "job.h"/#include "reaction.h"/' csrc/promise/promise.c &&
       cmake -B build -DCMAKE_BUILD_TYPE=Debug && cmake --build build --target core
     ]]):format(directory.path, directory.path))
     assert(built.status == 0, built.stderr)

@@ -1,7 +1,7 @@
-#include "../core/await.h"
-#include "../core/context.h"
-#include "../core/generator.h"
-#include "../core/traceback.h"
+#include "../async/await.h"
+#include "../async/generator.h"
+#include "../context/context.h"
+#include "../debug/traceback.h"
 #include "../loop/drive.h"
 #include "bind.h"
 

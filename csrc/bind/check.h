@@ -2,7 +2,7 @@
 #ifndef MICROTASK_CHECK_H
 #define MICROTASK_CHECK_H
 
-#include "../core/runtime.h"
+#include "../base/runtime.h"
 
 /* `position` is as the caller counts it: `index` for a function, and one less for a method. */
 typedef struct Argument {

@@ -1,11 +1,11 @@
 /* What the `microtask` command needs from the core. */
-#include "../core/failure.h"
-#include "../core/scope.h"
-#include "../core/traceback.h"
+#include "../async/scope.h"
+#include "../debug/traceback.h"
+#include "../failure/failure.h"
 #include "../loop/inspect.h"
 #include "../loop/interrupt.h"
 #include "../loop/poller.h"
-#include "../loop/system.h"
+#include "../system/system.h"
 #include "bind.h"
 
 static int lib_close_quietly(lua_State *L) {

@@ -1,8 +1,8 @@
-#include "../core/combinators.h"
-#include "../core/errors.h"
-#include "../core/failure.h"
-#include "../core/reaction.h"
-#include "../core/traceback.h"
+#include "../base/errors.h"
+#include "../debug/traceback.h"
+#include "../failure/failure.h"
+#include "../promise/combinators.h"
+#include "../promise/reaction.h"
 #include "bind.h"
 
 static int lib_queue_microtask(lua_State *L) {

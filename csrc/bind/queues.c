@@ -1,6 +1,6 @@
-#include "../core/checkpoint.h"
-#include "../core/guard.h"
-#include "../core/job.h"
+#include "../promise/job.h"
+#include "../run/checkpoint.h"
+#include "../run/guard.h"
 #include "bind.h"
 
 static const char *const POLICY_NAMES[] = {"auto", "explicit", "scoped", NULL};

@@ -1,10 +1,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "../core/context.h"
-#include "../core/errors.h"
-#include "../core/observe.h"
-#include "../core/realm.h"
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../promise/observe.h"
+#include "../realm/realm.h"
 #include "bind.h"
 
 static int lib_new_realm(lua_State *L) {

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "../core/events.h"
+#include "../failure/events.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
 #include "bind.h"

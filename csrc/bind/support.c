@@ -1,17 +1,17 @@
 /* What the library's Lua modules need from the core, and programs do not. */
 #include <math.h>
 
-#include "../core/cancel.h"
-#include "../core/checkpoint.h"
-#include "../core/combinators.h"
-#include "../core/context.h"
-#include "../core/errors.h"
-#include "../core/events.h"
-#include "../core/scope.h"
-#include "../core/source.h"
-#include "../loop/clock.h"
+#include "../async/cancel.h"
+#include "../async/scope.h"
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../failure/events.h"
+#include "../failure/source.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
+#include "../promise/combinators.h"
+#include "../run/checkpoint.h"
+#include "../timer/clock.h"
 #include "bind.h"
 
 static int lib_new_error(lua_State *L) {

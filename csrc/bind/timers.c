@@ -1,6 +1,6 @@
-#include "../core/promise.h"
-#include "../loop/clock.h"
-#include "../loop/task.h"
+#include "../promise/promise.h"
+#include "../timer/clock.h"
+#include "../timer/task.h"
 #include "bind.h"
 
 static int start_timer(lua_State *L, const char *name, TaskKind kind) {

@@ -1,8 +1,8 @@
 /* Calls between the host and Lua, in both directions. */
-#include "../core/failure.h"
-#include "../core/recovery.h"
-#include "../core/traceback.h"
-#include "../core/watchdog.h"
+#include "../debug/traceback.h"
+#include "../failure/failure.h"
+#include "../realm/watchdog.h"
+#include "../run/recovery.h"
 #include "embed.h"
 
 Runtime *embed_runtime(lua_State *L) {

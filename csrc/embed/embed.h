@@ -5,7 +5,7 @@
 #ifndef MICROTASK_EMBED_H
 #define MICROTASK_EMBED_H
 
-#include "../core/runtime.h"
+#include "../base/runtime.h"
 #include "../include/microtask.h"
 
 /* [-0, +0, v] Also makes room on the stack. */

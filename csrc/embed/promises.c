@@ -1,8 +1,8 @@
 /* Promises that scripts settle, as the host hears of them. */
 #include "../bind/check.h"
-#include "../core/node.h"
-#include "../core/traceback.h"
-#include "../core/watchdog.h"
+#include "../debug/traceback.h"
+#include "../promise/node.h"
+#include "../realm/watchdog.h"
 #include "embed.h"
 
 /* [-0, +0, v] */

@@ -1,6 +1,6 @@
 #include "../bind/check.h"
-#include "../core/guard.h"
-#include "../core/job.h"
+#include "../promise/job.h"
+#include "../run/guard.h"
 #include "embed.h"
 
 /* [-0, +0, v] */

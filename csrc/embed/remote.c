@@ -1,7 +1,7 @@
 /* What other threads may do. */
-#include "../core/recovery.h"
-#include "../core/watchdog.h"
 #include "../loop/mailbox.h"
+#include "../realm/watchdog.h"
+#include "../run/recovery.h"
 #include "embed.h"
 
 mt_remote *mt_remote_acquire(lua_State *L) {

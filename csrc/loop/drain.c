@@ -1,14 +1,14 @@
 #include "drain.h"
 
-#include "../core/context.h"
-#include "../core/events.h"
-#include "../core/failure.h"
-#include "../core/observe.h"
-#include "../core/recovery.h"
-#include "../core/rejections.h"
-#include "../core/source.h"
-#include "clock.h"
-#include "task.h"
+#include "../context/context.h"
+#include "../failure/events.h"
+#include "../failure/failure.h"
+#include "../failure/source.h"
+#include "../promise/observe.h"
+#include "../promise/rejections.h"
+#include "../run/recovery.h"
+#include "../timer/clock.h"
+#include "../timer/task.h"
 
 static bool has_runnable_jobs(const Runtime *rt) {
   const Queue *queue = rt->default_queue;

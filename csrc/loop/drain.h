@@ -2,7 +2,7 @@
 #ifndef MICROTASK_DRAIN_H
 #define MICROTASK_DRAIN_H
 
-#include "../core/checkpoint.h"
+#include "../run/checkpoint.h"
 #include "state.h"
 
 /* [-0, +0, e] Runs the first task of the batch and its drain. Returns false if it has paused. */

@@ -2,13 +2,13 @@
 
 #include <math.h>
 
-#include "../core/await.h"
-#include "../core/errors.h"
-#include "../core/events.h"
-#include "../core/failure.h"
-#include "../core/reaction.h"
-#include "../core/traceback.h"
-#include "clock.h"
+#include "../async/await.h"
+#include "../base/errors.h"
+#include "../debug/traceback.h"
+#include "../failure/events.h"
+#include "../failure/failure.h"
+#include "../promise/reaction.h"
+#include "../timer/clock.h"
 #include "inspect.h"
 #include "turn.h"
 

@@ -1,15 +1,15 @@
 #include "inspect.h"
 
-#include "../core/call.h"
-#include "../core/cancel.h"
-#include "../core/context.h"
-#include "../core/errors.h"
-#include "../core/generator.h"
-#include "../core/scope.h"
-#include "../core/source.h"
-#include "../core/traceback.h"
+#include "../async/call.h"
+#include "../async/cancel.h"
+#include "../async/generator.h"
+#include "../async/scope.h"
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../debug/traceback.h"
+#include "../failure/source.h"
+#include "../timer/task.h"
 #include "poller.h"
-#include "task.h"
 
 #define MAX_QUOTED 20
 

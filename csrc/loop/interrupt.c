@@ -1,8 +1,8 @@
 #include "interrupt.h"
 
-#include "../core/call.h"
-#include "../core/source.h"
-#include "../core/watchdog.h"
+#include "../async/call.h"
+#include "../failure/source.h"
+#include "../realm/watchdog.h"
 #include "mailbox.h"
 
 /* Code that runs this many instructions after Ctrl-C, and never lets the loop look, is spinning. */

@@ -1,12 +1,12 @@
 #include "loop.h"
 
-#include "../core/core.h"
-#include "../core/queue.h"
-#include "../core/rejections.h"
+#include "../promise/queue.h"
+#include "../promise/rejections.h"
+#include "../run/core.h"
+#include "../system/system.h"
+#include "../timer/task.h"
 #include "interrupt.h"
 #include "mailbox.h"
-#include "system.h"
-#include "task.h"
 
 static const Host HOST = {task_start_own_timer, task_cancel, tasks_drop_ticks, interrupt_attend,
                           system_clock};

@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
+#include "../system/system.h"
 #include "state.h"
-#include "system.h"
 
 typedef struct Post Post;
 struct Post {

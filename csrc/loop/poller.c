@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "../core/context.h"
+#include "../context/context.h"
+#include "../system/system.h"
 #include "mailbox.h"
-#include "system.h"
 
 /* [-0, +0, e] */
 static bool find_poller(lua_State *L, Runtime *rt) {

@@ -2,8 +2,8 @@
 #ifndef MICROTASK_STATE_H
 #define MICROTASK_STATE_H
 
-#include "../core/roster.h"
-#include "../core/runtime.h"
+#include "../base/runtime.h"
+#include "../base/slot_map.h"
 
 typedef enum TaskKind {
   TASK_TIMEOUT,

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#include "../core/watchdog.h"
-#include "clock.h"
-#include "heap.h"
+#include "../realm/watchdog.h"
+#include "../timer/clock.h"
+#include "../timer/heap.h"
+#include "../timer/task.h"
 #include "mailbox.h"
 #include "poller.h"
-#include "task.h"
 
 /* How long open I/O must stay quiet before virtual time jumps. */
 #define SILENCE_MS 20

@@ -1,0 +1,328 @@
+#include "generator.h"
+
+#include "../base/errors.h"
+#include "../failure/failure.h"
+#include "../promise/promise.h"
+#include "../realm/realm.h"
+#include "await.h"
+#include "member.h"
+#include "wait.h"
+
+/*
+ * A generator is a Call. A request is a promise with its kind in `input`, its value in LINK and
+ * its generator in HANDLER. The body runs in the context of the current request.
+ */
+enum {
+  GENERATOR_BACKLOG = SLOT_RESULT, /* requests that wait their turn */
+  GENERATOR_REALM = SLOT_CONTEXT,
+  GENERATOR_REQUEST = SLOT_EXTRA,
+  GENERATOR_BODY,    /* the function and its arguments, until it starts */
+  GENERATOR_CLOSING, /* the error that `close` raised, with the value to end on at [1] */
+  GENERATOR_CONTEXT  /* kept over a yield inside `AsyncLocal:run` */
+};
+
+typedef struct Generator {
+  Call call;
+  lua_Integer first, last; /* of the backlog */
+  bool is_busy;
+} Generator;
+
+int call_generator_function(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_insert(L, 1);
+  pack_values(L, lua_gettop(L));
+  Generator *generator = push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT);
+  generator->call.node.origin = ORIGIN_GENERATOR;
+  set_slot(L, 2, GENERATOR_BODY, 1);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
+  /* Left nil for the main realm, since a job would read this slot as a context. */
+  if (lua_touserdata(L, -1) == rt->main_realm)
+    lua_pop(L, 1);
+  else
+    lua_setiuservalue(L, 2, GENERATOR_REALM);
+  return 1;
+}
+
+void generator_wrap(lua_State *L, Runtime *rt, Index callable) {
+  lua_pushvalue(L, callable);
+  push_closure(L, rt, call_generator_function, 1);
+}
+
+/* [-0, +0, m] */
+static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
+  if (!(rt->features & FEATURE_REALMS)) return;
+  if (lua_getiuservalue(L, generator, GENERATOR_REALM) == LUA_TNIL)
+    context_part(L, rt, CONTEXT_REALM);
+  if (lua_touserdata(L, -1) == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else
+    context_change(L, rt, CONTEXT_REALM);
+}
+
+/* [-0, +0, m] */
+static void add_to_backlog(lua_State *L, Index index, Index request) {
+  Generator *generator = lua_touserdata(L, index);
+  if (lua_getiuservalue(L, index, GENERATOR_BACKLOG) == LUA_TNIL) {
+    lua_newtable(L);
+    lua_replace(L, -2);
+    set_slot(L, index, GENERATOR_BACKLOG, lua_gettop(L));
+  }
+  lua_pushvalue(L, request);
+  lua_rawseti(L, -2, generator->last + 1);
+  generator->last++;
+  lua_pop(L, 1);
+}
+
+/* [-0, +(0|1), -] Pushes the oldest request that cancellation has not settled. */
+static Node *take_from_backlog(lua_State *L, Index index) {
+  Generator *generator = lua_touserdata(L, index);
+  while (generator->first < generator->last) {
+    lua_getiuservalue(L, index, GENERATOR_BACKLOG);
+    lua_rawgeti(L, -1, ++generator->first);
+    lua_pushnil(L);
+    lua_rawseti(L, -3, generator->first);
+    lua_remove(L, -2);
+    if (generator->first == generator->last) generator->first = generator->last = 0;
+    if (node_at(L, -1)->outcome == OUTCOME_PENDING) return node_at(L, -1);
+    lua_pop(L, 1);
+  }
+  return NULL;
+}
+
+static int make_request(lua_State *L, Runtime *rt, int kind) {
+  enum { CONTEXT = 1, REQUEST, GENERATOR, VALUE };
+  Generator *generator = lua_touserdata(L, 1);
+  lua_settop(L, 2);
+  reserve_stack(L, 0);
+  context_push(L, rt);
+  enter_realm_of(L, rt, 1);
+  if (realm_refuses_entry(L, rt, 3)) return 1;
+  member_new(L, rt, ORIGIN_REQUEST)->input = (uint8_t)kind;
+  lua_rotate(L, CONTEXT, 2);
+  lua_setiuservalue(L, REQUEST, SLOT_LINK);
+  set_slot(L, REQUEST, SLOT_HANDLER, GENERATOR);
+  add_to_backlog(L, GENERATOR, REQUEST);
+  member_enrol(L, rt, REQUEST);
+  if (!generator->is_busy) return call_launch(L, rt);
+  if (member_is_cancelled(L, REQUEST)) wait_interrupt_later(L, rt, REQUEST);
+  lua_pushvalue(L, CONTEXT);
+  context_enter(L, rt);
+  lua_settop(L, REQUEST);
+  return 1;
+}
+
+int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
+  call_check_depth(L, rt);
+  if (rt->features & FEATURE_REALMS) return context_protect(L, rt, make_request, (int)kind);
+  return make_request(L, rt, (int)kind);
+}
+
+/* The body's side. Each continuation follows one await or pause. */
+
+static int return_result(lua_State *L, int status, lua_KContext awaited) {
+  (void)status;
+  Runtime *rt = upvalue_runtime(L);
+  if (running_call(L, rt) == NULL) return await_again(L, awaited, return_result);
+  return await_take(L, rt, awaited);
+}
+
+static int await_result(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  if (lua_gettop(L) == 0) return 0;
+  lua_settop(L, 1);
+  return await_then(L, upvalue_runtime(L), return_result);
+}
+
+static int run_generator(lua_State *L) {
+  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, await_result);
+  return await_result(L, LUA_OK, 0);
+}
+
+/* Stands in for the body when a generator that is not running is closed. */
+static int run_nothing(lua_State *L) {
+  return await_result(L, LUA_OK, 0);
+}
+
+static int raise_closing(lua_State *L, int status, lua_KContext awaited) {
+  (void)status;
+  Runtime *rt = upvalue_runtime(L);
+  if (running_call(L, rt) == NULL) return await_again(L, awaited, raise_closing);
+  await_take(L, rt, awaited);
+  lua_settop(L, 1);
+  push_error(L, rt, "GeneratorClosed", "the generator is being closed");
+  lua_insert(L, 1);
+  lua_rawseti(L, 1, 1);
+  call_push_running(L, rt);
+  set_slot(L, 2, GENERATOR_CLOSING, 1);
+  lua_settop(L, 1);
+  return lua_error(L);
+}
+
+/* The stack holds the request's value and its kind. */
+static int obey_request(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  Runtime *rt = upvalue_runtime(L);
+  if (running_call(L, rt) == NULL) {
+    lua_settop(L, 0);
+    return lua_yieldk(L, 0, 0, obey_request);
+  }
+  RequestKind kind = (RequestKind)lua_tointeger(L, 2);
+  lua_settop(L, 1);
+  if (kind == REQUEST_NEXT) return 1;
+  return kind == REQUEST_THROW ? lua_error(L) : await_then(L, rt, raise_closing);
+}
+
+static int pause_generator(lua_State *L, int status, lua_KContext awaited) {
+  (void)status;
+  Runtime *rt = upvalue_runtime(L);
+  if (running_call(L, rt) == NULL) return await_again(L, awaited, pause_generator);
+  await_take(L, rt, awaited);
+  lua_settop(L, 1);
+  rt->active->signal = SIGNAL_YIELDED;
+  return lua_yieldk(L, 1, 0, obey_request);
+}
+
+int generator_yield(lua_State *L, Runtime *rt) {
+  const Activation *active = running_call(L, rt);
+  if (active == NULL || active->call->node.origin != ORIGIN_GENERATOR) {
+    return luaL_error(L, "cannot yield outside the body of an asyncGenerator");
+  }
+  if (!lua_isyieldable(L)) return await_refuse(L, rt, "yield");
+  lua_settop(L, 1);
+  return await_then(L, rt, pause_generator);
+}
+
+/* The resumer's side. */
+
+/* [-1, +0, m] */
+static void fulfil_request(lua_State *L, Runtime *rt, Index request, bool is_done) {
+  lua_createtable(L, 0, 2);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "value");
+  lua_pushboolean(L, is_done);
+  lua_setfield(L, -2, "done");
+  promise_settle(L, rt, request, OUTCOME_ONE_VALUE);
+}
+
+/* [-0, +0, m] */
+static void enter_context_of(lua_State *L, Runtime *rt, Index generator, Index request) {
+  context_push_of(L, request);
+  if (lua_getiuservalue(L, generator, GENERATOR_CONTEXT) == LUA_TNIL) {
+    lua_pop(L, 1);
+  } else {
+    context_part(L, rt, CONTEXT_LOCALS);
+    context_derive(L, rt, CONTEXT_LOCALS);
+  }
+  context_enter(L, rt);
+}
+
+/* [-1, +0, e] Has the body take the request's value. Returns as `generator_prepare` does. */
+static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
+  const Call *call = lua_touserdata(L, index);
+  RequestKind kind = node_at(L, request)->input;
+  if (call->thread != NULL) {
+    if (lua_status(call->thread) != LUA_YIELD) return 0;
+    lua_pushinteger(L, kind);
+    lua_xmove(L, call->thread, 2);
+    return 2;
+  }
+  bool is_new = lua_getiuservalue(L, index, GENERATOR_BODY) != LUA_TNIL;
+  clear_slot(L, index, GENERATOR_BODY);
+  if (kind == REQUEST_NEXT && is_new) {
+    push_closure(L, rt, run_generator, 0);
+    lua_insert(L, -2);
+    call_load(L, rt, index, unpack_values(L));
+    return lua_gettop(call->thread) - 1;
+  }
+  if (kind == REQUEST_CLOSE) {
+    push_closure(L, rt, run_nothing, 0);
+    lua_pushvalue(L, request + 1);
+    call_load(L, rt, index, 1);
+    return lua_gettop(call->thread) - 1;
+  }
+  if (kind == REQUEST_NEXT) {
+    fulfil_request(L, rt, request, true);
+  } else {
+    lua_pop(L, 1);
+    promise_reject(L, rt, request);
+  }
+  return NOT_READY;
+}
+
+int generator_prepare(lua_State *L, Runtime *rt, Index index) {
+  Generator *generator = lua_touserdata(L, index);
+  Index request = index + 1;
+  int count = NOT_READY;
+  generator->is_busy = true;
+  while (count == NOT_READY && take_from_backlog(L, index) != NULL) {
+    set_slot(L, index, GENERATOR_REQUEST, request);
+    enter_context_of(L, rt, index, request);
+    lua_getiuservalue(L, request, SLOT_LINK);
+    clear_slot(L, request, SLOT_LINK);
+    count = hand_over(L, rt, index, request);
+    lua_settop(L, index);
+  }
+  if (count == NOT_READY) {
+    generator->is_busy = false;
+    clear_slot(L, index, GENERATOR_REQUEST);
+  } else if (rt->features & FEATURE_OBSERVED) {
+    observe_call(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
+                 index);
+  }
+  return count;
+}
+
+/* [-0, +0, -] AsyncLocal values that the body itself has set must still hold after its yield. */
+static void keep_own_locals(lua_State *L, Runtime *rt, Index generator, Index request) {
+  context_push_part(L, rt, CONTEXT_LOCALS);
+  context_push_of(L, request);
+  context_part(L, rt, CONTEXT_LOCALS);
+  if (lua_rawequal(L, -1, -2))
+    lua_pushnil(L);
+  else
+    context_push(L, rt);
+  lua_setiuservalue(L, generator, GENERATOR_CONTEXT);
+  lua_pop(L, 2);
+}
+
+/* [-0, +0, -] If the failure on top is the one that `close` raised, replaces it with its value. */
+static bool take_closing_value(lua_State *L, Index generator) {
+  Index failure = lua_gettop(L);
+  bool is_closing = lua_getiuservalue(L, generator, GENERATOR_CLOSING) != LUA_TNIL &&
+                    failure_has_reason(L, failure, failure + 1);
+  if (is_closing) {
+    lua_rawgeti(L, failure + 1, 1);
+    lua_replace(L, failure);
+  }
+  lua_pop(L, 1);
+  return is_closing;
+}
+
+void generator_answer(lua_State *L, Runtime *rt, Index generator, Signal signal) {
+  Index request = generator + 1;
+  lua_settop(L, generator + 1);
+  lua_getiuservalue(L, generator, GENERATOR_REQUEST);
+  lua_insert(L, request);
+  keep_own_locals(L, rt, generator, request);
+  if (signal == SIGNAL_FAILED && !take_closing_value(L, generator)) {
+    promise_settle(L, rt, request, OUTCOME_REJECTED);
+  } else {
+    fulfil_request(L, rt, request, signal != SIGNAL_YIELDED);
+  }
+  lua_settop(L, generator);
+}
+
+bool request_is_current(lua_State *L, Index request) {
+  lua_getiuservalue(L, request, SLOT_HANDLER);
+  descend(L, GENERATOR_REQUEST);
+  bool is_current = lua_rawequal(L, -1, request);
+  lua_pop(L, 1);
+  return is_current;
+}
+
+void request_abandon(lua_State *L, Index request) {
+  call_abandon(L, push_slot(L, request, SLOT_HANDLER));
+  lua_pop(L, 1);
+}

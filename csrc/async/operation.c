@@ -1,0 +1,69 @@
+#include "operation.h"
+
+#include "../failure/events.h"
+#include "../failure/failure.h"
+#include "../promise/promise.h"
+#include "member.h"
+#include "wait.h"
+
+bool operation_begin(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  ((Deferred *)member_new(L, rt, ORIGIN_OPERATION))->rt = rt;
+  Index operation = lua_gettop(L);
+  member_enrol(L, rt, operation);
+  if (!member_is_cancelled(L, operation)) return true;
+  wait_interrupt_later(L, rt, operation);
+  return false;
+}
+
+/* [-1, +0, e] Calls a stop function, and says whether it will settle the operation itself. */
+static bool call_stop(lua_State *L, Runtime *rt, Index failure) {
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  if (!call_callback(L, rt, 1, 1, "the function that stops an operation")) {
+    report_suppressed(L, rt);
+    return false;
+  }
+  bool will_settle = lua_isboolean(L, -1) && lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return will_settle;
+}
+
+void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
+  Index stop = push_slot(L, operation, SLOT_HANDLER);
+  bool will_settle = false;
+  clear_slot(L, operation, SLOT_HANDLER);
+  if (test_type(L, rt, stop, TYPE_TIMER))
+    rt->host->cancel_timer(L, rt, stop);
+  else if (!lua_isnil(L, stop))
+    will_settle = call_stop(L, rt, failure);
+  lua_settop(L, stop - 1);
+  Node *node = node_at(L, operation);
+  if (will_settle || (node->flags & IS_RESOLVED)) return;
+  node->flags |= IS_RESOLVED;
+  lua_pushvalue(L, failure);
+  promise_settle(L, rt, operation, OUTCOME_REJECTED);
+}
+
+/* [-1, +0, e] Keeps the stop function, or calls it if `start` has had its own scope cancelled. */
+static void keep_stop(lua_State *L, Runtime *rt, Index operation) {
+  const Member *member = lua_touserdata(L, operation);
+  if (!(member->node.flags & HAS_CONTEXT) || !is_callable(L, lua_gettop(L))) return;
+  if (member->was_cancelled && member_push_cancellation(L, operation)) {
+    lua_insert(L, -2);
+    call_stop(L, rt, lua_gettop(L) - 1);
+  } else if (member->node.flags & IS_ENROLLED) {
+    lua_setiuservalue(L, operation, SLOT_HANDLER);
+  }
+}
+
+void operation_start(lua_State *L, Runtime *rt, Index start) {
+  if (!operation_begin(L, rt)) return;
+  Index operation = lua_gettop(L);
+  lua_pushvalue(L, start);
+  promise_push_resolvers(L, operation);
+  if (call_callback(L, rt, 2, 1, "the start of an operation"))
+    keep_stop(L, rt, operation);
+  else
+    reject_unless_resolved(L, rt, operation, operation);
+  lua_settop(L, operation);
+}

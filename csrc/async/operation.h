@@ -1,0 +1,19 @@
+/* Operations: promises of work, such as a timer or a read, that cancellation can really stop. */
+#ifndef MICROTASK_OPERATION_H
+#define MICROTASK_OPERATION_H
+
+#include "../base/runtime.h"
+
+/*
+ * [-0, +1, m] Pushes an operation's promise, and says whether to start the work. What stops the
+ * work, a timer or a function, then goes in the promise's HANDLER.
+ */
+INTERNAL bool operation_begin(lua_State *L, Runtime *rt);
+
+/* [-0, +1, e] `cancellable`. */
+INTERNAL void operation_start(lua_State *L, Runtime *rt, Index start);
+
+/* [-0, +0, e] */
+INTERNAL void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure);
+
+#endif

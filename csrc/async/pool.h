@@ -1,0 +1,43 @@
+/* The coroutines that async calls run on. A finished one is kept for the next call. */
+#ifndef MICROTASK_POOL_H
+#define MICROTASK_POOL_H
+
+#include "../base/runtime.h"
+
+#define POOL_LIMIT 256
+
+/* [-0, +0, m] */
+INTERNAL void pool_open(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] */
+INTERNAL void pool_push_new_thread(lua_State *L, Runtime *rt);
+
+/* [-0, +0, e] Gives the thread on top the caller's debug hook, so that coverage tools see it. */
+INTERNAL void pool_copy_hook(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
+INTERNAL void pool_trim(lua_State *L, Runtime *rt);
+
+/* [-0, +1, e] Pushes a thread with an empty stack. */
+HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
+  if (UNLIKELY(rt->idle_count == 0)) {
+    pool_push_new_thread(L, rt);
+  } else {
+    lua_xmove(rt->shelf, L, 1);
+    if (--rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
+  }
+  if (UNLIKELY(rt->threads_hooked || lua_gethookmask(L) != 0)) pool_copy_hook(L, rt);
+  return lua_tothread(L, -1);
+}
+
+/* [-1, +0, -] Takes back a thread whose body has returned and whose stack is empty. */
+HOT void pool_give(lua_State *L, Runtime *rt) {
+  if (UNLIKELY(rt->idle_count == POOL_LIMIT)) {
+    lua_pop(L, 1);
+    return;
+  }
+  lua_xmove(L, rt->shelf, 1);
+  rt->idle_count++;
+}
+
+#endif

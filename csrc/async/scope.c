@@ -1,0 +1,131 @@
+#include "scope.h"
+
+#include "../promise/reaction.h"
+#include "member.h"
+
+static bool has_passed_on(const Scope *scope) {
+  return scope != NULL && scope->is_finished && !scope->is_cancelled;
+}
+
+/* Each scope on the way is pointed at its grandparent, so that long chains do not stay long. */
+Scope *scope_find_owner(lua_State *L) {
+  while (has_passed_on(lua_touserdata(L, -1))) {
+    lua_getiuservalue(L, -1, SCOPE_PARENT);
+    if (has_passed_on(lua_touserdata(L, -1))) {
+      lua_getiuservalue(L, -1, SCOPE_PARENT);
+      lua_setiuservalue(L, -3, SCOPE_PARENT);
+    }
+    lua_remove(L, -2);
+  }
+  return lua_touserdata(L, -1);
+}
+
+void scope_push_root(lua_State *L, Runtime *rt) {
+  context_push_part(L, rt, CONTEXT_SCOPE);
+  if (!lua_isnil(L, -1)) descend(L, SCOPE_ROOT);
+}
+
+/* [-0, +1, m] */
+static Scope *push_bare_scope(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_ROOT);
+  lua_createtable(L, 2, 0);
+  lua_setiuservalue(L, -2, SCOPE_MEMBERS);
+  return scope;
+}
+
+Scope *scope_new(lua_State *L, Runtime *rt) {
+  Scope *scope = push_bare_scope(L, rt);
+  Index index = lua_gettop(L);
+  Index promise = index + 1;
+  /* A Member in any context, since a cancelled await asks for its age. */
+  Member *member = (Member *)promise_new(L, rt, sizeof *member, SLOT_EXTRA, 0);
+  member->node.origin = ORIGIN_SCOPE;
+  member->serial = ++rt->serial;
+  set_slot(L, promise, SLOT_HANDLER, index);
+  set_slot(L, index, SCOPE_PROMISE, promise);
+  context_push_part(L, rt, CONTEXT_SCOPE);
+  scope_find_owner(L);
+  lua_setiuservalue(L, index, SCOPE_PARENT);
+  scope_push_root(L, rt);
+  lua_setiuservalue(L, index, SCOPE_ROOT);
+  member_enrol(L, rt, promise);
+  if (member_push_cancellation(L, promise)) {
+    lua_setiuservalue(L, index, SCOPE_FAILURE);
+    scope->is_cancelled = member->was_cancelled = true;
+  }
+  lua_settop(L, index);
+  return scope;
+}
+
+void scope_new_root(lua_State *L, Runtime *rt) {
+  Scope *scope = push_bare_scope(L, rt);
+  scope->is_hidden = scope->is_root = scope->has_result = true;
+  set_slot(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
+}
+
+void scope_admit(lua_State *L, Index scope, Index index) {
+  Member *member = lua_touserdata(L, index);
+  Roster *members = &((Scope *)lua_touserdata(L, scope))->members;
+  member->scope_place = roster_add(L, members, push_slot(L, scope, SCOPE_MEMBERS), index);
+  member->node.flags |= IS_ENROLLED;
+  lua_pop(L, 1);
+}
+
+/* The scope ends in a job of its own, so that a deep nest of them costs no C stack. */
+void scope_release(lua_State *L, Runtime *rt, Index index, Member *member) {
+  Scope *scope = lua_touserdata(L, index);
+  Index table = push_slot(L, index, SCOPE_MEMBERS);
+  roster_remove(L, &scope->members, table, member->scope_place);
+  member->scope_place = 0;
+  if (scope->members.count == 0 && lua_getiuservalue(L, index, SCOPE_ENDING) != LUA_TNIL) {
+    job_enqueue(L, rt, table + 1);
+    clear_slot(L, index, SCOPE_ENDING);
+  }
+  lua_settop(L, table - 1);
+  roster_trim(L, &scope->members, index, SCOPE_MEMBERS);
+}
+
+void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
+  job_new(L, rt, ROLE_END_SCOPE, sizeof(Node), SLOT_LINK);
+  Index job = lua_gettop(L);
+  set_slot(L, job, SLOT_TARGET, scope);
+  reaction_attach(L, rt, result, job);
+  ((Scope *)lua_touserdata(L, scope))->has_result = true;
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] Gives what outlives a finished scope to the scope around it. */
+static void pass_members_on(lua_State *L, Index index, Scope *scope) {
+  lua_pushvalue(L, index);
+  Index heir = lua_gettop(L);
+  bool has_heir = scope_find_owner(L) != NULL;
+  set_slot(L, index, SCOPE_PARENT, heir);
+  Index table = push_slot(L, index, SCOPE_MEMBERS);
+  for (int place = 1; scope->members.count > 0; place++) {
+    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) {
+      ((Member *)lua_touserdata(L, -1))->scope_place = 0;
+      scope->members.count--;
+      if (has_heir) scope_admit(L, heir, table + 1);
+    }
+    lua_pop(L, 1);
+  }
+  clear_slot(L, index, SCOPE_MEMBERS);
+  lua_settop(L, heir - 1);
+}
+
+void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
+  Index index = push_slot(L, job, SLOT_TARGET);
+  Scope *scope = lua_touserdata(L, index);
+  if (scope->is_cancelled && scope->members.count > 0) {
+    set_slot(L, index, SCOPE_ENDING, job);
+    return;
+  }
+  scope->is_finished = true;
+  if (!scope->is_cancelled) pass_members_on(L, index, scope);
+  Index promise = push_slot(L, index, SCOPE_PROMISE);
+  /* Its context would keep the scope before it alive, and so on back. */
+  clear_slot(L, index, SCOPE_PROMISE);
+  lua_getiuservalue(L, job, SLOT_LINK);
+  promise_settle(L, rt, promise, node_at(L, job)->input);
+}

@@ -1,0 +1,174 @@
+/*
+ * Which realm a function belongs to.
+ *
+ * The only thing that all functions of a chunk share is the chunk's name, so the realm's id goes
+ * there, after a NUL byte: messages and tracebacks stop at the NUL and show `[plugin] boot.lua`.
+ * `lua_load` takes the name as a C string, so the chunk is compiled with a stand-in for the NUL,
+ * dumped, patched and loaded again.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../async/generator.h"
+#include "../realm/realm.h"
+#include "context.h"
+
+#define STAND_IN "\1"
+#define ID_TAG "realm "
+#define MAX_WRAPPERS 16
+
+typedef struct Dump {
+  luaL_Buffer buffer;
+  bool is_started;
+} Dump;
+
+/* The buffer must start above the function, which `lua_dump` expects on top. */
+static int write_dump(lua_State *L, const void *bytes, size_t size, void *data) {
+  Dump *dump = data;
+  if (!dump->is_started) luaL_buffinit(L, &dump->buffer);
+  dump->is_started = true;
+  luaL_addlstring(&dump->buffer, bytes, size);
+  return 0;
+}
+
+/* [-1, +1, m] Replaces a function with one whose chunk name has a NUL at `offset`. */
+static int hide_id(lua_State *L, const char *chunk_name, size_t offset) {
+  Dump dump = {.is_started = false};
+  lua_dump(L, write_dump, &dump, false);
+  size_t length = strlen(chunk_name);
+  char *found = luaL_buffaddr(&dump.buffer);
+  const char *last = found + luaL_bufflen(&dump.buffer) - length;
+  while (found < last && memcmp(found, chunk_name, length) != 0) found++;
+  found[offset] = '\0';
+  luaL_pushresult(&dump.buffer);
+  size_t size = 0;
+  const char *bytes = lua_tolstring(L, -1, &size);
+  int status = luaL_loadbufferx(L, bytes, size, chunk_name, "b");
+  lua_replace(L, -3);
+  lua_pop(L, 1);
+  return status;
+}
+
+/* Like `luaL_loadfile`, skips a byte order mark and a `#!` line, whose line break stays. */
+static size_t preamble_size(const char *text, size_t size) {
+  size_t start = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+  if (start == size || text[start] != '#') return start;
+  const char *line_end = memchr(text + start, '\n', size - start);
+  return line_end ? (size_t)(line_end - text) : size;
+}
+
+int realm_load(lua_State *L, Index realm, const char *text, size_t size, const char *name) {
+  size_t skipped = preamble_size(text, size);
+  text += skipped;
+  size -= skipped;
+  Index result = push_slot(L, realm, REALM_NAME);
+  if (*name == '=' || *name == '@') name++;
+  const char *shown = lua_pushfstring(L, "=[%s] %s", lua_tostring(L, result), name);
+  const char *marked =
+      lua_pushfstring(L, "%s" STAND_IN ID_TAG "%I", shown, ((Realm *)lua_touserdata(L, realm))->id);
+  int status = luaL_loadbufferx(L, text, size, marked, "t");
+  if (status == LUA_OK)
+    status = hide_id(L, marked, strlen(shown));
+  else if (status == LUA_ERRSYNTAX)
+    status = luaL_loadbufferx(L, text, size, shown, "t");
+  if (status == LUA_OK) {
+    lua_getiuservalue(L, realm, REALM_ENV);
+    lua_setupvalue(L, -2, 1);
+  }
+  lua_replace(L, result);
+  lua_settop(L, result);
+  return status;
+}
+
+static int return_all(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  return lua_gettop(L);
+}
+
+static int call_bound(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_insert(L, 1);
+  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+  return lua_gettop(L);
+}
+
+void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
+  lua_pushvalue(L, realm);
+  lua_pushvalue(L, callable);
+  push_closure(L, rt, call_bound, 2);
+}
+
+/* [-1, +1, -] Replaces a Lua function with its realm, or with nil. */
+static void find_by_chunk_name(lua_State *L, Runtime *rt) {
+  lua_Debug info;
+  lua_getinfo(L, ">S", &info);
+  size_t shown = strlen(info.source);
+  if (shown == info.srclen || strncmp(info.source + shown + 1, ID_TAG, strlen(ID_TAG)) != 0) {
+    lua_pushnil(L);
+    return;
+  }
+  lua_Integer id = strtoll(info.source + shown + 1 + strlen(ID_TAG), NULL, 10);
+  push_root(L, rt, ROOT_REALMS);
+  if (lua_rawgeti(L, -1, id) == LUA_TNIL) {
+    /* A function that names no global does not keep its realm alive. */
+    push_root(L, rt, ROOT_CLOSED_REALMS);
+    lua_rawgeti(L, -1, id / 64 + 1);
+    bool was_closed = ((lua_Unsigned)lua_tointeger(L, -1) >> (id & 63)) & 1U;
+    lua_pop(L, 3);
+    if (was_closed)
+      push_root(L, rt, ROOT_CLOSED_REALM);
+    else
+      lua_pushnil(L);
+  }
+  lua_remove(L, -2);
+}
+
+/* [-1, +1, -] Replaces one of our wrappers with an upvalue, and any other C function with nil. */
+static void unwrap(lua_State *L, int upvalue) {
+  lua_CFunction function = lua_tocfunction(L, -1);
+  if (function == call_bound || function == call_async_function ||
+      function == call_generator_function) {
+    lua_getupvalue(L, -1, upvalue);
+  } else {
+    lua_pushnil(L);
+  }
+  lua_remove(L, -2);
+}
+
+void unwrap_function(lua_State *L) {
+  for (int i = 0; i < MAX_WRAPPERS; i++) {
+    if (lua_iscfunction(L, -1))
+      unwrap(L, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
+    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
+      lua_remove(L, -2);
+    else
+      return;
+  }
+}
+
+Realm *realm_of_function(lua_State *L, Runtime *rt) {
+  for (int i = 0; i < MAX_WRAPPERS && !lua_isnil(L, -1); i++) {
+    Realm *realm = test_type(L, rt, -1, TYPE_REALM);
+    if (realm != NULL) return realm;
+    if (lua_iscfunction(L, -1))
+      unwrap(L, 2);
+    else if (lua_isfunction(L, -1))
+      find_by_chunk_name(L, rt);
+    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
+      lua_remove(L, -2);
+    else
+      break;
+  }
+  lua_pop(L, 1);
+  return NULL;
+}
+
+void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
+  lua_pushvalue(L, callable);
+  const Realm *realm = realm_of_function(L, rt);
+  if (realm == NULL) return;
+  if (realm == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else
+    context_change(L, rt, CONTEXT_REALM);
+}

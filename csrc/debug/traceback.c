@@ -1,0 +1,221 @@
+#include "traceback.h"
+
+#include "../async/call.h"
+#include "../async/scope.h"
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../failure/failure.h"
+#include "../failure/frames.h"
+#include "../failure/source.h"
+
+#define AWAITED "awaited at"
+#define CALLED "called from"
+
+/* [-0, +0, m] Adds a chain of failures, the first cause first. */
+static void add_failure_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
+  lua_newtable(L);
+  Index chain = lua_gettop(L);
+  lua_Integer count = 0;
+  lua_pushvalue(L, failure);
+  for (; !lua_isnil(L, -1); descend(L, FAILURE_CAUSE)) {
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, chain, ++count);
+  }
+  for (; count > 0; count--) {
+    lua_settop(L, chain);
+    lua_rawgeti(L, chain, count);
+    frames_add(L, rt, lines, chain + 1, AWAITED);
+  }
+  lua_settop(L, chain - 1);
+}
+
+void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
+  reserve_stack(L, 0);
+  Index message = push_slot(L, failure, FAILURE_REASON);
+  lua_pushstring(L, preface);
+  push_description(L, message);
+  lua_concat(L, 2);
+  lua_replace(L, message);
+  lua_newtable(L);
+  add_failure_chain(L, rt, message + 1, failure);
+  if (lua_rawlen(L, -1) > 0) {
+    frames_join(L, message);
+    lua_replace(L, message);
+  }
+  lua_settop(L, message);
+}
+
+static bool is_awaiter(Role role) {
+  return role == ROLE_RESUME || role == ROLE_RESUME_FOR || role == ROLE_WAKE ||
+         role == ROLE_END_SCOPE;
+}
+
+/* [-0, +1, -] Pushes a pending promise's oldest await, or else its oldest reaction, or else nil. */
+static const Node *push_chief_reaction(lua_State *L, Index promise) {
+  const Node *chief = NULL;
+  lua_pushnil(L);
+  if (!(node_at(L, promise)->flags & HAS_REACTION)) return chief;
+  lua_getiuservalue(L, promise, SLOT_RESULT);
+  for (const Node *node; (node = node_at(L, -1)) != NULL; descend(L, SLOT_LINK)) {
+    if (node->role == ROLE_NONE) continue;
+    if (chief != NULL && is_awaiter(chief->role) && !is_awaiter(node->role)) continue;
+    chief = node;
+    lua_copy(L, -1, -2);
+  }
+  lua_pop(L, 1);
+  return chief;
+}
+
+/* [-1, +1, m] Replaces a reaction with the promise that it will settle, adding any frames. */
+static void pass_through(lua_State *L, Runtime *rt, Index lines, Role role) {
+  if (role == ROLE_WAKE) {
+    frames_add_thread(L, rt, lines, rt->main_thread, top_level_start(rt), AWAITED);
+  }
+  if (role >= ROLE_ADOPT_FOR) descend(L, SLOT_TARGET);
+  if (role == ROLE_ITEM) descend(L, SLOT_TARGET);
+  if (role == ROLE_END_SCOPE) descend(L, SCOPE_PROMISE);
+  if (role != ROLE_RESUME && role != ROLE_RESUME_FOR) return;
+  const Call *call = lua_touserdata(L, -1);
+  if (call->thread != NULL) frames_add_thread(L, rt, lines, call->thread, 0, AWAITED);
+  if (call->node.origin == ORIGIN_GENERATOR) descend(L, SLOT_EXTRA);
+}
+
+/* [-1, +1, -] Nobody awaits a group's child, but somebody may await the group. */
+static void replace_with_promise_of_scope(lua_State *L) {
+  if ((node_at(L, -1)->flags & HAS_CONTEXT) && context_of(L, lua_gettop(L))->scope != NULL) {
+    descend(L, SLOT_CONTEXT);
+    descend(L, CONTEXT_SCOPE);
+    descend(L, SCOPE_PROMISE);
+    return;
+  }
+  lua_pop(L, 1);
+  lua_pushnil(L);
+}
+
+/* [-0, +0, m] Adds a value to a set, and says whether it was new. Waits may form a cycle. */
+static bool visit(lua_State *L, Index visited, Index value) {
+  lua_pushvalue(L, value);
+  bool is_new = lua_rawget(L, visited) == LUA_TNIL;
+  lua_pop(L, 1);
+  lua_pushvalue(L, value);
+  lua_pushboolean(L, true);
+  lua_rawset(L, visited);
+  return is_new;
+}
+
+/* [-1, +0, m] Adds the frames of whatever waits for the promise on top, and so on outwards. */
+static void add_awaiters(lua_State *L, Runtime *rt, Index lines) {
+  Index promise = lua_gettop(L);
+  Index visited = promise + 1;
+  lua_newtable(L);
+  while (test_type(L, rt, promise, TYPE_PROMISE) && visit(L, visited, promise)) {
+    const Node *reaction = push_chief_reaction(L, promise);
+    if (reaction != NULL) {
+      pass_through(L, rt, lines, reaction->role);
+    } else {
+      lua_copy(L, promise, -1);
+      replace_with_promise_of_scope(L);
+    }
+    lua_replace(L, promise);
+  }
+  lua_settop(L, promise - 1);
+}
+
+/* [-0, +1, -] Pushes the promise of the outermost call of an activation. */
+static void push_promise_of(lua_State *L, const Activation *active) {
+  lua_pushvalue(active->holder, active->index - active->bounced);
+  lua_xmove(active->holder, L, 1);
+  if (node_at(L, -1)->origin == ORIGIN_GENERATOR) descend(L, SLOT_EXTRA);
+}
+
+/* [-0, +0, m] Adds the callers that are still running, and then those that await them. */
+static void add_callers(lua_State *L, Runtime *rt, Index lines) {
+  for (const Activation *active = running_call(L, rt); active != NULL; active = active->outer) {
+    for (int below = 1; below <= active->bounced; below++) {
+      const Call *caller = lua_touserdata(active->holder, active->index - below);
+      frames_add_thread(L, rt, lines, caller->thread, 0, CALLED);
+    }
+    if (active->queue != NULL) {
+      push_promise_of(L, active);
+      add_awaiters(L, rt, lines);
+      return;
+    }
+    frames_add_thread(L, rt, lines, active->holder, 0, CALLED);
+    if (active->outer == NULL || active->outer->thread != active->holder) return;
+  }
+}
+
+void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  Index lines = lua_gettop(L);
+  failure_push_last_raised(L, rt);
+  if (message != 0 && !lua_isnil(L, -1) && failure_has_reason(L, lines + 1, message)) {
+    add_failure_chain(L, rt, lines, lines + 1);
+  }
+  lua_pop(L, 1);
+  frames_add_thread(L, rt, lines, L, 0, AWAITED);
+  add_callers(L, rt, lines);
+  frames_join(L, message);
+}
+
+/* [-0, +0, -] The suspended coroutine that is working on a promise, or NULL. */
+static lua_State *thread_behind(lua_State *L, Index promise) {
+  const Call *call = lua_touserdata(L, promise);
+  if (call->node.outcome != OUTCOME_PENDING) return NULL;
+  if (call->node.origin == ORIGIN_REQUEST) {
+    call = lua_touserdata(L, push_slot(L, promise, SLOT_HANDLER));
+    lua_pop(L, 1);
+  } else if (call->node.origin != ORIGIN_CALL && call->node.origin != ORIGIN_SHIELD) {
+    return NULL;
+  }
+  return call->thread;
+}
+
+/* [-0, +0, m] Adds the frames of a call, after those of the calls that it is waiting for. */
+static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
+  lua_newtable(L);
+  Index chain = lua_gettop(L);
+  Index link = chain + 1;
+  lua_Integer count = 0;
+  lua_pushvalue(L, promise);
+  while (test_type(L, rt, link, TYPE_PROMISE) && visit(L, chain, link)) {
+    lua_State *thread = thread_behind(L, link);
+    if (thread == NULL) break;
+    lua_rawseti(L, chain, ++count);
+    if (!is_awaiting(thread) || !lua_checkstack(thread, 1)) break;
+    lua_pushvalue(thread, 1);
+    lua_xmove(thread, L, 1);
+  }
+  for (; count > 0; count--) {
+    lua_settop(L, chain);
+    lua_rawgeti(L, chain, count);
+    lua_State *thread = thread_behind(L, link);
+    if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
+  }
+  lua_settop(L, chain - 1);
+}
+
+void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
+  reserve_stack(L, 0);
+  if (node_at(L, promise)->outcome == OUTCOME_REJECTED) {
+    traceback_push_report(L, rt, push_slot(L, promise, SLOT_RESULT), "");
+    lua_remove(L, -2);
+    return;
+  }
+  lua_newtable(L);
+  Index lines = lua_gettop(L);
+  if (node_at(L, promise)->outcome == OUTCOME_PENDING) {
+    add_waits(L, rt, lines, promise);
+    lua_pushvalue(L, promise);
+    add_awaiters(L, rt, lines);
+  }
+  frames_join(L, 0);
+}
+
+void traceback_push_of_thread(lua_State *L, Runtime *rt, lua_State *thread, Index message) {
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  frames_add_thread(L, rt, lua_gettop(L), thread, 0, AWAITED);
+  frames_join(L, message);
+}

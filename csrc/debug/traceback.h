@@ -1,0 +1,19 @@
+/* Async tracebacks: the frames of one coroutine after another, from cause to waiter. */
+#ifndef MICROTASK_TRACEBACK_H
+#define MICROTASK_TRACEBACK_H
+
+#include "../base/runtime.h"
+
+/* [-0, +1, m] A failure's reason as text, between `preface` and its traceback. */
+INTERNAL void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
+
+/* [-0, +1, m] `traceback`. `message` is a string's index, or 0. */
+INTERNAL void traceback_push_current(lua_State *L, Runtime *rt, Index message);
+
+/* [-0, +1, m] `promise:traceback`. */
+INTERNAL void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +1, m] The frames of one thread. */
+INTERNAL void traceback_push_of_thread(lua_State *L, Runtime *rt, lua_State *thread, Index message);
+
+#endif

@@ -1,0 +1,55 @@
+/* Listeners: for `on`, for promise hooks and for the tracer. */
+#ifndef MICROTASK_EVENTS_H
+#define MICROTASK_EVENTS_H
+
+#include "../base/runtime.h"
+
+typedef enum Event {
+  EVENT_UNCAUGHT_ERROR,
+  EVENT_UNHANDLED_REJECTION,
+  EVENT_REJECTION_HANDLED,
+  EVENT_BEFORE_EXIT,
+  EVENT_LONG_TASK,
+  EVENT_STARVATION,
+  EVENT_SUPPRESSED_ERROR,
+  /* The rest are observations. A listener for any of them turns the fast paths off. */
+  EVENT_INIT,
+  EVENT_SETTLED,
+  EVENT_BEFORE,
+  EVENT_AFTER,
+  EVENT_STEP, /* the tracer's: see `observe.h` */
+  EVENT_COUNT
+} Event;
+
+/* [-0, +1, m] Adds a listener, and pushes a function that removes it. */
+INTERNAL void events_listen(lua_State *L, Runtime *rt, Event event, Index listener);
+
+/* [-n, +0, e] Calls the event's listeners with the `n` values on top. */
+INTERNAL void events_emit(lua_State *L, Runtime *rt, Event event, int n);
+
+/*
+ * [-0, +1, m] Adds a listener to the list in `owner[key]`, and pushes a function that removes it.
+ * A list is replaced and never changed, so a round of calls is not disturbed by either.
+ */
+INTERNAL void listeners_add(lua_State *L, Runtime *rt, Index owner, int key, Index listener);
+
+/* [-n, +0, e] Calls each listener in the list with the `n` values on top. */
+INTERNAL void listeners_call(lua_State *L, Runtime *rt, Index list, int n);
+
+/* [-1, +0, e] Gives a callback's failure to the `uncaughtError` listeners, or else raises it. */
+INTERNAL void report_uncaught(lua_State *L, Runtime *rt);
+
+/* [-1, +0, e] Gives a failure to the `suppressedError` listeners or to stderr, once. */
+INTERNAL void report_suppressed(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] Raises an UncaughtError whose text has the failure's traceback. */
+INTERNAL int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface);
+
+/* [-(n+1), +(results|1), m] Calls a function that may not await. On error pushes a failure. */
+INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what);
+
+HOT bool events_heard(const Runtime *rt, Event event) {
+  return (rt->listened >> event) & 1U;
+}
+
+#endif

@@ -1,0 +1,142 @@
+#include "failure.h"
+
+#include "../async/call.h"
+#include "../realm/watchdog.h"
+
+#define MAX_FRAMES 200
+
+/* [-1, +1, m] */
+static Failure *new_failure(lua_State *L, int frames) {
+  Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
+                                       FAILURE_CAUSE + frames);
+  *failure = (Failure){.frame_count = frames};
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, FAILURE_REASON);
+  return failure;
+}
+
+void failure_wrap(lua_State *L) {
+  new_failure(L, 0);
+}
+
+bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
+  lua_getinfo(thread, "f", frame);
+  lua_CFunction function = lua_tocfunction(thread, -1);
+  lua_pop(thread, 1);
+  return function != NULL && function == rt->boundary;
+}
+
+/* What lies below a job or a task only waits for it, and is no part of its story. */
+static int count_frames(const Runtime *rt, lua_State *thread, int level) {
+  bool may_have_boundary = rt->depth > 0 && thread == rt->main_thread;
+  lua_Debug frame;
+  int count = 0;
+  for (; count < MAX_FRAMES && lua_getstack(thread, level + count, &frame); count++) {
+    if (may_have_boundary && is_boundary(rt, thread, &frame)) break;
+  }
+  return count;
+}
+
+Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level) {
+  lua_Debug frame;
+  if (thread != L && !lua_checkstack(thread, 1)) return new_failure(L, 0);
+  int count = count_frames(rt, thread, level);
+  Failure *failure = new_failure(L, count);
+  int i = 0;
+  for (; i < count && lua_getstack(thread, level + i, &frame); i++) {
+    lua_getinfo(thread, "flnt", &frame);
+    if (thread != L) lua_xmove(thread, L, 1);
+    lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
+    failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline, frame.istailcall};
+  }
+  failure->frame_count = i;
+  failure->is_truncated = i == MAX_FRAMES;
+  if (failure->is_truncated) failure->frames[i - 1].name = NULL;
+  return failure;
+}
+
+bool failure_has_reason(lua_State *L, Index failure, Index reason) {
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  bool same = lua_rawequal(L, -1, reason);
+  lua_pop(L, 1);
+  return same;
+}
+
+void failure_join(lua_State *L, Index cause) {
+  Index failure = lua_gettop(L);
+  if (failure_has_reason(L, cause, push_slot(L, failure, FAILURE_REASON))) {
+    set_slot(L, failure, FAILURE_CAUSE, cause);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-0, +2, -] Pushes the table and the key under which the running code's last failure is kept. */
+static void push_raised_place(lua_State *L, Runtime *rt) {
+  if (running_call(L, rt) != NULL) {
+    push_root(L, rt, ROOT_RAISED);
+    call_push_running(L, rt);
+  } else {
+    push_root(L, rt, ROOT_LAST_RAISED);
+    lua_pushinteger(L, 1);
+  }
+}
+
+void failure_push_last_raised(lua_State *L, Runtime *rt) {
+  push_raised_place(L, rt);
+  lua_rawget(L, -2);
+  lua_remove(L, -2);
+}
+
+int failure_raise(lua_State *L, Runtime *rt, Index failure) {
+  push_raised_place(L, rt);
+  lua_pushvalue(L, failure);
+  lua_rawset(L, -3);
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  return lua_error(L);
+}
+
+void failure_here(lua_State *L, Runtime *rt) {
+  failure_push_last_raised(L, rt);
+  lua_insert(L, -2);
+  failure_record(L, rt, L, 1);
+  Index raised = lua_gettop(L) - 1;
+  if (!lua_isnil(L, raised)) failure_join(L, raised);
+  lua_remove(L, raised);
+}
+
+/* [-1, +0, m] */
+static void set_caught(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_CAUGHT);
+  lua_pushthread(L);
+  lua_rotate(L, -3, -1);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void failure_from_error(lua_State *L, Runtime *rt) {
+  if (rt->features & FEATURE_WATCHED) watchdog_unmask(L, rt);
+  Index reason = lua_gettop(L);
+  push_root(L, rt, ROOT_CAUGHT);
+  lua_pushthread(L);
+  bool is_caught = lua_rawget(L, -2) != LUA_TNIL && failure_has_reason(L, reason + 2, reason);
+  if (is_caught) lua_replace(L, reason);
+  lua_settop(L, reason);
+  if (!is_caught) failure_wrap(L);
+  lua_pushnil(L);
+  set_caught(L, rt);
+}
+
+/* The failure is put aside, since `__close` handlers on the way out must see the reason itself. */
+static int catch_failure(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_settop(L, 1);
+  lua_pushvalue(L, 1);
+  failure_here(L, rt);
+  set_caught(L, rt);
+  return 1;
+}
+
+void failures_open(lua_State *L, Runtime *rt) {
+  push_closure(L, rt, catch_failure, 0);
+  set_root(L, rt, ROOT_CATCHER);
+}

@@ -1,0 +1,58 @@
+/*
+ * A failure is the result of a rejected promise: the reason, untouched, beside the stack frames
+ * that it was raised through. Each await that raises it again adds a failure whose cause is the
+ * one before. Frames are recorded raw, and become text only in `traceback.c`.
+ */
+#ifndef MICROTASK_FAILURE_H
+#define MICROTASK_FAILURE_H
+
+#include "../base/runtime.h"
+
+/* The function of frame `i` is user value `FAILURE_FUNCTIONS + i`. */
+enum { FAILURE_REASON = 1, FAILURE_CAUSE, FAILURE_FUNCTIONS };
+
+typedef struct Frame {
+  const char *name; /* owned by the calling frame's function, which is recorded too */
+  const char *name_kind;
+  int line;
+  bool is_tail_call;
+} Frame;
+
+typedef struct Failure {
+  int frame_count;
+  bool is_truncated;
+  bool was_suppressed; /* on the first failure of a chain: `suppressedError` has had it */
+  Frame frames[];
+} Failure;
+
+/* [-0, +0, m] */
+INTERNAL void failures_open(lua_State *L, Runtime *rt);
+
+/* [-1, +1, m] Replaces a reason with a failure that has the frames of `thread` from `level` on. */
+INTERNAL Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level);
+
+/* [-0, +0, -] Whether the frame is one where the runtime began to run jobs or tasks. */
+INTERNAL bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame);
+
+/* [-1, +1, m] Replaces a reason with a failure that has no frames. */
+INTERNAL void failure_wrap(lua_State *L);
+
+/* [-1, +1, m] `failure_record` for the caller's own stack, joined to what an await last raised. */
+INTERNAL void failure_here(lua_State *L, Runtime *rt);
+
+/* [-1, +1, m] Replaces the error of a `lua_pcall` under ROOT_CATCHER with its failure. */
+INTERNAL void failure_from_error(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] Makes `cause` the cause of the failure on top, if both have the same reason. */
+INTERNAL void failure_join(lua_State *L, Index cause);
+
+/* [-0, +1, -] Pushes the failure that the running code's last await raised, or else nil. */
+INTERNAL void failure_push_last_raised(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] Raises the failure's reason, and remembers the failure for the catcher. */
+INTERNAL int failure_raise(lua_State *L, Runtime *rt, Index failure);
+
+/* [-0, +0, -] Whether the value at `reason` is the failure's reason. */
+INTERNAL bool failure_has_reason(lua_State *L, Index failure, Index reason);
+
+#endif

@@ -1,0 +1,18 @@
+/* Turning recorded frames into the lines of a traceback. `lines` is a list of strings. */
+#ifndef MICROTASK_FRAMES_H
+#define MICROTASK_FRAMES_H
+
+#include "../base/runtime.h"
+
+/* [-0, +0, m] Adds the user's frames of a failure, after `heading` unless they come first. */
+INTERNAL void frames_add(lua_State *L, Runtime *rt, Index lines, Index failure,
+                         const char *heading);
+
+/* [-0, +0, m] The same for a thread's stack from `level` on. */
+INTERNAL void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_State *thread,
+                                int level, const char *heading);
+
+/* [-1, +1, m] Replaces the lines on top with a traceback, after `message` unless that is 0. */
+INTERNAL void frames_join(lua_State *L, Index message);
+
+#endif

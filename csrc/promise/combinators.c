@@ -1,0 +1,241 @@
+#include "combinators.h"
+
+#include "../base/errors.h"
+#include "../failure/failure.h"
+#include "reaction.h"
+
+/* TARGET is the promise of the whole, and HANDLER the list of what has come in. */
+typedef struct Combinator {
+  Node node;
+  Rule rule;
+  bool has_nil;
+  lua_Integer count, remaining;
+} Combinator;
+
+static const char *const RULE_NAMES[] = {"all", "allSettled", "any", "race"};
+
+/* [-0, +0, m] The `n` of a packed list, or -1. */
+static lua_Integer packed_length(lua_State *L, Index list) {
+  lua_pushliteral(L, "n");
+  lua_rawget(L, list);
+  lua_Integer n = lua_isinteger(L, -1) ? lua_tointeger(L, -1) : -1;
+  lua_pop(L, 1);
+  return n < 0 ? -1 : n;
+}
+
+/* [-0, +1, m] */
+static lua_Integer complain_of_key(lua_State *L, Index key) {
+  const char *quote = lua_type(L, key) == LUA_TSTRING ? "'" : "";
+  lua_pushfstring(L, "the list has a stray key %s%s%s", quote, push_description(L, key), quote);
+  lua_replace(L, key);
+  lua_settop(L, key);
+  return -1;
+}
+
+/* [-0, +1, m] */
+static lua_Integer complain_of_hole(lua_State *L, Index list) {
+  lua_Integer hole = 1;
+  for (; lua_rawgeti(L, list, hole) != LUA_TNIL; hole++) lua_pop(L, 1);
+  lua_pop(L, 1);
+  lua_pushfstring(L, "the list has a hole at index %I (give it an n, as table.pack does)", hole);
+  return -1;
+}
+
+static bool is_length_key(lua_State *L, Index key) {
+  size_t size = 0;
+  return lua_type(L, key) == LUA_TSTRING && *lua_tolstring(L, key, &size) == 'n' && size == 1;
+}
+
+lua_Integer list_length(lua_State *L, Runtime *rt, Index list) {
+  if (!lua_istable(L, list)) {
+    const char *type = test_promise(L, rt, list) ? "a promise" : luaL_typename(L, list);
+    lua_pushfstring(L, "expected a list, got %s", type);
+    return -1;
+  }
+  lua_Integer n = packed_length(L, list);
+  lua_Integer count = 0;
+  lua_Integer highest = 0;
+  lua_pushnil(L);
+  Index key = lua_gettop(L);
+  while (lua_next(L, list)) {
+    lua_pop(L, 1);
+    lua_Integer position = lua_isinteger(L, key) ? lua_tointeger(L, key) : 0;
+    if (position < 1 || (n >= 0 && position > n)) {
+      if (n >= 0 && is_length_key(L, key)) continue;
+      return complain_of_key(L, key);
+    }
+    count++;
+    if (position > highest) highest = position;
+  }
+  if (n < 0 && highest != count) return complain_of_hole(L, list);
+  if (n < 0) n = count;
+  if (n <= NODE_NUMBER_MAX) return n;
+  lua_pushfstring(L, "the list has more than %d items", NODE_NUMBER_MAX);
+  return -1;
+}
+
+/* [-0, +0, m] */
+static void mark_length(lua_State *L, Index list, const Combinator *state) {
+  if (!state->has_nil) return;
+  lua_pushinteger(L, state->count);
+  lua_setfield(L, list, "n");
+}
+
+/* [-1, +1, m] Replaces the failures that `any` has collected with one for them all. */
+static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
+  Index errors = lua_gettop(L);
+  push_error(L, rt, "AggregateError", "all promises were rejected");
+  lua_pushvalue(L, errors);
+  lua_setfield(L, -2, "errors");
+  failure_wrap(L);
+  /* The first item's frames are the best lead there is. */
+  lua_rawgeti(L, errors, 1);
+  lua_setiuservalue(L, -2, FAILURE_CAUSE);
+  for (lua_Integer i = 1; i <= state->count; i++) {
+    lua_rawgeti(L, errors, i);
+    if (descend(L, FAILURE_REASON) == LUA_TNIL) state->has_nil = true;
+    lua_rawseti(L, errors, i);
+  }
+  mark_length(L, errors, state);
+  lua_replace(L, errors);
+}
+
+/* [-0, +0, m] */
+static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
+  Index promise = push_slot(L, combinator, SLOT_TARGET);
+  Index results = push_slot(L, combinator, SLOT_HANDLER);
+  if (state->rule == RULE_ANY)
+    aggregate(L, rt, state);
+  else
+    mark_length(L, results, state);
+  promise_settle(L, rt, promise, state->rule == RULE_ANY ? OUTCOME_REJECTED : OUTCOME_ONE_VALUE);
+  lua_pop(L, 1);
+}
+
+void combinator_count_item(lua_State *L, Runtime *rt, Index combinator, Node *node) {
+  Combinator *state = (Combinator *)node;
+  if (--state->remaining == 0) conclude(L, rt, combinator, state);
+}
+
+/* [-1, +1, -] Replaces a fulfilled promise's result with its first value. */
+static void keep_first_value(lua_State *L, Outcome outcome) {
+  if (outcome != OUTCOME_VALUES) return;
+  lua_rawgeti(L, -1, 1);
+  lua_replace(L, -2);
+}
+
+/* [-1, +1, m] Replaces a value or a failure with an entry of `allSettled`. */
+static void make_entry(lua_State *L, bool is_rejected) {
+  if (is_rejected) descend(L, FAILURE_REASON);
+  lua_createtable(L, 0, 2);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, is_rejected ? "reason" : "value");
+  lua_pushstring(L, is_rejected ? "rejected" : "fulfilled");
+  lua_setfield(L, -2, "status");
+}
+
+static bool decides_at_once(Rule rule, bool is_rejected) {
+  return rule == RULE_RACE || rule == (is_rejected ? RULE_ALL : RULE_ANY);
+}
+
+/* [-1, +0, m] */
+static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome) {
+  Node *state = node_at(L, combinator);
+  if (state->flags & IS_RESOLVED) return;
+  state->flags |= IS_RESOLVED;
+  Index promise = lua_gettop(L);
+  lua_getiuservalue(L, combinator, SLOT_TARGET);
+  lua_insert(L, promise);
+  if (outcome == OUTCOME_REJECTED)
+    promise_settle(L, rt, promise, outcome);
+  else
+    promise_resolve(L, rt, promise, 1);
+  /* Items that never settle must not keep the result alive. */
+  clear_slot(L, combinator, SLOT_TARGET);
+  clear_slot(L, combinator, SLOT_HANDLER);
+}
+
+void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
+  const Node *node = node_at(L, item);
+  bool is_rejected = node->input == OUTCOME_REJECTED;
+  Index combinator = push_slot(L, item, SLOT_TARGET);
+  Combinator *state = lua_touserdata(L, combinator);
+  if (state->node.flags & IS_RESOLVED) return;
+  Index results = push_slot(L, combinator, SLOT_HANDLER);
+  lua_getiuservalue(L, item, SLOT_LINK);
+  keep_first_value(L, node->input);
+  if (decides_at_once(state->rule, is_rejected)) {
+    decide(L, rt, combinator, node->input);
+    return;
+  }
+  if (state->rule == RULE_ALL_SETTLED) make_entry(L, is_rejected);
+  if (lua_isnil(L, -1)) state->has_nil = true;
+  lua_rawseti(L, results, node->number);
+  combinator_count_item(L, rt, combinator, &state->node);
+}
+
+/* [-0, +?, -] Pushes the value of the item on top, if it is one and not nil. */
+HOT bool push_ready_value(lua_State *L, const Runtime *rt, int type) {
+  if (!may_be_thenable(type)) return type != LUA_TNIL;
+  const Node *item = peek_type(L, rt, -1, TYPE_PROMISE);
+  return item != NULL && item->outcome == OUTCOME_ONE_VALUE &&
+         lua_getiuservalue(L, -2, SLOT_RESULT) != LUA_TNIL;
+}
+
+/*
+ * [-0, +0, m] Leading items of `all` that are fulfilled already need no node. Their values are
+ * stored now, their jobs are blanks, and the combinator is the last one's job. Returns their count.
+ */
+static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, Index list) {
+  Combinator *state = lua_touserdata(L, combinator);
+  Index results = combinator + 1;
+  lua_Integer taken = 0;
+  while (taken < state->count && push_ready_value(L, rt, lua_rawgeti(L, list, taken + 1))) {
+    lua_rawseti(L, results, ++taken);
+    lua_settop(L, results);
+  }
+  lua_settop(L, results);
+  if (taken == 0) return 0;
+  state->remaining -= taken - 1;
+  queue_add_blanks(L, rt, (uint32_t)taken - 1);
+  job_enqueue(L, rt, combinator);
+  return taken;
+}
+
+/* [-0, +1, m] */
+static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
+  promise_from(L, rt, 1);
+  Index item = lua_gettop(L);
+  job_new(L, rt, ROLE_ITEM, sizeof(Node), SLOT_LINK)->number = position & NODE_NUMBER_MAX;
+  set_slot(L, item + 1, SLOT_TARGET, combinator);
+  reaction_attach(L, rt, item, item + 1);
+}
+
+void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
+  promise_new_plain(L, rt);
+  Index promise = lua_gettop(L);
+  Index combinator = promise + 1;
+  Index results = promise + 2;
+  lua_Integer count = list_length(L, rt, list);
+  if (count < 0) {
+    push_error(L, rt, "TypeError", "Promise.%s: %s", RULE_NAMES[rule], lua_tostring(L, -1));
+    promise_reject(L, rt, promise);
+    lua_settop(L, promise);
+    return;
+  }
+  Combinator *state = (Combinator *)job_new(L, rt, ROLE_COMBINATOR, sizeof *state, SLOT_HANDLER);
+  state->rule = rule;
+  state->count = state->remaining = count;
+  lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
+  set_slot(L, combinator, SLOT_TARGET, promise);
+  set_slot(L, combinator, SLOT_HANDLER, results);
+  lua_Integer taken =
+      rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
+  for (lua_Integer position = taken + 1; position <= count; position++) {
+    lua_rawgeti(L, list, position);
+    watch_item(L, rt, combinator, position);
+    lua_settop(L, results);
+  }
+  if (count == 0 && rule != RULE_RACE) conclude(L, rt, combinator, state);
+  lua_settop(L, promise);
+}

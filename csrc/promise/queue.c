@@ -1,0 +1,171 @@
+#include "queue.h"
+
+#include "../failure/events.h"
+#include "observe.h"
+#include "rejections.h"
+
+Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
+  Queue *queue = push_object(L, rt, TYPE_QUEUE, sizeof *queue, QUEUE_PARKED);
+  queue->policy = policy;
+  ring_init(L, &queue->ring);
+  lua_setiuservalue(L, -2, QUEUE_RING);
+  return queue;
+}
+
+static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
+  push_root(L, rt, ROOT_GROWN_QUEUES);
+  lua_pushvalue(L, queue);
+  if (is_grown)
+    lua_pushboolean(L, true);
+  else
+    lua_pushnil(L);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
+  Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
+  while (ring->capacity - ring->size < count) {
+    set_grown(L, rt, queue, true);
+    ring_grow(L, ring, push_slot(L, queue, QUEUE_RING));
+    lua_pop(L, 1);
+  }
+}
+
+static void add_to_ready(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (queue->ready_place != 0 || queue->policy != POLICY_AUTO || queue == rt->default_queue) return;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, -2, rt->ready_end + 1);
+  lua_pop(L, 1);
+  queue->ready_place = ++rt->ready_end;
+}
+
+static bool is_vacant(lua_State *L, lua_Integer place) {
+  bool is_nil = lua_rawgeti(L, -1, place) == LUA_TNIL;
+  lua_pop(L, 1);
+  return is_nil;
+}
+
+/* [-0, +0, -] The list may have holes, but never at either end. */
+static void remove_from_ready(lua_State *L, Runtime *rt, Queue *queue) {
+  if (queue->ready_place == 0) return;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_pushnil(L);
+  lua_rawseti(L, -2, queue->ready_place);
+  queue->ready_place = 0;
+  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_end)) rt->ready_end--;
+  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_first + 1)) rt->ready_first++;
+  if (rt->ready_first == rt->ready_end) rt->ready_first = rt->ready_end = 0;
+  lua_pop(L, 1);
+}
+
+void queue_offer(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (queue->ring.size > 0 && queue->policy == POLICY_AUTO)
+    add_to_ready(L, rt, index);
+  else
+    remove_from_ready(L, rt, queue);
+}
+
+bool queue_take_ready(lua_State *L, Runtime *rt) {
+  if (rt->ready_end == 0) return false;
+  push_root(L, rt, ROOT_READY_QUEUES);
+  lua_rawgeti(L, -1, rt->ready_first + 1);
+  lua_remove(L, -2);
+  remove_from_ready(L, rt, lua_touserdata(L, -1));
+  return true;
+}
+
+void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
+  ((Queue *)lua_touserdata(L, queue))->policy = policy;
+  queue_offer(L, rt, queue);
+}
+
+void queue_listen(lua_State *L, Runtime *rt, Index index, Index listener) {
+  Queue *queue = lua_touserdata(L, index);
+  lua_newtable(L);
+  if (!queue->has_listeners) set_slot(L, index, QUEUE_LISTENERS, lua_gettop(L));
+  lua_pop(L, 1);
+  listeners_add(L, rt, push_slot(L, index, QUEUE_LISTENERS), 1, listener);
+  queue->has_listeners = true;
+  lua_remove(L, -2);
+}
+
+void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
+  Queue *state = lua_touserdata(L, queue);
+  queue_reserve(L, rt, queue, 1);
+  if (!state->is_draining) add_to_ready(L, rt, queue);
+  lua_getiuservalue(L, queue, QUEUE_RING);
+  lua_pushvalue(L, job);
+  ring_push(L, &state->ring, -2);
+  lua_pop(L, 1);
+  if (rt->features & FEATURE_OBSERVED) observe_queued(L, rt, queue, job);
+}
+
+void queue_add_blanks(lua_State *L, Runtime *rt, uint32_t count) {
+  if (count == 0) return;
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  queue_reserve(L, rt, lua_gettop(L), count);
+  lua_pop(L, 1);
+  lua_pushinteger(rt->shelf, count);
+  ring_push(rt->shelf, &rt->default_queue->ring, SHELF_RING);
+  rt->default_queue->ring.size += count - 1;
+}
+
+void queue_pass_blanks(lua_State *L, Queue *queue, Index ring) {
+  lua_Integer left = lua_tointeger(L, -1) - 1;
+  lua_Integer passed = left < queue->fuel ? left : queue->fuel;
+  ring_skip(&queue->ring, (uint32_t)passed);
+  queue->fuel -= passed;
+  queue->finished += passed;
+  if (passed == left) return;
+  lua_pushinteger(L, left - passed);
+  lua_rawseti(L, ring, ring_key(&queue->ring, 0));
+}
+
+void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
+  Queue *state = lua_touserdata(L, queue);
+  ring_clear(L, &state->ring, push_slot(L, queue, QUEUE_RING));
+  lua_pop(L, 1);
+  state->is_terminated = state->is_draining;
+  state->fuel = 0;
+  remove_from_ready(L, rt, state);
+  if (state->has_parked) rejections_unpark(L, rt, queue);
+  if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
+}
+
+/* A busy drain would grow a small ring back after every minor collection. */
+static bool would_thrash(const Queue *queue) {
+  enum { SMALL_RING = 1024 };
+  return queue->is_draining && queue->shrunk_in == queue->drain &&
+         queue->ring.capacity <= SMALL_RING;
+}
+
+static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
+  Queue *queue = lua_touserdata(L, index);
+  if (!would_thrash(queue) && ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
+    queue->shrunk_in = queue->drain;
+    set_slot(L, index, QUEUE_RING, lua_gettop(L));
+    queue->fuel = 0; /* so that a drain in progress fetches the new table */
+    if (queue == rt->default_queue) shelve(L, rt, SHELF_RING);
+  }
+  lua_settop(L, index);
+  if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);
+}
+
+void queues_shrink(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_GROWN_QUEUES);
+  Index grown = lua_gettop(L);
+  lua_pushnil(L);
+  while (lua_next(L, grown)) {
+    lua_pop(L, 1);
+    shrink_queue(L, rt, grown + 1);
+  }
+  lua_pop(L, 1);
+  if (rt->ready_end == 0) {
+    lua_newtable(L);
+    set_root(L, rt, ROOT_READY_QUEUES);
+  }
+}

@@ -1,0 +1,26 @@
+/* Rejections that nothing has handled, from the moment they happen until they are reported. */
+#ifndef MICROTASK_REJECTIONS_H
+#define MICROTASK_REJECTIONS_H
+
+#include "../base/runtime.h"
+
+/* [-0, +0, m] */
+INTERNAL void rejections_track(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +0, m] Hears that a promise got a handler after it was reported. */
+INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +0, m] Hears that a queue with parked rejections is empty. */
+INTERNAL void rejections_unpark(lua_State *L, Runtime *rt, Index queue);
+
+/* [-0, +0, e] Makes one pass of reports, and says whether a listener ran. */
+INTERNAL bool rejections_report(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] How many are still unhandled and would be reported. */
+INTERNAL lua_Integer rejections_count(lua_State *L, Runtime *rt);
+
+static inline bool rejections_are_waiting(const Runtime *rt) {
+  return rt->rejected_count > 0 || rt->handled_late_count > 0 || rt->batch_next < rt->batch_size;
+}
+
+#endif

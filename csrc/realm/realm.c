@@ -1,0 +1,180 @@
+#include "realm.h"
+
+#include "../async/cancel.h"
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../failure/failure.h"
+#include "../promise/promise.h"
+#include "../promise/queue.h"
+#include "../run/checkpoint.h"
+#include "../run/recovery.h"
+
+#define UNWIND_LIMIT_MS 1000
+
+Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) {
+  Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_DEADLINE);
+  Index index = lua_gettop(L);
+  realm->id = rt->realm_ids++;
+  realm->queue = lua_touserdata(L, queue);
+  set_slot(L, index, REALM_QUEUE, queue);
+  set_slot(L, index, REALM_NAME, name);
+  set_slot(L, index, REALM_ENV, env);
+  if (rt->main_realm != NULL) rt->features |= FEATURE_REALMS;
+  lua_newtable(L);
+  lua_setiuservalue(L, index, REALM_MEMBERS);
+  push_root(L, rt, ROOT_REALMS);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, -2, realm->id);
+  lua_pop(L, 1);
+  return realm;
+}
+
+void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
+  ((Realm *)lua_touserdata(L, realm))->queue = lua_touserdata(L, queue);
+  set_slot(L, realm, REALM_QUEUE, queue);
+  rt->features |= FEATURE_REALMS;
+}
+
+bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
+  const Realm *realm = context_realm(rt, rt->context);
+  if (!realm->is_closed || realm == context_realm(rt, lua_touserdata(L, outer))) return false;
+  lua_pushvalue(L, outer);
+  context_enter(L, rt);
+  promise_new_plain(L, rt);
+  push_error(L, rt, "ClosedError", "the realm of this function is closed");
+  promise_reject(L, rt, lua_gettop(L) - 1);
+  return true;
+}
+
+/* [-(n+1), +(results|1), m] On error pushes a failure. */
+static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
+  Index function = lua_gettop(L) - n;
+  context_push(L, rt);
+  lua_insert(L, function);
+  push_root(L, rt, ROOT_CATCHER);
+  lua_insert(L, function + 1);
+  lua_pushvalue(L, realm);
+  context_change(L, rt, CONTEXT_REALM);
+
+  const char *barrier = rt->barrier;
+  rt->barrier = "a realm call";
+  rt->depth++;
+  rt->entered++;
+  bool ok = lua_pcall(L, n, LUA_MULTRET, function + 1) == LUA_OK;
+  rt->entered--;
+  rt->depth--;
+  rt->barrier = barrier;
+
+  lua_remove(L, function + 1);
+  lua_rotate(L, function, -1);
+  context_enter(L, rt);
+  reserve_stack(L, 0);
+  if (!ok) failure_from_error(L, rt);
+  return ok;
+}
+
+/* The same. The realm may be further down the stack too, and that time keeps counting. */
+static bool call_on_budget(lua_State *L, Runtime *rt, Index realm, int n) {
+  Realm *state = lua_touserdata(L, realm);
+  Index before = lua_gettop(L) - n - 1;
+  double used_ms = state->used_ms;
+  uint64_t period = state->period;
+  state->used_ms = 0;
+  bool ok = call_inside(L, rt, realm, n);
+  if (rt->watchdog.overrun == state && !rt->watchdog.is_unwinding) {
+    lua_settop(L, before);
+    recovery_take_overrun(L, rt);
+    ok = false;
+  }
+  state->used_ms = used_ms;
+  state->period = period;
+  return ok;
+}
+
+int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
+  Realm *state = lua_touserdata(L, realm);
+  Index before = lua_gettop(L) - n - 1;
+  bool is_outermost = at_top_level(L, rt);
+  reserve_stack(L, 0);
+  if (is_outermost && (rt->features & FEATURE_WATCHED)) recovery_conclude(L, rt, true);
+  bool has_own_budget = state->limit_ms > 0 && state != context_realm(rt, rt->context);
+  bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
+  if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
+  if (is_outermost && state->queue->policy == POLICY_AUTO) {
+    checkpoint_by_hand(L, rt, push_slot(L, realm, REALM_QUEUE));
+    lua_pop(L, 1);
+  }
+  if (!ok) failure_raise(L, rt, before + 1);
+  return lua_gettop(L) - before;
+}
+
+static void remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
+  push_root(L, rt, ROOT_CLOSED_REALMS);
+  lua_rawgeti(L, -1, id / 64 + 1);
+  lua_Unsigned bits = (lua_Unsigned)lua_tointeger(L, -1) | (lua_Unsigned)1 << (id & 63);
+  lua_pushinteger(L, (lua_Integer)bits);
+  lua_rawseti(L, -3, id / 64 + 1);
+  lua_pop(L, 2);
+}
+
+static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
+  Index timers = push_slot(L, realm, REALM_TIMERS);
+  clear_slot(L, realm, REALM_TIMERS);
+  lua_pushnil(L);
+  while (lua_istable(L, timers) && lua_next(L, timers)) {
+    lua_pop(L, 1);
+    rt->host->cancel_timer(L, rt, timers + 1);
+  }
+  lua_settop(L, timers - 1);
+}
+
+typedef void (*MemberAction)(lua_State *L, Runtime *rt, Index member);
+
+static void for_each_member(lua_State *L, Runtime *rt, Index realm, MemberAction action) {
+  const Realm *state = lua_touserdata(L, realm);
+  Index table = push_slot(L, realm, REALM_MEMBERS);
+  roster_push_members(L, &state->members, table);
+  for (lua_Integer i = 1; lua_rawgeti(L, table + 1, i) != LUA_TNIL; i++) {
+    action(L, rt, table + 2);
+    lua_settop(L, table + 1);
+  }
+  lua_settop(L, table - 1);
+}
+
+static int drop_stragglers(lua_State *L) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  for_each_member(L, upvalue_runtime(L), lua_gettop(L), member_drop);
+  return 0;
+}
+
+void realm_close(lua_State *L, Runtime *rt, Index realm) {
+  Realm *state = lua_touserdata(L, realm);
+  if (state->is_closed) return;
+  reserve_stack(L, 0);
+  Index name = push_slot(L, realm, REALM_NAME);
+  push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, name));
+  failure_record(L, rt, L, 1);
+  if (state->is_closed) goto done; /* by a finalizer */
+  remember_closed(L, rt, state->id);
+  lua_setiuservalue(L, realm, REALM_FAILURE);
+  state->is_closed = true;
+  drop_timers(L, rt, realm);
+  for_each_member(L, rt, realm, member_interrupt);
+  if (state->members.count > 0) {
+    lua_pushvalue(L, realm);
+    push_closure(L, rt, drop_stragglers, 1);
+    rt->host->start_timer(L, rt, UNWIND_LIMIT_MS);
+    lua_setiuservalue(L, realm, REALM_DEADLINE);
+  }
+done:
+  lua_settop(L, name - 1);
+}
+
+void realm_unwound(lua_State *L, Runtime *rt, Index realm) {
+  if (lua_getiuservalue(L, realm, REALM_DEADLINE) == LUA_TUSERDATA) {
+    rt->host->cancel_timer(L, rt, lua_gettop(L));
+    clear_slot(L, realm, REALM_DEADLINE);
+  }
+  lua_pop(L, 1);
+}

@@ -1,0 +1,204 @@
+/*
+ * A hook is the only way into running Lua code, and it slows that code down. So it is set only
+ * while a realm with a limit is the current one, or once the host has allowed termination.
+ * Coroutines take it from the thread that makes them. Each counts its instructions from zero, so
+ * calls are counted too. When the time has come it raises at every instruction, so that no `pcall`
+ * gets any further.
+ */
+#include "watchdog.h"
+
+#include <string.h>
+
+#include "../base/errors.h"
+#include "../context/context.h"
+#include "../debug/traceback.h"
+#include "../failure/failure.h"
+#include "../failure/source.h"
+#include "realm.h"
+
+#define INSTRUCTIONS_PER_LOOK 250
+#define CALLS_PER_LOOK 64
+
+/* Lua takes this for its own memory error, and calls no message handler. */
+#define DISGUISE "not enough memory"
+
+void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
+  realm->limit_ms = ms;
+  rt->features |= FEATURE_WATCHED;
+}
+
+/* Charges the current realm for its time so far. */
+static void charge_realm(Runtime *rt) {
+  Watchdog *dog = &rt->watchdog;
+  if (dog->realm == NULL) return;
+  double now = rt->host->clock();
+  dog->realm->used_ms += now - dog->since;
+  dog->since = now;
+}
+
+/* [-1, +1, m] Replaces a message with an error that also says where the running code is. */
+static void make_stop(lua_State *L, Runtime *rt, const char *name) {
+  traceback_push_current(L, rt, lua_gettop(L));
+  lua_remove(L, -2);
+  make_error(L, rt, name);
+}
+
+void watchdog_push_termination(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_TERMINATION);
+  if (lua_toboolean(L, -1)) return;
+  lua_pop(L, 1);
+  lua_pushliteral(L, "execution was terminated");
+  make_stop(L, rt, "AbortError");
+  lua_pushvalue(L, -1);
+  set_root(L, rt, ROOT_TERMINATION);
+}
+
+/* [-0, +1, m] */
+static void push_overrun(lua_State *L, Runtime *rt) {
+  context_push_part(L, rt, CONTEXT_REALM);
+  Index index = lua_gettop(L);
+  const Realm *realm = lua_touserdata(L, index);
+  if (rt->watchdog.overrun != realm) {
+    const char *name = lua_tostring(L, push_slot(L, index, REALM_NAME));
+    lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
+    make_stop(L, rt, "TimeoutError");
+    lua_setiuservalue(L, index, REALM_OVERRUN);
+    lua_copy(L, index, -1);
+    set_root(L, rt, ROOT_OVERRUN);
+    rt->watchdog.overrun = realm;
+  }
+  descend(L, REALM_OVERRUN);
+}
+
+/* [-0, +0, -] Whether an error might reach a user's message handler. */
+static bool is_under_xpcall(lua_State *L, const Runtime *rt) {
+  enum { MAX_LEVELS = 200 };
+  lua_Debug frame;
+  for (int level = 0; lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "f", &frame);
+    lua_CFunction function = lua_tocfunction(L, -1);
+    lua_pop(L, 1);
+    if (level == MAX_LEVELS || (function != NULL && function == rt->xpcall)) return true;
+    if (function != NULL && function == rt->boundary) break;
+  }
+  return false;
+}
+
+/* [-0, +0, -] */
+static bool is_disguised(lua_State *L, Index error) {
+  return lua_type(L, error) == LUA_TSTRING && strcmp(lua_tostring(L, error), DISGUISE) == 0;
+}
+
+void watchdog_unmask(lua_State *L, Runtime *rt) {
+  if (!is_disguised(L, lua_gettop(L))) return;
+  if (watchdog_is_terminating(rt)) {
+    watchdog_push_termination(L, rt);
+    lua_replace(L, -2);
+  } else if (rt->watchdog.overrun != NULL) {
+    push_root(L, rt, ROOT_OVERRUN);
+    descend(L, REALM_OVERRUN);
+    lua_replace(L, -2);
+  }
+}
+
+/* As far as is known without a look at the clock. */
+static bool is_overdue(const Runtime *rt) {
+  const Watchdog *dog = &rt->watchdog;
+  if (watchdog_is_terminating(rt)) return true;
+  if (dog->realm == NULL) return false;
+  return dog->realm->used_ms > dog->realm->limit_ms ||
+         (dog->is_unwinding && dog->realm == dog->overrun);
+}
+
+static void look_up(lua_State *L, lua_Debug *frame);
+
+static void set_hook(lua_State *thread, bool must_stop) {
+  lua_sethook(thread, look_up, LUA_MASKCOUNT | LUA_MASKCALL, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
+}
+
+static void look_up(lua_State *L, lua_Debug *frame) {
+  Runtime *rt = runtime_find(L);
+  bool is_call = frame->event != LUA_HOOKCOUNT;
+  if (!is_call || ++rt->watchdog.calls % CALLS_PER_LOOK == 0) charge_realm(rt);
+  bool must_stop = is_overdue(rt);
+  if (is_call && !must_stop) return;
+  set_hook(L, must_stop);
+  if (is_call || !must_stop) return;
+  /* The library's own Lua is left to finish, since other realms may share what it is changing. */
+  reserve_stack(L, 0);
+  lua_getinfo(L, "f", frame);
+  if (is_own_function(L, rt, lua_gettop(L))) return;
+  if (watchdog_is_terminating(rt))
+    watchdog_push_termination(L, rt);
+  else
+    push_overrun(L, rt);
+  /* A message handler would run with hooks off, and could spin. */
+  if (is_under_xpcall(L, rt)) lua_pushliteral(L, DISGUISE);
+  lua_error(L);
+}
+
+void watchdog_rearm(lua_State *thread, const Runtime *rt) {
+  if (lua_gethook(thread) != look_up) return;
+  set_hook(thread, is_overdue(rt));
+}
+
+/* [-0, +0, -] Has a thread look up from its work now and then. */
+static void arm(lua_State *thread, Runtime *rt) {
+  Watchdog *dog = &rt->watchdog;
+  if (lua_gethook(thread) != look_up) {
+    dog->displaced_hook = lua_gethook(thread);
+    dog->displaced_mask = lua_gethookmask(thread);
+    dog->displaced_count = lua_gethookcount(thread);
+  }
+  set_hook(thread, is_overdue(rt));
+}
+
+void watchdog_obey(Runtime *rt, atomic_bool *request) {
+  rt->watchdog.request = request;
+  rt->features |= FEATURE_WATCHED;
+  arm(rt->main_thread, rt);
+}
+
+void watchdog_follow_context(lua_State *L, Runtime *rt) {
+  Watchdog *dog = &rt->watchdog;
+  Realm *realm = context_realm(rt, rt->context);
+  if (realm->limit_ms == 0) realm = NULL;
+  if (realm == dog->realm) return;
+  charge_realm(rt);
+  dog->realm = realm;
+  if (realm != NULL) {
+    if (realm->period != dog->period || (rt->depth == 0 && rt->active == NULL)) realm->used_ms = 0;
+    realm->period = dog->period;
+    dog->since = rt->host->clock();
+    arm(L, rt);
+  } else if (dog->request == NULL && lua_gethook(L) == look_up) {
+    lua_sethook(L, dog->displaced_hook, dog->displaced_mask, dog->displaced_count);
+  }
+}
+
+void watchdog_forgive(lua_State *L, Runtime *rt, Realm *realm) {
+  lua_pushboolean(L, false);
+  set_root(L, rt, ROOT_OVERRUN);
+  rt->watchdog.overrun = NULL;
+  rt->watchdog.is_unwinding = false;
+  charge_realm(rt);
+  realm->used_ms = 0;
+}
+
+void watchdog_raise_if_terminated(lua_State *L, Runtime *rt) {
+  if (!watchdog_is_terminating(rt)) return;
+  reserve_stack(L, 0);
+  watchdog_push_termination(L, rt);
+  lua_error(L);
+}
+
+/* The hook can say which line was running, so it gets the first chance. */
+void watchdog_check_between_jobs(lua_State *L, Runtime *rt) {
+  if (!watchdog_is_terminating(rt)) return;
+  push_root(L, rt, ROOT_TERMINATION);
+  bool is_unwinding = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_LOOK) {
+    watchdog_raise_if_terminated(L, rt);
+  }
+}

@@ -1,0 +1,37 @@
+/* Stopping code that will not stop: at a realm's time limit, or because the host says so. */
+#ifndef MICROTASK_WATCHDOG_H
+#define MICROTASK_WATCHDOG_H
+
+#include "../base/runtime.h"
+
+INTERNAL void watchdog_limit(Runtime *rt, Realm *realm, double ms);
+
+/* From now on, execution is terminated while the flag is set. */
+FOR_HOSTS void watchdog_obey(Runtime *rt, atomic_bool *request);
+
+/* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
+INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] Has a thread that is watched stop at once, if the time has come. */
+INTERNAL void watchdog_rearm(lua_State *thread, const Runtime *rt);
+
+/* [-1, +1, m] Replaces what was raised to get past message handlers with the real error. */
+INTERNAL void watchdog_unmask(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
+INTERNAL void watchdog_forgive(lua_State *L, Runtime *rt, Realm *realm);
+
+/* [-0, +0, v] */
+INTERNAL void watchdog_raise_if_terminated(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] The same, for a drain that has more to run. */
+INTERNAL void watchdog_check_between_jobs(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] Pushes the error that unwinds everything. It says where it was first needed. */
+INTERNAL void watchdog_push_termination(lua_State *L, Runtime *rt);
+
+static inline bool watchdog_is_terminating(const Runtime *rt) {
+  return rt->watchdog.request != NULL && atomic_load(rt->watchdog.request);
+}
+
+#endif

@@ -1,0 +1,159 @@
+#include "checkpoint.h"
+
+#include "../context/context.h"
+#include "../failure/events.h"
+#include "../failure/source.h"
+#include "../promise/observe.h"
+#include "../promise/rejections.h"
+#include "dispatch.h"
+
+/* Jobs between two looks at the clock and at Ctrl-C. */
+#define FULL_TANK 1024
+
+typedef struct Descent {
+  Runtime *rt;
+  Body body;
+  void *data;
+} Descent;
+
+static int cross_boundary(lua_State *L) {
+  const Descent *descent = lua_touserdata(L, 1);
+  lua_remove(L, 1);
+  reserve_stack(L, 0);
+  descent->body(L, descent->rt, descent->data);
+  return 0;
+}
+
+bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {
+  Descent descent = {rt, body, data};
+  Index context = lua_gettop(L) - n + 1;
+  rt->boundary = cross_boundary;
+  context_push(L, rt);
+  lua_pushcfunction(L, cross_boundary);
+  lua_pushlightuserdata(L, &descent);
+  lua_rotate(L, context, 3);
+  context_reset(L, rt);
+  const char *barrier = rt->barrier;
+  rt->barrier = "a promise handler or a microtask";
+  rt->depth++;
+  int status = lua_pcall(L, n + 1, 0, 0);
+  rt->depth--;
+  rt->barrier = barrier;
+  lua_rotate(L, context, -1);
+  context_enter(L, rt);
+  return status == LUA_OK;
+}
+
+void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
+  if (!rt->has_kept)
+    lua_newtable(L);
+  else
+    push_root(L, rt, ROOT_KEPT);
+  lua_pushvalue(L, value);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  set_root(L, rt, ROOT_KEPT);
+  rt->has_kept = true;
+}
+
+/* [-0, +0, e] */
+static void warn_of_starvation(lua_State *L, Runtime *rt, Queue *queue) {
+  queue->warned_at = queue->finished;
+  if (!events_heard(rt, EVENT_STARVATION)) return;
+  context_reset(L, rt);
+  lua_pushvalue(L, DRAIN_QUEUE);
+  lua_pushinteger(L, queue->finished - queue->drain_start);
+  push_source_of_next_job(L, rt, DRAIN_QUEUE);
+  events_emit(L, rt, EVENT_STARVATION, 3);
+}
+
+/* [-0, +0, e] */
+static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drain) {
+  while (queue->ring.size > 0 && !queue->is_terminated) {
+    lua_Integer until_warning = queue->warned_at + rt->starvation_jobs - queue->finished;
+    if (until_warning <= 0) {
+      warn_of_starvation(L, rt, queue);
+      continue;
+    }
+    lua_Integer tank = drain->is_exact ? 1 : FULL_TANK;
+    queue->fuel = until_warning < tank ? until_warning : tank;
+    dispatch_jobs(L, rt, queue);
+    rt->host->attend(L, rt);
+    if (drain->is_single) return;
+    if (drain_must_pause(rt, drain)) {
+      drain->is_paused = true;
+      return;
+    }
+  }
+}
+
+/* [-0, +0, e] */
+static void complete(lua_State *L, Runtime *rt, const Queue *queue) {
+  if (rt->has_kept) {
+    lua_pushboolean(L, false);
+    set_root(L, rt, ROOT_KEPT);
+    rt->has_kept = false;
+  }
+  if (!queue->has_listeners) return;
+  context_reset(L, rt);
+  lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_LISTENERS);
+  lua_rawgeti(L, -1, 1);
+  lua_pushvalue(L, DRAIN_QUEUE);
+  listeners_call(L, rt, lua_gettop(L) - 1, 1);
+}
+
+static void drain_queue(lua_State *L, Runtime *rt, void *data) {
+  Drain *drain = data;
+  Queue *queue = lua_touserdata(L, DRAIN_QUEUE);
+  push_root(L, rt, ROOT_CATCHER);
+  run_until_empty(L, rt, queue, drain);
+  if (!drain->is_paused && !drain->is_single) complete(L, rt, queue);
+}
+
+static void join_drain(Queue *queue, const Drain *drain) {
+  if (queue->drain == drain->id) return;
+  queue->drain = drain->id;
+  queue->drain_start = queue->finished;
+  queue->warned_at = queue->finished;
+}
+
+/* A finalizer or a hook may have interrupted the runtime in the middle of any step. */
+lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain) {
+  Queue *queue = lua_touserdata(L, index);
+  if (checkpoint_is_needless(rt, queue) || queue_is_blocked(queue)) return 0;
+  if (rt->in_observer || rt->closed || in_finalizer(L)) return 0;
+  lua_Integer before = queue->finished;
+  bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;
+  if (is_observed) observe_checkpoint(L, rt, index, true);
+  join_drain(queue, drain);
+  if (rt->depth == 0) rt->watchdog.period++;
+  reserve_stack(L, 0);
+  queue->is_draining = true;
+  lua_pushvalue(L, index);
+  rt->entered++;
+  bool ok = run_below_top_level(L, rt, drain_queue, drain, 1);
+  rt->entered--;
+  if (!ok && watchdog_is_terminating(rt)) queue_terminate(L, rt, index);
+  queue->is_draining = queue->is_terminated = false;
+  queue->fuel = 0;
+  queue_offer(L, rt, index);
+  if (queue->has_parked && queue->ring.size == 0) rejections_unpark(L, rt, index);
+  if (is_observed) observe_checkpoint(L, rt, index, false);
+  if (!ok) lua_error(L);
+  return queue->finished - before;
+}
+
+static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
+  (void)unused;
+  rejections_report(L, rt);
+}
+
+lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
+  if (queue_is_blocked(lua_touserdata(L, queue))) return 0;
+  Drain drain = {.id = ++rt->serial};
+  lua_Integer count = checkpoint_run(L, rt, queue, &drain);
+  bool reports = rejections_are_waiting(rt) && events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
+                 at_top_level(L, rt) && !rt->in_observer && !in_finalizer(L);
+  if (reports && !run_below_top_level(L, rt, report_by_hand, NULL, 0)) lua_error(L);
+  return count;
+}

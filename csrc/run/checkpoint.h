@@ -1,0 +1,44 @@
+/* Checkpoints: when a queue is drained, for how long, and what follows. */
+#ifndef MICROTASK_CHECKPOINT_H
+#define MICROTASK_CHECKPOINT_H
+
+#include "../promise/queue.h"
+
+/* What the caller asks of a checkpoint, and hears back. */
+typedef struct Drain {
+  uint64_t id;     /* checkpoints with one id count together towards starvation */
+  bool can_pause;  /* for a top-level await that has been woken, or for the deadline */
+  double deadline; /* on the real clock; 0 for none */
+  bool is_exact;   /* look at the clock after every job */
+  bool is_single;  /* run one job, and do not count as a checkpoint */
+  bool is_paused;
+} Drain;
+
+/* [-0, +0, e] Returns the number of jobs run. */
+INTERNAL lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index queue, Drain *drain);
+
+/* [-0, +0, e] `queue:checkpoint`. */
+INTERNAL lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue);
+
+/* [-0, +0, m] Keeps a value alive until a checkpoint ends. */
+INTERNAL void checkpoint_keep(lua_State *L, Runtime *rt, Index value);
+
+typedef void (*Body)(lua_State *L, Runtime *rt, void *data);
+
+/*
+ * [-n, +(0|1), m] Runs `body` on a stack of the `n` values on top, in the default context and away
+ * from the top level. On error pushes it, with the runtime as it was.
+ */
+INTERNAL bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n);
+
+static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
+  if (!drain->can_pause) return false;
+  return rt->top_level_woken || (drain->deadline != 0 && rt->host->clock() >= drain->deadline);
+}
+
+/* Whether a checkpoint of this queue would do nothing at all. */
+HOT bool checkpoint_is_needless(const Runtime *rt, const Queue *queue) {
+  return queue->ring.size == 0 && !queue->has_listeners && !queue->has_parked && !rt->has_kept;
+}
+
+#endif

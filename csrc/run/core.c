@@ -1,0 +1,63 @@
+#include "core.h"
+
+#include "../async/pool.h"
+#include "../base/errors.h"
+#include "../failure/failure.h"
+#include "../promise/queue.h"
+#include "../realm/realm.h"
+
+/* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
+static void drop_sentinel(lua_State *L, Runtime *rt) {
+  push_object(L, rt, TYPE_SENTINEL, 0, 0);
+  lua_pop(L, 1);
+}
+
+static int after_collection(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  if (rt->closed) return 0;
+  drop_sentinel(L, rt);
+  queues_shrink(L, rt);
+  pool_trim(L, rt);
+  return 0;
+}
+
+static void watch_collector(lua_State *L, Runtime *rt) {
+  push_metatable(L, rt, TYPE_SENTINEL);
+  push_closure(L, rt, after_collection, 0);
+  lua_setfield(L, -2, "__gc");
+  lua_pop(L, 1);
+  drop_sentinel(L, rt);
+}
+
+static void open_main_realm(lua_State *L, Runtime *rt) {
+  Index queue = lua_gettop(L) + 1;
+  rt->default_queue = queue_new(L, rt, POLICY_AUTO);
+  lua_pushliteral(L, "main");
+  lua_pushglobaltable(L);
+  Realm *main_realm = realm_new(L, rt, queue + 1, queue, queue + 2);
+  set_root(L, rt, ROOT_MAIN_REALM);
+
+  lua_pushliteral(L, "closed");
+  realm_new(L, rt, queue + 3, queue, queue + 2)->is_closed = true;
+  push_error(L, rt, "AbortError", "the realm was closed");
+  failure_wrap(L);
+  lua_setiuservalue(L, -2, REALM_FAILURE);
+  set_root(L, rt, ROOT_CLOSED_REALM);
+
+  rt->main_realm = main_realm;
+  lua_settop(L, queue);
+  lua_getiuservalue(L, queue, QUEUE_RING);
+  shelve(L, rt, SHELF_RING);
+  set_root(L, rt, ROOT_DEFAULT_QUEUE);
+}
+
+Runtime *core_open(lua_State *L, const Host *host) {
+  reserve_stack(L, 0);
+  Runtime *rt = runtime_new(L, host);
+  errors_open(L, rt);
+  failures_open(L, rt);
+  pool_open(L, rt);
+  open_main_realm(L, rt);
+  watch_collector(L, rt);
+  return rt;
+}

@@ -1,0 +1,121 @@
+#include "recovery.h"
+
+#include "../async/call.h"
+#include "../context/context.h"
+#include "../failure/events.h"
+#include "../failure/failure.h"
+#include "../failure/source.h"
+#include "../promise/job.h"
+#include "../realm/realm.h"
+#include "../realm/watchdog.h"
+#include "checkpoint.h"
+
+/* The stack of `drop_jobs`. */
+enum { DROP_REALM = 1, DROP_FAILURE, DROP_QUEUE, DROP_RING, DROP_JOB };
+
+/* [-0, +0, m] Other jobs only pass on a result, which a caller outside the realm may wait for. */
+static bool runs_users_code(lua_State *L, Runtime *rt, const Node *node) {
+  if (node != NULL && node->role == ROLE_RESUME_FOR) return true;
+  job_push_handler(L, DROP_JOB);
+  bool is_users = !lua_isnil(L, -1) && !is_own_function(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+  return is_users;
+}
+
+/*
+ * [-0, +?, e] The call that the job would have resumed gets the failure instead. None of the user's
+ * code gets to run, but the library's `__close` handlers do, so that a permit goes back.
+ */
+static void unwind_call(lua_State *L, Runtime *rt) {
+  context_push_of(L, DROP_JOB);
+  context_enter(L, rt);
+  Index call = push_slot(L, DROP_JOB, SLOT_TARGET);
+  clear_slot(L, DROP_JOB, SLOT_LINK);
+  clear_slot(L, DROP_JOB, SLOT_HANDLER);
+  lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
+  if (thread != NULL) watchdog_rearm(thread, rt);
+  if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
+  call_interrupt(L, rt, call, DROP_FAILURE, NULL);
+}
+
+/* The queue may be shared, so each job that is dropped becomes a blank in its place. */
+static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
+  (void)unused;
+  const Queue *queue = lua_touserdata(L, push_slot(L, DROP_REALM, REALM_QUEUE));
+  for (uint32_t offset = 0; offset < queue->ring.size; offset++, lua_settop(L, DROP_QUEUE)) {
+    int type = lua_rawgeti(L, push_slot(L, DROP_QUEUE, QUEUE_RING), ring_key(&queue->ring, offset));
+    if (type != LUA_TFUNCTION && type != LUA_TUSERDATA) continue;
+    const Node *node = node_at(L, DROP_JOB);
+    if (job_push_realm(L, rt, DROP_JOB) != lua_touserdata(L, DROP_REALM)) continue;
+    if (!runs_users_code(L, rt, node)) continue;
+    lua_getiuservalue(L, DROP_QUEUE, QUEUE_RING);
+    lua_pushinteger(L, 1);
+    lua_rawseti(L, -2, ring_key(&queue->ring, offset));
+    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DROP_QUEUE, DROP_JOB);
+    if (node != NULL && node->role == ROLE_RESUME_FOR) unwind_call(L, rt);
+  }
+}
+
+/* [-0, +0, m] The promises that the error on top has rejected on its way need no report. */
+static void note_reported(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_STOPS);
+  lua_pushvalue(L, -2);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void recovery_end_termination(lua_State *L, Runtime *rt) {
+  watchdog_push_termination(L, rt);
+  note_reported(L, rt);
+  lua_pushboolean(L, false);
+  set_root(L, rt, ROOT_TERMINATION);
+  atomic_store(rt->watchdog.request, false);
+  rt->watchdog.checks_passed = 0;
+  rt->host->drop_ticks(L, rt, NULL);
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  do {
+    queue_terminate(L, rt, lua_gettop(L));
+    lua_pop(L, 1);
+  } while (queue_take_ready(L, rt));
+  lua_pop(L, 1);
+}
+
+void recovery_take_overrun(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  push_root(L, rt, ROOT_OVERRUN);
+  Index index = lua_gettop(L);
+  Realm *realm = lua_touserdata(L, index);
+  lua_getiuservalue(L, index, REALM_OVERRUN);
+  note_reported(L, rt);
+  failure_wrap(L);
+  lua_pushvalue(L, index);
+  lua_pushvalue(L, index + 1);
+  rt->watchdog.is_unwinding = true;
+  bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
+  watchdog_forgive(L, rt, realm);
+  if (!ok) lua_error(L);
+  rt->host->drop_ticks(L, rt, realm);
+  lua_replace(L, index);
+}
+
+/* [-0, +0, m] Whether the error on top is the overrun itself. */
+static bool is_overrun(lua_State *L, Runtime *rt) {
+  lua_pushvalue(L, -1);
+  watchdog_unmask(L, rt);
+  push_root(L, rt, ROOT_OVERRUN);
+  descend(L, REALM_OVERRUN);
+  bool is_same = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return is_same;
+}
+
+bool recovery_conclude(lua_State *L, Runtime *rt, bool ok) {
+  watchdog_check_between_jobs(L, rt);
+  if (rt->watchdog.overrun == NULL || rt->watchdog.is_unwinding) return ok;
+  reserve_stack(L, 0);
+  ok = ok || is_overrun(L, rt);
+  recovery_take_overrun(L, rt);
+  report_uncaught(L, rt);
+  return ok;
+}

@@ -1,0 +1,19 @@
+/* Cleaning up after the watchdog has stopped something, so that the state stays usable. */
+#ifndef MICROTASK_RECOVERY_H
+#define MICROTASK_RECOVERY_H
+
+#include "../base/runtime.h"
+
+/* [-0, +1, e] Drops what the realm that has overrun had queued, and pushes its failure. */
+INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);
+
+/*
+ * [-0, +0, e] After a job or a task, whose error is on top unless it was `ok`: raises a
+ * termination, or reports an overrun. Returns false if that error still needs a report.
+ */
+INTERNAL bool recovery_conclude(lua_State *L, Runtime *rt, bool ok);
+
+/* [-0, +0, m] Ends a termination, and drops what would have kept the same drain going. */
+FOR_HOSTS void recovery_end_termination(lua_State *L, Runtime *rt);
+
+#endif

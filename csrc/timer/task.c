@@ -1,0 +1,345 @@
+#include "task.h"
+
+#include <string.h>
+
+#include "../async/operation.h"
+#include "../failure/source.h"
+#include "../promise/promise.h"
+#include "../realm/realm.h"
+#include "clock.h"
+#include "heap.h"
+
+#define SMALL_ROSTER 256
+
+static bool is_waiting(const Task *task) {
+  return task->state == TASK_IN_HEAP || task->state == TASK_IN_LIST;
+}
+
+/* [-0, +0, m] A finalizer may have added tasks by the time the memory is there. */
+static void resize_heap(lua_State *L, Runtime *rt, int capacity) {
+  Heap *heap = &rt->loop->timers;
+  HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
+  if (capacity <= rt->loop->tasks.count) {
+    lua_pop(L, 1);
+    return;
+  }
+  if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
+  heap->entries = entries;
+  heap->capacity = capacity;
+  loop_set_slot(L, rt, LOOP_HEAP);
+}
+
+/* [-0, +0, m] */
+static void compact_roster(lua_State *L, Runtime *rt) {
+  Roster *roster = &rt->loop->tasks;
+  lua_createtable(L, roster->count, 0);
+  push_shelved(L, rt, SHELF_TASKS);
+  int count = 0;
+  for (int place = 1; count < roster->count; place++) {
+    if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA)
+      lua_rawseti(L, -3, ++count);
+    else
+      lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  for (int place = 1; place <= count; place++) {
+    lua_rawgeti(L, -1, place);
+    ((Task *)lua_touserdata(L, -1))->place = place;
+    lua_pop(L, 1);
+  }
+  *roster = (Roster){.count = count, .used = count};
+  shelve(L, rt, SHELF_TASKS);
+}
+
+void tasks_trim(lua_State *L, Runtime *rt) {
+  const Roster *roster = &rt->loop->tasks;
+  if (roster->used <= SMALL_ROSTER || roster->count >= roster->used / 8) return;
+  compact_roster(L, rt);
+  resize_heap(L, rt, 2 * roster->count + 8);
+}
+
+/* [-0, +1, -] */
+static Realm *push_realm_of_task(lua_State *L, Index task) {
+  lua_getiuservalue(L, task, TASK_CONTEXT);
+  descend(L, CONTEXT_REALM);
+  return lua_touserdata(L, -1);
+}
+
+/* [-0, +0, m] A realm knows its tasks, so that closing it can drop them. */
+static void list_with_realm(lua_State *L, Index task) {
+  push_realm_of_task(L, task);
+  Index realm = lua_gettop(L);
+  if (lua_getiuservalue(L, realm, REALM_TIMERS) == LUA_TNIL) {
+    lua_newtable(L);
+    if (lua_getiuservalue(L, realm, REALM_TIMERS) == LUA_TNIL) lua_pop(L, 1);
+    set_slot(L, realm, REALM_TIMERS, lua_gettop(L));
+  }
+  lua_pushvalue(L, task);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_settop(L, realm - 1);
+}
+
+/* [-0, +0, -] */
+static void strike_from_realm(lua_State *L, Index task) {
+  push_realm_of_task(L, task);
+  if (descend(L, REALM_TIMERS) == LUA_TTABLE) {
+    lua_pushvalue(L, task);
+    lua_pushnil(L);
+    lua_rawset(L, -3);
+  }
+  lua_pop(L, 1);
+}
+
+static void count_reference(Loop *loop, const Task *task, int change) {
+  if (!task->has_ref) return;
+  loop->referenced[task->kind] += change;
+  loop->referenced_total += change;
+}
+
+static void link_task(Loop *loop, Task *task) {
+  switch (task->kind) {
+  case TASK_TIMEOUT:
+  case TASK_INTERVAL:
+    task->deadline = clock_now(loop) + task->delay;
+    heap_insert(&loop->timers, task);
+    break;
+  case TASK_FRAME:
+    if (list_is_empty(&loop->frames)) clock_request_frame(loop);
+    list_append(&loop->frames, task);
+    break;
+  case TASK_IMMEDIATE: list_append(&loop->immediates, task); break;
+  case TASK_COMPLETION: list_append(&loop->completions, task); break;
+  default: list_append(&loop->ticks, task);
+  }
+}
+
+static void unlink_task(Loop *loop, Task *task) {
+  if (task->state == TASK_IN_HEAP)
+    heap_remove(&loop->timers, task);
+  else
+    list_remove(task);
+  task->state = TASK_IDLE;
+}
+
+static bool is_in_closed_realm(lua_State *L, Index index, const Task *task) {
+  if (!task->has_realm) return false;
+  bool is_closed = push_realm_of_task(L, index)->is_closed;
+  lua_pop(L, 1);
+  return is_closed;
+}
+
+/* [-0, +0, m] */
+static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
+  Loop *loop = rt->loop;
+  if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
+  while (loop->timers.capacity <= loop->tasks.count) resize_heap(L, rt, 2 * loop->tasks.count + 8);
+  if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
+  push_shelved(L, rt, SHELF_TASKS);
+  task->place = roster_add(L, &loop->tasks, lua_gettop(L), index);
+  lua_pop(L, 1);
+  count_reference(loop, task, 1);
+  link_task(loop, task);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "scheduled", index);
+}
+
+/* [-0, +0, -] */
+static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
+  unlink_task(rt->loop, task);
+  count_reference(rt->loop, task, -1);
+  roster_remove(rt->shelf, &rt->loop->tasks, SHELF_TASKS, task->place);
+  if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
+}
+
+/* [-0, +0, -] Only the one frame: a whole traceback would cost more than the timer. */
+static void record_site(lua_State *L, Index index, Task *task) {
+  lua_Debug caller;
+  if (!lua_getstack(L, 1, &caller)) return;
+  lua_getinfo(L, "fl", &caller);
+  lua_setiuservalue(L, index, TASK_SITE);
+  task->line = caller.currentline;
+}
+
+/* [-0, +1, m] Pushes an idle task of the default context. */
+static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index action,
+                      int slots) {
+  Task *task = push_object(L, rt, TYPE_TIMER, sizeof *task, slots);
+  Index index = lua_gettop(L);
+  task->kind = (uint8_t)kind;
+  task->delay = delay > 0 ? delay : 0;
+  task->serial = ++rt->serial;
+  task->has_ref = true;
+  set_slot(L, index, TASK_ACTION, action);
+  if (kind < TASK_COMPLETION) record_site(L, index, task);
+  return task;
+}
+
+/* [-1, +0, -] Gives the context on top to the task below it. */
+static void set_context(lua_State *L, const Runtime *rt, Task *task) {
+  const Context *context = lua_touserdata(L, -1);
+  task->has_context = context != NULL;
+  task->has_realm = context_realm(rt, context) != rt->main_realm;
+  lua_setiuservalue(L, -2, TASK_CONTEXT);
+}
+
+/* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
+static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
+  context_push(L, rt);
+  if (!(rt->features & FEATURE_REALMS)) return;
+  reserve_stack(L, 0);
+  lua_pushvalue(L, callback);
+  const Realm *realm = realm_of_function(L, rt);
+  if (realm == context_realm(rt, rt->context))
+    lua_pop(L, 1);
+  else if (realm != NULL)
+    context_derive(L, rt, CONTEXT_REALM);
+}
+
+void task_start_own_timer(lua_State *L, Runtime *rt, double delay) {
+  Index index = lua_gettop(L);
+  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_SITE);
+  lua_replace(L, index);
+  schedule(L, rt, index, task);
+}
+
+Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
+  if (n > 0) pack_values(L, n);
+  bool needs_context = rt->context != NULL || (rt->features & FEATURE_REALMS);
+  int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
+  Task *task = new_task(L, rt, kind, delay, callback, n > 0 ? TASK_ARGUMENTS : slots);
+  task->has_arguments = n > 0;
+  if (needs_context) {
+    push_context_for(L, rt, callback);
+    set_context(L, rt, task);
+  }
+  if (n > 0) {
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, TASK_ARGUMENTS);
+  }
+  schedule(L, rt, lua_gettop(L), task);
+  return task;
+}
+
+void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
+  if (!operation_begin(L, rt)) return;
+  Index promise = lua_gettop(L);
+  bool has_context = rt->context != NULL;
+  Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
+  if (has_context) {
+    context_push(L, rt);
+    set_context(L, rt, task);
+  }
+  task->is_promise = true;
+  schedule(L, rt, promise + 1, task);
+  if (node_at(L, promise)->flags & IS_ENROLLED)
+    lua_setiuservalue(L, promise, SLOT_HANDLER);
+  else
+    lua_pop(L, 1);
+}
+
+void task_refresh(lua_State *L, Runtime *rt, Index index) {
+  Task *task = lua_touserdata(L, index);
+  if (is_waiting(task)) unschedule(L, rt, index, task);
+  if (task->state == TASK_IDLE) schedule(L, rt, index, task);
+}
+
+void task_cancel(lua_State *L, Runtime *rt, Index index) {
+  Task *task = lua_touserdata(L, index);
+  bool was_waiting = is_waiting(task);
+  if (was_waiting) unschedule(L, rt, index, task);
+  task->state = TASK_CANCELLED;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
+    task_observe(L, rt, "unscheduled", index);
+  clear_slot(L, index, TASK_ACTION);
+  if (task->has_arguments) clear_slot(L, index, TASK_ARGUMENTS);
+}
+
+void task_set_ref(Loop *loop, Task *task, bool has_ref) {
+  if (is_waiting(task)) count_reference(loop, task, -1);
+  task->has_ref = has_ref;
+  if (is_waiting(task)) count_reference(loop, task, 1);
+}
+
+void task_push(lua_State *L, const Runtime *rt, const Task *task) {
+  lua_rawgeti(rt->shelf, SHELF_TASKS, task->place);
+  lua_xmove(rt->shelf, L, 1);
+}
+
+/* [-0, +n, m] */
+static int push_arguments(lua_State *L, const Loop *loop, Index index, const Task *task) {
+  if (task->kind == TASK_FRAME) {
+    lua_pushnumber(L, loop->frame_time);
+    return 1;
+  }
+  if (!task->has_arguments) return 0;
+  lua_getiuservalue(L, index, TASK_ARGUMENTS);
+  return unpack_values(L);
+}
+
+/* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
+bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
+  Loop *loop = rt->loop;
+  Task *task = lua_touserdata(L, index);
+  if (task->kind == TASK_INTERVAL) {
+    list_remove(task);
+    task->deadline = now + task->delay;
+    heap_insert(&loop->timers, task);
+  } else {
+    unschedule(L, rt, index, task);
+  }
+  if (task->has_context) {
+    lua_getiuservalue(L, index, TASK_CONTEXT);
+    context_enter(L, rt);
+  }
+  if (task->is_promise) {
+    promise_resolve(L, rt, push_slot(L, index, TASK_ACTION), 0);
+    return true;
+  }
+  push_root(L, rt, ROOT_CATCHER);
+  lua_getiuservalue(L, index, TASK_ACTION);
+  int count = push_arguments(L, loop, index, task);
+  rt->barrier = "a loop callback";
+  return lua_pcall(L, count, 0, index + 1) == LUA_OK;
+}
+
+void task_push_site(lua_State *L, Runtime *rt, Index index) {
+  Index function = push_slot(L, index, TASK_SITE);
+  push_source_of_line(L, rt, function, ((Task *)lua_touserdata(L, index))->line);
+  if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_slot(L, index, TASK_ACTION));
+  lua_replace(L, function);
+  lua_settop(L, function);
+}
+
+void task_push_source(lua_State *L, Runtime *rt, Index task) {
+  push_source_of_function(L, rt, push_slot(L, task, TASK_ACTION));
+  lua_remove(L, -2);
+  if (!lua_isnil(L, -1)) return;
+  lua_pop(L, 1);
+  task_push_site(L, rt, task);
+}
+
+void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
+  static const char *const NAMES[] = {"timer", "interval", "immediate", "frame", "io", "tick"};
+  if (!observe_wants_steps(rt)) return;
+  const Task *task = lua_touserdata(L, index);
+  reserve_stack(L, 0);
+  lua_pushvalue(L, index);
+  lua_pushstring(L, NAMES[task->kind]);
+  task_push_source(L, rt, index);
+  lua_pushnumber(L, task->delay);
+  observe_step(L, rt, step, 4);
+}
+
+void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
+  const Task *ticks = &rt->loop->ticks;
+  if (realm == NULL) rt->loop->is_in_checkpoint = false;
+  for (Task *tick = ticks->next, *next; tick != ticks; tick = next) {
+    next = tick->next;
+    task_push(L, rt, tick);
+    Index index = lua_gettop(L);
+    if (realm == NULL || (tick->has_realm && push_realm_of_task(L, index) == realm)) {
+      unschedule(L, rt, index, tick);
+    }
+    lua_settop(L, index - 1);
+  }
+}
