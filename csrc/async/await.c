@@ -99,7 +99,7 @@ static bool subscribe_waiter(lua_State *L, Runtime *rt, const Activation *active
     if (promise != NULL) mark_handled(L, rt, 1, promise);
   } else {
     job_new(L, rt, ROLE_RESUME_FOR, sizeof(Node), SLOT_CONTEXT);
-    set_slot(L, waiter, SLOT_TARGET, call);
+    set_user_value(L, waiter, SLOT_TARGET, call);
     if (promise != NULL)
       wait_begin(L, rt, member, waiter, 1);
     else
@@ -145,7 +145,7 @@ static int return_settled(lua_State *L, int status, lua_KContext runtime) {
 
 /* The common awaits: on a promise that has one value or no other reaction, with no feature on. */
 int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
-  bool is_plain = rt->context == NULL && job_has_fast_lane(rt) && lua_isyieldable(L);
+  bool is_plain = rt->context == NULL && can_enqueue_directly(rt) && lua_isyieldable(L);
   Node *promise = is_plain ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
   if (UNLIKELY(promise == NULL)) return await_anything(L, rt, active);
   lua_KFunction next = return_top;
@@ -153,7 +153,7 @@ int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
     lua_getiuservalue(L, 1, SLOT_RESULT);
     if (skip_switch(rt, active)) return 1;
     lua_pushvalue(active->holder, active->index);
-    job_enqueue_fast(active->holder, rt);
+    job_enqueue_directly(active->holder, rt);
   } else if (promise->outcome == OUTCOME_PENDING && !(promise->flags & HAS_REACTION)) {
     call_push_running(L, rt);
     lua_setiuservalue(L, 1, SLOT_RESULT);
@@ -179,9 +179,9 @@ int await_refuse(lua_State *L, const Runtime *rt, const char *name) {
     return luaL_error(L, "cannot %s inside a coroutine that is not an async function's: %s", name,
                       "use async in place of coroutine.wrap, or asyncGenerator for an iterator");
   }
-  if (rt->barrier != NULL || !is_in_call) {
+  if (rt->await_blocker != NULL || !is_in_call) {
     return luaL_error(L, "cannot %s inside %s, which is not an async function: %s", name,
-                      rt->barrier ? rt->barrier : "a callback", CURE);
+                      rt->await_blocker ? rt->await_blocker : "a callback", CURE);
   }
   return luaL_error(L, "cannot %s across a C call, such as table.sort, string.gsub or require: %s",
                     name, "await the values first, in the async function itself");

@@ -59,18 +59,18 @@ void call_abandon(lua_State *L, Index index) {
   Call *call = lua_touserdata(L, index);
   if (call->thread != NULL && is_awaiting(call->thread)) lua_settop(call->thread, 0);
   call->thread = NULL;
-  clear_slot(L, index, SLOT_HANDLER);
+  clear_user_value(L, index, SLOT_HANDLER);
 }
 
 /* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, and then its results.
  */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
-  const char *barrier = rt->barrier;
-  rt->barrier = NULL;
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = NULL;
   rt->active = active;
   int status = lua_resume(active->thread, L, *count, count);
   rt->active = active->outer;
-  rt->barrier = barrier;
+  rt->await_blocker = await_blocker;
   return status;
 }
 
@@ -116,7 +116,7 @@ HOT void take_results(lua_State *L, Runtime *rt, Activation *active, int count) 
   lua_xmove(active->thread, L, count);
   lua_getiuservalue(L, active->index, SLOT_HANDLER);
   pool_give(L, rt);
-  clear_slot(L, active->index, SLOT_HANDLER);
+  clear_user_value(L, active->index, SLOT_HANDLER);
   active->call->thread = NULL;
   if (active->signal != SIGNAL_FAILED) active->signal = SIGNAL_RETURNED;
 }

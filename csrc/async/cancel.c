@@ -14,7 +14,7 @@ static bool mark_cancelled(lua_State *L, Index index, Index failure) {
   Scope *scope = lua_touserdata(L, index);
   if (scope_may_be_cancelled(scope)) return false;
   scope->is_cancelled = true;
-  set_slot(L, index, SCOPE_FAILURE, failure);
+  set_user_value(L, index, SCOPE_FAILURE, failure);
   if (lua_getiuservalue(L, index, SCOPE_PROMISE) != LUA_TNIL) {
     ((Member *)lua_touserdata(L, -1))->was_cancelled = true;
   }
@@ -24,7 +24,7 @@ static bool mark_cancelled(lua_State *L, Index index, Index failure) {
 
 /* [-0, +0, m] Appends a scope's members to the list of `count` that has been found so far. */
 static void collect_members(lua_State *L, Index scope, Index found, lua_Integer *count) {
-  Index table = push_slot(L, scope, SCOPE_MEMBERS);
+  Index table = push_user_value(L, scope, SCOPE_MEMBERS);
   int used = ((Scope *)lua_touserdata(L, scope))->members.used;
   for (int place = 1; place <= used; place++) {
     if (lua_rawgeti(L, table, place) == LUA_TUSERDATA)
@@ -43,7 +43,7 @@ static lua_Integer spread(lua_State *L, Index scope, Index failure, Index found)
   for (lua_Integer i = 1; i <= count; i++) {
     lua_rawgeti(L, found, i);
     if (node_at(L, member)->origin == ORIGIN_SCOPE) {
-      descend(L, SLOT_HANDLER);
+      replace_with_user_value(L, SLOT_HANDLER);
       bool is_new = failure == 0 || mark_cancelled(L, member, failure);
       if (is_new) collect_members(L, member, found, &count);
     }
@@ -86,7 +86,7 @@ void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener) {
   *member =
       (Member){.node = {.origin = ORIGIN_LISTENER, .flags = HAS_CONTEXT}, .serial = ++rt->serial};
   Index index = lua_gettop(L);
-  set_slot(L, index, SLOT_HANDLER, listener);
+  set_user_value(L, index, SLOT_HANDLER, listener);
   context_push(L, rt);
   lua_pushvalue(L, scope);
   context_derive(L, rt, CONTEXT_SCOPE);
@@ -119,7 +119,7 @@ void member_interrupt(lua_State *L, Runtime *rt, Index index) {
   if (origin == ORIGIN_LISTENER) {
     tell_listener(L, rt, index, failure);
   } else if (origin == ORIGIN_SCOPE) {
-    cancel_scope(L, rt, push_slot(L, index, SLOT_HANDLER), failure);
+    cancel_scope(L, rt, push_user_value(L, index, SLOT_HANDLER), failure);
   } else if (origin == ORIGIN_OPERATION && !(member->node.flags & IS_RESOLVED)) {
     if (is_first) operation_stop(L, rt, index, failure);
   } else if (origin == ORIGIN_REQUEST && !request_is_current(L, index)) {

@@ -34,7 +34,7 @@ int call_generator_function(lua_State *L) {
   pack_values(L, lua_gettop(L));
   Generator *generator = push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT);
   generator->call.node.origin = ORIGIN_GENERATOR;
-  set_slot(L, 2, GENERATOR_BODY, 1);
+  set_user_value(L, 2, GENERATOR_BODY, 1);
   lua_pushvalue(L, lua_upvalueindex(2));
   if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
   /* Left nil for the main realm, since a job would read this slot as a context. */
@@ -67,7 +67,7 @@ static void add_to_backlog(lua_State *L, Index index, Index request) {
   if (lua_getiuservalue(L, index, GENERATOR_BACKLOG) == LUA_TNIL) {
     lua_newtable(L);
     lua_replace(L, -2);
-    set_slot(L, index, GENERATOR_BACKLOG, lua_gettop(L));
+    set_user_value(L, index, GENERATOR_BACKLOG, lua_gettop(L));
   }
   lua_pushvalue(L, request);
   lua_rawseti(L, -2, generator->last + 1);
@@ -102,7 +102,7 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   member_new(L, rt, ORIGIN_REQUEST)->input = (uint8_t)kind;
   lua_rotate(L, CONTEXT, 2);
   lua_setiuservalue(L, REQUEST, SLOT_LINK);
-  set_slot(L, REQUEST, SLOT_HANDLER, GENERATOR);
+  set_user_value(L, REQUEST, SLOT_HANDLER, GENERATOR);
   add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
   if (!generator->is_busy) return call_launch(L, rt);
@@ -155,7 +155,7 @@ static int raise_closing(lua_State *L, int status, lua_KContext awaited) {
   lua_insert(L, 1);
   lua_rawseti(L, 1, 1);
   call_push_running(L, rt);
-  set_slot(L, 2, GENERATOR_CLOSING, 1);
+  set_user_value(L, 2, GENERATOR_CLOSING, 1);
   lua_settop(L, 1);
   return lua_error(L);
 }
@@ -229,7 +229,7 @@ static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
     return 2;
   }
   bool is_new = lua_getiuservalue(L, index, GENERATOR_BODY) != LUA_TNIL;
-  clear_slot(L, index, GENERATOR_BODY);
+  clear_user_value(L, index, GENERATOR_BODY);
   if (kind == REQUEST_NEXT && is_new) {
     push_closure(L, rt, run_generator, 0);
     lua_insert(L, -2);
@@ -257,16 +257,16 @@ int generator_prepare(lua_State *L, Runtime *rt, Index index) {
   int count = NOT_READY;
   generator->is_busy = true;
   while (count == NOT_READY && take_from_backlog(L, index) != NULL) {
-    set_slot(L, index, GENERATOR_REQUEST, request);
+    set_user_value(L, index, GENERATOR_REQUEST, request);
     enter_context_of(L, rt, index, request);
     lua_getiuservalue(L, request, SLOT_LINK);
-    clear_slot(L, request, SLOT_LINK);
+    clear_user_value(L, request, SLOT_LINK);
     count = hand_over(L, rt, index, request);
     lua_settop(L, index);
   }
   if (count == NOT_READY) {
     generator->is_busy = false;
-    clear_slot(L, index, GENERATOR_REQUEST);
+    clear_user_value(L, index, GENERATOR_REQUEST);
   } else if (rt->features & FEATURE_OBSERVED) {
     observe_call(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
                  index);
@@ -316,13 +316,13 @@ void generator_answer(lua_State *L, Runtime *rt, Index generator, Signal signal)
 
 bool request_is_current(lua_State *L, Index request) {
   lua_getiuservalue(L, request, SLOT_HANDLER);
-  descend(L, GENERATOR_REQUEST);
+  replace_with_user_value(L, GENERATOR_REQUEST);
   bool is_current = lua_rawequal(L, -1, request);
   lua_pop(L, 1);
   return is_current;
 }
 
 void request_abandon(lua_State *L, Index request) {
-  call_abandon(L, push_slot(L, request, SLOT_HANDLER));
+  call_abandon(L, push_user_value(L, request, SLOT_HANDLER));
   lua_pop(L, 1);
 }

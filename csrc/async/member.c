@@ -16,14 +16,14 @@ Node *member_new(lua_State *L, Runtime *rt, Origin origin) {
 /* [-0, +1, -] */
 static Scope *push_scope_of(lua_State *L, Index member) {
   context_push_of(L, member);
-  descend(L, CONTEXT_SCOPE);
+  replace_with_user_value(L, CONTEXT_SCOPE);
   return scope_find_owner(L);
 }
 
-/* [-0, +2, -] Pushes a member's realm and the table of that realm's roster. */
-static Realm *push_realm_roster(lua_State *L, Index member) {
+/* [-0, +2, -] Pushes a member's realm and the table of that realm's slot map. */
+static Realm *push_realm_members(lua_State *L, Index member) {
   context_push_of(L, member);
-  descend(L, CONTEXT_REALM);
+  replace_with_user_value(L, CONTEXT_REALM);
   lua_getiuservalue(L, -1, REALM_MEMBERS);
   return lua_touserdata(L, -2);
 }
@@ -34,28 +34,28 @@ void member_enrol(lua_State *L, Runtime *rt, Index index) {
   Index top = lua_gettop(L);
   if (push_scope_of(L, index) != NULL) scope_admit(L, top + 1, index);
   if (context_of(L, index)->realm != rt->main_realm) {
-    Realm *realm = push_realm_roster(L, index);
-    member->realm_place = roster_add(L, &realm->members, lua_gettop(L), index);
+    Realm *realm = push_realm_members(L, index);
+    member->realm_place = slot_map_add(L, &realm->members, lua_gettop(L), index);
     member->node.flags |= IS_ENROLLED;
   }
   lua_settop(L, top);
 }
 
 static void leave_realm(lua_State *L, Runtime *rt, Index index, Member *member) {
-  Realm *realm = push_realm_roster(L, index);
+  Realm *realm = push_realm_members(L, index);
   Index table = lua_gettop(L);
-  roster_remove(L, &realm->members, table, member->realm_place);
+  slot_map_remove(L, &realm->members, table, member->realm_place);
   member->realm_place = 0;
   if (realm->members.count == 0 && realm->is_closed) realm_unwound(L, rt, table - 1);
-  roster_trim(L, &realm->members, table - 1, REALM_MEMBERS);
+  slot_map_trim(L, &realm->members, table - 1, REALM_MEMBERS);
 }
 
 void member_leave(lua_State *L, Runtime *rt, Index index) {
   Member *member = lua_touserdata(L, index);
   Index top = lua_gettop(L);
   member->node.flags &= (uint8_t)~IS_ENROLLED;
-  clear_slot(L, index, SLOT_HANDLER);
-  clear_slot(L, index, SLOT_EXTRA);
+  clear_user_value(L, index, SLOT_HANDLER);
+  clear_user_value(L, index, SLOT_EXTRA);
   if (member->scope_place != 0) {
     push_scope_of(L, index);
     scope_release(L, rt, top + 1, member);
@@ -71,7 +71,7 @@ bool context_cancellation(lua_State *L) {
     const Scope *scope = scope_find_owner(L);
     if (scope != NULL && scope->is_cancelled) {
       lua_remove(L, -2);
-      descend(L, SCOPE_FAILURE);
+      replace_with_user_value(L, SCOPE_FAILURE);
       return true;
     }
     lua_pop(L, 1);
@@ -80,8 +80,8 @@ bool context_cancellation(lua_State *L) {
     lua_pop(L, 1);
     return false;
   }
-  descend(L, CONTEXT_REALM);
-  descend(L, REALM_FAILURE);
+  replace_with_user_value(L, CONTEXT_REALM);
+  replace_with_user_value(L, REALM_FAILURE);
   return true;
 }
 

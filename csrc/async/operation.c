@@ -29,10 +29,10 @@ static bool call_stop(lua_State *L, Runtime *rt, Index failure) {
 }
 
 void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
-  Index stop = push_slot(L, operation, SLOT_HANDLER);
+  Index stop = push_user_value(L, operation, SLOT_HANDLER);
   bool will_settle = false;
-  clear_slot(L, operation, SLOT_HANDLER);
-  if (test_type(L, rt, stop, TYPE_TIMER))
+  clear_user_value(L, operation, SLOT_HANDLER);
+  if (test_type(L, rt, stop, TYPE_TASK))
     rt->host->cancel_timer(L, rt, stop);
   else if (!lua_isnil(L, stop))
     will_settle = call_stop(L, rt, failure);

@@ -3,10 +3,10 @@
 #define MIN_ENTRY_LIMIT 64
 
 void pool_open(lua_State *L, Runtime *rt) {
-  rt->shelf = lua_newthread(L);
-  set_root(L, rt, ROOT_SHELF);
-  if (!lua_checkstack(rt->shelf, POOL_LIMIT + LUA_MINSTACK)) luaL_error(L, "not enough memory");
-  lua_settop(rt->shelf, SHELF_TASKS);
+  rt->scratch = lua_newthread(L);
+  set_root(L, rt, ROOT_SCRATCH);
+  if (!lua_checkstack(rt->scratch, POOL_LIMIT + LUA_MINSTACK)) luaL_error(L, "not enough memory");
+  lua_settop(rt->scratch, SCRATCH_TASKS);
 }
 
 /* [-0, +0, m] Moves the list of all threads to a new table, without those that were collected. */
@@ -76,7 +76,7 @@ static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
 }
 
 void pool_trim(lua_State *L, Runtime *rt) {
-  lua_pop(rt->shelf, rt->idle_low_water);
+  lua_pop(rt->scratch, rt->idle_low_water);
   rt->idle_count -= rt->idle_low_water;
   rt->idle_low_water = rt->idle_count;
   if (rt->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;

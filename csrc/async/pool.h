@@ -23,7 +23,7 @@ HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
   if (UNLIKELY(rt->idle_count == 0)) {
     pool_push_new_thread(L, rt);
   } else {
-    lua_xmove(rt->shelf, L, 1);
+    lua_xmove(rt->scratch, L, 1);
     if (--rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
   }
   if (UNLIKELY(rt->threads_hooked || lua_gethookmask(L) != 0)) pool_copy_hook(L, rt);
@@ -36,7 +36,7 @@ HOT void pool_give(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
     return;
   }
-  lua_xmove(L, rt->shelf, 1);
+  lua_xmove(L, rt->scratch, 1);
   rt->idle_count++;
 }
 

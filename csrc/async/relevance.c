@@ -25,47 +25,49 @@ static bool only_repeats(lua_State *L, Runtime *rt, Index reason, Index failure,
 }
 
 /* [-1, +0, m] Weighs a cancellation that the promise was part of. */
-static Verdict weigh(lua_State *L, Runtime *rt, Index reason, Verdict so_far) {
+static Relevance compare_with_cancellation(lua_State *L, Runtime *rt, Index reason,
+                                           Relevance so_far) {
   bool is_same = only_repeats(L, rt, reason, lua_gettop(L), MAX_AGGREGATE_DEPTH);
   lua_pop(L, 1);
-  return is_same || so_far == VERDICT_EXPECTED ? VERDICT_EXPECTED : VERDICT_SUPPRESSED;
+  return is_same || so_far == RELEVANCE_EXPECTED ? RELEVANCE_EXPECTED : RELEVANCE_SUPPRESSED;
 }
 
 /* [-1, +0, m] */
-static Verdict weigh_scopes(lua_State *L, Runtime *rt, Index reason, Verdict verdict) {
-  for (const Scope *scope; verdict != VERDICT_EXPECTED && (scope = scope_find_owner(L)) != NULL;
-       descend(L, SCOPE_PARENT)) {
+static Relevance compare_with_scopes(lua_State *L, Runtime *rt, Index reason, Relevance relevance) {
+  for (const Scope *scope; relevance != RELEVANCE_EXPECTED && (scope = scope_find_owner(L)) != NULL;
+       replace_with_user_value(L, SCOPE_PARENT)) {
     if (!scope->is_cancelled) break;
     lua_getiuservalue(L, -1, SCOPE_FAILURE);
-    verdict = weigh(L, rt, reason, verdict);
+    relevance = compare_with_cancellation(L, rt, reason, relevance);
   }
   lua_pop(L, 1);
-  return verdict;
+  return relevance;
 }
 
-Verdict judge_rejection(lua_State *L, Runtime *rt, Index promise) {
+Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
-  Verdict verdict = VERDICT_UNHANDLED;
-  Index reason = push_slot(L, promise, SLOT_RESULT);
-  descend(L, FAILURE_REASON);
+  Relevance relevance = RELEVANCE_UNHANDLED;
+  Index reason = push_user_value(L, promise, SLOT_RESULT);
+  replace_with_user_value(L, FAILURE_REASON);
   push_root(L, rt, ROOT_STOPS);
   lua_pushvalue(L, reason);
-  if (lua_rawget(L, -2) != LUA_TNIL) verdict = VERDICT_EXPECTED;
+  if (lua_rawget(L, -2) != LUA_TNIL) relevance = RELEVANCE_EXPECTED;
   if (node->flags & IS_GIVEN_UP) {
     push_root(L, rt, ROOT_GIVEN_UP);
     lua_pushvalue(L, promise);
-    if (lua_rawget(L, -2) != LUA_TNIL) verdict = weigh(L, rt, reason, verdict);
+    if (lua_rawget(L, -2) != LUA_TNIL)
+      relevance = compare_with_cancellation(L, rt, reason, relevance);
   }
   if (node->flags & HAS_CONTEXT) {
     const Context *context = context_push_of(L, promise);
     lua_getiuservalue(L, -1, CONTEXT_SCOPE);
-    verdict = weigh_scopes(L, rt, reason, verdict);
+    relevance = compare_with_scopes(L, rt, reason, relevance);
     if (context->realm->is_closed) {
-      descend(L, CONTEXT_REALM);
-      descend(L, REALM_FAILURE);
-      verdict = weigh(L, rt, reason, verdict);
+      replace_with_user_value(L, CONTEXT_REALM);
+      replace_with_user_value(L, REALM_FAILURE);
+      relevance = compare_with_cancellation(L, rt, reason, relevance);
     }
   }
   lua_settop(L, reason - 1);
-  return verdict;
+  return relevance;
 }

@@ -1,16 +1,16 @@
 /* What cancellation means for the rejections that follow it. */
-#ifndef MICROTASK_VERDICT_H
-#define MICROTASK_VERDICT_H
+#ifndef MICROTASK_RELEVANCE_H
+#define MICROTASK_RELEVANCE_H
 
 #include "../base/runtime.h"
 
-typedef enum Verdict {
-  VERDICT_EXPECTED,   /* it is the cancellation itself */
-  VERDICT_SUPPRESSED, /* another failure, which cancellation left with nobody to hear it */
-  VERDICT_UNHANDLED
-} Verdict;
+typedef enum Relevance {
+  RELEVANCE_EXPECTED,   /* it is the cancellation itself */
+  RELEVANCE_SUPPRESSED, /* another failure, which cancellation left with nobody to hear it */
+  RELEVANCE_UNHANDLED
+} Relevance;
 
 /* [-0, +0, m] How to report a rejected promise that nothing has handled. */
-INTERNAL Verdict judge_rejection(lua_State *L, Runtime *rt, Index promise);
+INTERNAL Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise);
 
 #endif

@@ -22,7 +22,7 @@ Scope *scope_find_owner(lua_State *L) {
 
 void scope_push_root(lua_State *L, Runtime *rt) {
   context_push_part(L, rt, CONTEXT_SCOPE);
-  if (!lua_isnil(L, -1)) descend(L, SCOPE_ROOT);
+  if (!lua_isnil(L, -1)) replace_with_user_value(L, SCOPE_ROOT);
 }
 
 /* [-0, +1, m] */
@@ -42,8 +42,8 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
   Member *member = (Member *)promise_new(L, rt, sizeof *member, SLOT_EXTRA, 0);
   member->node.origin = ORIGIN_SCOPE;
   member->serial = ++rt->serial;
-  set_slot(L, promise, SLOT_HANDLER, index);
-  set_slot(L, index, SCOPE_PROMISE, promise);
+  set_user_value(L, promise, SLOT_HANDLER, index);
+  set_user_value(L, index, SCOPE_PROMISE, promise);
   context_push_part(L, rt, CONTEXT_SCOPE);
   scope_find_owner(L);
   lua_setiuservalue(L, index, SCOPE_PARENT);
@@ -61,13 +61,13 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
 void scope_new_root(lua_State *L, Runtime *rt) {
   Scope *scope = push_bare_scope(L, rt);
   scope->is_hidden = scope->is_root = scope->has_result = true;
-  set_slot(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
+  set_user_value(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
 }
 
 void scope_admit(lua_State *L, Index scope, Index index) {
   Member *member = lua_touserdata(L, index);
-  Roster *members = &((Scope *)lua_touserdata(L, scope))->members;
-  member->scope_place = roster_add(L, members, push_slot(L, scope, SCOPE_MEMBERS), index);
+  SlotMap *members = &((Scope *)lua_touserdata(L, scope))->members;
+  member->scope_place = slot_map_add(L, members, push_user_value(L, scope, SCOPE_MEMBERS), index);
   member->node.flags |= IS_ENROLLED;
   lua_pop(L, 1);
 }
@@ -75,21 +75,21 @@ void scope_admit(lua_State *L, Index scope, Index index) {
 /* The scope ends in a job of its own, so that a deep nest of them costs no C stack. */
 void scope_release(lua_State *L, Runtime *rt, Index index, Member *member) {
   Scope *scope = lua_touserdata(L, index);
-  Index table = push_slot(L, index, SCOPE_MEMBERS);
-  roster_remove(L, &scope->members, table, member->scope_place);
+  Index table = push_user_value(L, index, SCOPE_MEMBERS);
+  slot_map_remove(L, &scope->members, table, member->scope_place);
   member->scope_place = 0;
   if (scope->members.count == 0 && lua_getiuservalue(L, index, SCOPE_ENDING) != LUA_TNIL) {
     job_enqueue(L, rt, table + 1);
-    clear_slot(L, index, SCOPE_ENDING);
+    clear_user_value(L, index, SCOPE_ENDING);
   }
   lua_settop(L, table - 1);
-  roster_trim(L, &scope->members, index, SCOPE_MEMBERS);
+  slot_map_trim(L, &scope->members, index, SCOPE_MEMBERS);
 }
 
 void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
   job_new(L, rt, ROLE_END_SCOPE, sizeof(Node), SLOT_LINK);
   Index job = lua_gettop(L);
-  set_slot(L, job, SLOT_TARGET, scope);
+  set_user_value(L, job, SLOT_TARGET, scope);
   reaction_attach(L, rt, result, job);
   ((Scope *)lua_touserdata(L, scope))->has_result = true;
   lua_pop(L, 1);
@@ -100,8 +100,8 @@ static void pass_members_on(lua_State *L, Index index, Scope *scope) {
   lua_pushvalue(L, index);
   Index heir = lua_gettop(L);
   bool has_heir = scope_find_owner(L) != NULL;
-  set_slot(L, index, SCOPE_PARENT, heir);
-  Index table = push_slot(L, index, SCOPE_MEMBERS);
+  set_user_value(L, index, SCOPE_PARENT, heir);
+  Index table = push_user_value(L, index, SCOPE_MEMBERS);
   for (int place = 1; scope->members.count > 0; place++) {
     if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) {
       ((Member *)lua_touserdata(L, -1))->scope_place = 0;
@@ -110,22 +110,22 @@ static void pass_members_on(lua_State *L, Index index, Scope *scope) {
     }
     lua_pop(L, 1);
   }
-  clear_slot(L, index, SCOPE_MEMBERS);
+  clear_user_value(L, index, SCOPE_MEMBERS);
   lua_settop(L, heir - 1);
 }
 
 void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
-  Index index = push_slot(L, job, SLOT_TARGET);
+  Index index = push_user_value(L, job, SLOT_TARGET);
   Scope *scope = lua_touserdata(L, index);
   if (scope->is_cancelled && scope->members.count > 0) {
-    set_slot(L, index, SCOPE_ENDING, job);
+    set_user_value(L, index, SCOPE_ENDING, job);
     return;
   }
   scope->is_finished = true;
   if (!scope->is_cancelled) pass_members_on(L, index, scope);
-  Index promise = push_slot(L, index, SCOPE_PROMISE);
+  Index promise = push_user_value(L, index, SCOPE_PROMISE);
   /* Its context would keep the scope before it alive, and so on back. */
-  clear_slot(L, index, SCOPE_PROMISE);
+  clear_user_value(L, index, SCOPE_PROMISE);
   lua_getiuservalue(L, job, SLOT_LINK);
   promise_settle(L, rt, promise, node_at(L, job)->input);
 }

@@ -8,7 +8,7 @@
 
 enum {
   SCOPE_PARENT = 1,
-  SCOPE_MEMBERS, /* the roster's table */
+  SCOPE_MEMBERS, /* the slot map's table */
   SCOPE_FAILURE, /* what it is cancelled with */
   SCOPE_PROMISE, /* a member of the scope around it, with this scope in its HANDLER */
   SCOPE_ENDING,  /* the job that will settle that promise when the last member leaves */
@@ -16,7 +16,7 @@ enum {
 };
 
 struct Scope {
-  Roster members;
+  SlotMap members;
   bool is_cancelled;
   bool has_result; /* `scope_finish` has been called */
   bool is_finished;

@@ -40,7 +40,7 @@ static void load_failure(lua_State *L, Index waiter, Index failure) {
   Node *node = node_at(L, waiter);
   node->input = OUTCOME_REJECTED;
   node->flags |= IS_GIVEN_UP;
-  set_slot(L, waiter, SLOT_LINK, failure);
+  set_user_value(L, waiter, SLOT_LINK, failure);
 }
 
 static int enqueue_delayed(lua_State *L) {
@@ -72,14 +72,14 @@ void wait_interrupt_later(lua_State *L, Runtime *rt, Index member) {
 /* [-0, +(0|1), -] Begins a wait: pushes the failure if the member is already cancelled. */
 static bool is_late(lua_State *L, Index member, Index waiter) {
   if (!(node_at(L, member)->flags & IS_ENROLLED)) return false;
-  set_slot(L, member, SLOT_EXTRA, waiter);
+  set_user_value(L, member, SLOT_EXTRA, waiter);
   if (!member_push_cancellation(L, member)) return false;
   ((Member *)lua_touserdata(L, member))->was_cancelled = true;
   return true;
 }
 
 static void listen_to(lua_State *L, Runtime *rt, Index waiter, Index source) {
-  set_slot(L, waiter, SLOT_HANDLER, source);
+  set_user_value(L, waiter, SLOT_HANDLER, source);
   reaction_attach(L, rt, source, waiter);
 }
 
@@ -146,7 +146,7 @@ static bool push_wait(lua_State *L, Index member) {
 }
 
 static void withdraw(lua_State *L, Index waiter, Index source) {
-  clear_slot(L, waiter, SLOT_HANDLER);
+  clear_user_value(L, waiter, SLOT_HANDLER);
   reaction_abandon(L, source, waiter);
 }
 

@@ -73,25 +73,25 @@ static inline void reserve_stack(lua_State *L, int extra) {
 }
 
 /* [-0, +1, -] Pushes a user value and returns its index. */
-HOT Index push_slot(lua_State *L, Index owner, int slot) {
+HOT Index push_user_value(lua_State *L, Index owner, int slot) {
   lua_getiuservalue(L, owner, slot);
   return lua_gettop(L);
 }
 
 /* [-0, +0, -] Stores the value at `value` as a user value. */
-HOT void set_slot(lua_State *L, Index owner, int slot, Index value) {
+HOT void set_user_value(lua_State *L, Index owner, int slot, Index value) {
   lua_pushvalue(L, value);
   lua_setiuservalue(L, owner, slot);
 }
 
 /* [-0, +0, -] */
-HOT void clear_slot(lua_State *L, Index owner, int slot) {
+HOT void clear_user_value(lua_State *L, Index owner, int slot) {
   lua_pushnil(L);
   lua_setiuservalue(L, owner, slot);
 }
 
 /* [-1, +1, -] Replaces the userdata on top with one of its user values, and returns its type. */
-static inline int descend(lua_State *L, int slot) {
+static inline int replace_with_user_value(lua_State *L, int slot) {
   int type = lua_getiuservalue(L, -1, slot);
   lua_replace(L, -2);
   return type;

@@ -2,7 +2,7 @@
 
 #define RING_MAX_CAPACITY (UINT32_C(1) << 30)
 
-static void blank_slots(lua_State *L, Index table, lua_Integer first, lua_Integer last) {
+static void clear_entries(lua_State *L, Index table, lua_Integer first, lua_Integer last) {
   for (lua_Integer key = first; key <= last; key++) {
     lua_pushboolean(L, false);
     lua_rawseti(L, table, key);
@@ -11,20 +11,20 @@ static void blank_slots(lua_State *L, Index table, lua_Integer first, lua_Intege
 
 void ring_init(lua_State *L, Ring *ring) {
   lua_createtable(L, RING_MIN_CAPACITY, 0);
-  blank_slots(L, lua_gettop(L), 1, RING_MIN_CAPACITY);
+  clear_entries(L, lua_gettop(L), 1, RING_MIN_CAPACITY);
   *ring = (Ring){.capacity = RING_MIN_CAPACITY};
 }
 
 void ring_grow(lua_State *L, Ring *ring, Index table) {
   if (ring->capacity == RING_MAX_CAPACITY) luaL_error(L, "too many waiting jobs");
   lua_Integer old = ring->capacity;
-  blank_slots(L, table, old + 1, old * 2);
+  clear_entries(L, table, old + 1, old * 2);
   lua_Integer wrapped = (lua_Integer)ring->first + ring->size - old;
   for (lua_Integer key = 1; key <= wrapped; key++) {
     lua_rawgeti(L, table, key);
     lua_rawseti(L, table, old + key);
   }
-  blank_slots(L, table, 1, wrapped);
+  clear_entries(L, table, 1, wrapped);
   ring->capacity *= 2;
 }
 
@@ -37,7 +37,7 @@ bool ring_shrink(lua_State *L, Ring *ring, Index table) {
     lua_rawgeti(L, table, ring_key(ring, offset));
     lua_rawseti(L, -2, (lua_Integer)offset + 1);
   }
-  blank_slots(L, lua_gettop(L), (lua_Integer)ring->size + 1, capacity);
+  clear_entries(L, lua_gettop(L), (lua_Integer)ring->size + 1, capacity);
   ring->first = 0;
   ring->capacity = capacity;
   return true;

@@ -18,7 +18,7 @@ typedef enum Root {
   ROOT_REALMS,        /* weak: id to realm */
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
-  ROOT_SHELF,
+  ROOT_SCRATCH,
   ROOT_THREADS,      /* weak list: every coroutine made for an async call */
   ROOT_REJECTED,     /* list: rejections awaiting a report */
   ROOT_BATCH,        /* list: rejections that the current pass will report */
@@ -53,7 +53,7 @@ typedef enum Type {
   TYPE_RESTORER,
   TYPE_SENTINEL,
   TYPE_ERROR,
-  TYPE_TIMER,
+  TYPE_TASK,
   TYPE_COUNT
 } Type;
 
@@ -91,7 +91,7 @@ typedef struct Watchdog {
   int displaced_mask, displaced_count;
 } Watchdog;
 
-enum { SHELF_RING = 1, SHELF_TASKS };
+enum { SCRATCH_RING = 1, SCRATCH_TASKS };
 
 struct Runtime {
   unsigned features;
@@ -103,18 +103,18 @@ struct Runtime {
   const Host *host;
   lua_State *main_thread;
 
-  int depth;           /* checkpoints, tasks, polls and realm calls in progress */
-  int entered;         /* of those, the checkpoints and realm calls */
-  const char *barrier; /* names the innermost callback that cannot await, for the error */
+  int depth;                 /* checkpoints, tasks, polls and realm calls in progress */
+  int entered;               /* of those, the checkpoints and realm calls */
+  const char *await_blocker; /* names the innermost callback that cannot await, for the error */
   bool top_level_woken;
   bool closed; /* the state is closing */
   uint64_t serial;
 
   /*
    * A thread that never runs. Its stack is quicker to reach than the registry. It holds the default
-   * queue's ring, the table of the loop's roster, and then the idle coroutines.
+   * queue's ring, the table of the loop's slot map, and then the idle coroutines.
    */
-  lua_State *shelf;
+  lua_State *scratch;
   int idle_count;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
@@ -177,15 +177,15 @@ HOT void set_root(lua_State *L, const Runtime *rt, Root root) {
 }
 
 /* [-0, +1, -] */
-HOT void push_shelved(lua_State *L, const Runtime *rt, int place) {
-  lua_pushvalue(rt->shelf, place);
-  lua_xmove(rt->shelf, L, 1);
+HOT void push_from_scratch(lua_State *L, const Runtime *rt, int place) {
+  lua_pushvalue(rt->scratch, place);
+  lua_xmove(rt->scratch, L, 1);
 }
 
 /* [-1, +0, -] */
-static inline void shelve(lua_State *L, const Runtime *rt, int place) {
-  lua_xmove(L, rt->shelf, 1);
-  lua_replace(rt->shelf, place);
+static inline void move_to_scratch(lua_State *L, const Runtime *rt, int place) {
+  lua_xmove(L, rt->scratch, 1);
+  lua_replace(rt->scratch, place);
 }
 
 /* [-0, +1, -] */

@@ -61,7 +61,7 @@ static int lib_traceback(lua_State *L) {
 static int lib_local_new(lua_State *L) {
   lua_settop(L, 1);
   push_object(L, upvalue_runtime(L), TYPE_LOCAL, 0, 1);
-  set_slot(L, 2, 1, 1);
+  set_user_value(L, 2, 1, 1);
   return 1;
 }
 

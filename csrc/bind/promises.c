@@ -7,8 +7,9 @@
 
 static int lib_queue_microtask(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (lua_gettop(L) == 1 && lua_isfunction(L, 1) && rt->context == NULL && job_has_fast_lane(rt)) {
-    job_enqueue_fast(L, rt);
+  if (lua_gettop(L) == 1 && lua_isfunction(L, 1) && rt->context == NULL &&
+      can_enqueue_directly(rt)) {
+    job_enqueue_directly(L, rt);
     return 0;
   }
   check_callable(L, ARGUMENT("queueMicrotask", 1));
@@ -128,7 +129,7 @@ static int lib_status(lua_State *L) {
   lua_pushstring(L, outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
   lua_getiuservalue(L, 1, SLOT_RESULT);
   if (outcome != OUTCOME_REJECTED) return 1 + expand_result(L, outcome);
-  descend(L, FAILURE_REASON);
+  replace_with_user_value(L, FAILURE_REASON);
   return 2;
 }
 

@@ -27,7 +27,7 @@ static void check_open_realm(lua_State *L, const char *method) {
   Runtime *rt = upvalue_runtime(L);
   const Realm *realm = check_self(L, rt, TYPE_REALM, method);
   if (!realm->is_closed) return;
-  const char *name = lua_tostring(L, push_slot(L, 1, REALM_NAME));
+  const char *name = lua_tostring(L, push_user_value(L, 1, REALM_NAME));
   luaL_error(L, "cannot %s in realm '%s': it is closed", method, name);
 }
 

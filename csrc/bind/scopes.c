@@ -43,7 +43,7 @@ static int lib_scope_cancel(lua_State *L) {
 }
 
 static int return_cancellation(lua_State *L, bool is_cancelled) {
-  if (is_cancelled) descend(L, FAILURE_REASON);
+  if (is_cancelled) replace_with_user_value(L, FAILURE_REASON);
   lua_pushboolean(L, is_cancelled);
   if (is_cancelled) lua_insert(L, -2);
   return is_cancelled ? 2 : 1;
@@ -54,7 +54,7 @@ static int lib_scope_is_cancelled(lua_State *L) {
   lua_settop(L, 1);
   const Scope *owner = scope_find_owner(L);
   bool is_cancelled = owner != NULL && owner->is_cancelled;
-  if (is_cancelled) descend(L, SCOPE_FAILURE);
+  if (is_cancelled) replace_with_user_value(L, SCOPE_FAILURE);
   return return_cancellation(L, is_cancelled);
 }
 

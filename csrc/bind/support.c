@@ -170,7 +170,7 @@ static int lib_set_poller(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   rt->loop->poller_descriptor = (int)luaL_checkinteger(L, 2);
   lua_settop(L, 1);
-  loop_set_slot(L, rt, LOOP_POLLER);
+  loop_set_value(L, rt, LOOP_POLLER);
   rt->loop->has_poller = true;
   return 0;
 }
@@ -178,7 +178,7 @@ static int lib_set_poller(lua_State *L) {
 static int lib_on_luv_loaded(lua_State *L) {
   check_callable(L, ARGUMENT("onLuvLoaded", 1));
   lua_settop(L, 1);
-  loop_set_slot(L, upvalue_runtime(L), LOOP_FIND_POLLER);
+  loop_set_value(L, upvalue_runtime(L), LOOP_FIND_POLLER);
   return 0;
 }
 

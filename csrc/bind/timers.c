@@ -53,7 +53,7 @@ static int cancel_handle(lua_State *L, Runtime *rt) {
 static int clear_handle(lua_State *L, const char *name) {
   Runtime *rt = upvalue_runtime(L);
   if (lua_isnoneornil(L, 1)) return 0;
-  check_type(L, rt, ARGUMENT(name, 1), TYPE_TIMER);
+  check_type(L, rt, ARGUMENT(name, 1), TYPE_TASK);
   return cancel_handle(L, rt);
 }
 
@@ -75,13 +75,13 @@ static int lib_cancel_animation_frame(lua_State *L) {
 
 static int lib_handle_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_self(L, rt, TYPE_TIMER, "cancel");
+  check_self(L, rt, TYPE_TASK, "cancel");
   return cancel_handle(L, rt);
 }
 
 static int set_ref(lua_State *L, const char *method, bool has_ref) {
   Runtime *rt = upvalue_runtime(L);
-  task_set_ref(rt->loop, check_self(L, rt, TYPE_TIMER, method), has_ref);
+  task_set_ref(rt->loop, check_self(L, rt, TYPE_TASK, method), has_ref);
   lua_settop(L, 1);
   return 1;
 }
@@ -96,7 +96,7 @@ static int lib_handle_unref(lua_State *L) {
 
 static int lib_handle_refresh(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  const Task *task = check_self(L, rt, TYPE_TIMER, "refresh");
+  const Task *task = check_self(L, rt, TYPE_TASK, "refresh");
   if (task->kind > TASK_INTERVAL)
     return luaL_error(L, "only a timeout or an interval has 'refresh'");
   lua_settop(L, 1);
@@ -150,5 +150,5 @@ void bind_timers(lua_State *L, Runtime *rt) {
                                      {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__close", lib_handle_cancel}, {NULL, NULL}};
   add_functions(L, rt, functions);
-  define_type(L, rt, TYPE_TIMER, "Handle", methods, metamethods);
+  define_type(L, rt, TYPE_TASK, "Handle", methods, metamethods);
 }

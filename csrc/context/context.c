@@ -2,7 +2,7 @@
 
 void context_part(lua_State *L, Runtime *rt, int part) {
   if (lua_touserdata(L, -1) != NULL) {
-    descend(L, part);
+    replace_with_user_value(L, part);
     return;
   }
   lua_pop(L, 1);
@@ -66,7 +66,7 @@ int context_restore(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const int *part = test_type(L, rt, 1, TYPE_RESTORER);
   luaL_argexpected(L, part != NULL, 1, "Restorer");
-  if (differs_only_in(L, rt, push_slot(L, 1, 1), *part)) {
+  if (differs_only_in(L, rt, push_user_value(L, 1, 1), *part)) {
     context_enter(L, rt);
   } else {
     context_part(L, rt, *part);
@@ -137,7 +137,7 @@ void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
 bool context_push_local(lua_State *L, Runtime *rt, Index local) {
   if (rt->context == NULL || !rt->context->has_locals) return false;
   context_push(L, rt);
-  descend(L, CONTEXT_LOCALS);
+  replace_with_user_value(L, CONTEXT_LOCALS);
   lua_pushvalue(L, local);
   if (lua_rawget(L, -2) == LUA_TNIL) {
     lua_pop(L, 2);

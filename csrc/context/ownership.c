@@ -61,7 +61,7 @@ int realm_load(lua_State *L, Index realm, const char *text, size_t size, const c
   size_t skipped = preamble_size(text, size);
   text += skipped;
   size -= skipped;
-  Index result = push_slot(L, realm, REALM_NAME);
+  Index result = push_user_value(L, realm, REALM_NAME);
   if (*name == '=' || *name == '@') name++;
   const char *shown = lua_pushfstring(L, "=[%s] %s", lua_tostring(L, result), name);
   const char *marked =

@@ -17,7 +17,7 @@ static void add_failure_chain(lua_State *L, Runtime *rt, Index lines, Index fail
   Index chain = lua_gettop(L);
   lua_Integer count = 0;
   lua_pushvalue(L, failure);
-  for (; !lua_isnil(L, -1); descend(L, FAILURE_CAUSE)) {
+  for (; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
     lua_pushvalue(L, -1);
     lua_rawseti(L, chain, ++count);
   }
@@ -31,7 +31,7 @@ static void add_failure_chain(lua_State *L, Runtime *rt, Index lines, Index fail
 
 void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
   reserve_stack(L, 0);
-  Index message = push_slot(L, failure, FAILURE_REASON);
+  Index message = push_user_value(L, failure, FAILURE_REASON);
   lua_pushstring(L, preface);
   push_description(L, message);
   lua_concat(L, 2);
@@ -51,19 +51,19 @@ static bool is_awaiter(Role role) {
 }
 
 /* [-0, +1, -] Pushes a pending promise's oldest await, or else its oldest reaction, or else nil. */
-static const Node *push_chief_reaction(lua_State *L, Index promise) {
-  const Node *chief = NULL;
+static const Node *push_main_reaction(lua_State *L, Index promise) {
+  const Node *found = NULL;
   lua_pushnil(L);
-  if (!(node_at(L, promise)->flags & HAS_REACTION)) return chief;
+  if (!(node_at(L, promise)->flags & HAS_REACTION)) return found;
   lua_getiuservalue(L, promise, SLOT_RESULT);
-  for (const Node *node; (node = node_at(L, -1)) != NULL; descend(L, SLOT_LINK)) {
+  for (const Node *node; (node = node_at(L, -1)) != NULL; replace_with_user_value(L, SLOT_LINK)) {
     if (node->role == ROLE_NONE) continue;
-    if (chief != NULL && is_awaiter(chief->role) && !is_awaiter(node->role)) continue;
-    chief = node;
+    if (found != NULL && is_awaiter(found->role) && !is_awaiter(node->role)) continue;
+    found = node;
     lua_copy(L, -1, -2);
   }
   lua_pop(L, 1);
-  return chief;
+  return found;
 }
 
 /* [-1, +1, m] Replaces a reaction with the promise that it will settle, adding any frames. */
@@ -71,21 +71,21 @@ static void pass_through(lua_State *L, Runtime *rt, Index lines, Role role) {
   if (role == ROLE_WAKE) {
     frames_add_thread(L, rt, lines, rt->main_thread, top_level_start(rt), AWAITED);
   }
-  if (role >= ROLE_ADOPT_FOR) descend(L, SLOT_TARGET);
-  if (role == ROLE_ITEM) descend(L, SLOT_TARGET);
-  if (role == ROLE_END_SCOPE) descend(L, SCOPE_PROMISE);
+  if (role >= ROLE_ADOPT_FOR) replace_with_user_value(L, SLOT_TARGET);
+  if (role == ROLE_ITEM) replace_with_user_value(L, SLOT_TARGET);
+  if (role == ROLE_END_SCOPE) replace_with_user_value(L, SCOPE_PROMISE);
   if (role != ROLE_RESUME && role != ROLE_RESUME_FOR) return;
   const Call *call = lua_touserdata(L, -1);
   if (call->thread != NULL) frames_add_thread(L, rt, lines, call->thread, 0, AWAITED);
-  if (call->node.origin == ORIGIN_GENERATOR) descend(L, SLOT_EXTRA);
+  if (call->node.origin == ORIGIN_GENERATOR) replace_with_user_value(L, SLOT_EXTRA);
 }
 
 /* [-1, +1, -] Nobody awaits a group's child, but somebody may await the group. */
 static void replace_with_promise_of_scope(lua_State *L) {
   if ((node_at(L, -1)->flags & HAS_CONTEXT) && context_of(L, lua_gettop(L))->scope != NULL) {
-    descend(L, SLOT_CONTEXT);
-    descend(L, CONTEXT_SCOPE);
-    descend(L, SCOPE_PROMISE);
+    replace_with_user_value(L, SLOT_CONTEXT);
+    replace_with_user_value(L, CONTEXT_SCOPE);
+    replace_with_user_value(L, SCOPE_PROMISE);
     return;
   }
   lua_pop(L, 1);
@@ -109,7 +109,7 @@ static void add_awaiters(lua_State *L, Runtime *rt, Index lines) {
   Index visited = promise + 1;
   lua_newtable(L);
   while (test_type(L, rt, promise, TYPE_PROMISE) && visit(L, visited, promise)) {
-    const Node *reaction = push_chief_reaction(L, promise);
+    const Node *reaction = push_main_reaction(L, promise);
     if (reaction != NULL) {
       pass_through(L, rt, lines, reaction->role);
     } else {
@@ -125,7 +125,7 @@ static void add_awaiters(lua_State *L, Runtime *rt, Index lines) {
 static void push_promise_of(lua_State *L, const Activation *active) {
   lua_pushvalue(active->holder, active->index - active->bounced);
   lua_xmove(active->holder, L, 1);
-  if (node_at(L, -1)->origin == ORIGIN_GENERATOR) descend(L, SLOT_EXTRA);
+  if (node_at(L, -1)->origin == ORIGIN_GENERATOR) replace_with_user_value(L, SLOT_EXTRA);
 }
 
 /* [-0, +0, m] Adds the callers that are still running, and then those that await them. */
@@ -164,7 +164,7 @@ static lua_State *thread_behind(lua_State *L, Index promise) {
   const Call *call = lua_touserdata(L, promise);
   if (call->node.outcome != OUTCOME_PENDING) return NULL;
   if (call->node.origin == ORIGIN_REQUEST) {
-    call = lua_touserdata(L, push_slot(L, promise, SLOT_HANDLER));
+    call = lua_touserdata(L, push_user_value(L, promise, SLOT_HANDLER));
     lua_pop(L, 1);
   } else if (call->node.origin != ORIGIN_CALL && call->node.origin != ORIGIN_SHIELD) {
     return NULL;
@@ -199,7 +199,7 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
 void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
   if (node_at(L, promise)->outcome == OUTCOME_REJECTED) {
-    traceback_push_report(L, rt, push_slot(L, promise, SLOT_RESULT), "");
+    traceback_push_report(L, rt, push_user_value(L, promise, SLOT_RESULT), "");
     lua_remove(L, -2);
     return;
   }

@@ -61,16 +61,16 @@ void embed_push_callback(lua_State *L, mt_callback callback, void *data) {
   lua_pushcclosure(L, call_host, 1);
 }
 
-typedef struct Trial {
+typedef struct AttemptCall {
   Attempt attempt;
   void *data;
   mt_status status;
-} Trial;
+} AttemptCall;
 
 static int run_attempt(lua_State *L) {
-  const Trial *trial = lua_touserdata(L, -1);
+  const AttemptCall *call = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  return trial->attempt(L, trial->data);
+  return call->attempt(L, call->data);
 }
 
 /* [-0, +0, -] Whether a script has called the host, and so has still to be stopped. */
@@ -84,12 +84,12 @@ static bool is_under_script(lua_State *L) {
 }
 
 /* [-1, +2, m] Replaces an error with a failure as the host sees one. */
-static void describe_error(lua_State *L, Runtime *rt, Trial *trial) {
+static void describe_error(lua_State *L, Runtime *rt, AttemptCall *call) {
   Index reason = lua_gettop(L);
   lua_pushvalue(L, reason);
   failure_from_error(L, rt);
   if (watchdog_is_terminating(rt)) {
-    trial->status = MT_TERMINATED;
+    call->status = MT_TERMINATED;
     watchdog_push_termination(L, rt);
     lua_copy(L, -1, reason);
     failure_wrap(L);
@@ -101,8 +101,8 @@ static void describe_error(lua_State *L, Runtime *rt, Trial *trial) {
 }
 
 /* Describing an error allocates, so that has to be under protection too. */
-static int run_trial(lua_State *L) {
-  Trial *trial = lua_touserdata(L, -1);
+static int run_and_describe(lua_State *L) {
+  AttemptCall *call = lua_touserdata(L, -1);
   Runtime *rt = embed_runtime(L);
   int count = lua_gettop(L);
   push_root(L, rt, ROOT_CATCHER);
@@ -110,23 +110,23 @@ static int run_trial(lua_State *L) {
   lua_rotate(L, 1, 2);
   bool ok = lua_pcall(L, count, LUA_MULTRET, 1) == LUA_OK;
   reserve_stack(L, 0);
-  trial->status = ok ? MT_OK : MT_ERROR;
-  if (!ok) describe_error(L, rt, trial);
+  call->status = ok ? MT_OK : MT_ERROR;
+  if (!ok) describe_error(L, rt, call);
   return lua_gettop(L) - 1;
 }
 
 mt_status embed_try(lua_State *L, Attempt attempt, void *data, int n, int results) {
   Index base = lua_gettop(L) - n;
-  Trial trial = {attempt, data, MT_OK};
-  lua_pushcfunction(L, run_trial);
+  AttemptCall call = {attempt, data, MT_OK};
+  lua_pushcfunction(L, run_and_describe);
   lua_insert(L, base + 1);
-  lua_pushlightuserdata(L, &trial);
+  lua_pushlightuserdata(L, &call);
   if (lua_pcall(L, n + 1, LUA_MULTRET, 0) != LUA_OK) {
     lua_pushvalue(L, -1);
-    return trial.status == MT_OK ? MT_ERROR : trial.status;
+    return call.status == MT_OK ? MT_ERROR : call.status;
   }
-  if (trial.status == MT_OK && results != LUA_MULTRET) lua_settop(L, base + results);
-  return trial.status;
+  if (call.status == MT_OK && results != LUA_MULTRET) lua_settop(L, base + results);
+  return call.status;
 }
 
 static int attempt_method(lua_State *L, void *name) {

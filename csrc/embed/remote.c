@@ -21,14 +21,14 @@ int mt_post(mt_remote *remote, mt_callback callback, void *data) {
 void mt_allow_termination(lua_State *L) {
   Runtime *rt = embed_runtime(L);
   Mailbox *mailbox = mailbox_open(L, rt);
-  watchdog_obey(rt, &mailbox->wants_termination);
+  watchdog_allow_termination(rt, &mailbox->wants_termination);
   atomic_store(&mailbox->allows_termination, true);
 }
 
 int mt_terminate(mt_remote *remote) {
   if (!atomic_load(&remote->allows_termination)) return false;
   atomic_store(&remote->wants_termination, true);
-  bell_ring(&remote->bell);
+  wakeup_send(&remote->wakeup);
   return true;
 }
 

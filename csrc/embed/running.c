@@ -36,7 +36,7 @@ mt_status mt_run(lua_State *L) {
 
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
   Runtime *rt = embed_runtime(L);
-  descriptors[0] = mailbox_open(L, rt)->bell.descriptor;
+  descriptors[0] = mailbox_open(L, rt)->wakeup.descriptor;
   descriptors[1] = rt->loop->poller_descriptor;
   return descriptors[1] >= 0 ? 2 : 1;
 }

@@ -5,7 +5,7 @@
 enum { TICKET_RESOLVE = 1, TICKET_REJECT };
 
 /* [-0, +(0|1), -] Takes a ticket's pair of resolving functions, if it is still good. */
-static bool redeem(lua_State *L, Runtime *rt, mt_ticket ticket) {
+static bool take_ticket(lua_State *L, Runtime *rt, mt_ticket ticket) {
   push_root(L, rt, ROOT_TICKETS);
   if (lua_rawgeti(L, -1, ticket) == LUA_TNIL) {
     lua_pop(L, 2);
@@ -20,7 +20,7 @@ static bool redeem(lua_State *L, Runtime *rt, mt_ticket ticket) {
 
 /* Upvalue 2 is the ticket, and 3 the host's callback or nil. */
 static int cancel_ticket(lua_State *L) {
-  if (!redeem(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)))) return 0;
+  if (!take_ticket(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)))) return 0;
   lua_pushvalue(L, lua_upvalueindex(3));
   lua_pushvalue(L, 1);
   if (!lua_isnil(L, -2)) lua_call(L, 1, 0);
@@ -62,7 +62,7 @@ mt_ticket mt_promise_new(lua_State *L, mt_callback on_cancel, void *data) {
 
 /* [-n, +0, v] */
 static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
-  if (!redeem(L, embed_runtime(L), ticket)) {
+  if (!take_ticket(L, embed_runtime(L), ticket)) {
     lua_pop(L, n);
     return false;
   }

@@ -75,10 +75,10 @@ bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *wh
   Index catcher = lua_gettop(L) - n;
   push_root(L, rt, ROOT_CATCHER);
   lua_insert(L, catcher);
-  const char *outer = rt->barrier;
-  rt->barrier = what;
+  const char *outer = rt->await_blocker;
+  rt->await_blocker = what;
   int status = lua_pcall(L, n, results, catcher);
-  rt->barrier = outer;
+  rt->await_blocker = outer;
   lua_remove(L, catcher);
   if (status != LUA_OK) failure_from_error(L, rt);
   return status == LUA_OK;
@@ -166,7 +166,7 @@ void report_uncaught(lua_State *L, Runtime *rt) {
 static bool mark_suppressed(lua_State *L, Index failure) {
   lua_pushvalue(L, failure);
   Failure *first = lua_touserdata(L, -1);
-  while (descend(L, FAILURE_CAUSE) == LUA_TUSERDATA) first = lua_touserdata(L, -1);
+  while (replace_with_user_value(L, FAILURE_CAUSE) == LUA_TUSERDATA) first = lua_touserdata(L, -1);
   lua_pop(L, 1);
   bool is_new = !first->was_suppressed;
   first->was_suppressed = true;
@@ -177,7 +177,7 @@ void report_suppressed(lua_State *L, Runtime *rt) {
   if (!mark_suppressed(L, lua_gettop(L))) {
     lua_pop(L, 1);
   } else if (events_heard(rt, EVENT_SUPPRESSED_ERROR)) {
-    descend(L, FAILURE_REASON);
+    replace_with_user_value(L, FAILURE_REASON);
     events_emit(L, rt, EVENT_SUPPRESSED_ERROR, 1);
   } else {
     print_suppressed(L, rt);

@@ -26,7 +26,7 @@ bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
   return function != NULL && function == rt->boundary;
 }
 
-/* What lies below a job or a task only waits for it, and is no part of its story. */
+/* What lies below a job or a task only waits for it, and has no part in its failure. */
 static int count_frames(const Runtime *rt, lua_State *thread, int level) {
   bool may_have_boundary = rt->depth > 0 && thread == rt->main_thread;
   lua_Debug frame;
@@ -64,8 +64,8 @@ bool failure_has_reason(lua_State *L, Index failure, Index reason) {
 
 void failure_join(lua_State *L, Index cause) {
   Index failure = lua_gettop(L);
-  if (failure_has_reason(L, cause, push_slot(L, failure, FAILURE_REASON))) {
-    set_slot(L, failure, FAILURE_CAUSE, cause);
+  if (failure_has_reason(L, cause, push_user_value(L, failure, FAILURE_REASON))) {
+    set_user_value(L, failure, FAILURE_CAUSE, cause);
   }
   lua_pop(L, 1);
 }

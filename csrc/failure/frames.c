@@ -50,8 +50,8 @@ static void push_line(lua_State *L, Index function, const Frame *frame, bool has
 /* [-0, +(0|1), m] A C function is shown if the user's code called it and it is not ours. */
 static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
   const Frame *frame = &((Failure *)lua_touserdata(L, failure))->frames[i];
-  Index function = push_slot(L, failure, FAILURE_FUNCTIONS + i);
-  Index caller = push_slot(L, failure, FAILURE_FUNCTIONS + i + 1);
+  Index function = push_user_value(L, failure, FAILURE_FUNCTIONS + i);
+  Index caller = push_user_value(L, failure, FAILURE_FUNCTIONS + i + 1);
   bool has_name = frame->name != NULL && is_users_lua_function(L, rt, caller);
   bool is_visible = lua_iscfunction(L, function) ? has_name && !is_own_c_function(L, rt, function)
                                                  : is_users_lua_function(L, rt, function);

@@ -92,7 +92,7 @@ void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int lev
 }
 
 /* [-0, +0, -] How many frames lie above the place where the runtime began to run a job or task. */
-static int count_own_story(const Runtime *rt, lua_State *thread) {
+static int count_frames_above_boundary(const Runtime *rt, lua_State *thread) {
   lua_Debug frame;
   int level = 0;
   if (rt->depth == 0 || !lua_checkstack(thread, 1)) return MAX_SEARCH;
@@ -106,7 +106,7 @@ static int count_own_story(const Runtime *rt, lua_State *thread) {
 void push_source_of_caller(lua_State *L, Runtime *rt) {
   lua_State *thread = L;
   for (const Activation *active = rt->active;; active = active->outer) {
-    if (find_users_frame(L, rt, thread, 0, count_own_story(rt, thread))) return;
+    if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return;
     if (active == NULL || active->thread != thread || active->queue != NULL) break;
     thread = active->holder;
   }
@@ -140,7 +140,7 @@ void push_source_of_job(lua_State *L, Runtime *rt, Index job) {
   } else if (role == ROLE_WAKE) {
     push_source_of_thread(L, rt, rt->main_thread, top_level_start(rt));
   } else if (role == ROLE_RESUME_FOR) {
-    push_source_of_call(L, rt, push_slot(L, job, SLOT_TARGET));
+    push_source_of_call(L, rt, push_user_value(L, job, SLOT_TARGET));
     lua_remove(L, -2);
   } else {
     job_push_handler(L, job);
@@ -155,7 +155,7 @@ void push_source_of_next_job(lua_State *L, Runtime *rt, Index queue) {
   reserve_stack(L, 0);
   lua_pushnil(L);
   for (uint32_t i = 0; i < ring->size && i < MAX_SEARCH && lua_isnil(L, result); i++) {
-    lua_rawgeti(L, push_slot(L, queue, QUEUE_RING), ring_key(ring, i));
+    lua_rawgeti(L, push_user_value(L, queue, QUEUE_RING), ring_key(ring, i));
     push_source_of_job(L, rt, lua_gettop(L));
     lua_replace(L, result);
     lua_settop(L, result);

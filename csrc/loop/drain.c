@@ -27,7 +27,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   Index index = lua_gettop(L);
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {
     task_push_source(L, rt, index);
-    loop_set_slot(L, rt, LOOP_SOURCE);
+    loop_set_value(L, rt, LOOP_SOURCE);
   }
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
@@ -59,7 +59,7 @@ static bool checkpoint_top(lua_State *L, Runtime *rt, Drain *drain) {
   checkpoint_run(L, rt, lua_gettop(L), drain);
   rt->loop->has_paused_queue = drain->is_paused;
   if (drain->is_paused)
-    loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
+    loop_set_value(L, rt, LOOP_PAUSED_QUEUE);
   else
     lua_pop(L, 1);
   return !drain->is_paused;
@@ -67,9 +67,9 @@ static bool checkpoint_top(lua_State *L, Runtime *rt, Drain *drain) {
 
 /* [-0, +0, e] */
 static bool resume_checkpoint(lua_State *L, Runtime *rt, Drain *drain) {
-  loop_push_slot(L, rt, LOOP_PAUSED_QUEUE);
+  loop_push_value(L, rt, LOOP_PAUSED_QUEUE);
   lua_pushnil(L);
-  loop_set_slot(L, rt, LOOP_PAUSED_QUEUE);
+  loop_set_value(L, rt, LOOP_PAUSED_QUEUE);
   rt->loop->has_paused_queue = false;
   const Queue *queue = lua_touserdata(L, -1);
   if (queue == rt->default_queue || queue->policy == POLICY_AUTO)
@@ -115,7 +115,7 @@ static void report_long_task(lua_State *L, Runtime *rt, double duration) {
   lua_createtable(L, 0, 2);
   lua_pushnumber(L, duration);
   lua_setfield(L, -2, "durationMs");
-  if (loop_push_slot(L, rt, LOOP_SOURCE) == LUA_TNIL) {
+  if (loop_push_value(L, rt, LOOP_SOURCE) == LUA_TNIL) {
     lua_pop(L, 1);
     push_source_of_thread(L, rt, L, 0);
   }
@@ -124,11 +124,11 @@ static void report_long_task(lua_State *L, Runtime *rt, double duration) {
 }
 
 /* [-0, +0, m] A task that has no code of the user's is blamed on the job that it leads to. */
-static void blame_next_job(lua_State *L, Runtime *rt) {
-  if (loop_push_slot(L, rt, LOOP_SOURCE) == LUA_TNIL) {
+static void take_source_from_next_job(lua_State *L, Runtime *rt) {
+  if (loop_push_value(L, rt, LOOP_SOURCE) == LUA_TNIL) {
     push_root(L, rt, ROOT_DEFAULT_QUEUE);
     push_source_of_next_job(L, rt, lua_gettop(L));
-    loop_set_slot(L, rt, LOOP_SOURCE);
+    loop_set_value(L, rt, LOOP_SOURCE);
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
@@ -137,7 +137,7 @@ static void blame_next_job(lua_State *L, Runtime *rt) {
 /* [-0, +0, e] */
 static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
-  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) blame_next_job(L, rt);
+  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) take_source_from_next_job(L, rt);
   if (!run_drain(L, rt, drain)) return false;
   double now = clock_now(loop);
   double duration = now - loop->task_start;
@@ -176,7 +176,7 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
     begin_task(rt);
     loop->task_start = clock_now(loop);
     lua_pushnil(L);
-    loop_set_slot(L, rt, LOOP_SOURCE);
+    loop_set_value(L, rt, LOOP_SOURCE);
   } else if (loop->left_at != 0) {
     loop->task_start += clock_now(loop) - loop->left_at;
   }

@@ -13,7 +13,7 @@
 #include "turn.h"
 
 static bool can_drive(lua_State *L, const Runtime *rt) {
-  return at_top_level(L, rt) && rt->barrier == NULL && !rt->closed && !in_finalizer(L);
+  return at_top_level(L, rt) && rt->await_blocker == NULL && !rt->closed && !in_finalizer(L);
 }
 
 void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {
@@ -78,7 +78,7 @@ static bool has_protected_call(lua_State *L, const Runtime *rt) {
 
 /* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */
 static void raise_at_top_level(lua_State *L, Runtime *rt, Index promise) {
-  Index failure = push_slot(L, promise, SLOT_RESULT);
+  Index failure = push_user_value(L, promise, SLOT_RESULT);
   if (has_protected_call(L, rt)) failure_raise(L, rt, failure);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);

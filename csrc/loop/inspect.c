@@ -61,7 +61,7 @@ static bool keeps_busy(lua_State *L, Index index, Index root) {
   const Task *task = lua_touserdata(L, index);
   if (!task->has_ref || !task->has_context) return false;
   lua_getiuservalue(L, index, TASK_CONTEXT);
-  if (descend(L, CONTEXT_SCOPE) != LUA_TNIL) descend(L, SCOPE_ROOT);
+  if (replace_with_user_value(L, CONTEXT_SCOPE) != LUA_TNIL) replace_with_user_value(L, SCOPE_ROOT);
   bool is_inside = lua_rawequal(L, -1, root);
   lua_pop(L, 1);
   return is_inside;
@@ -72,7 +72,7 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
   Index found = lua_gettop(L);
   lua_Integer count = 0;
-  push_shelved(L, rt, SHELF_TASKS);
+  push_from_scratch(L, rt, SCRATCH_TASKS);
   for (int place = 1; place <= rt->loop->tasks.used; place++) {
     lua_rawgeti(L, found + 1, place);
     const Task *task = lua_touserdata(L, -1);

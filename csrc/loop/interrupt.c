@@ -14,7 +14,7 @@ static Runtime *_Atomic listening_runtime;
 /* [-0, +(0|1), e] Pushes what the listener returns. */
 static bool tell_interrupt_listener(lua_State *L, Runtime *rt) {
   if (!atomic_exchange(&rt->loop->is_interrupted, false)) return false;
-  loop_push_slot(L, rt, LOOP_INTERRUPT_LISTENER);
+  loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
   lua_call(L, 0, 1);
   return true;
 }
@@ -33,14 +33,14 @@ static void note_interrupt(int signal) {
   const Runtime *rt = listening_runtime;
   if (rt == NULL) return;
   atomic_store(&rt->loop->is_interrupted, true);
-  bell_ring(&rt->loop->mailbox->bell);
+  wakeup_send(&rt->loop->mailbox->wakeup);
   lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
   lua_sethook(running, stop_spinning, LUA_MASKCOUNT, SPIN_INSTRUCTIONS);
 }
 
 void interrupt_listen(lua_State *L, Runtime *rt) {
   mailbox_open(L, rt);
-  loop_set_slot(L, rt, LOOP_INTERRUPT_LISTENER);
+  loop_set_value(L, rt, LOOP_INTERRUPT_LISTENER);
   listening_runtime = rt;
   system_catch_interrupt(note_interrupt);
 }
@@ -57,7 +57,7 @@ static int do_nothing(lua_State *L) {
   return 0;
 }
 
-void interrupt_attend(lua_State *L, Runtime *rt) {
+void interrupt_check(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) {
     watchdog_check_between_jobs(L, rt);
     if (tell_interrupt_listener(L, rt)) lua_pop(L, 1);

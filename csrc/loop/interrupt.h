@@ -8,7 +8,7 @@
 INTERNAL void interrupt_listen(lua_State *L, Runtime *rt);
 
 /* [-0, +0, e] */
-INTERNAL void interrupt_attend(lua_State *L, Runtime *rt);
+INTERNAL void interrupt_check(lua_State *L, Runtime *rt);
 
 INTERNAL void interrupt_forget(const Runtime *rt);
 

@@ -8,7 +8,7 @@
 #include "interrupt.h"
 #include "mailbox.h"
 
-static const Host HOST = {task_start_own_timer, task_cancel, tasks_drop_ticks, interrupt_attend,
+static const Host HOST = {task_start_own_timer, task_cancel, tasks_drop_ticks, interrupt_check,
                           system_clock};
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {
@@ -61,7 +61,7 @@ Runtime *loop_open(lua_State *L) {
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
   rt->loop = loop;
   lua_newtable(L);
-  shelve(L, rt, SHELF_TASKS);
+  move_to_scratch(L, rt, SCRATCH_TASKS);
   lua_createtable(L, 0, 1);
   push_closure(L, rt, close_runtime, 0);
   lua_setfield(L, -2, "__gc");

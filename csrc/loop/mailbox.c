@@ -7,7 +7,7 @@
 Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) return rt->loop->mailbox;
   Mailbox *mailbox = rt->closed ? NULL : calloc(1, sizeof *mailbox);
-  if (mailbox == NULL || !bell_open(&mailbox->bell)) {
+  if (mailbox == NULL || !wakeup_open(&mailbox->wakeup)) {
     free(mailbox);
     luaL_error(L, "cannot make the pipe that wakes the loop");
     return NULL;
@@ -21,14 +21,15 @@ void mailbox_hold(Mailbox *mailbox) {
   atomic_fetch_add(&mailbox->holders, 1);
 }
 
-/* The loop may be waiting for this holder. The lock keeps the bell open until it has been rung. */
+/* The loop may be waiting for this holder. The lock keeps the wakeup open until it has been sent.
+ */
 void mailbox_release(Mailbox *mailbox) {
   pthread_mutex_lock(&mailbox->lock);
   bool is_last = atomic_fetch_sub(&mailbox->holders, 1) == 1;
-  bell_ring(&mailbox->bell);
+  wakeup_send(&mailbox->wakeup);
   pthread_mutex_unlock(&mailbox->lock);
   if (!is_last) return;
-  bell_close(&mailbox->bell);
+  wakeup_close(&mailbox->wakeup);
   pthread_mutex_destroy(&mailbox->lock);
   free(mailbox);
 }
@@ -46,7 +47,7 @@ bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void 
   }
   pthread_mutex_unlock(&mailbox->lock);
   if (is_open)
-    bell_ring(&mailbox->bell);
+    wakeup_send(&mailbox->wakeup);
   else
     free(post);
   return is_open;
@@ -75,7 +76,7 @@ static int deliver_post(lua_State *L) {
 
 void mailbox_collect(lua_State *L, Runtime *rt) {
   Loop *loop = rt->loop;
-  bell_silence(&loop->mailbox->bell);
+  wakeup_clear(&loop->mailbox->wakeup);
   int count = atomic_load(&loop->mailbox->post_count);
   if (loop->posts_scheduled == count) return;
   push_closure(L, rt, deliver_post, 0);

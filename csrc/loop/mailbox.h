@@ -15,7 +15,7 @@ struct Post {
 };
 
 typedef struct mt_remote {
-  Bell bell;
+  Wakeup wakeup;
   atomic_int holders;
   atomic_int post_count;
   atomic_bool allows_termination, wants_termination;
@@ -48,7 +48,7 @@ static inline bool mailbox_expects_posts(const Loop *loop) {
 }
 
 static inline int mailbox_descriptor(const Loop *loop) {
-  return loop->mailbox != NULL ? loop->mailbox->bell.descriptor : -1;
+  return loop->mailbox != NULL ? loop->mailbox->wakeup.descriptor : -1;
 }
 
 #endif

@@ -12,7 +12,7 @@ static bool find_poller(lua_State *L, Runtime *rt) {
   Index top = lua_gettop(L);
   if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
       lua_getfield(L, -1, "luv") == LUA_TTABLE &&
-      loop_push_slot(L, rt, LOOP_FIND_POLLER) == LUA_TFUNCTION) {
+      loop_push_value(L, rt, LOOP_FIND_POLLER) == LUA_TFUNCTION) {
     lua_call(L, 0, 0);
   }
   lua_settop(L, top);
@@ -21,7 +21,7 @@ static bool find_poller(lua_State *L, Runtime *rt) {
 
 bool poller_push_function(lua_State *L, Runtime *rt, const char *name) {
   if (!rt->loop->has_poller) return false;
-  loop_push_slot(L, rt, LOOP_POLLER);
+  loop_push_value(L, rt, LOOP_POLLER);
   lua_getfield(L, -1, name);
   lua_remove(L, -2);
   return true;
@@ -48,13 +48,13 @@ static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
 /* [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done.
  */
 static void run_callbacks(lua_State *L, Runtime *rt) {
-  const char *barrier = rt->barrier;
-  rt->barrier = "a luv callback";
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = "a luv callback";
   poller_push_function(L, rt, "poll");
   bool was_held = system_hold_interrupts(true);
   int status = lua_pcall(L, 0, 0, 0);
   system_hold_interrupts(was_held);
-  rt->barrier = barrier;
+  rt->await_blocker = await_blocker;
   context_reset(L, rt);
   if (status != LUA_OK) lua_error(L);
 }

@@ -31,7 +31,7 @@ struct Task {
   Task *previous, *next;
   double deadline, delay;
   uint64_t serial;
-  int place;      /* in the loop's roster, which keeps it alive while it waits */
+  int place;      /* in the loop's slot map, which keeps it alive while it waits */
   int heap_index; /* for the first timer of a run */
   int line;       /* in TASK_SITE */
   uint8_t kind, state;
@@ -64,7 +64,7 @@ enum {
 };
 
 struct Loop {
-  Roster tasks;
+  SlotMap tasks;
   Heap timers;
   Task ticks, completions, immediates, frames; /* heads of circular lists */
   Task batch;                                  /* what the current phase has still to run */
@@ -101,13 +101,13 @@ struct Loop {
 };
 
 /* [-0, +1, -] */
-static inline int loop_push_slot(lua_State *L, const Runtime *rt, int slot) {
+static inline int loop_push_value(lua_State *L, const Runtime *rt, int slot) {
   push_root(L, rt, ROOT_LOOP);
-  return descend(L, slot);
+  return replace_with_user_value(L, slot);
 }
 
 /* [-1, +0, -] */
-static inline void loop_set_slot(lua_State *L, const Runtime *rt, int slot) {
+static inline void loop_set_value(lua_State *L, const Runtime *rt, int slot) {
   push_root(L, rt, ROOT_LOOP);
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, slot);

@@ -93,7 +93,7 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
   lua_setiuservalue(L, -2, FAILURE_CAUSE);
   for (lua_Integer i = 1; i <= state->count; i++) {
     lua_rawgeti(L, errors, i);
-    if (descend(L, FAILURE_REASON) == LUA_TNIL) state->has_nil = true;
+    if (replace_with_user_value(L, FAILURE_REASON) == LUA_TNIL) state->has_nil = true;
     lua_rawseti(L, errors, i);
   }
   mark_length(L, errors, state);
@@ -102,8 +102,8 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
 
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
-  Index promise = push_slot(L, combinator, SLOT_TARGET);
-  Index results = push_slot(L, combinator, SLOT_HANDLER);
+  Index promise = push_user_value(L, combinator, SLOT_TARGET);
+  Index results = push_user_value(L, combinator, SLOT_HANDLER);
   if (state->rule == RULE_ANY)
     aggregate(L, rt, state);
   else
@@ -126,7 +126,7 @@ static void keep_first_value(lua_State *L, Outcome outcome) {
 
 /* [-1, +1, m] Replaces a value or a failure with an entry of `allSettled`. */
 static void make_entry(lua_State *L, bool is_rejected) {
-  if (is_rejected) descend(L, FAILURE_REASON);
+  if (is_rejected) replace_with_user_value(L, FAILURE_REASON);
   lua_createtable(L, 0, 2);
   lua_insert(L, -2);
   lua_setfield(L, -2, is_rejected ? "reason" : "value");
@@ -151,17 +151,17 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
   else
     promise_resolve(L, rt, promise, 1);
   /* Items that never settle must not keep the result alive. */
-  clear_slot(L, combinator, SLOT_TARGET);
-  clear_slot(L, combinator, SLOT_HANDLER);
+  clear_user_value(L, combinator, SLOT_TARGET);
+  clear_user_value(L, combinator, SLOT_HANDLER);
 }
 
 void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   const Node *node = node_at(L, item);
   bool is_rejected = node->input == OUTCOME_REJECTED;
-  Index combinator = push_slot(L, item, SLOT_TARGET);
+  Index combinator = push_user_value(L, item, SLOT_TARGET);
   Combinator *state = lua_touserdata(L, combinator);
   if (state->node.flags & IS_RESOLVED) return;
-  Index results = push_slot(L, combinator, SLOT_HANDLER);
+  Index results = push_user_value(L, combinator, SLOT_HANDLER);
   lua_getiuservalue(L, item, SLOT_LINK);
   keep_first_value(L, node->input);
   if (decides_at_once(state->rule, is_rejected)) {
@@ -197,7 +197,7 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
   lua_settop(L, results);
   if (taken == 0) return 0;
   state->remaining -= taken - 1;
-  queue_add_blanks(L, rt, (uint32_t)taken - 1);
+  queue_add_empty_jobs(L, rt, (uint32_t)taken - 1);
   job_enqueue(L, rt, combinator);
   return taken;
 }
@@ -207,7 +207,7 @@ static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer 
   promise_from(L, rt, 1);
   Index item = lua_gettop(L);
   job_new(L, rt, ROLE_ITEM, sizeof(Node), SLOT_LINK)->number = position & NODE_NUMBER_MAX;
-  set_slot(L, item + 1, SLOT_TARGET, combinator);
+  set_user_value(L, item + 1, SLOT_TARGET, combinator);
   reaction_attach(L, rt, item, item + 1);
 }
 
@@ -227,8 +227,8 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
   state->rule = rule;
   state->count = state->remaining = count;
   lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
-  set_slot(L, combinator, SLOT_TARGET, promise);
-  set_slot(L, combinator, SLOT_HANDLER, results);
+  set_user_value(L, combinator, SLOT_TARGET, promise);
+  set_user_value(L, combinator, SLOT_HANDLER, results);
   lua_Integer taken =
       rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
   for (lua_Integer position = taken + 1; position <= count; position++) {

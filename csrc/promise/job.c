@@ -22,7 +22,7 @@ void job_push_callback(lua_State *L, Runtime *rt, Index callable) {
     return;
   }
   job_new(L, rt, ROLE_CALLBACK, sizeof(Node), SLOT_HANDLER);
-  set_slot(L, lua_gettop(L), SLOT_HANDLER, callable);
+  set_user_value(L, lua_gettop(L), SLOT_HANDLER, callable);
 }
 
 void job_push_handler(lua_State *L, Index job) {
@@ -62,7 +62,7 @@ Realm *job_push_realm(lua_State *L, Runtime *rt, Index job) {
 static Queue *push_queue_for(lua_State *L, Runtime *rt, Index job) {
   if (rt->features & FEATURE_REALMS) {
     job_push_realm(L, rt, job);
-    descend(L, REALM_QUEUE);
+    replace_with_user_value(L, REALM_QUEUE);
   } else {
     push_root(L, rt, ROOT_DEFAULT_QUEUE);
   }
@@ -72,9 +72,9 @@ static Queue *push_queue_for(lua_State *L, Runtime *rt, Index job) {
 void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t batch) {
   reserve_stack(L, 0);
   Queue *queue = push_queue_for(L, rt, job);
-  if (queue->promised_for != batch) queue->promised = 0;
-  queue->promised_for = batch;
-  queue_reserve(L, rt, lua_gettop(L), ++queue->promised);
+  if (queue->reserved_for != batch) queue->reserved = 0;
+  queue->reserved_for = batch;
+  queue_reserve(L, rt, lua_gettop(L), ++queue->reserved);
   lua_pop(L, 1);
 }
 

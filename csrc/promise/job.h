@@ -30,30 +30,30 @@ INTERNAL void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t 
 INTERNAL void job_enqueue_routed(lua_State *L, Runtime *rt, Index job);
 
 /* Whether a job can go straight onto the default queue. */
-HOT bool job_has_fast_lane(const Runtime *rt) {
+HOT bool can_enqueue_directly(const Runtime *rt) {
   const Ring *ring = &rt->default_queue->ring;
   return rt->features == 0 && ring->size < ring->capacity;
 }
 
 /* [-0, +0, m] Makes sure that `job_enqueue` will not fail. Runs no finalizer. */
 HOT void job_reserve(lua_State *L, Runtime *rt, Index job) {
-  if (UNLIKELY(!job_has_fast_lane(rt))) job_reserve_routed(L, rt, job, ++rt->serial);
+  if (UNLIKELY(!can_enqueue_directly(rt))) job_reserve_routed(L, rt, job, ++rt->serial);
 }
 
 /* [-1, +0, -] Adds the job on top of any thread's stack. The fast lane must be open. */
-HOT void job_enqueue_fast(lua_State *L, Runtime *rt) {
-  lua_xmove(L, rt->shelf, 1);
-  ring_push(rt->shelf, &rt->default_queue->ring, SHELF_RING);
+HOT void job_enqueue_directly(lua_State *L, Runtime *rt) {
+  lua_xmove(L, rt->scratch, 1);
+  ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
 }
 
 /* [-0, +0, m] Adds a job to its realm's queue. */
 HOT void job_enqueue(lua_State *L, Runtime *rt, Index job) {
-  if (UNLIKELY(!job_has_fast_lane(rt))) {
+  if (UNLIKELY(!can_enqueue_directly(rt))) {
     job_enqueue_routed(L, rt, job);
     return;
   }
   lua_pushvalue(L, job);
-  job_enqueue_fast(L, rt);
+  job_enqueue_directly(L, rt);
 }
 
 #endif

@@ -116,9 +116,9 @@ static void push_subject(lua_State *L, Runtime *rt, Index job) {
   const Node *node = node_at(L, job);
   Role role = node != NULL ? node->role : ROLE_NONE;
   lua_pushvalue(L, job);
-  if (role == ROLE_ITEM) descend(L, SLOT_TARGET);
-  if (role >= ROLE_ADOPT_FOR && role <= ROLE_COMBINATOR) descend(L, SLOT_TARGET);
-  if (test_type(L, rt, -1, TYPE_GENERATOR)) descend(L, SLOT_EXTRA);
+  if (role == ROLE_ITEM) replace_with_user_value(L, SLOT_TARGET);
+  if (role >= ROLE_ADOPT_FOR && role <= ROLE_COMBINATOR) replace_with_user_value(L, SLOT_TARGET);
+  if (test_type(L, rt, -1, TYPE_GENERATOR)) replace_with_user_value(L, SLOT_EXTRA);
   if (test_promise(L, rt, -1)) return;
   lua_pop(L, 1);
   lua_pushnil(L);

@@ -24,13 +24,13 @@ HOT void settle_one_reaction(lua_State *L, Runtime *rt, Index index, Node *promi
   Node *node = node_at(L, -1);
   node->input = (uint8_t)outcome;
   if (node->role == ROLE_RESUME) {
-    job_enqueue_fast(L, rt);
+    job_enqueue_directly(L, rt);
   } else if (UNLIKELY(node->role == ROLE_NONE)) {
     lua_pop(L, 1);
   } else {
     lua_pushvalue(L, -2);
     lua_setiuservalue(L, -2, SLOT_LINK);
-    job_enqueue_fast(L, rt);
+    job_enqueue_directly(L, rt);
   }
   if (node->role != ROLE_NONE) promise->flags |= IS_HANDLED;
   commit_result(L, index, promise, outcome);
@@ -39,8 +39,8 @@ HOT void settle_one_reaction(lua_State *L, Runtime *rt, Index index, Node *promi
 /* [-0, +0, m] Reserves a slot for every reaction, so that running out of memory loses none. */
 static void reserve_reactions(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
   uint64_t batch = ++rt->serial;
-  Index reaction = push_slot(L, promise, SLOT_RESULT);
-  for (Node *node; (node = node_at(L, reaction)) != NULL; descend(L, SLOT_LINK)) {
+  Index reaction = push_user_value(L, promise, SLOT_RESULT);
+  for (Node *node; (node = node_at(L, reaction)) != NULL; replace_with_user_value(L, SLOT_LINK)) {
     node->input = (uint8_t)outcome;
     if (node->role != ROLE_NONE) job_reserve_routed(L, rt, reaction, batch);
   }
@@ -51,10 +51,10 @@ static void reserve_reactions(lua_State *L, Runtime *rt, Index promise, Outcome 
 static void reverse_reactions(lua_State *L, Index promise) {
   lua_pushnil(L);
   Index reversed = lua_gettop(L);
-  Index rest = push_slot(L, promise, SLOT_RESULT);
+  Index rest = push_user_value(L, promise, SLOT_RESULT);
   while (!lua_isnil(L, rest)) {
     lua_getiuservalue(L, rest, SLOT_LINK);
-    set_slot(L, rest, SLOT_LINK, reversed);
+    set_user_value(L, rest, SLOT_LINK, reversed);
     lua_copy(L, rest, reversed);
     lua_replace(L, rest);
   }
@@ -76,9 +76,9 @@ static void settle_many_reactions(lua_State *L, Runtime *rt, Index index, Node *
     if (node->role == ROLE_NONE) continue;
     promise->flags |= IS_HANDLED;
     if (node->role == ROLE_RESUME)
-      clear_slot(L, reaction, SLOT_LINK);
+      clear_user_value(L, reaction, SLOT_LINK);
     else
-      set_slot(L, reaction, SLOT_LINK, result);
+      set_user_value(L, reaction, SLOT_LINK, result);
     job_enqueue(L, rt, reaction);
   }
   lua_settop(L, result - 1);
@@ -101,7 +101,7 @@ HOT void settle(lua_State *L, Runtime *rt, Index index, Node *promise, Outcome o
   }
   if (!(promise->flags & HAS_REACTION))
     commit_result(L, index, promise, outcome);
-  else if (!(promise->flags & HAS_MORE_REACTIONS) && job_has_fast_lane(rt))
+  else if (!(promise->flags & HAS_MORE_REACTIONS) && can_enqueue_directly(rt))
     settle_one_reaction(L, rt, index, promise, outcome);
   else
     settle_many_reactions(L, rt, index, promise, outcome);
@@ -182,9 +182,9 @@ static void adopt(lua_State *L, Runtime *rt, Index index, Node *promise) {
   } else {
     job_new(L, rt, ROLE_ADOPT_FOR, sizeof(Node), SLOT_CONTEXT);
     job = inner + 1;
-    set_slot(L, job, SLOT_TARGET, index);
+    set_user_value(L, job, SLOT_TARGET, index);
   }
-  set_slot(L, job, SLOT_LINK, inner);
+  set_user_value(L, job, SLOT_LINK, inner);
   job_enqueue(L, rt, job);
   lua_settop(L, inner - 1);
 }
@@ -194,9 +194,9 @@ static void follow_thenable(lua_State *L, Runtime *rt, Index promise) {
   Index method = lua_gettop(L);
   Index job = method + 1;
   ((Deferred *)job_new(L, rt, ROLE_THENABLE, sizeof(Deferred), SLOT_HANDLER))->rt = rt;
-  set_slot(L, job, SLOT_TARGET, promise);
-  set_slot(L, job, SLOT_LINK, method - 1);
-  set_slot(L, job, SLOT_HANDLER, method);
+  set_user_value(L, job, SLOT_TARGET, promise);
+  set_user_value(L, job, SLOT_LINK, method - 1);
+  set_user_value(L, job, SLOT_HANDLER, method);
   job_enqueue(L, rt, job);
   if (node_at(L, promise)->flags & IS_ENROLLED) wait_for_thenable(L, rt, promise, job);
   lua_settop(L, method - 2);

@@ -5,7 +5,7 @@
 #include "rejections.h"
 
 Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
-  Queue *queue = push_object(L, rt, TYPE_QUEUE, sizeof *queue, QUEUE_PARKED);
+  Queue *queue = push_object(L, rt, TYPE_QUEUE, sizeof *queue, QUEUE_HELD_REJECTIONS);
   queue->policy = policy;
   ring_init(L, &queue->ring);
   lua_setiuservalue(L, -2, QUEUE_RING);
@@ -27,7 +27,7 @@ void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
   Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
   while (ring->capacity - ring->size < count) {
     set_grown(L, rt, queue, true);
-    ring_grow(L, ring, push_slot(L, queue, QUEUE_RING));
+    ring_grow(L, ring, push_user_value(L, queue, QUEUE_RING));
     lua_pop(L, 1);
   }
 }
@@ -61,7 +61,7 @@ static void remove_from_ready(lua_State *L, Runtime *rt, Queue *queue) {
   lua_pop(L, 1);
 }
 
-void queue_offer(lua_State *L, Runtime *rt, Index index) {
+void queue_update_readiness(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
   if (queue->ring.size > 0 && queue->policy == POLICY_AUTO)
     add_to_ready(L, rt, index);
@@ -80,15 +80,15 @@ bool queue_take_ready(lua_State *L, Runtime *rt) {
 
 void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
   ((Queue *)lua_touserdata(L, queue))->policy = policy;
-  queue_offer(L, rt, queue);
+  queue_update_readiness(L, rt, queue);
 }
 
 void queue_listen(lua_State *L, Runtime *rt, Index index, Index listener) {
   Queue *queue = lua_touserdata(L, index);
   lua_newtable(L);
-  if (!queue->has_listeners) set_slot(L, index, QUEUE_LISTENERS, lua_gettop(L));
+  if (!queue->has_listeners) set_user_value(L, index, QUEUE_LISTENERS, lua_gettop(L));
   lua_pop(L, 1);
-  listeners_add(L, rt, push_slot(L, index, QUEUE_LISTENERS), 1, listener);
+  listeners_add(L, rt, push_user_value(L, index, QUEUE_LISTENERS), 1, listener);
   queue->has_listeners = true;
   lua_remove(L, -2);
 }
@@ -104,21 +104,21 @@ void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
   if (rt->features & FEATURE_OBSERVED) observe_queued(L, rt, queue, job);
 }
 
-void queue_add_blanks(lua_State *L, Runtime *rt, uint32_t count) {
+void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count) {
   if (count == 0) return;
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   queue_reserve(L, rt, lua_gettop(L), count);
   lua_pop(L, 1);
-  lua_pushinteger(rt->shelf, count);
-  ring_push(rt->shelf, &rt->default_queue->ring, SHELF_RING);
+  lua_pushinteger(rt->scratch, count);
+  ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
   rt->default_queue->ring.size += count - 1;
 }
 
-void queue_pass_blanks(lua_State *L, Queue *queue, Index ring) {
+void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring) {
   lua_Integer left = lua_tointeger(L, -1) - 1;
-  lua_Integer passed = left < queue->fuel ? left : queue->fuel;
+  lua_Integer passed = left < queue->budget ? left : queue->budget;
   ring_skip(&queue->ring, (uint32_t)passed);
-  queue->fuel -= passed;
+  queue->budget -= passed;
   queue->finished += passed;
   if (passed == left) return;
   lua_pushinteger(L, left - passed);
@@ -127,12 +127,12 @@ void queue_pass_blanks(lua_State *L, Queue *queue, Index ring) {
 
 void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   Queue *state = lua_touserdata(L, queue);
-  ring_clear(L, &state->ring, push_slot(L, queue, QUEUE_RING));
+  ring_clear(L, &state->ring, push_user_value(L, queue, QUEUE_RING));
   lua_pop(L, 1);
   state->is_terminated = state->is_draining;
-  state->fuel = 0;
+  state->budget = 0;
   remove_from_ready(L, rt, state);
-  if (state->has_parked) rejections_unpark(L, rt, queue);
+  if (state->has_held_rejections) rejections_release(L, rt, queue);
   if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
 }
 
@@ -145,11 +145,11 @@ static bool would_thrash(const Queue *queue) {
 
 static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
-  if (!would_thrash(queue) && ring_shrink(L, &queue->ring, push_slot(L, index, QUEUE_RING))) {
+  if (!would_thrash(queue) && ring_shrink(L, &queue->ring, push_user_value(L, index, QUEUE_RING))) {
     queue->shrunk_in = queue->drain;
-    set_slot(L, index, QUEUE_RING, lua_gettop(L));
-    queue->fuel = 0; /* so that a drain in progress fetches the new table */
-    if (queue == rt->default_queue) shelve(L, rt, SHELF_RING);
+    set_user_value(L, index, QUEUE_RING, lua_gettop(L));
+    queue->budget = 0; /* so that a drain in progress fetches the new table */
+    if (queue == rt->default_queue) move_to_scratch(L, rt, SCRATCH_RING);
   }
   lua_settop(L, index);
   if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);

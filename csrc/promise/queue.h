@@ -9,13 +9,13 @@ typedef enum Policy { POLICY_AUTO, POLICY_EXPLICIT, POLICY_SCOPED } Policy;
 
 enum {
   QUEUE_RING = 1,
-  QUEUE_LISTENERS, /* [1] is the list of completed callbacks */
-  QUEUE_PARKED     /* rejections whose report waits for this queue to empty */
+  QUEUE_LISTENERS,      /* [1] is the list of completed callbacks */
+  QUEUE_HELD_REJECTIONS /* rejections whose report waits for this queue to empty */
 };
 
 struct Queue {
   Ring ring;
-  lua_Integer fuel;     /* jobs that the drain may run before it next looks up */
+  lua_Integer budget;   /* jobs that the drain may run before it next looks up */
   lua_Integer finished; /* jobs ever run */
   Policy policy;
   int running_scopes, suppressions;
@@ -23,9 +23,9 @@ struct Queue {
   bool is_in_callback;     /* an error that leaves the dispatch is the job's own */
   bool is_terminated;      /* the current drain must end */
   lua_Integer ready_place; /* in ROOT_READY_QUEUES, or 0 */
-  bool has_listeners, has_parked;
-  uint32_t promised; /* slots reserved for the settlement numbered `promised_for` */
-  uint64_t promised_for;
+  bool has_listeners, has_held_rejections;
+  uint32_t reserved; /* slots reserved for the settlement numbered `reserved_for` */
+  uint64_t reserved_for;
   uint64_t drain;          /* the drain that last ran jobs from it */
   lua_Integer drain_start; /* `finished` when that drain began */
   lua_Integer warned_at;   /* `finished` when that drain last reported starvation, or began */
@@ -42,18 +42,19 @@ INTERNAL void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t cou
 INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
 
 /*
- * Blanks are jobs that only take their tick. A run of them is its length in the first one's slot.
- * `queue_add_blanks` is [-0, +0, m], for the default queue. `queue_pass_blanks` is [-0, +0, -]: it
- * takes the length that has been popped, and passes as many more of the run as the fuel allows.
+ * An empty job only takes its tick. A run of them is its length in the first one's slot.
+ * `queue_add_empty_jobs` is [-0, +0, m], for the default queue. `queue_pass_empty_jobs` is [-0, +0,
+ * -]: it takes the length that has been popped, and passes as many more of the run as the budget
+ * allows.
  */
-INTERNAL void queue_add_blanks(lua_State *L, Runtime *rt, uint32_t count);
-INTERNAL void queue_pass_blanks(lua_State *L, Queue *queue, Index ring);
+INTERNAL void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count);
+INTERNAL void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring);
 
 /* [-0, +0, m] Drops every waiting job, and ends the current drain. */
 INTERNAL void queue_terminate(lua_State *L, Runtime *rt, Index queue);
 
 /* [-0, +0, m] Puts the queue on the loop's list or takes it off, by whether it has work for it. */
-INTERNAL void queue_offer(lua_State *L, Runtime *rt, Index queue);
+INTERNAL void queue_update_readiness(lua_State *L, Runtime *rt, Index queue);
 
 /* [-0, +(0|1), -] Takes the first queue off that list. */
 INTERNAL bool queue_take_ready(lua_State *L, Runtime *rt);
@@ -69,12 +70,12 @@ INTERNAL void queue_listen(lua_State *L, Runtime *rt, Index queue, Index listene
 
 /*
  * Whether a job of this queue may do the next job's work itself: that one would run next, and
- * nothing could tell. It still counts as a job, and the fuel keeps it from going on unchecked.
+ * nothing could tell. It still counts as a job, and the budget keeps it from going on unchecked.
  */
 HOT bool queue_take_shortcut(const Runtime *rt, Queue *queue) {
-  if (queue->ring.size > 0 || queue->fuel <= 0 || rt->features != 0) return false;
+  if (queue->ring.size > 0 || queue->budget <= 0 || rt->features != 0) return false;
   if (queue != rt->default_queue) return false;
-  queue->fuel--;
+  queue->budget--;
   queue->finished++;
   return true;
 }

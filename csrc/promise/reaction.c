@@ -30,10 +30,11 @@ static uint32_t sweep_reactions(lua_State *L, Index promise) {
   uint32_t live = 0;
   lua_pushvalue(L, promise);
   Index previous = lua_gettop(L);
-  Index reaction = push_slot(L, promise, SLOT_RESULT);
-  for (const Node *node; (node = node_at(L, reaction)) != NULL; descend(L, SLOT_LINK)) {
+  Index reaction = push_user_value(L, promise, SLOT_RESULT);
+  for (const Node *node; (node = node_at(L, reaction)) != NULL;
+       replace_with_user_value(L, SLOT_LINK)) {
     if (node->role == ROLE_NONE) continue;
-    set_slot(L, previous, live++ == 0 ? SLOT_RESULT : SLOT_LINK, reaction);
+    set_user_value(L, previous, live++ == 0 ? SLOT_RESULT : SLOT_LINK, reaction);
     lua_copy(L, reaction, previous);
   }
   lua_setiuservalue(L, previous, live == 0 ? SLOT_RESULT : SLOT_LINK);
@@ -47,8 +48,8 @@ static uint32_t sweep_reactions(lua_State *L, Index promise) {
  */
 void reaction_abandon(lua_State *L, Index promise, Index reaction) {
   node_at(L, reaction)->role = ROLE_NONE;
-  clear_slot(L, reaction, SLOT_TARGET);
-  clear_slot(L, reaction, SLOT_CONTEXT);
+  clear_user_value(L, reaction, SLOT_TARGET);
+  clear_user_value(L, reaction, SLOT_CONTEXT);
   Node *node = node_at(L, promise);
   if (node->number > 0) {
     node->number--;
@@ -66,8 +67,8 @@ HOT void derive(lua_State *L, Runtime *rt, Index index, Node *promise, Role role
   Node *node = promise_new(L, rt, sizeof *node, second ? SLOT_EXTRA : SLOT_HANDLER, index);
   Index derived = lua_gettop(L);
   node->role = (uint8_t)role;
-  if (handler) set_slot(L, derived, SLOT_HANDLER, handler);
-  if (second) set_slot(L, derived, SLOT_EXTRA, second);
+  if (handler) set_user_value(L, derived, SLOT_HANDLER, handler);
+  if (second) set_user_value(L, derived, SLOT_EXTRA, second);
   attach(L, rt, index, promise, derived, node);
 }
 
@@ -86,9 +87,9 @@ void promise_finally(lua_State *L, Runtime *rt, Index promise, Index callback) {
 }
 
 /* [-0, +1, -] Moves a user value to the stack, so that a promise does not keep it alive. */
-HOT void take_slot(lua_State *L, Index owner, int slot) {
+HOT void take_user_value(lua_State *L, Index owner, int slot) {
   lua_getiuservalue(L, owner, slot);
-  clear_slot(L, owner, slot);
+  clear_user_value(L, owner, slot);
 }
 
 /* [-1, +0, m] A lone value is resolved again, since it may have become a thenable. */
@@ -100,7 +101,7 @@ static void settle_again(lua_State *L, Runtime *rt, Index promise, Outcome outco
 }
 
 void reaction_pass(lua_State *L, Runtime *rt, Index job, Index target) {
-  take_slot(L, job, SLOT_LINK);
+  take_user_value(L, job, SLOT_LINK);
   settle_again(L, rt, target, node_at(L, job)->input);
 }
 
@@ -113,16 +114,16 @@ static void reject_with_error(lua_State *L, Runtime *rt, Index promise, Index in
 
 /* [-0, +3, -] Pushes the failure, the handler that takes it, and its reason. */
 static void push_rejection_call(lua_State *L, Index job, const Node *node) {
-  take_slot(L, job, SLOT_LINK);
-  take_slot(L, job, node->role == ROLE_ON_BOTH ? SLOT_EXTRA : SLOT_HANDLER);
+  take_user_value(L, job, SLOT_LINK);
+  take_user_value(L, job, node->role == ROLE_ON_BOTH ? SLOT_EXTRA : SLOT_HANDLER);
   lua_getiuservalue(L, job + 1, FAILURE_REASON);
-  clear_slot(L, job, SLOT_HANDLER);
+  clear_user_value(L, job, SLOT_HANDLER);
 }
 
 void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher) {
   bool is_rejection = node->input == OUTCOME_REJECTED;
   if (UNLIKELY(node->role == (is_rejection ? ROLE_ON_FULFILLED : ROLE_ON_REJECTED))) {
-    clear_slot(L, job, SLOT_HANDLER);
+    clear_user_value(L, job, SLOT_HANDLER);
     reaction_pass(L, rt, job, job);
     return;
   }
@@ -132,9 +133,9 @@ void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Inde
     push_rejection_call(L, job, node);
     below_results++;
   } else {
-    take_slot(L, job, SLOT_HANDLER);
-    take_slot(L, job, SLOT_LINK);
-    if (node->role == ROLE_ON_BOTH) clear_slot(L, job, SLOT_EXTRA);
+    take_user_value(L, job, SLOT_HANDLER);
+    take_user_value(L, job, SLOT_LINK);
+    if (node->role == ROLE_ON_BOTH) clear_user_value(L, job, SLOT_EXTRA);
     arguments = expand_result(L, node->input);
   }
   if (UNLIKELY(lua_pcall(L, arguments, LUA_MULTRET, catcher) != LUA_OK)) {
@@ -165,8 +166,8 @@ HOT Node *push_next_link(lua_State *L, const Runtime *rt, Index index, const Nod
  */
 void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher,
                         Queue *queue) {
-  take_slot(L, job, SLOT_HANDLER);
-  take_slot(L, job, SLOT_LINK);
+  take_user_value(L, job, SLOT_HANDLER);
+  take_user_value(L, job, SLOT_LINK);
   for (;;) {
     if (UNLIKELY(lua_pcall(L, 1, LUA_MULTRET, catcher) != LUA_OK)) {
       reject_with_error(L, rt, job, 0);
@@ -185,7 +186,7 @@ void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index 
     commit_result(L, job, node, OUTCOME_ONE_VALUE);
     lua_copy(L, value + 1, job);
     lua_copy(L, value, value + 1);
-    take_slot(L, job, SLOT_HANDLER);
+    take_user_value(L, job, SLOT_HANDLER);
     lua_replace(L, value);
     node = next;
   }
@@ -196,8 +197,8 @@ void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher) {
   Index input = job + 1;
   Index returned = job + 2;
   Index restorer = job + 3;
-  take_slot(L, job, SLOT_LINK);
-  take_slot(L, job, SLOT_HANDLER);
+  take_user_value(L, job, SLOT_LINK);
+  take_user_value(L, job, SLOT_HANDLER);
   if (lua_pcall(L, 0, LUA_MULTRET, catcher) != LUA_OK) {
     reject_with_error(L, rt, job, input);
     return;
@@ -207,14 +208,14 @@ void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher) {
   Restorer *node = (Restorer *)promise_new(L, rt, sizeof *node, SLOT_HANDLER, returned);
   node->node.role = ROLE_RESTORE;
   node->saved = node_at(L, job)->input;
-  set_slot(L, restorer, SLOT_HANDLER, input);
+  set_user_value(L, restorer, SLOT_HANDLER, input);
   reaction_attach(L, rt, returned, restorer);
   promise_resolve(L, rt, job, 1);
 }
 
 void reaction_run_restore(lua_State *L, Runtime *rt, Index job) {
   const Restorer *node = lua_touserdata(L, job);
-  take_slot(L, job, SLOT_HANDLER);
+  take_user_value(L, job, SLOT_HANDLER);
   if (node->node.input == OUTCOME_REJECTED)
     reaction_pass(L, rt, job, job);
   else
@@ -224,12 +225,12 @@ void reaction_run_restore(lua_State *L, Runtime *rt, Index job) {
 void reaction_run_adopt(lua_State *L, Runtime *rt, Index job) {
   Node *node = node_at(L, job);
   Index inner = job + 1;
-  take_slot(L, job, SLOT_LINK);
+  take_user_value(L, job, SLOT_LINK);
   if (node->role == ROLE_ADOPT) {
     node->role = ROLE_PASS;
   } else {
     node->role = ROLE_PASS_FOR;
-    Index target = push_slot(L, job, SLOT_TARGET);
+    Index target = push_user_value(L, job, SLOT_TARGET);
     if (node_at(L, target)->flags & IS_ENROLLED) {
       wait_begin(L, rt, target, job, inner);
       return;

@@ -20,7 +20,7 @@ HOT void reaction_link(lua_State *L, Index index, Node *promise, Index reaction)
     promise->flags |= HAS_MORE_REACTIONS;
   }
   promise->flags |= HAS_REACTION;
-  set_slot(L, index, SLOT_RESULT, reaction);
+  set_user_value(L, index, SLOT_RESULT, reaction);
 }
 
 /* [-0, +0, m] Queues a node when the promise settles, which may be now. Its link must be nil. */

@@ -50,41 +50,41 @@ void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {
 }
 
 /* [-0, +0, m] Leaves a rejection with its realm's queue, if that still has jobs. */
-static bool park(lua_State *L, Runtime *rt, Index promise) {
+static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise) {
   context_push_of(L, promise);
   context_part(L, rt, CONTEXT_REALM);
-  descend(L, REALM_QUEUE);
+  replace_with_user_value(L, REALM_QUEUE);
   Index index = lua_gettop(L);
   Queue *queue = lua_touserdata(L, index);
   bool must_wait = queue->ring.size > 0;
   if (must_wait) {
-    if (!queue->has_parked) {
+    if (!queue->has_held_rejections) {
       lua_newtable(L);
-      lua_setiuservalue(L, index, QUEUE_PARKED);
-      queue->has_parked = true;
+      lua_setiuservalue(L, index, QUEUE_HELD_REJECTIONS);
+      queue->has_held_rejections = true;
     }
-    Index parked = push_slot(L, index, QUEUE_PARKED);
+    Index held = push_user_value(L, index, QUEUE_HELD_REJECTIONS);
     lua_pushvalue(L, promise);
-    lua_rawseti(L, parked, (lua_Integer)lua_rawlen(L, parked) + 1);
+    lua_rawseti(L, held, (lua_Integer)lua_rawlen(L, held) + 1);
   }
   lua_settop(L, index - 1);
   return must_wait;
 }
 
-/* The parked ones are older than any that are waiting, so they go first. */
-void rejections_unpark(lua_State *L, Runtime *rt, Index queue) {
-  Index parked = push_slot(L, queue, QUEUE_PARKED);
-  lua_Integer count = (lua_Integer)lua_rawlen(L, parked);
+/* The held ones are older than any that are waiting, so they go first. */
+void rejections_release(lua_State *L, Runtime *rt, Index queue) {
+  Index held = push_user_value(L, queue, QUEUE_HELD_REJECTIONS);
+  lua_Integer count = (lua_Integer)lua_rawlen(L, held);
   push_root(L, rt, ROOT_REJECTED);
   for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
-    lua_rawgeti(L, parked + 1, i);
-    lua_rawseti(L, parked, count + i);
+    lua_rawgeti(L, held + 1, i);
+    lua_rawseti(L, held, count + i);
   }
   lua_pop(L, 1);
   set_root(L, rt, ROOT_REJECTED);
   rt->rejected_count += count;
-  ((Queue *)lua_touserdata(L, queue))->has_parked = false;
-  clear_slot(L, queue, QUEUE_PARKED);
+  ((Queue *)lua_touserdata(L, queue))->has_held_rejections = false;
+  clear_user_value(L, queue, QUEUE_HELD_REJECTIONS);
 }
 
 /* [-0, +1, m] Pushes one of the runtime's lists, and gives it an empty one instead. */
@@ -105,7 +105,7 @@ static void fix_batch(lua_State *L, Runtime *rt) {
   lua_Integer size = 0;
   for (lua_Integer i = 1; i <= count; i++) {
     lua_rawgeti(L, list, i);
-    if ((node_at(L, -1)->flags & IS_HANDLED) || park(L, rt, list + 1))
+    if ((node_at(L, -1)->flags & IS_HANDLED) || hold_for_queue(L, rt, list + 1))
       lua_pop(L, 1);
     else
       lua_rawseti(L, list, ++size);
@@ -134,16 +134,16 @@ static bool report_handled_late(lua_State *L, Runtime *rt) {
 /* [-0, +0, e] */
 static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
   Node *node = node_at(L, promise);
-  Index failure = push_slot(L, promise, SLOT_RESULT);
-  switch (judge_rejection(L, rt, promise)) {
-  case VERDICT_EXPECTED: break;
-  case VERDICT_SUPPRESSED: report_suppressed(L, rt); break;
-  case VERDICT_UNHANDLED:
+  Index failure = push_user_value(L, promise, SLOT_RESULT);
+  switch (relevance_of_rejection(L, rt, promise)) {
+  case RELEVANCE_EXPECTED: break;
+  case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
+  case RELEVANCE_UNHANDLED:
     if (!(node->flags & IS_HANDLED)) node->flags |= IS_REPORTED;
     if (!events_heard(rt, EVENT_UNHANDLED_REJECTION)) {
       raise_uncaught(L, rt, failure, "unhandled rejection: ");
     }
-    descend(L, FAILURE_REASON);
+    replace_with_user_value(L, FAILURE_REASON);
     lua_pushvalue(L, promise);
     events_emit(L, rt, EVENT_UNHANDLED_REJECTION, 2);
   }
@@ -201,7 +201,7 @@ static lua_Integer count_unhandled(lua_State *L, Runtime *rt, Root list, lua_Int
   for (lua_Integer i = after + 1; i <= last; i++) {
     lua_rawgeti(L, -1, i);
     count += !(node_at(L, -1)->flags & IS_HANDLED) &&
-             judge_rejection(L, rt, lua_gettop(L)) != VERDICT_EXPECTED;
+             relevance_of_rejection(L, rt, lua_gettop(L)) != RELEVANCE_EXPECTED;
     lua_pop(L, 1);
   }
   lua_pop(L, 1);

@@ -10,8 +10,8 @@ INTERNAL void rejections_track(lua_State *L, Runtime *rt, Index promise);
 /* [-0, +0, m] Hears that a promise got a handler after it was reported. */
 INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 
-/* [-0, +0, m] Hears that a queue with parked rejections is empty. */
-INTERNAL void rejections_unpark(lua_State *L, Runtime *rt, Index queue);
+/* [-0, +0, m] Hears that a queue with held rejections is empty. */
+INTERNAL void rejections_release(lua_State *L, Runtime *rt, Index queue);
 
 /* [-0, +0, e] Makes one pass of reports, and says whether a listener ran. */
 INTERNAL bool rejections_report(lua_State *L, Runtime *rt);

@@ -89,10 +89,10 @@ void promise_execute(lua_State *L, Runtime *rt, Index executor) {
   lua_pushvalue(L, executor);
   push_resolver(L, promise, resolve_function);
   if (arguments == 2) push_resolver(L, promise, reject_function);
-  const char *outer = rt->barrier;
-  rt->barrier = "a promise executor";
+  const char *outer = rt->await_blocker;
+  rt->await_blocker = "a promise executor";
   int status = lua_pcall(L, arguments, 0, promise - 1);
-  rt->barrier = outer;
+  rt->await_blocker = outer;
   if (UNLIKELY(status != LUA_OK)) {
     failure_from_error(L, rt);
     reject_unless_resolved(L, rt, promise, promise);
@@ -105,10 +105,10 @@ void promise_try(lua_State *L, Runtime *rt, int n) {
   promise_new_plain(L, rt);
   push_root(L, rt, ROOT_CATCHER);
   lua_rotate(L, promise, 2);
-  const char *outer = rt->barrier;
-  rt->barrier = "Promise.try";
+  const char *outer = rt->await_blocker;
+  rt->await_blocker = "Promise.try";
   int status = lua_pcall(L, n, LUA_MULTRET, catcher);
-  rt->barrier = outer;
+  rt->await_blocker = outer;
   reserve_stack(L, 0);
   if (status == LUA_OK) {
     promise_resolve(L, rt, promise, lua_gettop(L) - catcher);
@@ -120,7 +120,7 @@ void promise_try(lua_State *L, Runtime *rt, int n) {
 }
 
 void thenable_run(lua_State *L, Runtime *rt, Index job) {
-  Index promise = push_slot(L, job, SLOT_TARGET);
+  Index promise = push_user_value(L, job, SLOT_TARGET);
   lua_getiuservalue(L, job, SLOT_HANDLER);
   lua_getiuservalue(L, job, SLOT_LINK);
   promise_push_resolvers(L, job);

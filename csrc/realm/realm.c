@@ -16,9 +16,9 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   Index index = lua_gettop(L);
   realm->id = rt->realm_ids++;
   realm->queue = lua_touserdata(L, queue);
-  set_slot(L, index, REALM_QUEUE, queue);
-  set_slot(L, index, REALM_NAME, name);
-  set_slot(L, index, REALM_ENV, env);
+  set_user_value(L, index, REALM_QUEUE, queue);
+  set_user_value(L, index, REALM_NAME, name);
+  set_user_value(L, index, REALM_ENV, env);
   if (rt->main_realm != NULL) rt->features |= FEATURE_REALMS;
   lua_newtable(L);
   lua_setiuservalue(L, index, REALM_MEMBERS);
@@ -31,7 +31,7 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
 
 void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
   ((Realm *)lua_touserdata(L, realm))->queue = lua_touserdata(L, queue);
-  set_slot(L, realm, REALM_QUEUE, queue);
+  set_user_value(L, realm, REALM_QUEUE, queue);
   rt->features |= FEATURE_REALMS;
 }
 
@@ -56,14 +56,14 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   lua_pushvalue(L, realm);
   context_change(L, rt, CONTEXT_REALM);
 
-  const char *barrier = rt->barrier;
-  rt->barrier = "a realm call";
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = "a realm call";
   rt->depth++;
   rt->entered++;
   bool ok = lua_pcall(L, n, LUA_MULTRET, function + 1) == LUA_OK;
   rt->entered--;
   rt->depth--;
-  rt->barrier = barrier;
+  rt->await_blocker = await_blocker;
 
   lua_remove(L, function + 1);
   lua_rotate(L, function, -1);
@@ -101,7 +101,7 @@ int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
   bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
   if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
   if (is_outermost && state->queue->policy == POLICY_AUTO) {
-    checkpoint_by_hand(L, rt, push_slot(L, realm, REALM_QUEUE));
+    checkpoint_by_hand(L, rt, push_user_value(L, realm, REALM_QUEUE));
     lua_pop(L, 1);
   }
   if (!ok) failure_raise(L, rt, before + 1);
@@ -118,8 +118,8 @@ static void remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
 }
 
 static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
-  Index timers = push_slot(L, realm, REALM_TIMERS);
-  clear_slot(L, realm, REALM_TIMERS);
+  Index timers = push_user_value(L, realm, REALM_TIMERS);
+  clear_user_value(L, realm, REALM_TIMERS);
   lua_pushnil(L);
   while (lua_istable(L, timers) && lua_next(L, timers)) {
     lua_pop(L, 1);
@@ -132,8 +132,8 @@ typedef void (*MemberAction)(lua_State *L, Runtime *rt, Index member);
 
 static void for_each_member(lua_State *L, Runtime *rt, Index realm, MemberAction action) {
   const Realm *state = lua_touserdata(L, realm);
-  Index table = push_slot(L, realm, REALM_MEMBERS);
-  roster_push_members(L, &state->members, table);
+  Index table = push_user_value(L, realm, REALM_MEMBERS);
+  slot_map_push_members(L, &state->members, table);
   for (lua_Integer i = 1; lua_rawgeti(L, table + 1, i) != LUA_TNIL; i++) {
     action(L, rt, table + 2);
     lua_settop(L, table + 1);
@@ -141,7 +141,7 @@ static void for_each_member(lua_State *L, Runtime *rt, Index realm, MemberAction
   lua_settop(L, table - 1);
 }
 
-static int drop_stragglers(lua_State *L) {
+static int drop_unfinished(lua_State *L) {
   reserve_stack(L, 0);
   lua_pushvalue(L, lua_upvalueindex(2));
   for_each_member(L, upvalue_runtime(L), lua_gettop(L), member_drop);
@@ -152,7 +152,7 @@ void realm_close(lua_State *L, Runtime *rt, Index realm) {
   Realm *state = lua_touserdata(L, realm);
   if (state->is_closed) return;
   reserve_stack(L, 0);
-  Index name = push_slot(L, realm, REALM_NAME);
+  Index name = push_user_value(L, realm, REALM_NAME);
   push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, name));
   failure_record(L, rt, L, 1);
   if (state->is_closed) goto done; /* by a finalizer */
@@ -163,7 +163,7 @@ void realm_close(lua_State *L, Runtime *rt, Index realm) {
   for_each_member(L, rt, realm, member_interrupt);
   if (state->members.count > 0) {
     lua_pushvalue(L, realm);
-    push_closure(L, rt, drop_stragglers, 1);
+    push_closure(L, rt, drop_unfinished, 1);
     rt->host->start_timer(L, rt, UNWIND_LIMIT_MS);
     lua_setiuservalue(L, realm, REALM_DEADLINE);
   }
@@ -174,7 +174,7 @@ done:
 void realm_unwound(lua_State *L, Runtime *rt, Index realm) {
   if (lua_getiuservalue(L, realm, REALM_DEADLINE) == LUA_TUSERDATA) {
     rt->host->cancel_timer(L, rt, lua_gettop(L));
-    clear_slot(L, realm, REALM_DEADLINE);
+    clear_user_value(L, realm, REALM_DEADLINE);
   }
   lua_pop(L, 1);
 }

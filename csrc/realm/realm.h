@@ -9,7 +9,7 @@ enum {
   REALM_QUEUE = 1,
   REALM_NAME,
   REALM_ENV,
-  REALM_MEMBERS, /* the roster's table */
+  REALM_MEMBERS, /* the slot map's table */
   REALM_TIMERS,  /* set: its timers, immediates and frames that are waiting */
   REALM_FAILURE, /* what its calls are cancelled with */
   REALM_OVERRUN, /* the error that stops it at its time limit */
@@ -19,7 +19,7 @@ enum {
 struct Realm {
   Queue *queue;
   lua_Integer id;
-  Roster members; /* its async calls and operations; the main realm lists none */
+  SlotMap members; /* its async calls and operations; the main realm lists none */
   bool is_closed;
   double limit_ms; /* 0 for none */
   double used_ms;  /* in the watchdog's `period` */

@@ -16,8 +16,8 @@
 #include "../failure/source.h"
 #include "realm.h"
 
-#define INSTRUCTIONS_PER_LOOK 250
-#define CALLS_PER_LOOK 64
+#define INSTRUCTIONS_PER_CHECK 250
+#define CALLS_PER_CHECK 64
 
 /* Lua takes this for its own memory error, and calls no message handler. */
 #define DISGUISE "not enough memory"
@@ -29,11 +29,11 @@ void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
 
 /* Charges the current realm for its time so far. */
 static void charge_realm(Runtime *rt) {
-  Watchdog *dog = &rt->watchdog;
-  if (dog->realm == NULL) return;
+  Watchdog *watchdog = &rt->watchdog;
+  if (watchdog->realm == NULL) return;
   double now = rt->host->clock();
-  dog->realm->used_ms += now - dog->since;
-  dog->since = now;
+  watchdog->realm->used_ms += now - watchdog->since;
+  watchdog->since = now;
 }
 
 /* [-1, +1, m] Replaces a message with an error that also says where the running code is. */
@@ -59,7 +59,7 @@ static void push_overrun(lua_State *L, Runtime *rt) {
   Index index = lua_gettop(L);
   const Realm *realm = lua_touserdata(L, index);
   if (rt->watchdog.overrun != realm) {
-    const char *name = lua_tostring(L, push_slot(L, index, REALM_NAME));
+    const char *name = lua_tostring(L, push_user_value(L, index, REALM_NAME));
     lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
     make_stop(L, rt, "TimeoutError");
     lua_setiuservalue(L, index, REALM_OVERRUN);
@@ -67,7 +67,7 @@ static void push_overrun(lua_State *L, Runtime *rt) {
     set_root(L, rt, ROOT_OVERRUN);
     rt->watchdog.overrun = realm;
   }
-  descend(L, REALM_OVERRUN);
+  replace_with_user_value(L, REALM_OVERRUN);
 }
 
 /* [-0, +0, -] Whether an error might reach a user's message handler. */
@@ -96,30 +96,31 @@ void watchdog_unmask(lua_State *L, Runtime *rt) {
     lua_replace(L, -2);
   } else if (rt->watchdog.overrun != NULL) {
     push_root(L, rt, ROOT_OVERRUN);
-    descend(L, REALM_OVERRUN);
+    replace_with_user_value(L, REALM_OVERRUN);
     lua_replace(L, -2);
   }
 }
 
 /* As far as is known without a look at the clock. */
 static bool is_overdue(const Runtime *rt) {
-  const Watchdog *dog = &rt->watchdog;
+  const Watchdog *watchdog = &rt->watchdog;
   if (watchdog_is_terminating(rt)) return true;
-  if (dog->realm == NULL) return false;
-  return dog->realm->used_ms > dog->realm->limit_ms ||
-         (dog->is_unwinding && dog->realm == dog->overrun);
+  if (watchdog->realm == NULL) return false;
+  return watchdog->realm->used_ms > watchdog->realm->limit_ms ||
+         (watchdog->is_unwinding && watchdog->realm == watchdog->overrun);
 }
 
-static void look_up(lua_State *L, lua_Debug *frame);
+static void check_time(lua_State *L, lua_Debug *frame);
 
 static void set_hook(lua_State *thread, bool must_stop) {
-  lua_sethook(thread, look_up, LUA_MASKCOUNT | LUA_MASKCALL, must_stop ? 1 : INSTRUCTIONS_PER_LOOK);
+  lua_sethook(thread, check_time, LUA_MASKCOUNT | LUA_MASKCALL,
+              must_stop ? 1 : INSTRUCTIONS_PER_CHECK);
 }
 
-static void look_up(lua_State *L, lua_Debug *frame) {
+static void check_time(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
   bool is_call = frame->event != LUA_HOOKCOUNT;
-  if (!is_call || ++rt->watchdog.calls % CALLS_PER_LOOK == 0) charge_realm(rt);
+  if (!is_call || ++rt->watchdog.calls % CALLS_PER_CHECK == 0) charge_realm(rt);
   bool must_stop = is_overdue(rt);
   if (is_call && !must_stop) return;
   set_hook(L, must_stop);
@@ -138,45 +139,46 @@ static void look_up(lua_State *L, lua_Debug *frame) {
 }
 
 void watchdog_rearm(lua_State *thread, const Runtime *rt) {
-  if (lua_gethook(thread) != look_up) return;
+  if (lua_gethook(thread) != check_time) return;
   set_hook(thread, is_overdue(rt));
 }
 
 /* [-0, +0, -] Has a thread look up from its work now and then. */
 static void arm(lua_State *thread, Runtime *rt) {
-  Watchdog *dog = &rt->watchdog;
-  if (lua_gethook(thread) != look_up) {
-    dog->displaced_hook = lua_gethook(thread);
-    dog->displaced_mask = lua_gethookmask(thread);
-    dog->displaced_count = lua_gethookcount(thread);
+  Watchdog *watchdog = &rt->watchdog;
+  if (lua_gethook(thread) != check_time) {
+    watchdog->displaced_hook = lua_gethook(thread);
+    watchdog->displaced_mask = lua_gethookmask(thread);
+    watchdog->displaced_count = lua_gethookcount(thread);
   }
   set_hook(thread, is_overdue(rt));
 }
 
-void watchdog_obey(Runtime *rt, atomic_bool *request) {
+void watchdog_allow_termination(Runtime *rt, atomic_bool *request) {
   rt->watchdog.request = request;
   rt->features |= FEATURE_WATCHED;
   arm(rt->main_thread, rt);
 }
 
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
-  Watchdog *dog = &rt->watchdog;
+  Watchdog *watchdog = &rt->watchdog;
   Realm *realm = context_realm(rt, rt->context);
   if (realm->limit_ms == 0) realm = NULL;
-  if (realm == dog->realm) return;
+  if (realm == watchdog->realm) return;
   charge_realm(rt);
-  dog->realm = realm;
+  watchdog->realm = realm;
   if (realm != NULL) {
-    if (realm->period != dog->period || (rt->depth == 0 && rt->active == NULL)) realm->used_ms = 0;
-    realm->period = dog->period;
-    dog->since = rt->host->clock();
+    if (realm->period != watchdog->period || (rt->depth == 0 && rt->active == NULL))
+      realm->used_ms = 0;
+    realm->period = watchdog->period;
+    watchdog->since = rt->host->clock();
     arm(L, rt);
-  } else if (dog->request == NULL && lua_gethook(L) == look_up) {
-    lua_sethook(L, dog->displaced_hook, dog->displaced_mask, dog->displaced_count);
+  } else if (watchdog->request == NULL && lua_gethook(L) == check_time) {
+    lua_sethook(L, watchdog->displaced_hook, watchdog->displaced_mask, watchdog->displaced_count);
   }
 }
 
-void watchdog_forgive(lua_State *L, Runtime *rt, Realm *realm) {
+void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
   lua_pushboolean(L, false);
   set_root(L, rt, ROOT_OVERRUN);
   rt->watchdog.overrun = NULL;
@@ -198,7 +200,7 @@ void watchdog_check_between_jobs(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_TERMINATION);
   bool is_unwinding = lua_toboolean(L, -1);
   lua_pop(L, 1);
-  if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_LOOK) {
+  if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_CHECK) {
     watchdog_raise_if_terminated(L, rt);
   }
 }

@@ -7,7 +7,7 @@
 INTERNAL void watchdog_limit(Runtime *rt, Realm *realm, double ms);
 
 /* From now on, execution is terminated while the flag is set. */
-FOR_HOSTS void watchdog_obey(Runtime *rt, atomic_bool *request);
+FOR_HOSTS void watchdog_allow_termination(Runtime *rt, atomic_bool *request);
 
 /* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
@@ -19,7 +19,7 @@ INTERNAL void watchdog_rearm(lua_State *thread, const Runtime *rt);
 INTERNAL void watchdog_unmask(lua_State *L, Runtime *rt);
 
 /* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
-INTERNAL void watchdog_forgive(lua_State *L, Runtime *rt, Realm *realm);
+INTERNAL void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm);
 
 /* [-0, +0, v] */
 INTERNAL void watchdog_raise_if_terminated(lua_State *L, Runtime *rt);

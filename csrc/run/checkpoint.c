@@ -8,37 +8,37 @@
 #include "dispatch.h"
 
 /* Jobs between two looks at the clock and at Ctrl-C. */
-#define FULL_TANK 1024
+#define JOBS_PER_BATCH 1024
 
-typedef struct Descent {
+typedef struct BoundaryCall {
   Runtime *rt;
   Body body;
   void *data;
-} Descent;
+} BoundaryCall;
 
 static int cross_boundary(lua_State *L) {
-  const Descent *descent = lua_touserdata(L, 1);
+  const BoundaryCall *crossing = lua_touserdata(L, 1);
   lua_remove(L, 1);
   reserve_stack(L, 0);
-  descent->body(L, descent->rt, descent->data);
+  crossing->body(L, crossing->rt, crossing->data);
   return 0;
 }
 
 bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {
-  Descent descent = {rt, body, data};
+  BoundaryCall crossing = {rt, body, data};
   Index context = lua_gettop(L) - n + 1;
   rt->boundary = cross_boundary;
   context_push(L, rt);
   lua_pushcfunction(L, cross_boundary);
-  lua_pushlightuserdata(L, &descent);
+  lua_pushlightuserdata(L, &crossing);
   lua_rotate(L, context, 3);
   context_reset(L, rt);
-  const char *barrier = rt->barrier;
-  rt->barrier = "a promise handler or a microtask";
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = "a promise handler or a microtask";
   rt->depth++;
   int status = lua_pcall(L, n + 1, 0, 0);
   rt->depth--;
-  rt->barrier = barrier;
+  rt->await_blocker = await_blocker;
   lua_rotate(L, context, -1);
   context_enter(L, rt);
   return status == LUA_OK;
@@ -75,8 +75,8 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
       warn_of_starvation(L, rt, queue);
       continue;
     }
-    lua_Integer tank = drain->is_exact ? 1 : FULL_TANK;
-    queue->fuel = until_warning < tank ? until_warning : tank;
+    lua_Integer batch = drain->is_exact ? 1 : JOBS_PER_BATCH;
+    queue->budget = until_warning < batch ? until_warning : batch;
     dispatch_jobs(L, rt, queue);
     rt->host->attend(L, rt);
     if (drain->is_single) return;
@@ -135,9 +135,9 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   rt->entered--;
   if (!ok && watchdog_is_terminating(rt)) queue_terminate(L, rt, index);
   queue->is_draining = queue->is_terminated = false;
-  queue->fuel = 0;
-  queue_offer(L, rt, index);
-  if (queue->has_parked && queue->ring.size == 0) rejections_unpark(L, rt, index);
+  queue->budget = 0;
+  queue_update_readiness(L, rt, index);
+  if (queue->has_held_rejections && queue->ring.size == 0) rejections_release(L, rt, index);
   if (is_observed) observe_checkpoint(L, rt, index, false);
   if (!ok) lua_error(L);
   return queue->finished - before;

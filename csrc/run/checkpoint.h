@@ -38,7 +38,8 @@ static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
 
 /* Whether a checkpoint of this queue would do nothing at all. */
 HOT bool checkpoint_is_needless(const Runtime *rt, const Queue *queue) {
-  return queue->ring.size == 0 && !queue->has_listeners && !queue->has_parked && !rt->has_kept;
+  return queue->ring.size == 0 && !queue->has_listeners && !queue->has_held_rejections &&
+         !rt->has_kept;
 }
 
 #endif

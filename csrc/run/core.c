@@ -47,7 +47,7 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
   rt->main_realm = main_realm;
   lua_settop(L, queue);
   lua_getiuservalue(L, queue, QUEUE_RING);
-  shelve(L, rt, SHELF_RING);
+  move_to_scratch(L, rt, SCRATCH_RING);
   set_root(L, rt, ROOT_DEFAULT_QUEUE);
 }
 

@@ -17,11 +17,11 @@ static int call_native(lua_State *L) {
 }
 
 static void resume_for(lua_State *L, Runtime *rt, Queue *queue, const Node *waiter) {
-  Index failure = push_slot(L, DRAIN_JOB, SLOT_LINK);
-  Index call = push_slot(L, DRAIN_JOB, SLOT_TARGET);
+  Index failure = push_user_value(L, DRAIN_JOB, SLOT_LINK);
+  Index call = push_user_value(L, DRAIN_JOB, SLOT_TARGET);
   /* The call's member still points to this waiter, which must not keep the result alive. */
-  clear_slot(L, DRAIN_JOB, SLOT_LINK);
-  clear_slot(L, DRAIN_JOB, SLOT_HANDLER);
+  clear_user_value(L, DRAIN_JOB, SLOT_LINK);
+  clear_user_value(L, DRAIN_JOB, SLOT_HANDLER);
   if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
   if (waiter->flags & IS_GIVEN_UP)
     call_interrupt(L, rt, call, failure, queue);
@@ -39,7 +39,9 @@ static bool run_rare_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   case ROLE_FINALLY: reaction_run_finally(L, rt, DRAIN_JOB, DRAIN_CATCHER); break;
   case ROLE_FORWARD:
   case ROLE_PASS: reaction_pass(L, rt, DRAIN_JOB, DRAIN_JOB); break;
-  case ROLE_PASS_FOR: reaction_pass(L, rt, DRAIN_JOB, push_slot(L, DRAIN_JOB, SLOT_TARGET)); break;
+  case ROLE_PASS_FOR:
+    reaction_pass(L, rt, DRAIN_JOB, push_user_value(L, DRAIN_JOB, SLOT_TARGET));
+    break;
   case ROLE_RESTORE: reaction_run_restore(L, rt, DRAIN_JOB); break;
   case ROLE_ADOPT:
   case ROLE_ADOPT_FOR: reaction_run_adopt(L, rt, DRAIN_JOB); break;
@@ -49,7 +51,7 @@ static bool run_rare_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   case ROLE_END_SCOPE: scope_run_ending(L, rt, DRAIN_JOB); break;
   case ROLE_WAKE:
     rt->top_level_woken = true;
-    queue->fuel = 0;
+    queue->budget = 0;
     break;
   case ROLE_CALLBACK:
     lua_getiuservalue(L, DRAIN_JOB, SLOT_HANDLER);
@@ -96,7 +98,7 @@ static bool helps_to_unwind(lua_State *L, Runtime *rt, const Node *node) {
   if (role == ROLE_RESUME_FOR || role == ROLE_END_SCOPE) return true;
   bool helps = false;
   if (role == ROLE_ADOPT_FOR || role == ROLE_PASS_FOR) {
-    helps = node_at(L, push_slot(L, DRAIN_JOB, SLOT_TARGET))->flags & IS_ENROLLED;
+    helps = node_at(L, push_user_value(L, DRAIN_JOB, SLOT_TARGET))->flags & IS_ENROLLED;
   } else {
     job_push_handler(L, DRAIN_JOB);
     helps = is_own_function(L, rt, lua_gettop(L));
@@ -124,7 +126,7 @@ static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node
   /* The job's own slot may be used up, so the promise to name afterwards waits in the ring's. */
   observe_before(L, rt, DRAIN_QUEUE, DRAIN_JOB);
   lua_replace(L, DRAIN_RING);
-  queue->fuel = 0;
+  queue->budget = 0;
   if (node != NULL && node->role == ROLE_RESUME) observe_call(L, rt, "resume", DRAIN_JOB);
   bool ok = run_job(L, rt, queue, node);
   observe_after(L, rt, DRAIN_RING);
@@ -152,7 +154,7 @@ HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
 }
 
 HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
-  queue->fuel--;
+  queue->budget--;
   int type = ring_pop(L, &queue->ring, DRAIN_RING);
   if (type == LUA_TFUNCTION && rt->features == 0) {
     run_function(L, rt, queue);
@@ -160,7 +162,7 @@ HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
   }
   bool ok = true;
   if (UNLIKELY(type == LUA_TNUMBER)) {
-    queue_pass_blanks(L, queue, DRAIN_RING);
+    queue_pass_empty_jobs(L, queue, DRAIN_RING);
   } else {
     Node *node = node_at(L, DRAIN_JOB);
     enter_captured_context(L, rt, node);
@@ -178,7 +180,7 @@ static int run_jobs(lua_State *L) {
   reserve_stack(L, 0);
   lua_settop(L, DRAIN_CATCHER);
   lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_RING);
-  while (queue->ring.size > 0 && queue->fuel > 0) run_next_job(L, rt, queue);
+  while (queue->ring.size > 0 && queue->budget > 0) run_next_job(L, rt, queue);
   return 0;
 }
 

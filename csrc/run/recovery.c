@@ -29,9 +29,9 @@ static bool runs_users_code(lua_State *L, Runtime *rt, const Node *node) {
 static void unwind_call(lua_State *L, Runtime *rt) {
   context_push_of(L, DROP_JOB);
   context_enter(L, rt);
-  Index call = push_slot(L, DROP_JOB, SLOT_TARGET);
-  clear_slot(L, DROP_JOB, SLOT_LINK);
-  clear_slot(L, DROP_JOB, SLOT_HANDLER);
+  Index call = push_user_value(L, DROP_JOB, SLOT_TARGET);
+  clear_user_value(L, DROP_JOB, SLOT_LINK);
+  clear_user_value(L, DROP_JOB, SLOT_HANDLER);
   lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
   if (thread != NULL) watchdog_rearm(thread, rt);
   if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
@@ -41,9 +41,10 @@ static void unwind_call(lua_State *L, Runtime *rt) {
 /* The queue may be shared, so each job that is dropped becomes a blank in its place. */
 static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
   (void)unused;
-  const Queue *queue = lua_touserdata(L, push_slot(L, DROP_REALM, REALM_QUEUE));
+  const Queue *queue = lua_touserdata(L, push_user_value(L, DROP_REALM, REALM_QUEUE));
   for (uint32_t offset = 0; offset < queue->ring.size; offset++, lua_settop(L, DROP_QUEUE)) {
-    int type = lua_rawgeti(L, push_slot(L, DROP_QUEUE, QUEUE_RING), ring_key(&queue->ring, offset));
+    int type =
+        lua_rawgeti(L, push_user_value(L, DROP_QUEUE, QUEUE_RING), ring_key(&queue->ring, offset));
     if (type != LUA_TFUNCTION && type != LUA_TUSERDATA) continue;
     const Node *node = node_at(L, DROP_JOB);
     if (job_push_realm(L, rt, DROP_JOB) != lua_touserdata(L, DROP_REALM)) continue;
@@ -93,7 +94,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, index + 1);
   rt->watchdog.is_unwinding = true;
   bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
-  watchdog_forgive(L, rt, realm);
+  watchdog_end_overrun(L, rt, realm);
   if (!ok) lua_error(L);
   rt->host->drop_ticks(L, rt, realm);
   lua_replace(L, index);
@@ -104,7 +105,7 @@ static bool is_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, -1);
   watchdog_unmask(L, rt);
   push_root(L, rt, ROOT_OVERRUN);
-  descend(L, REALM_OVERRUN);
+  replace_with_user_value(L, REALM_OVERRUN);
   bool is_same = lua_rawequal(L, -1, -2);
   lua_pop(L, 2);
   return is_same;

@@ -37,31 +37,31 @@ bool system_wait(double ms, const int descriptors[WAIT_DESCRIPTORS]) {
   return watched[0].revents != 0;
 }
 
-bool bell_open(Bell *bell) {
+bool wakeup_open(Wakeup *wakeup) {
   int ends[2];
   if (pipe(ends) != 0) return false;
   for (int i = 0; i < 2; i++) {
     fcntl(ends[i], F_SETFD, FD_CLOEXEC);
     fcntl(ends[i], F_SETFL, O_NONBLOCK);
   }
-  *bell = (Bell){ends[0], ends[1]};
+  *wakeup = (Wakeup){ends[0], ends[1]};
   return true;
 }
 
-/* A pipe that is full has been rung enough. */
-void bell_ring(const Bell *bell) {
+/* A write fails only if the pipe is full, and then the wait ends anyway. */
+void wakeup_send(const Wakeup *wakeup) {
   int saved = errno;
-  if (write(bell->rope, "", 1) < 0) errno = saved;
+  if (write(wakeup->write_descriptor, "", 1) < 0) errno = saved;
 }
 
-void bell_silence(const Bell *bell) {
-  char rings[256];
-  while (read(bell->descriptor, rings, sizeof rings) == sizeof rings) continue;
+void wakeup_clear(const Wakeup *wakeup) {
+  char bytes[256];
+  while (read(wakeup->descriptor, bytes, sizeof bytes) == sizeof bytes) continue;
 }
 
-void bell_close(const Bell *bell) {
-  close(bell->descriptor);
-  close(bell->rope);
+void wakeup_close(const Wakeup *wakeup) {
+  close(wakeup->descriptor);
+  close(wakeup->write_descriptor);
 }
 
 void system_catch_interrupt(void (*handler)(int signal)) {

@@ -15,15 +15,15 @@ INTERNAL double system_clock(void);
  */
 INTERNAL bool system_wait(double ms, const int descriptors[WAIT_DESCRIPTORS]);
 
-/* A bell ends a wait on its `descriptor`. Any thread may ring it, and so may a signal handler. */
-typedef struct Bell {
-  int descriptor, rope;
-} Bell;
+/* A wakeup ends a wait on its `descriptor`. Any thread may send it, and so may a signal handler. */
+typedef struct Wakeup {
+  int descriptor, write_descriptor;
+} Wakeup;
 
-INTERNAL bool bell_open(Bell *bell);
-INTERNAL void bell_ring(const Bell *bell);
-INTERNAL void bell_silence(const Bell *bell);
-INTERNAL void bell_close(const Bell *bell);
+INTERNAL bool wakeup_open(Wakeup *wakeup);
+INTERNAL void wakeup_send(const Wakeup *wakeup);
+INTERNAL void wakeup_clear(const Wakeup *wakeup);
+INTERNAL void wakeup_close(const Wakeup *wakeup);
 
 /* Has the next SIGINT call `handler`, unless that is NULL. Any other ends the process. */
 INTERNAL void system_catch_interrupt(void (*handler)(int signal));

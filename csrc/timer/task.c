@@ -9,7 +9,7 @@
 #include "clock.h"
 #include "heap.h"
 
-#define SMALL_ROSTER 256
+#define SMALL_MAP 256
 
 static bool is_waiting(const Task *task) {
   return task->state == TASK_IN_HEAP || task->state == TASK_IN_LIST;
@@ -26,16 +26,16 @@ static void resize_heap(lua_State *L, Runtime *rt, int capacity) {
   if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
   heap->entries = entries;
   heap->capacity = capacity;
-  loop_set_slot(L, rt, LOOP_HEAP);
+  loop_set_value(L, rt, LOOP_HEAP);
 }
 
 /* [-0, +0, m] */
-static void compact_roster(lua_State *L, Runtime *rt) {
-  Roster *roster = &rt->loop->tasks;
-  lua_createtable(L, roster->count, 0);
-  push_shelved(L, rt, SHELF_TASKS);
+static void compact_tasks(lua_State *L, Runtime *rt) {
+  SlotMap *map = &rt->loop->tasks;
+  lua_createtable(L, map->count, 0);
+  push_from_scratch(L, rt, SCRATCH_TASKS);
   int count = 0;
-  for (int place = 1; count < roster->count; place++) {
+  for (int place = 1; count < map->count; place++) {
     if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA)
       lua_rawseti(L, -3, ++count);
     else
@@ -47,21 +47,21 @@ static void compact_roster(lua_State *L, Runtime *rt) {
     ((Task *)lua_touserdata(L, -1))->place = place;
     lua_pop(L, 1);
   }
-  *roster = (Roster){.count = count, .used = count};
-  shelve(L, rt, SHELF_TASKS);
+  *map = (SlotMap){.count = count, .used = count};
+  move_to_scratch(L, rt, SCRATCH_TASKS);
 }
 
 void tasks_trim(lua_State *L, Runtime *rt) {
-  const Roster *roster = &rt->loop->tasks;
-  if (roster->used <= SMALL_ROSTER || roster->count >= roster->used / 8) return;
-  compact_roster(L, rt);
-  resize_heap(L, rt, 2 * roster->count + 8);
+  const SlotMap *map = &rt->loop->tasks;
+  if (map->used <= SMALL_MAP || map->count >= map->used / 8) return;
+  compact_tasks(L, rt);
+  resize_heap(L, rt, 2 * map->count + 8);
 }
 
 /* [-0, +1, -] */
 static Realm *push_realm_of_task(lua_State *L, Index task) {
   lua_getiuservalue(L, task, TASK_CONTEXT);
-  descend(L, CONTEXT_REALM);
+  replace_with_user_value(L, CONTEXT_REALM);
   return lua_touserdata(L, -1);
 }
 
@@ -72,7 +72,7 @@ static void list_with_realm(lua_State *L, Index task) {
   if (lua_getiuservalue(L, realm, REALM_TIMERS) == LUA_TNIL) {
     lua_newtable(L);
     if (lua_getiuservalue(L, realm, REALM_TIMERS) == LUA_TNIL) lua_pop(L, 1);
-    set_slot(L, realm, REALM_TIMERS, lua_gettop(L));
+    set_user_value(L, realm, REALM_TIMERS, lua_gettop(L));
   }
   lua_pushvalue(L, task);
   lua_pushboolean(L, true);
@@ -83,7 +83,7 @@ static void list_with_realm(lua_State *L, Index task) {
 /* [-0, +0, -] */
 static void strike_from_realm(lua_State *L, Index task) {
   push_realm_of_task(L, task);
-  if (descend(L, REALM_TIMERS) == LUA_TTABLE) {
+  if (replace_with_user_value(L, REALM_TIMERS) == LUA_TTABLE) {
     lua_pushvalue(L, task);
     lua_pushnil(L);
     lua_rawset(L, -3);
@@ -135,8 +135,8 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
   while (loop->timers.capacity <= loop->tasks.count) resize_heap(L, rt, 2 * loop->tasks.count + 8);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
-  push_shelved(L, rt, SHELF_TASKS);
-  task->place = roster_add(L, &loop->tasks, lua_gettop(L), index);
+  push_from_scratch(L, rt, SCRATCH_TASKS);
+  task->place = slot_map_add(L, &loop->tasks, lua_gettop(L), index);
   lua_pop(L, 1);
   count_reference(loop, task, 1);
   link_task(loop, task);
@@ -147,7 +147,7 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   unlink_task(rt->loop, task);
   count_reference(rt->loop, task, -1);
-  roster_remove(rt->shelf, &rt->loop->tasks, SHELF_TASKS, task->place);
+  slot_map_remove(rt->scratch, &rt->loop->tasks, SCRATCH_TASKS, task->place);
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
@@ -163,13 +163,13 @@ static void record_site(lua_State *L, Index index, Task *task) {
 /* [-0, +1, m] Pushes an idle task of the default context. */
 static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index action,
                       int slots) {
-  Task *task = push_object(L, rt, TYPE_TIMER, sizeof *task, slots);
+  Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
   Index index = lua_gettop(L);
   task->kind = (uint8_t)kind;
   task->delay = delay > 0 ? delay : 0;
   task->serial = ++rt->serial;
   task->has_ref = true;
-  set_slot(L, index, TASK_ACTION, action);
+  set_user_value(L, index, TASK_ACTION, action);
   if (kind < TASK_COMPLETION) record_site(L, index, task);
   return task;
 }
@@ -250,8 +250,8 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   task->state = TASK_CANCELLED;
   if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
     task_observe(L, rt, "unscheduled", index);
-  clear_slot(L, index, TASK_ACTION);
-  if (task->has_arguments) clear_slot(L, index, TASK_ARGUMENTS);
+  clear_user_value(L, index, TASK_ACTION);
+  if (task->has_arguments) clear_user_value(L, index, TASK_ARGUMENTS);
 }
 
 void task_set_ref(Loop *loop, Task *task, bool has_ref) {
@@ -261,8 +261,8 @@ void task_set_ref(Loop *loop, Task *task, bool has_ref) {
 }
 
 void task_push(lua_State *L, const Runtime *rt, const Task *task) {
-  lua_rawgeti(rt->shelf, SHELF_TASKS, task->place);
-  lua_xmove(rt->shelf, L, 1);
+  lua_rawgeti(rt->scratch, SCRATCH_TASKS, task->place);
+  lua_xmove(rt->scratch, L, 1);
 }
 
 /* [-0, +n, m] */
@@ -292,26 +292,26 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
     context_enter(L, rt);
   }
   if (task->is_promise) {
-    promise_resolve(L, rt, push_slot(L, index, TASK_ACTION), 0);
+    promise_resolve(L, rt, push_user_value(L, index, TASK_ACTION), 0);
     return true;
   }
   push_root(L, rt, ROOT_CATCHER);
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, loop, index, task);
-  rt->barrier = "a loop callback";
+  rt->await_blocker = "a loop callback";
   return lua_pcall(L, count, 0, index + 1) == LUA_OK;
 }
 
 void task_push_site(lua_State *L, Runtime *rt, Index index) {
-  Index function = push_slot(L, index, TASK_SITE);
+  Index function = push_user_value(L, index, TASK_SITE);
   push_source_of_line(L, rt, function, ((Task *)lua_touserdata(L, index))->line);
-  if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_slot(L, index, TASK_ACTION));
+  if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_user_value(L, index, TASK_ACTION));
   lua_replace(L, function);
   lua_settop(L, function);
 }
 
 void task_push_source(lua_State *L, Runtime *rt, Index task) {
-  push_source_of_function(L, rt, push_slot(L, task, TASK_ACTION));
+  push_source_of_function(L, rt, push_user_value(L, task, TASK_ACTION));
   lua_remove(L, -2);
   if (!lua_isnil(L, -1)) return;
   lua_pop(L, 1);

@@ -138,7 +138,7 @@ local function startProcess(launch, stdio, onExit)
     uv.kill(-pid, signals.numbers.SIGTERM)
   end
   handle, pid = uv.spawn(launch.argv[1], options, function(code, signal)
-    handles.lastRites[terminate] = nil
+    handles.releasesAtExit[terminate] = nil
     handles.close(handle)
     local name = signal ~= 0 and (signals.names[signal] or ("SIG" .. signal)) or nil
     onExit { ok = code == 0 and not name, code = not name and code or nil, signal = name }
@@ -146,7 +146,7 @@ local function startProcess(launch, stdio, onExit)
   if not handles.guard(handle) then
     return nil, pid
   end
-  handles.lastRites[terminate] = true
+  handles.releasesAtExit[terminate] = true
   return pid
 end
 

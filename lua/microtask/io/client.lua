@@ -74,7 +74,7 @@ function client.disconnect()
   multi = nil
 end
 
-handles.lastRites[client.disconnect] = true
+handles.releasesAtExit[client.disconnect] = true
 
 ---@param what string
 ---@return microtask.CurlClient

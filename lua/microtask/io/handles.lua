@@ -14,7 +14,7 @@ local handles = { isStateClosing = false }
 
 --- What must be released, beside luv's handles, if the state closes first.
 ---@type table<fun(), true>
-handles.lastRites = {}
+handles.releasesAtExit = {}
 
 ---@param handle any
 function handles.close(handle)
@@ -31,8 +31,8 @@ function guardMeta.__gc(guard)
   if guard ~= newestGuard then
     return
   end
-  for rite in pairs(handles.lastRites) do
-    rite()
+  for release in pairs(handles.releasesAtExit) do
+    release()
   end
   uv.walk(function(handle)
     -- A program's own handle that is newer than the guard is already gone.
