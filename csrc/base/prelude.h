@@ -10,16 +10,13 @@
 #ifndef MICROTASK_PRELUDE_H
 #define MICROTASK_PRELUDE_H
 
-#include <assert.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "../system/compiler.h"
 
 /* The core is little but calls of the Lua API, so it pays to call them without a stub between. */
 #include <luaconf.h>
-#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)
+#ifdef NO_STUB
 #undef LUA_API
-#define LUA_API extern __attribute__((noplt))
+#define LUA_API extern NO_STUB
 #endif
 
 #include <lauxlib.h>
@@ -27,31 +24,6 @@
 
 #if LUA_VERSION_NUM != 504
 #error "microtask needs Lua 5.4: point the build at its headers (luarocks --lua-version=5.4)"
-#endif
-
-/* Shared between files, hidden from users. `microtask.c` makes it `static`. */
-#ifndef INTERNAL
-#define INTERNAL extern
-#endif
-
-#ifdef MICROTASK_DEBUG
-#define INVARIANT(condition) assert(condition)
-#else
-#define INVARIANT(condition) ((void)0)
-#endif
-
-#ifdef __GNUC__
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define HOT static inline __attribute__((always_inline))
-#define COLD __attribute__((noinline, cold))
-#define PREFETCH(address) __builtin_prefetch(address)
-#define FOR_HOSTS INTERNAL __attribute__((unused)) /* only the C API calls it */
-#else
-#define UNLIKELY(condition) (condition)
-#define HOT static inline
-#define COLD
-#define PREFETCH(address) ((void)0)
-#define FOR_HOSTS INTERNAL
 #endif
 
 /* Stack room for the deepest chain of internal helpers. */

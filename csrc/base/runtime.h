@@ -2,8 +2,7 @@
 #ifndef MICROTASK_RUNTIME_H
 #define MICROTASK_RUNTIME_H
 
-#include <stdatomic.h>
-
+#include "../system/system.h"
 #include "prelude.h"
 
 /* Lua values that live as long as the state. Each has a registry slot; an empty one is false. */
@@ -79,7 +78,7 @@ typedef struct Host {
 } Host;
 
 typedef struct Watchdog {
-  atomic_bool *request; /* for termination, from any thread; NULL unless that is allowed */
+  SharedInt *request;   /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
   unsigned calls;       /* on all threads together */
   bool is_unwinding;    /* the calls of the realm that has overrun */

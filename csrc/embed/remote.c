@@ -22,12 +22,12 @@ void mt_allow_termination(lua_State *L) {
   Runtime *rt = embed_runtime(L);
   Mailbox *mailbox = mailbox_open(L, rt);
   watchdog_allow_termination(rt, &mailbox->wants_termination);
-  atomic_store(&mailbox->allows_termination, true);
+  shared_exchange(&mailbox->allows_termination, true);
 }
 
 int mt_terminate(mt_remote *remote) {
-  if (!atomic_load(&remote->allows_termination)) return false;
-  atomic_store(&remote->wants_termination, true);
+  if (!shared_load(&remote->allows_termination)) return false;
+  shared_exchange(&remote->wants_termination, true);
   wakeup_send(&remote->wakeup);
   return true;
 }

@@ -9,11 +9,11 @@
 #define SPIN_INSTRUCTIONS 1000000
 
 /* A signal belongs to the whole process, so this cannot live in a state. */
-static Runtime *_Atomic listening_runtime;
+static Runtime *volatile listening_runtime;
 
 /* [-0, +(0|1), e] Pushes what the listener returns. */
 static bool tell_interrupt_listener(lua_State *L, Runtime *rt) {
-  if (!atomic_exchange(&rt->loop->is_interrupted, false)) return false;
+  if (!shared_exchange(&rt->loop->is_interrupted, false)) return false;
   loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
   lua_call(L, 0, 1);
   return true;
@@ -32,7 +32,7 @@ static void note_interrupt(int signal) {
   (void)signal;
   const Runtime *rt = listening_runtime;
   if (rt == NULL) return;
-  atomic_store(&rt->loop->is_interrupted, true);
+  shared_exchange(&rt->loop->is_interrupted, true);
   wakeup_send(&rt->loop->mailbox->wakeup);
   lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
   lua_sethook(running, stop_spinning, LUA_MASKCOUNT, SPIN_INSTRUCTIONS);

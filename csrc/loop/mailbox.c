@@ -7,30 +7,32 @@
 Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) return rt->loop->mailbox;
   Mailbox *mailbox = rt->closed ? NULL : calloc(1, sizeof *mailbox);
-  if (mailbox == NULL || !wakeup_open(&mailbox->wakeup)) {
+  Mutex *lock = mutex_new();
+  if (mailbox == NULL || lock == NULL || !wakeup_open(&mailbox->wakeup)) {
+    mutex_free(lock);
     free(mailbox);
     luaL_error(L, "cannot make the pipe that wakes the loop");
     return NULL;
   }
-  atomic_init(&mailbox->holders, 1);
-  pthread_mutex_init(&mailbox->lock, NULL);
+  shared_exchange(&mailbox->holders, 1);
+  mailbox->lock = lock;
   return rt->loop->mailbox = mailbox;
 }
 
 void mailbox_hold(Mailbox *mailbox) {
-  atomic_fetch_add(&mailbox->holders, 1);
+  shared_add(&mailbox->holders, 1);
 }
 
 /* The loop may be waiting for this holder. The lock keeps the wakeup open until it has been sent.
  */
 void mailbox_release(Mailbox *mailbox) {
-  pthread_mutex_lock(&mailbox->lock);
-  bool is_last = atomic_fetch_sub(&mailbox->holders, 1) == 1;
+  mutex_lock(mailbox->lock);
+  bool is_last = shared_add(&mailbox->holders, -1) == 1;
   wakeup_send(&mailbox->wakeup);
-  pthread_mutex_unlock(&mailbox->lock);
+  mutex_unlock(mailbox->lock);
   if (!is_last) return;
   wakeup_close(&mailbox->wakeup);
-  pthread_mutex_destroy(&mailbox->lock);
+  mutex_free(mailbox->lock);
   free(mailbox);
 }
 
@@ -38,14 +40,14 @@ bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void 
   Post *post = malloc(sizeof *post);
   if (post == NULL) return false;
   *post = (Post){NULL, callback, data};
-  pthread_mutex_lock(&mailbox->lock);
+  mutex_lock(mailbox->lock);
   bool is_open = !mailbox->is_closed;
   if (is_open) {
     *(mailbox->first != NULL ? &mailbox->last->next : &mailbox->first) = post;
     mailbox->last = post;
-    atomic_fetch_add(&mailbox->post_count, 1);
+    shared_add(&mailbox->post_count, 1);
   }
-  pthread_mutex_unlock(&mailbox->lock);
+  mutex_unlock(mailbox->lock);
   if (is_open)
     wakeup_send(&mailbox->wakeup);
   else
@@ -55,11 +57,11 @@ bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void 
 
 /* There must be one. */
 static Post take_post(Mailbox *mailbox) {
-  pthread_mutex_lock(&mailbox->lock);
+  mutex_lock(mailbox->lock);
   Post *oldest = mailbox->first;
   mailbox->first = oldest->next;
-  atomic_fetch_sub(&mailbox->post_count, 1);
-  pthread_mutex_unlock(&mailbox->lock);
+  shared_add(&mailbox->post_count, -1);
+  mutex_unlock(mailbox->lock);
   Post post = *oldest;
   free(oldest);
   return post;
@@ -77,7 +79,7 @@ static int deliver_post(lua_State *L) {
 void mailbox_collect(lua_State *L, Runtime *rt) {
   Loop *loop = rt->loop;
   wakeup_clear(&loop->mailbox->wakeup);
-  int count = atomic_load(&loop->mailbox->post_count);
+  int count = shared_load(&loop->mailbox->post_count);
   if (loop->posts_scheduled == count) return;
   push_closure(L, rt, deliver_post, 0);
   for (; loop->posts_scheduled < count; loop->posts_scheduled++) {
@@ -90,10 +92,10 @@ void mailbox_collect(lua_State *L, Runtime *rt) {
 void mailbox_close(Runtime *rt) {
   Mailbox *mailbox = rt->loop->mailbox;
   if (mailbox == NULL) return;
-  pthread_mutex_lock(&mailbox->lock);
+  mutex_lock(mailbox->lock);
   mailbox->is_closed = true;
-  atomic_store(&mailbox->allows_termination, false);
-  pthread_mutex_unlock(&mailbox->lock);
+  shared_exchange(&mailbox->allows_termination, false);
+  mutex_unlock(mailbox->lock);
   while (mailbox_has_posts(rt->loop)) {
     Post post = take_post(mailbox);
     post.callback(NULL, post.data);

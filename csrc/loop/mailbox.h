@@ -2,8 +2,6 @@
 #ifndef MICROTASK_MAILBOX_H
 #define MICROTASK_MAILBOX_H
 
-#include <pthread.h>
-
 #include "../system/system.h"
 #include "state.h"
 
@@ -16,10 +14,10 @@ struct Post {
 
 typedef struct mt_remote {
   Wakeup wakeup;
-  atomic_int holders;
-  atomic_int post_count;
-  atomic_bool allows_termination, wants_termination;
-  pthread_mutex_t lock; /* for the rest */
+  SharedInt holders;
+  SharedInt post_count;
+  SharedInt allows_termination, wants_termination;
+  Mutex *lock; /* for the rest */
   Post *first, *last;
   bool is_closed;
 } Mailbox;
@@ -38,13 +36,13 @@ INTERNAL void mailbox_release(Mailbox *mailbox);
 FOR_HOSTS bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void *data);
 
 static inline bool mailbox_has_posts(const Loop *loop) {
-  return loop->mailbox != NULL && atomic_load(&loop->mailbox->post_count) > 0;
+  return loop->mailbox != NULL && shared_load(&loop->mailbox->post_count) > 0;
 }
 
 /* Whether the host owes the loop a result, and has the means to bring it from another thread. */
 static inline bool mailbox_expects_posts(const Loop *loop) {
   return loop->ticket_count > 0 && loop->mailbox != NULL &&
-         atomic_load(&loop->mailbox->holders) > 1;
+         shared_load(&loop->mailbox->holders) > 1;
 }
 
 static inline int mailbox_descriptor(const Loop *loop) {

@@ -88,10 +88,10 @@ struct Loop {
   double frame_ms, frame_origin, frame_due, frame_time;
   double long_task_ms;
 
-  struct mt_remote *mailbox;  /* NULL until something needs it */
-  int posts_scheduled;        /* of those in the mailbox, how many have a completion */
-  lua_Integer ticket_count;   /* promises that the host has still to settle */
-  atomic_bool is_interrupted; /* set by the signal handler */
+  struct mt_remote *mailbox; /* NULL until something needs it */
+  int posts_scheduled;       /* of those in the mailbox, how many have a completion */
+  lua_Integer ticket_count;  /* promises that the host has still to settle */
+  SharedInt is_interrupted;  /* set by the signal handler */
 
   bool has_poller;
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */

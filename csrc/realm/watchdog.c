@@ -154,7 +154,7 @@ static void arm(lua_State *thread, Runtime *rt) {
   set_hook(thread, is_overdue(rt));
 }
 
-void watchdog_allow_termination(Runtime *rt, atomic_bool *request) {
+void watchdog_allow_termination(Runtime *rt, SharedInt *request) {
   rt->watchdog.request = request;
   rt->features |= FEATURE_WATCHED;
   arm(rt->main_thread, rt);

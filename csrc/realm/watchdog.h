@@ -7,7 +7,7 @@
 INTERNAL void watchdog_limit(Runtime *rt, Realm *realm, double ms);
 
 /* From now on, execution is terminated while the flag is set. */
-FOR_HOSTS void watchdog_allow_termination(Runtime *rt, atomic_bool *request);
+FOR_HOSTS void watchdog_allow_termination(Runtime *rt, SharedInt *request);
 
 /* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
@@ -31,7 +31,7 @@ INTERNAL void watchdog_check_between_jobs(lua_State *L, Runtime *rt);
 INTERNAL void watchdog_push_termination(lua_State *L, Runtime *rt);
 
 static inline bool watchdog_is_terminating(const Runtime *rt) {
-  return rt->watchdog.request != NULL && atomic_load(rt->watchdog.request);
+  return rt->watchdog.request != NULL && shared_load(rt->watchdog.request);
 }
 
 #endif

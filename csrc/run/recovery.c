@@ -71,7 +71,7 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
   note_reported(L, rt);
   lua_pushboolean(L, false);
   set_root(L, rt, ROOT_TERMINATION);
-  atomic_store(rt->watchdog.request, false);
+  shared_exchange(rt->watchdog.request, false);
   rt->watchdog.checks_passed = 0;
   rt->host->drop_ticks(L, rt, NULL);
   push_root(L, rt, ROOT_DEFAULT_QUEUE);

@@ -1,10 +1,17 @@
+#ifndef _POSIX_C_SOURCE
+#define _POSIX_C_SOURCE 200809L
+#endif
+
 #include "system.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,4 +89,39 @@ bool system_hold_interrupts(bool is_held) {
   sigaddset(&interrupt, SIGINT);
   pthread_sigmask(is_held ? SIG_BLOCK : SIG_UNBLOCK, &interrupt, &before);
   return sigismember(&before, SIGINT) == 1;
+}
+
+struct Mutex {
+  pthread_mutex_t handle;
+};
+
+Mutex *mutex_new(void) {
+  Mutex *mutex = malloc(sizeof *mutex);
+  if (mutex != NULL) pthread_mutex_init(&mutex->handle, NULL);
+  return mutex;
+}
+
+void mutex_lock(Mutex *mutex) {
+  pthread_mutex_lock(&mutex->handle);
+}
+
+void mutex_unlock(Mutex *mutex) {
+  pthread_mutex_unlock(&mutex->handle);
+}
+
+void mutex_free(Mutex *mutex) {
+  if (mutex != NULL) pthread_mutex_destroy(&mutex->handle);
+  free(mutex);
+}
+
+int shared_load(const SharedInt *shared) {
+  return atomic_load(shared);
+}
+
+int shared_exchange(SharedInt *shared, int value) {
+  return atomic_exchange(shared, value);
+}
+
+int shared_add(SharedInt *shared, int change) {
+  return atomic_fetch_add(shared, change);
 }

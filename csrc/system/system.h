@@ -1,8 +1,8 @@
-/* All that the loop needs from the operating system. */
+/* All that the library needs from the operating system. Every other file is ISO C. */
 #ifndef MICROTASK_SYSTEM_H
 #define MICROTASK_SYSTEM_H
 
-#include "../base/prelude.h"
+#include "compiler.h"
 
 /* Monotonic milliseconds. */
 INTERNAL double system_clock(void);
@@ -32,5 +32,27 @@ INTERNAL bool system_input_is_terminal(void);
 
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */
 INTERNAL bool system_hold_interrupts(bool is_held);
+
+typedef struct Mutex Mutex;
+
+/* Returns NULL if memory has run out. */
+INTERNAL Mutex *mutex_new(void);
+INTERNAL void mutex_lock(Mutex *mutex);
+INTERNAL void mutex_unlock(Mutex *mutex);
+INTERNAL void mutex_free(Mutex *mutex);
+
+/*
+ * An integer that threads and signal handlers share. Atomics are optional in C11, so it is used
+ * only through these functions. The last two return the value that it had before.
+ */
+#ifdef __STDC_NO_ATOMICS__
+typedef volatile long SharedInt;
+#else
+typedef _Atomic int SharedInt;
+#endif
+
+INTERNAL int shared_load(const SharedInt *shared);
+INTERNAL int shared_exchange(SharedInt *shared, int value);
+INTERNAL int shared_add(SharedInt *shared, int change);
 
 #endif

@@ -1,0 +1,39 @@
+/* The only file that names a compiler's extensions. Each has a plain C fallback. */
+#ifndef MICROTASK_COMPILER_H
+#define MICROTASK_COMPILER_H
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Shared between files, hidden from users. `microtask.c` makes it `static`. */
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+#ifdef MICROTASK_DEBUG
+#define INVARIANT(condition) assert(condition)
+#else
+#define INVARIANT(condition) ((void)0)
+#endif
+
+#ifdef __GNUC__
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define HOT static inline __attribute__((always_inline))
+#define COLD __attribute__((noinline, cold))
+#define PREFETCH(address) __builtin_prefetch(address)
+#define FOR_HOSTS INTERNAL __attribute__((unused)) /* only the C API calls it */
+#else
+#define UNLIKELY(condition) (condition)
+#define HOT static inline
+#define COLD
+#define PREFETCH(address) ((void)0)
+#define FOR_HOSTS INTERNAL
+#endif
+
+#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)
+#define NO_STUB __attribute__((noplt))
+#endif
+
+#endif
