@@ -18,6 +18,7 @@
 #include "failure/events.c"
 #include "failure/failure.c"
 #include "failure/frames.c"
+#include "failure/listeners.c"
 #include "failure/source.c"
 
 #include "promise/combinators.c"

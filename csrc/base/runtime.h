@@ -160,6 +160,10 @@ INTERNAL bool is_callable(lua_State *L, Index value);
 /* Whether a finalizer is running. It may have interrupted the runtime at any allocation. */
 INTERNAL bool in_finalizer(lua_State *L);
 
+static inline void set_feature(Runtime *rt, unsigned feature, bool is_on) {
+  rt->features = is_on ? rt->features | feature : rt->features & ~feature;
+}
+
 /* The runtime of a closure made by `push_closure`. */
 HOT Runtime *upvalue_runtime(lua_State *L) {
   return lua_touserdata(L, lua_upvalueindex(1));

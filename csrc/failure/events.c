@@ -4,71 +4,53 @@
 #include "../context/context.h"
 #include "../debug/traceback.h"
 #include "failure.h"
-
-/* A listener is stored as {function}, so that one function can be added and removed twice. */
+#include "listeners.h"
 
 static void refresh_listened(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_LISTENERS);
   rt->listened = 0;
   for (int event = 0; event < EVENT_COUNT; event++) {
-    if (lua_rawgeti(L, -1, event) == LUA_TTABLE && lua_rawlen(L, -1) > 0) {
-      rt->listened |= 1U << event;
-    }
+    lua_rawgeti(L, -1, event + 1);
+    if (!listeners_are_none(L, lua_gettop(L))) rt->listened |= 1U << event;
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
-  if (rt->listened >> EVENT_INIT)
-    rt->features |= FEATURE_OBSERVED;
-  else
-    rt->features &= ~(unsigned)FEATURE_OBSERVED;
+  set_feature(rt, FEATURE_OBSERVED, rt->listened >> EVENT_INIT);
 }
 
-/* [-0, +0, m] Replaces the list in `owner[key]` with one that has `entry` last, or not at all. */
-static void rewrite_list(lua_State *L, int owner, int key, int entry, bool include) {
-  lua_newtable(L);
-  Index fresh = lua_gettop(L);
-  lua_Integer count = 0;
-  if (lua_rawgeti(L, owner, key) == LUA_TTABLE) {
-    for (lua_Integer i = 1; lua_rawgeti(L, fresh + 1, i) != LUA_TNIL; i++) {
-      if (lua_rawequal(L, -1, entry))
-        lua_pop(L, 1);
-      else
-        lua_rawseti(L, fresh, ++count);
-    }
+void events_open(lua_State *L, Runtime *rt) {
+  lua_createtable(L, EVENT_COUNT, 0);
+  for (int event = 0; event < EVENT_COUNT; event++) {
+    listeners_new(L);
+    lua_rawseti(L, -2, event + 1);
   }
-  lua_settop(L, fresh);
-  if (include) {
-    lua_pushvalue(L, entry);
-    lua_rawseti(L, fresh, ++count);
-  }
-  lua_rawseti(L, owner, key);
+  set_root(L, rt, ROOT_LISTENERS);
 }
 
+/* [-0, +1, -] */
+static Index push_listeners_of(lua_State *L, Runtime *rt, Event event) {
+  push_root(L, rt, ROOT_LISTENERS);
+  lua_rawgeti(L, -1, event + 1);
+  lua_remove(L, -2);
+  return lua_gettop(L);
+}
+
+/* Upvalue 2 is the list, and 3 the entry. */
 static int remove_listener(lua_State *L) {
-  int key = (int)lua_tointeger(L, lua_upvalueindex(3));
-  rewrite_list(L, lua_upvalueindex(2), key, lua_upvalueindex(4), false);
+  listeners_remove(L, lua_upvalueindex(2), lua_upvalueindex(3));
   refresh_listened(L, upvalue_runtime(L));
   return 0;
 }
 
-void listeners_add(lua_State *L, Runtime *rt, Index owner, int key, Index listener) {
-  lua_createtable(L, 1, 0);
-  Index entry = lua_gettop(L);
-  lua_pushvalue(L, listener);
-  lua_rawseti(L, entry, 1);
-  lua_pushvalue(L, owner);
-  lua_pushinteger(L, key);
-  lua_pushvalue(L, entry);
-  push_closure(L, rt, remove_listener, 3);
-  rewrite_list(L, owner, key, entry, true);
-  lua_remove(L, entry);
+void events_add_to_list(lua_State *L, Runtime *rt, Index listener) {
+  listeners_add(L, lua_gettop(L), listener);
+  refresh_listened(L, rt);
+  push_closure(L, rt, remove_listener, 2);
 }
 
 void events_listen(lua_State *L, Runtime *rt, Event event, Index listener) {
-  push_root(L, rt, ROOT_LISTENERS);
-  listeners_add(L, rt, lua_gettop(L), (int)event, listener);
-  lua_remove(L, -2);
-  refresh_listened(L, rt);
+  push_listeners_of(L, rt, event);
+  events_add_to_list(L, rt, listener);
 }
 
 bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what) {
@@ -86,21 +68,21 @@ bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *wh
 
 typedef void (*Reporter)(lua_State *L, Runtime *rt);
 
-/* [-n, +0, e] */
-static void call_each(lua_State *L, Runtime *rt, Index list, int n, Reporter report) {
-  Index last = lua_gettop(L);
+/* [-(n+1), +0, e] Calls each listener of the list on top with the `n` values below it. */
+static void call_each(lua_State *L, Runtime *rt, int n, Reporter report) {
+  Index array = lua_gettop(L);
+  listeners_to_array(L);
   reserve_stack(L, n);
-  for (lua_Integer i = 1; lua_rawgeti(L, list, i) != LUA_TNIL; i++) {
-    lua_rawgeti(L, -1, 1);
-    for (Index argument = last - n + 1; argument <= last; argument++) lua_pushvalue(L, argument);
+  for (lua_Integer i = 1; lua_rawgeti(L, array, i) != LUA_TNIL; i++) {
+    for (Index argument = array - n; argument < array; argument++) lua_pushvalue(L, argument);
     if (!call_callback(L, rt, n, 0, "a listener")) report(L, rt);
-    lua_settop(L, last);
+    lua_settop(L, array);
   }
-  lua_settop(L, last - n);
+  lua_settop(L, array - n - 1);
 }
 
-void listeners_call(lua_State *L, Runtime *rt, Index list, int n) {
-  call_each(L, rt, list, n, report_uncaught);
+void events_call_list(lua_State *L, Runtime *rt, int n) {
+  call_each(L, rt, n, report_uncaught);
 }
 
 /* [-1, +0, v] Reporting it to the listener that has just failed would never end. */
@@ -135,14 +117,9 @@ void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
     lua_pop(L, n);
     return;
   }
-  Index list = lua_gettop(L) - n + 1;
   reserve_stack(L, 0);
-  push_root(L, rt, ROOT_LISTENERS);
-  lua_rawgeti(L, -1, event);
-  lua_remove(L, -2);
-  lua_insert(L, list);
-  call_each(L, rt, list, n, reporter_for(event));
-  lua_pop(L, 1);
+  push_listeners_of(L, rt, event);
+  call_each(L, rt, n, reporter_for(event));
 }
 
 int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface) {

@@ -21,20 +21,20 @@ typedef enum Event {
   EVENT_COUNT
 } Event;
 
+/* [-0, +0, m] */
+INTERNAL void events_open(lua_State *L, Runtime *rt);
+
 /* [-0, +1, m] Adds a listener, and pushes a function that removes it. */
 INTERNAL void events_listen(lua_State *L, Runtime *rt, Event event, Index listener);
 
 /* [-n, +0, e] Calls the event's listeners with the `n` values on top. */
 INTERNAL void events_emit(lua_State *L, Runtime *rt, Event event, int n);
 
-/*
- * [-0, +1, m] Adds a listener to the list in `owner[key]`, and pushes a function that removes it.
- * A list is replaced and never changed, so a round of calls is not disturbed by either.
- */
-INTERNAL void listeners_add(lua_State *L, Runtime *rt, Index owner, int key, Index listener);
+/* [-1, +1, m] Adds a listener to the list on top, and replaces that with its remover. */
+INTERNAL void events_add_to_list(lua_State *L, Runtime *rt, Index listener);
 
-/* [-n, +0, e] Calls each listener in the list with the `n` values on top. */
-INTERNAL void listeners_call(lua_State *L, Runtime *rt, Index list, int n);
+/* [-(n+1), +0, e] Calls each listener of the list on top with the `n` values below it. */
+INTERNAL void events_call_list(lua_State *L, Runtime *rt, int n);
 
 /* [-1, +0, e] Gives a callback's failure to the `uncaughtError` listeners, or else raises it. */
 INTERNAL void report_uncaught(lua_State *L, Runtime *rt);

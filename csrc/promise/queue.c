@@ -1,6 +1,7 @@
 #include "queue.h"
 
 #include "../failure/events.h"
+#include "../failure/listeners.h"
 #include "observe.h"
 #include "rejections.h"
 
@@ -85,12 +86,12 @@ void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
 
 void queue_listen(lua_State *L, Runtime *rt, Index index, Index listener) {
   Queue *queue = lua_touserdata(L, index);
-  lua_newtable(L);
+  listeners_new(L);
   if (!queue->has_listeners) set_user_value(L, index, QUEUE_LISTENERS, lua_gettop(L));
-  lua_pop(L, 1);
-  listeners_add(L, rt, push_user_value(L, index, QUEUE_LISTENERS), 1, listener);
   queue->has_listeners = true;
-  lua_remove(L, -2);
+  lua_pop(L, 1);
+  lua_getiuservalue(L, index, QUEUE_LISTENERS);
+  events_add_to_list(L, rt, listener);
 }
 
 void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {

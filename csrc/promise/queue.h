@@ -9,7 +9,7 @@ typedef enum Policy { POLICY_AUTO, POLICY_EXPLICIT, POLICY_SCOPED } Policy;
 
 enum {
   QUEUE_RING = 1,
-  QUEUE_LISTENERS,      /* [1] is the list of completed callbacks */
+  QUEUE_LISTENERS,      /* the list of completed callbacks */
   QUEUE_HELD_REJECTIONS /* rejections whose report waits for this queue to empty */
 };
 

@@ -96,10 +96,9 @@ static void complete(lua_State *L, Runtime *rt, const Queue *queue) {
   }
   if (!queue->has_listeners) return;
   context_reset(L, rt);
-  lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_LISTENERS);
-  lua_rawgeti(L, -1, 1);
   lua_pushvalue(L, DRAIN_QUEUE);
-  listeners_call(L, rt, lua_gettop(L) - 1, 1);
+  lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_LISTENERS);
+  events_call_list(L, rt, 1);
 }
 
 static void drain_queue(lua_State *L, Runtime *rt, void *data) {

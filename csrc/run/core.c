@@ -2,6 +2,7 @@
 
 #include "../async/pool.h"
 #include "../base/errors.h"
+#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/queue.h"
 #include "../realm/realm.h"
@@ -56,6 +57,7 @@ Runtime *core_open(lua_State *L, const Host *host) {
   Runtime *rt = runtime_new(L, host);
   errors_open(L, rt);
   failures_open(L, rt);
+  events_open(L, rt);
   pool_open(L, rt);
   open_main_realm(L, rt);
   watch_collector(L, rt);
