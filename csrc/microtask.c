@@ -7,6 +7,7 @@
 
 #include "system/system.c"
 
+#include "base/debug_hook.c"
 #include "base/errors.c"
 #include "base/ring.c"
 #include "base/runtime.c"
@@ -45,10 +46,10 @@
 #include "async/scope.c"
 #include "async/wait.c"
 
+#include "debug/traceback.c"
+
 #include "realm/realm.c"
 #include "realm/watchdog.c"
-
-#include "debug/traceback.c"
 
 #include "run/checkpoint.c"
 #include "run/core.c"

@@ -96,6 +96,19 @@ describe("a realm's time limit", function()
     assert.equal("the host's own", heard[2])
   end)
 
+  it("keeps a debugger's hook running, in the realm's async calls too, and still stops", function()
+    local printed = support.output [[
+      local realm, seen = microtask.Realm.new { timeLimitMs = 50 }, {}
+      debug.sethook(function(_, line)
+        seen[debug.getinfo(2, "S").short_src .. line] = true
+      end, "l")
+      local text = "spawn(function()\n await(1)\n local _ = 1\n while true do end\n end)"
+      print(select(2, pcall(realm.eval, realm, text, "a")).reason.name)
+      print(seen["[realm] a3"])
+    ]]
+    assert.equal("TimeoutError\ntrue\n", printed)
+  end)
+
   it("gives a debugger its hook back", function()
     local output = support.output [[
       debug.sethook(os.clock, "l")

@@ -3,6 +3,7 @@
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
+#include "../promise/queue.h"
 #include "../realm/realm.h"
 #include "generator.h"
 #include "member.h"
@@ -76,13 +77,7 @@ HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
 
 static void refuse_yield(lua_State *L, lua_Debug *event) {
   (void)event;
-  const Runtime *rt = runtime_find(L);
-  lua_State *resumer = rt->active != NULL ? rt->active->holder : L;
-  if (resumer == L)
-    lua_sethook(L, NULL, 0, 0);
-  else
-    lua_sethook(L, lua_gethook(resumer), lua_gethookmask(resumer), lua_gethookcount(resumer));
-  watchdog_rearm(L, rt);
+  hook_withdraw(L, runtime_find(L), HOOK_BARE_YIELD);
   luaL_where(L, 1);
   lua_pushliteral(L, "cannot coroutine.yield out of an async function: "
                      "use await, or yield in an asyncGenerator");
@@ -95,7 +90,8 @@ static int answer_bare_yields(lua_State *L, Runtime *rt, Activation *active, int
   int status = LUA_YIELD;
   while (status == LUA_YIELD && active->signal == SIGNAL_NONE) {
     lua_pop(active->thread, *count);
-    lua_sethook(active->thread, refuse_yield, LUA_MASKRET, 0);
+    hook_request(active->thread, rt, HOOK_BARE_YIELD,
+                 (HookRequest){.callback = refuse_yield, .mask = LUA_MASKRET});
     *count = 0;
     status = switch_to(L, rt, active, count);
   }

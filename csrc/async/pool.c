@@ -37,33 +37,6 @@ void pool_push_new_thread(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
 }
 
-/* [-0, +1, m] */
-static bool push_debug_function(lua_State *L, const char *name) {
-  Index result = lua_gettop(L) + 1;
-  bool is_found = lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
-                  lua_getfield(L, -1, "debug") == LUA_TTABLE &&
-                  lua_getfield(L, -1, name) == LUA_TFUNCTION;
-  lua_copy(L, -1, result);
-  lua_settop(L, result);
-  return is_found;
-}
-
-/* A hook that is a Lua function is kept by the debug library, for each thread apart. */
-void pool_copy_hook(lua_State *L, Runtime *rt) {
-  Index thread = lua_gettop(L);
-  reserve_stack(L, 0);
-  lua_sethook(lua_tothread(L, thread), lua_gethook(L), lua_gethookmask(L), lua_gethookcount(L));
-  if (lua_gethookmask(L) == 0) return;
-  rt->threads_hooked = true;
-  bool has_setter = push_debug_function(L, "sethook");
-  lua_pushvalue(L, thread);
-  if (has_setter && push_debug_function(L, "gethook")) {
-    lua_call(L, 0, 3);
-    if (lua_isfunction(L, -3)) lua_call(L, 4, 0);
-  }
-  lua_settop(L, thread);
-}
-
 static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
   lua_Integer live = 0;
   push_root(L, rt, ROOT_THREADS);

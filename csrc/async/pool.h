@@ -2,7 +2,7 @@
 #ifndef MICROTASK_POOL_H
 #define MICROTASK_POOL_H
 
-#include "../base/runtime.h"
+#include "../base/debug_hook.h"
 
 #define POOL_LIMIT 256
 
@@ -12,13 +12,10 @@ INTERNAL void pool_open(lua_State *L, Runtime *rt);
 /* [-0, +1, m] */
 INTERNAL void pool_push_new_thread(lua_State *L, Runtime *rt);
 
-/* [-0, +0, e] Gives the thread on top the caller's debug hook, so that coverage tools see it. */
-INTERNAL void pool_copy_hook(lua_State *L, Runtime *rt);
-
 /* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
-/* [-0, +1, e] Pushes a thread with an empty stack. */
+/* [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
   if (UNLIKELY(rt->idle_count == 0)) {
     pool_push_new_thread(L, rt);
@@ -26,8 +23,9 @@ HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
     lua_xmove(rt->scratch, L, 1);
     if (--rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
   }
-  if (UNLIKELY(rt->threads_hooked || lua_gethookmask(L) != 0)) pool_copy_hook(L, rt);
-  return lua_tothread(L, -1);
+  lua_State *thread = lua_tothread(L, -1);
+  if (UNLIKELY(lua_gethookmask(L) | lua_gethookmask(thread))) hook_pass_on(L);
+  return thread;
 }
 
 /* [-1, +0, -] Takes back a thread whose body has returned and whose stack is empty. */

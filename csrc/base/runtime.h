@@ -77,6 +77,22 @@ typedef struct Host {
   double (*clock)(void);
 } Host;
 
+/* See `debug_hook.h`. */
+typedef enum HookUser {
+  HOOK_DISPLACED, /* a debugger's or a coverage tool's */
+  HOOK_BARE_YIELD,
+  HOOK_INTERRUPT,
+  HOOK_WATCHDOG,
+  HOOK_USERS
+} HookUser;
+
+/* The first three are as for `lua_sethook`. */
+typedef struct HookRequest {
+  lua_Hook callback;
+  int mask, count;
+  int elapsed; /* instructions since its last count event */
+} HookRequest;
+
 typedef struct Watchdog {
   SharedInt *request;   /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
@@ -86,8 +102,6 @@ typedef struct Watchdog {
   double since;         /* when that became so */
   const Realm *overrun; /* mirrors ROOT_OVERRUN */
   uint64_t period;      /* a realm's time is counted anew in each */
-  lua_Hook displaced_hook;
-  int displaced_mask, displaced_count;
 } Watchdog;
 
 enum { SCRATCH_RING = 1, SCRATCH_TASKS };
@@ -117,7 +131,6 @@ struct Runtime {
   int idle_count;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
-  bool threads_hooked;
 
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
@@ -128,6 +141,7 @@ struct Runtime {
   bool in_observer;
   uint32_t listened; /* one bit for each Event that has a listener */
 
+  HookRequest hooks[HOOK_USERS];
   Watchdog watchdog;
   lua_CFunction pcall, xpcall;
   lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */

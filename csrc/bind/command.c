@@ -5,7 +5,6 @@
 #include "../loop/inspect.h"
 #include "../loop/interrupt.h"
 #include "../loop/poller.h"
-#include "../system/system.h"
 #include "bind.h"
 
 static int lib_close_quietly(lua_State *L) {

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "../base/errors.h"
 #include "../debug/traceback.h"
 #include "../failure/failure.h"

@@ -1,7 +1,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "../base/errors.h"
 #include "../context/context.h"
 #include "../promise/observe.h"
 #include "../realm/realm.h"

@@ -1,7 +1,7 @@
 /* `mt_open`: the library's Lua modules, served from memory. */
 #include <string.h>
 
-#include "embed.h"
+#include "../base/prelude.h"
 
 #define FOLDER "[embedded]/"
 

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "../async/call.h"
 #include "../promise/job.h"
 #include "../realm/realm.h"
 #include "failure.h"

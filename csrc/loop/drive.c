@@ -3,8 +3,6 @@
 #include <math.h>
 
 #include "../async/await.h"
-#include "../base/errors.h"
-#include "../debug/traceback.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/reaction.h"

@@ -1,6 +1,5 @@
 #include "inspect.h"
 
-#include "../async/call.h"
 #include "../async/cancel.h"
 #include "../async/generator.h"
 #include "../async/scope.h"

@@ -1,6 +1,6 @@
 #include "interrupt.h"
 
-#include "../async/call.h"
+#include "../base/debug_hook.h"
 #include "../failure/source.h"
 #include "../realm/watchdog.h"
 #include "mailbox.h"
@@ -14,28 +14,37 @@ static Runtime *volatile listening_runtime;
 /* [-0, +(0|1), e] Pushes what the listener returns. */
 static bool tell_interrupt_listener(lua_State *L, Runtime *rt) {
   if (!shared_exchange(&rt->loop->is_interrupted, false)) return false;
+  hook_withdraw(L, rt, HOOK_INTERRUPT);
   loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
   lua_call(L, 0, 1);
   return true;
 }
 
+static void stop_spinning(lua_State *L, lua_Debug *frame);
+
+static void stop_after(lua_State *thread, Runtime *rt, int instructions) {
+  HookRequest request = {.callback = stop_spinning, .mask = LUA_MASKCOUNT, .count = instructions};
+  hook_request(thread, rt, HOOK_INTERRUPT, request);
+}
+
 static void stop_spinning(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
   lua_getinfo(L, "f", frame);
-  bool is_in_library = is_own_function(L, rt, lua_gettop(L));
-  lua_sethook(L, is_in_library ? stop_spinning : NULL, LUA_MASKCOUNT, 1);
-  if (!is_in_library && tell_interrupt_listener(L, rt)) lua_error(L);
+  if (is_own_function(L, rt, lua_gettop(L)))
+    stop_after(L, rt, 1);
+  else if (tell_interrupt_listener(L, rt))
+    lua_error(L);
 }
 
-/* `lua_sethook` is the one call that Lua allows in a signal handler. */
+/* Setting a hook is the one thing that Lua allows in a signal handler. */
 static void note_interrupt(int signal) {
   (void)signal;
-  const Runtime *rt = listening_runtime;
+  Runtime *rt = listening_runtime;
   if (rt == NULL) return;
   shared_exchange(&rt->loop->is_interrupted, true);
   wakeup_send(&rt->loop->mailbox->wakeup);
   lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
-  lua_sethook(running, stop_spinning, LUA_MASKCOUNT, SPIN_INSTRUCTIONS);
+  stop_after(running, rt, SPIN_INSTRUCTIONS);
 }
 
 void interrupt_listen(lua_State *L, Runtime *rt) {
@@ -52,18 +61,10 @@ void interrupt_forget(const Runtime *rt) {
   listening_runtime = NULL;
 }
 
-static int do_nothing(lua_State *L) {
-  (void)L;
-  return 0;
-}
-
 void interrupt_check(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) {
     watchdog_check_between_jobs(L, rt);
     if (tell_interrupt_listener(L, rt)) lua_pop(L, 1);
   }
-  /* Ctrl-C in plain `lua` sets a hook that raises, and any call runs it. */
-  if (!(lua_gethookmask(L) & LUA_MASKCALL)) return;
-  lua_pushcfunction(L, do_nothing);
-  lua_call(L, 0, 0);
+  hook_attend(L, rt);
 }

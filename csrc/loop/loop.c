@@ -3,7 +3,6 @@
 #include "../promise/queue.h"
 #include "../promise/rejections.h"
 #include "../run/core.h"
-#include "../system/system.h"
 #include "../timer/task.h"
 #include "interrupt.h"
 #include "mailbox.h"

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "../context/context.h"
-#include "../system/system.h"
 #include "mailbox.h"
 
 /* [-0, +0, e] */

@@ -2,10 +2,8 @@
 
 #include "../async/cancel.h"
 #include "../base/errors.h"
-#include "../context/context.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
-#include "../promise/queue.h"
 #include "../run/checkpoint.h"
 #include "../run/recovery.h"
 

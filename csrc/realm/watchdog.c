@@ -9,10 +9,10 @@
 
 #include <string.h>
 
+#include "../base/debug_hook.h"
 #include "../base/errors.h"
 #include "../context/context.h"
 #include "../debug/traceback.h"
-#include "../failure/failure.h"
 #include "../failure/source.h"
 #include "realm.h"
 
@@ -112,18 +112,21 @@ static bool is_overdue(const Runtime *rt) {
 
 static void check_time(lua_State *L, lua_Debug *frame);
 
-static void set_hook(lua_State *thread, bool must_stop) {
-  lua_sethook(thread, check_time, LUA_MASKCOUNT | LUA_MASKCALL,
-              must_stop ? 1 : INSTRUCTIONS_PER_CHECK);
+/* Has a thread look up from its work now and then, or at every instruction if it must stop. */
+static void watch(lua_State *thread, Runtime *rt, bool must_stop) {
+  HookRequest request = {.callback = check_time,
+                         .mask = LUA_MASKCOUNT | LUA_MASKCALL,
+                         .count = must_stop ? 1 : INSTRUCTIONS_PER_CHECK};
+  hook_request(thread, rt, HOOK_WATCHDOG, request);
 }
 
 static void check_time(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
-  bool is_call = frame->event != LUA_HOOKCOUNT;
+  bool is_call = frame->event == LUA_HOOKCALL || frame->event == LUA_HOOKTAILCALL;
   if (!is_call || ++rt->watchdog.calls % CALLS_PER_CHECK == 0) charge_realm(rt);
   bool must_stop = is_overdue(rt);
   if (is_call && !must_stop) return;
-  set_hook(L, must_stop);
+  watch(L, rt, must_stop);
   if (is_call || !must_stop) return;
   /* The library's own Lua is left to finish, since other realms may share what it is changing. */
   reserve_stack(L, 0);
@@ -138,26 +141,14 @@ static void check_time(lua_State *L, lua_Debug *frame) {
   lua_error(L);
 }
 
-void watchdog_rearm(lua_State *thread, const Runtime *rt) {
-  if (lua_gethook(thread) != check_time) return;
-  set_hook(thread, is_overdue(rt));
-}
-
-/* [-0, +0, -] Has a thread look up from its work now and then. */
-static void arm(lua_State *thread, Runtime *rt) {
-  Watchdog *watchdog = &rt->watchdog;
-  if (lua_gethook(thread) != check_time) {
-    watchdog->displaced_hook = lua_gethook(thread);
-    watchdog->displaced_mask = lua_gethookmask(thread);
-    watchdog->displaced_count = lua_gethookcount(thread);
-  }
-  set_hook(thread, is_overdue(rt));
+void watchdog_watch_thread(lua_State *thread, Runtime *rt) {
+  watch(thread, rt, is_overdue(rt));
 }
 
 void watchdog_allow_termination(Runtime *rt, SharedInt *request) {
   rt->watchdog.request = request;
   rt->features |= FEATURE_WATCHED;
-  arm(rt->main_thread, rt);
+  watchdog_watch_thread(rt->main_thread, rt);
 }
 
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
@@ -172,9 +163,9 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
       realm->used_ms = 0;
     realm->period = watchdog->period;
     watchdog->since = rt->host->clock();
-    arm(L, rt);
-  } else if (watchdog->request == NULL && lua_gethook(L) == check_time) {
-    lua_sethook(L, watchdog->displaced_hook, watchdog->displaced_mask, watchdog->displaced_count);
+    watchdog_watch_thread(L, rt);
+  } else if (watchdog->request == NULL) {
+    hook_withdraw(L, rt, HOOK_WATCHDOG);
   }
 }
 

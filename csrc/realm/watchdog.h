@@ -12,8 +12,8 @@ FOR_HOSTS void watchdog_allow_termination(Runtime *rt, SharedInt *request);
 /* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
 
-/* [-0, +0, -] Has a thread that is watched stop at once, if the time has come. */
-INTERNAL void watchdog_rearm(lua_State *thread, const Runtime *rt);
+/* Has a thread stop when the time has come, which may be at once. */
+INTERNAL void watchdog_watch_thread(lua_State *thread, Runtime *rt);
 
 /* [-1, +1, m] Replaces what was raised to get past message handlers with the real error. */
 INTERNAL void watchdog_unmask(lua_State *L, Runtime *rt);

@@ -6,8 +6,8 @@
 #include "../failure/failure.h"
 #include "../failure/source.h"
 #include "../promise/job.h"
+#include "../promise/observe.h"
 #include "../realm/realm.h"
-#include "../realm/watchdog.h"
 #include "checkpoint.h"
 
 /* The stack of `drop_jobs`. */
@@ -33,7 +33,7 @@ static void unwind_call(lua_State *L, Runtime *rt) {
   clear_user_value(L, DROP_JOB, SLOT_LINK);
   clear_user_value(L, DROP_JOB, SLOT_HANDLER);
   lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
-  if (thread != NULL) watchdog_rearm(thread, rt);
+  if (thread != NULL) watchdog_watch_thread(thread, rt);
   if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
   call_interrupt(L, rt, call, DROP_FAILURE, NULL);
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "task.h"
+
 void clock_set_virtual(Loop *loop, bool is_virtual) {
   double now = clock_now(loop);
   if (is_virtual)

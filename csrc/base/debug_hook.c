@@ -1,0 +1,104 @@
+#include "debug_hook.h"
+
+/* The registry's table in which Lua's debug library keeps each thread's Lua hook function. */
+#define LUA_HOOKS_KEY "_HOOKKEY"
+
+/*
+ * Lua drops a count event that falls inside a debugger's Lua function, and in a tight loop every
+ * one may. So for our own requests, a debugger's line event counts as an instruction too.
+ */
+static bool is_due(Runtime *rt, int user, lua_State *L, const lua_Debug *frame) {
+  HookRequest *request = &rt->hooks[user];
+  int event = frame->event == LUA_HOOKTAILCALL ? LUA_HOOKCALL : frame->event;
+  bool is_line_of_ours = event == LUA_HOOKLINE && user != HOOK_DISPLACED;
+  if (event != LUA_HOOKCOUNT && !is_line_of_ours) return request->mask & (1 << event);
+  if (!(request->mask & LUA_MASKCOUNT)) return false;
+  request->elapsed += is_line_of_ours ? 1 : lua_gethookcount(L);
+  if (request->elapsed < request->count) return false;
+  request->elapsed = 0;
+  return true;
+}
+
+/* Ours may raise an error, so the displaced hook goes first. */
+static void serve(lua_State *L, lua_Debug *frame, HookUser first) {
+  Runtime *rt = runtime_find(L);
+  for (int user = (int)first; user < HOOK_USERS; user++) {
+    if (is_due(rt, user, L, frame)) rt->hooks[user].callback(L, frame);
+  }
+}
+
+/* There are two hooks, so that a thread which inherits one also knows what it has displaced. */
+
+static void serve_ours(lua_State *L, lua_Debug *frame) {
+  serve(L, frame, HOOK_DISPLACED + 1);
+}
+
+static void serve_ours_and_displaced(lua_State *L, lua_Debug *frame) {
+  serve(L, frame, HOOK_DISPLACED);
+}
+
+/* Widens a hook so that it also serves a request. */
+static void include(HookRequest *hook, const HookRequest *request) {
+  bool is_sooner = !(hook->mask & LUA_MASKCOUNT) || request->count < hook->count;
+  if ((request->mask & LUA_MASKCOUNT) && is_sooner) hook->count = request->count;
+  hook->mask |= request->mask;
+}
+
+static HookRequest combine_ours(const Runtime *rt) {
+  HookRequest hook = {.callback = serve_ours};
+  for (int user = HOOK_DISPLACED + 1; user < HOOK_USERS; user++) include(&hook, &rt->hooks[user]);
+  return hook;
+}
+
+void hook_apply(lua_State *thread, Runtime *rt) {
+  HookRequest *displaced = &rt->hooks[HOOK_DISPLACED];
+  HookRequest hook = combine_ours(rt);
+  lua_Hook current = lua_gethook(thread);
+  if (current != NULL && current != serve_ours) {
+    if (current != serve_ours_and_displaced) {
+      *displaced = (HookRequest){current, lua_gethookmask(thread), lua_gethookcount(thread), 0};
+    }
+    hook.callback = hook.mask != 0 ? serve_ours_and_displaced : displaced->callback;
+    include(&hook, displaced);
+  }
+  lua_sethook(thread, hook.callback, hook.mask, hook.count);
+}
+
+void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRequest request) {
+  rt->hooks[user] = request;
+  hook_apply(thread, rt);
+}
+
+void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user) {
+  rt->hooks[user].mask = 0;
+  hook_apply(thread, rt);
+}
+
+void hook_pass_on(lua_State *L) {
+  Index thread = lua_gettop(L);
+  lua_Hook hook = lua_gethook(L);
+  lua_sethook(lua_tothread(L, thread), hook, lua_gethookmask(L), lua_gethookcount(L));
+  if (hook == NULL || hook == serve_ours) return;
+  if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_HOOKS_KEY) == LUA_TTABLE) {
+    lua_pushvalue(L, thread);
+    lua_pushthread(L);
+    lua_rawget(L, thread + 1);
+    lua_rawset(L, thread + 1);
+  }
+  lua_pop(L, 1);
+}
+
+static int do_nothing(lua_State *L) {
+  (void)L;
+  return 0;
+}
+
+void hook_attend(lua_State *L, Runtime *rt) {
+  lua_Hook hook = lua_gethook(L);
+  if (hook == serve_ours || hook == serve_ours_and_displaced) return;
+  if (lua_gethookmask(L) & LUA_MASKCALL) {
+    lua_pushcfunction(L, do_nothing);
+    lua_call(L, 0, 0);
+  }
+  if (rt->hooks[HOOK_WATCHDOG].mask != 0) hook_apply(L, rt);
+}

@@ -1,0 +1,32 @@
+/*
+ * The only owner of Lua's debug hook. A thread has room for one hook, and several parts of the
+ * library need it, as may a debugger or a coverage tool. So each part makes a request here, and one
+ * hook serves all the requests, and then calls the hook that it has displaced.
+ *
+ * A request is made for the whole runtime, but it reaches a thread only when it is applied there or
+ * when the thread inherits the hook from its maker.
+ */
+#ifndef MICROTASK_DEBUG_HOOK_H
+#define MICROTASK_DEBUG_HOOK_H
+
+#include "runtime.h"
+
+/* Makes or changes a request, and applies it to a thread. A signal handler may call this. */
+INTERNAL void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRequest request);
+
+/* Ends a request. With none left, the thread gets back the hook that it had before. */
+INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
+
+/* Gives a thread the hook that the current requests call for. */
+INTERNAL void hook_apply(lua_State *thread, Runtime *rt);
+
+/* [-0, +0, m] Gives the thread on top the caller's hook, as Lua does for a new coroutine. */
+INTERNAL void hook_pass_on(lua_State *L);
+
+/*
+ * [-0, +0, e] For a long run of C code. It takes our hook back if somebody has replaced it, and
+ * lets a waiting hook run: that is how Ctrl-C stops plain `lua`.
+ */
+INTERNAL void hook_attend(lua_State *L, Runtime *rt);
+
+#endif
