@@ -12,6 +12,7 @@
 #include "base/ring.c"
 #include "base/runtime.c"
 #include "base/slot_map.c"
+#include "base/stack_walk.c"
 
 #include "context/context.c"
 #include "context/ownership.c"

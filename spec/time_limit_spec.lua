@@ -23,6 +23,7 @@ local RUNAWAYS = {
   "xpcall(error, function() while true do end end)",
   "local function f() while true do end end xpcall(table.sort, f, { 1, 2 }, f)",
   "local function f(n) while n == 0 or f(n - 1) do end end xpcall(f, function() f(0) end, 300)",
+  "local function f(n) while n == 0 or f(n - 1) do end end xpcall(f, function() f(0) end, 3000)",
 }
 
 describe("a realm's time limit", function()
@@ -116,6 +117,18 @@ describe("a realm's time limit", function()
       print(debug.gethook() == os.clock)
     ]]
     assert.equal("true\n", output)
+  end)
+
+  it("names itself to a __close under xpcall, and spares the host's message handler", function()
+    local log, note = support.journal()
+    local guard = support.defer(table.insert)
+    local realm = microtask.Realm.new { timeLimitMs = 20, globals = { guard = guard } }
+    local source = "xpcall(function() local _ <close> = guard while true do end end, print)"
+    xpcall(realm.eval, function(reason)
+      note(reason.name)
+    end, realm, source)
+    assert.equal("TimeoutError", guard[1].name)
+    assert.same({ "TimeoutError" }, log)
   end)
 
   it("must be a positive number", function()

@@ -86,15 +86,6 @@ static void make_metatables(lua_State *L, Runtime *rt) {
   }
 }
 
-static lua_CFunction global_c_function(lua_State *L, const char *name) {
-  lua_pushglobaltable(L);
-  lua_pushstring(L, name);
-  lua_rawget(L, -2);
-  lua_CFunction function = lua_tocfunction(L, -1);
-  lua_pop(L, 2);
-  return function;
-}
-
 Runtime *runtime_new(lua_State *L, const Host *host) {
   Runtime *rt = lua_newuserdatauv(L, sizeof *rt, 0);
   *rt = (Runtime){.host = host, .starvation_jobs = 100000};
@@ -104,7 +95,5 @@ Runtime *runtime_new(lua_State *L, const Host *host) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
   rt->main_thread = lua_tothread(L, -1);
   lua_pop(L, 1);
-  rt->pcall = global_c_function(L, "pcall");
-  rt->xpcall = global_c_function(L, "xpcall");
   return rt;
 }

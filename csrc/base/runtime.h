@@ -18,22 +18,23 @@ typedef enum Root {
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_SCRATCH,
-  ROOT_THREADS,      /* weak list: every coroutine made for an async call */
-  ROOT_REJECTED,     /* list: rejections awaiting a report */
-  ROOT_BATCH,        /* list: rejections that the current pass will report */
-  ROOT_HANDLED_LATE, /* list: reported rejections that have since been handled */
-  ROOT_GIVEN_UP,     /* weak: promise to the failure that an await left it for */
-  ROOT_RAISED,       /* weak: async call to the failure that its last await raised */
-  ROOT_LAST_RAISED,  /* weak: the same for code outside async calls */
-  ROOT_CAUGHT,       /* weak: thread to the failure that it is unwinding for */
-  ROOT_KEPT,         /* set: WeakRef targets kept until the checkpoint ends */
-  ROOT_LISTENERS,    /* event to its list of listeners */
-  ROOT_OWN_SOURCES,  /* list: how the chunk names of the library's Lua modules begin */
-  ROOT_CATCHER,      /* message handler that records an error's frames */
-  ROOT_AND_THEN,     /* the string "andThen" */
-  ROOT_INDEX,        /* the string "__index" */
-  ROOT_OVERRUN,      /* the realm that has passed its time limit, until that is reported */
-  ROOT_TERMINATION,  /* the error that is unwinding everything */
+  ROOT_THREADS,             /* weak list: every coroutine made for an async call */
+  ROOT_REJECTED,            /* list: rejections awaiting a report */
+  ROOT_BATCH,               /* list: rejections that the current pass will report */
+  ROOT_HANDLED_LATE,        /* list: reported rejections that have since been handled */
+  ROOT_GIVEN_UP,            /* weak: promise to the failure that an await left it for */
+  ROOT_RAISED,              /* weak: async call to the failure that its last await raised */
+  ROOT_LAST_RAISED,         /* weak: the same for code outside async calls */
+  ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */
+  ROOT_KEPT,                /* set: WeakRef targets kept until the checkpoint ends */
+  ROOT_LISTENERS,           /* event to its list of listeners */
+  ROOT_OWN_SOURCES,         /* list: how the chunk names of the library's Lua modules begin */
+  ROOT_CATCHER,             /* message handler that records an error's frames */
+  ROOT_AND_THEN,            /* the string "andThen" */
+  ROOT_INDEX,               /* the string "__index" */
+  ROOT_OVERRUN,             /* the realm that has passed its time limit, until that is reported */
+  ROOT_TERMINATION,         /* the error that is unwinding everything */
+  ROOT_RAISED_PAST_HANDLER, /* see `stack_walk.c` */
   ROOT_STOPS,   /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_TICKETS, /* ticket to the resolving functions of a promise that the host will settle */
   ROOT_LOOP,
@@ -145,6 +146,7 @@ struct Runtime {
   Watchdog watchdog;
   lua_CFunction pcall, xpcall;
   lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */
+  lua_CFunction realm_entry; /* on a stack, divides a realm call from its caller */
   int roots[ROOT_COUNT];
   int metatables[TYPE_COUNT];
   const void *metatable_addresses[TYPE_COUNT];
@@ -191,6 +193,12 @@ HOT void push_root(lua_State *L, const Runtime *rt, Root root) {
 /* [-1, +0, -] The value must not be nil. */
 HOT void set_root(lua_State *L, const Runtime *rt, Root root) {
   lua_rawseti(L, LUA_REGISTRYINDEX, rt->roots[root]);
+}
+
+/* [-0, +0, -] */
+static inline void clear_root(lua_State *L, const Runtime *rt, Root root) {
+  lua_pushboolean(L, false);
+  set_root(L, rt, root);
 }
 
 /* [-0, +1, -] */

@@ -3,10 +3,10 @@
 #include "../async/call.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
+#include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
-#include "../failure/source.h"
 
 #define AWAITED "awaited at"
 #define CALLED "called from"

@@ -1,4 +1,5 @@
 /* Calls between the host and Lua, in both directions. */
+#include "../base/stack_walk.h"
 #include "../debug/traceback.h"
 #include "../failure/failure.h"
 #include "../realm/watchdog.h"
@@ -71,16 +72,6 @@ static int run_attempt(lua_State *L) {
   const AttemptCall *call = lua_touserdata(L, -1);
   lua_pop(L, 1);
   return call->attempt(L, call->data);
-}
-
-/* [-0, +0, -] Whether a script has called the host, and so has still to be stopped. */
-static bool is_under_script(lua_State *L) {
-  lua_Debug frame;
-  for (int level = 0; lua_getstack(L, level, &frame); level++) {
-    lua_getinfo(L, "l", &frame);
-    if (frame.currentline >= 0) return true;
-  }
-  return false;
 }
 
 /* [-1, +2, m] Replaces an error with a failure as the host sees one. */

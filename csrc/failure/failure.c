@@ -1,7 +1,7 @@
 #include "failure.h"
 
 #include "../async/call.h"
-#include "../realm/watchdog.h"
+#include "../base/stack_walk.h"
 
 #define MAX_FRAMES 200
 
@@ -17,13 +17,6 @@ static Failure *new_failure(lua_State *L, int frames) {
 
 void failure_wrap(lua_State *L) {
   new_failure(L, 0);
-}
-
-bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
-  lua_getinfo(thread, "f", frame);
-  lua_CFunction function = lua_tocfunction(thread, -1);
-  lua_pop(thread, 1);
-  return function != NULL && function == rt->boundary;
 }
 
 /* What lies below a job or a task only waits for it, and has no part in its failure. */
@@ -114,7 +107,7 @@ static void set_caught(lua_State *L, Runtime *rt) {
 }
 
 void failure_from_error(lua_State *L, Runtime *rt) {
-  if (rt->features & FEATURE_WATCHED) watchdog_unmask(L, rt);
+  restore_raised_error(L, rt);
   Index reason = lua_gettop(L);
   push_root(L, rt, ROOT_CAUGHT);
   lua_pushthread(L);

@@ -31,9 +31,6 @@ INTERNAL void failures_open(lua_State *L, Runtime *rt);
 /* [-1, +1, m] Replaces a reason with a failure that has the frames of `thread` from `level` on. */
 INTERNAL Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level);
 
-/* [-0, +0, -] Whether the frame is one where the runtime began to run jobs or tasks. */
-INTERNAL bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame);
-
 /* [-1, +1, m] Replaces a reason with a failure that has no frames. */
 INTERNAL void failure_wrap(lua_State *L);
 

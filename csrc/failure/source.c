@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "../base/stack_walk.h"
 #include "../promise/job.h"
 #include "../realm/realm.h"
-#include "failure.h"
 
 /* How far to look for the user's code, on a stack or in a queue. */
 #define MAX_SEARCH 64
@@ -42,19 +42,6 @@ static bool describe_lua_function(lua_State *L, Index value, lua_Debug *info) {
 bool is_own_function(lua_State *L, Runtime *rt, Index value) {
   lua_Debug info;
   return describe_lua_function(L, value, &info) && is_own_source(L, rt, info.source);
-}
-
-int top_level_start(const Runtime *rt) {
-  lua_Debug frame;
-  int start = 0;
-  if (!lua_checkstack(rt->main_thread, 1)) return start;
-  for (int level = 0, found = 0; found < rt->depth && lua_getstack(rt->main_thread, level, &frame);
-       level++) {
-    if (!is_boundary(rt, rt->main_thread, &frame)) continue;
-    found++;
-    start = level + 1;
-  }
-  return start;
 }
 
 void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line) {

@@ -10,9 +10,6 @@ INTERNAL void source_claim(lua_State *L, Runtime *rt, Index prefix);
 /* [-0, +0, -] Whether the value is a Lua function of the library's. */
 INTERNAL bool is_own_function(lua_State *L, Runtime *rt, Index value);
 
-/* The level on the main thread at which the top level's own frames begin. */
-INTERNAL int top_level_start(const Runtime *rt);
-
 /* Each pushes a string, or else nil. [-0, +1, m] */
 INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function);
 INTERNAL void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../async/await.h"
+#include "../base/stack_walk.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/reaction.h"
@@ -60,18 +61,6 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
     }
     if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
   }
-}
-
-static bool has_protected_call(lua_State *L, const Runtime *rt) {
-  lua_Debug frame;
-  bool is_found = false;
-  for (int level = 1; !is_found && lua_getstack(L, level, &frame); level++) {
-    lua_getinfo(L, "f", &frame);
-    lua_CFunction function = lua_tocfunction(L, -1);
-    is_found = function != NULL && (function == rt->pcall || function == rt->xpcall);
-    lua_pop(L, 1);
-  }
-  return is_found;
 }
 
 /* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */

@@ -44,13 +44,19 @@ bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
   return true;
 }
 
+static int enter_realm(lua_State *L) {
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
 /* [-(n+1), +(results|1), m] On error pushes a failure. */
 static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   Index function = lua_gettop(L) - n;
+  rt->realm_entry = enter_realm;
   context_push(L, rt);
-  lua_insert(L, function);
   push_root(L, rt, ROOT_CATCHER);
-  lua_insert(L, function + 1);
+  lua_pushcfunction(L, enter_realm);
+  lua_rotate(L, function, 3);
   lua_pushvalue(L, realm);
   context_change(L, rt, CONTEXT_REALM);
 
@@ -58,7 +64,7 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   rt->await_blocker = "a realm call";
   rt->depth++;
   rt->entered++;
-  bool ok = lua_pcall(L, n, LUA_MULTRET, function + 1) == LUA_OK;
+  bool ok = lua_pcall(L, n + 1, LUA_MULTRET, function + 1) == LUA_OK;
   rt->entered--;
   rt->depth--;
   rt->await_blocker = await_blocker;

@@ -7,10 +7,9 @@
  */
 #include "watchdog.h"
 
-#include <string.h>
-
 #include "../base/debug_hook.h"
 #include "../base/errors.h"
+#include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../debug/traceback.h"
 #include "../failure/source.h"
@@ -18,9 +17,6 @@
 
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
-
-/* Lua takes this for its own memory error, and calls no message handler. */
-#define DISGUISE "not enough memory"
 
 void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
   realm->limit_ms = ms;
@@ -70,37 +66,6 @@ static void push_overrun(lua_State *L, Runtime *rt) {
   replace_with_user_value(L, REALM_OVERRUN);
 }
 
-/* [-0, +0, -] Whether an error might reach a user's message handler. */
-static bool is_under_xpcall(lua_State *L, const Runtime *rt) {
-  enum { MAX_LEVELS = 200 };
-  lua_Debug frame;
-  for (int level = 0; lua_getstack(L, level, &frame); level++) {
-    lua_getinfo(L, "f", &frame);
-    lua_CFunction function = lua_tocfunction(L, -1);
-    lua_pop(L, 1);
-    if (level == MAX_LEVELS || (function != NULL && function == rt->xpcall)) return true;
-    if (function != NULL && function == rt->boundary) break;
-  }
-  return false;
-}
-
-/* [-0, +0, -] */
-static bool is_disguised(lua_State *L, Index error) {
-  return lua_type(L, error) == LUA_TSTRING && strcmp(lua_tostring(L, error), DISGUISE) == 0;
-}
-
-void watchdog_unmask(lua_State *L, Runtime *rt) {
-  if (!is_disguised(L, lua_gettop(L))) return;
-  if (watchdog_is_terminating(rt)) {
-    watchdog_push_termination(L, rt);
-    lua_replace(L, -2);
-  } else if (rt->watchdog.overrun != NULL) {
-    push_root(L, rt, ROOT_OVERRUN);
-    replace_with_user_value(L, REALM_OVERRUN);
-    lua_replace(L, -2);
-  }
-}
-
 /* As far as is known without a look at the clock. */
 static bool is_overdue(const Runtime *rt) {
   const Watchdog *watchdog = &rt->watchdog;
@@ -136,9 +101,7 @@ static void check_time(lua_State *L, lua_Debug *frame) {
     watchdog_push_termination(L, rt);
   else
     push_overrun(L, rt);
-  /* A message handler would run with hooks off, and could spin. */
-  if (is_under_xpcall(L, rt)) lua_pushliteral(L, DISGUISE);
-  lua_error(L);
+  raise_past_handler(L, rt);
 }
 
 void watchdog_watch_thread(lua_State *thread, Runtime *rt) {
@@ -170,8 +133,8 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
 }
 
 void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
-  lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_OVERRUN);
+  clear_root(L, rt, ROOT_OVERRUN);
+  clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   rt->watchdog.overrun = NULL;
   rt->watchdog.is_unwinding = false;
   charge_realm(rt);

@@ -15,9 +15,6 @@ INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
 /* Has a thread stop when the time has come, which may be at once. */
 INTERNAL void watchdog_watch_thread(lua_State *thread, Runtime *rt);
 
-/* [-1, +1, m] Replaces what was raised to get past message handlers with the real error. */
-INTERNAL void watchdog_unmask(lua_State *L, Runtime *rt);
-
 /* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
 INTERNAL void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm);
 

@@ -90,8 +90,7 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
 /* [-0, +0, e] */
 static void complete(lua_State *L, Runtime *rt, const Queue *queue) {
   if (rt->has_kept) {
-    lua_pushboolean(L, false);
-    set_root(L, rt, ROOT_KEPT);
+    clear_root(L, rt, ROOT_KEPT);
     rt->has_kept = false;
   }
   if (!queue->has_listeners) return;

@@ -2,6 +2,7 @@
 
 #include "../async/pool.h"
 #include "../base/errors.h"
+#include "../base/stack_walk.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/queue.h"
@@ -55,6 +56,7 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
 Runtime *core_open(lua_State *L, const Host *host) {
   reserve_stack(L, 0);
   Runtime *rt = runtime_new(L, host);
+  stack_walk_open(L, rt);
   errors_open(L, rt);
   failures_open(L, rt);
   events_open(L, rt);

@@ -1,6 +1,7 @@
 #include "recovery.h"
 
 #include "../async/call.h"
+#include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
@@ -69,8 +70,8 @@ static void note_reported(lua_State *L, Runtime *rt) {
 void recovery_end_termination(lua_State *L, Runtime *rt) {
   watchdog_push_termination(L, rt);
   note_reported(L, rt);
-  lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_TERMINATION);
+  clear_root(L, rt, ROOT_TERMINATION);
+  clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   shared_exchange(rt->watchdog.request, false);
   rt->watchdog.checks_passed = 0;
   rt->host->drop_ticks(L, rt, NULL);
@@ -103,7 +104,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
 /* [-0, +0, m] Whether the error on top is the overrun itself. */
 static bool is_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, -1);
-  watchdog_unmask(L, rt);
+  restore_raised_error(L, rt);
   push_root(L, rt, ROOT_OVERRUN);
   replace_with_user_value(L, REALM_OVERRUN);
   bool is_same = lua_rawequal(L, -1, -2);

@@ -1,0 +1,39 @@
+/*
+ * The only decisions that depend on which functions are on a stack. Lua offers no other way to make
+ * them, and each says below what happens when it guesses wrong. They look for Lua's own `pcall` and
+ * `xpcall`, which any wrapper must call in the end, and never for the globals of those names.
+ */
+#ifndef MICROTASK_STACK_WALK_H
+#define MICROTASK_STACK_WALK_H
+
+#include "runtime.h"
+
+/* [-0, +0, m] */
+INTERNAL void stack_walk_open(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] Whether the frame is one where the runtime began to run jobs or tasks. */
+INTERNAL bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame);
+
+/* The level on the main thread at which the top level's own frames begin. */
+INTERNAL int top_level_start(const Runtime *rt);
+
+/*
+ * [-0, +0, -] Whether a script would catch an error. A host's `lua_pcall` cannot be seen, so it
+ * gets an UncaughtError, which still holds the reason.
+ */
+INTERNAL bool has_protected_call(lua_State *L, const Runtime *rt);
+
+/* [-0, +0, -] Whether any Lua function is running on the thread. */
+FOR_HOSTS bool is_under_script(lua_State *L);
+
+/*
+ * [-1, +0, v] Raises the error on top from a debug hook, without calling an `xpcall`'s message
+ * handler. That would run with hooks off, where nothing could stop it.
+ */
+INTERNAL int raise_past_handler(lua_State *L, Runtime *rt);
+
+/* [-1, +1, -] Replaces a caught error with the one that `raise_past_handler` meant, if they differ.
+ */
+INTERNAL void restore_raised_error(lua_State *L, Runtime *rt);
+
+#endif
