@@ -1,13 +1,12 @@
 -- An async runtime with JavaScript's promise and microtask model. This file lists what is public.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 -- busted forgets modules between files. The runtime stays, so its types must stay too.
 if core.shared.module then
   return core.shared.module
 end
-
-core.claimSource((debug.getinfo(1, "S").source:gsub("%.lua$", "")))
 
 core.onLuvLoaded(function()
   require "microtask.poller"

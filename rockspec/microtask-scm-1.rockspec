@@ -24,6 +24,7 @@ build = {
       ["microtask.busted"] = "lua/microtask/busted.lua",
       ["microtask.channel"] = "lua/microtask/channel.lua",
       ["microtask.check"] = "lua/microtask/check.lua",
+      ["microtask.claim"] = "lua/microtask/claim.lua",
       ["microtask.cli"] = "lua/microtask/cli.lua",
       ["microtask.cli.arguments"] = "lua/microtask/cli/arguments.lua",
       ["microtask.cli.repl"] = "lua/microtask/cli/repl.lua",

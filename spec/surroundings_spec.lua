@@ -38,3 +38,57 @@ describe("with pcall and xpcall wrapped", function()
     assert.equal("TimeoutError\n", outputAfter(WRAP, source))
   end)
 end)
+
+local LOADERS = {
+  stripped = "return load(string.dump(assert(load(text)), true))",
+  ["under other names"] = 'return load(text, "=" .. name:reverse())',
+  ["as functions of a bundle"] = 'return load("return function(...) " .. text .. " end", "=all")()',
+}
+
+for way, loader in pairs(LOADERS) do
+  local before = ([[
+    table.insert(package.searchers, 1, function(name)
+      local path = name:find "^microtask" and package.searchpath(name, package.path)
+      if path then
+        local text = io.open(path):read "a"
+        %s
+      end
+    end)
+  ]]):format(loader)
+
+  describe("with its modules loaded " .. way, function()
+    it("a closed realm's groups unwind at once", function()
+      local source = [[
+        require("microtask.testing").virtualClock()
+        local realm, start = microtask.Realm.new { globals = { mt = microtask } }, microtask.now()
+        local work = realm:eval [=[
+          local signal = mt.AbortController.new().signal
+          return mt.withSignal(signal, mt.timeout, 1e4, mt.map, { 1e5, 1e5 }, sleep)
+        ]=]
+        realm:close()
+        print(select(2, pcall(microtask.await, work)).name, microtask.now() - start < 10)
+      ]]
+      assert.equal("AbortError\ttrue\n", outputAfter(before, source))
+    end)
+
+    it("a time limit stops stripped code", function()
+      local source = [[
+        local spin = load(string.dump(function()
+          while true do pcall(function() while true do end end) end
+        end, true))
+        local realm = microtask.Realm.new { timeLimitMs = 20 }
+        print(select(2, pcall(realm.call, realm, spin)).name)
+      ]]
+      assert.equal("TimeoutError\n", outputAfter(before, source))
+    end)
+
+    it("a traceback has the program's frames and none of the library's", function()
+      local source = [[
+        local failed = microtask.retry(function() error "no" end, { attempts = 1 })
+        pcall(microtask.await, failed)
+        print((failed:traceback():gsub("\n\tscript.lua[^\n]*", ""):gsub("^[^\n]*\n", "")))
+      ]]
+      assert.equal("stack traceback:\n\t[C]: in function 'error'\n", outputAfter(before, source))
+    end)
+  end)
+end

@@ -32,6 +32,7 @@
 typedef int Index;
 
 typedef struct Activation Activation;
+typedef struct Claim Claim;
 typedef struct Context Context;
 typedef struct Loop Loop;
 typedef struct Queue Queue;

@@ -28,7 +28,7 @@ typedef enum Root {
   ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */
   ROOT_KEPT,                /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,           /* event to its list of listeners */
-  ROOT_OWN_SOURCES,         /* list: how the chunk names of the library's Lua modules begin */
+  ROOT_CLAIMS,              /* see `library_code.c` */
   ROOT_CATCHER,             /* message handler that records an error's frames */
   ROOT_AND_THEN,            /* the string "andThen" */
   ROOT_INDEX,               /* the string "__index" */
@@ -97,6 +97,7 @@ typedef struct HookRequest {
 typedef struct Watchdog {
   SharedInt *request;   /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
+  int put_off;          /* see `library_puts_off_stop` */
   unsigned calls;       /* on all threads together */
   bool is_unwinding;    /* the calls of the realm that has overrun */
   Realm *realm;         /* the current one, if it has a time limit */
@@ -142,6 +143,7 @@ struct Runtime {
   bool in_observer;
   uint32_t listened; /* one bit for each Event that has a listener */
 
+  const Claim *claims; /* mirrors ROOT_CLAIMS */
   HookRequest hooks[HOOK_USERS];
   Watchdog watchdog;
   lua_CFunction pcall, xpcall;

@@ -4,12 +4,14 @@
 #include "../async/cancel.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
+#include "../base/library_code.h"
 #include "../context/context.h"
 #include "../failure/events.h"
 #include "../failure/source.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
 #include "../promise/combinators.h"
+#include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "../timer/clock.h"
 #include "bind.h"
@@ -34,10 +36,16 @@ static int lib_list_length(lua_State *L) {
   return 2;
 }
 
-static int lib_claim_source(lua_State *L) {
-  check_string(L, ARGUMENT("claimSource", 1), NULL);
-  source_claim(L, upvalue_runtime(L), 1);
+static int lib_claim(lua_State *L) {
+  library_claim(L, upvalue_runtime(L), 1);
   return 0;
+}
+
+static int lib_essential(lua_State *L) {
+  check_callable(L, ARGUMENT("essential", 1));
+  lua_settop(L, 1);
+  make_essential(L, upvalue_runtime(L));
+  return 1;
 }
 
 static int lib_caller_source(lua_State *L) {
@@ -185,7 +193,8 @@ static int lib_on_luv_loaded(lua_State *L) {
 void bind_support(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"newError", lib_new_error},
                                        {"listLength", lib_list_length},
-                                       {"claimSource", lib_claim_source},
+                                       {"claim", lib_claim},
+                                       {"essential", lib_essential},
                                        {"callerSource", lib_caller_source},
                                        {"keep", lib_keep},
                                        {"observe", lib_observe},

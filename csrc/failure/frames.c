@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "../base/library_code.h"
 #include "failure.h"
-#include "source.h"
 
 /* Of a longer traceback, only this many lines from each end are shown. */
 #define HEAD_LINES 200
@@ -24,7 +24,7 @@ static bool is_own_c_function(lua_State *L, Runtime *rt, Index function) {
 
 static bool is_users_lua_function(lua_State *L, Runtime *rt, Index function) {
   return lua_isfunction(L, function) && !lua_iscfunction(L, function) &&
-         !is_own_function(L, rt, function);
+         !is_library_function(L, rt, function);
 }
 
 /* [-0, +1, m] In the words of `debug.traceback`. */

@@ -1,7 +1,6 @@
 #include "source.h"
 
-#include <string.h>
-
+#include "../base/library_code.h"
 #include "../base/stack_walk.h"
 #include "../promise/job.h"
 #include "../realm/realm.h"
@@ -9,44 +8,15 @@
 /* How far to look for the user's code, on a stack or in a queue. */
 #define MAX_SEARCH 64
 
-void source_claim(lua_State *L, Runtime *rt, Index prefix) {
-  push_root(L, rt, ROOT_OWN_SOURCES);
-  lua_pushvalue(L, prefix);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
-}
-
-static bool is_own_source(lua_State *L, Runtime *rt, const char *source) {
-  Index top = lua_gettop(L);
-  bool is_own = false;
-  push_root(L, rt, ROOT_OWN_SOURCES);
-  lua_pushnil(L);
-  while (!is_own && lua_next(L, top + 1)) {
-    size_t size = 0;
-    const char *prefix = lua_tolstring(L, -2, &size);
-    is_own = strncmp(source, prefix, size) == 0 &&
-             (source[size] == '/' || strcmp(source + size, ".lua") == 0);
-    lua_pop(L, 1);
-  }
-  lua_settop(L, top);
-  return is_own;
-}
-
 static bool describe_lua_function(lua_State *L, Index value, lua_Debug *info) {
   if (!lua_isfunction(L, value) || lua_iscfunction(L, value)) return false;
   lua_pushvalue(L, value);
   return lua_getinfo(L, ">S", info);
 }
 
-bool is_own_function(lua_State *L, Runtime *rt, Index value) {
-  lua_Debug info;
-  return describe_lua_function(L, value, &info) && is_own_source(L, rt, info.source);
-}
-
 void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line) {
   lua_Debug info;
-  if (!describe_lua_function(L, function, &info) || is_own_source(L, rt, info.source)) {
+  if (!describe_lua_function(L, function, &info) || is_library_code(rt, &info)) {
     lua_pushnil(L);
   } else {
     lua_pushfstring(L, "%s:%d", info.short_src, line > 0 ? line : info.linedefined);
@@ -65,7 +35,7 @@ static bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int l
   lua_Debug frame;
   for (; level < end && lua_getstack(thread, level, &frame); level++) {
     lua_getinfo(thread, "Sl", &frame);
-    if (frame.currentline > 0 && !is_own_source(L, rt, frame.source)) {
+    if (frame.currentline > 0 && !is_library_code(rt, &frame)) {
       lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
       return true;
     }

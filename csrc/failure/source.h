@@ -4,12 +4,6 @@
 
 #include "../base/runtime.h"
 
-/* [-0, +0, m] Treats the module with this chunk name, less ".lua", and its folder as our own. */
-INTERNAL void source_claim(lua_State *L, Runtime *rt, Index prefix);
-
-/* [-0, +0, -] Whether the value is a Lua function of the library's. */
-INTERNAL bool is_own_function(lua_State *L, Runtime *rt, Index value);
-
 /* Each pushes a string, or else nil. [-0, +1, m] */
 INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function);
 INTERNAL void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line);

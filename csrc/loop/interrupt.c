@@ -1,7 +1,7 @@
 #include "interrupt.h"
 
 #include "../base/debug_hook.h"
-#include "../failure/source.h"
+#include "../base/library_code.h"
 #include "../realm/watchdog.h"
 #include "mailbox.h"
 
@@ -14,6 +14,7 @@ static Runtime *volatile listening_runtime;
 /* [-0, +(0|1), e] Pushes what the listener returns. */
 static bool tell_interrupt_listener(lua_State *L, Runtime *rt) {
   if (!shared_exchange(&rt->loop->is_interrupted, false)) return false;
+  rt->loop->interrupt_put_off = 0;
   hook_withdraw(L, rt, HOOK_INTERRUPT);
   loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
   lua_call(L, 0, 1);
@@ -29,8 +30,7 @@ static void stop_after(lua_State *thread, Runtime *rt, int instructions) {
 
 static void stop_spinning(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
-  lua_getinfo(L, "f", frame);
-  if (is_own_function(L, rt, lua_gettop(L)))
+  if (library_puts_off_stop(L, rt, frame, &rt->loop->interrupt_put_off))
     stop_after(L, rt, 1);
   else if (tell_interrupt_listener(L, rt))
     lua_error(L);

@@ -92,6 +92,7 @@ struct Loop {
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */
   lua_Integer ticket_count;  /* promises that the host has still to settle */
   SharedInt is_interrupted;  /* set by the signal handler */
+  int interrupt_put_off;     /* see `library_puts_off_stop` */
 
   bool has_poller;
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */

@@ -84,3 +84,18 @@ void job_enqueue_routed(lua_State *L, Runtime *rt, Index job) {
   queue_push(L, rt, lua_gettop(L), job);
   lua_pop(L, 1);
 }
+
+static int call_essential(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_insert(L, 1);
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+void make_essential(lua_State *L, Runtime *rt) {
+  push_closure(L, rt, call_essential, 1);
+}
+
+bool is_essential(lua_State *L, int handler) {
+  return lua_tocfunction(L, handler) == call_essential;
+}

@@ -29,6 +29,16 @@ INTERNAL void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t 
 /* [-0, +0, m] */
 INTERNAL void job_enqueue_routed(lua_State *L, Runtime *rt, Index job);
 
+/*
+ * [-1, +1, m] Replaces a handler of the library's with one whose job runs even if its realm is
+ * closed or has passed its time limit, because code outside that realm may be waiting for what it
+ * does.
+ */
+INTERNAL void make_essential(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] */
+INTERNAL bool is_essential(lua_State *L, int handler);
+
 /* Whether a job can go straight onto the default queue. */
 HOT bool can_enqueue_directly(const Runtime *rt) {
   const Ring *ring = &rt->default_queue->ring;

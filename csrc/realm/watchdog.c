@@ -9,10 +9,10 @@
 
 #include "../base/debug_hook.h"
 #include "../base/errors.h"
+#include "../base/library_code.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../debug/traceback.h"
-#include "../failure/source.h"
 #include "realm.h"
 
 #define INSTRUCTIONS_PER_CHECK 250
@@ -93,10 +93,8 @@ static void check_time(lua_State *L, lua_Debug *frame) {
   if (is_call && !must_stop) return;
   watch(L, rt, must_stop);
   if (is_call || !must_stop) return;
-  /* The library's own Lua is left to finish, since other realms may share what it is changing. */
+  if (library_puts_off_stop(L, rt, frame, &rt->watchdog.put_off)) return;
   reserve_stack(L, 0);
-  lua_getinfo(L, "f", frame);
-  if (is_own_function(L, rt, lua_gettop(L))) return;
   if (watchdog_is_terminating(rt))
     watchdog_push_termination(L, rt);
   else
@@ -137,6 +135,7 @@ void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
   clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   rt->watchdog.overrun = NULL;
   rt->watchdog.is_unwinding = false;
+  rt->watchdog.put_off = 0;
   charge_realm(rt);
   realm->used_ms = 0;
 }

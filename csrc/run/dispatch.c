@@ -4,7 +4,6 @@
 #include "../async/scope.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../failure/source.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../realm/realm.h"
@@ -93,7 +92,7 @@ static bool run_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
 }
 
 /* [-0, +0, m] Whether a closed realm needs this job in order to unwind its calls. */
-static bool helps_to_unwind(lua_State *L, Runtime *rt, const Node *node) {
+static bool helps_to_unwind(lua_State *L, const Node *node) {
   Role role = node != NULL ? node->role : ROLE_CALLBACK;
   if (role == ROLE_RESUME_FOR || role == ROLE_END_SCOPE) return true;
   bool helps = false;
@@ -101,7 +100,7 @@ static bool helps_to_unwind(lua_State *L, Runtime *rt, const Node *node) {
     helps = node_at(L, push_user_value(L, DRAIN_JOB, SLOT_TARGET))->flags & IS_ENROLLED;
   } else {
     job_push_handler(L, DRAIN_JOB);
-    helps = is_own_function(L, rt, lua_gettop(L));
+    helps = is_essential(L, -1);
   }
   lua_pop(L, 1);
   return helps;
@@ -114,7 +113,7 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
     lua_pop(L, 1);
   else
     context_change(L, rt, CONTEXT_REALM);
-  return !realm->is_closed || helps_to_unwind(L, rt, node);
+  return !realm->is_closed || helps_to_unwind(L, node);
 }
 
 static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node) {

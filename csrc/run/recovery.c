@@ -5,7 +5,6 @@
 #include "../context/context.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../failure/source.h"
 #include "../promise/job.h"
 #include "../promise/observe.h"
 #include "../realm/realm.h"
@@ -15,10 +14,10 @@
 enum { DROP_REALM = 1, DROP_FAILURE, DROP_QUEUE, DROP_RING, DROP_JOB };
 
 /* [-0, +0, m] Other jobs only pass on a result, which a caller outside the realm may wait for. */
-static bool runs_users_code(lua_State *L, Runtime *rt, const Node *node) {
+static bool runs_users_code(lua_State *L, const Node *node) {
   if (node != NULL && node->role == ROLE_RESUME_FOR) return true;
   job_push_handler(L, DROP_JOB);
-  bool is_users = !lua_isnil(L, -1) && !is_own_function(L, rt, lua_gettop(L));
+  bool is_users = !lua_isnil(L, -1) && !is_essential(L, -1);
   lua_pop(L, 1);
   return is_users;
 }
@@ -34,6 +33,7 @@ static void unwind_call(lua_State *L, Runtime *rt) {
   clear_user_value(L, DROP_JOB, SLOT_LINK);
   clear_user_value(L, DROP_JOB, SLOT_HANDLER);
   lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
+  rt->watchdog.put_off = 0;
   if (thread != NULL) watchdog_watch_thread(thread, rt);
   if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
   call_interrupt(L, rt, call, DROP_FAILURE, NULL);
@@ -49,7 +49,7 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
     if (type != LUA_TFUNCTION && type != LUA_TUSERDATA) continue;
     const Node *node = node_at(L, DROP_JOB);
     if (job_push_realm(L, rt, DROP_JOB) != lua_touserdata(L, DROP_REALM)) continue;
-    if (!runs_users_code(L, rt, node)) continue;
+    if (!runs_users_code(L, node)) continue;
     lua_getiuservalue(L, DROP_QUEUE, QUEUE_RING);
     lua_pushinteger(L, 1);
     lua_rawseti(L, -2, ring_key(&queue->ring, offset));
@@ -73,7 +73,7 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
   clear_root(L, rt, ROOT_TERMINATION);
   clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   shared_exchange(rt->watchdog.request, false);
-  rt->watchdog.checks_passed = 0;
+  rt->watchdog.checks_passed = rt->watchdog.put_off = 0;
   rt->host->drop_ticks(L, rt, NULL);
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   do {

@@ -394,9 +394,14 @@ function core.loadWithEnv(realm, source, name, env) end
 ---@return integer? length, string? problem
 function core.listLength(list) end
 
---- Hides a module and its folder from tracebacks, and lets their handlers run in a closed realm.
----@param prefix string a chunk name, less ".lua"
-function core.claimSource(prefix) end
+--- Marks the calling module as the library's, which hides it from tracebacks.
+function core.claim() end
+
+--- A handler whose job runs even in a realm that is closed or has passed its time limit.
+---@generic F: function
+---@param handler F
+---@return F
+function core.essential(handler) end
 
 ---@return string? source "file:line" of the nearest frame that is the user's
 function core.callerSource() end

@@ -1,5 +1,6 @@
 -- Abort signals, and their bridges to and from cancellation scopes.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local waitlist = require "microtask.waitlist"
@@ -104,9 +105,9 @@ local function withSignal(signal, fn, ...)
     end)
   end
   local result = scope:spawn(fn, ...)
-  local function onEnded()
+  local onEnded = core.essential(function()
     return stopListening and stopListening()
-  end
+  end)
   result:andThen(onEnded, onEnded)
   scope:finish(result)
   return promise

@@ -1,6 +1,7 @@
 -- The busted helper: `busted --helper=microtask.busted`. It runs each spec in a root scope, which
 -- is how it knows the spec's own work from that of hooks.
 
+require "microtask.claim"()
 require "microtask"
 local busted = require "busted"
 local check = require "microtask.check"

@@ -1,5 +1,6 @@
 -- Channels. A message moves only when both sides' promises can be settled, so none is ever lost.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local waitlist = require "microtask.waitlist"

@@ -1,5 +1,7 @@
 -- Argument checks. A public function calls these directly, so each error points at its caller.
 
+require "microtask.claim"()
+
 local check = {}
 
 local CALLER = 4

@@ -1,5 +1,6 @@
 -- The `microtask` command.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local microtask = require "microtask"
 local parseArguments = require "microtask.cli.arguments"

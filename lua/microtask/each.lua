@@ -1,5 +1,6 @@
 -- `each`, which is JavaScript's `for await`, tick for tick.
 
+require "microtask.claim"()
 local Channel = require "microtask.channel"
 local check = require "microtask.check"
 local core = require "microtask.core"
@@ -27,9 +28,9 @@ end
 
 ---@param value any
 ---@return any
-local function first(value)
+local first = core.essential(function(value)
   return value
-end
+end)
 
 ---@param iteration microtask.Iteration
 ---@return any

@@ -1,3 +1,5 @@
+require "microtask.claim"()
+
 ---@module "microtask.io.fetch"
 local fetch = require "microtask.optional" "fetch"
 

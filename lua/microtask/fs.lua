@@ -1,3 +1,5 @@
+require "microtask.claim"()
+
 ---@module "microtask.io.fs"
 local fs = require "microtask.optional" "fs"
 

@@ -1,5 +1,6 @@
 -- The runtime's names that a realm has as globals, and so has a script that the command runs.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 local NAMES = [[

@@ -1,5 +1,6 @@
 -- `group`: a scope that waits for its children, and cancels them all when one fails.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 
@@ -44,10 +45,13 @@ end
 ---@return microtask.Promise child
 local function watch(self, child)
   self.running = self.running + 1
-  child:andThen(self.onEnded, function(reason)
-    noteFailure(self, child, reason)
-    countEnded(self)
-  end)
+  child:andThen(
+    self.onEnded,
+    core.essential(function(reason)
+      noteFailure(self, child, reason)
+      countEnded(self)
+    end)
+  )
   return child
 end
 
@@ -78,9 +82,9 @@ local function group(body)
   check.callable("group", 1, body)
   local scope, promise = core.CancelScope.new()
   local self = setmetatable({ scope = scope, running = 1, wasCancelledByHand = false }, groupMeta)
-  function self.onEnded()
+  self.onEnded = core.essential(function()
     countEnded(self)
-  end
+  end)
   -- The count starts at one so that the group cannot end before its body has been watched.
   self.body = watch(self, scope:spawn(body, self))
   countEnded(self)

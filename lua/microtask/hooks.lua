@@ -1,5 +1,6 @@
 -- `promiseHooks`.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 

@@ -1,5 +1,6 @@
 -- `map`: a group that starts the next item as each one ends.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local group = require "microtask.group"
@@ -25,11 +26,12 @@ local function mapInGroup(g, list, length, fn, concurrency)
     elseif started < length and not core.isCancelled() then
       started = started + 1
       local index = started
-      g:spawn(fn, list[index], index):andThen(function(result)
+      local onResult = core.essential(function(result)
         results[index], ended = result, ended + 1
         results.n = result == nil and length or results.n
         startNext()
-      end, ignore)
+      end)
+      g:spawn(fn, list[index], index):andThen(onResult, ignore)
     end
   end
 

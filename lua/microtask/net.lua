@@ -1,3 +1,5 @@
+require "microtask.claim"()
+
 ---@module "microtask.io.net"
 local net = require "microtask.optional" "net"
 

@@ -1,5 +1,6 @@
 -- Loads a module of the `microtask-io` rock, or says that the rock is missing.
 
+require "microtask.claim"()
 require "microtask"
 local core = require "microtask.core"
 

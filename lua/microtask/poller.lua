@@ -1,5 +1,6 @@
 -- luv as the loop's poller, and the list of our own I/O that is waiting on it.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 if core.shared.poller then

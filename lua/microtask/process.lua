@@ -1,3 +1,5 @@
+require "microtask.claim"()
+
 ---@module "microtask.io.process"
 local process = require "microtask.optional" "process"
 

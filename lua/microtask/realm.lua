@@ -1,5 +1,6 @@
 -- `Realm.new`, and the globals that a realm starts with.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local runtimeGlobals = require "microtask.globals"

@@ -1,5 +1,6 @@
 -- Semaphores. A freed permit goes straight to the oldest waiter, so nobody can jump the line.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local waitlist = require "microtask.waitlist"

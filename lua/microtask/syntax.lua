@@ -1,5 +1,6 @@
 -- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg, and not the runtime.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 
 local syntax = {}

@@ -1,5 +1,6 @@
 -- Helpers for tests: a clock that jumps instead of waiting.
 
+require "microtask.claim"()
 require "microtask"
 local check = require "microtask.check"
 local core = require "microtask.core"

@@ -1,5 +1,6 @@
 -- `timeout`.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 
@@ -24,9 +25,9 @@ local function timeout(ms, fn, ...)
   -- A timer that can never fire would only hide a deadlock.
   local timer = ms < math.huge and core.setTimeout(expire, ms, scope, ms) or nil
   local result = scope:spawn(fn, ...)
-  local function stopTimer()
+  local stopTimer = core.essential(function()
     core.clearTimeout(timer)
-  end
+  end)
   result:andThen(stopTimer, stopTimer)
   scope:finish(result)
   return promise

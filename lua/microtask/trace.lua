@@ -1,5 +1,6 @@
 -- Records a run, and writes it as text, as Chrome's trace JSON, or as one HTML page.
 
+require "microtask.claim"()
 require "microtask"
 local Recorder = require "microtask.trace.recorder"
 local check = require "microtask.check"

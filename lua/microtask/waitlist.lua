@@ -1,5 +1,7 @@
 -- A first come, first served line that anyone can leave in constant time.
 
+require "microtask.claim"()
+
 ---@class (private) microtask.Waiter
 ---@field previous microtask.Waiter?
 ---@field next microtask.Waiter?

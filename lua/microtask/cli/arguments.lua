@@ -1,5 +1,6 @@
 -- The command line.
 
+require "microtask.claim"()
 local argparse = require "argparse"
 
 local EPILOG = [[

@@ -1,5 +1,6 @@
 -- The read-eval-print loop.
 
+require "microtask.claim"()
 local compiler = require "microtask.syntax.compiler"
 local core = require "microtask.core"
 local session = require "microtask.cli.session"

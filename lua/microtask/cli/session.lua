@@ -1,5 +1,6 @@
 -- Running the user's code in a scope that Ctrl-C cancels.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 local session = {}

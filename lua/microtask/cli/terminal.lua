@@ -1,5 +1,6 @@
 -- Reading a line from the terminal while the loop goes on running.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local session = require "microtask.cli.session"
 

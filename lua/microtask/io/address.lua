@@ -1,5 +1,6 @@
 -- Network addresses: checking, naming and resolving them.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local errors = require "microtask.io.errors"
 local uv = require("microtask.poller").uv

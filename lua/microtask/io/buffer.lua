@@ -1,5 +1,7 @@
 -- Bytes that have arrived and have not been read, kept as the chunks that they came in.
 
+require "microtask.claim"()
+
 ---@class microtask.Buffer
 ---@field size integer
 ---@field private chunks table<integer, string>

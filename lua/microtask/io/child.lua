@@ -1,5 +1,6 @@
 -- Child processes. Each leads a process group, so that stopping it stops what it has started.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"

@@ -1,5 +1,6 @@
 -- The one libcurl client: waking it from luv, and passing on its events.
 
+require "microtask.claim"()
 local curl = require "microtask.io.curl"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"

@@ -1,5 +1,6 @@
 -- The reasons that I/O rejects with.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 --- For the sockets' callbacks, which give only a code. luv has no call from a code to its words.

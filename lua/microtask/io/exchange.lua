@@ -1,5 +1,6 @@
 -- One HTTP request and its response, with no redirect followed. It is the transport of the body.
 
+require "microtask.claim"()
 local Upload = require "microtask.io.upload"
 local client = require "microtask.io.client"
 local core = require "microtask.core"
@@ -145,9 +146,9 @@ local function startPump(self, body)
     self.isStarved = false
     return wasStarved and client.resume(self)
   end))
-  ended:catch(function(reason)
+  ended:catch(core.essential(function(reason)
     return scope:isCancelled() or fail(self, reason)
-  end)
+  end))
 end
 
 --- As a signal does on the web, cancelling the scope ends the body too, however late.

@@ -1,6 +1,7 @@
 -- `fetch`: checking a request, and following its redirects by the web's rules. libcurl's own
 -- following keeps a PUT or a DELETE across a 303, which the web turns into a GET.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local curl = require "microtask.io.curl"

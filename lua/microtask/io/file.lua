@@ -1,5 +1,6 @@
 -- Streams over files, which are read and written on libuv's thread pool.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"

@@ -1,5 +1,6 @@
 -- Files and directories.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local fileStream = require "microtask.io.file"

@@ -4,11 +4,8 @@
 -- Finalizers run newest first when the state closes. So a guard that is newer than every handle and
 -- request of ours goes first, and lets libuv finish with them all.
 
-local core = require "microtask.core"
+require "microtask.claim"()
 local uv = require("microtask.poller").uv
-
--- This rock may be installed in another tree than the base rock.
-core.claimSource((debug.getinfo(1, "S").source:gsub("/handles%.lua$", "")))
 
 local handles = { isStateClosing = false }
 

@@ -1,5 +1,6 @@
 -- TCP and Unix sockets.
 
+require "microtask.claim"()
 local address = require "microtask.io.address"
 local check = require "microtask.check"
 local core = require "microtask.core"

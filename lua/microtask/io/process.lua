@@ -1,5 +1,6 @@
 -- Child processes, signals and standard input.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local children = require "microtask.io.child"
 local core = require "microtask.core"

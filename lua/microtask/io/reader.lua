@@ -1,6 +1,7 @@
 -- The reading half of a stream. Bytes stay in the buffer until the moment that a read is fulfilled
 -- with them, which is why a cancelled read loses none.
 
+require "microtask.claim"()
 local Buffer = require "microtask.io.buffer"
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"

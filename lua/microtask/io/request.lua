@@ -1,6 +1,7 @@
 -- Work that libuv does on its thread pool, as cancellable promises. Work that a thread has already
 -- begun cannot be stopped, so the two functions differ in what cancelling it then does.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"

@@ -1,5 +1,6 @@
 -- What `fetch` gives.
 
+require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
 local json = require "dkjson"

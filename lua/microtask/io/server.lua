@@ -1,5 +1,6 @@
 -- Servers: accepting connections, and running a handler for each.
 
+require "microtask.claim"()
 local address = require "microtask.io.address"
 local check = require "microtask.check"
 local core = require "microtask.core"
@@ -50,12 +51,12 @@ local function startHandler(handler, stream)
     return
   end
   local served = core.spawn(serve, handler, stream)
-  served:catch(function(reason)
+  served:catch(core.essential(function(reason)
     local isCancelled, cancellation = core.isCancelled()
     if not (isCancelled and rawequal(reason, cancellation)) then
       core.reportSuppressed(served)
     end
-  end)
+  end))
 end
 
 --- Out of descriptors, libuv itself drops the connections that it cannot take, and goes on.

@@ -1,5 +1,6 @@
 -- The names and numbers of signals.
 
+require "microtask.claim"()
 local uv = require("microtask.poller").uv
 
 local ALIASES = { SIGIOT = true, SIGPOLL = true }

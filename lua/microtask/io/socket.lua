@@ -1,5 +1,6 @@
 -- Streams over luv's sockets, pipes and terminals.
 
+require "microtask.claim"()
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
 local streams = require "microtask.io.stream"

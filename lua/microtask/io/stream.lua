@@ -1,5 +1,6 @@
 -- A stream of bytes, over a socket, a pipe, a file or the body of a response.
 
+require "microtask.claim"()
 local Reader = require "microtask.io.reader"
 local Writer = require "microtask.io.writer"
 local check = require "microtask.check"

@@ -1,5 +1,6 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local each = require "microtask.each"
 

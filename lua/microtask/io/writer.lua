@@ -1,6 +1,7 @@
 -- The writing half of a stream. Writes go to the sink one at a time, in the order that they were
 -- made, and each is fulfilled once the system has taken all of it.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local errors = require "microtask.io.errors"
 local poller = require "microtask.poller"

@@ -1,5 +1,7 @@
 -- The text of a syntax error.
 
+require "microtask.claim"()
+
 local SHOWN_BYTES = 60
 
 -- Each is tried at the error, and a byte before it.

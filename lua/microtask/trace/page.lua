@@ -1,5 +1,6 @@
 -- The HTML page: its three source files and the recording, put together in one file.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 local json = require "dkjson"
 local words = require "microtask.trace.words"

@@ -1,6 +1,7 @@
 -- Turns what the core tells of into events, and keeps the latest of them. It holds no promise, job
 -- or value of the program's, so it changes nothing about what is collected.
 
+require "microtask.claim"()
 local core = require "microtask.core"
 
 local callerSource, realNow = core.callerSource, core.realNow

@@ -1,5 +1,7 @@
 -- Events in words, for all three formats.
 
+require "microtask.claim"()
+
 local words = {}
 
 local REPLACEMENT = "\u{FFFD}"

@@ -1,0 +1,31 @@
+/*
+ * Which Lua functions are the library's. Each module claims its own lines as it loads, so it does
+ * not matter what its chunk is called or how it was bundled.
+ *
+ * This decides which frames a traceback hides, and where the watchdog and Ctrl-C prefer to stop. No
+ * job runs or is dropped because of it. Stripped chunks cannot be told apart, so all of them count
+ * as ours once a stripped module has loaded. That is why a stop is put off only for a bounded time.
+ */
+#ifndef MICROTASK_LIBRARY_CODE_H
+#define MICROTASK_LIBRARY_CODE_H
+
+#include "runtime.h"
+
+/* [-0, +0, m] Claims the function that is running at a level of the stack, and all inside it. */
+INTERNAL void library_claim(lua_State *L, Runtime *rt, int level);
+
+/* `info` must have the fields that `lua_getinfo` fills for "S". */
+INTERNAL bool is_library_code(const Runtime *rt, const lua_Debug *info);
+
+/* [-0, +0, -] Whether the value is a Lua function of the library's. */
+INTERNAL bool is_library_function(lua_State *L, const Runtime *rt, Index value);
+
+/*
+ * [-0, +0, -] For a debug hook that wants to raise: whether to let one more instruction run,
+ * because the library is changing something that other code shares. `put_off` counts how often it
+ * has.
+ */
+INTERNAL bool library_puts_off_stop(lua_State *L, const Runtime *rt, lua_Debug *frame,
+                                    int *put_off);
+
+#endif
