@@ -48,6 +48,8 @@
 #include "async/scope.c"
 #include "async/wait.c"
 
+#include "debug/job_source.c"
+#include "debug/steps.c"
 #include "debug/traceback.c"
 
 #include "realm/realm.c"
@@ -57,6 +59,7 @@
 #include "run/core.c"
 #include "run/dispatch.c"
 #include "run/guard.c"
+#include "run/realm_call.c"
 #include "run/recovery.c"
 
 #include "loop/drain.c"

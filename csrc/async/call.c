@@ -1,10 +1,10 @@
 #include "call.h"
 
 #include "../base/errors.h"
+#include "../context/ownership.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
 #include "../promise/queue.h"
-#include "../realm/realm.h"
 #include "generator.h"
 #include "member.h"
 #include "pool.h"
@@ -149,7 +149,7 @@ HOT void settle_call(lua_State *L, Runtime *rt, const Activation *active, int co
 static int prepare(lua_State *L, Runtime *rt, Index index) {
   const Call *call = lua_touserdata(L, index);
   if (call->node.origin == ORIGIN_GENERATOR) return generator_prepare(L, rt, index);
-  if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "start", index);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "start", index);
   return lua_gettop(call->thread) - 1;
 }
 
@@ -158,7 +158,7 @@ static int conclude_stretch(lua_State *L, Runtime *rt, const Activation *active,
   bool is_awaiting = active->signal == SIGNAL_AWAITING;
   if (rt->features & FEATURE_OBSERVED) {
     bool is_suspended = is_awaiting || active->signal == SIGNAL_YIELDED;
-    observe_call(L, rt, is_suspended ? "suspend" : "end", active->index);
+    observe_subject(L, rt, is_suspended ? "suspend" : "end", active->index);
   }
   if (is_awaiting) return NOT_READY;
   if (active->call->node.origin != ORIGIN_GENERATOR) {
@@ -382,9 +382,4 @@ int call_async_function(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(2));
   lua_insert(L, 1);
   return start_with_care(L, rt);
-}
-
-void call_wrap(lua_State *L, Runtime *rt, Index callable) {
-  lua_pushvalue(L, callable);
-  push_closure(L, rt, call_async_function, 1);
 }

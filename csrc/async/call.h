@@ -39,9 +39,6 @@ INTERNAL void call_check_depth(lua_State *L, const Runtime *rt);
 /* What `async` returns is a closure of this, with the callable as upvalue 2. */
 INTERNAL int call_async_function(lua_State *L);
 
-/* [-0, +1, m] `async`. */
-INTERNAL void call_wrap(lua_State *L, Runtime *rt, Index callable);
-
 /*
  * The rest of a C function whose stack holds a callable and its arguments: starts an async call,
  * and returns its promise. `call_start_in` first pops the scope, or nil, that it belongs to.

@@ -1,6 +1,5 @@
 #include "cancel.h"
 
-#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
 #include "generator.h"
@@ -125,7 +124,7 @@ void member_interrupt(lua_State *L, Runtime *rt, Index index) {
   } else if (origin == ORIGIN_REQUEST && !request_is_current(L, index)) {
     reject_member(L, rt, index, failure);
   } else {
-    if (is_first && (rt->features & FEATURE_OBSERVED)) observe_call(L, rt, "cancel", index);
+    if (is_first && (rt->features & FEATURE_OBSERVED)) observe_subject(L, rt, "cancel", index);
     wait_interrupt(L, rt, index, failure);
   }
   lua_settop(L, failure - 1);

@@ -1,9 +1,9 @@
 #include "generator.h"
 
 #include "../base/errors.h"
+#include "../context/ownership.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
-#include "../realm/realm.h"
 #include "await.h"
 #include "member.h"
 #include "wait.h"
@@ -43,11 +43,6 @@ int call_generator_function(lua_State *L) {
   else
     lua_setiuservalue(L, 2, GENERATOR_REALM);
   return 1;
-}
-
-void generator_wrap(lua_State *L, Runtime *rt, Index callable) {
-  lua_pushvalue(L, callable);
-  push_closure(L, rt, call_generator_function, 1);
 }
 
 /* [-0, +0, m] */
@@ -268,8 +263,8 @@ int generator_prepare(lua_State *L, Runtime *rt, Index index) {
     generator->is_busy = false;
     clear_user_value(L, index, GENERATOR_REQUEST);
   } else if (rt->features & FEATURE_OBSERVED) {
-    observe_call(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
-                 index);
+    observe_subject(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
+                    index);
   }
   return count;
 }

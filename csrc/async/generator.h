@@ -9,9 +9,6 @@ typedef enum RequestKind { REQUEST_NEXT, REQUEST_THROW, REQUEST_CLOSE } RequestK
 /* What `asyncGenerator` returns is a closure of this, with the callable as upvalue 2. */
 INTERNAL int call_generator_function(lua_State *L);
 
-/* [-0, +1, m] `asyncGenerator`. */
-INTERNAL void generator_wrap(lua_State *L, Runtime *rt, Index callable);
-
 /* The rest of a C function whose stack holds a generator and a value. May yield. */
 INTERNAL int generator_request(lua_State *L, Runtime *rt, RequestKind kind);
 

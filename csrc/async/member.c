@@ -1,5 +1,6 @@
 #include "member.h"
 
+#include "../base/errors.h"
 #include "../promise/promise.h"
 #include "../realm/realm.h"
 #include "scope.h"
@@ -94,5 +95,16 @@ bool member_push_cancellation(lua_State *L, Index member) {
 bool member_is_cancelled(lua_State *L, Index member) {
   if (!member_push_cancellation(L, member)) return false;
   lua_pop(L, 1);
+  return true;
+}
+
+bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
+  const Realm *realm = context_realm(rt, rt->context);
+  if (!realm->is_closed || realm == context_realm(rt, lua_touserdata(L, outer))) return false;
+  lua_pushvalue(L, outer);
+  context_enter(L, rt);
+  promise_new_plain(L, rt);
+  push_error(L, rt, "ClosedError", "the realm of this function is closed");
+  promise_reject(L, rt, lua_gettop(L) - 1);
   return true;
 }

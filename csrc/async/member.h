@@ -26,4 +26,10 @@ INTERNAL bool member_push_cancellation(lua_State *L, Index member);
 /* [-0, +0, -] */
 INTERNAL bool member_is_cancelled(lua_State *L, Index member);
 
+/*
+ * [-0, +(0|1), m] Only a closed realm's own clean-up may start calls in it. If the current realm is
+ * closed and is not that of the context at `outer`, enters `outer` and pushes a rejected promise.
+ */
+INTERNAL bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer);
+
 #endif

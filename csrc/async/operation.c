@@ -1,8 +1,8 @@
 #include "operation.h"
 
-#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
+#include "../timer/task.h"
 #include "member.h"
 #include "wait.h"
 
@@ -33,7 +33,7 @@ void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   bool will_settle = false;
   clear_user_value(L, operation, SLOT_HANDLER);
   if (test_type(L, rt, stop, TYPE_TASK))
-    rt->host->cancel_timer(L, rt, stop);
+    task_cancel(L, rt, stop);
   else if (!lua_isnil(L, stop))
     will_settle = call_stop(L, rt, failure);
   lua_settop(L, stop - 1);
@@ -66,4 +66,14 @@ void operation_start(lua_State *L, Runtime *rt, Index start) {
   else
     reject_unless_resolved(L, rt, operation, operation);
   lua_settop(L, operation);
+}
+
+void operation_start_task(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
+  if (!operation_begin(L, rt)) return;
+  Index promise = lua_gettop(L);
+  task_start_fulfilling(L, rt, kind, delay, promise);
+  if (node_at(L, promise)->flags & IS_ENROLLED)
+    lua_setiuservalue(L, promise, SLOT_HANDLER);
+  else
+    lua_pop(L, 1);
 }

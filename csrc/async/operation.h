@@ -2,7 +2,7 @@
 #ifndef MICROTASK_OPERATION_H
 #define MICROTASK_OPERATION_H
 
-#include "../base/runtime.h"
+#include "../timer/timers.h"
 
 /*
  * [-0, +1, m] Pushes an operation's promise, and says whether to start the work. What stops the
@@ -15,5 +15,8 @@ INTERNAL void operation_start(lua_State *L, Runtime *rt, Index start);
 
 /* [-0, +0, e] */
 INTERNAL void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure);
+
+/* [-0, +1, m] Pushes a cancellable promise that a new task fulfils. */
+INTERNAL void operation_start_task(lua_State *L, Runtime *rt, TaskKind kind, double delay);
 
 #endif

@@ -1,8 +1,8 @@
 #include "relevance.h"
 
 #include "../context/context.h"
+#include "../context/realm_record.h"
 #include "../failure/failure.h"
-#include "../realm/realm.h"
 #include "scope.h"
 
 #define MAX_AGGREGATE_DEPTH 8

@@ -2,6 +2,7 @@
 #include "wait.h"
 
 #include "../promise/reaction.h"
+#include "../timer/task.h"
 #include "cancel.h"
 #include "member.h"
 
@@ -61,7 +62,7 @@ static int interrupt_delayed(lua_State *L) {
 static void delay(lua_State *L, Runtime *rt, lua_CFunction action, Index subject) {
   lua_pushvalue(L, subject);
   push_closure(L, rt, action, 1);
-  rt->host->start_timer(L, rt, LATE_DELAY_MS);
+  task_start_own_timer(L, rt, LATE_DELAY_MS);
   lua_pop(L, 1);
 }
 

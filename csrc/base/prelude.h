@@ -39,6 +39,7 @@ typedef struct Queue Queue;
 typedef struct Realm Realm;
 typedef struct Runtime Runtime;
 typedef struct Scope Scope;
+typedef struct Timers Timers;
 
 /* [-0, +0, m] */
 static inline void reserve_stack(lua_State *L, int extra) {

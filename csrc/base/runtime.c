@@ -86,9 +86,9 @@ static void make_metatables(lua_State *L, Runtime *rt) {
   }
 }
 
-Runtime *runtime_new(lua_State *L, const Host *host) {
+Runtime *runtime_new(lua_State *L, const Upcalls *upcalls) {
   Runtime *rt = lua_newuserdatauv(L, sizeof *rt, 0);
-  *rt = (Runtime){.host = host, .starvation_jobs = 100000};
+  *rt = (Runtime){.upcalls = upcalls, .starvation_jobs = 100000};
   make_roots(L, rt);
   set_root(L, rt, ROOT_RUNTIME);
   make_metatables(L, rt);

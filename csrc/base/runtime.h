@@ -3,7 +3,7 @@
 #define MICROTASK_RUNTIME_H
 
 #include "../system/system.h"
-#include "prelude.h"
+#include "upcalls.h"
 
 /* Lua values that live as long as the state. Each has a registry slot; an empty one is false. */
 typedef enum Root {
@@ -37,6 +37,8 @@ typedef enum Root {
   ROOT_RAISED_PAST_HANDLER, /* see `stack_walk.c` */
   ROOT_STOPS,   /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_TICKETS, /* ticket to the resolving functions of a promise that the host will settle */
+  ROOT_TIMERS,
+  ROOT_TIMER_HEAP, /* the memory of the heap's entries */
   ROOT_LOOP,
   ROOT_COUNT
 } Root;
@@ -63,20 +65,6 @@ enum {
   FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
   FEATURE_WATCHED = 4   /* a realm has a time limit, or the host may terminate execution */
 };
-
-/* What the core needs from the loop above it. */
-typedef struct Host {
-  /* [-1, +1, m] Replaces a function with a timer that calls it, in no realm or scope. */
-  void (*start_timer)(lua_State *L, Runtime *rt, double ms);
-  /* [-0, +0, -] */
-  void (*cancel_timer)(lua_State *L, Runtime *rt, Index timer);
-  /* [-0, +0, -] Cancels the waiting ticks of a realm, or with NULL of every realm. */
-  void (*drop_ticks)(lua_State *L, Runtime *rt, const Realm *realm);
-  /* [-0, +0, e] Acts on Ctrl-C or a termination. A long drain calls it now and then. */
-  void (*attend)(lua_State *L, Runtime *rt);
-  /* Real monotonic milliseconds. */
-  double (*clock)(void);
-} Host;
 
 /* See `debug_hook.h`. */
 typedef enum HookUser {
@@ -114,8 +102,9 @@ struct Runtime {
   Activation *active; /* the innermost async call that is running */
   Queue *default_queue;
   Realm *main_realm;
+  Timers *timers;
   Loop *loop;
-  const Host *host;
+  const Upcalls *upcalls;
   lua_State *main_thread;
 
   int depth;                 /* checkpoints, tasks, polls and realm calls in progress */
@@ -149,6 +138,7 @@ struct Runtime {
   lua_CFunction pcall, xpcall;
   lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */
   lua_CFunction realm_entry; /* on a stack, divides a realm call from its caller */
+  char wrapper_mark;         /* its address tells our wrappers from other C functions */
   int roots[ROOT_COUNT];
   int metatables[TYPE_COUNT];
   const void *metatable_addresses[TYPE_COUNT];
@@ -158,7 +148,7 @@ struct Runtime {
 INTERNAL Runtime *runtime_find(lua_State *L);
 
 /* [-0, +0, m] Makes a runtime with empty roots and bare metatables. */
-INTERNAL Runtime *runtime_new(lua_State *L, const Host *host);
+INTERNAL Runtime *runtime_new(lua_State *L, const Upcalls *upcalls);
 
 /* [-0, +0, m] Makes a finished runtime the one that `runtime_find` gives. */
 INTERNAL void runtime_publish(lua_State *L, Runtime *rt);

@@ -1,13 +1,14 @@
 #include "../async/await.h"
 #include "../async/generator.h"
 #include "../context/context.h"
+#include "../context/ownership.h"
 #include "../debug/traceback.h"
 #include "../loop/drive.h"
 #include "bind.h"
 
 static int lib_async(lua_State *L) {
   check_callable(L, ARGUMENT("async", 1));
-  call_wrap(L, upvalue_runtime(L), 1);
+  push_wrapper(L, upvalue_runtime(L), call_async_function, 1);
   return 1;
 }
 
@@ -24,7 +25,7 @@ static int lib_await(lua_State *L) {
 
 static int lib_async_generator(lua_State *L) {
   check_callable(L, ARGUMENT("asyncGenerator", 1));
-  generator_wrap(L, upvalue_runtime(L), 1);
+  push_wrapper(L, upvalue_runtime(L), call_generator_function, 1);
   return 1;
 }
 

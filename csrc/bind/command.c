@@ -1,7 +1,7 @@
 /* What the `microtask` command needs from the core. */
 #include "../async/scope.h"
-#include "../debug/traceback.h"
 #include "../failure/failure.h"
+#include "../failure/frames.h"
 #include "../loop/inspect.h"
 #include "../loop/interrupt.h"
 #include "../loop/poller.h"
@@ -35,7 +35,7 @@ static int lib_protect(lua_State *L) {
   if (ok) return lua_gettop(L);
   lua_pushvalue(L, 2);
   failure_from_error(L, rt);
-  traceback_push_report(L, rt, 3, "");
+  failure_push_report(L, rt, 3, "");
   lua_replace(L, 3);
   return 3;
 }

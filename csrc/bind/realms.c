@@ -2,8 +2,11 @@
 #include <string.h>
 
 #include "../context/context.h"
+#include "../context/ownership.h"
 #include "../promise/observe.h"
 #include "../realm/realm.h"
+#include "../realm/watchdog.h"
+#include "../run/realm_call.h"
 #include "bind.h"
 
 static int lib_new_realm(lua_State *L) {

@@ -45,11 +45,11 @@ static int lib_configure(lua_State *L) {
   static const char *const names[] = {"frameMs", "longTaskMs", "starvationJobs", NULL};
   Runtime *rt = upvalue_runtime(L);
   push_options(L, ARGUMENT("configure", 1), names);
-  double frame_ms = check_setting(L, 2, names[0], rt->loop->frame_ms);
+  double frame_ms = check_setting(L, 2, names[0], rt->timers->frame_ms);
   double long_task_ms = check_setting(L, 3, names[1], rt->loop->long_task_ms);
   double jobs = check_setting(L, 4, names[2], (double)rt->starvation_jobs);
   if (isinf(frame_ms)) return luaL_error(L, "bad argument #1 to 'configure' (frameMs is infinite)");
-  rt->loop->frame_ms = frame_ms;
+  rt->timers->frame_ms = frame_ms;
   rt->loop->long_task_ms = long_task_ms;
   rt->starvation_jobs = (lua_Integer)ceil(fmin(jobs, 0x1p60));
   return 0;
@@ -71,11 +71,12 @@ static int lib_inspect(lua_State *L) {
 }
 
 static int lib_loop_stats(lua_State *L) {
-  const Loop *loop = upvalue_runtime(L)->loop;
+  const Runtime *rt = upvalue_runtime(L);
+  const Loop *loop = rt->loop;
   lua_createtable(L, 0, 4);
   set_integer(L, "turns", loop->turns);
   set_integer(L, "longTasks", loop->long_tasks);
-  set_integer(L, "droppedFrames", loop->dropped_frames);
+  set_integer(L, "droppedFrames", rt->timers->dropped_frames);
   lua_pushnumber(L, loop->max_lag_ms);
   lua_setfield(L, -2, "maxLagMs");
   return 1;

@@ -4,7 +4,6 @@
 #include "../async/operation.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
-#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/promise.h"
 #include "bind.h"

@@ -6,14 +6,16 @@
 #include "../base/errors.h"
 #include "../base/library_code.h"
 #include "../context/context.h"
+#include "../debug/job_source.h"
+#include "../debug/steps.h"
 #include "../failure/events.h"
-#include "../failure/source.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "../timer/clock.h"
+#include "../timer/task.h"
 #include "bind.h"
 
 static int lib_new_error(lua_State *L) {
@@ -63,6 +65,8 @@ static int lib_observe(lua_State *L) {
   static const char *const names[] = {"init", "settled", "before", "after", "step", NULL};
   int event = EVENT_INIT + check_choice(L, ARGUMENT("observe", 1), names);
   check_callable(L, ARGUMENT("observe", 2));
+  lua_settop(L, 2);
+  if (event == EVENT_STEP) steps_add_details(L, upvalue_runtime(L));
   events_listen(L, upvalue_runtime(L), (Event)event, 2);
   return 1;
 }
@@ -89,10 +93,12 @@ static int lib_capture_context(lua_State *L) {
 }
 
 static int lib_set_virtual_time(lua_State *L) {
-  Loop *loop = upvalue_runtime(L)->loop;
+  Runtime *rt = upvalue_runtime(L);
   bool is_virtual = lua_toboolean(L, 1);
-  lua_pushboolean(L, loop->is_virtual);
-  if (is_virtual != loop->is_virtual) clock_set_virtual(loop, is_virtual);
+  lua_pushboolean(L, rt->timers->is_virtual);
+  if (is_virtual == rt->timers->is_virtual) return 1;
+  clock_set_virtual(rt->timers, is_virtual);
+  if (is_virtual) rt->loop->task_start = clock_now(rt->timers);
   return 1;
 }
 

@@ -1,3 +1,5 @@
+#include "../async/operation.h"
+#include "../loop/state.h"
 #include "../promise/promise.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
@@ -81,7 +83,7 @@ static int lib_handle_cancel(lua_State *L) {
 
 static int set_ref(lua_State *L, const char *method, bool has_ref) {
   Runtime *rt = upvalue_runtime(L);
-  task_set_ref(rt->loop, check_self(L, rt, TYPE_TASK, method), has_ref);
+  task_set_ref(rt->timers, check_self(L, rt, TYPE_TASK, method), has_ref);
   lua_settop(L, 1);
   return 1;
 }
@@ -105,25 +107,25 @@ static int lib_handle_refresh(lua_State *L) {
 }
 
 static int lib_sleep(lua_State *L) {
-  task_start_promise(L, upvalue_runtime(L), TASK_TIMEOUT, check_ms(L, ARGUMENT("sleep", 1)));
+  operation_start_task(L, upvalue_runtime(L), TASK_TIMEOUT, check_ms(L, ARGUMENT("sleep", 1)));
   return 1;
 }
 
 static int lib_next_turn(lua_State *L) {
-  task_start_promise(L, upvalue_runtime(L), TASK_IMMEDIATE, 0);
+  operation_start_task(L, upvalue_runtime(L), TASK_IMMEDIATE, 0);
   return 1;
 }
 
 static int lib_yield_after(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   double ms = check_ms(L, ARGUMENT("yieldAfter", 1));
-  if (clock_now(rt->loop) - rt->loop->task_start >= ms) return lib_next_turn(L);
+  if (clock_now(rt->timers) - rt->loop->task_start >= ms) return lib_next_turn(L);
   promise_from(L, rt, 0);
   return 1;
 }
 
 static int lib_now(lua_State *L) {
-  lua_pushnumber(L, clock_now(upvalue_runtime(L)->loop));
+  lua_pushnumber(L, clock_now(upvalue_runtime(L)->timers));
   return 1;
 }
 

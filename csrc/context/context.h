@@ -8,7 +8,6 @@
 
 #include "../base/runtime.h"
 #include "../promise/node.h"
-#include "../realm/watchdog.h"
 
 enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS };
 
@@ -71,7 +70,7 @@ static inline void context_enter(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
     lua_pushboolean(L, false);
   }
-  if (UNLIKELY(rt->features & FEATURE_WATCHED)) watchdog_follow_context(L, rt);
+  if (UNLIKELY(rt->features & FEATURE_WATCHED)) rt->upcalls->realm_changed(L, rt);
   set_root(L, rt, ROOT_CONTEXT);
 }
 

@@ -1,16 +1,15 @@
 /*
- * Which realm a function belongs to.
- *
  * The only thing that all functions of a chunk share is the chunk's name, so the realm's id goes
  * there, after a NUL byte: messages and tracebacks stop at the NUL and show `[plugin] boot.lua`.
  * `lua_load` takes the name as a C string, so the chunk is compiled with a stand-in for the NUL,
- * dumped, patched and loaded again.
+ * dumped, patched and loaded again. A function without the mark, such as a stripped copy, has no
+ * realm of its own, and runs in the one that is current.
  */
+#include "ownership.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "../async/generator.h"
-#include "../realm/realm.h"
 #include "context.h"
 
 #define STAND_IN "\1"
@@ -86,16 +85,29 @@ static int return_all(lua_State *L, int status, lua_KContext unused) {
 }
 
 static int call_bound(lua_State *L) {
-  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
   lua_insert(L, 1);
   lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
   return lua_gettop(L);
 }
 
-void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
-  lua_pushvalue(L, realm);
+/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
+static void make_wrapper(lua_State *L, Runtime *rt, lua_CFunction function) {
+  lua_pushlightuserdata(L, &rt->wrapper_mark);
+  push_closure(L, rt, function, WRAPPER_MARK - 1);
+}
+
+void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index callable) {
   lua_pushvalue(L, callable);
-  push_closure(L, rt, call_bound, 2);
+  lua_pushvalue(L, callable);
+  if (realm_of_function(L, rt) == NULL) lua_pushnil(L);
+  make_wrapper(L, rt, function);
+}
+
+void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
+  lua_pushvalue(L, callable);
+  lua_pushvalue(L, realm);
+  make_wrapper(L, rt, call_bound);
 }
 
 /* [-1, +1, -] Replaces a Lua function with its realm, or with nil. */
@@ -123,22 +135,21 @@ static void find_by_chunk_name(lua_State *L, Runtime *rt) {
   lua_remove(L, -2);
 }
 
-/* [-1, +1, -] Replaces one of our wrappers with an upvalue, and any other C function with nil. */
-static void unwrap(lua_State *L, int upvalue) {
-  lua_CFunction function = lua_tocfunction(L, -1);
-  if (function == call_bound || function == call_async_function ||
-      function == call_generator_function) {
-    lua_getupvalue(L, -1, upvalue);
-  } else {
+/* [-1, +1, -] Replaces a wrapper with an upvalue, and any other C function with nil. */
+static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
+  Index function = lua_gettop(L);
+  if (lua_getupvalue(L, function, WRAPPER_MARK) && lua_touserdata(L, -1) == &rt->wrapper_mark)
+    lua_getupvalue(L, function, upvalue);
+  else
     lua_pushnil(L);
-  }
-  lua_remove(L, -2);
+  lua_replace(L, function);
+  lua_settop(L, function);
 }
 
-void unwrap_function(lua_State *L) {
+void unwrap_function(lua_State *L, const Runtime *rt) {
   for (int i = 0; i < MAX_WRAPPERS; i++) {
     if (lua_iscfunction(L, -1))
-      unwrap(L, lua_tocfunction(L, -1) == call_bound ? 3 : 2);
+      unwrap(L, rt, WRAPPER_CALLABLE);
     else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
       lua_remove(L, -2);
     else
@@ -147,20 +158,20 @@ void unwrap_function(lua_State *L) {
 }
 
 Realm *realm_of_function(lua_State *L, Runtime *rt) {
-  for (int i = 0; i < MAX_WRAPPERS && !lua_isnil(L, -1); i++) {
-    Realm *realm = test_type(L, rt, -1, TYPE_REALM);
-    if (realm != NULL) return realm;
-    if (lua_iscfunction(L, -1))
-      unwrap(L, 2);
-    else if (lua_isfunction(L, -1))
-      find_by_chunk_name(L, rt);
-    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
-      lua_remove(L, -2);
-    else
-      break;
+  for (int i = 0; i < MAX_WRAPPERS && !lua_isfunction(L, -1); i++) {
+    if (luaL_getmetafield(L, -1, "__call") == LUA_TNIL) break;
+    lua_remove(L, -2);
   }
-  lua_pop(L, 1);
-  return NULL;
+  Realm *realm = NULL;
+  if (lua_isfunction(L, -1)) {
+    if (lua_iscfunction(L, -1))
+      unwrap(L, rt, WRAPPER_REALM);
+    else
+      find_by_chunk_name(L, rt);
+    realm = lua_touserdata(L, -1);
+  }
+  if (realm == NULL) lua_pop(L, 1);
+  return realm;
 }
 
 void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {

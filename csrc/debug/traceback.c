@@ -2,48 +2,12 @@
 
 #include "../async/call.h"
 #include "../async/scope.h"
-#include "../base/errors.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 
-#define AWAITED "awaited at"
 #define CALLED "called from"
-
-/* [-0, +0, m] Adds a chain of failures, the first cause first. */
-static void add_failure_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
-  lua_newtable(L);
-  Index chain = lua_gettop(L);
-  lua_Integer count = 0;
-  lua_pushvalue(L, failure);
-  for (; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, chain, ++count);
-  }
-  for (; count > 0; count--) {
-    lua_settop(L, chain);
-    lua_rawgeti(L, chain, count);
-    frames_add(L, rt, lines, chain + 1, AWAITED);
-  }
-  lua_settop(L, chain - 1);
-}
-
-void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
-  reserve_stack(L, 0);
-  Index message = push_user_value(L, failure, FAILURE_REASON);
-  lua_pushstring(L, preface);
-  push_description(L, message);
-  lua_concat(L, 2);
-  lua_replace(L, message);
-  lua_newtable(L);
-  add_failure_chain(L, rt, message + 1, failure);
-  if (lua_rawlen(L, -1) > 0) {
-    frames_join(L, message);
-    lua_replace(L, message);
-  }
-  lua_settop(L, message);
-}
 
 static bool is_awaiter(Role role) {
   return role == ROLE_RESUME || role == ROLE_RESUME_FOR || role == ROLE_WAKE ||
@@ -151,7 +115,7 @@ void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
   Index lines = lua_gettop(L);
   failure_push_last_raised(L, rt);
   if (message != 0 && !lua_isnil(L, -1) && failure_has_reason(L, lines + 1, message)) {
-    add_failure_chain(L, rt, lines, lines + 1);
+    frames_add_chain(L, rt, lines, lines + 1);
   }
   lua_pop(L, 1);
   frames_add_thread(L, rt, lines, L, 0, AWAITED);
@@ -199,7 +163,7 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
 void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
   if (node_at(L, promise)->outcome == OUTCOME_REJECTED) {
-    traceback_push_report(L, rt, push_user_value(L, promise, SLOT_RESULT), "");
+    failure_push_report(L, rt, push_user_value(L, promise, SLOT_RESULT), "");
     lua_remove(L, -2);
     return;
   }

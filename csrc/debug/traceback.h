@@ -4,9 +4,6 @@
 
 #include "../base/runtime.h"
 
-/* [-0, +1, m] A failure's reason as text, between `preface` and its traceback. */
-INTERNAL void traceback_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
-
 /* [-0, +1, m] `traceback`. `message` is a string's index, or 0. */
 INTERNAL void traceback_push_current(lua_State *L, Runtime *rt, Index message);
 

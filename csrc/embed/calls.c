@@ -1,9 +1,9 @@
 /* Calls between the host and Lua, in both directions. */
 #include "../base/stack_walk.h"
-#include "../debug/traceback.h"
 #include "../failure/failure.h"
+#include "../failure/frames.h"
+#include "../loop/drive.h"
 #include "../realm/watchdog.h"
-#include "../run/recovery.h"
 #include "embed.h"
 
 Runtime *embed_runtime(lua_State *L) {
@@ -85,9 +85,9 @@ static void describe_error(lua_State *L, Runtime *rt, AttemptCall *call) {
     lua_copy(L, -1, reason);
     failure_wrap(L);
     lua_replace(L, reason + 1);
-    if (at_top_level(L, rt) && !is_under_script(L)) recovery_end_termination(L, rt);
+    if (at_top_level(L, rt) && !is_under_script(L)) drive_end_termination(L, rt);
   }
-  traceback_push_report(L, rt, reason + 1, "");
+  failure_push_report(L, rt, reason + 1, "");
   lua_replace(L, reason + 1);
 }
 

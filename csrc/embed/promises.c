@@ -1,6 +1,6 @@
 /* Promises that scripts settle, as the host hears of them. */
 #include "../bind/check.h"
-#include "../debug/traceback.h"
+#include "../failure/frames.h"
 #include "../promise/node.h"
 #include "../realm/watchdog.h"
 #include "embed.h"
@@ -27,8 +27,8 @@ static int tell_host(lua_State *L) {
   const Listener *listener = lua_touserdata(L, lua_upvalueindex(2));
   bool is_rejected = node_at(L, lua_upvalueindex(3))->outcome == OUTCOME_REJECTED;
   if (is_rejected) {
-    traceback_push_report(L, upvalue_runtime(L),
-                          push_user_value(L, lua_upvalueindex(3), SLOT_RESULT), "");
+    failure_push_report(L, upvalue_runtime(L), push_user_value(L, lua_upvalueindex(3), SLOT_RESULT),
+                        "");
     lua_remove(L, -2);
   }
   listener->function(L, is_rejected ? MT_REJECTED : MT_FULFILLED, listener->data);

@@ -1,5 +1,5 @@
 #include "../bind/check.h"
-#include "../realm/realm.h"
+#include "../context/realm_record.h"
 #include "embed.h"
 
 void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_ms) {

@@ -1,7 +1,7 @@
 /* What other threads may do. */
+#include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../realm/watchdog.h"
-#include "../run/recovery.h"
 #include "embed.h"
 
 mt_remote *mt_remote_acquire(lua_State *L) {
@@ -35,6 +35,6 @@ int mt_terminate(mt_remote *remote) {
 int mt_recover(lua_State *L) {
   Runtime *rt = embed_runtime(L);
   if (!watchdog_is_terminating(rt)) return false;
-  recovery_end_termination(L, rt);
+  drive_end_termination(L, rt);
   return true;
 }

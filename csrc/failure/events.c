@@ -2,8 +2,8 @@
 
 #include "../base/errors.h"
 #include "../context/context.h"
-#include "../debug/traceback.h"
 #include "failure.h"
+#include "frames.h"
 #include "listeners.h"
 
 static void refresh_listened(lua_State *L, Runtime *rt) {
@@ -93,7 +93,7 @@ static void raise_listener_failure(lua_State *L, Runtime *rt) {
 /* [-1, +0, e] */
 static void print_suppressed(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
-  traceback_push_report(L, rt, failure, "microtask: suppressed error: ");
+  failure_push_report(L, rt, failure, "microtask: suppressed error: ");
   lua_writestringerror("%s\n", lua_tostring(L, -1));
   lua_settop(L, failure - 1);
 }
@@ -123,7 +123,7 @@ void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
 }
 
 int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface) {
-  traceback_push_report(L, rt, failure, preface);
+  failure_push_report(L, rt, failure, preface);
   make_error(L, rt, "UncaughtError");
   lua_getiuservalue(L, failure, FAILURE_REASON);
   lua_setfield(L, -2, "reason");

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "../base/errors.h"
 #include "../base/library_code.h"
 #include "failure.h"
 
@@ -113,4 +114,37 @@ void frames_join(lua_State *L, Index message) {
   }
   luaL_pushresult(&text);
   lua_replace(L, lines);
+}
+
+void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
+  lua_newtable(L);
+  Index chain = lua_gettop(L);
+  lua_Integer count = 0;
+  lua_pushvalue(L, failure);
+  for (; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, chain, ++count);
+  }
+  for (; count > 0; count--) {
+    lua_settop(L, chain);
+    lua_rawgeti(L, chain, count);
+    frames_add(L, rt, lines, chain + 1, AWAITED);
+  }
+  lua_settop(L, chain - 1);
+}
+
+void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
+  reserve_stack(L, 0);
+  Index message = push_user_value(L, failure, FAILURE_REASON);
+  lua_pushstring(L, preface);
+  push_description(L, message);
+  lua_concat(L, 2);
+  lua_replace(L, message);
+  lua_newtable(L);
+  frames_add_chain(L, rt, message + 1, failure);
+  if (lua_rawlen(L, -1) > 0) {
+    frames_join(L, message);
+    lua_replace(L, message);
+  }
+  lua_settop(L, message);
 }

@@ -4,6 +4,8 @@
 
 #include "../base/runtime.h"
 
+#define AWAITED "awaited at"
+
 /* [-0, +0, m] Adds the user's frames of a failure, after `heading` unless they come first. */
 INTERNAL void frames_add(lua_State *L, Runtime *rt, Index lines, Index failure,
                          const char *heading);
@@ -14,5 +16,11 @@ INTERNAL void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_Stat
 
 /* [-1, +1, m] Replaces the lines on top with a traceback, after `message` unless that is 0. */
 INTERNAL void frames_join(lua_State *L, Index message);
+
+/* [-0, +0, m] Adds a chain of failures, the first cause first. */
+INTERNAL void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure);
+
+/* [-0, +1, m] A failure's reason as text, between `preface` and its traceback. */
+INTERNAL void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
 
 #endif

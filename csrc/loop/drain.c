@@ -1,14 +1,14 @@
 #include "drain.h"
 
 #include "../context/context.h"
-#include "../failure/events.h"
+#include "../debug/job_source.h"
 #include "../failure/failure.h"
-#include "../failure/source.h"
 #include "../promise/observe.h"
 #include "../promise/rejections.h"
 #include "../run/recovery.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
+#include "interrupt.h"
 
 static bool has_runnable_jobs(const Runtime *rt) {
   const Queue *queue = rt->default_queue;
@@ -16,7 +16,7 @@ static bool has_runnable_jobs(const Runtime *rt) {
 }
 
 bool drain_has_work(const Runtime *rt) {
-  return !list_is_empty(&rt->loop->ticks) || has_runnable_jobs(rt) || rejections_are_waiting(rt);
+  return !list_is_empty(&rt->timers->ticks) || has_runnable_jobs(rt) || rejections_are_waiting(rt);
 }
 
 /* [-0, +0, e] */
@@ -46,9 +46,9 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
 
 /* [-0, +0, e] */
 static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
-  while (!list_is_empty(&rt->loop->ticks)) {
-    run_first(L, rt, &rt->loop->ticks, 0);
-    rt->host->attend(L, rt);
+  while (!list_is_empty(&rt->timers->ticks)) {
+    run_first(L, rt, &rt->timers->ticks, 0);
+    interrupt_check(L, rt);
     if (drain_must_pause(rt, drain)) return false;
   }
   return true;
@@ -106,7 +106,7 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
     loop->is_in_checkpoint = true;
     if (!run_checkpoints(L, rt, drain)) return false;
     loop->is_in_checkpoint = false;
-    if (list_is_empty(&loop->ticks) && !rejections_report(L, rt)) return true;
+    if (list_is_empty(&rt->timers->ticks) && !rejections_report(L, rt)) return true;
   }
 }
 
@@ -139,7 +139,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) take_source_from_next_job(L, rt);
   if (!run_drain(L, rt, drain)) return false;
-  double now = clock_now(loop);
+  double now = clock_now(rt->timers);
   double duration = now - loop->task_start;
   loop->is_timing = false;
   loop->task_start = now;
@@ -148,7 +148,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   if (!events_heard(rt, EVENT_LONG_TASK)) return true;
   report_long_task(L, rt, duration);
   bool is_done = !drain_has_work(rt) || run_drain(L, rt, drain);
-  loop->task_start = clock_now(loop);
+  loop->task_start = clock_now(rt->timers);
   return is_done;
 }
 
@@ -162,11 +162,11 @@ static void begin_task(Runtime *rt) {
 bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
   if (loop->phase == PHASE_TIMERS) {
-    double lag = loop->task_start - loop->batch.next->deadline;
+    double lag = loop->task_start - rt->timers->batch.next->deadline;
     if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
   }
   begin_task(rt);
-  run_first(L, rt, &loop->batch, loop->task_start);
+  run_first(L, rt, &rt->timers->batch, loop->task_start);
   return !rt->top_level_woken && finish_task(L, rt, drain);
 }
 
@@ -174,11 +174,11 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
   if (!loop->is_timing) {
     begin_task(rt);
-    loop->task_start = clock_now(loop);
+    loop->task_start = clock_now(rt->timers);
     lua_pushnil(L);
     loop_set_value(L, rt, LOOP_SOURCE);
   } else if (loop->left_at != 0) {
-    loop->task_start += clock_now(loop) - loop->left_at;
+    loop->task_start += clock_now(rt->timers) - loop->left_at;
   }
   loop->left_at = 0;
   return finish_task(L, rt, drain);

@@ -4,9 +4,9 @@
 
 #include "../async/await.h"
 #include "../base/stack_walk.h"
-#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/reaction.h"
+#include "../run/recovery.h"
 #include "../timer/clock.h"
 #include "inspect.h"
 #include "turn.h"
@@ -36,7 +36,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   turn->drain.can_pause = true;
   bool ok = run_below_top_level(L, rt, body, turn, 0);
   /* What a top-level await lets run is part of the paused task. A host's own work is not. */
-  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = clock_now(rt->loop);
+  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = clock_now(rt->timers);
   return ok;
 }
 
@@ -147,7 +147,7 @@ double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
   if (!drive(L, rt, run_one_turn, &turn)) lua_error(L);
   if (turn.drain.is_paused) return 0;
   if (!turn_is_needed(L, rt)) return -1;
-  return fmax(turn_next_due(rt) - clock_now(rt->loop), 0);
+  return fmax(turn_next_due(rt) - clock_now(rt->timers), 0);
 }
 
 static void run_drain_only(lua_State *L, Runtime *rt, void *data) {
@@ -164,18 +164,22 @@ void drive_drain(lua_State *L, Runtime *rt, bool ends_turn) {
 
 static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
   Turn *turn = data;
-  const Loop *loop = rt->loop;
   if (!drain_now(L, rt, &turn->drain)) return;
   do {
     if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
-  } while (loop->is_virtual &&
-           (loop->virtual_now < turn->horizon || turn_next_due(rt) <= turn->horizon));
+  } while (rt->timers->is_virtual &&
+           (rt->timers->virtual_now < turn->horizon || turn_next_due(rt) <= turn->horizon));
 }
 
 void drive_advance(lua_State *L, Runtime *rt, double ms) {
   Turn turn = blocking_turn(L, rt);
   turn.has_horizon = true;
-  turn.horizon = rt->loop->virtual_now + ms;
+  turn.horizon = rt->timers->virtual_now + ms;
   if (!drive(L, rt, run_to_horizon, &turn)) lua_error(L);
   check_time_limit(L, rt);
+}
+
+void drive_end_termination(lua_State *L, Runtime *rt) {
+  rt->loop->is_in_checkpoint = false;
+  recovery_end_termination(L, rt);
 }

@@ -6,6 +6,7 @@
 #include "../timer/clock.h"
 #include "../timer/heap.h"
 #include "../timer/task.h"
+#include "interrupt.h"
 #include "mailbox.h"
 #include "poller.h"
 
@@ -15,25 +16,26 @@
 /* A thread posts before it lets go of the mailbox, so the two are read in the opposite order. */
 bool turn_is_needed(lua_State *L, Runtime *rt) {
   const Loop *loop = rt->loop;
-  return loop->referenced_total > 0 || drain_has_work(rt) || mailbox_expects_posts(loop) ||
+  return rt->timers->referenced_total > 0 || drain_has_work(rt) || mailbox_expects_posts(loop) ||
          mailbox_has_posts(loop) || poller_is_alive(L, rt);
 }
 
 double turn_next_due(const Runtime *rt) {
   const Loop *loop = rt->loop;
-  if (drain_has_work(rt) || !list_is_empty(&loop->batch) || loop->referenced[TASK_IMMEDIATE] > 0 ||
-      !list_is_empty(&loop->completions) || mailbox_has_posts(loop)) {
+  if (drain_has_work(rt) || !list_is_empty(&rt->timers->batch) ||
+      rt->timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&rt->timers->completions) ||
+      mailbox_has_posts(loop)) {
     return -HUGE_VAL;
   }
-  const Task *timer = heap_first(&loop->timers);
+  const Task *timer = heap_first(&rt->timers->heap);
   double due = timer != NULL ? timer->deadline : HUGE_VAL;
-  return list_is_empty(&loop->frames) ? due : fmin(due, loop->frame_due);
+  return list_is_empty(&rt->timers->frames) ? due : fmin(due, rt->timers->frame_due);
 }
 
-static void collect_due_timers(Loop *loop, double now) {
-  for (Task *timer; (timer = heap_first(&loop->timers)) != NULL && timer->deadline <= now;) {
-    heap_remove(&loop->timers, timer);
-    list_append(&loop->batch, timer);
+static void collect_due_timers(Runtime *rt, double now) {
+  for (Task *timer; (timer = heap_first(&rt->timers->heap)) != NULL && timer->deadline <= now;) {
+    heap_remove(&rt->timers->heap, timer);
+    list_append(&rt->timers->batch, timer);
   }
 }
 
@@ -43,7 +45,7 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
   watchdog_raise_if_terminated(L, rt);
   poller_wait(L, rt, fmax(ms, 0));
   watchdog_raise_if_terminated(L, rt);
-  rt->host->attend(L, rt);
+  interrupt_check(L, rt);
 }
 
 /* [-0, +0, e] Time jumps only when nothing else could have happened first. */
@@ -53,16 +55,16 @@ static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double d
     wait_really(L, rt, turn, SILENCE_MS + 1);
     if (system_clock() - start < SILENCE_MS || turn_next_due(rt) < due) return;
   }
-  rt->loop->virtual_now = due;
+  rt->timers->virtual_now = due;
 }
 
 /* [-0, +0, e] */
 static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
   double due = turn->has_horizon ? fmin(turn_next_due(rt), turn->horizon) : turn_next_due(rt);
-  double ms = turn->may_block && due != -HUGE_VAL ? due - clock_now(rt->loop) : 0;
+  double ms = turn->may_block && due != -HUGE_VAL ? due - clock_now(rt->timers) : 0;
   if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt)))
     wait_really(L, rt, turn, 0);
-  else if (rt->loop->is_virtual && due != HUGE_VAL)
+  else if (rt->timers->is_virtual && due != HUGE_VAL)
     wait_virtually(L, rt, turn, due);
   else
     wait_really(L, rt, turn, ms);
@@ -75,43 +77,45 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
   case PHASE_NONE:
     loop->turns++;
     loop->phase = PHASE_TIMERS;
-    loop->task_start = clock_now(loop);
-    collect_due_timers(loop, loop->task_start);
+    loop->task_start = clock_now(rt->timers);
+    collect_due_timers(rt, loop->task_start);
     return true;
   case PHASE_TIMERS:
     loop->phase = PHASE_IO;
     wait_for_work(L, rt, turn);
-    loop->task_start = clock_now(loop);
-    list_move(&loop->completions, &loop->batch);
+    loop->task_start = clock_now(rt->timers);
+    list_move(&rt->timers->completions, &rt->timers->batch);
     return !drain_has_work(rt) || drain_now(L, rt, &turn->drain);
   case PHASE_IO:
     loop->phase = PHASE_IMMEDIATES;
-    list_move(&loop->immediates, &loop->batch);
+    list_move(&rt->timers->immediates, &rt->timers->batch);
     return true;
   default:
     loop->phase = PHASE_FRAME;
-    clock_begin_frame(loop, loop->task_start);
-    list_move(&loop->frames, &loop->batch);
+    clock_begin_frame(rt->timers, loop->task_start);
+    list_move(&rt->timers->frames, &rt->timers->batch);
     return true;
   }
 }
 
-static bool is_last_phase(const Loop *loop) {
+static bool is_last_phase(const Runtime *rt) {
+  const Loop *loop = rt->loop;
   if (loop->phase != PHASE_IMMEDIATES) return loop->phase == PHASE_FRAME;
-  return list_is_empty(&loop->frames) || loop->task_start < loop->frame_due;
+  return list_is_empty(&rt->timers->frames) || loop->task_start < rt->timers->frame_due;
 }
 
 bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
   Loop *loop = rt->loop;
   for (;;) {
-    while (!list_is_empty(&loop->batch)) {
+    while (!list_is_empty(&rt->timers->batch)) {
       if (!drain_after_task(L, rt, &turn->drain)) return false;
       if (drain_must_pause(rt, &turn->drain)) return false;
     }
-    if (is_last_phase(loop)) break;
+    if (is_last_phase(rt)) break;
     if (!begin_next_phase(L, rt, turn)) return false;
   }
   loop->phase = PHASE_NONE;
+  rt->timers->is_in_frame = false;
   tasks_trim(L, rt);
   return true;
 }

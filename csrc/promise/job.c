@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "../context/context.h"
-#include "../realm/realm.h"
+#include "../context/ownership.h"
 
 Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots) {
   bool has_context = rt->context != NULL;

@@ -1,7 +1,5 @@
 #include "promise.h"
 
-#include "../async/member.h"
-#include "../async/wait.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "job.h"
@@ -86,7 +84,7 @@ static void settle_many_reactions(lua_State *L, Runtime *rt, Index index, Node *
 
 static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *promise) {
   reserve_stack(L, 0);
-  if (promise->flags & IS_ENROLLED) member_leave(L, rt, index);
+  if (promise->flags & IS_ENROLLED) rt->upcalls->member_settled(L, rt, index);
   if (promise->outcome == OUTCOME_REJECTED && !(promise->flags & IS_HANDLED)) {
     rejections_track(L, rt, index);
   }
@@ -198,7 +196,8 @@ static void follow_thenable(lua_State *L, Runtime *rt, Index promise) {
   set_user_value(L, job, SLOT_LINK, method - 1);
   set_user_value(L, job, SLOT_HANDLER, method);
   job_enqueue(L, rt, job);
-  if (node_at(L, promise)->flags & IS_ENROLLED) wait_for_thenable(L, rt, promise, job);
+  if (node_at(L, promise)->flags & IS_ENROLLED)
+    rt->upcalls->member_follows_thenable(L, rt, promise, job);
   lua_settop(L, method - 2);
 }
 

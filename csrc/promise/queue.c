@@ -1,6 +1,5 @@
 #include "queue.h"
 
-#include "../failure/events.h"
 #include "../failure/listeners.h"
 #include "observe.h"
 #include "rejections.h"
@@ -102,7 +101,7 @@ void queue_push(lua_State *L, Runtime *rt, Index queue, Index job) {
   lua_pushvalue(L, job);
   ring_push(L, &state->ring, -2);
   lua_pop(L, 1);
-  if (rt->features & FEATURE_OBSERVED) observe_queued(L, rt, queue, job);
+  if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "queued", queue, job);
 }
 
 void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count) {
@@ -134,7 +133,7 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   state->budget = 0;
   remove_from_ready(L, rt, state);
   if (state->has_held_rejections) rejections_release(L, rt, queue);
-  if (rt->features & FEATURE_OBSERVED) observe_terminated(L, rt, queue);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "terminated", queue);
 }
 
 /* A busy drain would grow a small ring back after every minor collection. */

@@ -2,9 +2,9 @@
 
 #include "../async/relevance.h"
 #include "../context/context.h"
+#include "../context/realm_record.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../realm/realm.h"
 #include "queue.h"
 
 #define MIN_REJECTED_LIMIT 32

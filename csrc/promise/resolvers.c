@@ -1,5 +1,4 @@
 /* The `resolve` and `reject` functions, and the callbacks that are handed them. */
-#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "promise.h"
 

@@ -3,9 +3,7 @@
 #include "../async/cancel.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
-#include "../promise/promise.h"
-#include "../run/checkpoint.h"
-#include "../run/recovery.h"
+#include "../timer/task.h"
 
 #define UNWIND_LIMIT_MS 1000
 
@@ -33,85 +31,6 @@ void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
   rt->features |= FEATURE_REALMS;
 }
 
-bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
-  const Realm *realm = context_realm(rt, rt->context);
-  if (!realm->is_closed || realm == context_realm(rt, lua_touserdata(L, outer))) return false;
-  lua_pushvalue(L, outer);
-  context_enter(L, rt);
-  promise_new_plain(L, rt);
-  push_error(L, rt, "ClosedError", "the realm of this function is closed");
-  promise_reject(L, rt, lua_gettop(L) - 1);
-  return true;
-}
-
-static int enter_realm(lua_State *L) {
-  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
-  return lua_gettop(L);
-}
-
-/* [-(n+1), +(results|1), m] On error pushes a failure. */
-static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
-  Index function = lua_gettop(L) - n;
-  rt->realm_entry = enter_realm;
-  context_push(L, rt);
-  push_root(L, rt, ROOT_CATCHER);
-  lua_pushcfunction(L, enter_realm);
-  lua_rotate(L, function, 3);
-  lua_pushvalue(L, realm);
-  context_change(L, rt, CONTEXT_REALM);
-
-  const char *await_blocker = rt->await_blocker;
-  rt->await_blocker = "a realm call";
-  rt->depth++;
-  rt->entered++;
-  bool ok = lua_pcall(L, n + 1, LUA_MULTRET, function + 1) == LUA_OK;
-  rt->entered--;
-  rt->depth--;
-  rt->await_blocker = await_blocker;
-
-  lua_remove(L, function + 1);
-  lua_rotate(L, function, -1);
-  context_enter(L, rt);
-  reserve_stack(L, 0);
-  if (!ok) failure_from_error(L, rt);
-  return ok;
-}
-
-/* The same. The realm may be further down the stack too, and that time keeps counting. */
-static bool call_on_budget(lua_State *L, Runtime *rt, Index realm, int n) {
-  Realm *state = lua_touserdata(L, realm);
-  Index before = lua_gettop(L) - n - 1;
-  double used_ms = state->used_ms;
-  uint64_t period = state->period;
-  state->used_ms = 0;
-  bool ok = call_inside(L, rt, realm, n);
-  if (rt->watchdog.overrun == state && !rt->watchdog.is_unwinding) {
-    lua_settop(L, before);
-    recovery_take_overrun(L, rt);
-    ok = false;
-  }
-  state->used_ms = used_ms;
-  state->period = period;
-  return ok;
-}
-
-int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
-  Realm *state = lua_touserdata(L, realm);
-  Index before = lua_gettop(L) - n - 1;
-  bool is_outermost = at_top_level(L, rt);
-  reserve_stack(L, 0);
-  if (is_outermost && (rt->features & FEATURE_WATCHED)) recovery_conclude(L, rt, true);
-  bool has_own_budget = state->limit_ms > 0 && state != context_realm(rt, rt->context);
-  bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
-  if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
-  if (is_outermost && state->queue->policy == POLICY_AUTO) {
-    checkpoint_by_hand(L, rt, push_user_value(L, realm, REALM_QUEUE));
-    lua_pop(L, 1);
-  }
-  if (!ok) failure_raise(L, rt, before + 1);
-  return lua_gettop(L) - before;
-}
-
 static void remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
   push_root(L, rt, ROOT_CLOSED_REALMS);
   lua_rawgeti(L, -1, id / 64 + 1);
@@ -127,7 +46,7 @@ static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
   lua_pushnil(L);
   while (lua_istable(L, timers) && lua_next(L, timers)) {
     lua_pop(L, 1);
-    rt->host->cancel_timer(L, rt, timers + 1);
+    task_cancel(L, rt, timers + 1);
   }
   lua_settop(L, timers - 1);
 }
@@ -168,7 +87,7 @@ void realm_close(lua_State *L, Runtime *rt, Index realm) {
   if (state->members.count > 0) {
     lua_pushvalue(L, realm);
     push_closure(L, rt, drop_unfinished, 1);
-    rt->host->start_timer(L, rt, UNWIND_LIMIT_MS);
+    task_start_own_timer(L, rt, UNWIND_LIMIT_MS);
     lua_setiuservalue(L, realm, REALM_DEADLINE);
   }
 done:
@@ -177,7 +96,7 @@ done:
 
 void realm_unwound(lua_State *L, Runtime *rt, Index realm) {
   if (lua_getiuservalue(L, realm, REALM_DEADLINE) == LUA_TUSERDATA) {
-    rt->host->cancel_timer(L, rt, lua_gettop(L));
+    task_cancel(L, rt, lua_gettop(L));
     clear_user_value(L, realm, REALM_DEADLINE);
   }
   lua_pop(L, 1);

@@ -12,8 +12,8 @@
 #include "../base/library_code.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
+#include "../context/realm_record.h"
 #include "../debug/traceback.h"
-#include "realm.h"
 
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
@@ -27,7 +27,7 @@ void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
 static void charge_realm(Runtime *rt) {
   Watchdog *watchdog = &rt->watchdog;
   if (watchdog->realm == NULL) return;
-  double now = rt->host->clock();
+  double now = system_clock();
   watchdog->realm->used_ms += now - watchdog->since;
   watchdog->since = now;
 }
@@ -123,7 +123,7 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
     if (realm->period != watchdog->period || (rt->depth == 0 && rt->active == NULL))
       realm->used_ms = 0;
     realm->period = watchdog->period;
-    watchdog->since = rt->host->clock();
+    watchdog->since = system_clock();
     watchdog_watch_thread(L, rt);
   } else if (watchdog->request == NULL) {
     hook_withdraw(L, rt, HOOK_WATCHDOG);

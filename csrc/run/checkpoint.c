@@ -1,10 +1,10 @@
 #include "checkpoint.h"
 
 #include "../context/context.h"
-#include "../failure/events.h"
-#include "../failure/source.h"
+#include "../debug/job_source.h"
 #include "../promise/observe.h"
 #include "../promise/rejections.h"
+#include "../realm/watchdog.h"
 #include "dispatch.h"
 
 /* Jobs between two looks at the clock and at Ctrl-C. */
@@ -78,7 +78,7 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
     lua_Integer batch = drain->is_exact ? 1 : JOBS_PER_BATCH;
     queue->budget = until_warning < batch ? until_warning : batch;
     dispatch_jobs(L, rt, queue);
-    rt->host->attend(L, rt);
+    rt->upcalls->batch_ended(L, rt);
     if (drain->is_single) return;
     if (drain_must_pause(rt, drain)) {
       drain->is_paused = true;
@@ -122,7 +122,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   if (rt->in_observer || rt->closed || in_finalizer(L)) return 0;
   lua_Integer before = queue->finished;
   bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;
-  if (is_observed) observe_checkpoint(L, rt, index, true);
+  if (is_observed) observe_subject(L, rt, "checkpoint", index);
   join_drain(queue, drain);
   if (rt->depth == 0) rt->watchdog.period++;
   reserve_stack(L, 0);
@@ -136,7 +136,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   queue->budget = 0;
   queue_update_readiness(L, rt, index);
   if (queue->has_held_rejections && queue->ring.size == 0) rejections_release(L, rt, index);
-  if (is_observed) observe_checkpoint(L, rt, index, false);
+  if (is_observed) observe_subject(L, rt, "checkpointEnd", index);
   if (!ok) lua_error(L);
   return queue->finished - before;
 }

@@ -33,7 +33,7 @@ INTERNAL bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *da
 
 static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
   if (!drain->can_pause) return false;
-  return rt->top_level_woken || (drain->deadline != 0 && rt->host->clock() >= drain->deadline);
+  return rt->top_level_woken || (drain->deadline != 0 && system_clock() >= drain->deadline);
 }
 
 /* Whether a checkpoint of this queue would do nothing at all. */

@@ -7,6 +7,7 @@
 #include "../failure/failure.h"
 #include "../promise/queue.h"
 #include "../realm/realm.h"
+#include "../timer/task.h"
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
 static void drop_sentinel(lua_State *L, Runtime *rt) {
@@ -53,14 +54,15 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
   set_root(L, rt, ROOT_DEFAULT_QUEUE);
 }
 
-Runtime *core_open(lua_State *L, const Host *host) {
+Runtime *core_open(lua_State *L, const Upcalls *upcalls) {
   reserve_stack(L, 0);
-  Runtime *rt = runtime_new(L, host);
+  Runtime *rt = runtime_new(L, upcalls);
   stack_walk_open(L, rt);
   errors_open(L, rt);
   failures_open(L, rt);
   events_open(L, rt);
   pool_open(L, rt);
+  tasks_open(L, rt);
   open_main_realm(L, rt);
   watch_collector(L, rt);
   return rt;

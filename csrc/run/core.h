@@ -5,6 +5,6 @@
 #include "../base/runtime.h"
 
 /* [-0, +0, m] Makes a runtime with its main realm and default queue. */
-INTERNAL Runtime *core_open(lua_State *L, const Host *host);
+INTERNAL Runtime *core_open(lua_State *L, const Upcalls *upcalls);
 
 #endif

@@ -2,11 +2,11 @@
 
 #include "../async/call.h"
 #include "../async/scope.h"
-#include "../failure/events.h"
+#include "../context/realm_record.h"
+#include "../debug/steps.h"
 #include "../failure/failure.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
-#include "../realm/realm.h"
 #include "recovery.h"
 
 static int call_native(lua_State *L) {
@@ -21,7 +21,7 @@ static void resume_for(lua_State *L, Runtime *rt, Queue *queue, const Node *wait
   /* The call's member still points to this waiter, which must not keep the result alive. */
   clear_user_value(L, DRAIN_JOB, SLOT_LINK);
   clear_user_value(L, DRAIN_JOB, SLOT_HANDLER);
-  if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "resume", call);
   if (waiter->flags & IS_GIVEN_UP)
     call_interrupt(L, rt, call, failure, queue);
   else
@@ -118,7 +118,7 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
 
 static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   if ((rt->features & FEATURE_REALMS) && !enter_realm_of_job(L, rt, node)) {
-    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DRAIN_QUEUE, DRAIN_JOB);
+    if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DRAIN_QUEUE, DRAIN_JOB);
     return true;
   }
   if (!(rt->features & FEATURE_OBSERVED)) return run_job(L, rt, queue, node);
@@ -126,7 +126,7 @@ static bool run_job_in_realm(lua_State *L, Runtime *rt, Queue *queue, Node *node
   observe_before(L, rt, DRAIN_QUEUE, DRAIN_JOB);
   lua_replace(L, DRAIN_RING);
   queue->budget = 0;
-  if (node != NULL && node->role == ROLE_RESUME) observe_call(L, rt, "resume", DRAIN_JOB);
+  if (node != NULL && node->role == ROLE_RESUME) observe_subject(L, rt, "resume", DRAIN_JOB);
   bool ok = run_job(L, rt, queue, node);
   observe_after(L, rt, DRAIN_RING);
   return ok;

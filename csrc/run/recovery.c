@@ -3,11 +3,12 @@
 #include "../async/call.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
-#include "../failure/events.h"
+#include "../context/realm_record.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../promise/observe.h"
-#include "../realm/realm.h"
+#include "../realm/watchdog.h"
+#include "../timer/task.h"
 #include "checkpoint.h"
 
 /* The stack of `drop_jobs`. */
@@ -35,7 +36,7 @@ static void unwind_call(lua_State *L, Runtime *rt) {
   lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
   rt->watchdog.put_off = 0;
   if (thread != NULL) watchdog_watch_thread(thread, rt);
-  if (rt->features & FEATURE_OBSERVED) observe_call(L, rt, "resume", call);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "resume", call);
   call_interrupt(L, rt, call, DROP_FAILURE, NULL);
 }
 
@@ -53,7 +54,7 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
     lua_getiuservalue(L, DROP_QUEUE, QUEUE_RING);
     lua_pushinteger(L, 1);
     lua_rawseti(L, -2, ring_key(&queue->ring, offset));
-    if (rt->features & FEATURE_OBSERVED) observe_skipped(L, rt, DROP_QUEUE, DROP_JOB);
+    if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DROP_QUEUE, DROP_JOB);
     if (node != NULL && node->role == ROLE_RESUME_FOR) unwind_call(L, rt);
   }
 }
@@ -74,7 +75,7 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
   clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   shared_exchange(rt->watchdog.request, false);
   rt->watchdog.checks_passed = rt->watchdog.put_off = 0;
-  rt->host->drop_ticks(L, rt, NULL);
+  tasks_drop_ticks(L, rt, NULL);
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   do {
     queue_terminate(L, rt, lua_gettop(L));
@@ -97,7 +98,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
   watchdog_end_overrun(L, rt, realm);
   if (!ok) lua_error(L);
-  rt->host->drop_ticks(L, rt, realm);
+  tasks_drop_ticks(L, rt, realm);
   lua_replace(L, index);
 }
 

@@ -14,6 +14,6 @@ INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);
 INTERNAL bool recovery_conclude(lua_State *L, Runtime *rt, bool ok);
 
 /* [-0, +0, m] Ends a termination, and drops what would have kept the same drain going. */
-FOR_HOSTS void recovery_end_termination(lua_State *L, Runtime *rt);
+INTERNAL void recovery_end_termination(lua_State *L, Runtime *rt);
 
 #endif

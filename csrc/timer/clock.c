@@ -2,32 +2,31 @@
 
 #include <math.h>
 
-#include "task.h"
-
-void clock_set_virtual(Loop *loop, bool is_virtual) {
-  double now = clock_now(loop);
+void clock_set_virtual(Timers *timers, bool is_virtual) {
+  double now = clock_now(timers);
   if (is_virtual)
-    loop->virtual_now = loop->frame_origin = loop->task_start = ceil(now);
+    timers->virtual_now = timers->frame_origin = ceil(now);
   else
-    loop->origin = system_clock() - now;
-  loop->is_virtual = is_virtual;
+    timers->origin = system_clock() - now;
+  timers->is_virtual = is_virtual;
 }
 
 /* Asked from inside a frame, it is the very next one, however long that frame has taken. */
-void clock_request_frame(Loop *loop) {
-  if (loop->phase == PHASE_FRAME) {
-    loop->frame_due += loop->frame_due <= loop->frame_time ? loop->frame_ms : 0;
+void clock_request_frame(Timers *timers) {
+  if (timers->is_in_frame) {
+    timers->frame_due += timers->frame_due <= timers->frame_time ? timers->frame_ms : 0;
     return;
   }
-  double now = clock_now(loop);
-  double passed = floor((now - loop->frame_origin) / loop->frame_ms);
-  loop->frame_due = loop->frame_origin + (passed + 1) * loop->frame_ms;
-  if (loop->frame_due <= now) loop->frame_due += loop->frame_ms;
+  double now = clock_now(timers);
+  double passed = floor((now - timers->frame_origin) / timers->frame_ms);
+  timers->frame_due = timers->frame_origin + (passed + 1) * timers->frame_ms;
+  if (timers->frame_due <= now) timers->frame_due += timers->frame_ms;
 }
 
-void clock_begin_frame(Loop *loop, double now) {
-  double missed = floor((now - loop->frame_due) / loop->frame_ms);
-  loop->dropped_frames += (lua_Integer)fmin(missed, INT32_MAX);
-  loop->frame_due = fmin(loop->frame_due + missed * loop->frame_ms, now);
-  loop->frame_time = now;
+void clock_begin_frame(Timers *timers, double now) {
+  double missed = floor((now - timers->frame_due) / timers->frame_ms);
+  timers->dropped_frames += (lua_Integer)fmin(missed, INT32_MAX);
+  timers->frame_due = fmin(timers->frame_due + missed * timers->frame_ms, now);
+  timers->frame_time = now;
+  timers->is_in_frame = true;
 }

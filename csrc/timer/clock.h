@@ -2,20 +2,20 @@
 #ifndef MICROTASK_CLOCK_H
 #define MICROTASK_CLOCK_H
 
-#include "../loop/state.h"
 #include "../system/system.h"
+#include "timers.h"
 
 /* Time goes on from where it stands, so it never runs backwards. */
-INTERNAL void clock_set_virtual(Loop *loop, bool is_virtual);
+INTERNAL void clock_set_virtual(Timers *timers, bool is_virtual);
 
 /* Sets the time of the next frame, when the first callback asks for one. */
-INTERNAL void clock_request_frame(Loop *loop);
+INTERNAL void clock_request_frame(Timers *timers);
 
 /* Begins a frame that is due, and counts those that were missed. */
-INTERNAL void clock_begin_frame(Loop *loop, double now);
+INTERNAL void clock_begin_frame(Timers *timers, double now);
 
-static inline double clock_now(const Loop *loop) {
-  return loop->is_virtual ? loop->virtual_now : system_clock() - loop->origin;
+static inline double clock_now(const Timers *timers) {
+  return timers->is_virtual ? timers->virtual_now : system_clock() - timers->origin;
 }
 
 #endif

@@ -2,14 +2,25 @@
 
 #include <string.h>
 
-#include "../async/operation.h"
+#include "../context/ownership.h"
 #include "../failure/source.h"
 #include "../promise/promise.h"
-#include "../realm/realm.h"
 #include "clock.h"
 #include "heap.h"
 
 #define SMALL_MAP 256
+
+void tasks_open(lua_State *L, Runtime *rt) {
+  Timers *timers = lua_newuserdatauv(L, sizeof *timers, 0);
+  *timers = (Timers){.origin = system_clock(), .frame_ms = 16.7};
+  Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames,
+                   &timers->batch};
+  for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
+  set_root(L, rt, ROOT_TIMERS);
+  rt->timers = timers;
+  lua_newtable(L);
+  move_to_scratch(L, rt, SCRATCH_TASKS);
+}
 
 static bool is_waiting(const Task *task) {
   return task->state == TASK_IN_HEAP || task->state == TASK_IN_LIST;
@@ -17,21 +28,21 @@ static bool is_waiting(const Task *task) {
 
 /* [-0, +0, m] A finalizer may have added tasks by the time the memory is there. */
 static void resize_heap(lua_State *L, Runtime *rt, int capacity) {
-  Heap *heap = &rt->loop->timers;
+  Heap *heap = &rt->timers->heap;
   HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
-  if (capacity <= rt->loop->tasks.count) {
+  if (capacity <= rt->timers->tasks.count) {
     lua_pop(L, 1);
     return;
   }
   if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
   heap->entries = entries;
   heap->capacity = capacity;
-  loop_set_value(L, rt, LOOP_HEAP);
+  set_root(L, rt, ROOT_TIMER_HEAP);
 }
 
 /* [-0, +0, m] */
 static void compact_tasks(lua_State *L, Runtime *rt) {
-  SlotMap *map = &rt->loop->tasks;
+  SlotMap *map = &rt->timers->tasks;
   lua_createtable(L, map->count, 0);
   push_from_scratch(L, rt, SCRATCH_TASKS);
   int count = 0;
@@ -52,7 +63,7 @@ static void compact_tasks(lua_State *L, Runtime *rt) {
 }
 
 void tasks_trim(lua_State *L, Runtime *rt) {
-  const SlotMap *map = &rt->loop->tasks;
+  const SlotMap *map = &rt->timers->tasks;
   if (map->used <= SMALL_MAP || map->count >= map->used / 8) return;
   compact_tasks(L, rt);
   resize_heap(L, rt, 2 * map->count + 8);
@@ -91,32 +102,32 @@ static void strike_from_realm(lua_State *L, Index task) {
   lua_pop(L, 1);
 }
 
-static void count_reference(Loop *loop, const Task *task, int change) {
+static void count_reference(Timers *timers, const Task *task, int change) {
   if (!task->has_ref) return;
-  loop->referenced[task->kind] += change;
-  loop->referenced_total += change;
+  timers->referenced[task->kind] += change;
+  timers->referenced_total += change;
 }
 
-static void link_task(Loop *loop, Task *task) {
+static void link_task(Timers *timers, Task *task) {
   switch (task->kind) {
   case TASK_TIMEOUT:
   case TASK_INTERVAL:
-    task->deadline = clock_now(loop) + task->delay;
-    heap_insert(&loop->timers, task);
+    task->deadline = clock_now(timers) + task->delay;
+    heap_insert(&timers->heap, task);
     break;
   case TASK_FRAME:
-    if (list_is_empty(&loop->frames)) clock_request_frame(loop);
-    list_append(&loop->frames, task);
+    if (list_is_empty(&timers->frames)) clock_request_frame(timers);
+    list_append(&timers->frames, task);
     break;
-  case TASK_IMMEDIATE: list_append(&loop->immediates, task); break;
-  case TASK_COMPLETION: list_append(&loop->completions, task); break;
-  default: list_append(&loop->ticks, task);
+  case TASK_IMMEDIATE: list_append(&timers->immediates, task); break;
+  case TASK_COMPLETION: list_append(&timers->completions, task); break;
+  default: list_append(&timers->ticks, task);
   }
 }
 
-static void unlink_task(Loop *loop, Task *task) {
+static void unlink_task(Timers *timers, Task *task) {
   if (task->state == TASK_IN_HEAP)
-    heap_remove(&loop->timers, task);
+    heap_remove(&timers->heap, task);
   else
     list_remove(task);
   task->state = TASK_IDLE;
@@ -131,23 +142,24 @@ static bool is_in_closed_realm(lua_State *L, Index index, const Task *task) {
 
 /* [-0, +0, m] */
 static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
-  Loop *loop = rt->loop;
+  Timers *timers = rt->timers;
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
-  while (loop->timers.capacity <= loop->tasks.count) resize_heap(L, rt, 2 * loop->tasks.count + 8);
+  while (timers->heap.capacity <= timers->tasks.count)
+    resize_heap(L, rt, 2 * timers->tasks.count + 8);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
   push_from_scratch(L, rt, SCRATCH_TASKS);
-  task->place = slot_map_add(L, &loop->tasks, lua_gettop(L), index);
+  task->place = slot_map_add(L, &timers->tasks, lua_gettop(L), index);
   lua_pop(L, 1);
-  count_reference(loop, task, 1);
-  link_task(loop, task);
+  count_reference(timers, task, 1);
+  link_task(timers, task);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "scheduled", index);
 }
 
 /* [-0, +0, -] */
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
-  unlink_task(rt->loop, task);
-  count_reference(rt->loop, task, -1);
-  slot_map_remove(rt->scratch, &rt->loop->tasks, SCRATCH_TASKS, task->place);
+  unlink_task(rt->timers, task);
+  count_reference(rt->timers, task, -1);
+  slot_map_remove(rt->scratch, &rt->timers->tasks, SCRATCH_TASKS, task->place);
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
@@ -220,9 +232,7 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
   return task;
 }
 
-void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
-  if (!operation_begin(L, rt)) return;
-  Index promise = lua_gettop(L);
+void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
   bool has_context = rt->context != NULL;
   Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
   if (has_context) {
@@ -230,11 +240,7 @@ void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay) 
     set_context(L, rt, task);
   }
   task->is_promise = true;
-  schedule(L, rt, promise + 1, task);
-  if (node_at(L, promise)->flags & IS_ENROLLED)
-    lua_setiuservalue(L, promise, SLOT_HANDLER);
-  else
-    lua_pop(L, 1);
+  schedule(L, rt, lua_gettop(L), task);
 }
 
 void task_refresh(lua_State *L, Runtime *rt, Index index) {
@@ -254,10 +260,10 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   if (task->has_arguments) clear_user_value(L, index, TASK_ARGUMENTS);
 }
 
-void task_set_ref(Loop *loop, Task *task, bool has_ref) {
-  if (is_waiting(task)) count_reference(loop, task, -1);
+void task_set_ref(Timers *timers, Task *task, bool has_ref) {
+  if (is_waiting(task)) count_reference(timers, task, -1);
   task->has_ref = has_ref;
-  if (is_waiting(task)) count_reference(loop, task, 1);
+  if (is_waiting(task)) count_reference(timers, task, 1);
 }
 
 void task_push(lua_State *L, const Runtime *rt, const Task *task) {
@@ -266,9 +272,9 @@ void task_push(lua_State *L, const Runtime *rt, const Task *task) {
 }
 
 /* [-0, +n, m] */
-static int push_arguments(lua_State *L, const Loop *loop, Index index, const Task *task) {
+static int push_arguments(lua_State *L, const Timers *timers, Index index, const Task *task) {
   if (task->kind == TASK_FRAME) {
-    lua_pushnumber(L, loop->frame_time);
+    lua_pushnumber(L, timers->frame_time);
     return 1;
   }
   if (!task->has_arguments) return 0;
@@ -278,12 +284,12 @@ static int push_arguments(lua_State *L, const Loop *loop, Index index, const Tas
 
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
 bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
-  Loop *loop = rt->loop;
+  Timers *timers = rt->timers;
   Task *task = lua_touserdata(L, index);
   if (task->kind == TASK_INTERVAL) {
     list_remove(task);
     task->deadline = now + task->delay;
-    heap_insert(&loop->timers, task);
+    heap_insert(&timers->heap, task);
   } else {
     unschedule(L, rt, index, task);
   }
@@ -297,7 +303,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   }
   push_root(L, rt, ROOT_CATCHER);
   lua_getiuservalue(L, index, TASK_ACTION);
-  int count = push_arguments(L, loop, index, task);
+  int count = push_arguments(L, timers, index, task);
   rt->await_blocker = "a loop callback";
   return lua_pcall(L, count, 0, index + 1) == LUA_OK;
 }
@@ -331,8 +337,7 @@ void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
 }
 
 void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
-  const Task *ticks = &rt->loop->ticks;
-  if (realm == NULL) rt->loop->is_in_checkpoint = false;
+  const Task *ticks = &rt->timers->ticks;
   for (Task *tick = ticks->next, *next; tick != ticks; tick = next) {
     next = tick->next;
     task_push(L, rt, tick);

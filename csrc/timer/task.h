@@ -2,7 +2,10 @@
 #ifndef MICROTASK_TASK_H
 #define MICROTASK_TASK_H
 
-#include "../loop/state.h"
+#include "timers.h"
+
+/* [-0, +0, m] */
+INTERNAL void tasks_open(lua_State *L, Runtime *rt);
 
 /* [-n, +1, m] Schedules a call of `callback` with the `n` values on top, and pushes the task. */
 INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
@@ -11,8 +14,9 @@ INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay
 /* [-1, +1, m] Replaces a function with a timer that calls it, in no realm or scope. */
 INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay);
 
-/* [-0, +1, m] Pushes a cancellable promise that a new task fulfils. */
-INTERNAL void task_start_promise(lua_State *L, Runtime *rt, TaskKind kind, double delay);
+/* [-0, +1, m] Pushes a new task that will fulfil the promise. */
+INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,
+                                    Index promise);
 
 /* [-0, +0, m] Has a timer count its delay from now, unless it was cancelled. */
 INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
@@ -20,7 +24,7 @@ INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
 /* [-0, +0, m] Only a tracer can make it allocate. */
 INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
 
-INTERNAL void task_set_ref(Loop *loop, Task *task, bool has_ref);
+INTERNAL void task_set_ref(Timers *timers, Task *task, bool has_ref);
 
 /* [-0, +1, -] Pushes a task that is waiting. */
 INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);

@@ -1,0 +1,21 @@
+/*
+ * The events that a layer announces to one above it. Every other call in the library runs
+ * downwards. `loop/loop.c` says who hears each.
+ */
+#ifndef MICROTASK_UPCALLS_H
+#define MICROTASK_UPCALLS_H
+
+#include "prelude.h"
+
+typedef struct Upcalls {
+  /* [-0, +0, -] The current realm has changed, and some realm has a time limit. */
+  void (*realm_changed)(lua_State *L, Runtime *rt);
+  /* [-0, +0, m] A promise that is enrolled in a scope has settled. */
+  void (*member_settled)(lua_State *L, Runtime *rt, Index member);
+  /* [-0, +0, m] Such a promise has begun to follow a thenable. */
+  void (*member_follows_thenable)(lua_State *L, Runtime *rt, Index member, Index job);
+  /* [-0, +0, e] A checkpoint has run a batch of jobs. */
+  void (*batch_ended)(lua_State *L, Runtime *rt);
+} Upcalls;
+
+#endif

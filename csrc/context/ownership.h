@@ -1,0 +1,32 @@
+/* Which realm a function belongs to. */
+#ifndef MICROTASK_OWNERSHIP_H
+#define MICROTASK_OWNERSHIP_H
+
+#include "realm_record.h"
+
+/* The upvalues of a wrapper: what `async`, `asyncGenerator` or `realm:bind` returns. */
+enum { WRAPPER_CALLABLE = 2, WRAPPER_REALM, WRAPPER_MARK };
+
+/* [-0, +1, m] Pushes a wrapper that belongs to the callable's realm. With none, that upvalue is
+ * nil. */
+INTERNAL void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index callable);
+
+/* [-0, +1, m] Pushes a wrapper of `callable` that belongs to the realm. */
+INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable);
+
+/* [-0, +1, m] Compiles text as the realm's, and returns a status as `lua_load` does. */
+INTERNAL int realm_load(lua_State *L, Index realm, const char *text, size_t size, const char *name);
+
+/*
+ * [-1, +(0|1), m] Replaces a callable with the realm that it belongs to. If it has none of its
+ * own, pops it and returns NULL.
+ */
+INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
+
+/* [-1, +1, m] Replaces a callable with the function that does its work, through any wrappers. */
+INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
+
+/* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
+INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
+
+#endif

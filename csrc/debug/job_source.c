@@ -1,0 +1,79 @@
+#include "job_source.h"
+
+#include "../async/call.h"
+#include "../base/stack_walk.h"
+#include "../promise/job.h"
+
+/* How far to look in a queue for the user's code. */
+#define MAX_JOBS_SEARCHED 64
+
+/* [-0, +0, -] How many frames lie above the place where the runtime began to run a job or task. */
+static int count_frames_above_boundary(const Runtime *rt, lua_State *thread) {
+  lua_Debug frame;
+  int level = 0;
+  if (rt->depth == 0 || !lua_checkstack(thread, 1)) return MAX_FRAMES_SEARCHED;
+  while (level < MAX_FRAMES_SEARCHED && lua_getstack(thread, level, &frame) &&
+         !is_boundary(rt, thread, &frame)) {
+    level++;
+  }
+  return level;
+}
+
+void push_source_of_caller(lua_State *L, Runtime *rt) {
+  lua_State *thread = L;
+  for (const Activation *active = rt->active;; active = active->outer) {
+    if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return;
+    if (active == NULL || active->thread != thread || active->queue != NULL) break;
+    thread = active->holder;
+  }
+  lua_pushnil(L);
+}
+
+void push_source_of_call(lua_State *L, Runtime *rt, Index call) {
+  enum { BODY = 3 }; /* where a coroutine that has not started holds the function to run */
+  lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
+  bool has_thread = node_at(L, call)->origin != ORIGIN_REQUEST &&
+                    node_at(L, call)->origin != ORIGIN_OPERATION && thread != NULL;
+  lua_Debug frame;
+  if (has_thread && lua_getstack(thread, 0, &frame)) {
+    push_source_of_thread(L, rt, thread, 0);
+  } else if (has_thread && lua_gettop(thread) >= BODY && lua_checkstack(thread, 1)) {
+    bool is_generator = node_at(L, call)->origin == ORIGIN_GENERATOR;
+    lua_pushvalue(thread, is_generator ? BODY + 1 : BODY);
+    lua_xmove(thread, L, 1);
+    push_source_of_function(L, rt, lua_gettop(L));
+    lua_remove(L, -2);
+  } else {
+    lua_pushnil(L);
+  }
+}
+
+void push_source_of_job(lua_State *L, Runtime *rt, Index job) {
+  const Node *node = node_at(L, job);
+  Role role = node != NULL ? node->role : ROLE_CALLBACK;
+  if (role == ROLE_RESUME) {
+    push_source_of_call(L, rt, job);
+  } else if (role == ROLE_WAKE) {
+    push_source_of_thread(L, rt, rt->main_thread, top_level_start(rt));
+  } else if (role == ROLE_RESUME_FOR) {
+    push_source_of_call(L, rt, push_user_value(L, job, SLOT_TARGET));
+    lua_remove(L, -2);
+  } else {
+    job_push_handler(L, job);
+    push_source_of_function(L, rt, lua_gettop(L));
+    lua_remove(L, -2);
+  }
+}
+
+void push_source_of_next_job(lua_State *L, Runtime *rt, Index queue) {
+  const Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
+  Index result = lua_gettop(L) + 1;
+  reserve_stack(L, 0);
+  lua_pushnil(L);
+  for (uint32_t i = 0; i < ring->size && i < MAX_JOBS_SEARCHED && lua_isnil(L, result); i++) {
+    lua_rawgeti(L, push_user_value(L, queue, QUEUE_RING), ring_key(ring, i));
+    push_source_of_job(L, rt, lua_gettop(L));
+    lua_replace(L, result);
+    lua_settop(L, result);
+  }
+}

@@ -1,0 +1,15 @@
+/* The details that promise hooks and the tracer get about jobs and calls. */
+#ifndef MICROTASK_STEPS_H
+#define MICROTASK_STEPS_H
+
+#include "../base/runtime.h"
+
+/* [-1, +1, m] Replaces a tracer's listener with one that gives it what `lua/meta/core.lua` lists.
+ */
+INTERNAL void steps_add_details(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] Pushes what to give `observe_after`. */
+INTERNAL void observe_before(lua_State *L, Runtime *rt, Index queue, Index job);
+INTERNAL void observe_after(lua_State *L, Runtime *rt, Index promise);
+
+#endif

@@ -1,0 +1,76 @@
+#include "realm_call.h"
+
+#include "../context/context.h"
+#include "../context/realm_record.h"
+#include "../failure/failure.h"
+#include "../realm/watchdog.h"
+#include "checkpoint.h"
+#include "recovery.h"
+
+static int enter_realm(lua_State *L) {
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+/* [-(n+1), +(results|1), m] On error pushes a failure. */
+static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
+  Index function = lua_gettop(L) - n;
+  rt->realm_entry = enter_realm;
+  context_push(L, rt);
+  push_root(L, rt, ROOT_CATCHER);
+  lua_pushcfunction(L, enter_realm);
+  lua_rotate(L, function, 3);
+  lua_pushvalue(L, realm);
+  context_change(L, rt, CONTEXT_REALM);
+
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = "a realm call";
+  rt->depth++;
+  rt->entered++;
+  bool ok = lua_pcall(L, n + 1, LUA_MULTRET, function + 1) == LUA_OK;
+  rt->entered--;
+  rt->depth--;
+  rt->await_blocker = await_blocker;
+
+  lua_remove(L, function + 1);
+  lua_rotate(L, function, -1);
+  context_enter(L, rt);
+  reserve_stack(L, 0);
+  if (!ok) failure_from_error(L, rt);
+  return ok;
+}
+
+/* The same. The realm may be further down the stack too, and that time keeps counting. */
+static bool call_on_budget(lua_State *L, Runtime *rt, Index realm, int n) {
+  Realm *state = lua_touserdata(L, realm);
+  Index before = lua_gettop(L) - n - 1;
+  double used_ms = state->used_ms;
+  uint64_t period = state->period;
+  state->used_ms = 0;
+  bool ok = call_inside(L, rt, realm, n);
+  if (rt->watchdog.overrun == state && !rt->watchdog.is_unwinding) {
+    lua_settop(L, before);
+    recovery_take_overrun(L, rt);
+    ok = false;
+  }
+  state->used_ms = used_ms;
+  state->period = period;
+  return ok;
+}
+
+int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
+  Realm *state = lua_touserdata(L, realm);
+  Index before = lua_gettop(L) - n - 1;
+  bool is_outermost = at_top_level(L, rt);
+  reserve_stack(L, 0);
+  if (is_outermost && (rt->features & FEATURE_WATCHED)) recovery_conclude(L, rt, true);
+  bool has_own_budget = state->limit_ms > 0 && state != context_realm(rt, rt->context);
+  bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
+  if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
+  if (is_outermost && state->queue->policy == POLICY_AUTO) {
+    checkpoint_by_hand(L, rt, push_user_value(L, realm, REALM_QUEUE));
+    lua_pop(L, 1);
+  }
+  if (!ok) failure_raise(L, rt, before + 1);
+  return lua_gettop(L) - before;
+}

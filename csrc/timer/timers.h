@@ -1,0 +1,110 @@
+/* The tasks that wait for their turn, and the clock that they wait on. The loop runs them. */
+#ifndef MICROTASK_TIMERS_H
+#define MICROTASK_TIMERS_H
+
+#include "../base/runtime.h"
+#include "../base/slot_map.h"
+
+typedef enum TaskKind {
+  TASK_TIMEOUT,
+  TASK_INTERVAL,
+  TASK_IMMEDIATE,
+  TASK_FRAME,
+  TASK_COMPLETION,
+  TASK_TICK,
+  TASK_KINDS
+} TaskKind;
+
+typedef enum TaskState { TASK_IDLE, TASK_IN_HEAP, TASK_IN_LIST, TASK_CANCELLED } TaskState;
+
+/* A task has only as many of these user values as it needs. */
+enum {
+  TASK_ACTION = 1, /* a callback, or a promise to fulfil */
+  TASK_SITE,       /* the function that made it */
+  TASK_CONTEXT,
+  TASK_ARGUMENTS
+};
+
+/* A callback that waits for its turn. It is also the handle that the user gets. */
+typedef struct Task Task;
+struct Task {
+  Task *previous, *next;
+  double deadline, delay;
+  uint64_t serial;
+  int place;      /* in the loop's slot map, which keeps it alive while it waits */
+  int heap_index; /* for the first timer of a run */
+  int line;       /* in TASK_SITE */
+  uint8_t kind, state;
+  bool has_ref : 1, has_context : 1, has_arguments : 1, has_realm : 1, is_promise : 1;
+};
+
+typedef struct HeapEntry {
+  double deadline;
+  Task *task;
+} HeapEntry;
+
+#define HEAP_TAILS 64
+
+/* See `heap.c`. Invariant: `capacity` is at least the number of tasks that wait. */
+typedef struct Heap {
+  HeapEntry *entries;
+  int size, capacity;
+  Task *tails[HEAP_TAILS];
+} Heap;
+
+struct Timers {
+  SlotMap tasks;
+  Heap heap;
+  Task ticks, completions, immediates, frames; /* heads of circular lists */
+  Task batch;                                  /* what the loop's current phase has still to run */
+  lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
+  lua_Integer referenced_total;
+
+  double origin; /* `now` is the real clock less this */
+  bool is_virtual;
+  double virtual_now;
+
+  double frame_ms, frame_origin, frame_due, frame_time;
+  bool is_in_frame;
+  lua_Integer dropped_frames;
+};
+
+static inline void list_init(Task *list) {
+  list->previous = list->next = list;
+}
+
+static inline bool list_is_empty(const Task *list) {
+  return list->next == list;
+}
+
+static inline void list_append(Task *list, Task *task) {
+  task->state = TASK_IN_LIST;
+  task->previous = list->previous;
+  task->next = list;
+  list->previous->next = task;
+  list->previous = task;
+}
+
+static inline void list_remove(Task *task) {
+  task->previous->next = task->next;
+  task->next->previous = task->previous;
+}
+
+/* `to` must be empty. */
+static inline void list_move(Task *from, Task *to) {
+  if (list_is_empty(from)) return;
+  to->next = from->next;
+  to->previous = from->previous;
+  to->next->previous = to->previous->next = to;
+  list_init(from);
+}
+
+/* Asks for a task's memory, and for what Lua keeps in front of it. Any address is harmless. */
+static inline void task_prefetch(const Task *task) {
+  enum { LINE = 64 };
+  for (int offset = -LINE - 8; offset < LINE; offset += LINE) {
+    PREFETCH((const void *)((uintptr_t)task + offset)); /* NOLINT(performance-no-int-to-ptr) */
+  }
+}
+
+#endif
