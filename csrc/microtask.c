@@ -30,13 +30,16 @@
 #include "promise/promise.c"
 #include "promise/queue.c"
 #include "promise/reaction.c"
+#include "promise/reaction_list.c"
 #include "promise/rejections.c"
 #include "promise/resolvers.c"
+#include "promise/values.c"
 
 #include "timer/clock.c"
 #include "timer/heap.c"
 #include "timer/task.c"
 
+#include "async/activation.c"
 #include "async/await.c"
 #include "async/call.c"
 #include "async/cancel.c"
@@ -45,6 +48,7 @@
 #include "async/operation.c"
 #include "async/pool.c"
 #include "async/relevance.c"
+#include "async/resume.c"
 #include "async/scope.c"
 #include "async/wait.c"
 
@@ -61,6 +65,7 @@
 #include "run/guard.c"
 #include "run/realm_call.c"
 #include "run/recovery.c"
+#include "run/reports.c"
 
 #include "loop/drain.c"
 #include "loop/drive.c"

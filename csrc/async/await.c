@@ -1,15 +1,24 @@
 /*
- * An await keeps what it waits for on its own stack while it is suspended, so resuming it passes
- * nothing. The continuation's context is the number of plain values there, or A_PROMISE.
+ * There is one way to wait. The call itself goes on the promise's list, or straight into the queue
+ * if the result is there, and its coroutine yields. Nothing is allocated. What it waits for stays
+ * first in the suspended frame, where the continuation and cancellation both find it.
+ *
+ * A job resumes a call in the context that the call began in. An await in any other context, such
+ * as inside `AsyncLocal:run`, keeps that one in its frame too, and enters it again when it goes on.
  */
 #include "await.h"
 
-#include "../failure/failure.h"
 #include "../promise/reaction.h"
-#include "member.h"
+#include "scope.h"
 #include "wait.h"
 
-#define A_PROMISE (-1)
+/* A continuation's context describes the frame: these two bits, and then the number of values. */
+enum { FRAME_HAS_PROMISE = 1, FRAME_HAS_CONTEXT = 2, FRAME_VALUE = 4 };
+
+/* How many slots hold what is awaited. There is always one, so that the frame is not empty. */
+static int awaited_slots(lua_KContext frame) {
+  return frame >= FRAME_VALUE ? (int)(frame / FRAME_VALUE) : 1;
+}
 
 HOT Node *find_promise(lua_State *L, Runtime *rt, int count) {
   Node *promise = test_promise(L, rt, 1);
@@ -26,145 +35,152 @@ Node *await_find_promise(lua_State *L, Runtime *rt) {
   return find_promise(L, rt, lua_gettop(L));
 }
 
-HOT int take_values(lua_State *L, Runtime *rt, const Node *promise) {
-  lua_getiuservalue(L, 1, SLOT_RESULT);
-  if (UNLIKELY(promise->outcome == OUTCOME_REJECTED)) return failure_raise(L, rt, lua_gettop(L));
-  return expand_result(L, promise->outcome);
-}
-
 /* The values end up on top of the stack. */
-HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext awaited) {
-  if (UNLIKELY(rt->active->signal == SIGNAL_INTERRUPTED)) {
-    rt->active->signal = SIGNAL_NONE;
-    return failure_raise(L, rt, lua_gettop(L));
+HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext frame) {
+  if (UNLIKELY(frame & FRAME_HAS_CONTEXT)) {
+    lua_rotate(L, awaited_slots(frame) + 1, -1);
+    context_enter(L, rt);
   }
-  return awaited == A_PROMISE ? take_values(L, rt, node_at(L, 1)) : (int)awaited;
+  if (UNLIKELY(rt->active->state == CALL_INTERRUPTED)) {
+    rt->active->state = CALL_RUNNING;
+    return raise_failure(L, rt, lua_gettop(L));
+  }
+  if (!(frame & FRAME_HAS_PROMISE)) return (int)(frame / FRAME_VALUE);
+  Outcome outcome = node_at(L, 1)->outcome;
+  slot_get(L, 1, PROMISE_RESULT);
+  if (UNLIKELY(outcome == OUTCOME_REJECTED)) return raise_failure(L, rt, lua_gettop(L));
+  return expand_result(L, outcome);
 }
 
-int await_take(lua_State *L, Runtime *rt, lua_KContext awaited) {
-  int count = take_outcome(L, rt, awaited);
+int await_take(lua_State *L, Runtime *rt, lua_KContext frame) {
+  int count = take_outcome(L, rt, frame);
   if (lua_gettop(L) > count) lua_remove(L, 1);
   return count;
 }
 
-int await_again(lua_State *L, lua_KContext awaited, lua_KFunction next) {
-  lua_settop(L, awaited > 1 ? (int)awaited : 1);
-  return lua_yieldk(L, 0, awaited, next);
+int await_again(lua_State *L, lua_KContext frame, lua_KFunction next) {
+  lua_settop(L, awaited_slots(frame) + ((frame & FRAME_HAS_CONTEXT) != 0));
+  return lua_yieldk(L, 0, frame, next);
 }
 
-static int return_awaited(lua_State *L, int status, lua_KContext awaited) {
+static int return_awaited(lua_State *L, int status, lua_KContext frame) {
   (void)status;
   Runtime *rt = upvalue_runtime(L);
-  if (UNLIKELY(running_call(L, rt) == NULL)) return await_again(L, awaited, return_awaited);
-  return take_outcome(L, rt, awaited);
+  if (UNLIKELY(running_call(L, rt) == NULL)) return await_again(L, frame, return_awaited);
+  return take_outcome(L, rt, frame);
 }
 
-HOT bool skip_switch(const Runtime *rt, const Activation *active) {
-  return active->queue != NULL && active->bounced == 0 && queue_take_shortcut(rt, active->queue);
+/* Whether the call's job would be the next to run anyway, so that it need not suspend. */
+HOT bool can_skip_switch(const Runtime *rt, const Activation *active) {
+  return active->queue != NULL && active->delegators == 0 && !active->call->needs_routing &&
+         queue_take_shortcut(rt, active->queue);
 }
 
-/* [-0, +0, m] The call is its own reaction. Returns false if it need not suspend. */
-HOT bool subscribe_call(lua_State *L, Runtime *rt, const Activation *active, Node *promise,
-                        int top) {
-  bool is_pending = promise != NULL && promise->outcome == OUTCOME_PENDING;
-  if (!is_pending) {
-    if (promise != NULL) mark_handled(L, rt, 1, promise);
-    if (skip_switch(rt, active)) return false;
+/* [-0, +0, m] Has a job resume the call. Returns false if there is no need to suspend. */
+HOT bool schedule_resume(lua_State *L, Runtime *rt, const Activation *active, Node *promise) {
+  Node *call = active->call;
+  if (promise != NULL && promise->outcome == OUTCOME_PENDING) {
+    activation_push_call(L, active);
+    reactions_add(L, 1, promise, call);
+    return true;
   }
-  active->call->node.role = ROLE_RESUME;
-  call_push_running(L, rt);
-  if (is_pending)
-    reaction_link(L, 1, promise, top + 1);
-  else
-    job_enqueue(L, rt, top + 1);
-  lua_settop(L, top);
+  if (promise != NULL) mark_handled(L, rt, 1, promise);
+  if (can_skip_switch(rt, active)) return false;
+  if (UNLIKELY(!can_enqueue_directly(rt, call))) {
+    activation_push_call(L, active);
+    job_enqueue_routed(L, rt, lua_gettop(L));
+    lua_pop(L, 1);
+  } else {
+    lua_pushvalue(active->resumer, active->index);
+    job_enqueue_directly(active->resumer, rt);
+  }
   return true;
 }
 
-/* [-0, +0, m] A separate node carries the context, and cancellation can withdraw it. */
-static bool subscribe_waiter(lua_State *L, Runtime *rt, const Activation *active, Node *promise,
-                             bool spares_plain) {
+/* Until `schedule_resume` lists the call, its input must not say that it is on a list. */
+HOT void prepare_to_resume(Node *call) {
+  call->role = ROLE_RESUME;
+  call->input = OUTCOME_NO_VALUE;
+}
+
+/* [-0, +0, m] Enrols the running call. If that is cancelled, begins a late wait and says so. */
+static bool enrol_or_wait_late(lua_State *L, Runtime *rt, const Activation *active, Index source,
+                               bool spares_values) {
   Index call = lua_gettop(L) + 1;
   Index member = call + 1;
-  Index waiter = call + 2;
-  reserve_stack(L, 0);
-  call_push_running(L, rt);
-  if (active->call->node.origin == ORIGIN_GENERATOR)
-    lua_getiuservalue(L, call, SLOT_EXTRA);
-  else
-    lua_pushvalue(L, call);
-  bool is_pending = promise != NULL && promise->outcome == OUTCOME_PENDING;
-  bool is_skipped = !is_pending && !member_is_cancelled(L, member) && skip_switch(rt, active);
-  if (is_skipped) {
-    if (promise != NULL) mark_handled(L, rt, 1, promise);
-  } else {
-    job_new(L, rt, ROLE_RESUME_FOR, sizeof(Node), SLOT_CONTEXT);
-    set_user_value(L, waiter, SLOT_TARGET, call);
-    if (promise != NULL)
-      wait_begin(L, rt, member, waiter, 1);
-    else
-      wait_for_tick(L, rt, member, waiter, spares_plain);
-  }
+  activation_push_call(L, active);
+  call_push_member(L, call);
+  if (active->call->kind != KIND_GENERATOR) member_enrol(L, rt, member);
+  bool is_late =
+      !lua_isnil(L, member) && wait_begin_late(L, rt, member, call, source, spares_values);
   lua_settop(L, call - 1);
-  return !is_skipped;
+  return is_late;
 }
 
 static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFunction next,
-                      bool spares_plain) {
-  int top = lua_gettop(L);
-  Node *promise = find_promise(L, rt, top);
-  lua_KContext awaited = promise != NULL ? A_PROMISE : top;
-  if (UNLIKELY(top == 0)) lua_pushnil(L);
-  if (promise != NULL || top == 0) top = 1;
-  bool must_suspend = rt->context == NULL ? subscribe_call(L, rt, active, promise, top)
-                                          : subscribe_waiter(L, rt, active, promise, spares_plain);
-  if (!must_suspend) return next(L, LUA_OK, awaited);
-  active->signal = SIGNAL_AWAITING;
-  return lua_yieldk(L, 0, awaited, next);
-}
-
-static int await_anything(lua_State *L, Runtime *rt, Activation *active) {
-  if (!lua_isyieldable(L)) return await_refuse(L, rt, "await");
-  return await_with(L, rt, active, return_awaited, false);
+                      bool spares_values) {
+  int count = lua_gettop(L);
+  Node *promise = find_promise(L, rt, count);
+  lua_KContext frame = promise != NULL ? FRAME_HAS_PROMISE : (lua_KContext)count * FRAME_VALUE;
+  if (count == 0) lua_pushnil(L);
+  prepare_to_resume(active->call);
+  bool is_plain = !active->context->is_cancellable && !rt->context->is_cancellable;
+  bool is_late = !is_plain && enrol_or_wait_late(L, rt, active, promise != NULL, spares_values);
+  if (!is_late && !schedule_resume(L, rt, active, promise)) return next(L, LUA_OK, frame);
+  if (rt->context != active->context) {
+    context_push(L, rt);
+    frame |= FRAME_HAS_CONTEXT;
+  }
+  active->state = CALL_AWAITING;
+  return lua_yieldk(L, 0, frame, next);
 }
 
 /* These two continuations get the runtime as their context, which is the quickest way to it. */
 
-static int return_top(lua_State *L, int status, lua_KContext runtime) {
-  (void)status;
-  const Runtime *rt = (const Runtime *)runtime; /* NOLINT(performance-no-int-to-ptr) */
-  return UNLIKELY(running_call(L, rt) == NULL) ? await_again(L, A_PROMISE, return_awaited) : 1;
-}
-
 static int return_settled(lua_State *L, int status, lua_KContext runtime) {
   (void)status;
   Runtime *rt = (Runtime *)runtime; /* NOLINT(performance-no-int-to-ptr) */
-  if (UNLIKELY(running_call(L, rt) == NULL)) return await_again(L, A_PROMISE, return_awaited);
-  return take_values(L, rt, node_at(L, 1));
+  if (UNLIKELY(running_call(L, rt) == NULL))
+    return await_again(L, FRAME_HAS_PROMISE, return_awaited);
+  return take_outcome(L, rt, FRAME_HAS_PROMISE);
 }
 
-/* The common awaits: on a promise that has one value or no other reaction, with no feature on. */
+static int return_top(lua_State *L, int status, lua_KContext runtime) {
+  const Runtime *rt = (const Runtime *)runtime; /* NOLINT(performance-no-int-to-ptr) */
+  const Activation *active = running_call(L, rt);
+  if (UNLIKELY(active == NULL || active->state != CALL_RUNNING))
+    return return_settled(L, status, runtime);
+  return 1;
+}
+
+/* [-0, +0, m] Whether an await needs no context in its frame, and cannot be late. Enrols the call.
+ */
+HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
+  const Context *context = rt->context;
+  if (UNLIKELY(context != active->context)) return false;
+  if (!context->is_cancellable) return true;
+  if (UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR))
+    return false;
+  if (active->call->is_enrolled) return true;
+  activation_push_call(L, active);
+  member_enrol(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+  return true;
+}
+
+/* This is `await_with` for a promise, less the tests that an ordinary await does not need. */
 int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
-  bool is_plain = rt->context == NULL && can_enqueue_directly(rt) && lua_isyieldable(L);
-  Node *promise = is_plain ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
-  if (UNLIKELY(promise == NULL)) return await_anything(L, rt, active);
-  lua_KFunction next = return_top;
-  if (promise->outcome == OUTCOME_ONE_VALUE) {
-    lua_getiuservalue(L, 1, SLOT_RESULT);
-    if (skip_switch(rt, active)) return 1;
-    lua_pushvalue(active->holder, active->index);
-    job_enqueue_directly(active->holder, rt);
-  } else if (promise->outcome == OUTCOME_PENDING && !(promise->flags & HAS_REACTION)) {
-    call_push_running(L, rt);
-    lua_setiuservalue(L, 1, SLOT_RESULT);
-    promise->flags |= HAS_REACTION;
-    next = return_settled;
-  } else {
-    return await_anything(L, rt, active);
+  if (UNLIKELY(!lua_isyieldable(L))) return await_refuse(L, rt, "await");
+  Node *promise = is_ordinary_await(L, rt, active) ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
+  if (UNLIKELY(promise == NULL)) return await_with(L, rt, active, return_awaited, false);
+  bool has_value = promise->outcome == OUTCOME_ONE_VALUE;
+  if (has_value) slot_get(L, 1, PROMISE_RESULT);
+  prepare_to_resume(active->call);
+  if (!schedule_resume(L, rt, active, promise)) {
+    return has_value ? 1 : take_outcome(L, rt, FRAME_HAS_PROMISE);
   }
-  active->call->node.role = ROLE_RESUME;
-  active->signal = SIGNAL_AWAITING;
-  return lua_yieldk(L, 0, (lua_KContext)rt, next);
+  active->state = CALL_AWAITING;
+  return lua_yieldk(L, 0, (lua_KContext)rt, has_value ? return_top : return_settled);
 }
 
 int await_then(lua_State *L, Runtime *rt, lua_KFunction next) {

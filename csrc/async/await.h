@@ -2,7 +2,7 @@
 #ifndef MICROTASK_AWAIT_H
 #define MICROTASK_AWAIT_H
 
-#include "call.h"
+#include "activation.h"
 
 /* The rest of a C function that runs in an async call: awaits its whole stack. Yields. */
 INTERNAL int await_arguments(lua_State *L, Runtime *rt, Activation *active);
@@ -14,10 +14,10 @@ INTERNAL int await_arguments(lua_State *L, Runtime *rt, Activation *active);
 INTERNAL int await_then(lua_State *L, Runtime *rt, lua_KFunction next);
 
 /* [-?, +n, v] Leaves the awaited values as the whole stack, or raises the reason. */
-INTERNAL int await_take(lua_State *L, Runtime *rt, lua_KContext awaited);
+INTERNAL int await_take(lua_State *L, Runtime *rt, lua_KContext frame);
 
 /* Goes back to sleep, in a continuation that `coroutine.resume` has run by hand. */
-INTERNAL int await_again(lua_State *L, lua_KContext awaited, lua_KFunction next);
+INTERNAL int await_again(lua_State *L, lua_KContext frame, lua_KFunction next);
 
 /* [-?, +1, m] If the first value is a promise or a thenable, leaves just a promise of it. */
 INTERNAL Node *await_find_promise(lua_State *L, Runtime *rt);

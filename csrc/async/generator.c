@@ -2,67 +2,73 @@
 
 #include "../base/errors.h"
 #include "../context/ownership.h"
-#include "../failure/failure.h"
-#include "../promise/promise.h"
 #include "await.h"
-#include "member.h"
+#include "call.h"
+#include "resume.h"
 #include "wait.h"
 
 /*
- * A generator is a Call. A request is a promise with its kind in `input`, its value in LINK and
- * its generator in HANDLER. The body runs in the context of the current request.
+ * A request is a promise that has its RequestKind as its `input`. The body runs in the context of
+ * the current request. The generator's own context has only its realm, which is all that its jobs
+ * need.
  */
 enum {
-  GENERATOR_BACKLOG = SLOT_RESULT, /* requests that wait their turn */
-  GENERATOR_REALM = SLOT_CONTEXT,
-  GENERATOR_REQUEST = SLOT_EXTRA,
-  GENERATOR_BODY,    /* the function and its arguments, until it starts */
-  GENERATOR_CLOSING, /* the error that `close` raised, with the value to end on at [1] */
-  GENERATOR_CONTEXT  /* kept over a yield inside `AsyncLocal:run` */
+  GENERATOR_BACKLOG = SLOT(1, ONLY(KIND_GENERATOR)), /* requests that wait their turn */
+  GENERATOR_BODY =
+      SLOT(5, ONLY(KIND_GENERATOR)), /* the function and its arguments, until it starts */
+  GENERATOR_CLOSING = SLOT(
+      6, ONLY(KIND_GENERATOR)), /* the error that `close` raised, with the value to end on at [1] */
+  GENERATOR_LOCALS =
+      SLOT(7, ONLY(KIND_GENERATOR)), /* a context, kept over a yield inside `AsyncLocal:run` */
+  GENERATOR_CONTEXT_SLOT = 8,
+  REQUEST_VALUE = SLOT(2, ONLY(KIND_REQUEST))
 };
 
 typedef struct Generator {
-  Call call;
+  Node node;
   lua_Integer first, last; /* of the backlog */
   bool is_busy;
 } Generator;
 
+static Generator *generator_at(lua_State *L, Index index) {
+  return node_as(L, index, ONLY(KIND_GENERATOR));
+}
+
 int call_generator_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
   lua_insert(L, 1);
   pack_values(L, lua_gettop(L));
-  Generator *generator = push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT);
-  generator->call.node.origin = ORIGIN_GENERATOR;
-  set_user_value(L, 2, GENERATOR_BODY, 1);
-  lua_pushvalue(L, lua_upvalueindex(2));
-  if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
-  /* Left nil for the main realm, since a job would read this slot as a context. */
-  if (lua_touserdata(L, -1) == rt->main_realm)
-    lua_pop(L, 1);
+  Generator *generator =
+      push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT_SLOT);
+  generator->node.kind = KIND_GENERATOR;
+  slot_store(L, 2, GENERATOR_BODY, 1);
+  if (!rt->has_realms) return 1;
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  if (lua_isnil(L, lua_upvalueindex(WRAPPER_REALM)))
+    context_push_part(L, rt, CONTEXT_REALM);
   else
-    lua_setiuservalue(L, 2, GENERATOR_REALM);
+    lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
+  context_derive(L, rt, CONTEXT_REALM);
+  node_set_context(L, &generator->node, GENERATOR_CONTEXT_SLOT);
   return 1;
 }
 
 /* [-0, +0, m] */
 static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
-  if (!(rt->features & FEATURE_REALMS)) return;
-  if (lua_getiuservalue(L, generator, GENERATOR_REALM) == LUA_TNIL)
-    context_part(L, rt, CONTEXT_REALM);
-  if (lua_touserdata(L, -1) == context_realm(rt, rt->context))
-    lua_pop(L, 1);
-  else
-    context_change(L, rt, CONTEXT_REALM);
+  if (!rt->has_realms) return;
+  node_push_context(L, rt, generator);
+  replace_with_user_value(L, CONTEXT_REALM);
+  context_change(L, rt, CONTEXT_REALM);
 }
 
 /* [-0, +0, m] */
 static void add_to_backlog(lua_State *L, Index index, Index request) {
-  Generator *generator = lua_touserdata(L, index);
-  if (lua_getiuservalue(L, index, GENERATOR_BACKLOG) == LUA_TNIL) {
+  Generator *generator = generator_at(L, index);
+  if (slot_get(L, index, GENERATOR_BACKLOG) == LUA_TNIL) {
     lua_newtable(L);
     lua_replace(L, -2);
-    set_user_value(L, index, GENERATOR_BACKLOG, lua_gettop(L));
+    slot_store(L, index, GENERATOR_BACKLOG, lua_gettop(L));
   }
   lua_pushvalue(L, request);
   lua_rawseti(L, -2, generator->last + 1);
@@ -72,9 +78,9 @@ static void add_to_backlog(lua_State *L, Index index, Index request) {
 
 /* [-0, +(0|1), -] Pushes the oldest request that cancellation has not settled. */
 static Node *take_from_backlog(lua_State *L, Index index) {
-  Generator *generator = lua_touserdata(L, index);
+  Generator *generator = generator_at(L, index);
   while (generator->first < generator->last) {
-    lua_getiuservalue(L, index, GENERATOR_BACKLOG);
+    slot_get(L, index, GENERATOR_BACKLOG);
     lua_rawgeti(L, -1, ++generator->first);
     lua_pushnil(L);
     lua_rawseti(L, -3, generator->first);
@@ -88,20 +94,20 @@ static Node *take_from_backlog(lua_State *L, Index index) {
 
 static int make_request(lua_State *L, Runtime *rt, int kind) {
   enum { CONTEXT = 1, REQUEST, GENERATOR, VALUE };
-  Generator *generator = lua_touserdata(L, 1);
+  Generator *generator = generator_at(L, 1);
   lua_settop(L, 2);
   reserve_stack(L, 0);
   context_push(L, rt);
   enter_realm_of(L, rt, 1);
   if (realm_refuses_entry(L, rt, 3)) return 1;
-  member_new(L, rt, ORIGIN_REQUEST)->input = (uint8_t)kind;
+  member_new(L, rt, KIND_REQUEST)->input = (unsigned)kind;
   lua_rotate(L, CONTEXT, 2);
-  lua_setiuservalue(L, REQUEST, SLOT_LINK);
-  set_user_value(L, REQUEST, SLOT_HANDLER, GENERATOR);
+  slot_set(L, REQUEST, REQUEST_VALUE);
+  slot_store(L, REQUEST, REQUEST_GENERATOR, GENERATOR);
   add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
   if (!generator->is_busy) return call_launch(L, rt);
-  if (member_is_cancelled(L, REQUEST)) wait_interrupt_later(L, rt, REQUEST);
+  if (member_is_cancelled(L, rt, REQUEST)) wait_interrupt_later(L, rt, REQUEST);
   lua_pushvalue(L, CONTEXT);
   context_enter(L, rt);
   lua_settop(L, REQUEST);
@@ -110,17 +116,17 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
 
 int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
   call_check_depth(L, rt);
-  if (rt->features & FEATURE_REALMS) return context_protect(L, rt, make_request, (int)kind);
+  if (rt->has_realms) return context_protect(L, rt, make_request, (int)kind);
   return make_request(L, rt, (int)kind);
 }
 
 /* The body's side. Each continuation follows one await or pause. */
 
-static int return_result(lua_State *L, int status, lua_KContext awaited) {
+static int return_result(lua_State *L, int status, lua_KContext frame) {
   (void)status;
   Runtime *rt = upvalue_runtime(L);
-  if (running_call(L, rt) == NULL) return await_again(L, awaited, return_result);
-  return await_take(L, rt, awaited);
+  if (running_call(L, rt) == NULL) return await_again(L, frame, return_result);
+  return await_take(L, rt, frame);
 }
 
 static int await_result(lua_State *L, int status, lua_KContext unused) {
@@ -140,17 +146,17 @@ static int run_nothing(lua_State *L) {
   return await_result(L, LUA_OK, 0);
 }
 
-static int raise_closing(lua_State *L, int status, lua_KContext awaited) {
+static int raise_closing(lua_State *L, int status, lua_KContext frame) {
   (void)status;
   Runtime *rt = upvalue_runtime(L);
-  if (running_call(L, rt) == NULL) return await_again(L, awaited, raise_closing);
-  await_take(L, rt, awaited);
+  if (running_call(L, rt) == NULL) return await_again(L, frame, raise_closing);
+  await_take(L, rt, frame);
   lua_settop(L, 1);
   push_error(L, rt, "GeneratorClosed", "the generator is being closed");
   lua_insert(L, 1);
   lua_rawseti(L, 1, 1);
-  call_push_running(L, rt);
-  set_user_value(L, 2, GENERATOR_CLOSING, 1);
+  activation_push_call(L, rt->active);
+  slot_store(L, 2, GENERATOR_CLOSING, 1);
   lua_settop(L, 1);
   return lua_error(L);
 }
@@ -169,19 +175,19 @@ static int obey_request(lua_State *L, int status, lua_KContext unused) {
   return kind == REQUEST_THROW ? lua_error(L) : await_then(L, rt, raise_closing);
 }
 
-static int pause_generator(lua_State *L, int status, lua_KContext awaited) {
+static int pause_generator(lua_State *L, int status, lua_KContext frame) {
   (void)status;
   Runtime *rt = upvalue_runtime(L);
-  if (running_call(L, rt) == NULL) return await_again(L, awaited, pause_generator);
-  await_take(L, rt, awaited);
+  if (running_call(L, rt) == NULL) return await_again(L, frame, pause_generator);
+  await_take(L, rt, frame);
   lua_settop(L, 1);
-  rt->active->signal = SIGNAL_YIELDED;
+  rt->active->state = CALL_YIELDED;
   return lua_yieldk(L, 1, 0, obey_request);
 }
 
 int generator_yield(lua_State *L, Runtime *rt) {
   const Activation *active = running_call(L, rt);
-  if (active == NULL || active->call->node.origin != ORIGIN_GENERATOR) {
+  if (active == NULL || active->call->kind != KIND_GENERATOR) {
     return luaL_error(L, "cannot yield outside the body of an asyncGenerator");
   }
   if (!lua_isyieldable(L)) return await_refuse(L, rt, "yield");
@@ -203,11 +209,11 @@ static void fulfil_request(lua_State *L, Runtime *rt, Index request, bool is_don
 
 /* [-0, +0, m] */
 static void enter_context_of(lua_State *L, Runtime *rt, Index generator, Index request) {
-  context_push_of(L, request);
-  if (lua_getiuservalue(L, generator, GENERATOR_CONTEXT) == LUA_TNIL) {
+  node_push_context(L, rt, request);
+  if (slot_get(L, generator, GENERATOR_LOCALS) == LUA_TNIL) {
     lua_pop(L, 1);
   } else {
-    context_part(L, rt, CONTEXT_LOCALS);
+    replace_with_user_value(L, CONTEXT_LOCALS);
     context_derive(L, rt, CONTEXT_LOCALS);
   }
   context_enter(L, rt);
@@ -215,27 +221,27 @@ static void enter_context_of(lua_State *L, Runtime *rt, Index generator, Index r
 
 /* [-1, +0, e] Has the body take the request's value. Returns as `generator_prepare` does. */
 static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
-  const Call *call = lua_touserdata(L, index);
+  lua_State *thread = call_thread(L, index);
   RequestKind kind = node_at(L, request)->input;
-  if (call->thread != NULL) {
-    if (lua_status(call->thread) != LUA_YIELD) return 0;
+  if (thread != NULL) {
+    if (lua_status(thread) != LUA_YIELD) return 0;
     lua_pushinteger(L, kind);
-    lua_xmove(L, call->thread, 2);
+    lua_xmove(L, thread, 2);
     return 2;
   }
-  bool is_new = lua_getiuservalue(L, index, GENERATOR_BODY) != LUA_TNIL;
-  clear_user_value(L, index, GENERATOR_BODY);
+  bool is_new = slot_get(L, index, GENERATOR_BODY) != LUA_TNIL;
+  slot_clear(L, index, GENERATOR_BODY);
   if (kind == REQUEST_NEXT && is_new) {
     push_closure(L, rt, run_generator, 0);
     lua_insert(L, -2);
     call_load(L, rt, index, unpack_values(L));
-    return lua_gettop(call->thread) - 1;
+    return lua_gettop(call_thread(L, index)) - 1;
   }
   if (kind == REQUEST_CLOSE) {
     push_closure(L, rt, run_nothing, 0);
     lua_pushvalue(L, request + 1);
     call_load(L, rt, index, 1);
-    return lua_gettop(call->thread) - 1;
+    return lua_gettop(call_thread(L, index)) - 1;
   }
   if (kind == REQUEST_NEXT) {
     fulfil_request(L, rt, request, true);
@@ -247,23 +253,22 @@ static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
 }
 
 int generator_prepare(lua_State *L, Runtime *rt, Index index) {
-  Generator *generator = lua_touserdata(L, index);
+  Generator *generator = generator_at(L, index);
   Index request = index + 1;
   int count = NOT_READY;
   generator->is_busy = true;
   while (count == NOT_READY && take_from_backlog(L, index) != NULL) {
-    set_user_value(L, index, GENERATOR_REQUEST, request);
+    slot_store(L, index, GENERATOR_REQUEST, request);
     enter_context_of(L, rt, index, request);
-    lua_getiuservalue(L, request, SLOT_LINK);
-    clear_user_value(L, request, SLOT_LINK);
+    slot_take(L, request, REQUEST_VALUE);
     count = hand_over(L, rt, index, request);
     lua_settop(L, index);
   }
   if (count == NOT_READY) {
     generator->is_busy = false;
-    clear_user_value(L, index, GENERATOR_REQUEST);
+    slot_clear(L, index, GENERATOR_REQUEST);
   } else if (rt->features & FEATURE_OBSERVED) {
-    observe_subject(L, rt, lua_status(generator->call.thread) == LUA_YIELD ? "resume" : "start",
+    observe_subject(L, rt, lua_status(call_thread(L, index)) == LUA_YIELD ? "resume" : "start",
                     index);
   }
   return count;
@@ -272,20 +277,20 @@ int generator_prepare(lua_State *L, Runtime *rt, Index index) {
 /* [-0, +0, -] AsyncLocal values that the body itself has set must still hold after its yield. */
 static void keep_own_locals(lua_State *L, Runtime *rt, Index generator, Index request) {
   context_push_part(L, rt, CONTEXT_LOCALS);
-  context_push_of(L, request);
-  context_part(L, rt, CONTEXT_LOCALS);
+  node_push_context(L, rt, request);
+  replace_with_user_value(L, CONTEXT_LOCALS);
   if (lua_rawequal(L, -1, -2))
     lua_pushnil(L);
   else
     context_push(L, rt);
-  lua_setiuservalue(L, generator, GENERATOR_CONTEXT);
+  slot_set(L, generator, GENERATOR_LOCALS);
   lua_pop(L, 2);
 }
 
 /* [-0, +0, -] If the failure on top is the one that `close` raised, replaces it with its value. */
 static bool take_closing_value(lua_State *L, Index generator) {
   Index failure = lua_gettop(L);
-  bool is_closing = lua_getiuservalue(L, generator, GENERATOR_CLOSING) != LUA_TNIL &&
+  bool is_closing = slot_get(L, generator, GENERATOR_CLOSING) != LUA_TNIL &&
                     failure_has_reason(L, failure, failure + 1);
   if (is_closing) {
     lua_rawgeti(L, failure + 1, 1);
@@ -295,29 +300,16 @@ static bool take_closing_value(lua_State *L, Index generator) {
   return is_closing;
 }
 
-void generator_answer(lua_State *L, Runtime *rt, Index generator, Signal signal) {
+void generator_answer(lua_State *L, Runtime *rt, Index generator, CallState state) {
   Index request = generator + 1;
   lua_settop(L, generator + 1);
-  lua_getiuservalue(L, generator, GENERATOR_REQUEST);
+  slot_get(L, generator, GENERATOR_REQUEST);
   lua_insert(L, request);
   keep_own_locals(L, rt, generator, request);
-  if (signal == SIGNAL_FAILED && !take_closing_value(L, generator)) {
+  if (state == CALL_FAILED && !take_closing_value(L, generator)) {
     promise_settle(L, rt, request, OUTCOME_REJECTED);
   } else {
-    fulfil_request(L, rt, request, signal != SIGNAL_YIELDED);
+    fulfil_request(L, rt, request, state != CALL_YIELDED);
   }
   lua_settop(L, generator);
-}
-
-bool request_is_current(lua_State *L, Index request) {
-  lua_getiuservalue(L, request, SLOT_HANDLER);
-  replace_with_user_value(L, GENERATOR_REQUEST);
-  bool is_current = lua_rawequal(L, -1, request);
-  lua_pop(L, 1);
-  return is_current;
-}
-
-void request_abandon(lua_State *L, Index request) {
-  call_abandon(L, push_user_value(L, request, SLOT_HANDLER));
-  lua_pop(L, 1);
 }

@@ -2,11 +2,11 @@
 #ifndef MICROTASK_GENERATOR_H
 #define MICROTASK_GENERATOR_H
 
-#include "call.h"
+#include "activation.h"
 
 typedef enum RequestKind { REQUEST_NEXT, REQUEST_THROW, REQUEST_CLOSE } RequestKind;
 
-/* What `asyncGenerator` returns is a closure of this, with the callable as upvalue 2. */
+/* What `asyncGenerator` returns is a wrapper of this. */
 INTERNAL int call_generator_function(lua_State *L);
 
 /* The rest of a C function whose stack holds a generator and a value. May yield. */
@@ -19,12 +19,6 @@ INTERNAL int generator_yield(lua_State *L, Runtime *rt);
 INTERNAL int generator_prepare(lua_State *L, Runtime *rt, Index generator);
 
 /* [-?, +0, m] Settles the current request with what the body has left above the generator. */
-INTERNAL void generator_answer(lua_State *L, Runtime *rt, Index generator, Signal signal);
-
-/* [-0, +0, -] Whether the body is working on this request. */
-INTERNAL bool request_is_current(lua_State *L, Index request);
-
-/* [-0, +0, -] Ends the generator that is working on this request, and runs no more of it. */
-INTERNAL void request_abandon(lua_State *L, Index request);
+INTERNAL void generator_answer(lua_State *L, Runtime *rt, Index generator, CallState state);
 
 #endif

@@ -1,109 +1,125 @@
 #include "member.h"
 
+#include <stdlib.h>
+
 #include "../base/errors.h"
-#include "../promise/promise.h"
-#include "../realm/realm.h"
 #include "scope.h"
 
-Node *member_new(lua_State *L, Runtime *rt, Origin origin) {
-  bool is_member = rt->context != NULL;
-  Node *node = is_member ? promise_new(L, rt, sizeof(Member), SLOT_EXTRA, 0)
-                         : promise_new(L, rt, sizeof(Call), SLOT_HANDLER, 0);
-  node->origin = origin;
-  if (is_member) ((Member *)node)->serial = ++rt->serial;
-  return node;
+static RealmMember *realm_member_at(lua_State *L, Index index) {
+  INVARIANT(node_at(L, index)->needs_routing);
+  return (RealmMember *)member_at(L, index);
 }
 
 /* [-0, +1, -] */
-static Scope *push_scope_of(lua_State *L, Index member) {
-  context_push_of(L, member);
-  replace_with_user_value(L, CONTEXT_SCOPE);
-  return scope_find_owner(L);
-}
-
-/* [-0, +2, -] Pushes a member's realm and the table of that realm's slot map. */
-static Realm *push_realm_members(lua_State *L, Index member) {
-  context_push_of(L, member);
-  replace_with_user_value(L, CONTEXT_REALM);
-  lua_getiuservalue(L, -1, REALM_MEMBERS);
-  return lua_touserdata(L, -2);
+static Index push_scope_of_realm(lua_State *L, Index context) {
+  lua_getiuservalue(L, context, CONTEXT_REALM);
+  replace_with_user_value(L, REALM_SCOPE);
+  return lua_gettop(L);
 }
 
 void member_enrol(lua_State *L, Runtime *rt, Index index) {
-  Member *member = lua_touserdata(L, index);
-  if (!(member->node.flags & HAS_CONTEXT)) return;
+  Member *member = member_at(L, index);
+  if (member->node.is_enrolled || member->node.context_slot == CONTEXT_IS_DEFAULT) return;
+  const Context *context = node_push_context(L, rt, index);
   Index top = lua_gettop(L);
-  if (push_scope_of(L, index) != NULL) scope_admit(L, top + 1, index);
-  if (context_of(L, index)->realm != rt->main_realm) {
-    Realm *realm = push_realm_members(L, index);
-    member->realm_place = slot_map_add(L, &realm->members, lua_gettop(L), index);
-    member->node.flags |= IS_ENROLLED;
+  if (context->is_cancellable) {
+    member->place = 0;
+    if (context->is_in_realm) realm_member_at(L, index)->realm_place = 0;
+    member->node.is_enrolled = true;
+    lua_getiuservalue(L, top, CONTEXT_SCOPE);
+    if (scope_find_owner(L) != NULL) member->place = scope_add(L, top + 1, index);
   }
-  lua_settop(L, top);
-}
-
-static void leave_realm(lua_State *L, Runtime *rt, Index index, Member *member) {
-  Realm *realm = push_realm_members(L, index);
-  Index table = lua_gettop(L);
-  slot_map_remove(L, &realm->members, table, member->realm_place);
-  member->realm_place = 0;
-  if (realm->members.count == 0 && realm->is_closed) realm_unwound(L, rt, table - 1);
-  slot_map_trim(L, &realm->members, table - 1, REALM_MEMBERS);
+  if (context->is_in_realm) {
+    realm_member_at(L, index)->realm_place = scope_add(L, push_scope_of_realm(L, top), index);
+  }
+  lua_settop(L, top - 1);
 }
 
 void member_leave(lua_State *L, Runtime *rt, Index index) {
-  Member *member = lua_touserdata(L, index);
+  Member *member = member_at(L, index);
+  const Context *context = node_push_context(L, rt, index);
   Index top = lua_gettop(L);
-  member->node.flags &= (uint8_t)~IS_ENROLLED;
-  clear_user_value(L, index, SLOT_HANDLER);
-  clear_user_value(L, index, SLOT_EXTRA);
-  if (member->scope_place != 0) {
-    push_scope_of(L, index);
-    scope_release(L, rt, top + 1, member);
+  member->node.is_enrolled = false;
+  if (member->node.kind != KIND_LISTENER) slot_clear(L, index, MEMBER_WORK);
+  if (member->place != 0) {
+    lua_getiuservalue(L, top, CONTEXT_SCOPE);
+    scope_find_owner(L);
+    scope_remove(L, rt, top + 1, member->place);
   }
-  if (member->realm_place != 0) leave_realm(L, rt, index, member);
-  lua_settop(L, top);
+  if (context->is_in_realm && realm_member_at(L, index)->realm_place != 0) {
+    scope_remove(L, rt, push_scope_of_realm(L, top), realm_member_at(L, index)->realm_place);
+  }
+  lua_settop(L, top - 1);
+}
+
+typedef struct Age {
+  uint64_t serial;
+  int position;
+} Age;
+
+static int compare_ages(const void *left, const void *right) {
+  uint64_t a = ((const Age *)left)->serial;
+  uint64_t b = ((const Age *)right)->serial;
+  return (a > b) - (a < b);
+}
+
+void members_sort(lua_State *L, int count) {
+  if (count < 2) return;
+  Index unsorted = lua_gettop(L);
+  Age *order = lua_newuserdatauv(L, (size_t)count * sizeof *order, 0);
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, unsorted, i + 1);
+    order[i] = (Age){member_at(L, lua_gettop(L))->serial, i + 1};
+    lua_pop(L, 1);
+  }
+  qsort(order, (size_t)count, sizeof *order, compare_ages);
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    lua_rawgeti(L, unsorted, order[i].position);
+    lua_rawseti(L, -2, i + 1);
+  }
+  lua_replace(L, unsorted);
+  lua_settop(L, unsorted);
 }
 
 bool context_cancellation(lua_State *L) {
-  const Context *context = lua_touserdata(L, -1);
-  if (context != NULL && context->scope != NULL && scope_may_be_cancelled(context->scope)) {
-    lua_getiuservalue(L, -1, CONTEXT_SCOPE);
-    const Scope *scope = scope_find_owner(L);
-    if (scope != NULL && scope->is_cancelled) {
-      lua_remove(L, -2);
-      replace_with_user_value(L, SCOPE_FAILURE);
-      return true;
+  Index index = lua_gettop(L);
+  const Context *context = lua_touserdata(L, index);
+  const Scope *scope = NULL;
+  if (context_may_be_cancelled(context)) {
+    lua_getiuservalue(L, index, CONTEXT_SCOPE);
+    scope = scope_find_owner(L);
+    if ((scope == NULL || !scope->is_cancelled) && context->realm->is_closed) {
+      scope = lua_touserdata(L, push_scope_of_realm(L, index));
     }
-    lua_pop(L, 1);
   }
-  if (context == NULL || !context->realm->is_closed) {
-    lua_pop(L, 1);
-    return false;
+  bool is_cancelled = scope != NULL && scope->is_cancelled;
+  if (is_cancelled) {
+    replace_with_user_value(L, SCOPE_FAILURE);
+    lua_replace(L, index);
   }
-  replace_with_user_value(L, CONTEXT_REALM);
-  replace_with_user_value(L, REALM_FAILURE);
-  return true;
+  lua_settop(L, is_cancelled ? index : index - 1);
+  return is_cancelled;
 }
 
-bool member_push_cancellation(lua_State *L, Index member) {
-  if (!(node_at(L, member)->flags & HAS_CONTEXT)) return false;
-  context_push_of(L, member);
+bool member_push_cancellation(lua_State *L, const Runtime *rt, Index member) {
+  if (node_at(L, member)->context_slot == CONTEXT_IS_DEFAULT) return false;
+  node_push_context(L, rt, member);
   return context_cancellation(L);
 }
 
-bool member_is_cancelled(lua_State *L, Index member) {
-  if (!member_push_cancellation(L, member)) return false;
+bool member_is_cancelled(lua_State *L, const Runtime *rt, Index member) {
+  if (!member_push_cancellation(L, rt, member)) return false;
   lua_pop(L, 1);
   return true;
 }
 
 bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
-  const Realm *realm = context_realm(rt, rt->context);
-  if (!realm->is_closed || realm == context_realm(rt, lua_touserdata(L, outer))) return false;
+  const Realm *realm = rt->context->realm;
+  if (!realm->is_closed || realm == ((Context *)lua_touserdata(L, outer))->realm) return false;
   lua_pushvalue(L, outer);
   context_enter(L, rt);
-  promise_new_plain(L, rt);
+  promise_new(L, rt);
   push_error(L, rt, "ClosedError", "the realm of this function is closed");
   promise_reject(L, rt, lua_gettop(L) - 1);
   return true;

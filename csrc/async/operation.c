@@ -1,17 +1,16 @@
 #include "operation.h"
 
 #include "../failure/failure.h"
-#include "../promise/promise.h"
+#include "../promise/resolvers.h"
 #include "../timer/task.h"
-#include "member.h"
 #include "wait.h"
 
 bool operation_begin(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
-  ((Deferred *)member_new(L, rt, ORIGIN_OPERATION))->rt = rt;
+  member_new(L, rt, KIND_OPERATION);
   Index operation = lua_gettop(L);
   member_enrol(L, rt, operation);
-  if (!member_is_cancelled(L, operation)) return true;
+  if (!member_is_cancelled(L, rt, operation)) return true;
   wait_interrupt_later(L, rt, operation);
   return false;
 }
@@ -29,30 +28,30 @@ static bool call_stop(lua_State *L, Runtime *rt, Index failure) {
 }
 
 void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
-  Index stop = push_user_value(L, operation, SLOT_HANDLER);
+  Index stop = slot_push(L, operation, OPERATION_STOP);
   bool will_settle = false;
-  clear_user_value(L, operation, SLOT_HANDLER);
+  slot_clear(L, operation, OPERATION_STOP);
   if (test_type(L, rt, stop, TYPE_TASK))
     task_cancel(L, rt, stop);
   else if (!lua_isnil(L, stop))
     will_settle = call_stop(L, rt, failure);
   lua_settop(L, stop - 1);
   Node *node = node_at(L, operation);
-  if (will_settle || (node->flags & IS_RESOLVED)) return;
-  node->flags |= IS_RESOLVED;
+  if (will_settle || node->is_resolved) return;
+  node->is_resolved = true;
   lua_pushvalue(L, failure);
   promise_settle(L, rt, operation, OUTCOME_REJECTED);
 }
 
 /* [-1, +0, e] Keeps the stop function, or calls it if `start` has had its own scope cancelled. */
 static void keep_stop(lua_State *L, Runtime *rt, Index operation) {
-  const Member *member = lua_touserdata(L, operation);
-  if (!(member->node.flags & HAS_CONTEXT) || !is_callable(L, lua_gettop(L))) return;
-  if (member->was_cancelled && member_push_cancellation(L, operation)) {
+  const Node *node = node_at(L, operation);
+  if (!is_callable(L, lua_gettop(L))) return;
+  if (node->was_cancelled && member_push_cancellation(L, rt, operation)) {
     lua_insert(L, -2);
     call_stop(L, rt, lua_gettop(L) - 1);
-  } else if (member->node.flags & IS_ENROLLED) {
-    lua_setiuservalue(L, operation, SLOT_HANDLER);
+  } else if (node->is_enrolled && !node->is_resolved) {
+    slot_set(L, operation, OPERATION_STOP);
   }
 }
 
@@ -60,7 +59,7 @@ void operation_start(lua_State *L, Runtime *rt, Index start) {
   if (!operation_begin(L, rt)) return;
   Index operation = lua_gettop(L);
   lua_pushvalue(L, start);
-  promise_push_resolvers(L, operation);
+  promise_push_resolvers(L, rt, operation);
   if (call_callback(L, rt, 2, 1, "the start of an operation"))
     keep_stop(L, rt, operation);
   else
@@ -72,8 +71,8 @@ void operation_start_task(lua_State *L, Runtime *rt, TaskKind kind, double delay
   if (!operation_begin(L, rt)) return;
   Index promise = lua_gettop(L);
   task_start_fulfilling(L, rt, kind, delay, promise);
-  if (node_at(L, promise)->flags & IS_ENROLLED)
-    lua_setiuservalue(L, promise, SLOT_HANDLER);
+  if (node_at(L, promise)->is_enrolled)
+    slot_set(L, promise, OPERATION_STOP);
   else
     lua_pop(L, 1);
 }

@@ -3,11 +3,12 @@
 #define MICROTASK_OPERATION_H
 
 #include "../timer/timers.h"
+#include "member.h"
 
-/*
- * [-0, +1, m] Pushes an operation's promise, and says whether to start the work. What stops the
- * work, a timer or a function, then goes in the promise's HANDLER.
- */
+/* What stops the work: a task or a function. */
+enum { OPERATION_STOP = SLOT(3, ONLY(KIND_OPERATION)) };
+
+/* [-0, +1, m] Pushes an operation's promise, and says whether to start the work. */
 INTERNAL bool operation_begin(lua_State *L, Runtime *rt);
 
 /* [-0, +1, e] `cancellable`. */

@@ -1,7 +1,5 @@
 #include "relevance.h"
 
-#include "../context/context.h"
-#include "../context/realm_record.h"
 #include "../failure/failure.h"
 #include "scope.h"
 
@@ -47,24 +45,25 @@ static Relevance compare_with_scopes(lua_State *L, Runtime *rt, Index reason, Re
 Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
   Relevance relevance = RELEVANCE_UNHANDLED;
-  Index reason = push_user_value(L, promise, SLOT_RESULT);
+  Index reason = slot_push(L, promise, PROMISE_RESULT);
   replace_with_user_value(L, FAILURE_REASON);
   push_root(L, rt, ROOT_STOPS);
   lua_pushvalue(L, reason);
   if (lua_rawget(L, -2) != LUA_TNIL) relevance = RELEVANCE_EXPECTED;
-  if (node->flags & IS_GIVEN_UP) {
+  if (node->is_given_up) {
     push_root(L, rt, ROOT_GIVEN_UP);
     lua_pushvalue(L, promise);
     if (lua_rawget(L, -2) != LUA_TNIL)
       relevance = compare_with_cancellation(L, rt, reason, relevance);
   }
-  if (node->flags & HAS_CONTEXT) {
-    const Context *context = context_push_of(L, promise);
+  if (node->context_slot != CONTEXT_IS_DEFAULT) {
+    const Context *context = node_push_context(L, rt, promise);
     lua_getiuservalue(L, -1, CONTEXT_SCOPE);
     relevance = compare_with_scopes(L, rt, reason, relevance);
     if (context->realm->is_closed) {
       replace_with_user_value(L, CONTEXT_REALM);
-      replace_with_user_value(L, REALM_FAILURE);
+      replace_with_user_value(L, REALM_SCOPE);
+      replace_with_user_value(L, SCOPE_FAILURE);
       relevance = compare_with_cancellation(L, rt, reason, relevance);
     }
   }

@@ -1,6 +1,7 @@
 #include "scope.h"
 
 #include "../promise/reaction.h"
+#include "../timer/task.h"
 #include "member.h"
 
 static bool has_passed_on(const Scope *scope) {
@@ -25,24 +26,20 @@ void scope_push_root(lua_State *L, Runtime *rt) {
   if (!lua_isnil(L, -1)) replace_with_user_value(L, SCOPE_ROOT);
 }
 
-/* [-0, +1, m] */
-static Scope *push_bare_scope(lua_State *L, Runtime *rt) {
+Scope *scope_new_endless(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
-  Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_ROOT);
+  Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_TIMER);
   lua_createtable(L, 2, 0);
   lua_setiuservalue(L, -2, SCOPE_MEMBERS);
   return scope;
 }
 
 Scope *scope_new(lua_State *L, Runtime *rt) {
-  Scope *scope = push_bare_scope(L, rt);
+  Scope *scope = scope_new_endless(L, rt);
   Index index = lua_gettop(L);
   Index promise = index + 1;
-  /* A Member in any context, since a cancelled await asks for its age. */
-  Member *member = (Member *)promise_new(L, rt, sizeof *member, SLOT_EXTRA, 0);
-  member->node.origin = ORIGIN_SCOPE;
-  member->serial = ++rt->serial;
-  set_user_value(L, promise, SLOT_HANDLER, index);
+  Node *node = member_new(L, rt, KIND_SCOPE_PROMISE);
+  slot_store(L, promise, PROMISE_SCOPE, index);
   set_user_value(L, index, SCOPE_PROMISE, promise);
   context_push_part(L, rt, CONTEXT_SCOPE);
   scope_find_owner(L);
@@ -50,46 +47,61 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
   scope_push_root(L, rt);
   lua_setiuservalue(L, index, SCOPE_ROOT);
   member_enrol(L, rt, promise);
-  if (member_push_cancellation(L, promise)) {
+  if (member_push_cancellation(L, rt, promise)) {
     lua_setiuservalue(L, index, SCOPE_FAILURE);
-    scope->is_cancelled = member->was_cancelled = true;
+    scope->is_cancelled = true;
+    node->was_cancelled = true;
   }
   lua_settop(L, index);
   return scope;
 }
 
 void scope_new_root(lua_State *L, Runtime *rt) {
-  Scope *scope = push_bare_scope(L, rt);
+  Scope *scope = scope_new_endless(L, rt);
   scope->is_hidden = scope->is_root = scope->has_result = true;
   set_user_value(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
 }
 
-void scope_admit(lua_State *L, Index scope, Index index) {
-  Member *member = lua_touserdata(L, index);
+int scope_add(lua_State *L, Index scope, Index member) {
   SlotMap *members = &((Scope *)lua_touserdata(L, scope))->members;
-  member->scope_place = slot_map_add(L, members, push_user_value(L, scope, SCOPE_MEMBERS), index);
-  member->node.flags |= IS_ENROLLED;
+  int place = slot_map_add(L, members, push_user_value(L, scope, SCOPE_MEMBERS), member);
+  lua_pop(L, 1);
+  return place;
+}
+
+/* [-0, +0, m] */
+static void cancel_deadline(lua_State *L, Runtime *rt, Index scope) {
+  if (lua_getiuservalue(L, scope, SCOPE_TIMER) != LUA_TNIL) {
+    clear_user_value(L, scope, SCOPE_TIMER);
+    task_cancel(L, rt, lua_gettop(L));
+  }
   lua_pop(L, 1);
 }
 
 /* The scope ends in a job of its own, so that a deep nest of them costs no C stack. */
-void scope_release(lua_State *L, Runtime *rt, Index index, Member *member) {
+void scope_remove(lua_State *L, Runtime *rt, Index index, int place) {
   Scope *scope = lua_touserdata(L, index);
   Index table = push_user_value(L, index, SCOPE_MEMBERS);
-  slot_map_remove(L, &scope->members, table, member->scope_place);
-  member->scope_place = 0;
-  if (scope->members.count == 0 && lua_getiuservalue(L, index, SCOPE_ENDING) != LUA_TNIL) {
-    job_enqueue(L, rt, table + 1);
+  slot_map_remove(L, &scope->members, table, place);
+  if (scope->members.count == 0 && scope->is_cancelled) {
+    if (lua_getiuservalue(L, index, SCOPE_ENDING) != LUA_TNIL) job_enqueue(L, rt, table + 1);
     clear_user_value(L, index, SCOPE_ENDING);
+    cancel_deadline(L, rt, index);
   }
   lua_settop(L, table - 1);
   slot_map_trim(L, &scope->members, index, SCOPE_MEMBERS);
 }
 
+void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
+  const SlotMap *members = &((Scope *)lua_touserdata(L, scope))->members;
+  slot_map_append_to(L, members, push_user_value(L, scope, SCOPE_MEMBERS), list, count);
+  lua_pop(L, 1);
+}
+
 void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
-  job_new(L, rt, ROLE_END_SCOPE, sizeof(Node), SLOT_LINK);
+  job_new(L, rt, KIND_SCOPE_ENDING, sizeof(Node), JOB_INPUT);
   Index job = lua_gettop(L);
-  set_user_value(L, job, SLOT_TARGET, scope);
+  slot_store(L, job, ENDING_SCOPE, scope);
   reaction_attach(L, rt, result, job);
   ((Scope *)lua_touserdata(L, scope))->has_result = true;
   lua_pop(L, 1);
@@ -104,9 +116,9 @@ static void pass_members_on(lua_State *L, Index index, Scope *scope) {
   Index table = push_user_value(L, index, SCOPE_MEMBERS);
   for (int place = 1; scope->members.count > 0; place++) {
     if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) {
-      ((Member *)lua_touserdata(L, -1))->scope_place = 0;
+      member_at(L, table + 1)->place = 0;
       scope->members.count--;
-      if (has_heir) scope_admit(L, heir, table + 1);
+      if (has_heir) member_at(L, table + 1)->place = scope_add(L, heir, table + 1);
     }
     lua_pop(L, 1);
   }
@@ -115,8 +127,9 @@ static void pass_members_on(lua_State *L, Index index, Scope *scope) {
 }
 
 void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
-  Index index = push_user_value(L, job, SLOT_TARGET);
+  Index index = slot_push(L, job, ENDING_SCOPE);
   Scope *scope = lua_touserdata(L, index);
+  cancel_deadline(L, rt, index);
   if (scope->is_cancelled && scope->members.count > 0) {
     set_user_value(L, index, SCOPE_ENDING, job);
     return;
@@ -126,6 +139,6 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
   Index promise = push_user_value(L, index, SCOPE_PROMISE);
   /* Its context would keep the scope before it alive, and so on back. */
   clear_user_value(L, index, SCOPE_PROMISE);
-  lua_getiuservalue(L, job, SLOT_LINK);
+  slot_get(L, job, JOB_INPUT);
   promise_settle(L, rt, promise, node_at(L, job)->input);
 }

@@ -1,8 +1,13 @@
-/* Cancellation scopes: what belongs to one, and when it ends. `cancel.h` cancels them. */
+/*
+ * Cancellation scopes: what belongs to one, and when it ends. `cancel.h` cancels them.
+ *
+ * A scope lists its members, and its own promise is a member of the scope around it. A scope that
+ * ends without being cancelled passes its members on to that parent. Contexts still name the scope
+ * that has ended, so whoever needs the one that holds a member asks `scope_find_owner`.
+ */
 #ifndef MICROTASK_SCOPE_H
 #define MICROTASK_SCOPE_H
 
-#include "../base/runtime.h"
 #include "../base/slot_map.h"
 #include "../promise/node.h"
 
@@ -10,9 +15,15 @@ enum {
   SCOPE_PARENT = 1,
   SCOPE_MEMBERS, /* the slot map's table */
   SCOPE_FAILURE, /* what it is cancelled with */
-  SCOPE_PROMISE, /* a member of the scope around it, with this scope in its HANDLER */
-  SCOPE_ENDING,  /* the job that will settle that promise when the last member leaves */
-  SCOPE_ROOT     /* the root scope that it is inside, if any */
+  SCOPE_PROMISE,
+  SCOPE_ENDING, /* the job that will settle that promise when the last member leaves */
+  SCOPE_ROOT,   /* the root scope that it is inside, if any */
+  SCOPE_TIMER   /* a deadline, which is cancelled once nothing is left for it to stop */
+};
+
+enum {
+  PROMISE_SCOPE = SLOT(3, ONLY(KIND_SCOPE_PROMISE)),
+  ENDING_SCOPE = SLOT(1, ONLY(KIND_SCOPE_ENDING))
 };
 
 struct Scope {
@@ -27,32 +38,40 @@ struct Scope {
 /* [-0, +1, m] Opens a scope inside the current one. */
 INTERNAL Scope *scope_new(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Opens a root scope, outside every other. */
+/* [-0, +1, m] Opens a scope that is outside every other, has no promise, and never ends. */
+INTERNAL Scope *scope_new_endless(lua_State *L, Runtime *rt);
+
+/* [-0, +1, m] The same, as a root scope. */
 INTERNAL void scope_new_root(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Has the scope end as the promise `result` does. */
 INTERNAL void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result);
 
-/* [-0, +?, m] Runs a ROLE_END_SCOPE job. */
+/* [-0, +?, m] Runs a KIND_SCOPE_ENDING job. */
 INTERNAL void scope_run_ending(lua_State *L, Runtime *rt, Index job);
 
-/*
- * [-1, +1, -] Replaces a scope, or nil, with the one that owns what is started in it: a scope that
- * ended without being cancelled has passed everything on to its parent.
- */
+/* [-1, +1, -] Replaces a scope, or nil, with the one that owns what is started in it. */
 INTERNAL Scope *scope_find_owner(lua_State *L);
 
 /* [-0, +1, -] Pushes the root scope that the current one is inside, or nil. */
 INTERNAL void scope_push_root(lua_State *L, Runtime *rt);
 
-/* [-0, +0, m] */
-INTERNAL void scope_admit(lua_State *L, Index scope, Index member);
+/* [-0, +0, m] Returns the member's place. */
+INTERNAL int scope_add(lua_State *L, Index scope, Index member);
 
 /* [-0, +0, m] */
-INTERNAL void scope_release(lua_State *L, Runtime *rt, Index scope, Member *member);
+INTERNAL void scope_remove(lua_State *L, Runtime *rt, Index scope, int place);
 
-static inline bool scope_may_be_cancelled(const Scope *scope) {
-  return scope->is_cancelled || scope->is_finished;
+/* [-0, +0, m] Appends the scope's own members to a list that has `count` items. */
+INTERNAL void scope_append_members(lua_State *L, Index scope, Index list, int *count);
+
+static inline bool scope_is_open(const Scope *scope) {
+  return !scope->is_cancelled && !scope->is_finished;
+}
+
+/* A quick test. Only `context_cancellation` can tell for sure. */
+HOT bool context_may_be_cancelled(const Context *context) {
+  return (context->scope != NULL && !scope_is_open(context->scope)) || context->realm->is_closed;
 }
 
 #endif

@@ -1,25 +1,41 @@
-/* How a member waits for a promise, and what cancellation does to that wait. */
+/*
+ * What cancellation does to a member that waits for a promise, which is called the source.
+ *
+ * The node on the source's list is called the waiter. It is the member itself, except that a
+ * generator waits on behalf of its request. To end a wait, the waiter is taken off the list and
+ * queued with the cancellation as its input. A wait that begins after the cancellation is called
+ * late.
+ */
 #ifndef MICROTASK_WAIT_H
 #define MICROTASK_WAIT_H
 
-#include "../base/runtime.h"
+#include "activation.h"
 
-/* [-0, +0, m] Has `waiter` run for the member when `source` settles, or when it gives up. */
-INTERNAL void wait_begin(lua_State *L, Runtime *rt, Index member, Index waiter, Index source);
+/*
+ * [-0, +0, m] If the member is cancelled already, begins a late wait and returns true. `source` is
+ * 0 for plain values, which with `spares_values` are only delayed.
+ */
+INTERNAL bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Index source,
+                              bool spares_values);
 
-/* [-0, +0, m] The same for plain values. With `is_spared`, cancellation only delays them. */
-INTERNAL void wait_for_tick(lua_State *L, Runtime *rt, Index member, Index waiter, bool is_spared);
+/* [-0, +?, m] Runs a ROLE_ADOPT job. */
+INTERNAL void wait_run_adoption(lua_State *L, Runtime *rt, Index job);
 
-/* [-0, +0, m] Hears that the member follows a thenable, through the ROLE_THENABLE `job`. */
-INTERNAL void wait_for_thenable(lua_State *L, Runtime *rt, Index member, Index job);
+/* [-0, +0, m] Hears that an enrolled member has begun to follow a thenable. */
+INTERNAL void wait_for_thenable(lua_State *L, Runtime *rt, Index member);
 
-/* [-0, +0, m] Ends a cancelled member's wait with `failure`, unless it should be patient. */
+/* [-0, +0, m] Ends a cancelled member's wait with `failure`, unless the source is worth waiting
+ * for. */
 INTERNAL void wait_interrupt(lua_State *L, Runtime *rt, Index member, Index failure);
 
 /* [-0, +0, m] Interrupts a member that began after its cancellation, a millisecond from now. */
 INTERNAL void wait_interrupt_later(lua_State *L, Runtime *rt, Index member);
 
-/* [-0, +0, -] Withdraws the member's waiter, if it is waiting. */
-INTERNAL void wait_withdraw(lua_State *L, Index member);
+/* [-0, +0, m] Ends a member's wait, if it has one, and lets go of the call that was working on it.
+ */
+INTERNAL void wait_abandon(lua_State *L, Index member);
+
+/* [-0, +1, m] Pushes the failure of a call whose coroutine `coroutine.close` has ended. */
+INTERNAL void push_closed_failure(lua_State *L, Runtime *rt);
 
 #endif

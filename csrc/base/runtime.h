@@ -10,6 +10,9 @@ typedef enum Root {
   ROOT_RUNTIME,
   ROOT_MODULE,
   ROOT_CONTEXT,
+  ROOT_DEFAULT_CONTEXT,
+  ROOT_PROMISE_METATABLE, /* see `context.h` */
+  ROOT_FUNCTION_CONTEXT,  /* see `job.h` */
   ROOT_MAIN_REALM,
   ROOT_DEFAULT_QUEUE,
   ROOT_READY_QUEUES,  /* list: auto queues with jobs, for the loop to drain */
@@ -23,8 +26,8 @@ typedef enum Root {
   ROOT_BATCH,               /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,        /* list: reported rejections that have since been handled */
   ROOT_GIVEN_UP,            /* weak: promise to the failure that an await left it for */
-  ROOT_RAISED,              /* weak: async call to the failure that its last await raised */
-  ROOT_LAST_RAISED,         /* weak: the same for code outside async calls */
+  ROOT_RAISED_IN_CALL,      /* weak keys: thread to the failure that its last await raised */
+  ROOT_RAISED_ELSEWHERE,    /* the same outside async calls, where the failure is weak too */
   ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */
   ROOT_KEPT,                /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,           /* event to its list of listeners */
@@ -59,11 +62,11 @@ typedef enum Type {
   TYPE_COUNT
 } Type;
 
-/* Reasons for leaving the fast paths. A program that uses none of them tests one word. */
+/* Rare conditions that call for more work on every job. A program without them tests one word. */
 enum {
-  FEATURE_REALMS = 1,   /* a job may belong on a queue other than the default one */
-  FEATURE_OBSERVED = 2, /* promise hooks or a tracer are listening */
-  FEATURE_WATCHED = 4   /* a realm has a time limit, or the host may terminate execution */
+  FEATURE_OBSERVED = 1, /* promise hooks or a tracer are listening */
+  FEATURE_REROUTED = 2, /* the main realm has been given a queue other than the default one */
+  FEATURE_STOPPING = 4  /* a realm has just passed its time limit, or the host may terminate */
 };
 
 /* See `debug_hook.h`. */
@@ -98,8 +101,13 @@ enum { SCRATCH_RING = 1, SCRATCH_TASKS };
 
 struct Runtime {
   unsigned features;
-  Context *context;   /* mirrors ROOT_CONTEXT; NULL is the main realm, no scope and no locals */
-  Activation *active; /* the innermost async call that is running */
+  Context *context; /* mirrors ROOT_CONTEXT */
+  Context *default_context;
+  Context *metatable_context; /* whose metatable is in ROOT_PROMISE_METATABLE */
+  Context *function_context;  /* mirrors ROOT_FUNCTION_CONTEXT */
+  uint32_t function_jobs;     /* how many jobs in the default queue are bare functions */
+  bool has_realms;            /* other than the main one */
+  Activation *active;         /* the innermost async call that is running */
   Queue *default_queue;
   Realm *main_realm;
   Timers *timers;
@@ -142,6 +150,7 @@ struct Runtime {
   int roots[ROOT_COUNT];
   int metatables[TYPE_COUNT];
   const void *metatable_addresses[TYPE_COUNT];
+  const void *promise_metatable; /* mirrors ROOT_PROMISE_METATABLE */
 };
 
 /* [-0, +0, -] The state's runtime, or NULL before the first `runtime_publish`. */
@@ -210,11 +219,21 @@ HOT void push_metatable(lua_State *L, const Runtime *rt, Type type) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, rt->metatables[type]);
 }
 
+/* [-0, +0, -] Whether the metatable on top is that of some context's promises. */
+static inline bool has_context_key(lua_State *L, const Runtime *rt) {
+  bool has_key = lua_rawgetp(L, -1, rt) != LUA_TNIL;
+  lua_pop(L, 1);
+  return has_key;
+}
+
 /* [-0, +(0|1), -] As `test_type`, but a match leaves the metatable pushed, which saves a call. */
 HOT void *peek_type(lua_State *L, const Runtime *rt, int value, Type type) {
   void *object = lua_touserdata(L, value);
   if (object == NULL || !lua_getmetatable(L, value)) return NULL;
-  if (lua_topointer(L, -1) == rt->metatable_addresses[type]) return object;
+  const void *metatable = lua_topointer(L, -1);
+  if (metatable == rt->metatable_addresses[type]) return object;
+  if (type == TYPE_PROMISE && (metatable == rt->promise_metatable || has_context_key(L, rt)))
+    return object;
   lua_pop(L, 1);
   return NULL;
 }

@@ -1,4 +1,4 @@
-/* A slot map keeps Lua values alive in a table, and adds or removes one in constant time. */
+/* A slot map keeps userdata alive in a table, and adds or removes one in constant time. */
 #ifndef MICROTASK_SLOT_MAP_H
 #define MICROTASK_SLOT_MAP_H
 
@@ -18,10 +18,8 @@ INTERNAL void slot_map_remove(lua_State *L, SlotMap *map, Index table, int place
 /* [-0, +0, m] If the slot map is empty after having been large, gives its owner a new table. */
 INTERNAL void slot_map_trim(lua_State *L, SlotMap *map, Index owner, int slot);
 
-/* [-0, +1, m] Pushes a list of the slot map's values, which must be Members, oldest first. */
-INTERNAL void slot_map_push_members(lua_State *L, const SlotMap *map, Index table);
-
-/* [-1, +1, m] Replaces a list of Members with one that has the oldest first. */
-INTERNAL void sort_members(lua_State *L, int count);
+/* [-0, +0, m] Appends the values to a list that has `count` items. Runs no finalizer. */
+INTERNAL void slot_map_append_to(lua_State *L, const SlotMap *map, Index table, Index list,
+                                 int *count);
 
 #endif

@@ -8,12 +8,12 @@
 #include "prelude.h"
 
 typedef struct Upcalls {
-  /* [-0, +0, -] The current realm has changed, and some realm has a time limit. */
+  /* [-0, +0, -] The current realm has changed. */
   void (*realm_changed)(lua_State *L, Runtime *rt);
   /* [-0, +0, m] A promise that is enrolled in a scope has settled. */
   void (*member_settled)(lua_State *L, Runtime *rt, Index member);
   /* [-0, +0, m] Such a promise has begun to follow a thenable. */
-  void (*member_follows_thenable)(lua_State *L, Runtime *rt, Index member, Index job);
+  void (*member_follows_thenable)(lua_State *L, Runtime *rt, Index member);
   /* [-0, +0, e] A checkpoint has run a batch of jobs. */
   void (*batch_ended)(lua_State *L, Runtime *rt);
 } Upcalls;

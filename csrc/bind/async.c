@@ -1,6 +1,6 @@
 #include "../async/await.h"
+#include "../async/call.h"
 #include "../async/generator.h"
-#include "../context/context.h"
 #include "../context/ownership.h"
 #include "../debug/traceback.h"
 #include "../loop/drive.h"

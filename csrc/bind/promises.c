@@ -5,18 +5,19 @@
 #include "../failure/failure.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
+#include "../promise/resolvers.h"
 #include "bind.h"
 
 static int lib_queue_microtask(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (lua_gettop(L) == 1 && lua_isfunction(L, 1) && rt->context == NULL &&
-      can_enqueue_directly(rt)) {
+  if (rt->context == rt->function_context && !rt->has_realms && default_queue_is_open(rt) &&
+      lua_gettop(L) == 1 && lua_isfunction(L, 1)) {
     job_enqueue_directly(L, rt);
+    rt->function_jobs++;
     return 0;
   }
   check_callable(L, ARGUMENT("queueMicrotask", 1));
-  job_push_callback(L, rt, 1);
-  job_enqueue(L, rt, lua_gettop(L));
+  job_enqueue_callback(L, rt, 1);
   return 0;
 }
 
@@ -39,7 +40,7 @@ static int lib_promise_resolve(lua_State *L) {
 static int lib_promise_reject(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   lua_settop(L, 1);
-  promise_new_plain(L, rt);
+  promise_new(L, rt);
   lua_insert(L, 1);
   promise_reject(L, rt, 1);
   return 1;
@@ -129,7 +130,7 @@ static int lib_status(lua_State *L) {
     return 1;
   }
   lua_pushstring(L, outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
-  lua_getiuservalue(L, 1, SLOT_RESULT);
+  slot_get(L, 1, PROMISE_RESULT);
   if (outcome != OUTCOME_REJECTED) return 1 + expand_result(L, outcome);
   replace_with_user_value(L, FAILURE_REASON);
   return 2;

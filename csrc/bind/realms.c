@@ -5,7 +5,6 @@
 #include "../context/ownership.h"
 #include "../promise/observe.h"
 #include "../realm/realm.h"
-#include "../realm/watchdog.h"
 #include "../run/realm_call.h"
 #include "bind.h"
 
@@ -16,7 +15,8 @@ static int lib_new_realm(lua_State *L) {
   luaL_checktype(L, 3, LUA_TTABLE);
   double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
   Realm *realm = realm_new(L, rt, 1, 2, 3);
-  if (limit_ms < HUGE_VAL) watchdog_limit(rt, realm, limit_ms);
+  rt->has_realms = true;
+  if (limit_ms < HUGE_VAL) realm->limit_ms = limit_ms;
   return 1;
 }
 

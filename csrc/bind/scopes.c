@@ -1,11 +1,9 @@
 #include "../async/call.h"
 #include "../async/cancel.h"
-#include "../async/member.h"
 #include "../async/operation.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
-#include "../promise/promise.h"
 #include "bind.h"
 
 static int lib_scope_new(lua_State *L) {
@@ -19,7 +17,7 @@ static int lib_scope_spawn(lua_State *L) {
   check_self(L, rt, TYPE_SCOPE, "spawn");
   check_callable(L, METHOD_ARGUMENT("spawn", 2));
   lua_rotate(L, 1, -1);
-  return call_start_in(L, rt, ORIGIN_CALL);
+  return call_start_in(L, rt, KIND_CALL);
 }
 
 static int lib_scope_finish(lua_State *L) {
@@ -83,19 +81,19 @@ static int lib_cancellable(lua_State *L) {
   return 1;
 }
 
-static int start_outside(lua_State *L, const char *name, Origin origin) {
+static int start_outside(lua_State *L, const char *name, Kind kind) {
   Runtime *rt = upvalue_runtime(L);
   check_callable(L, ARGUMENT(name, 1));
   scope_push_root(L, rt);
-  return call_start_in(L, rt, origin);
+  return call_start_in(L, rt, kind);
 }
 
 static int lib_shield(lua_State *L) {
-  return start_outside(L, "shield", ORIGIN_SHIELD);
+  return start_outside(L, "shield", KIND_SHIELD);
 }
 
 static int lib_detach(lua_State *L) {
-  return start_outside(L, "detach", ORIGIN_CALL);
+  return start_outside(L, "detach", KIND_CALL);
 }
 
 static int lib_report_suppressed(lua_State *L) {
@@ -105,7 +103,7 @@ static int lib_report_suppressed(lua_State *L) {
     refuse_argument(L, ARGUMENT("reportSuppressed", 1), "rejected promise");
   }
   reserve_stack(L, 0);
-  lua_getiuservalue(L, 1, SLOT_RESULT);
+  slot_get(L, 1, PROMISE_RESULT);
   report_suppressed(L, rt);
   return 0;
 }

@@ -5,7 +5,6 @@
 #include "../async/scope.h"
 #include "../base/errors.h"
 #include "../base/library_code.h"
-#include "../context/context.h"
 #include "../debug/job_source.h"
 #include "../debug/steps.h"
 #include "../failure/events.h"
@@ -71,7 +70,7 @@ static int lib_observe(lua_State *L) {
   return 1;
 }
 
-/* Upvalue 2 is the context, or false. */
+/* Upvalue 2 is the context. */
 static int call_in_context(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   luaL_checkany(L, 1);
@@ -171,11 +170,8 @@ static int lib_cancel_tasks(lua_State *L) {
 static int lib_drop_calls(lua_State *L) {
   Runtime *rt = check_root_scope(L, "dropCalls");
   lua_settop(L, 1);
-  cancel_push_members(L, 1);
-  for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++) {
-    member_drop(L, rt, 3);
-    lua_settop(L, 2);
-  }
+  cancel_push_members(L, rt, 1);
+  cancel_drop_members(L, rt);
   return 0;
 }
 

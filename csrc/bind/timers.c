@@ -1,6 +1,5 @@
 #include "../async/operation.h"
 #include "../loop/state.h"
-#include "../promise/promise.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
 #include "bind.h"

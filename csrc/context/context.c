@@ -1,35 +1,92 @@
 #include "context.h"
 
-void context_part(lua_State *L, Runtime *rt, int part) {
-  if (lua_touserdata(L, -1) != NULL) {
-    replace_with_user_value(L, part);
-    return;
+/* [-3, +1, m] Replaces three parts with a context. */
+static Context *make_context(lua_State *L, const Runtime *rt) {
+  Index before_parts = lua_gettop(L) - CONTEXT_LOCALS;
+  Context *context = lua_newuserdatauv(L, sizeof *context, CONTEXT_METATABLE);
+  *context = (Context){.realm = lua_touserdata(L, before_parts + CONTEXT_REALM),
+                       .scope = lua_touserdata(L, before_parts + CONTEXT_SCOPE),
+                       .has_locals = !lua_isnil(L, before_parts + CONTEXT_LOCALS)};
+  context->is_in_realm = context->realm != rt->main_realm;
+  context->is_cancellable = context->is_in_realm || context->scope != NULL;
+  lua_insert(L, before_parts + 1);
+  for (int part = CONTEXT_LOCALS; part >= CONTEXT_REALM; part--) {
+    lua_setiuservalue(L, before_parts + 1, part);
   }
-  lua_pop(L, 1);
-  if (part == CONTEXT_REALM)
-    push_root(L, rt, ROOT_MAIN_REALM);
-  else
-    lua_pushnil(L);
+  return context;
+}
+
+void contexts_open(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_MAIN_REALM);
+  lua_settop(L, lua_gettop(L) + 2);
+  Context *context = make_context(L, rt);
+  context->promise_count = PROMISES_BEFORE_METATABLE;
+  context->metatable_reference = rt->metatables[TYPE_PROMISE];
+  rt->context = rt->default_context = rt->function_context = context;
+  lua_pushvalue(L, -1);
+  lua_pushvalue(L, -1);
+  set_root(L, rt, ROOT_FUNCTION_CONTEXT);
+  set_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  set_root(L, rt, ROOT_CONTEXT);
+}
+
+/* [-0, +0, m] */
+static void make_metatable(lua_State *L, Runtime *rt) {
+  enum { FIELDS = 5 };
+  Index context = lua_gettop(L) + 1;
+  Index metatable = context + 1;
+  context_push(L, rt);
+  lua_createtable(L, 0, FIELDS);
+  push_metatable(L, rt, TYPE_PROMISE);
+  for (lua_pushnil(L); lua_next(L, metatable + 1); lua_rawset(L, metatable)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  lua_copy(L, context, -1);
+  lua_rawsetp(L, metatable, rt);
+  Context *state = lua_touserdata(L, context);
+  if (state->metatable == NULL) {
+    state->metatable = lua_topointer(L, metatable);
+    lua_setiuservalue(L, context, CONTEXT_METATABLE);
+  }
+  lua_settop(L, context - 1);
+}
+
+/* A finalizer that runs during the allocation may leave another context behind. */
+void context_install_metatable(lua_State *L, Runtime *rt) {
+  luaL_checkstack(L, CONTEXT_METATABLE + 2, NULL);
+  while (rt->context->metatable_reference == 0 && rt->context->metatable == NULL)
+    make_metatable(L, rt);
+  if (rt->context->metatable_reference != 0) return;
+  if (rt->metatable_context != NULL) rt->metatable_context->metatable_reference = 0;
+  context_push_part(L, rt, CONTEXT_METATABLE);
+  set_root(L, rt, ROOT_PROMISE_METATABLE);
+  rt->metatable_context = rt->context;
+  rt->promise_metatable = rt->context->metatable;
+  rt->context->metatable_reference = rt->roots[ROOT_PROMISE_METATABLE];
+}
+
+void context_uninstall_metatable(lua_State *L, Runtime *rt) {
+  if (rt->metatable_context == NULL) return;
+  rt->metatable_context->metatable_reference = 0;
+  rt->metatable_context = NULL;
+  rt->promise_metatable = NULL;
+  clear_root(L, rt, ROOT_PROMISE_METATABLE);
 }
 
 void context_derive(lua_State *L, Runtime *rt, int part) {
   Index value = lua_gettop(L);
   Index base = value - 1;
-  Index before_parts = value;
-  for (int each = CONTEXT_REALM; each <= CONTEXT_LOCALS; each++) {
-    lua_pushvalue(L, each == part ? value : base);
-    if (each != part) context_part(L, rt, each);
-  }
-  Context parts = {lua_touserdata(L, before_parts + CONTEXT_REALM),
-                   lua_touserdata(L, before_parts + CONTEXT_SCOPE),
-                   !lua_isnil(L, before_parts + CONTEXT_LOCALS)};
-  if (parts.realm == rt->main_realm && parts.scope == NULL && !parts.has_locals) {
-    lua_pushboolean(L, false);
+  for (int each = CONTEXT_REALM; each <= CONTEXT_LOCALS; each++) lua_getiuservalue(L, base, each);
+  if (!lua_rawequal(L, value, value + part)) {
+    lua_copy(L, value, value + part);
+    bool is_default = lua_touserdata(L, value + CONTEXT_REALM) == rt->main_realm &&
+                      lua_isnil(L, value + CONTEXT_SCOPE) && lua_isnil(L, value + CONTEXT_LOCALS);
+    if (is_default)
+      push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+    else
+      make_context(L, rt);
     lua_replace(L, base);
-  } else {
-    *(Context *)lua_newuserdatauv(L, sizeof parts, CONTEXT_LOCALS) = parts;
-    lua_replace(L, base);
-    for (int each = CONTEXT_LOCALS; each >= CONTEXT_REALM; each--) lua_setiuservalue(L, base, each);
   }
   lua_settop(L, base);
 }
@@ -53,8 +110,7 @@ static bool differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {
   for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LOCALS; each++) {
     if (each == part) continue;
     context_push_part(L, rt, each);
-    lua_pushvalue(L, other);
-    context_part(L, rt, each);
+    lua_getiuservalue(L, other, each);
     is_same = lua_rawequal(L, -1, -2);
     lua_pop(L, 2);
   }
@@ -69,7 +125,7 @@ int context_restore(lua_State *L) {
   if (differs_only_in(L, rt, push_user_value(L, 1, 1), *part)) {
     context_enter(L, rt);
   } else {
-    context_part(L, rt, *part);
+    replace_with_user_value(L, *part);
     context_change(L, rt, *part);
   }
   return 0;
@@ -135,7 +191,7 @@ void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
 }
 
 bool context_push_local(lua_State *L, Runtime *rt, Index local) {
-  if (rt->context == NULL || !rt->context->has_locals) return false;
+  if (!rt->context->has_locals) return false;
   context_push(L, rt);
   replace_with_user_value(L, CONTEXT_LOCALS);
   lua_pushvalue(L, local);

@@ -1,28 +1,45 @@
 /*
  * A context is what travels with a job: its realm, its cancellation scope and its AsyncLocal
- * values. Contexts never change. The default one has no object: it is NULL in C and false or nil
- * on the stack.
+ * values. A context never changes. There is always a current one, and the default one has the main
+ * realm, no scope and no values.
+ *
+ * Every promise remembers the context that it was made in. A slot for that would make each promise
+ * a sixth larger, so a context that makes many gives them a metatable of its own, which holds the
+ * context under the runtime's address. The one last used waits in ROOT_PROMISE_METATABLE.
  */
 #ifndef MICROTASK_CONTEXT_H
 #define MICROTASK_CONTEXT_H
 
-#include "../base/runtime.h"
-#include "../promise/node.h"
+#include "realm_record.h"
 
-enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS };
+/* The first three are its parts. */
+enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS, CONTEXT_METATABLE };
 
-/* Mirrors the user values. */
+/* A metatable costs about as much as this many slots. */
+#define PROMISES_BEFORE_METATABLE 16
+
 struct Context {
   Realm *realm;
-  Scope *scope; /* NULL outside every scope */
+  Scope *scope;            /* NULL outside every scope */
+  const void *metatable;   /* the address of its promises' metatable, or NULL */
+  int metatable_reference; /* where that is in the registry right now, or 0 */
+  uint8_t promise_count;   /* stops at PROMISES_BEFORE_METATABLE */
   bool has_locals;
+  bool is_in_realm;    /* other than the main one */
+  bool is_cancellable; /* it has a scope, or a realm that can be closed */
 };
+
+/* [-0, +0, m] Makes the default context, and enters it. */
+INTERNAL void contexts_open(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Gives the current context a `metatable_reference`. */
+INTERNAL void context_install_metatable(lua_State *L, Runtime *rt);
+
+/* [-0, +0, -] Empties ROOT_PROMISE_METATABLE, so that it keeps no context alive. */
+INTERNAL void context_uninstall_metatable(lua_State *L, Runtime *rt);
 
 /* [-2, +1, m] Replaces a context and a value with a context that has it as its `part`. */
 INTERNAL void context_derive(lua_State *L, Runtime *rt, int part);
-
-/* [-1, +1, -] Replaces a context with one of its parts. */
-INTERNAL void context_part(lua_State *L, Runtime *rt, int part);
 
 /* [-1, +0, m] Changes one part of the current context. */
 INTERNAL void context_change(lua_State *L, Runtime *rt, int part);
@@ -58,56 +75,24 @@ HOT void context_push(lua_State *L, const Runtime *rt) {
 }
 
 /* [-0, +1, -] Pushes one part of the current context. */
-static inline void context_push_part(lua_State *L, Runtime *rt, int part) {
+static inline void context_push_part(lua_State *L, const Runtime *rt, int part) {
   context_push(L, rt);
-  context_part(L, rt, part);
+  replace_with_user_value(L, part);
 }
 
 /* [-1, +0, -] Makes the context on top the current one. */
 static inline void context_enter(lua_State *L, Runtime *rt) {
+  const Realm *before = rt->context->realm;
   rt->context = lua_touserdata(L, -1);
-  if (rt->context == NULL) {
-    lua_pop(L, 1);
-    lua_pushboolean(L, false);
-  }
-  if (UNLIKELY(rt->features & FEATURE_WATCHED)) rt->upcalls->realm_changed(L, rt);
+  if (UNLIKELY(rt->context->realm != before)) rt->upcalls->realm_changed(L, rt);
   set_root(L, rt, ROOT_CONTEXT);
 }
 
-/* [-0, +0, -] */
+/* [-0, +0, -] Enters the default context. */
 HOT void context_reset(lua_State *L, Runtime *rt) {
-  if (UNLIKELY(rt->context != NULL)) {
-    lua_pushboolean(L, false);
-    context_enter(L, rt);
-  }
-}
-
-/*
- * [-0, +0, -] Stores the current context in a node with room for it. Ask whether there is one
- * before allocating the node: a finalizer may leave another behind, or none.
- */
-static inline void context_capture(lua_State *L, const Runtime *rt, Node *node, Index index) {
-  if (rt->context == NULL) return;
-  context_push(L, rt);
-  lua_setiuservalue(L, index, SLOT_CONTEXT);
-  node->flags |= HAS_CONTEXT;
-}
-
-/* [-0, +1, -] Pushes the context that a node captured. */
-static inline Context *context_push_of(lua_State *L, Index node) {
-  lua_getiuservalue(L, node, SLOT_CONTEXT);
-  return lua_touserdata(L, -1);
-}
-
-/* [-0, +0, -] The context that a node captured. */
-static inline Context *context_of(lua_State *L, Index node) {
-  Context *context = context_push_of(L, node);
-  lua_pop(L, 1);
-  return context;
-}
-
-static inline Realm *context_realm(const Runtime *rt, const Context *context) {
-  return context ? context->realm : rt->main_realm;
+  if (rt->context == rt->default_context) return;
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  context_enter(L, rt);
 }
 
 #endif

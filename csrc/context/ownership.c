@@ -178,7 +178,7 @@ void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   const Realm *realm = realm_of_function(L, rt);
   if (realm == NULL) return;
-  if (realm == context_realm(rt, rt->context))
+  if (realm == rt->context->realm)
     lua_pop(L, 1);
   else
     context_change(L, rt, CONTEXT_REALM);

@@ -1,6 +1,6 @@
 #include "job_source.h"
 
-#include "../async/call.h"
+#include "../async/activation.h"
 #include "../base/stack_walk.h"
 #include "../promise/job.h"
 
@@ -24,22 +24,20 @@ void push_source_of_caller(lua_State *L, Runtime *rt) {
   for (const Activation *active = rt->active;; active = active->outer) {
     if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return;
     if (active == NULL || active->thread != thread || active->queue != NULL) break;
-    thread = active->holder;
+    thread = active->resumer;
   }
   lua_pushnil(L);
 }
 
 void push_source_of_call(lua_State *L, Runtime *rt, Index call) {
   enum { BODY = 3 }; /* where a coroutine that has not started holds the function to run */
-  lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
-  bool has_thread = node_at(L, call)->origin != ORIGIN_REQUEST &&
-                    node_at(L, call)->origin != ORIGIN_OPERATION && thread != NULL;
+  const Node *node = node_at(L, call);
+  lua_State *thread = is_one_of(node, COROUTINE_KINDS) ? call_thread(L, call) : NULL;
   lua_Debug frame;
-  if (has_thread && lua_getstack(thread, 0, &frame)) {
+  if (thread != NULL && lua_getstack(thread, 0, &frame)) {
     push_source_of_thread(L, rt, thread, 0);
-  } else if (has_thread && lua_gettop(thread) >= BODY && lua_checkstack(thread, 1)) {
-    bool is_generator = node_at(L, call)->origin == ORIGIN_GENERATOR;
-    lua_pushvalue(thread, is_generator ? BODY + 1 : BODY);
+  } else if (thread != NULL && lua_gettop(thread) >= BODY && lua_checkstack(thread, 1)) {
+    lua_pushvalue(thread, node->kind == KIND_GENERATOR ? BODY + 1 : BODY);
     lua_xmove(thread, L, 1);
     push_source_of_function(L, rt, lua_gettop(L));
     lua_remove(L, -2);
@@ -50,14 +48,10 @@ void push_source_of_call(lua_State *L, Runtime *rt, Index call) {
 
 void push_source_of_job(lua_State *L, Runtime *rt, Index job) {
   const Node *node = node_at(L, job);
-  Role role = node != NULL ? node->role : ROLE_CALLBACK;
-  if (role == ROLE_RESUME) {
+  if (node != NULL && resumes_call(node)) {
     push_source_of_call(L, rt, job);
-  } else if (role == ROLE_WAKE) {
+  } else if (node != NULL && node->kind == KIND_WAKER) {
     push_source_of_thread(L, rt, rt->main_thread, top_level_start(rt));
-  } else if (role == ROLE_RESUME_FOR) {
-    push_source_of_call(L, rt, push_user_value(L, job, SLOT_TARGET));
-    lua_remove(L, -2);
   } else {
     job_push_handler(L, job);
     push_source_of_function(L, rt, lua_gettop(L));

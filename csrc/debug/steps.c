@@ -1,7 +1,8 @@
 #include "steps.h"
 
+#include "../async/activation.h"
+#include "../promise/combinators.h"
 #include "../promise/job.h"
-#include "../promise/promise.h"
 #include "job_source.h"
 
 /* The arguments of a step. */
@@ -9,17 +10,11 @@ enum { STEP_NAME = 1, STEP_SUBJECT, STEP_QUEUE };
 
 /* Which of V8's six kinds of job this is. */
 static const char *kind_of_job(const Node *node) {
-  switch (node != NULL ? node->role : ROLE_CALLBACK) {
-  case ROLE_CALLBACK: return "callable";
-  case ROLE_NATIVE: return "native callback";
-  case ROLE_ADOPT:
-  case ROLE_ADOPT_FOR:
-  case ROLE_THENABLE: return "resolve-thenable";
-  case ROLE_RESUME:
-  case ROLE_RESUME_FOR:
-  case ROLE_WAKE: return "async resume";
-  default: return node->input == OUTCOME_REJECTED ? "reject reaction" : "fulfil reaction";
-  }
+  if (node == NULL || node->kind == KIND_CALLBACK) return "callable";
+  if (node->kind == KIND_NATIVE) return "native callback";
+  if (node->kind == KIND_THENABLE || node->role == ROLE_ADOPT) return "resolve-thenable";
+  if (node->kind == KIND_WAKER || resumes_call(node)) return "async resume";
+  return node->input == OUTCOME_REJECTED ? "reject reaction" : "fulfil reaction";
 }
 
 /* [-1, +6, m] */
@@ -51,22 +46,24 @@ void steps_add_details(lua_State *L, Runtime *rt) {
   push_closure(L, rt, call_with_details, 1);
 }
 
-/* [-0, +1, -] Pushes the promise that a reaction works for, or else nil. */
-static void push_subject(lua_State *L, Runtime *rt, Index job) {
-  const Node *node = node_at(L, job);
-  Role role = node != NULL ? node->role : ROLE_NONE;
-  lua_pushvalue(L, job);
-  if (role == ROLE_ITEM) replace_with_user_value(L, SLOT_TARGET);
-  if (role >= ROLE_ADOPT_FOR && role <= ROLE_COMBINATOR) replace_with_user_value(L, SLOT_TARGET);
-  if (test_type(L, rt, -1, TYPE_GENERATOR)) replace_with_user_value(L, SLOT_EXTRA);
-  if (test_promise(L, rt, -1)) return;
-  lua_pop(L, 1);
-  lua_pushnil(L);
+void replace_with_promise_of_job(lua_State *L) {
+  if (node_at(L, -1) != NULL && node_at(L, -1)->kind == KIND_ITEM)
+    replace_with_slot(L, ITEM_COMBINATOR);
+  const Node *node = node_at(L, -1);
+  if (node != NULL && is_one_of(node, PROMISE_KINDS)) return;
+  switch (node != NULL ? node->kind : KIND_CALLBACK) {
+  case KIND_GENERATOR: replace_with_slot(L, GENERATOR_REQUEST); break;
+  case KIND_THENABLE: replace_with_slot(L, THENABLE_PROMISE); break;
+  case KIND_PROXY: replace_with_slot(L, PROXY_PROMISE); break;
+  case KIND_COMBINATOR: replace_with_slot(L, COMBINATOR_PROMISE); break;
+  default: lua_pop(L, 1); lua_pushnil(L);
+  }
 }
 
 void observe_before(lua_State *L, Runtime *rt, Index queue, Index job) {
   observe_job(L, rt, "job", queue, job);
-  push_subject(L, rt, job);
+  lua_pushvalue(L, job);
+  replace_with_promise_of_job(L);
   if (lua_isnil(L, -1)) return;
   lua_pushvalue(L, -1);
   observe_event(L, rt, EVENT_BEFORE, 1);

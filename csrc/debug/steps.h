@@ -12,4 +12,7 @@ INTERNAL void steps_add_details(lua_State *L, Runtime *rt);
 INTERNAL void observe_before(lua_State *L, Runtime *rt, Index queue, Index job);
 INTERNAL void observe_after(lua_State *L, Runtime *rt, Index promise);
 
+/* [-1, +1, -] Replaces a job or a reaction with the promise that it works for, or else nil. */
+INTERNAL void replace_with_promise_of_job(lua_State *L);
+
 #endif

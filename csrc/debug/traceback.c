@@ -1,28 +1,28 @@
 #include "traceback.h"
 
-#include "../async/call.h"
+#include "../async/activation.h"
 #include "../async/scope.h"
 #include "../base/stack_walk.h"
-#include "../context/context.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
+#include "../promise/reaction_list.h"
+#include "steps.h"
 
 #define CALLED "called from"
 
-static bool is_awaiter(Role role) {
-  return role == ROLE_RESUME || role == ROLE_RESUME_FOR || role == ROLE_WAKE ||
-         role == ROLE_END_SCOPE;
+static bool is_awaiter(const Node *node) {
+  return node->role == ROLE_RESUME || node->kind == KIND_WAKER || node->kind == KIND_SCOPE_ENDING;
 }
 
 /* [-0, +1, -] Pushes a pending promise's oldest await, or else its oldest reaction, or else nil. */
 static const Node *push_main_reaction(lua_State *L, Index promise) {
   const Node *found = NULL;
   lua_pushnil(L);
-  if (!(node_at(L, promise)->flags & HAS_REACTION)) return found;
-  lua_getiuservalue(L, promise, SLOT_RESULT);
-  for (const Node *node; (node = node_at(L, -1)) != NULL; replace_with_user_value(L, SLOT_LINK)) {
+  if (node_at(L, promise)->reactions == REACTIONS_NONE) return found;
+  reactions_push_newest(L, promise);
+  for (const Node *node; (node = node_at(L, -1)) != NULL; replace_with_slot(L, REACTION_NEXT)) {
     if (node->role == ROLE_NONE) continue;
-    if (found != NULL && is_awaiter(found->role) && !is_awaiter(node->role)) continue;
+    if (found != NULL && is_awaiter(found) && !is_awaiter(node)) continue;
     found = node;
     lua_copy(L, -1, -2);
   }
@@ -31,29 +31,26 @@ static const Node *push_main_reaction(lua_State *L, Index promise) {
 }
 
 /* [-1, +1, m] Replaces a reaction with the promise that it will settle, adding any frames. */
-static void pass_through(lua_State *L, Runtime *rt, Index lines, Role role) {
-  if (role == ROLE_WAKE) {
+static void pass_through(lua_State *L, Runtime *rt, Index lines, const Node *reaction) {
+  if (reaction->kind == KIND_WAKER) {
     frames_add_thread(L, rt, lines, rt->main_thread, top_level_start(rt), AWAITED);
   }
-  if (role >= ROLE_ADOPT_FOR) replace_with_user_value(L, SLOT_TARGET);
-  if (role == ROLE_ITEM) replace_with_user_value(L, SLOT_TARGET);
-  if (role == ROLE_END_SCOPE) replace_with_user_value(L, SCOPE_PROMISE);
-  if (role != ROLE_RESUME && role != ROLE_RESUME_FOR) return;
-  const Call *call = lua_touserdata(L, -1);
-  if (call->thread != NULL) frames_add_thread(L, rt, lines, call->thread, 0, AWAITED);
-  if (call->node.origin == ORIGIN_GENERATOR) replace_with_user_value(L, SLOT_EXTRA);
+  lua_State *thread = reaction->role == ROLE_RESUME ? call_thread(L, lua_gettop(L)) : NULL;
+  if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
+  if (reaction->kind == KIND_SCOPE_ENDING) {
+    replace_with_slot(L, ENDING_SCOPE);
+    replace_with_user_value(L, SCOPE_PROMISE);
+  } else {
+    replace_with_promise_of_job(L);
+  }
 }
 
-/* [-1, +1, -] Nobody awaits a group's child, but somebody may await the group. */
-static void replace_with_promise_of_scope(lua_State *L) {
-  if ((node_at(L, -1)->flags & HAS_CONTEXT) && context_of(L, lua_gettop(L))->scope != NULL) {
-    replace_with_user_value(L, SLOT_CONTEXT);
-    replace_with_user_value(L, CONTEXT_SCOPE);
+/* [-1, +1, -] Nobody may await a promise, while somebody awaits the scope that it is in. */
+static void replace_with_promise_of_scope(lua_State *L, const Runtime *rt) {
+  node_push_context(L, rt, lua_gettop(L));
+  if (replace_with_user_value(L, CONTEXT_SCOPE) != LUA_TNIL)
     replace_with_user_value(L, SCOPE_PROMISE);
-    return;
-  }
-  lua_pop(L, 1);
-  lua_pushnil(L);
+  lua_replace(L, -2);
 }
 
 /* [-0, +0, m] Adds a value to a set, and says whether it was new. Waits may form a cycle. */
@@ -75,10 +72,10 @@ static void add_awaiters(lua_State *L, Runtime *rt, Index lines) {
   while (test_type(L, rt, promise, TYPE_PROMISE) && visit(L, visited, promise)) {
     const Node *reaction = push_main_reaction(L, promise);
     if (reaction != NULL) {
-      pass_through(L, rt, lines, reaction->role);
+      pass_through(L, rt, lines, reaction);
     } else {
       lua_copy(L, promise, -1);
-      replace_with_promise_of_scope(L);
+      replace_with_promise_of_scope(L, rt);
     }
     lua_replace(L, promise);
   }
@@ -87,25 +84,25 @@ static void add_awaiters(lua_State *L, Runtime *rt, Index lines) {
 
 /* [-0, +1, -] Pushes the promise of the outermost call of an activation. */
 static void push_promise_of(lua_State *L, const Activation *active) {
-  lua_pushvalue(active->holder, active->index - active->bounced);
-  lua_xmove(active->holder, L, 1);
-  if (node_at(L, -1)->origin == ORIGIN_GENERATOR) replace_with_user_value(L, SLOT_EXTRA);
+  lua_pushvalue(active->resumer, active->index - active->delegators);
+  lua_xmove(active->resumer, L, 1);
+  replace_with_promise_of_job(L);
 }
 
 /* [-0, +0, m] Adds the callers that are still running, and then those that await them. */
 static void add_callers(lua_State *L, Runtime *rt, Index lines) {
   for (const Activation *active = running_call(L, rt); active != NULL; active = active->outer) {
-    for (int below = 1; below <= active->bounced; below++) {
-      const Call *caller = lua_touserdata(active->holder, active->index - below);
-      frames_add_thread(L, rt, lines, caller->thread, 0, CALLED);
+    for (int below = 1; below <= active->delegators; below++) {
+      frames_add_thread(L, rt, lines, call_thread(active->resumer, active->index - below), 0,
+                        CALLED);
     }
     if (active->queue != NULL) {
       push_promise_of(L, active);
       add_awaiters(L, rt, lines);
       return;
     }
-    frames_add_thread(L, rt, lines, active->holder, 0, CALLED);
-    if (active->outer == NULL || active->outer->thread != active->holder) return;
+    frames_add_thread(L, rt, lines, active->resumer, 0, CALLED);
+    if (active->outer == NULL || active->outer->thread != active->resumer) return;
   }
 }
 
@@ -125,15 +122,13 @@ void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
 
 /* [-0, +0, -] The suspended coroutine that is working on a promise, or NULL. */
 static lua_State *thread_behind(lua_State *L, Index promise) {
-  const Call *call = lua_touserdata(L, promise);
-  if (call->node.outcome != OUTCOME_PENDING) return NULL;
-  if (call->node.origin == ORIGIN_REQUEST) {
-    call = lua_touserdata(L, push_user_value(L, promise, SLOT_HANDLER));
-    lua_pop(L, 1);
-  } else if (call->node.origin != ORIGIN_CALL && call->node.origin != ORIGIN_SHIELD) {
-    return NULL;
-  }
-  return call->thread;
+  const Node *node = node_at(L, promise);
+  if (node->outcome != OUTCOME_PENDING) return NULL;
+  if (node->kind != KIND_REQUEST)
+    return is_one_of(node, CALL_KINDS) ? call_thread(L, promise) : NULL;
+  lua_State *thread = call_thread(L, slot_push(L, promise, REQUEST_GENERATOR));
+  lua_pop(L, 1);
+  return thread;
 }
 
 /* [-0, +0, m] Adds the frames of a call, after those of the calls that it is waiting for. */
@@ -147,9 +142,8 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
     lua_State *thread = thread_behind(L, link);
     if (thread == NULL) break;
     lua_rawseti(L, chain, ++count);
-    if (!is_awaiting(thread) || !lua_checkstack(thread, 1)) break;
-    lua_pushvalue(thread, 1);
-    lua_xmove(thread, L, 1);
+    if (!is_awaiting(thread)) break;
+    push_awaited(L, thread);
   }
   for (; count > 0; count--) {
     lua_settop(L, chain);
@@ -163,7 +157,7 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
 void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
   if (node_at(L, promise)->outcome == OUTCOME_REJECTED) {
-    failure_push_report(L, rt, push_user_value(L, promise, SLOT_RESULT), "");
+    failure_push_report(L, rt, slot_push(L, promise, PROMISE_RESULT), "");
     lua_remove(L, -2);
     return;
   }

@@ -27,7 +27,7 @@ static int tell_host(lua_State *L) {
   const Listener *listener = lua_touserdata(L, lua_upvalueindex(2));
   bool is_rejected = node_at(L, lua_upvalueindex(3))->outcome == OUTCOME_REJECTED;
   if (is_rejected) {
-    failure_push_report(L, upvalue_runtime(L), push_user_value(L, lua_upvalueindex(3), SLOT_RESULT),
+    failure_push_report(L, upvalue_runtime(L), slot_push(L, lua_upvalueindex(3), PROMISE_RESULT),
                         "");
     lua_remove(L, -2);
   }

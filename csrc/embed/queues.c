@@ -48,7 +48,7 @@ void mt_queue_enqueue_native(lua_State *L, int queue, mt_callback callback, void
   queue = lua_absindex(L, queue);
   host_queue(L, queue, __func__);
   if (callback == NULL) luaL_error(L, "the callback is NULL");
-  NativeJob *job = (NativeJob *)job_new(L, rt, ROLE_NATIVE, sizeof *job, 0);
+  NativeJob *job = (NativeJob *)job_new(L, rt, KIND_NATIVE, sizeof *job, 0);
   job->callback = callback;
   job->data = data;
   queue_push(L, rt, queue, lua_gettop(L));

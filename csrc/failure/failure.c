@@ -1,6 +1,5 @@
 #include "failure.h"
 
-#include "../async/call.h"
 #include "../base/stack_walk.h"
 
 #define MAX_FRAMES 200
@@ -63,27 +62,41 @@ void failure_join(lua_State *L, Index cause) {
   lua_pop(L, 1);
 }
 
-/* [-0, +2, -] Pushes the table and the key under which the running code's last failure is kept. */
-static void push_raised_place(lua_State *L, Runtime *rt) {
-  if (running_call(L, rt) != NULL) {
-    push_root(L, rt, ROOT_RAISED);
-    call_push_running(L, rt);
-  } else {
-    push_root(L, rt, ROOT_LAST_RAISED);
-    lua_pushinteger(L, 1);
-  }
+/* [-0, +1, -] Pushes what one of the weak tables holds for the running thread. */
+static int push_for_thread(lua_State *L, const Runtime *rt, Root table) {
+  push_root(L, rt, table);
+  lua_pushthread(L);
+  int type = lua_rawget(L, -2);
+  lua_remove(L, -2);
+  return type;
+}
+
+/* [-1, +0, m] */
+static void set_for_thread(lua_State *L, const Runtime *rt, Root table) {
+  push_root(L, rt, table);
+  lua_pushthread(L);
+  lua_rotate(L, -3, -1);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
 }
 
 void failure_push_last_raised(lua_State *L, Runtime *rt) {
-  push_raised_place(L, rt);
-  lua_rawget(L, -2);
-  lua_remove(L, -2);
+  if (push_for_thread(L, rt, ROOT_RAISED_IN_CALL) != LUA_TNIL) return;
+  lua_pop(L, 1);
+  push_for_thread(L, rt, ROOT_RAISED_ELSEWHERE);
 }
 
-int failure_raise(lua_State *L, Runtime *rt, Index failure) {
-  push_raised_place(L, rt);
-  lua_pushvalue(L, failure);
+void failure_forget_raised(lua_State *L, const Runtime *rt, Index thread) {
+  push_root(L, rt, ROOT_RAISED_IN_CALL);
+  lua_pushvalue(L, thread);
+  lua_pushnil(L);
   lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call) {
+  lua_pushvalue(L, failure);
+  set_for_thread(L, rt, is_in_call ? ROOT_RAISED_IN_CALL : ROOT_RAISED_ELSEWHERE);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   return lua_error(L);
 }
@@ -97,26 +110,16 @@ void failure_here(lua_State *L, Runtime *rt) {
   lua_remove(L, raised);
 }
 
-/* [-1, +0, m] */
-static void set_caught(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_CAUGHT);
-  lua_pushthread(L);
-  lua_rotate(L, -3, -1);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
-}
-
 void failure_from_error(lua_State *L, Runtime *rt) {
   restore_raised_error(L, rt);
   Index reason = lua_gettop(L);
-  push_root(L, rt, ROOT_CAUGHT);
-  lua_pushthread(L);
-  bool is_caught = lua_rawget(L, -2) != LUA_TNIL && failure_has_reason(L, reason + 2, reason);
+  bool is_caught =
+      push_for_thread(L, rt, ROOT_CAUGHT) != LUA_TNIL && failure_has_reason(L, reason + 1, reason);
   if (is_caught) lua_replace(L, reason);
   lua_settop(L, reason);
   if (!is_caught) failure_wrap(L);
   lua_pushnil(L);
-  set_caught(L, rt);
+  set_for_thread(L, rt, ROOT_CAUGHT);
 }
 
 /* The failure is put aside, since `__close` handlers on the way out must see the reason itself. */
@@ -125,7 +128,7 @@ static int catch_failure(lua_State *L) {
   lua_settop(L, 1);
   lua_pushvalue(L, 1);
   failure_here(L, rt);
-  set_caught(L, rt);
+  set_for_thread(L, rt, ROOT_CAUGHT);
   return 1;
 }
 

@@ -46,8 +46,15 @@ INTERNAL void failure_join(lua_State *L, Index cause);
 /* [-0, +1, -] Pushes the failure that the running code's last await raised, or else nil. */
 INTERNAL void failure_push_last_raised(lua_State *L, Runtime *rt);
 
-/* [-0, +0, v] Raises the failure's reason, and remembers the failure for the catcher. */
-INTERNAL int failure_raise(lua_State *L, Runtime *rt, Index failure);
+/*
+ * [-0, +0, v] Raises the failure's reason, and remembers the failure for the catcher. An async
+ * call's thread remembers it until `failure_forget_raised`, and any other only until the next
+ * collection.
+ */
+INTERNAL int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call);
+
+/* [-0, +0, -] */
+INTERNAL void failure_forget_raised(lua_State *L, const Runtime *rt, Index thread);
 
 /* [-0, +0, -] Whether the value at `reason` is the failure's reason. */
 INTERNAL bool failure_has_reason(lua_State *L, Index failure, Index reason);

@@ -15,10 +15,10 @@ static void add_line(lua_State *L, Index lines) {
   lua_rawseti(L, lines, (lua_Integer)lua_rawlen(L, lines) + 1);
 }
 
-/* Our C functions have the runtime, or a promise that they resolve, as their first upvalue. */
+/* Our C functions have the runtime as their first upvalue. */
 static bool is_own_c_function(lua_State *L, Runtime *rt, Index function) {
   if (lua_getupvalue(L, function, 1) == NULL) return false;
-  bool is_own = lua_touserdata(L, -1) == rt || test_type(L, rt, -1, TYPE_PROMISE) != NULL;
+  bool is_own = lua_touserdata(L, -1) == rt;
   lua_pop(L, 1);
   return is_own;
 }

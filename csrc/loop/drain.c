@@ -4,8 +4,8 @@
 #include "../debug/job_source.h"
 #include "../failure/failure.h"
 #include "../promise/observe.h"
-#include "../promise/rejections.h"
 #include "../run/recovery.h"
+#include "../run/reports.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
 #include "interrupt.h"
@@ -34,7 +34,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
   if (UNLIKELY(rt->features)) {
     if (observe_wants_steps(rt)) observe_step(L, rt, "taskEnd", 0);
-    if (rt->features & FEATURE_WATCHED) ok = recovery_conclude(L, rt, ok);
+    if (rt->features & FEATURE_STOPPING) ok = recovery_conclude(L, rt, ok);
   }
   if (UNLIKELY(!ok)) {
     failure_from_error(L, rt);

@@ -65,8 +65,8 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
 
 /* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */
 static void raise_at_top_level(lua_State *L, Runtime *rt, Index promise) {
-  Index failure = push_user_value(L, promise, SLOT_RESULT);
-  if (has_protected_call(L, rt)) failure_raise(L, rt, failure);
+  Index failure = slot_push(L, promise, PROMISE_RESULT);
+  if (has_protected_call(L, rt)) raise_failure(L, rt, failure);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);
   failure_join(L, failure);
@@ -75,16 +75,15 @@ static void raise_at_top_level(lua_State *L, Runtime *rt, Index promise) {
 
 /* [-0, +0, -] An await that has ended in an error must not wake a later one. */
 static void withdraw_waker(lua_State *L, Index promise, Index waker) {
-  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING) {
-    reaction_abandon(L, promise, waker);
-  }
+  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING)
+    reactions_remove(L, promise, waker);
   node_at(L, waker)->role = ROLE_NONE;
 }
 
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   Turn turn = blocking_turn(L, rt);
-  job_new(L, rt, ROLE_WAKE, sizeof(Node), SLOT_LINK);
+  job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
   Index waker = lua_gettop(L);
   if (promise != 0)
     reaction_attach(L, rt, promise, waker);
@@ -110,7 +109,7 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
 }
 
 static int return_values(lua_State *L, Index promise) {
-  lua_getiuservalue(L, promise, SLOT_RESULT);
+  slot_get(L, promise, PROMISE_RESULT);
   return expand_result(L, node_at(L, promise)->outcome);
 }
 

@@ -1,10 +1,9 @@
 #include "inspect.h"
 
+#include "../async/activation.h"
 #include "../async/cancel.h"
-#include "../async/generator.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
-#include "../context/context.h"
 #include "../debug/traceback.h"
 #include "../failure/source.h"
 #include "../timer/task.h"
@@ -23,7 +22,7 @@ static void add_entry(lua_State *L, Index list, const char *kind) {
 }
 
 static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, lua_State *thread) {
-  if (thread == NULL || !is_awaiting(thread)) return;
+  if (!is_awaiting(thread)) return;
   traceback_push_of_thread(L, rt, thread, 0);
   add_entry(L, list, "async");
 }
@@ -41,15 +40,9 @@ static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
 
 static void add_calls_of(lua_State *L, Runtime *rt, Index list, Index root) {
   Index member = list + 2;
-  cancel_push_members(L, root);
+  cancel_push_members(L, rt, root);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
-    Origin origin = node_at(L, member)->origin;
-    bool is_current = origin == ORIGIN_REQUEST && node_at(L, member)->outcome == OUTCOME_PENDING &&
-                      request_is_current(L, member);
-    if (is_current) lua_getiuservalue(L, member, SLOT_HANDLER);
-    if (is_current || origin == ORIGIN_CALL || origin == ORIGIN_SHIELD) {
-      add_if_awaiting(L, rt, list, ((Call *)lua_touserdata(L, -1))->thread);
-    }
+    if (member_push_call(L, member)) add_if_awaiting(L, rt, list, call_thread(L, member + 1));
     lua_settop(L, list + 1);
   }
   lua_settop(L, list);

@@ -1,11 +1,10 @@
 #include "loop.h"
 
-#include "../async/member.h"
 #include "../async/wait.h"
 #include "../promise/queue.h"
-#include "../promise/rejections.h"
 #include "../realm/watchdog.h"
 #include "../run/core.h"
+#include "../run/reports.h"
 #include "interrupt.h"
 #include "mailbox.h"
 

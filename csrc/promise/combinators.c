@@ -4,13 +4,28 @@
 #include "../failure/failure.h"
 #include "reaction.h"
 
-/* TARGET is the promise of the whole, and HANDLER the list of what has come in. */
+#define MAX_ITEMS ((1 << 28) - 1)
+
 typedef struct Combinator {
   Node node;
   Rule rule;
   bool has_nil;
   lua_Integer count, remaining;
 } Combinator;
+
+/* The reaction that gives one item's outcome to the combinator. */
+typedef struct Item {
+  Node node;
+  int position;
+} Item;
+
+static Combinator *combinator_at(lua_State *L, Index index) {
+  return node_as(L, index, ONLY(KIND_COMBINATOR));
+}
+
+static Item *item_at(lua_State *L, Index index) {
+  return node_as(L, index, ONLY(KIND_ITEM));
+}
 
 static const char *const RULE_NAMES[] = {"all", "allSettled", "any", "race"};
 
@@ -69,8 +84,8 @@ lua_Integer list_length(lua_State *L, Runtime *rt, Index list) {
   }
   if (n < 0 && highest != count) return complain_of_hole(L, list);
   if (n < 0) n = count;
-  if (n <= NODE_NUMBER_MAX) return n;
-  lua_pushfstring(L, "the list has more than %d items", NODE_NUMBER_MAX);
+  if (n <= MAX_ITEMS) return n;
+  lua_pushfstring(L, "the list has more than %d items", MAX_ITEMS);
   return -1;
 }
 
@@ -102,8 +117,8 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
 
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
-  Index promise = push_user_value(L, combinator, SLOT_TARGET);
-  Index results = push_user_value(L, combinator, SLOT_HANDLER);
+  Index promise = slot_push(L, combinator, COMBINATOR_PROMISE);
+  Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
   if (state->rule == RULE_ANY)
     aggregate(L, rt, state);
   else
@@ -112,8 +127,8 @@ static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *st
   lua_pop(L, 1);
 }
 
-void combinator_count_item(lua_State *L, Runtime *rt, Index combinator, Node *node) {
-  Combinator *state = (Combinator *)node;
+void combinator_count_item(lua_State *L, Runtime *rt, Index combinator) {
+  Combinator *state = combinator_at(L, combinator);
   if (--state->remaining == 0) conclude(L, rt, combinator, state);
 }
 
@@ -141,28 +156,28 @@ static bool decides_at_once(Rule rule, bool is_rejected) {
 /* [-1, +0, m] */
 static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome) {
   Node *state = node_at(L, combinator);
-  if (state->flags & IS_RESOLVED) return;
-  state->flags |= IS_RESOLVED;
+  if (state->is_resolved) return;
+  state->is_resolved = true;
   Index promise = lua_gettop(L);
-  lua_getiuservalue(L, combinator, SLOT_TARGET);
+  slot_get(L, combinator, COMBINATOR_PROMISE);
   lua_insert(L, promise);
   if (outcome == OUTCOME_REJECTED)
     promise_settle(L, rt, promise, outcome);
   else
     promise_resolve(L, rt, promise, 1);
   /* Items that never settle must not keep the result alive. */
-  clear_user_value(L, combinator, SLOT_TARGET);
-  clear_user_value(L, combinator, SLOT_HANDLER);
+  slot_clear(L, combinator, COMBINATOR_PROMISE);
+  slot_clear(L, combinator, COMBINATOR_RESULTS);
 }
 
 void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   const Node *node = node_at(L, item);
   bool is_rejected = node->input == OUTCOME_REJECTED;
-  Index combinator = push_user_value(L, item, SLOT_TARGET);
-  Combinator *state = lua_touserdata(L, combinator);
-  if (state->node.flags & IS_RESOLVED) return;
-  Index results = push_user_value(L, combinator, SLOT_HANDLER);
-  lua_getiuservalue(L, item, SLOT_LINK);
+  Index combinator = slot_push(L, item, ITEM_COMBINATOR);
+  Combinator *state = combinator_at(L, combinator);
+  if (state->node.is_resolved) return;
+  Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
+  slot_take(L, item, JOB_INPUT);
   keep_first_value(L, node->input);
   if (decides_at_once(state->rule, is_rejected)) {
     decide(L, rt, combinator, node->input);
@@ -170,8 +185,8 @@ void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   }
   if (state->rule == RULE_ALL_SETTLED) make_entry(L, is_rejected);
   if (lua_isnil(L, -1)) state->has_nil = true;
-  lua_rawseti(L, results, node->number);
-  combinator_count_item(L, rt, combinator, &state->node);
+  lua_rawseti(L, results, item_at(L, item)->position);
+  combinator_count_item(L, rt, combinator);
 }
 
 /* [-0, +?, -] Pushes the value of the item on top, if it is one and not nil. */
@@ -179,15 +194,15 @@ HOT bool push_ready_value(lua_State *L, const Runtime *rt, int type) {
   if (!may_be_thenable(type)) return type != LUA_TNIL;
   const Node *item = peek_type(L, rt, -1, TYPE_PROMISE);
   return item != NULL && item->outcome == OUTCOME_ONE_VALUE &&
-         lua_getiuservalue(L, -2, SLOT_RESULT) != LUA_TNIL;
+         slot_get(L, -2, PROMISE_RESULT) != LUA_TNIL;
 }
 
 /*
  * [-0, +0, m] Leading items of `all` that are fulfilled already need no node. Their values are
- * stored now, their jobs are blanks, and the combinator is the last one's job. Returns their count.
+ * stored now, their jobs are empty, and the combinator is the last one's job. Returns their count.
  */
 static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, Index list) {
-  Combinator *state = lua_touserdata(L, combinator);
+  Combinator *state = combinator_at(L, combinator);
   Index results = combinator + 1;
   lua_Integer taken = 0;
   while (taken < state->count && push_ready_value(L, rt, lua_rawgeti(L, list, taken + 1))) {
@@ -206,13 +221,14 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
 static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
   promise_from(L, rt, 1);
   Index item = lua_gettop(L);
-  job_new(L, rt, ROLE_ITEM, sizeof(Node), SLOT_LINK)->number = position & NODE_NUMBER_MAX;
-  set_user_value(L, item + 1, SLOT_TARGET, combinator);
+  job_new(L, rt, KIND_ITEM, sizeof(Item), JOB_INPUT);
+  item_at(L, item + 1)->position = (int)position;
+  slot_store(L, item + 1, ITEM_COMBINATOR, combinator);
   reaction_attach(L, rt, item, item + 1);
 }
 
 void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
-  promise_new_plain(L, rt);
+  promise_new(L, rt);
   Index promise = lua_gettop(L);
   Index combinator = promise + 1;
   Index results = promise + 2;
@@ -223,14 +239,16 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
     lua_settop(L, promise);
     return;
   }
-  Combinator *state = (Combinator *)job_new(L, rt, ROLE_COMBINATOR, sizeof *state, SLOT_HANDLER);
+  job_new(L, rt, KIND_COMBINATOR, sizeof(Combinator), COMBINATOR_RESULTS);
+  Combinator *state = combinator_at(L, combinator);
   state->rule = rule;
   state->count = state->remaining = count;
   lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
-  set_user_value(L, combinator, SLOT_TARGET, promise);
-  set_user_value(L, combinator, SLOT_HANDLER, results);
-  lua_Integer taken =
-      rule == RULE_ALL && rt->features == 0 ? take_fulfilled(L, rt, combinator, list) : 0;
+  slot_store(L, combinator, COMBINATOR_PROMISE, promise);
+  slot_store(L, combinator, COMBINATOR_RESULTS, results);
+  lua_Integer taken = rule == RULE_ALL && can_enqueue_directly(rt, &state->node)
+                          ? take_fulfilled(L, rt, combinator, list)
+                          : 0;
   for (lua_Integer position = taken + 1; position <= count; position++) {
     lua_rawgeti(L, list, position);
     watch_item(L, rt, combinator, position);

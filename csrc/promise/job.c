@@ -2,75 +2,115 @@
 
 #include <string.h>
 
-#include "../context/context.h"
 #include "../context/ownership.h"
 
-Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots) {
-  bool has_context = rt->context != NULL;
-  if (has_context && slots < SLOT_CONTEXT) slots = SLOT_CONTEXT;
+Node *job_new(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot) {
+  bool has_context = rt->context != rt->default_context;
+  int slots = SLOT_NUMBER(last_slot) + has_context;
   Node *node = memset(lua_newuserdatauv(L, size, slots), 0, size);
-  node->role = (uint8_t)role;
-  if (has_context) context_capture(L, rt, node, lua_gettop(L));
+  *node = (Node){.kind = kind, .role = ROLE_OF_KIND};
+  if (has_context) {
+    context_push(L, rt);
+    node_set_context(L, node, slots);
+  }
   return node;
 }
 
-/* A function can be its own job, unless a tracer has to tell one such job from another. */
 void job_push_callback(lua_State *L, Runtime *rt, Index callable) {
-  if (rt->context == NULL && !(rt->features & FEATURE_OBSERVED) &&
-      lua_type(L, callable) == LUA_TFUNCTION) {
-    lua_pushvalue(L, callable);
+  Node *node = job_new(L, rt, KIND_CALLBACK, sizeof *node, CALLBACK_FUNCTION);
+  slot_store(L, lua_gettop(L), CALLBACK_FUNCTION, callable);
+  job_note_handler(L, rt, node, callable);
+}
+
+/* [-1, +0, -] */
+static void set_function_context(lua_State *L, Runtime *rt) {
+  rt->function_context = lua_touserdata(L, -1);
+  set_root(L, rt, ROOT_FUNCTION_CONTEXT);
+}
+
+/* [-0, +0, m] */
+static bool can_be_bare_job(lua_State *L, Runtime *rt, Index callable) {
+  return (rt->context == rt->function_context || rt->function_jobs == 0) &&
+         !rt->context->is_in_realm && lua_isfunction(L, callable) &&
+         !(rt->has_realms && is_of_another_realm(L, rt, callable)) && default_queue_is_open(rt);
+}
+
+void job_enqueue_callback(lua_State *L, Runtime *rt, Index callable) {
+  if (!can_be_bare_job(L, rt, callable)) {
+    job_push_callback(L, rt, callable);
+    job_enqueue(L, rt, lua_gettop(L));
+    lua_pop(L, 1);
     return;
   }
-  job_new(L, rt, ROLE_CALLBACK, sizeof(Node), SLOT_HANDLER);
-  set_user_value(L, lua_gettop(L), SLOT_HANDLER, callable);
+  if (rt->context != rt->function_context) {
+    context_push(L, rt);
+    set_function_context(L, rt);
+  }
+  lua_pushvalue(L, callable);
+  job_enqueue_directly(L, rt);
+  rt->function_jobs++;
+}
+
+void job_forget_function_context(lua_State *L, Runtime *rt) {
+  if (rt->function_jobs > 0) return;
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  set_function_context(L, rt);
+}
+
+/* The slot of the function that the node calls as a job, or 0. */
+static Slot handler_slot(const Node *node) {
+  if (node->kind == KIND_CALLBACK) return CALLBACK_FUNCTION;
+  if (node->kind == KIND_THENABLE) return THENABLE_METHOD;
+  if (node->role == ROLE_ON_BOTH && node->input == OUTCOME_REJECTED) return DERIVED_SECOND_HANDLER;
+  return node->role >= ROLE_ON_FULFILLED && node->role <= ROLE_FINALLY ? DERIVED_HANDLER : 0;
 }
 
 void job_push_handler(lua_State *L, Index job) {
   const Node *node = node_at(L, job);
-  if (node == NULL) {
+  if (node == NULL)
     lua_pushvalue(L, job);
-    return;
-  }
-  switch (node->role) {
-  case ROLE_ON_BOTH:
-    lua_getiuservalue(L, job, node->input == OUTCOME_REJECTED ? SLOT_EXTRA : SLOT_HANDLER);
-    break;
-  case ROLE_ON_FULFILLED:
-  case ROLE_ON_REJECTED:
-  case ROLE_FINALLY:
-  case ROLE_THENABLE:
-  case ROLE_CALLBACK: lua_getiuservalue(L, job, SLOT_HANDLER); break;
-  default: lua_pushnil(L);
-  }
+  else if (handler_slot(node) != 0)
+    slot_get(L, job, handler_slot(node));
+  else
+    lua_pushnil(L);
 }
 
+bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable) {
+  lua_pushvalue(L, callable);
+  const Realm *realm = realm_of_function(L, rt);
+  if (realm == NULL) return false;
+  lua_pop(L, 1);
+  return realm != rt->main_realm;
+}
+
+/* As in V8, a reaction with no handler belongs to the realm that settles its promise. */
 Realm *job_push_realm(lua_State *L, Runtime *rt, Index job) {
-  job_push_handler(L, job);
-  if (realm_of_function(L, rt) != NULL) return lua_touserdata(L, -1);
   const Node *node = node_at(L, job);
-  if (node == NULL)
-    lua_pushnil(L);
-  else if (node->role == ROLE_FORWARD)
+  if (node == NULL || !node->needs_routing) {
+    push_root(L, rt, ROOT_MAIN_REALM);
+    return rt->main_realm;
+  }
+  if (handler_slot(node) != 0) {
+    slot_get(L, job, handler_slot(node));
+    if (realm_of_function(L, rt) != NULL) return lua_touserdata(L, -1);
+  }
+  if (node->role == ROLE_FORWARD)
     context_push(L, rt);
   else
-    context_push_of(L, job);
-  context_part(L, rt, CONTEXT_REALM);
+    node_push_context(L, rt, job);
+  replace_with_user_value(L, CONTEXT_REALM);
   return lua_touserdata(L, -1);
 }
 
 /* [-0, +1, m] */
 static Queue *push_queue_for(lua_State *L, Runtime *rt, Index job) {
-  if (rt->features & FEATURE_REALMS) {
-    job_push_realm(L, rt, job);
-    replace_with_user_value(L, REALM_QUEUE);
-  } else {
-    push_root(L, rt, ROOT_DEFAULT_QUEUE);
-  }
+  luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
+  job_push_realm(L, rt, job);
+  replace_with_user_value(L, REALM_QUEUE);
   return lua_touserdata(L, -1);
 }
 
-void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t batch) {
-  reserve_stack(L, 0);
+void job_reserve(lua_State *L, Runtime *rt, Index job, uint64_t batch) {
   Queue *queue = push_queue_for(L, rt, job);
   if (queue->reserved_for != batch) queue->reserved = 0;
   queue->reserved_for = batch;
@@ -79,7 +119,6 @@ void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t batch) {
 }
 
 void job_enqueue_routed(lua_State *L, Runtime *rt, Index job) {
-  reserve_stack(L, 0);
   push_queue_for(L, rt, job);
   queue_push(L, rt, lua_gettop(L), job);
   lua_pop(L, 1);

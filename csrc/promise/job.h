@@ -1,4 +1,10 @@
-/* Queueing jobs: which realm a job belongs to, and so which queue it goes on. */
+/*
+ * Queueing jobs: which realm a job belongs to, and so which queue it goes on.
+ *
+ * A job is a node or, for `queueMicrotask`, just the function. All the bare functions in the
+ * default queue share the runtime's `function_context`. One from any other context is wrapped in a
+ * node.
+ */
 #ifndef MICROTASK_JOB_H
 #define MICROTASK_JOB_H
 
@@ -12,10 +18,16 @@ typedef struct NativeJob {
 } NativeJob;
 
 /* [-0, +1, m] Pushes a node that is no promise. It captures the current context. */
-INTERNAL Node *job_new(lua_State *L, Runtime *rt, Role role, size_t size, int slots);
+INTERNAL Node *job_new(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot);
 
 /* [-0, +1, m] Pushes a job that calls `callable` in the current context. */
 INTERNAL void job_push_callback(lua_State *L, Runtime *rt, Index callable);
+
+/* [-0, +0, m] `queueMicrotask`. */
+INTERNAL void job_enqueue_callback(lua_State *L, Runtime *rt, Index callable);
+
+/* [-0, +0, -] Lets go of `function_context`, if no job needs it. */
+INTERNAL void job_forget_function_context(lua_State *L, Runtime *rt);
 
 /* [-0, +1, -] Pushes the user's function that the job calls, or else nil. */
 INTERNAL void job_push_handler(lua_State *L, Index job);
@@ -23,8 +35,11 @@ INTERNAL void job_push_handler(lua_State *L, Index job);
 /* [-0, +1, m] Pushes the realm that the job runs in. */
 INTERNAL Realm *job_push_realm(lua_State *L, Runtime *rt, Index job);
 
+/* [-0, +0, m] Whether a callable belongs to a realm other than the main one. */
+INTERNAL bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable);
+
 /* [-0, +0, m] Reserves one slot for the job, beside others reserved under the same `batch`. */
-INTERNAL void job_reserve_routed(lua_State *L, Runtime *rt, Index job, uint64_t batch);
+INTERNAL void job_reserve(lua_State *L, Runtime *rt, Index job, uint64_t batch);
 
 /* [-0, +0, m] */
 INTERNAL void job_enqueue_routed(lua_State *L, Runtime *rt, Index job);
@@ -39,31 +54,41 @@ INTERNAL void make_essential(lua_State *L, Runtime *rt);
 /* [-0, +0, -] */
 INTERNAL bool is_essential(lua_State *L, int handler);
 
-/* Whether a job can go straight onto the default queue. */
-HOT bool can_enqueue_directly(const Runtime *rt) {
+/* [-0, +0, m] Notes that the node, as a job, will call `handler`. */
+HOT void job_note_handler(lua_State *L, Runtime *rt, Node *node, Index handler) {
+  if (UNLIKELY(rt->has_realms) && is_of_another_realm(L, rt, handler)) node->needs_routing = true;
+}
+
+/* Whether a job of the main realm can go straight onto the default queue. */
+HOT bool default_queue_is_open(const Runtime *rt) {
   const Ring *ring = &rt->default_queue->ring;
-  return rt->features == 0 && ring->size < ring->capacity;
+  return !(rt->features & (FEATURE_OBSERVED | FEATURE_REROUTED)) && ring->size < ring->capacity;
 }
 
-/* [-0, +0, m] Makes sure that `job_enqueue` will not fail. Runs no finalizer. */
-HOT void job_reserve(lua_State *L, Runtime *rt, Index job) {
-  if (UNLIKELY(!can_enqueue_directly(rt))) job_reserve_routed(L, rt, job, ++rt->serial);
+HOT bool can_enqueue_directly(const Runtime *rt, const Node *job) {
+  return default_queue_is_open(rt) && !job->needs_routing;
 }
 
-/* [-1, +0, -] Adds the job on top of any thread's stack. The fast lane must be open. */
+/* [-1, +0, -] Adds the job on top of any thread's stack to the default queue, which must be open.
+ */
 HOT void job_enqueue_directly(lua_State *L, Runtime *rt) {
   lua_xmove(L, rt->scratch, 1);
   ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
 }
 
-/* [-0, +0, m] Adds a job to its realm's queue. */
-HOT void job_enqueue(lua_State *L, Runtime *rt, Index job) {
-  if (UNLIKELY(!can_enqueue_directly(rt))) {
+/* [-0, +0, m] Adds a node to its realm's queue. */
+HOT void job_enqueue_node(lua_State *L, Runtime *rt, Index job, const Node *node) {
+  if (UNLIKELY(!can_enqueue_directly(rt, node))) {
     job_enqueue_routed(L, rt, job);
     return;
   }
   lua_pushvalue(L, job);
   job_enqueue_directly(L, rt);
+}
+
+/* [-0, +0, m] */
+static inline void job_enqueue(lua_State *L, Runtime *rt, Index job) {
+  job_enqueue_node(L, rt, job, node_at(L, job));
 }
 
 #endif

@@ -1,44 +1,75 @@
 /*
- * Nodes: the userdata that wait on a promise's reaction list and then, unchanged, sit in a queue
- * as its job. A promise is itself a node, so `andThen` and `await` need no second object.
+ * A node is a userdata that can wait on a promise's list of reactions and then, unchanged, sit in a
+ * queue as a job. A promise is itself a node, so `andThen` and `await` need no second object.
+ *
+ * A node's kind never changes, and says which struct and which slots it has. Its role says what it
+ * will do the next time that it runs as a job. Debug builds check every cast and every use of a
+ * slot against the kind.
  */
 #ifndef MICROTASK_NODE_H
 #define MICROTASK_NODE_H
 
-#include "../base/prelude.h"
+#include "../context/context.h"
 
-/* A node has only as many of these user values as it needs. */
+typedef enum Kind {
+  /* Promises. */
+  KIND_PROMISE,
+  KIND_DERIVED,   /* made by `andThen`, `catch` or `finally` */
+  KIND_RESTORING, /* holds the result that a `finally` callback has delayed */
+  KIND_CALL,
+  KIND_SHIELD, /* a call that a cancelled await goes on waiting for */
+  KIND_OPERATION,
+  KIND_REQUEST, /* to a generator */
+  KIND_SCOPE_PROMISE,
+  /* The rest are not. */
+  KIND_GENERATOR,
+  KIND_LISTENER, /* waits for a scope to be cancelled */
+  KIND_CALLBACK,
+  KIND_NATIVE,
+  KIND_THENABLE, /* the job that asks a thenable for its result */
+  KIND_PROXY,    /* follows a promise on behalf of one from another realm */
+  KIND_COMBINATOR,
+  KIND_ITEM,
+  KIND_SCOPE_ENDING,
+  KIND_WAKER /* ends a top-level await */
+} Kind;
+
+/* Sets of kinds. */
+#define ONLY(kind) (1 << (kind))
+#define ALL_KINDS (ONLY(KIND_WAKER + 1) - 1)
+#define PROMISE_KINDS (ONLY(KIND_GENERATOR) - 1)
+
+/* A slot is the number of a user value, with the set of kinds that have it. */
+typedef int Slot;
+#define SLOT(number, kinds) ((kinds) << 4 | (number))
+#define SLOT_NUMBER(slot) ((slot)&15)
+
 enum {
-  SLOT_RESULT = 1, /* a pending promise's newest reaction, then its result */
-  SLOT_TARGET = 1, /* what a node that is no promise acts on */
-  SLOT_LINK,       /* the next reaction of the list, then the job's input */
-  SLOT_HANDLER,
-  SLOT_CONTEXT,
-  SLOT_EXTRA
+  PROMISE_REACTIONS = SLOT(1, PROMISE_KINDS), /* while it is pending: see `reaction_list.h` */
+  PROMISE_RESULT = SLOT(1, PROMISE_KINDS),
+  REACTION_NEXT = SLOT(2, ALL_KINDS), /* while it is on a list */
+  JOB_INPUT = SLOT(2, ALL_KINDS),     /* the result that it reacts to, or what it will follow */
+  DERIVED_HANDLER = SLOT(3, ONLY(KIND_DERIVED)),
+  DERIVED_SECOND_HANDLER = SLOT(4, ONLY(KIND_DERIVED)),
+  CALLBACK_FUNCTION = SLOT(1, ONLY(KIND_CALLBACK)),
+  THENABLE_PROMISE = SLOT(1, ONLY(KIND_THENABLE)),
+  THENABLE_METHOD = SLOT(3, ONLY(KIND_THENABLE)),
+  PROXY_PROMISE = SLOT(1, ONLY(KIND_PROXY))
 };
 
-/* What a node does when it runs as a job. */
 typedef enum Role {
-  ROLE_NONE,         /* nothing: an await that was given up */
-  ROLE_ON_FULFILLED, /* promise: HANDLER takes the values */
-  ROLE_ON_REJECTED,  /* promise: HANDLER takes the reason */
-  ROLE_ON_BOTH,      /* promise: HANDLER takes the values, EXTRA the reason */
-  ROLE_FINALLY,      /* promise: calls HANDLER, then settles as its parent did */
-  ROLE_FORWARD,      /* promise: made by an `andThen` with no handler; otherwise as PASS */
-  ROLE_PASS,         /* promise: settles as its parent did */
-  ROLE_RESTORE,      /* promise: settles with the result saved in HANDLER, unless rejected */
-  ROLE_ADOPT,        /* promise: starts to follow the promise in LINK */
-  ROLE_RESUME,       /* async call: goes on from its await */
-  ROLE_ADOPT_FOR,    /* ADOPT, on behalf of TARGET */
-  ROLE_PASS_FOR,     /* PASS, on behalf of TARGET */
-  ROLE_RESUME_FOR,   /* RESUME, on behalf of TARGET */
-  ROLE_THENABLE,     /* calls the method in HANDLER on the thenable in LINK, to resolve TARGET */
-  ROLE_ITEM,         /* gives one item's outcome to the combinator in TARGET */
-  ROLE_COMBINATOR,   /* counts one item whose outcome it already has */
-  ROLE_END_SCOPE,    /* ends the scope in TARGET */
-  ROLE_WAKE,         /* ends a top-level await */
-  ROLE_CALLBACK,     /* calls HANDLER */
-  ROLE_NATIVE        /* calls a C callback */
+  ROLE_NONE,
+  ROLE_ON_FULFILLED, /* its handler takes the values */
+  ROLE_ON_REJECTED,  /* its handler takes the reason */
+  ROLE_ON_BOTH,      /* its first handler takes the values, and its second the reason */
+  ROLE_FINALLY,      /* calls its handler, then settles as its parent did */
+  ROLE_FORWARD,      /* made by an `andThen` with no handler; otherwise as PASS */
+  ROLE_ADOPT,        /* starts to follow the promise that is its input */
+  ROLE_PASS,         /* settles as the promise that it follows did */
+  ROLE_FOLLOW,       /* no job: it waits for a thenable to call back */
+  ROLE_RESUME,       /* goes on from its await */
+  ROLE_INTERRUPT,    /* has its await raise the failure that is its input */
+  ROLE_OF_KIND       /* does the one thing that its kind is for */
 } Role;
 
 /* How a promise settled, which also tells the form of its result. */
@@ -50,66 +81,141 @@ typedef enum Outcome {
   OUTCOME_REJECTED   /* a failure */
 } Outcome;
 
-/* What made a promise. A cancelled await waits for some kinds and not for others. */
-typedef enum Origin {
-  ORIGIN_PLAIN,
-  ORIGIN_CALL,
-  ORIGIN_SHIELD,
-  ORIGIN_OPERATION,
-  ORIGIN_REQUEST,
-  ORIGIN_SCOPE,
-  ORIGIN_LISTENER, /* not a promise: waits for its scope to be cancelled */
-  ORIGIN_GENERATOR /* not a promise: the call that runs a generator's body */
-} Origin;
+typedef enum Reactions {
+  REACTIONS_NONE,
+  REACTIONS_ONE,
+  REACTIONS_MANY,
+  REACTIONS_INDEXED
+} Reactions;
 
-enum {
-  HAS_CONTEXT = 1 << 0,
-  HAS_REACTION = 1 << 1,
-  HAS_MORE_REACTIONS = 1 << 2,
-  IS_RESOLVED = 1 << 3, /* its resolving functions are spent */
-  IS_HANDLED = 1 << 4,
-  IS_REPORTED = 1 << 5,
-  IS_GIVEN_UP = 1 << 6, /* a cancelled await stopped waiting for it */
-  IS_ENROLLED = 1 << 7  /* it is a Member, and its scope and realm know it */
-};
-
-#define NODE_NUMBER_MAX ((1 << 28) - 1)
+/* Where a node's context is, if not in the slot of that number. */
+enum { CONTEXT_IS_DEFAULT = 0, CONTEXT_IN_METATABLE = 15 };
 
 typedef struct Node {
-  uint8_t role;
-  uint8_t outcome; /* of this promise */
-  uint8_t input;   /* the outcome that this job reacts to */
-  uint8_t flags;
-  uint32_t origin : 4;
-  uint32_t number : 28; /* an item's position, or a promise's credit: see `reaction_abandon` */
+  unsigned role : 4;
+  unsigned input : 4;   /* the outcome that it reacts to, which is PENDING while it is on a list */
+  unsigned outcome : 3; /* of this promise */
+  unsigned kind : 5;
+  unsigned context_slot : 4;
+  unsigned reactions : 2;
+  unsigned needs_routing : 1; /* as a job, it may belong to a realm other than the main one */
+  unsigned is_resolved : 1;   /* its resolving functions are spent */
+  unsigned is_handled : 1;
+  unsigned is_reported : 1;
+  /* The rest are for the layer of async calls. */
+  unsigned is_given_up : 1;   /* a cancelled await stopped waiting for it */
+  unsigned is_enrolled : 1;   /* its scope and its realm know it */
+  unsigned was_cancelled : 1; /* cancellation reached it before it settled */
+  unsigned has_raised : 1;    /* its thread remembers a failure */
 } Node;
-
-/* An async call is its own promise. HANDLER keeps its coroutine alive. */
-typedef struct Call {
-  Node node;
-  lua_State *thread; /* NULL once the body has ended */
-} Call;
-
-/* A promise that has resolving functions. They find the runtime through it. */
-typedef struct Deferred {
-  Node node;
-  Runtime *rt;
-} Deferred;
-
-/* A node that cancellation can reach. EXTRA is the node that waits on its behalf. */
-typedef struct Member {
-  union {
-    Node node;
-    Call call;
-    Deferred deferred;
-  };
-  uint64_t serial; /* orders members by age */
-  int scope_place, realm_place;
-  bool was_cancelled; /* cancellation reached it before it settled */
-} Member;
 
 HOT Node *node_at(lua_State *L, int index) {
   return lua_touserdata(L, index);
+}
+
+HOT bool is_one_of(const Node *node, int kinds) {
+  return ONLY(node->kind) & kinds;
+}
+
+/* For a cast to the struct that those kinds have. */
+HOT void *node_as(lua_State *L, int index, int kinds) {
+  INVARIANT(is_one_of(node_at(L, index), kinds));
+  (void)kinds;
+  return lua_touserdata(L, index);
+}
+
+HOT int checked_slot(lua_State *L, int node, Slot slot) {
+  INVARIANT(is_one_of(node_at(L, node), slot >> 4));
+  INVARIANT(node_at(L, node)->context_slot != SLOT_NUMBER(slot));
+  (void)L, (void)node;
+  return SLOT_NUMBER(slot);
+}
+
+/* [-0, +1, -] Returns the value's type. */
+HOT int slot_get(lua_State *L, int node, Slot slot) {
+  return lua_getiuservalue(L, node, checked_slot(L, node, slot));
+}
+
+/* [-0, +1, -] Returns the value's index. */
+HOT Index slot_push(lua_State *L, int node, Slot slot) {
+  slot_get(L, node, slot);
+  return lua_gettop(L);
+}
+
+/* [-1, +0, -] */
+HOT void slot_set(lua_State *L, int node, Slot slot) {
+  int has_slot = lua_setiuservalue(L, node, checked_slot(L, node, slot));
+  INVARIANT(has_slot);
+  (void)has_slot;
+}
+
+/* [-0, +0, -] */
+HOT void slot_store(lua_State *L, Index node, Slot slot, Index value) {
+  lua_pushvalue(L, value);
+  slot_set(L, node, slot);
+}
+
+/* [-0, +0, -] */
+HOT void slot_clear(lua_State *L, Index node, Slot slot) {
+  lua_pushnil(L);
+  slot_set(L, node, slot);
+}
+
+/* [-0, +1, -] Moves the value to the stack, so that the node does not keep it alive. */
+HOT void slot_take(lua_State *L, Index node, Slot slot) {
+  slot_get(L, node, slot);
+  slot_clear(L, node, slot);
+}
+
+/* [-1, +1, -] Replaces the node on top with what one of its slots holds, and returns its type. */
+static inline int replace_with_slot(lua_State *L, Slot slot) {
+  return replace_with_user_value(L, checked_slot(L, -1, slot));
+}
+
+/* [-1, +0, -] Puts the context on top into a slot of the node below it. */
+static inline void node_set_context(lua_State *L, Node *node, int number) {
+  node->context_slot = (unsigned)number;
+  node->needs_routing = ((const Context *)lua_touserdata(L, -1))->is_in_realm;
+  lua_setiuservalue(L, -2, number);
+}
+
+/* [-0, +1, -] Pushes the context that a node was made in. */
+static inline Context *node_push_context(lua_State *L, const Runtime *rt, Index index) {
+  int number = node_at(L, index)->context_slot;
+  if (number == CONTEXT_IS_DEFAULT) {
+    push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  } else if (number == CONTEXT_IN_METATABLE) {
+    lua_getmetatable(L, index);
+    lua_rawgetp(L, -1, rt);
+    lua_replace(L, -2);
+  } else {
+    lua_getiuservalue(L, index, number);
+  }
+  return lua_touserdata(L, -1);
+}
+
+/* [-0, +0, -] */
+static inline Context *node_context(lua_State *L, const Runtime *rt, Index index) {
+  Context *context = node_push_context(L, rt, index);
+  lua_pop(L, 1);
+  return context;
+}
+
+/* [-0, +0, -] Makes the node's context the current one, which it usually is already. */
+HOT void node_enter_context(lua_State *L, Runtime *rt, Index index, const Node *node) {
+  if (node->context_slot == CONTEXT_IS_DEFAULT) {
+    context_reset(L, rt);
+  } else if (node->context_slot == CONTEXT_IN_METATABLE) {
+    lua_getmetatable(L, index);
+    if (lua_topointer(L, -1) != rt->context->metatable) {
+      lua_rawgetp(L, -1, rt);
+      context_enter(L, rt);
+    }
+    lua_pop(L, 1);
+  } else {
+    lua_getiuservalue(L, index, (int)node->context_slot);
+    context_enter(L, rt);
+  }
 }
 
 #endif

@@ -47,6 +47,7 @@ void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index
 }
 
 void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent) {
+  reserve_stack(L, 0);
   lua_pushvalue(L, promise);
   if (parent != 0)
     lua_pushvalue(L, parent);

@@ -3,91 +3,78 @@
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "job.h"
+#include "reaction_list.h"
 #include "rejections.h"
 
 /* As Lua's own limit on a chain of `__index` tables, which may be a cycle. */
 #define MAX_INDEX_CHAIN 2000
 
-void promise_introduce(lua_State *L, Runtime *rt, Index parent, bool has_context) {
-  Index promise = lua_gettop(L);
-  reserve_stack(L, 0);
-  if (has_context) context_capture(L, rt, node_at(L, promise), promise);
-  if (rt->features & FEATURE_OBSERVED) observe_init(L, rt, promise, parent);
-}
-
-/* [-1, +0, -] The fast lane must be open. */
-HOT void settle_one_reaction(lua_State *L, Runtime *rt, Index index, Node *promise,
-                             Outcome outcome) {
-  lua_getiuservalue(L, index, SLOT_RESULT);
-  Node *node = node_at(L, -1);
-  node->input = (uint8_t)outcome;
-  if (node->role == ROLE_RESUME) {
-    job_enqueue_directly(L, rt);
-  } else if (UNLIKELY(node->role == ROLE_NONE)) {
-    lua_pop(L, 1);
-  } else {
-    lua_pushvalue(L, -2);
-    lua_setiuservalue(L, -2, SLOT_LINK);
-    job_enqueue_directly(L, rt);
-  }
-  if (node->role != ROLE_NONE) promise->flags |= IS_HANDLED;
-  commit_result(L, index, promise, outcome);
+void promise_keep_context_in_slot(lua_State *L, Runtime *rt, Node *promise, int number) {
+  push_metatable(L, rt, TYPE_PROMISE);
+  lua_setmetatable(L, -2);
+  context_push(L, rt);
+  node_set_context(L, promise, number);
+  if (rt->context->promise_count < PROMISES_BEFORE_METATABLE) rt->context->promise_count++;
 }
 
 /* [-0, +0, m] Reserves a slot for every reaction, so that running out of memory loses none. */
 static void reserve_reactions(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
   uint64_t batch = ++rt->serial;
-  Index reaction = push_user_value(L, promise, SLOT_RESULT);
-  for (Node *node; (node = node_at(L, reaction)) != NULL; replace_with_user_value(L, SLOT_LINK)) {
-    node->input = (uint8_t)outcome;
-    if (node->role != ROLE_NONE) job_reserve_routed(L, rt, reaction, batch);
-  }
-  lua_pop(L, 1);
-}
-
-/* [-0, +1, -] Reverses the reaction list, and pushes what is then its first node: the oldest. */
-static void reverse_reactions(lua_State *L, Index promise) {
-  lua_pushnil(L);
-  Index reversed = lua_gettop(L);
-  Index rest = push_user_value(L, promise, SLOT_RESULT);
-  while (!lua_isnil(L, rest)) {
-    lua_getiuservalue(L, rest, SLOT_LINK);
-    set_user_value(L, rest, SLOT_LINK, reversed);
-    lua_copy(L, rest, reversed);
-    lua_replace(L, rest);
+  reactions_push_newest(L, promise);
+  Index reaction = lua_gettop(L);
+  for (Node *node; (node = node_at(L, reaction)) != NULL; replace_with_slot(L, REACTION_NEXT)) {
+    /* Which handler will run, and so which queue is needed, depends on the outcome. */
+    if (node->role == ROLE_ON_BOTH) node->input = outcome;
+    if (node->role != ROLE_NONE) job_reserve(L, rt, reaction, batch);
   }
   lua_pop(L, 1);
 }
 
 /* [-1, +0, m] */
-static void settle_many_reactions(lua_State *L, Runtime *rt, Index index, Node *promise,
-                                  Outcome outcome) {
+static void settle_with_any_reactions(lua_State *L, Runtime *rt, Index index, Node *promise,
+                                      Outcome outcome) {
   Index result = lua_gettop(L);
   Index reaction = result + 1;
   reserve_stack(L, 0);
   reserve_reactions(L, rt, index, outcome);
-  reverse_reactions(L, index);
+  reactions_reverse(L, index);
   lua_pushvalue(L, result);
   commit_result(L, index, promise, outcome);
-  for (const Node *node; (node = node_at(L, reaction)) != NULL; lua_replace(L, reaction)) {
-    lua_getiuservalue(L, reaction, SLOT_LINK);
+  for (Node *node; (node = node_at(L, reaction)) != NULL; lua_replace(L, reaction)) {
+    slot_take(L, reaction, REACTION_NEXT);
     if (node->role == ROLE_NONE) continue;
-    promise->flags |= IS_HANDLED;
-    if (node->role == ROLE_RESUME)
-      clear_user_value(L, reaction, SLOT_LINK);
-    else
-      set_user_value(L, reaction, SLOT_LINK, result);
-    job_enqueue(L, rt, reaction);
+    promise->is_handled = true;
+    node->input = outcome;
+    if (node->role != ROLE_RESUME) slot_store(L, reaction, JOB_INPUT, result);
+    job_enqueue_node(L, rt, reaction, node);
   }
   lua_settop(L, result - 1);
 }
 
+/* [-1, +0, m] An await reads the result from the promise, so it needs no input. */
+HOT void settle_with_one_reaction(lua_State *L, Runtime *rt, Index index, Node *promise,
+                                  Outcome outcome) {
+  slot_get(L, index, PROMISE_REACTIONS);
+  Node *node = node_at(L, -1);
+  if (UNLIKELY(!can_enqueue_directly(rt, node) || node->role == ROLE_NONE)) {
+    lua_pop(L, 1);
+    settle_with_any_reactions(L, rt, index, promise, outcome);
+    return;
+  }
+  node->input = outcome;
+  if (node->role != ROLE_RESUME) {
+    lua_pushvalue(L, -2);
+    slot_set(L, -2, JOB_INPUT);
+  }
+  job_enqueue_directly(L, rt);
+  promise->is_handled = true;
+  commit_result(L, index, promise, outcome);
+}
+
 static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *promise) {
   reserve_stack(L, 0);
-  if (promise->flags & IS_ENROLLED) rt->upcalls->member_settled(L, rt, index);
-  if (promise->outcome == OUTCOME_REJECTED && !(promise->flags & IS_HANDLED)) {
-    rejections_track(L, rt, index);
-  }
+  if (promise->is_enrolled) rt->upcalls->member_settled(L, rt, index);
+  if (promise->outcome == OUTCOME_REJECTED && !promise->is_handled) rejections_track(L, rt, index);
   if (rt->features & FEATURE_OBSERVED) observe_settled(L, rt, index);
 }
 
@@ -97,13 +84,13 @@ HOT void settle(lua_State *L, Runtime *rt, Index index, Node *promise, Outcome o
     lua_pop(L, 1);
     return;
   }
-  if (!(promise->flags & HAS_REACTION))
+  if (promise->reactions == REACTIONS_NONE)
     commit_result(L, index, promise, outcome);
-  else if (!(promise->flags & HAS_MORE_REACTIONS) && can_enqueue_directly(rt))
-    settle_one_reaction(L, rt, index, promise, outcome);
+  else if (promise->reactions == REACTIONS_ONE)
+    settle_with_one_reaction(L, rt, index, promise, outcome);
   else
-    settle_many_reactions(L, rt, index, promise, outcome);
-  if (UNLIKELY(outcome == OUTCOME_REJECTED || (promise->flags & IS_ENROLLED) || rt->features)) {
+    settle_with_any_reactions(L, rt, index, promise, outcome);
+  if (outcome == OUTCOME_REJECTED || promise->is_enrolled || (rt->features & FEATURE_OBSERVED)) {
     after_settling(L, rt, index, promise);
   }
 }
@@ -115,27 +102,6 @@ void promise_settle(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
 void promise_reject(lua_State *L, Runtime *rt, Index promise) {
   failure_here(L, rt);
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
-}
-
-void pack_values(lua_State *L, int n) {
-  reserve_stack(L, 0);
-  lua_createtable(L, n, 1);
-  Index values = lua_gettop(L) - n;
-  lua_insert(L, values);
-  for (int i = n; i >= 1; i--) lua_rawseti(L, values, i);
-  lua_pushinteger(L, n);
-  lua_rawseti(L, values, 0);
-}
-
-int unpack_values(lua_State *L) {
-  Index values = lua_gettop(L);
-  lua_rawgeti(L, values, 0);
-  int n = (int)lua_tointeger(L, -1);
-  lua_pop(L, 1);
-  reserve_stack(L, n);
-  for (int i = 1; i <= n; i++) lua_rawgeti(L, values, i);
-  lua_remove(L, values);
-  return n;
 }
 
 /* [-1, +1, -] Replaces a value with its metatable's `__index` if that is a table. */
@@ -165,6 +131,16 @@ bool push_then_method(lua_State *L, const Runtime *rt, Index value) {
   return false;
 }
 
+/*
+ * [-0, +0, -] The jobs of an adoption belong to the realm that resolved the promise. An enrolled
+ * one always does them itself, so that cancellation can withdraw it.
+ */
+static bool can_adopt_for_itself(lua_State *L, const Runtime *rt, Index index,
+                                 const Node *promise) {
+  if (!promise->needs_routing && !rt->context->is_in_realm) return true;
+  return promise->is_enrolled || node_context(L, rt, index)->realm == rt->context->realm;
+}
+
 /* [-1, +0, m] Has the promise follow the one on top, from the next tick on. */
 static void adopt(lua_State *L, Runtime *rt, Index index, Node *promise) {
   Index inner = lua_gettop(L);
@@ -175,30 +151,29 @@ static void adopt(lua_State *L, Runtime *rt, Index index, Node *promise) {
     return;
   }
   Index job = index;
-  if (rt->context == NULL && !(promise->flags & HAS_CONTEXT)) {
-    promise->role = ROLE_ADOPT;
-  } else {
-    job_new(L, rt, ROLE_ADOPT_FOR, sizeof(Node), SLOT_CONTEXT);
+  if (!can_adopt_for_itself(L, rt, index, promise)) {
+    job_new(L, rt, KIND_PROXY, sizeof(Node), JOB_INPUT);
     job = inner + 1;
-    set_user_value(L, job, SLOT_TARGET, index);
+    slot_store(L, job, PROXY_PROMISE, index);
   }
-  set_user_value(L, job, SLOT_LINK, inner);
+  node_at(L, job)->role = ROLE_ADOPT;
+  slot_store(L, job, JOB_INPUT, inner);
   job_enqueue(L, rt, job);
   lua_settop(L, inner - 1);
 }
 
 /* [-2, +0, m] Has the promise follow a thenable, which is on top below its method. */
-static void follow_thenable(lua_State *L, Runtime *rt, Index promise) {
+static void follow_thenable(lua_State *L, Runtime *rt, Index index, Node *promise) {
   Index method = lua_gettop(L);
   Index job = method + 1;
-  ((Deferred *)job_new(L, rt, ROLE_THENABLE, sizeof(Deferred), SLOT_HANDLER))->rt = rt;
-  set_user_value(L, job, SLOT_TARGET, promise);
-  set_user_value(L, job, SLOT_LINK, method - 1);
-  set_user_value(L, job, SLOT_HANDLER, method);
+  job_note_handler(L, rt, job_new(L, rt, KIND_THENABLE, sizeof(Node), THENABLE_METHOD), method);
+  slot_store(L, job, THENABLE_PROMISE, index);
+  slot_store(L, job, JOB_INPUT, method - 1);
+  slot_store(L, job, THENABLE_METHOD, method);
   job_enqueue(L, rt, job);
-  if (node_at(L, promise)->flags & IS_ENROLLED)
-    rt->upcalls->member_follows_thenable(L, rt, promise, job);
   lua_settop(L, method - 2);
+  promise->role = ROLE_FOLLOW;
+  if (promise->is_enrolled) rt->upcalls->member_follows_thenable(L, rt, index);
 }
 
 /* [-1, +0, m] */
@@ -206,7 +181,7 @@ static void resolve_with_object(lua_State *L, Runtime *rt, Index index, Node *pr
   if (test_promise(L, rt, -1))
     adopt(L, rt, index, promise);
   else if (push_then_method(L, rt, lua_gettop(L)))
-    follow_thenable(L, rt, index);
+    follow_thenable(L, rt, index, promise);
   else
     promise_settle(L, rt, index, OUTCOME_ONE_VALUE);
 }
@@ -234,7 +209,7 @@ Node *promise_from(lua_State *L, Runtime *rt, int n) {
     return promise;
   }
   if (n == 1 && (promise = test_promise(L, rt, -1)) != NULL) return promise;
-  promise = promise_new_plain(L, rt);
+  promise = promise_new(L, rt);
   Index index = lua_gettop(L) - n;
   lua_insert(L, index);
   promise_resolve(L, rt, index, n);

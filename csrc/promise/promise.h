@@ -2,30 +2,47 @@
 #ifndef MICROTASK_PROMISE_H
 #define MICROTASK_PROMISE_H
 
-#include <string.h>
-
-#include "../context/context.h"
-#include "node.h"
 #include "observe.h"
+#include "values.h"
 
-/* [-0, +0, m] The part of `promise_new` that most programs skip. */
-INTERNAL void promise_introduce(lua_State *L, Runtime *rt, Index parent, bool has_context);
+/* [-0, +0, -] Gives the new promise on top a metatable, and the current context in a slot. */
+INTERNAL void promise_keep_context_in_slot(lua_State *L, Runtime *rt, Node *promise, int number);
 
-/* [-0, +1, m] Pushes a pending promise of the current context. `parent` is for hooks; 0 if none. */
-HOT Node *promise_new(lua_State *L, Runtime *rt, size_t size, int slots, Index parent) {
-  bool has_context = rt->context != NULL;
-  bool is_plain = !has_context && rt->features == 0;
-  if (UNLIKELY(!is_plain) && slots < SLOT_CONTEXT) slots = SLOT_CONTEXT;
-  Node *promise = memset(lua_newuserdatauv(L, size, slots), 0, size);
-  push_metatable(L, rt, TYPE_PROMISE);
+/*
+ * [-0, +1, m] Pushes a pending promise of the current context. Only its Node is filled in, and
+ * hooks have not heard of it yet.
+ */
+HOT Node *promise_allocate(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot) {
+  bool needs_slot = rt->context->promise_count < PROMISES_BEFORE_METATABLE;
+  int slots = SLOT_NUMBER(last_slot) + needs_slot;
+  Node *promise = lua_newuserdatauv(L, size, slots);
+  if (UNLIKELY(needs_slot)) {
+    *promise = (Node){.kind = kind};
+    promise_keep_context_in_slot(L, rt, promise, slots);
+    return promise;
+  }
+  if (UNLIKELY(rt->context->metatable_reference == 0)) context_install_metatable(L, rt);
+  const Context *context = rt->context;
+  *promise = (Node){.kind = kind};
+  if (context != rt->default_context) {
+    promise->context_slot = CONTEXT_IN_METATABLE;
+    promise->needs_routing = context->is_in_realm;
+  }
+  lua_rawgeti(L, LUA_REGISTRYINDEX, context->metatable_reference);
   lua_setmetatable(L, -2);
-  if (UNLIKELY(!is_plain)) promise_introduce(L, rt, parent, has_context);
   return promise;
 }
 
+/* [-0, +0, m] Tells the hooks of the promise on top. `parent` is 0 if it has none. */
+HOT void promise_announce(lua_State *L, Runtime *rt, Index parent) {
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_init(L, rt, lua_gettop(L), parent);
+}
+
 /* [-0, +1, m] Pushes a pending promise that may be resolved with anything. */
-HOT Node *promise_new_plain(lua_State *L, Runtime *rt) {
-  return promise_new(L, rt, sizeof(Node), SLOT_LINK, 0);
+HOT Node *promise_new(lua_State *L, Runtime *rt) {
+  Node *promise = promise_allocate(L, rt, KIND_PROMISE, sizeof *promise, JOB_INPUT);
+  promise_announce(L, rt, 0);
+  return promise;
 }
 
 /* [-0, +0, -] */
@@ -49,40 +66,8 @@ INTERNAL void promise_reject(lua_State *L, Runtime *rt, Index promise);
 /* [-n, +1, m] `Promise.resolve`: replaces the `n` values on top with a promise of them. */
 INTERNAL Node *promise_from(lua_State *L, Runtime *rt, int n);
 
-/* [-0, +3, m] Pushes a promise and the two functions that resolve and reject it. */
-INTERNAL void promise_with_resolvers(lua_State *L, Runtime *rt);
-
-/* [-0, +2, m] Pushes the functions that resolve and reject a Deferred. */
-INTERNAL void promise_push_resolvers(lua_State *L, Index deferred);
-
-/* [-1, +0, m] Takes an executor's or a thenable's failure, which counts only if it comes first. */
-INTERNAL void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise);
-
-/* [-0, +2, e] `Promise.new`. The promise is on top. */
-INTERNAL void promise_execute(lua_State *L, Runtime *rt, Index executor);
-
-/* [-(n+1), +1, e] `Promise.try`. */
-INTERNAL void promise_try(lua_State *L, Runtime *rt, int n);
-
-/* [-0, +0, e] Runs a ROLE_THENABLE job. */
-INTERNAL void thenable_run(lua_State *L, Runtime *rt, Index job);
-
 /* [-0, +(0|1), m] If the value is a thenable, pushes its `andThen`. */
 INTERNAL bool push_then_method(lua_State *L, const Runtime *rt, Index value);
-
-/* [-n, +1, m] Replaces the `n` values on top with a table of them. */
-INTERNAL void pack_values(lua_State *L, int n);
-
-/* [-1, +n, m] Replaces a table of values with the values. */
-INTERNAL int unpack_values(lua_State *L);
-
-/* [-1, +n, m] Replaces a fulfilled promise's result with its values. */
-HOT int expand_result(lua_State *L, Outcome outcome) {
-  if (outcome == OUTCOME_ONE_VALUE) return 1;
-  if (outcome == OUTCOME_VALUES) return unpack_values(L);
-  lua_pop(L, 1);
-  return 0;
-}
 
 /* Whether a value of this Lua type could be a thenable. */
 HOT bool may_be_thenable(int type) {
@@ -96,20 +81,20 @@ HOT bool is_final_value(lua_State *L, const Runtime *rt, int value) {
 
 /* [-0, +1, m] A promise of such a value needs neither a link nor a context. */
 HOT Node *promise_of_value(lua_State *L, Runtime *rt, Index value) {
-  Node *promise = lua_newuserdatauv(L, sizeof *promise, SLOT_RESULT);
+  Node *promise = lua_newuserdatauv(L, sizeof *promise, SLOT_NUMBER(PROMISE_RESULT));
   *promise = (Node){.outcome = OUTCOME_ONE_VALUE};
   push_metatable(L, rt, TYPE_PROMISE);
   lua_setmetatable(L, -2);
   lua_pushvalue(L, value);
-  lua_setiuservalue(L, -2, SLOT_RESULT);
+  slot_set(L, -2, PROMISE_RESULT);
   return promise;
 }
 
 /* [-1, +0, -] Gives the promise its result. Whoever calls this sees to its reactions. */
 HOT void commit_result(lua_State *L, Index index, Node *promise, Outcome outcome) {
-  lua_setiuservalue(L, index, SLOT_RESULT);
-  promise->outcome = (uint8_t)outcome;
-  promise->flags &= (uint8_t) ~(HAS_REACTION | HAS_MORE_REACTIONS);
+  slot_set(L, index, PROMISE_RESULT);
+  promise->outcome = outcome;
+  promise->reactions = REACTIONS_NONE;
 }
 
 #endif

@@ -129,6 +129,7 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   Queue *state = lua_touserdata(L, queue);
   ring_clear(L, &state->ring, push_user_value(L, queue, QUEUE_RING));
   lua_pop(L, 1);
+  if (state == rt->default_queue) rt->function_jobs = 0;
   state->is_terminated = state->is_draining;
   state->budget = 0;
   remove_from_ready(L, rt, state);

@@ -38,7 +38,7 @@ INTERNAL Queue *queue_new(lua_State *L, Runtime *rt, Policy policy);
 /* [-0, +0, m] Makes room for `count` more jobs. Runs no finalizer. */
 INTERNAL void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count);
 
-/* [-0, +0, m] Adds a job: a node, or a function that captured the default context. */
+/* [-0, +0, m] Adds a node. */
 INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
 
 /*

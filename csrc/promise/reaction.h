@@ -4,30 +4,27 @@
 
 #include "job.h"
 #include "promise.h"
+#include "reaction_list.h"
 #include "rejections.h"
 
 /* [-0, +0, m] Notes that somebody will see a settled promise's outcome. */
 HOT void mark_handled(lua_State *L, Runtime *rt, Index index, Node *promise) {
-  if (UNLIKELY(promise->flags & IS_REPORTED)) rejections_handled_late(L, rt, index);
-  promise->flags |= IS_HANDLED;
+  if (UNLIKELY(promise->is_reported)) rejections_handled_late(L, rt, index);
+  promise->is_handled = true;
 }
 
-/* [-0, +0, -] Puts a node on a pending promise's list. Its link must be nil. */
-HOT void reaction_link(lua_State *L, Index index, Node *promise, Index reaction) {
-  if (promise->flags & HAS_REACTION) {
-    lua_getiuservalue(L, index, SLOT_RESULT);
-    lua_setiuservalue(L, reaction, SLOT_LINK);
-    promise->flags |= HAS_MORE_REACTIONS;
-  }
-  promise->flags |= HAS_REACTION;
-  set_user_value(L, index, SLOT_RESULT, reaction);
+/* [-0, +0, m] Makes a settled promise's result the node's input. */
+HOT void reaction_take_input(lua_State *L, Runtime *rt, Index index, Node *promise, Index reaction,
+                             Node *node) {
+  mark_handled(L, rt, index, promise);
+  node->input = promise->outcome;
+  if (node->role == ROLE_RESUME) return;
+  slot_get(L, index, PROMISE_RESULT);
+  slot_set(L, reaction, JOB_INPUT);
 }
 
-/* [-0, +0, m] Queues a node when the promise settles, which may be now. Its link must be nil. */
+/* [-0, +0, m] Queues a node when the promise settles, which may be now. Its input must be nil. */
 INTERNAL void reaction_attach(lua_State *L, Runtime *rt, Index promise, Index reaction);
-
-/* [-0, +0, -] Withdraws a node that is on a pending promise's list, in amortised constant time. */
-INTERNAL void reaction_abandon(lua_State *L, Index promise, Index reaction);
 
 /* [-0, +1, m] `andThen`. The index of an absent handler is 0. */
 INTERNAL void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise,
@@ -36,8 +33,8 @@ INTERNAL void promise_then(lua_State *L, Runtime *rt, Index index, Node *promise
 /* [-0, +1, m] */
 INTERNAL void promise_finally(lua_State *L, Runtime *rt, Index promise, Index callback);
 
-/* [-0, +0, m] Settles `target` with the job's input. */
-INTERNAL void reaction_pass(lua_State *L, Runtime *rt, Index job, Index target);
+/* [-0, +?, m] Settles the promise that the job is, or stands for, with the job's input. */
+INTERNAL void reaction_pass(lua_State *L, Runtime *rt, Index job);
 
 /* Each runs the job on top of the stack, and may leave values above it. [-0, +?, e] */
 INTERNAL void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher);
@@ -45,6 +42,9 @@ INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *nod
                                  Queue *queue);
 INTERNAL void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher);
 INTERNAL void reaction_run_restore(lua_State *L, Runtime *rt, Index job);
-INTERNAL void reaction_run_adopt(lua_State *L, Runtime *rt, Index job);
+
+/* [-0, +1, -] Pushes the promise that a ROLE_ADOPT job is to follow. The job must then be attached.
+ */
+INTERNAL void reaction_begin_adoption(lua_State *L, Index job);
 
 #endif

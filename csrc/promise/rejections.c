@@ -1,10 +1,6 @@
 #include "rejections.h"
 
-#include "../async/relevance.h"
-#include "../context/context.h"
-#include "../context/realm_record.h"
-#include "../failure/events.h"
-#include "../failure/failure.h"
+#include "node.h"
 #include "queue.h"
 
 #define MIN_REJECTED_LIMIT 32
@@ -25,7 +21,7 @@ static void forget_handled(lua_State *L, Runtime *rt) {
   lua_Integer kept = 0;
   for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
     lua_rawgeti(L, list, i);
-    if (node_at(L, -1)->flags & IS_HANDLED)
+    if (node_at(L, -1)->is_handled)
       lua_pop(L, 1);
     else
       lua_rawseti(L, list, ++kept);
@@ -46,29 +42,7 @@ void rejections_track(lua_State *L, Runtime *rt, Index promise) {
 
 void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {
   append_to_root(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count, promise);
-  node_at(L, promise)->flags &= (uint8_t)~IS_REPORTED;
-}
-
-/* [-0, +0, m] Leaves a rejection with its realm's queue, if that still has jobs. */
-static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise) {
-  context_push_of(L, promise);
-  context_part(L, rt, CONTEXT_REALM);
-  replace_with_user_value(L, REALM_QUEUE);
-  Index index = lua_gettop(L);
-  Queue *queue = lua_touserdata(L, index);
-  bool must_wait = queue->ring.size > 0;
-  if (must_wait) {
-    if (!queue->has_held_rejections) {
-      lua_newtable(L);
-      lua_setiuservalue(L, index, QUEUE_HELD_REJECTIONS);
-      queue->has_held_rejections = true;
-    }
-    Index held = push_user_value(L, index, QUEUE_HELD_REJECTIONS);
-    lua_pushvalue(L, promise);
-    lua_rawseti(L, held, (lua_Integer)lua_rawlen(L, held) + 1);
-  }
-  lua_settop(L, index - 1);
-  return must_wait;
+  node_at(L, promise)->is_reported = false;
 }
 
 /* The held ones are older than any that are waiting, so they go first. */
@@ -85,130 +59,4 @@ void rejections_release(lua_State *L, Runtime *rt, Index queue) {
   rt->rejected_count += count;
   ((Queue *)lua_touserdata(L, queue))->has_held_rejections = false;
   clear_user_value(L, queue, QUEUE_HELD_REJECTIONS);
-}
-
-/* [-0, +1, m] Pushes one of the runtime's lists, and gives it an empty one instead. */
-static lua_Integer take_list(lua_State *L, Runtime *rt, Root list, lua_Integer *count) {
-  lua_newtable(L);
-  push_root(L, rt, list);
-  lua_insert(L, -2);
-  set_root(L, rt, list);
-  lua_Integer taken = *count;
-  *count = 0;
-  return taken;
-}
-
-/* [-0, +0, m] Decides what this pass reports, before any listener can handle something. */
-static void fix_batch(lua_State *L, Runtime *rt) {
-  lua_Integer count = take_list(L, rt, ROOT_REJECTED, &rt->rejected_count);
-  Index list = lua_gettop(L);
-  lua_Integer size = 0;
-  for (lua_Integer i = 1; i <= count; i++) {
-    lua_rawgeti(L, list, i);
-    if ((node_at(L, -1)->flags & IS_HANDLED) || hold_for_queue(L, rt, list + 1))
-      lua_pop(L, 1);
-    else
-      lua_rawseti(L, list, ++size);
-  }
-  if (size == 0) lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_BATCH);
-  lua_settop(L, list - 1);
-  rt->rejected_limit = 0;
-  rt->batch_next = 0;
-  rt->batch_size = size;
-}
-
-/* [-0, +0, e] */
-static bool report_handled_late(lua_State *L, Runtime *rt) {
-  if (rt->handled_late_count == 0) return false;
-  lua_Integer count = take_list(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count);
-  Index list = lua_gettop(L);
-  for (lua_Integer i = 1; i <= count; i++) {
-    lua_rawgeti(L, list, i);
-    events_emit(L, rt, EVENT_REJECTION_HANDLED, 1);
-  }
-  lua_pop(L, 1);
-  return true;
-}
-
-/* [-0, +0, e] */
-static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
-  Node *node = node_at(L, promise);
-  Index failure = push_user_value(L, promise, SLOT_RESULT);
-  switch (relevance_of_rejection(L, rt, promise)) {
-  case RELEVANCE_EXPECTED: break;
-  case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
-  case RELEVANCE_UNHANDLED:
-    if (!(node->flags & IS_HANDLED)) node->flags |= IS_REPORTED;
-    if (!events_heard(rt, EVENT_UNHANDLED_REJECTION)) {
-      raise_uncaught(L, rt, failure, "unhandled rejection: ");
-    }
-    replace_with_user_value(L, FAILURE_REASON);
-    lua_pushvalue(L, promise);
-    events_emit(L, rt, EVENT_UNHANDLED_REJECTION, 2);
-  }
-  lua_settop(L, failure - 1);
-}
-
-/* [-0, +1, -] */
-static void take_from_batch(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_BATCH);
-  lua_rawgeti(L, -1, ++rt->batch_next);
-  lua_remove(L, -2);
-  if (rt->batch_next < rt->batch_size) return;
-  lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_BATCH);
-}
-
-/* [-0, +0, m] After a report has raised, the rest of its batch may have been handled. */
-static void skip_handled(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_BATCH);
-  Index batch = lua_gettop(L);
-  lua_Integer size = rt->batch_next;
-  for (lua_Integer i = rt->batch_next + 1; i <= rt->batch_size; i++) {
-    lua_rawgeti(L, batch, i);
-    if (node_at(L, -1)->flags & IS_HANDLED)
-      lua_pop(L, 1);
-    else
-      lua_rawseti(L, batch, ++size);
-  }
-  rt->batch_size = size;
-  lua_pop(L, 1);
-}
-
-bool rejections_report(lua_State *L, Runtime *rt) {
-  if (!rejections_are_waiting(rt)) return false;
-  reserve_stack(L, 0);
-  bool is_resumed = rt->batch_next < rt->batch_size;
-  if (is_resumed)
-    skip_handled(L, rt);
-  else if (rt->rejected_count > 0)
-    fix_batch(L, rt);
-  bool has_reported = report_handled_late(L, rt) || is_resumed;
-  while (rt->batch_next < rt->batch_size) {
-    take_from_batch(L, rt);
-    report_rejection(L, rt, lua_gettop(L));
-    lua_pop(L, 1);
-    has_reported = true;
-  }
-  return has_reported;
-}
-
-static lua_Integer count_unhandled(lua_State *L, Runtime *rt, Root list, lua_Integer after,
-                                   lua_Integer last) {
-  lua_Integer count = 0;
-  push_root(L, rt, list);
-  for (lua_Integer i = after + 1; i <= last; i++) {
-    lua_rawgeti(L, -1, i);
-    count += !(node_at(L, -1)->flags & IS_HANDLED) &&
-             relevance_of_rejection(L, rt, lua_gettop(L)) != RELEVANCE_EXPECTED;
-    lua_pop(L, 1);
-  }
-  lua_pop(L, 1);
-  return count;
-}
-
-lua_Integer rejections_count(lua_State *L, Runtime *rt) {
-  return count_unhandled(L, rt, ROOT_REJECTED, 0, rt->rejected_count) +
-         count_unhandled(L, rt, ROOT_BATCH, rt->batch_next, rt->batch_size);
 }

@@ -13,12 +13,6 @@ INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 /* [-0, +0, m] Hears that a queue with held rejections is empty. */
 INTERNAL void rejections_release(lua_State *L, Runtime *rt, Index queue);
 
-/* [-0, +0, e] Makes one pass of reports, and says whether a listener ran. */
-INTERNAL bool rejections_report(lua_State *L, Runtime *rt);
-
-/* [-0, +0, -] How many are still unhandled and would be reported. */
-INTERNAL lua_Integer rejections_count(lua_State *L, Runtime *rt);
-
 static inline bool rejections_are_waiting(const Runtime *rt) {
   return rt->rejected_count > 0 || rt->handled_late_count > 0 || rt->batch_next < rt->batch_size;
 }

@@ -1,76 +1,66 @@
-/* The `resolve` and `reject` functions, and the callbacks that are handed them. */
+#include "resolvers.h"
+
 #include "../failure/failure.h"
-#include "promise.h"
 
-#define DEFERRED lua_upvalueindex(1)
+/* A pair of resolving functions shares an owner: the promise, or a thenable's job. */
+#define OWNER lua_upvalueindex(2)
 
-/*
- * A pair of resolving functions shares one Deferred, as its only upvalue: the promise, or a
- * thenable's job. The first call of either spends both.
- */
-HOT Deferred *claim(lua_State *L) {
-  Deferred *deferred = lua_touserdata(L, DEFERRED);
-  if (deferred->node.flags & IS_RESOLVED) return NULL;
-  deferred->node.flags |= IS_RESOLVED;
-  return deferred;
+/* The first call of either function spends both. */
+HOT Node *spend(lua_State *L, int owner) {
+  Node *node = node_at(L, owner);
+  if (node->is_resolved) return NULL;
+  node->is_resolved = true;
+  return node;
 }
 
 /* [-0, +(0|1), -] A thenable's promise goes below the arguments. */
-static Index find_target(lua_State *L, const Deferred *deferred) {
-  if (deferred->node.role != ROLE_THENABLE) return DEFERRED;
-  lua_getiuservalue(L, DEFERRED, SLOT_TARGET);
+static Index find_promise_of(lua_State *L, const Node *owner) {
+  if (owner->kind != KIND_THENABLE) return OWNER;
+  slot_get(L, OWNER, THENABLE_PROMISE);
   lua_insert(L, 1);
   return 1;
 }
 
 static int resolve_function(lua_State *L) {
-  Deferred *deferred = claim(L);
-  if (deferred == NULL) return 0;
+  Node *owner = spend(L, OWNER);
+  if (owner == NULL) return 0;
   int count = lua_gettop(L);
-  if (UNLIKELY(deferred->node.role == ROLE_THENABLE)) {
-    promise_resolve(L, deferred->rt, find_target(L, deferred), count);
-  } else {
-    promise_resolve_node(L, deferred->rt, DEFERRED, &deferred->node, count);
-  }
+  if (UNLIKELY(owner->kind == KIND_THENABLE))
+    promise_resolve(L, upvalue_runtime(L), find_promise_of(L, owner), count);
+  else
+    promise_resolve_node(L, upvalue_runtime(L), OWNER, owner, count);
   return 0;
 }
 
 static int reject_function(lua_State *L) {
-  const Deferred *deferred = claim(L);
+  const Node *owner = spend(L, OWNER);
   lua_settop(L, 1);
-  if (deferred != NULL) promise_reject(L, deferred->rt, find_target(L, deferred));
+  if (owner != NULL) promise_reject(L, upvalue_runtime(L), find_promise_of(L, owner));
   return 0;
 }
 
 /* [-0, +1, m] */
-HOT void push_resolver(lua_State *L, Index deferred, lua_CFunction resolver) {
-  lua_pushvalue(L, deferred);
-  lua_pushcclosure(L, resolver, 1);
+HOT void push_resolver(lua_State *L, Runtime *rt, Index owner, lua_CFunction resolver) {
+  lua_pushlightuserdata(L, rt);
+  lua_pushvalue(L, owner);
+  lua_pushcclosure(L, resolver, 2);
 }
 
-/* [-0, +1, m] */
-HOT Index push_deferred(lua_State *L, Runtime *rt) {
-  ((Deferred *)promise_new(L, rt, sizeof(Deferred), SLOT_LINK, 0))->rt = rt;
-  return lua_gettop(L);
-}
-
-void promise_push_resolvers(lua_State *L, Index deferred) {
-  push_resolver(L, deferred, resolve_function);
-  push_resolver(L, deferred, reject_function);
+void promise_push_resolvers(lua_State *L, Runtime *rt, Index owner) {
+  push_resolver(L, rt, owner, resolve_function);
+  push_resolver(L, rt, owner, reject_function);
 }
 
 void promise_with_resolvers(lua_State *L, Runtime *rt) {
-  promise_push_resolvers(L, push_deferred(L, rt));
+  promise_new(L, rt);
+  promise_push_resolvers(L, rt, lua_gettop(L));
 }
 
-void reject_unless_resolved(lua_State *L, Runtime *rt, Index deferred, Index promise) {
-  Node *node = node_at(L, deferred);
-  if (node->flags & IS_RESOLVED) {
+void reject_unless_resolved(lua_State *L, Runtime *rt, Index owner, Index promise) {
+  if (spend(L, owner) != NULL)
+    promise_settle(L, rt, promise, OUTCOME_REJECTED);
+  else
     lua_pop(L, 1);
-    return;
-  }
-  node->flags |= IS_RESOLVED;
-  promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }
 
 /* [-0, +0, -] Whether a function could see a second argument. */
@@ -84,10 +74,11 @@ static bool takes_reject(lua_State *L, Index function) {
 void promise_execute(lua_State *L, Runtime *rt, Index executor) {
   int arguments = lua_isfunction(L, executor) && !takes_reject(L, executor) ? 1 : 2;
   push_root(L, rt, ROOT_CATCHER);
-  Index promise = push_deferred(L, rt);
+  promise_new(L, rt);
+  Index promise = lua_gettop(L);
   lua_pushvalue(L, executor);
-  push_resolver(L, promise, resolve_function);
-  if (arguments == 2) push_resolver(L, promise, reject_function);
+  push_resolver(L, rt, promise, resolve_function);
+  if (arguments == 2) push_resolver(L, rt, promise, reject_function);
   const char *outer = rt->await_blocker;
   rt->await_blocker = "a promise executor";
   int status = lua_pcall(L, arguments, 0, promise - 1);
@@ -101,7 +92,7 @@ void promise_execute(lua_State *L, Runtime *rt, Index executor) {
 void promise_try(lua_State *L, Runtime *rt, int n) {
   Index promise = lua_gettop(L) - n;
   Index catcher = promise + 1;
-  promise_new_plain(L, rt);
+  promise_new(L, rt);
   push_root(L, rt, ROOT_CATCHER);
   lua_rotate(L, promise, 2);
   const char *outer = rt->await_blocker;
@@ -119,10 +110,10 @@ void promise_try(lua_State *L, Runtime *rt, int n) {
 }
 
 void thenable_run(lua_State *L, Runtime *rt, Index job) {
-  Index promise = push_user_value(L, job, SLOT_TARGET);
-  lua_getiuservalue(L, job, SLOT_HANDLER);
-  lua_getiuservalue(L, job, SLOT_LINK);
-  promise_push_resolvers(L, job);
+  Index promise = slot_push(L, job, THENABLE_PROMISE);
+  slot_get(L, job, THENABLE_METHOD);
+  slot_get(L, job, JOB_INPUT);
+  promise_push_resolvers(L, rt, job);
   if (!call_callback(L, rt, 3, 0, "a thenable's andThen"))
     reject_unless_resolved(L, rt, job, promise);
   lua_settop(L, promise - 1);

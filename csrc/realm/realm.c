@@ -1,6 +1,8 @@
 #include "realm.h"
 
 #include "../async/cancel.h"
+#include "../async/member.h"
+#include "../async/scope.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "../timer/task.h"
@@ -8,16 +10,15 @@
 #define UNWIND_LIMIT_MS 1000
 
 Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) {
-  Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_DEADLINE);
+  Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_OVERRUN);
   Index index = lua_gettop(L);
   realm->id = rt->realm_ids++;
   realm->queue = lua_touserdata(L, queue);
   set_user_value(L, index, REALM_QUEUE, queue);
   set_user_value(L, index, REALM_NAME, name);
   set_user_value(L, index, REALM_ENV, env);
-  if (rt->main_realm != NULL) rt->features |= FEATURE_REALMS;
-  lua_newtable(L);
-  lua_setiuservalue(L, index, REALM_MEMBERS);
+  scope_new_endless(L, rt);
+  lua_setiuservalue(L, index, REALM_SCOPE);
   push_root(L, rt, ROOT_REALMS);
   lua_pushvalue(L, index);
   lua_rawseti(L, -2, realm->id);
@@ -28,7 +29,7 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
 void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
   ((Realm *)lua_touserdata(L, realm))->queue = lua_touserdata(L, queue);
   set_user_value(L, realm, REALM_QUEUE, queue);
-  rt->features |= FEATURE_REALMS;
+  set_feature(rt, FEATURE_REROUTED, rt->main_realm->queue != rt->default_queue);
 }
 
 static void remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
@@ -51,53 +52,41 @@ static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
   lua_settop(L, timers - 1);
 }
 
-typedef void (*MemberAction)(lua_State *L, Runtime *rt, Index member);
-
-static void for_each_member(lua_State *L, Runtime *rt, Index realm, MemberAction action) {
-  const Realm *state = lua_touserdata(L, realm);
-  Index table = push_user_value(L, realm, REALM_MEMBERS);
-  slot_map_push_members(L, &state->members, table);
-  for (lua_Integer i = 1; lua_rawgeti(L, table + 1, i) != LUA_TNIL; i++) {
-    action(L, rt, table + 2);
-    lua_settop(L, table + 1);
-  }
-  lua_settop(L, table - 1);
-}
-
+/* Its argument is a closed realm's scope. What other realms have running inside that is left alone.
+ */
 static int drop_unfinished(lua_State *L) {
+  int count = 0;
   reserve_stack(L, 0);
-  lua_pushvalue(L, lua_upvalueindex(2));
-  for_each_member(L, upvalue_runtime(L), lua_gettop(L), member_drop);
+  lua_newtable(L);
+  scope_append_members(L, 1, 2, &count);
+  members_sort(L, count);
+  cancel_drop_members(L, runtime_find(L));
   return 0;
 }
 
-void realm_close(lua_State *L, Runtime *rt, Index realm) {
+/* [-0, +0, e] */
+static void unwind_realm(lua_State *L, Runtime *rt, Index realm, Index failure) {
   Realm *state = lua_touserdata(L, realm);
+  Index scope = push_user_value(L, realm, REALM_SCOPE);
+  remember_closed(L, rt, state->id);
+  state->is_closed = true;
+  drop_timers(L, rt, realm);
+  cancel_scope(L, rt, scope, failure);
+  if (((Scope *)lua_touserdata(L, scope))->members.count > 0) {
+    task_start_own_timer(L, rt, UNWIND_LIMIT_MS, drop_unfinished, scope);
+    lua_setiuservalue(L, scope, SCOPE_TIMER);
+  }
+  lua_pop(L, 1);
+}
+
+void realm_close(lua_State *L, Runtime *rt, Index realm) {
+  const Realm *state = lua_touserdata(L, realm);
   if (state->is_closed) return;
   reserve_stack(L, 0);
   Index name = push_user_value(L, realm, REALM_NAME);
   push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, name));
   failure_record(L, rt, L, 1);
-  if (state->is_closed) goto done; /* by a finalizer */
-  remember_closed(L, rt, state->id);
-  lua_setiuservalue(L, realm, REALM_FAILURE);
-  state->is_closed = true;
-  drop_timers(L, rt, realm);
-  for_each_member(L, rt, realm, member_interrupt);
-  if (state->members.count > 0) {
-    lua_pushvalue(L, realm);
-    push_closure(L, rt, drop_unfinished, 1);
-    task_start_own_timer(L, rt, UNWIND_LIMIT_MS);
-    lua_setiuservalue(L, realm, REALM_DEADLINE);
-  }
-done:
+  /* A finalizer may have closed it in the meantime. */
+  if (!state->is_closed) unwind_realm(L, rt, realm, name + 1);
   lua_settop(L, name - 1);
-}
-
-void realm_unwound(lua_State *L, Runtime *rt, Index realm) {
-  if (lua_getiuservalue(L, realm, REALM_DEADLINE) == LUA_TUSERDATA) {
-    task_cancel(L, rt, lua_gettop(L));
-    clear_user_value(L, realm, REALM_DEADLINE);
-  }
-  lua_pop(L, 1);
 }

@@ -13,7 +13,4 @@ INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queu
 /* [-0, +0, e] */
 INTERNAL void realm_close(lua_State *L, Runtime *rt, Index realm);
 
-/* [-0, +0, -] Hears that a closed realm's last call has ended. */
-INTERNAL void realm_unwound(lua_State *L, Runtime *rt, Index realm);
-
 #endif

@@ -12,16 +12,10 @@
 #include "../base/library_code.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
-#include "../context/realm_record.h"
 #include "../debug/traceback.h"
 
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
-
-void watchdog_limit(Runtime *rt, Realm *realm, double ms) {
-  realm->limit_ms = ms;
-  rt->features |= FEATURE_WATCHED;
-}
 
 /* Charges the current realm for its time so far. */
 static void charge_realm(Runtime *rt) {
@@ -62,6 +56,7 @@ static void push_overrun(lua_State *L, Runtime *rt) {
     lua_copy(L, index, -1);
     set_root(L, rt, ROOT_OVERRUN);
     rt->watchdog.overrun = realm;
+    set_feature(rt, FEATURE_STOPPING, true);
   }
   replace_with_user_value(L, REALM_OVERRUN);
 }
@@ -108,13 +103,13 @@ void watchdog_watch_thread(lua_State *thread, Runtime *rt) {
 
 void watchdog_allow_termination(Runtime *rt, SharedInt *request) {
   rt->watchdog.request = request;
-  rt->features |= FEATURE_WATCHED;
+  set_feature(rt, FEATURE_STOPPING, true);
   watchdog_watch_thread(rt->main_thread, rt);
 }
 
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
   Watchdog *watchdog = &rt->watchdog;
-  Realm *realm = context_realm(rt, rt->context);
+  Realm *realm = rt->context->realm;
   if (realm->limit_ms == 0) realm = NULL;
   if (realm == watchdog->realm) return;
   charge_realm(rt);
@@ -134,6 +129,7 @@ void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
   clear_root(L, rt, ROOT_OVERRUN);
   clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   rt->watchdog.overrun = NULL;
+  set_feature(rt, FEATURE_STOPPING, rt->watchdog.request != NULL);
   rt->watchdog.is_unwinding = false;
   rt->watchdog.put_off = 0;
   charge_realm(rt);

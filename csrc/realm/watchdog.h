@@ -4,12 +4,10 @@
 
 #include "../base/runtime.h"
 
-INTERNAL void watchdog_limit(Runtime *rt, Realm *realm, double ms);
-
 /* From now on, execution is terminated while the flag is set. */
 FOR_HOSTS void watchdog_allow_termination(Runtime *rt, SharedInt *request);
 
-/* [-0, +0, -] Hears that the context has changed. The one before must still be alive. */
+/* [-0, +0, -] Hears that the current realm has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
 
 /* Has a thread stop when the time has come, which may be at once. */

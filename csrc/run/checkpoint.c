@@ -1,11 +1,10 @@
 #include "checkpoint.h"
 
-#include "../context/context.h"
+#include "../async/activation.h"
 #include "../debug/job_source.h"
-#include "../promise/observe.h"
-#include "../promise/rejections.h"
 #include "../realm/watchdog.h"
 #include "dispatch.h"
+#include "reports.h"
 
 /* Jobs between two looks at the clock and at Ctrl-C. */
 #define JOBS_PER_BATCH 1024
@@ -126,6 +125,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   join_drain(queue, drain);
   if (rt->depth == 0) rt->watchdog.period++;
   reserve_stack(L, 0);
+  calls_enrol_running(L, rt);
   queue->is_draining = true;
   lua_pushvalue(L, index);
   rt->entered++;

@@ -1,11 +1,12 @@
 #include "core.h"
 
+#include "../async/cancel.h"
 #include "../async/pool.h"
 #include "../base/errors.h"
 #include "../base/stack_walk.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../promise/queue.h"
+#include "../promise/job.h"
 #include "../realm/realm.h"
 #include "../timer/task.h"
 
@@ -21,6 +22,8 @@ static int after_collection(lua_State *L) {
   drop_sentinel(L, rt);
   queues_shrink(L, rt);
   pool_trim(L, rt);
+  context_uninstall_metatable(L, rt);
+  job_forget_function_context(L, rt);
   return 0;
 }
 
@@ -40,14 +43,17 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
   Realm *main_realm = realm_new(L, rt, queue + 1, queue, queue + 2);
   set_root(L, rt, ROOT_MAIN_REALM);
 
+  rt->main_realm = main_realm;
+  contexts_open(L, rt);
+
   lua_pushliteral(L, "closed");
   realm_new(L, rt, queue + 3, queue, queue + 2)->is_closed = true;
   push_error(L, rt, "AbortError", "the realm was closed");
   failure_wrap(L);
-  lua_setiuservalue(L, -2, REALM_FAILURE);
+  cancel_scope(L, rt, push_user_value(L, queue + 4, REALM_SCOPE), queue + 5);
+  lua_settop(L, queue + 4);
   set_root(L, rt, ROOT_CLOSED_REALM);
 
-  rt->main_realm = main_realm;
   lua_settop(L, queue);
   lua_getiuservalue(L, queue, QUEUE_RING);
   move_to_scratch(L, rt, SCRATCH_RING);

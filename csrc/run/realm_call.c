@@ -1,7 +1,6 @@
 #include "realm_call.h"
 
-#include "../context/context.h"
-#include "../context/realm_record.h"
+#include "../async/activation.h"
 #include "../failure/failure.h"
 #include "../realm/watchdog.h"
 #include "checkpoint.h"
@@ -63,14 +62,14 @@ int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
   Index before = lua_gettop(L) - n - 1;
   bool is_outermost = at_top_level(L, rt);
   reserve_stack(L, 0);
-  if (is_outermost && (rt->features & FEATURE_WATCHED)) recovery_conclude(L, rt, true);
-  bool has_own_budget = state->limit_ms > 0 && state != context_realm(rt, rt->context);
+  if (is_outermost && (rt->features & FEATURE_STOPPING)) recovery_conclude(L, rt, true);
+  bool has_own_budget = state->limit_ms > 0 && state != rt->context->realm;
   bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
-  if (rt->features & FEATURE_WATCHED) watchdog_raise_if_terminated(L, rt);
+  if (rt->features & FEATURE_STOPPING) watchdog_raise_if_terminated(L, rt);
   if (is_outermost && state->queue->policy == POLICY_AUTO) {
     checkpoint_by_hand(L, rt, push_user_value(L, realm, REALM_QUEUE));
     lua_pop(L, 1);
   }
-  if (!ok) failure_raise(L, rt, before + 1);
+  if (!ok) raise_failure(L, rt, before + 1);
   return lua_gettop(L) - before;
 }

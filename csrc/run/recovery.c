@@ -1,12 +1,8 @@
 #include "recovery.h"
 
-#include "../async/call.h"
+#include "../async/resume.h"
 #include "../base/stack_walk.h"
-#include "../context/context.h"
-#include "../context/realm_record.h"
-#include "../failure/failure.h"
 #include "../promise/job.h"
-#include "../promise/observe.h"
 #include "../realm/watchdog.h"
 #include "../timer/task.h"
 #include "checkpoint.h"
@@ -16,7 +12,7 @@ enum { DROP_REALM = 1, DROP_FAILURE, DROP_QUEUE, DROP_RING, DROP_JOB };
 
 /* [-0, +0, m] Other jobs only pass on a result, which a caller outside the realm may wait for. */
 static bool runs_users_code(lua_State *L, const Node *node) {
-  if (node != NULL && node->role == ROLE_RESUME_FOR) return true;
+  if (resumes_call(node)) return true;
   job_push_handler(L, DROP_JOB);
   bool is_users = !lua_isnil(L, -1) && !is_essential(L, -1);
   lua_pop(L, 1);
@@ -28,26 +24,23 @@ static bool runs_users_code(lua_State *L, const Node *node) {
  * code gets to run, but the library's `__close` handlers do, so that a permit goes back.
  */
 static void unwind_call(lua_State *L, Runtime *rt) {
-  context_push_of(L, DROP_JOB);
-  context_enter(L, rt);
-  Index call = push_user_value(L, DROP_JOB, SLOT_TARGET);
-  clear_user_value(L, DROP_JOB, SLOT_LINK);
-  clear_user_value(L, DROP_JOB, SLOT_HANDLER);
-  lua_State *thread = ((Call *)lua_touserdata(L, call))->thread;
+  node_enter_context(L, rt, DROP_JOB, node_at(L, DROP_JOB));
+  slot_clear(L, DROP_JOB, JOB_INPUT);
+  lua_State *thread = call_thread(L, DROP_JOB);
   rt->watchdog.put_off = 0;
   if (thread != NULL) watchdog_watch_thread(thread, rt);
-  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "resume", call);
-  call_interrupt(L, rt, call, DROP_FAILURE, NULL);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "resume", DROP_JOB);
+  call_interrupt(L, rt, DROP_JOB, DROP_FAILURE, NULL);
 }
 
-/* The queue may be shared, so each job that is dropped becomes a blank in its place. */
+/* The queue may be shared, so each job that is dropped leaves an empty one in its place. */
 static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
   (void)unused;
   const Queue *queue = lua_touserdata(L, push_user_value(L, DROP_REALM, REALM_QUEUE));
   for (uint32_t offset = 0; offset < queue->ring.size; offset++, lua_settop(L, DROP_QUEUE)) {
     int type =
         lua_rawgeti(L, push_user_value(L, DROP_QUEUE, QUEUE_RING), ring_key(&queue->ring, offset));
-    if (type != LUA_TFUNCTION && type != LUA_TUSERDATA) continue;
+    if (type != LUA_TUSERDATA) continue;
     const Node *node = node_at(L, DROP_JOB);
     if (job_push_realm(L, rt, DROP_JOB) != lua_touserdata(L, DROP_REALM)) continue;
     if (!runs_users_code(L, node)) continue;
@@ -55,7 +48,7 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
     lua_pushinteger(L, 1);
     lua_rawseti(L, -2, ring_key(&queue->ring, offset));
     if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DROP_QUEUE, DROP_JOB);
-    if (node != NULL && node->role == ROLE_RESUME_FOR) unwind_call(L, rt);
+    if (resumes_call(node)) unwind_call(L, rt);
   }
 }
 

@@ -189,34 +189,38 @@ static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, In
 /* [-1, +0, -] Gives the context on top to the task below it. */
 static void set_context(lua_State *L, const Runtime *rt, Task *task) {
   const Context *context = lua_touserdata(L, -1);
-  task->has_context = context != NULL;
-  task->has_realm = context_realm(rt, context) != rt->main_realm;
+  task->has_context = context != rt->default_context;
+  task->has_realm = context->is_in_realm;
   lua_setiuservalue(L, -2, TASK_CONTEXT);
 }
 
 /* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
 static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
   context_push(L, rt);
-  if (!(rt->features & FEATURE_REALMS)) return;
+  if (!rt->has_realms) return;
   reserve_stack(L, 0);
   lua_pushvalue(L, callback);
   const Realm *realm = realm_of_function(L, rt);
-  if (realm == context_realm(rt, rt->context))
+  if (realm == rt->context->realm)
     lua_pop(L, 1);
   else if (realm != NULL)
     context_derive(L, rt, CONTEXT_REALM);
 }
 
-void task_start_own_timer(lua_State *L, Runtime *rt, double delay) {
+void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                          Index subject) {
+  lua_pushcfunction(L, action);
   Index index = lua_gettop(L);
-  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_SITE);
+  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_ARGUMENTS);
   lua_replace(L, index);
+  set_user_value(L, index, TASK_ARGUMENTS, subject);
+  task->has_arguments = task->is_own = true;
   schedule(L, rt, index, task);
 }
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
   if (n > 0) pack_values(L, n);
-  bool needs_context = rt->context != NULL || (rt->features & FEATURE_REALMS);
+  bool needs_context = rt->context != rt->default_context || rt->has_realms;
   int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
   Task *task = new_task(L, rt, kind, delay, callback, n > 0 ? TASK_ARGUMENTS : slots);
   task->has_arguments = n > 0;
@@ -233,7 +237,7 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 }
 
 void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
-  bool has_context = rt->context != NULL;
+  bool has_context = rt->context != rt->default_context;
   Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
   if (has_context) {
     context_push(L, rt);
@@ -279,7 +283,7 @@ static int push_arguments(lua_State *L, const Timers *timers, Index index, const
   }
   if (!task->has_arguments) return 0;
   lua_getiuservalue(L, index, TASK_ARGUMENTS);
-  return unpack_values(L);
+  return task->is_own ? 1 : unpack_values(L);
 }
 
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */

@@ -11,8 +11,9 @@ INTERNAL void tasks_open(lua_State *L, Runtime *rt);
 INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
                           int n);
 
-/* [-1, +1, m] Replaces a function with a timer that calls it, in no realm or scope. */
-INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay);
+/* [-0, +1, m] Pushes a timer that calls `action` with `subject`, in no realm or scope. */
+INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                                   Index subject);
 
 /* [-0, +1, m] Pushes a new task that will fulfil the promise. */
 INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,

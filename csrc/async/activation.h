@@ -1,0 +1,95 @@
+/* An async call while it runs, and the coroutine that it runs on. */
+#ifndef MICROTASK_ACTIVATION_H
+#define MICROTASK_ACTIVATION_H
+
+#include "member.h"
+
+/* A generator runs as a call does, but its requests are the promises and the members. */
+#define COROUTINE_KINDS (CALL_KINDS | ONLY(KIND_GENERATOR))
+
+enum {
+  CALL_THREAD = SLOT(3, COROUTINE_KINDS),            /* until the body ends */
+  GENERATOR_REQUEST = SLOT(4, ONLY(KIND_GENERATOR)), /* the one that it is working on */
+  REQUEST_GENERATOR = SLOT(3, ONLY(KIND_REQUEST))
+};
+
+/* What a coroutine and its resumer tell each other. */
+typedef enum CallState {
+  CALL_RUNNING,
+  CALL_INTERRUPTED, /* to the coroutine: its await must raise the failure on top */
+  CALL_AWAITING,
+  CALL_DELEGATING, /* run the call that it has yielded, and then resume it */
+  CALL_YIELDED,    /* a generator's value */
+  CALL_RETURNED,
+  CALL_FAILED
+} CallState;
+
+/* One run of a call, from a resume to the next suspension. It lives on the resumer's C stack. */
+struct Activation {
+  Activation *outer;
+  Node *call;
+  lua_State *thread;
+  lua_State *resumer;     /* which has the call on its stack at `index` */
+  const Context *context; /* the call's own, in which a job would resume it */
+  Queue *queue; /* if a job resumed the call, or the first of its delegators, that job's queue */
+  Index index;
+  int delegators; /* how many callers have delegated, and wait just below `index` */
+  int depth;      /* async calls in progress, this one included */
+  int nesting;    /* of those, the ones that take C stack */
+  CallState state;
+};
+
+/* [-0, +0, -] The coroutine of a call or a generator, or NULL if it has none. */
+INTERNAL lua_State *call_thread(lua_State *L, Index call);
+
+/* [-0, +0, -] Lets go of a suspended call's coroutine without running any more of it. */
+INTERNAL void call_abandon(lua_State *L, Index call);
+
+/* [-0, +1, -] Pushes the call or generator that is working on a member, or else nil. */
+INTERNAL bool member_push_call(lua_State *L, Index member);
+
+/* [-0, +1, -] Pushes the promise that a call or a generator is working on, or else nil. */
+INTERNAL void call_push_member(lua_State *L, Index call);
+
+/*
+ * [-0, +0, m] A call is enrolled only once it suspends. So whoever is about to rely on a scope's
+ * list of members must first have the calls that are still running added to it.
+ */
+INTERNAL void calls_enrol_running(lua_State *L, Runtime *rt);
+
+/* [-0, +0, v] `failure_raise`, for any code. */
+INTERNAL int raise_failure(lua_State *L, Runtime *rt, Index failure);
+
+/* The activation of the call that runs on `L`, if there is one. */
+HOT Activation *running_call(const lua_State *L, const Runtime *rt) {
+  Activation *active = rt->active;
+  return active != NULL && active->thread == L ? active : NULL;
+}
+
+/* [-0, +1, -] */
+HOT void activation_push_call(lua_State *L, const Activation *active) {
+  lua_pushvalue(active->resumer, active->index);
+  lua_xmove(active->resumer, L, 1);
+}
+
+/*
+ * Whether a coroutine is suspended in an await. The frame of an await is never empty. That of a
+ * paused generator or an abandoned call is.
+ */
+static inline bool is_awaiting(lua_State *thread) {
+  return thread != NULL && lua_status(thread) == LUA_YIELD && lua_gettop(thread) > 0;
+}
+
+/* [-0, +1, m] Pushes the first value that a coroutine is awaiting. */
+static inline void push_awaited(lua_State *L, lua_State *thread) {
+  if (!lua_checkstack(thread, 1)) luaL_error(L, "not enough memory");
+  lua_pushvalue(thread, 1);
+  lua_xmove(thread, L, 1);
+}
+
+/* Whether a job or a reaction is a call that will go on from its await. */
+static inline bool resumes_call(const Node *node) {
+  return node->role == ROLE_RESUME || node->role == ROLE_INTERRUPT;
+}
+
+#endif

@@ -1,0 +1,164 @@
+#include "resume.h"
+
+#include "../promise/queue.h"
+#include "generator.h"
+#include "wait.h"
+
+static void refuse_yield(lua_State *L, lua_Debug *event) {
+  (void)event;
+  hook_withdraw(L, runtime_find(L), HOOK_BARE_YIELD);
+  luaL_where(L, 1);
+  lua_pushliteral(L, "cannot coroutine.yield out of an async function: "
+                     "use await, or yield in an asyncGenerator");
+  lua_concat(L, 2);
+  lua_error(L);
+}
+
+/* Only a hook can make `coroutine.yield` raise, so that the body unwinds as for any error. */
+static int answer_bare_yields(lua_State *L, Runtime *rt, Activation *active, int *count) {
+  int status = LUA_YIELD;
+  while (status == LUA_YIELD && active->state == CALL_RUNNING) {
+    lua_pop(active->thread, *count);
+    hook_request(active->thread, rt, HOOK_BARE_YIELD,
+                 (HookRequest){.callback = refuse_yield, .mask = LUA_MASKRET});
+    *count = 0;
+    status = switch_to(L, rt, active, count);
+  }
+  return status;
+}
+
+/* [-0, +1, m] Fails a call whose coroutine has died without reaching its catcher. */
+COLD static void fail_dead_call(lua_State *L, Runtime *rt, Activation *active) {
+  if (lua_status(active->thread) == LUA_OK) {
+    push_closed_failure(L, rt);
+  } else {
+    lua_xmove(active->thread, L, 1);
+    failure_wrap(L);
+  }
+  call_abandon(L, active->index);
+  active->state = CALL_FAILED;
+}
+
+/* [-0, +count, m] Takes what a coroutine has stopped with. Its state then says what that is. */
+static int take_stop(lua_State *L, Runtime *rt, Activation *active, int status, int count) {
+  if (status == LUA_YIELD) status = answer_bare_yields(L, rt, active, &count);
+  if (status != LUA_OK && status != LUA_YIELD) {
+    fail_dead_call(L, rt, active);
+    return 1;
+  }
+  reserve_stack(L, count);
+  if (status == LUA_YIELD) {
+    lua_xmove(active->thread, L, count);
+    return count;
+  }
+  slot_take(L, active->index, CALL_THREAD);
+  take_results(L, rt, active, count);
+  if (active->state != CALL_FAILED) active->state = CALL_RETURNED;
+  return count;
+}
+
+void call_keep_waiting(lua_State *L, Runtime *rt, Index call) {
+  const Node *node = node_at(L, call);
+  if (node->is_enrolled) return;
+  member_enrol(L, rt, call);
+  if (node->role == ROLE_FOLLOW) wait_for_thenable(L, rt, call);
+}
+
+/* [-0, +0, e] Gets the call on top ready to run. Returns its argument count, or else NOT_READY. */
+static int prepare_to_start(lua_State *L, Runtime *rt, Index call) {
+  if (node_at(L, call)->kind == KIND_GENERATOR) return generator_prepare(L, rt, call);
+  if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "start", call);
+  return lua_gettop(call_thread(L, call)) - 1;
+}
+
+/* [-count, +0, e] Acts on how the coroutine stopped. Returns as `prepare_to_start` does. */
+static int conclude_run(lua_State *L, Runtime *rt, const Activation *active, int count) {
+  if (rt->features & FEATURE_OBSERVED) {
+    bool is_suspended = active->state == CALL_AWAITING || active->state == CALL_YIELDED;
+    observe_subject(L, rt, is_suspended ? "suspend" : "end", active->index);
+  }
+  if (active->state == CALL_AWAITING) return NOT_READY;
+  if (active->call->kind == KIND_GENERATOR) {
+    generator_answer(L, rt, active->index, active->state);
+    return generator_prepare(L, rt, active->index);
+  }
+  if (active->state == CALL_RETURNED)
+    resolve_call(L, rt, active, count);
+  else
+    promise_settle(L, rt, active->index, OUTCOME_REJECTED);
+  return NOT_READY;
+}
+
+/* Moves the activation to the callee above it on the stack, or to the caller below. */
+static void shift(lua_State *L, Activation *active, int levels) {
+  active->index += levels;
+  active->delegators += levels;
+  active->depth += levels;
+  active->call = node_at(L, active->index);
+  lua_settop(L, active->index);
+}
+
+/* [-0, +0, -] Returns as `switch_to` does, for whichever call the activation has moved to. */
+static int switch_anew(lua_State *L, Runtime *rt, Activation *active, int *count) {
+  active->thread = call_thread(L, active->index);
+  active->context = node_context(L, rt, active->index);
+  active->state = CALL_RUNNING;
+  return switch_to(L, rt, active, count);
+}
+
+void call_follow_through(lua_State *L, Runtime *rt, Activation *active, int status, int count) {
+  for (;;) {
+    lua_settop(L, active->index);
+    count = take_stop(L, rt, active, status, count);
+    if (active->state == CALL_DELEGATING) {
+      shift(L, active, 1);
+      count = prepare_to_start(L, rt, active->index);
+    } else {
+      count = conclude_run(L, rt, active, count);
+    }
+    if (count == NOT_READY) {
+      if (active->delegators == 0) return;
+      shift(L, active, -1);
+      count = 0;
+    }
+    status = switch_anew(L, rt, active, &count);
+  }
+}
+
+void call_begin(lua_State *L, Runtime *rt, Queue *queue) {
+  Index index = lua_gettop(L);
+  int count = prepare_to_start(L, rt, index);
+  if (count == NOT_READY) return;
+  Activation active = activation_new(L, rt, index, node_at(L, index), NULL, queue);
+  int status = switch_anew(L, rt, &active, &count);
+  if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);
+}
+
+void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue) {
+  slot_get(L, index, CALL_THREAD);
+  lua_State *thread = lua_tothread(L, index + 1);
+  if (UNLIKELY(thread == NULL)) return;
+  Activation active = activation_new(L, rt, index, call, thread, queue);
+  int count = 0;
+  int status = switch_to(L, rt, &active, &count);
+  if (has_suspended(rt, &active)) return;
+  if (has_returned(rt, &active, status, count)) {
+    slot_clear(L, index, CALL_THREAD);
+    take_results(L, rt, &active, count);
+    resolve_call(L, rt, &active, count);
+  } else {
+    call_follow_through(L, rt, &active, status, count);
+  }
+}
+
+void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue) {
+  lua_State *thread = call_thread(L, index);
+  if (thread == NULL) return;
+  Activation active = activation_new(L, rt, index, node_at(L, index), thread, queue);
+  int count = is_awaiting(thread);
+  active.state = CALL_INTERRUPTED;
+  lua_pushvalue(L, failure);
+  lua_xmove(L, thread, count);
+  int status = switch_to(L, rt, &active, &count);
+  call_follow_through(L, rt, &active, status, count);
+}

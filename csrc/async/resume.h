@@ -1,0 +1,96 @@
+/*
+ * Running an async call's coroutine until it suspends or ends, and settling the call.
+ *
+ * Lua allows 200 nested C calls, and each nested resume takes several. So past MAX_NESTING a caller
+ * delegates: it yields the call that it wants started, and its own resumer runs that one, and then
+ * resumes the caller. Deep recursion therefore costs Lua stack, and no C stack.
+ */
+#ifndef MICROTASK_RESUME_H
+#define MICROTASK_RESUME_H
+
+#include "../failure/failure.h"
+#include "activation.h"
+#include "pool.h"
+
+#define MAX_NESTING 24
+
+/* This many values fit, beside our own, in the room that every C function and thread starts with.
+ */
+#define FEW_VALUES 6
+
+/* What stands for a count of arguments when there is nothing to resume. */
+#define NOT_READY (-1)
+
+/* [-0, +?, e] Starts the call or generator on top of the stack. `queue` is that of a job, or NULL.
+ */
+INTERNAL void call_begin(lua_State *L, Runtime *rt, Queue *queue);
+
+/* [-0, +?, e] Resumes the call on top of the stack, in its own context, for a job of `queue`. */
+INTERNAL void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue);
+
+/* [-0, +?, e] The same, but its await raises `failure`. */
+INTERNAL void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue);
+
+/*
+ * [-?, +0, e] Goes on after `switch_to` has given this status and count, until the call and all
+ * that it delegated have suspended or ended. The stack then ends with the call.
+ */
+INTERNAL void call_follow_through(lua_State *L, Runtime *rt, Activation *active, int status,
+                                  int count);
+
+/* [-0, +0, m] Enrols a call that has ended by returning a promise or a thenable. */
+INTERNAL void call_keep_waiting(lua_State *L, Runtime *rt, Index call);
+
+HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node *call,
+                              lua_State *thread, Queue *queue) {
+  Activation *outer = rt->active;
+  return (Activation){.outer = outer,
+                      .call = call,
+                      .thread = thread,
+                      .resumer = L,
+                      .context = rt->context,
+                      .queue = queue,
+                      .index = index,
+                      .depth = outer ? outer->depth + 1 : 1,
+                      .nesting = outer ? outer->nesting + 1 : 1};
+}
+
+/* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, and then its results.
+ */
+HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
+  const char *await_blocker = rt->await_blocker;
+  rt->await_blocker = NULL;
+  rt->active = active;
+  int status = lua_resume(active->thread, L, *count, count);
+  rt->active = active->outer;
+  rt->await_blocker = await_blocker;
+  return status;
+}
+
+/* Whether the call has simply suspended, or simply returned, so that nothing else need happen. */
+HOT bool has_suspended(const Runtime *rt, const Activation *active) {
+  return active->state == CALL_AWAITING && !(rt->features & FEATURE_OBSERVED);
+}
+
+HOT bool has_returned(const Runtime *rt, const Activation *active, int status, int count) {
+  return status == LUA_OK && active->state == CALL_RUNNING && count <= FEW_VALUES &&
+         !(rt->features & FEATURE_OBSERVED) && active->call->kind != KIND_GENERATOR;
+}
+
+/* [-1, +count, m] Replaces the coroutine of a body that has ended with its results. */
+HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int count) {
+  if (UNLIKELY(active->call->has_raised)) {
+    active->call->has_raised = false;
+    failure_forget_raised(L, rt, lua_gettop(L));
+  }
+  pool_give(L, rt);
+  lua_xmove(active->thread, L, count);
+}
+
+/* [-count, +0, m] */
+HOT void resolve_call(lua_State *L, Runtime *rt, const Activation *active, int count) {
+  promise_resolve_node(L, rt, active->index, active->call, count);
+  if (UNLIKELY(active->call->outcome == OUTCOME_PENDING)) call_keep_waiting(L, rt, active->index);
+}
+
+#endif

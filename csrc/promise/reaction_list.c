@@ -1,0 +1,138 @@
+#include "reaction_list.h"
+
+/* A search of this many nodes is quicker than an index. */
+#define SHORT_SEARCH 8
+
+enum { INDEX_NEWEST = 1 };
+
+static bool is_indexed(lua_State *L, Index promise) {
+  return node_at(L, promise)->reactions == REACTIONS_INDEXED;
+}
+
+void reactions_push_newest(lua_State *L, Index promise) {
+  if (slot_get(L, promise, PROMISE_REACTIONS) != LUA_TTABLE) return;
+  lua_rawgeti(L, -1, INDEX_NEWEST);
+  lua_replace(L, -2);
+}
+
+/* [-0, +0, -] */
+static void set_newest(lua_State *L, Index promise, Index reaction) {
+  if (!is_indexed(L, promise)) {
+    slot_store(L, promise, PROMISE_REACTIONS, reaction);
+    return;
+  }
+  slot_get(L, promise, PROMISE_REACTIONS);
+  lua_pushvalue(L, reaction);
+  lua_rawseti(L, -2, INDEX_NEWEST);
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] Only a new entry can allocate. */
+static void set_newer(lua_State *L, Index promise, Index reaction, Index newer) {
+  if (!is_indexed(L, promise) || lua_isnil(L, reaction)) return;
+  slot_get(L, promise, PROMISE_REACTIONS);
+  lua_pushvalue(L, reaction);
+  lua_pushvalue(L, newer);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void reactions_add_further(lua_State *L, Index promise) {
+  Index reaction = lua_gettop(L);
+  reactions_push_newest(L, promise);
+  set_newer(L, promise, reaction + 1, reaction);
+  slot_set(L, reaction, REACTION_NEXT);
+  set_newest(L, promise, reaction);
+  if (!is_indexed(L, promise)) node_at(L, promise)->reactions = REACTIONS_MANY;
+  lua_pop(L, 1);
+}
+
+void reactions_reverse(lua_State *L, Index promise) {
+  lua_pushnil(L);
+  Index reversed = lua_gettop(L);
+  Index rest = reversed + 1;
+  reactions_push_newest(L, promise);
+  while (!lua_isnil(L, rest)) {
+    slot_get(L, rest, REACTION_NEXT);
+    slot_store(L, rest, REACTION_NEXT, reversed);
+    lua_copy(L, rest, reversed);
+    lua_replace(L, rest);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-0, +1, -] Searches at most `limit` nodes, and pushes the one before `reaction`, or else nil. */
+static bool search_for_newer(lua_State *L, Index promise, Index reaction, size_t limit) {
+  lua_pushnil(L);
+  reactions_push_newest(L, promise);
+  for (; limit > 0 && !lua_rawequal(L, -1, reaction); limit--) {
+    lua_copy(L, -1, -2);
+    replace_with_slot(L, REACTION_NEXT);
+  }
+  lua_pop(L, 1);
+  return limit > 0;
+}
+
+/* [-1, +0, m] Fills the empty table on top, and makes it the list's index. */
+static void build_index(lua_State *L, Index promise) {
+  Index index = lua_gettop(L);
+  Index newer = slot_push(L, promise, PROMISE_REACTIONS);
+  lua_pushvalue(L, newer);
+  lua_rawseti(L, index, INDEX_NEWEST);
+  for (; slot_get(L, newer, REACTION_NEXT) != LUA_TNIL; lua_replace(L, newer)) {
+    lua_pushvalue(L, -1);
+    lua_pushvalue(L, newer);
+    lua_rawset(L, index);
+  }
+  lua_settop(L, index);
+  slot_set(L, promise, PROMISE_REACTIONS);
+  node_at(L, promise)->reactions = REACTIONS_INDEXED;
+}
+
+static bool is_listed(lua_State *L, Index promise, Index reaction) {
+  return node_at(L, promise)->outcome == OUTCOME_PENDING &&
+         node_at(L, reaction)->input == OUTCOME_PENDING;
+}
+
+bool reactions_prepare_removal(lua_State *L, Index promise, Index reaction) {
+  Index top = lua_gettop(L);
+  if (is_listed(L, promise, reaction) && !is_indexed(L, promise) &&
+      !search_for_newer(L, promise, reaction, SHORT_SEARCH)) {
+    lua_createtable(L, INDEX_NEWEST, 0);
+    if (is_listed(L, promise, reaction) && !is_indexed(L, promise)) build_index(L, promise);
+  }
+  lua_settop(L, top);
+  return is_listed(L, promise, reaction);
+}
+
+/* [-0, +1, -] Pushes the node before `reaction`, or else nil, and drops its entry from the index.
+ */
+static void take_newer(lua_State *L, Index promise, Index reaction) {
+  if (!is_indexed(L, promise)) {
+    search_for_newer(L, promise, reaction, SIZE_MAX);
+    return;
+  }
+  Index index = slot_push(L, promise, PROMISE_REACTIONS);
+  lua_pushvalue(L, reaction);
+  lua_rawget(L, index);
+  lua_pushnil(L);
+  set_newer(L, promise, reaction, lua_gettop(L));
+  lua_pop(L, 1);
+  lua_replace(L, index);
+}
+
+void reactions_remove(lua_State *L, Index promise, Index reaction) {
+  Index newer = lua_gettop(L) + 1;
+  Index older = newer + 1;
+  take_newer(L, promise, reaction);
+  slot_take(L, reaction, REACTION_NEXT);
+  node_at(L, reaction)->input = OUTCOME_NO_VALUE;
+  set_newer(L, promise, older, newer);
+  if (!lua_isnil(L, newer)) {
+    slot_store(L, newer, REACTION_NEXT, older);
+  } else {
+    if (lua_isnil(L, older)) node_at(L, promise)->reactions = REACTIONS_NONE;
+    set_newest(L, promise, older);
+  }
+  lua_pop(L, 2);
+}
