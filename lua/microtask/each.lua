@@ -66,13 +66,36 @@ local function nextFromChannel(channel)
   return (await(channel:receive()))
 end
 
+--- In a scope the source is closed under a shield. The shield's own promise would take more ticks
+--- than JavaScript does, so the source's is returned in its place whenever there is one already.
 ---@param source table|userdata
 ---@return microtask.Promise
 local function close(source)
-  if core.CancelScope.current() or isCancelled() then
-    return core.shield(source.close, source)
+  if not core.CancelScope.current() and not isCancelled() then
+    return Promise.resolve(source:close())
   end
-  return source:close()
+  local closing
+  local shielded = core.shield(function()
+    closing = Promise.resolve(source:close())
+  end)
+  return closing or core.shield(function()
+    await(shielded)
+    return closing
+  end)
+end
+
+--- Waits for a source to close, whether or not the scope is cancelled in the meantime.
+---@param closing microtask.Promise
+---@return boolean ok, any reason
+local function waitForClose(closing)
+  local ok, reason = false, nil
+  if not isCancelled() then
+    ok, reason = pcall(await, closing)
+  end
+  if not ok and isCancelled() then
+    return pcall(await, core.shield(await, closing))
+  end
+  return ok, reason
 end
 
 --- Closing a generator unwinds its body with an error, which stands for a `return`.
@@ -96,12 +119,14 @@ function iterationMeta.__close(iteration, loopError)
     return not isCancelled() and await()
   elseif source.close == nil then
     return
-  elseif not hasFailed(loopError) then
-    return await(close(source))
   end
-  local closing = Promise.resolve(close(source))
-  local ok, reason = pcall(await, closing)
-  if not ok and not rawequal(reason, loopError) and closing:status() == "rejected" then
+  local closing = close(source)
+  local ok, reason = waitForClose(closing)
+  if ok then
+    return
+  elseif not hasFailed(loopError) then
+    error(reason, 0)
+  elseif not rawequal(reason, loopError) and closing:status() == "rejected" then
     core.reportSuppressed(closing)
   end
 end
