@@ -20,11 +20,15 @@ local function assertAgreement(first, count, mode)
 end
 
 describe("random programs run in Node's order", function()
-  it("on the fast paths", function()
+  it("outside every scope", function()
     assertAgreement(1, support.isSanitized and 500 or 3000, "plain")
   end)
 
-  for index, mode in ipairs { "context", "realm", "traced" } do
+  it("inside a scope", function()
+    assertAgreement(1, support.isSanitized and 500 or 3000, "scope")
+  end)
+
+  for index, mode in ipairs { "context", "realm", "traced", "besideRealm" } do
     it("in mode " .. mode, function()
       assertAgreement(index * 10000, 300, mode)
     end)

@@ -140,7 +140,7 @@ static int lib_root_scope(lua_State *L) {
 
 static int lib_call_in_scope(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_type(L, rt, ARGUMENT("callInScope", 1), TYPE_SCOPE);
+  if (!lua_isnil(L, 1)) check_type(L, rt, ARGUMENT("callInScope", 1), TYPE_SCOPE);
   check_callable(L, ARGUMENT("callInScope", 2));
   reserve_stack(L, 0);
   context_push_restorer(L, rt, CONTEXT_SCOPE);

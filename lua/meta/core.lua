@@ -454,7 +454,7 @@ function core.newRootScope() end
 ---@return microtask.CancelScope?
 function core.rootScope() end
 
----@param scope microtask.CancelScope
+---@param scope microtask.CancelScope? nil for none
 ---@param fn function
 ---@return any ...
 function core.callInScope(scope, fn, ...) end

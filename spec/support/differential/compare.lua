@@ -78,6 +78,14 @@ local MODES = {
   context = function(program)
     microtask.AsyncLocal.new():run(1, program)
   end,
+  scope = function(program)
+    microtask.CancelScope.new():spawn(program)
+  end,
+  besideRealm = function(program)
+    local realm = microtask.Realm.new { timeLimitMs = 1000 }
+    program()
+    return realm
+  end,
   realm = function(program)
     microtask.Realm.new():call(program)
   end,

@@ -1,0 +1,29 @@
+-- The helper runs every spec inside a root scope. This runs the specs of the model in two more places.
+local core = require "microtask.core"
+local microtask = require "microtask"
+
+local SETTINGS = {
+  ["outside every scope"] = function(body)
+    return core.callInScope(nil, body)
+  end,
+  ["inside a scope of the program's"] = function(body)
+    local scope, ended = microtask.CancelScope.new()
+    local result = core.callInScope(scope, body)
+    scope:finish(microtask.Promise.resolve(result))
+    return ended
+  end,
+}
+
+for setting, run in pairs(SETTINGS) do
+  describe(setting, function()
+    local env = setmetatable({}, { __index = _ENV })
+    function env.it(name, body)
+      it(name, function()
+        return run(body)
+      end)
+    end
+    for _, name in ipairs { "promise", "async", "generator", "ticks" } do
+      assert(loadfile(("spec/%s_spec.lua"):format(name), "t", env))()
+    end
+  end)
+end
