@@ -51,6 +51,15 @@ describe("memory", function()
     assertNoGrowth(10000000, "local one = Promise.resolve(1)", "await(one)")
   end)
 
+  it("is constant over combinators that a promise which never settles has lost", function()
+    local round = [[
+      await(Promise.race { never, 1 })
+      await(Promise.any { never, 1 })
+      pcall(await, Promise.all { never, Promise.reject(index) })
+    ]]
+    assertNoGrowth(50000, "local never = Promise.withResolvers()", round)
+  end)
+
   it("is constant over rejections that are caught at once", function()
     assertNoGrowth(100000, "", "pcall(await, microtask.spawn(error, index))")
   end)

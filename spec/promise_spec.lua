@@ -284,3 +284,33 @@ describe("the module", function()
     assert.equal("nil\tnil\ntrue\n", output)
   end)
 end)
+
+describe("a combinator that has been decided", function()
+  it("still counts as a handler of the items that lost", function()
+    local heard <close> = support.heard "unhandledRejection"
+    local loser, _, reject = Promise.withResolvers()
+    assert.equal(1, await(Promise.race { loser, 1 }))
+    reject "late"
+    microtask.run()
+    assert.same({}, { table.unpack(heard) })
+  end)
+
+  it("leaves the other reactions of a loser in their order", function()
+    local gate, open = Promise.withResolvers()
+    local log, note = support.journal()
+    local winners, expected = {}, {}
+    for index = 1, 50 do
+      local winner, win = Promise.withResolvers()
+      winners[index], expected[index] = win, index
+      Promise.race { gate, winner }
+      gate:andThen(note.later(index))
+    end
+    for step = 0, 49 do
+      winners[step * 7 % 50 + 1]()
+      await()
+    end
+    open()
+    await(gate)
+    assert.same(expected, log)
+  end)
+end)

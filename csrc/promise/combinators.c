@@ -19,6 +19,13 @@ typedef struct Item {
   int position;
 } Item;
 
+/* The items that had to wait form a chain, so that an early decision can withdraw them. */
+enum {
+  COMBINATOR_NEWEST_ITEM = SLOT(2, ONLY(KIND_COMBINATOR)),
+  ITEM_SOURCE = SLOT(3, ONLY(KIND_ITEM)),
+  ITEM_OLDER = SLOT(4, ONLY(KIND_ITEM))
+};
+
 static Combinator *combinator_at(lua_State *L, Index index) {
   return node_as(L, index, ONLY(KIND_COMBINATOR));
 }
@@ -153,6 +160,23 @@ static bool decides_at_once(Rule rule, bool is_rejected) {
   return rule == RULE_RACE || rule == (is_rejected ? RULE_ALL : RULE_ANY);
 }
 
+/* [-0, +0, m] A promise that never settles must not keep one item for every race that it has lost.
+ */
+static void withdraw_items(lua_State *L, Index combinator) {
+  Index item = lua_gettop(L) + 1;
+  Index source = item + 1;
+  slot_take(L, combinator, COMBINATOR_NEWEST_ITEM);
+  for (; !lua_isnil(L, item); replace_with_slot(L, ITEM_OLDER)) {
+    slot_get(L, item, ITEM_SOURCE);
+    if (reactions_prepare_removal(L, source, item)) {
+      reactions_remove(L, source, item);
+      node_at(L, source)->is_handled = true;
+    }
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
 /* [-1, +0, m] */
 static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome) {
   Node *state = node_at(L, combinator);
@@ -165,9 +189,7 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
     promise_settle(L, rt, promise, outcome);
   else
     promise_resolve(L, rt, promise, 1);
-  /* Items that never settle must not keep the result alive. */
-  slot_clear(L, combinator, COMBINATOR_PROMISE);
-  slot_clear(L, combinator, COMBINATOR_RESULTS);
+  withdraw_items(L, combinator);
 }
 
 void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
@@ -219,12 +241,18 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
 
 /* [-0, +1, m] */
 static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
-  promise_from(L, rt, 1);
-  Index item = lua_gettop(L);
-  job_new(L, rt, KIND_ITEM, sizeof(Item), JOB_INPUT);
-  item_at(L, item + 1)->position = (int)position;
-  slot_store(L, item + 1, ITEM_COMBINATOR, combinator);
-  reaction_attach(L, rt, item, item + 1);
+  bool must_wait = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING;
+  Index source = lua_gettop(L);
+  Index item = source + 1;
+  job_new(L, rt, KIND_ITEM, sizeof(Item), must_wait ? ITEM_OLDER : JOB_INPUT);
+  item_at(L, item)->position = (int)position;
+  slot_store(L, item, ITEM_COMBINATOR, combinator);
+  reaction_attach(L, rt, source, item);
+  if (!must_wait) return;
+  slot_store(L, item, ITEM_SOURCE, source);
+  slot_get(L, combinator, COMBINATOR_NEWEST_ITEM);
+  slot_set(L, item, ITEM_OLDER);
+  slot_store(L, combinator, COMBINATOR_NEWEST_ITEM, item);
 }
 
 void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
