@@ -282,3 +282,22 @@ describe("the loop in real time", function()
     support.output "microtask.spawn(await, (Promise.withResolvers()))"
   end)
 end)
+
+describe("a pass of rejection reports", function()
+  it("has what its rejectionHandled listeners handle and reject, before their jobs", function()
+    local printed = support.output [[
+      local a, b = Promise.reject "a", Promise.reject "b"
+      microtask.on("unhandledRejection", function(reason) print("unhandled " .. reason) end)
+      microtask.on("rejectionHandled", function(promise)
+        print("handled " .. select(2, promise:status()))
+        if promise == a then
+          b:catch(function() print "job" end)
+          Promise.reject "c"
+        end
+      end)
+      microtask.setTimeout(function() a:catch(type) end, 1)
+      microtask.run()
+    ]]
+    assert.equal("unhandled a\nunhandled b\nhandled a\nhandled b\nunhandled c\njob\n", printed)
+  end)
+end)

@@ -6,14 +6,15 @@
 #include "../promise/node.h"
 #include "../promise/queue.h"
 
-/* [-0, +0, m] Leaves a rejection with its realm's queue, if that still has jobs. */
-static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise) {
+/* [-0, +0, m] Leaves a rejection with its realm's queue, if that still has jobs and is not
+ * `exempt`. */
+static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise, const Queue *exempt) {
   node_push_context(L, rt, promise);
   replace_with_user_value(L, CONTEXT_REALM);
   replace_with_user_value(L, REALM_QUEUE);
   Index index = lua_gettop(L);
   Queue *queue = lua_touserdata(L, index);
-  bool must_wait = queue->ring.size > 0;
+  bool must_wait = queue->ring.size > 0 && queue != exempt;
   if (must_wait) {
     if (!queue->has_held_rejections) {
       lua_newtable(L);
@@ -39,14 +40,14 @@ static lua_Integer take_list(lua_State *L, Runtime *rt, Root list, lua_Integer *
   return taken;
 }
 
-/* [-0, +0, m] Decides what this pass reports, before any listener can handle something. */
-static void fix_batch(lua_State *L, Runtime *rt) {
+/* [-0, +0, m] Decides what this pass reports, before its listeners can handle something. */
+static void fix_batch(lua_State *L, Runtime *rt, const Queue *exempt) {
   lua_Integer count = take_list(L, rt, ROOT_REJECTED, &rt->rejected_count);
   Index list = lua_gettop(L);
   lua_Integer size = 0;
   for (lua_Integer i = 1; i <= count; i++) {
     lua_rawgeti(L, list, i);
-    if (node_at(L, -1)->is_handled || hold_for_queue(L, rt, list + 1))
+    if (node_at(L, -1)->is_handled || hold_for_queue(L, rt, list + 1, exempt))
       lua_pop(L, 1);
     else
       lua_rawseti(L, list, ++size);
@@ -60,8 +61,7 @@ static void fix_batch(lua_State *L, Runtime *rt) {
 }
 
 /* [-0, +0, e] */
-static bool report_handled_late(lua_State *L, Runtime *rt) {
-  if (rt->handled_late_count == 0) return false;
+static void report_handled_late(lua_State *L, Runtime *rt) {
   lua_Integer count = take_list(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count);
   Index list = lua_gettop(L);
   for (lua_Integer i = 1; i <= count; i++) {
@@ -69,7 +69,6 @@ static bool report_handled_late(lua_State *L, Runtime *rt) {
     events_emit(L, rt, EVENT_REJECTION_HANDLED, 1);
   }
   lua_pop(L, 1);
-  return true;
 }
 
 /* [-0, +0, e] */
@@ -117,15 +116,19 @@ static void skip_handled(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
 }
 
+/* As in Node, jobs that the `rejectionHandled` listeners queue do not hold back this pass's
+ * reports. */
 bool rejections_report(lua_State *L, Runtime *rt) {
   if (!rejections_are_waiting(rt)) return false;
   reserve_stack(L, 0);
+  const Queue *exempt = rt->default_queue->ring.size == 0 ? rt->default_queue : NULL;
   bool is_resumed = rt->batch_next < rt->batch_size;
+  bool has_reported = is_resumed || rt->handled_late_count > 0;
+  while (rt->handled_late_count > 0) report_handled_late(L, rt);
   if (is_resumed)
     skip_handled(L, rt);
   else if (rt->rejected_count > 0)
-    fix_batch(L, rt);
-  bool has_reported = report_handled_late(L, rt) || is_resumed;
+    fix_batch(L, rt, exempt);
   while (rt->batch_next < rt->batch_size) {
     take_from_batch(L, rt);
     report_rejection(L, rt, lua_gettop(L));
