@@ -113,3 +113,56 @@ describe("an async traceback", function()
     support.contains(items[1].traceback, line)
   end)
 end)
+
+describe("failures with equal reasons", function()
+  local Promise, await = microtask.Promise, microtask.await
+
+  local function countLines(text)
+    return select(2, text:gsub("\n", ""))
+  end
+
+  for name, reason in pairs { string = "not found", table = {} } do
+    for way, fail in pairs {
+      ["Promise.reject"] = Promise.reject,
+      ["an executor"] = function()
+        return Promise.new(function()
+          error(reason, 0)
+        end)
+      end,
+      ["a callee"] = function()
+        return microtask.spawn(error, reason, 0)
+      end,
+      ["a callee that awaits ours"] = function()
+        return microtask.spawn(await, Promise.reject(reason))
+      end,
+    } do
+      it(("do not pile up for a %s from %s"):format(name, way), function()
+        local lines = {}
+        await(microtask.spawn(function()
+          for round = 1, 50 do
+            local failed = fail(reason)
+            pcall(await, failed)
+            lines[round] = countLines(failed:traceback())
+          end
+        end))
+        assert.is_true(math.max(table.unpack(lines)) <= 2 * lines[1] + 2)
+      end)
+    end
+  end
+
+  it("are one failure when an object is caught and given to reject", function()
+    local origin
+    local passed = microtask.spawn(function()
+      local _, reason = pcall(
+        await,
+        microtask.spawn(function()
+          origin = support.here(1)
+          error {}
+        end)
+      )
+      return Promise.reject(reason)
+    end)
+    support.reasonOf(passed)
+    support.contains(passed:traceback(), origin)
+  end)
+end)

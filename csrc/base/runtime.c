@@ -97,3 +97,10 @@ Runtime *runtime_new(lua_State *L, const Upcalls *upcalls) {
   lua_pop(L, 1);
   return rt;
 }
+
+bool is_runtime_function(lua_State *L, const Runtime *rt, Index function) {
+  if (lua_getupvalue(L, function, 1) == NULL) return false;
+  bool is_own = lua_touserdata(L, -1) == rt;
+  lua_pop(L, 1);
+  return is_own;
+}

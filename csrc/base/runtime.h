@@ -59,6 +59,7 @@ typedef enum Type {
   TYPE_SENTINEL,
   TYPE_ERROR,
   TYPE_TASK,
+  TYPE_WAITLIST,
   TYPE_COUNT
 } Type;
 
@@ -170,6 +171,9 @@ INTERNAL void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, in
 
 /* [-n, +1, m] Pushes a closure whose upvalues are the runtime and then the `n` values on top. */
 INTERNAL void push_closure(lua_State *L, Runtime *rt, lua_CFunction function, int n);
+
+/* [-0, +0, -] Whether a function is one of those closures. */
+INTERNAL bool is_runtime_function(lua_State *L, const Runtime *rt, Index function);
 
 /* [-0, +0, m] Whether the value is a function or has `__call`. */
 INTERNAL bool is_callable(lua_State *L, Index value);

@@ -4,6 +4,10 @@
 
 #define MAX_FRAMES 200
 
+static Failure *failure_at(lua_State *L, Index index) {
+  return lua_touserdata(L, index);
+}
+
 /* [-1, +1, m] */
 static Failure *new_failure(lua_State *L, int frames) {
   Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
@@ -41,6 +45,7 @@ Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level)
     lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
     failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline, frame.istailcall};
   }
+  failure->thread = thread;
   failure->frame_count = i;
   failure->is_truncated = i == MAX_FRAMES;
   if (failure->is_truncated) failure->frames[i - 1].name = NULL;
@@ -58,6 +63,7 @@ void failure_join(lua_State *L, Index cause) {
   Index failure = lua_gettop(L);
   if (failure_has_reason(L, cause, push_user_value(L, failure, FAILURE_REASON))) {
     set_user_value(L, failure, FAILURE_CAUSE, cause);
+    failure_at(L, failure)->was_passed_on |= failure_at(L, cause)->was_passed_on;
   }
   lua_pop(L, 1);
 }
@@ -101,13 +107,32 @@ int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call) {
   return lua_error(L);
 }
 
-void failure_here(lua_State *L, Runtime *rt) {
+/*
+ * [-0, +0, -] Whether a reason that is given anew, as to `reject`, is the one that an await last
+ * raised here. Equal strings prove nothing, and one object may stand for many failures, as
+ * NOT_FOUND would. So it must be an object that has come from another coroutine, and this is
+ * believed once for a chain.
+ */
+static bool may_be_passed_on(lua_State *L, Index raised, Index reason) {
+  const Failure *failure = failure_at(L, raised);
+  bool is_object = lua_istable(L, reason) || lua_type(L, reason) == LUA_TUSERDATA;
+  return is_object && failure->thread != L && !failure->was_passed_on;
+}
+
+/* [-1, +1, m] With `is_unwinding`, an equal reason is taken for the same error on its way out. */
+static void record_here(lua_State *L, Runtime *rt, bool is_unwinding) {
+  Index raised = lua_gettop(L);
   failure_push_last_raised(L, rt);
-  lua_insert(L, -2);
-  failure_record(L, rt, L, 1);
-  Index raised = lua_gettop(L) - 1;
-  if (!lua_isnil(L, raised)) failure_join(L, raised);
+  lua_insert(L, raised);
+  bool has_cause = !lua_isnil(L, raised) && failure_has_reason(L, raised, raised + 1) &&
+                   (is_unwinding || may_be_passed_on(L, raised, raised + 1));
+  failure_record(L, rt, L, 1)->was_passed_on = has_cause && !is_unwinding;
+  if (has_cause) failure_join(L, raised);
   lua_remove(L, raised);
+}
+
+void failure_here(lua_State *L, Runtime *rt) {
+  record_here(L, rt, false);
 }
 
 void failure_from_error(lua_State *L, Runtime *rt) {
@@ -122,12 +147,23 @@ void failure_from_error(lua_State *L, Runtime *rt) {
   set_for_thread(L, rt, ROOT_CAUGHT);
 }
 
+/* [-0, +0, -] Whether the error has left code that can await, or comes straight from the runtime.
+ */
+static bool may_come_from_await(lua_State *L, const Runtime *rt) {
+  lua_Debug frame;
+  if (rt->await_blocker == NULL) return true;
+  if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "f", &frame)) return false;
+  bool is_ours = is_runtime_function(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+  return is_ours;
+}
+
 /* The failure is put aside, since `__close` handlers on the way out must see the reason itself. */
 static int catch_failure(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   lua_settop(L, 1);
   lua_pushvalue(L, 1);
-  failure_here(L, rt);
+  record_here(L, rt, may_come_from_await(L, rt));
   set_for_thread(L, rt, ROOT_CAUGHT);
   return 1;
 }

@@ -19,7 +19,9 @@ typedef struct Frame {
 } Frame;
 
 typedef struct Failure {
+  const lua_State *thread; /* where it was recorded; only ever compared */
   int frame_count;
+  bool was_passed_on; /* its chain has a link that `may_be_passed_on` allowed */
   bool is_truncated;
   bool was_suppressed; /* on the first failure of a chain: `suppressedError` has had it */
   Frame frames[];
@@ -34,7 +36,7 @@ INTERNAL Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, i
 /* [-1, +1, m] Replaces a reason with a failure that has no frames. */
 INTERNAL void failure_wrap(lua_State *L);
 
-/* [-1, +1, m] `failure_record` for the caller's own stack, joined to what an await last raised. */
+/* [-1, +1, m] `failure_record` for the caller's own stack, for a reason given to `reject`. */
 INTERNAL void failure_here(lua_State *L, Runtime *rt);
 
 /* [-1, +1, m] Replaces the error of a `lua_pcall` under ROOT_CATCHER with its failure. */

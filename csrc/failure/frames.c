@@ -15,14 +15,6 @@ static void add_line(lua_State *L, Index lines) {
   lua_rawseti(L, lines, (lua_Integer)lua_rawlen(L, lines) + 1);
 }
 
-/* Our C functions have the runtime as their first upvalue. */
-static bool is_own_c_function(lua_State *L, Runtime *rt, Index function) {
-  if (lua_getupvalue(L, function, 1) == NULL) return false;
-  bool is_own = lua_touserdata(L, -1) == rt;
-  lua_pop(L, 1);
-  return is_own;
-}
-
 static bool is_users_lua_function(lua_State *L, Runtime *rt, Index function) {
   return lua_isfunction(L, function) && !lua_iscfunction(L, function) &&
          !is_library_function(L, rt, function);
@@ -54,7 +46,7 @@ static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
   Index function = push_user_value(L, failure, FAILURE_FUNCTIONS + i);
   Index caller = push_user_value(L, failure, FAILURE_FUNCTIONS + i + 1);
   bool has_name = frame->name != NULL && is_users_lua_function(L, rt, caller);
-  bool is_visible = lua_iscfunction(L, function) ? has_name && !is_own_c_function(L, rt, function)
+  bool is_visible = lua_iscfunction(L, function) ? has_name && !is_runtime_function(L, rt, function)
                                                  : is_users_lua_function(L, rt, function);
   if (is_visible) {
     push_line(L, function, frame, has_name);
