@@ -153,3 +153,20 @@ describe("a finalizer that leaves a context behind", function()
     assert.equal("0\n", output)
   end)
 end)
+
+describe("a reason whose __tostring awaits", function()
+  it("gets the error for an await that cannot suspend, also when a hook raises it", function()
+    local result = support.script [[
+      local reason = setmetatable({}, { __tostring = function() return await "text" end })
+      local remove = microtask.promiseHooks { init = function() error(reason) end }
+      Promise.withResolvers()
+      remove()
+      local rejected = Promise.reject(reason)
+      rejected:catch(type)
+      print(rejected:traceback())
+      microtask.run()
+    ]]
+    support.contains(result.stderr, "cannot await inside a __tostring metamethod")
+    support.contains(result.stdout, "cannot await inside a __tostring metamethod")
+  end)
+end)

@@ -64,12 +64,18 @@ static int describe_reason(lua_State *L) {
   return 1;
 }
 
-const char *push_description(lua_State *L, Index reason) {
+const char *push_description(lua_State *L, Runtime *rt, Index reason) {
+  const char *await_blocker = rt->await_blocker;
   lua_pushcfunction(L, describe_reason);
   lua_pushvalue(L, reason);
-  if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
-    lua_pop(L, 1);
-    lua_pushfstring(L, "(a %s value whose __tostring failed)", luaL_typename(L, reason));
+  rt->await_blocker = "a __tostring metamethod";
+  int status = lua_pcall(L, 1, 1, 0);
+  rt->await_blocker = await_blocker;
+  if (status != LUA_OK) {
+    bool has_text = lua_type(L, -1) == LUA_TSTRING;
+    lua_pushfstring(L, "(a %s value whose __tostring failed%s%s)", luaL_typename(L, reason),
+                    has_text ? ": " : "", has_text ? lua_tostring(L, -1) : "");
+    lua_replace(L, -2);
   }
   return lua_tostring(L, -1);
 }

@@ -14,6 +14,6 @@ INTERNAL void push_error(lua_State *L, Runtime *rt, const char *name, const char
 INTERNAL void make_error(lua_State *L, Runtime *rt, const char *name);
 
 /* [-0, +1, m] Pushes any reason as text. A broken `__tostring` cannot make it raise. */
-INTERNAL const char *push_description(lua_State *L, Index reason);
+INTERNAL const char *push_description(lua_State *L, Runtime *rt, Index reason);
 
 #endif

@@ -145,7 +145,7 @@ static int lib_promise_traceback(lua_State *L) {
 
 static int refuse_field(lua_State *L) {
   lua_settop(L, 2);
-  const char *field = push_description(L, 2);
+  const char *field = push_description(L, upvalue_runtime(L), 2);
   if (strcmp(field, "then") == 0)
     return luaL_error(L, "a promise has no 'then': use andThen, or await it");
   return luaL_error(L, "a promise has no field '%s': did you forget to await it?", field);

@@ -129,7 +129,7 @@ void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *p
   reserve_stack(L, 0);
   Index message = push_user_value(L, failure, FAILURE_REASON);
   lua_pushstring(L, preface);
-  push_description(L, message);
+  push_description(L, rt, message);
   lua_concat(L, 2);
   lua_replace(L, message);
   lua_newtable(L);

@@ -12,7 +12,8 @@
 #include "turn.h"
 
 static bool can_drive(lua_State *L, const Runtime *rt) {
-  return at_top_level(L, rt) && rt->await_blocker == NULL && !rt->closed && !in_finalizer(L);
+  return at_top_level(L, rt) && rt->await_blocker == NULL && !rt->in_observer && !rt->closed &&
+         !in_finalizer(L);
 }
 
 void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {

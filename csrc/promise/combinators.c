@@ -46,9 +46,9 @@ static lua_Integer packed_length(lua_State *L, Index list) {
 }
 
 /* [-0, +1, m] */
-static lua_Integer complain_of_key(lua_State *L, Index key) {
+static lua_Integer complain_of_key(lua_State *L, Runtime *rt, Index key) {
   const char *quote = lua_type(L, key) == LUA_TSTRING ? "'" : "";
-  lua_pushfstring(L, "the list has a stray key %s%s%s", quote, push_description(L, key), quote);
+  lua_pushfstring(L, "the list has a stray key %s%s%s", quote, push_description(L, rt, key), quote);
   lua_replace(L, key);
   lua_settop(L, key);
   return -1;
@@ -84,7 +84,7 @@ lua_Integer list_length(lua_State *L, Runtime *rt, Index list) {
     lua_Integer position = lua_isinteger(L, key) ? lua_tointeger(L, key) : 0;
     if (position < 1 || (n >= 0 && position > n)) {
       if (n >= 0 && is_length_key(L, key)) continue;
-      return complain_of_key(L, key);
+      return complain_of_key(L, rt, key);
     }
     count++;
     if (position > highest) highest = position;
