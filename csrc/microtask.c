@@ -51,6 +51,7 @@
 #include "async/resume.c"
 #include "async/scope.c"
 #include "async/wait.c"
+#include "async/waitlist.c"
 
 #include "debug/job_source.c"
 #include "debug/steps.c"

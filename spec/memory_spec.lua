@@ -60,6 +60,15 @@ describe("memory", function()
     assertNoGrowth(50000, "local never = Promise.withResolvers()", round)
   end)
 
+  it("is constant over requests that time out behind one that a generator is serving", function()
+    local setUp = [[
+      require("microtask.testing").virtualClock()
+      local gen = microtask.asyncGenerator(await)((Promise.withResolvers()))
+      gen:next()
+    ]]
+    assertNoGrowth(50000, setUp, "pcall(await, microtask.timeout(1, gen.next, gen))")
+  end)
+
   it("is constant over rejections that are caught at once", function()
     assertNoGrowth(100000, "", "pcall(await, microtask.spawn(error, index))")
   end)

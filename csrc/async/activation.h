@@ -10,6 +10,7 @@
 enum {
   CALL_THREAD = SLOT(3, COROUTINE_KINDS),            /* until the body ends */
   GENERATOR_REQUEST = SLOT(4, ONLY(KIND_GENERATOR)), /* the one that it is working on */
+  GENERATOR_BACKLOG = SLOT(1, ONLY(KIND_GENERATOR)), /* the Waitlist of requests behind that one */
   REQUEST_GENERATOR = SLOT(3, ONLY(KIND_REQUEST))
 };
 

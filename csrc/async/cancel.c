@@ -4,6 +4,7 @@
 #include "operation.h"
 #include "scope.h"
 #include "wait.h"
+#include "waitlist.h"
 
 enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)) };
 
@@ -100,6 +101,15 @@ static void tell_listener(lua_State *L, Runtime *rt, Index member, Index failure
   if (!call_callback(L, rt, 1, 0, "a listener")) report_suppressed(L, rt);
 }
 
+/* [-0, +1, m] Rejects a request that its generator has not taken up yet. */
+static void withdraw_request(lua_State *L, Runtime *rt, Index request, Index failure) {
+  slot_get(L, request, REQUEST_GENERATOR);
+  replace_with_slot(L, GENERATOR_BACKLOG);
+  lua_pushvalue(L, failure);
+  promise_settle(L, rt, request, OUTCOME_REJECTED);
+  waitlist_note_departure(L, lua_gettop(L));
+}
+
 void member_interrupt(lua_State *L, Runtime *rt, Index member) {
   Node *node = node_at(L, member);
   if (!node->is_enrolled || !member_push_cancellation(L, rt, member)) return;
@@ -113,8 +123,7 @@ void member_interrupt(lua_State *L, Runtime *rt, Index member) {
   } else if (node->kind == KIND_OPERATION && !node->is_resolved) {
     if (is_first) operation_stop(L, rt, member, failure);
   } else if (node->kind == KIND_REQUEST && !member_push_call(L, member)) {
-    lua_pushvalue(L, failure);
-    promise_settle(L, rt, member, OUTCOME_REJECTED);
+    withdraw_request(L, rt, member, failure);
   } else {
     if (is_first && (rt->features & FEATURE_OBSERVED)) observe_subject(L, rt, "cancel", member);
     wait_interrupt(L, rt, member, failure);

@@ -6,6 +6,7 @@
 #include "call.h"
 #include "resume.h"
 #include "wait.h"
+#include "waitlist.h"
 
 /*
  * A request is a promise that has its RequestKind as its `input`. The body runs in the context of
@@ -13,7 +14,6 @@
  * need.
  */
 enum {
-  GENERATOR_BACKLOG = SLOT(1, ONLY(KIND_GENERATOR)), /* requests that wait their turn */
   GENERATOR_BODY =
       SLOT(5, ONLY(KIND_GENERATOR)), /* the function and its arguments, until it starts */
   GENERATOR_CLOSING = SLOT(
@@ -26,7 +26,6 @@ enum {
 
 typedef struct Generator {
   Node node;
-  lua_Integer first, last; /* of the backlog */
   bool is_busy;
 } Generator;
 
@@ -43,6 +42,8 @@ int call_generator_function(lua_State *L) {
       push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT_SLOT);
   generator->node.kind = KIND_GENERATOR;
   slot_store(L, 2, GENERATOR_BODY, 1);
+  waitlist_new(L, rt);
+  slot_set(L, 2, GENERATOR_BACKLOG);
   if (!rt->has_realms) return 1;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   if (lua_isnil(L, lua_upvalueindex(WRAPPER_REALM)))
@@ -63,33 +64,15 @@ static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
 }
 
 /* [-0, +0, m] */
-static void add_to_backlog(lua_State *L, Index index, Index request) {
-  Generator *generator = generator_at(L, index);
-  if (slot_get(L, index, GENERATOR_BACKLOG) == LUA_TNIL) {
-    lua_newtable(L);
-    lua_replace(L, -2);
-    slot_store(L, index, GENERATOR_BACKLOG, lua_gettop(L));
-  }
-  lua_pushvalue(L, request);
-  lua_rawseti(L, -2, generator->last + 1);
-  generator->last++;
+static void add_to_backlog(lua_State *L, Index generator, Index request) {
+  waitlist_add(L, slot_push(L, generator, GENERATOR_BACKLOG), request);
   lua_pop(L, 1);
 }
 
 /* [-0, +(0|1), -] Pushes the oldest request that cancellation has not settled. */
-static Node *take_from_backlog(lua_State *L, Index index) {
-  Generator *generator = generator_at(L, index);
-  while (generator->first < generator->last) {
-    slot_get(L, index, GENERATOR_BACKLOG);
-    lua_rawgeti(L, -1, ++generator->first);
-    lua_pushnil(L);
-    lua_rawseti(L, -3, generator->first);
-    lua_remove(L, -2);
-    if (generator->first == generator->last) generator->first = generator->last = 0;
-    if (node_at(L, -1)->outcome == OUTCOME_PENDING) return node_at(L, -1);
-    lua_pop(L, 1);
-  }
-  return NULL;
+static Node *take_from_backlog(lua_State *L, Index generator) {
+  slot_get(L, generator, GENERATOR_BACKLOG);
+  return waitlist_take(L);
 }
 
 static int make_request(lua_State *L, Runtime *rt, int kind) {

@@ -1,0 +1,59 @@
+#include "waitlist.h"
+
+enum { WAITLIST_TABLE = 1 };
+
+Waitlist *waitlist_new(lua_State *L, Runtime *rt) {
+  Waitlist *list = push_object(L, rt, TYPE_WAITLIST, sizeof *list, WAITLIST_TABLE);
+  list->line = FIFO_EMPTY;
+  lua_newtable(L);
+  lua_setiuservalue(L, -2, WAITLIST_TABLE);
+  return list;
+}
+
+void waitlist_add(lua_State *L, Index index, Index promise) {
+  Waitlist *list = lua_touserdata(L, index);
+  lua_getiuservalue(L, index, WAITLIST_TABLE);
+  lua_pushvalue(L, promise);
+  fifo_push(L, &list->line, -2);
+  lua_pop(L, 1);
+}
+
+static bool still_waits(const Node *promise) {
+  return promise->outcome == OUTCOME_PENDING && !promise->is_resolved;
+}
+
+Node *waitlist_take(lua_State *L) {
+  Index index = lua_gettop(L);
+  Waitlist *list = lua_touserdata(L, index);
+  Node *found = NULL;
+  lua_getiuservalue(L, index, WAITLIST_TABLE);
+  while (found == NULL && fifo_size(&list->line) > 0) {
+    fifo_pop(L, &list->line, index + 1);
+    if (still_waits(node_at(L, -1)))
+      found = node_at(L, -1);
+    else
+      lua_pop(L, 1);
+  }
+  lua_copy(L, -1, index);
+  lua_settop(L, found != NULL ? index : index - 1);
+  return found;
+}
+
+void waitlist_note_departure(lua_State *L, Index index) {
+  Waitlist *list = lua_touserdata(L, index);
+  if (++list->departures <= fifo_size(&list->line) / 2) return;
+  lua_newtable(L);
+  Index rebuilt = lua_gettop(L);
+  Index table = push_user_value(L, index, WAITLIST_TABLE);
+  Fifo line = FIFO_EMPTY;
+  for (lua_Integer key = list->line.first; key < list->line.end; key++) {
+    lua_rawgeti(L, table, key);
+    if (still_waits(node_at(L, -1)))
+      fifo_push(L, &line, rebuilt);
+    else
+      lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  lua_setiuservalue(L, index, WAITLIST_TABLE);
+  *list = (Waitlist){.line = line};
+}

@@ -1,0 +1,33 @@
+/*
+ * A first come, first served line of promises. Cancellation may settle one anywhere in the line. It
+ * then stays in place and is skipped, until so many have left that the line is worth rebuilding.
+ */
+#ifndef MICROTASK_WAITLIST_H
+#define MICROTASK_WAITLIST_H
+
+#include "../base/fifo.h"
+#include "../promise/node.h"
+
+typedef struct Waitlist {
+  Fifo line;
+  lua_Integer departures; /* since the last rebuilding */
+} Waitlist;
+
+/* [-0, +1, m] */
+INTERNAL Waitlist *waitlist_new(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Runs no finalizer. */
+INTERNAL void waitlist_add(lua_State *L, Index list, Index promise);
+
+/* [-1, +(0|1), -] Replaces a waitlist with its oldest promise that still waits, if there is one. */
+INTERNAL Node *waitlist_take(lua_State *L);
+
+/* [-0, +0, m] Hears that a promise in the line has stopped waiting. */
+INTERNAL void waitlist_note_departure(lua_State *L, Index list);
+
+/* It may also hold only promises that have left. */
+HOT bool waitlist_may_have_waiters(const Waitlist *list) {
+  return fifo_size(&list->line) > 0;
+}
+
+#endif
