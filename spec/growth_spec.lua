@@ -34,3 +34,20 @@ describe("adding and removing listeners takes linear work", function()
     end)
   end
 end)
+
+describe("nested groups that each leave an operation behind", function()
+  it("end with linear work", function()
+    local function work(size)
+      local channel = microtask.Channel.new()
+      local function nest(depth)
+        return microtask.group(function()
+          channel:receive()
+          return depth > 0 and nest(depth - 1)
+        end)
+      end
+      microtask.await(nest(size))
+      channel:close()
+    end
+    assert.is_true(allocatedBy(work, 8000) < 6 * allocatedBy(work, 2000))
+  end)
+end)

@@ -107,23 +107,49 @@ void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] Gives what outlives a finished scope to the scope around it. */
+/* [-0, +0, -] */
+static void swap_members(lua_State *L, Index left, Index right) {
+  Scope *a = lua_touserdata(L, left);
+  Scope *b = lua_touserdata(L, right);
+  SlotMap members = a->members;
+  a->members = b->members;
+  b->members = members;
+  lua_getiuservalue(L, left, SCOPE_MEMBERS);
+  lua_getiuservalue(L, right, SCOPE_MEMBERS);
+  lua_setiuservalue(L, left, SCOPE_MEMBERS);
+  lua_setiuservalue(L, right, SCOPE_MEMBERS);
+}
+
+/* [-0, +0, m] `heir` may be nil. No member keeps its old place, even if memory runs out on the way.
+ */
+static void move_members(lua_State *L, Index scope, Index heir) {
+  int used = ((Scope *)lua_touserdata(L, scope))->members.used;
+  Index table = push_user_value(L, scope, SCOPE_MEMBERS);
+  Index member = table + 1;
+  for (int place = 1; place <= used; place++, lua_pop(L, 1)) {
+    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) member_at(L, member)->place = 0;
+  }
+  for (int place = 1; place <= used && !lua_isnil(L, heir); place++, lua_pop(L, 1)) {
+    if (lua_rawgeti(L, table, place) != LUA_TUSERDATA) continue;
+    member_at(L, member)->place = scope_add(L, heir, member);
+  }
+  lua_pop(L, 1);
+}
+
+/*
+ * [-0, +0, m] Gives what outlives a finished scope to the scope around it. The smaller list is the
+ * one that moves, or a deep nest of scopes would move every member at every level.
+ */
 static void pass_members_on(lua_State *L, Index index, Scope *scope) {
   lua_pushvalue(L, index);
   Index heir = lua_gettop(L);
-  bool has_heir = scope_find_owner(L) != NULL;
+  const Scope *owner = scope_find_owner(L);
   set_user_value(L, index, SCOPE_PARENT, heir);
-  Index table = push_user_value(L, index, SCOPE_MEMBERS);
-  for (int place = 1; scope->members.count > 0; place++) {
-    if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) {
-      member_at(L, table + 1)->place = 0;
-      scope->members.count--;
-      if (has_heir) member_at(L, table + 1)->place = scope_add(L, heir, table + 1);
-    }
-    lua_pop(L, 1);
-  }
+  if (owner != NULL && owner->members.used < scope->members.count) swap_members(L, index, heir);
+  if (scope->members.count > 0) move_members(L, index, heir);
+  scope->members = (SlotMap){0};
   clear_user_value(L, index, SCOPE_MEMBERS);
-  lua_settop(L, heir - 1);
+  lua_pop(L, 1);
 }
 
 void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
