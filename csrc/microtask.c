@@ -50,6 +50,7 @@
 #include "async/relevance.c"
 #include "async/resume.c"
 #include "async/scope.c"
+#include "async/scope_work.c"
 #include "async/wait.c"
 #include "async/waitlist.c"
 

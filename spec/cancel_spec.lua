@@ -563,3 +563,60 @@ describe("cancellation:", function()
     raises("#1 to 'group'", group)
   end)
 end)
+
+describe("the listeners of a scope that has ended", function()
+  --- Whether a listener hears of a cancellation 10 ms after its scope ended, having run `leave`.
+  local function isHeardAfter(leave)
+    local _ <close> = require("microtask.testing").virtualClock()
+    local isHeard = false
+    pcall(
+      await,
+      microtask.timeout(10, function()
+        await(microtask.group(function()
+          microtask.currentSignal():onAbort(function()
+            isHeard = true
+          end)
+          leave()
+        end))
+        await(support.never())
+      end)
+    )
+    microtask.run()
+    return isHeard
+  end
+
+  for name, start in pairs {
+    ["a call"] = function(ms)
+      local promise, resolve = microtask.Promise.withResolvers()
+      microtask.detach(microtask.setTimeout, resolve, ms)
+      microtask.spawn(await, promise)
+    end,
+    ["an operation"] = microtask.sleep,
+    ["a timer"] = function(ms)
+      microtask.setTimeout(os.clock, ms)
+    end,
+    ["a timer that a timer set"] = function(ms)
+      microtask.setTimeout(microtask.setTimeout, 1, os.clock, ms)
+    end,
+    ["what an inner scope left"] = function(ms)
+      microtask.group(function()
+        microtask.group(function()
+          microtask.sleep(ms)
+        end)
+      end)
+    end,
+  } do
+    it("stay for " .. name .. ", and go with it", function()
+      assert.is_true(isHeardAfter(function()
+        start(20)
+      end))
+      assert.is_false(isHeardAfter(function()
+        start(5)
+      end))
+    end)
+  end
+
+  it("go at once if nothing is left", function()
+    assert.is_false(isHeardAfter(os.clock))
+  end)
+end)

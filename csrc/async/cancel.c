@@ -2,11 +2,9 @@
 
 #include "../failure/failure.h"
 #include "operation.h"
-#include "scope.h"
+#include "scope_work.h"
 #include "wait.h"
 #include "waitlist.h"
-
-enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)) };
 
 /* [-0, +0, -] */
 static bool mark_cancelled(lua_State *L, Index index, Index failure) {
@@ -68,36 +66,9 @@ void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure) {
   lua_pop(L, 1);
 }
 
-static int remove_cancel_listener(lua_State *L) {
-  reserve_stack(L, 0);
-  lua_pushvalue(L, lua_upvalueindex(2));
-  Index listener = lua_gettop(L);
-  slot_clear(L, listener, LISTENER_FUNCTION);
-  if (node_at(L, listener)->is_enrolled) member_leave(L, upvalue_runtime(L), listener);
-  return 0;
-}
-
-void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener) {
-  int context_slot = SLOT_NUMBER(LISTENER_FUNCTION) + 1;
-  reserve_stack(L, 0);
-  Member *member = lua_newuserdatauv(L, member_size(rt), context_slot);
-  *member = (Member){.node = {.kind = KIND_LISTENER}, .serial = ++rt->serial};
-  Index index = lua_gettop(L);
-  slot_store(L, index, LISTENER_FUNCTION, listener);
-  context_push(L, rt);
-  lua_pushvalue(L, scope);
-  context_derive(L, rt, CONTEXT_SCOPE);
-  node_set_context(L, &member->node, context_slot);
-  lua_pushvalue(L, index);
-  push_closure(L, rt, remove_cancel_listener, 1);
-  if (!member_is_cancelled(L, rt, index)) member_enrol(L, rt, index);
-  lua_remove(L, index);
-}
-
 static void tell_listener(lua_State *L, Runtime *rt, Index member, Index failure) {
-  slot_take(L, member, LISTENER_FUNCTION);
+  scope_take_listener(L, rt, member);
   lua_getiuservalue(L, failure, FAILURE_REASON);
-  member_leave(L, rt, member);
   if (!call_callback(L, rt, 1, 0, "a listener")) report_suppressed(L, rt);
 }
 

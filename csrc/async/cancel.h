@@ -13,9 +13,6 @@ INTERNAL void cancel_push_members(lua_State *L, Runtime *rt, Index scope);
 /* [-0, +0, m] Rejects each cancelled member of the list on top at once, and runs no more of it. */
 INTERNAL void cancel_drop_members(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Has `listener` hear of the scope's cancellation, and pushes its remover. */
-INTERNAL void cancel_listen(lua_State *L, Runtime *rt, Index scope, Index listener);
-
 /* [-0, +0, e] Stops a member whose scope is cancelled or whose realm is closed. */
 INTERNAL void member_interrupt(lua_State *L, Runtime *rt, Index member);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "../base/errors.h"
-#include "scope.h"
+#include "scope_work.h"
 
 static RealmMember *realm_member_at(lua_State *L, Index index) {
   INVARIANT(node_at(L, index)->needs_routing);
@@ -26,6 +26,7 @@ void member_enrol(lua_State *L, Runtime *rt, Index index) {
     member->place = 0;
     if (context->is_in_realm) realm_member_at(L, index)->realm_place = 0;
     member->node.is_enrolled = true;
+    if (member->node.kind != KIND_LISTENER) context_count_work(L, rt, top, context, 1);
     lua_getiuservalue(L, top, CONTEXT_SCOPE);
     if (scope_find_owner(L) != NULL) member->place = scope_add(L, top + 1, index);
   }
@@ -40,15 +41,19 @@ void member_leave(lua_State *L, Runtime *rt, Index index) {
   const Context *context = node_push_context(L, rt, index);
   Index top = lua_gettop(L);
   member->node.is_enrolled = false;
-  if (member->node.kind != KIND_LISTENER) slot_clear(L, index, MEMBER_WORK);
+  bool is_work = member->node.kind != KIND_LISTENER;
+  if (is_work) slot_clear(L, index, MEMBER_WORK);
   if (member->place != 0) {
     lua_getiuservalue(L, top, CONTEXT_SCOPE);
     scope_find_owner(L);
     scope_remove(L, rt, top + 1, member->place);
+    if (is_work) scope_trim(L, top + 1);
   }
   if (context->is_in_realm && realm_member_at(L, index)->realm_place != 0) {
     scope_remove(L, rt, push_scope_of_realm(L, top), realm_member_at(L, index)->realm_place);
+    if (is_work) scope_trim(L, lua_gettop(L));
   }
+  if (is_work) context_count_work(L, rt, top, context, -1);
   lua_settop(L, top - 1);
 }
 

@@ -50,7 +50,7 @@ HOT Node *member_new(lua_State *L, Runtime *rt, Kind kind) {
 /* [-0, +0, m] Does nothing for one that is enrolled, or whose context cannot be cancelled. */
 INTERNAL void member_enrol(lua_State *L, Runtime *rt, Index member);
 
-/* [-0, +0, m] */
+/* [-0, +0, m] For a listener, it runs no finalizer. */
 INTERNAL void member_leave(lua_State *L, Runtime *rt, Index member);
 
 /* [-1, +1, m] Replaces a list of members with one that has the oldest first. */

@@ -3,6 +3,7 @@
 #include "../promise/reaction.h"
 #include "../timer/task.h"
 #include "member.h"
+#include "scope_work.h"
 
 static bool has_passed_on(const Scope *scope) {
   return scope != NULL && scope->is_finished && !scope->is_cancelled;
@@ -28,7 +29,8 @@ void scope_push_root(lua_State *L, Runtime *rt) {
 
 Scope *scope_new_endless(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
-  Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_TIMER);
+  Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_LISTENERS);
+  scope->work = 1;
   lua_createtable(L, 2, 0);
   lua_setiuservalue(L, -2, SCOPE_MEMBERS);
   return scope;
@@ -36,24 +38,33 @@ Scope *scope_new_endless(lua_State *L, Runtime *rt) {
 
 Scope *scope_new(lua_State *L, Runtime *rt) {
   Scope *scope = scope_new_endless(L, rt);
-  Index index = lua_gettop(L);
-  Index promise = index + 1;
-  Node *node = member_new(L, rt, KIND_SCOPE_PROMISE);
-  slot_store(L, promise, PROMISE_SCOPE, index);
-  set_user_value(L, index, SCOPE_PROMISE, promise);
-  context_push_part(L, rt, CONTEXT_SCOPE);
-  scope_find_owner(L);
-  lua_setiuservalue(L, index, SCOPE_PARENT);
-  scope_push_root(L, rt);
-  lua_setiuservalue(L, index, SCOPE_ROOT);
-  member_enrol(L, rt, promise);
-  if (member_push_cancellation(L, rt, promise)) {
-    lua_setiuservalue(L, index, SCOPE_FAILURE);
-    scope->is_cancelled = true;
-    node->was_cancelled = true;
+  member_new(L, rt, KIND_SCOPE_PROMISE);
+  Index promise = lua_gettop(L);
+  slot_store(L, promise, PROMISE_SCOPE, promise - 1);
+  lua_setiuservalue(L, promise - 1, SCOPE_PROMISE);
+  if (rt->context->scope != NULL) {
+    scope_push_root(L, rt);
+    lua_setiuservalue(L, promise - 1, SCOPE_ROOT);
   }
-  lua_settop(L, index);
   return scope;
+}
+
+void scope_begin(lua_State *L, Runtime *rt, Index index) {
+  Index promise = push_user_value(L, index, SCOPE_PROMISE);
+  const Context *context = node_push_context(L, rt, promise);
+  if (context->scope != NULL) {
+    context_count_work(L, rt, promise + 1, context, 1);
+    set_user_value(L, index, SCOPE_CREATOR, push_user_value(L, promise + 1, CONTEXT_SCOPE));
+    scope_find_owner(L);
+    lua_setiuservalue(L, index, SCOPE_PARENT);
+  }
+  member_enrol(L, rt, promise);
+  if (context_cancellation(L)) {
+    lua_setiuservalue(L, index, SCOPE_FAILURE);
+    ((Scope *)lua_touserdata(L, index))->is_cancelled = true;
+    node_at(L, promise)->was_cancelled = true;
+  }
+  lua_pop(L, 1);
 }
 
 void scope_new_root(lua_State *L, Runtime *rt) {
@@ -89,7 +100,10 @@ void scope_remove(lua_State *L, Runtime *rt, Index index, int place) {
     cancel_deadline(L, rt, index);
   }
   lua_settop(L, table - 1);
-  slot_map_trim(L, &scope->members, index, SCOPE_MEMBERS);
+}
+
+void scope_trim(lua_State *L, Index scope) {
+  slot_map_trim(L, &((Scope *)lua_touserdata(L, scope))->members, scope, SCOPE_MEMBERS);
 }
 
 void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
@@ -167,4 +181,7 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
   clear_user_value(L, index, SCOPE_PROMISE);
   slot_get(L, job, JOB_INPUT);
   promise_settle(L, rt, promise, node_at(L, job)->input);
+  scope_skip_ended_creators(L, rt, index);
+  lua_pushvalue(L, index);
+  scope_count_work(L, rt, -1);
 }

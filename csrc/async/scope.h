@@ -16,9 +16,11 @@ enum {
   SCOPE_MEMBERS, /* the slot map's table */
   SCOPE_FAILURE, /* what it is cancelled with */
   SCOPE_PROMISE,
-  SCOPE_ENDING, /* the job that will settle that promise when the last member leaves */
-  SCOPE_ROOT,   /* the root scope that it is inside, if any */
-  SCOPE_TIMER   /* a deadline, which is cancelled once nothing is left for it to stop */
+  SCOPE_ENDING,   /* the job that will settle that promise when the last member leaves */
+  SCOPE_ROOT,     /* the root scope that it is inside, if any */
+  SCOPE_TIMER,    /* a deadline, which is cancelled once nothing is left for it to stop */
+  SCOPE_CREATOR,  /* see `scope_work.h` */
+  SCOPE_LISTENERS /* set: the listeners that were added to it, wherever they are now */
 };
 
 enum {
@@ -28,6 +30,7 @@ enum {
 
 struct Scope {
   SlotMap members;
+  lua_Integer work; /* see `scope_work.h` */
   bool is_cancelled;
   bool has_result; /* `scope_finish` has been called */
   bool is_finished;
@@ -35,8 +38,11 @@ struct Scope {
   bool is_root;   /* a test runner's, which `shield` does not leave */
 };
 
-/* [-0, +1, m] Opens a scope inside the current one. */
+/* [-0, +1, m] Makes a scope inside the current one, which does not know of it yet. */
 INTERNAL Scope *scope_new(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Joins a new scope to the one around it, which may from then on wait for it to end. */
+INTERNAL void scope_begin(lua_State *L, Runtime *rt, Index scope);
 
 /* [-0, +1, m] Opens a scope that is outside every other, has no promise, and never ends. */
 INTERNAL Scope *scope_new_endless(lua_State *L, Runtime *rt);
@@ -61,6 +67,9 @@ INTERNAL int scope_add(lua_State *L, Index scope, Index member);
 
 /* [-0, +0, m] */
 INTERNAL void scope_remove(lua_State *L, Runtime *rt, Index scope, int place);
+
+/* [-0, +0, m] Gives back the memory of a list that is empty after having been long. */
+INTERNAL void scope_trim(lua_State *L, Index scope);
 
 /* [-0, +0, m] Appends the scope's own members to a list that has `count` items. */
 INTERNAL void scope_append_members(lua_State *L, Index scope, Index list, int *count);

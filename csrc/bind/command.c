@@ -14,6 +14,7 @@ static int lib_close_quietly(lua_State *L) {
 
 static int lib_new_hidden_scope(lua_State *L) {
   scope_new(L, upvalue_runtime(L))->is_hidden = true;
+  scope_begin(L, upvalue_runtime(L), lua_gettop(L));
   lua_getiuservalue(L, -1, SCOPE_PROMISE);
   return 2;
 }

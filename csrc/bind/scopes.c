@@ -1,13 +1,14 @@
 #include "../async/call.h"
 #include "../async/cancel.h"
 #include "../async/operation.h"
-#include "../async/scope.h"
+#include "../async/scope_work.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "bind.h"
 
 static int lib_scope_new(lua_State *L) {
   scope_new(L, upvalue_runtime(L));
+  scope_begin(L, upvalue_runtime(L), lua_gettop(L));
   lua_getiuservalue(L, -1, SCOPE_PROMISE);
   return 2;
 }
@@ -64,7 +65,7 @@ static int lib_scope_on_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_SCOPE, "onCancel");
   check_callable(L, METHOD_ARGUMENT("onCancel", 2));
-  cancel_listen(L, rt, 1, 2);
+  scope_listen(L, rt, 1, 2);
   return 1;
 }
 

@@ -1,5 +1,6 @@
 #include "loop.h"
 
+#include "../async/scope_work.h"
 #include "../async/wait.h"
 #include "../promise/queue.h"
 #include "../realm/watchdog.h"
@@ -11,6 +12,7 @@
 static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
                                 .member_follows_thenable = wait_for_thenable,
+                                .task_counted = scope_count_task,
                                 .batch_ended = interrupt_check};
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {

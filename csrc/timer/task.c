@@ -141,6 +141,11 @@ static bool is_in_closed_realm(lua_State *L, Index index, const Task *task) {
 }
 
 /* [-0, +0, m] */
+static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *task, int change) {
+  if (task->has_scope) rt->upcalls->task_counted(L, rt, index, change);
+}
+
+/* [-0, +0, m] */
 static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = rt->timers;
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
@@ -152,10 +157,11 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   lua_pop(L, 1);
   count_reference(timers, task, 1);
   link_task(timers, task);
+  count_in_scope(L, rt, index, task, 1);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "scheduled", index);
 }
 
-/* [-0, +0, -] */
+/* [-0, +0, -] Its scope goes on counting it. */
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   unlink_task(rt->timers, task);
   count_reference(rt->timers, task, -1);
@@ -191,6 +197,7 @@ static void set_context(lua_State *L, const Runtime *rt, Task *task) {
   const Context *context = lua_touserdata(L, -1);
   task->has_context = context != rt->default_context;
   task->has_realm = context->is_in_realm;
+  task->has_scope = context->scope != NULL && !task->is_promise && !task->is_own;
   lua_setiuservalue(L, -2, TASK_CONTEXT);
 }
 
@@ -239,18 +246,20 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
   bool has_context = rt->context != rt->default_context;
   Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
+  task->is_promise = true;
   if (has_context) {
     context_push(L, rt);
     set_context(L, rt, task);
   }
-  task->is_promise = true;
   schedule(L, rt, lua_gettop(L), task);
 }
 
 void task_refresh(lua_State *L, Runtime *rt, Index index) {
   Task *task = lua_touserdata(L, index);
-  if (is_waiting(task)) unschedule(L, rt, index, task);
+  bool was_waiting = is_waiting(task);
+  if (was_waiting) unschedule(L, rt, index, task);
   if (task->state == TASK_IDLE) schedule(L, rt, index, task);
+  if (was_waiting) count_in_scope(L, rt, index, task, -1);
 }
 
 void task_cancel(lua_State *L, Runtime *rt, Index index) {
@@ -258,6 +267,7 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   bool was_waiting = is_waiting(task);
   if (was_waiting) unschedule(L, rt, index, task);
   task->state = TASK_CANCELLED;
+  if (was_waiting) count_in_scope(L, rt, index, task, -1);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
     task_observe(L, rt, "unscheduled", index);
   clear_user_value(L, index, TASK_ACTION);
@@ -294,6 +304,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
     list_remove(task);
     task->deadline = now + task->delay;
     heap_insert(&timers->heap, task);
+    count_in_scope(L, rt, index, task, 1);
   } else {
     unschedule(L, rt, index, task);
   }
@@ -309,7 +320,9 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, timers, index, task);
   rt->await_blocker = "a loop callback";
-  return lua_pcall(L, count, 0, index + 1) == LUA_OK;
+  bool ok = lua_pcall(L, count, 0, index + 1) == LUA_OK;
+  count_in_scope(L, rt, index, task, -1);
+  return ok;
 }
 
 void task_push_site(lua_State *L, Runtime *rt, Index index) {
@@ -348,6 +361,7 @@ void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
     Index index = lua_gettop(L);
     if (realm == NULL || (tick->has_realm && push_realm_of_task(L, index) == realm)) {
       unschedule(L, rt, index, tick);
+      count_in_scope(L, rt, index, tick, -1);
     }
     lua_settop(L, index - 1);
   }

@@ -22,7 +22,7 @@ INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, do
 /* [-0, +0, m] Has a timer count its delay from now, unless it was cancelled. */
 INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
 
-/* [-0, +0, m] Only a tracer can make it allocate. */
+/* [-0, +0, m] Only a tracer can make it run a finalizer. */
 INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
 
 INTERNAL void task_set_ref(Timers *timers, Task *task, bool has_ref);
@@ -45,7 +45,7 @@ INTERNAL void task_push_source(lua_State *L, Runtime *rt, Index task);
 /* [-0, +0, m] Tells the tracer, if there is one. */
 INTERNAL void task_observe(lua_State *L, Runtime *rt, const char *step, Index task);
 
-/* [-0, +0, -] */
+/* [-0, +0, m] Cancels the waiting ticks of a realm, or with NULL of every realm. */
 INTERNAL void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm);
 
 /* [-0, +0, m] Gives back the memory of tasks that no longer wait. */

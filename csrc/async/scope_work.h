@@ -1,0 +1,42 @@
+/*
+ * When a scope's listeners are let go. They must outlast the scope for as long as something that
+ * began in it is still at work, since cancelling the scope around it has to reach that too.
+ *
+ * So a scope counts its work: one for not having ended, and one for each call, operation, timer and
+ * inner scope that began in it and has work left. An inner scope counts in its SCOPE_CREATOR.
+ */
+#ifndef MICROTASK_SCOPE_WORK_H
+#define MICROTASK_SCOPE_WORK_H
+
+#include "scope.h"
+
+/* [-1, +0, m] Adds 1 or -1 to the work of the scope on top, which may be nil. Runs no finalizer. */
+INTERNAL void scope_count_work(lua_State *L, Runtime *rt, int change);
+
+/* [-0, +0, m] The same for the scope of a task. */
+INTERNAL void scope_count_task(lua_State *L, Runtime *rt, Index task, int change);
+
+/* [-0, +0, m] Skips the creators that have ended without listeners, so that no chain of them is
+ * kept. */
+INTERNAL void scope_skip_ended_creators(lua_State *L, Runtime *rt, Index scope);
+
+/* [-0, +1, m] Has `callable` hear of the scope's cancellation, and pushes its remover. */
+INTERNAL void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable);
+
+/* [-0, +1, m] Removes a listener, and pushes its function. */
+INTERNAL void scope_take_listener(lua_State *L, Runtime *rt, Index listener);
+
+/* [-0, +0, m] The same as `scope_count_work`, for the scope of a context that is on the stack. */
+HOT void context_count_work(lua_State *L, Runtime *rt, Index index, const Context *context,
+                            int change) {
+  Scope *scope = context->scope;
+  if (scope == NULL) return;
+  if (scope->work > 0 && scope->work + change > 0) {
+    scope->work += change;
+  } else {
+    lua_getiuservalue(L, index, CONTEXT_SCOPE);
+    scope_count_work(L, rt, change);
+  }
+}
+
+#endif
