@@ -620,3 +620,36 @@ describe("the listeners of a scope that has ended", function()
     assert.is_false(isHeardAfter(os.clock))
   end)
 end)
+
+describe("a long chain of cancellations", function()
+  it("reaches the end through signals of scopes", function()
+    local innermost
+    local function link(left)
+      if left == 0 then
+        innermost = microtask.sleep(1e6)
+      else
+        microtask.detach(microtask.withSignal, microtask.currentSignal(), link, left - 1)
+      end
+      await(support.never())
+    end
+    local _ <close> = support.heard "unhandledRejection"
+    pcall(await, microtask.timeout(1, link, 1000))
+    assert.equal("TimeoutError", support.reasonOf(innermost).name)
+    microtask.run()
+  end)
+
+  it("reaches the end through controllers", function()
+    local first = microtask.AbortController.new()
+    local last = first
+    for _ = 1, 1000 do
+      local following = microtask.AbortController.new()
+      last.signal:onAbort(function(reason)
+        following:abort(reason)
+      end)
+      last = following
+    end
+    first:abort "stop"
+    microtask.run()
+    assert.equal("stop", last.signal.reason)
+  end)
+end)

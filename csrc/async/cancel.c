@@ -1,10 +1,15 @@
 #include "cancel.h"
 
 #include "../failure/failure.h"
+#include "../promise/job.h"
 #include "operation.h"
 #include "scope_work.h"
 #include "wait.h"
 #include "waitlist.h"
+
+/* A listener may cancel another scope, and so on. Past this depth a job goes on, to spare the C
+ * stack. */
+#define MAX_CALLBACK_DEPTH 12
 
 /* [-0, +0, -] */
 static bool mark_cancelled(lua_State *L, Index index, Index failure) {
@@ -53,6 +58,26 @@ static void for_each_member(lua_State *L, Runtime *rt, MemberAction action) {
   lua_settop(L, list);
 }
 
+/* Upvalue 2 is the list of members. */
+static int interrupt_deferred(lua_State *L) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  for_each_member(L, upvalue_runtime(L), member_interrupt);
+  return 0;
+}
+
+/* [-0, +0, e] For the list on top. */
+static void interrupt_members(lua_State *L, Runtime *rt) {
+  if (rt->callback_depth < MAX_CALLBACK_DEPTH) {
+    for_each_member(L, rt, member_interrupt);
+    return;
+  }
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  lua_pushvalue(L, -2);
+  push_closure(L, rt, interrupt_deferred, 1);
+  job_enqueue_own(L, rt);
+}
+
 /* Whether an await goes on waiting depends on what else is cancelled, so all are marked first. */
 void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure) {
   if (!scope_is_open(lua_touserdata(L, scope))) return;
@@ -61,7 +86,7 @@ void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure) {
   calls_enrol_running(L, rt);
   if (mark_cancelled(L, scope, failure)) {
     members_sort(L, find_members(L, scope, failure, lua_gettop(L)));
-    for_each_member(L, rt, member_interrupt);
+    interrupt_members(L, rt);
   }
   lua_pop(L, 1);
 }

@@ -118,6 +118,7 @@ struct Runtime {
 
   int depth;                 /* checkpoints, tasks, polls and realm calls in progress */
   int entered;               /* of those, the checkpoints and realm calls */
+  int callback_depth;        /* listeners and other such callbacks in progress */
   const char *await_blocker; /* names the innermost callback that cannot await, for the error */
   bool top_level_woken;
   bool closed; /* the state is closing */

@@ -59,7 +59,9 @@ bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *wh
   lua_insert(L, catcher);
   const char *outer = rt->await_blocker;
   rt->await_blocker = what;
+  rt->callback_depth++;
   int status = lua_pcall(L, n, results, catcher);
+  rt->callback_depth--;
   rt->await_blocker = outer;
   lua_remove(L, catcher);
   if (status != LUA_OK) failure_from_error(L, rt);

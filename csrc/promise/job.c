@@ -138,3 +138,15 @@ void make_essential(lua_State *L, Runtime *rt) {
 bool is_essential(lua_State *L, int handler) {
   return lua_tocfunction(L, handler) == call_essential;
 }
+
+void job_enqueue_own(lua_State *L, Runtime *rt) {
+  enum { CONTEXT_SLOT = SLOT_NUMBER(CALLBACK_FUNCTION) + 1 };
+  make_essential(L, rt);
+  Node *node = lua_newuserdatauv(L, sizeof *node, CONTEXT_SLOT);
+  *node = (Node){.kind = KIND_CALLBACK, .role = ROLE_OF_KIND};
+  lua_insert(L, -3);
+  slot_set(L, -3, CALLBACK_FUNCTION);
+  node_set_context(L, node, CONTEXT_SLOT);
+  job_enqueue(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+}

@@ -54,6 +54,9 @@ INTERNAL void make_essential(lua_State *L, Runtime *rt);
 /* [-0, +0, -] */
 INTERNAL bool is_essential(lua_State *L, int handler);
 
+/* [-2, +0, m] Queues a function of the runtime's as an essential job, in the context below it. */
+INTERNAL void job_enqueue_own(lua_State *L, Runtime *rt);
+
 /* [-0, +0, m] Notes that the node, as a job, will call `handler`. */
 HOT void job_note_handler(lua_State *L, Runtime *rt, Node *node, Index handler) {
   if (UNLIKELY(rt->has_realms) && is_of_another_realm(L, rt, handler)) node->needs_routing = true;

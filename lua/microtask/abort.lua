@@ -74,7 +74,32 @@ local function newController()
   return setmetatable({ signal = signal, trigger = trigger }, controllerMeta)
 end
 
+-- A listener may abort another controller, and so on. Past this depth a job goes on, to spare the
+-- C stack.
+local MAX_DEPTH = 12
+local depth = 0
+
+local leaveLevel = setmetatable({}, {
+  __close = function()
+    depth = depth - 1
+  end,
+})
+
 --- A listener's error becomes an unhandled rejection, and does not keep the others from running.
+---@param trigger microtask.Trigger
+local function tellListeners(trigger)
+  if depth >= MAX_DEPTH then
+    return core.queueMicrotask(core.essential(function()
+      tellListeners(trigger)
+    end))
+  end
+  depth = depth + 1
+  local _ <close> = leaveLevel
+  for waiter in waitlist.take, trigger.listeners do
+    core.Promise.try(waiter.listener, trigger.reason)
+  end
+end
+
 ---@param reason? any an AbortError if absent
 function Controller:abort(reason)
   check.self("abort", self, controllerMeta)
@@ -83,9 +108,7 @@ function Controller:abort(reason)
     return
   end
   trigger.reason = check.default(reason, core.newError("AbortError", "the operation was aborted"))
-  for waiter in waitlist.take, trigger.listeners do
-    core.Promise.try(waiter.listener, trigger.reason)
-  end
+  tellListeners(trigger)
 end
 
 ---@param signal microtask.AbortSignal
