@@ -54,6 +54,9 @@
 #include "async/wait.c"
 #include "async/waitlist.c"
 
+#include "sync/channel.c"
+#include "sync/semaphore.c"
+
 #include "debug/job_source.c"
 #include "debug/steps.c"
 #include "debug/traceback.c"
@@ -79,6 +82,7 @@
 #include "loop/turn.c"
 
 #include "bind/async.c"
+#include "bind/channels.c"
 #include "bind/check.c"
 #include "bind/command.c"
 #include "bind/module.c"

@@ -12,9 +12,7 @@ core.onLuvLoaded(function()
   require "microtask.poller"
 end)
 
-local Channel = require "microtask.channel"
 local Realm = require "microtask.realm"
-local Semaphore = require "microtask.semaphore"
 local abort = require "microtask.abort"
 local each = require "microtask.each"
 local group = require "microtask.group"
@@ -79,8 +77,8 @@ local microtask = {
   detach = core.detach,
   map = map,
   retry = retry,
-  Channel = Channel,
-  Semaphore = Semaphore,
+  Channel = core.Channel,
+  Semaphore = core.Semaphore,
 
   cancellable = core.cancellable,
   CancelScope = core.CancelScope,

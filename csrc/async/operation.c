@@ -3,16 +3,25 @@
 #include "../failure/failure.h"
 #include "../promise/resolvers.h"
 #include "../timer/task.h"
+#include "scope.h"
 #include "wait.h"
+#include "waitlist.h"
 
-bool operation_begin(lua_State *L, Runtime *rt) {
-  reserve_stack(L, 0);
-  member_new(L, rt, KIND_OPERATION);
+Node *operation_begin(lua_State *L, Runtime *rt) {
+  Node *node = member_new(L, rt, KIND_OPERATION);
+  if (!context_may_be_cancelled(rt->context)) return node;
   Index operation = lua_gettop(L);
+  reserve_stack(L, 0);
+  if (!member_is_cancelled(L, rt, operation)) return node;
   member_enrol(L, rt, operation);
-  if (!member_is_cancelled(L, rt, operation)) return true;
   wait_interrupt_later(L, rt, operation);
-  return false;
+  return NULL;
+}
+
+void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist) {
+  member_enrol(L, rt, operation);
+  if (node_at(L, operation)->is_enrolled) slot_store(L, operation, OPERATION_STOP, waitlist);
+  waitlist_add(L, waitlist, operation);
 }
 
 /* [-1, +0, e] Calls a stop function, and says whether it will settle the operation itself. */
@@ -27,12 +36,22 @@ static bool call_stop(lua_State *L, Runtime *rt, Index failure) {
   return will_settle;
 }
 
+/* [-0, +0, m] */
+static void leave_line(lua_State *L, Runtime *rt, Index operation, Index waitlist, Index failure) {
+  slot_clear(L, operation, OPERATION_VALUE);
+  lua_pushvalue(L, failure);
+  promise_settle(L, rt, operation, OUTCOME_REJECTED);
+  waitlist_note_departure(L, waitlist);
+}
+
 void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   Index stop = slot_push(L, operation, OPERATION_STOP);
   bool will_settle = false;
   slot_clear(L, operation, OPERATION_STOP);
   if (test_type(L, rt, stop, TYPE_TASK))
     task_cancel(L, rt, stop);
+  else if (test_type(L, rt, stop, TYPE_WAITLIST))
+    leave_line(L, rt, operation, stop, failure);
   else if (!lua_isnil(L, stop))
     will_settle = call_stop(L, rt, failure);
   lua_settop(L, stop - 1);
@@ -56,8 +75,10 @@ static void keep_stop(lua_State *L, Runtime *rt, Index operation) {
 }
 
 void operation_start(lua_State *L, Runtime *rt, Index start) {
-  if (!operation_begin(L, rt)) return;
+  reserve_stack(L, 0);
+  if (operation_begin(L, rt) == NULL) return;
   Index operation = lua_gettop(L);
+  member_enrol(L, rt, operation);
   lua_pushvalue(L, start);
   promise_push_resolvers(L, rt, operation);
   if (call_callback(L, rt, 2, 1, "the start of an operation"))
@@ -68,8 +89,9 @@ void operation_start(lua_State *L, Runtime *rt, Index start) {
 }
 
 void operation_start_task(lua_State *L, Runtime *rt, TaskKind kind, double delay) {
-  if (!operation_begin(L, rt)) return;
+  if (operation_begin(L, rt) == NULL) return;
   Index promise = lua_gettop(L);
+  member_enrol(L, rt, promise);
   task_start_fulfilling(L, rt, kind, delay, promise);
   if (node_at(L, promise)->is_enrolled)
     slot_set(L, promise, OPERATION_STOP);

@@ -5,11 +5,18 @@
 #include "../timer/timers.h"
 #include "member.h"
 
-/* What stops the work: a task or a function. */
-enum { OPERATION_STOP = SLOT(3, ONLY(KIND_OPERATION)) };
+enum {
+  OPERATION_VALUE = SLOT(2, ONLY(KIND_OPERATION)), /* what it holds while it waits in a line */
+  OPERATION_STOP =
+      SLOT(3, ONLY(KIND_OPERATION)) /* what stops the work: a task, a waitlist or a function */
+};
 
-/* [-0, +1, m] Pushes an operation's promise, and says whether to start the work. */
-INTERNAL bool operation_begin(lua_State *L, Runtime *rt);
+/* [-0, +1, m] Pushes an operation's promise, not yet enrolled. Returns NULL if the work must not
+ * start. */
+INTERNAL Node *operation_begin(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Enrols an operation, and adds it to a waitlist. Runs no finalizer. */
+INTERNAL void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist);
 
 /* [-0, +1, e] `cancellable`. */
 INTERNAL void operation_start(lua_State *L, Runtime *rt, Index start);

@@ -60,6 +60,9 @@ typedef enum Type {
   TYPE_ERROR,
   TYPE_TASK,
   TYPE_WAITLIST,
+  TYPE_CHANNEL,
+  TYPE_SEMAPHORE,
+  TYPE_PERMIT,
   TYPE_COUNT
 } Type;
 

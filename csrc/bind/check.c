@@ -101,6 +101,25 @@ double check_duration(lua_State *L, Argument argument) {
   return ms;
 }
 
+/* [-0, +1, m] A number that is refused is shown as it is. */
+static const char *push_number_or_type(lua_State *L, Index value) {
+  if (lua_type(L, value) != LUA_TNUMBER) return push_type_of(L, value);
+  return isnan(lua_tonumber(L, value)) ? lua_pushliteral(L, "NaN") : luaL_tolstring(L, value, NULL);
+}
+
+double check_count(lua_State *L, Argument argument) {
+  double count = lua_type(L, argument.index) == LUA_TNUMBER ? lua_tonumber(L, argument.index) : -1;
+  if (!(count >= 0) || count != floor(count)) {
+    refuse_value(L, argument, "whole number from 0", push_number_or_type(L, argument.index));
+  }
+  return count;
+}
+
+int refuse_because(lua_State *L, Argument argument, const char *problem) {
+  return luaL_error(L, "bad argument #%d to '%s' (%s)", argument.position, argument.function,
+                    problem);
+}
+
 void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions) {
   lua_pushlightuserdata(L, rt);
   luaL_setfuncs(L, functions, 1);

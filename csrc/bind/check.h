@@ -2,7 +2,7 @@
 #ifndef MICROTASK_CHECK_H
 #define MICROTASK_CHECK_H
 
-#include "../base/runtime.h"
+#include "../sync/object.h"
 
 /* `position` is as the caller counts it: `index` for a function, and one less for a method. */
 typedef struct Argument {
@@ -15,6 +15,7 @@ typedef struct Argument {
 #define METHOD_ARGUMENT(function, index) ((Argument){function, index, (index)-1})
 
 INTERNAL int refuse_argument(lua_State *L, Argument argument, const char *expected);
+INTERNAL int refuse_because(lua_State *L, Argument argument, const char *problem);
 INTERNAL void refuse_self(lua_State *L, const Runtime *rt, Type type, const char *method);
 INTERNAL void *check_type(lua_State *L, const Runtime *rt, Argument argument, Type type);
 INTERNAL const char *check_string(lua_State *L, Argument argument, size_t *size);
@@ -28,6 +29,9 @@ INTERNAL double check_ms(lua_State *L, Argument argument);
 
 /* A number that is zero or more. */
 INTERNAL double check_duration(lua_State *L, Argument argument);
+
+/* A whole number that is zero or more, or `math.huge`. */
+INTERNAL double check_count(lua_State *L, Argument argument);
 
 /* [-0, +0, m] Adds functions to the table on top, each with the runtime as its upvalue. */
 INTERNAL void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions);
@@ -55,6 +59,12 @@ HOT void *check_self(lua_State *L, const Runtime *rt, Type type, const char *met
   void *self = test_type(L, rt, 1, type);
   if (UNLIKELY(self == NULL)) refuse_self(L, rt, type, method);
   return self;
+}
+
+/* [-0, +1, v] The same for a type of `sync/object.h`. Pushes the state, and returns its index. */
+HOT Index check_self_object(lua_State *L, const Runtime *rt, Type type, const char *method) {
+  if (UNLIKELY(!object_push_state(L, rt, 1, type))) refuse_self(L, rt, type, method);
+  return lua_gettop(L);
 }
 
 #endif

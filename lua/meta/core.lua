@@ -372,6 +372,55 @@ function core.reportSuppressed(rejected) end
 ---@return microtask.Error
 function core.newError(name, message) end
 
+-- Channels and semaphores
+
+---@class microtask.Channel
+local Channel = {}
+
+--- Cancelling it withdraws the message.
+---@param message any
+---@return microtask.Promise
+function Channel:send(message) end
+
+--- Cancelling it takes no message.
+---@return microtask.Promise
+function Channel:receive() end
+
+function Channel:close() end
+
+core.Channel = {}
+
+---@param capacity? number
+---@return microtask.Channel
+function core.Channel.new(capacity) end
+
+---@param value any
+---@return boolean
+function core.Channel.is(value) end
+
+--- Cancelling it takes no message.
+---@param channels microtask.Channel[]
+---@return microtask.Promise
+function core.Channel.select(channels) end
+
+---@class microtask.Permit
+local Permit = {}
+
+function Permit:close() end
+
+---@class microtask.Semaphore
+local Semaphore = {}
+
+--- Cancelling it gives up its place in the line.
+---@return microtask.Promise
+function Semaphore:acquire() end
+
+core.Semaphore = {}
+
+---@param permits number
+---@return microtask.Semaphore
+function core.Semaphore.new(permits) end
+
 -- Support
 
 ---@param name string

@@ -1,7 +1,6 @@
 -- `each`, which is JavaScript's `for await`, tick for tick.
 
 require "microtask.claim"()
-local Channel = require "microtask.channel"
 local check = require "microtask.check"
 local core = require "microtask.core"
 
@@ -147,7 +146,7 @@ end
 ---@param source table|microtask.Generator|microtask.Channel
 ---@return function iterator, any state, nil, table? closing
 local function each(source)
-  if Channel.is(source) then
+  if core.Channel.is(source) then
     return nextFromChannel, source
   end
   local iteration = setmetatable({ source = source, position = 0, state = "open" }, iterationMeta)

@@ -1,0 +1,97 @@
+#include "../promise/combinators.h"
+#include "../sync/channel.h"
+#include "../sync/semaphore.h"
+#include "bind.h"
+
+static int lib_channel_new(lua_State *L) {
+  double capacity = lua_isnoneornil(L, 1) ? 0 : check_count(L, ARGUMENT("Channel.new", 1));
+  channel_new(L, upvalue_runtime(L), capacity);
+  return 1;
+}
+
+static int lib_channel_is(lua_State *L) {
+  lua_pushboolean(L, object_push_state(L, upvalue_runtime(L), 1, TYPE_CHANNEL));
+  return 1;
+}
+
+static int lib_channel_select(lua_State *L) {
+  enum { LIST = 1, STATES, ITEM };
+  Runtime *rt = upvalue_runtime(L);
+  Argument list = ARGUMENT("Channel.select", LIST);
+  lua_settop(L, LIST);
+  reserve_stack(L, 0);
+  lua_Integer count = list_length(L, rt, LIST);
+  if (count <= 0) refuse_because(L, list, count < 0 ? lua_tostring(L, -1) : "the list is empty");
+  lua_newtable(L);
+  for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, LIST, i);
+    if (!object_push_state(L, rt, ITEM, TYPE_CHANNEL)) {
+      refuse_argument(L, (Argument){list.function, ITEM, LIST}, "Channel");
+    }
+    lua_rawseti(L, STATES, i);
+  }
+  channel_select(L, rt, STATES);
+  return 1;
+}
+
+static int lib_channel_send(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  bool has_message = !lua_isnoneornil(L, 2);
+  Index channel = check_self_object(L, rt, TYPE_CHANNEL, "send");
+  if (!has_message) refuse_because(L, METHOD_ARGUMENT("send", 2), "a channel cannot carry nil");
+  channel_send(L, rt, channel, 2);
+  return 1;
+}
+
+static int lib_channel_receive(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  channel_receive(L, rt, check_self_object(L, rt, TYPE_CHANNEL, "receive"));
+  return 1;
+}
+
+static int lib_channel_close(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  reserve_stack(L, 0);
+  channel_close(L, rt, check_self_object(L, rt, TYPE_CHANNEL, "close"));
+  return 0;
+}
+
+static int lib_semaphore_new(lua_State *L) {
+  lua_settop(L, 1);
+  semaphore_new(L, upvalue_runtime(L), check_count(L, ARGUMENT("Semaphore.new", 1)));
+  return 1;
+}
+
+static int lib_semaphore_acquire(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  semaphore_acquire(L, rt, check_self_object(L, rt, TYPE_SEMAPHORE, "acquire"));
+  return 1;
+}
+
+static int lib_permit_close(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self_object(L, rt, TYPE_PERMIT, "close");
+  permit_close(L, rt, 1);
+  return 0;
+}
+
+void bind_channels(lua_State *L, Runtime *rt) {
+  static const luaL_Reg channel_statics[] = {{"new", lib_channel_new},
+                                             {"is", lib_channel_is},
+                                             {"select", lib_channel_select},
+                                             {NULL, NULL}};
+  static const luaL_Reg channel[] = {{"send", lib_channel_send},
+                                     {"receive", lib_channel_receive},
+                                     {"close", lib_channel_close},
+                                     {NULL, NULL}};
+  static const luaL_Reg channel_meta[] = {{"__close", lib_channel_close}, {NULL, NULL}};
+  static const luaL_Reg semaphore_statics[] = {{"new", lib_semaphore_new}, {NULL, NULL}};
+  static const luaL_Reg semaphore[] = {{"acquire", lib_semaphore_acquire}, {NULL, NULL}};
+  static const luaL_Reg permit[] = {{"close", lib_permit_close}, {NULL, NULL}};
+  static const luaL_Reg permit_meta[] = {{"__close", lib_permit_close}, {NULL, NULL}};
+  add_namespace(L, rt, "Channel", channel_statics);
+  add_namespace(L, rt, "Semaphore", semaphore_statics);
+  define_type(L, rt, TYPE_CHANNEL, "Channel", channel, channel_meta);
+  define_type(L, rt, TYPE_SEMAPHORE, "Semaphore", semaphore, NULL);
+  define_type(L, rt, TYPE_PERMIT, "Permit", permit, permit_meta);
+}

@@ -1,0 +1,208 @@
+#include "channel.h"
+
+#include "../async/operation.h"
+#include "../async/waitlist.h"
+#include "../base/errors.h"
+#include "object.h"
+
+enum {
+  CHANNEL_BUFFER = 1,
+  CHANNEL_SENDERS,   /* each has its message as its OPERATION_VALUE */
+  CHANNEL_RECEIVERS, /* a `select` has its list of channels there */
+  CHANNEL_OBJECT
+};
+
+/* Invariant: a receiver waits only while the buffer is empty, and a sender only while it is full.
+ */
+typedef struct Channel {
+  Fifo buffer;
+  const Waitlist *senders, *receivers;
+  double capacity;
+  bool is_closed;
+} Channel;
+
+static Channel *channel_at(lua_State *L, Index index) {
+  return lua_touserdata(L, index);
+}
+
+void channel_new(lua_State *L, Runtime *rt, double capacity) {
+  Channel *channel = lua_newuserdatauv(L, sizeof *channel, CHANNEL_OBJECT);
+  Index index = lua_gettop(L);
+  *channel = (Channel){.buffer = FIFO_EMPTY, .capacity = capacity};
+  lua_newtable(L);
+  lua_setiuservalue(L, index, CHANNEL_BUFFER);
+  channel->senders = waitlist_new(L, rt);
+  lua_setiuservalue(L, index, CHANNEL_SENDERS);
+  channel->receivers = waitlist_new(L, rt);
+  lua_setiuservalue(L, index, CHANNEL_RECEIVERS);
+  object_new(L, rt, TYPE_CHANNEL, index);
+  set_user_value(L, index, CHANNEL_OBJECT, index + 1);
+  lua_remove(L, index);
+}
+
+/* [-0, +(0|1), -] Pushes the oldest operation that waits in one of the channel's lines. */
+static Node *take_waiter(lua_State *L, Index channel, int line) {
+  lua_getiuservalue(L, channel, line);
+  Node *waiter = waitlist_take(L);
+  if (waiter != NULL) waiter->is_resolved = true;
+  return waiter;
+}
+
+/* [-0, +0, m] Tells each channel of a `select` that it has stopped waiting. */
+static void leave_all(lua_State *L, Index channels) {
+  for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++) {
+    replace_with_user_value(L, CHANNEL_RECEIVERS);
+    waitlist_note_departure(L, lua_gettop(L));
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-1, +0, m] Fulfils a receive or a `select` with the message on top. */
+static void deliver(lua_State *L, Runtime *rt, Index channel, Index receiver, bool is_select) {
+  if (is_select) lua_getiuservalue(L, channel, CHANNEL_OBJECT);
+  promise_resolve(L, rt, receiver, is_select ? 2 : 1);
+}
+
+/* [-0, +0, m] Gives a message, or nil, to the oldest receiver that waits, if there is one. */
+static bool offer(lua_State *L, Runtime *rt, Index channel, Index message) {
+  if (take_waiter(L, channel, CHANNEL_RECEIVERS) == NULL) return false;
+  Index receiver = lua_gettop(L);
+  bool is_select = slot_get(L, receiver, OPERATION_VALUE) != LUA_TNIL;
+  if (is_select) slot_clear(L, receiver, OPERATION_VALUE);
+  lua_pushvalue(L, message);
+  deliver(L, rt, channel, receiver, is_select);
+  if (is_select) leave_all(L, receiver + 1);
+  lua_settop(L, receiver - 1);
+  return true;
+}
+
+/* [-1, +0, m] */
+static void store(lua_State *L, Index channel) {
+  lua_getiuservalue(L, channel, CHANNEL_BUFFER);
+  lua_insert(L, -2);
+  fifo_push(L, &channel_at(L, channel)->buffer, -2);
+  lua_pop(L, 1);
+}
+
+/* [-0, +(0|1), m] Pushes the message of the oldest sender that waits, and lets that one go on. */
+static bool take_from_sender(lua_State *L, Runtime *rt, Index channel) {
+  if (take_waiter(L, channel, CHANNEL_SENDERS) == NULL) return false;
+  Index sender = lua_gettop(L);
+  slot_take(L, sender, OPERATION_VALUE);
+  promise_resolve(L, rt, sender, 0);
+  lua_replace(L, sender);
+  return true;
+}
+
+/* [-0, +(0|1), m] Pushes the oldest message, which makes room for that of a sender. */
+static bool take_message(lua_State *L, Runtime *rt, Index index, Channel *channel) {
+  if (waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
+    if (fifo_size(&channel->buffer) == 0) return true;
+    store(L, index);
+  }
+  if (fifo_size(&channel->buffer) == 0) return false;
+  fifo_pop(L, &channel->buffer, push_user_value(L, index, CHANNEL_BUFFER));
+  lua_replace(L, -2);
+  return true;
+}
+
+/* [-0, +0, m] */
+static void reject_as_closed(lua_State *L, Runtime *rt, Index sender) {
+  push_error(L, rt, "ClosedError", "the channel is closed");
+  promise_reject(L, rt, sender);
+}
+
+/* [-0, +0, m] */
+static void wait_in_line(lua_State *L, Runtime *rt, Index channel, int line, Index operation) {
+  operation_wait_in_line(L, rt, operation, push_user_value(L, channel, line));
+  lua_pop(L, 1);
+}
+
+void channel_send(lua_State *L, Runtime *rt, Index index, Index message) {
+  if (operation_begin(L, rt) == NULL) return;
+  Index sender = lua_gettop(L);
+  const Channel *channel = channel_at(L, index);
+  if (channel->is_closed) {
+    reject_as_closed(L, rt, sender);
+  } else if (waitlist_may_have_waiters(channel->receivers) && offer(L, rt, index, message)) {
+    promise_resolve(L, rt, sender, 0);
+  } else if ((double)fifo_size(&channel->buffer) < channel->capacity) {
+    lua_pushvalue(L, message);
+    store(L, index);
+    promise_resolve(L, rt, sender, 0);
+  } else {
+    slot_store(L, sender, OPERATION_VALUE, message);
+    wait_in_line(L, rt, index, CHANNEL_SENDERS, sender);
+  }
+}
+
+void channel_receive(lua_State *L, Runtime *rt, Index index) {
+  if (operation_begin(L, rt) == NULL) return;
+  Index receiver = lua_gettop(L);
+  Channel *channel = channel_at(L, index);
+  if (take_message(L, rt, index, channel)) {
+    deliver(L, rt, index, receiver, false);
+  } else if (channel->is_closed) {
+    lua_pushnil(L);
+    deliver(L, rt, index, receiver, false);
+  } else {
+    wait_in_line(L, rt, index, CHANNEL_RECEIVERS, receiver);
+  }
+}
+
+/* [-0, +0, m] A message comes before the news that another channel is closed. */
+static bool select_at_once(lua_State *L, Runtime *rt, Index channels, Index receiver) {
+  Index channel = lua_gettop(L) + 1;
+  lua_Integer closed = 0;
+  bool has_message = false;
+  for (lua_Integer i = 1; !has_message && lua_rawgeti(L, channels, i) != LUA_TNIL; i++) {
+    has_message = take_message(L, rt, channel, channel_at(L, channel));
+    if (closed == 0 && channel_at(L, channel)->is_closed) closed = i;
+    if (!has_message) lua_pop(L, 1);
+  }
+  if (!has_message && closed != 0) {
+    lua_rawgeti(L, channels, closed);
+    lua_insert(L, channel);
+  }
+  if (has_message || closed != 0) deliver(L, rt, channel, receiver, true);
+  lua_settop(L, channel - 1);
+  return has_message || closed != 0;
+}
+
+/* Upvalue 2 is the `select`. */
+static int stop_select(lua_State *L) {
+  lua_settop(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  slot_take(L, 1, OPERATION_VALUE);
+  leave_all(L, 2);
+  return 0;
+}
+
+void channel_select(lua_State *L, Runtime *rt, Index channels) {
+  const Node *node = operation_begin(L, rt);
+  if (node == NULL) return;
+  Index receiver = lua_gettop(L);
+  lua_pushvalue(L, receiver);
+  push_closure(L, rt, stop_select, 1);
+  if (!select_at_once(L, rt, channels, receiver)) {
+    slot_store(L, receiver, OPERATION_VALUE, channels);
+    for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+      wait_in_line(L, rt, lua_gettop(L), CHANNEL_RECEIVERS, receiver);
+    }
+    if (node->is_enrolled) slot_store(L, receiver, OPERATION_STOP, receiver + 1);
+  }
+  lua_settop(L, receiver);
+}
+
+void channel_close(lua_State *L, Runtime *rt, Index channel) {
+  channel_at(L, channel)->is_closed = true;
+  lua_pushnil(L);
+  Index nothing = lua_gettop(L);
+  while (offer(L, rt, channel, nothing)) continue;
+  for (; take_waiter(L, channel, CHANNEL_SENDERS) != NULL; lua_pop(L, 1)) {
+    slot_clear(L, nothing + 1, OPERATION_VALUE);
+    reject_as_closed(L, rt, nothing + 1);
+  }
+  lua_pop(L, 1);
+}

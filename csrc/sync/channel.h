@@ -1,0 +1,23 @@
+/*
+ * Channels. A message moves only when the promises of both sides can be settled, so cancellation
+ * never loses one. Each function takes the index of a channel's state: see `object.h`.
+ */
+#ifndef MICROTASK_CHANNEL_H
+#define MICROTASK_CHANNEL_H
+
+#include "../base/runtime.h"
+
+/* [-0, +1, m] Pushes a channel. */
+INTERNAL void channel_new(lua_State *L, Runtime *rt, double capacity);
+
+/* [-0, +?, m] Each leaves the operation's promise on top. */
+INTERNAL void channel_send(lua_State *L, Runtime *rt, Index channel, Index message);
+INTERNAL void channel_receive(lua_State *L, Runtime *rt, Index channel);
+
+/* [-0, +?, m] The same for a list of states, which nobody else may hold. */
+INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
+
+/* [-0, +0, m] */
+INTERNAL void channel_close(lua_State *L, Runtime *rt, Index channel);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * Programs see channels, semaphores, permits and groups as tables, and may add fields of their own.
+ * The state of each is in that table too, under a key that only C can make.
+ */
+#ifndef MICROTASK_OBJECT_H
+#define MICROTASK_OBJECT_H
+
+#include "../base/runtime.h"
+
+HOT const void *state_key(const Runtime *rt, Type type) {
+  return &rt->metatables[type];
+}
+
+/* [-0, +1, m] Pushes a table of a type, with the value at `state` as its state. */
+static inline void object_new(lua_State *L, const Runtime *rt, Type type, Index state) {
+  lua_createtable(L, 0, 1);
+  lua_pushvalue(L, state);
+  lua_rawsetp(L, -2, state_key(rt, type));
+  push_metatable(L, rt, type);
+  lua_setmetatable(L, -2);
+}
+
+/* [-0, +(0|1), -] Pushes the state of a value, if that is of the type. */
+HOT bool object_push_state(lua_State *L, const Runtime *rt, int value, Type type) {
+  if (!lua_istable(L, value)) return false;
+  if (lua_rawgetp(L, value, state_key(rt, type)) != LUA_TNIL) return true;
+  lua_pop(L, 1);
+  return false;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Semaphores. A freed permit goes straight to the oldest waiter, so nobody can jump the line. */
+#ifndef MICROTASK_SEMAPHORE_H
+#define MICROTASK_SEMAPHORE_H
+
+#include "../base/runtime.h"
+
+/* [-0, +1, m] Pushes a semaphore. */
+INTERNAL void semaphore_new(lua_State *L, Runtime *rt, double permits);
+
+/* [-0, +1, m] Pushes the promise of a permit. `semaphore` is the index of the state. */
+INTERNAL void semaphore_acquire(lua_State *L, Runtime *rt, Index semaphore);
+
+/* [-0, +0, m] Does nothing to a permit that is closed already. */
+INTERNAL void permit_close(lua_State *L, Runtime *rt, Index permit);
+
+#endif
