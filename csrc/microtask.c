@@ -55,7 +55,9 @@
 #include "async/waitlist.c"
 
 #include "sync/channel.c"
+#include "sync/group.c"
 #include "sync/semaphore.c"
+#include "sync/timeout.c"
 
 #include "debug/job_source.c"
 #include "debug/steps.c"
@@ -85,6 +87,7 @@
 #include "bind/channels.c"
 #include "bind/check.c"
 #include "bind/command.c"
+#include "bind/groups.c"
 #include "bind/module.c"
 #include "bind/promises.c"
 #include "bind/queues.c"

@@ -15,11 +15,9 @@ end)
 local Realm = require "microtask.realm"
 local abort = require "microtask.abort"
 local each = require "microtask.each"
-local group = require "microtask.group"
 local map = require "microtask.map"
 local promiseHooks = require "microtask.hooks"
 local retry = require "microtask.retry"
-local timeout = require "microtask.timeout"
 local weak = require "microtask.weak"
 
 ---@class microtask
@@ -67,8 +65,8 @@ local microtask = {
   inspect = core.inspect,
   loopStats = core.loopStats,
 
-  group = group,
-  timeout = timeout,
+  group = core.group,
+  timeout = core.timeout,
   AbortController = abort.AbortController,
   withSignal = abort.withSignal,
   currentSignal = abort.currentSignal,

@@ -653,3 +653,26 @@ describe("a long chain of cancellations", function()
     assert.equal("stop", last.signal.reason)
   end)
 end)
+
+describe("scopes that nest without end #large", function()
+  for name, open in pairs {
+    group = microtask.group,
+    timeout = function(fn)
+      return microtask.timeout(math.huge, fn)
+    end,
+    withSignal = function(fn)
+      return microtask.withSignal(microtask.AbortController.new().signal, fn)
+    end,
+    map = function(fn)
+      return microtask.map({ 1 }, fn)
+    end,
+  } do
+    it("fail with a stack overflow, for " .. name, function()
+      local _ <close> = microtask.setInterval(os.clock, 1000)
+      local function walk()
+        return open(walk)
+      end
+      support.contains(support.reasonOf(microtask.timeout(50000, walk)), "stack overflow")
+    end)
+  end
+end)

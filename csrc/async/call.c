@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "../context/ownership.h"
+#include "../promise/reaction.h"
 #include "resume.h"
 
 #define MAX_DEPTH 50000
@@ -52,6 +53,18 @@ void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
   call_load(L, rt, call, n);
 }
 
+void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
+                         Index reaction) {
+  reserve_stack(L, last - first);
+  if (lua_touserdata(L, scope) != rt->context->scope) {
+    lua_pushvalue(L, scope);
+    context_change(L, rt, CONTEXT_SCOPE);
+  }
+  for (Index value = first; value <= last; value++) lua_pushvalue(L, value);
+  call_create(L, rt, KIND_CALL, last - first);
+  reaction_attach(L, rt, lua_gettop(L), reaction);
+}
+
 static int return_launched(lua_State *L, Runtime *rt) {
   lua_settop(L, LAUNCH_RESULT);
   lua_pushvalue(L, LAUNCH_CONTEXT);
@@ -67,7 +80,12 @@ static int end_delegation(lua_State *L, int status, lua_KContext unused) {
   return lua_yieldk(L, 0, 0, end_delegation);
 }
 
-int call_launch(lua_State *L, Runtime *rt) {
+int call_launch(lua_State *L, Runtime *rt, Index result) {
+  lua_copy(L, result, LAUNCH_RESULT);
+  if (lua_gettop(L) != LAUNCH_CALL) {
+    lua_copy(L, -1, LAUNCH_CALL);
+    lua_settop(L, LAUNCH_CALL);
+  }
   if (!is_one_of(node_at(L, LAUNCH_CALL), COROUTINE_KINDS)) return return_launched(L, rt);
   Activation *caller = running_call(L, rt);
   if (caller != NULL && caller->nesting >= MAX_NESTING && lua_isyieldable(L)) {
@@ -89,7 +107,7 @@ void call_check_depth(lua_State *L, const Runtime *rt) {
 static int create_and_launch(lua_State *L, Runtime *rt, Kind kind) {
   call_create(L, rt, kind, lua_gettop(L) - LAUNCH_RESULT);
   lua_pushvalue(L, LAUNCH_RESULT);
-  return call_launch(L, rt);
+  return call_launch(L, rt, LAUNCH_RESULT);
 }
 
 static int start_in_scope(lua_State *L, Runtime *rt, int kind) {

@@ -27,13 +27,20 @@ INTERNAL int call_start_in(lua_State *L, Runtime *rt, Kind kind);
  */
 INTERNAL void call_create(lua_State *L, Runtime *rt, Kind kind, int n);
 
+/*
+ * [-0, +1, m] The same, in `scope`, for the callable at `first` and its arguments up to `last`. The
+ * new call gets `reaction`, so that whoever starts it has nothing left to do once it runs.
+ */
+INTERNAL void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
+                                  Index reaction);
+
 /* [-(n+1), +0, m] Gives a call a coroutine that will run the callable below `n` arguments. */
 INTERNAL void call_load(lua_State *L, Runtime *rt, Index call, int n);
 
 /*
- * The rest of a C function whose stack holds a context, a result, and a call or a generator: runs
- * that until it suspends, brings the context back, and returns the result. May yield.
+ * The rest of a C function whose stack begins with the caller's context, and ends with a call or a
+ * generator: runs that until it suspends, brings the context back, and returns `result`. May yield.
  */
-INTERNAL int call_launch(lua_State *L, Runtime *rt);
+INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
 #endif

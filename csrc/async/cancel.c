@@ -1,5 +1,6 @@
 #include "cancel.h"
 
+#include "../base/errors.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "operation.h"
@@ -138,4 +139,14 @@ static void drop_member(lua_State *L, Runtime *rt, Index member) {
 
 void cancel_drop_members(lua_State *L, Runtime *rt) {
   for_each_member(L, rt, drop_member);
+}
+
+void cancel_scope_for(lua_State *L, Runtime *rt, Index scope) {
+  if (lua_isnil(L, -1)) {
+    lua_pop(L, 1);
+    push_error(L, rt, "AbortError", "the operation was cancelled");
+  }
+  failure_wrap(L);
+  cancel_scope(L, rt, scope, lua_gettop(L));
+  lua_pop(L, 1);
 }

@@ -89,7 +89,7 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   slot_store(L, REQUEST, REQUEST_GENERATOR, GENERATOR);
   add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
-  if (!generator->is_busy) return call_launch(L, rt);
+  if (!generator->is_busy) return call_launch(L, rt, REQUEST);
   if (member_is_cancelled(L, rt, REQUEST)) wait_interrupt_later(L, rt, REQUEST);
   lua_pushvalue(L, CONTEXT);
   context_enter(L, rt);

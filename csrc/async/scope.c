@@ -112,12 +112,15 @@ void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
   lua_pop(L, 1);
 }
 
-void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
+void scope_push_ending(lua_State *L, Runtime *rt, Index scope) {
   job_new(L, rt, KIND_SCOPE_ENDING, sizeof(Node), JOB_INPUT);
-  Index job = lua_gettop(L);
-  slot_store(L, job, ENDING_SCOPE, scope);
-  reaction_attach(L, rt, result, job);
+  slot_store(L, lua_gettop(L), ENDING_SCOPE, scope);
   ((Scope *)lua_touserdata(L, scope))->has_result = true;
+}
+
+void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
+  scope_push_ending(L, rt, scope);
+  reaction_attach(L, rt, result, lua_gettop(L));
   lua_pop(L, 1);
 }
 
@@ -184,4 +187,12 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
   scope_skip_ended_creators(L, rt, index);
   lua_pushvalue(L, index);
   scope_count_work(L, rt, -1);
+}
+
+bool scope_push_cancellation(lua_State *L, Index scope) {
+  lua_pushvalue(L, scope);
+  const Scope *owner = scope_find_owner(L);
+  if (owner != NULL && owner->is_cancelled) return replace_with_user_value(L, SCOPE_FAILURE);
+  lua_pop(L, 1);
+  return false;
 }

@@ -53,11 +53,17 @@ INTERNAL void scope_new_root(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Has the scope end as the promise `result` does. */
 INTERNAL void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result);
 
+/* [-0, +1, m] Pushes the reaction that `scope_finish` would attach. */
+INTERNAL void scope_push_ending(lua_State *L, Runtime *rt, Index scope);
+
 /* [-0, +?, m] Runs a KIND_SCOPE_ENDING job. */
 INTERNAL void scope_run_ending(lua_State *L, Runtime *rt, Index job);
 
 /* [-1, +1, -] Replaces a scope, or nil, with the one that owns what is started in it. */
 INTERNAL Scope *scope_find_owner(lua_State *L);
+
+/* [-0, +(0|1), -] Pushes the failure that the scope's owner is cancelled with, if it is. */
+INTERNAL bool scope_push_cancellation(lua_State *L, Index scope);
 
 /* [-0, +1, -] Pushes the root scope that the current one is inside, or nil. */
 INTERNAL void scope_push_root(lua_State *L, Runtime *rt);

@@ -63,6 +63,7 @@ typedef enum Type {
   TYPE_CHANNEL,
   TYPE_SEMAPHORE,
   TYPE_PERMIT,
+  TYPE_GROUP,
   TYPE_COUNT
 } Type;
 

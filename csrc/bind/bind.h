@@ -12,6 +12,7 @@ INTERNAL void bind_realms(lua_State *L, Runtime *rt);
 INTERNAL void bind_timers(lua_State *L, Runtime *rt);
 INTERNAL void bind_loop(lua_State *L, Runtime *rt);
 INTERNAL void bind_scopes(lua_State *L, Runtime *rt);
+INTERNAL void bind_groups(lua_State *L, Runtime *rt);
 INTERNAL void bind_channels(lua_State *L, Runtime *rt);
 INTERNAL void bind_support(lua_State *L, Runtime *rt);
 INTERNAL void bind_command(lua_State *L, Runtime *rt);

@@ -95,16 +95,17 @@ double check_ms(lua_State *L, Argument argument) {
   return ms;
 }
 
-double check_duration(lua_State *L, Argument argument) {
-  double ms = check_ms(L, argument);
-  if (ms < 0) refuse_value(L, argument, "non-negative number", lua_tostring(L, argument.index));
-  return ms;
-}
-
 /* [-0, +1, m] A number that is refused is shown as it is. */
 static const char *push_number_or_type(lua_State *L, Index value) {
   if (lua_type(L, value) != LUA_TNUMBER) return push_type_of(L, value);
   return isnan(lua_tonumber(L, value)) ? lua_pushliteral(L, "NaN") : luaL_tolstring(L, value, NULL);
+}
+
+double check_duration(lua_State *L, Argument argument) {
+  double ms = lua_type(L, argument.index) == LUA_TNUMBER ? lua_tonumber(L, argument.index) : -1;
+  if (!(ms >= 0))
+    refuse_value(L, argument, "non-negative number", push_number_or_type(L, argument.index));
+  return ms;
 }
 
 double check_count(lua_State *L, Argument argument) {

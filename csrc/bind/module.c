@@ -12,6 +12,7 @@ static Runtime *open_runtime(lua_State *L) {
   bind_timers(L, rt);
   bind_loop(L, rt);
   bind_scopes(L, rt);
+  bind_groups(L, rt);
   bind_channels(L, rt);
   bind_support(L, rt);
   bind_command(L, rt);

@@ -2,7 +2,6 @@
 #include "../async/cancel.h"
 #include "../async/operation.h"
 #include "../async/scope_work.h"
-#include "../base/errors.h"
 #include "../failure/failure.h"
 #include "bind.h"
 
@@ -34,9 +33,7 @@ static int lib_scope_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_SCOPE, "cancel");
   lua_settop(L, 2);
-  if (lua_isnil(L, 2)) push_error(L, rt, "AbortError", "the operation was cancelled");
-  failure_wrap(L);
-  cancel_scope(L, rt, 1, lua_gettop(L));
+  cancel_scope_for(L, rt, 1);
   return 0;
 }
 
@@ -49,11 +46,7 @@ static int return_cancellation(lua_State *L, bool is_cancelled) {
 
 static int lib_scope_is_cancelled(lua_State *L) {
   check_self(L, upvalue_runtime(L), TYPE_SCOPE, "isCancelled");
-  lua_settop(L, 1);
-  const Scope *owner = scope_find_owner(L);
-  bool is_cancelled = owner != NULL && owner->is_cancelled;
-  if (is_cancelled) replace_with_user_value(L, SCOPE_FAILURE);
-  return return_cancellation(L, is_cancelled);
+  return return_cancellation(L, scope_push_cancellation(L, 1));
 }
 
 static int lib_is_cancelled(lua_State *L) {

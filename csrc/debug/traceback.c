@@ -6,6 +6,7 @@
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../promise/reaction_list.h"
+#include "../sync/group.h"
 #include "steps.h"
 
 #define CALLED "called from"
@@ -39,6 +40,10 @@ static void pass_through(lua_State *L, Runtime *rt, Index lines, const Node *rea
   if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
   if (reaction->kind == KIND_SCOPE_ENDING) {
     replace_with_slot(L, ENDING_SCOPE);
+    replace_with_user_value(L, SCOPE_PROMISE);
+  } else if (reaction->kind == KIND_WATCHER) {
+    replace_with_slot(L, WATCHER_GROUP);
+    replace_with_user_value(L, GROUP_SCOPE);
     replace_with_user_value(L, SCOPE_PROMISE);
   } else {
     replace_with_promise_of_job(L);

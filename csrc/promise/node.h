@@ -31,7 +31,8 @@ typedef enum Kind {
   KIND_COMBINATOR,
   KIND_ITEM,
   KIND_SCOPE_ENDING,
-  KIND_WAKER /* ends a top-level await */
+  KIND_WATCHER, /* tells a group that a child has ended */
+  KIND_WAKER    /* ends a top-level await */
 } Kind;
 
 /* Sets of kinds. */

@@ -169,13 +169,16 @@ static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
-/* [-0, +0, -] Only the one frame: a whole traceback would cost more than the timer. */
+/* [-0, +0, -] Only the nearest Lua frame: a whole traceback would cost more than the timer. */
 static void record_site(lua_State *L, Index index, Task *task) {
+  enum { MAX_LEVEL = 3 };
   lua_Debug caller;
-  if (!lua_getstack(L, 1, &caller)) return;
-  lua_getinfo(L, "fl", &caller);
-  lua_setiuservalue(L, index, TASK_SITE);
-  task->line = caller.currentline;
+  for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
+       level++) {
+    lua_getinfo(L, "fl", &caller);
+    lua_setiuservalue(L, index, TASK_SITE);
+    task->line = caller.currentline;
+  }
 }
 
 /* [-0, +1, m] Pushes an idle task of the default context. */
@@ -214,15 +217,30 @@ static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
     context_derive(L, rt, CONTEXT_REALM);
 }
 
-void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                          Index subject) {
+/* [-0, +1, m] */
+static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                           Index subject) {
   lua_pushcfunction(L, action);
   Index index = lua_gettop(L);
   Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_ARGUMENTS);
   lua_replace(L, index);
   set_user_value(L, index, TASK_ARGUMENTS, subject);
   task->has_arguments = task->is_own = true;
-  schedule(L, rt, index, task);
+  return task;
+}
+
+void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                          Index subject) {
+  Task *task = new_own_timer(L, rt, delay, action, subject);
+  schedule(L, rt, lua_gettop(L), task);
+}
+
+void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                         Index subject) {
+  Task *task = new_own_timer(L, rt, delay, action, subject);
+  context_push(L, rt);
+  set_context(L, rt, task);
+  schedule(L, rt, lua_gettop(L), task);
 }
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {

@@ -15,6 +15,10 @@ INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay
 INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                                    Index subject);
 
+/* [-0, +1, m] The same, in the current context. */
+INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                                  Index subject);
+
 /* [-0, +1, m] Pushes a new task that will fulfil the promise. */
 INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,
                                     Index promise);

@@ -321,6 +321,25 @@ function core.loopStats() end
 
 -- Cancellation
 
+---@class microtask.Group
+local Group = {}
+
+---@param fn function
+---@return microtask.Promise
+function Group:spawn(fn, ...) end
+
+---@param reason? any an AbortError if absent
+function Group:cancel(reason) end
+
+---@param body fun(g: microtask.Group): ...
+---@return microtask.Promise
+function core.group(body) end
+
+---@param ms number
+---@param fn function
+---@return microtask.Promise
+function core.timeout(ms, fn, ...) end
+
 ---@class microtask.CancelScope
 local CancelScope = {}
 

@@ -127,7 +127,9 @@ local function withSignal(signal, fn, ...)
       scope:cancel(reason)
     end)
   end
-  local result = scope:spawn(fn, ...)
+  -- Calls may be nested too deep for one more, and the scope must end even then.
+  local ok, result = pcall(scope.spawn, scope, fn, ...)
+  result = ok and result or core.Promise.reject(result)
   local onEnded = core.essential(function()
     return stopListening and stopListening()
   end)

@@ -3,7 +3,6 @@
 require "microtask.claim"()
 local check = require "microtask.check"
 local core = require "microtask.core"
-local group = require "microtask.group"
 
 local OPTIONS = { concurrency = true }
 
@@ -55,7 +54,7 @@ local function map(list, fn, options)
   if not length then
     return core.Promise.reject(core.newError("TypeError", "map: " .. problem))
   end
-  return group(function(g)
+  return core.group(function(g)
     return mapInGroup(g, list, length, fn, concurrency)
   end)
 end

@@ -1,0 +1,48 @@
+#include "../promise/promise.h"
+#include "../sync/group.h"
+#include "../sync/timeout.h"
+#include "bind.h"
+
+static int lib_group(lua_State *L) {
+  lua_settop(L, 1);
+  check_callable(L, ARGUMENT("group", 1));
+  return group_start(L, upvalue_runtime(L));
+}
+
+static int lib_group_spawn(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self_object(L, rt, TYPE_GROUP, "spawn");
+  lua_replace(L, 1);
+  check_callable(L, METHOD_ARGUMENT("spawn", 2));
+  return group_spawn(L, rt);
+}
+
+static int lib_group_cancel(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_settop(L, 2);
+  Index group = check_self_object(L, rt, TYPE_GROUP, "cancel");
+  lua_pushvalue(L, 2);
+  group_cancel(L, rt, group);
+  return 0;
+}
+
+static int lib_timeout(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_duration(L, ARGUMENT("timeout", 1));
+  if (test_promise(L, rt, 2) != NULL) {
+    refuse_because(L, ARGUMENT("timeout", 2),
+                   "a promise's work began outside the timeout and would go on: pass the function "
+                   "that starts it, or timeout(ms, await, promise) only to stop waiting");
+  }
+  check_callable(L, ARGUMENT("timeout", 2));
+  return timeout_start(L, rt);
+}
+
+void bind_groups(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {
+      {"group", lib_group}, {"timeout", lib_timeout}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"spawn", lib_group_spawn}, {"cancel", lib_group_cancel}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+  define_type(L, rt, TYPE_GROUP, "Group", methods, NULL);
+}

@@ -1,0 +1,48 @@
+#include "timeout.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "../async/call.h"
+#include "../async/cancel.h"
+#include "../async/scope.h"
+#include "../base/errors.h"
+#include "../timer/task.h"
+
+/* Its argument is the scope. */
+static int expire(lua_State *L) {
+  Runtime *rt = runtime_find(L);
+  const Task *timer = lua_touserdata(L, push_user_value(L, 1, SCOPE_TIMER));
+  char ms[32];
+  (void)snprintf(ms, sizeof ms, "%.14g", timer->delay);
+  push_error(L, rt, "TimeoutError", "timed out after %s ms", ms);
+  cancel_scope_for(L, rt, 1);
+  return 0;
+}
+
+static int start_timed_call(lua_State *L, Runtime *rt, int unused) {
+  enum { MS = 2, CALLABLE };
+  (void)unused;
+  context_push(L, rt);
+  lua_insert(L, LAUNCH_CONTEXT);
+  Index last = lua_gettop(L);
+  Index scope = last + 1;
+  Index promise = last + 2;
+  double ms = lua_tonumber(L, MS);
+  scope_new(L, rt);
+  lua_getiuservalue(L, scope, SCOPE_PROMISE);
+  /* A timer that can never fire would only hide a deadlock. */
+  if (!isinf(ms)) {
+    task_start_deadline(L, rt, ms, expire, scope);
+    lua_setiuservalue(L, scope, SCOPE_TIMER);
+  }
+  scope_push_ending(L, rt, scope);
+  call_create_watched(L, rt, scope, CALLABLE, last, promise + 1);
+  scope_begin(L, rt, scope);
+  return call_launch(L, rt, promise);
+}
+
+int timeout_start(lua_State *L, Runtime *rt) {
+  call_check_depth(L, rt);
+  return context_protect(L, rt, start_timed_call, 0);
+}
