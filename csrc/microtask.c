@@ -56,6 +56,7 @@
 
 #include "sync/channel.c"
 #include "sync/group.c"
+#include "sync/receipt.c"
 #include "sync/semaphore.c"
 #include "sync/timeout.c"
 

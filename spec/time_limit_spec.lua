@@ -137,3 +137,54 @@ describe("a realm's time limit", function()
     end
   end)
 end)
+
+describe("what a realm has received, but has not been given yet", function()
+  local function newRealm()
+    local globals = { sem = microtask.Semaphore.new(1), ch = microtask.Channel.new(2) }
+    globals.Channel = microtask.Channel
+    globals.ch:send "first"
+    globals.ch:send "second"
+    return microtask.Realm.new { timeLimitMs = 10, globals = globals }, globals.sem, globals.ch
+  end
+
+  local function assertNothingIsLost(sem, ch)
+    assert.equal("fulfilled", (sem:acquire():status()))
+    assert.same({ "first", "second" }, { await(ch:receive()), (await(ch:receive())) })
+  end
+
+  for _, taker in ipairs {
+    "spawn(function() local _ <close> = await(sem:acquire()) end)",
+    "spawn(function() await(ch:receive()) end)",
+    "spawn(function() await(Channel.select { ch }) end)",
+    "sem:acquire():andThen(function() end) ch:receive():andThen(function() end)",
+  } do
+    it("goes back at its time limit: " .. taker, function()
+      local realm, sem, ch = newRealm()
+      support.raises("time limit", realm.eval, realm, taker .. " while true do end")
+      assertNothingIsLost(sem, ch)
+    end)
+  end
+
+  it("goes back when it is closed", function()
+    local realm, sem, ch = newRealm()
+    local guard = microtask.defaultQueue:suppress()
+    realm:eval "sem:acquire():andThen(function() end) ch:receive():andThen(function() end)"
+    realm:close()
+    guard:close()
+    microtask.run()
+    assertNothingIsLost(sem, ch)
+  end)
+
+  it("is not lost wherever the limit falls in a loop that takes permits", function()
+    local _ <close> = support.heard "uncaughtError"
+    local sem = microtask.Semaphore.new(1)
+    local realm = microtask.Realm.new { timeLimitMs = 0.2, globals = { sem = sem } }
+    for padding = 1, 300 do
+      local source =
+        "spawn(function() %s while true do local _ <close> = await(sem:acquire()) end end)"
+      pcall(realm.eval, realm, source:format(("_ = 1 "):rep(padding)))
+      microtask.run()
+      select(2, sem:acquire():status()):close()
+    end
+  end)
+end)

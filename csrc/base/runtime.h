@@ -93,6 +93,7 @@ typedef struct HookRequest {
 typedef struct Watchdog {
   SharedInt *request;   /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
+  int grace;            /* see RECEIPT_GRACE */
   int put_off;          /* see `library_puts_off_stop` */
   unsigned calls;       /* on all threads together */
   bool is_unwinding;    /* the calls of the realm that has overrun */

@@ -4,6 +4,16 @@
 
 #include "node.h"
 
+/* The count is at [0]. A receipt has its origin at this key: see `sync/receipt.h`. */
+#define VALUES_ORIGIN (-1)
+
+/* After a receipt, a time limit waits this many instructions, so that `await` and `<close>` get it.
+ */
+#define RECEIPT_GRACE 2
+
+/* [-0, +(0|1), -] Removes and pushes the origin of a table of values, if it has one. */
+INTERNAL bool values_take_origin(lua_State *L, Index values);
+
 /* [-n, +1, m] Replaces the `n` values on top with a table of them. */
 INTERNAL void pack_values(lua_State *L, int n);
 

@@ -88,6 +88,10 @@ static void check_time(lua_State *L, lua_Debug *frame) {
   if (is_call && !must_stop) return;
   watch(L, rt, must_stop);
   if (is_call || !must_stop) return;
+  if (rt->watchdog.grace > 0 && !rt->watchdog.is_unwinding) {
+    rt->watchdog.grace--;
+    return;
+  }
   if (library_puts_off_stop(L, rt, frame, &rt->watchdog.put_off)) return;
   reserve_stack(L, 0);
   if (watchdog_is_terminating(rt))

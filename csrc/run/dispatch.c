@@ -8,6 +8,7 @@
 #include "../promise/reaction.h"
 #include "../promise/resolvers.h"
 #include "../sync/group.h"
+#include "../sync/receipt.h"
 #include "recovery.h"
 
 static int call_native(lua_State *L) {
@@ -103,6 +104,7 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
 static bool run_job_with_care(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   if (node != NULL && node->needs_routing && !enter_realm_of_job(L, rt, node)) {
     if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DRAIN_QUEUE, DRAIN_JOB);
+    receipt_give_back(L, rt, DRAIN_JOB);
     return true;
   }
   if (!(rt->features & FEATURE_OBSERVED)) return run_job(L, rt, queue, node);

@@ -4,6 +4,7 @@
 #include "../base/stack_walk.h"
 #include "../promise/job.h"
 #include "../realm/watchdog.h"
+#include "../sync/receipt.h"
 #include "../timer/task.h"
 #include "checkpoint.h"
 
@@ -48,6 +49,7 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
     lua_pushinteger(L, 1);
     lua_rawseti(L, -2, ring_key(&queue->ring, offset));
     if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DROP_QUEUE, DROP_JOB);
+    receipt_give_back(L, rt, DROP_JOB);
     if (resumes_call(node)) unwind_call(L, rt);
   }
 }

@@ -4,6 +4,7 @@
 #include "../async/waitlist.h"
 #include "../base/errors.h"
 #include "object.h"
+#include "receipt.h"
 
 enum {
   CHANNEL_BUFFER = 1,
@@ -12,8 +13,8 @@ enum {
   CHANNEL_OBJECT
 };
 
-/* Invariant: a receiver waits only while the buffer is empty, and a sender only while it is full.
- */
+/* Invariant: a receiver waits only while the buffer is empty, and a sender only while it is full. A
+ * message that is put back may leave it overfull. */
 typedef struct Channel {
   Fifo buffer;
   const Waitlist *senders, *receivers;
@@ -61,7 +62,7 @@ static void leave_all(lua_State *L, Index channels) {
 /* [-1, +0, m] Fulfils a receive or a `select` with the message on top. */
 static void deliver(lua_State *L, Runtime *rt, Index channel, Index receiver, bool is_select) {
   if (is_select) lua_getiuservalue(L, channel, CHANNEL_OBJECT);
-  promise_resolve(L, rt, receiver, is_select ? 2 : 1);
+  receipt_fulfil(L, rt, receiver, is_select ? 2 : 1, channel);
 }
 
 /* [-0, +0, m] Gives a message, or nil, to the oldest receiver that waits, if there is one. */
@@ -97,7 +98,8 @@ static bool take_from_sender(lua_State *L, Runtime *rt, Index channel) {
 
 /* [-0, +(0|1), m] Pushes the oldest message, which makes room for that of a sender. */
 static bool take_message(lua_State *L, Runtime *rt, Index index, Channel *channel) {
-  if (waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
+  bool has_room = (double)fifo_size(&channel->buffer) <= channel->capacity;
+  if (has_room && waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
     if (fifo_size(&channel->buffer) == 0) return true;
     store(L, index);
   }
@@ -204,5 +206,13 @@ void channel_close(lua_State *L, Runtime *rt, Index channel) {
     slot_clear(L, nothing + 1, OPERATION_VALUE);
     reject_as_closed(L, rt, nothing + 1);
   }
+  lua_pop(L, 1);
+}
+
+void channel_put_back(lua_State *L, Runtime *rt, Index channel, Index message) {
+  if (offer(L, rt, channel, message)) return;
+  lua_getiuservalue(L, channel, CHANNEL_BUFFER);
+  lua_pushvalue(L, message);
+  fifo_push_front(L, &channel_at(L, channel)->buffer, -2);
   lua_pop(L, 1);
 }

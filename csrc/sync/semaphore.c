@@ -3,6 +3,7 @@
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "object.h"
+#include "receipt.h"
 
 enum { SEMAPHORE_WAITERS = 1 };
 
@@ -26,7 +27,7 @@ void semaphore_new(lua_State *L, Runtime *rt, double permits) {
 /* [-0, +0, m] */
 static void grant(lua_State *L, Runtime *rt, Index operation, Index permit) {
   lua_pushvalue(L, permit);
-  promise_settle(L, rt, operation, OUTCOME_ONE_VALUE);
+  receipt_fulfil(L, rt, operation, 1, permit);
 }
 
 void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
