@@ -241,3 +241,48 @@ describe("a realm's own load", function()
     support.contains(select(2, load "return +"), "unexpected symbol")
   end)
 end)
+
+describe("closing a realm", function()
+  local await = microtask.await
+
+  it("unwinds its paused generators, oldest first", function()
+    local log, note = support.journal()
+    local sem = microtask.Semaphore.new(3)
+    local globals = { mt = microtask, sem = sem, note = note, defer = support.defer }
+    local realm = microtask.Realm.new { globals = globals }
+    local make = realm:eval [[
+      return mt.asyncGenerator(function(name)
+        local _ <close> = defer(function(_, reason) note(name .. reason.name) end)
+        local _ <close> = await(sem:acquire())
+        mt.yield(1)
+        note "went on"
+      end)
+    ]]
+    local generators = { make "a", make "b", make "c", make "never started" }
+    for index = 3, 1, -1 do
+      await(generators[index]:next())
+    end
+    realm:close()
+    microtask.run()
+    assert.same({ "aAbortError", "bAbortError", "cAbortError" }, log)
+    for _ = 1, 3 do
+      assert.equal("fulfilled", (sem:acquire():status()))
+    end
+  end)
+
+  it("drops a generator that will not unwind, a second later", function()
+    local _ <close> = require("microtask.testing").virtualClock()
+    local realm = microtask.Realm.new { globals = { mt = microtask } }
+    local generator = realm:eval [[
+      return mt.asyncGenerator(function()
+        pcall(mt.yield, 1)
+        while true do pcall(await, nil) end
+      end)()
+    ]]
+    await(generator:next())
+    local start = microtask.now()
+    realm:close()
+    microtask.run()
+    assert.near(1000, microtask.now() - start, 2)
+  end)
+end)

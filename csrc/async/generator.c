@@ -25,7 +25,7 @@ enum {
 };
 
 typedef struct Generator {
-  Node node;
+  Member member; /* never enrolled, but it has an age */
   bool is_busy;
 } Generator;
 
@@ -40,7 +40,7 @@ int call_generator_function(lua_State *L) {
   pack_values(L, lua_gettop(L));
   Generator *generator =
       push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT_SLOT);
-  generator->node.kind = KIND_GENERATOR;
+  generator->member = (Member){.node = {.kind = KIND_GENERATOR}, .serial = ++rt->serial};
   slot_store(L, 2, GENERATOR_BODY, 1);
   waitlist_new(L, rt);
   slot_set(L, 2, GENERATOR_BACKLOG);
@@ -51,7 +51,7 @@ int call_generator_function(lua_State *L) {
   else
     lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
   context_derive(L, rt, CONTEXT_REALM);
-  node_set_context(L, &generator->node, GENERATOR_CONTEXT_SLOT);
+  node_set_context(L, &generator->member.node, GENERATOR_CONTEXT_SLOT);
   return 1;
 }
 
@@ -90,7 +90,8 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
   if (!generator->is_busy) return call_launch(L, rt, REQUEST);
-  if (member_is_cancelled(L, rt, REQUEST)) wait_interrupt_later(L, rt, REQUEST);
+  if (kind != REQUEST_UNWIND && member_is_cancelled(L, rt, REQUEST))
+    wait_interrupt_later(L, rt, REQUEST);
   lua_pushvalue(L, CONTEXT);
   context_enter(L, rt);
   lua_settop(L, REQUEST);
@@ -155,7 +156,7 @@ static int obey_request(lua_State *L, int status, lua_KContext unused) {
   RequestKind kind = (RequestKind)lua_tointeger(L, 2);
   lua_settop(L, 1);
   if (kind == REQUEST_NEXT) return 1;
-  return kind == REQUEST_THROW ? lua_error(L) : await_then(L, rt, raise_closing);
+  return kind == REQUEST_CLOSE ? await_then(L, rt, raise_closing) : lua_error(L);
 }
 
 static int pause_generator(lua_State *L, int status, lua_KContext frame) {
@@ -202,6 +203,19 @@ static void enter_context_of(lua_State *L, Runtime *rt, Index generator, Index r
   context_enter(L, rt);
 }
 
+/* [-0, +0, m] A paused generator is nobody's member, so its realm must know it in order to unwind
+ * it. */
+static void list_with_own_realm(lua_State *L, const Runtime *rt, Index generator) {
+  if (!node_at(L, generator)->needs_routing) return;
+  node_push_context(L, rt, generator);
+  replace_with_user_value(L, CONTEXT_REALM);
+  replace_with_user_value(L, REALM_GENERATORS);
+  lua_pushvalue(L, generator);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
 /* [-1, +0, e] Has the body take the request's value. Returns as `generator_prepare` does. */
 static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
   lua_State *thread = call_thread(L, index);
@@ -215,6 +229,7 @@ static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
   bool is_new = slot_get(L, index, GENERATOR_BODY) != LUA_TNIL;
   slot_clear(L, index, GENERATOR_BODY);
   if (kind == REQUEST_NEXT && is_new) {
+    list_with_own_realm(L, rt, index);
     push_closure(L, rt, run_generator, 0);
     lua_insert(L, -2);
     call_load(L, rt, index, unpack_values(L));

@@ -4,7 +4,12 @@
 
 #include "activation.h"
 
-typedef enum RequestKind { REQUEST_NEXT, REQUEST_THROW, REQUEST_CLOSE } RequestKind;
+typedef enum RequestKind {
+  REQUEST_NEXT,
+  REQUEST_THROW,
+  REQUEST_CLOSE,
+  REQUEST_UNWIND /* a THROW from a closed realm, which waits its turn although it is cancelled */
+} RequestKind;
 
 /* What `asyncGenerator` returns is a wrapper of this. */
 INTERNAL int call_generator_function(lua_State *L);

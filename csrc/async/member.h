@@ -10,7 +10,7 @@
 #define CALL_KINDS (ONLY(KIND_CALL) | ONLY(KIND_SHIELD))
 #define MEMBER_PROMISE_KINDS                                                                       \
   (CALL_KINDS | ONLY(KIND_OPERATION) | ONLY(KIND_REQUEST) | ONLY(KIND_SCOPE_PROMISE))
-#define MEMBER_KINDS (MEMBER_PROMISE_KINDS | ONLY(KIND_LISTENER))
+#define MEMBER_KINDS (MEMBER_PROMISE_KINDS | ONLY(KIND_LISTENER) | ONLY(KIND_GENERATOR))
 
 enum {
   /* What is at work to settle it. Each kind has its own name for this slot. */

@@ -11,9 +11,10 @@ enum {
   REALM_QUEUE = 1,
   REALM_NAME,
   REALM_ENV,
-  REALM_SCOPE,  /* holds its async calls and operations; the main realm's stays empty */
-  REALM_TIMERS, /* set: its timers, immediates and frames that are waiting */
-  REALM_OVERRUN /* the error that stops it at its time limit */
+  REALM_SCOPE,      /* holds its async calls and operations; the main realm's stays empty */
+  REALM_TIMERS,     /* set: its timers, immediates and frames that are waiting */
+  REALM_GENERATORS, /* weak set: its generators whose bodies have started */
+  REALM_OVERRUN     /* the error that stops it at its time limit */
 };
 
 struct Realm {

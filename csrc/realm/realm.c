@@ -1,10 +1,11 @@
 #include "realm.h"
 
 #include "../async/cancel.h"
-#include "../async/member.h"
+#include "../async/generator.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
+#include "../promise/job.h"
 #include "../timer/task.h"
 
 #define UNWIND_LIMIT_MS 1000
@@ -19,6 +20,8 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   set_user_value(L, index, REALM_ENV, env);
   scope_new_endless(L, rt);
   lua_setiuservalue(L, index, REALM_SCOPE);
+  push_weak_table(L, "k");
+  lua_setiuservalue(L, index, REALM_GENERATORS);
   push_root(L, rt, ROOT_REALMS);
   lua_pushvalue(L, index);
   lua_rawseti(L, -2, realm->id);
@@ -64,6 +67,57 @@ static int drop_unfinished(lua_State *L) {
   return 0;
 }
 
+/* [-0, +0, m] */
+static void start_deadline(lua_State *L, Runtime *rt, Index scope) {
+  if (((Scope *)lua_touserdata(L, scope))->members.count == 0) return;
+  if (lua_getiuservalue(L, scope, SCOPE_TIMER) == LUA_TNIL) {
+    task_start_own_timer(L, rt, UNWIND_LIMIT_MS, drop_unfinished, scope);
+    lua_setiuservalue(L, scope, SCOPE_TIMER);
+  }
+  lua_pop(L, 1);
+}
+
+static int request_unwinding(lua_State *L) {
+  return generator_request(L, upvalue_runtime(L), REQUEST_UNWIND);
+}
+
+/* A job of the closed realm's. Upvalue 2 is the generator. */
+static int unwind_generator(lua_State *L) {
+  enum { SCOPE = 1 };
+  Runtime *rt = upvalue_runtime(L);
+  context_push_part(L, rt, CONTEXT_REALM);
+  replace_with_user_value(L, REALM_SCOPE);
+  push_closure(L, rt, request_unwinding, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_getiuservalue(L, SCOPE, SCOPE_FAILURE);
+  replace_with_user_value(L, FAILURE_REASON);
+  lua_call(L, 2, 0);
+  start_deadline(L, rt, SCOPE);
+  return 0;
+}
+
+/* [-0, +0, m] Queues a job for each generator whose body has not ended, oldest first. */
+static void unwind_generators(lua_State *L, Runtime *rt, Index realm) {
+  int count = 0;
+  Index set = push_user_value(L, realm, REALM_GENERATORS);
+  Index list = set + 1;
+  lua_newtable(L);
+  for (lua_pushnil(L); lua_next(L, set); lua_pop(L, 1)) {
+    if (call_thread(L, list + 1) == NULL) continue;
+    lua_pushvalue(L, list + 1);
+    lua_rawseti(L, list, ++count);
+  }
+  members_sort(L, count);
+  for (int i = 1; i <= count; i++) {
+    lua_rawgeti(L, list, i);
+    node_push_context(L, rt, list + 1);
+    lua_insert(L, -2);
+    push_closure(L, rt, unwind_generator, 1);
+    job_enqueue_own(L, rt);
+  }
+  lua_pop(L, 2);
+}
+
 /* [-0, +0, e] */
 static void unwind_realm(lua_State *L, Runtime *rt, Index realm, Index failure) {
   Realm *state = lua_touserdata(L, realm);
@@ -72,10 +126,8 @@ static void unwind_realm(lua_State *L, Runtime *rt, Index realm, Index failure) 
   state->is_closed = true;
   drop_timers(L, rt, realm);
   cancel_scope(L, rt, scope, failure);
-  if (((Scope *)lua_touserdata(L, scope))->members.count > 0) {
-    task_start_own_timer(L, rt, UNWIND_LIMIT_MS, drop_unfinished, scope);
-    lua_setiuservalue(L, scope, SCOPE_TIMER);
-  }
+  unwind_generators(L, rt, realm);
+  start_deadline(L, rt, scope);
   lua_pop(L, 1);
 }
 
