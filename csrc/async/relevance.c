@@ -1,5 +1,6 @@
 #include "relevance.h"
 
+#include "../base/errors.h"
 #include "../failure/failure.h"
 #include "scope.h"
 
@@ -8,17 +9,16 @@
 /* [-0, +0, m] `Promise.any` of cancelled items only repeats their reason. */
 static bool only_repeats(lua_State *L, Runtime *rt, Index reason, Index failure, int depth) {
   if (failure_has_reason(L, failure, reason)) return true;
-  if (depth == 0 || !lua_istable(L, reason) || !lua_getmetatable(L, reason)) return false;
+  if (depth == 0 || !is_runtime_error(L, rt, reason)) return false;
   reserve_stack(L, 0);
   Index errors = lua_gettop(L) + 1;
   lua_pushliteral(L, "errors");
-  bool repeats = lua_topointer(L, -2) == rt->metatable_addresses[TYPE_ERROR] &&
-                 lua_rawget(L, reason) == LUA_TTABLE && lua_rawlen(L, errors) > 0;
+  bool repeats = lua_rawget(L, reason) == LUA_TTABLE && lua_rawlen(L, errors) > 0;
   for (lua_Integer i = 1; repeats && lua_rawgeti(L, errors, i) != LUA_TNIL; i++) {
     repeats = only_repeats(L, rt, errors + 1, failure, depth - 1);
     lua_pop(L, 1);
   }
-  lua_settop(L, errors - 2);
+  lua_settop(L, errors - 1);
   return repeats;
 }
 

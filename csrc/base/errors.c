@@ -1,6 +1,7 @@
 #include "errors.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 void make_error(lua_State *L, Runtime *rt, const char *name) {
   lua_createtable(L, 0, 3);
@@ -27,13 +28,48 @@ static void push_field_text(lua_State *L, Index table, const char *field) {
   lua_remove(L, -2);
 }
 
+/* [-0, +1, e] */
+static void push_name_and_message(lua_State *L, Index error) {
+  push_field_text(L, error, "name");
+  lua_pushliteral(L, ": ");
+  push_field_text(L, error, "message");
+  lua_concat(L, 3);
+}
+
 static int error_tostring(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  push_field_text(L, 1, "name");
-  lua_pushliteral(L, ": ");
-  push_field_text(L, 1, "message");
-  lua_concat(L, 3);
+  push_name_and_message(L, 1);
+  lua_pushliteral(L, "\n");
+  push_root(L, upvalue_runtime(L), ROOT_TRACEBACKS);
+  lua_pushvalue(L, 1);
+  if (lua_rawget(L, -2) == LUA_TNIL) {
+    lua_pop(L, 3);
+  } else {
+    lua_remove(L, -2);
+    lua_concat(L, 3);
+  }
   return 1;
+}
+
+bool is_runtime_error(lua_State *L, const Runtime *rt, Index value) {
+  if (!lua_istable(L, value) || !lua_getmetatable(L, value)) return false;
+  bool is_error = lua_topointer(L, -1) == rt->metatable_addresses[TYPE_ERROR];
+  lua_pop(L, 1);
+  return is_error;
+}
+
+void error_set_traceback(lua_State *L, Runtime *rt, Index error) {
+  Index traceback = lua_gettop(L);
+  lua_pushliteral(L, "message");
+  bool has_one =
+      lua_rawget(L, error) == LUA_TSTRING && strstr(lua_tostring(L, -1), "\nstack traceback:");
+  if (!has_one) {
+    push_root(L, rt, ROOT_TRACEBACKS);
+    lua_pushvalue(L, error);
+    lua_pushvalue(L, traceback);
+    lua_rawset(L, -3);
+  }
+  lua_settop(L, traceback - 1);
 }
 
 static int error_concat(lua_State *L) {
@@ -48,7 +84,8 @@ void errors_open(lua_State *L, Runtime *rt) {
   static const luaL_Reg metamethods[] = {
       {"__tostring", error_tostring}, {"__concat", error_concat}, {NULL, NULL}};
   push_metatable(L, rt, TYPE_ERROR);
-  luaL_setfuncs(L, metamethods, 0);
+  lua_pushlightuserdata(L, rt);
+  luaL_setfuncs(L, metamethods, 1);
   lua_pushliteral(L, "Error");
   lua_setfield(L, -2, "__name");
   lua_pop(L, 1);
@@ -56,6 +93,10 @@ void errors_open(lua_State *L, Runtime *rt) {
 
 /* A bare `{message = "..."}` is a common reason, and its address would tell nobody anything. */
 static int describe_reason(lua_State *L) {
+  if (is_runtime_error(L, runtime_find(L), 1)) {
+    push_name_and_message(L, 1);
+    return 1;
+  }
   if (lua_istable(L, 1) && luaL_getmetafield(L, 1, "__tostring") == LUA_TNIL) {
     lua_pushliteral(L, "message");
     if (lua_rawget(L, 1) == LUA_TSTRING) return 1;

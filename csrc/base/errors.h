@@ -13,7 +13,14 @@ INTERNAL void push_error(lua_State *L, Runtime *rt, const char *name, const char
 /* [-1, +1, m] Replaces a message with an error. */
 INTERNAL void make_error(lua_State *L, Runtime *rt, const char *name);
 
-/* [-0, +1, m] Pushes any reason as text. A broken `__tostring` cannot make it raise. */
+/* [-0, +1, m] Pushes any reason as text, less any traceback that was set. A broken `__tostring`
+ * cannot make it raise. */
 INTERNAL const char *push_description(lua_State *L, Runtime *rt, Index reason);
+
+/* [-0, +0, -] */
+INTERNAL bool is_runtime_error(lua_State *L, const Runtime *rt, Index value);
+
+/* [-1, +0, m] Has an error print with the traceback on top, unless its message has one already. */
+INTERNAL void error_set_traceback(lua_State *L, Runtime *rt, Index error);
 
 #endif

@@ -59,7 +59,7 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},           {ROOT_RAISED_IN_CALL, "k"},
       {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},         {ROOT_HANDLED_LATE, NULL},
       {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
-      {ROOT_TICKETS, NULL},
+      {ROOT_TICKETS, NULL},       {ROOT_TRACEBACKS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

@@ -1,6 +1,7 @@
 #include "../async/await.h"
 #include "../async/call.h"
 #include "../async/generator.h"
+#include "../base/errors.h"
 #include "../context/ownership.h"
 #include "../debug/traceback.h"
 #include "../loop/drive.h"
@@ -51,11 +52,17 @@ static int lib_generator_close(lua_State *L) {
   return request(L, "close", REQUEST_CLOSE);
 }
 
-/* As `debug.traceback` does, it leaves a message that is not text as it is. */
+/*
+ * As `debug.traceback` does, it returns a message that is not text unchanged, since the program may
+ * look at its fields. One of the runtime's own errors prints with the frames from then on.
+ */
 static int lib_traceback(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
   lua_settop(L, 1);
-  if (!lua_isnil(L, 1) && !lua_isstring(L, 1)) return 1;
-  traceback_push_current(L, upvalue_runtime(L), lua_isnil(L, 1) ? 0 : 1);
+  bool is_error = is_runtime_error(L, rt, 1);
+  if (!is_error && !lua_isnil(L, 1) && !lua_isstring(L, 1)) return 1;
+  traceback_push_current(L, rt, lua_isnil(L, 1) ? 0 : 1);
+  if (is_error) error_set_traceback(L, rt, 1);
   return 1;
 }
 

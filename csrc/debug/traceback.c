@@ -122,7 +122,7 @@ void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
   lua_pop(L, 1);
   frames_add_thread(L, rt, lines, L, 0, AWAITED);
   add_callers(L, rt, lines);
-  frames_join(L, message);
+  frames_join(L, message != 0 && lua_isstring(L, message) ? message : 0);
 }
 
 /* [-0, +0, -] The suspended coroutine that is working on a promise, or NULL. */

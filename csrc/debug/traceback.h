@@ -4,7 +4,7 @@
 
 #include "../base/runtime.h"
 
-/* [-0, +1, m] `traceback`. `message` is a string's index, or 0. */
+/* [-0, +1, m] `traceback`. `message` is a reason's index, or 0. Only text is shown. */
 INTERNAL void traceback_push_current(lua_State *L, Runtime *rt, Index message);
 
 /* [-0, +1, m] `promise:traceback`. */
