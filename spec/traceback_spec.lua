@@ -182,3 +182,21 @@ describe("traceback, given one of the runtime's errors", function()
     assert.equal(1, select(2, work:traceback():gsub("stack traceback:", "")))
   end)
 end)
+
+describe("a failure in none of the program's frames shows the line that began it", function()
+  for _, statement in ipairs {
+    'require("microtask.fs").writeFile("/no/such", "x")',
+    'require("microtask.fs").readFile("/no/such"):andThen(print)',
+    'require("microtask.net").connect { path = "/no/such" }',
+    'require("microtask.process").run { "/no/such" }',
+    'microtask.retry(require("microtask.fetch"), { attempts = 1 })',
+    'microtask.map({ "/", "/no/such" }, require("microtask.fs").stat, { concurrency = 1 })',
+    "microtask.timeout(1, microtask.sleep, 1e5)",
+  } do
+    it("for " .. statement, function()
+      local result = support.script("\n" .. statement .. "\nmicrotask.run()")
+      support.contains(result.stderr, "unhandled rejection")
+      support.contains(result.stderr, "script.lua:2: where it began")
+    end)
+  end
+end)

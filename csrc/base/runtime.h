@@ -30,6 +30,7 @@ typedef enum Root {
   ROOT_RAISED_ELSEWHERE,    /* the same outside async calls, where the failure is weak too */
   ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */
   ROOT_TRACEBACKS,          /* weak: error to the frames that `traceback` has found for it */
+  ROOT_SITES,               /* weak: promise to the "file:line" that began its work */
   ROOT_KEPT,                /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,           /* event to its list of listeners */
   ROOT_CLAIMS,              /* see `library_code.c` */

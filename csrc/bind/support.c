@@ -12,6 +12,7 @@
 #include "../loop/inspect.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
+#include "../promise/rejections.h"
 #include "../run/checkpoint.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
@@ -51,6 +52,16 @@ static int lib_essential(lua_State *L) {
 
 static int lib_caller_source(lua_State *L) {
   push_source_of_caller(L, upvalue_runtime(L));
+  return 1;
+}
+
+static int lib_note_site(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_type(L, rt, ARGUMENT("noteSite", 1), TYPE_PROMISE);
+  lua_settop(L, 2);
+  if (!lua_isstring(L, 2)) push_source_of_caller(L, rt);
+  rejections_note_site(L, rt, 1);
+  lua_settop(L, 1);
   return 1;
 }
 
@@ -198,6 +209,7 @@ void bind_support(lua_State *L, Runtime *rt) {
                                        {"claim", lib_claim},
                                        {"essential", lib_essential},
                                        {"callerSource", lib_caller_source},
+                                       {"noteSite", lib_note_site},
                                        {"keep", lib_keep},
                                        {"observe", lib_observe},
                                        {"captureContext", lib_capture_context},

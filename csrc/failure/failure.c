@@ -10,8 +10,8 @@ static Failure *failure_at(lua_State *L, Index index) {
 
 /* [-1, +1, m] */
 static Failure *new_failure(lua_State *L, int frames) {
-  Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
-                                       FAILURE_CAUSE + frames);
+  Failure *failure =
+      lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame), FAILURE_SITE + frames);
   *failure = (Failure){.frame_count = frames};
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, FAILURE_REASON);
@@ -171,4 +171,10 @@ static int catch_failure(lua_State *L) {
 void failures_open(lua_State *L, Runtime *rt) {
   push_closure(L, rt, catch_failure, 0);
   set_root(L, rt, ROOT_CATCHER);
+}
+
+void failure_note_site(lua_State *L, Index failure) {
+  bool has_site = lua_getiuservalue(L, failure, FAILURE_SITE) != LUA_TNIL;
+  lua_remove(L, has_site ? -2 : -1);
+  lua_setiuservalue(L, failure, FAILURE_SITE);
 }

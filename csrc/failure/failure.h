@@ -9,7 +9,12 @@
 #include "../base/runtime.h"
 
 /* The function of frame `i` is user value `FAILURE_FUNCTIONS + i`. */
-enum { FAILURE_REASON = 1, FAILURE_CAUSE, FAILURE_FUNCTIONS };
+enum {
+  FAILURE_REASON = 1,
+  FAILURE_CAUSE,
+  FAILURE_SITE, /* the "file:line" that began the work, for when no frame is the user's */
+  FAILURE_FUNCTIONS
+};
 
 typedef struct Frame {
   const char *name; /* owned by the calling frame's function, which is recorded too */
@@ -60,5 +65,8 @@ INTERNAL void failure_forget_raised(lua_State *L, const Runtime *rt, Index threa
 
 /* [-0, +0, -] Whether the value at `reason` is the failure's reason. */
 INTERNAL bool failure_has_reason(lua_State *L, Index failure, Index reason);
+
+/* [-1, +0, -] Gives the failure the site on top, unless it has one. */
+INTERNAL void failure_note_site(lua_State *L, Index failure);
 
 #endif

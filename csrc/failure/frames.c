@@ -108,6 +108,18 @@ void frames_join(lua_State *L, Index message) {
   lua_replace(L, lines);
 }
 
+/* [-0, +0, m] Adds the first site of a list of failures that has the first cause last. */
+static void add_first_site(lua_State *L, Index lines, Index chain) {
+  for (lua_Integer i = (lua_Integer)lua_rawlen(L, chain); i > 0 && lua_rawlen(L, lines) == 0; i--) {
+    lua_rawgeti(L, chain, i);
+    if (replace_with_user_value(L, FAILURE_SITE) != LUA_TNIL) {
+      lua_pushfstring(L, "%s: where it began", lua_tostring(L, -1));
+      add_line(L, lines);
+    }
+    lua_pop(L, 1);
+  }
+}
+
 void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
   lua_newtable(L);
   Index chain = lua_gettop(L);
@@ -122,6 +134,7 @@ void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
     lua_rawgeti(L, chain, count);
     frames_add(L, rt, lines, chain + 1, AWAITED);
   }
+  add_first_site(L, lines, chain);
   lua_settop(L, chain - 1);
 }
 

@@ -103,6 +103,7 @@ typedef struct Node {
   unsigned is_resolved : 1;   /* its resolving functions are spent */
   unsigned is_handled : 1;
   unsigned is_reported : 1;
+  unsigned has_site : 1; /* in ROOT_SITES */
   /* The rest are for the layer of async calls. */
   unsigned is_given_up : 1;   /* a cancelled await stopped waiting for it */
   unsigned is_enrolled : 1;   /* its scope and its realm know it */

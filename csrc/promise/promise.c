@@ -74,7 +74,10 @@ HOT void settle_with_one_reaction(lua_State *L, Runtime *rt, Index index, Node *
 static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *promise) {
   reserve_stack(L, 0);
   if (promise->is_enrolled) rt->upcalls->member_settled(L, rt, index);
-  if (promise->outcome == OUTCOME_REJECTED && !promise->is_handled) rejections_track(L, rt, index);
+  if (promise->outcome == OUTCOME_REJECTED) {
+    if (promise->has_site) rejections_apply_site(L, rt, index);
+    if (!promise->is_handled) rejections_track(L, rt, index);
+  }
   if (rt->features & FEATURE_OBSERVED) observe_settled(L, rt, index);
 }
 

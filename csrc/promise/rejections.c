@@ -1,5 +1,6 @@
 #include "rejections.h"
 
+#include "../failure/failure.h"
 #include "node.h"
 #include "queue.h"
 
@@ -59,4 +60,29 @@ void rejections_release(lua_State *L, Runtime *rt, Index queue) {
   rt->rejected_count += count;
   ((Queue *)lua_touserdata(L, queue))->has_held_rejections = false;
   clear_user_value(L, queue, QUEUE_HELD_REJECTIONS);
+}
+
+void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {
+  Node *node = node_at(L, promise);
+  if (node->outcome == OUTCOME_PENDING) {
+    push_root(L, rt, ROOT_SITES);
+    lua_pushvalue(L, promise);
+    lua_pushvalue(L, -3);
+    lua_rawset(L, -3);
+    node->has_site = true;
+    lua_pop(L, 1);
+  } else if (node->outcome == OUTCOME_REJECTED) {
+    slot_get(L, promise, PROMISE_RESULT);
+    lua_insert(L, -2);
+    failure_note_site(L, lua_gettop(L) - 1);
+  }
+  lua_pop(L, 1);
+}
+
+void rejections_apply_site(lua_State *L, Runtime *rt, Index promise) {
+  push_root(L, rt, ROOT_SITES);
+  lua_pushvalue(L, promise);
+  lua_rawget(L, -2);
+  lua_remove(L, -2);
+  rejections_note_site(L, rt, promise);
 }

@@ -7,6 +7,15 @@
 /* [-0, +0, m] */
 INTERNAL void rejections_track(lua_State *L, Runtime *rt, Index promise);
 
+/*
+ * [-1, +0, m] Notes the "file:line" on top as the one that began a promise's work. The library's
+ * own work fails in none of the user's frames, so a report would otherwise have no place to show.
+ */
+INTERNAL void rejections_note_site(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +0, -] Moves that site to the failure of a promise that has just been rejected. */
+INTERNAL void rejections_apply_site(lua_State *L, Runtime *rt, Index promise);
+
 /* [-0, +0, m] Hears that a promise got a handler after it was reported. */
 INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 

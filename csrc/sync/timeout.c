@@ -7,16 +7,21 @@
 #include "../async/cancel.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
+#include "../failure/failure.h"
 #include "../timer/task.h"
 
 /* Its argument is the scope. */
 static int expire(lua_State *L) {
+  enum { SCOPE = 1, TIMER, FAILURE };
   Runtime *rt = runtime_find(L);
-  const Task *timer = lua_touserdata(L, push_user_value(L, 1, SCOPE_TIMER));
+  const Task *timer = lua_touserdata(L, push_user_value(L, SCOPE, SCOPE_TIMER));
   char ms[32];
   (void)snprintf(ms, sizeof ms, "%.14g", timer->delay);
   push_error(L, rt, "TimeoutError", "timed out after %s ms", ms);
-  cancel_scope_for(L, rt, 1);
+  failure_wrap(L);
+  task_push_site(L, rt, TIMER);
+  failure_note_site(L, FAILURE);
+  cancel_scope(L, rt, SCOPE, FAILURE);
   return 0;
 }
 

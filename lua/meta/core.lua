@@ -474,6 +474,12 @@ function core.essential(handler) end
 ---@return string? source "file:line" of the nearest frame that is the user's
 function core.callerSource() end
 
+--- Notes the line that began a promise's work, for a report that has none of the user's frames.
+---@param promise microtask.Promise
+---@param site? string by default, `callerSource()`
+---@return microtask.Promise promise
+function core.noteSite(promise, site) end
+
 --- Keeps an object alive until a checkpoint ends.
 ---@param object any
 function core.keep(object) end

@@ -135,7 +135,7 @@ local function withSignal(signal, fn, ...)
   end)
   result:andThen(onEnded, onEnded)
   scope:finish(result)
-  return promise
+  return core.noteSite(promise)
 end
 
 local signalsByScope = setmetatable({}, { __mode = "k" })

@@ -54,9 +54,9 @@ local function map(list, fn, options)
   if not length then
     return core.Promise.reject(core.newError("TypeError", "map: " .. problem))
   end
-  return core.group(function(g)
+  return core.noteSite(core.group(function(g)
     return mapInGroup(g, list, length, fn, concurrency)
-  end)
+  end))
 end
 
 return map

@@ -39,7 +39,7 @@ local function retry(fn, options)
   check.count("retry", "attempts", attempts, 1)
   check.nonNegative("retry", "delayMs", delayMs)
   check.nonNegative("retry", "factor", factor)
-  return core.spawn(keepTrying, fn, attempts, delayMs + 0.0, factor)
+  return core.noteSite(core.spawn(keepTrying, fn, attempts, delayMs + 0.0, factor))
 end
 
 return retry

@@ -41,7 +41,7 @@ local childMeta = { __name = "Child", __index = Child }
 ---@return microtask.Promise exit a `microtask.Exit`
 function Child:wait()
   check.self("wait", self, childMeta)
-  return core.spawn(await, self.exited)
+  return core.noteSite(core.spawn(await, self.exited))
 end
 
 --- Signals the child's whole group.

@@ -195,7 +195,7 @@ local function fetch(url, options)
   end
   local plan = { method = method, headers = headers, body = body, caFile = options.caFile }
   plan.site = core.callerSource()
-  return core.spawn(follow, url, plan)
+  return core.noteSite(core.spawn(follow, url, plan), plan.site)
 end
 
 return fetch

@@ -8,7 +8,14 @@ local request = require "microtask.io.request"
 local socket = require "microtask.io.socket"
 local uv = require("microtask.poller").uv
 
-local await, spawn, flag = core.await, core.spawn, uv.constants
+local await, flag = core.await, uv.constants
+
+---@param fn function
+---@param ... any
+---@return microtask.Promise
+local function spawn(fn, ...)
+  return core.noteSite(core.spawn(fn, ...))
+end
 
 local MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
 local FILE_PERMISSIONS, DIRECTORY_PERMISSIONS = tonumber("666", 8), tonumber("777", 8)

@@ -96,10 +96,10 @@ function net.connect(where)
   local problem = address.findProblem(check.options("connect", 1, where, address.KEYS))
   check.that("connect", 1, not problem, problem or "")
   if where.path then
-    return core.spawn(connectToPath, where.path)
+    return core.noteSite(core.spawn(connectToPath, where.path))
   end
   local host = where.host or address.DEFAULT_HOST
-  return core.spawn(connectToPort, host, math.tointeger(where.port))
+  return core.noteSite(core.spawn(connectToPort, host, math.tointeger(where.port)))
 end
 
 ---@param where microtask.Address port 0 picks a free one
@@ -117,7 +117,7 @@ end
 ---@return microtask.Promise addresses a list of strings
 function net.lookup(host)
   check.cString("lookup", 1, host)
-  return core.spawn(lookup, "lookup " .. host, host)
+  return core.noteSite(core.spawn(lookup, "lookup " .. host, host))
 end
 
 return net

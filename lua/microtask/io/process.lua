@@ -122,7 +122,7 @@ function process.run(argv, options)
   check.optional("run", "stdin", options.stdin, "string")
   check.count("run", "maxBytes", maxBytes, 0)
   launch.stdio = { options.stdin and "pipe" or "ignore", "pipe", "pipe" }
-  return core.spawn(runToEnd, launch, options.stdin, maxBytes)
+  return core.noteSite(core.spawn(runToEnd, launch, options.stdin, maxBytes))
 end
 
 ---@param argv string[]

@@ -130,6 +130,9 @@ local function tryToSettle(self)
     self.streak = 0
     return self.source:resume(self)
   end
+  if reason and self.promise then
+    core.noteSite(self.promise, self.site)
+  end
   local settle = reason and self.reject or self.resolve --[[@as function]]
   forgetRead(self)
   settle(reason or result)

@@ -49,7 +49,7 @@ end
 function Response:text(options)
   check.self("text", self, responseMeta)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
-  return core.spawn(readText, self, maxBytes)
+  return core.noteSite(core.spawn(readText, self, maxBytes))
 end
 
 ---@param options? {maxBytes: number?}
@@ -57,7 +57,7 @@ end
 function Response:json(options)
   check.self("json", self, responseMeta)
   local maxBytes = check.maxBytes("json", 1, options, streams.MAX_BYTES)
-  return core.spawn(readJson, self, maxBytes)
+  return core.noteSite(core.spawn(readJson, self, maxBytes))
 end
 
 --- A cookie may hold a comma, so `headers["set-cookie"]` cannot be split.

@@ -168,7 +168,7 @@ function Stream:close()
   check.self("close", self, streamMeta)
   local flushed = not self.closing and self.transport.finishesWrites and streams.flushed(self)
   if flushed then
-    self.closing = core.shield(closeAfter, self, flushed)
+    self.closing = core.noteSite(core.shield(closeAfter, self, flushed))
   elseif not self.closing then
     abort(self)
   end

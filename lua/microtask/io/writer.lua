@@ -148,9 +148,9 @@ function Writer:write(owner, data)
     data = written and data:sub(written + 1) or data
   end
   self.streak = 0
-  return cancellable(function(resolve, reject)
+  return core.noteSite(cancellable(function(resolve, reject)
     return begin(self, { data = data, owner = owner, resolve = resolve, reject = reject })
-  end)
+  end))
 end
 
 --- Rejects the writes that have not ended.
