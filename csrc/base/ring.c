@@ -15,8 +15,18 @@ void ring_init(lua_State *L, Ring *ring) {
   *ring = (Ring){.capacity = RING_MIN_CAPACITY};
 }
 
+void ring_sweep(lua_State *L, Ring *ring, Index table) {
+  uint32_t room = ring->capacity - ring->size;
+  for (uint32_t back = ring->stale < room ? ring->stale : room; back > 0; back--) {
+    lua_pushboolean(L, false);
+    lua_rawseti(L, table, ring_key(ring, ring->capacity - back));
+  }
+  ring->stale = 0;
+}
+
 void ring_grow(lua_State *L, Ring *ring, Index table) {
   if (ring->capacity == RING_MAX_CAPACITY) luaL_error(L, "too many waiting jobs");
+  ring_sweep(L, ring, table);
   lua_Integer old = ring->capacity;
   clear_entries(L, table, old + 1, old * 2);
   lua_Integer wrapped = (lua_Integer)ring->first + ring->size - old;
@@ -38,14 +48,12 @@ bool ring_shrink(lua_State *L, Ring *ring, Index table) {
     lua_rawseti(L, -2, (lua_Integer)offset + 1);
   }
   clear_entries(L, lua_gettop(L), (lua_Integer)ring->size + 1, capacity);
-  ring->first = 0;
+  ring->first = ring->stale = 0;
   ring->capacity = capacity;
   return true;
 }
 
 void ring_clear(lua_State *L, Ring *ring, Index table) {
-  while (ring->size > 0) {
-    ring_pop(L, ring, table);
-    lua_pop(L, 1);
-  }
+  ring_skip(ring, ring->size);
+  ring_sweep(L, ring, table);
 }

@@ -7,11 +7,15 @@
 #define RING_MIN_CAPACITY 8
 
 /*
- * Invariants: `capacity` is a power of two, `size <= capacity`, `first < capacity`, and every slot
- * outside the `size` from `first` on is false, not nil, so that Lua keeps the table an array.
+ * Invariants: `capacity` is a power of two, `size <= capacity`, and `first < capacity`. A free slot
+ * is never nil, so that Lua keeps the table an array.
+ *
+ * In a busy ring most slots are soon written again, so taking an item does not empty its slot. The
+ * last `stale` free slots before `first` may hold such items until `ring_sweep`. All others are
+ * false.
  */
 typedef struct Ring {
-  uint32_t first, size, capacity;
+  uint32_t first, size, capacity, stale;
 } Ring;
 
 /* [-0, +1, m] Empties `ring` and pushes a table for it. */
@@ -22,6 +26,9 @@ INTERNAL void ring_grow(lua_State *L, Ring *ring, Index table);
 
 /* [-0, +(0|1), m] If the ring is over twice too large, moves it to a new table and pushes that. */
 INTERNAL bool ring_shrink(lua_State *L, Ring *ring, Index table);
+
+/* [-0, +0, -] Empties the stale slots. */
+INTERNAL void ring_sweep(lua_State *L, Ring *ring, Index table);
 
 /* [-0, +0, -] */
 INTERNAL void ring_clear(lua_State *L, Ring *ring, Index table);
@@ -37,23 +44,20 @@ HOT void ring_push(lua_State *L, Ring *ring, int table) {
   lua_rawseti(L, table, ring_key(ring, ring->size++));
 }
 
+/* Drops the oldest items. */
+HOT void ring_skip(Ring *ring, uint32_t count) {
+  INVARIANT(ring->size >= count);
+  ring->first = (ring->first + count) & (ring->capacity - 1);
+  ring->size -= count;
+  ring->stale += count;
+}
+
 /* [-0, +1, -] Pushes the oldest item and returns its type. There must be one. */
 HOT int ring_pop(lua_State *L, Ring *ring, Index table) {
   INVARIANT(ring->size > 0);
   lua_Integer key = (lua_Integer)ring->first + 1;
-  ring->first = (ring->first + 1) & (ring->capacity - 1);
-  ring->size--;
-  int type = lua_rawgeti(L, table, key);
-  lua_pushboolean(L, false);
-  lua_rawseti(L, table, key);
-  return type;
-}
-
-/* Drops the oldest items, whose slots must be false already. */
-static inline void ring_skip(Ring *ring, uint32_t count) {
-  INVARIANT(ring->size >= count);
-  ring->first = (ring->first + count) & (ring->capacity - 1);
-  ring->size -= count;
+  ring_skip(ring, 1);
+  return lua_rawgeti(L, table, key);
 }
 
 #endif

@@ -108,6 +108,7 @@ void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count) {
   if (count == 0) return;
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   queue_reserve(L, rt, lua_gettop(L), count);
+  queue_sweep(L, lua_gettop(L));
   lua_pop(L, 1);
   lua_pushinteger(rt->scratch, count);
   ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
@@ -117,7 +118,9 @@ void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count) {
 void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring) {
   lua_Integer left = lua_tointeger(L, -1) - 1;
   lua_Integer passed = left < queue->budget ? left : queue->budget;
+  ring_sweep(L, &queue->ring, ring);
   ring_skip(&queue->ring, (uint32_t)passed);
+  queue->ring.stale = 0;
   queue->budget -= passed;
   queue->finished += passed;
   if (passed == left) return;
@@ -157,6 +160,9 @@ static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
 }
 
 void queues_shrink(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  queue_sweep(L, lua_gettop(L));
+  lua_pop(L, 1);
   push_root(L, rt, ROOT_GROWN_QUEUES);
   Index grown = lua_gettop(L);
   lua_pushnil(L);
@@ -169,4 +175,9 @@ void queues_shrink(lua_State *L, Runtime *rt) {
     lua_newtable(L);
     set_root(L, rt, ROOT_READY_QUEUES);
   }
+}
+
+void queue_sweep(lua_State *L, Index queue) {
+  ring_sweep(L, &((Queue *)lua_touserdata(L, queue))->ring, push_user_value(L, queue, QUEUE_RING));
+  lua_pop(L, 1);
 }

@@ -183,7 +183,9 @@ void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
   lua_pushvalue(L, DRAIN_QUEUE);
   lua_pushvalue(L, DRAIN_CATCHER);
   lua_pushlightuserdata(L, rt);
-  if (lua_pcall(L, 3, 0, DRAIN_CATCHER) == LUA_OK) return;
+  int status = lua_pcall(L, 3, 0, DRAIN_CATCHER);
+  queue_sweep(L, DRAIN_QUEUE);
+  if (status == LUA_OK) return;
   if (!queue->is_in_callback) lua_error(L);
   queue->is_in_callback = false;
   bool ok = (rt->features & FEATURE_STOPPING) && recovery_conclude(L, rt, false);
