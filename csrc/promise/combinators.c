@@ -224,12 +224,13 @@ HOT bool push_ready_value(lua_State *L, const Runtime *rt, int type) {
  * stored now, their jobs are empty, and the combinator is the last one's job. Returns their count.
  */
 static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, Index list) {
+  enum { ITEMS_PER_CLEARING = 8 };
   Combinator *state = combinator_at(L, combinator);
   Index results = combinator + 1;
   lua_Integer taken = 0;
   while (taken < state->count && push_ready_value(L, rt, lua_rawgeti(L, list, taken + 1))) {
     lua_rawseti(L, results, ++taken);
-    lua_settop(L, results);
+    if (taken % ITEMS_PER_CLEARING == 0) lua_settop(L, results);
   }
   lua_settop(L, results);
   if (taken == 0) return 0;

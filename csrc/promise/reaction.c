@@ -113,10 +113,13 @@ void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Inde
   promise_resolve_node(L, rt, job, node, lua_gettop(L) - below_results);
 }
 
-/* [-0, +(0|1), -] Pushes the promise's only reaction, if that can take a lone value right now. */
+/* [-0, +(0|1), -] Pushes the promise's only reaction, if that can take the value above it right
+ * now. */
 HOT Node *push_next_in_chain(lua_State *L, const Runtime *rt, Index index, const Node *promise,
                              Queue *queue) {
-  if (promise->reactions != REACTIONS_ONE || queue->ring.size > 0) return NULL;
+  if (promise->reactions != REACTIONS_ONE || queue->ring.size > 0 ||
+      may_be_thenable(lua_type(L, index + 1)))
+    return NULL;
   slot_get(L, index, PROMISE_REACTIONS);
   Node *next = node_at(L, -1);
   if (next->role == ROLE_ON_FULFILLED && !next->needs_routing && !promise->needs_routing &&
@@ -129,34 +132,39 @@ HOT Node *push_next_in_chain(lua_State *L, const Runtime *rt, Index index, const
 
 /*
  * A ROLE_ON_FULFILLED job with one value. While nothing else is queued, each link of a chain hands
- * its value straight to the next.
+ * its value straight to the next. The links pile up on the stack, and are cleared a few at a time.
  */
-void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher,
+void reaction_run_chain(lua_State *L, Runtime *rt, Index first, Node *node, Index catcher,
                         Queue *queue) {
-  slot_take(L, job, DERIVED_HANDLER);
-  slot_take(L, job, JOB_INPUT);
-  for (;;) {
+  enum { MAX_PILE = 8 };
+  slot_take(L, first, DERIVED_HANDLER);
+  slot_take(L, first, JOB_INPUT);
+  for (Index job = first;;) {
     if (UNLIKELY(lua_pcall(L, 1, LUA_MULTRET, catcher) != LUA_OK)) {
       reject_with_error(L, rt, job, 0);
       return;
     }
     Index value = job + 1;
     int count = lua_gettop(L) - job;
-    Node *next = count == 1 && !may_be_thenable(lua_type(L, value))
-                     ? push_next_in_chain(L, rt, job, node, queue)
-                     : NULL;
+    Node *next = count == 1 ? push_next_in_chain(L, rt, job, node, queue) : NULL;
     if (next == NULL) {
       promise_resolve_node(L, rt, job, node, count);
       return;
     }
     lua_pushvalue(L, value);
     commit_result(L, job, node, OUTCOME_ONE_VALUE);
-    lua_copy(L, value + 1, job);
-    lua_copy(L, value, value + 1);
-    slot_take(L, job, DERIVED_HANDLER);
-    lua_replace(L, value);
+    job = value + 1;
+    if (job > first + MAX_PILE) {
+      lua_copy(L, value, first);
+      lua_copy(L, job, first + 1);
+      value = first;
+      job = first + 1;
+      lua_settop(L, job);
+    }
     node = next;
     node_enter_context(L, rt, job, node);
+    slot_take(L, job, DERIVED_HANDLER);
+    lua_pushvalue(L, value);
   }
 }
 

@@ -38,7 +38,7 @@ INTERNAL void reaction_pass(lua_State *L, Runtime *rt, Index job);
 
 /* Each runs the job on top of the stack, and may leave values above it. [-0, +?, e] */
 INTERNAL void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher);
-INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index job, Node *node, Index catcher,
+INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index first, Node *node, Index catcher,
                                  Queue *queue);
 INTERNAL void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher);
 INTERNAL void reaction_run_restore(lua_State *L, Runtime *rt, Index job);
