@@ -103,6 +103,21 @@ HOT void prepare_to_resume(Node *call) {
   call->input = OUTCOME_NO_VALUE;
 }
 
+/* [-0, +0, m] Whether an await needs no context in its frame, and cannot be late. Enrols the call.
+ */
+HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
+  const Context *context = rt->context;
+  if (UNLIKELY(context != active->context)) return false;
+  if (!context->is_cancellable) return true;
+  if (UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR))
+    return false;
+  if (active->call->is_enrolled) return true;
+  activation_push_call(L, active);
+  member_enrol(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+  return true;
+}
+
 /* [-0, +0, m] Enrols the running call. If that is cancelled, begins a late wait and says so. */
 static bool enrol_or_wait_late(lua_State *L, Runtime *rt, const Activation *active, Index source,
                                bool spares_values) {
@@ -124,8 +139,8 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
   lua_KContext frame = promise != NULL ? FRAME_HAS_PROMISE : (lua_KContext)count * FRAME_VALUE;
   if (count == 0) lua_pushnil(L);
   prepare_to_resume(active->call);
-  bool is_plain = !active->context->is_cancellable && !rt->context->is_cancellable;
-  bool is_late = !is_plain && enrol_or_wait_late(L, rt, active, promise != NULL, spares_values);
+  bool is_late = !is_ordinary_await(L, rt, active) &&
+                 enrol_or_wait_late(L, rt, active, promise != NULL, spares_values);
   if (!is_late && !schedule_resume(L, rt, active, promise)) return next(L, LUA_OK, frame);
   if (rt->context != active->context) {
     context_push(L, rt);
@@ -151,21 +166,6 @@ static int return_top(lua_State *L, int status, lua_KContext runtime) {
   if (UNLIKELY(active == NULL || active->state != CALL_RUNNING))
     return return_settled(L, status, runtime);
   return 1;
-}
-
-/* [-0, +0, m] Whether an await needs no context in its frame, and cannot be late. Enrols the call.
- */
-HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
-  const Context *context = rt->context;
-  if (UNLIKELY(context != active->context)) return false;
-  if (!context->is_cancellable) return true;
-  if (UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR))
-    return false;
-  if (active->call->is_enrolled) return true;
-  activation_push_call(L, active);
-  member_enrol(L, rt, lua_gettop(L));
-  lua_pop(L, 1);
-  return true;
 }
 
 /* This is `await_with` for a promise, less the tests that an ordinary await does not need. */

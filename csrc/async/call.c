@@ -56,10 +56,7 @@ void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
 void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                          Index reaction) {
   reserve_stack(L, last - first);
-  if (lua_touserdata(L, scope) != rt->context->scope) {
-    lua_pushvalue(L, scope);
-    context_change(L, rt, CONTEXT_SCOPE);
-  }
+  if (lua_touserdata(L, scope) != rt->context->scope) context_enter_scope(L, rt, scope);
   for (Index value = first; value <= last; value++) lua_pushvalue(L, value);
   call_create(L, rt, KIND_CALL, last - first);
   reaction_attach(L, rt, lua_gettop(L), reaction);
@@ -159,7 +156,11 @@ HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Ind
   int status = switch_to(L, rt, &active, &count);
   if (has_returned(rt, &active, status, count)) {
     take_results(L, rt, &active, count);
-    resolve_call(L, rt, &active, count);
+    if (count == 1 && call->reactions == REACTIONS_NONE && !call->is_enrolled &&
+        !may_be_thenable(lua_type(L, index + 1)))
+      commit_result(L, index, call, OUTCOME_ONE_VALUE);
+    else
+      resolve_call(L, rt, &active, count);
   } else {
     slot_set(L, index, CALL_THREAD);
     if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);

@@ -17,44 +17,69 @@ static Index push_scope_of_realm(lua_State *L, Index context) {
   return lua_gettop(L);
 }
 
+/* [-0, +1, -] Pushes the scope that holds the members of a context, if it has a scope. */
+HOT Scope *push_owner(lua_State *L, Index index, const Context *context) {
+  lua_getiuservalue(L, index, CONTEXT_SCOPE);
+  return context->scope != NULL && context->scope->is_finished ? scope_find_owner(L)
+                                                               : context->scope;
+}
+
+/* [-0, +?, m] */
+static void join_scopes(lua_State *L, Runtime *rt, Index index, Member *member,
+                        const Context *context) {
+  Index top = lua_gettop(L);
+  member->place = 0;
+  if (context->is_in_realm) realm_member_at(L, index)->realm_place = 0;
+  member->node.is_enrolled = true;
+  if (member->node.kind != KIND_LISTENER) context_count_work(L, rt, top, context, 1);
+  Scope *owner = push_owner(L, top, context);
+  if (owner != NULL) member->place = scope_add(L, top + 1, owner, index);
+  if (!context->is_in_realm) return;
+  Index scope = push_scope_of_realm(L, top);
+  realm_member_at(L, index)->realm_place = scope_add(L, scope, lua_touserdata(L, scope), index);
+}
+
 void member_enrol(lua_State *L, Runtime *rt, Index index) {
   Member *member = member_at(L, index);
   if (member->node.is_enrolled || member->node.context_slot == CONTEXT_IS_DEFAULT) return;
-  const Context *context = node_push_context(L, rt, index);
   Index top = lua_gettop(L);
-  if (context->is_cancellable) {
-    member->place = 0;
-    if (context->is_in_realm) realm_member_at(L, index)->realm_place = 0;
-    member->node.is_enrolled = true;
-    if (member->node.kind != KIND_LISTENER) context_count_work(L, rt, top, context, 1);
-    lua_getiuservalue(L, top, CONTEXT_SCOPE);
-    if (scope_find_owner(L) != NULL) member->place = scope_add(L, top + 1, index);
+  const Context *context = node_get_context(L, rt, index, &member->node);
+  if (context->is_cancellable) join_scopes(L, rt, index, member, context);
+  lua_settop(L, top);
+}
+
+/* [-0, +1, m] */
+HOT void leave_scope(lua_State *L, Runtime *rt, Index index, Scope *scope, int place,
+                     bool may_allocate) {
+  lua_getiuservalue(L, index, SCOPE_MEMBERS);
+  slot_map_remove(L, &scope->members, -1, place);
+  if (UNLIKELY(scope->is_cancelled) && scope->members.count == 0) scope_end_unwinding(L, rt, index);
+  if (UNLIKELY(slot_map_is_wasteful(&scope->members)) && may_allocate) {
+    slot_map_trim(L, &scope->members, index, SCOPE_MEMBERS);
   }
-  if (context->is_in_realm) {
-    realm_member_at(L, index)->realm_place = scope_add(L, push_scope_of_realm(L, top), index);
-  }
-  lua_settop(L, top - 1);
 }
 
 void member_leave(lua_State *L, Runtime *rt, Index index) {
   Member *member = member_at(L, index);
-  const Context *context = node_push_context(L, rt, index);
   Index top = lua_gettop(L);
-  member->node.is_enrolled = false;
+  const Context *context = node_get_context(L, rt, index, &member->node);
+  Index context_index = lua_gettop(L);
   bool is_work = member->node.kind != KIND_LISTENER;
-  if (is_work) slot_clear(L, index, MEMBER_WORK);
+  member->node.is_enrolled = false;
   if (member->place != 0) {
-    lua_getiuservalue(L, top, CONTEXT_SCOPE);
-    scope_find_owner(L);
-    scope_remove(L, rt, top + 1, member->place);
-    if (is_work) scope_trim(L, top + 1);
+    leave_scope(L, rt, context_index + 1, push_owner(L, context_index, context), member->place,
+                is_work);
   }
   if (context->is_in_realm && realm_member_at(L, index)->realm_place != 0) {
-    scope_remove(L, rt, push_scope_of_realm(L, top), realm_member_at(L, index)->realm_place);
-    if (is_work) scope_trim(L, lua_gettop(L));
+    Index scope = push_scope_of_realm(L, context_index);
+    leave_scope(L, rt, scope, lua_touserdata(L, scope), realm_member_at(L, index)->realm_place,
+                is_work);
   }
-  if (is_work) context_count_work(L, rt, top, context, -1);
-  lua_settop(L, top - 1);
+  if (is_work) {
+    slot_clear(L, index, MEMBER_WORK);
+    context_count_work(L, rt, context_index, context, -1);
+  }
+  lua_settop(L, top);
 }
 
 typedef struct Age {

@@ -5,6 +5,10 @@
 #include "member.h"
 #include "scope_work.h"
 
+/* Most scopes are brief and have one or two members, so their tables are used again. */
+#define SMALL_TABLE 2
+#define MAX_SPARE_TABLES 256
+
 static bool has_passed_on(const Scope *scope) {
   return scope != NULL && scope->is_finished && !scope->is_cancelled;
 }
@@ -27,11 +31,38 @@ void scope_push_root(lua_State *L, Runtime *rt) {
   if (!lua_isnil(L, -1)) replace_with_user_value(L, SCOPE_ROOT);
 }
 
+/* [-0, +1, m] */
+static void push_small_table(lua_State *L, Runtime *rt) {
+  if (rt->spare_table_count == 0) {
+    lua_createtable(L, SMALL_TABLE, 0);
+    return;
+  }
+  push_root(L, rt, ROOT_SPARE_TABLES);
+  lua_rawgeti(L, -1, rt->spare_table_count);
+  lua_pushboolean(L, false);
+  lua_rawseti(L, -3, rt->spare_table_count--);
+  lua_replace(L, -2);
+}
+
+/* [-0, +0, m] Takes the table of a scope that will never have a member again. */
+static void release_table(lua_State *L, Runtime *rt, Index index, Scope *scope) {
+  if (scope->members.count == 0 && scope->members.used <= SMALL_TABLE &&
+      rt->spare_table_count < MAX_SPARE_TABLES) {
+    push_root(L, rt, ROOT_SPARE_TABLES);
+    lua_getiuservalue(L, index, SCOPE_MEMBERS);
+    lua_rawseti(L, -2, rt->spare_table_count + 1);
+    rt->spare_table_count++;
+    lua_pop(L, 1);
+  }
+  scope->members = (SlotMap){0};
+  clear_user_value(L, index, SCOPE_MEMBERS);
+}
+
 Scope *scope_new_endless(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   Scope *scope = push_object(L, rt, TYPE_SCOPE, sizeof *scope, SCOPE_LISTENERS);
   scope->work = 1;
-  lua_createtable(L, 2, 0);
+  push_small_table(L, rt);
   lua_setiuservalue(L, -2, SCOPE_MEMBERS);
   return scope;
 }
@@ -52,6 +83,10 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
 void scope_begin(lua_State *L, Runtime *rt, Index index) {
   Index promise = push_user_value(L, index, SCOPE_PROMISE);
   const Context *context = node_push_context(L, rt, promise);
+  if (!context->is_cancellable) {
+    lua_pop(L, 2);
+    return;
+  }
   if (context->scope != NULL) {
     context_count_work(L, rt, promise + 1, context, 1);
     set_user_value(L, index, SCOPE_CREATOR, push_user_value(L, promise + 1, CONTEXT_SCOPE));
@@ -73,13 +108,6 @@ void scope_new_root(lua_State *L, Runtime *rt) {
   set_user_value(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
 }
 
-int scope_add(lua_State *L, Index scope, Index member) {
-  SlotMap *members = &((Scope *)lua_touserdata(L, scope))->members;
-  int place = slot_map_add(L, members, push_user_value(L, scope, SCOPE_MEMBERS), member);
-  lua_pop(L, 1);
-  return place;
-}
-
 /* [-0, +0, m] */
 static void cancel_deadline(lua_State *L, Runtime *rt, Index scope) {
   if (lua_getiuservalue(L, scope, SCOPE_TIMER) != LUA_TNIL) {
@@ -90,20 +118,15 @@ static void cancel_deadline(lua_State *L, Runtime *rt, Index scope) {
 }
 
 /* The scope ends in a job of its own, so that a deep nest of them costs no C stack. */
-void scope_remove(lua_State *L, Runtime *rt, Index index, int place) {
+void scope_end_unwinding(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
-  Index table = push_user_value(L, index, SCOPE_MEMBERS);
-  slot_map_remove(L, &scope->members, table, place);
-  if (scope->members.count == 0 && scope->is_cancelled) {
-    if (lua_getiuservalue(L, index, SCOPE_ENDING) != LUA_TNIL) job_enqueue(L, rt, table + 1);
-    clear_user_value(L, index, SCOPE_ENDING);
-    cancel_deadline(L, rt, index);
+  reserve_stack(L, 0);
+  if (scope->awaits_members) {
+    job_enqueue(L, rt, push_user_value(L, index, SCOPE_PROMISE));
+    scope->awaits_members = false;
+    lua_pop(L, 1);
   }
-  lua_settop(L, table - 1);
-}
-
-void scope_trim(lua_State *L, Index scope) {
-  slot_map_trim(L, &((Scope *)lua_touserdata(L, scope))->members, scope, SCOPE_MEMBERS);
+  cancel_deadline(L, rt, index);
 }
 
 void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
@@ -112,14 +135,16 @@ void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
   lua_pop(L, 1);
 }
 
-void scope_push_ending(lua_State *L, Runtime *rt, Index scope) {
-  job_new(L, rt, KIND_SCOPE_ENDING, sizeof(Node), JOB_INPUT);
-  slot_store(L, lua_gettop(L), ENDING_SCOPE, scope);
+void scope_push_ending(lua_State *L, Index scope) {
+  lua_getiuservalue(L, scope, SCOPE_PROMISE);
+  Node *promise = node_at(L, -1);
+  /* A closed realm may have dropped it. It then only takes its tick. */
+  if (promise->outcome == OUTCOME_PENDING) promise->role = ROLE_OF_KIND;
   ((Scope *)lua_touserdata(L, scope))->has_result = true;
 }
 
 void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result) {
-  scope_push_ending(L, rt, scope);
+  scope_push_ending(L, scope);
   reaction_attach(L, rt, result, lua_gettop(L));
   lua_pop(L, 1);
 }
@@ -146,9 +171,9 @@ static void move_members(lua_State *L, Index scope, Index heir) {
   for (int place = 1; place <= used; place++, lua_pop(L, 1)) {
     if (lua_rawgeti(L, table, place) == LUA_TUSERDATA) member_at(L, member)->place = 0;
   }
-  for (int place = 1; place <= used && !lua_isnil(L, heir); place++, lua_pop(L, 1)) {
+  for (int place = 1; place <= used && !lua_isnil(L, heir); place++, lua_settop(L, table)) {
     if (lua_rawgeti(L, table, place) != LUA_TUSERDATA) continue;
-    member_at(L, member)->place = scope_add(L, heir, member);
+    member_at(L, member)->place = scope_add(L, heir, lua_touserdata(L, heir), member);
   }
   lua_pop(L, 1);
 }
@@ -157,35 +182,32 @@ static void move_members(lua_State *L, Index scope, Index heir) {
  * [-0, +0, m] Gives what outlives a finished scope to the scope around it. The smaller list is the
  * one that moves, or a deep nest of scopes would move every member at every level.
  */
-static void pass_members_on(lua_State *L, Index index, Scope *scope) {
-  lua_pushvalue(L, index);
-  Index heir = lua_gettop(L);
-  const Scope *owner = scope_find_owner(L);
-  set_user_value(L, index, SCOPE_PARENT, heir);
+static void pass_members_on(lua_State *L, Runtime *rt, Index index, Scope *scope) {
+  Index heir = push_user_value(L, index, SCOPE_PARENT);
+  const Scope *owner = lua_touserdata(L, heir);
+  if (has_passed_on(owner)) {
+    owner = scope_find_owner(L);
+    set_user_value(L, index, SCOPE_PARENT, heir);
+  }
   if (owner != NULL && owner->members.used < scope->members.count) swap_members(L, index, heir);
   if (scope->members.count > 0) move_members(L, index, heir);
-  scope->members = (SlotMap){0};
-  clear_user_value(L, index, SCOPE_MEMBERS);
+  release_table(L, rt, index, scope);
   lua_pop(L, 1);
 }
 
-void scope_run_ending(lua_State *L, Runtime *rt, Index job) {
-  Index index = slot_push(L, job, ENDING_SCOPE);
+void scope_run_ending(lua_State *L, Runtime *rt, Index promise) {
+  Index index = slot_push(L, promise, PROMISE_SCOPE);
   Scope *scope = lua_touserdata(L, index);
   cancel_deadline(L, rt, index);
-  if (scope->is_cancelled && scope->members.count > 0) {
-    set_user_value(L, index, SCOPE_ENDING, job);
-    return;
-  }
+  scope->awaits_members = scope->is_cancelled && scope->members.count > 0;
+  if (scope->awaits_members) return;
   scope->is_finished = true;
-  if (!scope->is_cancelled) pass_members_on(L, index, scope);
-  Index promise = push_user_value(L, index, SCOPE_PROMISE);
+  if (!scope->is_cancelled) pass_members_on(L, rt, index, scope);
   /* Its context would keep the scope before it alive, and so on back. */
   clear_user_value(L, index, SCOPE_PROMISE);
-  slot_get(L, job, JOB_INPUT);
-  promise_settle(L, rt, promise, node_at(L, job)->input);
+  slot_take(L, promise, JOB_INPUT);
+  promise_settle(L, rt, promise, node_at(L, promise)->input);
   scope_skip_ended_creators(L, rt, index);
-  lua_pushvalue(L, index);
   scope_count_work(L, rt, -1);
 }
 

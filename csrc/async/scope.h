@@ -16,23 +16,20 @@ enum {
   SCOPE_MEMBERS, /* the slot map's table */
   SCOPE_FAILURE, /* what it is cancelled with */
   SCOPE_PROMISE,
-  SCOPE_ENDING,   /* the job that will settle that promise when the last member leaves */
   SCOPE_ROOT,     /* the root scope that it is inside, if any */
   SCOPE_TIMER,    /* a deadline, which is cancelled once nothing is left for it to stop */
   SCOPE_CREATOR,  /* see `scope_work.h` */
   SCOPE_LISTENERS /* set: the listeners that were added to it, wherever they are now */
 };
 
-enum {
-  PROMISE_SCOPE = SLOT(3, ONLY(KIND_SCOPE_PROMISE)),
-  ENDING_SCOPE = SLOT(1, ONLY(KIND_SCOPE_ENDING))
-};
+enum { PROMISE_SCOPE = SLOT(3, ONLY(KIND_SCOPE_PROMISE)) };
 
 struct Scope {
   SlotMap members;
   lua_Integer work; /* see `scope_work.h` */
   bool is_cancelled;
-  bool has_result; /* `scope_finish` has been called */
+  bool has_result;     /* `scope_finish` has been called */
+  bool awaits_members; /* its result has come, but it is cancelled and they are still unwinding */
   bool is_finished;
   bool is_hidden; /* programs do not see it */
   bool is_root;   /* a test runner's, which `shield` does not leave */
@@ -53,11 +50,12 @@ INTERNAL void scope_new_root(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Has the scope end as the promise `result` does. */
 INTERNAL void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result);
 
-/* [-0, +1, m] Pushes the reaction that `scope_finish` would attach. */
-INTERNAL void scope_push_ending(lua_State *L, Runtime *rt, Index scope);
+/* [-0, +1, -] Pushes the reaction that `scope_finish` would attach, which is the scope's promise.
+ */
+INTERNAL void scope_push_ending(lua_State *L, Index scope);
 
-/* [-0, +?, m] Runs a KIND_SCOPE_ENDING job. */
-INTERNAL void scope_run_ending(lua_State *L, Runtime *rt, Index job);
+/* [-0, +?, m] Runs a scope's promise as a job. */
+INTERNAL void scope_run_ending(lua_State *L, Runtime *rt, Index promise);
 
 /* [-1, +1, -] Replaces a scope, or nil, with the one that owns what is started in it. */
 INTERNAL Scope *scope_find_owner(lua_State *L);
@@ -68,14 +66,8 @@ INTERNAL bool scope_push_cancellation(lua_State *L, Index scope);
 /* [-0, +1, -] Pushes the root scope that the current one is inside, or nil. */
 INTERNAL void scope_push_root(lua_State *L, Runtime *rt);
 
-/* [-0, +0, m] Returns the member's place. */
-INTERNAL int scope_add(lua_State *L, Index scope, Index member);
-
-/* [-0, +0, m] */
-INTERNAL void scope_remove(lua_State *L, Runtime *rt, Index scope, int place);
-
-/* [-0, +0, m] Gives back the memory of a list that is empty after having been long. */
-INTERNAL void scope_trim(lua_State *L, Index scope);
+/* [-0, +0, m] Hears that the last member has left a cancelled scope. */
+INTERNAL void scope_end_unwinding(lua_State *L, Runtime *rt, Index scope);
 
 /* [-0, +0, m] Appends the scope's own members to a list that has `count` items. */
 INTERNAL void scope_append_members(lua_State *L, Index scope, Index list, int *count);
@@ -87,6 +79,12 @@ static inline bool scope_is_open(const Scope *scope) {
 /* A quick test. Only `context_cancellation` can tell for sure. */
 HOT bool context_may_be_cancelled(const Context *context) {
   return (context->scope != NULL && !scope_is_open(context->scope)) || context->realm->is_closed;
+}
+
+/* [-0, +1, m] Returns the member's place. */
+HOT int scope_add(lua_State *L, int index, Scope *scope, Index member) {
+  lua_getiuservalue(L, index, SCOPE_MEMBERS);
+  return slot_map_add(L, &scope->members, member);
 }
 
 #endif

@@ -55,20 +55,11 @@ static void make_roots(lua_State *L, Runtime *rt) {
     Root root;
     const char *mode;
   } tables[] = {
-      {ROOT_READY_QUEUES, NULL},
-      {ROOT_GROWN_QUEUES, "k"},
-      {ROOT_REALMS, "v"},
-      {ROOT_CLOSED_REALMS, NULL},
-      {ROOT_THREADS, "v"},
-      {ROOT_RAISED_IN_CALL, "k"},
-      {ROOT_CAUGHT, "k"},
-      {ROOT_REJECTED, NULL},
-      {ROOT_HANDLED_LATE, NULL},
-      {ROOT_GIVEN_UP, "k"},
-      {ROOT_RAISED_ELSEWHERE, "kv"},
-      {ROOT_STOPS, "k"},
-      {ROOT_TICKETS, NULL},
-      {ROOT_SITES, "k"},
+      {ROOT_READY_QUEUES, NULL},  {ROOT_GROWN_QUEUES, "k"},      {ROOT_REALMS, "v"},
+      {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},           {ROOT_RAISED_IN_CALL, "k"},
+      {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},         {ROOT_HANDLED_LATE, NULL},
+      {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
+      {ROOT_TICKETS, NULL},       {ROOT_SPARE_TABLES, NULL},     {ROOT_SITES, "k"},
       {ROOT_TRACEBACKS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {

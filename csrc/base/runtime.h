@@ -31,6 +31,7 @@ typedef enum Root {
   ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */
   ROOT_TRACEBACKS,          /* weak: error to the frames that `traceback` has found for it */
   ROOT_SITES,               /* weak: promise to the "file:line" that began its work */
+  ROOT_SPARE_TABLES,        /* list: small tables that scopes have finished with */
   ROOT_KEPT,                /* set: WeakRef targets kept until the checkpoint ends */
   ROOT_LISTENERS,           /* event to its list of listeners */
   ROOT_CLAIMS,              /* see `library_code.c` */
@@ -140,6 +141,7 @@ struct Runtime {
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
 
+  int spare_table_count;
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;

@@ -206,3 +206,23 @@ bool context_push_local(lua_State *L, Runtime *rt, Index local) {
   lua_remove(L, -2);
   return true;
 }
+
+void context_enter_scope(lua_State *L, Runtime *rt, Index scope) {
+  Context *context = lua_newuserdatauv(L, sizeof *context, CONTEXT_METATABLE);
+  *context = (Context){.realm = rt->context->realm,
+                       .scope = lua_touserdata(L, scope),
+                       .has_locals = rt->context->has_locals,
+                       .is_in_realm = rt->context->is_in_realm,
+                       .is_cancellable = true};
+  lua_pushvalue(L, scope);
+  lua_setiuservalue(L, -2, CONTEXT_SCOPE);
+  context_push(L, rt);
+  lua_getiuservalue(L, -1, CONTEXT_REALM);
+  lua_setiuservalue(L, -3, CONTEXT_REALM);
+  if (context->has_locals) {
+    lua_getiuservalue(L, -1, CONTEXT_LOCALS);
+    lua_setiuservalue(L, -3, CONTEXT_LOCALS);
+  }
+  lua_pop(L, 1);
+  context_enter(L, rt);
+}

@@ -12,7 +12,7 @@
 #define CALLED "called from"
 
 static bool is_awaiter(const Node *node) {
-  return node->role == ROLE_RESUME || node->kind == KIND_WAKER || node->kind == KIND_SCOPE_ENDING;
+  return node->role == ROLE_RESUME || node->kind == KIND_WAKER || node->kind == KIND_SCOPE_PROMISE;
 }
 
 /* [-0, +1, -] Pushes a pending promise's oldest await, or else its oldest reaction, or else nil. */
@@ -38,10 +38,7 @@ static void pass_through(lua_State *L, Runtime *rt, Index lines, const Node *rea
   }
   lua_State *thread = reaction->role == ROLE_RESUME ? call_thread(L, lua_gettop(L)) : NULL;
   if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
-  if (reaction->kind == KIND_SCOPE_ENDING) {
-    replace_with_slot(L, ENDING_SCOPE);
-    replace_with_user_value(L, SCOPE_PROMISE);
-  } else if (reaction->kind == KIND_WATCHER) {
+  if (reaction->kind == KIND_WATCHER) {
     replace_with_slot(L, WATCHER_GROUP);
     replace_with_user_value(L, GROUP_SCOPE);
     replace_with_user_value(L, SCOPE_PROMISE);

@@ -30,7 +30,6 @@ typedef enum Kind {
   KIND_PROXY,    /* follows a promise on behalf of one from another realm */
   KIND_COMBINATOR,
   KIND_ITEM,
-  KIND_SCOPE_ENDING,
   KIND_WATCHER, /* tells a group that a child has ended */
   KIND_WAKER    /* ends a top-level await */
 } Kind;
@@ -181,19 +180,32 @@ static inline void node_set_context(lua_State *L, Node *node, int number) {
   lua_setiuservalue(L, -2, number);
 }
 
+/* [-0, +(1|2), -] Leaves the context that a node was made in on top. It must not be the default
+ * one. */
+HOT Context *node_get_context(lua_State *L, const Runtime *rt, Index index, const Node *node) {
+  if (node->context_slot != CONTEXT_IN_METATABLE) {
+    lua_getiuservalue(L, index, (int)node->context_slot);
+    return lua_touserdata(L, -1);
+  }
+  lua_getmetatable(L, index);
+  if (lua_topointer(L, -1) == rt->context->metatable) {
+    context_push(L, rt);
+    return rt->context;
+  }
+  lua_rawgetp(L, -1, rt);
+  return lua_touserdata(L, -1);
+}
+
 /* [-0, +1, -] Pushes the context that a node was made in. */
 static inline Context *node_push_context(lua_State *L, const Runtime *rt, Index index) {
-  int number = node_at(L, index)->context_slot;
-  if (number == CONTEXT_IS_DEFAULT) {
+  const Node *node = node_at(L, index);
+  if (node->context_slot == CONTEXT_IS_DEFAULT) {
     push_root(L, rt, ROOT_DEFAULT_CONTEXT);
-  } else if (number == CONTEXT_IN_METATABLE) {
-    lua_getmetatable(L, index);
-    lua_rawgetp(L, -1, rt);
-    lua_replace(L, -2);
-  } else {
-    lua_getiuservalue(L, index, number);
+    return rt->default_context;
   }
-  return lua_touserdata(L, -1);
+  Context *context = node_get_context(L, rt, index, node);
+  if (node->context_slot == CONTEXT_IN_METATABLE) lua_replace(L, -2);
+  return context;
 }
 
 /* [-0, +0, -] */

@@ -57,6 +57,7 @@ void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent) {
 }
 
 void observe_settled(lua_State *L, Runtime *rt, Index promise) {
+  reserve_stack(L, 0);
   lua_pushvalue(L, promise);
   observe_event(L, rt, EVENT_SETTLED, 1);
 }

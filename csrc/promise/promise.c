@@ -72,7 +72,7 @@ HOT void settle_with_one_reaction(lua_State *L, Runtime *rt, Index index, Node *
 }
 
 static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *promise) {
-  reserve_stack(L, 0);
+  luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
   if (promise->is_enrolled) rt->upcalls->member_settled(L, rt, index);
   if (promise->outcome == OUTCOME_REJECTED) {
     if (promise->has_site) rejections_apply_site(L, rt, index);

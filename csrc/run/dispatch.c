@@ -24,7 +24,7 @@ static bool run_by_kind(lua_State *L, Runtime *rt, Queue *queue, const Node *nod
   case KIND_THENABLE: thenable_run(L, rt, DRAIN_JOB); break;
   case KIND_COMBINATOR: combinator_count_item(L, rt, DRAIN_JOB); break;
   case KIND_ITEM: combinator_run_item(L, rt, DRAIN_JOB); break;
-  case KIND_SCOPE_ENDING: scope_run_ending(L, rt, DRAIN_JOB); break;
+  case KIND_SCOPE_PROMISE: scope_run_ending(L, rt, DRAIN_JOB); break;
   case KIND_WATCHER: group_run_watcher(L, rt, DRAIN_JOB); break;
   case KIND_WAKER:
     rt->top_level_woken = true;
@@ -82,7 +82,7 @@ static bool run_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
 /* [-0, +0, -] Whether a closed realm needs this job in order to unwind its calls. */
 static bool helps_to_unwind(lua_State *L, const Node *node) {
   if (resumes_call(node) || node->is_enrolled ||
-      is_one_of(node, ONLY(KIND_SCOPE_ENDING) | ONLY(KIND_WATCHER)))
+      is_one_of(node, ONLY(KIND_SCOPE_PROMISE) | ONLY(KIND_WATCHER)))
     return true;
   job_push_handler(L, DRAIN_JOB);
   bool helps = is_essential(L, -1);

@@ -35,14 +35,13 @@ static int start_timed_call(lua_State *L, Runtime *rt, int unused) {
   Index promise = last + 2;
   double ms = lua_tonumber(L, MS);
   scope_new(L, rt);
-  lua_getiuservalue(L, scope, SCOPE_PROMISE);
   /* A timer that can never fire would only hide a deadlock. */
   if (!isinf(ms)) {
     task_start_deadline(L, rt, ms, expire, scope);
     lua_setiuservalue(L, scope, SCOPE_TIMER);
   }
-  scope_push_ending(L, rt, scope);
-  call_create_watched(L, rt, scope, CALLABLE, last, promise + 1);
+  scope_push_ending(L, scope);
+  call_create_watched(L, rt, scope, CALLABLE, last, promise);
   scope_begin(L, rt, scope);
   return call_launch(L, rt, promise);
 }

@@ -153,7 +153,7 @@ static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
     resize_heap(L, rt, 2 * timers->tasks.count + 8);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
   push_from_scratch(L, rt, SCRATCH_TASKS);
-  task->place = slot_map_add(L, &timers->tasks, lua_gettop(L), index);
+  task->place = slot_map_add(L, &timers->tasks, index);
   lua_pop(L, 1);
   count_reference(timers, task, 1);
   link_task(timers, task);
