@@ -3,6 +3,7 @@
 #include "../context/ownership.h"
 #include "../promise/reaction.h"
 #include "resume.h"
+#include "scope.h"
 
 #define MAX_DEPTH 50000
 
@@ -56,7 +57,7 @@ void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
 void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                          Index reaction) {
   reserve_stack(L, last - first);
-  if (lua_touserdata(L, scope) != rt->context->scope) context_enter_scope(L, rt, scope);
+  if (lua_touserdata(L, scope) != rt->context->scope) scope_enter(L, rt, scope);
   for (Index value = first; value <= last; value++) lua_pushvalue(L, value);
   call_create(L, rt, KIND_CALL, last - first);
   reaction_attach(L, rt, lua_gettop(L), reaction);

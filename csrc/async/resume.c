@@ -134,23 +134,6 @@ void call_begin(lua_State *L, Runtime *rt, Queue *queue) {
   if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);
 }
 
-void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue) {
-  slot_get(L, index, CALL_THREAD);
-  lua_State *thread = lua_tothread(L, index + 1);
-  if (UNLIKELY(thread == NULL)) return;
-  Activation active = activation_new(L, rt, index, call, thread, queue);
-  int count = 0;
-  int status = switch_to(L, rt, &active, &count);
-  if (has_suspended(rt, &active)) return;
-  if (has_returned(rt, &active, status, count)) {
-    slot_clear(L, index, CALL_THREAD);
-    take_results(L, rt, &active, count);
-    resolve_call(L, rt, &active, count);
-  } else {
-    call_follow_through(L, rt, &active, status, count);
-  }
-}
-
 void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue) {
   lua_State *thread = call_thread(L, index);
   if (thread == NULL) return;

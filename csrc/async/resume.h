@@ -25,10 +25,7 @@
  */
 INTERNAL void call_begin(lua_State *L, Runtime *rt, Queue *queue);
 
-/* [-0, +?, e] Resumes the call on top of the stack, in its own context, for a job of `queue`. */
-INTERNAL void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue);
-
-/* [-0, +?, e] The same, but its await raises `failure`. */
+/* [-0, +?, e] Resumes a call, but its await raises `failure`. */
 INTERNAL void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue);
 
 /*
@@ -91,6 +88,27 @@ HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int c
 HOT void resolve_call(lua_State *L, Runtime *rt, const Activation *active, int count) {
   promise_resolve_node(L, rt, active->index, active->call, count);
   if (UNLIKELY(active->call->outcome == OUTCOME_PENDING)) call_keep_waiting(L, rt, active->index);
+}
+
+/*
+ * [-0, +?, e] Resumes the call on top of the stack, in its own context, for a job of `queue`. It is
+ * inline because a yield is a `longjmp`, after which the processor mispredicts every return.
+ */
+HOT void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue) {
+  slot_get(L, index, CALL_THREAD);
+  lua_State *thread = lua_tothread(L, index + 1);
+  if (UNLIKELY(thread == NULL)) return;
+  Activation active = activation_new(L, rt, index, call, thread, queue);
+  int count = 0;
+  int status = switch_to(L, rt, &active, &count);
+  if (has_suspended(rt, &active)) return;
+  if (has_returned(rt, &active, status, count)) {
+    slot_clear(L, index, CALL_THREAD);
+    take_results(L, rt, &active, count);
+    resolve_call(L, rt, &active, count);
+  } else {
+    call_follow_through(L, rt, &active, status, count);
+  }
 }
 
 #endif

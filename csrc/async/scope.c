@@ -69,6 +69,7 @@ Scope *scope_new_endless(lua_State *L, Runtime *rt) {
 
 Scope *scope_new(lua_State *L, Runtime *rt) {
   Scope *scope = scope_new_endless(L, rt);
+  context_init_inside(L, rt, &scope->context);
   member_new(L, rt, KIND_SCOPE_PROMISE);
   Index promise = lua_gettop(L);
   slot_store(L, promise, PROMISE_SCOPE, promise - 1);
@@ -100,6 +101,17 @@ void scope_begin(lua_State *L, Runtime *rt, Index index) {
     node_at(L, promise)->was_cancelled = true;
   }
   lua_pop(L, 1);
+}
+
+void scope_enter(lua_State *L, Runtime *rt, Index scope) {
+  const Context *own = lua_touserdata(L, scope);
+  bool is_alike = own->realm == rt->context->realm && own->has_locals == rt->context->has_locals &&
+                  (!own->has_locals || context_differs_only_in(L, rt, scope, CONTEXT_SCOPE));
+  lua_pushvalue(L, scope);
+  if (is_alike)
+    context_enter(L, rt);
+  else
+    context_change(L, rt, CONTEXT_SCOPE);
 }
 
 void scope_new_root(lua_State *L, Runtime *rt) {

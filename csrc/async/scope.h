@@ -12,7 +12,7 @@
 #include "../promise/node.h"
 
 enum {
-  SCOPE_PARENT = 1,
+  SCOPE_PARENT = CONTEXT_METATABLE + 1,
   SCOPE_MEMBERS, /* the slot map's table */
   SCOPE_FAILURE, /* what it is cancelled with */
   SCOPE_PROMISE,
@@ -24,7 +24,10 @@ enum {
 
 enum { PROMISE_SCOPE = SLOT(3, ONLY(KIND_SCOPE_PROMISE)) };
 
+/* A scope is also a context: that of its maker, but inside the scope. Most of its calls need no
+ * other. */
 struct Scope {
+  Context context;
   SlotMap members;
   lua_Integer work; /* see `scope_work.h` */
   bool is_cancelled;
@@ -46,6 +49,9 @@ INTERNAL Scope *scope_new_endless(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] The same, as a root scope. */
 INTERNAL void scope_new_root(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Changes the current context to one inside the scope. */
+INTERNAL void scope_enter(lua_State *L, Runtime *rt, Index scope);
 
 /* [-0, +0, m] Has the scope end as the promise `result` does. */
 INTERNAL void scope_finish(lua_State *L, Runtime *rt, Index scope, Index result);

@@ -104,25 +104,12 @@ void context_push_restorer(lua_State *L, Runtime *rt, int part) {
   lua_setiuservalue(L, -2, 1);
 }
 
-/* [-0, +0, -] Whether the current context and another differ in nothing but one part. */
-static bool differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {
-  bool is_same = true;
-  for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LOCALS; each++) {
-    if (each == part) continue;
-    context_push_part(L, rt, each);
-    lua_getiuservalue(L, other, each);
-    is_same = lua_rawequal(L, -1, -2);
-    lua_pop(L, 2);
-  }
-  return is_same;
-}
-
 /* Unless a coroutine has left a call half done, this allocates nothing and so cannot fail. */
 int context_restore(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const int *part = test_type(L, rt, 1, TYPE_RESTORER);
   luaL_argexpected(L, part != NULL, 1, "Restorer");
-  if (differs_only_in(L, rt, push_user_value(L, 1, 1), *part)) {
+  if (context_differs_only_in(L, rt, push_user_value(L, 1, 1), *part)) {
     context_enter(L, rt);
   } else {
     replace_with_user_value(L, *part);
@@ -207,22 +194,32 @@ bool context_push_local(lua_State *L, Runtime *rt, Index local) {
   return true;
 }
 
-void context_enter_scope(lua_State *L, Runtime *rt, Index scope) {
-  Context *context = lua_newuserdatauv(L, sizeof *context, CONTEXT_METATABLE);
+void context_init_inside(lua_State *L, const Runtime *rt, Context *context) {
   *context = (Context){.realm = rt->context->realm,
-                       .scope = lua_touserdata(L, scope),
+                       .scope = (Scope *)context,
                        .has_locals = rt->context->has_locals,
                        .is_in_realm = rt->context->is_in_realm,
                        .is_cancellable = true};
-  lua_pushvalue(L, scope);
+  lua_pushvalue(L, -1);
   lua_setiuservalue(L, -2, CONTEXT_SCOPE);
-  context_push(L, rt);
-  lua_getiuservalue(L, -1, CONTEXT_REALM);
-  lua_setiuservalue(L, -3, CONTEXT_REALM);
-  if (context->has_locals) {
-    lua_getiuservalue(L, -1, CONTEXT_LOCALS);
-    lua_setiuservalue(L, -3, CONTEXT_LOCALS);
+  if (context->is_in_realm)
+    context_push_part(L, rt, CONTEXT_REALM);
+  else
+    push_root(L, rt, ROOT_MAIN_REALM);
+  lua_setiuservalue(L, -2, CONTEXT_REALM);
+  if (!context->has_locals) return;
+  context_push_part(L, rt, CONTEXT_LOCALS);
+  lua_setiuservalue(L, -2, CONTEXT_LOCALS);
+}
+
+bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {
+  bool is_same = true;
+  for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LOCALS; each++) {
+    if (each == part) continue;
+    context_push_part(L, rt, each);
+    lua_getiuservalue(L, other, each);
+    is_same = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
   }
-  lua_pop(L, 1);
-  context_enter(L, rt);
+  return is_same;
 }

@@ -44,8 +44,11 @@ INTERNAL void context_derive(lua_State *L, Runtime *rt, int part);
 /* [-1, +0, m] Changes one part of the current context. */
 INTERNAL void context_change(lua_State *L, Runtime *rt, int part);
 
-/* [-0, +0, m] The same, more quickly, for a scope. */
-INTERNAL void context_enter_scope(lua_State *L, Runtime *rt, Index scope);
+/* [-0, +0, -] Makes the scope on top a copy of the current context, with itself as the scope. */
+INTERNAL void context_init_inside(lua_State *L, const Runtime *rt, Context *context);
+
+/* [-0, +0, -] Whether the current context and another differ in nothing but one part. */
+INTERNAL bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, int part);
 
 /* [-0, +1, m] Pushes a to-be-closed value that brings one part of the current context back. */
 INTERNAL void context_push_restorer(lua_State *L, Runtime *rt, int part);

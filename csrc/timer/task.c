@@ -175,10 +175,12 @@ static void record_site(lua_State *L, Index index, Task *task) {
   lua_Debug caller;
   for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
        level++) {
-    lua_getinfo(L, "fl", &caller);
-    lua_setiuservalue(L, index, TASK_SITE);
+    lua_getinfo(L, "l", &caller);
     task->line = caller.currentline;
   }
+  if (task->line <= 0) return;
+  lua_getinfo(L, "f", &caller);
+  lua_setiuservalue(L, index, TASK_SITE);
 }
 
 /* [-0, +1, m] Pushes an idle task of the default context. */
