@@ -13,6 +13,7 @@ void call_abandon(lua_State *L, Index call) {
   lua_State *thread = call_thread(L, call);
   if (is_awaiting(thread)) lua_settop(thread, 0);
   slot_clear(L, call, CALL_THREAD);
+  call_note_thread(node_at(L, call), NULL);
 }
 
 /* [-0, +1, -] Pushes a request's generator, and says whether that is working on it. */

@@ -61,6 +61,20 @@ INTERNAL void calls_enrol_running(lua_State *L, Runtime *rt);
 /* [-0, +0, v] `failure_raise`, for any code. */
 INTERNAL int raise_failure(lua_State *L, Runtime *rt, Index failure);
 
+/*
+ * Nothing can cancel a call of the default context, so it needs no age. In that place it has a copy
+ * of CALL_THREAD, which is quicker to read.
+ */
+HOT bool knows_its_thread(const Node *call) {
+  return call->context_slot == CONTEXT_IS_DEFAULT && call->kind != KIND_GENERATOR;
+}
+
+/* Whoever sets CALL_THREAD must call this too. */
+HOT void call_note_thread(Node *call, lua_State *thread) {
+  INVARIANT(is_one_of(call, COROUTINE_KINDS));
+  if (knows_its_thread(call)) ((Member *)call)->thread = thread;
+}
+
 /* The activation of the call that runs on `L`, if there is one. */
 HOT Activation *running_call(const lua_State *L, const Runtime *rt) {
   Activation *active = rt->active;

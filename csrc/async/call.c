@@ -38,6 +38,7 @@ void call_load(lua_State *L, Runtime *rt, Index call, int n) {
   lua_State *thread = push_body_thread(L, rt);
   if (!lua_checkstack(thread, n + 2)) luaL_error(L, "too many arguments for an async function");
   slot_set(L, call, CALL_THREAD);
+  call_note_thread(node_at(L, call), thread);
   lua_xmove(L, thread, n + 1);
 }
 
@@ -164,6 +165,7 @@ HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Ind
       resolve_call(L, rt, &active, count);
   } else {
     slot_set(L, index, CALL_THREAD);
+    call_note_thread(call, thread);
     if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);
   }
   if (UNLIKELY(rt->context != context)) node_enter_context(L, rt, index, call);

@@ -21,8 +21,11 @@ enum {
 
 typedef struct Member {
   Node node;
-  int place;       /* in its scope, or 0 */
-  uint64_t serial; /* orders members by age */
+  int place; /* in its scope, or 0 */
+  union {
+    uint64_t serial;   /* orders members by age */
+    lua_State *thread; /* see `knows_its_thread` */
+  };
 } Member;
 
 /* Only a member outside the main realm has this field. */

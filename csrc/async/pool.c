@@ -26,15 +26,16 @@ static void compact_threads(lua_State *L, Runtime *rt) {
   rt->thread_entry_limit = 2 * live;
 }
 
-void pool_push_new_thread(lua_State *L, Runtime *rt) {
+lua_State *pool_push_new_thread(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   if (rt->thread_entries > rt->thread_entry_limit + MIN_ENTRY_LIMIT) compact_threads(L, rt);
-  lua_newthread(L);
+  lua_State *thread = lua_newthread(L);
   push_root(L, rt, ROOT_THREADS);
   lua_pushvalue(L, -2);
   lua_rawseti(L, -2, rt->thread_entries + 1);
   rt->thread_entries++;
   lua_pop(L, 1);
+  return thread;
 }
 
 static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {

@@ -4,38 +4,38 @@
 
 #include "../base/debug_hook.h"
 
-#define POOL_LIMIT 256
-
 /* [-0, +0, m] */
 INTERNAL void pool_open(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] */
-INTERNAL void pool_push_new_thread(lua_State *L, Runtime *rt);
+INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
+  lua_State *thread = NULL;
   if (UNLIKELY(rt->idle_count == 0)) {
-    pool_push_new_thread(L, rt);
+    thread = pool_push_new_thread(L, rt);
   } else {
     lua_xmove(rt->scratch, L, 1);
-    if (--rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
+    thread = rt->idle_threads[--rt->idle_count];
+    if (rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
   }
-  lua_State *thread = lua_tothread(L, -1);
-  if (UNLIKELY(lua_gethookmask(L) | lua_gethookmask(thread))) hook_pass_on(L);
+  if (UNLIKELY(lua_gethookmask(L) || (rt->threads_may_have_hooks && lua_gethookmask(thread))))
+    hook_pass_on(L, rt);
   return thread;
 }
 
 /* [-1, +0, -] Takes back a thread whose body has returned and whose stack is empty. */
-HOT void pool_give(lua_State *L, Runtime *rt) {
+HOT void pool_give(lua_State *L, Runtime *rt, lua_State *thread) {
   if (UNLIKELY(rt->idle_count == POOL_LIMIT)) {
     lua_pop(L, 1);
     return;
   }
   lua_xmove(L, rt->scratch, 1);
-  rt->idle_count++;
+  rt->idle_threads[rt->idle_count++] = thread;
 }
 
 #endif

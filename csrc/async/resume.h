@@ -76,11 +76,12 @@ HOT bool has_returned(const Runtime *rt, const Activation *active, int status, i
 
 /* [-1, +count, m] Replaces the coroutine of a body that has ended with its results. */
 HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int count) {
+  call_note_thread(active->call, NULL);
   if (UNLIKELY(active->call->has_raised)) {
     active->call->has_raised = false;
     failure_forget_raised(L, rt, lua_gettop(L));
   }
-  pool_give(L, rt);
+  pool_give(L, rt, active->thread);
   lua_xmove(active->thread, L, count);
 }
 
@@ -95,14 +96,16 @@ HOT void resolve_call(lua_State *L, Runtime *rt, const Activation *active, int c
  * inline because a yield is a `longjmp`, after which the processor mispredicts every return.
  */
 HOT void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *queue) {
-  slot_get(L, index, CALL_THREAD);
-  lua_State *thread = lua_tothread(L, index + 1);
+  bool is_known = knows_its_thread(call);
+  if (!is_known) slot_get(L, index, CALL_THREAD);
+  lua_State *thread = is_known ? ((Member *)call)->thread : lua_tothread(L, index + 1);
   if (UNLIKELY(thread == NULL)) return;
   Activation active = activation_new(L, rt, index, call, thread, queue);
   int count = 0;
   int status = switch_to(L, rt, &active, &count);
   if (has_suspended(rt, &active)) return;
   if (has_returned(rt, &active, status, count)) {
+    if (is_known) slot_get(L, index, CALL_THREAD);
     slot_clear(L, index, CALL_THREAD);
     take_results(L, rt, &active, count);
     resolve_call(L, rt, &active, count);

@@ -16,8 +16,9 @@
  */
 static bool is_worth_waiting_for(lua_State *L, const Runtime *rt, Index member, Index source) {
   const Node *node = node_at(L, source);
-  if (!is_one_of(node, MEMBER_KINDS)) return false;
   if (node->kind == KIND_SHIELD) return true;
+  if (!is_one_of(node, MEMBER_KINDS) || (node->kind == KIND_CALL && knows_its_thread(node)))
+    return false;
   if (node->kind == KIND_OPERATION) return member_is_cancelled(L, rt, source);
   if (member_at(L, source)->serial <= member_at(L, member)->serial) return false;
   return node->was_cancelled ||

@@ -61,6 +61,7 @@ void hook_apply(lua_State *thread, Runtime *rt) {
     hook.callback = hook.mask != 0 ? serve_ours_and_displaced : displaced->callback;
     include(&hook, displaced);
   }
+  rt->threads_may_have_hooks = true;
   lua_sethook(thread, hook.callback, hook.mask, hook.count);
 }
 
@@ -74,7 +75,8 @@ void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user) {
   hook_apply(thread, rt);
 }
 
-void hook_pass_on(lua_State *L) {
+void hook_pass_on(lua_State *L, Runtime *rt) {
+  rt->threads_may_have_hooks = true;
   Index thread = lua_gettop(L);
   lua_Hook hook = lua_gethook(L);
   lua_sethook(lua_tothread(L, thread), hook, lua_gethookmask(L), lua_gethookcount(L));

@@ -21,7 +21,7 @@ INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
 INTERNAL void hook_apply(lua_State *thread, Runtime *rt);
 
 /* [-0, +0, m] Gives the thread on top the caller's hook, as Lua does for a new coroutine. */
-INTERNAL void hook_pass_on(lua_State *L);
+INTERNAL void hook_pass_on(lua_State *L, Runtime *rt);
 
 /*
  * [-0, +0, e] For a long run of C code. It takes our hook back if somebody has replaced it, and

@@ -106,6 +106,8 @@ typedef struct Watchdog {
   uint64_t period;      /* a realm's time is counted anew in each */
 } Watchdog;
 
+#define POOL_LIMIT 256
+
 enum { SCRATCH_RING = 1, SCRATCH_TASKS };
 
 struct Runtime {
@@ -137,7 +139,9 @@ struct Runtime {
    * queue's ring, the table of the loop's slot map, and then the idle coroutines.
    */
   lua_State *scratch;
+  lua_State *idle_threads[POOL_LIMIT]; /* mirrors those coroutines */
   int idle_count;
+  bool threads_may_have_hooks;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
 
