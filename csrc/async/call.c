@@ -7,6 +7,9 @@
 
 #define MAX_DEPTH 50000
 
+/* Before its own arguments, a body is given the catcher and the callable. */
+#define BODY_ARGUMENTS 2
+
 /* A body's stack starts with the catcher. */
 static int end_body(lua_State *L, int status, lua_KContext unused) {
   (void)unused;
@@ -140,6 +143,17 @@ HOT bool can_start_directly(const Runtime *rt, int count) {
          (rt->active == NULL || rt->active->nesting < MAX_NESTING);
 }
 
+/* [-0, +1, m] Pushes a coroutine that will call `callable` with the values from `first` to `last`.
+ */
+HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, int callable, Index first,
+                                  Index last) {
+  lua_State *thread = push_body_thread(L, rt);
+  lua_pushvalue(L, callable);
+  for (Index argument = first; argument <= last; argument++) lua_pushvalue(L, argument);
+  lua_xmove(L, thread, last - first + 2);
+  return thread;
+}
+
 /*
  * Starts a call in the current context, with the stack's values from `first` to `top` as its
  * arguments. The coroutine stays on the stack, and goes into the call only if it outlasts this.
@@ -147,12 +161,8 @@ HOT bool can_start_directly(const Runtime *rt, int count) {
 HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Index top) {
   Index index = top + 1;
   Node *call = member_new(L, rt, KIND_CALL);
-  lua_State *thread = push_body_thread(L, rt);
-  lua_pushvalue(L, callable);
-  for (Index argument = first; argument <= top; argument++) lua_pushvalue(L, argument);
-  int count = top - first + 1;
-  lua_xmove(L, thread, count + 1);
-  count += 2;
+  lua_State *thread = push_loaded_thread(L, rt, callable, first, top);
+  int count = top - first + 1 + BODY_ARGUMENTS;
   Activation active = activation_new(L, rt, index, call, thread, NULL);
   const Context *context = active.context;
   int status = switch_to(L, rt, &active, &count);
@@ -199,4 +209,52 @@ int call_async_function(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
   lua_insert(L, 1);
   return start_with_care(L, rt);
+}
+
+bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last) {
+  return can_start_directly(rt, last - first) && (!rt->has_realms || stays_in_realm(L, rt, first));
+}
+
+typedef struct Stopped {
+  Activation active;
+  int status, count;
+} Stopped;
+
+/* The stack holds a call and its Stopped. */
+static int follow_through_protected(lua_State *L) {
+  Stopped *stopped = lua_touserdata(L, 2);
+  stopped->active.index = 1;
+  call_follow_through(L, runtime_find(L), &stopped->active, stopped->status, stopped->count);
+  return 0;
+}
+
+/*
+ * All that can fail is done before the scope is entered, and a call that simply suspends needs
+ * nothing more inside it. Only the others pay for a protected call.
+ */
+void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
+                      Index reaction) {
+  Index index = reaction + 1;
+  Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
+  lua_State *thread = push_loaded_thread(L, rt, first, first + 1, last);
+  slot_set(L, index, CALL_THREAD);
+  lua_pushvalue(L, reaction);
+  reactions_add(L, index, call, node_at(L, reaction));
+  scope_begin(L, rt, scope);
+  context_push(L, rt);
+  lua_pushvalue(L, scope);
+  context_enter(L, rt);
+  Stopped stopped = {activation_new(L, rt, index, call, thread, NULL), LUA_OK,
+                     last - first + BODY_ARGUMENTS};
+  stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
+  int status = LUA_OK;
+  if (!has_suspended(rt, &stopped.active)) {
+    lua_pushcfunction(L, follow_through_protected);
+    lua_pushvalue(L, index);
+    lua_pushlightuserdata(L, &stopped);
+    status = lua_pcall(L, 2, 0, 0);
+    if (status != LUA_OK) lua_insert(L, -2);
+  }
+  context_enter(L, rt);
+  if (status != LUA_OK) lua_error(L);
 }

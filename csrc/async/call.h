@@ -43,4 +43,14 @@ INTERNAL void call_load(lua_State *L, Runtime *rt, Index call, int n);
  */
 INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
+/* [-0, +0, m] Whether `call_start_first` can take the callable at `first`, and its arguments. */
+INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last);
+
+/*
+ * [-0, +1, e] A quicker `call_create_watched`, `scope_begin` and `call_launch` in one, for a scope
+ * that has just been made in the current context. `reaction` must be on top.
+ */
+INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
+                               Index reaction);
+
 #endif

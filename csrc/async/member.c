@@ -10,6 +10,18 @@ static RealmMember *realm_member_at(lua_State *L, Index index) {
   return (RealmMember *)member_at(L, index);
 }
 
+Node *member_new_in_scope(lua_State *L, Runtime *rt, Kind kind, Index scope) {
+  enum { CONTEXT_SLOT = SLOT_NUMBER(MEMBER_WORK) + 1 };
+  Member *member = lua_newuserdatauv(L, member_size(rt), CONTEXT_SLOT);
+  member->node = (Node){.kind = kind};
+  member->serial = ++rt->serial;
+  push_metatable(L, rt, TYPE_PROMISE);
+  lua_setmetatable(L, -2);
+  lua_pushvalue(L, scope);
+  node_set_context(L, &member->node, CONTEXT_SLOT);
+  return &member->node;
+}
+
 /* [-0, +1, -] */
 static Index push_scope_of_realm(lua_State *L, Index context) {
   lua_getiuservalue(L, context, CONTEXT_REALM);

@@ -50,6 +50,10 @@ HOT Node *member_new(lua_State *L, Runtime *rt, Kind kind) {
   return &member->node;
 }
 
+/* [-0, +1, m] The same, in the context of a scope of the current realm. No hook may be listening.
+ */
+INTERNAL Node *member_new_in_scope(lua_State *L, Runtime *rt, Kind kind, Index scope);
+
 /* [-0, +0, m] Does nothing for one that is enrolled, or whose context cannot be cancelled. */
 INTERNAL void member_enrol(lua_State *L, Runtime *rt, Index member);
 

@@ -70,7 +70,8 @@ Scope *scope_new_endless(lua_State *L, Runtime *rt) {
 Scope *scope_new(lua_State *L, Runtime *rt) {
   Scope *scope = scope_new_endless(L, rt);
   context_init_inside(L, rt, &scope->context);
-  member_new(L, rt, KIND_SCOPE_PROMISE);
+  scope->may_have_parent =
+      member_new(L, rt, KIND_SCOPE_PROMISE)->context_slot != CONTEXT_IS_DEFAULT;
   Index promise = lua_gettop(L);
   slot_store(L, promise, PROMISE_SCOPE, promise - 1);
   lua_setiuservalue(L, promise - 1, SCOPE_PROMISE);
@@ -82,12 +83,10 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
 }
 
 void scope_begin(lua_State *L, Runtime *rt, Index index) {
+  Scope *scope = lua_touserdata(L, index);
+  if (!scope->may_have_parent) return;
   Index promise = push_user_value(L, index, SCOPE_PROMISE);
   const Context *context = node_push_context(L, rt, promise);
-  if (!context->is_cancellable) {
-    lua_pop(L, 2);
-    return;
-  }
   if (context->scope != NULL) {
     context_count_work(L, rt, promise + 1, context, 1);
     set_user_value(L, index, SCOPE_CREATOR, push_user_value(L, promise + 1, CONTEXT_SCOPE));
@@ -97,7 +96,7 @@ void scope_begin(lua_State *L, Runtime *rt, Index index) {
   member_enrol(L, rt, promise);
   if (context_cancellation(L)) {
     lua_setiuservalue(L, index, SCOPE_FAILURE);
-    ((Scope *)lua_touserdata(L, index))->is_cancelled = true;
+    scope->is_cancelled = true;
     node_at(L, promise)->was_cancelled = true;
   }
   lua_pop(L, 1);
@@ -194,7 +193,7 @@ static void move_members(lua_State *L, Index scope, Index heir) {
  * [-0, +0, m] Gives what outlives a finished scope to the scope around it. The smaller list is the
  * one that moves, or a deep nest of scopes would move every member at every level.
  */
-static void pass_members_on(lua_State *L, Runtime *rt, Index index, Scope *scope) {
+static void pass_members_on(lua_State *L, Index index, Scope *scope) {
   Index heir = push_user_value(L, index, SCOPE_PARENT);
   const Scope *owner = lua_touserdata(L, heir);
   if (has_passed_on(owner)) {
@@ -203,7 +202,6 @@ static void pass_members_on(lua_State *L, Runtime *rt, Index index, Scope *scope
   }
   if (owner != NULL && owner->members.used < scope->members.count) swap_members(L, index, heir);
   if (scope->members.count > 0) move_members(L, index, heir);
-  release_table(L, rt, index, scope);
   lua_pop(L, 1);
 }
 
@@ -214,13 +212,15 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index promise) {
   scope->awaits_members = scope->is_cancelled && scope->members.count > 0;
   if (scope->awaits_members) return;
   scope->is_finished = true;
-  if (!scope->is_cancelled) pass_members_on(L, rt, index, scope);
+  if (!scope->is_cancelled) {
+    if (scope->members.count > 0 || scope->may_have_parent) pass_members_on(L, index, scope);
+    release_table(L, rt, index, scope);
+  }
   /* Its context would keep the scope before it alive, and so on back. */
   clear_user_value(L, index, SCOPE_PROMISE);
   slot_take(L, promise, JOB_INPUT);
   promise_settle(L, rt, promise, node_at(L, promise)->input);
-  scope_skip_ended_creators(L, rt, index);
-  scope_count_work(L, rt, -1);
+  scope_count_ending(L, rt, index, scope);
 }
 
 bool scope_push_cancellation(lua_State *L, Index scope) {

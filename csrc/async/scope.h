@@ -34,8 +34,10 @@ struct Scope {
   bool has_result;     /* `scope_finish` has been called */
   bool awaits_members; /* its result has come, but it is cancelled and they are still unwinding */
   bool is_finished;
-  bool is_hidden; /* programs do not see it */
-  bool is_root;   /* a test runner's, which `shield` does not leave */
+  bool may_have_parent; /* false if it was made in the default context */
+  bool has_listeners;   /* or has had some */
+  bool is_hidden;       /* programs do not see it */
+  bool is_root;         /* a test runner's, which `shield` does not leave */
 };
 
 /* [-0, +1, m] Makes a scope inside the current one, which does not know of it yet. */

@@ -37,7 +37,7 @@ void scope_count_work(lua_State *L, Runtime *rt, int change) {
     bool had_work = scope->work > 0;
     scope->work += change;
     if (had_work && scope->work > 0) break;
-    if (had_work) release_listeners(L, rt, lua_gettop(L));
+    if (had_work && scope->has_listeners) release_listeners(L, rt, lua_gettop(L));
   }
   lua_pop(L, 1);
 }
@@ -59,7 +59,9 @@ static bool is_worth_skipping(lua_State *L, Index creator) {
   return !has_listeners;
 }
 
-void scope_skip_ended_creators(lua_State *L, Runtime *rt, Index scope) {
+/* [-0, +0, m] Skips the creators that have ended without listeners, so that no chain of them is
+ * kept. */
+static void skip_ended_creators(lua_State *L, Runtime *rt, Index scope) {
   Index creator = lua_gettop(L) + 1;
   while (is_worth_skipping(L, push_user_value(L, scope, SCOPE_CREATOR))) {
     set_user_value(L, scope, SCOPE_CREATOR, push_user_value(L, creator, SCOPE_CREATOR));
@@ -67,6 +69,16 @@ void scope_skip_ended_creators(lua_State *L, Runtime *rt, Index scope) {
     scope_count_work(L, rt, -1);
   }
   lua_pop(L, 1);
+}
+
+void scope_count_ending(lua_State *L, Runtime *rt, Index index, Scope *scope) {
+  if (!scope->may_have_parent && !scope->has_listeners) {
+    scope->work--;
+    return;
+  }
+  skip_ended_creators(L, rt, index);
+  lua_pushvalue(L, index);
+  scope_count_work(L, rt, -1);
 }
 
 /* Upvalue 2 is the listener. */
@@ -95,13 +107,15 @@ void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable) {
   lua_pushvalue(L, listener);
   push_closure(L, rt, remove_cancel_listener, 1);
   if (lua_getiuservalue(L, scope, SCOPE_LISTENERS) == LUA_TNIL) lua_newtable(L);
-  if (((Scope *)lua_touserdata(L, scope))->work > 0 && !member_is_cancelled(L, rt, listener)) {
+  Scope *state = lua_touserdata(L, scope);
+  if (state->work > 0 && !member_is_cancelled(L, rt, listener)) {
     /* A finalizer may have made the set in the meantime. */
     if (lua_getiuservalue(L, scope, SCOPE_LISTENERS) == LUA_TNIL) lua_pop(L, 1);
     lua_pushvalue(L, listener);
     lua_pushboolean(L, true);
     lua_rawset(L, -3);
     lua_setiuservalue(L, scope, SCOPE_LISTENERS);
+    state->has_listeners = true;
     member_enrol(L, rt, listener);
   }
   lua_settop(L, listener + 1);

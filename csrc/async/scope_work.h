@@ -16,9 +16,8 @@ INTERNAL void scope_count_work(lua_State *L, Runtime *rt, int change);
 /* [-0, +0, m] The same for the scope of a task. */
 INTERNAL void scope_count_task(lua_State *L, Runtime *rt, Index task, int change);
 
-/* [-0, +0, m] Skips the creators that have ended without listeners, so that no chain of them is
- * kept. */
-INTERNAL void scope_skip_ended_creators(lua_State *L, Runtime *rt, Index scope);
+/* [-0, +0, m] Hears that a scope has ended. */
+INTERNAL void scope_count_ending(lua_State *L, Runtime *rt, Index index, Scope *scope);
 
 /* [-0, +1, m] Has `callable` hear of the scope's cancellation, and pushes its remover. */
 INTERNAL void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable);

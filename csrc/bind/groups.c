@@ -28,14 +28,14 @@ static int lib_group_cancel(lua_State *L) {
 
 static int lib_timeout(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  check_duration(L, ARGUMENT("timeout", 1));
-  if (test_promise(L, rt, 2) != NULL) {
+  double ms = check_duration(L, ARGUMENT("timeout", 1));
+  if (!lua_isfunction(L, 2) && test_promise(L, rt, 2) != NULL) {
     refuse_because(L, ARGUMENT("timeout", 2),
                    "a promise's work began outside the timeout and would go on: pass the function "
                    "that starts it, or timeout(ms, await, promise) only to stop waiting");
   }
   check_callable(L, ARGUMENT("timeout", 2));
-  return timeout_start(L, rt);
+  return timeout_start(L, rt, ms);
 }
 
 void bind_groups(lua_State *L, Runtime *rt) {

@@ -25,6 +25,17 @@ static int expire(lua_State *L) {
   return 0;
 }
 
+/* [-0, +2, m] Pushes a scope that has its deadline, and its promise. */
+static void push_timed_scope(lua_State *L, Runtime *rt, double ms, Index scope) {
+  scope_new(L, rt);
+  /* A timer that can never fire would only hide a deadlock. */
+  if (!isinf(ms)) {
+    task_start_deadline(L, rt, ms, expire, scope);
+    lua_setiuservalue(L, scope, SCOPE_TIMER);
+  }
+  scope_push_ending(L, scope);
+}
+
 static int start_timed_call(lua_State *L, Runtime *rt, int unused) {
   enum { MS = 2, CALLABLE };
   (void)unused;
@@ -33,20 +44,21 @@ static int start_timed_call(lua_State *L, Runtime *rt, int unused) {
   Index last = lua_gettop(L);
   Index scope = last + 1;
   Index promise = last + 2;
-  double ms = lua_tonumber(L, MS);
-  scope_new(L, rt);
-  /* A timer that can never fire would only hide a deadlock. */
-  if (!isinf(ms)) {
-    task_start_deadline(L, rt, ms, expire, scope);
-    lua_setiuservalue(L, scope, SCOPE_TIMER);
-  }
-  scope_push_ending(L, scope);
+  push_timed_scope(L, rt, lua_tonumber(L, MS), scope);
   call_create_watched(L, rt, scope, CALLABLE, last, promise);
   scope_begin(L, rt, scope);
   return call_launch(L, rt, promise);
 }
 
-int timeout_start(lua_State *L, Runtime *rt) {
+int timeout_start(lua_State *L, Runtime *rt, double ms) {
+  enum { CALLABLE = 2 };
+  Index last = lua_gettop(L);
+  Index scope = last + 1;
   call_check_depth(L, rt);
-  return context_protect(L, rt, start_timed_call, 0);
+  if (!call_can_start_first(L, rt, CALLABLE, last))
+    return context_protect(L, rt, start_timed_call, 0);
+  push_timed_scope(L, rt, ms, scope);
+  call_start_first(L, rt, scope, CALLABLE, last, scope + 1);
+  lua_pop(L, 1);
+  return 1;
 }

@@ -6,6 +6,6 @@
 
 /* The rest of a C function whose stack holds the milliseconds, a callable and its arguments. May
  * yield. */
-INTERNAL int timeout_start(lua_State *L, Runtime *rt);
+INTERNAL int timeout_start(lua_State *L, Runtime *rt, double ms);
 
 #endif

@@ -169,8 +169,9 @@ static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
-/* [-0, +0, -] Only the nearest Lua frame: a whole traceback would cost more than the timer. */
-static void record_site(lua_State *L, Index index, Task *task) {
+/* [-0, +0, -] For the task on top. Only the nearest Lua frame: a whole traceback would cost more
+ * than the timer. */
+static void record_site(lua_State *L, Task *task) {
   enum { MAX_LEVEL = 3 };
   lua_Debug caller;
   for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
@@ -180,20 +181,17 @@ static void record_site(lua_State *L, Index index, Task *task) {
   }
   if (task->line <= 0) return;
   lua_getinfo(L, "f", &caller);
-  lua_setiuservalue(L, index, TASK_SITE);
+  lua_setiuservalue(L, -2, TASK_SITE);
 }
 
-/* [-0, +1, m] Pushes an idle task of the default context. */
-static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index action,
-                      int slots) {
+/* [-0, +1, m] Pushes an idle task of the default context, with no action yet. */
+static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, int slots) {
   Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
-  Index index = lua_gettop(L);
   task->kind = (uint8_t)kind;
   task->delay = delay > 0 ? delay : 0;
   task->serial = ++rt->serial;
   task->has_ref = true;
-  set_user_value(L, index, TASK_ACTION, action);
-  if (kind < TASK_COMPLETION) record_site(L, index, task);
+  if (kind < TASK_COMPLETION) record_site(L, task);
   return task;
 }
 
@@ -222,11 +220,11 @@ static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
 /* [-0, +1, m] */
 static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                            Index subject) {
+  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, TASK_ARGUMENTS);
   lua_pushcfunction(L, action);
-  Index index = lua_gettop(L);
-  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, index, TASK_ARGUMENTS);
-  lua_replace(L, index);
-  set_user_value(L, index, TASK_ARGUMENTS, subject);
+  lua_setiuservalue(L, -2, TASK_ACTION);
+  lua_pushvalue(L, subject);
+  lua_setiuservalue(L, -2, TASK_ARGUMENTS);
   task->has_arguments = task->is_own = true;
   return task;
 }
@@ -240,8 +238,10 @@ void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction
 void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                          Index subject) {
   Task *task = new_own_timer(L, rt, delay, action, subject);
-  context_push(L, rt);
-  set_context(L, rt, task);
+  if (rt->context != rt->default_context) {
+    context_push(L, rt);
+    set_context(L, rt, task);
+  }
   schedule(L, rt, lua_gettop(L), task);
 }
 
@@ -249,7 +249,9 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
   if (n > 0) pack_values(L, n);
   bool needs_context = rt->context != rt->default_context || rt->has_realms;
   int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
-  Task *task = new_task(L, rt, kind, delay, callback, n > 0 ? TASK_ARGUMENTS : slots);
+  Task *task = new_task(L, rt, kind, delay, n > 0 ? TASK_ARGUMENTS : slots);
+  lua_pushvalue(L, callback);
+  lua_setiuservalue(L, -2, TASK_ACTION);
   task->has_arguments = n > 0;
   if (needs_context) {
     push_context_for(L, rt, callback);
@@ -265,7 +267,9 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 
 void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
   bool has_context = rt->context != rt->default_context;
-  Task *task = new_task(L, rt, kind, delay, promise, has_context ? TASK_CONTEXT : TASK_SITE);
+  Task *task = new_task(L, rt, kind, delay, has_context ? TASK_CONTEXT : TASK_SITE);
+  lua_pushvalue(L, promise);
+  lua_setiuservalue(L, -2, TASK_ACTION);
   task->is_promise = true;
   if (has_context) {
     context_push(L, rt);
@@ -290,6 +294,7 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   if (was_waiting) count_in_scope(L, rt, index, task, -1);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
     task_observe(L, rt, "unscheduled", index);
+  if (task->is_own) return; /* Nobody else holds it, so it need not let go of anything. */
   clear_user_value(L, index, TASK_ACTION);
   if (task->has_arguments) clear_user_value(L, index, TASK_ARGUMENTS);
 }
