@@ -51,6 +51,7 @@
 #include "async/resume.c"
 #include "async/scope.c"
 #include "async/scope_work.c"
+#include "async/thread_list.c"
 #include "async/wait.c"
 #include "async/waitlist.c"
 

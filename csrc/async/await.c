@@ -84,7 +84,7 @@ HOT bool schedule_resume(lua_State *L, Runtime *rt, const Activation *active, No
     reactions_add(L, 1, promise, call);
     return true;
   }
-  if (promise != NULL) mark_handled(L, rt, 1, promise);
+  if (promise != NULL && promise->outcome == OUTCOME_REJECTED) mark_handled(L, rt, 1, promise);
   if (can_skip_switch(rt, active)) return false;
   if (UNLIKELY(!can_enqueue_directly(rt, call))) {
     activation_push_call(L, active);

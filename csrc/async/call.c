@@ -3,7 +3,6 @@
 #include "../context/ownership.h"
 #include "../promise/reaction.h"
 #include "resume.h"
-#include "scope.h"
 
 #define MAX_DEPTH 50000
 
@@ -30,18 +29,19 @@ static int run_body(lua_State *L) {
 }
 
 /* [-0, +1, m] Pushes a coroutine that is ready for a callable and its arguments. */
-HOT lua_State *push_body_thread(lua_State *L, Runtime *rt) {
-  lua_State *thread = pool_take(L, rt);
+HOT lua_State *push_body_thread(lua_State *L, Runtime *rt, Node *call) {
+  lua_State *thread = pool_take(L, rt, call);
   lua_pushcfunction(thread, run_body);
   push_root(thread, rt, ROOT_CATCHER);
   return thread;
 }
 
 void call_load(lua_State *L, Runtime *rt, Index call, int n) {
-  lua_State *thread = push_body_thread(L, rt);
+  Node *node = node_at(L, call);
+  lua_State *thread = push_body_thread(L, rt, node->kind != KIND_GENERATOR ? node : NULL);
   if (!lua_checkstack(thread, n + 2)) luaL_error(L, "too many arguments for an async function");
   slot_set(L, call, CALL_THREAD);
-  call_note_thread(node_at(L, call), thread);
+  call_note_thread(node, thread);
   lua_xmove(L, thread, n + 1);
 }
 
@@ -145,9 +145,9 @@ HOT bool can_start_directly(const Runtime *rt, int count) {
 
 /* [-0, +1, m] Pushes a coroutine that will call `callable` with the values from `first` to `last`.
  */
-HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, int callable, Index first,
+HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, Node *call, int callable, Index first,
                                   Index last) {
-  lua_State *thread = push_body_thread(L, rt);
+  lua_State *thread = push_body_thread(L, rt, call);
   lua_pushvalue(L, callable);
   for (Index argument = first; argument <= last; argument++) lua_pushvalue(L, argument);
   lua_xmove(L, thread, last - first + 2);
@@ -161,7 +161,7 @@ HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, int callable, Index
 HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Index top) {
   Index index = top + 1;
   Node *call = member_new(L, rt, KIND_CALL);
-  lua_State *thread = push_loaded_thread(L, rt, callable, first, top);
+  lua_State *thread = push_loaded_thread(L, rt, call, callable, first, top);
   int count = top - first + 1 + BODY_ARGUMENTS;
   Activation active = activation_new(L, rt, index, call, thread, NULL);
   const Context *context = active.context;
@@ -236,7 +236,7 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
                       Index reaction) {
   Index index = reaction + 1;
   Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
-  lua_State *thread = push_loaded_thread(L, rt, first, first + 1, last);
+  lua_State *thread = push_loaded_thread(L, rt, NULL, first, first + 1, last);
   slot_set(L, index, CALL_THREAD);
   lua_pushvalue(L, reaction);
   reactions_add(L, index, call, node_at(L, reaction));

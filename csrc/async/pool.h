@@ -3,21 +3,23 @@
 #define MICROTASK_POOL_H
 
 #include "../base/debug_hook.h"
+#include "thread_list.h"
 
 /* [-0, +0, m] */
 INTERNAL void pool_open(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] */
-INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt);
+INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call);
 
 /* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. */
-HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
+/* [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. For `call`,
+ * see `thread_list_note_new`. */
+HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
   lua_State *thread = NULL;
   if (UNLIKELY(rt->idle_count == 0)) {
-    thread = pool_push_new_thread(L, rt);
+    thread = pool_push_new_thread(L, rt, call);
   } else {
     lua_xmove(rt->scratch, L, 1);
     thread = rt->idle_threads[--rt->idle_count];
@@ -28,12 +30,13 @@ HOT lua_State *pool_take(lua_State *L, Runtime *rt) {
   return thread;
 }
 
-/* [-1, +0, -] Takes back a thread whose body has returned and whose stack is empty. */
-HOT void pool_give(lua_State *L, Runtime *rt, lua_State *thread) {
+/* [-1, +0, m] Takes back a thread whose body has returned and whose stack is empty. */
+HOT void pool_give(lua_State *L, Runtime *rt, lua_State *thread, Node *call) {
   if (UNLIKELY(rt->idle_count == POOL_LIMIT)) {
     lua_pop(L, 1);
     return;
   }
+  if (UNLIKELY(call->has_unlisted_thread)) thread_list_add_late(L, rt, call);
   lua_xmove(L, rt->scratch, 1);
   rt->idle_threads[rt->idle_count++] = thread;
 }

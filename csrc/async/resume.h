@@ -81,7 +81,7 @@ HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int c
     active->call->has_raised = false;
     failure_forget_raised(L, rt, lua_gettop(L));
   }
-  pool_give(L, rt, active->thread);
+  pool_give(L, rt, active->thread, active->call);
   lua_xmove(active->thread, L, count);
 }
 

@@ -4,6 +4,7 @@
 #include "../timer/task.h"
 #include "member.h"
 #include "scope_work.h"
+#include "thread_list.h"
 
 /* Most scopes are brief and have one or two members, so their tables are used again. */
 #define SMALL_TABLE 2
@@ -209,6 +210,7 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index promise) {
   Index index = slot_push(L, promise, PROMISE_SCOPE);
   Scope *scope = lua_touserdata(L, index);
   cancel_deadline(L, rt, index);
+  if (scope->is_crowded) thread_list_add_members(L, rt, index);
   scope->awaits_members = scope->is_cancelled && scope->members.count > 0;
   if (scope->awaits_members) return;
   scope->is_finished = true;

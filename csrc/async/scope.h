@@ -36,6 +36,7 @@ struct Scope {
   bool is_finished;
   bool may_have_parent; /* false if it was made in the default context */
   bool has_listeners;   /* or has had some */
+  bool is_crowded;      /* see `thread_list.h` */
   bool is_hidden;       /* programs do not see it */
   bool is_root;         /* a test runner's, which `shield` does not leave */
 };

@@ -59,8 +59,8 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},           {ROOT_RAISED_IN_CALL, "k"},
       {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},         {ROOT_HANDLED_LATE, NULL},
       {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
-      {ROOT_TICKETS, NULL},       {ROOT_SPARE_TABLES, NULL},     {ROOT_SITES, "k"},
-      {ROOT_TRACEBACKS, "k"},
+      {ROOT_TICKETS, NULL},       {ROOT_CROWDED_SCOPES, "k"},    {ROOT_SPARE_TABLES, NULL},
+      {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

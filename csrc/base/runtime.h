@@ -21,7 +21,8 @@ typedef enum Root {
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_SCRATCH,
-  ROOT_THREADS,             /* weak list: every coroutine made for an async call */
+  ROOT_THREADS,             /* weak list: see `thread_list.h` */
+  ROOT_CROWDED_SCOPES,      /* weak set: the same */
   ROOT_REJECTED,            /* list: rejections awaiting a report */
   ROOT_BATCH,               /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,        /* list: reported rejections that have since been handled */

@@ -2,7 +2,7 @@
 
 #include "../async/activation.h"
 #include "../async/cancel.h"
-#include "../async/scope.h"
+#include "../async/thread_list.h"
 #include "../base/errors.h"
 #include "../debug/traceback.h"
 #include "../failure/source.h"
@@ -28,14 +28,11 @@ static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, lua_State *th
 }
 
 static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
-  lua_Integer count = rt->thread_entries;
-  push_root(L, rt, ROOT_THREADS);
-  for (lua_Integer i = 1; i <= count; i++) {
-    lua_rawgeti(L, list + 1, i);
+  thread_list_push_all(L, rt);
+  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
     add_if_awaiting(L, rt, list, lua_tothread(L, -1));
-    lua_pop(L, 1);
   }
-  lua_pop(L, 1);
+  lua_settop(L, list);
 }
 
 static void add_calls_of(lua_State *L, Runtime *rt, Index list, Index root) {

@@ -108,6 +108,7 @@ typedef struct Node {
   unsigned is_enrolled : 1;   /* its scope and its realm know it */
   unsigned was_cancelled : 1; /* cancellation reached it before it settled */
   unsigned has_raised : 1;    /* its thread remembers a failure */
+  unsigned has_unlisted_thread : 1;
 } Node;
 
 HOT Node *node_at(lua_State *L, int index) {

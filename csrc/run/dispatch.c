@@ -1,7 +1,6 @@
 #include "dispatch.h"
 
 #include "../async/resume.h"
-#include "../async/scope.h"
 #include "../async/wait.h"
 #include "../debug/steps.h"
 #include "../promise/combinators.h"

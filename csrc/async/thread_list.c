@@ -1,0 +1,134 @@
+#include "thread_list.h"
+
+#include "activation.h"
+
+#define MIN_ENTRY_LIMIT 64
+#define CROWD 64
+
+/* [-0, +0, m] Moves the list of all threads to a new table, without those that were collected. */
+static void compact_threads(lua_State *L, Runtime *rt) {
+  push_weak_table(L, "v");
+  push_root(L, rt, ROOT_THREADS);
+  lua_Integer live = 0;
+  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+    if (lua_rawgeti(L, -1, i) == LUA_TNIL)
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, -3, ++live);
+  }
+  lua_pop(L, 1);
+  set_root(L, rt, ROOT_THREADS);
+  rt->thread_entries = live;
+  rt->thread_entry_limit = 2 * live;
+}
+
+/* [-0, +0, m] */
+static void add_thread(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_THREADS);
+  lua_pushvalue(L, -2);
+  lua_rawseti(L, -2, rt->thread_entries + 1);
+  rt->thread_entries++;
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] */
+static void note_crowded_scope(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_CROWDED_SCOPES);
+  context_push_part(L, rt, CONTEXT_SCOPE);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+  rt->context->scope->is_crowded = true;
+}
+
+void thread_list_note_new(lua_State *L, Runtime *rt, Node *call) {
+  const Scope *scope = rt->context->scope;
+  if (call != NULL && scope != NULL && scope->members.count >= CROWD) {
+    if (!scope->is_crowded) note_crowded_scope(L, rt);
+    call->has_unlisted_thread = true;
+    return;
+  }
+  if (rt->thread_entries > rt->thread_entry_limit + MIN_ENTRY_LIMIT) compact_threads(L, rt);
+  add_thread(L, rt);
+}
+
+void thread_list_add_late(lua_State *L, Runtime *rt, Node *call) {
+  add_thread(L, rt);
+  call->has_unlisted_thread = false;
+}
+
+/* [-0, +1, m] Pushes a list of a scope's members, oldest first, and returns their count. */
+static int push_members(lua_State *L, Index scope) {
+  int count = 0;
+  lua_newtable(L);
+  scope_append_members(L, scope, lua_gettop(L), &count);
+  members_sort(L, count);
+  return count;
+}
+
+/* [-0, +2, -] Pushes a member of a list and its coroutine. Returns the member if that was left off.
+ */
+static Node *push_unlisted(lua_State *L, Index members, int position) {
+  lua_rawgeti(L, members, position);
+  Node *call = node_at(L, -1);
+  if (call->has_unlisted_thread) return slot_get(L, -1, CALL_THREAD) == LUA_TTHREAD ? call : NULL;
+  lua_pushnil(L);
+  return NULL;
+}
+
+void thread_list_add_members(lua_State *L, Runtime *rt, Index scope) {
+  Index members = lua_gettop(L) + 1;
+  int count = push_members(L, scope);
+  for (int i = 1; i <= count; i++, lua_settop(L, members)) {
+    Node *call = push_unlisted(L, members, i);
+    if (call != NULL) thread_list_add_late(L, rt, call);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] */
+static void append_unlisted(lua_State *L, Index scope, Index list) {
+  Index members = lua_gettop(L) + 1;
+  int count = push_members(L, scope);
+  for (int i = 1; i <= count; i++, lua_settop(L, members)) {
+    if (push_unlisted(L, members, i)) lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+  }
+  lua_pop(L, 1);
+}
+
+/* The scopes are copied first, since a finalizer might add one to the set during the walk. */
+void thread_list_push_all(lua_State *L, Runtime *rt) {
+  Index list = lua_gettop(L) + 1;
+  Index scopes = list + 1;
+  lua_Integer count = 0;
+  lua_newtable(L);
+  lua_newtable(L);
+  push_root(L, rt, ROOT_THREADS);
+  for (lua_Integer i = 1; i <= rt->thread_entries; i++, lua_settop(L, scopes + 1)) {
+    if (lua_rawgeti(L, -1, i) != LUA_TNIL) lua_rawseti(L, list, ++count);
+  }
+  push_root(L, rt, ROOT_CROWDED_SCOPES);
+  lua_pushnil(L);
+  for (count = 0; lua_next(L, -2); lua_rawseti(L, scopes, ++count)) lua_copy(L, -2, -1);
+  for (; count > 0; count--, lua_pop(L, 1)) {
+    lua_rawgeti(L, scopes, count);
+    append_unlisted(L, lua_gettop(L), list);
+  }
+  lua_settop(L, list);
+}
+
+static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
+  lua_Integer live = 0;
+  push_root(L, rt, ROOT_THREADS);
+  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+    live += lua_rawgeti(L, -1, i) != LUA_TNIL;
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  return live;
+}
+
+void thread_list_trim(lua_State *L, Runtime *rt) {
+  if (rt->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;
+  if (count_live_threads(L, rt) < rt->thread_entries / 4) compact_threads(L, rt);
+}
