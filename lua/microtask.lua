@@ -1,14 +1,16 @@
 -- An async runtime with JavaScript's promise and microtask model. This file lists what is public.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local modules = require("microtask.core").modules
+local polling = require("microtask.core").polling
+local public = require("microtask.core").public
 
 -- busted forgets modules between files. The runtime stays, so its types must stay too.
-if core.shared.module then
-  return core.shared.module
+if modules.shared.module then
+  return modules.shared.module
 end
 
-core.onLuvLoaded(function()
+polling.onLuvLoaded(function()
   require "microtask.poller"
 end)
 
@@ -22,68 +24,68 @@ local weak = require "microtask.weak"
 
 ---@class microtask
 local microtask = {
-  version = core.version,
+  version = public.version,
 
-  queueMicrotask = core.queueMicrotask,
-  Promise = core.Promise,
+  queueMicrotask = public.queueMicrotask,
+  Promise = public.Promise,
 
-  async = core.async,
-  spawn = core.spawn,
-  await = core.await,
-  asyncGenerator = core.asyncGenerator,
-  yield = core.yield,
+  async = public.async,
+  spawn = public.spawn,
+  await = public.await,
+  asyncGenerator = public.asyncGenerator,
+  yield = public.yield,
   each = each,
-  AsyncLocal = core.AsyncLocal,
-  traceback = core.traceback,
+  AsyncLocal = public.AsyncLocal,
+  traceback = public.traceback,
 
-  Queue = core.Queue,
-  defaultQueue = core.defaultQueue,
+  Queue = public.Queue,
+  defaultQueue = public.defaultQueue,
   Realm = Realm,
-  mainRealm = core.mainRealm,
-  currentRealm = core.currentRealm,
+  mainRealm = public.mainRealm,
+  currentRealm = public.currentRealm,
   WeakRef = weak.WeakRef,
   FinalizationRegistry = weak.FinalizationRegistry,
   promiseHooks = promiseHooks,
 
-  run = core.run,
-  step = core.step,
-  nextTick = core.nextTick,
-  setImmediate = core.setImmediate,
-  setTimeout = core.setTimeout,
-  setInterval = core.setInterval,
-  requestAnimationFrame = core.requestAnimationFrame,
-  clearImmediate = core.clearImmediate,
-  clearTimeout = core.clearTimeout,
-  clearInterval = core.clearInterval,
-  cancelAnimationFrame = core.cancelAnimationFrame,
-  sleep = core.sleep,
-  nextTurn = core.nextTurn,
-  yieldAfter = core.yieldAfter,
-  now = core.now,
-  configure = core.configure,
-  on = core.on,
-  inspect = core.inspect,
-  loopStats = core.loopStats,
+  run = public.run,
+  step = public.step,
+  nextTick = public.nextTick,
+  setImmediate = public.setImmediate,
+  setTimeout = public.setTimeout,
+  setInterval = public.setInterval,
+  requestAnimationFrame = public.requestAnimationFrame,
+  clearImmediate = public.clearImmediate,
+  clearTimeout = public.clearTimeout,
+  clearInterval = public.clearInterval,
+  cancelAnimationFrame = public.cancelAnimationFrame,
+  sleep = public.sleep,
+  nextTurn = public.nextTurn,
+  yieldAfter = public.yieldAfter,
+  now = public.now,
+  configure = public.configure,
+  on = public.on,
+  inspect = public.inspect,
+  loopStats = public.loopStats,
 
-  group = core.group,
-  timeout = core.timeout,
+  group = public.group,
+  timeout = public.timeout,
   AbortController = abort.AbortController,
   withSignal = abort.withSignal,
   currentSignal = abort.currentSignal,
   isCancellation = abort.isCancellation,
-  shield = core.shield,
-  detach = core.detach,
+  shield = public.shield,
+  detach = public.detach,
   map = map,
   retry = retry,
-  Channel = core.Channel,
-  Semaphore = core.Semaphore,
+  Channel = public.Channel,
+  Semaphore = public.Semaphore,
 
-  cancellable = core.cancellable,
-  CancelScope = core.CancelScope,
-  isCancelled = core.isCancelled,
-  reportSuppressed = core.reportSuppressed,
-  newError = core.newError,
+  cancellable = public.cancellable,
+  CancelScope = public.CancelScope,
+  isCancelled = public.isCancelled,
+  reportSuppressed = public.reportSuppressed,
+  newError = public.newError,
 }
 
-core.shared.module = microtask
+modules.shared.module = microtask
 return microtask

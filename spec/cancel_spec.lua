@@ -585,7 +585,7 @@ describe("the listeners of a scope that has ended", function()
     return isHeard
   end
 
-  for name, start in pairs {
+  for name, begin in pairs {
     ["a call"] = function(ms)
       local promise, resolve = microtask.Promise.withResolvers()
       microtask.detach(microtask.setTimeout, resolve, ms)
@@ -608,10 +608,10 @@ describe("the listeners of a scope that has ended", function()
   } do
     it("stay for " .. name .. ", and go with it", function()
       assert.is_true(isHeardAfter(function()
-        start(20)
+        begin(20)
       end))
       assert.is_false(isHeardAfter(function()
-        start(5)
+        begin(5)
       end))
     end)
   end

@@ -7,18 +7,18 @@ end
 
 describe("the lists of what the project holds", function()
   it("the type definitions have the C module's functions, and no others", function()
-    local function functionsOf(module)
-      local names = {}
+    local function functionsOf(module, prefix, names)
+      prefix, names = prefix or "", names or {}
       for name, value in pairs(module) do
-        names[#names + 1] = type(value) == "function" and name or nil
-        for inner in pairs(type(value) == "table" and name ~= "shared" and value or {}) do
-          names[#names + 1] = name .. "." .. inner
+        names[#names + 1] = type(value) == "function" and prefix .. name or nil
+        if type(value) == "table" and name ~= "shared" then
+          functionsOf(value, prefix .. name .. ".", names)
         end
       end
       return sorted(names)
     end
-    assert.same(functionsOf(require "microtask.core"), functionsOf(dofile "lua/meta/core.lua"))
-    assert.same(functionsOf(require "microtask.io.curl"), functionsOf(dofile "lua/meta/curl.lua"))
+    assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
+    assert.same(functionsOf((require "microtask.io.curl")), functionsOf(dofile "lua/meta/curl.lua"))
   end)
 
   it("the rockspecs have every file of lua/, once", function()

@@ -243,10 +243,8 @@ describe("a realm's own load", function()
 end)
 
 describe("closing a realm", function()
-  local await = microtask.await
-
   it("unwinds its paused generators, oldest first", function()
-    local log, note = support.journal()
+    log, note = support.journal()
     local sem = microtask.Semaphore.new(3)
     local globals = { mt = microtask, sem = sem, note = note, defer = support.defer }
     local realm = microtask.Realm.new { globals = globals }

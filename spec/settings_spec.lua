@@ -1,14 +1,14 @@
--- The helper runs every spec inside a root scope. This runs the specs of the model in two more places.
-local core = require "microtask.core"
+-- The helper runs every spec inside a root scope. This runs those of the model in two more places.
 local microtask = require "microtask"
+local runner = require("microtask.core").runner
 
 local SETTINGS = {
   ["outside every scope"] = function(body)
-    return core.callInScope(nil, body)
+    return runner.callInScope(nil, body)
   end,
   ["inside a scope of the program's"] = function(body)
     local scope, ended = microtask.CancelScope.new()
-    local result = core.callInScope(scope, body)
+    local result = runner.callInScope(scope, body)
     scope:finish(microtask.Promise.resolve(result))
     return ended
   end,

@@ -1,5 +1,4 @@
-/* The module `microtask.core`. Each part adds its names to the table on top. All are [-0, +0, m].
- */
+/* The parts of `microtask.core`. Each adds its names to the table on top. All are [-0, +0, m]. */
 #ifndef MICROTASK_BIND_H
 #define MICROTASK_BIND_H
 
@@ -14,7 +13,13 @@ INTERNAL void bind_loop(lua_State *L, Runtime *rt);
 INTERNAL void bind_scopes(lua_State *L, Runtime *rt);
 INTERNAL void bind_groups(lua_State *L, Runtime *rt);
 INTERNAL void bind_channels(lua_State *L, Runtime *rt);
-INTERNAL void bind_support(lua_State *L, Runtime *rt);
+
+/* The private parts. */
+INTERNAL void bind_driver(lua_State *L, Runtime *rt);
+INTERNAL void bind_polling(lua_State *L, Runtime *rt);
+INTERNAL void bind_realm_making(lua_State *L, Runtime *rt);
+INTERNAL void bind_observer(lua_State *L, Runtime *rt);
+INTERNAL void bind_runner(lua_State *L, Runtime *rt);
 INTERNAL void bind_command(lua_State *L, Runtime *rt);
 
 /* `spawn`, which `run` needs too. */

@@ -1,10 +1,23 @@
+/* The module `microtask.core`: one table for each purpose, so that a Lua module takes only what it
+ * needs. */
+#include "../base/library_code.h"
 #include "../include/microtask.h"
 #include "../loop/loop.h"
 #include "bind.h"
 
-static Runtime *open_runtime(lua_State *L) {
-  Runtime *rt = loop_open(L);
+static int lib_claim(lua_State *L) {
+  library_claim(L, upvalue_runtime(L), 1);
+  return 0;
+}
+
+static void bind_modules(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"claim", lib_claim}, {NULL, NULL}};
+  add_functions(L, rt, functions);
   lua_newtable(L);
+  lua_setfield(L, -2, "shared");
+}
+
+static void bind_public(lua_State *L, Runtime *rt) {
   bind_promises(L, rt);
   bind_async(L, rt);
   bind_queues(L, rt);
@@ -14,10 +27,25 @@ static Runtime *open_runtime(lua_State *L) {
   bind_scopes(L, rt);
   bind_groups(L, rt);
   bind_channels(L, rt);
-  bind_support(L, rt);
-  bind_command(L, rt);
   lua_pushliteral(L, MT_VERSION);
   lua_setfield(L, -2, "version");
+}
+
+static Runtime *open_runtime(lua_State *L) {
+  static const struct {
+    const char *name;
+    void (*bind)(lua_State *L, Runtime *rt);
+  } parts[] = {{"public", bind_public},       {"modules", bind_modules},
+               {"driver", bind_driver},       {"polling", bind_polling},
+               {"realms", bind_realm_making}, {"observer", bind_observer},
+               {"runner", bind_runner},       {"command", bind_command}};
+  Runtime *rt = loop_open(L);
+  lua_newtable(L);
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+    lua_newtable(L);
+    parts[i].bind(L, rt);
+    lua_setfield(L, -2, parts[i].name);
+  }
   set_root(L, rt, ROOT_MODULE);
   runtime_publish(L, rt);
   return rt;

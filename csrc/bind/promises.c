@@ -8,6 +8,14 @@
 #include "../promise/resolvers.h"
 #include "bind.h"
 
+static int lib_new_error(lua_State *L) {
+  const char *name = check_string(L, ARGUMENT("newError", 1), NULL);
+  check_string(L, ARGUMENT("newError", 2), NULL);
+  lua_settop(L, 2);
+  make_error(L, upvalue_runtime(L), name);
+  return 1;
+}
+
 static int lib_queue_microtask(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (rt->context == rt->function_context && !rt->has_realms && default_queue_is_open(rt) &&
@@ -163,7 +171,8 @@ static void explain_unknown_fields(lua_State *L, Runtime *rt) {
 }
 
 void bind_promises(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"queueMicrotask", lib_queue_microtask}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"queueMicrotask", lib_queue_microtask}, {"newError", lib_new_error}, {NULL, NULL}};
   static const luaL_Reg statics[] = {{"new", lib_promise_new},
                                      {"resolve", lib_promise_resolve},
                                      {"reject", lib_promise_reject},

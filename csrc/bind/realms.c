@@ -123,10 +123,7 @@ static int index_realm(lua_State *L) {
 }
 
 void bind_realms(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"newRealm", lib_new_realm},
-                                       {"currentRealm", lib_current_realm},
-                                       {"loadWithEnv", lib_load_with_env},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"currentRealm", lib_current_realm}, {NULL, NULL}};
   static const luaL_Reg methods[] = {{"load", lib_realm_load},   {"eval", lib_realm_eval},
                                      {"call", lib_realm_call},   {"bind", lib_realm_bind},
                                      {"queue", lib_realm_queue}, {"setQueue", lib_realm_set_queue},
@@ -141,4 +138,10 @@ void bind_realms(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
   push_root(L, rt, ROOT_MAIN_REALM);
   lua_setfield(L, -2, "mainRealm");
+}
+
+void bind_realm_making(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {
+      {"newRealm", lib_new_realm}, {"loadWithEnv", lib_load_with_env}, {NULL, NULL}};
+  add_functions(L, rt, functions);
 }

@@ -40,10 +40,6 @@ static int lib_request_animation_frame(lua_State *L) {
   return start_task(L, "requestAnimationFrame", TASK_FRAME);
 }
 
-static int lib_queue_completion(lua_State *L) {
-  return start_task(L, "queueCompletion", TASK_COMPLETION);
-}
-
 static int cancel_handle(lua_State *L, Runtime *rt) {
   task_cancel(L, rt, 1);
   tasks_trim(L, rt);
@@ -134,7 +130,7 @@ void bind_timers(lua_State *L, Runtime *rt) {
                                        {"setImmediate", lib_set_immediate},
                                        {"nextTick", lib_next_tick},
                                        {"requestAnimationFrame", lib_request_animation_frame},
-                                       {"queueCompletion", lib_queue_completion},
+
                                        {"clearTimeout", lib_clear_timeout},
                                        {"clearInterval", lib_clear_interval},
                                        {"clearImmediate", lib_clear_immediate},

@@ -16,6 +16,7 @@ Runtime *embed_runtime(lua_State *L) {
 void mt_push(lua_State *L, const char *name) {
   Index result = lua_gettop(L) + 1;
   push_root(L, embed_runtime(L), ROOT_MODULE);
+  lua_getfield(L, -1, "modules");
   lua_getfield(L, -1, "shared");
   if (lua_getfield(L, -1, "module") != LUA_TTABLE) luaL_error(L, "call mt_open first");
   if (lua_getfield(L, -1, name) == LUA_TNIL) luaL_error(L, "microtask has no field '%s'", name);

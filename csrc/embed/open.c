@@ -52,6 +52,7 @@ void mt_open(lua_State *L) {
   lua_setfield(L, preload, "microtask.core");
 
   luaopen_microtask_core(L);
+  lua_getfield(L, -1, "modules");
   lua_getfield(L, -1, "shared");
   luaL_getsubtable(L, -1, "embeddedFiles");
   for (const EmbeddedFile *file = EMBEDDED_FILES; file->path != NULL; file++) {

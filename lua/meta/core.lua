@@ -1,13 +1,12 @@
 ---@meta microtask.core
 -- The C module, for the type checker and for editors. `docs/reference.md` has the public calls'
--- rules; the calls under "Support" serve the library's own modules and may change.
+-- rules; its other parts serve the library's own modules and may change.
 
----@class microtask.core
+---@class microtask.core.public
 ---@field version string
 ---@field defaultQueue microtask.Queue
 ---@field mainRealm microtask.Realm
----@field shared table<string, any> state of Lua modules that must outlive a reload
-local core = {}
+local public = {}
 
 ---@class microtask.Error
 ---@field name string
@@ -38,61 +37,61 @@ function Promise:status() end
 ---@return string
 function Promise:traceback() end
 
-core.Promise = {}
+public.Promise = {}
 
 ---@param executor fun(resolve: fun(...), reject: fun(reason: any))
 ---@return microtask.Promise
-function core.Promise.new(executor) end
+function public.Promise.new(executor) end
 
 ---@return microtask.Promise
-function core.Promise.resolve(...) end
+function public.Promise.resolve(...) end
 
 ---@param reason any
 ---@return microtask.Promise
-function core.Promise.reject(reason) end
+function public.Promise.reject(reason) end
 
 ---@param fn function
 ---@return microtask.Promise
-function core.Promise.try(fn, ...) end
+function public.Promise.try(fn, ...) end
 
 ---@param value any
 ---@return boolean
-function core.Promise.is(value) end
+function public.Promise.is(value) end
 
 ---@return microtask.Promise promise, fun(...) resolve, fun(reason: any) reject
-function core.Promise.withResolvers() end
+function public.Promise.withResolvers() end
 
 ---@param list any[]
 ---@return microtask.Promise
-function core.Promise.all(list) end
+function public.Promise.all(list) end
 
 ---@param list any[]
 ---@return microtask.Promise
-function core.Promise.allSettled(list) end
+function public.Promise.allSettled(list) end
 
 ---@param list any[]
 ---@return microtask.Promise
-function core.Promise.any(list) end
+function public.Promise.any(list) end
 
 ---@param list any[]
 ---@return microtask.Promise
-function core.Promise.race(list) end
+function public.Promise.race(list) end
 
 ---@param fn function
-function core.queueMicrotask(fn) end
+function public.queueMicrotask(fn) end
 
 -- Async functions
 
 ---@param fn function
 ---@return fun(...): microtask.Promise
-function core.async(fn) end
+function public.async(fn) end
 
 ---@param fn function
 ---@return microtask.Promise
-function core.spawn(fn, ...) end
+function public.spawn(fn, ...) end
 
 ---@return any ...
-function core.await(...) end
+function public.await(...) end
 
 ---@class microtask.Generator
 local Generator = {}
@@ -111,15 +110,15 @@ function Generator:close(value) end
 
 ---@param fn function
 ---@return fun(...): microtask.Generator
-function core.asyncGenerator(fn) end
+function public.asyncGenerator(fn) end
 
 ---@param value any
 ---@return any sent
-function core.yield(value) end
+function public.yield(value) end
 
 ---@param message? any
 ---@return any
-function core.traceback(message) end
+function public.traceback(message) end
 
 ---@class microtask.AsyncLocal
 local AsyncLocal = {}
@@ -132,11 +131,11 @@ function AsyncLocal:get() end
 ---@return any ...
 function AsyncLocal:run(value, fn, ...) end
 
-core.AsyncLocal = {}
+public.AsyncLocal = {}
 
 ---@param default? any
 ---@return microtask.AsyncLocal
-function core.AsyncLocal.new(default) end
+function public.AsyncLocal.new(default) end
 
 -- Queues and realms
 
@@ -181,11 +180,11 @@ function Queue:terminate() end
 ---@return {size: integer, capacity: integer, finished: integer}
 function Queue:stats() end
 
-core.Queue = {}
+public.Queue = {}
 
 ---@param options? {policy: microtask.Policy?}
 ---@return microtask.Queue
-function core.Queue.new(options) end
+function public.Queue.new(options) end
 
 ---@class microtask.Realm
 ---@field name string
@@ -219,7 +218,7 @@ function Realm:setQueue(queue) end
 function Realm:close() end
 
 ---@return microtask.Realm
-function core.currentRealm() end
+function public.currentRealm() end
 
 -- The loop
 
@@ -239,61 +238,61 @@ function Handle:refresh() end
 
 ---@param fn? function
 ---@return any ...
-function core.run(fn, ...) end
+function public.run(fn, ...) end
 
 ---@param budgetMs? number
 ---@return number? ms
-function core.step(budgetMs) end
+function public.step(budgetMs) end
 
 ---@param fn function
-function core.nextTick(fn, ...) end
+function public.nextTick(fn, ...) end
 
 ---@param fn function
 ---@return microtask.Handle
-function core.setImmediate(fn, ...) end
+function public.setImmediate(fn, ...) end
 
 ---@param fn function
 ---@param ms? number
 ---@return microtask.Handle
-function core.setTimeout(fn, ms, ...) end
+function public.setTimeout(fn, ms, ...) end
 
 ---@param fn function
 ---@param ms? number
 ---@return microtask.Handle
-function core.setInterval(fn, ms, ...) end
+function public.setInterval(fn, ms, ...) end
 
 ---@param fn fun(timeMs: number)
 ---@return microtask.Handle
-function core.requestAnimationFrame(fn) end
+function public.requestAnimationFrame(fn) end
 
 ---@param handle microtask.Handle?
-function core.clearTimeout(handle) end
+function public.clearTimeout(handle) end
 
 ---@param handle microtask.Handle?
-function core.clearInterval(handle) end
+function public.clearInterval(handle) end
 
 ---@param handle microtask.Handle?
-function core.clearImmediate(handle) end
+function public.clearImmediate(handle) end
 
 ---@param handle microtask.Handle?
-function core.cancelAnimationFrame(handle) end
+function public.cancelAnimationFrame(handle) end
 
 ---@param ms number
 ---@return microtask.Promise
-function core.sleep(ms) end
+function public.sleep(ms) end
 
 ---@return microtask.Promise
-function core.nextTurn() end
+function public.nextTurn() end
 
 ---@param ms number
 ---@return microtask.Promise
-function core.yieldAfter(ms) end
+function public.yieldAfter(ms) end
 
 ---@return number ms
-function core.now() end
+function public.now() end
 
 ---@param settings {frameMs: number?, longTaskMs: number?, starvationJobs: number?}
-function core.configure(settings) end
+function public.configure(settings) end
 
 ---@alias microtask.Event
 ---| "uncaughtError"
@@ -307,17 +306,17 @@ function core.configure(settings) end
 ---@param event microtask.Event
 ---@param listener function
 ---@return fun() remove
-function core.on(event, listener) end
+function public.on(event, listener) end
 
 ---@class microtask.Waiting
 ---@field kind string "async", "timer", "immediate", "frame" or "io"
 ---@field traceback string
 
 ---@return microtask.Waiting[]
-function core.inspect() end
+function public.inspect() end
 
 ---@return {turns: integer, longTasks: integer, droppedFrames: integer, maxLagMs: number}
-function core.loopStats() end
+function public.loopStats() end
 
 -- Cancellation
 
@@ -333,12 +332,12 @@ function Group:cancel(reason) end
 
 ---@param body fun(g: microtask.Group): ...
 ---@return microtask.Promise
-function core.group(body) end
+function public.group(body) end
 
 ---@param ms number
 ---@param fn function
 ---@return microtask.Promise
-function core.timeout(ms, fn, ...) end
+function public.timeout(ms, fn, ...) end
 
 ---@class microtask.CancelScope
 local CancelScope = {}
@@ -360,36 +359,36 @@ function CancelScope:isCancelled() end
 ---@return fun() remove
 function CancelScope:onCancel(listener) end
 
-core.CancelScope = {}
+public.CancelScope = {}
 
 ---@return microtask.CancelScope scope, microtask.Promise promise
-function core.CancelScope.new() end
+function public.CancelScope.new() end
 
 ---@return microtask.CancelScope?
-function core.CancelScope.current() end
+function public.CancelScope.current() end
 
 ---@param start fun(resolve: fun(...), reject: fun(reason: any)): ... may return `stop(reason)`
 ---@return microtask.Promise
-function core.cancellable(start) end
+function public.cancellable(start) end
 
 ---@param fn function
 ---@return microtask.Promise
-function core.shield(fn, ...) end
+function public.shield(fn, ...) end
 
 ---@param fn function
 ---@return microtask.Promise
-function core.detach(fn, ...) end
+function public.detach(fn, ...) end
 
 ---@return boolean isCancelled, any reason
-function core.isCancelled() end
+function public.isCancelled() end
 
 ---@param rejected microtask.Promise
-function core.reportSuppressed(rejected) end
+function public.reportSuppressed(rejected) end
 
 ---@param name string
 ---@param message string
 ---@return microtask.Error
-function core.newError(name, message) end
+function public.newError(name, message) end
 
 -- Channels and semaphores
 
@@ -407,20 +406,20 @@ function Channel:receive() end
 
 function Channel:close() end
 
-core.Channel = {}
+public.Channel = {}
 
 ---@param capacity? number
 ---@return microtask.Channel
-function core.Channel.new(capacity) end
+function public.Channel.new(capacity) end
 
 ---@param value any
 ---@return boolean
-function core.Channel.is(value) end
+function public.Channel.is(value) end
 
 --- Cancelling it takes no message.
 ---@param channels microtask.Channel[]
 ---@return microtask.Promise
-function core.Channel.select(channels) end
+function public.Channel.select(channels) end
 
 ---@class microtask.Permit
 local Permit = {}
@@ -434,20 +433,89 @@ local Semaphore = {}
 ---@return microtask.Promise
 function Semaphore:acquire() end
 
-core.Semaphore = {}
+public.Semaphore = {}
 
 ---@param permits number
 ---@return microtask.Semaphore
-function core.Semaphore.new(permits) end
+function public.Semaphore.new(permits) end
 
--- Support
+--- What lets a Lua module be part of the library.
+---@class microtask.core.modules
+---@field shared table<string, any> state of Lua modules that must outlive a reload
+local modules = {}
+
+--- Marks the calling module as the library's, which hides it from tracebacks.
+function modules.claim() end
+
+--- What code that drives I/O, or builds on promises, needs beyond the public calls.
+---@class microtask.core.driver
+local driver = {}
+
+--- The length of a list by the combinators' rule.
+---@param list any
+---@return integer? length, string? problem
+function driver.listLength(list) end
+
+--- A handler whose job runs even in a realm that is closed or has passed its time limit.
+---@generic F: function
+---@param handler F
+---@return F
+function driver.essential(handler) end
+
+---@return string? source "file:line" of the nearest frame that is the user's
+function driver.callerSource() end
+
+--- Notes the line that began a promise's work, for a report that has none of the user's frames.
+---@param promise microtask.Promise
+---@param site? string by default, `callerSource()`
+---@return microtask.Promise promise
+function driver.noteSite(promise, site) end
+
+--- Keeps an object alive until a checkpoint ends.
+---@param object any
+function driver.keep(object) end
+
+---@return fun(fn: function, ...): any call calls in the realm, scope and locals of now
+function driver.captureContext() end
+
+--- Queues a task for the loop's I/O phase.
+---@param fn function
+---@return microtask.Handle
+function driver.queueCompletion(fn, ...) end
+
+---@return number ms
+function driver.realNow() end
+
+--- How luv becomes the loop's poller.
+---@class microtask.core.polling
+local polling = {}
+
+---@return microtask.CancelScope?
+function polling.rootScope() end
+
+---@class microtask.Poller
+---@field isAlive fun(): boolean
+---@field msUntilDue fun(): number
+---@field poll fun() runs the callbacks that are ready, and never blocks
+---@field inspect fun(list: microtask.Waiting[], root: microtask.CancelScope?)
+
+---@param poller microtask.Poller
+---@param descriptor integer readable when `poll` has something to do
+function polling.setPoller(poller, descriptor) end
+
+---@param makePoller fun() called by the loop once `package.loaded.luv` is there
+function polling.onLuvLoaded(makePoller) end
+
+--- What `Realm.new` is built on.
+---@class microtask.core.realms
+local realms = {}
 
 ---@param name string
 ---@param queue microtask.Queue
 ---@param env table
 ---@param timeLimitMs? number
 ---@return microtask.Realm
-function core.newRealm(name, queue, env, timeLimitMs) end
+function realms.newRealm(name, queue, env, timeLimitMs) end
 
 --- `realm:load`, with another `_ENV`.
 ---@param realm microtask.Realm
@@ -455,34 +523,11 @@ function core.newRealm(name, queue, env, timeLimitMs) end
 ---@param name string?
 ---@param env any
 ---@return function? chunk, string? message
-function core.loadWithEnv(realm, source, name, env) end
+function realms.loadWithEnv(realm, source, name, env) end
 
---- The length of a list by the combinators' rule.
----@param list any
----@return integer? length, string? problem
-function core.listLength(list) end
-
---- Marks the calling module as the library's, which hides it from tracebacks.
-function core.claim() end
-
---- A handler whose job runs even in a realm that is closed or has passed its time limit.
----@generic F: function
----@param handler F
----@return F
-function core.essential(handler) end
-
----@return string? source "file:line" of the nearest frame that is the user's
-function core.callerSource() end
-
---- Notes the line that began a promise's work, for a report that has none of the user's frames.
----@param promise microtask.Promise
----@param site? string by default, `callerSource()`
----@return microtask.Promise promise
-function core.noteSite(promise, site) end
-
---- Keeps an object alive until a checkpoint ends.
----@param object any
-function core.keep(object) end
+--- What promise hooks and the tracer are built on.
+---@class microtask.core.observer
+local observer = {}
 
 --- Listens to a promise hook, or to the tracer's steps. A step is one of:
 ---   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity;  "jobEnd"
@@ -493,97 +538,85 @@ function core.keep(object) end
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
 ---@return fun() remove
-function core.observe(event, listener) end
+function observer.observe(event, listener) end
 
----@return fun(fn: function, ...): any call calls in the realm, scope and locals of now
-function core.captureContext() end
-
---- Queues a task for the loop's I/O phase.
----@param fn function
----@return microtask.Handle
-function core.queueCompletion(fn, ...) end
+--- For code that runs other code and watches over it: the test helpers and the command.
+---@class microtask.core.runner
+local runner = {}
 
 ---@param isVirtual boolean
 ---@return boolean wasVirtual
-function core.setVirtualTime(isVirtual) end
+function runner.setVirtualTime(isVirtual) end
 
 ---@param ms number
-function core.advance(ms) end
+function runner.advance(ms) end
 
 --- Drains without beginning a turn.
 ---@param endsTurn boolean whether to finish a turn that is paused
-function core.drain(endsTurn) end
-
----@return number ms
-function core.realNow() end
+function runner.drain(endsTurn) end
 
 --- From that much real time on, running the loop raises a TimeoutError.
 ---@param ms number?
-function core.setTimeLimit(ms) end
+function runner.setTimeLimit(ms) end
 
 --- A root scope is one that programs do not see, and that `shield` and `detach` do not leave.
 ---@return microtask.CancelScope
-function core.newRootScope() end
-
----@return microtask.CancelScope?
-function core.rootScope() end
+function runner.newRootScope() end
 
 ---@param scope microtask.CancelScope? nil for none
 ---@param fn function
 ---@return any ...
-function core.callInScope(scope, fn, ...) end
+function runner.callInScope(scope, fn, ...) end
 
 ---@param root microtask.CancelScope
 ---@return microtask.Waiting[]
-function core.inspectScope(root) end
+function runner.inspectScope(root) end
 
 ---@param root microtask.CancelScope
-function core.cancelTasks(root) end
+function runner.cancelTasks(root) end
 
 --- Gives up on the calls of a cancelled root scope that would not unwind.
 ---@param root microtask.CancelScope
-function core.dropCalls(root) end
+function runner.dropCalls(root) end
 
----@class microtask.Poller
----@field isAlive fun(): boolean
----@field msUntilDue fun(): number
----@field poll fun() runs the callbacks that are ready, and never blocks
----@field inspect fun(list: microtask.Waiting[], root: microtask.CancelScope?)
-
----@param poller microtask.Poller
----@param descriptor integer readable when `poll` has something to do
-function core.setPoller(poller, descriptor) end
-
----@param makePoller fun() called by the loop once `package.loaded.luv` is there
-function core.onLuvLoaded(makePoller) end
-
--- The command
+--- What the `microtask` command needs.
+---@class microtask.core.command
+local command = {}
 
 --- Turns off the message about work that is left when the state closes.
-function core.closeQuietly() end
+function command.closeQuietly() end
 
 --- A scope that programs do not see, although `shield` and `detach` leave it.
 ---@return microtask.CancelScope scope, microtask.Promise promise
-function core.newHiddenScope() end
+function command.newHiddenScope() end
 
 --- Cancels the ticks, timers, immediates and frames that were set inside any scope.
-function core.cancelCallbacks() end
+function command.cancelCallbacks() end
 
 --- Calls a function without stopping top-level `await` from working in it.
 ---@param fn function
 ---@return boolean ok, any ... its results, or else the reason and then its traceback
-function core.protect(fn, ...) end
+function command.protect(fn, ...) end
 
 --- Has the next Ctrl-C call the listener. Code that is spinning then raises what it returns.
 ---@param listener fun(): any
-function core.onInterrupt(listener) end
+function command.onInterrupt(listener) end
 
 ---@return boolean
-function core.inputIsTerminal() end
+function command.inputIsTerminal() end
 
 --- Sleeps until standard input is ready, or the loop has something to do.
 ---@param ms number
 ---@return boolean isReady
-function core.waitForInput(ms) end
+function command.waitForInput(ms) end
 
-return core
+return {
+  public = public,
+  modules = modules,
+  driver = driver,
+  polling = polling,
+  realms = realms,
+  observer = observer,
+  runner = runner,
+  command = command,
+}

@@ -2,7 +2,8 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require("microtask.core").public
 local waitlist = require "microtask.waitlist"
 
 --- What a signal tells of: a scope, or a controller's stand-in for one.
@@ -39,7 +40,7 @@ function Signal:onAbort(listener)
     return self.source:onCancel(listener)
   end
   local isRemoved = false
-  core.queueMicrotask(function()
+  microtask.queueMicrotask(function()
     return isRemoved or listener(self.reason)
   end)
   return function()
@@ -89,14 +90,14 @@ local leaveLevel = setmetatable({}, {
 ---@param trigger microtask.Trigger
 local function tellListeners(trigger)
   if depth >= MAX_DEPTH then
-    return core.queueMicrotask(core.essential(function()
+    return microtask.queueMicrotask(driver.essential(function()
       tellListeners(trigger)
     end))
   end
   depth = depth + 1
   local _ <close> = leaveLevel
   for waiter in waitlist.take, trigger.listeners do
-    core.Promise.try(waiter.listener, trigger.reason)
+    microtask.Promise.try(waiter.listener, trigger.reason)
   end
 end
 
@@ -107,7 +108,8 @@ function Controller:abort(reason)
   if trigger.reason ~= nil then
     return
   end
-  trigger.reason = check.default(reason, core.newError("AbortError", "the operation was aborted"))
+  trigger.reason =
+    check.default(reason, microtask.newError("AbortError", "the operation was aborted"))
   tellListeners(trigger)
 end
 
@@ -118,7 +120,7 @@ end
 local function withSignal(signal, fn, ...)
   check.instance("withSignal", 1, signal, signalMeta)
   check.callable("withSignal", 2, fn)
-  local scope, promise = core.CancelScope.new()
+  local scope, promise = microtask.CancelScope.new()
   local stopListening
   if signal.aborted then
     scope:cancel(signal.reason)
@@ -129,20 +131,20 @@ local function withSignal(signal, fn, ...)
   end
   -- Calls may be nested too deep for one more, and the scope must end even then.
   local ok, result = pcall(scope.spawn, scope, fn, ...)
-  result = ok and result or core.Promise.reject(result)
-  local onEnded = core.essential(function()
+  result = ok and result or microtask.Promise.reject(result)
+  local onEnded = driver.essential(function()
     return stopListening and stopListening()
   end)
   result:andThen(onEnded, onEnded)
   scope:finish(result)
-  return core.noteSite(promise)
+  return driver.noteSite(promise)
 end
 
 local signalsByScope = setmetatable({}, { __mode = "k" })
 
 ---@return microtask.AbortSignal? signal nil outside every scope
 local function currentSignal()
-  local scope = core.CancelScope.current()
+  local scope = microtask.CancelScope.current()
   if not scope then
     return nil
   end
@@ -153,7 +155,7 @@ end
 ---@param err any
 ---@return boolean
 local function isCancellation(err)
-  local isCancelled, reason = core.isCancelled()
+  local isCancelled, reason = microtask.isCancelled()
   return isCancelled and rawequal(err, reason)
 end
 

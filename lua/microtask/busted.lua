@@ -2,16 +2,18 @@
 -- is how it knows the spec's own work from that of hooks.
 
 require "microtask.claim"()
-require "microtask"
 local busted = require "busted"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require "microtask"
+local modules = require("microtask.core").modules
+local runner = require("microtask.core").runner
 
-if core.shared.busted then
-  return core.shared.busted
+if modules.shared.busted then
+  return modules.shared.busted
 end
 
-local await = core.await
+local await = microtask.await
 
 local DEFAULT_TIME_LIMIT_MS = 10000
 local UNWIND_LIMIT_MS = 500
@@ -37,7 +39,7 @@ local isRunning = false
 ---@param fn function
 local function callAndAwait(fn)
   local result = fn()
-  if not core.Promise.is(result) then
+  if not microtask.Promise.is(result) then
     return
   end
   local ok, reason = pcall(await, result)
@@ -52,11 +54,11 @@ end
 ---@return table guard
 local function limitTime()
   isRunning = true
-  core.setTimeLimit(timeLimits[#timeLimits])
+  runner.setTimeLimit(timeLimits[#timeLimits])
   return setmetatable({}, {
     __close = function()
       isRunning = false
-      core.setTimeLimit(nil)
+      runner.setTimeLimit(nil)
     end,
   })
 end
@@ -69,7 +71,7 @@ end
 ---@param spec microtask.Spec
 local function runFinalizers(spec)
   while #spec.finalizers > 0 do
-    core.callInScope(spec.scope, callAndAwait, table.remove(spec.finalizers))
+    runner.callInScope(spec.scope, callAndAwait, table.remove(spec.finalizers))
   end
 end
 
@@ -78,9 +80,9 @@ end
 ---@return string[] problems
 local function drainCompletely(endsTurn)
   local problems = {}
-  core.setTimeLimit(timeLimits[#timeLimits])
+  runner.setTimeLimit(timeLimits[#timeLimits])
   repeat
-    local ok, reason = pcall(core.drain, endsTurn)
+    local ok, reason = pcall(runner.drain, endsTurn)
     problems[#problems + 1] = not ok and tostring(reason) or nil
   until ok or type(reason) ~= "table" or reason.name ~= "UncaughtError"
   return problems
@@ -90,7 +92,7 @@ end
 ---@return string[] problems
 local function findLeftovers(spec)
   local problems = drainCompletely(false)
-  for _, item in ipairs(core.inspectScope(spec.scope)) do
+  for _, item in ipairs(runner.inspectScope(spec.scope)) do
     problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(
       item.kind,
       item.traceback
@@ -101,18 +103,18 @@ end
 
 ---@param scope microtask.CancelScope
 local function stopLeftovers(scope)
-  scope:cancel(core.newError("AbortError", "the spec has ended"))
-  core.cancelTasks(scope)
-  core.setTimeLimit(UNWIND_LIMIT_MS)
-  local deadline = core.realNow() + UNWIND_LIMIT_MS
+  scope:cancel(microtask.newError("AbortError", "the spec has ended"))
+  runner.cancelTasks(scope)
+  runner.setTimeLimit(UNWIND_LIMIT_MS)
+  local deadline = driver.realNow() + UNWIND_LIMIT_MS
   repeat
-    pcall(await, core.sleep(1))
-  until #core.inspectScope(scope) == 0 or core.realNow() >= deadline
-  if core.realNow() >= deadline then
-    core.defaultQueue:terminate()
+    pcall(await, microtask.sleep(1))
+  until #runner.inspectScope(scope) == 0 or driver.realNow() >= deadline
+  if driver.realNow() >= deadline then
+    microtask.defaultQueue:terminate()
   end
-  core.dropCalls(scope)
-  core.cancelTasks(scope)
+  runner.dropCalls(scope)
+  runner.cancelTasks(scope)
 end
 
 ---@param spec microtask.Spec
@@ -122,7 +124,7 @@ local function tidyUp(spec, hasLeftovers)
     stopLeftovers(spec.scope)
   end
   drainCompletely(true)
-  for clock in pairs(core.shared.openClocks or {}) do
+  for clock in pairs(modules.shared.openClocks or {}) do
     if not spec.clocks[clock] then
       clock:close()
     end
@@ -132,10 +134,10 @@ end
 ---@return microtask.Spec
 local function newSpec()
   local clocks = {}
-  for clock in pairs(core.shared.openClocks or {}) do
+  for clock in pairs(modules.shared.openClocks or {}) do
     clocks[clock] = true
   end
-  return { scope = core.newRootScope(), finalizers = {}, clocks = clocks }
+  return { scope = runner.newRootScope(), finalizers = {}, clocks = clocks }
 end
 
 --- A spec that passes is finished inside its own function, where busted counts failures.
@@ -157,7 +159,7 @@ local function prepareSpec(element)
 
   function element.run()
     local _ <close> = limitTime()
-    core.callInScope(spec.scope, callAndAwait, body)
+    runner.callInScope(spec.scope, callAndAwait, body)
     runFinalizers(spec)
     problems = findLeftovers(spec)
     if #problems > 0 then
@@ -180,7 +182,7 @@ local function wrapHooks(descriptor)
     local function hook()
       local _ <close> = limitTime()
       callAndAwait(fn)
-      core.drain(true)
+      runner.drain(true)
     end
     wrappedHooks[hook] = true
     busted.publish(channel, name, hook, ...)
@@ -221,11 +223,11 @@ local helper = {}
 function helper.timeLimit(ms)
   check.nonNegative("timeLimit", 1, ms)
   if isRunning then
-    core.setTimeLimit(ms)
+    runner.setTimeLimit(ms)
   else
     timeLimits[#timeLimits] = ms
   end
 end
 
-core.shared.busted = helper
+modules.shared.busted = helper
 return helper

@@ -1,7 +1,7 @@
 -- The `microtask` command.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local commandCalls = require("microtask.core").command
 local microtask = require "microtask"
 local parseArguments = require "microtask.cli.arguments"
 local session = require "microtask.cli.session"
@@ -16,7 +16,7 @@ local function exit(status, message)
   if message then
     io.stderr:write("microtask: ", message, "\n")
   end
-  core.closeQuietly()
+  commandCalls.closeQuietly()
   os.exit(status, true)
 end
 
@@ -135,7 +135,7 @@ return function(argv)
     compile(command)
   else
     prepareGlobals(command, argv[0])
-    if command.file or command.eval or not core.inputIsTerminal() then
+    if command.file or command.eval or not commandCalls.inputIsTerminal() then
       local outcome = runScript(command)
       exit(outcome.status, outcome.report)
     end

@@ -2,9 +2,10 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require("microtask.core").public
 
-local Promise, await, isCancelled = core.Promise, core.await, core.isCancelled
+local Promise, await, isCancelled = microtask.Promise, microtask.await, microtask.isCancelled
 
 --- The state of one loop, and the value that the `for` closes.
 ---@class (private) microtask.Iteration
@@ -27,7 +28,7 @@ end
 
 ---@param value any
 ---@return any
-local first = core.essential(function(value)
+local first = driver.essential(function(value)
   return value
 end)
 
@@ -70,14 +71,14 @@ end
 ---@param source table|userdata
 ---@return microtask.Promise
 local function close(source)
-  if not core.CancelScope.current() and not isCancelled() then
+  if not microtask.CancelScope.current() and not isCancelled() then
     return Promise.resolve(source:close())
   end
   local closing
-  local shielded = core.shield(function()
+  local shielded = microtask.shield(function()
     closing = Promise.resolve(source:close())
   end)
-  return closing or core.shield(function()
+  return closing or microtask.shield(function()
     await(shielded)
     return closing
   end)
@@ -92,7 +93,7 @@ local function waitForClose(closing)
     ok, reason = pcall(await, closing)
   end
   if not ok and isCancelled() then
-    return pcall(await, core.shield(await, closing))
+    return pcall(await, microtask.shield(await, closing))
   end
   return ok, reason
 end
@@ -126,7 +127,7 @@ function iterationMeta.__close(iteration, loopError)
   elseif not hasFailed(loopError) then
     error(reason, 0)
   elseif not rawequal(reason, loopError) and closing:status() == "rejected" then
-    core.reportSuppressed(closing)
+    microtask.reportSuppressed(closing)
   end
 end
 
@@ -146,14 +147,14 @@ end
 ---@param source table|microtask.Generator|microtask.Channel
 ---@return function iterator, any state, nil, table? closing
 local function each(source)
-  if core.Channel.is(source) then
+  if microtask.Channel.is(source) then
     return nextFromChannel, source
   end
   local iteration = setmetatable({ source = source, position = 0, state = "open" }, iterationMeta)
   if hasNext(source) then
     return nextFromObject, iteration, nil, iteration
   end
-  local length, problem = core.listLength(source)
+  local length, problem = driver.listLength(source)
   check.that("each", 1, length, ("it has no 'next' method; %s"):format(problem))
   iteration.length = length
   return nextFromList, iteration, nil, iteration

@@ -1,7 +1,7 @@
 -- The runtime's names that a realm has as globals, and so has a script that the command runs.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local microtask = require("microtask.core").public
 
 local NAMES = [[
   Promise async await spawn queueMicrotask sleep nextTick setTimeout setInterval setImmediate
@@ -11,7 +11,7 @@ local NAMES = [[
 ---@type table<string, any>
 local globals = {}
 for name in NAMES:gmatch "%S+" do
-  globals[name] = core[name]
+  globals[name] = microtask[name]
 end
 
 return globals

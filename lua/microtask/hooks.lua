@@ -2,7 +2,7 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local observer = require("microtask.core").observer
 
 local HOOKS = { init = true, settled = true, before = true, after = true }
 
@@ -21,7 +21,7 @@ local function promiseHooks(hooks)
   end
   local removers = {}
   for name, hook in next, hooks do
-    removers[#removers + 1] = core.observe(name, hook)
+    removers[#removers + 1] = observer.observe(name, hook)
   end
   return function()
     for _, remove in ipairs(removers) do

@@ -2,7 +2,8 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require("microtask.core").public
 
 local OPTIONS = { concurrency = true }
 
@@ -16,16 +17,16 @@ local function ignore() end
 ---@param concurrency number
 ---@return microtask.Promise
 local function mapInGroup(g, list, length, fn, concurrency)
-  local promise, resolve = core.Promise.withResolvers()
+  local promise, resolve = microtask.Promise.withResolvers()
   local results, started, ended = {}, 0, 0
 
   local function startNext()
     if ended == length then
       resolve(results)
-    elseif started < length and not core.isCancelled() then
+    elseif started < length and not microtask.isCancelled() then
       started = started + 1
       local index = started
-      local onResult = core.essential(function(result)
+      local onResult = driver.essential(function(result)
         results[index], ended = result, ended + 1
         results.n = result == nil and length or results.n
         startNext()
@@ -50,11 +51,11 @@ local function map(list, fn, options)
   local concurrency =
     check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
   check.count("map", "concurrency", concurrency, 1)
-  local length, problem = core.listLength(list)
+  local length, problem = driver.listLength(list)
   if not length then
-    return core.Promise.reject(core.newError("TypeError", "map: " .. problem))
+    return microtask.Promise.reject(microtask.newError("TypeError", "map: " .. problem))
   end
-  return core.noteSite(core.group(function(g)
+  return driver.noteSite(microtask.group(function(g)
     return mapInGroup(g, list, length, fn, concurrency)
   end))
 end

@@ -2,12 +2,12 @@
 
 require "microtask.claim"()
 require "microtask"
-local core = require "microtask.core"
+local modules = require("microtask.core").modules
 
 --- These modules own descriptors, so they must not be loaded anew when busted has forgotten them.
 ---@type table<string, any>
-local kept = core.shared.ioModules or {}
-core.shared.ioModules = kept
+local kept = modules.shared.ioModules or {}
+modules.shared.ioModules = kept
 
 ---@param name string
 ---@return any module

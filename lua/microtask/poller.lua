@@ -1,15 +1,16 @@
 -- luv as the loop's poller, and the list of our own I/O that is waiting on it.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local modules = require("microtask.core").modules
+local polling = require("microtask.core").polling
 
-if core.shared.poller then
-  return core.shared.poller
+if modules.shared.poller then
+  return modules.shared.poller
 end
 
 local uv = require "luv"
 
-local rootScope = core.rootScope
+local rootScope = polling.rootScope
 
 -- luv closes its loop when the table that it first gave out is collected, and busted forgets
 -- modules between files. So that table is kept, and is what `require` gives from now on.
@@ -88,6 +89,6 @@ function poller.inspect(list, root)
   end
 end
 
-core.setPoller(poller --[[@as microtask.Poller]], uv.backend_fd())
-core.shared.poller = poller
+polling.setPoller(poller --[[@as microtask.Poller]], uv.backend_fd())
+modules.shared.poller = poller
 return poller

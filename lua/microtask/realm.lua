@@ -2,7 +2,8 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local microtask = require("microtask.core").public
+local realms = require("microtask.core").realms
 local runtimeGlobals = require "microtask.globals"
 
 local BASE_NAMES = [[
@@ -65,7 +66,7 @@ local function loaderFor(realm)
     if mode == "b" then
       return nil, "a realm loads only text"
     elseif select("#", ...) > 0 then
-      return core.loadWithEnv(realm, chunk, name, (...))
+      return realms.loadWithEnv(realm, chunk, name, (...))
     end
     return realm:load(chunk, name)
   end
@@ -78,15 +79,15 @@ local Realm = {}
 function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
   local name = check.default(options.name, "realm")
-  local queue = check.default(options.queue, core.defaultQueue)
+  local queue = check.default(options.queue, microtask.defaultQueue)
   check.cString("Realm.new", "name", name)
-  check.instance("Realm.new", "queue", queue, getmetatable(core.defaultQueue))
+  check.instance("Realm.new", "queue", queue, getmetatable(microtask.defaultQueue))
   check.optional("Realm.new", "globals", options.globals, "table")
   local limit = check.default(options.timeLimitMs, math.huge)
   check.that("Realm.new", "timeLimitMs", math.type(limit) and limit > 0, "positive number expected")
 
   local env = standardGlobals()
-  local realm = core.newRealm(name, queue, env, limit)
+  local realm = realms.newRealm(name, queue, env, limit)
   env.load = loaderFor(realm)
   copyInto(env, options.globals)
   return realm

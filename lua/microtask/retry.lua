@@ -2,9 +2,10 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require("microtask.core").public
 
-local await = core.await
+local await = microtask.await
 
 local OPTIONS = { attempts = true, delayMs = true, factor = true }
 
@@ -15,14 +16,14 @@ local OPTIONS = { attempts = true, delayMs = true, factor = true }
 ---@return any ...
 local function keepTrying(fn, attempts, delayMs, factor)
   for attempt = 1, math.maxinteger do
-    local outcome = table.pack(pcall(await, core.spawn(fn, attempt)))
+    local outcome = table.pack(pcall(await, microtask.spawn(fn, attempt)))
     if outcome[1] then
       return table.unpack(outcome, 2, outcome.n)
-    elseif attempt >= attempts or core.isCancelled() then
+    elseif attempt >= attempts or microtask.isCancelled() then
       error(outcome[2], 0)
     end
     -- Even with no delay the loop gets a turn, so that a timeout around this can fire.
-    await(core.sleep(delayMs))
+    await(microtask.sleep(delayMs))
     delayMs = delayMs > 0 and delayMs * factor or 0
   end
 end
@@ -39,7 +40,7 @@ local function retry(fn, options)
   check.count("retry", "attempts", attempts, 1)
   check.nonNegative("retry", "delayMs", delayMs)
   check.nonNegative("retry", "factor", factor)
-  return core.noteSite(core.spawn(keepTrying, fn, attempts, delayMs + 0.0, factor))
+  return driver.noteSite(microtask.spawn(keepTrying, fn, attempts, delayMs + 0.0, factor))
 end
 
 return retry

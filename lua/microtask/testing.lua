@@ -3,12 +3,13 @@
 require "microtask.claim"()
 require "microtask"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local modules = require("microtask.core").modules
+local runner = require("microtask.core").runner
 
 --- Time is virtual while this set has a clock in it. It outlives a reload of the module.
 ---@type table<microtask.VirtualClock, true>
-local openClocks = core.shared.openClocks or {}
-core.shared.openClocks = openClocks
+local openClocks = modules.shared.openClocks or {}
+modules.shared.openClocks = openClocks
 
 ---@class microtask.VirtualClock
 local Clock = {}
@@ -22,14 +23,14 @@ function Clock:advance(ms)
   if not openClocks[self] then
     error("cannot advance a virtual clock that is closed", 2)
   end
-  return core.advance(ms)
+  return runner.advance(ms)
 end
 
 --- Real time goes on from where virtual time stands.
 function Clock:close()
   check.self("close", self, clockMeta)
   openClocks[self] = nil
-  core.setVirtualTime(next(openClocks) ~= nil)
+  runner.setVirtualTime(next(openClocks) ~= nil)
 end
 
 clockMeta.__close = Clock.close
@@ -40,7 +41,7 @@ local testing = {}
 function testing.virtualClock()
   local clock = setmetatable({}, clockMeta)
   openClocks[clock] = true
-  core.setVirtualTime(true)
+  runner.setVirtualTime(true)
   return clock
 end
 

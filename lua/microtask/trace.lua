@@ -4,7 +4,7 @@ require "microtask.claim"()
 require "microtask"
 local Recorder = require "microtask.trace.recorder"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local observer = require("microtask.core").observer
 local words = require "microtask.trace.words"
 
 local DEFAULT_LIMIT = 100000
@@ -122,7 +122,7 @@ function trace.start(options)
     init = recorder.made,
     settled = recorder.settled,
   } do
-    self.undo[#self.undo + 1] = core.observe(event, function(...)
+    self.undo[#self.undo + 1] = observer.observe(event, function(...)
       return method(recorder, ...)
     end)
   end

@@ -2,7 +2,8 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require("microtask.core").public
 
 local WEAK_KEYS = { __mode = "k" }
 local COLLECTABLE = { table = true, ["function"] = true, userdata = true, thread = true }
@@ -16,7 +17,7 @@ local weakRefMeta = { __name = "WeakRef", __index = WeakRef, __mode = "v" }
 ---@return microtask.WeakRef
 local function newWeakRef(target)
   check.that("WeakRef.new", 1, COLLECTABLE[type(target)], NOT_COLLECTABLE)
-  core.keep(target)
+  driver.keep(target)
   return setmetatable({ target }, weakRefMeta)
 end
 
@@ -25,7 +26,7 @@ function WeakRef:deref()
   check.self("deref", self, weakRefMeta)
   local target = rawget(self, 1)
   if target ~= nil then
-    core.keep(target)
+    driver.keep(target)
   end
   return target
 end
@@ -50,7 +51,7 @@ end
 ---@param cell microtask.Cell
 function cellMeta.__gc(cell)
   if cell.registry then
-    cell.task = cell.registry.inContext(core.queueCompletion, cleanUp, cell)
+    cell.task = cell.registry.inContext(driver.queueCompletion, cleanUp, cell)
   end
 end
 
@@ -67,7 +68,7 @@ local function newRegistry(callback)
   check.callable("FinalizationRegistry.new", 1, callback)
   return setmetatable({
     cleanUp = callback,
-    inContext = core.captureContext(),
+    inContext = driver.captureContext(),
     cellsByToken = setmetatable({}, WEAK_KEYS),
   }, registryMeta)
 end
@@ -98,7 +99,7 @@ function Registry:unregister(token)
   for cell in pairs(self.cellsByToken[token] or {}) do
     removed = removed or cell.registry ~= nil
     cell.registry, cell.held, cell.siblings[cell] = nil, nil, nil
-    core.clearImmediate(cell.task)
+    microtask.clearImmediate(cell.task)
   end
   self.cellsByToken[token] = nil
   return removed

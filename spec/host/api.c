@@ -260,7 +260,7 @@ static void a_budget_pauses_a_drain(lua_State *L) {
   CHECK(mt_step(L, 1, &wait_ms) == MT_OK && wait_ms == 0);
   RUN(L, "done = true");
   CHECK(mt_step(L, MT_NO_BUDGET, &wait_ms) == MT_OK && wait_ms > 1000 && wait_ms <= 60000);
-  RUN(L, "require('microtask.core').closeQuietly()");
+  RUN(L, "require('microtask.core').command.closeQuietly()");
 }
 
 static void descriptors_say_when_to_step(lua_State *L) {
@@ -302,7 +302,7 @@ static void closing_runs_no_callback(lua_State *unused) {
          "await(net.connect {port = server.port}):read():finally(ran) await(sleep(5))\n"
          "spawn(function() local _ <close> = setmetatable({}, {__close = ran})\n"
          "await(startLoad()) end) setTimeout(ran, 0) queueMicrotask(ran)\n"
-         "require('microtask.core').closeQuietly()");
+         "require('microtask.core').command.closeQuietly()");
   mt_remote *remote = mt_remote_acquire(L);
   mt_allow_termination(L);
   CHECK(mt_post(remote, count_if_closed, &dropped));

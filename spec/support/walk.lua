@@ -1,7 +1,8 @@
 -- walk.lua FIRST_SEED COUNT: calls random public functions with random values, also from inside
 -- handlers, hooks, `__gc` and `__close`. Errors are expected. A crash or a broken runtime is not.
-local core = require "microtask.core"
+local command = require("microtask.core").command
 local microtask = require "microtask"
+local runner = require("microtask.core").runner
 local testing = require "microtask.testing"
 
 local STEPS, POOL_SIZE, MAX_DEPTH = 400, 40, 4
@@ -158,7 +159,7 @@ local function note(ok, ...)
   local first = ...
   local meta = getmetatable(first)
   local name = type(meta) == "table" and meta.__name
-  if ok and (name == "Guard" or name == "Timer") then
+  if ok and (name == "Guard" or name == "Handle") then
     cleanUps[#cleanUps + 1] = first
   end
   keep(...)
@@ -181,11 +182,11 @@ local function walk(seed)
   while fuel > 0 do
     depth = 0
     -- A walk may well make an endless interval, and then run the loop.
-    core.setTimeLimit(2)
+    runner.setTimeLimit(2)
     step()
     pcall(microtask.step, 1)
   end
-  core.setTimeLimit()
+  runner.setTimeLimit()
 end
 
 local function assertStillWorks()
@@ -206,7 +207,7 @@ end
 
 local _ <close> = testing.virtualClock()
 microtask.on("suppressedError", tostring)
-core.closeQuietly()
+command.closeQuietly()
 for seed = tonumber(arg[1]), arg[1] + arg[2] - 1 do
   walk(seed)
   assertStillWorks()

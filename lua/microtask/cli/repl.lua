@@ -2,7 +2,8 @@
 
 require "microtask.claim"()
 local compiler = require "microtask.syntax.compiler"
-local core = require "microtask.core"
+local microtask = require "microtask"
+local runner = require("microtask.core").runner
 local session = require "microtask.cli.session"
 local terminal = require "microtask.cli.terminal"
 
@@ -28,7 +29,7 @@ end
 ---@param value any
 ---@return string
 local function show(value)
-  if not core.Promise.is(value) then
+  if not microtask.Promise.is(value) then
     return tostring(value)
   end
   local status = table.pack(value:status())
@@ -76,12 +77,12 @@ local function printValues(...)
 end
 
 return function()
-  print(("microtask %s on %s. Ctrl-D leaves."):format(core.version, _VERSION))
+  print(("microtask %s on %s. Ctrl-D leaves."):format(microtask.version, _VERSION))
   for chunk in readEntry do
     local outcome = chunk
       and session.run(function()
         printValues(chunk())
-        core.drain(false)
+        runner.drain(false)
       end)
     if outcome and outcome.status ~= 0 then
       io.stderr:write(outcome.report or "interrupted", "\n")

@@ -1,7 +1,9 @@
 -- Running the user's code in a scope that Ctrl-C cancels.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local command = require("microtask.core").command
+local microtask = require "microtask"
+local runner = require("microtask.core").runner
 
 local session = {}
 
@@ -24,7 +26,7 @@ end
 
 ---@return table reason what Ctrl-C raises in the code that it stops
 function session.newInterruption()
-  return core.newError("AbortError", "interrupted by Ctrl-C")
+  return microtask.newError("AbortError", "interrupted by Ctrl-C")
 end
 
 --- A drain that plain callbacks keep going is one thing that cancellation would not end.
@@ -32,9 +34,9 @@ end
 ---@param reason any
 ---@return fun() undo
 local function interrupt(scope, reason)
-  core.cancelCallbacks()
+  command.cancelCallbacks()
   scope:cancel(reason)
-  return core.on("starvation", function(queue)
+  return microtask.on("starvation", function(queue)
     queue:terminate()
   end)
 end
@@ -53,7 +55,7 @@ end
 ---@param scope microtask.CancelScope
 ---@param ended microtask.Promise
 ---@param cancellation any
----@param attempt table what `core.protect` gave for the script
+---@param attempt table what `command.protect` gave for the script
 ---@return microtask.Outcome
 local function unwind(scope, ended, cancellation, attempt)
   local reports = {}
@@ -64,9 +66,9 @@ local function unwind(scope, ended, cancellation, attempt)
     return ok or type(reason) ~= "table" or reason.name ~= "UncaughtError"
   end
   note(table.unpack(attempt, 1, 3))
-  scope:finish(core.Promise.resolve())
+  scope:finish(microtask.Promise.resolve())
   repeat
-  until note(core.protect(core.await, ended))
+  until note(command.protect(microtask.await, ended))
   return { status = 130, report = reports[1] and table.concat(reports, "\n") }
 end
 
@@ -74,13 +76,13 @@ end
 ---@param fn function
 ---@return microtask.Outcome
 function session.run(fn)
-  local scope, ended = core.newHiddenScope()
+  local scope, ended = command.newHiddenScope()
   local cancellation, undo = session.newInterruption(), nil
-  core.onInterrupt(function()
+  command.onInterrupt(function()
     undo = interrupt(scope, cancellation)
     return cancellation
   end)
-  local attempt = table.pack(core.protect(core.callInScope, scope, fn))
+  local attempt = table.pack(command.protect(runner.callInScope, scope, fn))
   if undo then
     local outcome = unwind(scope, ended, cancellation, attempt)
     undo()

@@ -1,7 +1,8 @@
 -- Reading a line from the terminal while the loop goes on running.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local command = require("microtask.core").command
+local microtask = require "microtask"
 local session = require "microtask.cli.session"
 
 local hasReadline, readline = pcall(require, "readline")
@@ -18,12 +19,12 @@ local isInterrupted = false
 ---@return boolean hasInput false after Ctrl-C
 local function waitForInput()
   repeat
-    local ok, ms, traceback = core.protect(core.step)
+    local ok, ms, traceback = command.protect(microtask.step)
     if not ok then
       io.stderr:write(session.describeFailure(ms, traceback).report, "\n")
     end
     io.stdout:flush()
-  until isInterrupted or core.waitForInput(not ok and 0 or ms or math.huge)
+  until isInterrupted or command.waitForInput(not ok and 0 or ms or math.huge)
   return not isInterrupted
 end
 
@@ -54,7 +55,7 @@ end
 function terminal.readLine(prompt)
   -- Before the prompt shows, since a Ctrl-C that nobody listens for ends the process.
   isInterrupted = false
-  core.onInterrupt(function()
+  command.onInterrupt(function()
     isInterrupted = true
     return session.newInterruption()
   end)

@@ -2,14 +2,15 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 local signals = require "microtask.io.signals"
 local socket = require "microtask.io.socket"
 
-local Promise, await, uv = core.Promise, core.await, poller.uv
+local Promise, await, uv = microtask.Promise, microtask.await, poller.uv
 
 local CHECK_EVERY_MS = 5
 local STREAMS = { "stdin", "stdout", "stderr" }
@@ -41,7 +42,7 @@ local childMeta = { __name = "Child", __index = Child }
 ---@return microtask.Promise exit a `microtask.Exit`
 function Child:wait()
   check.self("wait", self, childMeta)
-  return core.noteSite(core.spawn(await, self.exited))
+  return driver.noteSite(microtask.spawn(await, self.exited))
 end
 
 --- Signals the child's whole group.
@@ -58,14 +59,14 @@ end
 ---@param self microtask.Child
 ---@param resolve function
 local function endGroup(self, resolve)
-  local timer, deadline = handles.guard(uv.new_timer()), core.realNow() + self.killAfterMs
+  local timer, deadline = handles.guard(uv.new_timer()), driver.realNow() + self.killAfterMs
   uv.kill(-self.pid, signals.numbers.SIGTERM)
   timer:start(1, CHECK_EVERY_MS, function()
-    local isLate = core.realNow() >= deadline
+    local isLate = driver.realNow() >= deadline
     local hasMembers = uv.kill(-self.pid, isLate and signals.numbers.SIGKILL or 0)
     if self.exit and (isLate or not hasMembers) then
       handles.close(timer)
-      core.queueCompletion(resolve)
+      driver.queueCompletion(resolve)
     end
   end)
 end
@@ -95,7 +96,7 @@ end
 ---@return microtask.Promise reaped
 function Child:close()
   check.self("close", self, childMeta)
-  return core.shield(function()
+  return microtask.shield(function()
     await(not self.exit and children.stop(self) or self.stopped)
     closeStreams(self)
   end)
@@ -175,7 +176,7 @@ end
 ---@return fun() leave
 local function joinScope(self)
   local leave, isCancelled
-  core.cancellable(function(resolve)
+  microtask.cancellable(function(resolve)
     leave = resolve
     return function()
       isCancelled = true
@@ -194,18 +195,18 @@ end
 ---@param launch microtask.Launch
 ---@return microtask.Child
 function children.start(launch)
-  local isCancelled, reason = core.isCancelled()
+  local isCancelled, reason = microtask.isCancelled()
   if isCancelled then
     error(reason, 0)
   end
   local exited, resolve = Promise.withResolvers()
   local self = setmetatable({ exited = exited, killAfterMs = launch.killAfterMs }, childMeta)
-  self.what, self.site = "spawn " .. launch.argv[1], core.callerSource()
+  self.what, self.site = "spawn " .. launch.argv[1], driver.callerSource()
   local leaveScope
   startWithPipes(self, launch, function(exit)
     self.exit = exit
     poller.endWait(self)
-    core.queueCompletion(function()
+    driver.queueCompletion(function()
       resolve(exit)
       leaveScope()
     end)

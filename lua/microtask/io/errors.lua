@@ -1,7 +1,7 @@
 -- The reasons that I/O rejects with.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local microtask = require "microtask"
 
 --- For the sockets' callbacks, which give only a code. luv has no call from a code to its words.
 ---@type table<string, string>
@@ -32,7 +32,7 @@ local errors = {}
 ---@return microtask.Error
 function errors.new(what, code, description)
   description = description or DESCRIPTIONS[code] or "it failed"
-  local reason = core.newError("IOError", ("%s: %s (%s)"):format(what, description, code))
+  local reason = microtask.newError("IOError", ("%s: %s (%s)"):format(what, description, code))
   reason.code = code
   return reason
 end
@@ -61,7 +61,7 @@ end
 ---@param what string
 ---@return microtask.Error
 function errors.closed(what)
-  return core.newError("ClosedError", what .. ": the stream is closed")
+  return microtask.newError("ClosedError", what .. ": the stream is closed")
 end
 
 return errors

@@ -3,9 +3,10 @@
 require "microtask.claim"()
 local Upload = require "microtask.io.upload"
 local client = require "microtask.io.client"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 local streams = require "microtask.io.stream"
 
@@ -70,7 +71,7 @@ function Exchange:close()
   client.close(self)
   poller.endWait(self)
   if self.pumpScope then
-    self.pumpScope:cancel(core.newError("AbortError", self.what .. ": the request has ended"))
+    self.pumpScope:cancel(microtask.newError("AbortError", self.what .. ": the request has ended"))
   end
   return self.leaveScope and self.leaveScope()
 end
@@ -82,7 +83,7 @@ local function fail(self, reason)
   self.reader:finish(reason or errors.closed(self.what))
   self:close()
   if self.body then
-    core.queueCompletion(self.reject, reason)
+    driver.queueCompletion(self.reject, reason)
   end
 end
 
@@ -93,7 +94,7 @@ function Exchange:response(status)
   local head = { status = status, headers = self.transfer:headers(), body = self.body }
   self.body = nil
   poller.endWait(self)
-  core.queueCompletion(self.resolve, head)
+  driver.queueCompletion(self.resolve, head)
   self.resolve, self.reject = nil, nil
 end
 
@@ -139,14 +140,14 @@ end
 ---@param self microtask.HttpExchange
 ---@param body any
 local function startPump(self, body)
-  local scope, ended = core.CancelScope.new()
+  local scope, ended = microtask.CancelScope.new()
   self.pumpScope = scope
   scope:finish(scope:spawn(self.upload.pump, self.upload, body, function()
     local wasStarved = self.isStarved
     self.isStarved = false
     return wasStarved and client.resume(self)
   end))
-  ended:catch(core.essential(function(reason)
+  ended:catch(driver.essential(function(reason)
     return scope:isCancelled() or fail(self, reason)
   end))
 end
@@ -154,7 +155,7 @@ end
 --- As a signal does on the web, cancelling the scope ends the body too, however late.
 ---@param self microtask.HttpExchange
 local function joinScope(self)
-  core.cancellable(function(resolve)
+  microtask.cancellable(function(resolve)
     self.leaveScope = resolve
     return function(reason)
       fail(self, reason)
@@ -165,7 +166,7 @@ end
 ---@param request microtask.Request
 ---@return microtask.Promise head a `microtask.Head`
 return function(request)
-  return core.cancellable(function(resolve, reject)
+  return microtask.cancellable(function(resolve, reject)
     local self = setmetatable({ resolve = resolve, reject = reject }, exchangeMeta)
     self.what, self.site = "fetch " .. request.shown, request.site
     self.isFull, self.isPaused, self.upload = false, false, Upload.new(request.body)

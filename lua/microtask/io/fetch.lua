@@ -3,11 +3,12 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
 local curl = require "microtask.io.curl"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local exchange = require "microtask.io.exchange"
 local json = require "dkjson"
+local microtask = require "microtask"
 local newResponse = require "microtask.io.response"
 
 local MAX_REDIRECTS = 20
@@ -122,7 +123,7 @@ local function follow(text, plan)
   local first = plan.url.shown
   for redirects = 0, MAX_REDIRECTS do
     local response =
-      newResponse(core.await(exchange(requestFor(plan))), plan.url.shown, redirects > 0)
+      newResponse(microtask.await(exchange(requestFor(plan))), plan.url.shown, redirects > 0)
     if not (REDIRECTS[response.status] and response.headers.location) then
       return response
     end
@@ -148,7 +149,7 @@ local function normalizeHeaders(given)
     local earlier = headers[name:lower()]
     headers[name:lower()] = (earlier and earlier .. ", " or "") .. value
   end
-  headers["user-agent"] = headers["user-agent"] or ("microtask/" .. core.version)
+  headers["user-agent"] = headers["user-agent"] or ("microtask/" .. microtask.version)
   return headers
 end
 
@@ -166,7 +167,7 @@ local function bodyOf(options, method)
     return text, not ok and "'json' cannot be encoded: " .. tostring(text) or nil
   elseif body == nil or kind == "string" then
     return body
-  elseif (kind == "table" or kind == "userdata") and not core.Promise.is(body) then
+  elseif (kind == "table" or kind == "userdata") and not microtask.Promise.is(body) then
     local isSource = kind == "table" and body.read or body.next or body.receive
     if isSource then
       return body
@@ -194,8 +195,8 @@ local function fetch(url, options)
     headers["content-type"] = headers["content-type"] or "application/json"
   end
   local plan = { method = method, headers = headers, body = body, caFile = options.caFile }
-  plan.site = core.callerSource()
-  return core.noteSite(core.spawn(follow, url, plan), plan.site)
+  plan.site = driver.callerSource()
+  return driver.noteSite(microtask.spawn(follow, url, plan), plan.site)
 end
 
 return fetch

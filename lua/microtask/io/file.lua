@@ -1,9 +1,10 @@
 -- Streams over files, which are read and written on libuv's thread pool.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local streams = require "microtask.io.stream"
 local uv = require("microtask.poller").uv
 
@@ -83,13 +84,13 @@ end
 function File:close()
   if not self.isBusy then
     local failure = release(self)
-    return failure and core.Promise.reject(failure)
+    return failure and microtask.Promise.reject(failure)
   end
   self.closing = self.closing
-    or core.Promise.new(function(resolve, reject)
+    or microtask.Promise.new(function(resolve, reject)
       function self.onIdle()
         local failure = release(self)
-        core.queueCompletion(failure and reject or resolve, failure)
+        driver.queueCompletion(failure and reject or resolve, failure)
       end
     end)
   return self.closing

@@ -2,19 +2,20 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local fileStream = require "microtask.io.file"
+local microtask = require "microtask"
 local request = require "microtask.io.request"
 local socket = require "microtask.io.socket"
 local uv = require("microtask.poller").uv
 
-local await, flag = core.await, uv.constants
+local await, flag = microtask.await, uv.constants
 
 ---@param fn function
 ---@param ... any
 ---@return microtask.Promise
 local function spawn(fn, ...)
-  return core.noteSite(core.spawn(fn, ...))
+  return driver.noteSite(microtask.spawn(fn, ...))
 end
 
 local MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
@@ -32,7 +33,7 @@ local MODES = {
 ---@param mode string
 ---@return microtask.Stream
 local function open(path, mode)
-  local what, site, flags = "open " .. path, core.callerSource(), MODES[mode] | flag.O_NONBLOCK
+  local what, site, flags = "open " .. path, driver.callerSource(), MODES[mode] | flag.O_NONBLOCK
   local descriptor =
     await(request.change(what, uv.fs_close, uv.fs_open, path, flags, FILE_PERMISSIONS))
   local kind = uv.guess_handle(descriptor)
@@ -105,7 +106,7 @@ local function makeDirectories(path)
   for stop in path:gmatch "[^/]+()" do
     local prefix = path:sub(1, stop - 1)
     local ok, reason = pcall(makeDirectory, prefix)
-    if not ok and (core.isCancelled() or not pcall(stat, prefix .. "/")) then
+    if not ok and (microtask.isCancelled() or not pcall(stat, prefix .. "/")) then
       error(reason, 0)
     end
   end

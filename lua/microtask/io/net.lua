@@ -3,15 +3,16 @@
 require "microtask.claim"()
 local address = require "microtask.io.address"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local newServer = require "microtask.io.server"
 local poller = require "microtask.poller"
 local request = require "microtask.io.request"
 local socket = require "microtask.io.socket"
 
-local await, uv = core.await, poller.uv
+local await, uv = microtask.await, poller.uv
 
 ---@param what string
 ---@param host string
@@ -33,7 +34,7 @@ end
 ---@param begin fun(handle: any, callback: function): any, string?
 ---@return microtask.Promise stream
 local function attempt(name, site, newHandle, begin)
-  return core.cancellable(function(resolve, reject)
+  return microtask.cancellable(function(resolve, reject)
     local wait, handle = { what = "connect " .. name, site = site }, handles.adopt(newHandle())
     local function stop()
       poller.endWait(wait)
@@ -49,7 +50,7 @@ local function attempt(name, site, newHandle, begin)
     end
     poller.beginWait(wait)
     local pending, message = begin(handle, function(message)
-      core.queueCompletion(onEnded, message)
+      driver.queueCompletion(onEnded, message)
     end)
     return pending and stop or onEnded(message)
   end)
@@ -59,7 +60,7 @@ end
 ---@return microtask.Stream
 local function connectToPath(path)
   address.checkSocketPath("connect " .. path, path)
-  return await(attempt(path, core.callerSource(), uv.new_pipe, function(pipe, callback)
+  return await(attempt(path, driver.callerSource(), uv.new_pipe, function(pipe, callback)
     return pipe:connect(path, callback)
   end))
 end
@@ -69,7 +70,7 @@ end
 ---@param port integer
 ---@return microtask.Stream
 local function connectToPort(host, port)
-  local name, site = address.name(host, port), core.callerSource()
+  local name, site = address.name(host, port), driver.callerSource()
   local addresses = lookup("connect " .. name, host)
   local function connectTo(index)
     local ok, result = pcall(
@@ -79,7 +80,7 @@ local function connectToPort(host, port)
         return tcp:connect(addresses[index], port, callback)
       end)
     )
-    if not ok and (index == #addresses or core.isCancelled()) then
+    if not ok and (index == #addresses or microtask.isCancelled()) then
       error(result, 0)
     end
     return ok and result or connectTo(index + 1)
@@ -96,10 +97,10 @@ function net.connect(where)
   local problem = address.findProblem(check.options("connect", 1, where, address.KEYS))
   check.that("connect", 1, not problem, problem or "")
   if where.path then
-    return core.noteSite(core.spawn(connectToPath, where.path))
+    return driver.noteSite(microtask.spawn(connectToPath, where.path))
   end
   local host = where.host or address.DEFAULT_HOST
-  return core.noteSite(core.spawn(connectToPort, host, math.tointeger(where.port)))
+  return driver.noteSite(microtask.spawn(connectToPort, host, math.tointeger(where.port)))
 end
 
 ---@param where microtask.Address port 0 picks a free one
@@ -117,7 +118,7 @@ end
 ---@return microtask.Promise addresses a list of strings
 function net.lookup(host)
   check.cString("lookup", 1, host)
-  return core.noteSite(core.spawn(lookup, "lookup " .. host, host))
+  return driver.noteSite(microtask.spawn(lookup, "lookup " .. host, host))
 end
 
 return net

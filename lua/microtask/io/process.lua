@@ -3,16 +3,17 @@
 require "microtask.claim"()
 local check = require "microtask.check"
 local children = require "microtask.io.child"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local fileStream = require "microtask.io.file"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local signals = require "microtask.io.signals"
 local socket = require "microtask.io.socket"
 local streams = require "microtask.io.stream"
 local uv = require("microtask.poller").uv
 
-local await, isCString = core.await, check.isCString
+local await, isCString = microtask.await, check.isCString
 
 local KILL_AFTER_MS = 500
 local RUN_OPTIONS = { stdin = true, cwd = true, env = true, killAfterMs = true, maxBytes = true }
@@ -23,7 +24,7 @@ local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
 ---@param argv any
 ---@return string? problem
 local function findArgvProblem(argv)
-  local length, problem = core.listLength(argv)
+  local length, problem = driver.listLength(argv)
   if not length or length == 0 then
     return ("%s; no shell is used, so write { 'ls', '-l' }"):format(problem or "the list is empty")
   end
@@ -80,7 +81,7 @@ local function communicate(child, input, limit)
     child.stdin:shutdown():catch(ignore)
   end
   local parts = await(
-    core.Promise.all { child.stdout:readAll(limit), child.stderr:readAll(limit), child:wait() }
+    microtask.Promise.all { child.stdout:readAll(limit), child.stderr:readAll(limit), child:wait() }
   )
   local exit = parts[3]
   return {
@@ -97,7 +98,7 @@ end
 ---@param maxBytes number
 ---@return table
 local function runToEnd(launch, input, maxBytes)
-  if core.isCancelled() then
+  if microtask.isCancelled() then
     await()
   end
   local child <close> = children.start(launch)
@@ -122,7 +123,7 @@ function process.run(argv, options)
   check.optional("run", "stdin", options.stdin, "string")
   check.count("run", "maxBytes", maxBytes, 0)
   launch.stdio = { options.stdin and "pipe" or "ignore", "pipe", "pipe" }
-  return core.noteSite(core.spawn(runToEnd, launch, options.stdin, maxBytes))
+  return driver.noteSite(microtask.spawn(runToEnd, launch, options.stdin, maxBytes))
 end
 
 ---@param argv string[]
@@ -152,12 +153,12 @@ function process.onSignal(signal, listener)
   local number = signals.numbers[signal]
   check.that("onSignal", 1, number, signals.EXPECTED)
   check.callable("onSignal", 2, listener)
-  local handle, callInContext = handles.adopt(uv.new_signal()), core.captureContext()
+  local handle, callInContext = handles.adopt(uv.new_signal()), driver.captureContext()
   local function onCompletion()
     return handle:is_closing() or callInContext(listener, signals.names[number])
   end
   local ok, message = handle:start(number, function()
-    core.queueCompletion(onCompletion)
+    driver.queueCompletion(onCompletion)
   end)
   if not ok then
     handles.close(handle)

@@ -3,12 +3,13 @@
 
 require "microtask.claim"()
 local Buffer = require "microtask.io.buffer"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 
 local beginWait, endWait = poller.beginWait, poller.endWait
-local cancellable, queueCompletion = core.cancellable, core.queueCompletion
+local cancellable, queueCompletion = microtask.cancellable, driver.queueCompletion
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
@@ -131,7 +132,7 @@ local function tryToSettle(self)
     return self.source:resume(self)
   end
   if reason and self.promise then
-    core.noteSite(self.promise, self.site)
+    driver.noteSite(self.promise, self.site)
   end
   local settle = reason and self.reject or self.resolve --[[@as function]]
   forgetRead(self)

@@ -2,9 +2,10 @@
 -- begun cannot be stopped, so the two functions differ in what cancelling it then does.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 
 local uv = poller.uv
@@ -18,12 +19,12 @@ local request = {}
 ---@param ... any
 ---@return fun() withdraw takes the work off the pool's queue, if it is still there
 local function submit(what, onEnded, call, ...)
-  local wait, hasEnded = { what = what, site = core.callerSource() }, false
+  local wait, hasEnded = { what = what, site = driver.callerSource() }, false
   local arguments = table.pack(...)
   local function callback(message, result)
     hasEnded = true
     poller.endWait(wait)
-    core.queueCompletion(onEnded, message and errors.fromLuv(what, message), result)
+    driver.queueCompletion(onEnded, message and errors.fromLuv(what, message), result)
   end
   arguments[arguments.n + 1] = callback
   poller.beginWait(wait)
@@ -46,7 +47,7 @@ end
 ---@return microtask.Promise
 function request.query(what, call, ...)
   local arguments = table.pack(...)
-  return core.cancellable(function(resolve, reject)
+  return microtask.cancellable(function(resolve, reject)
     local function onEnded(failure, result)
       return (failure and reject or resolve)(failure or result)
     end
@@ -66,7 +67,7 @@ end
 ---@return microtask.Promise
 function request.change(what, undo, call, ...)
   local arguments = table.pack(...)
-  return core.cancellable(function(resolve, reject)
+  return microtask.cancellable(function(resolve, reject)
     local cancellation
     local function onEnded(failure, result)
       if cancellation and undo and not failure then

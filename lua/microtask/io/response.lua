@@ -2,11 +2,12 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local json = require "dkjson"
+local microtask = require "microtask"
 local streams = require "microtask.io.stream"
 
-local await = core.await
+local await = microtask.await
 
 ---@class microtask.Response
 ---@field status integer
@@ -39,7 +40,7 @@ local function readJson(self, maxBytes)
     problem = "more follows the value, from byte " .. stop
   end
   if problem then
-    error(core.newError("SyntaxError", ("%s is not JSON: %s"):format(self.url, problem)))
+    error(microtask.newError("SyntaxError", ("%s is not JSON: %s"):format(self.url, problem)))
   end
   return value
 end
@@ -49,7 +50,7 @@ end
 function Response:text(options)
   check.self("text", self, responseMeta)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
-  return core.noteSite(core.spawn(readText, self, maxBytes))
+  return driver.noteSite(microtask.spawn(readText, self, maxBytes))
 end
 
 ---@param options? {maxBytes: number?}
@@ -57,7 +58,7 @@ end
 function Response:json(options)
   check.self("json", self, responseMeta)
   local maxBytes = check.maxBytes("json", 1, options, streams.MAX_BYTES)
-  return core.noteSite(core.spawn(readJson, self, maxBytes))
+  return driver.noteSite(microtask.spawn(readJson, self, maxBytes))
 end
 
 --- A cookie may hold a comma, so `headers["set-cookie"]` cannot be split.

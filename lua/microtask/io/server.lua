@@ -3,14 +3,15 @@
 require "microtask.claim"()
 local address = require "microtask.io.address"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 local socket = require "microtask.io.socket"
 local streams = require "microtask.io.stream"
 
-local await, uv = core.await, poller.uv
+local await, uv = microtask.await, poller.uv
 
 -- The system lowers this to its own limit.
 local BACKLOG = 65535
@@ -39,22 +40,22 @@ serverMeta.__close = Server.close
 ---@param stream microtask.Stream
 local function serve(handler, stream)
   local _ <close> = stream
-  await(core.spawn(handler, stream))
+  await(microtask.spawn(handler, stream))
   await(streams.flushed(stream))
 end
 
 ---@param handler function
 ---@param stream microtask.Stream
 local function startHandler(handler, stream)
-  if core.isCancelled() then
+  if microtask.isCancelled() then
     stream:close()
     return
   end
-  local served = core.spawn(serve, handler, stream)
-  served:catch(core.essential(function(reason)
-    local isCancelled, cancellation = core.isCancelled()
+  local served = microtask.spawn(serve, handler, stream)
+  served:catch(driver.essential(function(reason)
+    local isCancelled, cancellation = microtask.isCancelled()
     if not (isCancelled and rawequal(reason, cancellation)) then
-      core.reportSuppressed(served)
+      microtask.reportSuppressed(served)
     end
   end))
 end
@@ -109,7 +110,7 @@ end
 --- The server is an operation of the current scope for as long as it is open.
 ---@param self microtask.Server
 local function joinScope(self)
-  core.cancellable(function(resolve)
+  microtask.cancellable(function(resolve)
     self.leaveScope = resolve
     poller.beginWait(self)
     return function()
@@ -125,16 +126,16 @@ end
 ---@param handler fun(stream: microtask.Stream)
 ---@return microtask.Server
 return function(where, handler)
-  local self = setmetatable({ site = core.callerSource() }, serverMeta)
+  local self = setmetatable({ site = driver.callerSource() }, serverMeta)
   if where.path then
     bindPath(self, where.path)
   else
     bindPort(self, where.host or address.DEFAULT_HOST, math.tointeger(where.port) or 0)
   end
-  local callInContext = core.captureContext()
+  local callInContext = driver.captureContext()
   local function onConnection(message)
     local stream = not message and accept(self)
-    return stream and core.queueCompletion(callInContext, startHandler, handler, stream)
+    return stream and driver.queueCompletion(callInContext, startHandler, handler, stream)
   end
   succeed(self, self.handle:listen(BACKLOG, onConnection))
   joinScope(self)

@@ -4,11 +4,12 @@ require "microtask.claim"()
 local Reader = require "microtask.io.reader"
 local Writer = require "microtask.io.writer"
 local check = require "microtask.check"
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.handles"
+local microtask = require "microtask"
 
-local Promise, await, takeSome = core.Promise, core.await, Reader.takeSome
+local Promise, await, takeSome = microtask.Promise, microtask.await, Reader.takeSome
 local getmetatable, type = getmetatable, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
@@ -168,7 +169,7 @@ function Stream:close()
   check.self("close", self, streamMeta)
   local flushed = not self.closing and self.transport.finishesWrites and streams.flushed(self)
   if flushed then
-    self.closing = core.noteSite(core.shield(closeAfter, self, flushed))
+    self.closing = driver.noteSite(microtask.shield(closeAfter, self, flushed))
   elseif not self.closing then
     abort(self)
   end
@@ -180,7 +181,7 @@ end
 function streamMeta.__close(self)
   local closing = self:close()
   if closing:status() ~= "fulfilled" then
-    await(core.shield(await, closing))
+    await(microtask.shield(await, closing))
   end
 end
 

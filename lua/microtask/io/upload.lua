@@ -1,10 +1,11 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local each = require "microtask.each"
+local microtask = require "microtask"
 
-local await = core.await
+local await = microtask.await
 
 ---@class microtask.Upload
 ---@field private chunk string
@@ -29,7 +30,7 @@ function Upload:take(most)
   local piece = self.chunk:sub(self.offset + 1, self.offset + most)
   self.offset = self.offset + #piece
   if self.offset == #self.chunk and self.onTaken then
-    core.queueCompletion(self.onTaken)
+    driver.queueCompletion(self.onTaken)
     self.onTaken = nil
   end
   return (piece ~= "" or self.isLast) and piece
@@ -59,10 +60,13 @@ function Upload:pump(body, wake)
   for chunk in chunksOf(body) do
     if type(chunk) ~= "string" then
       error(
-        core.newError("TypeError", "fetch: the body gave a " .. type(chunk) .. ", not a string")
+        microtask.newError(
+          "TypeError",
+          "fetch: the body gave a " .. type(chunk) .. ", not a string"
+        )
       )
     elseif chunk ~= "" then
-      local taken, resolve = core.Promise.withResolvers()
+      local taken, resolve = microtask.Promise.withResolvers()
       self.chunk, self.offset, self.onTaken = chunk, 0, resolve
       wake()
       await(taken)

@@ -2,20 +2,21 @@
 -- made, and each is fulfilled once the system has taken all of it.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
+local microtask = require "microtask"
 local poller = require "microtask.poller"
 local waitlist = require "microtask.waitlist"
 
 local tryWrite = poller.uv.try_write
 local cancellable, isCancelled, queueCompletion =
-  core.cancellable, core.isCancelled, core.queueCompletion
+  microtask.cancellable, microtask.isCancelled, driver.queueCompletion
 
 -- After this many writes that did not have to wait, the loop gets a turn.
 local MAX_STREAK = 64
 
 -- A write has no result, so all that need not wait can share one promise.
-local WRITTEN = core.Promise.resolve()
+local WRITTEN = microtask.Promise.resolve()
 
 --- Where bytes go. `write` and `shutdown` return true if they are done, or else call `done` from
 --- the poller, with luv's message if they have failed.
@@ -148,7 +149,7 @@ function Writer:write(owner, data)
     data = written and data:sub(written + 1) or data
   end
   self.streak = 0
-  return core.noteSite(cancellable(function(resolve, reject)
+  return driver.noteSite(cancellable(function(resolve, reject)
     return begin(self, { data = data, owner = owner, resolve = resolve, reject = reject })
   end))
 end

@@ -1,8 +1,8 @@
 -- The HTML page: its three source files and the recording, put together in one file.
 
 require "microtask.claim"()
-local core = require "microtask.core"
 local json = require "dkjson"
+local modules = require("microtask.core").modules
 local words = require "microtask.trace.words"
 
 local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)page%.lua$"
@@ -24,7 +24,8 @@ end
 ---@return string
 local function readPart(extension)
   local path = FOLDER .. "page." .. extension
-  return (core.shared.embeddedFiles or {})[path] or assert(readFile(path), "cannot read " .. path)
+  return (modules.shared.embeddedFiles or {})[path]
+    or assert(readFile(path), "cannot read " .. path)
 end
 
 --- Lua shows only the end of a long path, after three dots.

@@ -2,9 +2,10 @@
 -- or value of the program's, so it changes nothing about what is collected.
 
 require "microtask.claim"()
-local core = require "microtask.core"
+local driver = require("microtask.core").driver
+local microtask = require "microtask"
 
-local callerSource, realNow = core.callerSource, core.realNow
+local callerSource, realNow = driver.callerSource, driver.realNow
 
 local MAX_TEXT_BYTES, MAX_VALUE_BYTES, MAX_VALUES = 1000, 60, 4
 local MAX_SOURCE_BYTES = 4 * 1024 * 1024
@@ -79,7 +80,7 @@ function Recorder.new(limit, sources)
     openKinds = { [0] = "the script" },
     openIds = {},
     numbers = setmetatable({}, { __mode = "k" }),
-    queueNames = setmetatable({ [core.defaultQueue] = "the default queue" }, { __mode = "k" }),
+    queueNames = setmetatable({ [microtask.defaultQueue] = "the default queue" }, { __mode = "k" }),
     origins = setmetatable({}, { __mode = "k" }),
     last = { job = 0, task = 0, promise = 0, queue = 0 },
   }, recorderMeta)

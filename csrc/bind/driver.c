@@ -1,0 +1,93 @@
+/* What code that drives I/O, or builds on promises, needs beyond the public calls. */
+#include "../debug/job_source.h"
+#include "../promise/combinators.h"
+#include "../promise/job.h"
+#include "../promise/rejections.h"
+#include "../run/checkpoint.h"
+#include "../timer/task.h"
+#include "bind.h"
+
+static int lib_queue_completion(lua_State *L) {
+  check_callable(L, ARGUMENT("queueCompletion", 1));
+  task_start(L, upvalue_runtime(L), TASK_COMPLETION, 0, 1, lua_gettop(L) - 1);
+  return 1;
+}
+
+/* Upvalue 2 is the context. */
+static int call_in_context(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  luaL_checkany(L, 1);
+  context_push(L, rt);
+  lua_insert(L, 1);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  context_enter(L, rt);
+  int status = lua_pcall(L, lua_gettop(L) - 2, 1, 0);
+  lua_pushvalue(L, 1);
+  context_enter(L, rt);
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
+static int lib_capture_context(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  context_push(L, rt);
+  push_closure(L, rt, call_in_context, 1);
+  return 1;
+}
+
+static int lib_essential(lua_State *L) {
+  check_callable(L, ARGUMENT("essential", 1));
+  lua_settop(L, 1);
+  make_essential(L, upvalue_runtime(L));
+  return 1;
+}
+
+static int lib_caller_source(lua_State *L) {
+  push_source_of_caller(L, upvalue_runtime(L));
+  return 1;
+}
+
+static int lib_note_site(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_type(L, rt, ARGUMENT("noteSite", 1), TYPE_PROMISE);
+  lua_settop(L, 2);
+  if (!lua_isstring(L, 2)) push_source_of_caller(L, rt);
+  rejections_note_site(L, rt, 1);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int lib_list_length(lua_State *L) {
+  lua_settop(L, 1);
+  lua_Integer length = list_length(L, upvalue_runtime(L), 1);
+  if (length >= 0) {
+    lua_pushinteger(L, length);
+    return 1;
+  }
+  luaL_pushfail(L);
+  lua_insert(L, -2);
+  return 2;
+}
+
+static int lib_real_now(lua_State *L) {
+  lua_pushnumber(L, system_clock());
+  return 1;
+}
+
+static int lib_keep(lua_State *L) {
+  luaL_argcheck(L, lua_topointer(L, 1) != NULL, 1, "an object");
+  checkpoint_keep(L, upvalue_runtime(L), 1);
+  return 0;
+}
+
+void bind_driver(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
+                                       {"captureContext", lib_capture_context},
+                                       {"essential", lib_essential},
+                                       {"callerSource", lib_caller_source},
+                                       {"noteSite", lib_note_site},
+                                       {"listLength", lib_list_length},
+                                       {"realNow", lib_real_now},
+                                       {"keep", lib_keep},
+                                       {NULL, NULL}};
+  add_functions(L, rt, functions);
+}

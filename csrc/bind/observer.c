@@ -1,0 +1,19 @@
+/* What promise hooks and the tracer are built on. */
+#include "../debug/steps.h"
+#include "../failure/events.h"
+#include "bind.h"
+
+static int lib_observe(lua_State *L) {
+  static const char *const names[] = {"init", "settled", "before", "after", "step", NULL};
+  int event = EVENT_INIT + check_choice(L, ARGUMENT("observe", 1), names);
+  check_callable(L, ARGUMENT("observe", 2));
+  lua_settop(L, 2);
+  if (event == EVENT_STEP) steps_add_details(L, upvalue_runtime(L));
+  events_listen(L, upvalue_runtime(L), (Event)event, 2);
+  return 1;
+}
+
+void bind_observer(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"observe", lib_observe}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+}

@@ -1,0 +1,34 @@
+/* How luv becomes the loop's poller. */
+#include "../async/scope.h"
+#include "../loop/state.h"
+#include "bind.h"
+
+static int lib_set_poller(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  luaL_checktype(L, 1, LUA_TTABLE);
+  rt->loop->poller_descriptor = (int)luaL_checkinteger(L, 2);
+  lua_settop(L, 1);
+  loop_set_value(L, rt, LOOP_POLLER);
+  rt->loop->has_poller = true;
+  return 0;
+}
+
+static int lib_on_luv_loaded(lua_State *L) {
+  check_callable(L, ARGUMENT("onLuvLoaded", 1));
+  lua_settop(L, 1);
+  loop_set_value(L, upvalue_runtime(L), LOOP_FIND_POLLER);
+  return 0;
+}
+
+static int lib_root_scope(lua_State *L) {
+  scope_push_root(L, upvalue_runtime(L));
+  return 1;
+}
+
+void bind_polling(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"setPoller", lib_set_poller},
+                                       {"onLuvLoaded", lib_on_luv_loaded},
+                                       {"rootScope", lib_root_scope},
+                                       {NULL, NULL}};
+  add_functions(L, rt, functions);
+}
