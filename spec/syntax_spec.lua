@@ -174,6 +174,8 @@ describe("ordinary Lua", function()
     math.randomseed(7)
     for _ = 1, 3000 do
       local source = support.readFile(seeds[math.random(#seeds)]):gsub("%-%-[^\n]*", "")
+      -- Next to these two words, a mutation may make something that only our syntax allows.
+      source = source:gsub("await", "wait"):gsub("async", "sync")
       local at, piece = math.random(#source), pieces[math.random(#pieces)]
       piece = ({ piece, " " .. piece .. " ", "" })[math.random(3)]
       source = source:sub(1, at) .. piece .. source:sub(at + math.random(1, 4))
