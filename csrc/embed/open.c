@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "../base/prelude.h"
+#include "../include/microtask.h"
 
 #define FOLDER "[embedded]/"
 

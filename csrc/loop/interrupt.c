@@ -1,5 +1,6 @@
 #include "interrupt.h"
 
+#include "../async/activation.h"
 #include "../base/debug_hook.h"
 #include "../base/library_code.h"
 #include "../realm/watchdog.h"
