@@ -72,7 +72,8 @@ static int return_awaited(lua_State *L, int status, lua_KContext frame) {
 
 /* Whether the call's job would be the next to run anyway, so that it need not suspend. */
 HOT bool can_skip_switch(const Runtime *rt, const Activation *active) {
-  return active->queue != NULL && active->delegators == 0 && !active->call->needs_routing &&
+  return active->queue != NULL && active->delegators == 0 &&
+         !(active->call->needs_routing && rt->has_other_queues) &&
          queue_take_shortcut(rt, active->queue);
 }
 

@@ -118,6 +118,7 @@ struct Runtime {
   Context *metatable_context; /* whose metatable is in ROOT_PROMISE_METATABLE */
   Context *function_context;  /* mirrors ROOT_FUNCTION_CONTEXT */
   uint32_t function_jobs;     /* how many jobs in the default queue are bare functions */
+  bool has_other_queues;      /* some realm has had a queue other than the default one */
   bool has_realms;            /* other than the main one */
   Activation *active;         /* the innermost async call that is running */
   Queue *default_queue;

@@ -275,7 +275,7 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
   lua_createtable(L, rule == RULE_RACE ? 0 : (int)count, 0);
   slot_store(L, combinator, COMBINATOR_PROMISE, promise);
   slot_store(L, combinator, COMBINATOR_RESULTS, results);
-  lua_Integer taken = rule == RULE_ALL && can_enqueue_directly(rt, &state->node)
+  lua_Integer taken = rule == RULE_ALL && !state->node.needs_routing && default_queue_is_open(rt)
                           ? take_fulfilled(L, rt, combinator, list)
                           : 0;
   for (lua_Integer position = taken + 1; position <= count; position++) {

@@ -80,7 +80,7 @@ bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable) {
   const Realm *realm = realm_of_function(L, rt);
   if (realm == NULL) return false;
   lua_pop(L, 1);
-  return realm != rt->main_realm;
+  return realm != rt->context->realm;
 }
 
 /* As in V8, a reaction with no handler belongs to the realm that settles its promise. */
@@ -90,7 +90,7 @@ Realm *job_push_realm(lua_State *L, Runtime *rt, Index job) {
     push_root(L, rt, ROOT_MAIN_REALM);
     return rt->main_realm;
   }
-  if (handler_slot(node) != 0) {
+  if (node->is_foreign && handler_slot(node) != 0) {
     slot_get(L, job, handler_slot(node));
     if (realm_of_function(L, rt) != NULL) return lua_touserdata(L, -1);
   }

@@ -35,7 +35,7 @@ INTERNAL void job_push_handler(lua_State *L, Index job);
 /* [-0, +1, m] Pushes the realm that the job runs in. */
 INTERNAL Realm *job_push_realm(lua_State *L, Runtime *rt, Index job);
 
-/* [-0, +0, m] Whether a callable belongs to a realm other than the main one. */
+/* [-0, +0, m] Whether a callable belongs to a realm other than the current one. */
 INTERNAL bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable);
 
 /* [-0, +0, m] Reserves one slot for the job, beside others reserved under the same `batch`. */
@@ -57,9 +57,14 @@ INTERNAL bool is_essential(lua_State *L, int handler);
 /* [-2, +0, m] Queues a function of the runtime's as an essential job, in the context below it. */
 INTERNAL void job_enqueue_own(lua_State *L, Runtime *rt);
 
+HOT void job_mark_foreign(Node *node) {
+  node->is_foreign = true;
+  node->needs_routing = true;
+}
+
 /* [-0, +0, m] Notes that the node, as a job, will call `handler`. */
 HOT void job_note_handler(lua_State *L, Runtime *rt, Node *node, Index handler) {
-  if (UNLIKELY(rt->has_realms) && is_of_another_realm(L, rt, handler)) node->needs_routing = true;
+  if (UNLIKELY(rt->has_realms) && is_of_another_realm(L, rt, handler)) job_mark_foreign(node);
 }
 
 /* Whether a job of the main realm can go straight onto the default queue. */
@@ -69,7 +74,7 @@ HOT bool default_queue_is_open(const Runtime *rt) {
 }
 
 HOT bool can_enqueue_directly(const Runtime *rt, const Node *job) {
-  return default_queue_is_open(rt) && !job->needs_routing;
+  return default_queue_is_open(rt) && !(job->needs_routing && rt->has_other_queues);
 }
 
 /* [-1, +0, -] Adds the job on top of any thread's stack to the default queue, which must be open.

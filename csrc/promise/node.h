@@ -93,12 +93,13 @@ enum { CONTEXT_IS_DEFAULT = 0, CONTEXT_IN_METATABLE = 15 };
 
 typedef struct Node {
   unsigned role : 4;
-  unsigned input : 4;   /* the outcome that it reacts to, which is PENDING while it is on a list */
+  unsigned input : 3;   /* the outcome that it reacts to, which is PENDING while it is on a list */
   unsigned outcome : 3; /* of this promise */
   unsigned kind : 5;
   unsigned context_slot : 4;
   unsigned reactions : 2;
   unsigned needs_routing : 1; /* as a job, it may belong to a realm other than the main one */
+  unsigned is_foreign : 1;    /* as a job, its realm may not be that of its context */
   unsigned is_resolved : 1;   /* its resolving functions are spent */
   unsigned is_handled : 1;
   unsigned is_reported : 1;

@@ -37,7 +37,7 @@ HOT void derive(lua_State *L, Runtime *rt, Index index, Node *promise, Role role
   Node *node = promise_allocate(L, rt, KIND_DERIVED, sizeof *node, last_slot);
   promise_announce(L, rt, index);
   node->role = role;
-  if (role == ROLE_FORWARD) node->needs_routing = true;
+  if (role == ROLE_FORWARD) job_mark_foreign(node);
   if (handler) set_handler(L, rt, node, DERIVED_HANDLER, handler);
   if (second) set_handler(L, rt, node, DERIVED_SECOND_HANDLER, second);
   attach(L, rt, index, promise, lua_gettop(L), node);

@@ -15,6 +15,7 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   Index index = lua_gettop(L);
   realm->id = rt->realm_ids++;
   realm->queue = lua_touserdata(L, queue);
+  rt->has_other_queues |= realm->queue != rt->default_queue;
   set_user_value(L, index, REALM_QUEUE, queue);
   set_user_value(L, index, REALM_NAME, name);
   set_user_value(L, index, REALM_ENV, env);
@@ -32,6 +33,7 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
 void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
   ((Realm *)lua_touserdata(L, realm))->queue = lua_touserdata(L, queue);
   set_user_value(L, realm, REALM_QUEUE, queue);
+  rt->has_other_queues |= lua_touserdata(L, queue) != rt->default_queue;
   set_feature(rt, FEATURE_REROUTED, rt->main_realm->queue != rt->default_queue);
 }
 

@@ -160,7 +160,9 @@ HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
   } else {
     Node *node = node_at(L, DRAIN_JOB);
     node_enter_context(L, rt, DRAIN_JOB, node);
-    bool needs_care = node->needs_routing || (rt->features & FEATURE_OBSERVED);
+    bool needs_care =
+        (node->needs_routing && (node->is_foreign || rt->context->realm->is_closed)) ||
+        (rt->features & FEATURE_OBSERVED);
     end_job(L, rt, queue,
             UNLIKELY(needs_care) ? run_job_with_care(L, rt, queue, node)
                                  : run_node(L, rt, queue, node));
