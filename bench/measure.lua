@@ -2,7 +2,8 @@
 
 local measure = {}
 
-local ROUNDS = math.tointeger(tonumber(os.getenv "ROUNDS" or 7))
+local DEFAULT_ROUNDS = 7
+local MAX_ROUNDS = math.tointeger(tonumber(os.getenv "ROUNDS")) or math.maxinteger
 
 ---@param command string
 ---@return string
@@ -17,16 +18,32 @@ end
 --- and the least cost of each counts, since noise only ever adds.
 ---@param commands string[]
 ---@param rounds? integer
----@return number[] costs
+---@return number[] costs, number[][] samples the costs of each round
 function measure.best(commands, rounds)
-  local costs = {}
-  for _ = 1, math.min(rounds or ROUNDS, ROUNDS) do
+  local costs, samples = {}, {}
+  for round = 1, math.min(rounds or DEFAULT_ROUNDS, MAX_ROUNDS) do
+    samples[round] = {}
     for index, command in ipairs(commands) do
       local cost = assert(tonumber(measure.output(command):match "([%d.]+)%s*$"), command)
-      costs[index] = math.min(costs[index] or cost, cost)
+      costs[index], samples[round][index] = math.min(costs[index] or cost, cost), cost
     end
   end
-  return costs
+  return costs, samples
+end
+
+--- A quantile, over the rounds, of one contender's cost divided by the first one's. Neighbours in
+--- time share the machine's noise, so this can tell smaller differences than the least costs can.
+---@param samples number[][]
+---@param column integer
+---@param quantile number
+---@return number
+function measure.pairedRatio(samples, column, quantile)
+  local ratios = {}
+  for round, costs in ipairs(samples) do
+    ratios[round] = costs[column] / costs[1]
+  end
+  table.sort(ratios)
+  return ratios[math.ceil(#ratios * quantile)]
 end
 
 ---@param label string

@@ -14,6 +14,8 @@ local CORE = {
   assert(os.getenv "BUN", "run scripts/bench") .. " bench/workloads/core.js %s",
 }
 local CORE_NAMES = { "microtask", "Node", "--jitless", "QuickJS", "Bun" }
+-- Where no contender has a JIT to warm up, many short runs are steadier than a few long ones.
+local SHORT, SHORT_ROUNDS = " 200000", 21
 local SEVEN = { "microtask", "chain", "await", "call", "nested", "deferred", "all" }
 
 ---@param templates string[]
@@ -30,19 +32,20 @@ end
 --- Prints each of the seven workloads under each template, and then the geometric means.
 ---@param headings string[]
 ---@param templates string[]
----@return number[] means, table<string, number[]> costs by workload
-local function compareSeven(headings, templates)
-  local means, costs = {}, {}
+---@param rounds? integer
+---@return number[] means, table<string, number[]> costs, table<string, number[][]> samples
+local function compareSeven(headings, templates, rounds)
+  local means, costs, samples = {}, {}, {}
   row("ns per operation", headings)
   for _, name in ipairs(SEVEN) do
-    costs[name] = best(filled(templates, name))
+    costs[name], samples[name] = best(filled(templates, name), rounds)
     row(name, costs[name])
     for index, cost in ipairs(costs[name]) do
       means[index] = (means[index] or 1) * cost ^ (1 / #SEVEN)
     end
   end
   row("geometric mean", means)
-  return means, costs
+  return means, costs, samples
 end
 
 --- The least, over the workloads, of one column's cost divided by ours.
@@ -77,18 +80,31 @@ function sections.release()
     folder,
     folder
   )
-  local _, costs = compareSeven({ "today", "release" }, { CORE[1], paths .. CORE[1] })
-  must("worst workload, times as fast as the last release", leastLead(costs, 2), ">=", 1)
+  local templates = { CORE[1] .. SHORT, paths .. CORE[1] .. SHORT }
+  local _, _, samples = compareSeven({ "today", "release" }, templates, 2 * SHORT_ROUNDS)
+  -- Two equal builds each lose half the rounds. A workload is slower if it loses three quarters.
+  for _, name in ipairs(SEVEN) do
+    measure.ratio(
+      name .. ", times as fast: the median round",
+      measure.pairedRatio(samples[name], 2, 0.5)
+    )
+    must(
+      name .. ", times as fast: the upper quartile",
+      measure.pairedRatio(samples[name], 2, 0.75),
+      ">=",
+      1
+    )
+  end
 end
 
 function sections.contexts()
   local means = compareSeven({ "plain", "command", "group", "by a realm", "in a realm" }, {
-    CORE[1],
-    COMMAND .. "core.lua %s",
-    CORE[1] .. " 1e6 group",
-    CORE[1] .. " 1e6 besideRealm",
-    CORE[1] .. " 1e6 inRealm",
-  })
+    CORE[1] .. SHORT,
+    COMMAND .. "core.lua %s" .. SHORT,
+    CORE[1] .. SHORT .. " group",
+    CORE[1] .. SHORT .. " besideRealm",
+    CORE[1] .. SHORT .. " inRealm",
+  }, SHORT_ROUNDS)
   must("under the command, times plain", means[2] / means[1], "<=", 1.25)
   must("inside a group, times plain", means[3] / means[1], "<=", 1.25)
   must("beside a realm with a time limit, times plain", means[4] / means[1], "<=", 1.6)
@@ -100,9 +116,9 @@ function sections.scopes()
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
     for index, name in ipairs(names) do
-      commands[index] = runner[2] .. "core.lua " .. name
+      commands[index] = runner[2] .. "core.lua " .. name .. SHORT
     end
-    local costs = best(commands)
+    local costs = best(commands, SHORT_ROUNDS)
     row("ns per operation", names)
     row(runner[1], costs)
     must("a message on an unbuffered channel, times nested", costs[2] / costs[1], "<=", 1.5)
