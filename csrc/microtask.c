@@ -16,6 +16,7 @@
 #include "base/stack_walk.c"
 
 #include "context/context.c"
+#include "context/locals.c"
 #include "context/ownership.c"
 
 #include "failure/events.c"
@@ -38,6 +39,8 @@
 #include "timer/clock.c"
 #include "timer/heap.c"
 #include "timer/task.c"
+#include "timer/task_source.c"
+#include "timer/task_start.c"
 
 #include "async/activation.c"
 #include "async/await.c"
@@ -51,6 +54,7 @@
 #include "async/resume.c"
 #include "async/scope.c"
 #include "async/scope_work.c"
+#include "async/start.c"
 #include "async/thread_list.c"
 #include "async/wait.c"
 #include "async/waitlist.c"

@@ -6,9 +6,6 @@
 
 #define MAX_DEPTH 50000
 
-/* Before its own arguments, a body is given the catcher and the callable. */
-#define BODY_ARGUMENTS 2
-
 /* A body's stack starts with the catcher. */
 static int end_body(lua_State *L, int status, lua_KContext unused) {
   (void)unused;
@@ -24,16 +21,8 @@ static int end_body(lua_State *L, int status, lua_KContext unused) {
 }
 
 /* `__close` may yield while `lua_pcallk` unwinds, which it may not while a thread is reset. */
-static int run_body(lua_State *L) {
+int call_run_body(lua_State *L) {
   return end_body(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, end_body), 0);
-}
-
-/* [-0, +1, m] Pushes a coroutine that is ready for a callable and its arguments. */
-HOT lua_State *push_body_thread(lua_State *L, Runtime *rt, Node *call) {
-  lua_State *thread = pool_take(L, rt, call);
-  lua_pushcfunction(thread, run_body);
-  push_root(thread, rt, ROOT_CATCHER);
-  return thread;
 }
 
 void call_load(lua_State *L, Runtime *rt, Index call, int n) {
@@ -103,158 +92,4 @@ void call_check_depth(lua_State *L, const Runtime *rt) {
   if (rt->active != NULL && rt->active->depth >= MAX_DEPTH) {
     luaL_error(L, "stack overflow (more than %d nested async calls)", MAX_DEPTH);
   }
-}
-
-/* The stack holds the caller's context, then the callable and its arguments. */
-static int create_and_launch(lua_State *L, Runtime *rt, Kind kind) {
-  call_create(L, rt, kind, lua_gettop(L) - LAUNCH_RESULT);
-  lua_pushvalue(L, LAUNCH_RESULT);
-  return call_launch(L, rt, LAUNCH_RESULT);
-}
-
-static int start_in_scope(lua_State *L, Runtime *rt, int kind) {
-  reserve_stack(L, 0);
-  context_push(L, rt);
-  lua_insert(L, LAUNCH_CONTEXT);
-  context_change(L, rt, CONTEXT_SCOPE);
-  return create_and_launch(L, rt, (Kind)kind);
-}
-
-int call_start_in(lua_State *L, Runtime *rt, Kind kind) {
-  call_check_depth(L, rt);
-  return context_protect(L, rt, start_in_scope, (int)kind);
-}
-
-static int start_here(lua_State *L, Runtime *rt, int kind) {
-  reserve_stack(L, 0);
-  context_push(L, rt);
-  lua_insert(L, LAUNCH_CONTEXT);
-  return create_and_launch(L, rt, (Kind)kind);
-}
-
-static int start_with_care(lua_State *L, Runtime *rt) {
-  call_check_depth(L, rt);
-  if (rt->has_realms) return context_protect(L, rt, start_here, KIND_CALL);
-  return start_here(L, rt, KIND_CALL);
-}
-
-HOT bool can_start_directly(const Runtime *rt, int count) {
-  return !(rt->features & FEATURE_OBSERVED) && count <= FEW_VALUES &&
-         (rt->active == NULL || rt->active->nesting < MAX_NESTING);
-}
-
-/* [-0, +1, m] Pushes a coroutine that will call `callable` with the values from `first` to `last`.
- */
-HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, Node *call, int callable, Index first,
-                                  Index last) {
-  lua_State *thread = push_body_thread(L, rt, call);
-  lua_pushvalue(L, callable);
-  for (Index argument = first; argument <= last; argument++) lua_pushvalue(L, argument);
-  lua_xmove(L, thread, last - first + 2);
-  return thread;
-}
-
-/*
- * Starts a call in the current context, with the stack's values from `first` to `top` as its
- * arguments. The coroutine stays on the stack, and goes into the call only if it outlasts this.
- */
-HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Index top) {
-  Index index = top + 1;
-  Node *call = member_new(L, rt, KIND_CALL);
-  lua_State *thread = push_loaded_thread(L, rt, call, callable, first, top);
-  int count = top - first + 1 + BODY_ARGUMENTS;
-  Activation active = activation_new(L, rt, index, call, thread, NULL);
-  const Context *context = active.context;
-  int status = switch_to(L, rt, &active, &count);
-  if (has_returned(rt, &active, status, count)) {
-    take_results(L, rt, &active, count);
-    if (count == 1 && call->reactions == REACTIONS_NONE && !call->is_enrolled &&
-        !may_be_thenable(lua_type(L, index + 1)))
-      commit_result(L, index, call, OUTCOME_ONE_VALUE);
-    else
-      resolve_call(L, rt, &active, count);
-  } else {
-    slot_set(L, index, CALL_THREAD);
-    call_note_thread(call, thread);
-    if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);
-  }
-  if (UNLIKELY(rt->context != context)) node_enter_context(L, rt, index, call);
-  return 1;
-}
-
-/* [-0, +0, m] Whether a call of the callable would stay in the current realm. */
-static bool stays_in_realm(lua_State *L, Runtime *rt, Index callable) {
-  lua_pushvalue(L, callable);
-  const Realm *realm = realm_of_function(L, rt);
-  if (realm != NULL) lua_pop(L, 1);
-  return realm == NULL || realm == rt->context->realm;
-}
-
-int call_start(lua_State *L, Runtime *rt) {
-  Index top = lua_gettop(L);
-  if (can_start_directly(rt, top) && (!rt->has_realms || stays_in_realm(L, rt, 1))) {
-    return start_directly(L, rt, 1, 2, top);
-  }
-  return start_with_care(L, rt);
-}
-
-int call_async_function(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
-  Index top = lua_gettop(L);
-  const Realm *realm =
-      UNLIKELY(rt->has_realms) ? lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM)) : NULL;
-  if (can_start_directly(rt, top) && (realm == NULL || realm == rt->context->realm)) {
-    return start_directly(L, rt, lua_upvalueindex(WRAPPER_CALLABLE), 1, top);
-  }
-  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
-  lua_insert(L, 1);
-  return start_with_care(L, rt);
-}
-
-bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last) {
-  return can_start_directly(rt, last - first) && (!rt->has_realms || stays_in_realm(L, rt, first));
-}
-
-typedef struct Stopped {
-  Activation active;
-  int status, count;
-} Stopped;
-
-/* The stack holds a call and its Stopped. */
-static int follow_through_protected(lua_State *L) {
-  Stopped *stopped = lua_touserdata(L, 2);
-  stopped->active.index = 1;
-  call_follow_through(L, runtime_find(L), &stopped->active, stopped->status, stopped->count);
-  return 0;
-}
-
-/*
- * All that can fail is done before the scope is entered, and a call that simply suspends needs
- * nothing more inside it. Only the others pay for a protected call.
- */
-void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                      Index reaction) {
-  Index index = reaction + 1;
-  Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
-  lua_State *thread = push_loaded_thread(L, rt, NULL, first, first + 1, last);
-  slot_set(L, index, CALL_THREAD);
-  lua_pushvalue(L, reaction);
-  reactions_add(L, index, call, node_at(L, reaction));
-  scope_begin(L, rt, scope);
-  context_push(L, rt);
-  lua_pushvalue(L, scope);
-  context_enter(L, rt);
-  Stopped stopped = {activation_new(L, rt, index, call, thread, NULL), LUA_OK,
-                     last - first + BODY_ARGUMENTS};
-  stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
-  int status = LUA_OK;
-  if (!has_suspended(rt, &stopped.active)) {
-    lua_pushcfunction(L, follow_through_protected);
-    lua_pushvalue(L, index);
-    lua_pushlightuserdata(L, &stopped);
-    status = lua_pcall(L, 2, 0, 0);
-    if (status != LUA_OK) lua_insert(L, -2);
-  }
-  context_enter(L, rt);
-  if (status != LUA_OK) lua_error(L);
 }

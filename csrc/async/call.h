@@ -3,23 +3,13 @@
 #define MICROTASK_CALL_H
 
 #include "activation.h"
+#include "pool.h"
 
 /* The stack of `call_launch`. */
 enum { LAUNCH_CONTEXT = 1, LAUNCH_RESULT, LAUNCH_CALL };
 
 /* [-0, +0, v] Raises an error if one more nested call would be too many. */
 INTERNAL void call_check_depth(lua_State *L, const Runtime *rt);
-
-/* What `async` returns is a wrapper of this. */
-INTERNAL int call_async_function(lua_State *L);
-
-/*
- * The rest of a C function whose stack holds a callable and its arguments: starts an async call,
- * and returns its promise. `call_start_in` first pops the scope, or nil, that it belongs to.
- * Either may yield.
- */
-INTERNAL int call_start(lua_State *L, Runtime *rt);
-INTERNAL int call_start_in(lua_State *L, Runtime *rt, Kind kind);
 
 /*
  * [-(n+1), +1, m] Enters the realm of the callable below `n` arguments, and replaces them with a
@@ -43,14 +33,15 @@ INTERNAL void call_load(lua_State *L, Runtime *rt, Index call, int n);
  */
 INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
-/* [-0, +0, m] Whether `call_start_first` can take the callable at `first`, and its arguments. */
-INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last);
+/* What a call's coroutine runs. Its stack holds the catcher, the callable and the arguments. */
+INTERNAL int call_run_body(lua_State *L);
 
-/*
- * [-0, +1, e] A quicker `call_create_watched`, `scope_begin` and `call_launch` in one, for a scope
- * that has just been made in the current context. `reaction` must be on top.
- */
-INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                               Index reaction);
+/* [-0, +1, m] Pushes a coroutine that is ready for a callable and its arguments. */
+HOT lua_State *push_body_thread(lua_State *L, Runtime *rt, Node *call) {
+  lua_State *thread = pool_take(L, rt, call);
+  lua_pushcfunction(thread, call_run_body);
+  push_root(thread, rt, ROOT_CATCHER);
+  return thread;
+}
 
 #endif

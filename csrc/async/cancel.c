@@ -1,3 +1,8 @@
+/*
+ * Cancelling has two passes. The first marks the scope and all the scopes inside it, and runs no
+ * code. The second interrupts each of their members, oldest first, in the way that suits its kind.
+ * No call runs in either pass: it is queued, and unwinds in a job.
+ */
 #include "cancel.h"
 
 #include "../base/errors.h"

@@ -1,3 +1,9 @@
+/*
+ * A generator has two sides. `next`, `throw` and `close` add a request to its backlog, and the
+ * resumer's side takes them up one at a time: it hands the request to the body, and answers it when
+ * the body yields or ends. The body's side is a row of continuations, because JavaScript awaits the
+ * value of a `yield`, of a `return` and of a `close`, and each await must take its tick.
+ */
 #include "generator.h"
 
 #include "../base/errors.h"

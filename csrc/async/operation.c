@@ -3,6 +3,7 @@
 #include "../failure/failure.h"
 #include "../promise/resolvers.h"
 #include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "scope.h"
 #include "wait.h"
 #include "waitlist.h"

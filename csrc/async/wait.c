@@ -3,7 +3,7 @@
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "../promise/reaction.h"
-#include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "cancel.h"
 
 /* Without it, a loop that swallows its cancellation would never let the event loop turn. */

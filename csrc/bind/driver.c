@@ -4,7 +4,7 @@
 #include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/checkpoint.h"
-#include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "bind.h"
 
 static int lib_queue_completion(lua_State *L) {

@@ -6,7 +6,7 @@
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
 #include "../timer/clock.h"
-#include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "bind.h"
 
 static int lib_set_virtual_time(lua_State *L) {

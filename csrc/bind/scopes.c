@@ -1,7 +1,7 @@
-#include "../async/call.h"
 #include "../async/cancel.h"
 #include "../async/operation.h"
 #include "../async/scope_work.h"
+#include "../async/start.h"
 #include "../failure/failure.h"
 #include "bind.h"
 

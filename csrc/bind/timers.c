@@ -2,6 +2,7 @@
 #include "../loop/state.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "bind.h"
 
 static int start_timer(lua_State *L, const char *name, TaskKind kind) {

@@ -69,12 +69,6 @@ INTERNAL int context_call_then_restore(lua_State *L);
 typedef int (*Rest)(lua_State *L, Runtime *rt, int variant);
 INTERNAL int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant);
 
-/* [-0, +0, m] Gives the AsyncLocal at `local` a value in the current context. */
-INTERNAL void context_set_local(lua_State *L, Runtime *rt, Index local, Index value);
-
-/* [-0, +(0|1), -] Pushes the AsyncLocal's current value, if it has been given one. */
-INTERNAL bool context_push_local(lua_State *L, Runtime *rt, Index local);
-
 /* [-0, +1, -] */
 HOT void context_push(lua_State *L, const Runtime *rt) {
   push_root(L, rt, ROOT_CONTEXT);

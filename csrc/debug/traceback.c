@@ -1,3 +1,8 @@
+/*
+ * A failed await needs no search, since its failure has the frames. For code that is still running
+ * or waiting, the callers are found in two ways: through the activations on the C stack, as far as
+ * the last job, and from there by following each promise to whoever waits for it.
+ */
 #include "traceback.h"
 
 #include "../async/activation.h"

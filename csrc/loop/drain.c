@@ -1,3 +1,8 @@
+/*
+ * A drain can pause after any job, when a top-level await is woken or a step's budget is spent. So
+ * each function here returns false if it has paused, and what it needs in order to go on is kept in
+ * the Loop.
+ */
 #include "drain.h"
 
 #include "../context/context.h"
@@ -8,6 +13,8 @@
 #include "../run/reports.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
+#include "../timer/task_source.h"
+#include "../timer/task_start.h"
 #include "interrupt.h"
 
 static bool has_runnable_jobs(const Runtime *rt) {

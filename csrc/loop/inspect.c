@@ -7,6 +7,7 @@
 #include "../debug/traceback.h"
 #include "../failure/source.h"
 #include "../timer/task.h"
+#include "../timer/task_source.h"
 #include "poller.h"
 
 #define MAX_QUOTED 20

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "../timer/task.h"
+#include "../timer/task_start.h"
 
 Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   if (rt->loop->mailbox != NULL) return rt->loop->mailbox;

@@ -6,6 +6,7 @@
 #include "../timer/clock.h"
 #include "../timer/heap.h"
 #include "../timer/task.h"
+#include "../timer/task_start.h"
 #include "interrupt.h"
 #include "mailbox.h"
 #include "poller.h"

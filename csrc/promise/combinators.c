@@ -1,3 +1,8 @@
+/*
+ * A combinator is a node that collects the outcomes of a list. Each item gets a reaction of its
+ * own, which takes one tick, as in V8. It either decides the result at once, as a rejection does
+ * for `all`, or stores its outcome and counts down.
+ */
 #include "combinators.h"
 
 #include "../base/errors.h"

@@ -7,6 +7,7 @@
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../timer/task.h"
+#include "../timer/task_start.h"
 
 #define UNWIND_LIMIT_MS 1000
 

@@ -1,3 +1,8 @@
+/*
+ * The one place where jobs run. For each, it enters the context that the job captured, and does
+ * what its role says. A job that may belong to another realm, or that a hook is watching, takes a
+ * few more steps on the way to the same code.
+ */
 #include "dispatch.h"
 
 #include "../async/resume.h"

@@ -1,3 +1,8 @@
+/*
+ * The watchdog can only raise an error in whatever is running. The realm may also have queued more
+ * of the same work, so once that error has reached a job's or a realm call's end, its waiting jobs
+ * are dropped. A call whose job is dropped is unwound, so that it gives back what it holds.
+ */
 #include "recovery.h"
 
 #include "../async/resume.h"

@@ -1,3 +1,9 @@
+/*
+ * A rejection is reported only after the jobs that could still handle it have run. So rejections
+ * gather in a list, and each pass takes those that are still unhandled as its batch. One whose
+ * realm has another queue with jobs left is held by that queue for a later pass. A report may
+ * raise, so the batch is kept in the runtime, and the next pass goes on with it.
+ */
 #include "reports.h"
 
 #include "../async/relevance.h"

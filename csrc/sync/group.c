@@ -2,7 +2,6 @@
 
 #include "../async/call.h"
 #include "../async/cancel.h"
-#include "../async/scope.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "object.h"

@@ -5,10 +5,11 @@
 
 #include "../async/call.h"
 #include "../async/cancel.h"
-#include "../async/scope.h"
+#include "../async/start.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
-#include "../timer/task.h"
+#include "../timer/task_source.h"
+#include "../timer/task_start.h"
 
 /* Its argument is the scope. */
 static int expire(lua_State *L) {

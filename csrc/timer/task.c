@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "../context/ownership.h"
-#include "../failure/source.h"
 #include "../promise/promise.h"
 #include "clock.h"
 #include "heap.h"
+#include "task_source.h"
 
 #define SMALL_MAP 256
 
@@ -145,8 +144,7 @@ static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *t
   if (task->has_scope) rt->upcalls->task_counted(L, rt, index, change);
 }
 
-/* [-0, +0, m] */
-static void schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
+void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = rt->timers;
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
   while (timers->heap.capacity <= timers->tasks.count)
@@ -169,120 +167,11 @@ static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
-/* [-0, +0, -] For the task on top. Only the nearest Lua frame: a whole traceback would cost more
- * than the timer. */
-static void record_site(lua_State *L, Task *task) {
-  enum { MAX_LEVEL = 3 };
-  lua_Debug caller;
-  for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
-       level++) {
-    lua_getinfo(L, "l", &caller);
-    task->line = caller.currentline;
-  }
-  if (task->line <= 0) return;
-  lua_getinfo(L, "f", &caller);
-  lua_setiuservalue(L, -2, TASK_SITE);
-}
-
-/* [-0, +1, m] Pushes an idle task of the default context, with no action yet. */
-static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, int slots) {
-  Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
-  task->kind = (uint8_t)kind;
-  task->delay = delay > 0 ? delay : 0;
-  task->serial = ++rt->serial;
-  task->has_ref = true;
-  if (kind < TASK_COMPLETION) record_site(L, task);
-  return task;
-}
-
-/* [-1, +0, -] Gives the context on top to the task below it. */
-static void set_context(lua_State *L, const Runtime *rt, Task *task) {
-  const Context *context = lua_touserdata(L, -1);
-  task->has_context = context != rt->default_context;
-  task->has_realm = context->is_in_realm;
-  task->has_scope = context->scope != NULL && !task->is_promise && !task->is_own;
-  lua_setiuservalue(L, -2, TASK_CONTEXT);
-}
-
-/* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
-static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
-  context_push(L, rt);
-  if (!rt->has_realms) return;
-  reserve_stack(L, 0);
-  lua_pushvalue(L, callback);
-  const Realm *realm = realm_of_function(L, rt);
-  if (realm == rt->context->realm)
-    lua_pop(L, 1);
-  else if (realm != NULL)
-    context_derive(L, rt, CONTEXT_REALM);
-}
-
-/* [-0, +1, m] */
-static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                           Index subject) {
-  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, TASK_ARGUMENTS);
-  lua_pushcfunction(L, action);
-  lua_setiuservalue(L, -2, TASK_ACTION);
-  lua_pushvalue(L, subject);
-  lua_setiuservalue(L, -2, TASK_ARGUMENTS);
-  task->has_arguments = task->is_own = true;
-  return task;
-}
-
-void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                          Index subject) {
-  Task *task = new_own_timer(L, rt, delay, action, subject);
-  schedule(L, rt, lua_gettop(L), task);
-}
-
-void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                         Index subject) {
-  Task *task = new_own_timer(L, rt, delay, action, subject);
-  if (rt->context != rt->default_context) {
-    context_push(L, rt);
-    set_context(L, rt, task);
-  }
-  schedule(L, rt, lua_gettop(L), task);
-}
-
-Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
-  if (n > 0) pack_values(L, n);
-  bool needs_context = rt->context != rt->default_context || rt->has_realms;
-  int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
-  Task *task = new_task(L, rt, kind, delay, n > 0 ? TASK_ARGUMENTS : slots);
-  lua_pushvalue(L, callback);
-  lua_setiuservalue(L, -2, TASK_ACTION);
-  task->has_arguments = n > 0;
-  if (needs_context) {
-    push_context_for(L, rt, callback);
-    set_context(L, rt, task);
-  }
-  if (n > 0) {
-    lua_insert(L, -2);
-    lua_setiuservalue(L, -2, TASK_ARGUMENTS);
-  }
-  schedule(L, rt, lua_gettop(L), task);
-  return task;
-}
-
-void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
-  bool has_context = rt->context != rt->default_context;
-  Task *task = new_task(L, rt, kind, delay, has_context ? TASK_CONTEXT : TASK_SITE);
-  lua_pushvalue(L, promise);
-  lua_setiuservalue(L, -2, TASK_ACTION);
-  task->is_promise = true;
-  if (has_context) {
-    context_push(L, rt);
-    set_context(L, rt, task);
-  }
-  schedule(L, rt, lua_gettop(L), task);
-}
-
 void task_refresh(lua_State *L, Runtime *rt, Index index) {
   Task *task = lua_touserdata(L, index);
   bool was_waiting = is_waiting(task);
   if (was_waiting) unschedule(L, rt, index, task);
-  if (task->state == TASK_IDLE) schedule(L, rt, index, task);
+  if (task->state == TASK_IDLE) task_schedule(L, rt, index, task);
   if (was_waiting) count_in_scope(L, rt, index, task, -1);
 }
 
@@ -348,34 +237,6 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   bool ok = lua_pcall(L, count, 0, index + 1) == LUA_OK;
   count_in_scope(L, rt, index, task, -1);
   return ok;
-}
-
-void task_push_site(lua_State *L, Runtime *rt, Index index) {
-  Index function = push_user_value(L, index, TASK_SITE);
-  push_source_of_line(L, rt, function, ((Task *)lua_touserdata(L, index))->line);
-  if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_user_value(L, index, TASK_ACTION));
-  lua_replace(L, function);
-  lua_settop(L, function);
-}
-
-void task_push_source(lua_State *L, Runtime *rt, Index task) {
-  push_source_of_function(L, rt, push_user_value(L, task, TASK_ACTION));
-  lua_remove(L, -2);
-  if (!lua_isnil(L, -1)) return;
-  lua_pop(L, 1);
-  task_push_site(L, rt, task);
-}
-
-void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
-  static const char *const NAMES[] = {"timer", "interval", "immediate", "frame", "io", "tick"};
-  if (!observe_wants_steps(rt)) return;
-  const Task *task = lua_touserdata(L, index);
-  reserve_stack(L, 0);
-  lua_pushvalue(L, index);
-  lua_pushstring(L, NAMES[task->kind]);
-  task_push_source(L, rt, index);
-  lua_pushnumber(L, task->delay);
-  observe_step(L, rt, step, 4);
 }
 
 void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {

@@ -1,0 +1,47 @@
+#include "task_source.h"
+
+#include "../failure/source.h"
+#include "../promise/observe.h"
+
+/* Only the nearest Lua frame: a whole traceback would cost more
+ * than the timer. */
+void task_record_site(lua_State *L, Task *task) {
+  enum { MAX_LEVEL = 3 };
+  lua_Debug caller;
+  for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
+       level++) {
+    lua_getinfo(L, "l", &caller);
+    task->line = caller.currentline;
+  }
+  if (task->line <= 0) return;
+  lua_getinfo(L, "f", &caller);
+  lua_setiuservalue(L, -2, TASK_SITE);
+}
+
+void task_push_site(lua_State *L, Runtime *rt, Index index) {
+  Index function = push_user_value(L, index, TASK_SITE);
+  push_source_of_line(L, rt, function, ((Task *)lua_touserdata(L, index))->line);
+  if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_user_value(L, index, TASK_ACTION));
+  lua_replace(L, function);
+  lua_settop(L, function);
+}
+
+void task_push_source(lua_State *L, Runtime *rt, Index task) {
+  push_source_of_function(L, rt, push_user_value(L, task, TASK_ACTION));
+  lua_remove(L, -2);
+  if (!lua_isnil(L, -1)) return;
+  lua_pop(L, 1);
+  task_push_site(L, rt, task);
+}
+
+void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
+  static const char *const NAMES[] = {"timer", "interval", "immediate", "frame", "io", "tick"};
+  if (!observe_wants_steps(rt)) return;
+  const Task *task = lua_touserdata(L, index);
+  reserve_stack(L, 0);
+  lua_pushvalue(L, index);
+  lua_pushstring(L, NAMES[task->kind]);
+  task_push_source(L, rt, index);
+  lua_pushnumber(L, task->delay);
+  observe_step(L, rt, step, 4);
+}

@@ -1,0 +1,19 @@
+/* Where a task came from, for `inspect`, for long tasks and for the tracer. */
+#ifndef MICROTASK_TASK_SOURCE_H
+#define MICROTASK_TASK_SOURCE_H
+
+#include "timers.h"
+
+/* [-0, +0, -] Notes the line that is making the task on top. */
+INTERNAL void task_record_site(lua_State *L, Task *task);
+
+/* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
+INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +1, m] The same, but the callback's comes first. */
+INTERNAL void task_push_source(lua_State *L, Runtime *rt, Index task);
+
+/* [-0, +0, m] Tells the tracer, if there is one. */
+INTERNAL void task_observe(lua_State *L, Runtime *rt, const char *step, Index task);
+
+#endif

@@ -1,0 +1,100 @@
+#include "task_start.h"
+
+#include "../context/ownership.h"
+#include "../promise/values.h"
+#include "task.h"
+#include "task_source.h"
+
+/* [-0, +1, m] Pushes an idle task of the default context, with no action yet. */
+static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, int slots) {
+  Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
+  task->kind = (uint8_t)kind;
+  task->delay = delay > 0 ? delay : 0;
+  task->serial = ++rt->serial;
+  task->has_ref = true;
+  if (kind < TASK_COMPLETION) task_record_site(L, task);
+  return task;
+}
+
+/* [-1, +0, -] Gives the context on top to the task below it. */
+static void set_context(lua_State *L, const Runtime *rt, Task *task) {
+  const Context *context = lua_touserdata(L, -1);
+  task->has_context = context != rt->default_context;
+  task->has_realm = context->is_in_realm;
+  task->has_scope = context->scope != NULL && !task->is_promise && !task->is_own;
+  lua_setiuservalue(L, -2, TASK_CONTEXT);
+}
+
+/* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
+static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
+  context_push(L, rt);
+  if (!rt->has_realms) return;
+  reserve_stack(L, 0);
+  lua_pushvalue(L, callback);
+  const Realm *realm = realm_of_function(L, rt);
+  if (realm == rt->context->realm)
+    lua_pop(L, 1);
+  else if (realm != NULL)
+    context_derive(L, rt, CONTEXT_REALM);
+}
+
+/* [-0, +1, m] */
+static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                           Index subject) {
+  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, TASK_ARGUMENTS);
+  lua_pushcfunction(L, action);
+  lua_setiuservalue(L, -2, TASK_ACTION);
+  lua_pushvalue(L, subject);
+  lua_setiuservalue(L, -2, TASK_ARGUMENTS);
+  task->has_arguments = task->is_own = true;
+  return task;
+}
+
+void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                          Index subject) {
+  Task *task = new_own_timer(L, rt, delay, action, subject);
+  task_schedule(L, rt, lua_gettop(L), task);
+}
+
+void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                         Index subject) {
+  Task *task = new_own_timer(L, rt, delay, action, subject);
+  if (rt->context != rt->default_context) {
+    context_push(L, rt);
+    set_context(L, rt, task);
+  }
+  task_schedule(L, rt, lua_gettop(L), task);
+}
+
+Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
+  if (n > 0) pack_values(L, n);
+  bool needs_context = rt->context != rt->default_context || rt->has_realms;
+  int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
+  Task *task = new_task(L, rt, kind, delay, n > 0 ? TASK_ARGUMENTS : slots);
+  lua_pushvalue(L, callback);
+  lua_setiuservalue(L, -2, TASK_ACTION);
+  task->has_arguments = n > 0;
+  if (needs_context) {
+    push_context_for(L, rt, callback);
+    set_context(L, rt, task);
+  }
+  if (n > 0) {
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, TASK_ARGUMENTS);
+  }
+  task_schedule(L, rt, lua_gettop(L), task);
+  return task;
+}
+
+void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
+  bool has_context = rt->context != rt->default_context;
+  Task *task = new_task(L, rt, kind, delay, has_context ? TASK_CONTEXT : TASK_SITE);
+  lua_pushvalue(L, promise);
+  lua_setiuservalue(L, -2, TASK_ACTION);
+  task->is_promise = true;
+  if (has_context) {
+    context_push(L, rt);
+    set_context(L, rt, task);
+  }
+  task_schedule(L, rt, lua_gettop(L), task);
+}

@@ -1,0 +1,23 @@
+/* Making tasks. */
+#ifndef MICROTASK_TASK_START_H
+#define MICROTASK_TASK_START_H
+
+#include "timers.h"
+
+/* [-n, +1, m] Schedules a call of `callback` with the `n` values on top, and pushes the task. */
+INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
+                          int n);
+
+/* [-0, +1, m] Pushes a timer that calls `action` with `subject`, in no realm or scope. */
+INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                                   Index subject);
+
+/* [-0, +1, m] The same, in the current context. */
+INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
+                                  Index subject);
+
+/* [-0, +1, m] Pushes a new task that will fulfil the promise. */
+INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,
+                                    Index promise);
+
+#endif
