@@ -97,3 +97,16 @@ describe("a semaphore", function()
     assert.equal("pending", semaphore:acquire():status())
   end)
 end)
+
+describe("a receive whose message is a promise or a thenable", function()
+  it("can be cancelled while it follows that", function()
+    for _, message in ipairs { support.never(), { andThen = type } } do
+      local channel = microtask.Channel.new(1)
+      channel:send(message)
+      local waiting = microtask.timeout(1, function()
+        microtask.await(channel:receive())
+      end)
+      assert.equal("TimeoutError", support.reasonOf(waiting).name)
+    end
+  end)
+end)

@@ -11,7 +11,6 @@
 #include "await.h"
 #include "call.h"
 #include "resume.h"
-#include "wait.h"
 #include "waitlist.h"
 
 /*

@@ -2,7 +2,6 @@
 
 #include "../promise/queue.h"
 #include "generator.h"
-#include "wait.h"
 
 static void refuse_yield(lua_State *L, lua_Debug *event) {
   (void)event;
@@ -55,13 +54,6 @@ static int take_stop(lua_State *L, Runtime *rt, Activation *active, int status, 
   take_results(L, rt, active, count);
   if (active->state != CALL_FAILED) active->state = CALL_RETURNED;
   return count;
-}
-
-void call_keep_waiting(lua_State *L, Runtime *rt, Index call) {
-  const Node *node = node_at(L, call);
-  if (node->is_enrolled) return;
-  member_enrol(L, rt, call);
-  if (node->role == ROLE_FOLLOW) wait_for_thenable(L, rt, call);
 }
 
 /* [-0, +0, e] Gets the call on top ready to run. Returns its argument count, or else NOT_READY. */

@@ -11,6 +11,7 @@
 #include "../failure/failure.h"
 #include "activation.h"
 #include "pool.h"
+#include "wait.h"
 
 #define MAX_NESTING 24
 
@@ -34,9 +35,6 @@ INTERNAL void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failu
  */
 INTERNAL void call_follow_through(lua_State *L, Runtime *rt, Activation *active, int status,
                                   int count);
-
-/* [-0, +0, m] Enrols a call that has ended by returning a promise or a thenable. */
-INTERNAL void call_keep_waiting(lua_State *L, Runtime *rt, Index call);
 
 HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node *call,
                               lua_State *thread, Queue *queue) {
@@ -88,7 +86,7 @@ HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int c
 /* [-count, +0, m] */
 HOT void resolve_call(lua_State *L, Runtime *rt, const Activation *active, int count) {
   promise_resolve_node(L, rt, active->index, active->call, count);
-  if (UNLIKELY(active->call->outcome == OUTCOME_PENDING)) call_keep_waiting(L, rt, active->index);
+  if (UNLIKELY(active->call->outcome == OUTCOME_PENDING)) wait_enrol_follower(L, rt, active->index);
 }
 
 /*

@@ -120,6 +120,13 @@ void wait_for_thenable(lua_State *L, Runtime *rt, Index member) {
   wait_interrupt_later(L, rt, member);
 }
 
+void wait_enrol_follower(lua_State *L, Runtime *rt, Index member) {
+  const Node *node = node_at(L, member);
+  if (node->is_enrolled) return;
+  member_enrol(L, rt, member);
+  if (node->role == ROLE_FOLLOW) wait_for_thenable(L, rt, member);
+}
+
 /*
  * [-0, +2, m] Pushes the member's waiter and its source, and says whether it is on that list. The
  * source is nil if `coroutine.close` has wiped the frame that held it.

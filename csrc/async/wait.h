@@ -24,6 +24,10 @@ INTERNAL void wait_run_adoption(lua_State *L, Runtime *rt, Index job);
 /* [-0, +0, m] Hears that an enrolled member has begun to follow a thenable. */
 INTERNAL void wait_for_thenable(lua_State *L, Runtime *rt, Index member);
 
+/* [-0, +0, m] Enrols a member that is still pending because it was resolved with a promise or a
+ * thenable. */
+INTERNAL void wait_enrol_follower(lua_State *L, Runtime *rt, Index member);
+
 /* [-0, +0, m] Ends a cancelled member's wait with `failure`, unless the source is worth waiting
  * for. */
 INTERNAL void wait_interrupt(lua_State *L, Runtime *rt, Index member, Index failure);

@@ -6,7 +6,6 @@
 #include "dispatch.h"
 
 #include "../async/resume.h"
-#include "../async/wait.h"
 #include "../debug/steps.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"

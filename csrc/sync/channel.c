@@ -176,7 +176,7 @@ static bool select_at_once(lua_State *L, Runtime *rt, Index channels, Index rece
 static int stop_select(lua_State *L) {
   lua_settop(L, 0);
   lua_pushvalue(L, lua_upvalueindex(2));
-  slot_take(L, 1, OPERATION_VALUE);
+  slot_get(L, 1, OPERATION_VALUE);
   leave_all(L, 2);
   return 0;
 }

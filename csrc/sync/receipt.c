@@ -1,6 +1,6 @@
 #include "receipt.h"
 
-#include "../async/activation.h"
+#include "../async/wait.h"
 #include "channel.h"
 #include "semaphore.h"
 
@@ -15,8 +15,10 @@ static bool is_thenable(lua_State *L, Runtime *rt) {
 
 void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index origin) {
   Node *node = node_at(L, operation);
+  node->is_resolved = true;
   if (!node->needs_routing || lua_isnil(L, -n) || (n == 1 && is_thenable(L, rt))) {
     promise_resolve_node(L, rt, operation, node, n);
+    if (UNLIKELY(node->outcome == OUTCOME_PENDING)) wait_enrol_follower(L, rt, operation);
     return;
   }
   pack_values(L, n);
