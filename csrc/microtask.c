@@ -9,6 +9,7 @@
 
 #include "base/debug_hook.c"
 #include "base/errors.c"
+#include "base/fifo.c"
 #include "base/library_code.c"
 #include "base/ring.c"
 #include "base/runtime.c"

@@ -110,3 +110,23 @@ describe("a receive whose message is a promise or a thenable", function()
     end
   end)
 end)
+
+describe("a channel, a semaphore, a permit or a group whose fields were overwritten", function()
+  it("raises an error or does nothing", function()
+    for _, junk in ipairs { false, io.stdout, {} } do
+      local function spoil(object)
+        for key in pairs(object) do
+          object[key] = junk
+        end
+        return object
+      end
+      local channel, semaphore = spoil(microtask.Channel.new()), microtask.Semaphore.new(1)
+      support.raises("bad self", channel.send, channel, 1)
+      spoil(microtask.await(semaphore:acquire())):close()
+      support.raises("bad self", semaphore.acquire, spoil(semaphore))
+      microtask.await(microtask.group(function(g)
+        support.raises("bad self", g.spawn, spoil(g), type)
+      end))
+    end
+  end)
+end)

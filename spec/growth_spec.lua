@@ -51,3 +51,22 @@ describe("nested groups that each leave an operation behind", function()
     assert.is_true(allocatedBy(work, 8000) < 6 * allocatedBy(work, 2000))
   end)
 end)
+
+describe("a line whose steady length is a power of two", function()
+  it("keeps its order, and gives its memory back #large", function()
+    local printed = require("spec.support.init").output [[
+      local length, sent, isInOrder = 65536, 0, true
+      local channel = microtask.Channel.new(length)
+      local function send() sent = sent + 1 channel:send(sent) end
+      for _ = 1, 2 * length do send() end
+      for expected = 1, 6 * length do
+        isInOrder = isInOrder and select(2, channel:receive():status()) == expected
+        if expected <= 4 * length then send() end
+      end
+      print(isInOrder)
+      collectgarbage() collectgarbage()
+      print(collectgarbage "count" < 1000, microtask.Channel.is(channel))
+    ]]
+    assert.equal("true\ntrue\ttrue\n", printed)
+  end)
+end)

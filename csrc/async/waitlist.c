@@ -12,9 +12,9 @@ Waitlist *waitlist_new(lua_State *L, Runtime *rt) {
 
 void waitlist_add(lua_State *L, Index index, Index promise) {
   Waitlist *list = lua_touserdata(L, index);
-  lua_getiuservalue(L, index, WAITLIST_TABLE);
+  Index table = push_user_value(L, index, WAITLIST_TABLE);
   lua_pushvalue(L, promise);
-  fifo_push(L, &list->line, -2);
+  fifo_push(L, &list->line, table);
   lua_pop(L, 1);
 }
 
@@ -56,4 +56,8 @@ void waitlist_note_departure(lua_State *L, Index index) {
   lua_pop(L, 1);
   lua_setiuservalue(L, index, WAITLIST_TABLE);
   *list = (Waitlist){.line = line};
+}
+
+void waitlist_trim(lua_State *L, Index list) {
+  fifo_trim(L, &((Waitlist *)lua_touserdata(L, list))->line, list, WAITLIST_TABLE);
 }

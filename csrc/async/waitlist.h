@@ -25,6 +25,9 @@ INTERNAL Node *waitlist_take(lua_State *L);
 /* [-0, +0, m] Hears that a promise in the line has stopped waiting. */
 INTERNAL void waitlist_note_departure(lua_State *L, Index list);
 
+/* [-0, +0, m] Gives back the memory of a line that is empty after having been long. */
+INTERNAL void waitlist_trim(lua_State *L, Index list);
+
 /* It may also hold only promises that have left. */
 HOT bool waitlist_may_have_waiters(const Waitlist *list) {
   return fifo_size(&list->line) > 0;

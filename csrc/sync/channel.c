@@ -27,7 +27,7 @@ static Channel *channel_at(lua_State *L, Index index) {
 }
 
 void channel_new(lua_State *L, Runtime *rt, double capacity) {
-  Channel *channel = lua_newuserdatauv(L, sizeof *channel, CHANNEL_OBJECT);
+  Channel *channel = push_object(L, rt, TYPE_CHANNEL, sizeof *channel, CHANNEL_OBJECT);
   Index index = lua_gettop(L);
   *channel = (Channel){.buffer = FIFO_EMPTY, .capacity = capacity};
   lua_newtable(L);
@@ -82,7 +82,7 @@ static bool offer(lua_State *L, Runtime *rt, Index channel, Index message) {
 static void store(lua_State *L, Index channel) {
   lua_getiuservalue(L, channel, CHANNEL_BUFFER);
   lua_insert(L, -2);
-  fifo_push(L, &channel_at(L, channel)->buffer, -2);
+  fifo_push(L, &channel_at(L, channel)->buffer, lua_gettop(L) - 1);
   lua_pop(L, 1);
 }
 
@@ -121,10 +121,23 @@ static void wait_in_line(lua_State *L, Runtime *rt, Index channel, int line, Ind
   lua_pop(L, 1);
 }
 
+/* [-0, +0, m] Gives back the memory of a burst that is over. It may run a finalizer, so it comes
+ * last. */
+static void trim(lua_State *L, Index index, Channel *channel) {
+  if (!fifo_is_wasteful(&channel->buffer) && !fifo_is_wasteful(&channel->senders->line) &&
+      !fifo_is_wasteful(&channel->receivers->line)) {
+    return;
+  }
+  fifo_trim(L, &channel->buffer, index, CHANNEL_BUFFER);
+  waitlist_trim(L, push_user_value(L, index, CHANNEL_SENDERS));
+  waitlist_trim(L, push_user_value(L, index, CHANNEL_RECEIVERS));
+  lua_pop(L, 2);
+}
+
 void channel_send(lua_State *L, Runtime *rt, Index index, Index message) {
   if (operation_begin(L, rt) == NULL) return;
   Index sender = lua_gettop(L);
-  const Channel *channel = channel_at(L, index);
+  Channel *channel = channel_at(L, index);
   if (channel->is_closed) {
     reject_as_closed(L, rt, sender);
   } else if (waitlist_may_have_waiters(channel->receivers) && offer(L, rt, index, message)) {
@@ -137,6 +150,7 @@ void channel_send(lua_State *L, Runtime *rt, Index index, Index message) {
     slot_store(L, sender, OPERATION_VALUE, message);
     wait_in_line(L, rt, index, CHANNEL_SENDERS, sender);
   }
+  trim(L, index, channel);
 }
 
 void channel_receive(lua_State *L, Runtime *rt, Index index) {
@@ -151,6 +165,7 @@ void channel_receive(lua_State *L, Runtime *rt, Index index) {
   } else {
     wait_in_line(L, rt, index, CHANNEL_RECEIVERS, receiver);
   }
+  trim(L, index, channel);
 }
 
 /* [-0, +0, m] A message comes before the news that another channel is closed. */
@@ -206,6 +221,7 @@ void channel_close(lua_State *L, Runtime *rt, Index channel) {
     slot_clear(L, nothing + 1, OPERATION_VALUE);
     reject_as_closed(L, rt, nothing + 1);
   }
+  trim(L, channel, channel_at(L, channel));
   lua_pop(L, 1);
 }
 
@@ -213,6 +229,6 @@ void channel_put_back(lua_State *L, Runtime *rt, Index channel, Index message) {
   if (offer(L, rt, channel, message)) return;
   lua_getiuservalue(L, channel, CHANNEL_BUFFER);
   lua_pushvalue(L, message);
-  fifo_push_front(L, &channel_at(L, channel)->buffer, -2);
+  fifo_push_front(L, &channel_at(L, channel)->buffer, lua_gettop(L) - 1);
   lua_pop(L, 1);
 }

@@ -33,7 +33,7 @@ static int start_body(lua_State *L, Runtime *rt, int unused) {
   context_push(L, rt);
   lua_insert(L, LAUNCH_CONTEXT);
   lua_settop(L, OBJECT);
-  Group *group = lua_newuserdatauv(L, sizeof *group, GROUP_CUT_SHORT);
+  Group *group = push_object(L, rt, TYPE_GROUP, sizeof *group, GROUP_CUT_SHORT);
   *group = (Group){.scope = scope_new(L, rt)};
   set_user_value(L, GROUP, GROUP_SCOPE, SCOPE);
   object_new(L, rt, TYPE_GROUP, GROUP);

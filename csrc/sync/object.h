@@ -1,6 +1,7 @@
 /*
  * Programs see channels, semaphores, permits and groups as tables, and may add fields of their own.
- * The state of each is in that table too, under a key that only C can make.
+ * The state of each is in that table too: a userdata with the same metatable, which is checked on
+ * every use, since `pairs` shows the key.
  */
 #ifndef MICROTASK_OBJECT_H
 #define MICROTASK_OBJECT_H
@@ -23,7 +24,8 @@ static inline void object_new(lua_State *L, const Runtime *rt, Type type, Index 
 /* [-0, +(0|1), -] Pushes the state of a value, if that is of the type. */
 HOT bool object_push_state(lua_State *L, const Runtime *rt, int value, Type type) {
   if (!lua_istable(L, value)) return false;
-  if (lua_rawgetp(L, value, state_key(rt, type)) != LUA_TNIL) return true;
+  lua_rawgetp(L, value, state_key(rt, type));
+  if (test_type(L, rt, -1, type) != NULL) return true;
   lua_pop(L, 1);
   return false;
 }

@@ -7,9 +7,10 @@
 
 enum { SEMAPHORE_WAITERS = 1 };
 
-/* The state of a permit is its semaphore's, and false once it is closed. */
+/* The state of a permit is its semaphore's, until it is closed. */
 typedef struct Semaphore {
   double free;
+  const Waitlist *waiters;
 } Semaphore;
 
 static Semaphore *semaphore_at(lua_State *L, Index index) {
@@ -17,8 +18,9 @@ static Semaphore *semaphore_at(lua_State *L, Index index) {
 }
 
 void semaphore_new(lua_State *L, Runtime *rt, double permits) {
-  *(Semaphore *)lua_newuserdatauv(L, sizeof(Semaphore), SEMAPHORE_WAITERS) = (Semaphore){permits};
-  waitlist_new(L, rt);
+  Semaphore *semaphore = push_object(L, rt, TYPE_SEMAPHORE, sizeof *semaphore, SEMAPHORE_WAITERS);
+  semaphore->free = permits;
+  semaphore->waiters = waitlist_new(L, rt);
   lua_setiuservalue(L, -2, SEMAPHORE_WAITERS);
   object_new(L, rt, TYPE_SEMAPHORE, lua_gettop(L));
   lua_remove(L, -2);
@@ -45,20 +47,33 @@ void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
   lua_settop(L, operation);
 }
 
+/* [-0, +1, -] Pushes the state of a permit's semaphore, and returns that if the permit is open. */
+static Semaphore *push_semaphore_of(lua_State *L, const Runtime *rt, Index permit) {
+  lua_rawgetp(L, permit, state_key(rt, TYPE_PERMIT));
+  return test_type(L, rt, -1, TYPE_SEMAPHORE);
+}
+
+/* [-0, +?, m] `successor` is the permit for the oldest waiter, or 0 if nobody waits. */
+static void release(lua_State *L, Runtime *rt, Index semaphore, Index successor) {
+  Index waiters = push_user_value(L, semaphore, SEMAPHORE_WAITERS);
+  lua_pushvalue(L, waiters);
+  if (successor != 0 && waitlist_take(L) != NULL)
+    grant(L, rt, waiters + 1, successor);
+  else
+    semaphore_at(L, semaphore)->free++;
+  waitlist_trim(L, waiters);
+}
+
 void permit_close(lua_State *L, Runtime *rt, Index permit) {
-  Index semaphore = lua_gettop(L) + 1;
-  if (object_push_state(L, rt, permit, TYPE_PERMIT) && lua_toboolean(L, semaphore)) {
-    lua_pushboolean(L, false);
+  Index index = lua_gettop(L) + 1;
+  const Semaphore *semaphore = push_semaphore_of(L, rt, permit);
+  bool has_waiters = semaphore != NULL && waitlist_may_have_waiters(semaphore->waiters);
+  if (has_waiters) object_new(L, rt, TYPE_PERMIT, index);
+  /* A finalizer may have closed it in the meantime. */
+  if (push_semaphore_of(L, rt, permit) != NULL) {
+    lua_pushnil(L);
     lua_rawsetp(L, permit, state_key(rt, TYPE_PERMIT));
-    lua_getiuservalue(L, semaphore, SEMAPHORE_WAITERS);
-    Node *waiter = waitlist_take(L);
-    if (waiter == NULL) {
-      semaphore_at(L, semaphore)->free++;
-    } else {
-      waiter->is_resolved = true;
-      object_new(L, rt, TYPE_PERMIT, semaphore);
-      grant(L, rt, semaphore + 1, semaphore + 2);
-    }
+    release(L, rt, index, has_waiters ? index + 1 : 0);
   }
-  lua_settop(L, semaphore - 1);
+  lua_settop(L, index - 1);
 }
