@@ -591,6 +591,13 @@ describe("the listeners of a scope that has ended", function()
       microtask.detach(microtask.setTimeout, resolve, ms)
       microtask.spawn(await, promise)
     end,
+    ["a call that clears the last timer before it waits"] = function(ms)
+      local last = microtask.setTimeout(os.clock, 100)
+      microtask.detach(microtask.sleep, 1):andThen(microtask.async(function()
+        last:cancel()
+        await(microtask.sleep(ms))
+      end))
+    end,
     ["an operation"] = microtask.sleep,
     ["a timer"] = function(ms)
       microtask.setTimeout(os.clock, ms)

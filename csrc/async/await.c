@@ -98,7 +98,8 @@ HOT bool schedule_resume(lua_State *L, Runtime *rt, const Activation *active, No
   return true;
 }
 
-/* Until `schedule_resume` lists the call, its input must not say that it is on a list. */
+/* Until `schedule_resume` lists the call, its input must be anything but OUTCOME_PENDING, which
+ * means "listed". */
 HOT void prepare_to_resume(Node *call) {
   call->role = ROLE_RESUME;
   call->input = OUTCOME_NO_VALUE;

@@ -1,7 +1,7 @@
 #include "scope_work.h"
 
 #include "../timer/timers.h"
-#include "member.h"
+#include "activation.h"
 
 enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)), LISTENER_CONTEXT_SLOT = 2 };
 
@@ -37,7 +37,9 @@ void scope_count_work(lua_State *L, Runtime *rt, int change) {
     bool had_work = scope->work > 0;
     scope->work += change;
     if (had_work && scope->work > 0) break;
-    if (had_work && scope->has_listeners) release_listeners(L, rt, lua_gettop(L));
+    if (!had_work || !scope->has_listeners) continue;
+    calls_enrol_running(L, rt);
+    if (scope->work == 0) release_listeners(L, rt, lua_gettop(L));
   }
   lua_pop(L, 1);
 }
@@ -107,6 +109,7 @@ void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable) {
   lua_pushvalue(L, listener);
   push_closure(L, rt, remove_cancel_listener, 1);
   if (lua_getiuservalue(L, scope, SCOPE_LISTENERS) == LUA_TNIL) lua_newtable(L);
+  calls_enrol_running(L, rt);
   Scope *state = lua_touserdata(L, scope);
   if (state->work > 0 && !member_is_cancelled(L, rt, listener)) {
     /* A finalizer may have made the set in the meantime. */

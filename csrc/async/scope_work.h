@@ -3,7 +3,9 @@
  * began in it is still at work, since cancelling the scope around it has to reach that too.
  *
  * So a scope counts its work: one for not having ended, and one for each call, operation, timer and
- * inner scope that began in it and has work left. An inner scope counts in its SCOPE_CREATOR.
+ * inner scope that began in it and has work left. An inner scope counts in its SCOPE_CREATOR. A
+ * call counts once it is enrolled, so running calls are enrolled before a count of zero is
+ * believed.
  */
 #ifndef MICROTASK_SCOPE_WORK_H
 #define MICROTASK_SCOPE_WORK_H
