@@ -94,7 +94,7 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   slot_store(L, REQUEST, REQUEST_GENERATOR, GENERATOR);
   add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
-  if (!generator->is_busy) return call_launch(L, rt, REQUEST);
+  if (!generator->is_busy || generator->member.node.is_given_up) return call_launch(L, rt, REQUEST);
   if (kind != REQUEST_UNWIND && member_is_cancelled(L, rt, REQUEST))
     wait_interrupt_later(L, rt, REQUEST);
   lua_pushvalue(L, CONTEXT);
@@ -240,13 +240,14 @@ static int hand_over(lua_State *L, Runtime *rt, Index index, Index request) {
     call_load(L, rt, index, unpack_values(L));
     return lua_gettop(call_thread(L, index)) - 1;
   }
-  if (kind == REQUEST_CLOSE) {
+  /* One that was given up may still be on some promise's list, so it must never await again. */
+  if (kind == REQUEST_CLOSE && !node_at(L, index)->is_given_up) {
     push_closure(L, rt, run_nothing, 0);
     lua_pushvalue(L, request + 1);
     call_load(L, rt, index, 1);
     return lua_gettop(call_thread(L, index)) - 1;
   }
-  if (kind == REQUEST_NEXT) {
+  if (kind == REQUEST_NEXT || kind == REQUEST_CLOSE) {
     fulfil_request(L, rt, request, true);
   } else {
     lua_pop(L, 1);

@@ -156,6 +156,7 @@ void wait_abandon(lua_State *L, Index member) {
   }
   node_at(L, waiter)->role = ROLE_NONE;
   if (is_one_of(node_at(L, waiter), COROUTINE_KINDS)) call_abandon(L, waiter);
+  if (node_at(L, waiter)->kind == KIND_GENERATOR) node_at(L, waiter)->is_given_up = true;
   lua_pop(L, 2);
 }
 

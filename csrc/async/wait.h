@@ -36,7 +36,7 @@ INTERNAL void wait_interrupt(lua_State *L, Runtime *rt, Index member, Index fail
 INTERNAL void wait_interrupt_later(lua_State *L, Runtime *rt, Index member);
 
 /* [-0, +0, m] Ends a member's wait, if it has one, and lets go of the call that was working on it.
- */
+ * A generator is marked `is_given_up`, and answers later requests as one that has ended. */
 INTERNAL void wait_abandon(lua_State *L, Index member);
 
 /* [-0, +1, m] Pushes the failure of a call whose coroutine `coroutine.close` has ended. */
