@@ -623,6 +623,20 @@ describe("the listeners of a scope that has ended", function()
     end)
   end
 
+  it("do not include that of a withSignal that is still running", function()
+    local detached
+    pcall(
+      await,
+      microtask.timeout(5, function()
+        local signal = await(microtask.group(microtask.currentSignal))
+        detached = microtask.detach(microtask.withSignal, signal, microtask.sleep, 1e5)
+        detached:catch(type)
+        await(support.never())
+      end)
+    )
+    assert.equal("TimeoutError", support.reasonOf(detached).name)
+  end)
+
   it("go at once if nothing is left", function()
     assert.is_false(isHeardAfter(os.clock))
   end)

@@ -15,7 +15,7 @@
 
 /* A listener may cancel another scope, and so on. Past this depth a job goes on, to spare the C
  * stack. */
-#define MAX_CALLBACK_DEPTH 12
+#define MAX_CALLBACK_DEPTH 40
 
 /* [-0, +0, -] */
 static bool mark_cancelled(lua_State *L, Index index, Index failure) {

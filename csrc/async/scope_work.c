@@ -103,24 +103,29 @@ static Index push_listener(lua_State *L, Runtime *rt, Index scope, Index callabl
   return lua_gettop(L);
 }
 
-void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable) {
+/* [-0, +?, m] Says whether the scope has any work left for the listener to wait with. */
+static bool add_to_set(lua_State *L, Runtime *rt, Index index, Index listener) {
+  Scope *scope = lua_touserdata(L, index);
+  if (lua_getiuservalue(L, index, SCOPE_LISTENERS) == LUA_TNIL) lua_newtable(L);
+  calls_enrol_running(L, rt);
+  if (scope->work == 0 || member_is_cancelled(L, rt, listener)) return false;
+  /* A finalizer may have made the set in the meantime. */
+  if (lua_getiuservalue(L, index, SCOPE_LISTENERS) == LUA_TNIL) lua_pop(L, 1);
+  lua_pushvalue(L, listener);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_setiuservalue(L, index, SCOPE_LISTENERS);
+  scope->has_listeners = true;
+  return true;
+}
+
+void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable, bool is_kept) {
   reserve_stack(L, 0);
   Index listener = push_listener(L, rt, scope, callable);
   lua_pushvalue(L, listener);
   push_closure(L, rt, remove_cancel_listener, 1);
-  if (lua_getiuservalue(L, scope, SCOPE_LISTENERS) == LUA_TNIL) lua_newtable(L);
-  calls_enrol_running(L, rt);
-  Scope *state = lua_touserdata(L, scope);
-  if (state->work > 0 && !member_is_cancelled(L, rt, listener)) {
-    /* A finalizer may have made the set in the meantime. */
-    if (lua_getiuservalue(L, scope, SCOPE_LISTENERS) == LUA_TNIL) lua_pop(L, 1);
-    lua_pushvalue(L, listener);
-    lua_pushboolean(L, true);
-    lua_rawset(L, -3);
-    lua_setiuservalue(L, scope, SCOPE_LISTENERS);
-    state->has_listeners = true;
-    member_enrol(L, rt, listener);
-  }
+  bool waits = is_kept ? !member_is_cancelled(L, rt, listener) : add_to_set(L, rt, scope, listener);
+  if (waits) member_enrol(L, rt, listener);
   lua_settop(L, listener + 1);
   lua_remove(L, listener);
 }

@@ -21,8 +21,9 @@ INTERNAL void scope_count_task(lua_State *L, Runtime *rt, Index task, int change
 /* [-0, +0, m] Hears that a scope has ended. */
 INTERNAL void scope_count_ending(lua_State *L, Runtime *rt, Index index, Scope *scope);
 
-/* [-0, +1, m] Has `callable` hear of the scope's cancellation, and pushes its remover. */
-INTERNAL void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable);
+/* [-0, +1, m] Has `callable` hear of the scope's cancellation, and pushes its remover. One that
+ * `is_kept` is never let go, so whoever adds it must remove it. */
+INTERNAL void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable, bool is_kept);
 
 /* [-0, +1, m] Removes a listener, and pushes its function. */
 INTERNAL void scope_take_listener(lua_State *L, Runtime *rt, Index listener);

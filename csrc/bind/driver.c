@@ -1,4 +1,5 @@
 /* What code that drives I/O, or builds on promises, needs beyond the public calls. */
+#include "../async/scope_work.h"
 #include "../debug/job_source.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
@@ -38,6 +39,14 @@ static int lib_essential(lua_State *L) {
   check_callable(L, ARGUMENT("essential", 1));
   lua_settop(L, 1);
   make_essential(L, upvalue_runtime(L));
+  return 1;
+}
+
+static int lib_listen_until_removed(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_type(L, rt, ARGUMENT("listenUntilRemoved", 1), TYPE_SCOPE);
+  check_callable(L, ARGUMENT("listenUntilRemoved", 2));
+  scope_listen(L, rt, 1, 2, true);
   return 1;
 }
 
@@ -83,6 +92,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
                                        {"captureContext", lib_capture_context},
                                        {"essential", lib_essential},
+                                       {"listenUntilRemoved", lib_listen_until_removed},
                                        {"callerSource", lib_caller_source},
                                        {"noteSite", lib_note_site},
                                        {"listLength", lib_list_length},

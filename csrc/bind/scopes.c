@@ -58,7 +58,7 @@ static int lib_scope_on_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_SCOPE, "onCancel");
   check_callable(L, METHOD_ARGUMENT("onCancel", 2));
-  scope_listen(L, rt, 1, 2);
+  scope_listen(L, rt, 1, 2, false);
   return 1;
 }
 

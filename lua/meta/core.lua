@@ -471,6 +471,12 @@ function driver.callerSource() end
 ---@return microtask.Promise promise
 function driver.noteSite(promise, site) end
 
+--- `scope:onCancel`, for a listener that must stay even after the scope's own work has ended.
+---@param scope microtask.CancelScope
+---@param listener fun(reason: any)
+---@return fun() remove
+function driver.listenUntilRemoved(scope, listener) end
+
 --- Keeps an object alive until a checkpoint ends.
 ---@param object any
 function driver.keep(object) end

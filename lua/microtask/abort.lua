@@ -77,7 +77,7 @@ end
 
 -- A listener may abort another controller, and so on. Past this depth a job goes on, to spare the
 -- C stack.
-local MAX_DEPTH = 12
+local MAX_DEPTH = 40
 local depth = 0
 
 local leaveLevel = setmetatable({}, {
@@ -125,7 +125,10 @@ local function withSignal(signal, fn, ...)
   if signal.aborted then
     scope:cancel(signal.reason)
   else
-    stopListening = signal:onAbort(function(reason)
+    local source = signal.source --[[@as any]]
+    local listen = getmetatable(source) == triggerMeta and source.onCancel
+      or driver.listenUntilRemoved
+    stopListening = listen(source, function(reason)
       scope:cancel(reason)
     end)
   end
