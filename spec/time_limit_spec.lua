@@ -155,6 +155,7 @@ describe("what a realm has received, but has not been given yet", function()
   for _, taker in ipairs {
     "spawn(function() local _ <close> = await(sem:acquire()) end)",
     "spawn(function() await(ch:receive()) end)",
+    "for _ = 1, 2 do spawn(function() await(ch:receive()) end) end",
     "spawn(function() await(Channel.select { ch }) end)",
     "sem:acquire():andThen(function() end) ch:receive():andThen(function() end)",
   } do
@@ -164,6 +165,17 @@ describe("what a realm has received, but has not been given yet", function()
       assertNothingIsLost(sem, ch)
     end)
   end
+
+  it("is not also given to whoever still holds its promise", function()
+    local realm, sem, ch = newRealm()
+    pcall(realm.eval, realm, "p = sem:acquire() p:andThen(function() end) while true do end")
+    local held = realm.env.p
+    assert.equal("rejected", (held:status()))
+    for _, promise in ipairs { held, microtask.spawn(await, held), held:andThen(type) } do
+      assert.equal("AbortError", support.reasonOf(promise).name)
+    end
+    assertNothingIsLost(sem, ch)
+  end)
 
   it("goes back when it is closed", function()
     local realm, sem, ch = newRealm()

@@ -46,8 +46,8 @@ HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext frame) {
     return raise_failure(L, rt, lua_gettop(L));
   }
   if (!(frame & FRAME_HAS_PROMISE)) return (int)(frame / FRAME_VALUE);
-  Outcome outcome = node_at(L, 1)->outcome;
   slot_get(L, 1, PROMISE_RESULT);
+  Outcome outcome = check_voided(L, node_at(L, 1)->outcome);
   if (UNLIKELY(outcome == OUTCOME_REJECTED)) return raise_failure(L, rt, lua_gettop(L));
   return expand_result(L, outcome);
 }

@@ -7,11 +7,6 @@ void fifo_push(lua_State *L, Fifo *fifo, Index table) {
   if (++fifo->end > LARGE) fifo->is_large = true;
 }
 
-void fifo_push_front(lua_State *L, Fifo *fifo, Index table) {
-  lua_rawseti(L, table, fifo->first - 1);
-  fifo->first--;
-}
-
 /* [-0, +1, -] */
 static void take_slot(lua_State *L, Index table, lua_Integer key) {
   lua_rawgeti(L, table, key);

@@ -20,9 +20,6 @@ typedef struct Fifo {
 /* [-1, +0, m] `table` is an absolute index. Runs no finalizer. */
 INTERNAL void fifo_push(lua_State *L, Fifo *fifo, Index table);
 
-/* [-1, +0, m] The same, but ahead of all the others. */
-INTERNAL void fifo_push_front(lua_State *L, Fifo *fifo, Index table);
-
 /* [-0, +1, -] There must be a value. */
 INTERNAL void fifo_pop(lua_State *L, Fifo *fifo, Index table);
 

@@ -132,13 +132,14 @@ static int lib_finally(lua_State *L) {
 
 static int lib_status(lua_State *L) {
   const Node *promise = check_self(L, upvalue_runtime(L), TYPE_PROMISE, "status");
-  Outcome outcome = promise->outcome;
-  if (outcome == OUTCOME_PENDING) {
+  if (promise->outcome == OUTCOME_PENDING) {
     lua_pushliteral(L, "pending");
     return 1;
   }
-  lua_pushstring(L, outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
   slot_get(L, 1, PROMISE_RESULT);
+  Outcome outcome = check_voided(L, promise->outcome);
+  lua_pushstring(L, outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
+  lua_insert(L, -2);
   if (outcome != OUTCOME_REJECTED) return 1 + expand_result(L, outcome);
   replace_with_user_value(L, FAILURE_REASON);
   return 2;

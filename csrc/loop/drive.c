@@ -65,8 +65,7 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
 }
 
 /* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */
-static void raise_at_top_level(lua_State *L, Runtime *rt, Index promise) {
-  Index failure = slot_push(L, promise, PROMISE_RESULT);
+static void raise_at_top_level(lua_State *L, Runtime *rt, Index failure) {
   if (has_protected_call(L, rt)) raise_failure(L, rt, failure);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);
@@ -104,9 +103,11 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
     lua_error(L);
   }
   lua_pop(L, 1);
-  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_REJECTED) {
-    raise_at_top_level(L, rt, promise);
-  }
+  if (promise == 0) return;
+  Index result = slot_push(L, promise, PROMISE_RESULT);
+  if (check_voided(L, node_at(L, promise)->outcome) == OUTCOME_REJECTED)
+    raise_at_top_level(L, rt, result);
+  lua_pop(L, 1);
 }
 
 static int return_values(lua_State *L, Index promise) {

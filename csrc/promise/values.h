@@ -7,6 +7,19 @@
 /* The count is at [0]. A receipt has its origin at this key: see `sync/receipt.h`. */
 #define VALUES_ORIGIN (-1)
 
+/* A receipt that has gone back has a failure at this key, which whoever still holds it gets
+ * instead. */
+#define VALUES_VOIDED (-2)
+
+/* [-1, +1, -] Replaces the result on top with that failure, if it has one. Returns what it then is.
+ */
+HOT Outcome check_voided(lua_State *L, Outcome outcome) {
+  if (outcome != OUTCOME_VALUES) return outcome;
+  bool is_voided = lua_rawgeti(L, -1, VALUES_VOIDED) != LUA_TNIL;
+  lua_remove(L, is_voided ? -2 : -1);
+  return is_voided ? OUTCOME_REJECTED : outcome;
+}
+
 /* After a receipt, a time limit waits this many instructions, so that `await` and `<close>` get it.
  */
 #define RECEIPT_GRACE 2

@@ -47,6 +47,7 @@ static bool run_by_kind(lua_State *L, Runtime *rt, Queue *queue, const Node *nod
 
 /* The same. */
 static bool run_by_role(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
+  if (UNLIKELY(node->input == OUTCOME_VALUES)) receipt_check_input(L, DRAIN_JOB);
   switch (node->role) {
   case ROLE_ON_FULFILLED:
   case ROLE_ON_REJECTED:

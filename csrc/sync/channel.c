@@ -8,15 +8,16 @@
 
 enum {
   CHANNEL_BUFFER = 1,
+  CHANNEL_RETURNED,  /* messages that were put back, which come first; made when one is */
   CHANNEL_SENDERS,   /* each has its message as its OPERATION_VALUE */
   CHANNEL_RECEIVERS, /* a `select` has its list of channels there */
   CHANNEL_OBJECT
 };
 
-/* Invariant: a receiver waits only while the buffer is empty, and a sender only while it is full. A
- * message that is put back may leave it overfull. */
+/* Invariant: a receiver waits only while there is no message, and a sender only while the buffer is
+ * full. */
 typedef struct Channel {
-  Fifo buffer;
+  Fifo buffer, returned;
   const Waitlist *senders, *receivers;
   double capacity;
   bool is_closed;
@@ -29,7 +30,7 @@ static Channel *channel_at(lua_State *L, Index index) {
 void channel_new(lua_State *L, Runtime *rt, double capacity) {
   Channel *channel = push_object(L, rt, TYPE_CHANNEL, sizeof *channel, CHANNEL_OBJECT);
   Index index = lua_gettop(L);
-  *channel = (Channel){.buffer = FIFO_EMPTY, .capacity = capacity};
+  *channel = (Channel){.buffer = FIFO_EMPTY, .returned = FIFO_EMPTY, .capacity = capacity};
   lua_newtable(L);
   lua_setiuservalue(L, index, CHANNEL_BUFFER);
   channel->senders = waitlist_new(L, rt);
@@ -98,8 +99,12 @@ static bool take_from_sender(lua_State *L, Runtime *rt, Index channel) {
 
 /* [-0, +(0|1), m] Pushes the oldest message, which makes room for that of a sender. */
 static bool take_message(lua_State *L, Runtime *rt, Index index, Channel *channel) {
-  bool has_room = (double)fifo_size(&channel->buffer) <= channel->capacity;
-  if (has_room && waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
+  if (UNLIKELY(fifo_size(&channel->returned) > 0)) {
+    fifo_pop(L, &channel->returned, push_user_value(L, index, CHANNEL_RETURNED));
+    lua_replace(L, -2);
+    return true;
+  }
+  if (waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
     if (fifo_size(&channel->buffer) == 0) return true;
     store(L, index);
   }
@@ -226,9 +231,14 @@ void channel_close(lua_State *L, Runtime *rt, Index channel) {
 }
 
 void channel_put_back(lua_State *L, Runtime *rt, Index channel, Index message) {
-  if (offer(L, rt, channel, message)) return;
-  lua_getiuservalue(L, channel, CHANNEL_BUFFER);
-  lua_pushvalue(L, message);
-  fifo_push_front(L, &channel_at(L, channel)->buffer, lua_gettop(L) - 1);
-  lua_pop(L, 1);
+  lua_newtable(L);
+  Index table = lua_gettop(L);
+  Fifo *returned = &channel_at(L, channel)->returned;
+  if (!offer(L, rt, channel, message)) {
+    if (fifo_size(returned) == 0) set_user_value(L, channel, CHANNEL_RETURNED, table);
+    lua_getiuservalue(L, channel, CHANNEL_RETURNED);
+    lua_pushvalue(L, message);
+    fifo_push(L, returned, table + 1);
+  }
+  lua_settop(L, table - 1);
 }

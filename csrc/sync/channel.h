@@ -20,7 +20,7 @@ INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 /* [-0, +0, m] */
 INTERNAL void channel_close(lua_State *L, Runtime *rt, Index channel);
 
-/* [-0, +0, m] Makes a message that was received the next one again. */
+/* [-0, +0, m] Takes back a message that was received. It goes ahead of all that never were. */
 INTERNAL void channel_put_back(lua_State *L, Runtime *rt, Index channel, Index message);
 
 #endif

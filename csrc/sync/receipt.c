@@ -1,6 +1,8 @@
 #include "receipt.h"
 
 #include "../async/wait.h"
+#include "../base/errors.h"
+#include "../failure/failure.h"
 #include "channel.h"
 #include "semaphore.h"
 
@@ -45,6 +47,10 @@ void receipt_give_back(lua_State *L, Runtime *rt, Index job) {
   reserve_stack(L, 0);
   if (push_values_of(L, rt, job) && values_take_origin(L, lua_gettop(L))) {
     Index origin = lua_gettop(L);
+    push_error(L, rt, "AbortError",
+               "what this promise received has gone back, since its realm was stopped");
+    failure_wrap(L);
+    lua_rawseti(L, origin - 1, VALUES_VOIDED);
     lua_rawgeti(L, origin - 1, 1);
     if (lua_istable(L, origin))
       permit_close(L, rt, origin);
@@ -52,4 +58,10 @@ void receipt_give_back(lua_State *L, Runtime *rt, Index job) {
       channel_put_back(L, rt, origin, origin + 1);
   }
   lua_settop(L, top);
+}
+
+void receipt_check_input(lua_State *L, Index job) {
+  if (slot_get(L, job, JOB_INPUT) == LUA_TTABLE)
+    node_at(L, job)->input = check_voided(L, OUTCOME_VALUES);
+  slot_set(L, job, JOB_INPUT);
 }
