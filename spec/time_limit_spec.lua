@@ -15,6 +15,7 @@ local RUNAWAYS = {
   "spawn(function() while true do pcall(await, nil) end end)",
   "spawn(function() await(sleep(1)) while true do end end)",
   "setTimeout(function() while true do end end, 1)",
+  "spawn(function() debug.sethook(os.clock, 'l') await(sleep(1)) while true do end end)",
   "table.sort({ 1, 2 }, function() while true do end end)",
   "local function f() await(1) spawn(f) end spawn(f)",
   "local function f(n) if n > 0 then spawn(f, n - 1) spawn(f, n - 1) end end f(60)",

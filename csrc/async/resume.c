@@ -95,6 +95,7 @@ static int switch_anew(lua_State *L, Runtime *rt, Activation *active, int *count
   active->thread = call_thread(L, active->index);
   active->context = node_context(L, rt, active->index);
   active->state = CALL_RUNNING;
+  if (active->call->needs_routing) hook_reclaim(active->thread, rt);
   return switch_to(L, rt, active, count);
 }
 
@@ -132,6 +133,7 @@ void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue
   Activation active = activation_new(L, rt, index, node_at(L, index), thread, queue);
   int count = is_awaiting(thread);
   active.state = CALL_INTERRUPTED;
+  if (active.call->needs_routing) hook_reclaim(thread, rt);
   lua_pushvalue(L, failure);
   lua_xmove(L, thread, count);
   int status = switch_to(L, rt, &active, &count);

@@ -98,6 +98,7 @@ HOT void call_resume(lua_State *L, Runtime *rt, Index index, Node *call, Queue *
   if (!is_known) slot_get(L, index, CALL_THREAD);
   lua_State *thread = is_known ? ((Member *)call)->thread : lua_tothread(L, index + 1);
   if (UNLIKELY(thread == NULL)) return;
+  if (UNLIKELY(call->needs_routing)) hook_reclaim(thread, rt);
   Activation active = activation_new(L, rt, index, call, thread, queue);
   int count = 0;
   int status = switch_to(L, rt, &active, &count);

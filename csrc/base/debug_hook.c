@@ -95,12 +95,18 @@ static int do_nothing(lua_State *L) {
   return 0;
 }
 
+static bool is_ours(lua_Hook hook) {
+  return hook == serve_ours || hook == serve_ours_and_displaced;
+}
+
+void hook_reclaim(lua_State *thread, Runtime *rt) {
+  if (rt->hooks[HOOK_WATCHDOG].mask != 0 && !is_ours(lua_gethook(thread))) hook_apply(thread, rt);
+}
+
 void hook_attend(lua_State *L, Runtime *rt) {
-  lua_Hook hook = lua_gethook(L);
-  if (hook == serve_ours || hook == serve_ours_and_displaced) return;
-  if (lua_gethookmask(L) & LUA_MASKCALL) {
+  if ((lua_gethookmask(L) & LUA_MASKCALL) && !is_ours(lua_gethook(L))) {
     lua_pushcfunction(L, do_nothing);
     lua_call(L, 0, 0);
   }
-  if (rt->hooks[HOOK_WATCHDOG].mask != 0) hook_apply(L, rt);
+  hook_reclaim(L, rt);
 }

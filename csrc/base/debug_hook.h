@@ -20,6 +20,9 @@ INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
 /* Gives a thread the hook that the current requests call for. */
 INTERNAL void hook_apply(lua_State *thread, Runtime *rt);
 
+/* Takes the watchdog's hook back, if it is wanted and somebody has replaced it on this thread. */
+INTERNAL void hook_reclaim(lua_State *thread, Runtime *rt);
+
 /* [-0, +0, m] Gives the thread on top the caller's hook, as Lua does for a new coroutine. */
 INTERNAL void hook_pass_on(lua_State *L, Runtime *rt);
 
