@@ -305,8 +305,11 @@ describe("a combinator that has been decided", function()
       Promise.race { gate, winner }
       gate:andThen(note.later(index))
     end
-    for step = 0, 49 do
-      winners[step * 7 % 50 + 1]()
+    for step = 0, 199 do
+      local place, winner, win = step * 7 % 50 + 1, Promise.withResolvers()
+      winners[place]()
+      winners[place] = win
+      Promise.race { gate, winner }
       await()
     end
     open()

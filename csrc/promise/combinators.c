@@ -22,6 +22,7 @@ typedef struct Combinator {
 typedef struct Item {
   Node node;
   int position;
+  bool is_chained;
 } Item;
 
 /* The items that had to wait form a chain, so that an early decision can withdraw them. */
@@ -172,8 +173,7 @@ static void withdraw_items(lua_State *L, Index combinator) {
   Index source = item + 1;
   slot_take(L, combinator, COMBINATOR_NEWEST_ITEM);
   for (; !lua_isnil(L, item); replace_with_slot(L, ITEM_OLDER)) {
-    slot_get(L, item, ITEM_SOURCE);
-    if (reactions_prepare_removal(L, source, item)) {
+    if (slot_get(L, item, ITEM_SOURCE) != LUA_TNIL && reactions_prepare_removal(L, source, item)) {
       reactions_remove(L, source, item);
       node_at(L, source)->is_handled = true;
     }
@@ -202,6 +202,7 @@ void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   bool is_rejected = node->input == OUTCOME_REJECTED;
   Index combinator = slot_push(L, item, ITEM_COMBINATOR);
   Combinator *state = combinator_at(L, combinator);
+  if (item_at(L, item)->is_chained) slot_clear(L, item, ITEM_SOURCE);
   if (state->node.is_resolved) return;
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
   slot_take(L, item, JOB_INPUT);
@@ -245,16 +246,18 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
   return taken;
 }
 
-/* [-0, +1, m] */
+/* [-1, +2, m] For the value on top. */
 static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
-  bool must_wait = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING;
+  bool is_chained = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING &&
+                    combinator_at(L, combinator)->rule != RULE_ALL_SETTLED;
   Index source = lua_gettop(L);
   Index item = source + 1;
-  job_new(L, rt, KIND_ITEM, sizeof(Item), must_wait ? ITEM_OLDER : JOB_INPUT);
+  job_new(L, rt, KIND_ITEM, sizeof(Item), is_chained ? ITEM_OLDER : JOB_INPUT);
   item_at(L, item)->position = (int)position;
+  item_at(L, item)->is_chained = is_chained;
   slot_store(L, item, ITEM_COMBINATOR, combinator);
   reaction_attach(L, rt, source, item);
-  if (!must_wait) return;
+  if (!is_chained) return;
   slot_store(L, item, ITEM_SOURCE, source);
   slot_get(L, combinator, COMBINATOR_NEWEST_ITEM);
   slot_set(L, item, ITEM_OLDER);

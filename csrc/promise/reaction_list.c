@@ -3,7 +3,12 @@
 /* A search of this many nodes is quicker than an index. */
 #define SHORT_SEARCH 8
 
-enum { INDEX_NEWEST = 1 };
+/*
+ * An index never loses a key, since Lua rehashes on nearly every change of a table that stays full.
+ * Its keys are addresses, which keep nothing alive, and it is dropped after as many removals as it
+ * began with nodes.
+ */
+enum { INDEX_NEWEST = 1, INDEX_REMOVALS_LEFT };
 
 static bool is_indexed(lua_State *L, Index promise) {
   return node_at(L, promise)->reactions == REACTIONS_INDEXED;
@@ -31,9 +36,11 @@ static void set_newest(lua_State *L, Index promise, Index reaction) {
 static void set_newer(lua_State *L, Index promise, Index reaction, Index newer) {
   if (!is_indexed(L, promise) || lua_isnil(L, reaction)) return;
   slot_get(L, promise, PROMISE_REACTIONS);
-  lua_pushvalue(L, reaction);
-  lua_pushvalue(L, newer);
-  lua_rawset(L, -3);
+  if (lua_isnil(L, newer))
+    lua_pushboolean(L, false);
+  else
+    lua_pushvalue(L, newer);
+  lua_rawsetp(L, -2, node_at(L, reaction));
   lua_pop(L, 1);
 }
 
@@ -77,16 +84,33 @@ static bool search_for_newer(lua_State *L, Index promise, Index reaction, size_t
 static void build_index(lua_State *L, Index promise) {
   Index index = lua_gettop(L);
   Index newer = slot_push(L, promise, PROMISE_REACTIONS);
+  lua_Integer count = 1;
   lua_pushvalue(L, newer);
   lua_rawseti(L, index, INDEX_NEWEST);
-  for (; slot_get(L, newer, REACTION_NEXT) != LUA_TNIL; lua_replace(L, newer)) {
-    lua_pushvalue(L, -1);
+  for (; slot_get(L, newer, REACTION_NEXT) != LUA_TNIL; lua_replace(L, newer), count++) {
     lua_pushvalue(L, newer);
-    lua_rawset(L, index);
+    lua_rawsetp(L, index, node_at(L, newer + 1));
   }
+  lua_pushinteger(L, count);
+  lua_rawseti(L, index, INDEX_REMOVALS_LEFT);
   lua_settop(L, index);
   slot_set(L, promise, PROMISE_REACTIONS);
   node_at(L, promise)->reactions = REACTIONS_INDEXED;
+}
+
+/* [-0, +0, -] */
+static void count_removal(lua_State *L, Index promise) {
+  Index index = slot_push(L, promise, PROMISE_REACTIONS);
+  lua_rawgeti(L, index, INDEX_REMOVALS_LEFT);
+  lua_Integer left = lua_tointeger(L, -1) - 1;
+  lua_pushinteger(L, left);
+  lua_rawseti(L, index, INDEX_REMOVALS_LEFT);
+  if (left == 0) {
+    lua_rawgeti(L, index, INDEX_NEWEST);
+    slot_set(L, promise, PROMISE_REACTIONS);
+    node_at(L, promise)->reactions = REACTIONS_MANY;
+  }
+  lua_settop(L, index - 1);
 }
 
 static bool is_listed(lua_State *L, Index promise, Index reaction) {
@@ -98,14 +122,14 @@ bool reactions_prepare_removal(lua_State *L, Index promise, Index reaction) {
   Index top = lua_gettop(L);
   if (is_listed(L, promise, reaction) && !is_indexed(L, promise) &&
       !search_for_newer(L, promise, reaction, SHORT_SEARCH)) {
-    lua_createtable(L, INDEX_NEWEST, 0);
+    lua_createtable(L, INDEX_REMOVALS_LEFT, 0);
     if (is_listed(L, promise, reaction) && !is_indexed(L, promise)) build_index(L, promise);
   }
   lua_settop(L, top);
   return is_listed(L, promise, reaction);
 }
 
-/* [-0, +1, -] Pushes the node before `reaction`, or else nil, and drops its entry from the index.
+/* [-0, +1, -] Pushes the node before `reaction`, or else nil, and empties its entry in the index.
  */
 static void take_newer(lua_State *L, Index promise, Index reaction) {
   if (!is_indexed(L, promise)) {
@@ -113,12 +137,14 @@ static void take_newer(lua_State *L, Index promise, Index reaction) {
     return;
   }
   Index index = slot_push(L, promise, PROMISE_REACTIONS);
-  lua_pushvalue(L, reaction);
-  lua_rawget(L, index);
-  lua_pushnil(L);
-  set_newer(L, promise, reaction, lua_gettop(L));
-  lua_pop(L, 1);
+  if (lua_rawgetp(L, index, node_at(L, reaction)) == LUA_TUSERDATA) {
+    lua_pushboolean(L, false);
+    lua_rawsetp(L, index, node_at(L, reaction));
+  } else {
+    lua_pushnil(L);
+  }
   lua_replace(L, index);
+  lua_settop(L, index);
 }
 
 void reactions_remove(lua_State *L, Index promise, Index reaction) {
@@ -134,5 +160,6 @@ void reactions_remove(lua_State *L, Index promise, Index reaction) {
     if (lua_isnil(L, older)) node_at(L, promise)->reactions = REACTIONS_NONE;
     set_newest(L, promise, older);
   }
+  if (is_indexed(L, promise)) count_removal(L, promise);
   lua_pop(L, 2);
 }
