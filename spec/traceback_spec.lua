@@ -150,6 +150,18 @@ describe("failures with equal reasons", function()
     end
   end
 
+  it("are one failure even if the call that passes it on reuses the coroutine", function()
+    local origin = support.here(2)
+    local failed = microtask.spawn(function()
+      error {}
+    end)
+    local passed = microtask.spawn(function()
+      return Promise.reject(select(2, pcall(await, failed)))
+    end)
+    support.reasonOf(passed)
+    support.contains(passed:traceback(), origin)
+  end)
+
   it("are one failure when an object is caught and given to reject", function()
     local origin
     local passed = microtask.spawn(function()

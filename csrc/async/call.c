@@ -14,6 +14,7 @@ static int end_body(lua_State *L, int status, lua_KContext unused) {
     Runtime *rt = lua_touserdata(L, -1);
     lua_pop(L, 1);
     failure_from_error(L, rt);
+    ((Failure *)lua_touserdata(L, -1))->thread = NULL; /* The next call may get this coroutine. */
     Activation *active = running_call(L, rt);
     if (active != NULL) active->state = CALL_FAILED;
   }
