@@ -1,7 +1,8 @@
 /*
  * The only owner of Lua's debug hook. A thread has room for one hook, and several parts of the
  * library need it, as may a debugger or a coverage tool. So each part makes a request here, and one
- * hook serves all the requests, and then calls the hook that it has displaced.
+ * hook serves all the requests, after calling the hook that it has displaced. Only the last one
+ * displaced is remembered, so threads that had different hooks of their own end up with that one.
  *
  * A request is made for the whole runtime, but it reaches a thread only when it is applied there or
  * when the thread inherits the hook from its maker.

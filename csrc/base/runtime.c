@@ -75,6 +75,8 @@ static void make_roots(lua_State *L, Runtime *rt) {
   }
   lua_pushliteral(L, "andThen");
   set_root(L, rt, ROOT_AND_THEN);
+  lua_pushliteral(L, "__call");
+  set_root(L, rt, ROOT_CALL);
   lua_pushliteral(L, "__index");
   set_root(L, rt, ROOT_INDEX);
 }

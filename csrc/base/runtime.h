@@ -38,6 +38,7 @@ typedef enum Root {
   ROOT_CLAIMS,              /* see `library_code.c` */
   ROOT_CATCHER,             /* message handler that records an error's frames */
   ROOT_AND_THEN,            /* the string "andThen" */
+  ROOT_CALL,                /* the string "__call" */
   ROOT_INDEX,               /* the string "__index" */
   ROOT_OVERRUN,             /* the realm that has passed its time limit, until that is reported */
   ROOT_TERMINATION,         /* the error that is unwinding everything */
@@ -138,7 +139,7 @@ struct Runtime {
 
   /*
    * A thread that never runs. Its stack is quicker to reach than the registry. It holds the default
-   * queue's ring, the table of the loop's slot map, and then the idle coroutines.
+   * queue's ring, the table of the timers' slot map, and then the idle coroutines.
    */
   lua_State *scratch;
   lua_State *idle_threads[POOL_LIMIT]; /* mirrors those coroutines */

@@ -61,7 +61,7 @@ bool has_protected_call(lua_State *L, const Runtime *rt) {
   lua_Debug frame;
   for (int level = 1; lua_getstack(L, level, &frame); level++) {
     lua_CFunction function = c_function_of(L, &frame);
-    if (function == rt->pcall || function == rt->xpcall) return true;
+    if (function == rt->pcall || function == rt->xpcall || level == MAX_LEVELS) return true;
   }
   return false;
 }

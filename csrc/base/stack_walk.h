@@ -19,7 +19,8 @@ INTERNAL int top_level_start(const Runtime *rt);
 
 /*
  * [-0, +0, -] Whether a script would catch an error. A host's `lua_pcall` cannot be seen, so it
- * gets an UncaughtError, which still holds the reason.
+ * gets an UncaughtError, which still holds the reason. A stack too deep to search is taken to have
+ * one.
  */
 INTERNAL bool has_protected_call(lua_State *L, const Runtime *rt);
 

@@ -57,7 +57,7 @@ INTERNAL void context_push_restorer(lua_State *L, Runtime *rt, int part);
 INTERNAL int context_restore(lua_State *L);
 
 /*
- * The rest of a C function whose stack holds any value, such a restorer, a callable and its
+ * The rest of a C function whose stack holds one unused value, a restorer, a callable and its
  * arguments: returns what the callable does. May yield.
  */
 INTERNAL int context_call_then_restore(lua_State *L);

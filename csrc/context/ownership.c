@@ -146,21 +146,29 @@ static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
   lua_settop(L, function);
 }
 
+/* [-1, +1, -] Replaces a value with its `__call`, if it has one. `luaL_getmetafield` might run a
+ * finalizer. */
+static bool follow_call(lua_State *L, const Runtime *rt) {
+  if (!lua_getmetatable(L, -1)) return false;
+  push_root(L, rt, ROOT_CALL);
+  bool has_call = lua_rawget(L, -2) != LUA_TNIL;
+  if (has_call) lua_copy(L, -1, -3);
+  lua_pop(L, 2);
+  return has_call;
+}
+
 void unwrap_function(lua_State *L, const Runtime *rt) {
   for (int i = 0; i < MAX_WRAPPERS; i++) {
     if (lua_iscfunction(L, -1))
       unwrap(L, rt, WRAPPER_CALLABLE);
-    else if (luaL_getmetafield(L, -1, "__call") != LUA_TNIL)
-      lua_remove(L, -2);
-    else
+    else if (!follow_call(L, rt))
       return;
   }
 }
 
 Realm *realm_of_function(lua_State *L, Runtime *rt) {
   for (int i = 0; i < MAX_WRAPPERS && !lua_isfunction(L, -1); i++) {
-    if (luaL_getmetafield(L, -1, "__call") == LUA_TNIL) break;
-    lua_remove(L, -2);
+    if (!follow_call(L, rt)) break;
   }
   Realm *realm = NULL;
   if (lua_isfunction(L, -1)) {

@@ -1,7 +1,7 @@
 /*
  * A failure is the result of a rejected promise: the reason, untouched, beside the stack frames
  * that it was raised through. Each await that raises it again adds a failure whose cause is the
- * one before. Frames are recorded raw, and become text only in `traceback.c`.
+ * one before. Frames are recorded raw, and become text only in `frames.c`.
  */
 #ifndef MICROTASK_FAILURE_H
 #define MICROTASK_FAILURE_H

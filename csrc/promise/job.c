@@ -17,8 +17,8 @@ Node *job_new(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot)
 }
 
 void job_push_callback(lua_State *L, Runtime *rt, Index callable) {
-  Node *node = job_new(L, rt, KIND_CALLBACK, sizeof *node, CALLBACK_FUNCTION);
-  slot_store(L, lua_gettop(L), CALLBACK_FUNCTION, callable);
+  Node *node = job_new(L, rt, KIND_CALLBACK, sizeof *node, CALLBACK_CALLABLE);
+  slot_store(L, lua_gettop(L), CALLBACK_CALLABLE, callable);
   job_note_handler(L, rt, node, callable);
 }
 
@@ -59,7 +59,7 @@ void job_forget_function_context(lua_State *L, Runtime *rt) {
 
 /* The slot of the function that the node calls as a job, or 0. */
 static Slot handler_slot(const Node *node) {
-  if (node->kind == KIND_CALLBACK) return CALLBACK_FUNCTION;
+  if (node->kind == KIND_CALLBACK) return CALLBACK_CALLABLE;
   if (node->kind == KIND_THENABLE) return THENABLE_METHOD;
   if (node->role == ROLE_ON_BOTH && node->input == OUTCOME_REJECTED) return DERIVED_SECOND_HANDLER;
   return node->role >= ROLE_ON_FULFILLED && node->role <= ROLE_FINALLY ? DERIVED_HANDLER : 0;
@@ -140,12 +140,12 @@ bool is_essential(lua_State *L, int handler) {
 }
 
 void job_enqueue_own(lua_State *L, Runtime *rt) {
-  enum { CONTEXT_SLOT = SLOT_NUMBER(CALLBACK_FUNCTION) + 1 };
+  enum { CONTEXT_SLOT = SLOT_NUMBER(CALLBACK_CALLABLE) + 1 };
   make_essential(L, rt);
   Node *node = lua_newuserdatauv(L, sizeof *node, CONTEXT_SLOT);
   *node = (Node){.kind = KIND_CALLBACK, .role = ROLE_OF_KIND};
   lua_insert(L, -3);
-  slot_set(L, -3, CALLBACK_FUNCTION);
+  slot_set(L, -3, CALLBACK_CALLABLE);
   node_set_context(L, node, CONTEXT_SLOT);
   job_enqueue(L, rt, lua_gettop(L));
   lua_pop(L, 1);

@@ -50,8 +50,8 @@ INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
 INTERNAL void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count);
 INTERNAL void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring);
 
-/* [-0, +0, -] Lets go of the jobs that have run. It follows each batch of jobs, and each
- * collection. */
+/* [-0, +0, -] Lets go of the jobs that have run. It follows each batch of jobs, and for the default
+ * queue each collection too. */
 INTERNAL void queue_sweep(lua_State *L, Index queue);
 
 /* [-0, +0, m] Drops every waiting job, and ends the current drain. */

@@ -34,7 +34,7 @@ static bool run_by_kind(lua_State *L, Runtime *rt, Queue *queue, const Node *nod
     queue->budget = 0;
     break;
   case KIND_CALLBACK:
-    slot_get(L, DRAIN_JOB, CALLBACK_FUNCTION);
+    slot_get(L, DRAIN_JOB, CALLBACK_CALLABLE);
     return lua_pcall(L, 0, 0, DRAIN_CATCHER) == LUA_OK;
   case KIND_NATIVE:
     lua_pushcfunction(L, call_native);

@@ -31,7 +31,7 @@ struct Task {
   Task *previous, *next;
   double deadline, delay;
   uint64_t serial;
-  int place;      /* in the loop's slot map, which keeps it alive while it waits */
+  int place;      /* in the timers' slot map, which keeps it alive while it waits */
   int heap_index; /* for the first timer of a run */
   int line;       /* in TASK_SITE */
   uint8_t kind, state;
