@@ -642,7 +642,7 @@ describe("the listeners of a scope that has ended", function()
   end)
 end)
 
-describe("a long chain of cancellations", function()
+describe("a long chain of cancellations #large", function()
   it("reaches the end through signals of scopes", function()
     local innermost
     local function link(left)

@@ -36,7 +36,7 @@ describe("adding and removing listeners takes linear work", function()
 end)
 
 describe("nested groups that each leave an operation behind", function()
-  it("end with linear work", function()
+  it("end with linear work #large", function()
     local function work(size)
       local channel = microtask.Channel.new()
       local function nest(depth)

@@ -302,7 +302,7 @@ describe("a pass of rejection reports", function()
   end)
 end)
 
-describe("inspect, with many calls in one scope", function()
+describe("inspect, with many calls in one scope #large", function()
   it("lists each once, also after the scope has ended and their coroutines are reused", function()
     local printed = support.output [[
       local gate, open = Promise.withResolvers()

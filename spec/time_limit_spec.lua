@@ -188,7 +188,7 @@ describe("what a realm has received, but has not been given yet", function()
     assertNothingIsLost(sem, ch)
   end)
 
-  it("is not lost wherever the limit falls in a loop that takes permits", function()
+  it("is not lost wherever the limit falls in a loop that takes permits #large", function()
     local _ <close> = support.heard "uncaughtError"
     local sem = microtask.Semaphore.new(1)
     local realm = microtask.Realm.new { timeLimitMs = 0.2, globals = { sem = sem } }
