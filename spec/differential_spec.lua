@@ -20,6 +20,14 @@ local function assertAgreement(first, count, mode)
 end
 
 describe("random programs run in Node's order", function()
+  it("in a sample that the eager collectors have time for", function()
+    for index, mode in ipairs { "plain", "scope", "context", "realm", "traced", "besideRealm" } do
+      assertAgreement(index * 100000, 20, mode)
+    end
+  end)
+end)
+
+describe("many random programs run in Node's order #large", function()
   it("outside every scope", function()
     assertAgreement(1, support.isSanitized and 500 or 3000, "plain")
   end)

@@ -14,7 +14,7 @@ for _, commit in ipairs(RELEASES) do
     return support.shell(("git show %s:%s"):format(commit, path)).stdout
   end
 
-  describe("release " .. commit, function()
+  describe("release " .. commit .. " #large", function()
     if support.shell(("git cat-file -e %s^{commit}"):format(commit)).status ~= 0 then
       return pending "is not in this copy's history"
     end

@@ -15,7 +15,7 @@ local SETTINGS = {
 }
 
 for setting, run in pairs(SETTINGS) do
-  describe(setting, function()
+  describe(setting .. " #large", function()
     local env = setmetatable({}, { __index = _ENV })
     function env.it(name, body)
       it(name, function()
