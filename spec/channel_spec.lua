@@ -10,6 +10,23 @@ local function withdrawn(fn, ...)
 end
 
 describe("a channel", function()
+  it("sends and receives without waiting, in turn with those who wait", function()
+    local channel = Channel.new(1)
+    assert.same({ true, false, 1 }, { channel:trySend(false), channel:trySend(2), #channel })
+    local sent = channel:send(3)
+    assert.same({ 1, false }, { #channel, channel:tryReceive() })
+    assert.same({ "fulfilled", 3 }, { sent:status(), channel:tryReceive() })
+    assert.is_nil(channel:tryReceive())
+    raises("cannot carry nil", channel.trySend, channel, nil)
+    channel:close()
+    assert.is_false(channel:trySend(4))
+
+    local unbuffered = Channel.new()
+    assert.is_false(unbuffered:trySend "nobody waits")
+    local received = unbuffered:receive()
+    assert.same({ true, "now" }, { unbuffered:trySend "now", await(received) })
+  end)
+
   it("makes a sender wait once its capacity is used", function()
     local channel = Channel.new(1)
     local first, second = channel:send(false), channel:send(2)

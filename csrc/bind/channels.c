@@ -34,12 +34,34 @@ static int lib_channel_select(lua_State *L) {
   return 1;
 }
 
+/* [-0, +1, v] Checks the arguments of a method that sends, and pushes the channel's state. */
+static Index check_sending(lua_State *L, Runtime *rt, const char *method) {
+  bool has_message = !lua_isnoneornil(L, 2);
+  Index channel = check_self_object(L, rt, TYPE_CHANNEL, method);
+  if (!has_message) refuse_because(L, METHOD_ARGUMENT(method, 2), "a channel cannot carry nil");
+  return channel;
+}
+
 static int lib_channel_send(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  bool has_message = !lua_isnoneornil(L, 2);
-  Index channel = check_self_object(L, rt, TYPE_CHANNEL, "send");
-  if (!has_message) refuse_because(L, METHOD_ARGUMENT("send", 2), "a channel cannot carry nil");
-  channel_send(L, rt, channel, 2);
+  channel_send(L, rt, check_sending(L, rt, "send"), 2);
+  return 1;
+}
+
+static int lib_channel_try_send(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_pushboolean(L, channel_try_send(L, rt, check_sending(L, rt, "trySend"), 2));
+  return 1;
+}
+
+static int lib_channel_try_receive(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  channel_try_receive(L, rt, check_self_object(L, rt, TYPE_CHANNEL, "tryReceive"));
+  return 1;
+}
+
+static int lib_channel_length(lua_State *L) {
+  lua_pushinteger(L, channel_size(L, check_self_object(L, upvalue_runtime(L), TYPE_CHANNEL, "#")));
   return 1;
 }
 
@@ -83,11 +105,12 @@ void bind_channels(lua_State *L, Runtime *rt) {
                                              {"is", lib_channel_is},
                                              {"select", lib_channel_select},
                                              {NULL, NULL}};
-  static const luaL_Reg channel[] = {{"send", lib_channel_send},
-                                     {"receive", lib_channel_receive},
-                                     {"close", lib_channel_close},
-                                     {NULL, NULL}};
-  static const luaL_Reg channel_meta[] = {{"__close", lib_channel_close}, {NULL, NULL}};
+  static const luaL_Reg channel[] = {
+      {"send", lib_channel_send},        {"receive", lib_channel_receive},
+      {"trySend", lib_channel_try_send}, {"tryReceive", lib_channel_try_receive},
+      {"close", lib_channel_close},      {NULL, NULL}};
+  static const luaL_Reg channel_meta[] = {
+      {"__close", lib_channel_close}, {"__len", lib_channel_length}, {NULL, NULL}};
   static const luaL_Reg semaphore_statics[] = {{"new", lib_semaphore_new}, {NULL, NULL}};
   static const luaL_Reg semaphore[] = {{"acquire", lib_semaphore_acquire}, {NULL, NULL}};
   static const luaL_Reg permit[] = {{"close", lib_permit_close}, {NULL, NULL}};

@@ -139,23 +139,46 @@ static void trim(lua_State *L, Index index, Channel *channel) {
   lua_pop(L, 2);
 }
 
+/* [-0, +0, m] Says whether there was a receiver, or else room in the buffer. */
+static bool place(lua_State *L, Runtime *rt, Index index, const Channel *channel, Index message) {
+  if (waitlist_may_have_waiters(channel->receivers) && offer(L, rt, index, message)) return true;
+  if ((double)fifo_size(&channel->buffer) >= channel->capacity) return false;
+  lua_pushvalue(L, message);
+  store(L, index);
+  return true;
+}
+
 void channel_send(lua_State *L, Runtime *rt, Index index, Index message) {
   if (operation_begin(L, rt) == NULL) return;
   Index sender = lua_gettop(L);
   Channel *channel = channel_at(L, index);
   if (channel->is_closed) {
     reject_as_closed(L, rt, sender);
-  } else if (waitlist_may_have_waiters(channel->receivers) && offer(L, rt, index, message)) {
-    promise_resolve(L, rt, sender, 0);
-  } else if ((double)fifo_size(&channel->buffer) < channel->capacity) {
-    lua_pushvalue(L, message);
-    store(L, index);
+  } else if (place(L, rt, index, channel, message)) {
     promise_resolve(L, rt, sender, 0);
   } else {
     slot_store(L, sender, OPERATION_VALUE, message);
     wait_in_line(L, rt, index, CHANNEL_SENDERS, sender);
   }
   trim(L, index, channel);
+}
+
+bool channel_try_send(lua_State *L, Runtime *rt, Index index, Index message) {
+  Channel *channel = channel_at(L, index);
+  bool is_sent = !channel->is_closed && place(L, rt, index, channel, message);
+  trim(L, index, channel);
+  return is_sent;
+}
+
+void channel_try_receive(lua_State *L, Runtime *rt, Index index) {
+  Channel *channel = channel_at(L, index);
+  if (!take_message(L, rt, index, channel)) lua_pushnil(L);
+  trim(L, index, channel);
+}
+
+lua_Integer channel_size(lua_State *L, Index index) {
+  const Channel *channel = channel_at(L, index);
+  return fifo_size(&channel->buffer) + fifo_size(&channel->returned);
 }
 
 void channel_receive(lua_State *L, Runtime *rt, Index index) {

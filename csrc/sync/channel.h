@@ -14,7 +14,16 @@ INTERNAL void channel_new(lua_State *L, Runtime *rt, double capacity);
 INTERNAL void channel_send(lua_State *L, Runtime *rt, Index channel, Index message);
 INTERNAL void channel_receive(lua_State *L, Runtime *rt, Index channel);
 
-/* [-0, +?, m] The same for a list of states, which nobody else may hold. */
+/* [-0, +0, m] Says whether a receiver or the buffer has taken the message. */
+INTERNAL bool channel_try_send(lua_State *L, Runtime *rt, Index channel, Index message);
+
+/* [-0, +1, m] Pushes a message, or else nil. */
+INTERNAL void channel_try_receive(lua_State *L, Runtime *rt, Index channel);
+
+/* [-0, +0, -] The messages that it holds, without those of the senders that wait. */
+INTERNAL lua_Integer channel_size(lua_State *L, Index channel);
+
+/* [-0, +?, m] Leaves a promise on top. Nobody else may hold the list of states. */
 INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 
 /* [-0, +0, m] */

@@ -393,6 +393,7 @@ function public.newError(name, message) end
 -- Channels and semaphores
 
 ---@class microtask.Channel
+---@operator len: integer
 local Channel = {}
 
 --- Cancelling it withdraws the message.
@@ -403,6 +404,13 @@ function Channel:send(message) end
 --- Cancelling it takes no message.
 ---@return microtask.Promise
 function Channel:receive() end
+
+---@param message any
+---@return boolean isSent false if `send` would wait or reject
+function Channel:trySend(message) end
+
+---@return any message nil if there is none
+function Channel:tryReceive() end
 
 function Channel:close() end
 
