@@ -463,6 +463,19 @@ describe("cancellation:", function()
       })
     end)
 
+    it("caps the delay, and asks whether to go on", function()
+      local function fail(attempt)
+        note(elapsed())
+        error(attempt, 0)
+      end
+      local function isWorthRetrying(reason)
+        return reason < 4
+      end
+      local options = { attempts = 9, delayMs = 10, maxDelayMs = 25, when = isWorthRetrying }
+      assert.equal(4, reasonOf(microtask.retry(fail, options)))
+      assert.same({ 0, 10, 30, 55 }, log)
+    end)
+
     it("never retries its own cancellation", function()
       assertTimesOut(
         10,
@@ -553,7 +566,7 @@ describe("cancellation:", function()
       raises("#1 to 'Channel.new'", Channel.new, bad)
       raises("#1 to 'Semaphore.new'", microtask.Semaphore.new, bad)
       raises("'concurrency' to 'map'", microtask.map, {}, print, { concurrency = bad })
-      for _, option in ipairs { "attempts", "delayMs", "factor" } do
+      for _, option in ipairs { "attempts", "delayMs", "factor", "maxDelayMs", "when" } do
         raises(option, microtask.retry, print, { [option] = bad })
       end
     end
