@@ -496,6 +496,45 @@ describe("cancellation:", function()
       assert.equal("TypeError", reasonOf(microtask.map({ 1, nil, 3 }, error)).name)
     end)
 
+    it("takes from a channel only what it has room for", function()
+      local channel = Channel.new(5)
+      for _, ms in ipairs { 30, 10, 20, 10 } do
+        channel:trySend(ms)
+      end
+      channel:close()
+      local mapped = microtask.map(channel, wait, { concurrency = 2 })
+      await(sleep(5))
+      assert.equal(2, #channel)
+      assert.same({ 1, 2, 3, 4 }, await(mapped))
+    end)
+
+    it("closes a generator that has no end, at the first failure", function()
+      local numbers = microtask.asyncGenerator(function()
+        local _ <close> = support.defer(note.later "closed")
+        for number = 1, math.maxinteger do
+          note(number)
+          microtask.yield(number)
+        end
+      end)
+      local reason = reasonOf(microtask.map(numbers(), function(number)
+        await(sleep(1))
+        assert(number < 3 or error("third", 0))
+      end, { concurrency = 1 }))
+      assert.same({ "third", { 1, 2, 3, "closed" } }, { reason, log })
+    end)
+
+    it("counts the results of an object with next, if one is nil", function()
+      local source = { count = 0 }
+      function source:next()
+        self.count = self.count + 1
+        return { value = self.count, done = self.count > 3 }
+      end
+      local results = await(microtask.map(source, function(number)
+        return number > 1 and number or nil
+      end))
+      assert.same({ nil, 2, 3, n = 3 }, results)
+    end)
+
     it("holds 8 calls at a time over 1,000,000 items #large", function()
       local items, open, most = {}, 0, 0
       for index = 1, support.isSanitized and 50000 or 1000000 do

@@ -42,6 +42,20 @@ function check.isCallable(value)
   return type(metatable) == "table" and rawget(metatable, "__call") ~= nil
 end
 
+--- Some objects raise when they are indexed with a name that they lack.
+---@param value any
+---@param name string
+---@return boolean
+function check.hasMethod(value, name)
+  if type(value) ~= "table" and type(value) ~= "userdata" then
+    return false
+  end
+  local ok, method = pcall(function()
+    return value[name]
+  end)
+  return ok and check.isCallable(method)
+end
+
 --- Whether the system would take all of it.
 ---@param value any
 ---@return boolean

@@ -131,19 +131,6 @@ function iterationMeta.__close(iteration, loopError)
   end
 end
 
----@param source any
----@return boolean
-local function hasNext(source)
-  local kind = type(source)
-  if kind == "userdata" and not Promise.is(source) or kind == "table" then
-    local ok, method = pcall(function()
-      return source.next
-    end)
-    return ok and check.isCallable(method)
-  end
-  return false
-end
-
 ---@param source table|microtask.Generator|microtask.Channel
 ---@return function iterator, any state, nil, table? closing
 local function each(source)
@@ -151,7 +138,7 @@ local function each(source)
     return nextFromChannel, source
   end
   local iteration = setmetatable({ source = source, position = 0, state = "open" }, iterationMeta)
-  if hasNext(source) then
+  if check.hasMethod(source, "next") then
     return nextFromObject, iteration, nil, iteration
   end
   local length, problem = driver.listLength(source)

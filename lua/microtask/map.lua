@@ -3,6 +3,7 @@
 require "microtask.claim"()
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
+local each = require "microtask.each"
 local microtask = require("microtask.core").public
 
 local OPTIONS = { concurrency = true }
@@ -16,7 +17,7 @@ local function ignore() end
 ---@param fn fun(item: any, index: integer): any
 ---@param concurrency number
 ---@return microtask.Promise
-local function mapInGroup(g, list, length, fn, concurrency)
+local function mapList(g, list, length, fn, concurrency)
   local promise, resolve = microtask.Promise.withResolvers()
   local results, started, ended = {}, 0, 0
 
@@ -41,22 +42,57 @@ local function mapInGroup(g, list, length, fn, concurrency)
   return promise
 end
 
----@param list any[]
+--- The source is asked for an item only once there is room to work on it.
+---@param g microtask.Group
+---@param source any
+---@param fn fun(item: any, index: integer): any
+---@param concurrency number
+---@return any[] results which are all there by the time that the group ends
+local function mapLazily(g, source, fn, concurrency)
+  local results, started, running = {}, 0, 0
+  local onRoom = ignore
+  for item in each(source) do
+    started, running = started + 1, running + 1
+    results.n = results.n and started
+    local index = started
+    local onResult = driver.essential(function(result)
+      results[index], running = result, running - 1
+      results.n = result == nil and started or results.n
+      onRoom()
+    end)
+    g:spawn(fn, item, index):andThen(onResult, ignore)
+    if running >= concurrency then
+      local room
+      room, onRoom = microtask.Promise.withResolvers()
+      microtask.await(room)
+    end
+  end
+  return results
+end
+
+---@param source any[]|microtask.Channel|microtask.Generator|table
 ---@param fn fun(item: any, index: integer): any
 ---@param options? {concurrency: number?}
 ---@return microtask.Promise
-local function map(list, fn, options)
-  check.type("map", 1, list, "table")
+local function map(source, fn, options)
+  local isLazy = microtask.Channel.is(source) or check.hasMethod(source, "next")
+  if not isLazy then
+    check.type("map", 1, source, "table")
+  end
   check.callable("map", 2, fn)
   local concurrency =
     check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
   check.count("map", "concurrency", concurrency, 1)
-  local length, problem = driver.listLength(list)
-  if not length then
+  local length, problem = driver.listLength(source)
+  if not (length or isLazy) then
     return microtask.Promise.reject(microtask.newError("TypeError", "map: " .. problem))
   end
   return driver.noteSite(microtask.group(function(g)
-    return mapInGroup(g, list, length, fn, concurrency)
+    -- A list whose class has a `next` is still a list.
+    if length and (length > 0 or not isLazy) then
+      return mapList(g, source, length, fn, concurrency)
+    end
+    return mapLazily(g, source, fn, concurrency)
   end))
 end
 
