@@ -9,6 +9,7 @@
 #include "../run/recovery.h"
 #include "../timer/clock.h"
 #include "inspect.h"
+#include "poller.h"
 #include "turn.h"
 
 static bool can_drive(lua_State *L, const Runtime *rt) {
@@ -148,7 +149,7 @@ double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
   if (!drive(L, rt, run_one_turn, &turn)) lua_error(L);
   if (turn.drain.is_paused) return 0;
   if (!turn_is_needed(L, rt)) return -1;
-  return fmax(turn_next_due(rt) - clock_now(rt->timers), 0);
+  return poller_shorten(L, rt, fmax(turn_next_due(rt) - clock_now(rt->timers), 0));
 }
 
 static void run_drain_only(lua_State *L, Runtime *rt, void *data) {
