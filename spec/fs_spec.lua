@@ -21,6 +21,23 @@ after_each(function()
   local _ <close> = directory
 end)
 
+describe("a script whose standard descriptors are closed", function()
+  it("runs, and prints into none of its files", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "script.lua",
+      [[
+      local await = require("microtask").await
+      local file <close> = await(require("microtask.fs").open("out", "w"))
+      print "noise"
+      await(file:write "data")
+    ]]
+    )
+    assert.equal(0, directory.shell(support.lua .. " script.lua <&- >&-").status)
+    assert.equal("data", support.readFile(directory.path .. "/out"))
+  end)
+end)
+
 describe("fs", function()
   it("writes, appends and reads any bytes, at any size", function()
     local large = ("\0\255\r\n"):rep(300000)

@@ -55,6 +55,7 @@ static int close_runtime(lua_State *L) {
 }
 
 Runtime *loop_open(lua_State *L) {
+  system_fill_standard_descriptors();
   Runtime *rt = core_open(L, &UPCALLS);
   Loop *loop = lua_newuserdatauv(L, sizeof *loop, LOOP_FIND_POLLER);
   *loop = (Loop){.long_task_ms = 50, .poller_descriptor = -1};

@@ -78,6 +78,12 @@ void system_catch_interrupt(void (*handler)(int signal)) {
   sigaction(SIGINT, &action, NULL);
 }
 
+void system_fill_standard_descriptors(void) {
+  for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+    if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return;
+  }
+}
+
 bool system_input_is_terminal(void) {
   return isatty(STDIN_FILENO);
 }

@@ -28,6 +28,12 @@ INTERNAL void wakeup_close(const Wakeup *wakeup);
 /* Has the next SIGINT call `handler`, unless that is NULL. Any other ends the process. */
 INTERNAL void system_catch_interrupt(void (*handler)(int signal));
 
+/*
+ * Opens the null device in the place of a standard descriptor that is closed. Otherwise the next
+ * file or socket would take that number, and `print` would write to it.
+ */
+INTERNAL void system_fill_standard_descriptors(void);
+
 INTERNAL bool system_input_is_terminal(void);
 
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */
