@@ -69,6 +69,7 @@
 #include "debug/job_source.c"
 #include "debug/steps.c"
 #include "debug/traceback.c"
+#include "debug/waiting.c"
 
 #include "realm/realm.c"
 #include "realm/watchdog.c"

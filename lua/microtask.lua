@@ -16,6 +16,7 @@ end)
 
 local Realm = require "microtask.realm"
 local abort = require "microtask.abort"
+local dump = require "microtask.dump"
 local each = require "microtask.each"
 local map = require "microtask.map"
 local promiseHooks = require "microtask.hooks"
@@ -65,6 +66,7 @@ local microtask = {
   configure = public.configure,
   on = public.on,
   inspect = public.inspect,
+  dump = dump,
   loopStats = public.loopStats,
 
   group = public.group,

@@ -1,5 +1,6 @@
-/* What promise hooks and the tracer are built on. */
+/* What promise hooks, the tracer and `dump` are built on. */
 #include "../debug/steps.h"
+#include "../debug/waiting.h"
 #include "../failure/events.h"
 #include "bind.h"
 
@@ -13,7 +14,22 @@ static int lib_observe(lua_State *L) {
   return 1;
 }
 
+static int lib_waiting_calls(lua_State *L) {
+  waiting_push_calls(L, upvalue_runtime(L));
+  return 1;
+}
+
+static int lib_scope_facts(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_type(L, rt, ARGUMENT("scopeFacts", 1), TYPE_SCOPE);
+  waiting_push_scope_facts(L, rt, 1);
+  return 1;
+}
+
 void bind_observer(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"observe", lib_observe}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"observe", lib_observe},
+                                       {"waitingCalls", lib_waiting_calls},
+                                       {"scopeFacts", lib_scope_facts},
+                                       {NULL, NULL}};
   add_functions(L, rt, functions);
 }

@@ -539,7 +539,7 @@ function realms.newRealm(name, queue, env, timeLimitMs) end
 ---@return function? chunk, string? message
 function realms.loadWithEnv(realm, source, name, env) end
 
---- What promise hooks and the tracer are built on.
+--- What promise hooks, the tracer and `dump` are built on.
 ---@class microtask.core.observer
 local observer = {}
 
@@ -553,6 +553,23 @@ local observer = {}
 ---@param listener function
 ---@return fun() remove
 function observer.observe(event, listener) end
+
+---@class microtask.WaitingCall
+---@field traceback string
+---@field waitsFor string such as "a timer"
+---@field awaited microtask.Promise? while that is pending
+---@field scope microtask.CancelScope?
+
+---@return microtask.WaitingCall[]
+function observer.waitingCalls() end
+
+---@class microtask.ScopeFacts
+---@field parent microtask.CancelScope?
+---@field timeoutMs number?
+
+---@param scope microtask.CancelScope
+---@return microtask.ScopeFacts
+function observer.scopeFacts(scope) end
 
 --- For code that runs other code and watches over it: the test helpers and the command.
 ---@class microtask.core.runner

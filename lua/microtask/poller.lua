@@ -1,4 +1,4 @@
--- luv as the loop's poller, and the list of our own I/O that is waiting on it.
+-- luv as the loop's poller.
 
 require "microtask.claim"()
 local modules = require("microtask.core").modules
@@ -9,8 +9,7 @@ if modules.shared.poller then
 end
 
 local uv = require "luv"
-
-local rootScope = polling.rootScope
+local waits = require "microtask.waits"
 
 -- luv closes its loop when the table that it first gave out is collected, and busted forgets
 -- modules between files. So that table is kept, and is what `require` gives from now on.
@@ -18,30 +17,7 @@ function package.preload.luv()
   return uv
 end
 
---- Something that keeps the loop alive, and that `inspect` lists.
----@class microtask.Wait
----@field what string such as "read 127.0.0.1:80"
----@field site string? the "file:line" that opened or started it
-
---- Each wait, and the root scope that it belongs to, or else true.
----@type table<microtask.Wait, microtask.CancelScope|true>
-local waits = {}
-local waitCount = 0
-
-local poller = { uv = uv }
-
----@param wait microtask.Wait
-function poller.beginWait(wait)
-  waitCount = waitCount + (waits[wait] and 0 or 1)
-  waits[wait] = rootScope() or true
-end
-
----@param wait microtask.Wait
-function poller.endWait(wait)
-  if waits[wait] then
-    waits[wait], waitCount = nil, waitCount - 1
-  end
-end
+local poller = { uv = uv, beginWait = waits.begin, endWait = waits.finish }
 
 local keeper
 
@@ -57,7 +33,7 @@ end
 
 ---@return boolean
 function poller.isAlive()
-  if waitCount > 0 then
+  if waits.any() then
     return true
   end
   referenceKeeper():unref()
@@ -81,11 +57,9 @@ end
 ---@param list microtask.Waiting[]
 ---@param root microtask.CancelScope?
 function poller.inspect(list, root)
-  for wait, owner in pairs(waits) do
-    if not root or owner == root then
-      local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
-      list[#list + 1] = { kind = "io", traceback = traceback }
-    end
+  for _, wait in ipairs(waits.list(root)) do
+    local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
+    list[#list + 1] = { kind = "io", traceback = traceback }
   end
 end
 

@@ -1,0 +1,54 @@
+-- The work outside the core, such as a read, that keeps the loop alive while it is in progress.
+
+require "microtask.claim"()
+local modules = require("microtask.core").modules
+local polling = require("microtask.core").polling
+
+if modules.shared.waits then
+  return modules.shared.waits
+end
+
+local rootScope = polling.rootScope
+
+---@class microtask.Wait
+---@field what string a verb and its subject, such as "read 127.0.0.1:80"
+---@field site string? the "file:line" that opened or started it
+---@field promise (microtask.Promise|false)? what it will settle
+
+--- Each wait, and the root scope that it belongs to, or else true.
+---@type table<microtask.Wait, microtask.CancelScope|true>
+local owners = {}
+local count = 0
+
+local waits = {}
+
+---@param wait microtask.Wait
+function waits.begin(wait)
+  count = count + (owners[wait] and 0 or 1)
+  owners[wait] = rootScope() or true
+end
+
+---@param wait microtask.Wait
+function waits.finish(wait)
+  if owners[wait] then
+    owners[wait], count = nil, count - 1
+  end
+end
+
+---@return boolean
+function waits.any()
+  return count > 0
+end
+
+---@param root? microtask.CancelScope only those that belong to it
+---@return microtask.Wait[]
+function waits.list(root)
+  local list = {}
+  for wait, owner in pairs(owners) do
+    list[#list + 1] = (not root or owner == root) and wait or nil
+  end
+  return list
+end
+
+modules.shared.waits = waits
+return waits
