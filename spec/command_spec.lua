@@ -94,3 +94,84 @@ describe("the command", function()
     end)
   end
 end)
+
+describe("a script under the command", function()
+  local CLEAN_UP = [[
+    local _ <close> = setmetatable({}, {__close = function() io.stderr:write "closed\n" end})
+  ]]
+
+  local function start(script, shell)
+    local line = (shell or "") .. "exec " .. command .. ' -e "$0"'
+    local child = process.spawn { "sh", "-c", line, CLEAN_UP .. "print 'ready' " .. script }
+    assert.equal("ready", await(child.stdout:readLine()))
+    return child
+  end
+
+  local function assertEnds(status, child)
+    assert.same({ "closed\n", status }, { await(child.stderr:readAll()), await(child:wait()).code })
+  end
+
+  for signal, status in pairs { SIGHUP = 129, SIGINT = 130, SIGTERM = 143 } do
+    it("unwinds at " .. signal .. ", and does not wait for what it has detached", function()
+      for _, ending in ipairs { "", "await(Promise.new(print))", "while true do end" } do
+        local child <close> = start("require('microtask').detach(sleep, 1e9) " .. ending)
+        child:kill(signal)
+        assertEnds(status, child)
+      end
+    end)
+  end
+
+  it("finishes a shield that the top level awaits", function()
+    local child <close> = start [[
+      await(require("microtask").shield(function() print "begun" await(sleep(200)) print "done" end))
+    ]]
+    await(child.stdout:readLine())
+    child:kill "SIGTERM"
+    assert.equal("done\n", await(child.stdout:readAll()))
+    assertEnds(143, child)
+  end)
+
+  it("is ended by a second signal", function()
+    local child <close> = start "while true do pcall(function() while true do end end) print() end"
+    child:kill "SIGINT"
+    await(child.stdout:readLine())
+    child:kill "SIGINT"
+    assert.equal("SIGINT", await(child:wait()).signal)
+  end)
+
+  it("goes on ignoring a hang-up that was ignored at the start", function()
+    local child <close> = start("await(sleep(1e9))", "trap '' HUP; ")
+    child:kill "SIGHUP"
+    await(microtask.sleep(50))
+    child:kill "SIGTERM"
+    assertEnds(143, child)
+  end)
+
+  for name, loop in pairs {
+    ["prints"] = "while true do print 'y' end",
+    ["writes between sleeps"] = "while true do io.write(('y'):rep(9999)) await(sleep(0)) end",
+  } do
+    it("unwinds when its output is closed while it " .. name, function()
+      local child <close> = start(loop)
+      child.stdout:close()
+      assertEnds(141, child)
+    end)
+  end
+
+  it("fails if its output cannot be written", function()
+    fails(1, "cannot write the output", run "microtask -e 'io.write(1)' >/dev/full")
+  end)
+
+  for name, body in pairs { waits = "await(sleep(1e9))", spins = "while true do end" } do
+    it("prints a dump at SIGQUIT while it " .. name .. ", and goes on", function()
+      local child <close> = start("spawn(function() await(sleep(1e9)) end) print() " .. body)
+      await(child.stdout:readLine())
+      child:kill "SIGQUIT"
+      repeat
+      until await(child.stderr:readLine()) == "a call waits for a timer"
+      child:kill "SIGTERM"
+      contains(await(child.stderr:readAll()), "closed\n")
+      assert.equal(143, await(child:wait()).code)
+    end)
+  end
+end)

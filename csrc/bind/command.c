@@ -41,10 +41,15 @@ static int lib_protect(lua_State *L) {
   return 3;
 }
 
-static int lib_on_interrupt(lua_State *L) {
-  check_callable(L, ARGUMENT("onInterrupt", 1));
+static int lib_on_signal(lua_State *L) {
+  check_callable(L, ARGUMENT("onSignal", 1));
   lua_settop(L, 1);
   interrupt_listen(L, upvalue_runtime(L));
+  return 0;
+}
+
+static int lib_check_signals(lua_State *L) {
+  interrupt_check(L, upvalue_runtime(L));
   return 0;
 }
 
@@ -60,10 +65,14 @@ static int lib_wait_for_input(lua_State *L) {
 }
 
 void bind_command(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {
-      {"closeQuietly", lib_close_quietly},       {"newHiddenScope", lib_new_hidden_scope},
-      {"cancelCallbacks", lib_cancel_callbacks}, {"protect", lib_protect},
-      {"onInterrupt", lib_on_interrupt},         {"inputIsTerminal", lib_input_is_terminal},
-      {"waitForInput", lib_wait_for_input},      {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"closeQuietly", lib_close_quietly},
+                                       {"newHiddenScope", lib_new_hidden_scope},
+                                       {"cancelCallbacks", lib_cancel_callbacks},
+                                       {"protect", lib_protect},
+                                       {"onSignal", lib_on_signal},
+                                       {"inputIsTerminal", lib_input_is_terminal},
+                                       {"waitForInput", lib_wait_for_input},
+                                       {"checkSignals", lib_check_signals},
+                                       {NULL, NULL}};
   add_functions(L, rt, functions);
 }

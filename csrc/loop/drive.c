@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../async/await.h"
+#include "../async/scope.h"
 #include "../base/stack_walk.h"
 #include "../failure/failure.h"
 #include "../promise/reaction.h"
@@ -36,7 +37,11 @@ static void check_time_limit(lua_State *L, Runtime *rt) {
 static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   reserve_stack(L, 0);
   turn->drain.can_pause = true;
+  const Scope *scope = rt->context->scope;
+  bool is_script = scope != NULL && scope->is_hidden && !scope->is_root;
+  rt->loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
   bool ok = run_below_top_level(L, rt, body, turn, 0);
+  rt->loop->script_scope = NULL;
   /* What a top-level await lets run is part of the paused task. A host's own work is not. */
   if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = clock_now(rt->timers);
   return ok;
@@ -84,6 +89,8 @@ static void withdraw_waker(lua_State *L, Index promise, Index waker) {
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   Turn turn = blocking_turn(L, rt);
+  turn.outlasts_script = context_may_be_cancelled(rt->context) ||
+                         (promise != 0 && node_at(L, promise)->kind == KIND_SHIELD);
   job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
   Index waker = lua_gettop(L);
   if (promise != 0)

@@ -1,11 +1,16 @@
-/* What reaches the loop from outside: Ctrl-C, and the host's wish to terminate. */
+/* What reaches the loop from outside: signals, and the host's wish to terminate. */
 #ifndef MICROTASK_INTERRUPT_H
 #define MICROTASK_INTERRUPT_H
 
 #include "state.h"
 
-/* [-1, +0, v] Takes over the next SIGINT for the listener on top. Only the command does this. */
+/*
+ * [-1, +0, v] Has the listener on top called with the name of each signal. Only the command does
+ * this. Until it is done again, a second signal that asks for a stop ends the process.
+ */
 INTERNAL void interrupt_listen(lua_State *L, Runtime *rt);
+
+INTERNAL bool interrupt_is_listening(const Runtime *rt);
 
 /* [-0, +0, e] */
 INTERNAL void interrupt_check(lua_State *L, Runtime *rt);

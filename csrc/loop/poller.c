@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../context/context.h"
+#include "interrupt.h"
 #include "mailbox.h"
 
 /* [-0, +0, e] */
@@ -44,15 +45,19 @@ static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
   return number;
 }
 
-/* [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done.
+/*
+ * [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done.
+ * Our own handler knows that. That of `lua` does not, so there the signal is held back.
  */
 static void run_callbacks(lua_State *L, Runtime *rt) {
   const char *await_blocker = rt->await_blocker;
   rt->await_blocker = "a luv callback";
   poller_push_function(L, rt, "poll");
-  bool was_held = system_hold_interrupts(true);
+  bool must_release = !interrupt_is_listening(rt) && !system_hold_interrupts(true);
+  rt->loop->is_polling = true;
   int status = lua_pcall(L, 0, 0, 0);
-  system_hold_interrupts(was_held);
+  rt->loop->is_polling = false;
+  if (must_release) system_hold_interrupts(false);
   rt->await_blocker = await_blocker;
   context_reset(L, rt);
   if (status != LUA_OK) lua_error(L);

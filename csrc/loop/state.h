@@ -2,6 +2,7 @@
 #ifndef MICROTASK_STATE_H
 #define MICROTASK_STATE_H
 
+#include "../system/system.h"
 #include "../timer/timers.h"
 
 typedef enum Phase { PHASE_NONE, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES, PHASE_FRAME } Phase;
@@ -31,10 +32,14 @@ struct Loop {
   struct mt_remote *mailbox; /* NULL until something needs it */
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */
   lua_Integer ticket_count;  /* promises that the host has still to settle */
-  SharedInt is_interrupted;  /* set by the signal handler */
-  int interrupt_put_off;     /* see `library_puts_off_stop` */
+
+  SharedInt pending_signals[SIGNAL_COUNT]; /* set by the signal handler */
+  SharedInt has_signal;                    /* one of them may be set */
+  int interrupt_put_off;                   /* see `library_puts_off_stop` */
+  const Scope *script_scope;               /* see `turn_is_needed` */
 
   bool has_poller;
+  bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
   bool is_quiet;         /* say nothing of work that is left when the state closes */
   lua_Integer turns, long_tasks;

@@ -16,6 +16,7 @@ typedef struct Turn {
   bool may_block;
   bool has_horizon; /* virtual time runs up to `horizon`, whether or not the loop is alive */
   double horizon;
+  bool outlasts_script; /* it waits for clean-up, so it goes on when the script has unwound */
 } Turn;
 
 /* [-0, +0, e] Runs a turn, or the rest of a paused one. Returns false if it has paused. */

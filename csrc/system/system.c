@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -71,11 +72,46 @@ void wakeup_close(const Wakeup *wakeup) {
   close(wakeup->write_descriptor);
 }
 
-void system_catch_interrupt(void (*handler)(int signal)) {
-  struct sigaction action = {.sa_handler = handler ? handler : SIG_DFL,
-                             .sa_flags = (int)SA_RESETHAND};
-  sigemptyset(&action.sa_mask);
-  sigaction(SIGINT, &action, NULL);
+static const int SIGNAL_NUMBERS[SIGNAL_COUNT] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT};
+static struct sigaction earlier_actions[SIGNAL_COUNT];
+static void (*volatile signal_handler)(Signal signal);
+
+static void pass_signal_on(int number) {
+  int saved = errno;
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    if (SIGNAL_NUMBERS[signal] == number) signal_handler((Signal)signal);
+  }
+  errno = saved;
+}
+
+/* A signal that stops the script must also end a blocking call such as `io.read`. */
+void system_catch_signals(void (*handler)(Signal signal)) {
+  signal_handler = handler;
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    struct sigaction action = {.sa_handler = pass_signal_on};
+    if (signal == SIGNAL_BROKEN_PIPE || signal == SIGNAL_QUIT) action.sa_flags = SA_RESTART;
+    sigfillset(&action.sa_mask);
+    sigaction(SIGNAL_NUMBERS[signal], NULL, &earlier_actions[signal]);
+    bool stays_ignored = earlier_actions[signal].sa_handler == SIG_IGN &&
+                         (signal == SIGNAL_TERMINATE || signal == SIGNAL_HANG_UP);
+    if (!stays_ignored) sigaction(SIGNAL_NUMBERS[signal], &action, NULL);
+  }
+}
+
+void system_release_signals(void) {
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    sigaction(SIGNAL_NUMBERS[signal], &earlier_actions[signal], NULL);
+  }
+}
+
+void system_end_by(Signal signal) {
+  struct sigaction action = {.sa_handler = SIG_DFL};
+  sigaction(SIGNAL_NUMBERS[signal], &action, NULL);
+  (void)raise(SIGNAL_NUMBERS[signal]);
+}
+
+bool system_output_has_failed(void) {
+  return ferror(stdout) || ferror(stderr);
 }
 
 void system_fill_standard_descriptors(void) {

@@ -25,8 +25,29 @@ INTERNAL void wakeup_send(const Wakeup *wakeup);
 INTERNAL void wakeup_clear(const Wakeup *wakeup);
 INTERNAL void wakeup_close(const Wakeup *wakeup);
 
-/* Has the next SIGINT call `handler`, unless that is NULL. Any other ends the process. */
-INTERNAL void system_catch_interrupt(void (*handler)(int signal));
+typedef enum Signal {
+  SIGNAL_INTERRUPT,
+  SIGNAL_TERMINATE,
+  SIGNAL_HANG_UP,
+  SIGNAL_BROKEN_PIPE,
+  SIGNAL_QUIT,
+  SIGNAL_COUNT
+} Signal;
+
+/*
+ * Has each of those signals call `handler`. Whoever started the process may have had it ignore a
+ * request to terminate or a hang-up, as `nohup` does, and then that stays so.
+ */
+INTERNAL void system_catch_signals(void (*handler)(Signal signal));
+
+/* Gives the signals back the actions that they had before. */
+INTERNAL void system_release_signals(void);
+
+/* For a handler: ends the process as the signal would have, had nothing caught it. */
+INTERNAL void system_end_by(Signal signal);
+
+/* Whether a write to standard output or standard error has failed. */
+INTERNAL bool system_output_has_failed(void);
 
 /*
  * Opens the null device in the place of a standard descriptor that is closed. Otherwise the next

@@ -629,9 +629,13 @@ function command.cancelCallbacks() end
 ---@return boolean ok, any ... its results, or else the reason and then its traceback
 function command.protect(fn, ...) end
 
---- Has the next Ctrl-C call the listener. Code that is spinning then raises what it returns.
----@param listener fun(): any
-function command.onInterrupt(listener) end
+--- Has SIGINT, SIGTERM, SIGHUP, SIGQUIT and a closed output (SIGPIPE) call the listener. Code that
+--- is spinning then raises what it returns, unless that is nil.
+---@param listener fun(signal: string): any
+function command.onSignal(listener) end
+
+--- Calls the listener for the signals that have come since the loop last looked.
+function command.checkSignals() end
 
 ---@return boolean
 function command.inputIsTerminal() end

@@ -2,23 +2,13 @@
 
 require "microtask.claim"()
 local commandCalls = require("microtask.core").command
+local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local parseArguments = require "microtask.cli.arguments"
 local session = require "microtask.cli.session"
 local syntax = require "microtask.syntax"
 
 local FAILED, WRONG_USAGE = 1, 2
-
----@param status integer
----@param message string?
-local function exit(status, message)
-  io.stdout:flush()
-  if message then
-    io.stderr:write("microtask: ", message, "\n")
-  end
-  commandCalls.closeQuietly()
-  os.exit(status, true)
-end
 
 ---@generic T
 ---@param result T?
@@ -139,7 +129,7 @@ return function(argv)
       local outcome = runScript(command)
       exit(outcome.status, outcome.report)
     end
-    require "microtask.cli.repl"()
+    exit(require "microtask.cli.repl"())
   end
   exit(0)
 end

@@ -8,7 +8,7 @@ Everything after FILE is the script's. With no FILE on a terminal, it starts a R
 microtask compile FILE [-o OUT] writes the plain Lua for a .alua file.
 
 Exit status: 0; 1 for an error; 2 for wrong usage; 13 for an await that can never
-end; 130 after Ctrl-C.]]
+end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 
 ---@class microtask.Command
 ---@field compile boolean?

@@ -50,13 +50,14 @@ local function compileEntry(text)
 end
 
 ---@return function|false|nil chunk false if there is nothing to run, and nil at the end of input
+---@return microtask.Stop? stop
 local function readEntry()
   local text
   repeat
-    local line = terminal.readLine(text and ">> " or "> ")
+    local line, stop = terminal.readLine(text and ">> " or "> ")
     if not line then
       io.stdout:write "\n"
-      return line
+      return line, stop
     end
     text = text and text .. "\n" .. line or line
     local chunk, message, isIncomplete = compileEntry(text)
@@ -76,17 +77,31 @@ local function printValues(...)
   end
 end
 
+---@param chunk function
+---@return microtask.Stop? stop
+local function evaluate(chunk)
+  local outcome = session.run(function()
+    printValues(chunk())
+    runner.drain(false)
+  end)
+  local report = outcome.report or outcome.stop and outcome.stop.isInterruption and "interrupted"
+  if report then
+    io.stderr:write(report, "\n")
+  end
+  return outcome.stop
+end
+
+---@return integer status
 return function()
   print(("microtask %s on %s. Ctrl-D leaves."):format(microtask.version, _VERSION))
-  for chunk in readEntry do
-    local outcome = chunk
-      and session.run(function()
-        printValues(chunk())
-        runner.drain(false)
-      end)
-    if outcome and outcome.status ~= 0 then
-      io.stderr:write(outcome.report or "interrupted", "\n")
+  local status = 0
+  for chunk, stopAtPrompt in readEntry do
+    local stop = stopAtPrompt or chunk and evaluate(chunk)
+    if stop and not stop.isInterruption then
+      status = stop.status
+      break
     end
   end
   terminal.close()
+  return status
 end

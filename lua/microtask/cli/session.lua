@@ -1,15 +1,17 @@
--- Running the user's code in a scope that Ctrl-C cancels.
+-- Running the user's code in a scope that a signal or `process.exit` cancels.
 
 require "microtask.claim"()
 local command = require("microtask.core").command
 local microtask = require "microtask"
 local runner = require("microtask.core").runner
+local stops = require "microtask.cli.stops"
 
 local session = {}
 
 ---@class microtask.Outcome
 ---@field status integer the exit status that it calls for
 ---@field report string? for stderr
+---@field stop microtask.Stop? what cut it short
 
 ---@param reason any
 ---@param traceback string
@@ -22,11 +24,6 @@ function session.describeFailure(reason, traceback)
     return { status = 13, report = tostring(reason) }
   end
   return { status = 1, report = traceback }
-end
-
----@return table reason what Ctrl-C raises in the code that it stops
-function session.newInterruption()
-  return microtask.newError("AbortError", "interrupted by Ctrl-C")
 end
 
 --- A drain that plain callbacks keep going is one thing that cancellation would not end.
@@ -54,13 +51,13 @@ end
 --- Waits until every call of the scope has unwound. An error on the way does not cut that short.
 ---@param scope microtask.CancelScope
 ---@param ended microtask.Promise
----@param cancellation any
+---@param stop microtask.Stop
 ---@param attempt table what `command.protect` gave for the script
 ---@return microtask.Outcome
-local function unwind(scope, ended, cancellation, attempt)
+local function unwind(scope, ended, stop, attempt)
   local reports = {}
   local function note(ok, reason, traceback)
-    if not ok and not isCausedBy(reason, cancellation) then
+    if not ok and not isCausedBy(reason, stop.reason) then
       reports[#reports + 1] = session.describeFailure(reason, traceback).report
     end
     return ok or type(reason) ~= "table" or reason.name ~= "UncaughtError"
@@ -69,7 +66,8 @@ local function unwind(scope, ended, cancellation, attempt)
   scope:finish(microtask.Promise.resolve())
   repeat
   until note(command.protect(microtask.await, ended))
-  return { status = 130, report = reports[1] and table.concat(reports, "\n") }
+  local status = reports[1] and stop.status == 0 and 1 or stop.status
+  return { status = status, report = reports[1] and table.concat(reports, "\n"), stop = stop }
 end
 
 --- The function stays at the top level, where it may call `await`, `run` and `step`.
@@ -77,14 +75,14 @@ end
 ---@return microtask.Outcome
 function session.run(fn)
   local scope, ended = command.newHiddenScope()
-  local cancellation, undo = session.newInterruption(), nil
-  command.onInterrupt(function()
-    undo = interrupt(scope, cancellation)
-    return cancellation
+  local stop, undo
+  stops.listen(function(first)
+    stop, undo = first, interrupt(scope, first.reason)
   end)
   local attempt = table.pack(command.protect(runner.callInScope, scope, fn))
-  if undo then
-    local outcome = unwind(scope, ended, cancellation, attempt)
+  command.checkSignals()
+  if stop then
+    local outcome = unwind(scope, ended, stop, attempt)
     undo()
     return outcome
   elseif not attempt[1] then

@@ -4,6 +4,7 @@ require "microtask.claim"()
 local command = require("microtask.core").command
 local microtask = require "microtask"
 local session = require "microtask.cli.session"
+local stops = require "microtask.cli.stops"
 
 local hasReadline, readline = pcall(require, "readline")
 local home = os.getenv "HOME"
@@ -13,19 +14,20 @@ end
 
 local terminal = {}
 
-local isInterrupted = false
+---@type microtask.Stop?
+local stop
 
 --- Runs the loop until a key is pressed, or with no line editor, until a line is complete.
----@return boolean hasInput false after Ctrl-C
+---@return boolean hasInput false after a stop
 local function waitForInput()
   repeat
     local ok, ms, traceback = command.protect(microtask.step)
-    if not ok then
+    if not ok and not (stop and not stop.isInterruption) then
       io.stderr:write(session.describeFailure(ms, traceback).report, "\n")
     end
     io.stdout:flush()
-  until isInterrupted or command.waitForInput(not ok and 0 or ms or math.huge)
-  return not isInterrupted
+  until stop or command.waitForInput(not ok and 0 or ms or math.huge)
+  return not stop
 end
 
 --- The handler of a line that Ctrl-C abandons stays, and the next one replaces it, at the price of
@@ -51,19 +53,19 @@ local function readEdited(prompt)
 end
 
 ---@param prompt string
----@return string|false|nil line false after Ctrl-C, and nil at the end of input
+---@return string|false|nil line false after a stop, and nil at the end of input
+---@return microtask.Stop? stop
 function terminal.readLine(prompt)
-  -- Before the prompt shows, since a Ctrl-C that nobody listens for ends the process.
-  isInterrupted = false
-  command.onInterrupt(function()
-    isInterrupted = true
-    return session.newInterruption()
+  -- Before the prompt shows, since a second Ctrl-C ends the process.
+  stop = nil
+  stops.listen(function(first)
+    stop = first
   end)
   if hasReadline then
-    return readEdited(prompt)
+    return readEdited(prompt), stop
   end
   io.stdout:write(prompt)
-  return waitForInput() and io.stdin:read "l"
+  return waitForInput() and io.stdin:read "l", stop
 end
 
 function terminal.close()

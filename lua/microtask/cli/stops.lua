@@ -1,0 +1,52 @@
+-- What makes the command stop a script: a signal, or the script's own `process.exit`.
+
+require "microtask.claim"()
+local command = require("microtask.core").command
+local microtask = require "microtask"
+local modules = require("microtask.core").modules
+
+local SIGNALS = {
+  SIGHUP = { status = 129, message = "stopped by SIGHUP" },
+  SIGINT = { status = 130, message = "interrupted by Ctrl-C" },
+  SIGPIPE = { status = 141, message = "the output is closed" },
+  SIGTERM = { status = 143, message = "stopped by SIGTERM" },
+}
+
+---@class microtask.Stop
+---@field status integer the exit status that it calls for
+---@field reason microtask.Error what it raises in the code that it stops
+---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
+
+local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
+
+local function printDump()
+  io.stderr:write(microtask.traceback "microtask: SIGQUIT", "\n", microtask.dump())
+end
+
+--- Only the first stop counts. Later ones raise the same reason.
+---@param onStop fun(stop: microtask.Stop)
+function stops.listen(onStop)
+  local first
+  local function stop(status, message, isInterruption)
+    if not first then
+      local reason = microtask.newError("AbortError", message)
+      first = { status = status, reason = reason, isInterruption = isInterruption }
+      onStop(first)
+    end
+    return first.reason
+  end
+  function modules.shared.exit(status)
+    error(stop(status, "the script exits with status " .. status), 0)
+  end
+  command.onSignal(function(signal)
+    if signal == "SIGQUIT" then
+      return printDump()
+    elseif signal == "SIGPIPE" and first then
+      -- Clean-up that prints must not be cut short by each line.
+      return nil
+    end
+    return stop(SIGNALS[signal].status, SIGNALS[signal].message, signal == "SIGINT")
+  end)
+end
+
+return stops
