@@ -50,6 +50,15 @@ describe("the command", function()
     contains(result.stderr, "a:1:5:")
   end)
 
+  it("refuses to write over the script, by any of its names", function()
+    for _, arguments in ipairs { "--trace=a a", "--trace=link ./a", "compile a -o link" } do
+      local result =
+        run("ln -s a link; microtask " .. arguments .. "; echo $?; cat a", { a = "x=1" })
+      assert.equal("2\nx=1", result.stdout)
+      contains(result.stderr, "is the script itself")
+    end
+  end)
+
   it("has a version and help", function()
     succeeds("microtask " .. microtask.version .. "\n", run "microtask --version")
     contains(run("microtask --help").stdout, "--trace")

@@ -53,6 +53,11 @@ static int lib_check_signals(lua_State *L) {
   return 0;
 }
 
+static int lib_is_same_file(lua_State *L) {
+  lua_pushboolean(L, system_is_same_file(luaL_checkstring(L, 1), luaL_checkstring(L, 2)));
+  return 1;
+}
+
 static int lib_input_is_terminal(lua_State *L) {
   lua_pushboolean(L, system_input_is_terminal());
   return 1;
@@ -73,6 +78,7 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"inputIsTerminal", lib_input_is_terminal},
                                        {"waitForInput", lib_wait_for_input},
                                        {"checkSignals", lib_check_signals},
+                                       {"isSameFile", lib_is_same_file},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
 }

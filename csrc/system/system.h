@@ -55,6 +55,9 @@ INTERNAL bool system_output_has_failed(void);
  */
 INTERNAL void system_fill_standard_descriptors(void);
 
+/* Whether both paths lead to one regular file, by whatever names or links. */
+INTERNAL bool system_is_same_file(const char *path, const char *other);
+
 INTERNAL bool system_input_is_terminal(void);
 
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */

@@ -637,6 +637,11 @@ function command.onSignal(listener) end
 --- Calls the listener for the signals that have come since the loop last looked.
 function command.checkSignals() end
 
+---@param path string
+---@param other string
+---@return boolean
+function command.isSameFile(path, other) end
+
 ---@return boolean
 function command.inputIsTerminal() end
 

@@ -2,6 +2,7 @@
 
 require "microtask.claim"()
 local argparse = require "argparse"
+local isSameFile = require("microtask.core").command.isSameFile
 
 local EPILOG = [[
 Everything after FILE is the script's. With no FILE on a terminal, it starts a REPL.
@@ -62,8 +63,12 @@ end
 
 ---@param parsed table
 ---@return string?
-local function findTraceProblem(parsed)
-  if parsed.trace and parsed.trace[1] == "" then
+local function findProblem(parsed)
+  local output = parsed.output or parsed.trace and parsed.trace[1]
+  local source = parsed.file == "-" and "/dev/stdin" or parsed.file
+  if output and source and isSameFile(output, source) then
+    return ("%s is the script itself, and would be overwritten"):format(output)
+  elseif parsed.trace and parsed.trace[1] == "" then
     return "--trace= needs the name of a file"
   elseif parsed.trace and not (parsed.file or parsed.eval) then
     return "--trace needs a script"
@@ -80,7 +85,7 @@ return function(argv)
     ours, theirs = split(argv)
   end
   local ok, command = parser:pparse(ours)
-  local problem = not ok and command or findTraceProblem(command)
+  local problem = not ok and command or findProblem(command)
   if problem then
     return nil, ("%s\n%s"):format(problem, parser:get_usage())
   end
