@@ -46,7 +46,7 @@ endif()
 
 # The library for hosts holds the base rock's Lua modules too.
 file(GLOB_RECURSE embedded_files RELATIVE ${PROJECT_SOURCE_DIR}/lua CONFIGURE_DEPENDS lua/*)
-list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/(io/|cli)")
+list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/io/|^microtask/cli(.lua|/(arguments|repl|standalone|terminal))")
 list(TRANSFORM embedded_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE embedded_paths)
 add_custom_command(
   OUTPUT embedded_files.inc

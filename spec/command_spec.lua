@@ -50,6 +50,23 @@ describe("the command", function()
     contains(result.stderr, "a:1:5:")
   end)
 
+  it("compiles a script that runs as under the command, and a module that returns", function()
+    local files = {
+      ["a.alua"] = "print 'once' await sleep(1) setTimeout(print, 1, ...) print((require 'm'))",
+      ["m.alua"] = "local sleep = 7 return await Promise.resolve(sleep)",
+      ["late.lua"] = "setTimeout(error, 1, 'late')",
+    }
+    local build = "microtask compile a.alua -o a.lua && microtask compile m.alua -o m.lua && "
+    succeeds("once\n7\nx\n", run(build .. support.lua .. " a.lua x", files))
+    succeeds("once\n7\nx\n", run(build .. "microtask a.lua x", files))
+    succeeds("7\tnil\n", run(build .. support.lua .. [[ -e 'print((require "m"), sleep)']], files))
+    fails(
+      1,
+      "late",
+      run("microtask compile late.lua -o b.lua && " .. support.lua .. " b.lua", files)
+    )
+  end)
+
   it("refuses to write over the script, by any of its names", function()
     for _, arguments in ipairs { "--trace=a a", "--trace=link ./a", "compile a -o link" } do
       local result =

@@ -5,7 +5,7 @@ local commandCalls = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local parseArguments = require "microtask.cli.arguments"
-local session = require "microtask.cli.session"
+local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
 
 local FAILED, WRONG_USAGE = 1, 2
@@ -32,7 +32,7 @@ end
 
 ---@param command microtask.Command
 local function compile(command)
-  local lua = orExit(syntax.compile(readSource(command.file)))
+  local lua = orExit(require "microtask.cli.standalone"(readSource(command.file)))
   local file = command.output and orExit(io.open(command.output, "wb")) or io.stdout
   orExit(file:write(lua))
   orExit(file:flush())
@@ -88,30 +88,18 @@ local function beforeExit(finish)
 end
 
 ---@param command microtask.Command
----@return microtask.Outcome
 local function runScript(command)
   local source, name = command.eval, "=(command line)"
   if not source then
     source, name = readSource(command.file or "-")
   end
   local chunk = loadScript(source, name)
-  return session.run(function()
+  script.run(function()
     if command.trace then
       beforeExit(startTrace(command, source, name))
     end
     chunk(table.unpack(command.scriptArguments))
-    microtask.run()
   end)
-end
-
----@param command microtask.Command
----@param program string
-local function prepareGlobals(command, program)
-  for name, value in pairs(require "microtask.globals") do
-    _G[name] = value
-  end
-  _G.arg = { [-1] = program, [0] = command.file or program, table.unpack(command.scriptArguments) }
-  syntax.install()
 end
 
 ---@param argv string[]
@@ -124,10 +112,11 @@ return function(argv)
   elseif command.compile then
     compile(command)
   else
-    prepareGlobals(command, argv[0])
+    local name = command.file or argv[0]
+    _G.arg = { [-1] = argv[0], [0] = name, table.unpack(command.scriptArguments) }
+    script.prepare()
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
-      local outcome = runScript(command)
-      exit(outcome.status, outcome.report)
+      runScript(command)
     end
     exit(require "microtask.cli.repl"())
   end

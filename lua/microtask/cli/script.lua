@@ -1,0 +1,31 @@
+-- Running one chunk as the program, to the end of the process.
+
+require "microtask.claim"()
+local exit = require "microtask.cli.exit"
+local microtask = require "microtask"
+local modules = require("microtask.core").modules
+local session = require "microtask.cli.session"
+local syntax = require "microtask.syntax"
+
+local script = {}
+
+--- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
+function script.prepare()
+  modules.shared.isCommand = true
+  for name, value in pairs(require "microtask.globals") do
+    _G[name] = value
+  end
+  syntax.install()
+end
+
+--- Runs the function, and then the loop. It never returns.
+---@param fn function
+function script.run(fn)
+  local outcome = session.run(function()
+    fn()
+    microtask.run()
+  end)
+  exit(outcome.status, outcome.report)
+end
+
+return script

@@ -1,0 +1,36 @@
+-- What `microtask compile` writes: Lua that plain `lua` runs as the command would run its source.
+
+require "microtask.claim"()
+local compiler = require "microtask.syntax.compiler"
+local globals = require "microtask.globals"
+
+--- A constant takes no register, so declaring one changes the bytecode only if the name is read as
+--- a global. If the code assigns to that global, it has its own, and the declaration does not load.
+---@param code string
+---@param name string
+---@return boolean
+local function readsGlobal(code, name)
+  local shadowed = code:find(name, 1, true)
+    and load(("local %s <const> = 0; "):format(name) .. code)
+  return shadowed and string.dump(shadowed, true) ~= string.dump(assert(load(code)), true) or false
+end
+
+---@param source string
+---@param name string
+---@return string? lua, string? message
+return function(source, name)
+  local compiled, message = compiler.compile(source, name)
+  if not compiled then
+    return nil, message
+  end
+  local used = {}
+  for global in pairs(globals) do
+    used[#used + 1] = readsGlobal(compiled.code, global) and global or nil
+  end
+  if not compiled.hasForms and #used == 0 then
+    return source
+  end
+  table.sort(used)
+  return ('require "microtask.compiled"(_ENV, %q, ...); '):format(table.concat(used, " "))
+    .. compiled.code
+end
