@@ -157,6 +157,18 @@ describe("a script under the command", function()
     assertEnds(143, child)
   end)
 
+  it("may close a luv handle of its own as it unwinds", function()
+    local child <close> = start [[
+      local timer = require("luv").new_timer()
+      timer:start(1e6, 0, error)
+      local _ <close> = setmetatable({}, {__close = function() timer:close() end})
+      print() await(sleep(1e9))
+    ]]
+    await(child.stdout:readLine())
+    child:kill "SIGINT"
+    assertEnds(130, child)
+  end)
+
   it("is ended by a second signal", function()
     local child <close> = start "while true do pcall(function() while true do end end) print() end"
     child:kill "SIGINT"

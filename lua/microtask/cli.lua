@@ -118,6 +118,7 @@ return function(argv)
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
       runScript(command)
     end
+    local _ <close> = script.luvGuard
     exit(require "microtask.cli.repl"())
   end
   exit(0)

@@ -54,6 +54,22 @@ function poller.poll()
   handle:unref()
 end
 
+--- luv 1.44 crashes as the state closes if a handle has been closed and its loop has not turned
+--- since. The program's other handles are closed first, so that no callback of theirs runs.
+function poller.finishClosing()
+  local open, isAnyClosing = {}, false
+  uv.walk(function(handle)
+    isAnyClosing = isAnyClosing or handle:is_closing()
+    open[#open + 1] = not handle:is_closing() and handle:has_ref() and handle or nil
+  end)
+  if isAnyClosing then
+    for _, handle in ipairs(open) do
+      handle:close()
+    end
+    uv.run "nowait"
+  end
+end
+
 ---@param list microtask.Waiting[]
 ---@param root microtask.CancelScope?
 function poller.inspect(list, root)

@@ -18,9 +18,19 @@ function script.prepare()
   syntax.install()
 end
 
+--- Closing the state first closes the variables of the main thread, and this is the outermost.
+script.luvGuard = setmetatable({}, {
+  __close = function()
+    if package.loaded.luv then
+      require("microtask.poller").finishClosing()
+    end
+  end,
+})
+
 --- Runs the function, and then the loop. It never returns.
 ---@param fn function
 function script.run(fn)
+  local _ <close> = script.luvGuard
   local outcome = session.run(function()
     fn()
     microtask.run()
