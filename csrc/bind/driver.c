@@ -5,6 +5,7 @@
 #include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/checkpoint.h"
+#include "../run/reports.h"
 #include "../timer/task_start.h"
 #include "bind.h"
 
@@ -30,6 +31,13 @@ static int call_in_context(lua_State *L) {
 
 static int lib_capture_context(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  bool is_contained = lua_toboolean(L, 1);
+  reserve_stack(L, 0);
+  if (is_contained) {
+    context_push_restorer(L, rt, CONTEXT_LOCALS);
+    lua_toclose(L, -1);
+    rejections_contain(L, rt);
+  }
   context_push(L, rt);
   push_closure(L, rt, call_in_context, 1);
   return 1;

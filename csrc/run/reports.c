@@ -7,6 +7,7 @@
 #include "reports.h"
 
 #include "../async/relevance.h"
+#include "../context/locals.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/node.h"
@@ -77,11 +78,36 @@ static void report_handled_late(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
 }
 
+/* The mark travels as an AsyncLocal's value would, under a key that no program has. */
+void rejections_contain(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_RUNTIME);
+  context_set_local(L, rt, lua_gettop(L), lua_gettop(L));
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, -] */
+static bool is_contained(lua_State *L, Runtime *rt, Index promise) {
+  Index top = lua_gettop(L);
+  bool is_marked = node_push_context(L, rt, promise)->has_locals;
+  if (is_marked) {
+    replace_with_user_value(L, CONTEXT_LOCALS);
+    push_root(L, rt, ROOT_RUNTIME);
+    is_marked = lua_rawget(L, -2) != LUA_TNIL;
+  }
+  lua_settop(L, top);
+  return is_marked;
+}
+
 /* [-0, +0, e] */
 static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
   Node *node = node_at(L, promise);
   Index failure = slot_push(L, promise, PROMISE_RESULT);
-  switch (relevance_of_rejection(L, rt, promise)) {
+  Relevance relevance = relevance_of_rejection(L, rt, promise);
+  if (relevance == RELEVANCE_UNHANDLED && !events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
+      is_contained(L, rt, promise)) {
+    relevance = RELEVANCE_SUPPRESSED;
+  }
+  switch (relevance) {
   case RELEVANCE_EXPECTED: break;
   case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
   case RELEVANCE_UNHANDLED:

@@ -489,8 +489,9 @@ function driver.listenUntilRemoved(scope, listener) end
 ---@param object any
 function driver.keep(object) end
 
+---@param containsRejections? boolean with no listener, an unhandled one is then a suppressed error
 ---@return fun(fn: function, ...): any call calls in the realm, scope and locals of now
-function driver.captureContext() end
+function driver.captureContext(containsRejections) end
 
 --- Queues a task for the loop's I/O phase.
 ---@param fn function

@@ -1,0 +1,72 @@
+-- What the author of a driver needs beyond `cancellable`. The I/O rock is built on this and on the
+-- public calls alone.
+
+require "microtask.claim"()
+local check = require "microtask.check"
+local driver = require("microtask.core").driver
+local microtask = require "microtask"
+local modules = require("microtask.core").modules
+local waits = require "microtask.waits"
+
+local lowlevel = {
+  --- A module calls this first, to keep its functions out of users' tracebacks.
+  hideFrames = modules.claim,
+  check = check,
+  listLength = driver.listLength,
+
+  -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
+  queueCompletion = driver.queueCompletion,
+  captureContext = driver.captureContext,
+  essential = driver.essential,
+
+  -- Between these two calls the loop stays alive, and `inspect` and `dump` list the wait.
+  beginWait = waits.begin,
+  endWait = waits.finish,
+
+  -- A failure that has none of the user's frames is reported with the line that began the work.
+  callSite = driver.callerSource,
+  noteSite = driver.noteSite,
+}
+
+--- Loads luv, and makes it the loop's poller.
+---@return any uv
+function lowlevel.luv()
+  return require("microtask.poller").uv
+end
+
+local function ignore() end
+
+--- Ties a resource to the current scope. Cancelling the scope calls `stop`, and waits for the
+--- promise that it returns, if any. In a scope that is cancelled already, `stop` is called at once.
+---@param stop fun(reason: any): microtask.Promise?
+---@return fun() leave for when the resource has ended in any other way
+function lowlevel.joinScope(stop)
+  local isStopping, cancellation = microtask.isCancelled()
+  if isStopping then
+    stop(cancellation)
+    return ignore
+  end
+  local resolveMember
+  microtask.cancellable(function(resolve)
+    resolveMember = resolve
+    return function(reason)
+      isStopping = true
+      local stopped = stop(reason)
+      local onStopped = driver.essential(function()
+        resolve()
+      end)
+      return stopped and stopped:andThen(onStopped, onStopped) and true
+    end
+  end)
+  return function()
+    return isStopping or resolveMember and resolveMember()
+  end
+end
+
+--- Under the command, a function that unwinds the script and then ends the process.
+---@return fun(status: integer)?
+function lowlevel.findExit()
+  return modules.shared.exit
+end
+
+return lowlevel
