@@ -40,7 +40,7 @@ target_link_libraries(core PRIVATE m Threads::Threads)
 
 find_package(CURL 7.85)
 if(CURL_FOUND)
-  add_lua_module(curl microtask/io csrc/fetch/curl.c)
+  add_lua_module(curl microtask/io csrc/io/fetch/curl.c)
   target_link_libraries(curl PRIVATE CURL::libcurl)
 endif()
 

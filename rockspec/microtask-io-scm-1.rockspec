@@ -15,7 +15,7 @@ dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2", "dkjson >= 2
 -- The builtin type would install all of lua/, which holds the modules of both rocks.
 build = {
   type = "command",
-  build_command = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/fetch/curl.c -o curl.so -lcurl",
+  build_command = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/fetch/curl.c -o curl.so -lcurl",
   install = {
     lib = { ["microtask.io.curl"] = "curl.so" },
     lua = {
