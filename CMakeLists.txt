@@ -44,6 +44,14 @@ if(CURL_FOUND)
   target_link_libraries(curl PRIVATE CURL::libcurl)
 endif()
 
+find_library(YAJL_LIBRARY yajl)
+find_path(YAJL_INCLUDE_DIR yajl/yajl_parse.h)
+if(YAJL_LIBRARY AND YAJL_INCLUDE_DIR)
+  add_lua_module(yajl microtask/io csrc/io/json/yajl.c)
+  target_include_directories(yajl SYSTEM PRIVATE ${YAJL_INCLUDE_DIR})
+  target_link_libraries(yajl PRIVATE ${YAJL_LIBRARY} m)
+endif()
+
 # The library for hosts holds the base rock's Lua modules too.
 file(GLOB_RECURSE embedded_files RELATIVE ${PROJECT_SOURCE_DIR}/lua CONFIGURE_DEPENDS lua/*)
 list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/io/|^microtask/cli(.lua|/(arguments|repl|standalone|terminal))")

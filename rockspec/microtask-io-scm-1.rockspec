@@ -5,19 +5,21 @@ version = "scm-1"
 source = { url = "git+file://." }
 
 description = {
-  summary = "Files, sockets, child processes and fetch for microtask",
+  summary = "Files, sockets, child processes, fetch and JSON for microtask",
   license = "MIT",
   labels = { "async", "http", "network" },
 }
 
 dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2", "dkjson >= 2.5" }
 
+local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
+
 -- The builtin type would install all of lua/, which holds the modules of both rocks.
 build = {
   type = "command",
-  build_command = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/fetch/curl.c -o curl.so -lcurl",
+  build_command = compile .. "fetch/curl.c -o curl.so -lcurl && " .. compile .. "json/yajl.c -o yajl.so -lyajl -lm",
   install = {
-    lib = { ["microtask.io.curl"] = "curl.so" },
+    lib = { ["microtask.io.curl"] = "curl.so", ["microtask.io.yajl"] = "yajl.so" },
     lua = {
       ["microtask.io.address"] = "lua/microtask/io/address.lua",
       ["microtask.io.buffer"] = "lua/microtask/io/buffer.lua",
@@ -29,6 +31,7 @@ build = {
       ["microtask.io.file"] = "lua/microtask/io/file.lua",
       ["microtask.io.fs"] = "lua/microtask/io/fs.lua",
       ["microtask.io.handles"] = "lua/microtask/io/handles.lua",
+      ["microtask.io.json"] = "lua/microtask/io/json.lua",
       ["microtask.io.net"] = "lua/microtask/io/net.lua",
       ["microtask.io.process"] = "lua/microtask/io/process.lua",
       ["microtask.io.reader"] = "lua/microtask/io/reader.lua",

@@ -18,7 +18,10 @@ describe("the lists of what the project holds", function()
       return sorted(names)
     end
     assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
-    assert.same(functionsOf((require "microtask.io.curl")), functionsOf(dofile "lua/meta/curl.lua"))
+    for _, name in ipairs { "curl", "yajl" } do
+      local definitions = dofile(("lua/meta/%s.lua"):format(name))
+      assert.same(functionsOf((require("microtask.io." .. name))), functionsOf(definitions))
+    end
   end)
 
   it("the rockspecs have every file of lua/, once", function()

@@ -1,0 +1,236 @@
+/*
+ * Decoding. YAJL parses, and its callbacks build the value on Lua's stack: each container that is
+ * open, and above an object the key that waits for its value.
+ *
+ * YAJL takes more than RFC 8259 allows: form feeds and vertical tabs as spaces, bad UTF-8, and an
+ * unfinished token after the value. It also misreads lone surrogates. Those are checked here.
+ */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yajl/yajl_parse.h>
+
+#include "json.h"
+
+#define ESCAPE_SIZE (sizeof "\\uD800" - 1)
+#define IN_OBJECT (-1)
+
+/* The arguments of `decode`. */
+enum { TEXT = 1, NULL_VALUE };
+
+typedef struct Container {
+  lua_Integer count; /* of an array's items, or else IN_OBJECT */
+  bool has_nil;
+} Container;
+
+typedef struct Decoder {
+  lua_State *L;
+  const char *refusal; /* why a callback has stopped the parser */
+  bool has_value;
+  int depth;
+  Container open[MAX_DEPTH + 1];
+} Decoder;
+
+/* [-1, +0, m] Puts the value on top into its container. The outermost value stays on the stack. */
+static int store(Decoder *decoder) {
+  Container *container = &decoder->open[decoder->depth];
+  if (decoder->depth == 0)
+    decoder->has_value = true;
+  else if (container->count == IN_OBJECT)
+    lua_rawset(decoder->L, -3);
+  else
+    lua_rawseti(decoder->L, -2, ++container->count);
+  return true;
+}
+
+static int on_null(void *data) {
+  Decoder *decoder = data;
+  lua_pushvalue(decoder->L, NULL_VALUE);
+  decoder->open[decoder->depth].has_nil |= lua_isnil(decoder->L, -1);
+  return store(decoder);
+}
+
+static int on_boolean(void *data, int value) {
+  lua_pushboolean(((Decoder *)data)->L, value);
+  return store(data);
+}
+
+/* Lua's own conversion keeps an integer that fits, and makes a float of any other number. */
+static int on_number(void *data, const char *text, size_t size) {
+  Decoder *decoder = data;
+  lua_State *L = decoder->L;
+  char copy[NUMBER_TEXT_SIZE] = {0};
+  bool is_long = size >= sizeof copy;
+  if (!lua_stringtonumber(L, is_long ? lua_pushlstring(L, text, size) : memcpy(copy, text, size))) {
+    decoder->refusal = "the number is too long";
+    return false;
+  }
+  if (is_long) lua_remove(L, -2);
+  return store(decoder);
+}
+
+static int on_key(void *data, const unsigned char *text, size_t size) {
+  lua_pushlstring(((Decoder *)data)->L, (const char *)text, size);
+  return true;
+}
+
+static int on_string(void *data, const unsigned char *text, size_t size) {
+  on_key(data, text, size);
+  return store(data);
+}
+
+static int open_container(Decoder *decoder, int metatable, lua_Integer count) {
+  if (decoder->depth == MAX_DEPTH) {
+    decoder->refusal = "it is nested deeper than 1000 levels";
+    return false;
+  }
+  luaL_checkstack(decoder->L, LUA_MINSTACK, NULL);
+  lua_newtable(decoder->L);
+  lua_pushvalue(decoder->L, metatable);
+  lua_setmetatable(decoder->L, -2);
+  decoder->open[++decoder->depth] = (Container){.count = count};
+  return true;
+}
+
+static int on_object(void *data) {
+  return open_container(data, OBJECT_METATABLE, IN_OBJECT);
+}
+
+static int on_array(void *data) {
+  return open_container(data, ARRAY_METATABLE, 0);
+}
+
+static int on_end(void *data) {
+  Decoder *decoder = data;
+  const Container *container = &decoder->open[decoder->depth--];
+  if (container->count != IN_OBJECT && container->has_nil) {
+    lua_pushinteger(decoder->L, container->count);
+    lua_setfield(decoder->L, -2, "n");
+  }
+  return store(decoder);
+}
+
+/* The code unit of the `\u` escape at this place, or else 0. The text ends in a NUL. */
+static long escaped_unit(const unsigned char *text) {
+  char digits[5] = {0};
+  if (text[0] != '\\' || text[1] != 'u') return 0;
+  for (int i = 0; i < 4; i++) {
+    if (!isxdigit(text[2 + i])) return 0;
+    digits[i] = (char)text[2 + i];
+  }
+  return strtol(digits, NULL, 16);
+}
+
+/* The text, which is copied only if it needs mending. */
+typedef struct Input {
+  const unsigned char *bytes;
+  unsigned char *copy;
+  size_t size;
+} Input;
+
+/* [-0, +(0|1), m] Makes U+FFFD of a lone surrogate. Returns how many bytes can be passed over. */
+static size_t check_escape(lua_State *L, Input *input, size_t at) {
+  long half = escaped_unit(input->bytes + at) & 0xFC00;
+  if (half != 0xD800 && half != 0xDC00) return input->bytes[at + 1] == '\\' ? 2 : 1;
+  if (half == 0xD800 && (escaped_unit(input->bytes + at + ESCAPE_SIZE) & 0xFC00) == 0xDC00) {
+    return 2 * ESCAPE_SIZE;
+  }
+  if (input->copy == NULL) {
+    input->copy = memcpy(lua_newuserdatauv(L, input->size + 1, 0), input->bytes, input->size + 1);
+    input->bytes = input->copy;
+  }
+  memcpy(input->copy + at, "\\uFFFD", ESCAPE_SIZE); // NOLINT(bugprone-not-null-terminated-result)
+  return ESCAPE_SIZE;
+}
+
+/* [-0, +(0|1), m] Returns the offset of the first byte that YAJL would wrongly take, or the size.
+ */
+static size_t screen(lua_State *L, Input *input) {
+  size_t at = 0;
+  while (at < input->size) {
+    unsigned char byte = input->bytes[at];
+    if (byte > '\f' && byte < 0x80 && byte != '\\') {
+      at++;
+      continue;
+    }
+    size_t length = byte >= 0x80   ? utf8_sequence_length(input->bytes + at, input->size - at)
+                    : byte == '\\' ? check_escape(L, input, at)
+                                   : byte != '\f' && byte != '\v';
+    if (length == 0) break;
+    at += length;
+  }
+  return at;
+}
+
+static size_t skip_spaces(const Input *input, size_t at) {
+  return at + strspn((const char *)input->bytes + at, " \t\r\n");
+}
+
+/* [-0, +0, v] */
+static int refuse_text(lua_State *L, const char *problem, size_t offset) {
+  lua_pushvalue(L, RAISE);
+  lua_pushstring(L, problem);
+  lua_pushvalue(L, TEXT);
+  lua_pushinteger(L, (lua_Integer)offset + 1);
+  lua_call(L, 3, 0);
+  return 0;
+}
+
+/* [-0, +0, v] YAJL has consumed the token that it refuses, so the position is inside that. */
+static int refuse_as_parser_did(const Decoder *decoder, yajl_handle parser, size_t offset) {
+  char problem[160] = "";
+  unsigned char *message = yajl_get_error(parser, false, NULL, 0);
+  if (message != NULL) (void)sscanf((const char *)message, "%*[^:]: %159[^.\n]", problem);
+  yajl_free_error(parser, message);
+  return refuse_text(decoder->L, decoder->refusal != NULL ? decoder->refusal : problem, offset);
+}
+
+static int release_parser(lua_State *L) {
+  yajl_handle *parser = lua_touserdata(L, 1);
+  if (*parser != NULL) yajl_free(*parser);
+  *parser = NULL;
+  return 0;
+}
+
+/* [-0, +1, m] */
+static yajl_handle push_parser(Decoder *decoder) {
+  static const yajl_callbacks CALLBACKS = {on_null,   on_boolean, NULL,      NULL,
+                                           on_number, on_string,  on_object, on_key,
+                                           on_end,    on_array,   on_end};
+  yajl_handle *parser =
+      push_owned(decoder->L, sizeof(yajl_handle), "microtask.JsonParser", release_parser);
+  *parser = yajl_alloc(&CALLBACKS, NULL, decoder);
+  if (*parser == NULL) luaL_error(decoder->L, "not enough memory");
+  yajl_config(*parser, yajl_dont_validate_strings, 1);
+  yajl_config(*parser, yajl_allow_trailing_garbage, 1);
+  return *parser;
+}
+
+int json_decode(lua_State *L) {
+  Input input = {0};
+  Decoder decoder;
+  decoder.L = L;
+  decoder.refusal = NULL;
+  decoder.has_value = decoder.open[0].has_nil = false;
+  decoder.depth = 0;
+  input.bytes = (const unsigned char *)luaL_checklstring(L, TEXT, &input.size);
+  lua_settop(L, NULL_VALUE);
+  size_t start = strncmp((const char *)input.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+  size_t limit = screen(L, &input);
+  yajl_handle parser = push_parser(&decoder);
+  bool is_valid = yajl_parse(parser, input.bytes + start, limit - start) == yajl_status_ok;
+  size_t end = start + yajl_get_bytes_consumed(parser);
+  if (!is_valid)
+    return refuse_as_parser_did(&decoder, parser, skip_spaces(&input, end - (end > start)));
+  end = decoder.has_value ? skip_spaces(&input, end) : limit;
+  if (end < limit) return refuse_text(L, "more follows the value", end);
+  if (limit < input.size) {
+    return refuse_text(L, input.bytes[limit] < 0x80 ? "a control character" : "invalid UTF-8",
+                       limit);
+  }
+  if (!decoder.has_value && (yajl_complete_parse(parser) != yajl_status_ok || !decoder.has_value)) {
+    return refuse_text(L, decoder.refusal != NULL ? decoder.refusal : "it ends too early", limit);
+  }
+  return 1;
+}

@@ -1,0 +1,335 @@
+/* Encoding. A table is an array or an object by dkjson's rule, and honours dkjson's metafields. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "json.h"
+
+#define NOT_AN_ARRAY (-1)
+
+/* A table that is being written, and the place in it. The chain is the path of an error. */
+typedef struct Step Step;
+struct Step {
+  const Step *outer;
+  const void *table;
+  int depth;
+  int key;           /* where an object's key is on the stack, or else 0 */
+  lua_Integer index; /* of an array's item */
+};
+
+typedef struct Output {
+  lua_State *L;
+  char *bytes;
+  size_t size, capacity;
+} Output;
+
+static int release_output(lua_State *L) {
+  Output *out = lua_touserdata(L, 1);
+  free(out->bytes);
+  *out = (Output){0};
+  return 0;
+}
+
+static void grow(Output *out, size_t more) {
+  size_t capacity = 2 * (out->size + more) + 256;
+  char *bytes = realloc(out->bytes, capacity);
+  if (bytes == NULL) luaL_error(out->L, "not enough memory");
+  out->bytes = bytes;
+  out->capacity = capacity;
+}
+
+static inline void put(Output *out, const void *bytes, size_t size) {
+  if (out->capacity - out->size <= size) grow(out, size);
+  memcpy(out->bytes + out->size, bytes, size);
+  out->size += size;
+}
+
+#define PUT(out, literal) put(out, literal, sizeof(literal) - 1)
+
+/* [-0, +0, v] */
+static void refuse_value(lua_State *L, const Step *step, const char *problem) {
+  lua_pushvalue(L, RAISE);
+  lua_pushstring(L, problem);
+  lua_newtable(L);
+  for (; step != NULL; step = step->outer) {
+    if (step->key != 0)
+      lua_pushvalue(L, step->key);
+    else
+      lua_pushinteger(L, step->index);
+    lua_rawseti(L, -2, step->depth);
+  }
+  lua_call(L, 2, 0);
+}
+
+static void put_escape(Output *out, unsigned char byte) {
+  static const char PLAIN[] = "\"\\\b\f\n\r\t";
+  static const char LETTERS[] = "\"\\bfnrt";
+  const char *found = memchr(PLAIN, byte, sizeof PLAIN - 1);
+  char text[8] = {'\\', found != NULL ? LETTERS[found - PLAIN] : '\0'};
+  put(out, text, found != NULL ? 2 : (size_t)snprintf(text, sizeof text, "\\u%04x", byte));
+}
+
+static void put_string(Output *out, const Step *step, int value) {
+  size_t size = 0;
+  const unsigned char *bytes = (const unsigned char *)lua_tolstring(out->L, value, &size);
+  size_t copied = 0;
+  PUT(out, "\"");
+  for (size_t at = 0; at < size; at++) {
+    if (bytes[at] >= 0x80) {
+      size_t length = utf8_sequence_length(bytes + at, size - at);
+      if (length == 0) refuse_value(out->L, step, "a string that is not valid UTF-8");
+      at += length - 1;
+    } else if (bytes[at] < ' ' || bytes[at] == '"' || bytes[at] == '\\') {
+      put(out, bytes + copied, at - copied);
+      put_escape(out, bytes[at]);
+      copied = at + 1;
+    }
+  }
+  put(out, bytes + copied, size - copied);
+  PUT(out, "\"");
+}
+
+static void put_number(Output *out, int value) {
+  char text[NUMBER_TEXT_SIZE];
+  if (lua_isinteger(out->L, value))
+    put(out, text,
+        (size_t)snprintf(text, sizeof text, LUA_INTEGER_FMT, lua_tointeger(out->L, value)));
+  else if (isfinite(lua_tonumber(out->L, value)))
+    put(out, text, format_float(lua_tonumber(out->L, value), text));
+  else
+    PUT(out, "null");
+}
+
+typedef enum Mark { MARK_NONE, MARK_ARRAY, MARK_OBJECT, MARK_OBJECT_IF_EMPTY } Mark;
+
+/* [-0, +0, -] The length that a key stands for if it is `n`, with its value above it. */
+static lua_Integer stated_length(lua_State *L) {
+  size_t size = 0;
+  int is_whole = false;
+  const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tolstring(L, -2, &size) : "";
+  if (size != 1 || *key != 'n' || lua_type(L, -1) != LUA_TNUMBER) return NOT_AN_ARRAY;
+  lua_Integer length = lua_tointegerx(L, -1, &is_whole);
+  return is_whole && length >= 0 ? length : NOT_AN_ARRAY;
+}
+
+/* [-0, +0, -] A table with more holes than items is an object, unless it is short or has `n`. */
+static lua_Integer array_length(lua_State *L, int table, Mark mark) {
+  lua_Integer last = 0;
+  lua_Integer count = 0;
+  lua_Integer stated = NOT_AN_ARRAY;
+  if (mark == MARK_OBJECT) return NOT_AN_ARRAY;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+    lua_Integer index = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+    if (index < 1 && (stated = stated_length(L)) == NOT_AN_ARRAY) {
+      lua_pop(L, 2);
+      return NOT_AN_ARRAY;
+    }
+    count += index >= 1;
+    last = index > last ? index : last;
+  }
+  bool is_object_if_empty = stated != NOT_AN_ARRAY || mark == MARK_OBJECT_IF_EMPTY;
+  if (count == 0 && is_object_if_empty && mark != MARK_ARRAY) return NOT_AN_ARRAY;
+  if (stated >= last) return stated;
+  return last > 10 && last > 2 * count ? NOT_AN_ARRAY : last;
+}
+
+static void put_value(Output *out, const Step *step);
+
+static void put_array(Output *out, Step *step, int table, lua_Integer length) {
+  PUT(out, "[");
+  for (lua_Integer i = 0; i < length; i++) {
+    if (i > 0) PUT(out, ",");
+    step->index = i + 1;
+    lua_geti(out->L, table, step->index);
+    put_value(out, step);
+  }
+  PUT(out, "]");
+}
+
+/* [-1, +0, e] The key is below the value, and stays. Each member is followed by a comma. */
+static void put_member(Output *out, Step *step) {
+  lua_State *L = out->L;
+  step->key = lua_gettop(L) - 1;
+  if (lua_type(L, step->key) == LUA_TSTRING) {
+    put_string(out, step, step->key);
+  } else if (lua_type(L, step->key) == LUA_TNUMBER && isfinite(lua_tonumber(L, step->key))) {
+    PUT(out, "\"");
+    put_number(out, step->key);
+    PUT(out, "\"");
+  } else {
+    refuse_value(L, step, "a key that is neither a string nor a finite number");
+  }
+  PUT(out, ":");
+  put_value(out, step);
+  PUT(out, ",");
+}
+
+/* [-1, +1, e] Writes the members that the list on top names, and replaces it with their set. */
+static void put_ordered_members(Output *out, Step *step, int table) {
+  lua_State *L = out->L;
+  int order = lua_gettop(L);
+  lua_newtable(L);
+  for (lua_Integer i = 1; lua_geti(L, order, i) != LUA_TNIL; i++) {
+    lua_pushvalue(L, -1);
+    if (lua_gettable(L, table) == LUA_TNIL)
+      lua_pop(L, 1);
+    else
+      put_member(out, step);
+    lua_pushboolean(L, true);
+    lua_rawset(L, order + 1);
+  }
+  lua_pop(L, 1);
+  lua_replace(L, order);
+}
+
+/* [-0, +0, -] Whether a set has the key that is below the top. */
+static bool has_key(lua_State *L, int set) {
+  lua_pushvalue(L, -2);
+  bool has = lua_rawget(L, set) != LUA_TNIL;
+  lua_pop(L, 1);
+  return has;
+}
+
+/* `order` is 0, or else the top, where the table's `__jsonorder` is. */
+static void put_object(Output *out, Step *step, int table, int order) {
+  lua_State *L = out->L;
+  PUT(out, "{");
+  if (order != 0) put_ordered_members(out, step, table);
+  for (lua_pushnil(L); lua_next(L, table);) {
+    if (order != 0 && has_key(L, order))
+      lua_pop(L, 1);
+    else
+      put_member(out, step);
+  }
+  if (out->bytes[out->size - 1] == ',') out->size--;
+  PUT(out, "}");
+}
+
+/* [-1, +1, e] Replaces a `__pairs` with a plain table of what it gives. */
+static void collect_pairs(lua_State *L, int table) {
+  enum { ITERATOR, STATE, KEY, COPY };
+  int base = lua_gettop(L);
+  lua_pushvalue(L, table);
+  lua_call(L, 1, 3);
+  lua_newtable(L);
+  for (;;) {
+    for (int part = ITERATOR; part <= KEY; part++) lua_pushvalue(L, base + part);
+    lua_call(L, 2, 2);
+    if (lua_isnil(L, -2)) break;
+    lua_copy(L, -2, base + KEY);
+    lua_rawset(L, base + COPY);
+  }
+  lua_copy(L, base + COPY, base);
+  lua_settop(L, base);
+}
+
+/* [-1, +0, -] The mark that the metatable on top stands for, if it is one of ours. */
+static Mark pop_mark(lua_State *L) {
+  Mark mark = lua_rawequal(L, -1, OBJECT_METATABLE)  ? MARK_OBJECT
+              : lua_rawequal(L, -1, ARRAY_METATABLE) ? MARK_ARRAY
+                                                     : MARK_NONE;
+  lua_pop(L, 1);
+  return mark;
+}
+
+/* [-0, +?, m] For a table whose metatable is not ours. */
+static Mark find_mark(lua_State *L, int table) {
+  lua_pushvalue(L, table);
+  lua_rawget(L, MARKS);
+  Mark mark = pop_mark(L);
+  if (mark != MARK_NONE || luaL_getmetafield(L, table, "__jsontype") != LUA_TSTRING) return mark;
+  if (strcmp(lua_tostring(L, -1), "array") == 0) return MARK_ARRAY;
+  return strcmp(lua_tostring(L, -1), "object") == 0 ? MARK_OBJECT_IF_EMPTY : MARK_NONE;
+}
+
+/* [-0, +?, e] */
+static void put_table(Output *out, const Step *outer, int table, Mark mark, bool is_foreign) {
+  lua_State *L = out->L;
+  Step step = {
+      .outer = outer, .table = lua_topointer(L, table), .depth = outer ? outer->depth + 1 : 1};
+  for (const Step *ancestor = outer; ancestor != NULL; ancestor = ancestor->outer) {
+    if (ancestor->table == step.table) refuse_value(L, outer, "a cycle");
+  }
+  if (step.depth > MAX_DEPTH) refuse_value(L, outer, "a table nested deeper than 1000 levels");
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  int contents = table;
+  int order = 0;
+  if (is_foreign) {
+    mark = find_mark(L, table);
+    if (luaL_getmetafield(L, table, "__pairs") != LUA_TNIL) {
+      collect_pairs(L, table);
+      contents = lua_gettop(L);
+    }
+    if (luaL_getmetafield(L, table, "__jsonorder") == LUA_TTABLE) order = lua_gettop(L);
+  }
+  lua_Integer length = array_length(L, contents, mark);
+  if (length == NOT_AN_ARRAY)
+    put_object(out, &step, contents, order);
+  else
+    put_array(out, &step, contents, length);
+}
+
+/* [-0, +?, e] Calls the `__tojson` on top, which returns text, or adds it to `state.buffer`. */
+static void put_custom(Output *out, const Step *step, int value) {
+  lua_State *L = out->L;
+  int buffer = lua_gettop(L) + 1;
+  size_t size = 0;
+  lua_newtable(L);
+  lua_pushvalue(L, buffer - 1);
+  lua_pushvalue(L, value);
+  lua_createtable(L, 0, 2);
+  lua_pushvalue(L, buffer);
+  lua_setfield(L, -2, "buffer");
+  lua_pushinteger(L, 0);
+  lua_setfield(L, -2, "bufferlen");
+  lua_call(L, 2, 2);
+  if (!lua_toboolean(L, -2))
+    refuse_value(L, step,
+                 lua_isstring(L, -1) ? lua_tostring(L, -1) : "a value whose __tojson failed");
+  lua_pop(L, 1);
+  lua_rawseti(L, buffer, (lua_Integer)lua_rawlen(L, buffer) + 1);
+  for (lua_Integer i = 1; lua_rawgeti(L, buffer, i) == LUA_TSTRING; i++, lua_pop(L, 1)) {
+    const char *text = lua_tolstring(L, -1, &size);
+    put(out, text, size);
+  }
+}
+
+/* [-0, +?, e] For any value but nil, a boolean, a number or a string. */
+static void put_reference(Output *out, const Step *step, int value) {
+  lua_State *L = out->L;
+  bool has_metatable = lua_getmetatable(L, value);
+  Mark mark = has_metatable ? pop_mark(L) : MARK_NONE;
+  bool is_foreign = has_metatable && mark == MARK_NONE;
+  if (is_foreign && luaL_getmetafield(L, value, "__tojson") != LUA_TNIL)
+    put_custom(out, step, value);
+  else if (lua_istable(L, value))
+    put_table(out, step, value, mark, is_foreign);
+  else
+    refuse_value(L, step, lua_pushfstring(L, "a %s", luaL_typename(L, value)));
+}
+
+/* [-1, +0, e] */
+static void put_value(Output *out, const Step *step) {
+  lua_State *L = out->L;
+  int value = lua_gettop(L);
+  switch (lua_type(L, value)) {
+  case LUA_TNIL: PUT(out, "null"); break;
+  case LUA_TBOOLEAN: lua_toboolean(L, value) ? PUT(out, "true") : PUT(out, "false"); break;
+  case LUA_TNUMBER: put_number(out, value); break;
+  case LUA_TSTRING: put_string(out, step, value); break;
+  default: put_reference(out, step, value);
+  }
+  lua_settop(L, value - 1);
+}
+
+int json_encode(lua_State *L) {
+  lua_settop(L, 1);
+  Output *out = push_owned(L, sizeof *out, "microtask.JsonOutput", release_output);
+  out->L = L;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_pushvalue(L, 1);
+  put_value(out, NULL);
+  lua_pushlstring(L, out->bytes, out->size);
+  return 1;
+}

@@ -1,0 +1,36 @@
+/* What the files of the JSON module share. */
+#ifndef MICROTASK_JSON_H
+#define MICROTASK_JSON_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+#define MAX_DEPTH 1000
+
+/* The upvalues of `encode` and `decode`, which are the arguments of `bind`. */
+#define ARRAY_METATABLE lua_upvalueindex(1)
+#define OBJECT_METATABLE lua_upvalueindex(2)
+#define MARKS lua_upvalueindex(3)
+#define RAISE lua_upvalueindex(4)
+
+/* The length of the UTF-8 sequence that begins with a byte past ASCII, or 0 if it is not valid. */
+INTERNAL size_t utf8_sequence_length(const unsigned char *bytes, size_t left);
+
+/* [-0, +1, m] Pushes zeroed memory that `release` is given when the C function ends, in any way. */
+INTERNAL void *push_owned(lua_State *L, size_t size, const char *type, lua_CFunction release);
+
+#define NUMBER_TEXT_SIZE 40
+
+/* Writes the shortest text that reads back as the same finite float. Returns its length. */
+INTERNAL size_t format_float(double value, char text[NUMBER_TEXT_SIZE]);
+
+INTERNAL int json_decode(lua_State *L);
+INTERNAL int json_encode(lua_State *L);
+
+#endif

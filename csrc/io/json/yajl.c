@@ -1,0 +1,26 @@
+/*
+ * The module `microtask.io.yajl`: JSON text to Lua's values, and back. `lua/meta/yajl.lua`
+ * describes it. As in the core, these files are compiled as one unit.
+ */
+#define INTERNAL static
+
+#include "common.c"
+#include "decode.c"
+#include "encode.c"
+#include "number.c"
+
+static int bind(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"encode", json_encode}, {"decode", json_decode}, {NULL, NULL}};
+  lua_settop(L, 4);
+  luaL_newlibtable(L, functions);
+  lua_insert(L, 1);
+  luaL_setfuncs(L, functions, 4);
+  return 1;
+}
+
+int luaopen_microtask_io_yajl(lua_State *L) {
+  static const luaL_Reg functions[] = {{"bind", bind}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}

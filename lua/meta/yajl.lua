@@ -1,0 +1,17 @@
+---@meta microtask.io.yajl
+-- The JSON module, for the type checker. It serves `microtask.json` alone, and may change.
+
+local yajl = {}
+
+---@class microtask.JsonCodec
+---@field encode fun(value: any): string
+---@field decode fun(text: string, null: any): any
+
+---@param arrayMeta table
+---@param objectMeta table
+---@param marks table<table, table> one of those two, for a table with a metatable of its own
+---@param raise fun(problem: string, pathOrText: any, position: integer?) only `decode` has a position
+---@return microtask.JsonCodec
+function yajl.bind(arrayMeta, objectMeta, marks, raise) end
+
+return yajl

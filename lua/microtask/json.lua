@@ -1,0 +1,6 @@
+require "microtask.claim"()
+
+---@module "microtask.io.json"
+local json = require "microtask.optional" "json"
+
+return json

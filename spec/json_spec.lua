@@ -1,0 +1,207 @@
+local dkjson = require "dkjson"
+local json = require "microtask.json"
+local support = require "spec.support.init"
+
+local encode, decode, raises = json.encode, json.decode, support.raises
+
+local function nested(depth)
+  return ("["):rep(depth) .. ("]"):rep(depth)
+end
+
+--- Node's verdict on each text: what it writes for the value, or else false.
+local function askNode(texts)
+  local directory <close> = support.directory()
+  directory.write("texts", encode(texts))
+  directory.write(
+    "ask.js",
+    [[
+    const texts = JSON.parse(require("fs").readFileSync("texts", "utf8"));
+    const verdict = (text) => { try { return JSON.stringify(JSON.parse(text)); } catch { return false; } };
+    console.log(JSON.stringify(texts.map(verdict)));
+  ]]
+  )
+  return decode(directory.shell("node ask.js").stdout)
+end
+
+describe("json.decode", function()
+  it("reads each kind of value", function()
+    local text =
+      '\239\187\191 {"a": [1, -2.5e1, true, false, "x\\u0000\\n\\u00e9\\ud83d\\ude00é"]}\r\n'
+    assert.same({ a = { 1, -25, true, false, "x\0\né😀é" } }, decode(text))
+    assert.same({ 7, "" }, { decode "7", decode '""' })
+  end)
+
+  it("keeps an integer that fits, and makes a float of any other number", function()
+    for text, kind in pairs {
+      ["9223372036854775807"] = "integer",
+      ["-9223372036854775808"] = "integer",
+      ["9223372036854775808"] = "float",
+      ["1.0"] = "float",
+      ["1e2"] = "float",
+      ["0." .. ("3"):rep(500)] = "float",
+    } do
+      assert.same({ tonumber(text), kind }, { decode(text), math.type(decode(text)) })
+    end
+  end)
+
+  it("makes U+FFFD of a lone surrogate, and keeps what follows it", function()
+    assert.equal("\u{FFFD}A", decode [["\ud800\u0041"]])
+    assert.equal("\u{FFFD}\u{10000}\u{FFFD}", decode [["\ud800\ud800\udc00\udc00"]])
+    assert.equal("\\ud800\u{FFFD}\n", decode [["\\ud800\uD800\n"]])
+  end)
+
+  it("gives null as nil, or as what is asked for", function()
+    assert.same({ 1, nil, 3, n = 3 }, decode "[1,null,3]")
+    assert.same({}, decode '{"a":1,"a":null}')
+    assert.is_nil(decode "null")
+    assert.same({ false }, decode("[null]", { null = false }))
+    assert.equal(json.null, decode('{"a":null}', { null = json.null }).a)
+  end)
+
+  it("refuses all else, with the position", function()
+    for text, position in pairs {
+      [""] = 1,
+      ["[1 2 3]"] = 4,
+      ["[1,]"] = 4,
+      ["01"] = 2,
+      ['{"a"}'] = 5,
+      ['{}"'] = 3,
+      ['1 "abc'] = 3,
+      ["[1,\f2]"] = 4,
+      ["1\v"] = 2,
+      ["1\0"] = 2,
+      ['"\192\175"'] = 2,
+      ['"\237\160\128"'] = 2,
+      ['"\244\144\128\128"'] = 2,
+      ['["a"'] = 5,
+      ["tru"] = 4,
+      [nested(1001)] = 1001,
+    } do
+      local reason = raises("position " .. position, decode, text)
+      assert.same({ "SyntaxError", position }, { reason.name, reason.position })
+    end
+    raises("line 2, column 3", decode, "[\n  x]")
+    raises("bad argument #1 to 'decode'", decode, 1)
+    raises("unknown option", decode, "1", { nul = 1 })
+  end)
+
+  it("agrees with Node on mutated texts #large", function()
+    local seed = [[{"a": [1, -0.5, 2e3, true, null], "b\n": {"c": "\u00e9\"", "d": []} }]]
+    local pieces, texts = [[{}[]",:\u01.-+eE tn]] .. "\t\n\f\1", {}
+    math.randomseed(14)
+    for index = 1, 20000 do
+      local text = seed:sub(math.random(4) == 1 and math.random(#seed) or 1)
+      for _ = 1, math.random(2) do
+        local at, piece = math.random(#text + 1), math.random(#pieces + 5)
+        text = text:sub(1, at - 1) .. pieces:sub(piece, piece) .. text:sub(at + math.random(0, 1))
+      end
+      texts[index] = math.random(4) == 1 and text:sub(1, math.random(12)) or text
+    end
+    local accepted = 0
+    for index, verdict in ipairs(askNode(texts)) do
+      local ok, value = pcall(decode, texts[index])
+      assert(ok == (verdict ~= false), texts[index])
+      if ok then
+        accepted = accepted + 1
+        assert.same(decode(verdict), value)
+      end
+    end
+    assert(accepted > 1000)
+  end)
+end)
+
+describe("json.encode", function()
+  it("writes what decode has read", function()
+    for _, text in ipairs {
+      "{}",
+      "[]",
+      "[null]",
+      '{"n":3}',
+      '{"1":[1,null,"\\u0001\\"é"]}',
+      nested(1000),
+    } do
+      assert.equal(text, encode(decode(text)))
+    end
+  end)
+
+  it("writes the shortest number that reads back the same #large", function()
+    assert.equal(
+      "[1,1.0,-0.0,1e-7,1766783561.123456,null,null]",
+      encode { 1, 1.0, -0.0, 1e-7, 1766783561.123456, 0 / 0, math.huge }
+    )
+    local texts = {}
+    for exponent = -1074, 1023 do
+      texts[#texts + 1] = encode(2.0 ^ exponent)
+    end
+    math.randomseed(15)
+    for _ = 1, 5000 do
+      local number = ("d"):unpack(("j"):pack(math.random(0) & ~(1 << 52)))
+      texts[#texts + 1] = encode(number)
+      assert.equal(number, decode(encode(number)))
+    end
+    local function digitsOf(text)
+      return text:gsub("e.*", ""):gsub("%D", ""):match "^0*(.-)0*$"
+    end
+    for index, shortest in ipairs(askNode(texts)) do
+      assert.equal(#digitsOf(shortest), #digitsOf(texts[index]), shortest)
+    end
+  end)
+
+  it("maps tables as dkjson does", function()
+    local function with(meta, t)
+      return setmetatable(t or {}, meta)
+    end
+    for _, value in ipairs {
+      {},
+      { 1, nil, 3 },
+      table.pack(1, nil),
+      { [20] = 1 },
+      { [0] = 1, [1.5] = 2 },
+      { 1, n = "x" },
+      { dkjson.null, json.null },
+      with { __jsontype = "object" },
+      with({ __jsontype = "object" }, { 1 }),
+      with({ __jsonorder = { "z", "missing", "b" } }, { b = 1, z = 2, a = 3 }),
+      with {
+        __tojson = function()
+          return '"custom"'
+        end,
+      },
+      with {
+        __tojson = function(_, state)
+          return dkjson.encode({ 5 }, state)
+        end,
+      },
+      with {
+        __pairs = function()
+          return pairs { hidden = true }
+        end,
+      },
+    } do
+      assert.same(decode(dkjson.encode(value)), decode(encode(value)))
+      assert.equal(dkjson.encode(value):sub(1, 1), encode(value):sub(1, 1))
+    end
+    assert.equal('{"z":2,"a":1}', encode(with({ __jsonorder = { "z", "a" } }, { a = 1, z = 2 })))
+  end)
+
+  it("makes an object of a table with only n, unless it is marked", function()
+    assert.equal('{"n":3}', encode { n = 3 })
+    assert.equal("[null,null]", encode(json.array { n = 2 }))
+    assert.equal('[{},{"1":"a"},[]]', encode { json.object {}, json.object { "a" }, json.array() })
+    local class = {}
+    local instance = json.object(setmetatable({}, class))
+    assert.same({ "{}", true }, { encode(instance), getmetatable(instance) == class })
+  end)
+
+  it("names the path of what JSON cannot hold", function()
+    local loop, shared = { items = {} }, {}
+    loop.items[1] = loop
+    assert.equal("[[],[]]", encode { shared, shared })
+    assert.equal("TypeError", raises("a cycle, at value.items[1]", encode, loop).name)
+    raises('a function, at value[2]["a b"]', encode, { 1, { ["a b"] = print } })
+    raises("not valid UTF-8, at value.name", encode, { name = "\255" })
+    raises('not valid UTF-8, at value["\\255"]', encode, { ["\255"] = 1 })
+    raises("a key that is", encode, { [true] = 1 })
+    assert.equal("TypeError", raises("1000 levels", encode, { decode(nested(1000)) }).name)
+  end)
+end)
