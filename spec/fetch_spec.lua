@@ -48,7 +48,7 @@ teardown(function()
 end)
 
 helpers.forbidLeaks(function()
-  local client = require "microtask.io.client"
+  local client = require "microtask.io.fetch.client"
   local stillOpen = client.countTransfers()
   client.disconnect()
   assert.equal(0, stillOpen)

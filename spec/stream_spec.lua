@@ -47,7 +47,7 @@ describe("a stream", function()
   end)
 
   it("gives the same bytes however they are split and read", function()
-    local Buffer = require "microtask.io.buffer"
+    local Buffer = require "microtask.io.stream.buffer"
     math.randomseed(6)
     local buffer, model = Buffer.new(), ""
     for _ = 1, 20000 do

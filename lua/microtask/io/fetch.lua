@@ -6,10 +6,10 @@ local check = require "microtask.check"
 local curl = require "microtask.io.curl"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local exchange = require "microtask.io.exchange"
+local exchange = require "microtask.io.fetch.exchange"
 local json = require "dkjson"
 local microtask = require "microtask"
-local newResponse = require "microtask.io.response"
+local newResponse = require "microtask.io.fetch.response"
 
 local MAX_REDIRECTS = 20
 local OPTIONS = { method = true, headers = true, body = true, json = true, caFile = true }

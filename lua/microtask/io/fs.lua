@@ -3,10 +3,10 @@
 require "microtask.claim"()
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
-local fileStream = require "microtask.io.file"
+local fileStream = require "microtask.io.backend.file"
 local microtask = require "microtask"
-local request = require "microtask.io.request"
-local socket = require "microtask.io.socket"
+local request = require "microtask.io.backend.requests"
+local socket = require "microtask.io.backend.socket"
 local uv = require("microtask.poller").uv
 
 local await, flag = microtask.await, uv.constants

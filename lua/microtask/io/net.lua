@@ -1,16 +1,16 @@
 -- TCP and Unix sockets.
 
 require "microtask.claim"()
-local address = require "microtask.io.address"
+local address = require "microtask.io.net.address"
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
-local newServer = require "microtask.io.server"
+local newServer = require "microtask.io.net.server"
 local poller = require "microtask.poller"
-local request = require "microtask.io.request"
-local socket = require "microtask.io.socket"
+local request = require "microtask.io.backend.requests"
+local socket = require "microtask.io.backend.socket"
 
 local await, uv = microtask.await, poller.uv
 

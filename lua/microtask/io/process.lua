@@ -2,14 +2,14 @@
 
 require "microtask.claim"()
 local check = require "microtask.check"
-local children = require "microtask.io.child"
+local children = require "microtask.io.process.child"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local fileStream = require "microtask.io.file"
-local handles = require "microtask.io.handles"
+local fileStream = require "microtask.io.backend.file"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
-local signals = require "microtask.io.signals"
-local socket = require "microtask.io.socket"
+local signals = require "microtask.io.backend.signals"
+local socket = require "microtask.io.backend.socket"
 local streams = require "microtask.io.stream"
 local uv = require("microtask.poller").uv
 

@@ -1,12 +1,12 @@
 -- A stream of bytes, over a socket, a pipe, a file or the body of a response.
 
 require "microtask.claim"()
-local Reader = require "microtask.io.reader"
-local Writer = require "microtask.io.writer"
+local Reader = require "microtask.io.stream.reader"
+local Writer = require "microtask.io.stream.writer"
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 
 local Promise, await, takeSome = microtask.Promise, microtask.await, Reader.takeSome

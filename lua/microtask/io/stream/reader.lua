@@ -2,7 +2,7 @@
 -- with them, which is why a cancelled read loses none.
 
 require "microtask.claim"()
-local Buffer = require "microtask.io.buffer"
+local Buffer = require "microtask.io.stream.buffer"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local microtask = require "microtask"

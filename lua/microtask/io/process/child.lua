@@ -4,11 +4,11 @@ require "microtask.claim"()
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 local poller = require "microtask.poller"
-local signals = require "microtask.io.signals"
-local socket = require "microtask.io.socket"
+local signals = require "microtask.io.backend.signals"
+local socket = require "microtask.io.backend.socket"
 
 local Promise, await, uv = microtask.Promise, microtask.await, poller.uv
 

@@ -4,7 +4,7 @@
 require "microtask.claim"()
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 local poller = require "microtask.poller"
 

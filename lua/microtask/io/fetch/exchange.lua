@@ -1,11 +1,11 @@
 -- One HTTP request and its response, with no redirect followed. It is the transport of the body.
 
 require "microtask.claim"()
-local Upload = require "microtask.io.upload"
-local client = require "microtask.io.client"
+local Upload = require "microtask.io.fetch.upload"
+local client = require "microtask.io.fetch.client"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 local poller = require "microtask.poller"
 local streams = require "microtask.io.stream"

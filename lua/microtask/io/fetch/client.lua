@@ -3,7 +3,7 @@
 require "microtask.claim"()
 local curl = require "microtask.io.curl"
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local uv = require("microtask.poller").uv
 
 -- Connections are kept for this long after the last transfer. Node's servers keep theirs for 5 s.

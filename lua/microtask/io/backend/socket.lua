@@ -2,7 +2,7 @@
 
 require "microtask.claim"()
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local streams = require "microtask.io.stream"
 local uv = require("microtask.poller").uv
 

@@ -1,14 +1,14 @@
 -- Servers: accepting connections, and running a handler for each.
 
 require "microtask.claim"()
-local address = require "microtask.io.address"
+local address = require "microtask.io.net.address"
 local check = require "microtask.check"
 local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.handles"
+local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 local poller = require "microtask.poller"
-local socket = require "microtask.io.socket"
+local socket = require "microtask.io.backend.socket"
 local streams = require "microtask.io.stream"
 
 local await, uv = microtask.await, poller.uv
