@@ -38,10 +38,18 @@ endfunction()
 add_lua_module(core microtask csrc/microtask.c)
 target_link_libraries(core PRIVATE m Threads::Threads)
 
+# Two of the I/O rock's modules must outlive the state: one has a signal handler, and the other may
+# leave a thread of libcurl's looking up a name.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_lua_module(posix microtask/io csrc/io/posix/posix.c)
+  target_link_options(posix PRIVATE LINKER:-z,nodelete)
+endif()
+
 find_package(CURL 7.85)
 if(CURL_FOUND)
   add_lua_module(curl microtask/io csrc/io/fetch/curl.c)
   target_link_libraries(curl PRIVATE CURL::libcurl)
+  target_link_options(curl PRIVATE LINKER:-z,nodelete)
 endif()
 
 find_library(YAJL_LIBRARY yajl)

@@ -13,13 +13,21 @@ description = {
 dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2", "dkjson >= 2.5" }
 
 local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
+-- A signal handler, and a thread of libcurl's, may outlive the state that loaded their module.
+local stay = " -Wl,-z,nodelete"
 
 -- The builtin type would install all of lua/, which holds the modules of both rocks.
 build = {
   type = "command",
-  build_command = compile .. "fetch/curl.c -o curl.so -lcurl && " .. compile .. "json/yajl.c -o yajl.so -lyajl -lm",
+  build_command = (compile .. "posix/posix.c -o posix.so" .. stay .. " && ")
+    .. (compile .. "fetch/curl.c -o curl.so -lcurl" .. stay .. " && ")
+    .. (compile .. "json/yajl.c -o yajl.so -lyajl -lm"),
   install = {
-    lib = { ["microtask.io.curl"] = "curl.so", ["microtask.io.yajl"] = "yajl.so" },
+    lib = {
+      ["microtask.io.curl"] = "curl.so",
+      ["microtask.io.posix"] = "posix.so",
+      ["microtask.io.yajl"] = "yajl.so",
+    },
     lua = {
       ["microtask.io.backend.file"] = "lua/microtask/io/backend/file.lua",
       ["microtask.io.backend.handles"] = "lua/microtask/io/backend/handles.lua",

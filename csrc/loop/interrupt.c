@@ -29,7 +29,7 @@ static void tell_of_signals(lua_State *L, Runtime *rt) {
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
     if (!shared_exchange(&rt->loop->pending_signals[signal], false)) continue;
     /* A socket whose peer has left causes the same signal as a closed standard output. */
-    if (signal == SIGNAL_BROKEN_PIPE && !system_output_has_failed()) continue;
+    if (signal == SIGNAL_BROKEN_PIPE && !system_output_is_closed()) continue;
     loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
     lua_pushstring(L, NAMES[signal]);
     lua_call(L, 1, 1);

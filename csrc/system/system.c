@@ -111,8 +111,13 @@ void system_end_by(Signal signal) {
   (void)raise(SIGNAL_NUMBERS[signal]);
 }
 
-bool system_output_has_failed(void) {
-  return ferror(stdout) || ferror(stderr);
+static bool has_lost_its_reader(FILE *stream) {
+  struct pollfd watched = {.fd = fileno(stream)};
+  return ferror(stream) && poll(&watched, 1, 0) > 0;
+}
+
+bool system_output_is_closed(void) {
+  return has_lost_its_reader(stdout) || has_lost_its_reader(stderr);
 }
 
 void system_fill_standard_descriptors(void) {

@@ -46,8 +46,8 @@ INTERNAL void system_release_signals(void);
 /* For a handler: ends the process as the signal would have, had nothing caught it. */
 INTERNAL void system_end_by(Signal signal);
 
-/* Whether a write to standard output or standard error has failed. */
-INTERNAL bool system_output_has_failed(void);
+/* Whether a write to standard output or standard error has failed because its reader is gone. */
+INTERNAL bool system_output_is_closed(void);
 
 /*
  * Opens the null device in the place of a standard descriptor that is closed. Otherwise the next

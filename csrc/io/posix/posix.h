@@ -1,0 +1,23 @@
+/* What the files of the POSIX module share. */
+#ifndef MICROTASK_POSIX_H
+#define MICROTASK_POSIX_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+/* Each adds its functions to the table on top. */
+INTERNAL void define_descriptors(lua_State *L);
+INTERNAL void define_signals(lua_State *L);
+INTERNAL void define_sockets(lua_State *L);
+INTERNAL void define_text(lua_State *L);
+
+static inline int check_int(lua_State *L, int argument) {
+  return (int)luaL_checkinteger(L, argument);
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* What closing a socket without losing its last bytes needs. */
+#include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "posix.h"
+
+/* More than a socket's buffer holds, so only a peer that never stops can reach it. */
+#define MOST_DISCARDED ((lua_Integer)64 * 1024 * 1024)
+
+static int posix_discard_input(lua_State *L) {
+  int descriptor = check_int(L, 1);
+  char bytes[16 * 1024];
+  lua_Integer total = 0;
+  ssize_t count = 0;
+  do {
+    count = recv(descriptor, bytes, sizeof bytes, MSG_DONTWAIT);
+    total += count > 0 ? count : 0;
+  } while (count > 0 && total < MOST_DISCARDED);
+  lua_pushboolean(L, count == 0 || (count < 0 && errno != EAGAIN));
+  lua_pushinteger(L, total);
+  return 2;
+}
+
+static int posix_count_output(lua_State *L) {
+  int descriptor = check_int(L, 1);
+  int unacknowledged = 0;
+  int unsent = 0;
+  if (ioctl(descriptor, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0)
+    ioctl(descriptor, SIOCOUTQNSD, &unsent);
+  lua_pushinteger(L, unacknowledged);
+  lua_pushinteger(L, unsent);
+  return 2;
+}
+
+void define_sockets(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"discardInput", posix_discard_input}, {"countOutput", posix_count_output}, {NULL, NULL}};
+  luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,59 @@
+---@meta microtask.io.posix
+-- The system's calls that luv lacks, for the type checker. They serve the I/O rock, and may change.
+
+local posix = {}
+
+---@param descriptor integer
+---@param whence "set"|"cur"|"end"
+---@param offset integer
+---@return integer? position, integer errno
+function posix.seek(descriptor, whence, offset) end
+
+--- Makes a descriptor of our own, which is readable while a shared one is ready.
+---@param descriptor integer
+---@param isForWriting boolean
+---@return integer? watcher, integer errno
+function posix.newWatcher(descriptor, isForWriting) end
+
+---@param descriptor integer
+---@return string? bytes "" at the end, and nil if there are none yet
+---@return integer? errno
+function posix.readReady(descriptor) end
+
+--- Writes as much as can be written without waiting, after what stdio holds for that output.
+---@param descriptor integer
+---@param output 1|2 the standard descriptor that it stands for
+---@param data string
+---@param offset integer how much has been written before
+---@return integer? offset, integer errno
+function posix.writeReady(descriptor, output, data, offset) end
+
+--- Unless SIGPIPE has an action, gives it one that ends the process only for a closed output.
+function posix.surviveBrokenPipes() end
+
+---@param signal integer
+---@return fun() restore gives the signal today's action, if it has the default one by then
+function posix.saveAction(signal) end
+
+---@param socket integer
+---@return boolean hasEnded, integer count
+function posix.discardInput(socket) end
+
+---@param socket integer
+---@return integer unacknowledged, integer unsent of those
+function posix.countOutput(socket) end
+
+--- Gives nothing for a line that is too long, or that reaches the end of the chunk.
+---@param chunk string
+---@param offset integer
+---@param maxBytes number
+---@return string? line without its LF or CRLF
+---@return integer length with it
+function posix.cutLine(chunk, offset, maxBytes) end
+
+---@param errno integer
+---@return string description
+---@return string? code if libuv may not know it
+function posix.describe(errno) end
+
+return posix
