@@ -46,9 +46,11 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 
 find_package(CURL 7.85)
-if(CURL_FOUND)
+find_package(ZLIB)
+find_library(BROTLI_LIBRARY brotlidec)
+if(CURL_FOUND AND ZLIB_FOUND AND BROTLI_LIBRARY)
   add_lua_module(curl microtask/io csrc/io/fetch/curl.c)
-  target_link_libraries(curl PRIVATE CURL::libcurl)
+  target_link_libraries(curl PRIVATE CURL::libcurl ZLIB::ZLIB ${BROTLI_LIBRARY})
   target_link_options(curl PRIVATE LINKER:-z,nodelete)
 endif()
 

@@ -10,7 +10,7 @@ description = {
   labels = { "async", "http", "network" },
 }
 
-dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2", "dkjson >= 2.5" }
+dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2" }
 
 local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
 -- A signal handler, and a thread of libcurl's, may outlive the state that loaded their module.
@@ -20,7 +20,7 @@ local stay = " -Wl,-z,nodelete"
 build = {
   type = "command",
   build_command = (compile .. "posix/posix.c -o posix.so" .. stay .. " && ")
-    .. (compile .. "fetch/curl.c -o curl.so -lcurl" .. stay .. " && ")
+    .. (compile .. "fetch/curl.c -o curl.so -lcurl -lz -lbrotlidec" .. stay .. " && ")
     .. (compile .. "json/yajl.c -o yajl.so -lyajl -lm"),
   install = {
     lib = {
@@ -29,27 +29,44 @@ build = {
       ["microtask.io.yajl"] = "yajl.so",
     },
     lua = {
+      ["microtask.io.backend.changes"] = "lua/microtask/io/backend/changes.lua",
+      ["microtask.io.backend.connections"] = "lua/microtask/io/backend/connections.lua",
+      ["microtask.io.backend.failures"] = "lua/microtask/io/backend/failures.lua",
       ["microtask.io.backend.file"] = "lua/microtask/io/backend/file.lua",
+      ["microtask.io.backend.files"] = "lua/microtask/io/backend/files.lua",
       ["microtask.io.backend.handles"] = "lua/microtask/io/backend/handles.lua",
+      ["microtask.io.backend.linger"] = "lua/microtask/io/backend/linger.lua",
+      ["microtask.io.backend.processes"] = "lua/microtask/io/backend/processes.lua",
+      ["microtask.io.backend.readiness"] = "lua/microtask/io/backend/readiness.lua",
       ["microtask.io.backend.requests"] = "lua/microtask/io/backend/requests.lua",
       ["microtask.io.backend.signals"] = "lua/microtask/io/backend/signals.lua",
       ["microtask.io.backend.socket"] = "lua/microtask/io/backend/socket.lua",
+      ["microtask.io.backend.standard"] = "lua/microtask/io/backend/standard.lua",
+      ["microtask.io.backend.timers"] = "lua/microtask/io/backend/timers.lua",
       ["microtask.io.errors"] = "lua/microtask/io/errors.lua",
       ["microtask.io.fetch"] = "lua/microtask/io/fetch.lua",
+      ["microtask.io.fetch.body"] = "lua/microtask/io/fetch/body.lua",
       ["microtask.io.fetch.client"] = "lua/microtask/io/fetch/client.lua",
+      ["microtask.io.fetch.decoding"] = "lua/microtask/io/fetch/decoding.lua",
       ["microtask.io.fetch.exchange"] = "lua/microtask/io/fetch/exchange.lua",
+      ["microtask.io.fetch.headers"] = "lua/microtask/io/fetch/headers.lua",
+      ["microtask.io.fetch.redirects"] = "lua/microtask/io/fetch/redirects.lua",
       ["microtask.io.fetch.response"] = "lua/microtask/io/fetch/response.lua",
       ["microtask.io.fetch.upload"] = "lua/microtask/io/fetch/upload.lua",
       ["microtask.io.fs"] = "lua/microtask/io/fs.lua",
+      ["microtask.io.fs.trees"] = "lua/microtask/io/fs/trees.lua",
+      ["microtask.io.fs.watcher"] = "lua/microtask/io/fs/watcher.lua",
       ["microtask.io.json"] = "lua/microtask/io/json.lua",
       ["microtask.io.net"] = "lua/microtask/io/net.lua",
       ["microtask.io.net.address"] = "lua/microtask/io/net/address.lua",
       ["microtask.io.net.server"] = "lua/microtask/io/net/server.lua",
       ["microtask.io.process"] = "lua/microtask/io/process.lua",
       ["microtask.io.process.child"] = "lua/microtask/io/process/child.lua",
+      ["microtask.io.start"] = "lua/microtask/io/start.lua",
       ["microtask.io.stream"] = "lua/microtask/io/stream.lua",
       ["microtask.io.stream.buffer"] = "lua/microtask/io/stream/buffer.lua",
       ["microtask.io.stream.reader"] = "lua/microtask/io/stream/reader.lua",
+      ["microtask.io.stream.takes"] = "lua/microtask/io/stream/takes.lua",
       ["microtask.io.stream.writer"] = "lua/microtask/io/stream/writer.lua",
     },
   },

@@ -49,16 +49,19 @@ describe("a stream", function()
   it("gives the same bytes however they are split and read", function()
     local Buffer = require "microtask.io.stream.buffer"
     math.randomseed(6)
-    local buffer, model = Buffer.new(), ""
+    local buffer, model, delimiter = Buffer.new(), "", "\n"
     for _ = 1, 20000 do
-      local length = buffer:lineLength()
-      assert.equal(model:find "\n", length)
-      local count = math.random(3) == 1 and (length or math.random(0, #model)) or 0
+      delimiter = math.random(20) > 1 and delimiter
+        or ({ "\n", "ab", "b\ncd", "jab\n" })[math.random(4)]
+      local length = buffer:find(delimiter)
+      assert.equal(model:find(delimiter, 1, true), length and length + 1)
+      local count = math.random(3) == 1 and (length and length + 1 or math.random(0, #model)) or 0
       if count > 0 then
         assert.equal(model:sub(1, count), buffer:take(count))
         model = model:sub(count + 1)
       elseif #model < 100 then
-        local chunk = ("ab\ncdefghij"):sub(math.random(5), math.random(5, 11))
+        local first = math.random(11)
+        local chunk = ("ab\ncdefghij"):sub(first, math.random(first, 11))
         buffer:add(chunk)
         model = model .. chunk
       end

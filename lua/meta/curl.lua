@@ -21,16 +21,18 @@ function curl.parseUrl(text, base) end
 ---@field lines string[] its headers
 ---@field bodySize integer? -1 if it is not known
 ---@field caFile string?
----@field proxy string?
+---@field certFile string?
+---@field keyFile string?
+---@field proxy string? "" for none, and absent for the environment's
+---@field encodings string? present if libcurl is to decode the body
+---@field mayRepeat boolean whether it may be sent again when a kept connection closes
 
 ---@class microtask.CurlTransfer
 local Transfer = {}
 
----@return string[] headers each name, and then its value
-function Transfer:headers() end
-
 ---@param code integer a CURLcode
----@return string description, integer errno
+---@return string? description absent if the errno says it all
+---@return integer errno or 0
 function Transfer:explain(code) end
 
 function Transfer:resume() end
@@ -52,15 +54,35 @@ function Client:close() end
 
 --- The listener must not make libcurl work. It hears:
 ---   "timer", 0, ms or -1
----   "response", id, status
----   "received", id, bytes; returns false to pause, and is given them again later
+---   "response", id, status, the block of headers
+---   "received", id, 0, bytes; returns false to pause, and is given them again later
 ---   "send", id, most; returns bytes, "" at the end, or false to pause
----   "rewind", id; returns whether it could
 ---   "ended", id, CURLcode
----@param listener fun(event: string, subject: integer, value: any): any
+---@param listener fun(event: string, subject: integer, number: integer, bytes: string): any
 ---@return microtask.CurlClient? client
 ---@return any descriptor readable when there is work for `act`
 ---@return integer? errno if there is no client
 function curl.newClient(listener) end
+
+---@class microtask.Decoder
+local Decoder = {}
+
+--- Call this only once `pull` has given nil.
+---@param bytes string
+function Decoder:feed(bytes) end
+
+---@return string? piece nil if it needs more input
+---@return string? problem
+function Decoder:pull() end
+
+--- Whether the input may end here.
+---@return boolean
+function Decoder:isWhole() end
+
+function Decoder:close() end
+
+---@param format "gzip"|"deflate"|"br"
+---@return microtask.Decoder
+function curl.newDecoder(format) end
 
 return curl

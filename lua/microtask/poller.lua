@@ -17,7 +17,7 @@ function package.preload.luv()
   return uv
 end
 
-local poller = { uv = uv, beginWait = waits.begin, endWait = waits.finish }
+local poller = { uv = uv }
 
 local keeper
 

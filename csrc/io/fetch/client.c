@@ -4,6 +4,8 @@
  * Its sockets are gathered behind one epoll descriptor, and luv watches that. Given a socket
  * itself, luv would print to stderr whenever a connection is refused or reset.
  */
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -18,11 +20,9 @@ static int call_listener(lua_State *L) {
   lua_getiuservalue(L, 1, 1);
   lua_pushstring(L, notice->event);
   lua_pushinteger(L, notice->subject);
-  if (notice->bytes != NULL)
-    lua_pushlstring(L, notice->bytes, notice->size);
-  else
-    lua_pushinteger(L, notice->number);
-  lua_call(L, 3, 1);
+  lua_pushinteger(L, notice->number);
+  lua_pushlstring(L, notice->bytes, notice->bytes != NULL ? notice->size : 0);
+  lua_call(L, 4, 1);
   notice->answer = lua_toboolean(L, -1) ? 0 : -1;
   if (notice->space != NULL && lua_type(L, -1) == LUA_TSTRING) {
     size_t size = 0;
@@ -122,6 +122,24 @@ static int client_close(lua_State *L) {
   return 0;
 }
 
+int find_free_descriptors(int open_descriptor, int found[2]) {
+  for (int i = 0; i < 2; i++) found[i] = fcntl(open_descriptor, F_DUPFD_CLOEXEC, 0);
+  int problem = found[1] < 0 ? errno : 0;
+  for (int i = 0; i < 2 && found[i] >= 0; i++) close(found[i]);
+  return problem;
+}
+
+/* libcurl opens a pair of sockets here, which it does not name, and which children would inherit.
+ */
+static int open_multi(Client *client) {
+  int pair[2];
+  int problem = find_free_descriptors(client->epoll, pair);
+  client->multi = problem == 0 ? curl_multi_init() : NULL;
+  if (client->multi == NULL) return problem != 0 ? problem : ENOMEM;
+  for (int i = 0; i < 2; i++) fcntl(pair[i], F_SETFD, FD_CLOEXEC);
+  return 0;
+}
+
 int client_new(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
   Client *client = lua_newuserdatauv(L, sizeof *client, 1);
@@ -131,10 +149,11 @@ int client_new(lua_State *L) {
   lua_setiuservalue(L, -2, 1);
   client->epoll = epoll_create1(EPOLL_CLOEXEC);
   if (client->epoll < 0) return luaL_fileresult(L, false, NULL);
-  client->multi = curl_multi_init();
-  if (client->multi == NULL) {
+  int problem = open_multi(client);
+  if (problem != 0) {
     close(client->epoll);
-    return luaL_error(L, "not enough memory");
+    errno = problem;
+    return luaL_fileresult(L, false, NULL);
   }
   curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
   curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
@@ -146,22 +165,7 @@ int client_new(lua_State *L) {
   return 2;
 }
 
-static int end_libcurl(lua_State *L) {
-  (void)L;
-  curl_global_cleanup();
-  return 0;
-}
-
-/* [-0, +0, e] The table on top ends libcurl. It is older than every client, so it does that last.
- */
-static void start_libcurl(lua_State *L) {
-  lua_createtable(L, 0, 1);
-  lua_pushcfunction(L, end_libcurl);
-  lua_setfield(L, -2, "__gc");
-  if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) luaL_error(L, "cannot start libcurl");
-  lua_setmetatable(L, -2);
-}
-
+/* libcurl is never ended, since a thread of its own may still be looking up a name. */
 void client_define(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"act", client_act}, {"start", transfer_start}, {"close", client_close}, {NULL, NULL}};
@@ -170,7 +174,7 @@ void client_define(lua_State *L) {
     lua_setfield(L, -2, "__index");
     lua_pushcfunction(L, client_close);
     lua_setfield(L, -2, "__gc");
-    start_libcurl(L);
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) luaL_error(L, "cannot start libcurl");
   }
   lua_pop(L, 1);
 }

@@ -32,8 +32,13 @@ struct Transfer {
   Transfer *previous, *next;
   struct curl_slist *headers;
   lua_Integer id;
-  size_t header_bytes;
+  char *head; /* the block of headers that is arriving */
+  size_t head_size, head_capacity;
+  size_t header_bytes; /* of all its blocks */
   bool has_response;
+  bool may_repeat, was_sent;
+  int refusal;             /* the errno for which a callback of ours has ended it, or 0 */
+  const char *explanation; /* of that, if the errno's own words will not do */
   char message[CURL_ERROR_SIZE];
 };
 
@@ -54,12 +59,20 @@ INTERNAL bool client_notify(Client *client, Notice *notice);
 INTERNAL Client *client_enter(lua_State *L);
 INTERNAL void client_leave(lua_State *L, Client *client);
 
+/* Finds the two descriptors that would be opened next. Returns an errno if there are not two. */
+INTERNAL int find_free_descriptors(int open_descriptor, int found[2]);
+
 INTERNAL int client_new(lua_State *L);
 INTERNAL void client_define(lua_State *L);
+
+INTERNAL void transfer_set_callbacks(Transfer *transfer);
 
 INTERNAL int transfer_start(lua_State *L);
 INTERNAL void transfer_release(Transfer *transfer);
 INTERNAL void transfer_define(lua_State *L);
+
+INTERNAL int decoder_new(lua_State *L);
+INTERNAL void decoder_define(lua_State *L);
 
 INTERNAL int url_parse(lua_State *L);
 

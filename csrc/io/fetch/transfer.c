@@ -1,69 +1,21 @@
 /* A transfer: one request and its response. Its user value is its client. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "fetch.h"
 
 #define TRANSFER_TYPE "microtask.CurlTransfer"
-#define MAX_HEADER_BYTES ((size_t)256 * 1024)
 
 /* The arguments of `client:start`, and what it makes. */
 enum { START_CLIENT = 1, START_ID, START_REQUEST, START_TRANSFER };
-
-/* An empty line ends a block of headers, which is the response's unless its status is 1xx. */
-static size_t on_header(const char *line, size_t unit, size_t size, void *data) {
-  (void)unit;
-  Transfer *transfer = data;
-  transfer->header_bytes += size;
-  if (transfer->header_bytes > MAX_HEADER_BYTES) return 0;
-  if (transfer->has_response || (*line != '\r' && *line != '\n')) return size;
-  long status = 0;
-  curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-  if (status < 200) return size;
-  transfer->has_response = true;
-  Notice notice = {.event = "response", .subject = transfer->id, .number = status};
-  return client_notify(transfer->client, &notice) ? size : 0;
-}
-
-static size_t on_body(const char *bytes, size_t unit, size_t size, void *data) {
-  (void)unit;
-  const Transfer *transfer = data;
-  Notice notice = {.event = "received", .subject = transfer->id, .bytes = bytes, .size = size};
-  if (size == 0 || !client_notify(transfer->client, &notice)) return 0;
-  return notice.answer < 0 ? CURL_WRITEFUNC_PAUSE : size;
-}
-
-static size_t on_upload(char *space, size_t unit, size_t count, void *data) {
-  const Transfer *transfer = data;
-  Notice notice = {.event = "send", .subject = transfer->id, .size = unit * count};
-  notice.space = space;
-  notice.number = (lua_Integer)notice.size;
-  if (!client_notify(transfer->client, &notice)) return CURL_READFUNC_ABORT;
-  return notice.answer < 0 ? CURL_READFUNC_PAUSE : (size_t)notice.answer;
-}
-
-/* A kept connection may turn out to be dead, and then the request is sent again on a new one. */
-static int on_rewind(void *data, curl_off_t offset, int origin) {
-  const Transfer *transfer = data;
-  Notice notice = {.event = "rewind", .subject = transfer->id};
-  bool is_rewound = offset == 0 && origin == SEEK_SET && client_notify(transfer->client, &notice) &&
-                    notice.answer == 0;
-  return is_rewound ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
-}
 
 static void set_common_options(Transfer *transfer) {
   CURL *easy = transfer->easy;
   curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->message);
-  curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-  curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
-  curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-  curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-  curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_upload);
-  curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
-  curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, on_rewind);
-  curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
   curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
+  /* Otherwise OpenSSL would ask on the terminal for the password of an encrypted key. */
+  curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
   curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   /* A paused HTTP/2 stream goes on filling a buffer inside libcurl. */
@@ -100,7 +52,10 @@ static void set_headers(lua_State *L, Transfer *transfer) {
 static void set_request_options(lua_State *L, CURL *easy) {
   set_text_option(L, easy, "url", CURLOPT_URL);
   set_text_option(L, easy, "method", CURLOPT_CUSTOMREQUEST);
-  set_text_option(L, easy, "proxy", CURLOPT_PROXY);
+  set_text_option(L, easy, "encodings", CURLOPT_ACCEPT_ENCODING);
+  set_text_option(L, easy, "certFile", CURLOPT_SSLCERT);
+  set_text_option(L, easy, "keyFile", CURLOPT_SSLKEY);
+  if (set_text_option(L, easy, "proxy", CURLOPT_PROXY)) curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
   if (set_text_option(L, easy, "caFile", CURLOPT_CAINFO)) {
     curl_easy_setopt(easy, CURLOPT_CAPATH, (char *)NULL);
   }
@@ -130,6 +85,9 @@ int transfer_start(lua_State *L) {
   if (transfer->easy == NULL) return luaL_error(L, "not enough memory");
   if (transfer->next != NULL) transfer->next->previous = transfer;
   client->transfers = transfer;
+  lua_getfield(L, START_REQUEST, "mayRepeat");
+  transfer->may_repeat = lua_toboolean(L, -1);
+  transfer_set_callbacks(transfer);
   set_common_options(transfer);
   set_request_options(L, transfer->easy);
   set_headers(L, transfer);
@@ -143,6 +101,7 @@ void transfer_release(Transfer *transfer) {
   curl_multi_remove_handle(transfer->client->multi, transfer->easy);
   curl_easy_cleanup(transfer->easy);
   curl_slist_free_all(transfer->headers);
+  free(transfer->head);
   transfer->easy = NULL;
   *(transfer->previous ? &transfer->previous->next : &transfer->client->transfers) = transfer->next;
   if (transfer->next != NULL) transfer->next->previous = transfer->previous;
@@ -186,35 +145,26 @@ static const Transfer *check_open_transfer(lua_State *L) {
   return transfer;
 }
 
-static int transfer_headers(lua_State *L) {
-  CURL *easy = check_open_transfer(L)->easy;
-  struct curl_header *header = NULL;
-  lua_newtable(L);
-  for (lua_Integer count = 0; (header = curl_easy_nextheader(easy, CURLH_HEADER, -1, header));) {
-    lua_pushstring(L, header->name);
-    lua_rawseti(L, -2, ++count);
-    lua_pushstring(L, header->value);
-    lua_rawseti(L, -2, ++count);
-  }
-  return 1;
-}
-
+/* libcurl takes a lack of descriptors for a failure of whatever needed one. */
 static int transfer_explain(lua_State *L) {
   const Transfer *transfer = check_open_transfer(L);
-  const char *general = curl_easy_strerror((CURLcode)luaL_checkinteger(L, 2));
-  long os_errno = 0;
-  curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &os_errno);
-  if (transfer->header_bytes > MAX_HEADER_BYTES)
-    lua_pushfstring(L, "more than %d bytes of headers", (int)MAX_HEADER_BYTES);
+  CURLcode code = (CURLcode)luaL_checkinteger(L, 2);
+  long number = transfer->refusal;
+  int unused[2];
+  if (number == 0 && code == CURLE_COULDNT_CONNECT)
+    curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &number);
+  if (number == 0 && !transfer->was_sent && code != CURLE_PEER_FAILED_VERIFICATION)
+    number = find_free_descriptors(transfer->client->epoll, unused);
+  if (number != 0)
+    lua_pushstring(L, transfer->refusal != 0 ? transfer->explanation : NULL);
   else
-    lua_pushstring(L, *transfer->message != '\0' ? transfer->message : general);
-  lua_pushinteger(L, os_errno);
+    lua_pushstring(L, *transfer->message != '\0' ? transfer->message : curl_easy_strerror(code));
+  lua_pushinteger(L, number);
   return 2;
 }
 
 void transfer_define(lua_State *L) {
-  static const luaL_Reg methods[] = {{"headers", transfer_headers},
-                                     {"explain", transfer_explain},
+  static const luaL_Reg methods[] = {{"explain", transfer_explain},
                                      {"resume", transfer_resume},
                                      {"close", transfer_close},
                                      {NULL, NULL}};

@@ -1,9 +1,9 @@
 -- The reasons that I/O rejects with.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
---- For the sockets' callbacks, which give only a code. luv has no call from a code to its words.
+--- For the failures that come with only a code, as those of sockets do.
 ---@type table<string, string>
 local DESCRIPTIONS = {
   EACCES = "permission denied",
@@ -13,6 +13,7 @@ local DESCRIPTIONS = {
   ECONNREFUSED = "connection refused",
   ECONNRESET = "connection reset by peer",
   EHOSTUNREACH = "host is unreachable",
+  EISDIR = "illegal operation on a directory",
   EMFILE = "too many open files",
   ENAMETOOLONG = "name too long",
   ENETUNREACH = "network is unreachable",
@@ -35,17 +36,6 @@ function errors.new(what, code, description)
   local reason = microtask.newError("IOError", ("%s: %s (%s)"):format(what, description, code))
   reason.code = code
   return reason
-end
-
----@param what string
----@param message string luv's, which begins with the code
----@return microtask.Error
-function errors.fromLuv(what, message)
-  local code = message:match "^[%u%d_]+" or "EIO"
-  if code == "EAI_NONAME" or code == "EAI_NODATA" then
-    return errors.new(what, "ENOTFOUND")
-  end
-  return errors.new(what, code, message:match "^[%u%d_]+: ([^:]+)")
 end
 
 ---@param what string

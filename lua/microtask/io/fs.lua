@@ -1,44 +1,28 @@
 -- Files and directories.
 
-require "microtask.claim"()
-local check = require "microtask.check"
-local driver = require("microtask.core").driver
-local fileStream = require "microtask.io.backend.file"
+require("microtask.lowlevel").hideFrames()
+local errors = require "microtask.io.errors"
+local files = require "microtask.io.backend.files"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local request = require "microtask.io.backend.requests"
-local socket = require "microtask.io.backend.socket"
-local uv = require("microtask.poller").uv
+local newWatcher = require "microtask.io.fs.watcher"
+local start = require "microtask.io.start"
+local streams = require "microtask.io.stream"
+local trees = require "microtask.io.fs.trees"
 
-local await, flag = microtask.await, uv.constants
-
----@param fn function
----@param ... any
----@return microtask.Promise
-local function spawn(fn, ...)
-  return driver.noteSite(microtask.spawn(fn, ...))
-end
+local await, check = microtask.await, lowlevel.check
 
 local MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
-local FILE_PERMISSIONS, DIRECTORY_PERMISSIONS = tonumber("666", 8), tonumber("777", 8)
-local CREATE = flag.O_WRONLY | flag.O_CREAT
-local MODES = {
-  r = flag.O_RDONLY,
-  w = CREATE | flag.O_TRUNC,
-  wx = CREATE | flag.O_EXCL,
-  a = CREATE | flag.O_APPEND,
-}
+local PERMISSION_BITS, MODE_BITS, TYPE_AND_MODE_BITS =
+  tonumber("777", 8), tonumber("7777", 8), tonumber("177777", 8)
 
---- A thread that waited for a FIFO or a terminal could never be cancelled, so those are polled.
 ---@param path string
 ---@param mode string
+---@param permissions? integer
 ---@return microtask.Stream
-local function open(path, mode)
-  local what, site, flags = "open " .. path, driver.callerSource(), MODES[mode] | flag.O_NONBLOCK
-  local descriptor =
-    await(request.change(what, uv.fs_close, uv.fs_open, path, flags, FILE_PERMISSIONS))
-  local kind = uv.guess_handle(descriptor)
-  local newStream = (kind == "pipe" or kind == "tty") and socket.pipeStream or fileStream
-  return newStream(descriptor, mode == "r" and "r" or "w", path, site)
+local function open(path, mode, permissions)
+  local site = lowlevel.callSite()
+  return streams.new(files.open(path, mode, permissions), site)
 end
 
 ---@param path string
@@ -57,87 +41,46 @@ local function writeWhole(path, mode, data)
   await(file:write(data))
 end
 
----@class microtask.Stat
----@field type "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"
----@field size integer
----@field mode integer
----@field uid integer
----@field gid integer
----@field mtimeMs number
-
----@param path string
----@return microtask.Stat
-local function stat(path)
-  local found = await(request.query("stat " .. path, uv.fs_stat, path))
-  return {
-    type = found.type,
-    size = found.size,
-    mode = found.mode,
-    uid = found.uid,
-    gid = found.gid,
-    mtimeMs = found.mtime.sec * 1e3 + found.mtime.nsec / 1e6,
-  }
-end
-
----@param path string
----@return string[]
-local function readdir(path)
-  local names = {}
-  for name in uv.fs_scandir_next, await(request.query("readdir " .. path, uv.fs_scandir, path)) do
-    names[#names + 1] = name
+--- libuv's own copy cannot be cancelled, and removes the target when it fails.
+---@param from string
+---@param to string
+local function copy(from, to)
+  local what = ("copy %s to %s"):format(from, to)
+  local original, identity = files.stat(what, from, true)
+  if original.type == "directory" then
+    error(errors.new(what, "EISDIR"))
   end
-  return names
+  local exists, old, oldIdentity = pcall(files.stat, what, to, true)
+  if exists and identity == oldIdentity then
+    return
+  end
+  local source <close> = open(from, "r")
+  local target <close> = open(to, "w", original.mode & PERMISSION_BITS)
+  -- Only its owner may change a file's permissions, and others may still write to it.
+  if not exists or old.type == "file" then
+    pcall(files.chmod, to, original.mode & PERMISSION_BITS)
+  end
+  await(source:pipeTo(target))
 end
 
----@param what string
----@param call function
+---@param fn function
 ---@param ... any
-local function change(what, call, ...)
-  await(request.change(what, nil, call, ...))
-end
-
----@param path string
-local function makeDirectory(path)
-  change("mkdir " .. path, uv.fs_mkdir, path, DIRECTORY_PERMISSIONS)
-end
-
----@param path string
-local function makeDirectories(path)
-  for stop in path:gmatch "[^/]+()" do
-    local prefix = path:sub(1, stop - 1)
-    local ok, reason = pcall(makeDirectory, prefix)
-    if not ok and (microtask.isCancelled() or not pcall(stat, prefix .. "/")) then
-      error(reason, 0)
-    end
-  end
-end
-
---- A link is removed, and never followed.
----@param path string
----@param isRecursive boolean?
-local function remove(path, isRecursive)
-  local what = "remove " .. path
-  path = path:match "^(.*[^/])/*$" or path
-  if await(request.query(what, uv.fs_lstat, path)).type ~= "directory" then
-    return change(what, uv.fs_unlink, path)
-  end
-  for _, name in ipairs(isRecursive and readdir(path) or {}) do
-    remove(path .. "/" .. name, true)
-  end
-  change(what, uv.fs_rmdir, path)
+---@return any first
+local function firstResult(fn, ...)
+  return (fn(...))
 end
 
 local fs = {}
 
 ---@param path string
----@param mode? "r"|"w"|"wx"|"a" a "b" in it is allowed, and changes nothing
+---@param mode? "r"|"r+"|"w"|"wx"|"a" a "b" in it is allowed, and changes nothing
 ---@return microtask.Promise stream
 function fs.open(path, mode)
   check.cString("open", 1, path)
   check.optional("open", 2, mode, "string")
   local plainMode = (mode or "r"):gsub("b", "", 1)
-  check.that("open", 2, MODES[plainMode], "the modes are 'r', 'w', 'wx' and 'a'")
-  return spawn(open, path, plainMode)
+  check.that("open", 2, files.MODES[plainMode], "the modes are 'r', 'r+', 'w', 'wx' and 'a'")
+  return start(open, path, plainMode)
 end
 
 ---@param path string
@@ -146,7 +89,7 @@ end
 function fs.readFile(path, options)
   check.cString("readFile", 1, path)
   local maxBytes = check.maxBytes("readFile", 2, options, MAX_FILE_BYTES)
-  return spawn(readWhole, path, maxBytes)
+  return start(readWhole, path, maxBytes)
 end
 
 ---@param path string
@@ -155,7 +98,7 @@ end
 function fs.writeFile(path, data)
   check.cString("writeFile", 1, path)
   check.type("writeFile", 2, data, "string")
-  return spawn(writeWhole, path, "w", data)
+  return start(writeWhole, path, "w", data)
 end
 
 ---@param path string
@@ -164,21 +107,21 @@ end
 function fs.appendFile(path, data)
   check.cString("appendFile", 1, path)
   check.type("appendFile", 2, data, "string")
-  return spawn(writeWhole, path, "a", data)
+  return start(writeWhole, path, "a", data)
 end
 
 ---@param path string
 ---@return microtask.Promise stat a `microtask.Stat`
 function fs.stat(path)
   check.cString("stat", 1, path)
-  return spawn(stat, path)
+  return start(firstResult, files.stat, "stat " .. path, path, true)
 end
 
 ---@param path string
 ---@return microtask.Promise names sorted
 function fs.readdir(path)
   check.cString("readdir", 1, path)
-  return spawn(readdir, path)
+  return start(firstResult, files.list, "readdir " .. path, path)
 end
 
 ---@param path string
@@ -188,7 +131,7 @@ function fs.mkdir(path, options)
   check.cString("mkdir", 1, path)
   options = check.options("mkdir", 2, options, { recursive = true })
   check.optional("mkdir", "recursive", options.recursive, "boolean")
-  return spawn(options.recursive and path ~= "" and makeDirectories or makeDirectory, path)
+  return start(options.recursive and path ~= "" and trees.make or files.mkdir, path)
 end
 
 ---@param from string
@@ -197,7 +140,7 @@ end
 function fs.rename(from, to)
   check.cString("rename", 1, from)
   check.cString("rename", 2, to)
-  return spawn(change, ("rename %s to %s"):format(from, to), uv.fs_rename, from, to)
+  return start(files.rename, from, to)
 end
 
 ---@param path string
@@ -207,7 +150,81 @@ function fs.remove(path, options)
   check.cString("remove", 1, path)
   options = check.options("remove", 2, options, { recursive = true })
   check.optional("remove", "recursive", options.recursive, "boolean")
-  return spawn(remove, path, options.recursive)
+  return start(trees.remove, path, options.recursive)
+end
+
+---@param path string
+---@return microtask.Promise stat a `microtask.Stat`, of a link itself
+function fs.lstat(path)
+  check.cString("lstat", 1, path)
+  return start(firstResult, files.stat, "lstat " .. path, path, false)
+end
+
+---@param path string
+---@return microtask.Promise target
+function fs.readlink(path)
+  check.cString("readlink", 1, path)
+  return start(files.readlink, path)
+end
+
+---@param target string what the link will point to
+---@param path string
+---@return microtask.Promise
+function fs.symlink(target, path)
+  check.cString("symlink", 1, target)
+  check.cString("symlink", 2, path)
+  return start(files.symlink, target, path)
+end
+
+---@param path string
+---@return microtask.Promise path absolute, and with no link in it
+function fs.realpath(path)
+  check.cString("realpath", 1, path)
+  return start(files.realpath, path)
+end
+
+---@param path string
+---@param mode integer|string as `stat` gives it, or octal digits such as "644"
+---@return microtask.Promise
+function fs.chmod(path, mode)
+  check.cString("chmod", 1, path)
+  local bits = type(mode) == "string"
+      and mode:find "^0*[0-7]?[0-7][0-7][0-7]$"
+      and tonumber(mode, 8)
+    or math.type(mode) and math.tointeger(mode)
+  check.that("chmod", 2, bits and bits & ~TYPE_AND_MODE_BITS == 0, "a mode expected, such as '644'")
+  return start(files.chmod, path, bits & MODE_BITS)
+end
+
+---@param from string
+---@param to string
+---@return microtask.Promise
+function fs.copyFile(from, to)
+  check.cString("copyFile", 1, from)
+  check.cString("copyFile", 2, to)
+  return start(copy, from, to)
+end
+
+---@param prefix string six random characters are added to it
+---@return microtask.Promise path
+function fs.mkdtemp(prefix)
+  check.cString("mkdtemp", 1, prefix)
+  return start(files.mkdtemp, prefix)
+end
+
+---@param folder string
+---@return fun(): string?, string? iterator of each path and its type, which awaits
+function fs.walk(folder)
+  check.cString("walk", 1, folder)
+  return trees.walk(folder)
+end
+
+--- Raises an IOError if the path cannot be watched.
+---@param path string
+---@return microtask.Watcher
+function fs.watch(path)
+  check.cString("watch", 1, path)
+  return newWatcher(path)
 end
 
 return fs

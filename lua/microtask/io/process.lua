@@ -1,30 +1,35 @@
--- Child processes, signals and standard input.
+-- Child processes, signals, the standard streams, and exiting.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require("microtask.lowlevel").hideFrames()
 local children = require "microtask.io.process.child"
-local driver = require("microtask.core").driver
-local errors = require "microtask.io.errors"
-local fileStream = require "microtask.io.backend.file"
-local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local newStandard = require "microtask.io.backend.standard"
+local processes = require "microtask.io.backend.processes"
 local signals = require "microtask.io.backend.signals"
-local socket = require "microtask.io.backend.socket"
+local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
-local uv = require("microtask.poller").uv
 
-local await, isCString = microtask.await, check.isCString
+local await, check, isCString = microtask.await, lowlevel.check, lowlevel.check.isCString
 
 local KILL_AFTER_MS = 500
-local RUN_OPTIONS = { stdin = true, cwd = true, env = true, killAfterMs = true, maxBytes = true }
-local SPAWN_OPTIONS =
-  { stdin = true, stdout = true, stderr = true, cwd = true, env = true, killAfterMs = true }
+local RUN_OPTIONS =
+  { stdin = true, cwd = true, env = true, killAfterMs = true, maxBytes = true, terminal = true }
+local SPAWN_OPTIONS = {
+  stdin = true,
+  stdout = true,
+  stderr = true,
+  cwd = true,
+  env = true,
+  killAfterMs = true,
+  terminal = true,
+}
 local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
 
 ---@param argv any
 ---@return string? problem
 local function findArgvProblem(argv)
-  local length, problem = driver.listLength(argv)
+  local length, problem = lowlevel.listLength(argv)
   if not length or length == 0 then
     return ("%s; no shell is used, so write { 'ls', '-l' }"):format(problem or "the list is empty")
   end
@@ -56,12 +61,20 @@ end
 local function describeLaunch(argv, options)
   local env = type(options.env) == "table" and listEnvironment(options.env) or nil
   local killAfterMs = check.default(options.killAfterMs, KILL_AFTER_MS)
-  local launch =
-    { argv = argv, cwd = options.cwd, env = env, killAfterMs = killAfterMs, stdio = {} }
+  local launch = {
+    argv = argv,
+    cwd = options.cwd,
+    env = env,
+    killAfterMs = killAfterMs,
+    terminal = options.terminal,
+    stdio = {},
+  }
   if options.cwd ~= nil and not isCString(options.cwd) then
     return launch, "cwd", "a string with no NUL byte expected"
   elseif options.env ~= nil and not env then
     return launch, "env", "a table from names to strings expected, with no NUL byte"
+  elseif type(check.default(options.terminal, false)) ~= "boolean" then
+    return launch, "terminal", "boolean expected"
   elseif not (math.type(killAfterMs) and killAfterMs >= 0) then
     return launch, "killAfterMs", "non-negative number expected"
   end
@@ -110,10 +123,14 @@ local function runToEnd(launch, input, maxBytes)
   return result
 end
 
+---@class microtask.process
+---@field stdin microtask.Stream
+---@field stdout microtask.Stream
+---@field stderr microtask.Stream
 local process = {}
 
 ---@param argv string[]
----@param options? table `stdin`, `cwd`, `env`, `killAfterMs` and `maxBytes`
+---@param options? table `stdin`, `cwd`, `env`, `killAfterMs`, `terminal` and `maxBytes`
 ---@return microtask.Promise result `ok`, `code`, `signal`, `stdout` and `stderr`
 function process.run(argv, options)
   options = check.options("run", 2, options, RUN_OPTIONS)
@@ -123,26 +140,38 @@ function process.run(argv, options)
   check.optional("run", "stdin", options.stdin, "string")
   check.count("run", "maxBytes", maxBytes, 0)
   launch.stdio = { options.stdin and "pipe" or "ignore", "pipe", "pipe" }
-  return driver.noteSite(microtask.spawn(runToEnd, launch, options.stdin, maxBytes))
+  return start(runToEnd, launch, options.stdin, maxBytes)
 end
 
 ---@param argv string[]
----@param options? table `stdin`, `stdout`, `stderr`, `cwd`, `env` and `killAfterMs`
+---@param options? table `stdin`, `stdout`, `stderr`, `cwd`, `env`, `killAfterMs` and `terminal`
 ---@return microtask.Child
 function process.spawn(argv, options)
   options = check.options("spawn", 2, options, SPAWN_OPTIONS)
   local launch, place, problem = describeLaunch(argv, options)
   check.that("spawn", place or 1, not problem, problem or "")
-  for index, name in ipairs { "stdin", "stdout", "stderr" } do
-    launch.stdio[index] = check.default(options[name], "pipe")
-    check.that(
-      "spawn",
-      name,
-      STDIO_MODES[launch.stdio[index]],
-      "'pipe', 'inherit' or 'ignore' expected"
-    )
+  local handedOver = {}
+  for index, name in ipairs(processes.STREAMS) do
+    local given = check.default(options[name], "pipe")
+    if streams.is(given) then
+      local descriptor, outcome = streams.lend(given, name == "stdin")
+      check.that("spawn", name, descriptor, tostring(outcome))
+      launch.stdio[index], handedOver[given] = descriptor, outcome or nil
+    else
+      check.that(
+        "spawn",
+        name,
+        STDIO_MODES[given],
+        "'pipe', 'inherit', 'ignore' or a stream expected"
+      )
+      launch.stdio[index] = given
+    end
   end
-  return children.start(launch)
+  local child = children.start(launch)
+  for stream in pairs(handedOver) do
+    stream:close()
+  end
+  return child
 end
 
 --- As in Node, a listener does not keep the loop alive.
@@ -153,37 +182,40 @@ function process.onSignal(signal, listener)
   local number = signals.numbers[signal]
   check.that("onSignal", 1, number, signals.EXPECTED)
   check.callable("onSignal", 2, listener)
-  local handle, callInContext = handles.adopt(uv.new_signal()), driver.captureContext()
+  local callInContext, isRemoved = lowlevel.captureContext(), false
   local function onCompletion()
-    return handle:is_closing() or callInContext(listener, signals.names[number])
+    return isRemoved or callInContext(listener, signals.names[number])
   end
-  local ok, message = handle:start(number, function()
-    driver.queueCompletion(onCompletion)
+  local remove = signals.listen(number, function()
+    lowlevel.queueCompletion(onCompletion)
   end)
-  if not ok then
-    handles.close(handle)
-    error(errors.fromLuv("listen for " .. signal, message))
-  end
   return function()
-    handles.close(handle)
+    isRemoved = true
+    remove()
   end
 end
 
----@return microtask.Stream
-local function openStandardInput()
-  local kind = uv.guess_handle(0)
-  if kind == "tty" then
-    return socket.stream(handles.adopt(assert(uv.new_tty(0, true))), "r", "stdin")
+--- Unwinds the script, and then ends the process. What it has written to `stdout` and `stderr` is
+--- not withdrawn.
+---@param status? integer 0 by default
+function process.exit(status)
+  status = check.default(status, 0)
+  local isStatus = math.type(status) and math.tointeger(status) and status >= 0 and status <= 255
+  check.that("exit", 1, isStatus, "whole number from 0 to 255 expected")
+  local exit = lowlevel.findExit()
+    or error("process.exit works only under the microtask command", 2)
+  for _, output in pairs { rawget(process, "stdout"), rawget(process, "stderr") } do
+    output.transport.ignoresCancellation = true
   end
-  return (kind == "file" and fileStream or socket.pipeStream)(0, "r", "stdin")
+  exit(math.tointeger(status) --[[@as integer]])
 end
 
--- `stdin` is opened at first use, because that makes a pipe non-blocking for `io.read` too.
+-- Each of these streams takes a descriptor, so it is opened at its first use.
 return setmetatable(process, {
   __index = function(_, key)
-    if key == "stdin" then
-      process.stdin = openStandardInput()
-      return process.stdin
+    if key == "stdin" or key == "stdout" or key == "stderr" then
+      process[key] = streams.new(newStandard(key))
+      return process[key]
     end
   end,
 })

@@ -1,32 +1,29 @@
--- A stream of bytes, over a socket, a pipe, a file or the body of a response.
+-- A stream of bytes: the one interface of files, sockets, pipes and bodies. What differs between them
+-- is the transport, which `lua/meta/transport.lua` describes.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
 local Reader = require "microtask.io.stream.reader"
 local Writer = require "microtask.io.stream.writer"
-local check = require "microtask.check"
-local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local start = require "microtask.io.start"
+local takes = require "microtask.io.stream.takes"
 
-local Promise, await, takeSome = microtask.Promise, microtask.await, Reader.takeSome
-local getmetatable, type = getmetatable, type
+local Promise, await, check, takeSome =
+  microtask.Promise, microtask.await, lowlevel.check, takes.some
+local getmetatable, select, type = getmetatable, select, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
-local LIMIT_OPTIONS = { maxBytes = true }
-
---- What a stream runs on. It must not refer to the stream, or a dropped one could not be collected.
----@class microtask.Transport: microtask.Source, microtask.Sink
----@field isReadable boolean
----@field isWritable boolean
----@field finishesWrites boolean? whether closing waits for writes, which cannot stall here
----@field close fun(self): microtask.Promise? a promise if it is not closed at once
+local ORIGINS = { set = true, cur = true, ["end"] = true }
 
 ---@class microtask.Stream
 ---@field name string
----@field package transport microtask.Transport
+---@field transport microtask.Transport
 ---@field reader microtask.Reader?
 ---@field package writer microtask.Writer?
+---@field package sharesPosition boolean it is a file, and may have read ahead of a write or a seek
 ---@field package closing microtask.Promise|false
 local Stream = {}
 local streamMeta = { __name = "Stream", __index = Stream }
@@ -46,44 +43,42 @@ local function abort(self)
 end
 
 ---@param transport microtask.Transport
----@param name string its path, address or URL
 ---@param site string? the "file:line" that opened it
 ---@return microtask.Stream
-function streams.new(transport, name, site)
+function streams.new(transport, site)
   local self = {
-    name = name,
+    name = transport.name,
     transport = transport,
     closing = false,
-    reader = transport.isReadable and Reader.new(transport, name, site) or nil,
-    writer = transport.isWritable and Writer.new(transport, name, site, abort) or nil,
+    sharesPosition = transport.isReadable and transport.seek ~= nil,
+    reader = transport.isReadable and Reader.new(transport, site) or nil,
+    writer = (transport.isWritable or transport.seek) and Writer.new(transport, site, abort) or nil,
   }
   return handles.guard(setmetatable(self, streamMeta))
 end
 
+---@param value any
+---@return boolean
+function streams.is(value)
+  return getmetatable(value) == streamMeta
+end
+
+-- Reading
+
 ---@param self microtask.Stream
 ---@param take microtask.Take
 ---@param amount number
+---@param delimiter string?
 ---@return microtask.Promise
-local function read(self, take, amount)
+local function read(self, take, amount, delimiter)
   local reader = self.reader
   if not reader then
     return Promise.reject(errors.new("read " .. self.name, "EBADF", "it is not open for reading"))
   elseif reader.resolve then
     error(("%s: another read is waiting; a stream has one reader at a time"):format(reader.what), 3)
   end
+  reader.delimiter = delimiter
   return reader:read(self, take, amount)
-end
-
----@param self microtask.Stream
----@param data string?
----@return microtask.Promise
-local function write(self, data)
-  if self.closing then
-    return Promise.reject(errors.closed("write " .. self.name))
-  elseif not self.writer then
-    return Promise.reject(errors.new("write " .. self.name, "EBADF", "it is not open for writing"))
-  end
-  return self.writer:write(self, data)
 end
 
 ---@param count? integer
@@ -98,53 +93,195 @@ function Stream:read(count)
     return (read(self, takeSome, 0))
   end
   check.count("read", 1, count, 0)
-  return (read(self, Reader.takeCount, math.tointeger(count) or math.huge))
+  return (read(self, takes.count, math.tointeger(count) or math.huge))
 end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise line without its LF or CRLF
 function Stream:readLine(options)
   check.self("readLine", self, streamMeta)
-  local maxBytes = check.maxBytes("readLine", 1, options, MAX_LINE_BYTES)
-  return (read(self, Reader.takeLine, maxBytes))
+  return (read(self, takes.line, check.maxBytes("readLine", 1, options, MAX_LINE_BYTES)))
+end
+
+---@param delimiter string
+---@param options? {maxBytes: number?}
+---@return microtask.Promise bytes those before the delimiter, which is consumed
+function Stream:readUntil(delimiter, options)
+  check.self("readUntil", self, streamMeta)
+  check.type("readUntil", 1, delimiter, "string")
+  check.that("readUntil", 1, delimiter ~= "", "the delimiter is empty")
+  local maxBytes = check.maxBytes("readUntil", 2, options, MAX_LINE_BYTES)
+  return (read(self, takes.delimited, maxBytes, delimiter))
 end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise bytes
 function Stream:readAll(options)
   check.self("readAll", self, streamMeta)
-  local maxBytes = check.maxBytes("readAll", 1, options, streams.MAX_BYTES)
-  return (read(self, Reader.takeAll, maxBytes))
+  return (read(self, takes.all, check.maxBytes("readAll", 1, options, streams.MAX_BYTES)))
 end
 
 ---@param options? {maxBytes: number?}
 ---@return fun(): string? iterator
 function Stream:lines(options)
   check.self("lines", self, streamMeta)
-  check.options("lines", 1, options, LIMIT_OPTIONS)
-  return function()
-    return await(self:readLine(options))
+  local maxBytes = check.maxBytes("lines", 1, options, MAX_LINE_BYTES)
+  local function awaitLine()
+    return await(read(self, takes.line, maxBytes))
   end
+  return self.reader and self.reader:lines(maxBytes, awaitLine) or awaitLine
 end
 
----@param data string
+-- Writing
+
+---@param self microtask.Stream
+---@param verb string
+---@return microtask.Error? refusal
+local function findRefusal(self, verb)
+  local what = verb .. " " .. self.name
+  if self.closing then
+    return errors.closed(what)
+  elseif verb == "seek" or verb == "sync" then
+    return not self.transport[verb]
+        and errors.new(what, verb == "seek" and "ESPIPE" or "EINVAL", "it is not a file")
+      or nil
+  end
+  return not self.transport.isWritable and errors.new(what, "EBADF", "it is not open for writing")
+    or nil
+end
+
+--- Reads and writes share a file's position, so they take turns in the order that they were made.
+---@param self microtask.Stream
+---@param job microtask.WriterJob
 ---@return microtask.Promise
-function Stream:write(data)
-  local writer = getmetatable(self) == streamMeta and not self.closing and self.writer
-  if writer and type(data) == "string" then
+local function addJob(self, job)
+  local refusal, reader, writer = findRefusal(self, job.verb), self.reader, self.writer
+  if refusal or not writer then
+    return Promise.reject(refusal)
+  elseif not (reader and self.sharesPosition and job.data) then
+    return writer:add(job)
+  elseif reader.resolve then
+    error(("%s %s: a read is waiting, and a file has one position"):format(job.verb, self.name), 3)
+  end
+  local wasHeld = reader.isHeld
+  reader:hold()
+  local promise = writer:add(job)
+  if not wasHeld then
+    writer:whenIdle(function()
+      reader:release()
+    end)
+  end
+  return promise
+end
+
+---@param ... string an integer that is second and last is ignored, since `gsub` gives one
+---@return microtask.Promise
+function Stream:write(...)
+  local data, count = ..., select("#", ...)
+  if count ~= 1 or type(data) ~= "string" or getmetatable(self) ~= streamMeta then
+    check.self("write", self, streamMeta)
+    local pieces = { ... }
+    count = count == 2 and math.type(pieces[2]) == "integer" and 1 or math.max(count, 1)
+    for index = 1, count do
+      check.type("write", index, pieces[index], "string")
+    end
+    data = count == 1 and data or table.concat(pieces, "", 1, count)
+  end
+  local writer = not (self.closing or self.sharesPosition) and self.writer
+  if writer then
     return writer:write(self, data)
   end
-  check.self("write", self, streamMeta)
-  check.type("write", 1, data, "string")
-  return write(self, data)
+  return (addJob(self, { verb = "write", data = data, offset = 0, owner = self }))
 end
 
 --- Tells the peer that nothing more will be written, once the writes so far have ended.
 ---@return microtask.Promise
 function Stream:shutdown()
   check.self("shutdown", self, streamMeta)
-  return write(self, nil)
+  return (addJob(self, { verb = "shutdown", owner = self }))
 end
+
+---@param whence? "set"|"cur"|"end" "cur" by default
+---@param offset? integer
+---@return microtask.Promise position
+function Stream:seek(whence, offset)
+  check.self("seek", self, streamMeta)
+  whence, offset = check.default(whence, "cur"), check.default(offset, 0)
+  check.that("seek", 1, ORIGINS[whence], "'set', 'cur' or 'end' expected")
+  check.that("seek", 2, math.type(offset) and math.tointeger(offset), "whole number expected")
+  return (
+    addJob(self, { verb = "seek", data = whence, offset = math.tointeger(offset), owner = self })
+  )
+end
+
+---@return microtask.Promise synced fulfilled once the writes so far are on the disk
+function Stream:sync()
+  check.self("sync", self, streamMeta)
+  return (addJob(self, { verb = "sync", owner = self }))
+end
+
+--- A chunk whose write was withdrawn goes back, so that cancelling loses no byte of the source.
+---@param source microtask.Stream
+---@param target microtask.Stream
+---@return integer count
+local function pipe(source, target)
+  local count = 0
+  for chunk in
+    function()
+      return await(source:read())
+    end
+  do
+    local isUntouched = microtask.isCancelled() or target.writer and target.writer.current
+    local written = target:write(chunk)
+    local ok, reason = pcall(await, written)
+    if not ok then
+      if
+        isUntouched
+        and microtask.isCancelled()
+        and written:status() ~= "fulfilled"
+        and not (source.closing or target.closing)
+      then
+        source.reader.buffer:putBack(chunk)
+      end
+      error(reason, 0)
+    end
+    count = count + #chunk
+  end
+  return count
+end
+
+---@param target microtask.Stream
+---@return microtask.Promise count
+function Stream:pipeTo(target)
+  check.self("pipeTo", self, streamMeta)
+  check.instance("pipeTo", 1, target, streamMeta)
+  return start(pipe, self, target)
+end
+
+--- Gives a stream's descriptor for a child process. Bytes that we hold could not go with it.
+---@param self microtask.Stream
+---@param isInput boolean the child will read it
+---@return integer? descriptor
+---@return string|boolean|nil problem or else whether to close the stream once the child has it
+function streams.lend(self, isInput)
+  local transport, reader = self.transport, self.reader
+  if self.closing or not transport.lend or self.writer and self.writer.isShut then
+    return nil, "the stream is closed, or has no descriptor"
+  elseif not transport[isInput and "isReadable" or "isWritable"] then
+    return nil, "the stream is not open for " .. (isInput and "reading" or "writing")
+  elseif reader and reader.resolve or self.writer and self.writer.current then
+    return nil, "a read or a write is waiting on the stream"
+  elseif reader and self.sharesPosition then
+    reader:hold()
+    reader:release()
+  elseif reader and reader.buffer.size > 0 then
+    return nil, "the stream holds bytes that the child would miss; use pipeTo"
+  end
+  local descriptor, mustClose = transport:lend()
+  return descriptor, not descriptor and "a read that was cancelled has yet to end" or mustClose
+end
+
+-- Closing
 
 ---@param self microtask.Stream
 ---@return microtask.Promise? flushed fulfilled when the writes so far have ended, if any has not
@@ -152,7 +289,7 @@ function streams.flushed(self)
   local writer = self.writer
   if writer and writer.current then
     return Promise.new(function(resolve)
-      writer.onIdle = resolve
+      writer:whenIdle(resolve)
     end)
   end
 end
@@ -169,7 +306,7 @@ function Stream:close()
   check.self("close", self, streamMeta)
   local flushed = not self.closing and self.transport.finishesWrites and streams.flushed(self)
   if flushed then
-    self.closing = driver.noteSite(microtask.shield(closeAfter, self, flushed))
+    self.closing = lowlevel.noteSite(microtask.shield(closeAfter, self, flushed))
   elseif not self.closing then
     abort(self)
   end
@@ -185,10 +322,17 @@ function streamMeta.__close(self)
   end
 end
 
+local COLLECTED = Promise.resolve()
+
+--- An older finalizer may still have the stream, and must find it closed.
 ---@param self microtask.Stream
 function streamMeta.__gc(self)
   if not self.closing then
+    self.closing = COLLECTED
     self.transport:close()
+    if self.reader then
+      self.reader:finish(errors.closed(self.reader.what))
+    end
   end
 end
 

@@ -1,12 +1,13 @@
--- Streams over files, which are read and written on libuv's thread pool.
+-- The transport over a file, which is read and written on libuv's thread pool.
 
-require "microtask.claim"()
-local driver = require("microtask.core").driver
-local errors = require "microtask.io.errors"
+require("microtask.lowlevel").hideFrames()
+local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local streams = require "microtask.io.stream"
-local uv = require("microtask.poller").uv
+local posix = require "microtask.io.posix"
+
+local uv = handles.uv
 
 local CHUNK_BYTES = 256 * 1024
 local CURRENT_POSITION = -1
@@ -14,59 +15,127 @@ local STANDARD_INPUT = 0
 
 ---@class (private) microtask.File: microtask.Transport
 ---@field descriptor integer?
----@field name string
----@field isBusy boolean a thread is using the descriptor, so it must stay open
+---@field steps fun()[] the first is in progress, and a thread may be using the descriptor for it
+---@field read {isUnwanted: boolean?}? the one that is among the steps
+---@field readAhead integer how far the descriptor's position is past that of the stream
 ---@field closing microtask.Promise?
 ---@field onIdle fun()?
-local File = { finishesWrites = true }
+local File = { finishesWrites = true, mayGrow = true }
 local fileMeta = { __index = File }
 
 ---@param self microtask.File
----@param call function
----@param argument integer|string
----@param callback fun(message: string?, result: any)
-local function work(self, call, argument, callback)
-  self.isBusy = true
-  handles.guard(call(self.descriptor, argument, CURRENT_POSITION, function(message, result)
-    self.isBusy = false
-    if self.onIdle then
-      return self.onIdle()
+---@param step fun() must lead to `endStep`
+local function addStep(self, step)
+  handles.checkOpen()
+  table.insert(self.steps, step)
+  if #self.steps == 1 then
+    step()
+  end
+end
+
+---@param self microtask.File
+local function endStep(self)
+  if self.onIdle then
+    return self.onIdle()
+  end
+  table.remove(self.steps, 1)
+  return self.steps[1] and self.steps[1]()
+end
+
+---@param self microtask.File
+local function rewind(self)
+  if self.readAhead > 0 then
+    posix.seek(self.descriptor, "cur", -self.readAhead)
+    self.readAhead = 0
+  end
+end
+
+---@param self microtask.File
+---@param reader microtask.Reader
+---@param read {isUnwanted: boolean?}
+local function readChunk(self, reader, read)
+  rewind(self)
+  handles.guard(uv.fs_read(self.descriptor, CHUNK_BYTES, CURRENT_POSITION, function(message, chunk)
+    if read.isUnwanted or self.onIdle then
+      self.readAhead = self.readAhead + #(chunk or "")
+    elseif message or chunk == "" then
+      self.read = nil
+      reader:finish(message and failures.fromLuv(reader.what, message))
+    else
+      self.read = nil
+      reader:receive(chunk)
     end
-    callback(message, result)
+    endStep(self)
   end))
 end
 
 --- Reads one chunk for each time that it is asked, so it never needs pausing.
 ---@param reader microtask.Reader
 function File:resume(reader)
-  if not self.isBusy then
-    work(self, uv.fs_read, CHUNK_BYTES, function(message, chunk)
-      if message or chunk == "" then
-        reader:finish(message and errors.fromLuv(reader.what, message))
-      else
-        reader:receive(chunk)
-      end
+  if not self.read then
+    local read = {}
+    self.read = read
+    addStep(self, function()
+      readChunk(self, reader, read)
     end)
   end
 end
 
 function File.pause() end
 
---- A chunk at a time, so that a long write can be cancelled.
-function File:write(data, done)
-  local function writeFrom(offset)
-    work(self, uv.fs_write, data:sub(offset + 1, offset + CHUNK_BYTES), function(message, count)
-      if message or offset + count == #data then
-        return done(message)
-      end
-      writeFrom(offset + count)
-    end)
+function File:giveBack(count)
+  self.readAhead = self.readAhead + count
+  if self.read then
+    self.read.isUnwanted, self.read = true, nil
   end
-  return data == "" or writeFrom(0)
 end
 
-function File.shutdown()
-  return true
+--- A chunk at a time, so that a long write can be cancelled.
+function File:write(done, data, start)
+  local function writeFrom(offset)
+    rewind(self)
+    local chunk = data:sub(offset + 1, offset + CHUNK_BYTES)
+    handles.guard(uv.fs_write(self.descriptor, chunk, CURRENT_POSITION, function(message, count)
+      if not message and offset + count < #data and not self.onIdle then
+        return writeFrom(offset + count)
+      end
+      done(message and failures.fromLuv("write " .. self.name, message))
+      endStep(self)
+    end))
+  end
+  addStep(self, function()
+    writeFrom(start)
+  end)
+end
+
+function File:seek(done, whence, offset)
+  addStep(self, function()
+    rewind(self)
+    local position, errno = posix.seek(self.descriptor, whence, offset)
+    done(not position and failures.fromErrno("seek " .. self.name, errno) or nil, position)
+    endStep(self)
+  end)
+end
+
+function File:sync(done)
+  addStep(self, function()
+    handles.guard(uv.fs_fsync(self.descriptor, function(message)
+      done(message and failures.fromLuv("sync " .. self.name, message))
+      endStep(self)
+    end))
+  end)
+end
+
+function File.shutdown(_, done)
+  done()
+end
+
+function File:lend()
+  if self.steps[1] then
+    return nil
+  end
+  rewind(self)
+  return self.descriptor, false
 end
 
 --- Some file systems report a failed write only now.
@@ -77,32 +146,34 @@ local function release(self)
   self.descriptor = nil
   if descriptor and descriptor ~= STANDARD_INPUT then
     local _, message = uv.fs_close(descriptor)
-    return message and errors.fromLuv("close " .. self.name, message)
+    return message and failures.fromLuv("close " .. self.name, message)
   end
 end
 
 function File:close()
-  if not self.isBusy then
+  if not self.steps[1] then
     local failure = release(self)
     return failure and microtask.Promise.reject(failure)
   end
   self.closing = self.closing
     or microtask.Promise.new(function(resolve, reject)
+      local wait = { what = "close " .. self.name }
+      lowlevel.beginWait(wait)
       function self.onIdle()
         local failure = release(self)
-        driver.queueCompletion(failure and reject or resolve, failure)
+        lowlevel.endWait(wait)
+        lowlevel.queueCompletion(failure and reject or resolve, failure)
       end
     end)
   return self.closing
 end
 
----@param descriptor integer which the stream owns from here on
----@param direction "r"|"w"
+---@param descriptor integer which it owns from here on
 ---@param name string
----@param site string?
----@return microtask.Stream
-return function(descriptor, direction, name, site)
-  local transport = { descriptor = descriptor, name = name, isBusy = false }
-  transport.isReadable, transport.isWritable = direction == "r", direction == "w"
-  return streams.new(setmetatable(transport, fileMeta), name, site)
+---@param direction "r"|"w"|"rw"
+---@return microtask.Transport
+return function(descriptor, name, direction)
+  local self = { descriptor = descriptor, name = name, steps = {}, readAhead = 0 }
+  self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
+  return setmetatable(self, fileMeta)
 end

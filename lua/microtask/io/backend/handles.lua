@@ -1,17 +1,34 @@
--- Making and closing luv handles so that the state can close at any moment.
+-- luv, and the life of its handles, such that the state can close at any moment.
 --
 -- luv 1.44 frees a closing handle in its finalizer, while libuv still lists it, and then crashes.
 -- Finalizers run newest first when the state closes. So a guard that is newer than every handle and
--- request of ours goes first, and lets libuv finish with them all.
+-- request of ours goes first, and lets libuv finish with them all. After that nothing may use luv.
 
-require "microtask.claim"()
-local uv = require("microtask.poller").uv
+require("microtask.lowlevel").hideFrames()
+local lowlevel = require "microtask.lowlevel"
+local posix = require "microtask.io.posix"
 
-local handles = { isStateClosing = false }
+---@return boolean
+local function isInFinalizer()
+  return collectgarbage "isrunning" == nil
+end
+
+-- An object that is made as the state closes is never finalized, so no guard would run.
+assert(not isInFinalizer(), "the I/O modules cannot be loaded for the first time by a finalizer")
+
+local uv = lowlevel.luv()
+
+local handles = { uv = uv, isStateClosing = false }
 
 --- What must be released, beside luv's handles, if the state closes first.
 ---@type table<fun(), true>
 handles.releasesAtExit = {}
+
+function handles.checkOpen()
+  if handles.isStateClosing then
+    error("I/O cannot begin while the Lua state is closing", 0)
+  end
+end
 
 ---@param handle any
 function handles.close(handle)
@@ -20,12 +37,22 @@ function handles.close(handle)
   end
 end
 
-local newestGuard
+--- A socket that is closed with unread input drops the output that it has yet to send.
+---@param handle any
+local function closeAtExit(handle)
+  local descriptor = not handle:is_closing() and handle:get_type() == "tcp" and handle:fileno()
+  if descriptor then
+    posix.discardInput(descriptor)
+  end
+  handles.close(handle)
+end
+
+local newestGuard = { generation = 0 }
 
 local guardMeta = {}
 
 function guardMeta.__gc(guard)
-  if guard ~= newestGuard then
+  if guard.generation ~= newestGuard.generation or handles.isStateClosing then
     return
   end
   for release in pairs(handles.releasesAtExit) do
@@ -33,38 +60,35 @@ function guardMeta.__gc(guard)
   end
   uv.walk(function(handle)
     -- A program's own handle that is newer than the guard is already gone.
-    pcall(handles.close, handle)
+    pcall(closeAtExit, handle)
   end)
   handles.isStateClosing = true
   uv.run()
 end
 
---- Call this after making a handle, a request, or an object whose finalizer closes one.
+--- Call this after making a handle, a request, or an object whose finalizer closes one. A guard that
+--- a finalizer makes may never run, so the one before it stays in force.
 ---@generic T
 ---@param made T
 ---@return T made
 function handles.guard(made)
-  newestGuard = setmetatable({}, guardMeta)
+  local earlier = isInFinalizer() and newestGuard
+  local generation = newestGuard.generation + (earlier and 0 or 1)
+  newestGuard = setmetatable({ generation = generation, earlier = earlier }, guardMeta)
   return made
 end
 
---- For a handle that leaves it to the poller's list of waits to keep the loop alive.
----@generic T
----@param handle T
----@return T handle
-function handles.adopt(handle)
-  uv.unref(handle)
-  return handles.guard(handle)
-end
-
-local pipeSignal
-
---- A handler, unlike ignoring the signal, is not passed on to child processes.
-function handles.surviveBrokenPipes()
-  if not pipeSignal then
-    pipeSignal = handles.adopt(uv.new_signal())
-    pipeSignal:start("sigpipe", function() end)
+--- Makes a handle that does not keep the loop alive. `beginWait` does that, while it is waited for.
+---@param kind string such as "tcp"
+---@param ... any
+---@return any handle, string? message
+function handles.new(kind, ...)
+  handles.checkOpen()
+  local handle, message = uv["new_" .. kind](...)
+  if handle then
+    uv.unref(handle)
   end
+  return handles.guard(handle), message
 end
 
-return handles
+return handles.guard(handles)

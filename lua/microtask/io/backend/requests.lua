@@ -1,16 +1,15 @@
 -- Work that libuv does on its thread pool, as cancellable promises. Work that a thread has already
 -- begun cannot be stopped, so the two functions differ in what cancelling it then does.
 
-require "microtask.claim"()
-local driver = require("microtask.core").driver
-local errors = require "microtask.io.errors"
+require("microtask.lowlevel").hideFrames()
+local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local poller = require "microtask.poller"
 
-local uv = poller.uv
+local uv = handles.uv
 
-local request = {}
+local requests = {}
 
 --- Calls a luv function with a callback, and `onEnded` in a completion.
 ---@param what string
@@ -19,21 +18,22 @@ local request = {}
 ---@param ... any
 ---@return fun() withdraw takes the work off the pool's queue, if it is still there
 local function submit(what, onEnded, call, ...)
-  local wait, hasEnded = { what = what, site = driver.callerSource() }, false
+  handles.checkOpen()
+  local wait, hasEnded = { what = what, site = lowlevel.callSite() }, false
   local arguments = table.pack(...)
   local function callback(message, result)
     hasEnded = true
-    poller.endWait(wait)
-    driver.queueCompletion(onEnded, message and errors.fromLuv(what, message), result)
+    lowlevel.endWait(wait)
+    lowlevel.queueCompletion(onEnded, message and failures.fromLuv(what, message), result)
   end
   arguments[arguments.n + 1] = callback
-  poller.beginWait(wait)
+  lowlevel.beginWait(wait)
   local pending, message = call(table.unpack(arguments, 1, arguments.n + 1))
   if not handles.guard(pending) then
     callback(message)
   end
   return function()
-    poller.endWait(wait)
+    lowlevel.endWait(wait)
     if not hasEnded then
       uv.cancel(pending)
     end
@@ -45,7 +45,7 @@ end
 ---@param call function
 ---@param ... any
 ---@return microtask.Promise
-function request.query(what, call, ...)
+function requests.query(what, call, ...)
   local arguments = table.pack(...)
   return microtask.cancellable(function(resolve, reject)
     local function onEnded(failure, result)
@@ -65,7 +65,7 @@ end
 ---@param call function
 ---@param ... any
 ---@return microtask.Promise
-function request.change(what, undo, call, ...)
+function requests.change(what, undo, call, ...)
   local arguments = table.pack(...)
   return microtask.cancellable(function(resolve, reject)
     local cancellation
@@ -86,4 +86,4 @@ function request.change(what, undo, call, ...)
   end)
 end
 
-return request
+return requests

@@ -1,33 +1,58 @@
--- Streams over luv's sockets, pipes and terminals.
+-- The transport over luv's sockets and pipes.
 
-require "microtask.claim"()
-local errors = require "microtask.io.errors"
+require("microtask.lowlevel").hideFrames()
+local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
-local streams = require "microtask.io.stream"
-local uv = require("microtask.poller").uv
+local linger = require "microtask.io.backend.linger"
+local signals = require "microtask.io.backend.signals"
+
+local uv = handles.uv
+local tryWrite = uv.try_write
+
+local CHUNK_BYTES = 64 * 1024
+local CURRENT_POSITION = -1
 
 ---@class (private) microtask.Socket: microtask.Transport
 ---@field handle any
----@field isShut boolean?
+---@field isSocket boolean and not a pipe or a terminal
+---@field hasWritten boolean
+---@field isWriting boolean libuv holds part of a write
+---@field reset string? luv's message, if a write has been told of a reset
 local Socket = {}
 local socketMeta = { __index = Socket }
+
+--- Before version 1.52, libuv takes a hang-up after a short read for the end, without reading on to
+--- learn of a reset. And the system tells of a reset only once, which may have been to a write.
+---@param self microtask.Socket
+---@param reader microtask.Reader
+---@return string? message
+local function confirmEnd(self, reader)
+  local chunk, message, code = uv.fs_read(self.handle:fileno(), CHUNK_BYTES, CURRENT_POSITION)
+  if chunk and chunk ~= "" then
+    reader:receive(chunk)
+    return confirmEnd(self, reader)
+  end
+  return code == "ECONNRESET" and message or self.reset
+end
 
 ---@param reader microtask.Reader
 function Socket:resume(reader)
   if reader.isFlowing then
     return
   end
+  handles.checkOpen()
   local receive = reader.receive
   local ok, problem = self.handle:read_start(function(message, chunk)
     if chunk then
       return receive(reader, chunk)
     end
     self:pause(reader)
-    reader:finish(message and errors.fromLuv(reader.what, message))
+    message = message or confirmEnd(self, reader)
+    reader:finish(message and failures.fromLuv(reader.what, message))
   end)
   reader.isFlowing = ok ~= nil
   if not ok then
-    reader:finish(errors.fromLuv(reader.what, problem))
+    reader:finish(failures.fromLuv(reader.what, self.reset or problem))
   end
 end
 
@@ -37,60 +62,101 @@ function Socket:pause(reader)
   self.handle:read_stop()
 end
 
----@param done fun(message: string?)
----@param request any
----@param message string?
-local function failUnless(done, request, message)
-  if not request then
-    done(message)
+--- Which code a closed peer causes is only a matter of timing, so a writer is always told EPIPE.
+---@param self microtask.Socket
+---@param message string
+---@return microtask.Error
+local function failToWrite(self, message)
+  self.reset = self.reset or message:match "^ECONNRESET" or message:match "^ETIMEDOUT"
+  local isGone = message:find "^ECONNRESET" or message:find "^ENOTCONN"
+  return failures.fromLuv("write " .. self.name, isGone and "EPIPE" or message)
+end
+
+function Socket:tryWrite(data)
+  self.hasWritten = true
+  local count, message, code = tryWrite(self.handle, data)
+  if count or code == "EAGAIN" then
+    return count or 0
+  end
+  return 0, failToWrite(self, message)
+end
+
+---@param self microtask.Socket
+---@param done microtask.Done
+---@param begin function luv's
+---@param ... any
+local function submit(self, done, begin, ...)
+  local function onEnded(message)
+    self.isWriting = false
+    done(message and failToWrite(self, message))
+  end
+  local arguments = { ... }
+  arguments[#arguments + 1] = onEnded
+  local request, message = begin(self.handle, table.unpack(arguments))
+  if not handles.guard(request) then
+    onEnded(message)
   end
 end
 
-function Socket:write(data, done)
-  return data == "" or failUnless(done, self.handle:write(data, done))
+function Socket:write(done, data, offset)
+  self.isWriting = true
+  submit(self, done, uv.write, offset == 0 and data or data:sub(offset + 1))
 end
 
 --- A pipe has one direction, and only closing it tells the other end.
 function Socket:shutdown(done)
-  if not self.isReadable then
+  if self.isSocket then
+    return submit(self, done, uv.shutdown)
+  elseif not self.isReadable then
     self:close()
-  elseif not self.isShut then
-    self.isShut = true
-    return failUnless(done, self.handle:shutdown(done))
   end
-  return true
+  done()
 end
 
+--- A child makes the descriptor blocking, for us too, so we must close it, and without lingering.
+function Socket:lend()
+  self.hasWritten = false
+  return self.handle:fileno(), true
+end
+
+--- After half of a write there is nothing whole left to deliver.
 function Socket:close()
+  local isOpen = not handles.isStateClosing and not self.handle:is_closing()
+  if isOpen and self.isSocket and self.hasWritten and not self.isWriting then
+    return linger(self.handle)
+  end
   handles.close(self.handle)
 end
 
 local socket = {}
 
----@param handle any a luv stream that `handles.adopt` has had
----@param directions "r"|"w"|"rw"
+---@param handle any from `handles.new`
 ---@param name string
----@param site string?
----@return microtask.Stream
-function socket.stream(handle, directions, name, site)
-  local isReadable, isWritable = directions ~= "w", directions ~= "r"
-  if isWritable then
-    handles.surviveBrokenPipes()
+---@param direction? "r"|"w"|"rw" of a pipe; a socket has none
+---@return microtask.Transport
+function socket.new(handle, name, direction)
+  local self = {
+    handle = handle,
+    name = name,
+    isSocket = not direction,
+    hasWritten = false,
+    isWriting = false,
+  }
+  self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
+  if self.isWritable then
+    signals.surviveBrokenPipes()
   end
-  local transport = { handle = handle, isReadable = isReadable, isWritable = isWritable }
-  return streams.new(setmetatable(transport, socketMeta), name, site)
+  return setmetatable(self, socketMeta)
 end
 
---- The stream owns the descriptor from here on.
----@param descriptor integer
----@param direction "r"|"w"
+---@param descriptor integer which no other process shares, and which it owns from here on
 ---@param name string
----@param site string?
----@return microtask.Stream
-function socket.pipeStream(descriptor, direction, name, site)
-  local pipe = handles.adopt(uv.new_pipe())
-  assert(pipe:open(descriptor))
-  return socket.stream(pipe, direction, name, site)
+---@param direction "r"|"w"|"rw"
+---@return microtask.Transport
+function socket.fromPipe(descriptor, name, direction)
+  local pipe = handles.new "pipe"
+  failures.check("open " .. name, pipe:open(descriptor))
+  return socket.new(pipe, name, direction)
 end
 
 return socket

@@ -1,10 +1,12 @@
--- The one libcurl client: waking it from luv, and passing on its events.
+-- The one libcurl client: waking it from the loop, and passing on its events.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
+local Readiness = require "microtask.io.backend.readiness"
 local curl = require "microtask.io.curl"
-local errors = require "microtask.io.errors"
+local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
-local uv = require("microtask.poller").uv
+local signals = require "microtask.io.backend.signals"
+local timers = require "microtask.io.backend.timers"
 
 -- Connections are kept for this long after the last transfer. Node's servers keep theirs for 5 s.
 local KEEP_ALIVE_MS = 4000
@@ -20,7 +22,7 @@ local multi
 local exchanges = {}
 local lastId, openCount = 0, 0
 local watcher
-local curlTimer, idleTimer = handles.adopt(uv.new_timer()), handles.adopt(uv.new_timer())
+local curlTimer, idleTimer = timers.new(), timers.new()
 
 --- What a callback or a finalizer asked for while libcurl was running, which is not reentrant.
 ---@type microtask.Exchange[]
@@ -48,15 +50,17 @@ end
 
 ---@param event string
 ---@param subject integer
----@param value any
+---@param number integer
+---@param bytes string
 ---@return any
-local function listen(event, subject, value)
-  if event == "timer" then
-    uv.update_time()
-    return value < 0 and curlTimer:stop() or curlTimer:start(value, 0, act)
+local function listen(event, subject, number, bytes)
+  if event ~= "timer" then
+    local exchange = exchanges[subject]
+    return exchange and exchange[event](exchange, number, bytes)
+  elseif number < 0 then
+    return curlTimer:stop()
   end
-  local exchange = exchanges[subject]
-  return exchange and exchange[event](exchange, value)
+  curlTimer:start(number, act)
 end
 
 ---@return integer
@@ -69,7 +73,7 @@ function client.disconnect()
   curlTimer:stop()
   idleTimer:stop()
   if multi then
-    handles.close(watcher)
+    watcher:close()
     multi:close()
   end
   multi = nil
@@ -82,11 +86,11 @@ handles.releasesAtExit[client.disconnect] = true
 local function connect(what)
   local made, descriptor, errno = curl.newClient(listen)
   if not made then
-    error(errors.fromLuv(what, uv.translate_sys_error(errno)))
+    error(failures.fromErrno(what, errno --[[@as integer]]))
   end
-  handles.surviveBrokenPipes()
-  watcher = handles.adopt(assert(uv.new_poll(descriptor)))
-  watcher:start("r", act)
+  signals.surviveBrokenPipes()
+  watcher = Readiness.new(what, descriptor)
+  watcher:start(act)
   return made
 end
 
@@ -115,7 +119,7 @@ function client.close(exchange)
     exchanges[exchange.id], openCount = nil, openCount - 1
     callCurl(exchange.transfer.close, exchange.transfer)
     if openCount == 0 then
-      idleTimer:start(KEEP_ALIVE_MS, 0, client.disconnect)
+      idleTimer:start(KEEP_ALIVE_MS, client.disconnect)
     end
   end
 end

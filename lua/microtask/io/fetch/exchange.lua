@@ -1,16 +1,17 @@
--- One HTTP request and its response, with no redirect followed. It is the transport of the body.
+-- One HTTP request and its response, with no redirect followed.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
+local Body = require "microtask.io.fetch.body"
+local Decoding = require "microtask.io.fetch.decoding"
 local Upload = require "microtask.io.fetch.upload"
 local client = require "microtask.io.fetch.client"
-local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
+local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local headers = require "microtask.io.fetch.headers"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local poller = require "microtask.poller"
 local streams = require "microtask.io.stream"
-
-local uv = poller.uv
 
 -- The codes for libcurl's failures, by their number in libcurl-errors(3). The rest are EPROTO.
 local CODES = {
@@ -23,10 +24,10 @@ local CODES = {
   [52] = "ECONNRESET",
   [55] = "EPIPE",
   [56] = "ECONNRESET",
+  [58] = "ECERT",
   [60] = "ECERT",
   [77] = "ECERT",
 }
-local COULD_NOT_CONNECT = 7
 
 ---@class microtask.Request: microtask.CurlRequest
 ---@field shown string its URL, fit for a message
@@ -35,41 +36,28 @@ local COULD_NOT_CONNECT = 7
 
 ---@class microtask.Head
 ---@field status integer
----@field headers string[] each name, and then its value
+---@field values table<string, string[]> of each header, by lower-case name
 ---@field body microtask.Stream
 
----@class (private) microtask.HttpExchange: microtask.Exchange, microtask.Transport
----@field reader microtask.Reader
+---@class (private) microtask.HttpExchange: microtask.Exchange, microtask.BodySource
+---@field body microtask.Body
+---@field stream microtask.Stream? over the body, until the response has it
+---@field isDecodedByCurl boolean
 ---@field upload microtask.Upload
 ---@field pumpScope microtask.CancelScope?
----@field body microtask.Stream? until the response has it
----@field isFull boolean the reader wants no more for now
----@field isPaused boolean libcurl has been told so
 ---@field isStarved boolean? libcurl is waiting for more of the request's body
 ---@field resolve function?
 ---@field reject function?
 ---@field leaveScope function?
-local Exchange = { isReadable = true, isWritable = false }
+local Exchange = { resume = client.resume }
 local exchangeMeta = { __index = Exchange }
-
-function Exchange:resume()
-  local wasPaused = self.isPaused
-  self.isFull, self.isPaused = false, false
-  if wasPaused then
-    client.resume(self)
-  end
-end
-
-function Exchange:pause()
-  self.isFull = true
-end
 
 function Exchange:close()
   if handles.isStateClosing then
     return
   end
   client.close(self)
-  poller.endWait(self)
+  lowlevel.endWait(self)
   if self.pumpScope then
     self.pumpScope:cancel(microtask.newError("AbortError", self.what .. ": the request has ended"))
   end
@@ -80,32 +68,35 @@ end
 ---@param self microtask.HttpExchange
 ---@param reason any
 local function fail(self, reason)
-  self.reader:finish(reason or errors.closed(self.what))
+  self.body:finish(reason or errors.closed(self.what))
   self:close()
-  if self.body then
-    driver.queueCompletion(self.reject, reason)
+  if self.stream then
+    lowlevel.queueCompletion(self.reject, reason)
   end
 end
 
 -- What libcurl tells of, from inside the poller.
 
 ---@param status integer
-function Exchange:response(status)
-  local head = { status = status, headers = self.transfer:headers(), body = self.body }
-  self.body = nil
-  poller.endWait(self)
-  driver.queueCompletion(self.resolve, head)
-  self.resolve, self.reject = nil, nil
+---@param block string
+function Exchange:response(status, block)
+  local head, problem =
+    { status = status, values = headers.fromBlock(block), body = self.stream }, nil
+  local encodings = not self.isDecodedByCurl and head.values["content-encoding"]
+  self.body.decoding, problem = Decoding.new(encodings and table.concat(encodings, ",") or nil)
+  if problem then
+    return fail(self, errors.new(self.what, "EPROTO", problem))
+  end
+  lowlevel.endWait(self)
+  lowlevel.queueCompletion(self.resolve, head)
+  -- The client keeps us, so none of these may keep a dropped response from being collected.
+  self.stream, self.resolve, self.reject, self.promise = nil, nil, nil, nil
 end
 
 ---@param bytes string
 ---@return boolean isTaken
-function Exchange:received(bytes)
-  self.isPaused = self.isFull
-  if not self.isPaused then
-    self.reader:receive(bytes)
-  end
-  return not self.isPaused
+function Exchange:received(_, bytes)
+  return self.body.reader.hasEnded or self.body:offer(bytes)
 end
 
 ---@param most integer
@@ -115,25 +106,17 @@ function Exchange:send(most)
   return bytes
 end
 
-function Exchange:rewind()
-  return self.upload:rewind()
-end
-
 ---@param result integer
 function Exchange:ended(result)
-  if result == 0 and not self.body then
-    self.reader:finish()
+  if result == 0 and not self.stream then
+    self.body:endInput()
     return self:close()
+  elseif result == 0 then
+    return fail(self, errors.new(self.what, "ECONNRESET", "the headers were cut short"))
   end
   local description, errno = self.transfer:explain(result)
-  local code = result == 0 and "ECONNRESET" or CODES[result] or "EPROTO"
-  if result == COULD_NOT_CONNECT and errno ~= 0 then
-    code = uv.translate_sys_error(errno):match "^%u+"
-  end
-  fail(
-    self,
-    errors.new(self.what, code, result ~= 0 and description or "the headers were cut short")
-  )
+  local reason = errno ~= 0 and failures.fromErrno(self.what, errno, description)
+  fail(self, reason or errors.new(self.what, CODES[result] or "EPROTO", description))
 end
 
 --- The pump has a scope of its own, since a server may answer before it has read the whole body.
@@ -147,36 +130,30 @@ local function startPump(self, body)
     self.isStarved = false
     return wasStarved and client.resume(self)
   end))
-  ended:catch(driver.essential(function(reason)
+  ended:catch(lowlevel.essential(function(reason)
     return scope:isCancelled() or fail(self, reason)
   end))
-end
-
---- As a signal does on the web, cancelling the scope ends the body too, however late.
----@param self microtask.HttpExchange
-local function joinScope(self)
-  microtask.cancellable(function(resolve)
-    self.leaveScope = resolve
-    return function(reason)
-      fail(self, reason)
-    end
-  end)
 end
 
 ---@param request microtask.Request
 ---@return microtask.Promise head a `microtask.Head`
 return function(request)
-  return microtask.cancellable(function(resolve, reject)
-    local self = setmetatable({ resolve = resolve, reject = reject }, exchangeMeta)
-    self.what, self.site = "fetch " .. request.shown, request.site
-    self.isFull, self.isPaused, self.upload = false, false, Upload.new(request.body)
-    self.body = streams.new(self, request.shown, request.site)
-    self.reader = assert(self.body.reader)
+  local self = setmetatable({ what = "fetch " .. request.shown, site = request.site }, exchangeMeta)
+  self.promise = microtask.cancellable(function(resolve, reject)
+    self.resolve, self.reject, self.isDecodedByCurl = resolve, reject, request.encodings ~= nil
+    self.upload = Upload.new(self.what, request.body, request.bodySize)
+    self.body = Body.new(request.shown, self)
+    self.stream = streams.new(self.body, request.site)
+    self.body.reader = assert(self.stream.reader)
     client.start(self, request)
-    poller.beginWait(self)
-    joinScope(self)
+    lowlevel.beginWait(self)
+    -- As a signal does on the web, cancelling the scope ends the body too, however late.
+    self.leaveScope = lowlevel.joinScope(function(reason)
+      fail(self, reason)
+    end)
     if request.body and type(request.body) ~= "string" then
       startPump(self, request.body)
     end
   end)
+  return self.promise --[[@as microtask.Promise]]
 end

@@ -1,10 +1,10 @@
 -- What `fetch` gives.
 
-require "microtask.claim"()
-local check = require "microtask.check"
-local driver = require("microtask.core").driver
-local json = require "dkjson"
+require("microtask.lowlevel").hideFrames()
+local check = require("microtask.lowlevel").check
+local json = require "microtask.io.json"
 local microtask = require "microtask"
+local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 
 local await = microtask.await
@@ -32,15 +32,12 @@ end
 ---@param maxBytes number
 ---@return any
 local function readJson(self, maxBytes)
-  local text = readText(self, maxBytes)
-  local ok, value, stop, problem = pcall(json.decode, text)
-  if not ok then
-    problem = "it is nested too deeply"
-  elseif not problem and text:find("[^ \t\r\n]", stop) then
-    problem = "more follows the value, from byte " .. stop
+  local ok, value = pcall(json.decode, readText(self, maxBytes))
+  if not ok and type(value) == "table" then
+    value.message = ("%s is not JSON: %s"):format(self.url, value.message)
   end
-  if problem then
-    error(microtask.newError("SyntaxError", ("%s is not JSON: %s"):format(self.url, problem)))
+  if not ok then
+    error(value, 0)
   end
   return value
 end
@@ -50,7 +47,7 @@ end
 function Response:text(options)
   check.self("text", self, responseMeta)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
-  return driver.noteSite(microtask.spawn(readText, self, maxBytes))
+  return start(readText, self, maxBytes)
 end
 
 ---@param options? {maxBytes: number?}
@@ -58,7 +55,7 @@ end
 function Response:json(options)
   check.self("json", self, responseMeta)
   local maxBytes = check.maxBytes("json", 1, options, streams.MAX_BYTES)
-  return driver.noteSite(microtask.spawn(readJson, self, maxBytes))
+  return start(readJson, self, maxBytes)
 end
 
 --- A cookie may hold a comma, so `headers["set-cookie"]` cannot be split.
@@ -78,12 +75,9 @@ end
 ---@param redirected boolean
 ---@return microtask.Response
 return function(head, url, redirected)
-  local headers, cookies = {}, {}
-  for index = 1, #head.headers, 2 do
-    -- libcurl 7.88 gives a carriage return for a value that is empty.
-    local name, value = head.headers[index]:lower(), head.headers[index + 1]:match "^[^\r\n]*"
-    headers[name] = headers[name] and headers[name] .. ", " .. value or value
-    cookies[#cookies + 1] = name == "set-cookie" and value or nil
+  local headers = {}
+  for name, values in pairs(head.values) do
+    headers[name] = table.concat(values, ", ")
   end
   return setmetatable({
     status = head.status,
@@ -91,7 +85,7 @@ return function(head, url, redirected)
     url = url,
     redirected = redirected,
     headers = headers,
-    cookies = cookies,
+    cookies = head.values["set-cookie"] or {},
     body = head.body,
   }, responseMeta)
 end

@@ -1,26 +1,39 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
-require "microtask.claim"()
-local driver = require("microtask.core").driver
-local each = require "microtask.each"
+require("microtask.lowlevel").hideFrames()
+local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local timers = require "microtask.io.backend.timers"
 
 local await = microtask.await
+
+-- How long the last bytes of a stated length wait for their source to end.
+local MAX_HELD_MS = 1000
 
 ---@class microtask.Upload
 ---@field private chunk string
 ---@field private offset integer
 ---@field private isLast boolean
----@field private isWhole boolean
+---@field private what string
+---@field private size integer? as the request states it
 ---@field private onTaken function?
 local Upload = {}
 local uploadMeta = { __index = Upload }
 
+---@param what string
 ---@param body any a string, or else what `pump` will be given
+---@param size integer? -1 if it is not known
 ---@return microtask.Upload
-function Upload.new(body)
+function Upload.new(what, body, size)
   local isWhole = type(body) == "string"
-  local self = { chunk = isWhole and body or "", offset = 0, isLast = isWhole, isWhole = isWhole }
+  local self = {
+    what = what,
+    size = size ~= -1 and size or nil,
+    chunk = isWhole and body or "",
+    offset = 0,
+    isLast = isWhole or not body,
+  }
   return setmetatable(self, uploadMeta)
 end
 
@@ -30,16 +43,10 @@ function Upload:take(most)
   local piece = self.chunk:sub(self.offset + 1, self.offset + most)
   self.offset = self.offset + #piece
   if self.offset == #self.chunk and self.onTaken then
-    driver.queueCompletion(self.onTaken)
+    lowlevel.queueCompletion(self.onTaken)
     self.onTaken = nil
   end
   return (piece ~= "" or self.isLast) and piece
-end
-
----@return boolean couldRewind
-function Upload:rewind()
-  self.offset = self.isWhole and 0 or self.offset
-  return self.isWhole
 end
 
 ---@param body any
@@ -50,13 +57,31 @@ local function chunksOf(body)
       return await(body:read())
     end, nil, nil, nil
   end
-  return each(body)
+  return microtask.each(body)
+end
+
+---@private
+---@param chunk string
+---@param wake fun()
+---@param delay? microtask.Promise the chunk waits for it to settle
+function Upload:send(chunk, wake, delay)
+  local taken, resolve = microtask.Promise.withResolvers()
+  await(delay)
+  self.chunk, self.offset, self.onTaken = chunk, 0, resolve
+  wake()
+  await(taken)
 end
 
 --- Reads a chunk only when the one before has been taken, so memory stays bounded.
+---
+--- A server that has the stated length acts on it. So the chunk that completes it is held back until
+--- the source has ended, unless the source takes so long that it may be waiting for the reply.
 ---@param body any a stream, or a source for `each`
 ---@param wake fun() tells libcurl that there is more
 function Upload:pump(body, wake)
+  local count, sent = 0, nil
+  local released, release = microtask.Promise.withResolvers()
+  local timer <close> = self.size and timers.new()
   for chunk in chunksOf(body) do
     if type(chunk) ~= "string" then
       error(
@@ -65,13 +90,36 @@ function Upload:pump(body, wake)
           "fetch: the body gave a " .. type(chunk) .. ", not a string"
         )
       )
+    end
+    count = count + #chunk
+    if self.size and count > self.size then
+      error(
+        errors.new(
+          self.what,
+          "EMSGSIZE",
+          "the body is longer than its content-length of " .. self.size
+        )
+      )
+    elseif chunk ~= "" and count == self.size then
+      assert(timer):start(MAX_HELD_MS, function()
+        lowlevel.queueCompletion(release)
+      end)
+      sent = microtask.spawn(self.send, self, chunk, wake, released)
     elseif chunk ~= "" then
-      local taken, resolve = microtask.Promise.withResolvers()
-      self.chunk, self.offset, self.onTaken = chunk, 0, resolve
-      wake()
-      await(taken)
+      self:send(chunk, wake)
     end
   end
+  if self.size and count < self.size then
+    error(
+      errors.new(
+        self.what,
+        "EMSGSIZE",
+        ("the body has %d bytes, but its content-length is %d"):format(count, self.size)
+      )
+    )
+  end
+  release()
+  await(sent)
   self.isLast = true
   wake()
 end

@@ -1,23 +1,16 @@
--- Network addresses: checking, naming and resolving them.
+-- Checking network addresses.
 
-require "microtask.claim"()
-local check = require "microtask.check"
-local errors = require "microtask.io.errors"
-local uv = require("microtask.poller").uv
+require("microtask.lowlevel").hideFrames()
+local check = require("microtask.lowlevel").check
 
--- libuv cuts a longer path short, and says nothing. The smallest `sun_path` has 104 bytes.
-local MAX_SOCKET_PATH = 103
+local DEFAULT_HOST = "127.0.0.1"
 
 ---@class microtask.Address
 ---@field host string?
 ---@field port integer?
 ---@field path string? of a Unix socket
 
-local address = {
-  KEYS = { host = true, port = true, path = true },
-  HINTS = { socktype = "stream" },
-  DEFAULT_HOST = "127.0.0.1",
-}
+local address = { KEYS = { host = true, port = true, path = true } }
 
 ---@param text any
 ---@return boolean
@@ -40,26 +33,13 @@ function address.findProblem(given)
   end
 end
 
----@param host string
----@param port integer
----@return string
-function address.name(host, port)
-  return (host:find ":" and "[%s]:%d" or "%s:%d"):format(host, port)
-end
-
----@param what string
----@param path string
-function address.checkSocketPath(what, path)
-  if #path > MAX_SOCKET_PATH then
-    error(errors.new(what, "ENAMETOOLONG"))
+---@param given table which has no problem
+---@return microtask.Address copy with the default host, if it needs one
+function address.complete(given)
+  if given.path then
+    return { path = given.path }
   end
-end
-
---- An address in numbers needs no resolver, and so no thread.
----@param host string
----@return {addr: string}[]?
-function address.parse(host)
-  return (uv.getaddrinfo(host, nil, { socktype = "stream", numerichost = true }))
+  return { host = given.host or DEFAULT_HOST, port = math.tointeger(given.port) }
 end
 
 return address

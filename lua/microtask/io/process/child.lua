@@ -1,39 +1,25 @@
 -- Child processes. Each leads a process group, so that stopping it stops what it has started.
 
-require "microtask.claim"()
-local check = require "microtask.check"
-local driver = require("microtask.core").driver
-local errors = require "microtask.io.errors"
-local handles = require "microtask.io.backend.handles"
+require("microtask.lowlevel").hideFrames()
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local poller = require "microtask.poller"
+local processes = require "microtask.io.backend.processes"
 local signals = require "microtask.io.backend.signals"
-local socket = require "microtask.io.backend.socket"
+local start = require "microtask.io.start"
+local streams = require "microtask.io.stream"
+local timers = require "microtask.io.backend.timers"
 
-local Promise, await, uv = microtask.Promise, microtask.await, poller.uv
+local Promise, await, check = microtask.Promise, microtask.await, lowlevel.check
 
 local CHECK_EVERY_MS = 5
-local STREAMS = { "stdin", "stdout", "stderr" }
-
----@class microtask.Exit
----@field ok boolean
----@field code integer? absent if a signal ended it
----@field signal string?
-
----@class microtask.Launch
----@field argv string[]
----@field cwd string?
----@field env string[]? each as NAME=VALUE
----@field stdio ("pipe"|"inherit"|"ignore")[]
----@field killAfterMs number
 
 ---@class microtask.Child: microtask.Wait
----@field pid integer?
+---@field pid integer
 ---@field stdin microtask.Stream?
 ---@field stdout microtask.Stream?
 ---@field stderr microtask.Stream?
+---@field package process microtask.Process
 ---@field package killAfterMs number
----@field package exit microtask.Exit?
 ---@field package exited microtask.Promise
 ---@field package stopped microtask.Promise?
 local Child = {}
@@ -42,7 +28,7 @@ local childMeta = { __name = "Child", __index = Child }
 ---@return microtask.Promise exit a `microtask.Exit`
 function Child:wait()
   check.self("wait", self, childMeta)
-  return driver.noteSite(microtask.spawn(await, self.exited))
+  return start(await, self.exited)
 end
 
 --- Signals the child's whole group.
@@ -52,32 +38,25 @@ function Child:kill(signal)
   check.self("kill", self, childMeta)
   local number = signals.numbers[check.default(signal, "SIGTERM")]
   check.that("kill", 1, number, signals.EXPECTED)
-  return not self.exit and uv.kill(-self.pid, number) ~= nil
+  return not self.process.exit and self.process:signal(number)
 end
 
 --- Only our own child's end can be heard of, so the rest of its group is polled for.
 ---@param self microtask.Child
 ---@param resolve function
 local function endGroup(self, resolve)
-  local timer, deadline = handles.guard(uv.new_timer()), driver.realNow() + self.killAfterMs
-  uv.kill(-self.pid, signals.numbers.SIGTERM)
-  timer:start(1, CHECK_EVERY_MS, function()
-    local isLate = driver.realNow() >= deadline
-    local hasMembers = uv.kill(-self.pid, isLate and signals.numbers.SIGKILL or 0)
-    if self.exit and (isLate or not hasMembers) then
-      handles.close(timer)
-      driver.queueCompletion(resolve)
+  local timer, deadline = timers.new(true), timers.now() + self.killAfterMs
+  local function look()
+    local isLate = timers.now() >= deadline
+    local hasMembers = self.process:signal(isLate and signals.numbers.SIGKILL or 0)
+    if self.process.exit and (isLate or not hasMembers) then
+      timer:close()
+      return lowlevel.queueCompletion(resolve)
     end
-  end)
-end
-
----@param self microtask.Child
-local function closeStreams(self)
-  for _, name in ipairs(STREAMS) do
-    if self[name] then
-      self[name]:close()
-    end
+    timer:start(CHECK_EVERY_MS, look)
   end
+  self.process:signal(signals.numbers.SIGTERM)
+  timer:start(1, look)
 end
 
 local children = {}
@@ -97,8 +76,10 @@ end
 function Child:close()
   check.self("close", self, childMeta)
   return microtask.shield(function()
-    await(not self.exit and children.stop(self) or self.stopped)
-    closeStreams(self)
+    await(not self.process.exit and children.stop(self) or self.stopped)
+    for _, stream in pairs { self.stdin, self.stdout, self.stderr } do
+      stream:close()
+    end
   end)
 end
 
@@ -107,91 +88,8 @@ function childMeta.__close(self)
   await(self:close())
 end
 
----@param modes string[]
----@return table<integer, integer> theirs, table<integer, integer> ours, string? message
-local function makePipes(modes)
-  local theirs, ours = {}, {}
-  for index, mode in ipairs(modes) do
-    if mode == "pipe" then
-      local pipe, message = uv.pipe()
-      if not pipe then
-        return theirs, ours, message
-      end
-      theirs[index] = index == 1 and pipe.read or pipe.write
-      ours[index] = index == 1 and pipe.write or pipe.read
-    elseif mode == "inherit" then
-      theirs[index] = index - 1
-    end
-  end
-  return theirs, ours
-end
-
----@param launch microtask.Launch
----@param stdio table<integer, integer>
----@param onExit fun(exit: microtask.Exit) called from the poller
----@return integer? pid, string? message
-local function startProcess(launch, stdio, onExit)
-  local arguments = table.move(launch.argv, 2, #launch.argv, 1, {})
-  local options =
-    { args = arguments, stdio = stdio, cwd = launch.cwd, env = launch.env, detached = true }
-  local handle, pid
-  -- In a group of its own it does not hear Ctrl-C, and would outlive us.
-  local function terminate()
-    uv.kill(-pid, signals.numbers.SIGTERM)
-  end
-  handle, pid = uv.spawn(launch.argv[1], options, function(code, signal)
-    handles.releasesAtExit[terminate] = nil
-    handles.close(handle)
-    local name = signal ~= 0 and (signals.names[signal] or ("SIG" .. signal)) or nil
-    onExit { ok = code == 0 and not name, code = not name and code or nil, signal = name }
-  end)
-  if not handles.guard(handle) then
-    return nil, pid
-  end
-  handles.releasesAtExit[terminate] = true
-  return pid
-end
-
----@param self microtask.Child
----@param launch microtask.Launch
----@param onExit fun(exit: microtask.Exit)
-local function startWithPipes(self, launch, onExit)
-  local theirs, ours, message = makePipes(launch.stdio)
-  if not message then
-    self.pid, message = startProcess(launch, theirs, onExit)
-  end
-  for index, descriptor in pairs(ours) do
-    uv.fs_close(theirs[index])
-    local name = ("%s of %s"):format(STREAMS[index], launch.argv[1])
-    self[STREAMS[index]] = socket.pipeStream(descriptor, index == 1 and "w" or "r", name, self.site)
-  end
-  if message then
-    closeStreams(self)
-    error(errors.fromLuv(self.what .. (launch.cwd and " in " .. launch.cwd or ""), message))
-  end
-end
-
---- The child is an operation of the current scope until it has been reaped.
----@param self microtask.Child
----@return fun() leave
-local function joinScope(self)
-  local leave, isCancelled
-  microtask.cancellable(function(resolve)
-    leave = resolve
-    return function()
-      isCancelled = true
-      self:close():andThen(resolve)
-      return true
-    end
-  end)
-  return function()
-    if not isCancelled then
-      leave()
-    end
-  end
-end
-
---- Raises an IOError if the program cannot be started.
+--- The child belongs to the current scope until it has been reaped. Raises an IOError if the program
+--- cannot be started.
 ---@param launch microtask.Launch
 ---@return microtask.Child
 function children.start(launch)
@@ -201,18 +99,23 @@ function children.start(launch)
   end
   local exited, resolve = Promise.withResolvers()
   local self = setmetatable({ exited = exited, killAfterMs = launch.killAfterMs }, childMeta)
-  self.what, self.site = "spawn " .. launch.argv[1], driver.callerSource()
+  self.what, self.site = "spawn " .. launch.argv[1], lowlevel.callSite()
   local leaveScope
-  startWithPipes(self, launch, function(exit)
-    self.exit = exit
-    poller.endWait(self)
-    driver.queueCompletion(function()
-      resolve(exit)
+  self.process = processes.start(launch, function()
+    lowlevel.endWait(self)
+    lowlevel.queueCompletion(function()
+      resolve(self.process.exit)
       leaveScope()
     end)
   end)
-  poller.beginWait(self)
-  leaveScope = joinScope(self)
+  self.pid = self.process.pid
+  for index, pipe in pairs(self.process.pipes) do
+    self[processes.STREAMS[index]] = streams.new(pipe, self.site)
+  end
+  lowlevel.beginWait(self)
+  leaveScope = lowlevel.joinScope(function()
+    return self:close()
+  end)
   return self
 end
 

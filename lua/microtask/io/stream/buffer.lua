@@ -1,6 +1,7 @@
 -- Bytes that have arrived and have not been read, kept as the chunks that they came in.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
+local cutLine = require("microtask.io.posix").cutLine
 
 ---@class microtask.Buffer
 ---@field size integer
@@ -8,16 +9,19 @@ require "microtask.claim"()
 ---@field private first integer
 ---@field private last integer
 ---@field private offset integer how much of the first chunk has been taken
----@field private searched integer the chunks up to this one have no line break
+---@field private sought string|false the delimiter that the next three are about
+---@field private searched integer it does not end in the chunks up to this one
 ---@field private searchedSize integer how many bytes those hold
+---@field private searchedTail string their last bytes, with which it may begin
 local Buffer = {}
 local bufferMeta = { __index = Buffer }
 
 ---@return microtask.Buffer
 function Buffer.new()
-  local self =
-    { size = 0, chunks = {}, first = 1, last = 0, offset = 0, searched = 0, searchedSize = 0 }
-  return setmetatable(self, bufferMeta)
+  return setmetatable(
+    { size = 0, chunks = {}, first = 1, last = 0, offset = 0, sought = false },
+    bufferMeta
+  )
 end
 
 ---@param chunk string
@@ -48,7 +52,7 @@ end
 ---@param count integer at least 1, and at most `size`
 ---@return string
 function Buffer:take(count)
-  self.size, self.searched, self.searchedSize = self.size - count, 0, 0
+  self.size, self.sought = self.size - count, false
   local piece = self:takeFromFirst(count)
   if #piece == count then
     return piece
@@ -61,16 +65,47 @@ function Buffer:take(count)
   return table.concat(pieces)
 end
 
---- Searches each byte once, however many chunks a line comes in.
----@return integer? length of the first line, with its line break
-function Buffer:lineLength()
-  for index = math.max(self.first, self.searched + 1), self.last do
+--- Puts bytes that were taken back in front.
+---@param bytes string
+function Buffer:putBack(bytes)
+  self:add(self.size > 0 and bytes .. self:take(self.size) or bytes)
+end
+
+--- The quick way to take most lines: it gives nil unless the line ends inside the first chunk.
+---@param maxBytes number
+---@return string? line without its LF or CRLF
+function Buffer:cutLine(maxBytes)
+  local offset = self.offset
+  local line, length = cutLine(self.chunks[self.first] or "", offset, maxBytes)
+  if line then
+    self.offset, self.size, self.sought = offset + length, self.size - length, false
+  end
+  return line
+end
+
+--- Searches each byte once, however many chunks come before the delimiter does.
+---@param delimiter string
+---@return integer? length of what is before it
+function Buffer:find(delimiter)
+  if self.sought ~= delimiter then
+    self.sought, self.searched, self.searchedSize, self.searchedTail =
+      delimiter, self.first - 1, 0, ""
+  end
+  local overlap = #delimiter - 1
+  for index = self.searched + 1, self.last do
     local chunk, skipped = self.chunks[index], index == self.first and self.offset or 0
-    local position = chunk:find("\n", skipped + 1, true)
+    local seam = self.searchedTail .. chunk:sub(skipped + 1, skipped + overlap)
+    local position = seam:find(delimiter, 1, true)
     if position then
-      return self.searchedSize + position - skipped
+      return self.searchedSize - #self.searchedTail + position - 1
+    end
+    position = chunk:find(delimiter, skipped + 1, true)
+    if position then
+      return self.searchedSize + position - skipped - 1
     end
     self.searched, self.searchedSize = index, self.searchedSize + #chunk - skipped
+    self.searchedTail = overlap > 0 and (#chunk - skipped > overlap and chunk or seam):sub(-overlap)
+      or ""
   end
 end
 

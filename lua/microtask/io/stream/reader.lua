@@ -1,37 +1,34 @@
 -- The reading half of a stream. Bytes stay in the buffer until the moment that a read is fulfilled
 -- with them, which is why a cancelled read loses none.
 
-require "microtask.claim"()
+require("microtask.lowlevel").hideFrames()
 local Buffer = require "microtask.io.stream.buffer"
-local driver = require("microtask.core").driver
 local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local poller = require "microtask.poller"
+local takes = require "microtask.io.stream.takes"
 
-local beginWait, endWait = poller.beginWait, poller.endWait
-local cancellable, queueCompletion = microtask.cancellable, driver.queueCompletion
+local beginWait, endWait, queueCompletion =
+  lowlevel.beginWait, lowlevel.endWait, lowlevel.queueCompletion
+local cancellable, isCancelled, takeSome = microtask.cancellable, microtask.isCancelled, takes.some
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
 -- After this many reads that did not have to wait, the loop gets a turn.
 local MAX_STREAK = 32
-
---- Where bytes come from. It hands them to `reader:receive`, and then calls `reader:finish`.
----@class microtask.Source
----@field resume fun(self, reader: microtask.Reader) may be called again while it is flowing
----@field pause fun(self, reader: microtask.Reader)
-
---- Gives a read's result, false if it must wait, or nil and a reason.
----@alias microtask.Take (fun(reader: microtask.Reader): string|false|nil, any)
+-- The same for the lines of a `for` loop, which cost far less.
+local MAX_LINE_STREAK = 256
 
 --- Fields that each read tests are false and not nil, which would send Lua on to the metatable.
 ---@class microtask.Reader: microtask.Wait
----@field source microtask.Source
+---@field source microtask.Transport
 ---@field buffer microtask.Buffer
 ---@field hasEnded boolean
 ---@field failure any
 ---@field take microtask.Take
 ---@field amount number the current read's count or limit
+---@field delimiter string? the current read's
+---@field isHeld boolean a write or a seek must move the file's position first
 ---@field streak integer
 ---@field isDue boolean a completion has been queued
 ---@field isFlowing boolean set by a source that needs no `resume` for now
@@ -45,60 +42,6 @@ local MAX_STREAK = 32
 ---@field deliver function
 local Reader = {}
 local readerMeta = { __index = Reader }
-
----@param self microtask.Reader
----@return nil|false, any
-local function lackOfBytes(self)
-  if self.hasEnded then
-    return nil, self.failure
-  end
-  return false
-end
-
----@type microtask.Take
-function Reader.takeSome(self)
-  local buffer = self.buffer
-  if buffer.size > 0 then
-    return buffer:take(buffer.size)
-  end
-  return lackOfBytes(self)
-end
-
----@type microtask.Take
-function Reader.takeCount(self)
-  local count = math.min(self.buffer.size, self.amount) --[[@as integer]]
-  if count == self.amount or count > 0 and self.hasEnded and not self.failure then
-    return count > 0 and self.buffer:take(count) or ""
-  end
-  return lackOfBytes(self)
-end
-
----@type microtask.Take
-function Reader.takeLine(self)
-  local buffer = self.buffer
-  local length = buffer:lineLength()
-  if (length and length - 1 or buffer.size) > self.amount then
-    return nil, errors.tooLarge(self.what .. ": a line", self.amount)
-  elseif length then
-    local line = buffer:take(length)
-    return line:sub(1, line:byte(-2) == 13 and -3 or -2)
-  elseif self.hasEnded and not self.failure and buffer.size > 0 then
-    return buffer:take(buffer.size)
-  end
-  return lackOfBytes(self)
-end
-
----@type microtask.Take
-function Reader.takeAll(self)
-  if self.buffer.size > self.amount then
-    return nil, errors.tooLarge(self.what, self.amount)
-  elseif self.hasEnded and not self.failure then
-    return self:takeSome() or ""
-  end
-  return lackOfBytes(self)
-end
-
-local takeSome, takeLine = Reader.takeSome, Reader.takeLine
 
 ---@param self microtask.Reader
 local function bufferHandedChunk(self)
@@ -129,10 +72,12 @@ local function tryToSettle(self)
   local result, reason = self:take()
   if result == false then
     self.streak = 0
-    return self.source:resume(self)
+    return self.isHeld or self.source:resume(self)
   end
   if reason and self.promise then
-    driver.noteSite(self.promise, self.site)
+    lowlevel.noteSite(self.promise, self.site)
+  elseif not reason and self.source.mayGrow and (result == nil or self.take == takes.all) then
+    self.hasEnded = false
   end
   local settle = reason and self.reject or self.resolve --[[@as function]]
   forgetRead(self)
@@ -170,14 +115,14 @@ local function addCallbacks(self)
   end
 end
 
----@param source microtask.Source
----@param name string
+---@param source microtask.Transport
 ---@param site string?
 ---@return microtask.Reader
-function Reader.new(source, name, site)
-  local self = setmetatable({ source = source, what = "read " .. name, site = site }, readerMeta)
+function Reader.new(source, site)
+  local self =
+    setmetatable({ source = source, what = "read " .. source.name, site = site }, readerMeta)
   self.buffer, self.streak, self.take, self.amount = Buffer.new(), 0, takeSome, 0
-  self.hasEnded, self.isFlowing, self.handed = false, false, false
+  self.hasEnded, self.isFlowing, self.isHeld, self.handed = false, false, false, false
   forgetRead(self)
   addCallbacks(self)
   return self
@@ -197,6 +142,33 @@ function Reader:read(owner, take, amount)
   return promise
 end
 
+--- A line that has arrived is given without a promise.
+---@param maxBytes number
+---@param awaitLine fun(): string?
+---@return fun(): string? iterator
+function Reader:lines(maxBytes, awaitLine)
+  local left, cutLine = MAX_LINE_STREAK, Buffer.cutLine
+  return function()
+    if left == 0 then
+      left, self.streak = MAX_LINE_STREAK, MAX_STREAK
+      return awaitLine()
+    end
+    left = left - 1
+    return not (self.resolve or isCancelled()) and cutLine(self.buffer, maxBytes) or awaitLine()
+  end
+end
+
+--- Forgets what a file has read ahead, and reads no more until `release`. No read may be waiting.
+function Reader:hold()
+  self.source:giveBack(self.buffer.size)
+  self.buffer, self.hasEnded, self.failure, self.isHeld = Buffer.new(), false, nil, true
+end
+
+function Reader:release()
+  self.isHeld = false
+  queueDelivery(self)
+end
+
 ---@param chunk string
 function Reader:receive(chunk)
   if self.isDirect then
@@ -205,7 +177,8 @@ function Reader:receive(chunk)
   end
   bufferHandedChunk(self)
   self.buffer:add(chunk)
-  local isWanted = self.resolve and self.take ~= takeLine and self.buffer.size <= self.amount
+  local isCounting = self.take == takes.all or self.take == takes.count
+  local isWanted = self.resolve and isCounting and self.buffer.size <= self.amount
   if self.buffer.size >= HIGH_WATER and not isWanted then
     self.source:pause(self)
   end

@@ -1,16 +1,12 @@
--- The writing half of a stream. Writes go to the sink one at a time, in the order that they were
--- made, and each is fulfilled once the system has taken all of it.
+-- The writing half of a stream. Its jobs go to the transport one at a time, in the order that they
+-- were made. A write is fulfilled once the system has taken all of it.
 
-require "microtask.claim"()
-local driver = require("microtask.core").driver
+require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local poller = require "microtask.poller"
-local waitlist = require "microtask.waitlist"
 
-local tryWrite = poller.uv.try_write
-local cancellable, isCancelled, queueCompletion =
-  microtask.cancellable, microtask.isCancelled, driver.queueCompletion
+local isCancelled = microtask.isCancelled
 
 -- After this many writes that did not have to wait, the loop gets a turn.
 local MAX_STREAK = 64
@@ -18,146 +14,197 @@ local MAX_STREAK = 64
 -- A write has no result, so all that need not wait can share one promise.
 local WRITTEN = microtask.Promise.resolve()
 
---- Where bytes go. `write` and `shutdown` return true if they are done, or else call `done` from
---- the poller, with luv's message if they have failed.
----@class microtask.Sink
----@field handle any? a luv stream, which may take bytes at once
----@field write fun(self, data: string, done: fun(message: string?)): boolean?
----@field shutdown fun(self, done: fun(message: string?)): boolean?
-
---- A write, or a shutdown if it has no data. It keeps its stream from being collected.
----@class (private) microtask.Write: microtask.Waiter
----@field data string?
----@field owner microtask.Stream
----@field resolve function
----@field reject function
+---@class microtask.WriterJob
+---@field verb "write"|"shutdown"|"seek"|"sync" the transport's method
+---@field data string? what to write, or from where to seek
+---@field offset integer? how much has been written, or how far to seek
+---@field owner microtask.Stream kept from being collected
+---@field promise microtask.Promise?
+---@field resolve function?
+---@field reject function?
+---@field isDone boolean? and a completion will settle it
 
 ---@class microtask.Writer: microtask.Wait
----@field sink microtask.Sink
----@field backlog microtask.Waitlist
----@field handle any the sink's, or false
----@field current microtask.Write|false
+---@field sink microtask.Transport
+---@field backlog table<integer, microtask.WriterJob> with a hole for each that was withdrawn
+---@field first integer
+---@field last integer
+---@field current microtask.WriterJob|false
 ---@field failure any why no more can be written
 ---@field isShut boolean
 ---@field streak integer
----@field onIdle fun()? called once, when the last write has ended
+---@field onIdle table<function, true> each is called once, when the last job has ended
 ---@field abort fun(stream: microtask.Stream)
----@field done function
 local Writer = {}
 local writerMeta = { __index = Writer }
 
 ---@param self microtask.Writer
----@param data string?
----@return boolean? isDone
-local function send(self, data)
-  if data then
-    return self.sink:write(data, self.done)
+---@return microtask.WriterJob?
+local function takeNext(self)
+  while self.first <= self.last do
+    local job = self.backlog[self.first]
+    self.backlog[self.first], self.first = nil, self.first + 1
+    if job then
+      return job
+    end
   end
-  return self.sink:shutdown(self.done)
 end
 
---- Settles the current write, and goes on with the backlog until a write has to wait.
 ---@param self microtask.Writer
----@param message string?
-local function advance(self, message)
-  if message and not self.failure then
-    -- Which of the two a closed peer causes is only a matter of timing.
-    self.failure = errors.fromLuv(self.what, (message:gsub("^ECONNRESET", "EPIPE")))
+---@param job microtask.WriterJob
+---@param done microtask.Done
+local function perform(self, job, done)
+  local sink, failure = self.sink, nil
+  if job.verb == "shutdown" and self.isShut then
+    return done()
+  elseif job.verb == "write" and sink.tryWrite and job.offset == 0 then
+    job.offset, failure = sink:tryWrite(job.data)
   end
-  while self.current do
-    if self.failure then
-      self.current.reject(self.failure)
-    else
-      self.current.resolve()
+  self.isShut = self.isShut or job.verb == "shutdown"
+  if failure or job.verb == "write" and job.offset == #job.data then
+    return done(failure)
+  end
+  sink[job.verb](sink, done, job.data, job.offset)
+end
+
+local advance
+
+--- Starts a job, or rejects it and says so.
+---@param self microtask.Writer
+---@param job microtask.WriterJob
+---@return boolean hasStarted
+local function start(self, job)
+  if self.failure or self.isShut and job.verb == "write" then
+    job.reject(
+      self.failure or errors.new("write " .. self.sink.name, "EPIPE", "it has been shut down")
+    )
+    return false
+  end
+  self.current, self.promise, self.what = job, job.promise, job.verb .. " " .. self.sink.name
+  lowlevel.beginWait(self)
+  local function settle(failure, result)
+    if self.current == job then
+      self.failure = self.failure or job.verb == "write" and failure or false
+      if failure then
+        job.reject(failure)
+      else
+        job.resolve(table.unpack { result })
+      end
+      advance(self)
     end
-    self.current = waitlist.take(self.backlog) --[[@as microtask.Write?]] or false
-    if self.current and not self.failure and not send(self, self.current.data) then
+  end
+  perform(self, job, function(failure, result)
+    job.isDone = true
+    lowlevel.queueCompletion(settle, failure, result)
+  end)
+  return true
+end
+
+--- Goes on with the backlog, now that the current job has been settled.
+---@param self microtask.Writer
+function advance(self)
+  self.current, self.promise = false, false
+  for job in takeNext, self do
+    if start(self, job) then
       return
     end
   end
-  poller.endWait(self)
-  local onIdle = self.onIdle
-  self.onIdle = nil
-  return onIdle and onIdle()
+  lowlevel.endWait(self)
+  for listener in pairs(self.onIdle) do
+    self.onIdle[listener] = nil
+    listener()
+  end
 end
 
 --- Half a message cannot be taken back, and what followed it would make no sense to the peer.
 ---@param self microtask.Writer
----@param write microtask.Write
+---@param job microtask.WriterJob
 ---@param reason any
-local function cancel(self, write, reason)
-  write.reject(reason)
-  if write == self.current then
-    self.abort(write.owner)
-  else
-    waitlist.leave(write)
+---@return boolean? willSettle it is too late to stop it
+local function cancelCurrent(self, job, reason)
+  if job.isDone or job.verb ~= "write" then
+    return true
   end
+  job.reject(reason)
+  if not self.sink.abandon then
+    return self.abort(job.owner)
+  end
+  self.sink:abandon()
+  advance(self)
 end
 
----@param self microtask.Writer
----@param write microtask.Write
----@return function? stop
-local function begin(self, write)
-  if self.failure or self.isShut and write.data then
-    return write.reject(self.failure or errors.new(self.what, "EPIPE", "it has been shut down"))
-  end
-  self.isShut = write.data == nil
-  if self.current then
-    waitlist.join(self.backlog, write)
-  elseif send(self, write.data) then
-    -- The loop gets a turn first. The write is done, so cancelling it only fulfils it sooner.
-    queueCompletion(write.resolve)
-    return function()
-      write.resolve()
-    end
-  else
-    self.current = write
-    poller.beginWait(self)
-  end
-  return function(reason)
-    cancel(self, write, reason)
-  end
-end
-
----@param sink microtask.Sink
----@param name string
+---@param sink microtask.Transport
 ---@param site string?
 ---@param abort fun(stream: microtask.Stream)
 ---@return microtask.Writer
-function Writer.new(sink, name, site, abort)
-  local self = setmetatable({ sink = sink, what = "write " .. name, site = site }, writerMeta)
-  self.backlog, self.isShut, self.streak, self.abort = waitlist.new(), false, 0, abort
-  self.handle, self.current, self.failure = sink.handle or false, false, false
-  function self.done(message)
-    queueCompletion(advance, self, message)
-  end
+function Writer.new(sink, site, abort)
+  local self = setmetatable({ sink = sink, site = site, abort = abort, onIdle = {} }, writerMeta)
+  self.backlog, self.first, self.last = {}, 1, 0
+  self.current, self.failure, self.isShut, self.streak = false, false, false, 0
   return self
 end
 
+---@param job microtask.WriterJob
+---@return microtask.Promise
+function Writer:add(job)
+  job.promise = microtask.cancellable(function(resolve, reject)
+    local place = self.last + 1
+    job.resolve, job.reject = resolve, reject
+    if self.current then
+      self.backlog[place], self.last = job, place
+    else
+      start(self, job)
+    end
+    return function(reason)
+      if self.sink.ignoresCancellation then
+        return true
+      elseif job == self.current then
+        return cancelCurrent(self, job, reason)
+      end
+      self.backlog[place] = nil
+    end
+  end)
+  self.promise = self.current and self.current.promise
+  return lowlevel.noteSite(job.promise)
+end
+
 ---@param owner microtask.Stream
----@param data string? nil to shut down
+---@param data string
 ---@return microtask.Promise
 function Writer:write(owner, data)
-  local handle, streak = self.handle, self.streak
+  local sink, streak, offset = self.sink, self.streak, 0
   local isIdle = not (self.current or self.failure or self.isShut)
-  if data and handle and isIdle and streak < MAX_STREAK and not isCancelled() then
-    local written = tryWrite(handle, data)
-    if written == #data then
+  if isIdle and streak < MAX_STREAK and sink.tryWrite and not isCancelled() then
+    local failure
+    offset, failure = sink:tryWrite(data)
+    if offset == #data and not failure then
       self.streak = streak + 1
       return WRITTEN
     end
-    data = written and data:sub(written + 1) or data
+    self.failure = failure or false
   end
   self.streak = 0
-  return driver.noteSite(cancellable(function(resolve, reject)
-    return begin(self, { data = data, owner = owner, resolve = resolve, reject = reject })
-  end))
+  return self:add { verb = "write", data = data, offset = offset, owner = owner }
 end
 
---- Rejects the writes that have not ended.
+---@param listener fun() called now, or when the jobs so far have ended
+function Writer:whenIdle(listener)
+  if not self.current then
+    return listener()
+  end
+  self.onIdle[listener] = true
+end
+
+--- Rejects the jobs that have not ended. A write that the system has taken has ended.
 function Writer:close()
-  self.failure = errors.closed(self.what)
-  advance(self)
+  local job = self.current
+  self.failure = errors.closed("write " .. self.sink.name)
+  if not (job and job.isDone) then
+    if job then
+      job.reject(self.failure)
+    end
+    advance(self)
+  end
 end
 
 return Writer

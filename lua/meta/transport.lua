@@ -1,0 +1,62 @@
+---@meta
+-- What a stream runs on. Files, sockets, pipes, the standard descriptors and bodies each have one.
+
+--- The end of a write, a shutdown, a seek or a sync. It may be called at once, or from the poller.
+---@alias microtask.Done fun(failure: microtask.Error?, result: any)
+
+--- It must not refer to its stream, or a dropped one could not be collected.
+---@class microtask.Transport
+---@field name string its path, address or URL
+---@field isReadable boolean
+---@field isWritable boolean
+---@field mayGrow boolean? a read after the end tries again
+---@field finishesWrites boolean? closing waits for the writes so far
+---@field ignoresCancellation boolean? so does a scope that is cancelled
+local Transport = {}
+
+--- Hands bytes to `reader:receive`, and at last calls `reader:finish`. It is called whenever a read
+--- lacks bytes, unless the transport has set `reader.isFlowing`.
+---@param reader microtask.Reader
+function Transport:resume(reader) end
+
+---@param reader microtask.Reader
+function Transport:pause(reader) end
+
+--- Optional. Writes what it can without waiting.
+---@param data string
+---@param offset? integer
+---@return integer offset how much of the data has been written
+---@return microtask.Error? failure
+function Transport:tryWrite(data, offset) end
+
+---@param done microtask.Done
+---@param data string
+---@param offset integer how much of it has been written
+function Transport:write(done, data, offset) end
+
+---@param done microtask.Done
+function Transport:shutdown(done) end
+
+--- Optional. Gives up the write in progress. Without this, cancelling that closes the stream.
+function Transport:abandon() end
+
+--- Only a file has this and the next two.
+---@param done microtask.Done
+---@param whence "set"|"cur"|"end"
+---@param offset integer
+function Transport:seek(done, whence, offset) end
+
+---@param done microtask.Done
+function Transport:sync(done) end
+
+--- Takes back bytes that were read ahead, and any that are on their way.
+---@param count integer
+function Transport:giveBack(count) end
+
+--- Optional. Gives the descriptor for a child process, or nil if it is busy.
+---@return integer? descriptor
+---@return boolean? mustClose the stream must be closed once the child has started
+function Transport:lend() end
+
+---@return microtask.Promise? closed if that takes time, or has failed
+function Transport:close() end

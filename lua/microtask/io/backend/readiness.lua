@@ -1,0 +1,35 @@
+-- Hearing that a descriptor of our own is readable.
+
+require("microtask.lowlevel").hideFrames()
+local failures = require "microtask.io.backend.failures"
+local handles = require "microtask.io.backend.handles"
+
+---@class microtask.Readiness
+---@field private handle any
+local Readiness = {}
+local readinessMeta = { __index = Readiness }
+
+---@param what string
+---@param descriptor integer which must stay open until this is closed
+---@return microtask.Readiness
+function Readiness.new(what, descriptor)
+  return setmetatable(
+    { handle = failures.check(what, handles.new("poll", descriptor)) },
+    readinessMeta
+  )
+end
+
+---@param callback fun() called from the poller, on each turn while the descriptor is readable
+function Readiness:start(callback)
+  self.handle:start("r", callback)
+end
+
+function Readiness:stop()
+  self.handle:stop()
+end
+
+function Readiness:close()
+  handles.close(self.handle)
+end
+
+return Readiness

@@ -1,0 +1,121 @@
+-- The transports over standard input, output and error. Other processes share those descriptors, so
+-- they are never made non-blocking or closed, and no input is taken before a read asks for it.
+
+require("microtask.lowlevel").hideFrames()
+local Readiness = require "microtask.io.backend.readiness"
+local failures = require "microtask.io.backend.failures"
+local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
+local newFile = require "microtask.io.backend.file"
+local posix = require "microtask.io.posix"
+local signals = require "microtask.io.backend.signals"
+
+local uv = handles.uv
+
+local NUMBERS = { stdin = 0, stdout = 1, stderr = 2 }
+
+---@class (private) microtask.Standard: microtask.Transport
+---@field number 0|1|2
+---@field descriptor integer
+---@field readiness microtask.Readiness? absent for a file, which is always ready
+---@field writing table? stands for the write that is in progress
+local Standard = {}
+local standardMeta = { __index = Standard }
+
+---@param reader microtask.Reader
+function Standard:resume(reader)
+  handles.checkOpen()
+  self.readiness:start(function()
+    if not reader.resolve then
+      return self.readiness:stop()
+    end
+    local chunk, errno = posix.readReady(self.descriptor)
+    if not (chunk or errno) then
+      return
+    end
+    self.readiness:stop()
+    if chunk and chunk ~= "" then
+      return reader:receive(chunk)
+    end
+    reader:finish(errno and failures.fromErrno(reader.what, errno))
+  end)
+end
+
+function Standard.pause() end
+
+function Standard:tryWrite(data, offset)
+  local reached, errno =
+    posix.writeReady(self.descriptor, self.number --[[@as 1|2]], data, offset or 0)
+  return reached or 0, not reached and failures.fromErrno("write " .. self.name, errno) or nil
+end
+
+function Standard:abandon()
+  self.writing = nil
+  if self.readiness and not handles.isStateClosing then
+    self.readiness:stop()
+  end
+end
+
+function Standard:write(done, data, offset)
+  handles.checkOpen()
+  local writing, failure = {}, nil
+  local function writeMore()
+    if self.writing ~= writing then
+      return
+    end
+    offset, failure = self:tryWrite(data, offset)
+    if failure or offset == #data then
+      self:abandon()
+      done(failure)
+    elseif not self.readiness then
+      lowlevel.queueCompletion(writeMore)
+    end
+  end
+  self.writing = writing
+  if self.readiness then
+    return self.readiness:start(writeMore)
+  end
+  writeMore()
+end
+
+function Standard.shutdown(_, done)
+  done()
+end
+
+function Standard:lend()
+  return self.number, false
+end
+
+Standard.close = Standard.abandon
+
+--- A terminal that is ready may still have no room for a whole write. Opening it again gives a
+--- descriptor that is ours alone, and so may be non-blocking.
+---@param number integer
+---@return integer descriptor
+local function reopenTerminal(number)
+  local flags = uv.constants.O_WRONLY | uv.constants.O_NONBLOCK | uv.constants.O_NOCTTY
+  return uv.fs_open("/proc/self/fd/" .. number, flags, 0) or number
+end
+
+---@param name "stdin"|"stdout"|"stderr"
+---@return microtask.Transport
+return function(name)
+  handles.checkOpen()
+  local number, isOutput = NUMBERS[name], name ~= "stdin"
+  local kind = uv.guess_handle(number)
+  if kind == "file" and not isOutput then
+    return newFile(number, name, "r")
+  end
+  local self = { name = name, number = number, isReadable = not isOutput, isWritable = isOutput }
+  self.descriptor = isOutput and kind == "tty" and reopenTerminal(number) or number
+  self.finishesWrites = isOutput
+  if kind ~= "file" then
+    local watcher, errno = posix.newWatcher(self.descriptor, isOutput)
+    self.readiness =
+      Readiness.new("open " .. name, watcher or error(failures.fromErrno("open " .. name, errno)))
+  end
+  if isOutput then
+    signals.surviveBrokenPipes()
+  end
+  return setmetatable(self, standardMeta)
+end

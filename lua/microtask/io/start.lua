@@ -1,0 +1,15 @@
+-- How a public call begins the async function that does its work.
+
+require("microtask.lowlevel").hideFrames()
+local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+
+--- Nobody would hear of a rejection once the state is closing, so then this raises.
+---@param fn function
+---@param ... any
+---@return microtask.Promise
+return function(fn, ...)
+  handles.checkOpen()
+  return lowlevel.noteSite(microtask.spawn(fn, ...))
+end

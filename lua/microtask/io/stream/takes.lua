@@ -1,0 +1,94 @@
+-- The ways in which a read takes bytes from the buffer.
+
+require("microtask.lowlevel").hideFrames()
+local errors = require "microtask.io.errors"
+
+--- Gives a read's result, false if it must wait, or nil and a reason.
+---@alias microtask.Take (fun(reader: microtask.Reader): string|false|nil, any)
+
+local takes = {}
+
+---@param reader microtask.Reader
+---@return nil|false, any
+local function lackOfBytes(reader)
+  if reader.hasEnded then
+    return nil, reader.failure
+  end
+  return false
+end
+
+--- Bytes that are fewer than a read asked for are its result only if the stream has ended cleanly.
+---@type microtask.Take
+local function takeRest(reader)
+  local buffer = reader.buffer
+  if reader.hasEnded and not reader.failure and buffer.size > 0 then
+    return buffer:take(buffer.size)
+  end
+  return lackOfBytes(reader)
+end
+
+---@type microtask.Take
+function takes.some(reader)
+  local buffer = reader.buffer
+  if buffer.size > 0 then
+    return buffer:take(buffer.size)
+  end
+  return lackOfBytes(reader)
+end
+
+---@type microtask.Take
+function takes.count(reader)
+  local count = reader.amount --[[@as integer]]
+  if reader.buffer.size >= count then
+    return count > 0 and reader.buffer:take(count) or ""
+  end
+  return takeRest(reader)
+end
+
+---@type microtask.Take
+function takes.all(reader)
+  if reader.buffer.size > reader.amount then
+    return nil, errors.tooLarge(reader.what, reader.amount)
+  elseif reader.hasEnded and not reader.failure then
+    return takeRest(reader) or ""
+  end
+  return lackOfBytes(reader)
+end
+
+---@param reader microtask.Reader
+---@param delimiter string
+---@param subject string for a message
+---@return string|false|nil result
+---@return any reason
+---@return boolean? isDelimited
+local function takeBefore(reader, delimiter, subject)
+  local buffer = reader.buffer
+  local length = buffer:find(delimiter)
+  -- The last bytes may turn out to be the start of the delimiter.
+  if (length or buffer.size - (reader.hasEnded and 0 or #delimiter - 1)) > reader.amount then
+    return nil, errors.tooLarge(reader.what .. subject, reader.amount)
+  elseif not length then
+    return takeRest(reader)
+  end
+  local piece = length > 0 and buffer:take(length) or ""
+  buffer:take(#delimiter)
+  return piece, nil, true
+end
+
+---@type microtask.Take
+function takes.delimited(reader)
+  local piece, reason = takeBefore(reader, reader.delimiter, "")
+  return piece, reason
+end
+
+---@type microtask.Take
+function takes.line(reader)
+  local quick = reader.buffer:cutLine(reader.amount)
+  if quick then
+    return quick
+  end
+  local line, reason, isDelimited = takeBefore(reader, "\n", ": a line")
+  return line and isDelimited and line:byte(-1) == 13 and line:sub(1, -2) or line, reason
+end
+
+return takes
