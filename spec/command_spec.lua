@@ -169,6 +169,19 @@ describe("a script under the command", function()
     assertEnds(130, child)
   end)
 
+  it("hears a signal while it listens, and unwinds at the same one afterwards", function()
+    local child <close> = start [[
+      local remove
+      remove = require("microtask.process").onSignal("SIGINT", function() remove() print "heard" end)
+      print "listening" await(sleep(1e9))
+    ]]
+    for _, line in ipairs { "listening", "heard" } do
+      assert.equal(line, await(child.stdout:readLine()))
+      child:kill "SIGINT"
+    end
+    assertEnds(130, child)
+  end)
+
   it("is ended by a second signal", function()
     local child <close> = start "while true do pcall(function() while true do end end) print() end"
     child:kill "SIGINT"

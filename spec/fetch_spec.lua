@@ -205,6 +205,16 @@ describe("fetch", function()
     assert.equal(getJson "/port", getJson "/port")
   end)
 
+  it("shows a certificate of its own", function()
+    local url, certificate = secureBase .. "/authorized", directory.path .. "/certificate"
+    local options =
+      { caFile = certificate, certFile = certificate, keyFile = directory.path .. "/key" }
+    assert.is_true(await(await(fetch(url, options)):json()))
+    assert.is_false(await(await(fetch(url, { caFile = certificate })):json()))
+    options.certFile = "missing"
+    failsWith("ECERT", "missing", fetch(url, options))
+  end)
+
   it("verifies certificates and their names", function()
     local options = { caFile = directory.path .. "/certificate" }
     assert.same({ id = 1 }, await(await(fetch(secureBase .. "/users/1", options)):json()))

@@ -23,7 +23,6 @@ end)
 
 describe("a script whose standard descriptors are closed", function()
   it("runs, and prints into none of its files", function()
-    local directory <close> = support.directory()
     directory.write(
       "script.lua",
       [[
@@ -136,5 +135,163 @@ describe("fs", function()
     await(fs.open("/dev/null"):andThen(function() end))
     assert.equal(before + 1, helpers.countDescriptors())
     support.kilobytes()
+  end)
+end)
+
+describe("an open file", function()
+  it("reads, writes and seeks at one position, in the order of the calls", function()
+    directory.write("a", "one\ntwo\nthree\n")
+    local file <close> = await(fs.open(at "a", "r+"))
+    assert.same({ "one", 4 }, { await(file:readLine()), await(file:seek()) })
+    assert.equal("t", await(file:read(1)))
+    file:write "WO"
+    assert.equal("\nthree\n", await(file:readAll()))
+    file:write "four"
+    file:seek("set", 4)
+    assert.equal("tWO", await(file:readLine()))
+    await(file:sync())
+    assert.equal(16, await(file:seek("end", -2)))
+    failsWith("EINVAL", "seek " .. at "a", file:seek("set", -1))
+    await(file:write "!")
+    assert.equal("one\ntWO\nthree\nfo!r", support.readFile(at "a"))
+    raises("'set', 'cur' or 'end'", file.seek, file, "start")
+  end)
+
+  it("keeps its position when a read is cancelled on its way", function()
+    directory.write("a", "abcdef")
+    local file <close> = await(fs.open(at "a", "r+"))
+    support.reasonOf(microtask.group(function(g)
+      local read = file:read()
+      raises("a read is waiting", file.write, file, "x")
+      g:cancel()
+      await(read)
+    end))
+    await(file:write "X")
+    assert.equal("bcdef", await(file:readAll()))
+  end)
+
+  it("follows a log, and cannot be written if it was opened to be read", function()
+    directory.write("log", "one\n")
+    local file <close> = await(fs.open(at "log"))
+    assert.same({ "one" }, { await(file:readLine()), await(file:readLine()) })
+    await(fs.appendFile(at "log", "two\n"))
+    assert.equal("two", await(file:readLine()))
+    failsWith("EBADF", "not open for writing", file:write "x")
+  end)
+
+  it("waits for a FIFO's reader, until it is cancelled", function()
+    directory.shell "mkfifo fifo"
+    assert.equal(
+      "TimeoutError",
+      support.reasonOf(microtask.timeout(10, fs.open, at "fifo", "w")).name
+    )
+    local written = fs.writeFile(at "fifo", "through")
+    await(microtask.sleep(10))
+    assert.equal("through", await(fs.readFile(at "fifo")))
+    await(written)
+  end)
+end)
+
+describe("links, modes and copies", function()
+  it("makes and reads a link", function()
+    directory.write("a", "x")
+    await(fs.symlink("a", at "link"))
+    assert.same(
+      { "link", "file" },
+      { await(fs.lstat(at "link")).type, await(fs.stat(at "link")).type }
+    )
+    assert.equal("a", await(fs.readlink(at "link")))
+    assert.equal(await(fs.realpath(at "a")), await(fs.realpath(at "./link")))
+    failsWith("EEXIST", "symlink", fs.symlink("b", at "link"))
+  end)
+
+  it("copies the bytes and the permissions, and never empties the original", function()
+    local text = ("data"):rep(200000)
+    directory.write("a", text)
+    directory.write("b", text .. "longer")
+    await(fs.chmod(at "a", "750"))
+    await(fs.symlink("a", at "link"))
+    await(fs.copyFile(at "a", at "link"))
+    await(fs.copyFile(at "a", at "b"))
+    failsWith("EISDIR", "copy", fs.copyFile(directory.path, at "b"))
+    assert.same(
+      { text, "100750" },
+      { support.readFile(at "b"), ("%o"):format(await(fs.stat(at "b")).mode) }
+    )
+    raises("a mode expected", fs.chmod, at "a", "rwx")
+  end)
+
+  it("makes a temporary folder", function()
+    local path = await(fs.mkdtemp(at "work-"))
+    assert.same({ at "work-", "directory" }, { path:sub(1, -7), await(fs.stat(path)).type })
+  end)
+
+  it("names a failure that libuv has no name for", function()
+    local failures = require "microtask.io.backend.failures"
+    local message = require("luv").translate_sys_error(122)
+    assert.equal("EDQUOT", failures.fromLuv("write a", message).code)
+  end)
+end)
+
+describe("fs.walk", function()
+  it("goes depth first, in order, follows no link, and bears a folder's removal", function()
+    directory.shell "mkdir -p b/c gone/x; touch a b/c/d b.txt; ln -s b link"
+    local found = {}
+    for path, type in fs.walk(directory.path .. "/") do
+      found[#found + 1] = path:sub(#directory.path + 2) .. ":" .. type
+      if path == at "gone" then
+        await(fs.remove(path, { recursive = true }))
+      end
+    end
+    assert.equal(
+      "a:file b:directory b/c:directory b/c/d:file b.txt:file gone:directory link:link",
+      table.concat(found, " ")
+    )
+    assert.equal("ENOENT", raises("walk", fs.walk(at "missing")).code)
+  end)
+
+  it("lists a folder that takes several reads", function()
+    directory.shell "seq -w 2500 | xargs touch"
+    local names = await(fs.readdir(directory.path))
+    assert.same({ 2500, "0001", "2500" }, { #names, names[1], names[2500] })
+  end)
+end)
+
+describe("fs.watch", function()
+  local function nextPath(watcher)
+    return await(watcher:next()).value.path
+  end
+
+  it("gives each changed entry of a folder, once while it is unread", function()
+    local watcher <close> = fs.watch(directory.path)
+    directory.shell "for i in 1 2 3; do echo >>a; echo >>b; done"
+    await(microtask.sleep(10))
+    assert.same({ at "a", at "b" }, { nextPath(watcher), nextPath(watcher) })
+    assert.equal("TimeoutError", support.reasonOf(microtask.timeout(10, nextPath, watcher)).name)
+    directory.write("c", "")
+    for change in microtask.each(watcher) do
+      assert.equal(at "c", change.path)
+      goto left
+    end
+    ::left::
+    assert.is_true(await(watcher:next()).done)
+  end)
+
+  it("goes on watching a file that an editor has replaced", function()
+    local watcher <close> = fs.watch(directory.write("a", ""))
+    for _ = 1, 2 do
+      directory.shell "echo new >a.tmp; mv a.tmp a"
+      assert.equal(at "a", nextPath(watcher))
+    end
+    assert.equal("ENOENT", raises("watch " .. at "b", fs.watch, at "b").code)
+  end)
+
+  it("ends with its scope", function()
+    local watcher
+    support.reasonOf(microtask.timeout(1, function()
+      watcher = fs.watch(directory.path)
+      await(support.never())
+    end))
+    assert.is_true(await(watcher:next()).done)
   end)
 end)

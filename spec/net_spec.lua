@@ -71,6 +71,48 @@ describe("net", function()
     assert.equal(20000000, #ask({ port = server.port }, ""))
   end)
 
+  it("sends all that a handler wrote, though the client's bytes are unread or late", function()
+    local server <close> = net.listen({ port = 0 }, function(stream)
+      await(stream:write(("x"):rep(8000000)))
+    end)
+    local client <close> = await(net.connect { port = server.port })
+    local count = 0
+    for chunk in
+      function()
+        return await(client:read())
+      end
+    do
+      count = count + #chunk
+      pcall(await, client:write "hello")
+    end
+    assert.equal(8000000, count)
+    client:close()
+    await(microtask.sleep(5))
+  end)
+
+  it("is not ended by a rejection that a handler leaves unhandled", function()
+    local result = support.script [[
+      local net = require "microtask.net"
+      local server = net.listen({ port = 0 }, function(stream)
+        Promise.reject(await(stream:read()))
+      end)
+      local function visit(text)
+        local client <close> = await(net.connect { port = server.port })
+        client:write(text)
+        await(client:readAll())
+      end
+      visit "suppressed"
+      local remove = microtask.on("unhandledRejection", print)
+      visit "heard"
+      remove()
+      Promise.reject "outside"
+      microtask.run()
+    ]]
+    assert.matches("^heard\t", result.stdout)
+    assert.matches("suppressed.*unhandled rejection: outside", result.stderr)
+    assert.equal(1, result.status)
+  end)
+
   it("keeps its handlers at close, and stops them when its scope is cancelled", function()
     local controller, server = microtask.AbortController.new(), nil
     local serving = microtask.withSignal(controller.signal, function()

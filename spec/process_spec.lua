@@ -115,6 +115,57 @@ describe("process.spawn", function()
   end)
 end)
 
+describe("a child's streams", function()
+  local fs = require "microtask.fs"
+
+  it("may be files, and another child's pipe", function()
+    local directory <close> = support.directory()
+    local input <close> = await(fs.open(directory.write("in", "title\nb\na\n")))
+    local output <close> = await(fs.open(directory.path .. "/out", "w"))
+    await(output:write(await(input:readLine()), "\n"))
+    local sort <close> = process.spawn({ "sort" }, { stdin = input })
+    local upper <close> = process.spawn(
+      { "tr", "a-z", "A-Z" },
+      { stdin = sort.stdout, stdout = output }
+    )
+    assert.is_true(await(upper:wait()).ok)
+    await(output:write "end")
+    assert.equal("title\nA\nB\nend", support.readFile(directory.path .. "/out"))
+    raises("not open for reading", process.spawn, { "cat" }, { stdin = output })
+    raises("is closed", process.spawn, { "cat" }, { stdin = sort.stdout })
+  end)
+
+  it("end the first child of a pipeline when the last has had enough", function()
+    local yes <close> = process.spawn { "yes" }
+    local head <close> = process.spawn({ "head", "-n1" }, { stdin = yes.stdout })
+    assert.same({ "y\n", "SIGPIPE" }, { await(head.stdout:readAll()), await(yes:wait()).signal })
+  end)
+
+  it("are not handed on with bytes that the next child would miss", function()
+    local child <close> = process.spawn { "echo", "ab" }
+    await(child.stdout:read(1))
+    raises("would miss", process.spawn, { "cat" }, { stdin = child.stdout })
+  end)
+
+  it("include the terminal, if that is asked for", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "s.lua",
+      [[
+      local microtask, process = require "microtask", require "microtask.process"
+      for _, terminal in ipairs { false, true } do
+        print(microtask.await(process.run({ "sh", "-c", ": </dev/tty" }, { terminal = terminal })).ok)
+      end
+      local stopped = microtask.timeout(10, process.run, { "sleep", "60" }, { terminal = true })
+      microtask.await(process.stdout:write(select(2, pcall(microtask.await, stopped)).name))
+    ]]
+    )
+    local result =
+      directory.shell(("script -qec %s /dev/null"):format(support.quote(support.lua .. " s.lua")))
+    assert.equal("false\r\ntrue\r\nTimeoutError", result.stdout)
+  end)
+end)
+
 describe("the process itself", function()
   it("hears a signal until the listener is removed", function()
     local child <close> = helpers.startScript [[
@@ -140,5 +191,79 @@ describe("the process itself", function()
     )
     local command = ("cat in | LUA s.lua && LUA s.lua <in && LUA s.lua"):gsub("LUA", support.lua)
     assert.same({ stdout = "a\nb\na\nb\n", stderr = "", status = 0 }, directory.shell(command))
+  end)
+end)
+
+describe("the standard streams", function()
+  local function run(command, source)
+    local directory <close> = support.directory()
+    directory.write(
+      "s.lua",
+      'local microtask, process = require "microtask", require "microtask.process" local await = microtask.await '
+        .. source
+    )
+    return directory.shell(
+      (command:gsub("%u%u%u+", { LUA = support.lua, COMMAND = support.command }))
+    )
+  end
+
+  it("leave the rest of a shared input to the next program", function()
+    local result = run(
+      "(echo a; sleep 0.3; echo b) | { LUA s.lua; cat; }",
+      "print(await(process.stdin:readLine()) .. '!')"
+    )
+    assert.same({ stdout = "a!\nb\n", stderr = "", status = 0 }, result)
+  end)
+
+  it("write in order with print, to a pipe or a file", function()
+    local source =
+      "io.write 'a' await(process.stdout:write(('b'):rep(600000))) print 'c' process.stderr:write 'e'"
+    for _, command in ipairs { "LUA s.lua", "LUA s.lua >out; cat out" } do
+      assert.same(
+        { stdout = "a" .. ("b"):rep(600000) .. "c\n", stderr = "e", status = 0 },
+        run(command, source)
+      )
+    end
+  end)
+
+  it("let the loop run while the reader stalls, and stay open when a write is cancelled", function()
+    local child <close> = helpers.startScript [[
+      local stalled = microtask.timeout(20, process.stdout.write, process.stdout, ("x"):rep(1 << 20))
+      io.stderr:write(select(2, pcall(await, stalled)).name, "\n")
+      await(process.stdout:write "end")
+    ]]
+    assert.equal("TimeoutError", await(child.stderr:readLine()))
+    assert.equal("xend", await(child.stdout:readAll()):sub(-4))
+  end)
+
+  it("end a script whose reader has left, even one that has used a socket", function()
+    local used = "await(process.run({ 'cat' }, { stdin = '' })) "
+      .. "local _ <close> = setmetatable({}, { __close = function() io.stderr:write 'closed ' end }) "
+    local report = "{ %s s.lua; echo $? >&2; } | head -n1"
+    assert.equal("141\n", run(report:format "LUA", used .. "while true do print 'y' end").stderr)
+    for _, write in ipairs { "print 'y'", "await(process.stdout:write 'y\\n')" } do
+      local result = run(report:format "COMMAND", used .. "while true do " .. write .. " end")
+      assert.same({ stdout = "y\n", stderr = "closed 141\n", status = 0 }, result)
+    end
+  end)
+
+  for place, call in pairs {
+    ["at the top level"] = "process.exit(3)",
+    ["in an async call"] = "spawn(function() await(1) process.exit(3) end) await(sleep(1e9))",
+    ["in a timer"] = "setTimeout(process.exit, 1, 3) await(sleep(1e9))",
+    ["in detached work"] = "microtask.detach(function() await(1) process.exit(3) end) await(sleep(1e9))",
+    ["under a pcall"] = "pcall(process.exit, 3) await(sleep(1e9))",
+  } do
+    it("are written out by process.exit " .. place, function()
+      local source = "local _ <close> = setmetatable({}, { __close = function() io.stderr:write 'closed' end }) "
+        .. "process.spawn { 'sleep', '60' } process.stdout:write(('x'):rep(300000)) "
+      local result = run("{ COMMAND s.lua; echo $? >&2; } | { sleep 0.1; wc -c; }", source .. call)
+      assert.same({ stdout = "300000\n", stderr = "closed3\n", status = 0 }, result)
+    end)
+  end
+
+  it("have no process.exit without the command", function()
+    raises("only under the microtask command", process.exit, 0)
+    raises("from 0 to 255", process.exit, 256)
   end)
 end)

@@ -174,6 +174,86 @@ describe("a stream", function()
     end
   end)
 
+  it("writes every argument, but not the count that gsub gives", function()
+    local near, far, _ <close> = pair()
+    await(near:write("key", "=", "value"))
+    await(near:write(("a b"):gsub(" ", "-")))
+    raises("bad argument #2 to 'write'", near.write, near, "a", 1, "b")
+    raises("bad argument #3 to 'write'", near.write, near, "a", "b", 1)
+    raises("bad argument #1 to 'write'", near.write, near)
+    await(near:shutdown())
+    assert.equal("key=valuea-b", await(far:readAll()))
+  end)
+
+  it("reads up to a delimiter that comes in pieces, within a limit", function()
+    local near, far, _ <close> = pair()
+    local head = far:readUntil("\r\n\r\n", { maxBytes = 4 })
+    for byte in ("a\r\nb\r\n\r\n\r\n\r\nrest\r\n"):gmatch "." do
+      await(near:write(byte))
+      await(microtask.nextTurn())
+    end
+    await(near:shutdown())
+    assert.same({ "a\r\nb", "" }, { await(head), await(far:readUntil "\r\n\r\n") })
+    failsWith("EFBIG", "maxBytes", far:readUntil("\r\n\r\n", { maxBytes = 5 }))
+    assert.equal("rest\r\n", await(far:readUntil "\r\n\r\n"))
+    assert.is_nil(await(far:readUntil "x"))
+    raises("is empty", far.readUntil, far, "")
+  end)
+
+  it("lets timers fire in a loop over lines, and keeps the rest when that is left", function()
+    local near, far, _ <close> = pair()
+    await(near:write(("a\n"):rep(10000) .. "rest"))
+    await(near:shutdown())
+    await(far:read(2))
+    local count = 0
+    reasonOf(timeout(0, function()
+      for _ in far:lines() do
+        count = count + 1
+      end
+    end))
+    assert(count < 1000, count)
+    assert.equal(("a\n"):rep(9999 - count) .. "rest", await(far:readAll()))
+  end)
+
+  it("pipes with back-pressure, closes neither end, and loses nothing when cancelled", function()
+    local source, from, _ <close> = pair()
+    local to, sink, _ <close> = pair()
+    local blocker = to:write(MEGABYTE:rep(20))
+    await(source:write "first")
+    reasonOf(timeout(20, from.pipeTo, from, to))
+    local writes = { source:write(MEGABYTE:rep(20)), source:shutdown() }
+    local piped = from:pipeTo(to)
+    assert.equal(MEGABYTE:rep(20) .. "first", await(sink:read(20 * #MEGABYTE + 5)))
+    await(sink:read(20 * #MEGABYTE))
+    assert.equal(20 * #MEGABYTE + 5, await(piped))
+    await(Promise.all { blocker, to:write "open", table.unpack(writes) })
+    raises("Stream expected", from.pipeTo, from, io.stdout)
+  end)
+
+  it("rejects after a reset, however late it is read, and even if a write heard first", function()
+    for _, writesFirst in ipairs { false, true } do
+      local near, far, _ <close> = pair()
+      await(far:write "half")
+      helpers.reset(far)
+      await(microtask.sleep(5))
+      if writesFirst then
+        failsWith("EPIPE", "write", near:write "x")
+      end
+      failsWith("ECONNRESET", "read", near:readAll())
+      assert.equal("half", await(near:read()))
+    end
+  end)
+
+  it("can be written after a shutdown that was withdrawn", function()
+    local near, far, _ <close> = pair()
+    local first = near:write(MEGABYTE:rep(20))
+    reasonOf(timeout(1, near.shutdown, near))
+    local second = near:write "more"
+    assert.equal("more", await(far:read(20 * #MEGABYTE + 4)):sub(-4))
+    await(Promise.all { first, second })
+    failsWith("ESPIPE", "seek", near:seek())
+  end)
+
   it("is listed by inspect while it waits", function()
     local near, _, _ <close> = pair()
     near:read()

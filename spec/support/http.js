@@ -19,6 +19,7 @@ function pour(output, megabytes) {
 const routes = {
   users: (request, response, id) => response.end(JSON.stringify({ id: Number(id) })),
   counts: (request, response) => response.end(JSON.stringify(counts)),
+  authorized: (request, response) => response.end(String(request.socket.authorized)),
   port: (request, response) => response.end(String(request.socket.remotePort)),
   text: (request, response, text) => response.end(Buffer.from(text, "hex")),
   pour: (request, response, megabytes) => pour(response, Number(megabytes)),
@@ -75,8 +76,9 @@ function route(request, response) {
 }
 
 const [key, cert] = process.argv.slice(2).map((path) => fs.readFileSync(path));
+const secure = { key, cert, ca: cert, requestCert: true, rejectUnauthorized: false };
 const servers = [http.createServer(route), http.createServer(route)];
-if (key) servers.push(https.createServer({ key, cert }, route));
+if (key) servers.push(https.createServer(secure, route));
 const listening = servers.map((server) => new Promise((ok) => server.listen(0, "127.0.0.1", ok)));
 Promise.all(listening).then(() =>
   console.log(JSON.stringify(servers.map((s) => s.address().port))),

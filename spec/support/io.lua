@@ -11,9 +11,15 @@ local await = microtask.await
 
 local helpers = {}
 
+--- Ends a connection with a reset, which no call of the library does.
+function helpers.reset(stream)
+  stream.transport.handle:close_reset()
+  stream:close()
+end
+
 function helpers.countDescriptors()
   local count = 0
-  for _ in uv.fs_scandir_next, assert(uv.fs_scandir "/proc/self/fd") do
+  for _ in require("lfs").dir "/proc/self/fd" do
     count = count + 1
   end
   return count
@@ -44,6 +50,7 @@ function helpers.forbidLeaks(tidyUp)
   busted.setup(function()
     await(process.run({ "cat" }, { stdin = "" }))
     net.listen({ port = 0 }, print):close()
+    require("microtask.fs").watch("."):close()
   end)
   busted.before_each(function()
     before = count()

@@ -60,18 +60,6 @@ local function chunksOf(body)
   return microtask.each(body)
 end
 
----@private
----@param chunk string
----@param wake fun()
----@param delay? microtask.Promise the chunk waits for it to settle
-function Upload:send(chunk, wake, delay)
-  local taken, resolve = microtask.Promise.withResolvers()
-  await(delay)
-  self.chunk, self.offset, self.onTaken = chunk, 0, resolve
-  wake()
-  await(taken)
-end
-
 --- Reads a chunk only when the one before has been taken, so memory stays bounded.
 ---
 --- A server that has the stated length acts on it. So the chunk that completes it is held back until
@@ -79,9 +67,14 @@ end
 ---@param body any a stream, or a source for `each`
 ---@param wake fun() tells libcurl that there is more
 function Upload:pump(body, wake)
-  local count, sent = 0, nil
-  local released, release = microtask.Promise.withResolvers()
+  local count, held = 0, nil
   local timer <close> = self.size and timers.new()
+  local function release()
+    if held then
+      self.chunk, self.offset, held = held, 0, nil
+    end
+    wake()
+  end
   for chunk in chunksOf(body) do
     if type(chunk) ~= "string" then
       error(
@@ -101,12 +94,13 @@ function Upload:pump(body, wake)
         )
       )
     elseif chunk ~= "" and count == self.size then
-      assert(timer):start(MAX_HELD_MS, function()
-        lowlevel.queueCompletion(release)
-      end)
-      sent = microtask.spawn(self.send, self, chunk, wake, released)
+      held = chunk
+      assert(timer):start(MAX_HELD_MS, release)
     elseif chunk ~= "" then
-      self:send(chunk, wake)
+      local taken, resolve = microtask.Promise.withResolvers()
+      held, self.onTaken = chunk, resolve
+      release()
+      await(taken)
     end
   end
   if self.size and count < self.size then
@@ -118,10 +112,8 @@ function Upload:pump(body, wake)
       )
     )
   end
-  release()
-  await(sent)
   self.isLast = true
-  wake()
+  release()
 end
 
 return Upload

@@ -23,6 +23,7 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field resolve function?
 ---@field reject function?
 ---@field isDone boolean? and a completion will settle it
+---@field failure microtask.Error?
 
 ---@class microtask.Writer: microtask.Wait
 ---@field sink microtask.Transport
@@ -54,15 +55,15 @@ end
 ---@param job microtask.WriterJob
 ---@param done microtask.Done
 local function perform(self, job, done)
-  local sink, failure = self.sink, nil
+  local sink = self.sink
   if job.verb == "shutdown" and self.isShut then
     return done()
-  elseif job.verb == "write" and sink.tryWrite and job.offset == 0 then
-    job.offset, failure = sink:tryWrite(job.data)
+  elseif job.verb == "write" and sink.tryWrite and job.offset == 0 and not job.failure then
+    job.offset, job.failure = sink:tryWrite(job.data)
   end
   self.isShut = self.isShut or job.verb == "shutdown"
-  if failure or job.verb == "write" and job.offset == #job.data then
-    return done(failure)
+  if job.failure or job.verb == "write" and job.offset == #job.data then
+    return done(job.failure)
   end
   sink[job.verb](sink, done, job.data, job.offset)
 end
@@ -94,7 +95,7 @@ local function start(self, job)
     end
   end
   perform(self, job, function(failure, result)
-    job.isDone = true
+    job.isDone, job.failure = true, failure
     lowlevel.queueCompletion(settle, failure, result)
   end)
   return true
@@ -123,7 +124,7 @@ end
 ---@return boolean? willSettle it is too late to stop it
 local function cancelCurrent(self, job, reason)
   if job.isDone or job.verb ~= "write" then
-    return true
+    return not job.failure
   end
   job.reject(reason)
   if not self.sink.abandon then
@@ -172,19 +173,17 @@ end
 ---@param data string
 ---@return microtask.Promise
 function Writer:write(owner, data)
-  local sink, streak, offset = self.sink, self.streak, 0
+  local sink, streak, offset, failure = self.sink, self.streak, 0, nil
   local isIdle = not (self.current or self.failure or self.isShut)
   if isIdle and streak < MAX_STREAK and sink.tryWrite and not isCancelled() then
-    local failure
     offset, failure = sink:tryWrite(data)
     if offset == #data and not failure then
       self.streak = streak + 1
       return WRITTEN
     end
-    self.failure = failure or false
   end
   self.streak = 0
-  return self:add { verb = "write", data = data, offset = offset, owner = owner }
+  return self:add { verb = "write", data = data, offset = offset, failure = failure, owner = owner }
 end
 
 ---@param listener fun() called now, or when the jobs so far have ended
