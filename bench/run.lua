@@ -147,15 +147,34 @@ end
 
 function sections.io()
   local echo = LUA .. "echo.lua "
-  local costs = best { echo .. "microtask", echo .. "luv", echo .. "cqueues" }
+  local costs = best { COMMAND .. "echo.lua microtask", echo .. "luv", echo .. "cqueues" }
   row("ns per message", { "microtask", "luv", "cqueues" })
   row("TCP echo", costs)
-  must("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.8)
+  must("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.85)
   must("times the rate of cqueues", costs[3] / costs[1], ">=", 1)
+  costs = best({ COMMAND .. "lines.lua microtask", LUA .. "lines.lua io" }, 5)
+  row("ns per line", { "microtask", "io.lines" })
+  row("a file of 100 MB", costs)
+  must("times the time of io.lines", costs[1] / costs[2], "<=", 2)
   costs = best({ LUA .. "fetch.lua microtask", LUA .. "fetch.lua node" }, 3)
   row("ns per request", { "microtask", "Node" })
   row("fetch", costs)
   must("times the rate of Node's fetch", costs[2] / costs[1], ">=", 1)
+end
+
+function sections.json()
+  local ours = LUA .. "json.lua microtask.json %s"
+  local commands = { ours, LUA .. "json.lua dkjson %s", LUA .. "json.lua cjson %s", ours .. " 10" }
+  row("µs per MB", { "microtask", "dkjson", "cjson", "ours, 10 MB" })
+  for _, operation in ipairs { "encode", "decode" } do
+    local costs = best(filled(commands, operation), 3)
+    row(operation, costs)
+    must("times as fast as dkjson", costs[2] / costs[1], ">=", 3)
+    must("at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
+  end
+  local sizes = best(filled(commands, "memory"), 1)
+  row("peak KB per MB", sizes)
+  must("at 10 MB, times the memory for each MB", sizes[4] / sizes[1], "<=", 2)
 end
 
 function sections.memory()
@@ -196,7 +215,7 @@ function sections.floor()
 end
 
 local ALL =
-  { "core", "release", "contexts", "scopes", "errors", "timers", "io", "memory", "scale", "floor" }
+  { "core", "release", "contexts", "scopes", "errors", "timers", "io", "json", "memory", "scale", "floor" }
 print(measure.output "lua5.4 -v; echo Node $(node -v); echo Bun $($BUN -v); $QJS -h | head -n 1")
 for _, name in ipairs(#arg > 0 and arg or ALL) do
   assert(sections[name], "the sections are " .. table.concat(ALL, ", "))()

@@ -1,4 +1,5 @@
 -- Nanoseconds for each message that a TCP echo server answers: echo.lua microtask|luv|cqueues
+-- The command runs the first of those, as users do.
 -- The same client, in a process of its own, keeps one message in flight on each connection.
 
 local CONNECTIONS, ROUNDS, MESSAGE = 50, 2000, ("x"):rep(64)
