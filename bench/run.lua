@@ -214,8 +214,19 @@ function sections.floor()
   row("allocate and collect", best { LUA .. "core.lua allocate" })
 end
 
-local ALL =
-  { "core", "release", "contexts", "scopes", "errors", "timers", "io", "json", "memory", "scale", "floor" }
+local ALL = {
+  "core",
+  "release",
+  "contexts",
+  "scopes",
+  "errors",
+  "timers",
+  "io",
+  "json",
+  "memory",
+  "scale",
+  "floor",
+}
 print(measure.output "lua5.4 -v; echo Node $(node -v); echo Bun $($BUN -v); $QJS -h | head -n 1")
 for _, name in ipairs(#arg > 0 and arg or ALL) do
   assert(sections[name], "the sections are " .. table.concat(ALL, ", "))()

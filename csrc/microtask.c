@@ -62,6 +62,7 @@
 
 #include "sync/channel.c"
 #include "sync/group.c"
+#include "sync/inbox.c"
 #include "sync/receipt.c"
 #include "sync/semaphore.c"
 #include "sync/timeout.c"
@@ -97,6 +98,7 @@
 #include "bind/command.c"
 #include "bind/driver.c"
 #include "bind/groups.c"
+#include "bind/inboxes.c"
 #include "bind/module.c"
 #include "bind/observer.c"
 #include "bind/polling.c"

@@ -12,7 +12,12 @@ local function newUser(id)
     active = id % 3 ~= 0,
     balance = id * 37 % 100000 / 100,
     tags = { "reader", "tier-" .. id % 5, "region-" .. id % 11 },
-    address = { street = id .. " Long Road", city = "Springfield", lat = 48 + id / 7919, zip = id % 99999 },
+    address = {
+      street = id .. " Long Road",
+      city = "Springfield",
+      lat = 48 + id / 7919,
+      zip = id % 99999,
+    },
     about = 'Says "hello" to everyone,\nand then writes a sentence or two about nothing much.',
   }
 end

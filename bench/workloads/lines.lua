@@ -12,7 +12,10 @@ local _ <close> = setmetatable({}, {
 local function writeLog()
   local lines = {}
   for index = 1, 10000 do
-    lines[index] = ("2025-01-01T00:00:00Z GET /items/%d 200 %s\n"):format(index * 7919, ("x"):rep(index % 40))
+    lines[index] = ("2025-01-01T00:00:00Z GET /items/%d 200 %s\n"):format(
+      index * 7919,
+      ("x"):rep(index % 40)
+    )
   end
   local block = table.concat(lines)
   local file <close> = assert(io.open(path, "wb"))

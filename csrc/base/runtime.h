@@ -69,6 +69,7 @@ typedef enum Type {
   TYPE_SEMAPHORE,
   TYPE_PERMIT,
   TYPE_GROUP,
+  TYPE_INBOX,
   TYPE_COUNT
 } Type;
 

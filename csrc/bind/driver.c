@@ -108,4 +108,5 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"keep", lib_keep},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
+  bind_inboxes(L, rt);
 }

@@ -29,6 +29,7 @@ bool poller_push_function(lua_State *L, Runtime *rt, const char *name) {
 
 bool poller_is_alive(lua_State *L, Runtime *rt) {
   if (!find_poller(L, rt)) return false;
+  if (rt->timers->expecting_inboxes > 0) return true;
   poller_push_function(L, rt, "isAlive");
   lua_call(L, 0, 1);
   bool is_alive = lua_toboolean(L, -1);

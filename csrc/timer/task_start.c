@@ -98,3 +98,10 @@ void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double dela
   }
   task_schedule(L, rt, lua_gettop(L), task);
 }
+
+Task *task_new_completion(lua_State *L, Runtime *rt) {
+  Task *task = new_task(L, rt, TASK_COMPLETION, 0, TASK_SITE);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, TASK_ACTION);
+  return task;
+}

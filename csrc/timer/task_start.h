@@ -20,4 +20,8 @@ INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_C
 INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,
                                     Index promise);
 
+/* [-1, +1, m] Replaces a callback with an idle completion, which may be scheduled any number of
+ * times. */
+INTERNAL Task *task_new_completion(lua_State *L, Runtime *rt);
+
 #endif

@@ -61,6 +61,7 @@ struct Timers {
   Task batch;                                  /* what the loop's current phase has still to run */
   lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
   lua_Integer referenced_total;
+  lua_Integer expecting_inboxes; /* each will have a completion, so it keeps the loop alive too */
 
   double origin; /* `now` is the real clock less this */
   bool is_virtual;

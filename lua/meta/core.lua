@@ -501,6 +501,34 @@ function driver.queueCompletion(fn, ...) end
 ---@return number ms
 function driver.realNow() end
 
+--- Holds one cancellable operation at a time, which keeps the loop alive.
+---@class microtask.Inbox
+local Inbox = {}
+
+--- In a scope that is cancelled, the promise will reject and the inbox stays empty.
+---@param kept any kept alive while the operation waits
+---@return microtask.Promise? promise nil if another operation is waiting
+function Inbox:expect(kept) end
+
+--- Has a completion fulfil the operation. If that is cancelled first, `onCancel` gets the value.
+---@param value any
+---@return boolean isTaken
+function Inbox:post(value) end
+
+---@param value any
+function Inbox:resolve(value) end
+
+---@param reason any
+function Inbox:reject(reason) end
+
+---@return microtask.Promise? promise of the operation that waits
+---@return microtask.CancelScope? root its root scope
+function Inbox:peek() end
+
+---@param owner {onCancel: fun(self, value: any)}
+---@return microtask.Inbox
+function driver.newInbox(owner) end
+
 --- How luv becomes the loop's poller.
 ---@class microtask.core.polling
 local polling = {}

@@ -35,6 +35,12 @@ function posix.surviveBrokenPipes() end
 ---@return fun() restore gives the signal today's action, if it has the default one by then
 function posix.saveAction(signal) end
 
+--- Never waits. It costs a fraction of luv's `try_write`.
+---@param socket integer
+---@param data string
+---@return integer? count, integer errno
+function posix.send(socket, data) end
+
 ---@param socket integer
 ---@return boolean hasEnded, integer count
 function posix.discardInput(socket) end

@@ -22,6 +22,8 @@ local lowlevel = {
   -- Between these two calls the loop stays alive, and `inspect` and `dump` list the wait.
   beginWait = waits.begin,
   endWait = waits.finish,
+  -- The same, with `cancellable` and `queueCompletion`, for work that is repeated at a high rate.
+  newInbox = waits.newInbox,
 
   -- A failure that has none of the user's frames is reported with the line that began the work.
   callSite = driver.callerSource,

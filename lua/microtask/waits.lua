@@ -1,6 +1,7 @@
 -- The work outside the core, such as a read, that keeps the loop alive while it is in progress.
 
 require "microtask.claim"()
+local driver = require("microtask.core").driver
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
 
@@ -20,6 +21,10 @@ local rootScope = polling.rootScope
 local owners = {}
 local count = 0
 
+--- These wait whenever their inbox expects something.
+---@type table<microtask.Wait, microtask.Inbox>
+local inboxes = setmetatable({}, { __mode = "k" })
+
 local waits = {}
 
 ---@param wait microtask.Wait
@@ -35,6 +40,15 @@ function waits.finish(wait)
   end
 end
 
+---@param wait microtask.Wait|{onCancel: fun(self, value: any)}
+---@return microtask.Inbox
+function waits.newInbox(wait)
+  local inbox = driver.newInbox(wait)
+  inboxes[wait] = inbox
+  return inbox
+end
+
+--- Inboxes aside, which the loop counts itself.
 ---@return boolean
 function waits.any()
   return count > 0
@@ -46,6 +60,12 @@ function waits.list(root)
   local list = {}
   for wait, owner in pairs(owners) do
     list[#list + 1] = (not root or owner == root) and wait or nil
+  end
+  for wait, inbox in pairs(inboxes) do
+    local promise, owner = inbox:peek()
+    if promise and (not root or owner == root) then
+      list[#list + 1] = { what = wait.what, site = wait.site, promise = promise }
+    end
   end
   return list
 end

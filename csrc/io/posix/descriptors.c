@@ -14,13 +14,6 @@
 #define READ_BYTES ((size_t)64 * 1024)
 #define MOST_WRITTEN_AT_ONCE ((size_t)256 * 1024)
 
-static int fail_with_errno(lua_State *L) {
-  int number = errno;
-  luaL_pushfail(L);
-  lua_pushinteger(L, number);
-  return 2;
-}
-
 static int posix_seek(lua_State *L) {
   static const char *const NAMES[] = {"set", "cur", "end", NULL};
   static const int ORIGINS[] = {SEEK_SET, SEEK_CUR, SEEK_END};
@@ -47,10 +40,6 @@ static int posix_new_watcher(lua_State *L) {
 
 static bool is_ready(int descriptor, short events) {
   return poll(&(struct pollfd){.fd = descriptor, .events = events}, 1, 0) > 0;
-}
-
-static bool must_try_later(void) {
-  return errno == EAGAIN || errno == EINTR;
 }
 
 static int posix_read_ready(lua_State *L) {

@@ -2,6 +2,7 @@
 #ifndef MICROTASK_POSIX_H
 #define MICROTASK_POSIX_H
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdbool.h>
@@ -18,6 +19,17 @@ INTERNAL void define_text(lua_State *L);
 
 static inline int check_int(lua_State *L, int argument) {
   return (int)luaL_checkinteger(L, argument);
+}
+
+static inline int fail_with_errno(lua_State *L) {
+  int number = errno;
+  luaL_pushfail(L);
+  lua_pushinteger(L, number);
+  return 2;
+}
+
+static inline bool must_try_later(void) {
+  return errno == EAGAIN || errno == EINTR;
 }
 
 #endif

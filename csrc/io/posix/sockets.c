@@ -1,4 +1,4 @@
-/* What closing a socket without losing its last bytes needs. */
+/* Writing to a socket, and closing it without losing its last bytes. */
 #include <errno.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -8,6 +8,15 @@
 
 /* More than a socket's buffer holds, so only a peer that never stops can reach it. */
 #define MOST_DISCARDED ((lua_Integer)64 * 1024 * 1024)
+
+static int posix_send(lua_State *L) {
+  size_t size = 0;
+  const char *bytes = luaL_checklstring(L, 2, &size);
+  ssize_t count = send(check_int(L, 1), bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count < 0 && !must_try_later()) return fail_with_errno(L);
+  lua_pushinteger(L, count < 0 ? 0 : count);
+  return 1;
+}
 
 static int posix_discard_input(lua_State *L) {
   int descriptor = check_int(L, 1);
@@ -35,7 +44,9 @@ static int posix_count_output(lua_State *L) {
 }
 
 void define_sockets(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"discardInput", posix_discard_input}, {"countOutput", posix_count_output}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"send", posix_send},
+                                       {"discardInput", posix_discard_input},
+                                       {"countOutput", posix_count_output},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

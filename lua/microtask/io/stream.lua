@@ -13,7 +13,7 @@ local takes = require "microtask.io.stream.takes"
 
 local Promise, await, check, takeSome =
   microtask.Promise, microtask.await, lowlevel.check, takes.some
-local getmetatable, select, type = getmetatable, select, type
+local select, type = select, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
 local ORIGINS = { set = true, cur = true, ["end"] = true }
@@ -27,6 +27,9 @@ local ORIGINS = { set = true, cur = true, ["end"] = true }
 ---@field package closing microtask.Promise|false
 local Stream = {}
 local streamMeta = { __name = "Stream", __index = Stream }
+
+-- Looking here is quicker than calling `getmetatable`.
+local isStream = setmetatable({}, { __mode = "k" })
 
 local streams = { MAX_BYTES = 128 * 1024 * 1024 }
 
@@ -54,13 +57,14 @@ function streams.new(transport, site)
     reader = transport.isReadable and Reader.new(transport, site) or nil,
     writer = (transport.isWritable or transport.seek) and Writer.new(transport, site, abort) or nil,
   }
+  isStream[self] = true
   return handles.guard(setmetatable(self, streamMeta))
 end
 
 ---@param value any
 ---@return boolean
 function streams.is(value)
-  return getmetatable(value) == streamMeta
+  return isStream[value] or false
 end
 
 -- Reading
@@ -74,19 +78,21 @@ local function read(self, take, amount, delimiter)
   local reader = self.reader
   if not reader then
     return Promise.reject(errors.new("read " .. self.name, "EBADF", "it is not open for reading"))
-  elseif reader.resolve then
-    error(("%s: another read is waiting; a stream has one reader at a time"):format(reader.what), 3)
   end
-  reader.delimiter = delimiter
-  return reader:read(self, take, amount)
+  return reader:read(self, take, amount, delimiter)
+    or error(
+      ("%s: another read is waiting; a stream has one reader at a time"):format(reader.what),
+      3
+    )
 end
 
 ---@param count? integer
 ---@return microtask.Promise bytes what has arrived, or else exactly `count` until the end
 function Stream:read(count)
-  local reader = getmetatable(self) == streamMeta and self.reader
-  if reader and count == nil and not reader.resolve then
-    return reader:read(self, takeSome, 0)
+  local reader = count == nil and isStream[self] and self.reader
+  local promise = reader and reader:read(self, takeSome, 0)
+  if promise then
+    return promise
   end
   check.self("read", self, streamMeta)
   if count == nil then
@@ -160,7 +166,7 @@ local function addJob(self, job)
     return Promise.reject(refusal)
   elseif not (reader and self.sharesPosition and job.data) then
     return writer:add(job)
-  elseif reader.resolve then
+  elseif reader:isWaiting() then
     error(("%s %s: a read is waiting, and a file has one position"):format(job.verb, self.name), 3)
   end
   local wasHeld = reader.isHeld
@@ -178,7 +184,7 @@ end
 ---@return microtask.Promise
 function Stream:write(...)
   local data, count = ..., select("#", ...)
-  if count ~= 1 or type(data) ~= "string" or getmetatable(self) ~= streamMeta then
+  if count ~= 1 or type(data) ~= "string" or not isStream[self] then
     check.self("write", self, streamMeta)
     local pieces = { ... }
     count = count == 2 and math.type(pieces[2]) == "integer" and 1 or math.max(count, 1)
@@ -269,7 +275,7 @@ function streams.lend(self, isInput)
     return nil, "the stream is closed, or has no descriptor"
   elseif not transport[isInput and "isReadable" or "isWritable"] then
     return nil, "the stream is not open for " .. (isInput and "reading" or "writing")
-  elseif reader and reader.resolve or self.writer and self.writer.current then
+  elseif reader and reader:isWaiting() or self.writer and self.writer.current then
     return nil, "a read or a write is waiting on the stream"
   elseif reader and self.sharesPosition then
     reader:hold()

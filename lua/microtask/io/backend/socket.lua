@@ -4,17 +4,18 @@ require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local linger = require "microtask.io.backend.linger"
+local posix = require "microtask.io.posix"
 local signals = require "microtask.io.backend.signals"
 
 local uv = handles.uv
-local tryWrite = uv.try_write
+local send = posix.send
 
 local CHUNK_BYTES = 64 * 1024
 local CURRENT_POSITION = -1
 
 ---@class (private) microtask.Socket: microtask.Transport
 ---@field handle any
----@field isSocket boolean and not a pipe or a terminal
+---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
 ---@field hasWritten boolean
 ---@field isWriting boolean libuv holds part of a write
 ---@field reset string? luv's message, if a write has been told of a reset
@@ -74,11 +75,14 @@ end
 
 function Socket:tryWrite(data)
   self.hasWritten = true
-  local count, message, code = tryWrite(self.handle, data)
-  if count or code == "EAGAIN" then
-    return count or 0
+  local count, message, code
+  if self.socket and not handles.isStateClosing then
+    count, code = send(self.socket --[[@as integer]], data)
+    message = not count and uv.translate_sys_error(code)
+  else
+    count, message, code = self.handle:try_write(data)
   end
-  return 0, failToWrite(self, message)
+  return count or 0, not count and code ~= "EAGAIN" and failToWrite(self, message) or nil
 end
 
 ---@param self microtask.Socket
@@ -105,7 +109,7 @@ end
 
 --- A pipe has one direction, and only closing it tells the other end.
 function Socket:shutdown(done)
-  if self.isSocket then
+  if self.socket then
     return submit(self, done, uv.shutdown)
   elseif not self.isReadable then
     self:close()
@@ -122,7 +126,9 @@ end
 --- After half of a write there is nothing whole left to deliver.
 function Socket:close()
   local isOpen = not handles.isStateClosing and not self.handle:is_closing()
-  if isOpen and self.isSocket and self.hasWritten and not self.isWriting then
+  local mustLinger = isOpen and self.socket and self.hasWritten and not self.isWriting
+  self.socket = false
+  if mustLinger then
     return linger(self.handle)
   end
   handles.close(self.handle)
@@ -138,7 +144,7 @@ function socket.new(handle, name, direction)
   local self = {
     handle = handle,
     name = name,
-    isSocket = not direction,
+    socket = not direction and handle:fileno(),
     hasWritten = false,
     isWriting = false,
   }

@@ -26,7 +26,7 @@ local standardMeta = { __index = Standard }
 function Standard:resume(reader)
   handles.checkOpen()
   self.readiness:start(function()
-    if not reader.resolve then
+    if not reader:isWaiting() then
       return self.readiness:stop()
     end
     local chunk, errno = posix.readReady(self.descriptor)

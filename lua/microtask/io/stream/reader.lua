@@ -8,9 +8,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"
 
-local beginWait, endWait, queueCompletion =
-  lowlevel.beginWait, lowlevel.endWait, lowlevel.queueCompletion
-local cancellable, isCancelled, takeSome = microtask.cancellable, microtask.isCancelled, takes.some
+local isCancelled, takeSome = microtask.isCancelled, takes.some
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
@@ -23,46 +21,55 @@ local MAX_LINE_STREAK = 256
 ---@class microtask.Reader: microtask.Wait
 ---@field source microtask.Transport
 ---@field buffer microtask.Buffer
+---@field inbox microtask.Inbox holds the read that waits
 ---@field hasEnded boolean
 ---@field failure any
----@field take microtask.Take
----@field amount number the current read's count or limit
----@field delimiter string? the current read's
----@field isHeld boolean a write or a seek must move the file's position first
+---@field take microtask.Take the current read's
+---@field amount number its count or limit
+---@field delimiter string?
 ---@field streak integer
+---@field mayBeWaiting boolean false only if no read waits
+---@field isHeld boolean a write or a seek must move the file's position first
 ---@field isDue boolean a completion has been queued
 ---@field isFlowing boolean set by a source that needs no `resume` for now
 ---@field isDirect boolean the next chunk is the read's result, and can skip the buffer
----@field handed string|false that chunk, until the completion runs
----@field owner table|false keeps the stream from being collected while a read waits
----@field promise microtask.Promise|false
----@field resolve function|false
----@field reject function|false
----@field start function
----@field deliver function
 local Reader = {}
 local readerMeta = { __index = Reader }
 
----@param self microtask.Reader
-local function bufferHandedChunk(self)
-  if self.handed then
-    self.buffer:add(self.handed --[[@as string]])
-    self.handed = false
-  end
+---@param source microtask.Transport
+---@param site string?
+---@return microtask.Reader
+function Reader.new(source, site)
+  local self = setmetatable({
+    source = source,
+    what = "read " .. source.name,
+    site = site,
+    buffer = Buffer.new(),
+    hasEnded = false,
+    take = takeSome,
+    amount = 0,
+    streak = 0,
+    mayBeWaiting = false,
+    isHeld = false,
+    isDue = false,
+    isFlowing = false,
+    isDirect = false,
+  }, readerMeta)
+  self.inbox = lowlevel.newInbox(self)
+  return self
 end
 
----@param self microtask.Reader
-local function forgetRead(self)
-  self.resolve, self.reject, self.owner, self.promise = false, false, false, false
-  self.isDue, self.isDirect = false, false
-  endWait(self)
+---@return boolean
+function Reader:isWaiting()
+  self.mayBeWaiting = self.mayBeWaiting and self.inbox:peek() ~= nil
+  return self.mayBeWaiting
 end
 
----@param self microtask.Reader
-local function queueDelivery(self)
-  if self.resolve and not self.isDue then
-    self.isDue = true
-    queueCompletion(self.deliver)
+---@param chunk string? what was on its way to the read
+function Reader:onCancel(chunk)
+  self.isDirect = false
+  if chunk then
+    self.buffer:putBack(chunk)
   end
 end
 
@@ -74,70 +81,51 @@ local function tryToSettle(self)
     self.streak = 0
     return self.isHeld or self.source:resume(self)
   end
-  if reason and self.promise then
-    lowlevel.noteSite(self.promise, self.site)
-  elseif not reason and self.source.mayGrow and (result == nil or self.take == takes.all) then
+  self.isDirect, self.mayBeWaiting = false, false
+  if reason then
+    lowlevel.noteSite(assert(self.inbox:peek()), self.site)
+    return self.inbox:reject(reason)
+  elseif self.source.mayGrow and (result == nil or self.take == takes.all) then
     self.hasEnded = false
   end
-  local settle = reason and self.reject or self.resolve --[[@as function]]
-  forgetRead(self)
-  settle(reason or result)
+  self.inbox:resolve(result)
 end
 
---- These closures are made once, so that a read makes none.
 ---@param self microtask.Reader
-local function addCallbacks(self)
-  local function stop()
-    bufferHandedChunk(self)
-    forgetRead(self)
-  end
-  function self.start(resolve, reject)
-    self.resolve, self.reject = resolve, reject
-    if self.take == takeSome and self.isFlowing and self.buffer.size == 0 then
-      self.isDirect, self.streak = true, 0
-    elseif self.streak < MAX_STREAK then
-      self.streak = self.streak + 1
-      tryToSettle(self)
-    else
-      self.streak = 0
-      queueDelivery(self)
-    end
-    return stop
-  end
-  function self.deliver()
-    local chunk, resolve = self.handed, self.resolve
-    self.handed, self.isDue = false, false
-    if chunk and resolve then
-      forgetRead(self)
-      return resolve(chunk)
-    end
-    return resolve and tryToSettle(self)
+local function deliver(self)
+  self.isDue = false
+  return self:isWaiting() and tryToSettle(self)
+end
+
+---@param self microtask.Reader
+local function queueDelivery(self)
+  if not self.isDue and self:isWaiting() then
+    self.isDue = true
+    lowlevel.queueCompletion(deliver, self)
   end
 end
 
----@param source microtask.Transport
----@param site string?
----@return microtask.Reader
-function Reader.new(source, site)
-  local self =
-    setmetatable({ source = source, what = "read " .. source.name, site = site }, readerMeta)
-  self.buffer, self.streak, self.take, self.amount = Buffer.new(), 0, takeSome, 0
-  self.hasEnded, self.isFlowing, self.isHeld, self.handed = false, false, false, false
-  forgetRead(self)
-  addCallbacks(self)
-  return self
-end
-
----@param owner table
+---@param owner table kept from being collected while the read waits
 ---@param take microtask.Take
 ---@param amount number
----@return microtask.Promise
-function Reader:read(owner, take, amount)
-  self.take, self.amount = take, amount
-  local promise = cancellable(self.start)
-  if self.resolve then
-    self.owner, self.promise = owner, promise
-    beginWait(self)
+---@param delimiter? string
+---@return microtask.Promise? promise nil if another read is waiting
+function Reader:read(owner, take, amount, delimiter)
+  local promise = self.inbox:expect(owner)
+  if not promise then
+    return nil
+  end
+  self.take, self.mayBeWaiting = take, true
+  if take == takeSome and self.isFlowing and self.buffer.size == 0 and not self.isDue then
+    self.isDirect, self.streak, self.amount = true, 0, 0
+    return promise
+  end
+  self.isDirect, self.amount, self.delimiter = false, amount, delimiter
+  self.streak = (self.streak + 1) % (MAX_STREAK + 1)
+  if self.streak == 0 then
+    queueDelivery(self)
+  elseif self.inbox:peek() then
+    tryToSettle(self)
   end
   return promise
 end
@@ -154,7 +142,8 @@ function Reader:lines(maxBytes, awaitLine)
       return awaitLine()
     end
     left = left - 1
-    return not (self.resolve or isCancelled()) and cutLine(self.buffer, maxBytes) or awaitLine()
+    return not (self.mayBeWaiting or isCancelled()) and cutLine(self.buffer, maxBytes)
+      or awaitLine()
   end
 end
 
@@ -172,13 +161,14 @@ end
 ---@param chunk string
 function Reader:receive(chunk)
   if self.isDirect then
-    self.handed, self.isDirect, self.isDue = chunk, false, true
-    return queueCompletion(self.deliver)
+    self.isDirect = false
+    if self.inbox:post(chunk) then
+      return
+    end
   end
-  bufferHandedChunk(self)
   self.buffer:add(chunk)
   local isCounting = self.take == takes.all or self.take == takes.count
-  local isWanted = self.resolve and isCounting and self.buffer.size <= self.amount
+  local isWanted = isCounting and self.buffer.size <= self.amount and self:isWaiting()
   if self.buffer.size >= HIGH_WATER and not isWanted then
     self.source:pause(self)
   end
@@ -195,14 +185,13 @@ end
 
 --- A read that nobody awaits has lost nothing by this, so its rejection is not reported.
 function Reader:close()
-  local reject = self.reject
-  if self.promise then
-    self.promise:catch(function() end)
+  local promise = self.inbox:peek()
+  if promise then
+    promise:catch(function() end)
   end
-  self.buffer, self.handed, self.isFlowing = Buffer.new(), false, false
+  self.buffer, self.isFlowing, self.isDirect = Buffer.new(), false, false
   self.hasEnded, self.failure = true, errors.closed(self.what)
-  forgetRead(self)
-  return reject and reject(self.failure)
+  self.inbox:reject(self.failure)
 end
 
 return Reader

@@ -1,0 +1,118 @@
+#include "inbox.h"
+
+#include "../async/operation.h"
+#include "../timer/task.h"
+#include "../timer/task_start.h"
+
+enum {
+  INBOX_PROMISE = 1,
+  INBOX_VALUE, /* that was posted, until the completion runs */
+  INBOX_KEPT,
+  INBOX_DRIVER,
+  INBOX_STOP,
+  INBOX_TASK
+};
+
+typedef struct Inbox {
+  Node *operation; /* NULL while none waits */
+  Task *task;
+  bool has_value;
+} Inbox;
+
+/* [-0, +2, -] Empties an inbox. Pushes its promise, and its value or else nil. */
+static void empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
+  lua_getiuservalue(L, index, INBOX_PROMISE);
+  lua_getiuservalue(L, index, INBOX_VALUE);
+  for (int slot = INBOX_PROMISE; slot <= INBOX_KEPT; slot++) clear_user_value(L, index, slot);
+  inbox->operation = NULL;
+  inbox->has_value = false;
+  rt->timers->expecting_inboxes--;
+}
+
+/* Upvalue 2 is the inbox. A value that was on its way goes back to the driver. */
+static int stop_expecting(lua_State *L) {
+  enum { INBOX = 1, DRIVER, PROMISE, VALUE };
+  lua_settop(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_getiuservalue(L, INBOX, INBOX_DRIVER);
+  empty(L, upvalue_runtime(L), INBOX, lua_touserdata(L, INBOX));
+  lua_getfield(L, DRIVER, "onCancel");
+  lua_pushvalue(L, DRIVER);
+  lua_pushvalue(L, VALUE);
+  lua_call(L, 2, 0);
+  return 0;
+}
+
+/* The task's action. Upvalue 2 is the inbox. */
+static int deliver_posted(lua_State *L) {
+  enum { PROMISE = 1 };
+  Inbox *inbox = lua_touserdata(L, lua_upvalueindex(2));
+  Node *operation = inbox->operation;
+  if (!inbox->has_value) return 0;
+  empty(L, upvalue_runtime(L), lua_upvalueindex(2), inbox);
+  operation->is_resolved = true;
+  promise_resolve_node(L, upvalue_runtime(L), PROMISE, operation, 1);
+  return 0;
+}
+
+void inbox_new(lua_State *L, Runtime *rt, Index driver) {
+  Inbox *inbox = push_object(L, rt, TYPE_INBOX, sizeof *inbox, INBOX_TASK);
+  Index index = lua_gettop(L);
+  *inbox = (Inbox){0};
+  set_user_value(L, index, INBOX_DRIVER, driver);
+  lua_pushvalue(L, index);
+  push_closure(L, rt, stop_expecting, 1);
+  lua_setiuservalue(L, index, INBOX_STOP);
+  lua_pushvalue(L, index);
+  push_closure(L, rt, deliver_posted, 1);
+  inbox->task = task_new_completion(L, rt);
+  lua_setiuservalue(L, index, INBOX_TASK);
+}
+
+void inbox_expect(lua_State *L, Runtime *rt, Index index, Index kept) {
+  Inbox *inbox = lua_touserdata(L, index);
+  if (inbox->operation != NULL) {
+    lua_pushnil(L);
+    return;
+  }
+  Node *operation = operation_begin(L, rt);
+  if (operation == NULL) return;
+  Index promise = lua_gettop(L);
+  member_enrol(L, rt, promise);
+  if (operation->is_enrolled) {
+    lua_getiuservalue(L, index, INBOX_STOP);
+    slot_set(L, promise, OPERATION_STOP);
+  }
+  set_user_value(L, index, INBOX_PROMISE, promise);
+  set_user_value(L, index, INBOX_KEPT, kept);
+  rt->timers->expecting_inboxes += inbox->operation == NULL;
+  inbox->operation = operation;
+}
+
+bool inbox_post(lua_State *L, Runtime *rt, Index index, Index value) {
+  Inbox *inbox = lua_touserdata(L, index);
+  if (inbox->operation == NULL || inbox->has_value) return false;
+  set_user_value(L, index, INBOX_VALUE, value);
+  inbox->has_value = true;
+  task_schedule(L, rt, push_user_value(L, index, INBOX_TASK), inbox->task);
+  lua_pop(L, 1);
+  return true;
+}
+
+void inbox_settle(lua_State *L, Runtime *rt, Index index, Index result, bool is_rejected) {
+  Inbox *inbox = lua_touserdata(L, index);
+  if (inbox->operation == NULL) return;
+  Index promise = lua_gettop(L) + 1;
+  inbox->operation->is_resolved = true;
+  empty(L, rt, index, inbox);
+  lua_copy(L, result, promise + 1);
+  if (is_rejected)
+    promise_reject(L, rt, promise);
+  else
+    promise_resolve(L, rt, promise, 1);
+  lua_settop(L, promise - 1);
+}
+
+void inbox_push_promise(lua_State *L, Index inbox) {
+  lua_getiuservalue(L, inbox, INBOX_PROMISE);
+}
