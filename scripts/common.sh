@@ -48,6 +48,24 @@ need_conda() {
   touch "$prefix/.complete"
 }
 
+# need_debian_source FOLDER PACKAGE [SUITE]: unpacks a package's upstream source, by default that of
+# this release. It uses a private list of sources, so that the machine's own stays as it is.
+need_debian_source() (
+  rm -rf "$1"
+  mkdir -p "$1/lists/partial"
+  cd "$1" || exit
+  # shellcheck disable=SC2016 # these variables are apt's
+  apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
+    awk -v suite="${3:-}" '/debian/ && (!suite || !/security/) { print "deb-src", $1, suite ? suite : $2, "main" }' |
+    sort -u >sources.list
+  local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=/dev/null
+    -o "Dir::State::lists=$PWD/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=
+    -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" source --download-only "$2"
+  tar xf ./*.orig.tar.* --strip-components=1
+)
+
 # need_npm NAME PACKAGE...: installs npm packages into $tools/NAME.
 need_npm() {
   local prefix=$tools/$1

@@ -149,7 +149,9 @@ describe("a script under the command", function()
 
   it("finishes a shield that the top level awaits", function()
     local child <close> = start [[
-      await(require("microtask").shield(function() print "begun" await(sleep(200)) print "done" end))
+      await(require("microtask").shield(function()
+        print "begun" await(sleep(200)) print "done"
+      end))
     ]]
     await(child.stdout:readLine())
     child:kill "SIGTERM"
@@ -172,7 +174,9 @@ describe("a script under the command", function()
   it("hears a signal while it listens, and unwinds at the same one afterwards", function()
     local child <close> = start [[
       local remove
-      remove = require("microtask.process").onSignal("SIGINT", function() remove() print "heard" end)
+      remove = require("microtask.process").onSignal("SIGINT", function()
+        remove() print "heard"
+      end)
       print "listening" await(sleep(1e9))
     ]]
     for _, line in ipairs { "listening", "heard" } do

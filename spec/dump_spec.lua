@@ -24,7 +24,8 @@ describe("dump", function()
     assert.matches("\na scope\n  a call waits for a timer\n    script.lua:5: ", "\n" .. text)
     contains(
       text,
-      "\n  a timeout of 5000 ms (1000 alike)\n    a call waits for a channel or a semaphore\n      script.lua:2: "
+      "\n  a timeout of 5000 ms (1000 alike)\n"
+        .. "    a call waits for a channel or a semaphore\n      script.lua:2: "
     )
     assert(#text < 1000, text)
   end)

@@ -1,4 +1,5 @@
--- The process exits cleanly from each state, by each route. Under the sanitizers, a report fails it.
+-- The process exits cleanly from each state, by each route. Under the sanitizers, a report fails
+-- it.
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local net = require "microtask.net"
@@ -8,7 +9,8 @@ local support = require "spec.support.init"
 local await = microtask.await
 
 local PRELUDE = [[
-  local microtask, fetch, fs = require "microtask", require "microtask.fetch", require "microtask.fs"
+  local microtask = require "microtask"
+  local fetch, fs = require "microtask.fetch", require "microtask.fs"
   local net, process = require "microtask.net", require "microtask.process"
   local await, port = microtask.await, math.tointeger(...)
   local function ready() print "ready" io.stdout:flush() end
@@ -20,7 +22,8 @@ local STATES = {
   ["a look-up"] = "forever(function() await(net.lookup 'localhost') end)",
   ["a child"] = "print(process.spawn { 'sleep', '60' }.pid)",
   ["a blocked write"] = "await(net.connect { port = port }):write(('x'):rep(1 << 24))",
-  ["a lingering socket"] = "local s = await(net.connect { port = port }) await(s:write(('x'):rep(1 << 20))) s:close()",
+  ["a lingering socket"] = "local s = await(net.connect { port = port }) "
+    .. "await(s:write(('x'):rep(1 << 20))) s:close()",
   ["a watcher"] = "fs.watch('.'):next()",
   ["a listing"] = "forever(function() await(fs.readdir '/usr/bin') end)",
   ["a read of its input"] = "process.stdin:read()",
@@ -106,7 +109,8 @@ describe("a finalizer that uses I/O as the state closes", function()
   ]]
   local LOAD = [[
     require "microtask.fs" require "microtask.process" require "microtask.fetch"
-    port = require("microtask.net").listen({ port = 0 }, function() await(Promise.new(print)) end).port
+    local function stall() await(Promise.new(print)) end
+    port = require("microtask.net").listen({ port = 0 }, stall).port
     stream = await(require("microtask.net").connect { port = port })
   ]]
   local KEEP = " kept = setmetatable({}, { __gc = use }) "

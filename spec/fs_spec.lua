@@ -271,9 +271,8 @@ describe("fs.watch", function()
     directory.write("c", "")
     for change in microtask.each(watcher) do
       assert.equal(at "c", change.path)
-      goto left
+      watcher:close()
     end
-    ::left::
     assert.is_true(await(watcher:next()).done)
   end)
 

@@ -16,7 +16,9 @@ local function askNode(texts)
     "ask.js",
     [[
     const texts = JSON.parse(require("fs").readFileSync("texts", "utf8"));
-    const verdict = (text) => { try { return JSON.stringify(JSON.parse(text)); } catch { return false; } };
+    const verdict = (text) => {
+      try { return JSON.stringify(JSON.parse(text)); } catch { return false; }
+    };
     console.log(JSON.stringify(texts.map(verdict)));
   ]]
   )

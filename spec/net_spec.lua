@@ -263,7 +263,7 @@ describe("a program's own luv handles", function()
       local timer = require("luv").new_timer()
       print(await(Promise.new(function(resolve)
         timer:start(1, 0, function() timer:close() resolve "fired" end)
-      end)), microtask.step())
+      end)), microtask.step() and microtask.step())
     ]]
     assert.matches("microtask.fs needs the microtask%-io rock.*\nfired\tnil\n", output)
   end)

@@ -154,7 +154,8 @@ describe("a child's streams", function()
       [[
       local microtask, process = require "microtask", require "microtask.process"
       for _, terminal in ipairs { false, true } do
-        print(microtask.await(process.run({ "sh", "-c", ": </dev/tty" }, { terminal = terminal })).ok)
+        local opened = process.run({ "sh", "-c", ": </dev/tty" }, { terminal = terminal })
+        print(microtask.await(opened).ok)
       end
       local stopped = microtask.timeout(10, process.run, { "sleep", "60" }, { terminal = true })
       microtask.await(process.stdout:write(select(2, pcall(microtask.await, stopped)).name))
@@ -195,11 +196,16 @@ describe("the process itself", function()
 end)
 
 describe("the standard streams", function()
+  local CLEAN_UP = [[
+    local _ <close> = setmetatable({}, { __close = function() io.stderr:write "closed " end })
+  ]]
+
   local function run(command, source)
     local directory <close> = support.directory()
     directory.write(
       "s.lua",
-      'local microtask, process = require "microtask", require "microtask.process" local await = microtask.await '
+      'local microtask, process = require "microtask", require "microtask.process" '
+        .. "local await = microtask.await "
         .. source
     )
     return directory.shell(
@@ -216,8 +222,8 @@ describe("the standard streams", function()
   end)
 
   it("write in order with print, to a pipe or a file", function()
-    local source =
-      "io.write 'a' await(process.stdout:write(('b'):rep(600000))) print 'c' process.stderr:write 'e'"
+    local source = "io.write 'a' await(process.stdout:write(('b'):rep(600000))) "
+      .. "print 'c' process.stderr:write 'e'"
     for _, command in ipairs { "LUA s.lua", "LUA s.lua >out; cat out" } do
       assert.same(
         { stdout = "a" .. ("b"):rep(600000) .. "c\n", stderr = "e", status = 0 },
@@ -228,7 +234,8 @@ describe("the standard streams", function()
 
   it("let the loop run while the reader stalls, and stay open when a write is cancelled", function()
     local child <close> = helpers.startScript [[
-      local stalled = microtask.timeout(20, process.stdout.write, process.stdout, ("x"):rep(1 << 20))
+      local stdout = process.stdout
+      local stalled = microtask.timeout(20, stdout.write, stdout, ("x"):rep(1 << 20))
       io.stderr:write(select(2, pcall(await, stalled)).name, "\n")
       await(process.stdout:write "end")
     ]]
@@ -237,8 +244,7 @@ describe("the standard streams", function()
   end)
 
   it("end a script whose reader has left, even one that has used a socket", function()
-    local used = "await(process.run({ 'cat' }, { stdin = '' })) "
-      .. "local _ <close> = setmetatable({}, { __close = function() io.stderr:write 'closed ' end }) "
+    local used = "await(process.run({ 'cat' }, { stdin = '' })) " .. CLEAN_UP
     local report = "{ %s s.lua; echo $? >&2; } | head -n1"
     assert.equal("141\n", run(report:format "LUA", used .. "while true do print 'y' end").stderr)
     for _, write in ipairs { "print 'y'", "await(process.stdout:write 'y\\n')" } do
@@ -251,14 +257,15 @@ describe("the standard streams", function()
     ["at the top level"] = "process.exit(3)",
     ["in an async call"] = "spawn(function() await(1) process.exit(3) end) await(sleep(1e9))",
     ["in a timer"] = "setTimeout(process.exit, 1, 3) await(sleep(1e9))",
-    ["in detached work"] = "microtask.detach(function() await(1) process.exit(3) end) await(sleep(1e9))",
+    ["in detached work"] = "microtask.detach(function() await(1) process.exit(3) end) "
+      .. "await(sleep(1e9))",
     ["under a pcall"] = "pcall(process.exit, 3) await(sleep(1e9))",
   } do
     it("are written out by process.exit " .. place, function()
-      local source = "local _ <close> = setmetatable({}, { __close = function() io.stderr:write 'closed' end }) "
+      local source = CLEAN_UP
         .. "process.spawn { 'sleep', '60' } process.stdout:write(('x'):rep(300000)) "
       local result = run("{ COMMAND s.lua; echo $? >&2; } | { sleep 0.1; wc -c; }", source .. call)
-      assert.same({ stdout = "300000\n", stderr = "closed3\n", status = 0 }, result)
+      assert.same({ stdout = "300000\n", stderr = "closed 3\n", status = 0 }, result)
     end)
   end
 

@@ -1,6 +1,5 @@
--- Microseconds for each megabyte of an API's reply: json.lua MODULE encode|decode|memory [MEGABYTES]
--- `memory` gives instead the peak kilobytes, for each megabyte, of the document, its text and
--- a decoded copy.
+-- Microseconds for each megabyte of an API's reply: json.lua MODULE encode|decode [MEGABYTES]
+-- With `memory` it gives instead the peak kilobytes of the document, its text and a decoded copy.
 
 local json, operation, megabytes = require(arg[1]), arg[2], tonumber(arg[3] or 1)
 

@@ -10,7 +10,7 @@ local yajl = {}
 ---@param arrayMeta table
 ---@param objectMeta table
 ---@param marks table<table, table> one of those two, for a table with a metatable of its own
----@param raise fun(problem: string, pathOrText: any, position: integer?) only `decode` has a position
+---@param raise fun(problem: string, pathOrText: any, position: integer?)
 ---@return microtask.JsonCodec
 function yajl.bind(arrayMeta, objectMeta, marks, raise) end
 

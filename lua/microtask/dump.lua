@@ -78,7 +78,7 @@ local function entryOfScope(scope, known, root)
 end
 
 ---@param root microtask.DumpEntry
----@param unawaited table<microtask.Promise|microtask.Wait, microtask.Wait> loses those that a call awaits
+---@param unawaited table<any, microtask.Wait> by promise; loses those that a call awaits
 local function addCalls(root, unawaited)
   local known = {}
   for _, call in ipairs(observer.waitingCalls()) do

@@ -61,7 +61,9 @@ function lowlevel.joinScope(stop)
     end
   end)
   return function()
-    return isStopping or resolveMember and resolveMember()
+    if resolveMember and not isStopping then
+      resolveMember()
+    end
   end
 end
 

@@ -1,105 +1,10 @@
 /* Encoding. A table is an array or an object by dkjson's rule, and honours dkjson's metafields. */
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "json.h"
+#include "output.h"
 
 #define NOT_AN_ARRAY (-1)
-
-/* A table that is being written, and the place in it. The chain is the path of an error. */
-typedef struct Step Step;
-struct Step {
-  const Step *outer;
-  const void *table;
-  int depth;
-  int key;           /* where an object's key is on the stack, or else 0 */
-  lua_Integer index; /* of an array's item */
-};
-
-typedef struct Output {
-  lua_State *L;
-  char *bytes;
-  size_t size, capacity;
-} Output;
-
-static int release_output(lua_State *L) {
-  Output *out = lua_touserdata(L, 1);
-  free(out->bytes);
-  *out = (Output){0};
-  return 0;
-}
-
-static void grow(Output *out, size_t more) {
-  size_t capacity = 2 * (out->size + more) + 256;
-  char *bytes = realloc(out->bytes, capacity);
-  if (bytes == NULL) luaL_error(out->L, "not enough memory");
-  out->bytes = bytes;
-  out->capacity = capacity;
-}
-
-static inline void put(Output *out, const void *bytes, size_t size) {
-  if (out->capacity - out->size <= size) grow(out, size);
-  memcpy(out->bytes + out->size, bytes, size);
-  out->size += size;
-}
-
-#define PUT(out, literal) put(out, literal, sizeof(literal) - 1)
-
-/* [-0, +0, v] */
-static void refuse_value(lua_State *L, const Step *step, const char *problem) {
-  lua_pushvalue(L, RAISE);
-  lua_pushstring(L, problem);
-  lua_newtable(L);
-  for (; step != NULL; step = step->outer) {
-    if (step->key != 0)
-      lua_pushvalue(L, step->key);
-    else
-      lua_pushinteger(L, step->index);
-    lua_rawseti(L, -2, step->depth);
-  }
-  lua_call(L, 2, 0);
-}
-
-static void put_escape(Output *out, unsigned char byte) {
-  static const char PLAIN[] = "\"\\\b\f\n\r\t";
-  static const char LETTERS[] = "\"\\bfnrt";
-  const char *found = memchr(PLAIN, byte, sizeof PLAIN - 1);
-  char text[8] = {'\\', found != NULL ? LETTERS[found - PLAIN] : '\0'};
-  put(out, text, found != NULL ? 2 : (size_t)snprintf(text, sizeof text, "\\u%04x", byte));
-}
-
-static void put_string(Output *out, const Step *step, int value) {
-  size_t size = 0;
-  const unsigned char *bytes = (const unsigned char *)lua_tolstring(out->L, value, &size);
-  size_t copied = 0;
-  PUT(out, "\"");
-  for (size_t at = 0; at < size; at++) {
-    if (bytes[at] >= 0x80) {
-      size_t length = utf8_sequence_length(bytes + at, size - at);
-      if (length == 0) refuse_value(out->L, step, "a string that is not valid UTF-8");
-      at += length - 1;
-    } else if (bytes[at] < ' ' || bytes[at] == '"' || bytes[at] == '\\') {
-      put(out, bytes + copied, at - copied);
-      put_escape(out, bytes[at]);
-      copied = at + 1;
-    }
-  }
-  put(out, bytes + copied, size - copied);
-  PUT(out, "\"");
-}
-
-static void put_number(Output *out, int value) {
-  char text[NUMBER_TEXT_SIZE];
-  if (lua_isinteger(out->L, value))
-    put(out, text,
-        (size_t)snprintf(text, sizeof text, LUA_INTEGER_FMT, lua_tointeger(out->L, value)));
-  else if (isfinite(lua_tonumber(out->L, value)))
-    put(out, text, format_float(lua_tonumber(out->L, value), text));
-  else
-    PUT(out, "null");
-}
 
 typedef enum Mark { MARK_NONE, MARK_ARRAY, MARK_OBJECT, MARK_OBJECT_IF_EMPTY } Mark;
 
@@ -325,8 +230,7 @@ static void put_value(Output *out, const Step *step) {
 
 int json_encode(lua_State *L) {
   lua_settop(L, 1);
-  Output *out = push_owned(L, sizeof *out, "microtask.JsonOutput", release_output);
-  out->L = L;
+  Output *out = push_output(L);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_pushvalue(L, 1);
   put_value(out, NULL);

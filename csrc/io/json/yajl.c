@@ -8,6 +8,7 @@
 #include "decode.c"
 #include "encode.c"
 #include "number.c"
+#include "output.c"
 
 static int bind(lua_State *L) {
   static const luaL_Reg functions[] = {

@@ -46,7 +46,7 @@ end
 local function newSyntaxError(problem, text, position)
   local line, lineStart = 1, 1
   for after in text:sub(1, position - 1):gmatch "\n()" do
-    line, lineStart = line + 1, after
+    line, lineStart = line + 1, after --[[@as integer]]
   end
   local place = ("position %d (line %d, column %d)"):format(
     position,

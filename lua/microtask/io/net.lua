@@ -29,7 +29,10 @@ local function connect(where)
       break
     end
   end
-  return ok and result or error(result, 0)
+  if not ok then
+    error(result, 0)
+  end
+  return result --[[@as microtask.Stream]]
 end
 
 local net = {}

@@ -2,6 +2,7 @@
 
 require("microtask.lowlevel").hideFrames()
 local children = require "microtask.io.process.child"
+local lend = require "microtask.io.stream.lend"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newStandard = require "microtask.io.backend.standard"
@@ -154,7 +155,7 @@ function process.spawn(argv, options)
   for index, name in ipairs(processes.STREAMS) do
     local given = check.default(options[name], "pipe")
     if streams.is(given) then
-      local descriptor, outcome = streams.lend(given, name == "stdin")
+      local descriptor, outcome = lend(given --[[@as microtask.Stream]], name == "stdin")
       check.that("spawn", name, descriptor, tostring(outcome))
       launch.stdio[index], handedOver[given] = descriptor, outcome or nil
     else

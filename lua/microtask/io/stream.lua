@@ -1,5 +1,5 @@
--- A stream of bytes: the one interface of files, sockets, pipes and bodies. What differs between them
--- is the transport, which `lua/meta/transport.lua` describes.
+-- A stream of bytes: the one interface of files, sockets, pipes and bodies. What differs between
+-- them is the transport, which `lua/meta/transport.lua` describes.
 
 require("microtask.lowlevel").hideFrames()
 local Reader = require "microtask.io.stream.reader"
@@ -8,6 +8,7 @@ local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local pipe = require "microtask.io.stream.pipe"
 local start = require "microtask.io.start"
 local takes = require "microtask.io.stream.takes"
 
@@ -16,15 +17,16 @@ local Promise, await, check, takeSome =
 local select, type = select, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
+local NOT_A_FILE = { seek = "ESPIPE", sync = "EINVAL" }
 local ORIGINS = { set = true, cur = true, ["end"] = true }
 
 ---@class microtask.Stream
 ---@field name string
 ---@field transport microtask.Transport
 ---@field reader microtask.Reader?
----@field package writer microtask.Writer?
----@field package sharesPosition boolean it is a file, and may have read ahead of a write or a seek
----@field package closing microtask.Promise|false
+---@field writer microtask.Writer?
+---@field sharesPosition boolean it is a file, and may have read ahead of a write or a seek
+---@field closing microtask.Promise|false
 local Stream = {}
 local streamMeta = { __name = "Stream", __index = Stream }
 
@@ -79,11 +81,11 @@ local function read(self, take, amount, delimiter)
   if not reader then
     return Promise.reject(errors.new("read " .. self.name, "EBADF", "it is not open for reading"))
   end
-  return reader:read(self, take, amount, delimiter)
-    or error(
-      ("%s: another read is waiting; a stream has one reader at a time"):format(reader.what),
-      3
-    )
+  local promise = reader:read(self, take, amount, delimiter)
+  if not promise then
+    error(("%s: another read is waiting; a stream has one reader at a time"):format(reader.what), 3)
+  end
+  return promise
 end
 
 ---@param count? integer
@@ -147,13 +149,11 @@ local function findRefusal(self, verb)
   local what = verb .. " " .. self.name
   if self.closing then
     return errors.closed(what)
-  elseif verb == "seek" or verb == "sync" then
-    return not self.transport[verb]
-        and errors.new(what, verb == "seek" and "ESPIPE" or "EINVAL", "it is not a file")
-      or nil
+  elseif not self.transport[verb] and NOT_A_FILE[verb] then
+    return errors.new(what, NOT_A_FILE[verb], "it is not a file")
+  elseif not self.transport.isWritable and not NOT_A_FILE[verb] then
+    return errors.new(what, "EBADF", "it is not open for writing")
   end
-  return not self.transport.isWritable and errors.new(what, "EBADF", "it is not open for writing")
-    or nil
 end
 
 --- Reads and writes share a file's position, so they take turns in the order that they were made.
@@ -215,9 +215,8 @@ function Stream:seek(whence, offset)
   whence, offset = check.default(whence, "cur"), check.default(offset, 0)
   check.that("seek", 1, ORIGINS[whence], "'set', 'cur' or 'end' expected")
   check.that("seek", 2, math.type(offset) and math.tointeger(offset), "whole number expected")
-  return (
-    addJob(self, { verb = "seek", data = whence, offset = math.tointeger(offset), owner = self })
-  )
+  offset = math.tointeger(offset)
+  return (addJob(self, { verb = "seek", data = whence, offset = offset, owner = self }))
 end
 
 ---@return microtask.Promise synced fulfilled once the writes so far are on the disk
@@ -226,65 +225,12 @@ function Stream:sync()
   return (addJob(self, { verb = "sync", owner = self }))
 end
 
---- A chunk whose write was withdrawn goes back, so that cancelling loses no byte of the source.
----@param source microtask.Stream
----@param target microtask.Stream
----@return integer count
-local function pipe(source, target)
-  local count = 0
-  for chunk in
-    function()
-      return await(source:read())
-    end
-  do
-    local isUntouched = microtask.isCancelled() or target.writer and target.writer.current
-    local written = target:write(chunk)
-    local ok, reason = pcall(await, written)
-    if not ok then
-      if
-        isUntouched
-        and microtask.isCancelled()
-        and written:status() ~= "fulfilled"
-        and not (source.closing or target.closing)
-      then
-        source.reader.buffer:putBack(chunk)
-      end
-      error(reason, 0)
-    end
-    count = count + #chunk
-  end
-  return count
-end
-
 ---@param target microtask.Stream
 ---@return microtask.Promise count
 function Stream:pipeTo(target)
   check.self("pipeTo", self, streamMeta)
   check.instance("pipeTo", 1, target, streamMeta)
   return start(pipe, self, target)
-end
-
---- Gives a stream's descriptor for a child process. Bytes that we hold could not go with it.
----@param self microtask.Stream
----@param isInput boolean the child will read it
----@return integer? descriptor
----@return string|boolean|nil problem or else whether to close the stream once the child has it
-function streams.lend(self, isInput)
-  local transport, reader = self.transport, self.reader
-  if self.closing or not transport.lend or self.writer and self.writer.isShut then
-    return nil, "the stream is closed, or has no descriptor"
-  elseif not transport[isInput and "isReadable" or "isWritable"] then
-    return nil, "the stream is not open for " .. (isInput and "reading" or "writing")
-  elseif reader and reader:isWaiting() or self.writer and self.writer.current then
-    return nil, "a read or a write is waiting on the stream"
-  elseif reader and self.sharesPosition then
-    reader:hold()
-    reader:release()
-  elseif reader and reader.buffer.size > 0 then
-    return nil, "the stream holds bytes that the child would miss; use pipeTo"
-  end
-  local descriptor, mustClose = transport:lend()
-  return descriptor, not descriptor and "a read that was cancelled has yet to end" or mustClose
 end
 
 -- Closing

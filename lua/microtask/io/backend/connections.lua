@@ -137,7 +137,9 @@ function connections.listen(where, onAccepted)
   end
   local ok, result = pcall(bind, what, listener, where, function(message)
     local transport = not message and accept(listener, where.path)
-    return transport and onAccepted(transport)
+    if transport then
+      onAccepted(transport)
+    end
   end)
   if not ok then
     stop()

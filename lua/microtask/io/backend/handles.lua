@@ -66,8 +66,8 @@ function guardMeta.__gc(guard)
   uv.run()
 end
 
---- Call this after making a handle, a request, or an object whose finalizer closes one. A guard that
---- a finalizer makes may never run, so the one before it stays in force.
+--- Call this after making a handle, a request, or an object whose finalizer closes one. A guard
+--- that a finalizer makes may never run, so the one before it stays in force.
 ---@generic T
 ---@param made T
 ---@return T made

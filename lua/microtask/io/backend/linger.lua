@@ -1,8 +1,9 @@
 -- Closing a socket without losing what was written to it.
 --
--- A write is done once the system has the bytes. But input that reaches a closed socket, or is unread
--- when it closes, makes the system reset the connection and drop the bytes that it still holds. So
--- the socket stays open, and discards its input, until the peer has them or a time has passed.
+-- A write is done once the system has the bytes. But input that reaches a closed socket, or is
+-- unread when it closes, makes the system reset the connection and drop the bytes that it still
+-- holds. So the socket stays open, and discards its input, until the peer has them or a time has
+-- passed.
 
 require("microtask.lowlevel").hideFrames()
 local handles = require "microtask.io.backend.handles"
@@ -46,8 +47,8 @@ local function waitForPeer(handle, descriptor)
   timer:start(delayMs, look)
 end
 
---- Bytes that have been sent to a silent peer are safe, so most sockets still close at once. So does
---- a Unix socket, whose bytes are with the peer as soon as they are written.
+--- Bytes that have been sent to a silent peer are safe, so most sockets still close at once. So
+--- does a Unix socket, whose bytes are with the peer as soon as they are written.
 ---@param handle any
 return function(handle)
   local descriptor = handle:fileno()

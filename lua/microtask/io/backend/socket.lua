@@ -78,11 +78,14 @@ function Socket:tryWrite(data)
   local count, message, code
   if self.socket and not handles.isStateClosing then
     count, code = send(self.socket --[[@as integer]], data)
-    message = not count and uv.translate_sys_error(code)
+    message = count or uv.translate_sys_error(code)
   else
     count, message, code = self.handle:try_write(data)
   end
-  return count or 0, not count and code ~= "EAGAIN" and failToWrite(self, message) or nil
+  if count or code == "EAGAIN" then
+    return count or 0
+  end
+  return 0, failToWrite(self, message --[[@as string]])
 end
 
 ---@param self microtask.Socket

@@ -80,10 +80,10 @@ end
 ---@param status integer
 ---@param block string
 function Exchange:response(status, block)
-  local head, problem =
-    { status = status, values = headers.fromBlock(block), body = self.stream }, nil
+  local head = { status = status, values = headers.fromBlock(block), body = self.stream }
   local encodings = not self.isDecodedByCurl and head.values["content-encoding"]
-  self.body.decoding, problem = Decoding.new(encodings and table.concat(encodings, ",") or nil)
+  local decoding, problem = Decoding.new(encodings and table.concat(encodings, ",") or nil)
+  self.body.decoding = decoding
   if problem then
     return fail(self, errors.new(self.what, "EPROTO", problem))
   end

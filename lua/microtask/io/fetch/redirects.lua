@@ -1,5 +1,5 @@
--- Sending a request, and following its redirects by the web's rules. libcurl's own following keeps a
--- PUT or a DELETE across a 303, which the web turns into a GET.
+-- Sending a request, and following its redirects by the web's rules. libcurl's own following keeps
+-- a PUT or a DELETE across a 303, which the web turns into a GET.
 
 require("microtask.lowlevel").hideFrames()
 local Decoding = require "microtask.io.fetch.decoding"
@@ -65,9 +65,9 @@ local function isLoopback(url)
     or (host:find "^127%.[%d.]+$" or ("." .. host):find "%.localhost%.?$") ~= nil
 end
 
---- As in a browser, the environment's proxy is never used to reach this machine, and a range is asked
---- for uncompressed, since part of a compressed body cannot be decoded. We have no decoder for zstd,
---- so a program that asks for that gets libcurl's.
+--- As in a browser, the environment's proxy is never used to reach this machine, and a range is
+--- asked for uncompressed, since part of a compressed body cannot be decoded. We have no decoder
+--- for zstd, so a program that asks for that gets libcurl's.
 ---@param plan microtask.Plan
 ---@param url microtask.Url
 ---@return microtask.Request

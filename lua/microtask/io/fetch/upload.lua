@@ -62,8 +62,9 @@ end
 
 --- Reads a chunk only when the one before has been taken, so memory stays bounded.
 ---
---- A server that has the stated length acts on it. So the chunk that completes it is held back until
---- the source has ended, unless the source takes so long that it may be waiting for the reply.
+--- A server that has the stated length acts on it. So the chunk that completes it is held back
+--- until the source has ended, unless the source takes so long that it may be waiting for the
+--- reply.
 ---@param body any a stream, or a source for `each`
 ---@param wake fun() tells libcurl that there is more
 function Upload:pump(body, wake)

@@ -33,7 +33,8 @@ function trees.remove(path, isRecursive)
   local what = "remove " .. path
   path = path:match "^(.*[^/])/*$" or path
   local isDirectory = files.stat(what, path, false).type == "directory"
-  for _, name in ipairs(isDirectory and isRecursive and files.list("readdir " .. path, path) or {}) do
+  local names = isDirectory and isRecursive and files.list("readdir " .. path, path) or {}
+  for _, name in ipairs(names) do
     trees.remove(trees.join(path, name), true)
   end
   files.remove(what, path, isDirectory)

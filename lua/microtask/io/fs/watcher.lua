@@ -82,7 +82,7 @@ return function(path)
     if not self.isUnread[changed] then
       self.last = self.last + 1
       self.unread[self.last], self.isUnread[changed] = changed, true
-      return self.resolve and lowlevel.queueCompletion(deliver, self)
+      lowlevel.queueCompletion(deliver, self)
     end
   end)
   self.leaveScope = lowlevel.joinScope(function()

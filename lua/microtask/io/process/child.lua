@@ -88,8 +88,8 @@ function childMeta.__close(self)
   await(self:close())
 end
 
---- The child belongs to the current scope until it has been reaped. Raises an IOError if the program
---- cannot be started.
+--- The child belongs to the current scope until it has been reaped. Raises an IOError if the
+--- program cannot be started.
 ---@param launch microtask.Launch
 ---@return microtask.Child
 function children.start(launch)
@@ -109,9 +109,11 @@ function children.start(launch)
     end)
   end)
   self.pid = self.process.pid
+  local pipes = {}
   for index, pipe in pairs(self.process.pipes) do
-    self[processes.STREAMS[index]] = streams.new(pipe, self.site)
+    pipes[index] = streams.new(pipe, self.site)
   end
+  self.stdin, self.stdout, self.stderr = pipes[1], pipes[2], pipes[3]
   lowlevel.beginWait(self)
   leaveScope = lowlevel.joinScope(function()
     return self:close()

@@ -1,0 +1,45 @@
+/* The text that is being written, and the values that hold no others. */
+#ifndef MICROTASK_OUTPUT_H
+#define MICROTASK_OUTPUT_H
+
+#include <string.h>
+
+#include "json.h"
+
+/* A table that is being written, and the place in it. The chain is the path of an error. */
+typedef struct Step Step;
+struct Step {
+  const Step *outer;
+  const void *table;
+  int depth;
+  int key;           /* where an object's key is on the stack, or else 0 */
+  lua_Integer index; /* of an array's item */
+};
+
+typedef struct Output {
+  lua_State *L;
+  char *bytes;
+  size_t size, capacity;
+} Output;
+
+/* [-0, +1, m] Its memory is freed when the C function ends. */
+INTERNAL Output *push_output(lua_State *L);
+
+INTERNAL void output_grow(Output *out, size_t more);
+
+/* [-0, +0, v] */
+INTERNAL void refuse_value(lua_State *L, const Step *step, const char *problem);
+
+/* [-0, +0, e] */
+INTERNAL void put_string(Output *out, const Step *step, int value);
+INTERNAL void put_number(Output *out, int value);
+
+static inline void put(Output *out, const void *bytes, size_t size) {
+  if (out->capacity - out->size <= size) output_grow(out, size);
+  memcpy(out->bytes + out->size, bytes, size);
+  out->size += size;
+}
+
+#define PUT(out, literal) put(out, literal, sizeof(literal) - 1)
+
+#endif
