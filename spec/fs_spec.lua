@@ -228,7 +228,7 @@ describe("links, modes and copies", function()
 
   it("names a failure that libuv has no name for", function()
     local failures = require "microtask.io.backend.failures"
-    local message = require("luv").translate_sys_error(122)
+    local message = "Unknown system error -122: Unknown system error -122"
     assert.equal("EDQUOT", failures.fromLuv("write a", message).code)
   end)
 end)

@@ -16,7 +16,7 @@ describe("every public operation, repeated in a scope that stays open", function
 
   it("is in the soak, unless it only reads or configures, or runs the loop", function()
     local exempt =
-      "version now inspect loopStats currentRealm mainRealm defaultQueue configure run step"
+      "version now inspect dump loopStats currentRealm mainRealm defaultQueue configure run step"
     local source = support.readFile(SOAK)
     for name in pairs(microtask) do
       local pattern = "%f[%w]" .. name .. "%f[%W]"

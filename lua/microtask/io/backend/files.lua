@@ -112,14 +112,24 @@ end
 ---@return table<string, string?> types by name, where the file system gives them
 function files.list(what, path)
   local directory = await(requests.change(what, uv.fs_closedir, openDirectory, path))
+  local function release()
+    if handles.releasesLast[release] then
+      handles.releasesLast[release] = nil
+      uv.fs_closedir(directory)
+    end
+  end
+  handles.releasesLast[release] = true
+  -- An error can end the top level's await while a thread is still reading.
+  local reading = microtask.Promise.resolve()
   local _ <close> = setmetatable({}, {
     __close = function()
-      return handles.isStateClosing or uv.fs_closedir(directory)
+      return reading:status() == "pending" or release()
     end,
   })
   local names, types = {}, {}
   repeat
-    local entries = await(requests.change(what, nil, uv.fs_readdir, directory)) or {}
+    reading = requests.change(what, nil, uv.fs_readdir, directory)
+    local entries = await(reading) or {}
     for _, entry in ipairs(entries) do
       names[#names + 1], types[entry.name] =
         entry.name, entry.type ~= "unknown" and entry.type or nil

@@ -24,6 +24,10 @@ local handles = { uv = uv, isStateClosing = false }
 ---@type table<fun(), true>
 handles.releasesAtExit = {}
 
+--- The same, for what a thread may be using until libuv has finished.
+---@type table<fun(), true>
+handles.releasesLast = {}
+
 function handles.checkOpen()
   if handles.isStateClosing then
     error("I/O cannot begin while the Lua state is closing", 0)
@@ -64,6 +68,9 @@ function guardMeta.__gc(guard)
   end)
   handles.isStateClosing = true
   uv.run()
+  for release in pairs(handles.releasesLast) do
+    release()
+  end
 end
 
 --- Call this after making a handle, a request, or an object whose finalizer closes one. A guard

@@ -14,17 +14,25 @@ local requests = {}
 --- Calls a luv function with a callback, and `onEnded` in a completion.
 ---@param what string
 ---@param onEnded fun(failure: microtask.Error?, result: any)
+---@param undo fun(result: any)? for a result that the state closes too soon to take
 ---@param call function
 ---@param ... any
 ---@return fun() withdraw takes the work off the pool's queue, if it is still there
-local function submit(what, onEnded, call, ...)
+local function submit(what, onEnded, undo, call, ...)
   handles.checkOpen()
   local wait, hasEnded = { what = what, site = lowlevel.callSite() }, false
   local arguments = table.pack(...)
   local function callback(message, result)
     hasEnded = true
     lowlevel.endWait(wait)
-    lowlevel.queueCompletion(onEnded, message and failures.fromLuv(what, message), result)
+    local function release()
+      return undo and not message and undo(result)
+    end
+    handles.releasesLast[release] = true
+    lowlevel.queueCompletion(function()
+      handles.releasesLast[release] = nil
+      onEnded(message and failures.fromLuv(what, message), result)
+    end)
   end
   arguments[arguments.n + 1] = callback
   lowlevel.beginWait(wait)
@@ -51,7 +59,7 @@ function requests.query(what, call, ...)
     local function onEnded(failure, result)
       return (failure and reject or resolve)(failure or result)
     end
-    local withdraw = submit(what, onEnded, call, table.unpack(arguments, 1, arguments.n))
+    local withdraw = submit(what, onEnded, nil, call, table.unpack(arguments, 1, arguments.n))
     return function()
       withdraw()
     end
@@ -77,7 +85,7 @@ function requests.change(what, undo, call, ...)
       end
       reject((cancellation or { failure })[1])
     end
-    local withdraw = submit(what, onEnded, call, table.unpack(arguments, 1, arguments.n))
+    local withdraw = submit(what, onEnded, undo, call, table.unpack(arguments, 1, arguments.n))
     return function(reason)
       cancellation = { reason }
       withdraw()
