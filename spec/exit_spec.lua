@@ -129,3 +129,23 @@ describe("a finalizer that uses I/O as the state closes", function()
     end
   end)
 end)
+
+describe("a state that closes during a slow look-up", function()
+  for name, call in pairs {
+    fetch = [[require "microtask.fetch", "http://slow.invalid/", { proxy = "" }]],
+    connect = [[require("microtask.net").connect, { host = "slow.invalid", port = 1 }]],
+  } do
+    it("leaves no thread of a cancelled " .. name .. " to crash", function()
+      local source = [[local microtask = require "microtask"
+        print(select(2, pcall(microtask.await, microtask.timeout(20, %s))).name)]]
+      local result = support.shell(
+        ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s/spec/host/libslow_lookup.so %s -e %s"):format(
+          os.getenv "MICROTASK_BUILD",
+          support.lua,
+          support.quote(source:format(call))
+        )
+      )
+      assert.same({ stdout = "TimeoutError\n", stderr = "", status = 0 }, result)
+    end)
+  end
+end)

@@ -14,6 +14,17 @@ describe("every public operation, repeated in a scope that stays open", function
     end)
   end
 
+  -- A sanitizer keeps freed memory for itself, and has its own check for leaks.
+  if not support.isSanitized then
+    it("keeps memory and descriptors flat for I/O #large", function()
+      local directory <close> = support.directory()
+      local result = support.shell(
+        ("%s spec/support/soak_io.lua %s 1200"):format(support.command, directory.path)
+      )
+      assert.equal("done\n", result.stdout .. result.stderr)
+    end)
+  end
+
   it("is in the soak, unless it only reads or configures, or runs the loop", function()
     local exempt =
       "version now inspect dump loopStats currentRealm mainRealm defaultQueue configure run step"

@@ -178,6 +178,16 @@ function operations.retry()
   cancelled(microtask.retry, doubtful)
 end
 
+function operations.lazyMap()
+  local channel = microtask.Channel.new(2)
+  channel:trySend(other:tryReceive() or 1)
+  channel:trySend(#channel)
+  if random(2) == 1 then
+    channel:close()
+  end
+  cancelled(microtask.map, channel, doubtful, { concurrency = 1 })
+end
+
 function operations.channel()
   pcall(cancelled, idle.receive, idle)
   pcall(cancelled, idle.send, idle, {})
