@@ -67,6 +67,11 @@ describe("json.decode", function()
       ["[1,]"] = 4,
       ["01"] = 2,
       ['{"a"}'] = 5,
+      ['{"a" "bcdefgh"}'] = 6,
+      ['{"a":1 "bcdefgh"}'] = 8,
+      ["[1, :]"] = 5,
+      ['["abc\1"]'] = 6,
+      ["\239\187\191[?"] = 5,
       ['{}"'] = 3,
       ['1 "abc'] = 3,
       ["[1,\f2]"] = 4,
@@ -194,6 +199,39 @@ describe("json.encode", function()
     local instance = json.object(setmetatable({}, class))
     assert.same({ "{}", true }, { encode(instance), getmetatable(instance) == class })
   end)
+
+  it(
+    "keeps the order of __pairs, and bears a __tojson that writes numbers or has a cycle",
+    function()
+      local keys, position = { "z", "m", "a", "q" }, 0
+      local ordered = setmetatable({}, {
+        __pairs = function()
+          return function()
+            position = position + 1
+            return keys[position], position
+          end
+        end,
+      })
+      assert.equal('{"z":1,"m":2,"a":3,"q":4}', encode(ordered))
+      local custom = {}
+      function custom.__tojson(_, state)
+        table.move({ "[", 1, "]" }, 1, 3, state.bufferlen + 1, state.buffer)
+        state.bufferlen = state.bufferlen + 3
+        return true
+      end
+      assert.equal("[[1]]", encode { setmetatable({}, custom) })
+      for _, depth in ipairs { 0, 900 } do
+        function custom.__tojson(value)
+          for _ = 1, depth do
+            value = { value }
+          end
+          return encode(value)
+        end
+        assert.equal("TypeError", raises("JSON cannot hold", encode, setmetatable({}, custom)).name)
+      end
+      assert.equal(nested(1000), encode(decode(nested(1000))))
+    end
+  )
 
   it("names the path of what JSON cannot hold", function()
     local loop, shared = { items = {} }, {}

@@ -26,11 +26,18 @@ typedef struct Container {
 
 typedef struct Decoder {
   lua_State *L;
+  yajl_handle parser;
+  size_t accepted;     /* where the last token that reached a callback ends */
   const char *refusal; /* why a callback has stopped the parser */
   bool has_value;
   int depth;
-  Container open[MAX_DEPTH + 1];
+  Container *open; /* by depth */
 } Decoder;
+
+static int accept(Decoder *decoder) {
+  decoder->accepted = yajl_get_bytes_consumed(decoder->parser);
+  return true;
+}
 
 /* [-1, +0, m] Puts the value on top into its container. The outermost value stays on the stack. */
 static int store(Decoder *decoder) {
@@ -41,7 +48,7 @@ static int store(Decoder *decoder) {
     lua_rawset(decoder->L, -3);
   else
     lua_rawseti(decoder->L, -2, ++container->count);
-  return true;
+  return accept(decoder);
 }
 
 static int on_null(void *data) {
@@ -72,7 +79,7 @@ static int on_number(void *data, const char *text, size_t size) {
 
 static int on_key(void *data, const unsigned char *text, size_t size) {
   lua_pushlstring(((Decoder *)data)->L, (const char *)text, size);
-  return true;
+  return accept(data);
 }
 
 static int on_string(void *data, const unsigned char *text, size_t size) {
@@ -90,7 +97,7 @@ static int open_container(Decoder *decoder, int metatable, lua_Integer count) {
   lua_pushvalue(decoder->L, metatable);
   lua_setmetatable(decoder->L, -2);
   decoder->open[++decoder->depth] = (Container){.count = count};
-  return true;
+  return accept(decoder);
 }
 
 static int on_object(void *data) {
@@ -127,6 +134,7 @@ typedef struct Input {
   const unsigned char *bytes;
   unsigned char *copy;
   size_t size;
+  size_t start; /* after any byte order mark */
 } Input;
 
 /* [-0, +(0|1), m] Makes U+FFFD of a lone surrogate. Returns how many bytes can be passed over. */
@@ -177,13 +185,29 @@ static int refuse_text(lua_State *L, const char *problem, size_t offset) {
   return 0;
 }
 
-/* [-0, +0, v] YAJL has consumed the token that it refuses, so the position is inside that. */
-static int refuse_as_parser_did(const Decoder *decoder, yajl_handle parser, size_t offset) {
+/* A token that is out of place comes after the last good one, and after any separator that was too.
+ */
+static size_t find_misplaced_token(const Decoder *decoder, const Input *input, size_t consumed) {
+  size_t at = skip_spaces(input, input->start + decoder->accepted);
+  bool is_separator = input->bytes[at] == ',' || input->bytes[at] == ':';
+  return is_separator && at + 1 < consumed ? skip_spaces(input, at + 1) : at;
+}
+
+/* [-0, +0, v] Inside a token YAJL stops before the bad byte, but it consumes one that begins none.
+ */
+static int refuse_as_parser_did(const Decoder *decoder, const Input *input) {
+  char stage[16] = "";
   char problem[160] = "";
-  unsigned char *message = yajl_get_error(parser, false, NULL, 0);
-  if (message != NULL) (void)sscanf((const char *)message, "%*[^:]: %159[^.\n]", problem);
-  yajl_free_error(parser, message);
-  return refuse_text(decoder->L, decoder->refusal != NULL ? decoder->refusal : problem, offset);
+  unsigned char *message = yajl_get_error(decoder->parser, false, NULL, 0);
+  if (message != NULL)
+    (void)sscanf((const char *)message, "%15s%*[^:]: %159[^.\n]", stage, problem);
+  yajl_free_error(decoder->parser, message);
+  size_t at = input->start + yajl_get_bytes_consumed(decoder->parser);
+  if (strcmp(stage, "lexical") != 0)
+    at = find_misplaced_token(decoder, input, at);
+  else if (strcmp(problem, "invalid char in json text") == 0)
+    at--;
+  return refuse_text(decoder->L, decoder->refusal != NULL ? decoder->refusal : problem, at);
 }
 
 static int release_parser(lua_State *L) {
@@ -207,30 +231,31 @@ static yajl_handle push_parser(Decoder *decoder) {
   return *parser;
 }
 
+/* [-0, +0, v] For a text that the parser has taken up to `limit`, where the screening stopped. */
+static void check_end(Decoder *decoder, const Input *input, size_t limit) {
+  lua_State *L = decoder->L;
+  size_t next = skip_spaces(input, input->start + decoder->accepted);
+  if (decoder->has_value && next < limit) refuse_text(L, "more follows the value", next);
+  if (limit < input->size)
+    refuse_text(L, input->bytes[limit] < 0x80 ? "a control character" : "invalid UTF-8", limit);
+  /* A number that ends the text is known to be whole only now. */
+  if (!decoder->has_value) yajl_complete_parse(decoder->parser);
+  if (!decoder->has_value)
+    refuse_text(L, decoder->refusal != NULL ? decoder->refusal : "it ends too early", limit);
+}
+
 int json_decode(lua_State *L) {
   Input input = {0};
-  Decoder decoder;
-  decoder.L = L;
-  decoder.refusal = NULL;
-  decoder.has_value = decoder.open[0].has_nil = false;
-  decoder.depth = 0;
+  Container open[MAX_DEPTH + 1];
+  Decoder decoder = {.L = L, .open = open};
+  open[0] = (Container){0};
   input.bytes = (const unsigned char *)luaL_checklstring(L, TEXT, &input.size);
+  input.start = strncmp((const char *)input.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
   lua_settop(L, NULL_VALUE);
-  size_t start = strncmp((const char *)input.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
   size_t limit = screen(L, &input);
-  yajl_handle parser = push_parser(&decoder);
-  bool is_valid = yajl_parse(parser, input.bytes + start, limit - start) == yajl_status_ok;
-  size_t end = start + yajl_get_bytes_consumed(parser);
-  if (!is_valid)
-    return refuse_as_parser_did(&decoder, parser, skip_spaces(&input, end - (end > start)));
-  end = decoder.has_value ? skip_spaces(&input, end) : limit;
-  if (end < limit) return refuse_text(L, "more follows the value", end);
-  if (limit < input.size) {
-    return refuse_text(L, input.bytes[limit] < 0x80 ? "a control character" : "invalid UTF-8",
-                       limit);
-  }
-  if (!decoder.has_value && (yajl_complete_parse(parser) != yajl_status_ok || !decoder.has_value)) {
-    return refuse_text(L, decoder.refusal != NULL ? decoder.refusal : "it ends too early", limit);
-  }
+  decoder.parser = push_parser(&decoder);
+  if (yajl_parse(decoder.parser, input.bytes + input.start, limit - input.start) != yajl_status_ok)
+    return refuse_as_parser_did(&decoder, &input);
+  check_end(&decoder, &input, limit);
   return 1;
 }

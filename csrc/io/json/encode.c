@@ -5,6 +5,10 @@
 #include "output.h"
 
 #define NOT_AN_ARRAY (-1)
+#define NO_LENGTH (-1)
+
+/* Lua allows far fewer nested calls from C than we allow levels. */
+#define LEVELS_FOR_A_CALL 20
 
 typedef enum Mark { MARK_NONE, MARK_ARRAY, MARK_OBJECT, MARK_OBJECT_IF_EMPTY } Mark;
 
@@ -13,27 +17,28 @@ static lua_Integer stated_length(lua_State *L) {
   size_t size = 0;
   int is_whole = false;
   const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tolstring(L, -2, &size) : "";
-  if (size != 1 || *key != 'n' || lua_type(L, -1) != LUA_TNUMBER) return NOT_AN_ARRAY;
+  if (size != 1 || *key != 'n' || lua_type(L, -1) != LUA_TNUMBER) return NO_LENGTH;
   lua_Integer length = lua_tointegerx(L, -1, &is_whole);
-  return is_whole && length >= 0 ? length : NOT_AN_ARRAY;
+  return is_whole && length >= 0 ? length : NO_LENGTH;
 }
 
 /* [-0, +0, -] A table with more holes than items is an object, unless it is short or has `n`. */
 static lua_Integer array_length(lua_State *L, int table, Mark mark) {
   lua_Integer last = 0;
   lua_Integer count = 0;
-  lua_Integer stated = NOT_AN_ARRAY;
+  lua_Integer stated = NO_LENGTH;
   if (mark == MARK_OBJECT) return NOT_AN_ARRAY;
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
     lua_Integer index = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
-    if (index < 1 && (stated = stated_length(L)) == NOT_AN_ARRAY) {
+    if (index < 1) stated = stated_length(L);
+    if (index < 1 && stated == NO_LENGTH) {
       lua_pop(L, 2);
       return NOT_AN_ARRAY;
     }
     count += index >= 1;
     last = index > last ? index : last;
   }
-  bool is_object_if_empty = stated != NOT_AN_ARRAY || mark == MARK_OBJECT_IF_EMPTY;
+  bool is_object_if_empty = stated != NO_LENGTH || mark == MARK_OBJECT_IF_EMPTY;
   if (count == 0 && is_object_if_empty && mark != MARK_ARRAY) return NOT_AN_ARRAY;
   if (stated >= last) return stated;
   return last > 10 && last > 2 * count ? NOT_AN_ARRAY : last;
@@ -96,11 +101,14 @@ static bool has_key(lua_State *L, int set) {
   return has;
 }
 
-/* `order` is 0, or else the top, where the table's `__jsonorder` is. */
+/* `order` is 0, or else the place of a list of the keys that come first. */
 static void put_object(Output *out, Step *step, int table, int order) {
   lua_State *L = out->L;
   PUT(out, "{");
-  if (order != 0) put_ordered_members(out, step, table);
+  if (order != 0) {
+    lua_settop(L, order);
+    put_ordered_members(out, step, table);
+  }
   for (lua_pushnil(L); lua_next(L, table);) {
     if (order != 0 && has_key(L, order))
       lua_pop(L, 1);
@@ -111,22 +119,25 @@ static void put_object(Output *out, Step *step, int table, int order) {
   PUT(out, "}");
 }
 
-/* [-1, +1, e] Replaces a `__pairs` with a plain table of what it gives. */
+/* [-1, +2, e] Replaces a `__pairs` with a plain table of what it gives, and a list of its keys. */
 static void collect_pairs(lua_State *L, int table) {
-  enum { ITERATOR, STATE, KEY, COPY };
+  enum { COPY, KEYS, ITERATOR, STATE, KEY };
   int base = lua_gettop(L);
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_rotate(L, base, 2);
   lua_pushvalue(L, table);
   lua_call(L, 1, 3);
-  lua_newtable(L);
-  for (;;) {
+  for (lua_Integer count = 1;; count++) {
     for (int part = ITERATOR; part <= KEY; part++) lua_pushvalue(L, base + part);
     lua_call(L, 2, 2);
     if (lua_isnil(L, -2)) break;
     lua_copy(L, -2, base + KEY);
     lua_rawset(L, base + COPY);
+    lua_pushvalue(L, base + KEY);
+    lua_rawseti(L, base + KEYS, count);
   }
-  lua_copy(L, base + COPY, base);
-  lua_settop(L, base);
+  lua_settop(L, base + KEYS);
 }
 
 /* [-1, +0, -] The mark that the metatable on top stands for, if it is one of ours. */
@@ -156,7 +167,8 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
   for (const Step *ancestor = outer; ancestor != NULL; ancestor = ancestor->outer) {
     if (ancestor->table == step.table) refuse_value(L, outer, "a cycle");
   }
-  if (step.depth > MAX_DEPTH) refuse_value(L, outer, "a table nested deeper than 1000 levels");
+  if (*out->outer_depth + step.depth > MAX_DEPTH)
+    refuse_value(L, outer, "a table nested deeper than 1000 levels");
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   int contents = table;
   int order = 0;
@@ -164,7 +176,8 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
     mark = find_mark(L, table);
     if (luaL_getmetafield(L, table, "__pairs") != LUA_TNIL) {
       collect_pairs(L, table);
-      contents = lua_gettop(L);
+      order = lua_gettop(L);
+      contents = order - 1;
     }
     if (luaL_getmetafield(L, table, "__jsonorder") == LUA_TTABLE) order = lua_gettop(L);
   }
@@ -173,6 +186,17 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
     put_object(out, &step, contents, order);
   else
     put_array(out, &step, contents, length);
+}
+
+/* [-3, +2, e] A `__tojson` may call `encode`, whose levels then add to ours on the C stack. */
+static void call_nested(Output *out, const Step *step) {
+  int levels = LEVELS_FOR_A_CALL + (step != NULL ? step->depth : 0);
+  if (*out->outer_depth + LEVELS_FOR_A_CALL > MAX_DEPTH)
+    refuse_value(out->L, step, "a cycle, or too many calls, through __tojson");
+  *out->outer_depth += levels;
+  int status = lua_pcall(out->L, 2, 2, 0);
+  *out->outer_depth -= levels;
+  if (status != LUA_OK) lua_error(out->L);
 }
 
 /* [-0, +?, e] Calls the `__tojson` on top, which returns text, or adds it to `state.buffer`. */
@@ -188,15 +212,19 @@ static void put_custom(Output *out, const Step *step, int value) {
   lua_setfield(L, -2, "buffer");
   lua_pushinteger(L, 0);
   lua_setfield(L, -2, "bufferlen");
-  lua_call(L, 2, 2);
+  call_nested(out, step);
   if (!lua_toboolean(L, -2))
     refuse_value(L, step,
                  lua_isstring(L, -1) ? lua_tostring(L, -1) : "a value whose __tojson failed");
   lua_pop(L, 1);
-  lua_rawseti(L, buffer, (lua_Integer)lua_rawlen(L, buffer) + 1);
-  for (lua_Integer i = 1; lua_rawgeti(L, buffer, i) == LUA_TSTRING; i++, lua_pop(L, 1)) {
+  if (lua_type(L, -1) == LUA_TSTRING)
+    lua_rawseti(L, buffer, (lua_Integer)lua_rawlen(L, buffer) + 1);
+  for (lua_Integer i = 1; lua_rawgeti(L, buffer, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
     const char *text = lua_tolstring(L, -1, &size);
-    put(out, text, size);
+    if (text == NULL)
+      refuse_value(L, step, "a value whose __tojson wrote something other than text");
+    else
+      put(out, text, size);
   }
 }
 
@@ -231,6 +259,7 @@ static void put_value(Output *out, const Step *step) {
 int json_encode(lua_State *L) {
   lua_settop(L, 1);
   Output *out = push_output(L);
+  out->outer_depth = lua_touserdata(L, OUTER_DEPTH);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_pushvalue(L, 1);
   put_value(out, NULL);

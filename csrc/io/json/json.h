@@ -19,6 +19,9 @@
 #define MARKS lua_upvalueindex(3)
 #define RAISE lua_upvalueindex(4)
 
+/* One more: an int, with the depth of the calls of `encode` that are waiting for a `__tojson`. */
+#define OUTER_DEPTH lua_upvalueindex(5)
+
 /* The length of the UTF-8 sequence that begins with a byte past ASCII, or 0 if it is not valid. */
 INTERNAL size_t utf8_sequence_length(const unsigned char *bytes, size_t left);
 

@@ -20,6 +20,7 @@ typedef struct Output {
   lua_State *L;
   char *bytes;
   size_t size, capacity;
+  int *outer_depth;
 } Output;
 
 /* [-0, +1, m] Its memory is freed when the C function ends. */

@@ -14,9 +14,10 @@ static int bind(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"encode", json_encode}, {"decode", json_decode}, {NULL, NULL}};
   lua_settop(L, 4);
+  *(int *)lua_newuserdatauv(L, sizeof(int), 0) = 0;
   luaL_newlibtable(L, functions);
   lua_insert(L, 1);
-  luaL_setfuncs(L, functions, 4);
+  luaL_setfuncs(L, functions, 5);
   return 1;
 }
 
