@@ -524,10 +524,11 @@ describe("cancellation:", function()
     end)
 
     it("counts the results of an object with next, if one is nil", function()
-      local source = { count = 0 }
-      function source:next()
-        self.count = self.count + 1
-        return { value = self.count, done = self.count > 3 }
+      local class = {}
+      local source = setmetatable({ n = 0 }, { __index = class })
+      function class:next()
+        self.n = self.n + 1
+        return { value = self.n, done = self.n > 3 }
       end
       local results = await(microtask.map(source, function(number)
         return number > 1 and number or nil

@@ -88,8 +88,8 @@ local function map(source, fn, options)
     return microtask.Promise.reject(microtask.newError("TypeError", "map: " .. problem))
   end
   return driver.noteSite(microtask.group(function(g)
-    -- A list whose class has a `next` is still a list.
-    if length and (length > 0 or not isLazy) then
+    -- A list whose class has a `next` is still a list, if it has a first item to show for it.
+    if length and (not isLazy or rawget(source, 1) ~= nil) then
       return mapList(g, source, length, fn, concurrency)
     end
     return mapLazily(g, source, fn, concurrency)
