@@ -213,8 +213,45 @@ describe("a script under the command", function()
     end)
   end
 
+  it("is ended without clean-up if it never lets the loop look #large", function()
+    local children = {
+      SIGTERM = start "coroutine.wrap(function() while true do end end)()",
+      SIGHUP = start "while true do pcall(function() while true do end end) end",
+      SIGPIPE = start "coroutine.wrap(function() while true do print 'y' end end)()",
+    }
+    await(microtask.sleep(20))
+    children.SIGTERM:kill "SIGTERM"
+    children.SIGHUP:kill "SIGHUP"
+    children.SIGPIPE.stdout:close()
+    for signal, child in pairs(children) do
+      assert.equal(signal, await(child:wait()).signal)
+      await(child:close())
+    end
+  end)
+
+  it("unwinds from a blocking read of its input", function()
+    for _, loop in ipairs { "while true do io.read() end", "for _ in io.lines() do end" } do
+      local child <close> = start(loop)
+      await(microtask.sleep(50))
+      child:kill "SIGTERM"
+      assertEnds(143, child)
+    end
+  end)
+
+  it("waits for a shield that nothing awaits, though not for what is detached", function()
+    local child <close> = start [[
+      require("microtask").detach(sleep, 1e9)
+      require("microtask").shield(spawn, function() print() await(sleep(200)) print "saved" end)
+    ]]
+    await(child.stdout:readLine())
+    child:kill "SIGINT"
+    assert.equal("saved\n", await(child.stdout:readAll()))
+    assertEnds(130, child)
+  end)
+
   it("fails if its output cannot be written", function()
     fails(1, "cannot write the output", run "microtask -e 'io.write(1)' >/dev/full")
+    fails(1, "cannot write the output", run "microtask -e 'print(1)' >/dev/full")
   end)
 
   for name, body in pairs { waits = "await(sleep(1e9))", spins = "while true do end" } do

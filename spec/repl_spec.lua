@@ -43,9 +43,9 @@ local function startRepl(directory, hasEditor)
     end
   end
 
-  local function leave()
-    type(CTRL_D)
-    assert.equal(0, await(child:wait()).code)
+  local function leave(status)
+    type(status and "" or CTRL_D)
+    assert.equal(status or 0, await(child:wait()).code)
     await(child:close())
   end
 
@@ -69,6 +69,15 @@ for _, hasEditor in ipairs { true, false } do
       leave()
       local history = directory.shell("cat .microtask_history").stdout
       assert.equal(hasEditor, history:find "twice" ~= nil)
+    end)
+
+    it("unwinds what earlier entries have left, when one exits", function()
+      local directory <close> = support.directory()
+      local type, leave = startRepl(directory, hasEditor)
+      type("guard = setmetatable({}, { __close = function() print('clo' .. 'sed') end })\n", "> ")
+      type("spawn(function() local _ <close> = guard await sleep(1e9) end)\n", "<pending>", "> ")
+      type("require('microtask.process').exit(3)\n", "closed")
+      leave(3)
     end)
 
     it("drops what is running or half typed at Ctrl-C, and goes on", function()

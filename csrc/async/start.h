@@ -29,4 +29,7 @@ INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index
 INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                                Index reaction);
 
+/* [-0, +0, -] Whether any `shield` has yet to end. */
+INTERNAL bool shields_are_pending(lua_State *L, Runtime *rt);
+
 #endif

@@ -60,7 +60,7 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},         {ROOT_HANDLED_LATE, NULL},
       {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
       {ROOT_TICKETS, NULL},       {ROOT_CROWDED_SCOPES, "k"},    {ROOT_SPARE_TABLES, NULL},
-      {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},
+      {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},        {ROOT_SHIELDS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

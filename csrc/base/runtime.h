@@ -27,6 +27,7 @@ typedef enum Root {
   ROOT_BATCH,               /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,        /* list: reported rejections that have since been handled */
   ROOT_GIVEN_UP,            /* weak: promise to the failure that an await left it for */
+  ROOT_SHIELDS,             /* weak set: the promises of `shield` */
   ROOT_RAISED_IN_CALL,      /* weak keys: thread to the failure that its last await raised */
   ROOT_RAISED_ELSEWHERE,    /* the same outside async calls, where the failure is weak too */
   ROOT_CAUGHT,              /* weak: thread to the failure that it is unwinding for */

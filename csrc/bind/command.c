@@ -53,6 +53,17 @@ static int lib_check_signals(lua_State *L) {
   return 0;
 }
 
+static int lib_begin_exit(lua_State *L) {
+  interrupt_note_stop();
+  lua_pushboolean(L, !upvalue_runtime(L)->loop->is_polling);
+  return 1;
+}
+
+static int lib_output_is_lost(lua_State *L) {
+  lua_pushboolean(L, system_output_is_lost());
+  return 1;
+}
+
 static int lib_is_same_file(lua_State *L) {
   lua_pushboolean(L, system_is_same_file(luaL_checkstring(L, 1), luaL_checkstring(L, 2)));
   return 1;
@@ -78,6 +89,8 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"inputIsTerminal", lib_input_is_terminal},
                                        {"waitForInput", lib_wait_for_input},
                                        {"checkSignals", lib_check_signals},
+                                       {"beginExit", lib_begin_exit},
+                                       {"outputIsLost", lib_output_is_lost},
                                        {"isSameFile", lib_is_same_file},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);

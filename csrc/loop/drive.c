@@ -89,8 +89,8 @@ static void withdraw_waker(lua_State *L, Index promise, Index waker) {
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   Turn turn = blocking_turn(L, rt);
-  turn.outlasts_script = context_may_be_cancelled(rt->context) ||
-                         (promise != 0 && node_at(L, promise)->kind == KIND_SHIELD);
+  /* An await that begins after the script was stopped is part of its clean-up. */
+  turn.outlasts_script = context_may_be_cancelled(rt->context);
   job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
   Index waker = lua_gettop(L);
   if (promise != 0)

@@ -13,10 +13,21 @@
 /* `timeout` and a closing terminal each send their signal twice, which is no sign of impatience. */
 #define ECHO_MS 100
 
+/*
+ * The hook cannot reach a plain coroutine or a long C call, and a `pcall` can swallow its error. So
+ * a script that is told to end, and does not let the loop look within this time, is ended without
+ * clean-up. So is one that goes on printing into a closed output for this long, and this often.
+ */
+#define GRACE_SECONDS 2
+#define GRACE_WRITES 64
+
 /* A signal belongs to the whole process, so these cannot live in a state. */
 static Runtime *volatile listening_runtime;
+static const lua_State *volatile hooked_thread;
 static volatile double signal_time; /* of the oldest signal that the listener has not heard of */
-static volatile double stop_time;   /* of the first signal that asked for a stop, or 0 */
+static volatile double stop_time;   /* of the first request for a stop, or 0 */
+static volatile double closed_time; /* of the first write to a closed output */
+static volatile int closed_writes;
 
 /* [-0, +1, e] Pushes the last result of the listener that is not nil, or else nil. */
 static void tell_of_signals(lua_State *L, Runtime *rt) {
@@ -39,28 +50,46 @@ static void tell_of_signals(lua_State *L, Runtime *rt) {
 
 static void stop_spinning(lua_State *L, lua_Debug *frame);
 
-static void look_after(lua_State *thread, Runtime *rt, int instructions) {
-  HookRequest request = {.callback = stop_spinning, .mask = LUA_MASKCOUNT, .count = instructions};
+static void look_after(lua_State *thread, Runtime *rt, int instructions, int events) {
+  HookRequest request = {
+      .callback = stop_spinning, .mask = LUA_MASKCOUNT | events, .count = instructions};
   hook_request(thread, rt, HOOK_INTERRUPT, request);
 }
 
+/*
+ * Only the first look after a signal can be at a return. If that is of a call such as `io.read`,
+ * which the signal has cut short, the script must not go on as if its input had ended.
+ */
 static void stop_spinning(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
-  if (rt->loop->is_polling || system_clock() - signal_time < SPIN_MS) return;
-  if (library_puts_off_stop(L, rt, frame, &rt->loop->interrupt_put_off)) {
-    look_after(L, rt, 1);
-    return;
+  bool was_blocked = frame->event == LUA_HOOKRET && system_stdio_was_interrupted();
+  bool is_spinning = frame->event != LUA_HOOKRET && system_clock() - signal_time >= SPIN_MS;
+  if (rt->loop->is_polling || !(was_blocked || is_spinning)) {
+    look_after(L, rt, INSTRUCTIONS_BETWEEN_LOOKS, 0);
+  } else if (!was_blocked && library_puts_off_stop(L, rt, frame, &rt->loop->interrupt_put_off)) {
+    look_after(L, rt, 1, 0);
+  } else {
+    tell_of_signals(L, rt);
+    if (!lua_isnil(L, -1)) lua_error(L);
+    lua_pop(L, 1);
   }
-  tell_of_signals(L, rt);
-  if (!lua_isnil(L, -1)) lua_error(L);
-  lua_pop(L, 1);
 }
 
-/* Says whether the signal is news. */
+static void count_broken_pipe(void) {
+  if (!system_output_is_closed()) return;
+  if (closed_writes == 0) closed_time = system_clock();
+  if (closed_writes < GRACE_WRITES)
+    closed_writes++;
+  else if (system_clock() - closed_time > GRACE_SECONDS * 1e3)
+    system_end_by(SIGNAL_BROKEN_PIPE);
+}
+
+/* Says whether the signal is news. Whoever presses Ctrl-C can press it again, so that has no limit.
+ */
 static bool count_stop(Signal signal) {
-  if (signal == SIGNAL_BROKEN_PIPE || signal == SIGNAL_QUIT) return true;
   if (stop_time == 0) {
     stop_time = system_clock();
+    if (signal != SIGNAL_INTERRUPT) system_end_later(signal, GRACE_SECONDS);
     return true;
   }
   if (signal == SIGNAL_INTERRUPT || system_clock() - stop_time > ECHO_MS) system_end_by(signal);
@@ -68,20 +97,32 @@ static bool count_stop(Signal signal) {
 }
 
 /*
- * Setting a hook is the one thing that Lua allows in a signal handler. Setting it again would start
- * its count anew, and a loop that prints into a closed pipe would then never be looked at.
+ * Setting a hook is the one thing that Lua allows in a signal handler. It is not set twice on one
+ * thread, since a loop that prints into a closed pipe would keep starting its count anew.
  */
+static void ask_for_attention(Runtime *rt) {
+  lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
+  bool is_first = !shared_exchange(&rt->loop->has_signal, true);
+  if (is_first) signal_time = system_clock();
+  if (!is_first && running == hooked_thread) return;
+  hooked_thread = running;
+  wakeup_send(&rt->loop->mailbox->wakeup);
+  look_after(running, rt, 1, LUA_MASKRET);
+}
+
 static void note_signal(Signal signal) {
   Runtime *rt = listening_runtime;
-  if (rt == NULL || !count_stop(signal)) return;
-  shared_exchange(&rt->loop->pending_signals[signal], true);
-  if (!shared_exchange(&rt->loop->has_signal, true))
-    signal_time = system_clock();
-  else if (signal == SIGNAL_BROKEN_PIPE)
+  if (rt == NULL) return;
+  if (signal == SIGNAL_BROKEN_PIPE)
+    count_broken_pipe();
+  else if (signal != SIGNAL_QUIT && !count_stop(signal))
     return;
-  wakeup_send(&rt->loop->mailbox->wakeup);
-  lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
-  look_after(running, rt, INSTRUCTIONS_BETWEEN_LOOKS);
+  shared_exchange(&rt->loop->pending_signals[signal], true);
+  ask_for_attention(rt);
+}
+
+void interrupt_note_stop(void) {
+  if (stop_time == 0) stop_time = system_clock();
 }
 
 void interrupt_listen(lua_State *L, Runtime *rt) {
@@ -99,6 +140,7 @@ bool interrupt_is_listening(const Runtime *rt) {
 /* The library is unloaded with the state, so its handler must go first. */
 void interrupt_forget(const Runtime *rt) {
   if (listening_runtime != rt) return;
+  system_reprieve();
   system_release_signals();
   listening_runtime = NULL;
 }
@@ -110,6 +152,7 @@ void interrupt_check(lua_State *L, Runtime *rt) {
       tell_of_signals(L, rt);
       lua_pop(L, 1);
     }
+    if (listening_runtime == rt && !shared_load(&rt->loop->has_signal)) system_reprieve();
   }
   hook_attend(L, rt);
 }

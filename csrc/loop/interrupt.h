@@ -10,6 +10,9 @@
  */
 INTERNAL void interrupt_listen(lua_State *L, Runtime *rt);
 
+/* The script is stopping itself, so the next signal that asks for a stop is the second. */
+INTERNAL void interrupt_note_stop(void);
+
 INTERNAL bool interrupt_is_listening(const Runtime *rt);
 
 /* [-0, +0, e] */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../async/scope.h"
+#include "../async/start.h"
 #include "../realm/watchdog.h"
 #include "../timer/clock.h"
 #include "../timer/heap.h"
@@ -19,15 +20,16 @@
  * Once the command's script has been stopped and has unwound, the top level must not go on waiting
  * for what the script has detached.
  */
-static bool script_has_unwound(const Loop *loop) {
-  const Scope *scope = loop->script_scope;
-  return scope != NULL && scope->is_cancelled && scope->members.count == 0;
+static bool script_has_unwound(lua_State *L, Runtime *rt) {
+  const Scope *scope = rt->loop->script_scope;
+  return scope != NULL && scope->is_cancelled && scope->members.count == 0 &&
+         !shields_are_pending(L, rt);
 }
 
 /* A thread posts before it lets go of the mailbox, so the two are read in the opposite order. */
 bool turn_is_needed(lua_State *L, Runtime *rt) {
   const Loop *loop = rt->loop;
-  if (script_has_unwound(loop)) return drain_has_work(rt);
+  if (script_has_unwound(L, rt)) return drain_has_work(rt);
   return rt->timers->referenced_total > 0 || drain_has_work(rt) || mailbox_expects_posts(loop) ||
          mailbox_has_posts(loop) || poller_is_alive(L, rt);
 }

@@ -48,6 +48,7 @@ bool system_wait(double ms, const int descriptors[WAIT_DESCRIPTORS]) {
 
 bool wakeup_open(Wakeup *wakeup) {
   int ends[2];
+  system_fill_standard_descriptors();
   if (pipe(ends) != 0) return false;
   for (int i = 0; i < 2; i++) {
     fcntl(ends[i], F_SETFD, FD_CLOEXEC);
@@ -111,6 +112,31 @@ void system_end_by(Signal signal) {
   (void)raise(SIGNAL_NUMBERS[signal]);
 }
 
+static struct sigaction earlier_alarm_action;
+static volatile sig_atomic_t fatal_signal = SIGNAL_COUNT;
+
+static void end_at_alarm(int number) {
+  (void)number;
+  system_end_by((Signal)fatal_signal);
+}
+
+void system_end_later(Signal signal, unsigned seconds) {
+  fatal_signal = signal;
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_at_alarm}, &earlier_alarm_action);
+  alarm(seconds);
+}
+
+void system_reprieve(void) {
+  if (fatal_signal == SIGNAL_COUNT) return;
+  alarm(0);
+  sigaction(SIGALRM, &earlier_alarm_action, NULL);
+  fatal_signal = SIGNAL_COUNT;
+}
+
+bool system_stdio_was_interrupted(void) {
+  return errno == EINTR && (ferror(stdin) || ferror(stdout) || ferror(stderr));
+}
+
 static bool has_lost_its_reader(FILE *stream) {
   struct pollfd watched = {.fd = fileno(stream)};
   return ferror(stream) && poll(&watched, 1, 0) > 0;
@@ -118,6 +144,10 @@ static bool has_lost_its_reader(FILE *stream) {
 
 bool system_output_is_closed(void) {
   return has_lost_its_reader(stdout) || has_lost_its_reader(stderr);
+}
+
+bool system_output_is_lost(void) {
+  return ferror(stdout) && !has_lost_its_reader(stdout);
 }
 
 void system_fill_standard_descriptors(void) {

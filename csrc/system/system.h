@@ -46,6 +46,16 @@ INTERNAL void system_release_signals(void);
 /* For a handler: ends the process as the signal would have, had nothing caught it. */
 INTERNAL void system_end_by(Signal signal);
 
+/* For a handler: the same after some seconds, unless `system_reprieve` is called before. */
+INTERNAL void system_end_later(Signal signal, unsigned seconds);
+INTERNAL void system_reprieve(void);
+
+/* Whether a signal has just ended a blocking read or write of a standard stream. */
+INTERNAL bool system_stdio_was_interrupted(void);
+
+/* Whether a write to standard output has failed, although it has a reader. */
+INTERNAL bool system_output_is_lost(void);
+
 /* Whether a write to standard output or standard error has failed because its reader is gone. */
 INTERNAL bool system_output_is_closed(void);
 

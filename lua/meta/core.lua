@@ -666,6 +666,14 @@ function command.onSignal(listener) end
 --- Calls the listener for the signals that have come since the loop last looked.
 function command.checkSignals() end
 
+--- From here on, a signal that asks for a stop ends the process.
+---@return boolean mayRaise false inside a callback of luv's
+function command.beginExit() end
+
+--- Whether a write to standard output has failed, for another cause than a reader that has left.
+---@return boolean
+function command.outputIsLost() end
+
 ---@param path string
 ---@param other string
 ---@return boolean

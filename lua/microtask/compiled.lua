@@ -25,7 +25,7 @@ return function(env, names, ...)
   local caller = debug.getinfo(2, "fS")
   if isScriptOfLua(caller.source) then
     local script, arguments = require "microtask.cli.script", table.pack(...)
-    script.prepare()
+    script.prepare(true)
     script.run(function()
       caller.func(table.unpack(arguments, 1, arguments.n))
     end)

@@ -40,16 +40,16 @@ local function render(entries, indent)
     counts[likeness] = (counts[likeness] or 0) + 1
   end
   table.sort(likenesses)
-  local texts = {}
+  local texts, counted = {}, {}
   for index, likeness in ipairs(likenesses) do
     local kind, count = kinds[likeness], counts[likeness]
     texts[index] = indent
       .. kind.title
       .. (count > 1 and " (" .. count .. " alike)" or "")
       .. kind.rest
-    likenesses[index] = count .. indent .. likeness
+    counted[index] = count .. indent .. likeness
   end
-  return table.concat(texts), table.concat(likenesses)
+  return table.concat(texts), table.concat(counted)
 end
 
 --- Gives the entry of a scope, after making it and those around it if they are new.

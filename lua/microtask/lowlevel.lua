@@ -54,10 +54,13 @@ function lowlevel.joinScope(stop)
     return function(reason)
       isStopping = true
       local stopped = stop(reason)
-      local onStopped = driver.essential(function()
-        resolve()
-      end)
-      return stopped and stopped:andThen(onStopped, onStopped) and true
+      if stopped then
+        local onStopped = driver.essential(function()
+          resolve()
+        end)
+        stopped:andThen(onStopped, onStopped)
+      end
+      return stopped ~= nil
     end
   end)
   return function()
@@ -67,8 +70,9 @@ function lowlevel.joinScope(stop)
   end
 end
 
---- Under the command, a function that unwinds the script and then ends the process.
----@return fun(status: integer)?
+--- Under the command, a function that unwinds the script calls `finish`, which may await, and ends
+--- the process. It raises, except inside a callback of luv's.
+---@return fun(status: integer, finish: fun()?)?
 function lowlevel.findExit()
   return modules.shared.exit
 end

@@ -10,10 +10,11 @@ local EPIPE = 32
 ---@param status integer
 ---@param message string?
 return function(status, message)
-  local isFlushed, problem, errno = io.stdout:flush()
-  if not isFlushed and status == 0 then
-    status = errno == EPIPE and stops.CLOSED_OUTPUT or 1
-    message = errno ~= EPIPE and "cannot write the output: " .. problem or nil
+  local _, problem, errno = io.stdout:flush()
+  if status == 0 and errno == EPIPE then
+    status = stops.CLOSED_OUTPUT
+  elseif status == 0 and command.outputIsLost() then
+    status, message = 1, "cannot write the output" .. (problem and ": " .. problem or "")
   end
   if message then
     io.stderr:write("microtask: ", message, "\n")

@@ -91,17 +91,21 @@ local function evaluate(chunk)
   return outcome.stop
 end
 
----@return integer status
-return function()
-  print(("microtask %s on %s. Ctrl-D leaves."):format(microtask.version, _VERSION))
-  local status = 0
+---@return microtask.Stop? stop absent at the end of input
+local function converse()
   for chunk, stopAtPrompt in readEntry do
     local stop = stopAtPrompt or chunk and evaluate(chunk)
     if stop and not stop.isInterruption then
-      status = stop.status
-      break
+      return stop
     end
   end
+end
+
+--- Each entry has a scope of its own, for Ctrl-C. One around them all holds what they have left.
+---@return integer status, string? report
+return function()
+  print(("microtask %s on %s. Ctrl-D leaves."):format(microtask.version, _VERSION))
+  local outcome = session.run(converse)
   terminal.close()
-  return status
+  return outcome.status, outcome.report
 end

@@ -10,10 +10,11 @@ local syntax = require "microtask.syntax"
 local script = {}
 
 --- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
-function script.prepare()
+---@param keepsGlobals? boolean those that are there already
+function script.prepare(keepsGlobals)
   modules.shared.isCommand = true
   for name, value in pairs(require "microtask.globals") do
-    _G[name] = value
+    _G[name] = keepsGlobals and rawget(_G, name) or value
   end
   syntax.install()
 end

@@ -39,13 +39,22 @@ local function interrupt(scope, reason)
 end
 
 ---@param reason any
+---@param name string
+---@return any
+local function fieldOf(reason, name)
+  return type(reason) == "table" and rawget(reason, name) or nil
+end
+
+--- A stop also ends a top-level await that nothing can settle any more, and a blocking read.
+---@param reason any
 ---@param cancellation any
 ---@return boolean
 local function isCausedBy(reason, cancellation)
-  local fields = type(reason) == "table" and reason or {}
-  return rawequal(reason, cancellation)
-    or rawequal(rawget(fields, "reason"), cancellation)
-    or rawget(fields, "name") == "DeadlockError"
+  reason = fieldOf(reason, "name") == "UncaughtError" and reason.reason or reason
+  local inner = fieldOf(reason, "name") == "AggregateError" and reason.errors[1]
+  return rawequal(inner or reason, cancellation)
+    or fieldOf(reason, "name") == "DeadlockError"
+    or type(reason) == "string" and reason:find "Interrupted system call$" ~= nil
 end
 
 --- Waits until every call of the scope has unwound. An error on the way does not cut that short.
@@ -60,35 +69,46 @@ local function unwind(scope, ended, stop, attempt)
     if not ok and not isCausedBy(reason, stop.reason) then
       reports[#reports + 1] = session.describeFailure(reason, traceback).report
     end
-    return ok or type(reason) ~= "table" or reason.name ~= "UncaughtError"
+  end
+  local function persist(...)
+    repeat
+      local ok, reason, traceback = command.protect(...)
+      note(ok, reason, traceback)
+    until ok or fieldOf(reason, "name") ~= "UncaughtError"
   end
   note(table.unpack(attempt, 1, 3))
   scope:finish(microtask.Promise.resolve())
-  repeat
-  until note(command.protect(microtask.await, ended))
+  persist(microtask.await, ended)
+  if stop.finish then
+    persist(stop.finish)
+  end
   local status = reports[1] and stop.status == 0 and 1 or stop.status
   return { status = status, report = reports[1] and table.concat(reports, "\n"), stop = stop }
 end
 
---- The function stays at the top level, where it may call `await`, `run` and `step`.
----@param fn function
+--- The function stays at the top level, where it may call `await`, `run` and `step`. Work that it
+--- leaves passes to the scope around, if there is one.
+---@param fn fun(): microtask.Stop? may return a stop that it has heard of itself
 ---@return microtask.Outcome
 function session.run(fn)
   local scope, ended = command.newHiddenScope()
   local stop, undo
-  stops.listen(function(first)
+  local function begin(first)
     stop, undo = first, interrupt(scope, first.reason)
-  end)
+  end
+  stops.listen(begin)
   local attempt = table.pack(command.protect(runner.callInScope, scope, fn))
   command.checkSignals()
+  if attempt[1] and attempt[2] and not stop then
+    begin(attempt[2])
+  end
   if stop then
     local outcome = unwind(scope, ended, stop, attempt)
     undo()
     return outcome
-  elseif not attempt[1] then
-    return session.describeFailure(attempt[2], attempt[3])
   end
-  return { status = 0 }
+  scope:finish(microtask.Promise.resolve())
+  return attempt[1] and { status = 0 } or session.describeFailure(attempt[2], attempt[3])
 end
 
 return session

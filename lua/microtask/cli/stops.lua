@@ -7,7 +7,7 @@ local modules = require("microtask.core").modules
 
 local SIGNALS = {
   SIGHUP = { status = 129, message = "stopped by SIGHUP" },
-  SIGINT = { status = 130, message = "interrupted by Ctrl-C" },
+  SIGINT = { status = 130, message = "interrupted by Ctrl-C", isInterruption = true },
   SIGPIPE = { status = 141, message = "the output is closed" },
   SIGTERM = { status = 143, message = "stopped by SIGTERM" },
 }
@@ -16,6 +16,7 @@ local SIGNALS = {
 ---@field status integer the exit status that it calls for
 ---@field reason microtask.Error what it raises in the code that it stops
 ---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
+---@field finish fun()? called at the top level, once the script has unwound
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
 
@@ -27,16 +28,26 @@ end
 ---@param onStop fun(stop: microtask.Stop)
 function stops.listen(onStop)
   local first
-  local function stop(status, message, isInterruption)
+  ---@param request table a stop, with a `message` in the place of its reason
+  local function stop(request)
     if not first then
-      local reason = microtask.newError("AbortError", message)
-      first = { status = status, reason = reason, isInterruption = isInterruption }
+      first = {
+        status = request.status,
+        isInterruption = request.isInterruption,
+        finish = request.finish,
+      }
+      first.reason = microtask.newError("AbortError", request.message)
       onStop(first)
     end
     return first.reason
   end
-  function modules.shared.exit(status)
-    error(stop(status, "the script exits with status " .. status), 0)
+  function modules.shared.exit(status, finish)
+    local mayRaise = command.beginExit()
+    local reason =
+      stop { status = status, message = "the script exits with status " .. status, finish = finish }
+    if mayRaise then
+      error(reason, 0)
+    end
   end
   command.onSignal(function(signal)
     if signal == "SIGQUIT" then
@@ -45,7 +56,7 @@ function stops.listen(onStop)
       -- Clean-up that prints must not be cut short by each line.
       return nil
     end
-    return stop(SIGNALS[signal].status, SIGNALS[signal].message, signal == "SIGINT")
+    return stop(SIGNALS[signal])
   end)
 end
 
