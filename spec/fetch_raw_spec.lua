@@ -159,8 +159,17 @@ describe("fetch, with odd headers", function()
   end)
 end)
 
-describe("fetch, with a streamed body of a stated length", function()
-  it("sends it whole, or rejects before the server has it all", function()
+describe("fetch, with a streamed body", function()
+  it("ends with a refusal, though its source is idle", function()
+    local refusal = "HTTP/1.1 401 No\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n"
+    local url, _, _ <close> = serve(function()
+      return refusal, true
+    end)
+    local response = await(fetch(url, { method = "POST", body = microtask.Channel.new() }))
+    assert.equal("no", await(response:text()))
+  end)
+
+  it("sends the stated length, or rejects before the server has it all", function()
     local bodies = {}
     local url, _, _ <close> = serve(function(_, stream)
       bodies[#bodies + 1] = await(stream:read(4))
@@ -226,6 +235,7 @@ describe("fetch and the system", function()
       return OK
     end)
     await(fetch(url .. "/given", { proxy = proxy }))
+    support.lacks(support.reasonOf(fetch(url, { proxy = "odd://me:secret@127.0.0.1" })), "secret")
     local source = [[for _, host in ipairs { "LOCALHOST", "a.localhost", "service.invalid" } do
       require("microtask").await(require "microtask.fetch"("http://" .. host .. ":%s"))
     end]]

@@ -155,6 +155,7 @@ describe("fetch", function()
   it("reads JSON as people save it, and rejects anything else", function()
     assert.same({ a = 1 }, await(serving('\239\187\191{"a": 1}\r\n'):json()))
     assert.is_nil(await(serving("null"):json()))
+    assert.is_false(await(serving("null"):json { null = false }))
     for _, text in ipairs { "", "<html>", "{} x", "[1" } do
       support.contains(reasonOf(serving(text):json()), "is not JSON")
     end

@@ -41,7 +41,10 @@ local function callCurl(method, ...)
   while #leftToClose > 0 do
     client.close(table.remove(leftToClose))
   end
-  return ok and result or not ok and error(result, 0)
+  if not ok then
+    error(result, 0)
+  end
+  return result
 end
 
 local function act()

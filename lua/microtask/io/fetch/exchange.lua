@@ -87,6 +87,10 @@ function Exchange:response(status, block)
   if problem then
     return fail(self, errors.new(self.what, "EPROTO", problem))
   end
+  -- After such a status libcurl sends no more, but it ends no transfer whose sending is paused.
+  if status >= 300 and self.isStarved then
+    lowlevel.queueCompletion(client.resume, self)
+  end
   lowlevel.endWait(self)
   lowlevel.queueCompletion(self.resolve, head)
   -- The client keeps us, so none of these may keep a dropped response from being collected.
@@ -115,6 +119,8 @@ function Exchange:ended(result)
     return fail(self, errors.new(self.what, "ECONNRESET", "the headers were cut short"))
   end
   local description, errno = self.transfer:explain(result)
+  -- libcurl quotes a proxy's URL that it refuses, with its password.
+  description = description and description:gsub("[^%s'/]*@", "")
   local reason = errno ~= 0 and failures.fromErrno(self.what, errno, description)
   fail(self, reason or errors.new(self.what, CODES[result] or "EPROTO", description))
 end

@@ -9,6 +9,8 @@ local streams = require "microtask.io.stream"
 
 local await = microtask.await
 
+local JSON_OPTIONS = { maxBytes = true, null = true }
+
 ---@class microtask.Response
 ---@field status integer
 ---@field ok boolean
@@ -30,9 +32,10 @@ end
 
 ---@param self microtask.Response
 ---@param maxBytes number
+---@param null any
 ---@return any
-local function readJson(self, maxBytes)
-  local ok, value = pcall(json.decode, readText(self, maxBytes))
+local function readJson(self, maxBytes, null)
+  local ok, value = pcall(json.decode, readText(self, maxBytes), { null = null })
   if not ok and type(value) == "table" then
     value.message = ("%s is not JSON: %s"):format(self.url, value.message)
   end
@@ -50,12 +53,14 @@ function Response:text(options)
   return start(readText, self, maxBytes)
 end
 
----@param options? {maxBytes: number?}
----@return microtask.Promise value with nil for null
+---@param options? {maxBytes: number?, null: any}
+---@return microtask.Promise value
 function Response:json(options)
   check.self("json", self, responseMeta)
-  local maxBytes = check.maxBytes("json", 1, options, streams.MAX_BYTES)
-  return start(readJson, self, maxBytes)
+  options = check.options("json", 1, options, JSON_OPTIONS)
+  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
+  check.count("json", "maxBytes", maxBytes, 0)
+  return start(readJson, self, maxBytes, options.null)
 end
 
 --- A cookie may hold a comma, so `headers["set-cookie"]` cannot be split.
