@@ -131,6 +131,8 @@ describe("a finalizer that uses I/O as the state closes", function()
 end)
 
 describe("a state that closes during a slow look-up", function()
+  local PRELOAD = "ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s/spec/host/libslow_lookup.so"
+
   for name, call in pairs {
     fetch = [[require "microtask.fetch", "http://slow.invalid/", { proxy = "" }]],
     connect = [[require("microtask.net").connect, { host = "slow.invalid", port = 1 }]],
@@ -139,7 +141,7 @@ describe("a state that closes during a slow look-up", function()
       local source = [[local microtask = require "microtask"
         print(select(2, pcall(microtask.await, microtask.timeout(20, %s))).name)]]
       local result = support.shell(
-        ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s/spec/host/libslow_lookup.so %s -e %s"):format(
+        (PRELOAD .. " %s -e %s"):format(
           os.getenv "MICROTASK_BUILD",
           support.lua,
           support.quote(source:format(call))

@@ -174,9 +174,22 @@ describe("an open file", function()
     directory.write("log", "one\n")
     local file <close> = await(fs.open(at "log"))
     assert.same({ "one" }, { await(file:readLine()), await(file:readLine()) })
-    await(fs.appendFile(at "log", "two\n"))
-    assert.equal("two", await(file:readLine()))
+    for _, text in ipairs { "two", "three\n" } do
+      await(fs.appendFile(at "log", text))
+      assert.equal(text:match "%a+", await(file:readLine()))
+    end
     failsWith("EBADF", "not open for writing", file:write "x")
+  end)
+
+  it("fulfils a write that cancellation is too late for, and stays open", function()
+    local file <close> = await(fs.open(at "a", "w"))
+    await(microtask.group(function(g)
+      local written = file:write "one"
+      g:cancel()
+      return written
+    end))
+    await(file:write "two")
+    assert.equal("onetwo", support.readFile(at "a"))
   end)
 
   it("waits for a FIFO's reader, until it is cancelled", function()
@@ -219,6 +232,14 @@ describe("links, modes and copies", function()
       { support.readFile(at "b"), ("%o"):format(await(fs.stat(at "b")).mode) }
     )
     raises("a mode expected", fs.chmod, at "a", "rwx")
+  end)
+
+  it("refuses to remove a folder by the name of a dot, before it removes anything", function()
+    directory.shell "mkdir -p a/b"
+    for _, name in ipairs { "a/.", "a/b/../" } do
+      failsWith("EINVAL", "remove", fs.remove(at(name), { recursive = true }))
+    end
+    assert.same({ "b" }, await(fs.readdir(at "a")))
   end)
 
   it("makes a temporary folder", function()
@@ -283,6 +304,23 @@ describe("fs.watch", function()
       assert.equal(at "a", nextPath(watcher))
     end
     assert.equal("ENOENT", raises("watch " .. at "b", fs.watch, at "b").code)
+  end)
+
+  it("gives its own path when the system has dropped changes #large", function()
+    local watcher <close> = fs.watch(directory.path)
+    directory.shell "seq 9000 | xargs touch"
+    repeat
+    until nextPath(watcher) == directory.path
+  end)
+
+  it("ends with its folder, but not when that is only changed", function()
+    directory.shell "mkdir a"
+    local watcher <close> = fs.watch(at "a")
+    directory.shell "chmod 700 a; touch a/b"
+    assert.same({ at "a", at "a/b" }, { nextPath(watcher), nextPath(watcher) })
+    directory.shell "mv a c"
+    assert.equal(at "a", nextPath(watcher))
+    assert.is_true(await(watcher:next()).done)
   end)
 
   it("ends with its scope", function()

@@ -229,6 +229,22 @@ describe("a script with sockets", function()
     end)
   end
 
+  it("delivers what it has written before it ends, though its peer is slow and talks", function()
+    local received, resolve = microtask.Promise.withResolvers()
+    local server <close> = net.listen({ port = 0 }, function(stream)
+      await(stream:read(1))
+      await(microtask.sleep(200))
+      await(stream:write "late")
+      resolve(stream:readAll())
+      await(received)
+    end)
+    local child <close> = helpers.startScript(
+      ("await(await(net.connect { port = %d }):write(('x'):rep(1e6)))"):format(server.port)
+    )
+    assert.equal(1e6 - 1, #await(received))
+    assert.is_true(await(child:wait()).ok)
+  end)
+
   it("is stopped by Ctrl-C", function()
     local child <close> = helpers.startScript(CONNECTED .. "print 'ready' microtask.run()")
     await(child.stdout:readLine())

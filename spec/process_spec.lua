@@ -147,6 +147,13 @@ describe("a child's streams", function()
     raises("would miss", process.spawn, { "cat" }, { stdin = child.stdout })
   end)
 
+  it("stay usable when the next child fails to start", function()
+    local child <close> = process.spawn { "sleep", "60" }
+    raises("ENOENT", process.spawn, { "/no/such" }, { stdout = child.stdin })
+    local stalled = microtask.timeout(10, child.stdin.write, child.stdin, ("x"):rep(1 << 20))
+    assert.equal("TimeoutError", support.reasonOf(stalled).name)
+  end)
+
   it("include the terminal, if that is asked for", function()
     local directory <close> = support.directory()
     directory.write(
@@ -221,6 +228,30 @@ describe("the standard streams", function()
     assert.same({ stdout = "a!\nb\n", stderr = "", status = 0 }, result)
   end)
 
+  it("leave the rest of a shared file too, and give nothing if they are closed", function()
+    local source = "print(await(process.stdin:readLine()))"
+    assert.equal("1\n2\n3\n", run("seq 3 >in; { LUA s.lua; cat; } <in", source).stdout)
+    assert.equal("nil\n", run("COMMAND s.lua <&-", source).stdout)
+  end)
+
+  it(
+    "neither repeat nor lose a byte when a pipeTo is cancelled, and drop a queued write",
+    function()
+      local source = [[
+      local file = await(require("microtask.fs").open "in")
+      pcall(await, microtask.timeout(30, function()
+        local piped = file:pipeTo(process.stdout)
+        await(microtask.sleep(20))
+        process.stdout:write "withdrawn"
+        await(piped)
+      end))
+      await(file:pipeTo(process.stdout))
+    ]]
+      local result = run("seq 100000 >in; LUA s.lua | { sleep 0.5; cmp - in; }", source)
+      assert.same({ stdout = "", stderr = "", status = 0 }, result)
+    end
+  )
+
   it("write in order with print, to a pipe or a file", function()
     local source = "io.write 'a' await(process.stdout:write(('b'):rep(600000))) "
       .. "print 'c' process.stderr:write 'e'"
@@ -259,6 +290,9 @@ describe("the standard streams", function()
     ["in a timer"] = "setTimeout(process.exit, 1, 3) await(sleep(1e9))",
     ["in detached work"] = "microtask.detach(function() await(1) process.exit(3) end) "
       .. "await(sleep(1e9))",
+    ["in a callback of luv's"] = "require('luv').new_timer():start(1, 0, function() "
+      .. "process.exit(3) end) await(sleep(1e9))",
+    ["in an item of Promise.any"] = "await(Promise.any { spawn(process.exit, 3) })",
     ["under a pcall"] = "pcall(process.exit, 3) await(sleep(1e9))",
   } do
     it("are written out by process.exit " .. place, function()
@@ -268,6 +302,32 @@ describe("the standard streams", function()
       assert.same({ stdout = "300000\n", stderr = "closed 3\n", status = 0 }, result)
     end)
   end
+
+  it("are written out by process.exit for detached work, and for clean-up", function()
+    local source = [[
+      local _ <close> = setmetatable({}, { __close = function() process.stderr:write "bye" end })
+      microtask.detach(process.stdout.write, process.stdout, ("x"):rep(300000))
+      process.exit()
+    ]]
+    local result = run("COMMAND s.lua | { sleep 0.1; wc -c; }", source)
+    assert.same({ stdout = "300000\n", stderr = "bye", status = 0 }, result)
+  end)
+
+  it(
+    "are not all that process.exit finishes: so are writes to files, but no loop of them",
+    function()
+      local source = [[
+      local file = await(require("microtask.fs").open("log", "w"))
+      spawn(function() while true do await(process.stderr:write "") end end)
+      file:write "a" file:write "b" file:write "c"
+      process.exit()
+    ]]
+      assert.same(
+        { stdout = "abc", stderr = "", status = 0 },
+        run("COMMAND s.lua && cat log", source)
+      )
+    end
+  )
 
   it("have no process.exit without the command", function()
     raises("only under the microtask command", process.exit, 0)

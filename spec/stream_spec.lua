@@ -244,6 +244,23 @@ describe("a stream", function()
     end
   end)
 
+  it("takes nothing for a target that cannot be written", function()
+    local near, far, _ <close> = pair()
+    await(near:write "kept")
+    await(near:shutdown())
+    failsWith("EPIPE", "shut down", far:pipeTo(near))
+    assert.equal("kept", await(far:readAll()))
+  end)
+
+  it("gives the system each write at once, however many came before", function()
+    local near, far, _ <close> = pair()
+    for _ = 1, 200 do
+      near:write "x"
+    end
+    near:close()
+    assert.equal(200, #await(far:readAll()))
+  end)
+
   it("can be written after a shutdown that was withdrawn", function()
     local near, far, _ <close> = pair()
     local first = near:write(MEGABYTE:rep(20))

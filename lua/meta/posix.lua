@@ -9,6 +9,9 @@ local posix = {}
 ---@return integer? position, integer errno
 function posix.seek(descriptor, whence, offset) end
 
+---@param descriptor integer
+function posix.stopBlocking(descriptor) end
+
 --- Makes a descriptor of our own, which is readable while a shared one is ready.
 ---@param descriptor integer
 ---@param isForWriting boolean

@@ -10,8 +10,8 @@
 ---@field isReadable boolean
 ---@field isWritable boolean
 ---@field mayGrow boolean? a read after the end tries again
----@field finishesWrites boolean? closing waits for the writes so far
----@field ignoresCancellation boolean? so does a scope that is cancelled
+---@field finishesWrites boolean? closing and exiting wait for the writes so far
+---@field isFinishingWrite boolean? the write in progress is about to end, and cannot be stopped
 local Transport = {}
 
 --- Hands bytes to `reader:receive`, and at last calls `reader:finish`. It is called whenever a read
@@ -38,6 +38,7 @@ function Transport:write(done, data, offset) end
 function Transport:shutdown(done) end
 
 --- Optional. Gives up the write in progress. Without this, cancelling that closes the stream.
+---@return integer offset how much of it was written
 function Transport:abandon() end
 
 --- Only a file has this and the next two.
@@ -55,8 +56,12 @@ function Transport:giveBack(count) end
 
 --- Optional. Gives the descriptor for a child process, or nil if it is busy.
 ---@return integer? descriptor
----@return boolean? mustClose the stream must be closed once the child has started
 function Transport:lend() end
+
+--- Optional. Hears whether that child has started.
+---@param hasStarted boolean
+---@return boolean mustClose the descriptor is the child's from now on
+function Transport:endLoan(hasStarted) end
 
 ---@return microtask.Promise? closed if that takes time, or has failed
 function Transport:close() end

@@ -3,6 +3,7 @@
  * for them too. So here it stays as it is, and is used only when `poll` says that it is ready.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -22,6 +23,12 @@ static int posix_seek(lua_State *L) {
   if (position < 0) return fail_with_errno(L);
   lua_pushinteger(L, position);
   return 1;
+}
+
+static int posix_stop_blocking(lua_State *L) {
+  int descriptor = check_int(L, 1);
+  fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+  return 0;
 }
 
 static int posix_new_watcher(lua_State *L) {
@@ -85,6 +92,7 @@ static int posix_write_ready(lua_State *L) {
 
 void define_descriptors(lua_State *L) {
   static const luaL_Reg functions[] = {{"seek", posix_seek},
+                                       {"stopBlocking", posix_stop_blocking},
                                        {"newWatcher", posix_new_watcher},
                                        {"readReady", posix_read_ready},
                                        {"writeReady", posix_write_ready},

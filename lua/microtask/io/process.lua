@@ -1,6 +1,7 @@
 -- Child processes, signals, the standard streams, and exiting.
 
 require("microtask.lowlevel").hideFrames()
+local Writer = require "microtask.io.stream.writer"
 local children = require "microtask.io.process.child"
 local lend = require "microtask.io.stream.lend"
 local lowlevel = require "microtask.lowlevel"
@@ -151,13 +152,13 @@ function process.spawn(argv, options)
   options = check.options("spawn", 2, options, SPAWN_OPTIONS)
   local launch, place, problem = describeLaunch(argv, options)
   check.that("spawn", place or 1, not problem, problem or "")
-  local handedOver = {}
+  local lent = {}
   for index, name in ipairs(processes.STREAMS) do
     local given = check.default(options[name], "pipe")
     if streams.is(given) then
-      local descriptor, outcome = lend(given --[[@as microtask.Stream]], name == "stdin")
-      check.that("spawn", name, descriptor, tostring(outcome))
-      launch.stdio[index], handedOver[given] = descriptor, outcome or nil
+      launch.stdio[index], problem = lend(given --[[@as microtask.Stream]], name == "stdin")
+      check.that("spawn", name, not problem, problem or "")
+      lent[given] = true
     else
       check.that(
         "spawn",
@@ -168,11 +169,13 @@ function process.spawn(argv, options)
       launch.stdio[index] = given
     end
   end
-  local child = children.start(launch)
-  for stream in pairs(handedOver) do
-    stream:close()
+  local hasStarted, result = pcall(children.start, launch)
+  for stream in pairs(lent) do
+    if stream.transport.endLoan and stream.transport:endLoan(hasStarted) then
+      stream:close()
+    end
   end
-  return child
+  return hasStarted and result or error(result, 0)
 end
 
 --- As in Node, a listener does not keep the loop alive.
@@ -196,8 +199,8 @@ function process.onSignal(signal, listener)
   end
 end
 
---- Unwinds the script, and then ends the process. What it has written to `stdout` and `stderr` is
---- not withdrawn.
+--- Unwinds the script, and then ends the process. What it has written to files and to its
+--- standard outputs is not withdrawn.
 ---@param status? integer 0 by default
 function process.exit(status)
   status = check.default(status, 0)
@@ -205,10 +208,8 @@ function process.exit(status)
   check.that("exit", 1, isStatus, "whole number from 0 to 255 expected")
   local exit = lowlevel.findExit()
     or error("process.exit works only under the microtask command", 2)
-  for _, output in pairs { rawget(process, "stdout"), rawget(process, "stderr") } do
-    output.transport.ignoresCancellation = true
-  end
-  exit(math.tointeger(status) --[[@as integer]])
+  Writer.beginExit()
+  exit(math.tointeger(status) --[[@as integer]], Writer.finishExit)
 end
 
 -- Each of these streams takes a descriptor, so it is opened at its first use.

@@ -35,10 +35,19 @@ local isStream = setmetatable({}, { __mode = "k" })
 
 local streams = { MAX_BYTES = 128 * 1024 * 1024 }
 
+--- Whoever shares a file's position goes on from where the stream's reads have come to.
+---@param self microtask.Stream
+local function giveBackReadAhead(self)
+  if self.sharesPosition then
+    self.transport:giveBack(self.reader.buffer.size)
+  end
+end
+
 --- Closes without waiting for any write.
 ---@param self microtask.Stream
 ---@return microtask.Promise? closed if that takes time
 local function abort(self)
+  giveBackReadAhead(self)
   for _, half in pairs { self.reader, self.writer } do
     half:close()
   end
@@ -164,7 +173,7 @@ local function addJob(self, job)
   local refusal, reader, writer = findRefusal(self, job.verb), self.reader, self.writer
   if refusal or not writer then
     return Promise.reject(refusal)
-  elseif not (reader and self.sharesPosition and job.data) then
+  elseif not (reader and self.sharesPosition and job.subject) then
     return writer:add(job)
   elseif reader:isWaiting() then
     error(("%s %s: a read is waiting, and a file has one position"):format(job.verb, self.name), 3)
@@ -197,7 +206,7 @@ function Stream:write(...)
   if writer then
     return writer:write(self, data)
   end
-  return (addJob(self, { verb = "write", data = data, offset = 0, owner = self }))
+  return (addJob(self, { verb = "write", subject = data, offset = 0, owner = self }))
 end
 
 --- Tells the peer that nothing more will be written, once the writes so far have ended.
@@ -216,7 +225,7 @@ function Stream:seek(whence, offset)
   check.that("seek", 1, ORIGINS[whence], "'set', 'cur' or 'end' expected")
   check.that("seek", 2, math.type(offset) and math.tointeger(offset), "whole number expected")
   offset = math.tointeger(offset)
-  return (addJob(self, { verb = "seek", data = whence, offset = offset, owner = self }))
+  return (addJob(self, { verb = "seek", subject = whence, offset = offset, owner = self }))
 end
 
 ---@return microtask.Promise synced fulfilled once the writes so far are on the disk
@@ -281,6 +290,7 @@ local COLLECTED = Promise.resolve()
 function streamMeta.__gc(self)
   if not self.closing then
     self.closing = COLLECTED
+    giveBackReadAhead(self)
     self.transport:close()
     if self.reader then
       self.reader:finish(errors.closed(self.reader.what))

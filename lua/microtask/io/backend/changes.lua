@@ -3,14 +3,39 @@
 require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 
 local uv = handles.uv
+
+-- By default the system keeps 16,384 events. It drops any more, and libuv does not say so. We do
+-- not see those for a watch that has ended, so half as many already count as a full queue.
+local FULL_QUEUE = 8192
+
+---@type table<fun(), true>
+local listeners = {}
+local eventsInPoll = 0
+
+local function resetCount()
+  eventsInPoll = 0
+end
+
+--- One poll empties the queue, which all watchers share. If it was full, each may have missed some.
+local function countEvent()
+  eventsInPoll = eventsInPoll + 1
+  if eventsInPoll == 1 then
+    lowlevel.queueCompletion(resetCount)
+  elseif eventsInPoll == FULL_QUEUE then
+    for listener in pairs(listeners) do
+      listener()
+    end
+  end
+end
 
 --- An editor saves a file by putting a new one in its place, and a watch on the old one would hear
 --- no more. So a file is watched through its folder. libuv gives a change to the folder itself the
 --- last part of the watched path as its name, and "." cannot be taken for an entry.
 ---@param path string
----@param onChange fun(name: string?) called from the poller, with no name for the path itself
+---@param onChange fun(name: string?, isLast: boolean?) has no name for the path itself
 ---@return fun() stop
 return function(path, onChange)
   local what = "watch " .. path
@@ -20,16 +45,21 @@ return function(path, onChange)
     folder, only = folder:match "^(.*)/(.*)$"
   end
   local handle = handles.new "fs_event"
-  local ok, message = handle:start(folder .. "/.", {}, function(_, name)
-    if not only or name == only then
+  local ok, message = handle:start(folder .. "/.", {}, function(_, name, events)
+    if name == "." and not events.change then
+      onChange(nil, true)
+    elseif not only or name == only then
       onChange(not only and name ~= "." and name or nil)
     end
+    countEvent()
   end)
   if not ok then
     handles.close(handle)
     error(failures.fromLuv(what, message))
   end
+  listeners[onChange] = true
   return function()
+    listeners[onChange] = nil
     handles.close(handle)
   end
 end

@@ -86,7 +86,10 @@ function connections.connect(name, where, own)
     local request, message = beginConnecting(handle, where, function(message)
       lowlevel.queueCompletion(onEnded, message)
     end)
-    return handles.guard(request) and stop or onEnded(message)
+    if not handles.guard(request) then
+      onEnded(message)
+    end
+    return stop
   end)
   return wait.promise
 end

@@ -95,10 +95,12 @@ function File:write(done, data, start)
   local function writeFrom(offset)
     rewind(self)
     local chunk = data:sub(offset + 1, offset + CHUNK_BYTES)
+    self.isFinishingWrite = offset + #chunk == #data
     handles.guard(uv.fs_write(self.descriptor, chunk, CURRENT_POSITION, function(message, count)
       if not message and offset + count < #data and not self.onIdle then
         return writeFrom(offset + count)
       end
+      self.isFinishingWrite = false
       done(message and failures.fromLuv("write " .. self.name, message))
       endStep(self)
     end))
@@ -135,7 +137,7 @@ function File:lend()
     return nil
   end
   rewind(self)
-  return self.descriptor, false
+  return self.descriptor
 end
 
 --- Some file systems report a failed write only now.
@@ -143,6 +145,9 @@ end
 ---@return microtask.Error? failure
 local function release(self)
   local descriptor = self.descriptor
+  if descriptor == STANDARD_INPUT then
+    rewind(self)
+  end
   self.descriptor = nil
   if descriptor and descriptor ~= STANDARD_INPUT then
     local _, message = uv.fs_close(descriptor)

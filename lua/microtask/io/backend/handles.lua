@@ -6,7 +6,6 @@
 
 require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
-local posix = require "microtask.io.posix"
 
 ---@return boolean
 local function isInFinalizer()
@@ -41,16 +40,6 @@ function handles.close(handle)
   end
 end
 
---- A socket that is closed with unread input drops the output that it has yet to send.
----@param handle any
-local function closeAtExit(handle)
-  local descriptor = not handle:is_closing() and handle:get_type() == "tcp" and handle:fileno()
-  if descriptor then
-    posix.discardInput(descriptor)
-  end
-  handles.close(handle)
-end
-
 local newestGuard = { generation = 0 }
 
 local guardMeta = {}
@@ -64,7 +53,7 @@ function guardMeta.__gc(guard)
   end
   uv.walk(function(handle)
     -- A program's own handle that is newer than the guard is already gone.
-    pcall(closeAtExit, handle)
+    pcall(handles.close, handle)
   end)
   handles.isStateClosing = true
   uv.run()
@@ -74,7 +63,7 @@ function guardMeta.__gc(guard)
 end
 
 --- Call this after making a handle, a request, or an object whose finalizer closes one. A guard
---- that a finalizer makes may never run, so the one before it stays in force.
+--- that a finalizer makes may never run, so the one before it stays in force, and is kept alive.
 ---@generic T
 ---@param made T
 ---@return T made

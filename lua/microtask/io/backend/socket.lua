@@ -10,6 +10,13 @@ local signals = require "microtask.io.backend.signals"
 local uv = handles.uv
 local send = posix.send
 
+local BREAKS = {
+  ECONNRESET = true,
+  ECONNABORTED = true,
+  ETIMEDOUT = true,
+  EHOSTUNREACH = true,
+  ENETUNREACH = true,
+}
 local CHUNK_BYTES = 64 * 1024
 local CURRENT_POSITION = -1
 
@@ -18,7 +25,7 @@ local CURRENT_POSITION = -1
 ---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
 ---@field hasWritten boolean
 ---@field isWriting boolean libuv holds part of a write
----@field reset string? luv's message, if a write has been told of a reset
+---@field reset string? luv's message, if a write has been told that the connection broke
 local Socket = {}
 local socketMeta = { __index = Socket }
 
@@ -33,7 +40,7 @@ local function confirmEnd(self, reader)
     reader:receive(chunk)
     return confirmEnd(self, reader)
   end
-  return code == "ECONNRESET" and message or self.reset
+  return self.socket and code ~= "EAGAIN" and message or self.reset
 end
 
 ---@param reader microtask.Reader
@@ -68,7 +75,7 @@ end
 ---@param message string
 ---@return microtask.Error
 local function failToWrite(self, message)
-  self.reset = self.reset or message:match "^ECONNRESET" or message:match "^ETIMEDOUT"
+  self.reset = self.reset or BREAKS[message:match "^%u*"] and message or nil
   local isGone = message:find "^ECONNRESET" or message:find "^ENOTCONN"
   return failures.fromLuv("write " .. self.name, isGone and "EPIPE" or message)
 end
@@ -120,10 +127,18 @@ function Socket:shutdown(done)
   done()
 end
 
---- A child makes the descriptor blocking, for us too, so we must close it, and without lingering.
 function Socket:lend()
-  self.hasWritten = false
-  return self.handle:fileno(), true
+  return self.handle:fileno()
+end
+
+--- A child makes the descriptor blocking, for us too, even if its program then fails to start.
+function Socket:endLoan(hasStarted)
+  if hasStarted then
+    self.hasWritten = false
+  else
+    posix.stopBlocking(self.handle:fileno())
+  end
+  return hasStarted
 end
 
 --- After half of a write there is nothing whole left to deliver.

@@ -12,13 +12,14 @@ local signals = require "microtask.io.backend.signals"
 
 local uv = handles.uv
 
+local CAN_BE_POLLED = { tty = true, pipe = true, tcp = true, udp = true }
 local NUMBERS = { stdin = 0, stdout = 1, stderr = 2 }
 
 ---@class (private) microtask.Standard: microtask.Transport
 ---@field number 0|1|2
 ---@field descriptor integer
 ---@field readiness microtask.Readiness? absent for a file, which is always ready
----@field writing table? stands for the write that is in progress
+---@field writing {offset: integer}? the write that is in progress
 local Standard = {}
 local standardMeta = { __index = Standard }
 
@@ -49,23 +50,29 @@ function Standard:tryWrite(data, offset)
   return reached or 0, not reached and failures.fromErrno("write " .. self.name, errno) or nil
 end
 
-function Standard:abandon()
+function Standard:close()
   self.writing = nil
   if self.readiness and not handles.isStateClosing then
     self.readiness:stop()
   end
 end
 
+function Standard:abandon()
+  local offset = self.writing.offset
+  self:close()
+  return offset
+end
+
 function Standard:write(done, data, offset)
   handles.checkOpen()
-  local writing, failure = {}, nil
+  local writing, failure = { offset = offset }, nil
   local function writeMore()
     if self.writing ~= writing then
       return
     end
-    offset, failure = self:tryWrite(data, offset)
-    if failure or offset == #data then
-      self:abandon()
+    writing.offset, failure = self:tryWrite(data, writing.offset)
+    if failure or writing.offset == #data then
+      self:close()
       done(failure)
     elseif not self.readiness then
       lowlevel.queueCompletion(writeMore)
@@ -83,10 +90,8 @@ function Standard.shutdown(_, done)
 end
 
 function Standard:lend()
-  return self.number, false
+  return self.number
 end
-
-Standard.close = Standard.abandon
 
 --- A terminal that is ready may still have no room for a whole write. Opening it again gives a
 --- descriptor that is ours alone, and so may be non-blocking.
@@ -103,13 +108,13 @@ return function(name)
   handles.checkOpen()
   local number, isOutput = NUMBERS[name], name ~= "stdin"
   local kind = uv.guess_handle(number)
-  if kind == "file" and not isOutput then
+  if not CAN_BE_POLLED[kind] and not isOutput then
     return newFile(number, name, "r")
   end
   local self = { name = name, number = number, isReadable = not isOutput, isWritable = isOutput }
   self.descriptor = isOutput and kind == "tty" and reopenTerminal(number) or number
   self.finishesWrites = isOutput
-  if kind ~= "file" then
+  if CAN_BE_POLLED[kind] then
     local watcher, errno = posix.newWatcher(self.descriptor, isOutput)
     self.readiness =
       Readiness.new("open " .. name, watcher or error(failures.fromErrno("open " .. name, errno)))

@@ -1,6 +1,7 @@
 -- Work on whole trees of folders. Each function awaits.
 
 require("microtask.lowlevel").hideFrames()
+local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local microtask = require "microtask"
 
@@ -32,6 +33,9 @@ end
 function trees.remove(path, isRecursive)
   local what = "remove " .. path
   path = path:match "^(.*[^/])/*$" or path
+  if ("/" .. path):find "/%.%.?$" then
+    error(errors.new(what, "EINVAL", "a folder cannot be removed by the name '.' or '..'"))
+  end
   local isDirectory = files.stat(what, path, false).type == "directory"
   local names = isDirectory and isRecursive and files.list("readdir " .. path, path) or {}
   for _, name in ipairs(names) do

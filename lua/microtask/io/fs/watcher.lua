@@ -16,7 +16,7 @@ local MAX_UNREAD = 65536
 ---@field package isUnread table<string, true>
 ---@field package first integer
 ---@field package last integer
----@field package isClosed boolean?
+---@field package hasEnded boolean? no more changes will be added
 ---@field package resolve function? of the `next` that waits
 ---@field package stop fun()
 ---@field package leaveScope fun()?
@@ -33,9 +33,9 @@ end
 ---@param self microtask.Watcher
 local function deliver(self)
   local resolve, path = self.resolve, self.unread[self.first]
-  if resolve and (path or self.isClosed) then
+  if resolve and (path or self.hasEnded) then
     withdraw(self)
-    if self.isClosed then
+    if not path then
       return resolve { done = true }
     end
     self.unread[self.first], self.isUnread[path], self.first = nil, nil, self.first + 1
@@ -62,7 +62,7 @@ end
 
 function Watcher:close()
   check.self("close", self, watcherMeta)
-  self.isClosed = true
+  self.hasEnded, self.unread = true, {}
   self.stop()
   deliver(self)
   if self.leaveScope then
@@ -77,12 +77,16 @@ watcherMeta.__close = Watcher.close
 return function(path)
   local self = setmetatable({ what = "watch " .. path, site = lowlevel.callSite() }, watcherMeta)
   self.unread, self.isUnread, self.first, self.last = {}, {}, 1, 0
-  self.stop = watchChanges(path, function(name)
+  self.stop = watchChanges(path, function(name, isLast)
     local changed = name and self.last - self.first < MAX_UNREAD and trees.join(path, name) or path
     if not self.isUnread[changed] then
       self.last = self.last + 1
       self.unread[self.last], self.isUnread[changed] = changed, true
       lowlevel.queueCompletion(deliver, self)
+    end
+    if isLast then
+      self.hasEnded = true
+      self.stop()
     end
   end)
   self.leaveScope = lowlevel.joinScope(function()

@@ -6,7 +6,7 @@ require("microtask.lowlevel").hideFrames()
 ---@param stream microtask.Stream
 ---@param isInput boolean the child will read it
 ---@return integer? descriptor
----@return string|boolean|nil problem or else whether to close the stream once the child has it
+---@return string? problem
 return function(stream, isInput)
   local transport, reader = stream.transport, stream.reader
   if stream.closing or not transport.lend or stream.writer and stream.writer.isShut then
@@ -21,6 +21,6 @@ return function(stream, isInput)
   elseif reader and reader.buffer.size > 0 then
     return nil, "the stream holds bytes that the child would miss; use pipeTo"
   end
-  local descriptor, mustClose = transport:lend()
-  return descriptor, not descriptor and "a read that was cancelled has yet to end" or mustClose
+  local descriptor = transport:lend()
+  return descriptor, not descriptor and "a read that was cancelled has yet to end" or nil
 end

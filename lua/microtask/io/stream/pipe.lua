@@ -3,30 +3,34 @@
 require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
-local await, isCancelled = microtask.await, microtask.isCancelled
+local await = microtask.await
 
---- A chunk whose write was withdrawn goes back, so that cancelling loses no byte of the source.
+--- What is known not to have been written goes back, so that the source loses no byte of it. That
+--- is not known once a write has failed, or has been stopped by closing the target.
 ---@param source microtask.Stream
 ---@param target microtask.Stream
 ---@param chunk string
 local function forward(source, target, chunk)
-  local mustWait = isCancelled() or target.writer and target.writer.current
   local written = target:write(chunk)
+  local job = target.writer:findJob(written)
   local ok, reason = pcall(await, written)
   if ok then
     return
   end
-  local isWithdrawn = mustWait and isCancelled() and written:status() ~= "fulfilled"
-  if isWithdrawn and not (source.closing or target.closing) then
-    source.reader.buffer:putBack(chunk)
+  local isKnown = not (job and job.done and (job.failure or target.closing))
+  local rest = written:status() ~= "fulfilled" and chunk:sub((job and job.offset or 0) + 1) or ""
+  if isKnown and rest ~= "" and not source.closing then
+    source.reader.buffer:putBack(rest)
   end
   error(reason, 0)
 end
 
+--- The empty write finds a target that cannot be written before anything is read for it.
 ---@param source microtask.Stream
 ---@param target microtask.Stream
 ---@return integer count
 return function(source, target)
+  await(target:write "")
   local count, chunk = 0, await(source:read())
   while chunk do
     forward(source, target, chunk)

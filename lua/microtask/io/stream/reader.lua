@@ -17,6 +17,11 @@ local MAX_STREAK = 32
 -- The same for the lines of a `for` loop, which cost far less.
 local MAX_LINE_STREAK = 256
 
+--- A read is settled in one of two ways. Usually `tryToSettle` takes its result from the buffer, at
+--- once or in a completion. But a plain `read` on a flowing source with an empty buffer is direct:
+--- the next chunk is posted to it. No completion may be due then, or it could take later bytes
+--- first.
+---
 --- Fields that each read tests are false and not nil, which would send Lua on to the metatable.
 ---@class microtask.Reader: microtask.Wait
 ---@field source microtask.Transport
@@ -85,7 +90,7 @@ local function tryToSettle(self)
   if reason then
     lowlevel.noteSite(assert(self.inbox:peek()), self.site)
     return self.inbox:reject(reason)
-  elseif self.source.mayGrow and (result == nil or self.take == takes.all) then
+  elseif self.source.mayGrow and not self.failure then
     self.hasEnded = false
   end
   self.inbox:resolve(result)

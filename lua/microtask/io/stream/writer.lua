@@ -16,12 +16,13 @@ local WRITTEN = microtask.Promise.resolve()
 
 ---@class microtask.WriterJob
 ---@field verb "write"|"shutdown"|"seek"|"sync" the transport's method
----@field data string? what to write, or from where to seek
----@field offset integer? how much has been written, or how far to seek
+---@field subject string? its argument: the data, or from where to seek
+---@field offset integer? how much of the data has been written, or how far to seek
 ---@field owner microtask.Stream kept from being collected
 ---@field promise microtask.Promise?
 ---@field resolve function?
 ---@field reject function?
+---@field done microtask.Done? once it has started
 ---@field isDone boolean? and a completion will settle it
 ---@field failure microtask.Error?
 
@@ -38,6 +39,11 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field abort fun(stream: microtask.Stream)
 local Writer = {}
 local writerMeta = { __index = Writer }
+
+--- The writers that are at work and that an exit waits for.
+---@type table<microtask.Writer, true>
+local unfinished = {}
+local isExiting = false
 
 ---@param self microtask.Writer
 ---@return microtask.WriterJob?
@@ -59,13 +65,13 @@ local function perform(self, job, done)
   if job.verb == "shutdown" and self.isShut then
     return done()
   elseif job.verb == "write" and sink.tryWrite and job.offset == 0 and not job.failure then
-    job.offset, job.failure = sink:tryWrite(job.data)
+    job.offset, job.failure = sink:tryWrite(job.subject)
   end
   self.isShut = self.isShut or job.verb == "shutdown"
-  if job.failure or job.verb == "write" and job.offset == #job.data then
+  if job.failure or job.verb == "write" and job.offset == #job.subject then
     return done(job.failure)
   end
-  sink[job.verb](sink, done, job.data, job.offset)
+  sink[job.verb](sink, done, job.subject, job.offset)
 end
 
 local advance
@@ -83,6 +89,7 @@ local function start(self, job)
   end
   self.current, self.promise, self.what = job, job.promise, job.verb .. " " .. self.sink.name
   lowlevel.beginWait(self)
+  unfinished[self] = self.sink.finishesWrites
   local function settle(failure, result)
     if self.current == job then
       self.failure = self.failure or job.verb == "write" and failure or false
@@ -94,10 +101,11 @@ local function start(self, job)
       advance(self)
     end
   end
-  perform(self, job, function(failure, result)
+  function job.done(failure, result)
     job.isDone, job.failure = true, failure
     lowlevel.queueCompletion(settle, failure, result)
-  end)
+  end
+  perform(self, job, job.done)
   return true
 end
 
@@ -111,27 +119,31 @@ function advance(self)
     end
   end
   lowlevel.endWait(self)
+  unfinished[self] = nil
   for listener in pairs(self.onIdle) do
     self.onIdle[listener] = nil
     listener()
   end
 end
 
---- Half a message cannot be taken back, and what followed it would make no sense to the peer.
+--- Half a message cannot be taken back, and what followed it would make no sense to the peer. So
+--- stopping a write closes the stream, unless the transport can abandon one. The next job then
+--- starts only in a completion, by when the cancellation has reached it too.
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
 ---@param reason any
----@return boolean? willSettle it is too late to stop it
+---@return boolean? isTooLate it will be settled by its own outcome
 local function cancelCurrent(self, job, reason)
-  if job.isDone or job.verb ~= "write" then
+  if job.isDone or job.verb ~= "write" or self.sink.isFinishingWrite then
     return not job.failure
   end
   job.reject(reason)
-  if not self.sink.abandon then
-    return self.abort(job.owner)
+  if self.sink.abandon then
+    job.offset = self.sink:abandon()
+    job.done()
+  else
+    self.abort(job.owner)
   end
-  self.sink:abandon()
-  advance(self)
 end
 
 ---@param sink microtask.Transport
@@ -148,6 +160,9 @@ end
 ---@param job microtask.WriterJob
 ---@return microtask.Promise
 function Writer:add(job)
+  if isExiting and self.sink.abandon and isCancelled() then
+    return microtask.detach(self.add, self, job)
+  end
   job.promise = microtask.cancellable(function(resolve, reject)
     local place = self.last + 1
     job.resolve, job.reject = resolve, reject
@@ -157,7 +172,7 @@ function Writer:add(job)
       start(self, job)
     end
     return function(reason)
-      if self.sink.ignoresCancellation then
+      if isExiting and self.sink.finishesWrites then
         return true
       elseif job == self.current then
         return cancelCurrent(self, job, reason)
@@ -169,21 +184,43 @@ function Writer:add(job)
   return lowlevel.noteSite(job.promise)
 end
 
+--- The write is done, so cancelling it only fulfils it sooner.
+---@param resolve function
+---@return function stop
+local function waitForTurn(resolve)
+  lowlevel.queueCompletion(resolve)
+  return function()
+    resolve()
+  end
+end
+
 ---@param owner microtask.Stream
 ---@param data string
 ---@return microtask.Promise
 function Writer:write(owner, data)
-  local sink, streak, offset, failure = self.sink, self.streak, 0, nil
-  local isIdle = not (self.current or self.failure or self.isShut)
-  if isIdle and streak < MAX_STREAK and sink.tryWrite and not isCancelled() then
+  local sink, offset, failure = self.sink, 0, nil
+  if sink.tryWrite and not (self.current or self.failure or self.isShut or isCancelled()) then
     offset, failure = sink:tryWrite(data)
     if offset == #data and not failure then
-      self.streak = streak + 1
-      return WRITTEN
+      local streak = (self.streak + 1) % MAX_STREAK
+      self.streak = streak
+      return streak > 0 and WRITTEN or microtask.cancellable(waitForTurn)
     end
   end
-  self.streak = 0
-  return self:add { verb = "write", data = data, offset = offset, failure = failure, owner = owner }
+  return self:add {
+    verb = "write",
+    subject = data,
+    offset = offset,
+    failure = failure,
+    owner = owner,
+  }
+end
+
+---@param promise microtask.Promise that of the newest job
+---@return microtask.WriterJob? job unless it has been settled, or was refused
+function Writer:findJob(promise)
+  local job = self.backlog[self.last] or self.current
+  return job and job.promise == promise and job or nil
 end
 
 ---@param listener fun() called now, or when the jobs so far have ended
@@ -192,6 +229,21 @@ function Writer:whenIdle(listener)
     return listener()
   end
   self.onIdle[listener] = true
+end
+
+--- From now on, cancellation leaves alone what has been written to files and the standard outputs.
+--- Those two outputs also take what clean-up writes.
+function Writer.beginExit()
+  isExiting = true
+end
+
+--- Awaits the end of those writes.
+function Writer.finishExit()
+  while next(unfinished) do
+    microtask.await(microtask.Promise.new(function(resolve)
+      next(unfinished):whenIdle(resolve)
+    end))
+  end
 end
 
 --- Rejects the jobs that have not ended. A write that the system has taken has ended.
