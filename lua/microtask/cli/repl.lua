@@ -83,7 +83,7 @@ local function evaluate(chunk)
   local outcome = session.run(function()
     printValues(chunk())
     runner.drain(false)
-  end)
+  end, true)
   local report = outcome.report or outcome.stop and outcome.stop.isInterruption and "interrupted"
   if report then
     io.stderr:write(report, "\n")

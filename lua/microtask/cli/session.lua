@@ -86,11 +86,11 @@ local function unwind(scope, ended, stop, attempt)
   return { status = status, report = reports[1] and table.concat(reports, "\n"), stop = stop }
 end
 
---- The function stays at the top level, where it may call `await`, `run` and `step`. Work that it
---- leaves passes to the scope around, if there is one.
+--- The function stays at the top level, where it may call `await`, `run` and `step`.
 ---@param fn fun(): microtask.Stop? may return a stop that it has heard of itself
+---@param isNested? boolean in another run, which takes over the work that this one leaves
 ---@return microtask.Outcome
-function session.run(fn)
+function session.run(fn, isNested)
   local scope, ended = command.newHiddenScope()
   local stop, undo
   local function begin(first)
@@ -106,8 +106,9 @@ function session.run(fn)
     local outcome = unwind(scope, ended, stop, attempt)
     undo()
     return outcome
+  elseif isNested then
+    scope:finish(microtask.Promise.resolve())
   end
-  scope:finish(microtask.Promise.resolve())
   return attempt[1] and { status = 0 } or session.describeFailure(attempt[2], attempt[3])
 end
 
