@@ -10,7 +10,6 @@ local await, failsWith = microtask.await, helpers.failsWith
 
 helpers.forbidLeaks(function()
   require("microtask.io.fetch.client").disconnect()
-  await(microtask.sleep(5))
 end)
 
 --- `respond(head, stream)` gives the reply, and true to keep the connection.

@@ -86,8 +86,6 @@ describe("net", function()
       pcall(await, client:write "hello")
     end
     assert.equal(8000000, count)
-    client:close()
-    await(microtask.sleep(5))
   end)
 
   it("is not ended by a rejection that a handler leaves unhandled", function()

@@ -111,7 +111,6 @@ describe("a stream with a peer that misbehaves", function()
       assert(ok, ("seed %d: %s"):format(seed, problem))
       await(peer)
     end
-    await(microtask.sleep(5))
   end)
 
   it("sends exactly the writes that were fulfilled, and part of at most one more", function()
@@ -139,6 +138,5 @@ describe("a stream with a peer that misbehaves", function()
       end
       assert.equal("", received)
     end
-    await(microtask.sleep(5))
   end)
 end)

@@ -46,6 +46,9 @@ function helpers.forbidLeaks(tidyUp)
   local function count()
     return { descriptors = helpers.countDescriptors(), handles = countHandles() }
   end
+  local function hasGrown(after)
+    return after.descriptors > before.descriptors or after.handles > before.handles
+  end
   -- libuv makes a few of its own at first use, and keeps them.
   busted.setup(function()
     await(process.run({ "cat" }, { stdin = "" }))
@@ -59,7 +62,15 @@ function helpers.forbidLeaks(tidyUp)
     if tidyUp then
       tidyUp()
     end
-    assert.same(before, count())
+    -- A closed socket may linger for a moment, and the collector may close what another file left.
+    local deadline, after = microtask.now() + 1000, count()
+    while hasGrown(after) and microtask.now() < deadline do
+      await(microtask.sleep(5))
+      after = count()
+    end
+    if hasGrown(after) then
+      assert.same(before, after)
+    end
   end)
 end
 
