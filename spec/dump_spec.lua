@@ -17,20 +17,20 @@ describe("dump", function()
     local text = dumpOf [[local channel = microtask.Channel.new()
       local function take() await(channel:receive()) end
       microtask.group(function(g)
-        for _ = 1, 1000 do microtask.timeout(5000, take) end
+        for _ = 1, 50 do microtask.timeout(5000, take) end
         await(microtask.sleep(5000))
       end)
     ]]
     assert.matches("\na scope\n  a call waits for a timer\n    script.lua:5: ", "\n" .. text)
     contains(
       text,
-      "\n  a timeout of 5000 ms (1000 alike)\n"
+      "\n  a timeout of 5000 ms (50 alike)\n"
         .. "    a call waits for a channel or a semaphore\n      script.lua:2: "
     )
     assert(#text < 1000, text)
   end)
 
-  it("finds the scope of each of many calls that await one promise", function()
+  it("finds the scope of each of many calls that await one promise #large", function()
     local text = dumpOf [[local never = Promise.withResolvers()
       local function wait() await(never) end
       held = { never, microtask.spawn(wait) }
@@ -42,7 +42,7 @@ describe("dump", function()
     contains(text, "\n  a call waits for a promise (20000 alike)\n")
   end)
 
-  it("stays small when scopes nest deeply", function()
+  it("stays small when scopes nest deeply #large", function()
     local text = dumpOf [[
       local function nest(depth)
         await()

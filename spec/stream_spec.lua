@@ -46,7 +46,7 @@ describe("a stream", function()
     assert.same({ long, "crlf", "", "last" }, lines)
   end)
 
-  it("gives the same bytes however they are split and read", function()
+  it("gives the same bytes however they are split and read #large", function()
     local Buffer = require "microtask.io.stream.buffer"
     math.randomseed(6)
     local buffer, model, delimiter = Buffer.new(), "", "\n"
