@@ -231,7 +231,9 @@ describe("the standard streams", function()
   it("leave the rest of a shared file too, and give nothing if they are closed", function()
     local source = "print(await(process.stdin:readLine()))"
     assert.equal("1\n2\n3\n", run("seq 3 >in; { LUA s.lua; cat; } <in", source).stdout)
-    assert.equal("nil\n", run("COMMAND s.lua <&-", source).stdout)
+    -- The recorder of coverage would open a file in the closed descriptor's place.
+    local line = "env -u LUA_INIT_5_4 %s -e 'print(await(require %q.stdin:read()))' <&-"
+    assert.equal("nil\n", support.shell(line:format(support.command, "microtask.process")).stdout)
   end)
 
   it(
