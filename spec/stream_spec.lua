@@ -86,6 +86,20 @@ describe("a stream", function()
     end
   end)
 
+  it("loses no byte to a read that is cancelled between their arrival and its turn", function()
+    local near, far, _ <close> = pair()
+    for _, text in ipairs { "the stream is not flowing yet", "now it is" } do
+      local read
+      reasonOf(microtask.group(function(g)
+        read = far:read()
+        near:write(text)
+        require("microtask.lowlevel").queueCompletion(g.cancel, g)
+        await(read)
+      end))
+      assert.same({ "rejected", text }, { read:status(), await(far:read()) })
+    end
+  end)
+
   it("refuses a second reader, and keeps the first", function()
     local near, far, _ <close> = pair()
     local first = far:read()
