@@ -147,7 +147,7 @@ end
 
 function sections.io()
   local echo = LUA .. "echo.lua "
-  local costs = best { COMMAND .. "echo.lua microtask", echo .. "luv", echo .. "cqueues" }
+  local costs = best({ COMMAND .. "echo.lua microtask", echo .. "luv", echo .. "cqueues" }, 11)
   row("ns per message", { "microtask", "luv", "cqueues" })
   row("TCP echo", costs)
   must("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.85)

@@ -14,7 +14,7 @@ local takes = require "microtask.io.stream.takes"
 
 local Promise, await, check, takeSome =
   microtask.Promise, microtask.await, lowlevel.check, takes.some
-local select, type = select, type
+local readFrom, writeTo, select, type = Reader.read, Writer.write, select, type
 
 local MAX_LINE_BYTES = 16 * 1024 * 1024
 local NOT_A_FILE = { seek = "ESPIPE", sync = "EINVAL" }
@@ -101,7 +101,7 @@ end
 ---@return microtask.Promise bytes what has arrived, or else exactly `count` until the end
 function Stream:read(count)
   local reader = count == nil and isStream[self] and self.reader
-  local promise = reader and reader:read(self, takeSome, 0)
+  local promise = reader and readFrom(reader, self, takeSome, 0)
   if promise then
     return promise
   end
@@ -204,7 +204,7 @@ function Stream:write(...)
   end
   local writer = not (self.closing or self.sharesPosition) and self.writer
   if writer then
-    return writer:write(self, data)
+    return writeTo(writer, self, data)
   end
   return (addJob(self, { verb = "write", subject = data, offset = 0, owner = self }))
 end

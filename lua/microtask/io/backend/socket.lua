@@ -82,17 +82,19 @@ end
 
 function Socket:tryWrite(data)
   self.hasWritten = true
-  local count, message, code
-  if self.socket and not handles.isStateClosing then
-    count, code = send(self.socket --[[@as integer]], data)
-    message = count or uv.translate_sys_error(code)
-  else
-    count, message, code = self.handle:try_write(data)
+  local descriptor = self.socket
+  if descriptor and not handles.isStateClosing then
+    local count, errno = send(descriptor --[[@as integer]], data)
+    if count then
+      return count
+    end
+    return 0, failToWrite(self, (uv.translate_sys_error(errno)))
   end
+  local count, message, code = self.handle:try_write(data)
   if count or code == "EAGAIN" then
     return count or 0
   end
-  return 0, failToWrite(self, message --[[@as string]])
+  return 0, failToWrite(self, message)
 end
 
 ---@param self microtask.Socket

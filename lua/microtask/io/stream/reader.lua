@@ -8,7 +8,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"
 
-local isCancelled, takeSome = microtask.isCancelled, takes.some
+local cutLine, isCancelled, takeSome = Buffer.cutLine, microtask.isCancelled, takes.some
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
@@ -140,15 +140,15 @@ end
 ---@param awaitLine fun(): string?
 ---@return fun(): string? iterator
 function Reader:lines(maxBytes, awaitLine)
-  local left, cutLine = MAX_LINE_STREAK, Buffer.cutLine
+  local left = MAX_LINE_STREAK
   return function()
     if left == 0 then
       left, self.streak = MAX_LINE_STREAK, MAX_STREAK
-      return awaitLine()
+    elseif not (self.mayBeWaiting or isCancelled()) then
+      left = left - 1
+      return cutLine(self.buffer, maxBytes) or awaitLine()
     end
-    left = left - 1
-    return not (self.mayBeWaiting or isCancelled()) and cutLine(self.buffer, maxBytes)
-      or awaitLine()
+    return awaitLine()
   end
 end
 
