@@ -50,7 +50,9 @@ static int lib_scope_is_cancelled(lua_State *L) {
 }
 
 static int lib_is_cancelled(lua_State *L) {
-  context_push(L, upvalue_runtime(L));
+  const Runtime *rt = upvalue_runtime(L);
+  if (!context_may_be_cancelled(rt->context)) return return_cancellation(L, false);
+  context_push(L, rt);
   return return_cancellation(L, context_cancellation(L));
 }
 
