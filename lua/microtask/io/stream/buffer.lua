@@ -5,11 +5,11 @@ local cutLine = require("microtask.io.posix").cutLine
 
 ---@class microtask.Buffer
 ---@field size integer
----@field private chunks table<integer, string>
----@field private first integer
+---@field chunks table<integer, string>
+---@field first integer
 ---@field private last integer
----@field private offset integer how much of the first chunk has been taken
----@field private sought string|false the delimiter that the next three are about
+---@field offset integer how much of the first chunk has been taken
+---@field sought string|false the delimiter that the next three are about
 ---@field private searched integer it does not end in the chunks up to this one
 ---@field private searchedSize integer how many bytes those hold
 ---@field private searchedTail string their last bytes, with which it may begin

@@ -3,19 +3,20 @@
 
 require("microtask.lowlevel").hideFrames()
 local Buffer = require "microtask.io.stream.buffer"
+local cutLine = require("microtask.io.posix").cutLine
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"
 
-local cutLine, isCancelled, takeSome = Buffer.cutLine, microtask.isCancelled, takes.some
+local isCancelled, takeSome = microtask.isCancelled, takes.some
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
 -- After this many reads that did not have to wait, the loop gets a turn.
 local MAX_STREAK = 32
 -- The same for the lines of a `for` loop, which cost far less.
-local MAX_LINE_STREAK = 256
+local MAX_LINE_STREAK = 512
 
 --- A read is settled in one of two ways. Usually `tryToSettle` takes its result from the buffer, at
 --- once or in a completion. But a plain `read` on a flowing source with an empty buffer is direct:
@@ -135,7 +136,8 @@ function Reader:read(owner, take, amount, delimiter)
   return promise
 end
 
---- A line that has arrived is given without a promise.
+--- A line that has arrived is given without a promise. This repeats `Buffer:cutLine`, since one
+--- more call for each line would be a large part of its cost.
 ---@param maxBytes number
 ---@param awaitLine fun(): string?
 ---@return fun(): string? iterator
@@ -145,8 +147,14 @@ function Reader:lines(maxBytes, awaitLine)
     if left == 0 then
       left, self.streak = MAX_LINE_STREAK, MAX_STREAK
     elseif not (self.mayBeWaiting or isCancelled()) then
-      left = left - 1
-      return cutLine(self.buffer, maxBytes) or awaitLine()
+      local buffer = self.buffer
+      local offset = buffer.offset
+      local line, length = cutLine(buffer.chunks[buffer.first] or "", offset, maxBytes)
+      if line then
+        left, buffer.offset, buffer.size, buffer.sought =
+          left - 1, offset + length, buffer.size - length, false
+        return line
+      end
     end
     return awaitLine()
   end
