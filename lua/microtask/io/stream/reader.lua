@@ -171,6 +171,14 @@ function Reader:release()
   queueDelivery(self)
 end
 
+--- Whether the read that waits has asked for at least as much as the buffer holds.
+---@param self microtask.Reader
+---@return boolean
+local function wantsMore(self)
+  local isCounting = self.take == takes.all or self.take == takes.count
+  return isCounting and self.buffer.size <= self.amount and self:isWaiting()
+end
+
 ---@param chunk string
 function Reader:receive(chunk)
   if self.isDirect then
@@ -180,9 +188,7 @@ function Reader:receive(chunk)
     end
   end
   self.buffer:add(chunk)
-  local isCounting = self.take == takes.all or self.take == takes.count
-  local isWanted = isCounting and self.buffer.size <= self.amount and self:isWaiting()
-  if self.buffer.size >= HIGH_WATER and not isWanted then
+  if self.buffer.size >= HIGH_WATER and not wantsMore(self) then
     self.source:pause(self)
   end
   queueDelivery(self)

@@ -59,9 +59,8 @@ end
 
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
----@param done microtask.Done
-local function perform(self, job, done)
-  local sink = self.sink
+local function perform(self, job)
+  local sink, done = self.sink, job.done --[[@as microtask.Done]]
   if job.verb == "shutdown" and self.isShut then
     return done()
   elseif job.verb == "write" and sink.tryWrite and job.offset == 0 and not job.failure then
@@ -105,7 +104,7 @@ local function start(self, job)
     job.isDone, job.failure = true, failure
     lowlevel.queueCompletion(settle, failure, result)
   end
-  perform(self, job, job.done)
+  perform(self, job)
   return true
 end
 
