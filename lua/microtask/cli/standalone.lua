@@ -7,12 +7,13 @@ local globals = require "microtask.globals"
 --- A constant takes no register, so declaring one changes the bytecode only if the name is read as
 --- a global. If the code assigns to that global, it has its own, and the declaration does not load.
 ---@param code string
+---@param bytecode string the code's, stripped
 ---@param name string
 ---@return boolean
-local function readsGlobal(code, name)
+local function readsGlobal(code, bytecode, name)
   local shadowed = code:find(name, 1, true)
     and load(("local %s <const> = 0; "):format(name) .. code)
-  return shadowed and string.dump(shadowed, true) ~= string.dump(assert(load(code)), true) or false
+  return shadowed and string.dump(shadowed, true) ~= bytecode or false
 end
 
 ---@param source string
@@ -23,9 +24,9 @@ return function(source, name)
   if not compiled then
     return nil, message
   end
-  local used = {}
+  local used, bytecode = {}, string.dump(assert(load(compiled.code)), true)
   for global in pairs(globals) do
-    used[#used + 1] = readsGlobal(compiled.code, global) and global or nil
+    used[#used + 1] = readsGlobal(compiled.code, bytecode, global) and global or nil
   end
   if not compiled.hasForms and #used == 0 then
     return source
