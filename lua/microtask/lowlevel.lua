@@ -70,8 +70,8 @@ function lowlevel.joinScope(stop)
   end
 end
 
---- Under the command, a function that unwinds the script calls `finish`, which may await, and ends
---- the process. It raises, except inside a callback of luv's.
+--- Under the command, gives a function that unwinds the script, calls `finish`, which may await,
+--- and ends the process. It raises, except inside a callback of luv's.
 ---@return fun(status: integer, finish: fun()?)?
 function lowlevel.findExit()
   return modules.shared.exit
