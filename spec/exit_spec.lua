@@ -49,11 +49,6 @@ local ROUTES = {
   },
 }
 
-local function isRunning(pid)
-  local file <close> = io.open("/proc/" .. pid .. "/stat")
-  return file ~= nil and (file:read "a" or ""):find "%) [^Z]" ~= nil
-end
-
 --- Gives the line before "ready", if there is one.
 local function waitUntilReady(child)
   local first = await(child.stdout:readLine())
@@ -87,7 +82,7 @@ for state, beginning in pairs(STATES) do
           assert.equal(way.status, await(child:wait()).code, stderr)
           assert(stderr == "" or way.status <= 1 and not stderr:find "Sanitizer", stderr)
           helpers.eventually(function()
-            return not (pid and isRunning(pid))
+            return not (pid and helpers.isRunning(pid))
           end)
         end
       )

@@ -10,11 +10,7 @@ local function sh(script, options)
   return await(process.run({ "sh", "-c", script }, options))
 end
 
---- An orphan stays a zombie where nothing adopts it, as in some containers.
-local function isRunning(pid)
-  local file <close> = io.open("/proc/" .. pid .. "/stat")
-  return file ~= nil and (file:read "a" or ""):find "%) [^Z]" ~= nil
-end
+local isRunning = helpers.isRunning
 
 helpers.forbidLeaks()
 

@@ -33,6 +33,12 @@ local function countHandles()
   return count
 end
 
+--- An orphan stays a zombie where nothing adopts it, as in some containers.
+function helpers.isRunning(pid)
+  local file <close> = io.open("/proc/" .. pid .. "/stat")
+  return file ~= nil and (file:read "a" or ""):find "%) [^Z]" ~= nil
+end
+
 --- Turns the loop until a condition holds. The spec's time limit bounds it.
 function helpers.eventually(condition)
   while not condition() do
