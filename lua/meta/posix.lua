@@ -52,6 +52,20 @@ function posix.discardInput(socket) end
 ---@return integer unacknowledged, integer unsent of those
 function posix.countOutput(socket) end
 
+---@param socket integer
+---@return boolean? ok, integer errno
+function posix.reusePort(socket) end
+
+---@param socket integer
+---@param backlog integer
+---@return boolean? ok, integer errno
+function posix.listen(socket, backlog) end
+
+--- Gives nothing if no connection is waiting. The peer of a Unix socket has no host or port.
+---@param listener integer
+---@return integer? socket, string|integer|nil hostOrErrno, integer? port
+function posix.accept(listener) end
+
 --- Gives nothing for a line that is too long, or that reaches the end of the chunk.
 ---@param chunk string
 ---@param offset integer

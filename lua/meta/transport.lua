@@ -65,3 +65,11 @@ function Transport:endLoan(hasStarted) end
 
 ---@return microtask.Promise? closed if that takes time, or has failed
 function Transport:close() end
+
+--- The transport of a connection, with or without TLS.
+---@class microtask.Connected: microtask.Transport
+---@field peer microtask.Address
+local Connected = {}
+
+---@return microtask.Address
+function Connected:findOwnAddress() end

@@ -140,15 +140,16 @@ local PRELUDE = 'local microtask = require "microtask"; '
   .. "local Promise, async, await = microtask.Promise, microtask.async, microtask.await; "
 
 --- Runs source as script.lua in a Lua of its own, with the usual names defined on its first line.
-function support.script(source)
+--- The shell runs `setUp` first.
+function support.script(source, setUp)
   local directory <close> = support.directory()
   directory.write("script.lua", PRELUDE .. source)
-  return directory.shell(support.lua .. " script.lua")
+  return directory.shell((setUp or "") .. support.lua .. " script.lua")
 end
 
 --- The same, for a script that must succeed in silence on stderr. Returns what it printed.
-function support.output(source)
-  local result = support.script(source)
+function support.output(source, setUp)
+  local result = support.script(source, setUp)
   assert(result.status == 0 and result.stderr == "", result.stdout .. result.stderr, 2)
   return result.stdout
 end

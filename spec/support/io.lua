@@ -97,6 +97,13 @@ function helpers.pair()
   end)
 end
 
+--- Closing the result shuts the server down, and cancels the handlers that take long to end.
+function helpers.stopping(server)
+  return support.defer(function()
+    pcall(await, microtask.timeout(50, server.shutdown, server))
+  end)
+end
+
 function helpers.failsWith(code, part, promise)
   local reason = support.reasonOf(promise)
   assert.same({ "IOError", code }, { reason.name, reason.code }, tostring(reason))

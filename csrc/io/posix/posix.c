@@ -2,10 +2,11 @@
  * The module `microtask.io.posix`: the few calls of the system that luv lacks. `lua/meta/posix.lua`
  * describes it. As in the core, these files are compiled as one unit.
  */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #define INTERNAL static
 
 #include "descriptors.c"
+#include "listeners.c"
 #include "signals.c"
 #include "sockets.c"
 #include "text.c"
@@ -13,6 +14,7 @@
 int luaopen_microtask_io_posix(lua_State *L) {
   lua_newtable(L);
   define_descriptors(L);
+  define_listeners(L);
   define_signals(L);
   define_sockets(L);
   define_text(L);

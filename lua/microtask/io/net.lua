@@ -3,11 +3,13 @@
 require("microtask.lowlevel").hideFrames()
 local address = require "microtask.io.net.address"
 local connections = require "microtask.io.backend.connections"
+local handledBy = require "microtask.io.net.handled"
+local listenOptions = require "microtask.io.net.listen_options"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newServer = require "microtask.io.net.server"
+local newSocketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
-local streams = require "microtask.io.stream"
 
 local await, check = microtask.await, lowlevel.check
 
@@ -17,7 +19,7 @@ local await, check = microtask.await, lowlevel.check
 local function connect(where)
   local name, site = connections.name(where), lowlevel.callSite()
   local function own(transport)
-    return streams.new(transport, site)
+    return newSocketStream(transport, site)
   end
   if where.path then
     return await(connections.connect(name, where, own))
@@ -46,15 +48,15 @@ function net.connect(where)
   return start(connect, address.complete(where))
 end
 
----@param where microtask.Address port 0 picks a free one
----@param handler fun(stream: microtask.Stream)
+---@param options microtask.ListenOptions port 0 picks a free one
+---@param handler fun(stream: microtask.SocketStream)
 ---@return microtask.Server
-function net.listen(where, handler)
-  check.type("listen", 1, where, "table")
-  local problem = address.findProblem(check.options("listen", 1, where, address.KEYS))
+function net.listen(options, handler)
+  check.type("listen", 1, options, "table")
+  local problem = listenOptions.findProblem(check.options("listen", 1, options, listenOptions.KEYS))
   check.that("listen", 1, not problem, problem or "")
   check.callable("listen", 2, handler)
-  return newServer(address.complete(where), handler)
+  return newServer(listenOptions.complete(options), handledBy(handler))
 end
 
 ---@param host string

@@ -1,4 +1,4 @@
--- Looking up names, connecting and listening.
+-- Looking up names, and connecting.
 
 require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
@@ -13,8 +13,6 @@ local uv = handles.uv
 
 -- libuv cuts a longer path short, and says nothing. The smallest `sun_path` has 104 bytes.
 local MAX_SOCKET_PATH = 103
--- The system lowers this to its own limit.
-local BACKLOG = 65535
 local HINTS, NUMBERS_ONLY = { socktype = "stream" }, { socktype = "stream", numerichost = true }
 
 local connections = {}
@@ -40,14 +38,24 @@ function connections.lookup(what, host)
   return addresses
 end
 
+--- The first address of a host of this machine. It does not wait for the loop.
 ---@param what string
----@param where microtask.Address
+---@param host string
+---@return string address, "inet"|"inet6" family
+function connections.lookupOwn(what, host)
+  handles.checkOpen()
+  local found = failures.check(what, uv.getaddrinfo(host, nil, HINTS))
+  return found[1].addr, found[1].family
+end
+
+---@param what string
+---@param path string
 ---@return any handle
-local function newHandle(what, where)
-  if where.path and #where.path > MAX_SOCKET_PATH then
+function connections.newPipe(what, path)
+  if #path > MAX_SOCKET_PATH then
     error(errors.new(what, "ENAMETOOLONG"))
   end
-  return (handles.new(where.path and "pipe" or "tcp"))
+  return (handles.new "pipe")
 end
 
 ---@param handle any
@@ -69,7 +77,7 @@ end
 function connections.connect(name, where, own)
   local wait = { what = "connect " .. name, site = lowlevel.callSite() }
   wait.promise = microtask.cancellable(function(resolve, reject)
-    local handle = newHandle(wait.what, where)
+    local handle = where.path and connections.newPipe(wait.what, where.path) or handles.new "tcp"
     local function stop()
       lowlevel.endWait(wait)
       handles.close(handle)
@@ -80,7 +88,7 @@ function connections.connect(name, where, own)
         stop()
         return reject(failures.fromLuv(wait.what, message or "ECANCELED"))
       end
-      resolve(own(socket.new(handle, name)))
+      resolve(own(socket.new(handle, name, where)))
     end
     lowlevel.beginWait(wait)
     local request, message = beginConnecting(handle, where, function(message)
@@ -92,63 +100,6 @@ function connections.connect(name, where, own)
     return stop
   end)
   return wait.promise
-end
-
---- Out of descriptors, libuv itself drops the connections that it cannot take, and goes on.
----@param listener any
----@param path string?
----@return microtask.Transport?
-local function accept(listener, path)
-  local client = handles.new(path and "pipe" or "tcp")
-  if not listener:accept(client) then
-    return handles.close(client)
-  end
-  local peer = not path and client:nodelay(true) and client:getpeername()
-  local name = peer and connections.name { host = peer.ip, port = peer.port }
-    or path
-    or "a client that has left"
-  return socket.new(client, name)
-end
-
----@param what string
----@param listener any
----@param where microtask.Address
----@param onConnection fun(message: string?)
----@return microtask.Address bound
-local function bind(what, listener, where, onConnection)
-  local bound = { path = where.path }
-  if where.path then
-    failures.check(what, listener:bind(where.path))
-  else
-    local found = failures.check(what, uv.getaddrinfo(where.host, nil, HINTS))
-    failures.check(what, listener:bind(found[1].addr, where.port))
-    local name = failures.check(what, listener:getsockname())
-    bound.host, bound.port = name.ip, name.port
-  end
-  failures.check(what, listener:listen(BACKLOG, onConnection))
-  return bound
-end
-
----@param where microtask.Address
----@param onAccepted fun(transport: microtask.Transport) called from the poller
----@return microtask.Address bound, fun() stop
-function connections.listen(where, onAccepted)
-  local what = "listen " .. connections.name(where)
-  local listener = newHandle(what, where)
-  local function stop()
-    handles.close(listener)
-  end
-  local ok, result = pcall(bind, what, listener, where, function(message)
-    local transport = not message and accept(listener, where.path)
-    if transport then
-      onAccepted(transport)
-    end
-  end)
-  if not ok then
-    stop()
-    error(result, 0)
-  end
-  return result, stop
 end
 
 return connections

@@ -20,7 +20,7 @@ local BREAKS = {
 local CHUNK_BYTES = 64 * 1024
 local CURRENT_POSITION = -1
 
----@class (private) microtask.Socket: microtask.Transport
+---@class (private) microtask.Socket: microtask.Connected
 ---@field handle any
 ---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
 ---@field hasWritten boolean
@@ -129,6 +129,11 @@ function Socket:shutdown(done)
   done()
 end
 
+function Socket:findOwnAddress()
+  local own = not self.peer.path and self.handle:getsockname()
+  return own and { host = own.ip, port = own.port } or { path = self.peer.path }
+end
+
 function Socket:lend()
   return self.handle:fileno()
 end
@@ -158,12 +163,14 @@ local socket = {}
 
 ---@param handle any from `handles.new`
 ---@param name string
----@param direction? "r"|"w"|"rw" of a pipe; a socket has none
----@return microtask.Transport
-function socket.new(handle, name, direction)
+---@param peer microtask.Address? a pipe has none
+---@param direction? "r"|"w"|"rw" of a pipe
+---@return microtask.Connected
+function socket.new(handle, name, peer, direction)
   local self = {
     handle = handle,
     name = name,
+    peer = peer,
     socket = not direction and handle:fileno(),
     hasWritten = false,
     isWriting = false,
@@ -182,7 +189,7 @@ end
 function socket.fromPipe(descriptor, name, direction)
   local pipe = handles.new "pipe"
   failures.check("open " .. name, pipe:open(descriptor))
-  return socket.new(pipe, name, direction)
+  return socket.new(pipe, name, nil, direction)
 end
 
 return socket

@@ -1,73 +1,40 @@
--- Servers: accepting connections, and running a handler for each.
+-- The object that `net.listen` and `http.serve` give.
 
 require("microtask.lowlevel").hideFrames()
-local connections = require "microtask.io.backend.connections"
+local Acceptor = require "microtask.io.net.acceptor"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
-local streams = require "microtask.io.stream"
 
-local await, check = microtask.await, lowlevel.check
+local check = lowlevel.check
 
----@class microtask.Server: microtask.Wait
+---@class microtask.Server
 ---@field port integer?
 ---@field host string?
 ---@field path string?
----@field package stop fun()
----@field package leaveScope fun()?
+---@field package acceptor microtask.Acceptor
 local Server = {}
 local serverMeta = { __name = "Server", __index = Server }
 
 --- Stops accepting. Handlers that are running go on.
 function Server:close()
   check.self("close", self, serverMeta)
-  self.stop()
-  lowlevel.endWait(self)
-  if self.leaveScope then
-    self.leaveScope()
-  end
+  self.acceptor:stop "closed"
 end
 
 serverMeta.__close = Server.close
 
---- Writes that the handler did not await still reach the client.
----@param handler function
----@param stream microtask.Stream
-local function serve(handler, stream)
-  local _ <close> = stream
-  await(microtask.spawn(handler, stream))
-  await(streams.flushed(stream))
+--- Stops accepting. Cancelling it cancels the handlers, and it still waits for them to end.
+---@return microtask.Promise ended fulfilled when the last handler has
+function Server:shutdown()
+  check.self("shutdown", self, serverMeta)
+  return lowlevel.noteSite(self.acceptor:drain())
 end
 
----@param handler function
----@param stream microtask.Stream
-local function startHandler(handler, stream)
-  if microtask.isCancelled() then
-    stream:close()
-    return
-  end
-  local served = microtask.spawn(serve, handler, stream)
-  served:catch(lowlevel.essential(function(reason)
-    local isCancelled, cancellation = microtask.isCancelled()
-    if not (isCancelled and rawequal(reason, cancellation)) then
-      microtask.reportSuppressed(served)
-    end
-  end))
-end
-
---- No client may end the process, so a rejection that a handler leaves unhandled is contained.
----@param where microtask.Address
----@param handler fun(stream: microtask.Stream)
+---@param options microtask.ListenOptions
+---@param protocol microtask.Protocol
 ---@return microtask.Server
-return function(where, handler)
-  local site, callInContext = lowlevel.callSite(), lowlevel.captureContext(true)
-  local bound, stop = connections.listen(where, function(transport)
-    lowlevel.queueCompletion(callInContext, startHandler, handler, streams.new(transport, site))
-  end)
-  local self = setmetatable({ host = bound.host, port = bound.port, path = bound.path }, serverMeta)
-  self.what, self.site, self.stop = "listen " .. connections.name(bound), site, stop
-  lowlevel.beginWait(self)
-  self.leaveScope = lowlevel.joinScope(function()
-    self:close()
-  end)
-  return self
+return function(options, protocol)
+  local acceptor = Acceptor.new(options, protocol)
+  local bound = acceptor.listener.bound
+  local self = { host = bound.host, port = bound.port, path = bound.path, acceptor = acceptor }
+  return setmetatable(self, serverMeta)
 end

@@ -1,0 +1,147 @@
+-- What every server does, whatever it speaks: accepting, counting its connections, and stopping.
+
+require("microtask.lowlevel").hideFrames()
+local Listener = require "microtask.io.backend.listener"
+local connections = require "microtask.io.backend.connections"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+
+--- How far a server has come in stopping. Each stage follows the one before.
+---@alias microtask.Stage "open"|"closed"|"draining"|"cancelled"
+
+--- What an acceptor needs of a connection, which calls `Acceptor:remove` once it has ended.
+---@class microtask.Accepted
+---@field start fun(self)
+---@field stop fun(self, stage: microtask.Stage, reason: any) hears of each later stage
+
+---@alias microtask.Protocol
+---| fun(acceptor: microtask.Acceptor, transport: microtask.Connected): microtask.Accepted
+
+local RANKS = { open = 1, closed = 2, draining = 3, cancelled = 4 }
+
+---@class microtask.Acceptor: microtask.Wait
+---@field listener microtask.Listener
+---@field stage microtask.Stage
+---@field reason any why it is cancelled
+---@field connections table<microtask.Accepted, true>
+---@field callInContext fun(fn: function, ...) calls as if from where the server was made
+---@field private protocol microtask.Protocol
+---@field private count integer of the connections, with those that a completion has yet to start
+---@field private maxConnections number
+---@field private onEnded table<function, true>
+---@field private leaveScope fun()?
+local Acceptor = {}
+local acceptorMeta = { __index = Acceptor }
+
+--- No client may end the process, so a rejection that a handler leaves unhandled is contained.
+---@param options microtask.ListenOptions
+---@param protocol microtask.Protocol
+---@return microtask.Acceptor
+function Acceptor.new(options, protocol)
+  local self = setmetatable({
+    protocol = protocol,
+    stage = "open",
+    connections = {},
+    count = 0,
+    maxConnections = options.maxConnections or math.huge,
+    onEnded = {},
+    site = lowlevel.callSite(),
+    callInContext = lowlevel.captureContext(true),
+  }, acceptorMeta)
+  self.listener = Listener.new(options, function(transport)
+    self:recount(1)
+    lowlevel.queueCompletion(self.callInContext, self.add, self, self.protocol(self, transport))
+  end)
+  self.what = "listen " .. connections.name(self.listener.bound)
+  self.listener:resume()
+  lowlevel.beginWait(self)
+  self.leaveScope = lowlevel.joinScope(function(reason)
+    self:stop("cancelled", reason)
+  end)
+  return self
+end
+
+---@private
+---@param change integer
+function Acceptor:recount(change)
+  self.count = self.count + change
+  if self.stage == "open" then
+    return self.listener[self.count < self.maxConnections and "resume" or "pause"](self.listener)
+  elseif self.count > 0 then
+    return
+  elseif self.leaveScope then
+    self.leaveScope()
+  end
+  for listener in pairs(self.onEnded) do
+    self.onEnded[listener] = nil
+    listener()
+  end
+end
+
+---@private
+---@param connection microtask.Accepted
+function Acceptor:add(connection)
+  self.connections[connection] = true
+  if self.stage ~= "cancelled" then
+    connection:start()
+  end
+  if self.stage ~= "open" and self.connections[connection] then
+    connection:stop(self.stage, self.reason)
+  end
+end
+
+---@param connection microtask.Accepted
+function Acceptor:remove(connection)
+  if self.connections[connection] then
+    self.connections[connection] = nil
+    self:recount(-1)
+  end
+end
+
+---@param stage microtask.Stage one that has been reached already changes nothing
+---@param reason? any
+function Acceptor:stop(stage, reason)
+  if RANKS[stage] <= RANKS[self.stage] then
+    return
+  end
+  self.stage, self.reason = stage, reason
+  self.listener:close()
+  lowlevel.endWait(self)
+  for connection in pairs(self.connections) do
+    connection:stop(stage, reason)
+  end
+  self:recount(0)
+end
+
+---@return microtask.Promise ended
+function Acceptor:drain()
+  local isCancelled, cancellation = microtask.isCancelled()
+  self:stop(isCancelled and "cancelled" or "draining", cancellation)
+  return microtask.cancellable(function(resolve, reject)
+    self.onEnded[function()
+      if isCancelled then
+        return reject(cancellation)
+      end
+      resolve()
+    end] =
+      true
+    self:recount(0)
+    return function(reason)
+      isCancelled, cancellation = true, reason
+      self:stop("cancelled", reason)
+      return true
+    end
+  end)
+end
+
+--- Reports a handler's failure, unless that only repeats the cancellation of its scope.
+---@param failed microtask.Promise
+---@param scope microtask.CancelScope
+function Acceptor.report(failed, scope)
+  local isCancelled, cancellation = scope:isCancelled()
+  if not (isCancelled and rawequal(select(2, failed:status()), cancellation)) then
+    microtask.reportSuppressed(failed)
+  end
+end
+
+return Acceptor

@@ -1,0 +1,36 @@
+-- Checking the options that every server takes.
+
+require("microtask.lowlevel").hideFrames()
+local address = require "microtask.io.net.address"
+
+---@class microtask.ListenOptions: microtask.Address
+---@field reusePort boolean? lets several servers listen on one port, and share its connections
+---@field maxConnections number? at this many, accepting pauses
+
+local listenOptions = {
+  KEYS = { host = true, port = true, path = true, reusePort = true, maxConnections = true },
+}
+
+---@param given table
+---@return string? problem
+function listenOptions.findProblem(given)
+  local most = given.maxConnections
+  if given.reusePort ~= nil and type(given.reusePort) ~= "boolean" then
+    return "'reusePort' must be a boolean"
+  elseif given.reusePort and given.path then
+    return "'reusePort' needs a port, not a path"
+  elseif most ~= nil and not (math.type(most) and most >= 1 and most == math.floor(most)) then
+    return "'maxConnections' must be a whole number from 1"
+  end
+  return address.findProblem(given)
+end
+
+---@param given table which has no problem
+---@return microtask.ListenOptions copy
+function listenOptions.complete(given)
+  local options = address.complete(given) --[[@as microtask.ListenOptions]]
+  options.reusePort, options.maxConnections = given.reusePort, given.maxConnections
+  return options
+end
+
+return listenOptions
