@@ -38,8 +38,8 @@ endfunction()
 add_lua_module(core microtask csrc/microtask.c)
 target_link_libraries(core PRIVATE m Threads::Threads)
 
-# Two of the I/O rock's modules must outlive the state: one has a signal handler, and the other may
-# leave a thread of libcurl's looking up a name.
+# Three of the I/O rock's modules must outlive the state. One has a signal handler, one may leave a
+# thread of libcurl's looking up a name, and one has given OpenSSL its functions.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_lua_module(posix microtask/io csrc/io/posix/posix.c)
   target_link_options(posix PRIVATE LINKER:-z,nodelete)
@@ -52,6 +52,13 @@ if(CURL_FOUND AND ZLIB_FOUND AND BROTLI_LIBRARY)
   add_lua_module(curl microtask/io csrc/io/fetch/curl.c)
   target_link_libraries(curl PRIVATE CURL::libcurl ZLIB::ZLIB ${BROTLI_LIBRARY})
   target_link_options(curl PRIVATE LINKER:-z,nodelete)
+endif()
+
+find_package(OpenSSL 3.0)
+if(OPENSSL_FOUND)
+  add_lua_module(openssl microtask/io csrc/io/tls/openssl.c)
+  target_link_libraries(openssl PRIVATE OpenSSL::SSL)
+  target_link_options(openssl PRIVATE LINKER:-z,nodelete)
 endif()
 
 find_library(YAJL_LIBRARY yajl)

@@ -5,7 +5,7 @@ version = "scm-1"
 source = { url = "git+file://." }
 
 description = {
-  summary = "Files, sockets, child processes, fetch and JSON for microtask",
+  summary = "Files, sockets, TLS, child processes, fetch and JSON for microtask",
   license = "MIT",
   labels = { "async", "http", "network" },
 }
@@ -13,7 +13,8 @@ description = {
 dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2" }
 
 local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
--- A signal handler, and a thread of libcurl's, may outlive the state that loaded their module.
+-- A signal handler, a thread of libcurl's, and what OpenSSL keeps, may outlive the state that
+-- loaded their module.
 local stay = " -Wl,-z,nodelete"
 
 -- The builtin type would install all of lua/, which holds the modules of both rocks.
@@ -21,10 +22,12 @@ build = {
   type = "command",
   build_command = (compile .. "posix/posix.c -o posix.so" .. stay .. " && ")
     .. (compile .. "fetch/curl.c -o curl.so -lcurl -lz -lbrotlidec" .. stay .. " && ")
+    .. (compile .. "tls/openssl.c -o openssl.so -lssl -lcrypto" .. stay .. " && ")
     .. (compile .. "json/yajl.c -o yajl.so -lyajl -lm"),
   install = {
     lib = {
       ["microtask.io.curl"] = "curl.so",
+      ["microtask.io.openssl"] = "openssl.so",
       ["microtask.io.posix"] = "posix.so",
       ["microtask.io.yajl"] = "yajl.so",
     },
@@ -62,6 +65,7 @@ build = {
       ["microtask.io.net.acceptor"] = "lua/microtask/io/net/acceptor.lua",
       ["microtask.io.net.address"] = "lua/microtask/io/net/address.lua",
       ["microtask.io.net.handled"] = "lua/microtask/io/net/handled.lua",
+      ["microtask.io.net.handshake"] = "lua/microtask/io/net/handshake.lua",
       ["microtask.io.net.listen_options"] = "lua/microtask/io/net/listen_options.lua",
       ["microtask.io.net.server"] = "lua/microtask/io/net/server.lua",
       ["microtask.io.net.socket_stream"] = "lua/microtask/io/net/socket_stream.lua",
@@ -75,6 +79,9 @@ build = {
       ["microtask.io.stream.reader"] = "lua/microtask/io/stream/reader.lua",
       ["microtask.io.stream.takes"] = "lua/microtask/io/stream/takes.lua",
       ["microtask.io.stream.writer"] = "lua/microtask/io/stream/writer.lua",
+      ["microtask.io.tls.options"] = "lua/microtask/io/tls/options.lua",
+      ["microtask.io.tls.outlet"] = "lua/microtask/io/tls/outlet.lua",
+      ["microtask.io.tls.transport"] = "lua/microtask/io/tls/transport.lua",
     },
   },
   copy_directories = {},

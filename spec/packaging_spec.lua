@@ -18,7 +18,7 @@ describe("the lists of what the project holds", function()
       return sorted(names)
     end
     assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
-    for _, name in ipairs { "curl", "posix", "yajl" } do
+    for _, name in ipairs { "curl", "openssl", "posix", "yajl" } do
       local definitions = dofile(("lua/meta/%s.lua"):format(name))
       assert.same(functionsOf((require("microtask.io." .. name))), functionsOf(definitions))
     end

@@ -4,6 +4,13 @@
 --- The end of a write, a shutdown, a seek or a sync. It may be called at once, or from the poller.
 ---@alias microtask.Done fun(failure: microtask.Error?, result: any)
 
+--- What a transport hands its bytes to: a stream's reader, or a protocol's.
+---@class microtask.Receiver
+---@field what string for messages
+---@field isFlowing boolean set by a source that needs no `resume` for now
+---@field receive fun(self, chunk: string)
+---@field finish fun(self, failure: microtask.Error?)
+
 --- It must not refer to its stream, or a dropped one could not be collected.
 ---@class microtask.Transport
 ---@field name string its path, address or URL
@@ -16,10 +23,10 @@ local Transport = {}
 
 --- Hands bytes to `reader:receive`, and at last calls `reader:finish`. It is called whenever a read
 --- lacks bytes, unless the transport has set `reader.isFlowing`.
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 function Transport:resume(reader) end
 
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 function Transport:pause(reader) end
 
 --- Optional. Writes what it can without waiting.
@@ -69,6 +76,7 @@ function Transport:close() end
 --- The transport of a connection, with or without TLS.
 ---@class microtask.Connected: microtask.Transport
 ---@field peer microtask.Address
+---@field alpn string? the protocol that TLS has agreed on
 local Connected = {}
 
 ---@return microtask.Address

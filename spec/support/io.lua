@@ -13,7 +13,7 @@ local helpers = {}
 
 --- Ends a connection with a reset, which no call of the library does.
 function helpers.reset(stream)
-  stream.transport.handle:close_reset()
+  (stream.transport.lower or stream.transport).handle:close_reset()
   stream:close()
 end
 
@@ -81,14 +81,14 @@ function helpers.forbidLeaks(tidyUp)
 end
 
 --- Two connected streams, which are closed when the third result is.
-function helpers.pair()
+function helpers.pair(serverTls, clientTls)
   local accepted, resolve = microtask.Promise.withResolvers()
   local released, release = microtask.Promise.withResolvers()
-  local server <close> = net.listen({ port = 0 }, function(stream)
+  local server <close> = net.listen({ port = 0, tls = serverTls }, function(stream)
     resolve(stream)
     await(released)
   end)
-  local near = await(net.connect { port = server.port })
+  local near = await(net.connect { port = server.port, tls = clientTls })
   local far = await(accepted)
   return near, far, support.defer(function()
     near:close()

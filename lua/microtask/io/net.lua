@@ -8,18 +8,24 @@ local listenOptions = require "microtask.io.net.listen_options"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newServer = require "microtask.io.net.server"
-local newSocketStream = require "microtask.io.net.socket_stream"
+local socketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
+local tlsOptions = require "microtask.io.tls.options"
 
 local await, check = microtask.await, lowlevel.check
 
+local CONNECT_KEYS = { host = true, port = true, path = true, tls = true }
+
+---@class microtask.ConnectOptions: microtask.Address
+---@field tls (boolean|microtask.TlsOptions)?
+
 --- Tries each of a host's addresses in turn.
 ---@param where microtask.Address
----@return microtask.Stream
+---@return microtask.SocketStream
 local function connect(where)
   local name, site = connections.name(where), lowlevel.callSite()
   local function own(transport)
-    return newSocketStream(transport, site)
+    return socketStream.new(transport, site, where.host)
   end
   if where.path then
     return await(connections.connect(name, where, own))
@@ -34,18 +40,35 @@ local function connect(where)
   if not ok then
     error(result, 0)
   end
-  return result --[[@as microtask.Stream]]
+  return result --[[@as microtask.SocketStream]]
+end
+
+---@param where microtask.Address
+---@param tls microtask.TlsOptions
+---@param serverName string?
+---@return microtask.SocketStream
+local function connectSecurely(where, tls, serverName)
+  local context = tlsOptions.load(tls, false)
+  return await(socketStream.secure(connect(where), context, false, serverName))
 end
 
 local net = {}
 
----@param where microtask.Address
+---@param options microtask.ConnectOptions
 ---@return microtask.Promise stream
-function net.connect(where)
-  check.type("connect", 1, where, "table")
-  local problem = address.findProblem(check.options("connect", 1, where, address.KEYS))
+function net.connect(options)
+  check.type("connect", 1, options, "table")
+  local tls = options.tls == true and {} or options.tls --[[@as microtask.TlsOptions]]
+  local problem = address.findProblem(check.options("connect", 1, options, CONNECT_KEYS))
+    or tls and tlsOptions.findProblem(tls, false)
   check.that("connect", 1, not problem, problem or "")
-  return start(connect, address.complete(where))
+  local where = address.complete(options)
+  if not tls then
+    return start(connect, where)
+  end
+  local serverName, lack = tlsOptions.findServerName(tls, where.host)
+  check.that("connect", 1, not lack, lack or "")
+  return start(connectSecurely, where, tls, serverName)
 end
 
 ---@param options microtask.ListenOptions port 0 picks a free one

@@ -32,7 +32,7 @@ local socketMeta = { __index = Socket }
 --- Before version 1.52, libuv takes a hang-up after a short read for the end, without reading on to
 --- learn of a reset. And the system tells of a reset only once, which may have been to a write.
 ---@param self microtask.Socket
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 ---@return string? message
 local function confirmEnd(self, reader)
   local chunk, message, code = uv.fs_read(self.handle:fileno(), CHUNK_BYTES, CURRENT_POSITION)
@@ -43,7 +43,7 @@ local function confirmEnd(self, reader)
   return self.socket and code ~= "EAGAIN" and message or self.reset
 end
 
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 function Socket:resume(reader)
   if reader.isFlowing then
     return
@@ -64,10 +64,10 @@ function Socket:resume(reader)
   end
 end
 
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 function Socket:pause(reader)
   reader.isFlowing = false
-  self.handle:read_stop()
+  return handles.isStateClosing or self.handle:read_stop()
 end
 
 --- Which code a closed peer causes is only a matter of timing, so a writer is always told EPIPE.

@@ -90,6 +90,14 @@ function Acceptor:add(connection)
   end
 end
 
+--- Has a connection go on in another protocol.
+---@param connection microtask.Accepted
+---@param successor microtask.Accepted
+function Acceptor:replace(connection, successor)
+  self.connections[connection] = nil
+  self:add(successor)
+end
+
 ---@param connection microtask.Accepted
 function Acceptor:remove(connection)
   if self.connections[connection] then

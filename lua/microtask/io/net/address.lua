@@ -10,7 +10,7 @@ local DEFAULT_HOST = "127.0.0.1"
 ---@field port integer?
 ---@field path string? of a Unix socket
 
-local address = { KEYS = { host = true, port = true, path = true } }
+local address = {}
 
 ---@param text any
 ---@return boolean

@@ -4,7 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local newSocketStream = require "microtask.io.net.socket_stream"
+local socketStream = require "microtask.io.net.socket_stream"
 local streams = require "microtask.io.stream"
 
 local await = microtask.await
@@ -27,7 +27,7 @@ local function serve(handler, stream)
 end
 
 function Handled:start()
-  local stream = newSocketStream(self.transport, self.acceptor.site)
+  local stream = socketStream.new(self.transport, self.acceptor.site)
   local scope, ended = microtask.CancelScope.new()
   self.scope = scope
   scope:finish(scope:spawn(serve, self.handler, stream))

@@ -2,7 +2,9 @@
 
 require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
+local afterHandshake = require "microtask.io.net.handshake"
 local lowlevel = require "microtask.lowlevel"
+local tlsOptions = require "microtask.io.tls.options"
 
 local check = lowlevel.check
 
@@ -33,6 +35,9 @@ end
 ---@param protocol microtask.Protocol
 ---@return microtask.Server
 return function(options, protocol)
+  if options.tls then
+    protocol = afterHandshake(tlsOptions.load(options.tls, true), protocol)
+  end
   local acceptor = Acceptor.new(options, protocol)
   local bound = acceptor.listener.bound
   local self = { host = bound.host, port = bound.port, path = bound.path, acceptor = acceptor }

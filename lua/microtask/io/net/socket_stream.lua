@@ -1,18 +1,121 @@
--- What the stream of a connection has beyond other streams.
+-- What the stream of a connection has beyond other streams: its addresses, and `startTls`.
 
 require("microtask.lowlevel").hideFrames()
+local Tls = require "microtask.io.tls.transport"
+local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local streams = require "microtask.io.stream"
+local tlsOptions = require "microtask.io.tls.options"
+
+local check = lowlevel.check
 
 ---@class microtask.SocketStream: microtask.Stream
 ---@field transport microtask.Connected
+---@field reader microtask.Reader
+---@field writer microtask.Writer
 ---@field remoteAddress microtask.Address
 ---@field localAddress microtask.Address
+---@field alpn string? the protocol that TLS has agreed on
+---@field startTls fun(self, options: microtask.StartTlsOptions?): microtask.Promise
+---@field package hostName string? as `connect` was given it
+
+---@class microtask.StartTlsOptions: microtask.TlsOptions
+---@field server boolean? take the server's part
+
+local socketStream = {}
+
+--- Has a stream go on over TLS. It is closed if the handshake fails, or is cancelled.
+---@param self microtask.SocketStream
+---@param context microtask.TlsContext
+---@param isServer boolean
+---@param serverName string?
+---@return microtask.Promise self
+function socketStream.secure(self, context, isServer, serverName)
+  local tls = Tls.new(self.transport, context, serverName)
+  local wait = { what = tls.what, site = lowlevel.callSite() }
+  self.transport:pause(self.reader)
+  self.transport, self.reader.source, self.writer.sink = tls, tls, tls
+  wait.promise = microtask.cancellable(function(resolve, reject)
+    local function settle(failure)
+      lowlevel.endWait(wait)
+      self.alpn = tls.alpn
+      if failure then
+        self:close()
+        return reject(failure)
+      end
+      resolve(self)
+    end
+    lowlevel.beginWait(wait)
+    tls:shakeHands(isServer, function(failure)
+      lowlevel.queueCompletion(settle, failure)
+    end)
+    return function()
+      lowlevel.endWait(wait)
+      self:close()
+    end
+  end)
+  if wait.promise:status() == "rejected" then
+    self:close()
+  end
+  return wait.promise
+end
+
+--- Bytes that came before the handshake could be anyone's, and must never be read as the peer's.
+---@param self microtask.SocketStream
+---@return microtask.Error? refusal
+local function findRefusal(self)
+  local what = "start TLS with " .. self.name
+  if self.closing then
+    return errors.closed(what)
+  elseif self.reader.buffer.size > 0 then
+    return errors.new(what, "EPROTO", "plain bytes have arrived that were not read")
+  elseif self.reader.hasEnded or self.writer.isShut or self.writer.failure then
+    return errors.new(what, "ECONNRESET", "the connection has ended")
+  end
+end
+
+---@param self microtask.SocketStream
+---@param options? microtask.StartTlsOptions
+---@return microtask.Promise self
+local function startTls(self, options)
+  if not (streams.is(self) and self.startTls) then
+    error("calling 'startTls' on bad self (a socket expected): call it with a colon", 2)
+  end
+  check.optional("startTls", 1, options, "table")
+  local given = {}
+  for name, value in pairs(options or {}) do
+    given[name] = value
+  end
+  check.optional("startTls", "server", given.server, "boolean")
+  local isServer, serverName = given.server or false, nil
+  given.server = nil
+  local problem = tlsOptions.findProblem(given, isServer)
+  if not (problem or isServer) then
+    serverName, problem = tlsOptions.findServerName(given, self.hostName)
+  end
+  check.that("startTls", 1, not problem, problem or "")
+  if self.reader:isWaiting() or self.writer.current then
+    error(("start TLS with %s: a read or a write is waiting"):format(self.name), 2)
+  end
+  local ok, result = pcall(tlsOptions.load, given, isServer)
+  local refusal = findRefusal(self) or not ok and result
+  if refusal then
+    self:close()
+    return lowlevel.noteSite(microtask.Promise.reject(refusal))
+  end
+  return lowlevel.noteSite(socketStream.secure(self, result, isServer, serverName))
+end
 
 ---@param transport microtask.Connected
 ---@param site string?
+---@param hostName string? as `connect` was given it
 ---@return microtask.SocketStream
-return function(transport, site)
-  local stream = streams.new(transport, site) --[[@as microtask.SocketStream]]
-  stream.remoteAddress, stream.localAddress = transport.peer, transport:findOwnAddress()
-  return stream
+function socketStream.new(transport, site, hostName)
+  local self = streams.new(transport, site) --[[@as microtask.SocketStream]]
+  self.remoteAddress, self.localAddress = transport.peer, transport:findOwnAddress()
+  self.alpn, self.hostName, self.startTls = transport.alpn, hostName, startTls
+  return self
 end
+
+return socketStream

@@ -24,7 +24,7 @@ local MAX_LINE_STREAK = 512
 --- first.
 ---
 --- Fields that each read tests are false and not nil, which would send Lua on to the metatable.
----@class microtask.Reader: microtask.Wait
+---@class microtask.Reader: microtask.Wait, microtask.Receiver
 ---@field source microtask.Transport
 ---@field buffer microtask.Buffer
 ---@field inbox microtask.Inbox holds the read that waits
@@ -37,7 +37,6 @@ local MAX_LINE_STREAK = 512
 ---@field mayBeWaiting boolean false only if no read waits
 ---@field isHeld boolean a write or a seek must move the file's position first
 ---@field isDue boolean a completion has been queued
----@field isFlowing boolean set by a source that needs no `resume` for now
 ---@field isDirect boolean the next chunk is the read's result, and can skip the buffer
 local Reader = {}
 local readerMeta = { __index = Reader }

@@ -1,0 +1,53 @@
+/* What the files of the TLS module share. */
+#ifndef MICROTASK_TLS_H
+#define MICROTASK_TLS_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdbool.h>
+
+#if OPENSSL_VERSION_NUMBER < 0x30000000L
+#error "microtask-io needs OpenSSL 3.0 or later"
+#endif
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+#define CONTEXT_TYPE "microtask.TlsContext"
+
+typedef struct Context {
+  SSL_CTX *handle;
+  bool is_server;
+  size_t protocols_size;
+  unsigned char protocols[]; /* for ALPN: each name follows a byte with its length */
+} Context;
+
+/* The encrypted side of a session. It holds no memory between calls, so an idle session is small.
+ */
+typedef struct Wire {
+  const char *input; /* borrowed from a Lua string for the length of one call */
+  size_t input_size;
+  char *output;
+  size_t output_size;
+} Wire;
+
+/* Makes a BIO that reads and writes the wire, or gives NULL if memory has run out. */
+INTERNAL BIO *wire_new_bio(Wire *wire);
+
+/* [-0, +1, m] Pushes the output so far, or nil if there is none, and empties it. */
+INTERNAL void wire_take_output(lua_State *L, Wire *wire);
+
+INTERNAL void define_context(lua_State *L);
+INTERNAL void define_session(lua_State *L);
+INTERNAL int tls_new_context(lua_State *L);
+INTERNAL int tls_new_session(lua_State *L);
+
+static inline const char *describe_error(unsigned long error) {
+  const char *reason = ERR_reason_error_string(error);
+  return reason != NULL ? reason : "OpenSSL gave no reason";
+}
+
+#endif

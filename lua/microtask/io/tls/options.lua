@@ -1,0 +1,140 @@
+-- The options of TLS, and the context that they describe.
+
+require("microtask.lowlevel").hideFrames()
+local check = require("microtask.lowlevel").check
+local errors = require "microtask.io.errors"
+local failures = require "microtask.io.backend.failures"
+local listLength = require("microtask.lowlevel").listLength
+local openssl = require "microtask.io.openssl"
+
+---@class microtask.TlsOptions
+---@field caFile string? the authorities to trust. A server that has it demands a certificate
+---@field certFile string? our certificate and its chain, in PEM
+---@field keyFile string? its key; by default that is in `certFile` too
+---@field alpn string[]? the protocols that we speak, best first
+---@field serverName string? a client's: the name or address that the certificate must have
+---@field verify boolean? a client's: false accepts any certificate
+
+local MAX_NAME_BYTES = 255
+
+---@param value any
+---@return boolean
+local function isText(value)
+  return check.isCString(value) and value ~= ""
+end
+
+--- OpenSSL would take a name with a leading dot to stand for every name below it.
+---@param value any
+---@return boolean
+local function isName(value)
+  return isText(value) and #value <= MAX_NAME_BYTES and not value:find "^%."
+end
+
+---@param value any
+---@return boolean
+local function isListOfNames(value)
+  local length = type(value) == "table" and listLength(value)
+  for index = 1, length or 0 do
+    if not isName(value[index]) then
+      return false
+    end
+  end
+  return length and true or false
+end
+
+---@param value any
+---@return boolean
+local function isBoolean(value)
+  return type(value) == "boolean"
+end
+
+local FILE = { test = isText, expected = "a path" }
+local RULES = {
+  caFile = FILE,
+  certFile = FILE,
+  keyFile = FILE,
+  alpn = { test = isListOfNames, expected = "a list of names" },
+  serverName = { test = isName, expected = "a host's name or address", isForClients = true },
+  verify = { test = isBoolean, expected = "a boolean", isForClients = true },
+}
+
+local options = {}
+
+---@param given any
+---@param isServer boolean
+---@return string? problem
+function options.findProblem(given, isServer)
+  if type(given) ~= "table" then
+    return isServer and "'tls' must be a table" or "'tls' must be a boolean or a table"
+  end
+  for name, value in pairs(given) do
+    local rule = RULES[name]
+    if not rule or rule.isForClients and isServer then
+      return ("unknown option '%s' of a TLS %s"):format(name, isServer and "server" or "client")
+    elseif not rule.test(value) then
+      return ("'%s' must be %s"):format(name, rule.expected)
+    end
+  end
+  if not given.certFile and (isServer or given.keyFile) then
+    return isServer and "a TLS server needs a 'certFile'" or "'keyFile' needs a 'certFile'"
+  end
+end
+
+--- The name that a client asks for and checks. A dot at its end is for the resolver alone.
+---@param given microtask.TlsOptions
+---@param host string? that the client has connected to
+---@return string? serverName
+---@return string? problem
+function options.findServerName(given, host)
+  local name = given.serverName or host
+  if name and isName(name) then
+    return (name:gsub("%.$", ""))
+  end
+  return nil, given.verify ~= false and "TLS needs a 'serverName' to check" or nil
+end
+
+--- Reading the system's authorities takes many milliseconds, so contexts with no file are shared.
+---@type table<string, microtask.TlsContext>
+local shared = {}
+
+---@param settings microtask.TlsSettings
+---@return microtask.TlsContext
+local function newContext(settings)
+  local context, setting, cause = openssl.newContext(settings)
+  if context then
+    return context
+  end
+  local what = ("load the %s %s"):format(setting, settings[setting])
+  if type(cause) == "string" then
+    local wanted = setting == "keyFile" and "the certificate's key, unencrypted" or "certificates"
+    error(errors.new(what, "ECERT", ("it must hold %s, in PEM: %s"):format(wanted, cause)))
+  end
+  error(failures.fromErrno(what, cause))
+end
+
+--- Reads the files at once, or raises an IOError.
+---@param given microtask.TlsOptions which has no problem
+---@param isServer boolean
+---@return microtask.TlsContext
+function options.load(given, isServer)
+  local protocols = {}
+  for index, name in ipairs(given.alpn or {}) do
+    protocols[index] = string.pack("s1", name)
+  end
+  local settings = {
+    server = isServer,
+    verify = given.verify ~= false and (not isServer or given.caFile ~= nil),
+    protocols = table.concat(protocols),
+    caFile = given.caFile,
+    certFile = given.certFile,
+    keyFile = given.keyFile or given.certFile,
+  }
+  if given.caFile or given.certFile then
+    return newContext(settings)
+  end
+  local key = tostring(settings.verify) .. settings.protocols
+  shared[key] = shared[key] or newContext(settings)
+  return shared[key]
+end
+
+return options

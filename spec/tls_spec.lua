@@ -1,0 +1,294 @@
+local helpers = require "spec.support.io"
+local microtask = require "microtask"
+local net = require "microtask.net"
+local process = require "microtask.process"
+local support = require "spec.support.init"
+
+local await, sleep, timeout = microtask.await, microtask.sleep, microtask.timeout
+local failsWith, raises, reasonOf = helpers.failsWith, support.raises, support.reasonOf
+
+local certificates = require "spec.support.certificates"()
+helpers.forbidLeaks()
+
+local function trusting(options)
+  options = options or {}
+  options.caFile = certificates.caFile
+  return options
+end
+
+local function pair()
+  return helpers.pair(certificates.server(), trusting())
+end
+
+local function echo(stream)
+  pcall(await, stream:pipeTo(stream))
+end
+
+local function listen(tls, handler)
+  local server = net.listen({ port = 0, tls = tls }, handler or echo)
+  return server, helpers.stopping(server)
+end
+
+local function ask(server, tls, host)
+  return microtask.spawn(function()
+    local stream <close> = await(net.connect { host = host, port = server.port, tls = tls })
+    stream:write "hello\n"
+    return await(stream:readLine()), stream.alpn
+  end)
+end
+
+describe("a TLS client", function()
+  it("checks the chain, and the name or the address", function()
+    local server, _ <close> = listen(certificates.server())
+    assert.equal("hello", (await(ask(server, trusting()))))
+    assert.equal("hello", (await(ask(server, trusting(), "localhost"))))
+    assert.equal("hello", (await(ask(server, trusting { serverName = "localhost." }))))
+    assert.equal("hello", (await(ask(server, { verify = false, serverName = "other" }))))
+    failsWith("ECERT", "local issuer", ask(server, true))
+    failsWith("ECERT", "hostname mismatch", ask(server, trusting { serverName = "other" }))
+    failsWith("ECERT", "IP address mismatch", ask(server, trusting { serverName = "127.0.0.2" }))
+  end)
+
+  it("names the cause when the server speaks no TLS, leaves, or stalls", function()
+    local behaviours = {
+      function(stream)
+        stream:write "HTTP/1.1 400 Bad Request\r\n\r\n"
+        await(stream:readAll())
+      end,
+      function(stream)
+        await(stream:read())
+      end,
+      function(stream)
+        await(stream:readAll())
+      end,
+    }
+    local server, _ <close> = listen(nil, function(stream)
+      pcall(table.remove(behaviours, 1), stream)
+    end)
+    failsWith("EPROTO", "TLS handshake with 127.0.0.1", ask(server, trusting()))
+    failsWith("ECONNRESET", "TLS handshake", ask(server, trusting()))
+    assert.equal("TimeoutError", reasonOf(timeout(30, ask, server, trusting())).name)
+  end)
+
+  for _, version in ipairs { "-tls1_2", "-tls1_3" } do
+    it("talks to openssl s_server " .. version, function()
+      local files = certificates.server()
+      local argv = { "openssl", "s_server", "-accept", "127.0.0.1:0", "-rev", version }
+      local rest = { "-cert", files.certFile, "-key", files.keyFile, "-alpn", "two" }
+      local peer <close> = process.spawn(table.move(rest, 1, #rest, #argv + 1, argv))
+      await(peer.stdout:readUntil "ACCEPT 127.0.0.1:")
+      local server = { port = tonumber(await(peer.stdout:readLine())) }
+      assert.same({ "olleh", "two" }, { await(ask(server, trusting { alpn = { "one", "two" } })) })
+    end)
+  end
+end)
+
+describe("a TLS server", function()
+  local function runClient(server, ...)
+    local argv = { "openssl", "s_client", "-quiet", "-verify_return_error", "-connect" }
+    local rest = { "127.0.0.1:" .. server.port, "-CAfile", certificates.caFile, ... }
+    return await(process.run(table.move(rest, 1, #rest, #argv + 1, argv), { stdin = "hi\n" }))
+  end
+
+  it("talks to openssl s_client from version 1.2, and ends cleanly", function()
+    local server, _ <close> = listen(certificates.server(), function(stream)
+      stream:write(await(stream:readLine()):upper())
+    end)
+    for _, version in ipairs { "-tls1_2", "-tls1_3" } do
+      local result = runClient(server, version)
+      assert.same({ true, "HI" }, { result.ok, result.stdout }, result.stderr)
+    end
+    local old = runClient(server, "-tls1_1", "-cipher", "ALL:@SECLEVEL=0")
+    support.contains(old.stderr, "alert protocol version")
+  end)
+
+  it("chooses a protocol in its own order, and refuses a client that shares none", function()
+    local chosen
+    local server, _ <close> = listen(certificates.server { alpn = { "b", "a" } }, function(stream)
+      chosen = stream.alpn
+      echo(stream)
+    end)
+    assert.same({ "hello", "b" }, { await(ask(server, trusting { alpn = { "a", "b" } })) })
+    assert.equal("b", chosen)
+    assert.same({ "hello" }, { await(ask(server, trusting())) })
+    failsWith("EPROTO", "no application protocol", ask(server, trusting { alpn = { "c" } }))
+  end)
+
+  it("demands a certificate from its caFile, and runs no handler without one", function()
+    local suppressed <close> = support.heard "suppressedError"
+    local count = 0
+    local server, _ <close> = listen(certificates.server(trusting()), function(stream)
+      count = count + 1
+      echo(stream)
+    end)
+    local function readFirst(tls)
+      local stream <close> = await(net.connect { port = server.port, tls = tls })
+      return await(stream:read())
+    end
+    failsWith("ECERT", "certificate required", microtask.spawn(readFirst, trusting()))
+    failsWith("ECERT", "unknown ca", microtask.spawn(readFirst, certificates.stranger(trusting())))
+    assert.equal("hello", (await(ask(server, certificates.client(trusting())))))
+    assert.same({ 1, 0 }, { count, #suppressed })
+  end)
+
+  it("is held up by no silent client, even in its shutdown", function()
+    local server = listen(certificates.server())
+    local silent <close> = await(net.connect { port = server.port })
+    assert.equal("hello", (await(ask(server, trusting()))))
+    await(server:shutdown())
+    assert.is_nil(await(silent:read()))
+  end)
+
+  it("gives a handshake ten seconds #slow", function()
+    local server, _ <close> = listen(certificates.server())
+    local start = microtask.now()
+    local silent <close> = await(net.connect { port = server.port })
+    assert.is_nil(await(silent:read()))
+    assert.near(11000, microtask.now() - start, 1100)
+  end)
+
+  it("names the file that it cannot use", function()
+    local good, other = certificates.server(), certificates.client()
+    local function refuses(part, certFile, keyFile)
+      raises(part, listen, { certFile = certFile, keyFile = keyFile })
+    end
+    refuses("certFile /no/such: no such file or directory (ENOENT)", "/no/such", good.keyFile)
+    refuses("certFile " .. good.keyFile .. ": it must hold certificates", good.keyFile)
+    refuses("keyFile " .. other.keyFile .. ": it must hold the", good.certFile, other.keyFile)
+    local locked = certificates.path .. "/locked.key"
+    support.shell(
+      ("openssl pkey -in %s -aes128 -passout pass:x -out %s"):format(good.keyFile, locked)
+    )
+    refuses("unencrypted", good.certFile, locked)
+    failsWith("ENOENT", "caFile /no/such", net.connect { port = 1, tls = { caFile = "/no/such" } })
+  end)
+
+  it("takes one file with both parts, as Windows saves it", function()
+    local files = certificates.server()
+    local text = support.readFile(files.certFile) .. support.readFile(files.keyFile)
+    local both =
+      support.writeFile(certificates.path .. "/both", "\u{FEFF}" .. text:gsub("\n", "\r\n"))
+    local server, _ <close> = listen { certFile = both }
+    assert.equal("hello", (await(ask(server, trusting()))))
+  end)
+
+  it("and a client refuse bad options", function()
+    raises("needs a 'certFile'", listen, {})
+    raises("'tls' must be a table", listen, true)
+    raises("unknown option 'verify' of a TLS server", listen, certificates.server { verify = true })
+    raises("unknown option 'ca'", net.connect, { port = 1, tls = { ca = "x" } })
+    raises("'alpn' must be a list", net.connect, { port = 1, tls = { alpn = { "" } } })
+    raises("'serverName' must be", net.connect, { port = 1, tls = { serverName = ".com" } })
+    raises("needs a 'serverName'", net.connect, { path = "x", tls = true })
+  end)
+end)
+
+describe("a TLS stream", function()
+  it("carries large writes both ways at once, and each side may end first", function()
+    local near, far, _ <close> = pair()
+    local data = ("0123456789abcdef"):rep(600000)
+    near:write(data)
+    near:write "!"
+    near:shutdown()
+    far:write(data)
+    assert(await(far:readAll()) == data .. "!")
+    far:write "?"
+    far:shutdown()
+    assert(await(near:readAll()) == data .. "?")
+  end)
+
+  it("holds a writer back, and still closes cleanly with the buffers full", function()
+    local near, far, _ <close> = pair()
+    local piece, count, written = ("x"):rep(10000), 0, nil
+    repeat
+      written, count = near:write(piece), count + 1
+      await(microtask.Promise.race { written, microtask.detach(sleep, 0) })
+      assert(count < 5000, "nothing held the writer back")
+    until written:status() == "pending"
+    local all = far:readAll()
+    await(written)
+    near:close()
+    assert.equal(count * #piece, #await(all))
+  end)
+
+  it("rejects a read when it is cut without the closing message", function()
+    local near, far, _ <close> = pair()
+    await(far:write "half")
+    far.transport.lower:shutdown(function() end)
+    failsWith("ECONNRESET", "without TLS's closing message", near:readAll())
+    assert.equal("half", await(near:read()))
+  end)
+
+  it("rejects a read of a record that was tampered with", function()
+    local near, far, _ <close> = pair()
+    far.transport.lower:tryWrite("\23\3\3\0\32" .. ("x"):rep(32))
+    failsWith("EPROTO", "bad record mac", near:read())
+    failsWith("EPROTO", "bad record mac", near:write "x")
+  end)
+
+  it("loses no byte to a cancelled read, and is cut by a cancelled write", function()
+    local near, far, _ <close> = pair()
+    far:write "first "
+    reasonOf(timeout(10, near.readLine, near))
+    far:write "line\n"
+    assert.equal("first line", await(near:readLine()))
+    reasonOf(timeout(10, far.write, far, ("x"):rep(30000000)))
+    assert.equal("ECONNRESET", reasonOf(near:readAll()).code)
+  end)
+
+  it("cannot be given to a child", function()
+    local near, _, _ <close> = pair()
+    raises("no descriptor", process.spawn, { "cat" }, { stdin = near })
+  end)
+end)
+
+describe("startTls", function()
+  it("upgrades both ends in place, and later writes wait for it", function()
+    local near, far, _ <close> = helpers.pair()
+    near:write "STARTTLS\n"
+    assert.equal("STARTTLS", await(far:readLine()))
+    local accepted = far:startTls(certificates.server { server = true, alpn = { "mail" } })
+    local connected = near:startTls(trusting { alpn = { "mail" } })
+    near:write "secret\n"
+    assert.equal("secret", await(far:readLine()))
+    assert.equal(near, await(connected))
+    assert.same({ "mail", "mail" }, { await(accepted).alpn, near.alpn })
+  end)
+
+  it("works over TLS too, as through a proxy", function()
+    local near, far, _ <close> = pair()
+    far:startTls(certificates.server { server = true })
+    await(near:startTls(trusting()))
+    near:write(("x"):rep(5000000))
+    near:shutdown()
+    assert.equal(5000000, #await(far:readAll()))
+  end)
+
+  it("refuses plain bytes that were slipped in before it", function()
+    local near, far, _ <close> = helpers.pair()
+    near:write "STARTTLS\nDELETE ALL\n"
+    await(far:readLine())
+    failsWith("EPROTO", "plain bytes", far:startTls(certificates.server { server = true }))
+    assert.equal("ClosedError", reasonOf(far:read()).name)
+  end)
+
+  it("closes the stream when it fails or is cancelled", function()
+    local near, far, _ <close> = helpers.pair()
+    local accepted = far:startTls(certificates.stranger { server = true })
+    accepted:catch(function() end)
+    failsWith("ECERT", "self-signed", near:startTls(trusting()))
+    assert.equal("ClosedError", reasonOf(near:write "x").name)
+    failsWith("ECERT", "unknown ca", accepted)
+    local other, _, _ <close> = helpers.pair()
+    reasonOf(timeout(5, other.startTls, other, trusting()))
+    assert.equal("ClosedError", reasonOf(other:read()).name)
+  end)
+
+  it("raises with no name to check, or while a read waits", function()
+    local near, far, _ <close> = helpers.pair()
+    raises("needs a 'serverName'", far.startTls, far, trusting())
+    raises("with a colon", far.startTls, {})
+    near:read()
+    raises("a read or a write is waiting", near.startTls, near)
+  end)
+end)
