@@ -94,6 +94,22 @@ describe("an async generator", function()
 end)
 
 describe("each", function()
+  it("reads an object that has receive until that gives nil, and does not close it", function()
+    local left, seen = 2, {}
+    local source = { close = error }
+    function source.receive()
+      left = left - 1
+      return left >= 0 and microtask.spawn(table.unpack, { left, "kind" }) or nil
+    end
+    for message, kind in each(source) do
+      seen[#seen + 1] = message .. kind
+    end
+    for item in each { "item", receive = error } do
+      seen[#seen + 1] = item
+    end
+    assert.same({ "1kind", "0kind", "item" }, seen)
+  end)
+
   it("awaits the items of a list, false among them", function()
     assert.same({ 1, false, 3 }, collect { 1, Promise.resolve(false), 3 })
     assert.equal("no", select(2, pcall(collect, { Promise.reject "no" })))

@@ -27,14 +27,16 @@ static int lib_inbox_post(lua_State *L) {
 }
 
 static int lib_inbox_resolve(lua_State *L) {
-  inbox_settle(L, check_inbox(L, "resolve"), 1, 2, false);
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_INBOX, "resolve");
+  inbox_settle(L, rt, 1, false);
   return 0;
 }
 
 static int lib_inbox_reject(lua_State *L) {
   Runtime *rt = check_inbox(L, "reject");
   reserve_stack(L, 0);
-  inbox_settle(L, rt, 1, 2, true);
+  inbox_settle(L, rt, 1, true);
   return 0;
 }
 

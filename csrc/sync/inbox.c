@@ -99,18 +99,20 @@ bool inbox_post(lua_State *L, Runtime *rt, Index index, Index value) {
   return true;
 }
 
-void inbox_settle(lua_State *L, Runtime *rt, Index index, Index result, bool is_rejected) {
+void inbox_settle(lua_State *L, Runtime *rt, Index index, bool is_rejected) {
   Inbox *inbox = lua_touserdata(L, index);
   if (inbox->operation == NULL) return;
-  Index promise = lua_gettop(L) + 1;
+  Index promise = index + 1;
+  int count = lua_gettop(L) - index;
   inbox->operation->is_resolved = true;
   empty(L, rt, index, inbox);
-  lua_copy(L, result, promise + 1);
+  lua_pop(L, 1);
+  lua_insert(L, promise);
   if (is_rejected)
     promise_reject(L, rt, promise);
   else
-    promise_resolve(L, rt, promise, 1);
-  lua_settop(L, promise - 1);
+    promise_resolve(L, rt, promise, count);
+  lua_settop(L, index);
 }
 
 void inbox_push_promise(lua_State *L, Index inbox) {

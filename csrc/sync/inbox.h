@@ -20,8 +20,11 @@ INTERNAL void inbox_expect(lua_State *L, Runtime *rt, Index inbox, Index kept);
 /* [-0, +0, m] Has a completion fulfil the operation. Says false if none waits for a value. */
 INTERNAL bool inbox_post(lua_State *L, Runtime *rt, Index inbox, Index value);
 
-/* [-0, +0, m] Settles the operation at once, if one waits. */
-INTERNAL void inbox_settle(lua_State *L, Runtime *rt, Index inbox, Index result, bool is_rejected);
+/*
+ * [-?, +0, m] Settles the operation at once, if one waits, with the values above the inbox. A
+ * rejection has exactly one.
+ */
+INTERNAL void inbox_settle(lua_State *L, Runtime *rt, Index inbox, bool is_rejected);
 
 /* [-0, +1, -] Pushes the promise that waits, or else nil. */
 INTERNAL void inbox_push_promise(lua_State *L, Index inbox);

@@ -515,8 +515,8 @@ function Inbox:expect(kept) end
 ---@return boolean isTaken
 function Inbox:post(value) end
 
----@param value any
-function Inbox:resolve(value) end
+---@param ... any
+function Inbox:resolve(...) end
 
 ---@param reason any
 function Inbox:reject(reason) end

@@ -66,6 +66,13 @@ local function nextFromChannel(channel)
   return (await(channel:receive()))
 end
 
+--- Such a source is shared as a channel is, so the loop does not close it.
+---@param receiver {receive: fun(self): microtask.Promise}
+---@return any ...
+local function nextFromReceiver(receiver)
+  return await(receiver:receive())
+end
+
 --- In a scope the source is closed under a shield. The shield's own promise would take more ticks
 --- than JavaScript does, so the source's is returned in its place whenever there is one already.
 ---@param source table|userdata
@@ -142,7 +149,11 @@ local function each(source)
     return nextFromObject, iteration, nil, iteration
   end
   local length, problem = driver.listLength(source)
-  check.that("each", 1, length, ("it has no 'next' method; %s"):format(problem))
+  -- A list whose class has a `receive` is still a list, if it has a first item to show for it.
+  if check.hasMethod(source, "receive") and not (length and rawget(source, 1) ~= nil) then
+    return nextFromReceiver, source
+  end
+  check.that("each", 1, length, ("it has no 'next' or 'receive' method; %s"):format(problem))
   iteration.length = length
   return nextFromList, iteration, nil, iteration
 end
