@@ -104,7 +104,7 @@ describe("each", function()
     for message, kind in each(source) do
       seen[#seen + 1] = message .. kind
     end
-    for item in each { "item", receive = error } do
+    for item in each(setmetatable({ "item" }, { __index = { receive = error } })) do
       seen[#seen + 1] = item
     end
     assert.same({ "1kind", "0kind", "item" }, seen)
