@@ -1,8 +1,9 @@
--- TCP and Unix sockets.
+-- TCP, TLS, UDP and Unix sockets.
 
 require("microtask.lowlevel").hideFrames()
 local address = require "microtask.io.net.address"
 local connections = require "microtask.io.backend.connections"
+local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
 local listenOptions = require "microtask.io.net.listen_options"
 local lowlevel = require "microtask.lowlevel"
@@ -11,10 +12,12 @@ local newServer = require "microtask.io.net.server"
 local socketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
 local tlsOptions = require "microtask.io.tls.options"
+local udp = require "microtask.io.net.udp"
 
 local await, check = microtask.await, lowlevel.check
 
 local CONNECT_KEYS = { host = true, port = true, path = true, tls = true }
+local MAX_DESCRIPTOR = 0x7fffffff
 
 ---@class microtask.ConnectOptions: microtask.Address
 ---@field tls (boolean|microtask.TlsOptions)?
@@ -88,5 +91,37 @@ function net.lookup(host)
   check.cString("lookup", 1, host)
   return start(connections.lookup, "lookup " .. host, host)
 end
+
+---@param options? microtask.Address without a port, it picks a free one
+---@return microtask.UdpSocket
+function net.udp(options)
+  options = check.options("udp", 1, options, udp.KEYS)
+  local where = { host = options.host, port = check.default(options.port, 0) }
+  local problem = address.findProblem(where)
+  check.that("udp", 1, not problem, problem or "")
+  return udp.new(address.complete(where))
+end
+
+---@param name string
+---@param verb "read"|"write"
+---@return fun(descriptor: integer): microtask.Promise
+local function newWaiter(name, verb)
+  ---@type table<integer, microtask.Promise>
+  local latest = setmetatable({}, { __mode = "v" })
+  return function(descriptor)
+    check.count(name, 1, descriptor, 0)
+    check.that(name, 1, descriptor <= MAX_DESCRIPTOR, "it is too large for a descriptor")
+    local what = ("wait to %s descriptor %d"):format(verb, descriptor)
+    if latest[descriptor] and latest[descriptor]:status() == "pending" then
+      error(what .. ": another call is waiting for that", 2)
+    end
+    local ready = descriptors.wait(what, descriptor, verb == "write")
+    latest[descriptor] = ready
+    return ready
+  end
+end
+
+net.waitReadable = newWaiter("waitReadable", "read")
+net.waitWritable = newWaiter("waitWritable", "write")
 
 return net

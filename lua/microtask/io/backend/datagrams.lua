@@ -1,0 +1,63 @@
+-- A UDP socket of luv's.
+
+require("microtask.lowlevel").hideFrames()
+local connections = require "microtask.io.backend.connections"
+local failures = require "microtask.io.backend.failures"
+local handles = require "microtask.io.backend.handles"
+
+---@class microtask.Datagrams
+---@field bound microtask.Address
+---@field isIPv6 boolean
+---@field isReceiving boolean
+---@field private handle any
+local Datagrams = {}
+local datagramsMeta = { __index = Datagrams }
+
+---@param where microtask.Address
+---@return microtask.Datagrams
+function Datagrams.new(where)
+  local what = "bind " .. connections.name(where)
+  local host, family = connections.lookupOwn(what, where.host)
+  local handle = failures.check(what, handles.new "udp")
+  local isBound, message = handle:bind(host, where.port)
+  if not isBound then
+    handles.close(handle)
+    error(failures.fromLuv(what, message))
+  end
+  local name = handle:getsockname()
+  local self = { handle = handle, isIPv6 = family == "inet6", isReceiving = false }
+  self.bound = { host = name.ip, port = name.port }
+  return setmetatable(self, datagramsMeta)
+end
+
+--- The socket is not connected, so the system tells it of no peer's failure.
+---@param onDatagram fun(bytes: string, sender: microtask.Address) called from the poller
+function Datagrams:resume(onDatagram)
+  handles.checkOpen()
+  self.isReceiving = true
+  self.handle:recv_start(function(_, bytes, sender)
+    return bytes and sender and onDatagram(bytes, { host = sender.ip, port = sender.port })
+  end)
+end
+
+function Datagrams:pause()
+  self.isReceiving = false
+  self.handle:recv_stop()
+end
+
+--- Raises an IOError, unless the datagram is sent or merely has to wait.
+---@param what string
+---@param bytes string
+---@param host string in numbers
+---@param port integer
+---@return boolean isSent
+function Datagrams:trySend(what, bytes, host, port)
+  local count, message, code = self.handle:try_send(bytes, host, port)
+  return code ~= "EAGAIN" and failures.check(what, count, message) ~= nil
+end
+
+function Datagrams:close()
+  handles.close(self.handle)
+end
+
+return Datagrams

@@ -1,0 +1,122 @@
+-- UDP sockets.
+
+require("microtask.lowlevel").hideFrames()
+local Datagrams = require "microtask.io.backend.datagrams"
+local Messages = require "microtask.io.messages"
+local address = require "microtask.io.net.address"
+local connections = require "microtask.io.backend.connections"
+local errors = require "microtask.io.errors"
+local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local start = require "microtask.io.start"
+local timers = require "microtask.io.backend.timers"
+
+local await, check = microtask.await, lowlevel.check
+
+-- Past this much, datagrams stay with the system, which drops what it has no room for.
+local HIGH_WATER = 256 * 1024
+-- After this many sends that did not have to wait, the loop gets a turn.
+local MAX_STREAK = 64
+-- The system's buffer is full only for as long as the network takes to carry some of it away.
+local RETRY_MS = 1
+
+---@class microtask.UdpSocket
+---@field host string
+---@field port integer
+---@field package datagrams microtask.Datagrams
+---@field package messages microtask.Messages
+---@field package streak integer
+local Udp = {}
+local udpMeta = { __name = "UdpSocket", __index = Udp }
+
+local udp = { KEYS = { host = true, port = true } }
+
+---@param what string
+---@return microtask.Error
+local function newClosedError(what)
+  return microtask.newError("ClosedError", what .. ": the socket is closed")
+end
+
+--- An IPv6 socket reaches an IPv4 host by its mapped address.
+---@param what string
+---@param host string
+---@param isIPv6 boolean
+---@return string address
+local function findAddress(what, host, isIPv6)
+  local found = connections.lookup(what, host)
+  for _, candidate in ipairs(found) do
+    if (candidate:find ":" ~= nil) == isIPv6 then
+      return candidate
+    end
+  end
+  return isIPv6 and "::ffff:" .. found[1]
+    or error(errors.new(what, "EAFNOSUPPORT", "an IPv4 socket cannot reach an IPv6 host"))
+end
+
+---@param self microtask.UdpSocket
+---@param bytes string
+---@param to microtask.Address
+local function send(self, bytes, to)
+  local what = "send " .. connections.name(to)
+  local host = findAddress(what, to.host, self.datagrams.isIPv6)
+  while true do
+    if microtask.isCancelled() then
+      await()
+    elseif self.messages.hasEnded then
+      error(newClosedError(what))
+    elseif self.datagrams:trySend(what, bytes, host, to.port) then
+      break
+    end
+    await(timers.sleep(what, RETRY_MS))
+  end
+  self.streak = (self.streak + 1) % MAX_STREAK
+  if self.streak == 0 then
+    await(microtask.shield(microtask.nextTurn))
+  end
+end
+
+---@param bytes string
+---@param to microtask.Address
+---@return microtask.Promise sent fulfilled once the system has the datagram
+function Udp:send(bytes, to)
+  check.self("send", self, udpMeta)
+  check.type("send", 1, bytes, "string")
+  check.type("send", 2, to, "table")
+  local problem = address.findProblem(check.options("send", 2, to, udp.KEYS))
+  check.that("send", 2, not problem, problem or "")
+  return start(send, self, bytes, address.complete(to))
+end
+
+---@return microtask.Promise datagram its bytes, and its sender's address
+function Udp:receive()
+  check.self("receive", self, udpMeta)
+  local datagrams, messages = self.datagrams, self.messages
+  if not (datagrams.isReceiving or messages.hasEnded) and messages.weight < HIGH_WATER then
+    datagrams:resume(function(bytes, sender)
+      messages:add(bytes, sender)
+      return messages.weight >= HIGH_WATER and datagrams:pause()
+    end)
+  end
+  return (messages:receive(self))
+end
+
+function Udp:close()
+  check.self("close", self, udpMeta)
+  self.datagrams:close()
+  self.messages:close(newClosedError(self.messages.what))
+end
+
+udpMeta.__close, udpMeta.__gc = Udp.close, Udp.close
+
+---@param where microtask.Address
+---@return microtask.UdpSocket
+function udp.new(where)
+  local datagrams = Datagrams.new(where)
+  local bound = datagrams.bound
+  local self = { host = bound.host, port = bound.port, datagrams = datagrams, streak = 0 }
+  self.messages = Messages.new("receive " .. connections.name(bound), lowlevel.callSite())
+  return handles.guard(setmetatable(self, udpMeta))
+end
+
+return udp
