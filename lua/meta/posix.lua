@@ -53,6 +53,10 @@ function posix.discardInput(socket) end
 function posix.countOutput(socket) end
 
 ---@param socket integer
+---@return "end"|"reset"|nil
+function posix.findHangUp(socket) end
+
+---@param socket integer
 ---@return boolean? ok, integer errno
 function posix.reusePort(socket) end
 

@@ -81,3 +81,14 @@ local Connected = {}
 
 ---@return microtask.Address
 function Connected:findOwnAddress() end
+
+--- The number changes as the peer takes bytes, even while one write is waiting.
+---@return integer
+function Connected:countUnacknowledged() end
+
+--- Tells whether the peer has gone, even if bytes that it sent first are unread.
+---@return "end"|"reset"|nil
+function Connected:findHangUp() end
+
+--- Closes it with a reset, so that the peer cannot take this for the end of what was written.
+function Connected:cut() end

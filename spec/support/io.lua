@@ -11,9 +11,9 @@ local await = microtask.await
 
 local helpers = {}
 
---- Ends a connection with a reset, which no call of the library does.
+--- Ends a connection with a reset, which no public call does.
 function helpers.reset(stream)
-  (stream.transport.lower or stream.transport).handle:close_reset()
+  stream.transport:cut()
   stream:close()
 end
 

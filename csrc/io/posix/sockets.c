@@ -1,6 +1,7 @@
-/* Writing to a socket, and closing it without losing its last bytes. */
+/* Writing to a socket, and looking at its state without reading it. */
 #include <errno.h>
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -43,10 +44,18 @@ static int posix_count_output(lua_State *L) {
   return 2;
 }
 
+static int posix_find_hang_up(lua_State *L) {
+  struct pollfd socket = {.fd = check_int(L, 1), .events = POLLRDHUP};
+  if (poll(&socket, 1, 0) <= 0) return 0;
+  lua_pushstring(L, (socket.revents & POLLERR) != 0 ? "reset" : "end");
+  return 1;
+}
+
 void define_sockets(lua_State *L) {
   static const luaL_Reg functions[] = {{"send", posix_send},
                                        {"discardInput", posix_discard_input},
                                        {"countOutput", posix_count_output},
+                                       {"findHangUp", posix_find_hang_up},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

@@ -78,6 +78,15 @@ function streams.is(value)
   return isStream[value] or false
 end
 
+--- Lets a protocol read the transport from now on. The stream still closes it when collected.
+---@param self microtask.Stream with no read waiting
+---@return string unread
+function streams.handOver(self)
+  local reader = assert(self.reader)
+  self.transport:pause(reader)
+  return reader.buffer.size > 0 and reader.buffer:take(reader.buffer.size) or ""
+end
+
 -- Reading
 
 ---@param self microtask.Stream

@@ -134,6 +134,14 @@ function Socket:findOwnAddress()
   return own and { host = own.ip, port = own.port } or { path = self.peer.path }
 end
 
+function Socket:countUnacknowledged()
+  return self.socket and posix.countOutput(self.socket --[[@as integer]]) or 0
+end
+
+function Socket:findHangUp()
+  return self.socket and posix.findHangUp(self.socket --[[@as integer]]) or nil
+end
+
 function Socket:lend()
   return self.handle:fileno()
 end
@@ -157,6 +165,15 @@ function Socket:close()
     return linger(self.handle)
   end
   handles.close(self.handle)
+end
+
+function Socket:cut()
+  if self.socket and not self.peer.path and not handles.isStateClosing then
+    -- Without a callback of its own, luv would call the one for reading.
+    self.handle:close_reset(function() end)
+  end
+  self.hasWritten = false
+  self:close()
 end
 
 local socket = {}

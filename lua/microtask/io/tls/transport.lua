@@ -283,6 +283,20 @@ function Tls:close()
   self.lower:resume(self)
 end
 
+function Tls:cut()
+  self.outlet.failure = errors.closed("write " .. self.name)
+  self:release()
+  self.lower:cut()
+end
+
+function Tls:countUnacknowledged()
+  return self.lower:countUnacknowledged()
+end
+
+function Tls:findHangUp()
+  return self.lower:findHangUp()
+end
+
 function Tls:findOwnAddress()
   return self.lower:findOwnAddress()
 end
