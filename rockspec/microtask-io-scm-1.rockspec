@@ -17,7 +17,7 @@ local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
 -- loaded their module.
 local stay = " -Wl,-z,nodelete"
 
--- The builtin type would install all of lua/, which holds the modules of both rocks.
+-- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
   build_command = (compile .. "posix/posix.c -o posix.so" .. stay .. " && ")
@@ -49,11 +49,13 @@ build = {
       ["microtask.io.backend.socket"] = "lua/microtask/io/backend/socket.lua",
       ["microtask.io.backend.standard"] = "lua/microtask/io/backend/standard.lua",
       ["microtask.io.backend.timers"] = "lua/microtask/io/backend/timers.lua",
+      ["microtask.io.bodies"] = "lua/microtask/io/bodies.lua",
       ["microtask.io.errors"] = "lua/microtask/io/errors.lua",
       ["microtask.io.fetch"] = "lua/microtask/io/fetch.lua",
       ["microtask.io.fetch.body"] = "lua/microtask/io/fetch/body.lua",
       ["microtask.io.fetch.client"] = "lua/microtask/io/fetch/client.lua",
       ["microtask.io.fetch.decoding"] = "lua/microtask/io/fetch/decoding.lua",
+      ["microtask.io.fetch.escape_url"] = "lua/microtask/io/fetch/escape_url.lua",
       ["microtask.io.fetch.exchange"] = "lua/microtask/io/fetch/exchange.lua",
       ["microtask.io.fetch.headers"] = "lua/microtask/io/fetch/headers.lua",
       ["microtask.io.fetch.redirects"] = "lua/microtask/io/fetch/redirects.lua",

@@ -1,10 +1,10 @@
 -- `fetch`: checking its arguments.
 
 require("microtask.lowlevel").hideFrames()
+local bodies = require "microtask.io.bodies"
 local headers = require "microtask.io.fetch.headers"
 local json = require "microtask.io.json"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local sendAndFollow = require "microtask.io.fetch.redirects"
 local start = require "microtask.io.start"
 
@@ -29,7 +29,7 @@ local USUAL_METHODS =
 ---@param method string
 ---@return any body, string? problem
 local function bodyOf(options, method)
-  local body, kind = options.body, type(options.body)
+  local body = options.body
   if body ~= nil and options.json ~= nil then
     return nil, "give either 'body' or 'json'"
   elseif (body ~= nil or options.json ~= nil) and (method == "GET" or method == "HEAD") then
@@ -37,13 +37,8 @@ local function bodyOf(options, method)
   elseif options.json ~= nil then
     local ok, text = pcall(json.encode, options.json)
     return text, not ok and "'json' cannot be encoded: " .. tostring(text) or nil
-  elseif body == nil or kind == "string" then
+  elseif body == nil or type(body) == "string" or bodies.isSource(body) then
     return body
-  elseif (kind == "table" or kind == "userdata") and not microtask.Promise.is(body) then
-    local isSource = kind == "table" and body.read or body.next or body.receive
-    if isSource then
-      return body
-    end
   end
   return nil, "'body' must be a string, a stream, a generator or a channel; a table goes in 'json'"
 end

@@ -5,6 +5,7 @@ require("microtask.lowlevel").hideFrames()
 local Decoding = require "microtask.io.fetch.decoding"
 local curl = require "microtask.io.curl"
 local errors = require "microtask.io.errors"
+local escapeUrl = require "microtask.io.fetch.escape_url"
 local exchange = require "microtask.io.fetch.exchange"
 local headers = require "microtask.io.fetch.headers"
 local microtask = require "microtask"
@@ -33,10 +34,7 @@ local BODY_HEADERS =
 ---@param base microtask.Url?
 ---@return microtask.Url
 local function parseUrl(text, base)
-  local escaped = text:gsub("[ \128-\255]", function(byte)
-    return ("%%%02X"):format(byte:byte())
-  end)
-  local url, problem = curl.parseUrl(escaped, base and base.full)
+  local url, problem = curl.parseUrl(escapeUrl(text), base and base.full)
   local what = base and ("fetch %s, redirected to %s"):format(base.shown, text) or "fetch " .. text
   if not url then
     error(errors.new(what, "EINVAL", "not a URL: " .. problem))

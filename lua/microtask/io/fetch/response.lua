@@ -1,15 +1,10 @@
 -- What `fetch` gives.
 
 require("microtask.lowlevel").hideFrames()
+local bodies = require "microtask.io.bodies"
 local check = require("microtask.lowlevel").check
-local json = require "microtask.io.json"
-local microtask = require "microtask"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
-
-local await = microtask.await
-
-local JSON_OPTIONS = { maxBytes = true, null = true }
 
 ---@class microtask.Response
 ---@field status integer
@@ -24,21 +19,10 @@ local responseMeta = { __name = "Response", __index = Response }
 
 ---@param self microtask.Response
 ---@param maxBytes number
----@return string
-local function readText(self, maxBytes)
-  local body <close> = self.body
-  return await(body:readAll { maxBytes = maxBytes })
-end
-
----@param self microtask.Response
----@param maxBytes number
 ---@param null any
 ---@return any
 local function readJson(self, maxBytes, null)
-  local ok, value = pcall(json.decode, readText(self, maxBytes), { null = null })
-  if not ok and type(value) == "table" then
-    value.message = ("%s is not JSON: %s"):format(self.url, value.message)
-  end
+  local ok, value = bodies.decodeJson(bodies.readText(self.body, maxBytes), null, self.url)
   if not ok then
     error(value, 0)
   end
@@ -50,14 +34,14 @@ end
 function Response:text(options)
   check.self("text", self, responseMeta)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
-  return start(readText, self, maxBytes)
+  return start(bodies.readText, self.body, maxBytes)
 end
 
 ---@param options? {maxBytes: number?, null: any}
 ---@return microtask.Promise value
 function Response:json(options)
   check.self("json", self, responseMeta)
-  options = check.options("json", 1, options, JSON_OPTIONS)
+  options = check.options("json", 1, options, bodies.JSON_OPTIONS)
   local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
   check.count("json", "maxBytes", maxBytes, 0)
   return start(readJson, self, maxBytes, options.null)

@@ -1,6 +1,7 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
 require("microtask.lowlevel").hideFrames()
+local bodies = require "microtask.io.bodies"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -49,17 +50,6 @@ function Upload:take(most)
   return (piece ~= "" or self.isLast) and piece
 end
 
----@param body any
----@return function iterator, any, any, any
-local function chunksOf(body)
-  if type(body) == "table" and body.read then
-    return function()
-      return await(body:read())
-    end, nil, nil, nil
-  end
-  return microtask.each(body)
-end
-
 --- Reads a chunk only when the one before has been taken, so memory stays bounded.
 ---
 --- A server that has the stated length acts on it. So the chunk that completes it is held back
@@ -76,7 +66,7 @@ function Upload:pump(body, wake)
     end
     wake()
   end
-  for chunk in chunksOf(body) do
+  for chunk in bodies.chunksOf(body) do
     if type(chunk) ~= "string" then
       error(
         microtask.newError(
