@@ -8,6 +8,7 @@ project(microtask VERSION ${version} LANGUAGES C
 option(MICROTASK_STRICT "Treat warnings as errors" OFF)
 option(MICROTASK_TESTS "Build the test programs and the example host" OFF)
 set(MICROTASK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(MICROTASK_LLHTTP "" CACHE STRING "What scripts/find-llhttp prints, to build the HTTP module")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -69,9 +70,24 @@ if(YAJL_LIBRARY AND YAJL_INCLUDE_DIR)
   target_link_libraries(yajl PRIVATE ${YAJL_LIBRARY} m)
 endif()
 
+# The HTTP rock's module. llhttp's sources, if those are what there is, keep their own warnings.
+separate_arguments(llhttp UNIX_COMMAND "${MICROTASK_LLHTTP}")
+if(llhttp)
+  set(llhttp_sources ${llhttp})
+  set(llhttp_options ${llhttp})
+  set(llhttp_libraries ${llhttp})
+  list(FILTER llhttp_sources INCLUDE REGEX "\\.c$")
+  list(FILTER llhttp_options INCLUDE REGEX "^-[DIi]")
+  list(FILTER llhttp_libraries INCLUDE REGEX "^-[Ll]")
+  set_source_files_properties(${llhttp_sources} PROPERTIES COMPILE_OPTIONS -w)
+  add_lua_module(wire microtask/http "csrc/http/wire/wire.c;${llhttp_sources}")
+  target_compile_options(wire PRIVATE -fvisibility=hidden ${llhttp_options})
+  target_link_libraries(wire PRIVATE ${llhttp_libraries} wslay OpenSSL::Crypto)
+endif()
+
 # The library for hosts holds the base rock's Lua modules too.
 file(GLOB_RECURSE embedded_files RELATIVE ${PROJECT_SOURCE_DIR}/lua CONFIGURE_DEPENDS lua/*)
-list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/io/|^microtask/cli(.lua|/(arguments|repl|standalone|terminal))")
+list(FILTER embedded_files EXCLUDE REGEX "^meta/|^microtask/(io|http)/|^microtask/cli(.lua|/(arguments|repl|standalone|terminal))")
 list(TRANSFORM embedded_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE embedded_paths)
 add_custom_command(
   OUTPUT embedded_files.inc

@@ -5,11 +5,19 @@ tools=${MICROTASK_TOOLS:-$root/.tools}
 
 # shellcheck disable=SC2034 # the scripts that source this use it
 BUILD_PACKAGES=(gcc libc6-dev make cmake lua5.4 liblua5.4-dev lua-lpeg lua-argparse lua-dkjson
-  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libyajl-dev libssl-dev)
+  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libyajl-dev libssl-dev libwslay-dev)
 
 die() {
   echo "$(basename "$0"): $*" >&2
   exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+update_package_lists() {
+  [ -n "${MICROTASK_NO_INSTALL:-}" ] || as_root apt-get update -qq >&2 </dev/null
 }
 
 # Installs whichever of these Debian packages are missing.
@@ -18,16 +26,15 @@ need_packages() {
   if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
     die "this is not Debian. Install what these packages hold, then set MICROTASK_NO_INSTALL=1: $*"
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
     dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
       missing+=("$package")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
-  [ "$(id -u)" = 0 ] || as_root=(sudo)
   echo "Installing Debian packages: ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2 </dev/null
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
@@ -77,13 +84,22 @@ need_npm() {
   touch "$prefix/.complete"
 }
 
+# Prints the compiler's arguments for llhttp. A machine that is new may have no list of packages yet.
+find_llhttp() {
+  "$root/scripts/find-llhttp" "$tools/llhttp" 2>/dev/null || {
+    update_package_lists && "$root/scripts/find-llhttp" "$tools/llhttp"
+  }
+}
+
 # build NAME [CMAKE_OPTION...]: builds into build/NAME, and points Lua at the result.
 build() {
   build_dir=$root/build/$1
   shift
   mkdir -p "$build_dir"
+  llhttp=$(find_llhttp | tr '\n' ' ')
   {
-    cmake -S "$root" -B "$build_dir" "$@" && cmake --build "$build_dir" -j 2
+    cmake -S "$root" -B "$build_dir" -DMICROTASK_LLHTTP="$llhttp" "$@" &&
+      cmake --build "$build_dir" -j 2
   } >"$build_dir/log" 2>&1 </dev/null || {
     cat "$build_dir/log" >&2
     die "the build failed"

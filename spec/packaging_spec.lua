@@ -18,9 +18,9 @@ describe("the lists of what the project holds", function()
       return sorted(names)
     end
     assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
-    for _, name in ipairs { "curl", "openssl", "posix", "yajl" } do
-      local definitions = dofile(("lua/meta/%s.lua"):format(name))
-      assert.same(functionsOf((require("microtask.io." .. name))), functionsOf(definitions))
+    for _, name in ipairs { "io.curl", "io.openssl", "io.posix", "io.yajl", "http.wire" } do
+      local definitions = dofile(("lua/meta/%s.lua"):format(name:match "%w+$"))
+      assert.same(functionsOf((require("microtask." .. name))), functionsOf(definitions))
     end
   end)
 

@@ -1,0 +1,89 @@
+/* The rules of RFC 9110 and 9112 for a request's head that llhttp leaves to its user. */
+#include "parser.h"
+
+static bool is_host(Span text) {
+  return is_made_of(text, "-._~%!$&'()*+,;=:[]");
+}
+
+int note_target(llhttp_t *llhttp, const char *at, size_t size) {
+  ((Parser *)llhttp->data)->head.target = (Span){at, size};
+  return 0;
+}
+
+int note_name(llhttp_t *llhttp, const char *at, size_t size) {
+  Head *head = &((Parser *)llhttp->data)->head;
+  head->name = (Span){at, size};
+  head->value = (Span){at, 0};
+  return 0;
+}
+
+int note_value(llhttp_t *llhttp, const char *at, size_t size) {
+  ((Parser *)llhttp->data)->head.value = trim_end((Span){at, size});
+  return 0;
+}
+
+int note_header(llhttp_t *llhttp) {
+  Head *head = &((Parser *)llhttp->data)->head;
+  if (is_word(head->name, "host")) {
+    head->host_count++;
+    head->is_malformed |= !is_host(head->value);
+  } else if (is_word(head->name, "transfer-encoding")) {
+    head->coding_count++;
+    head->has_other_coding |= !is_word(head->value, "chunked");
+    head->has_empty_coding |= head->value.size == 0;
+  } else if (is_word(head->name, "expect")) {
+    head->expects_continue |= is_word(head->value, "100-continue");
+    head->expects_other |= !is_word(head->value, "100-continue");
+  }
+  head->is_malformed |= head->name.size == 0;
+  head->name.size = 0;
+  return 0;
+}
+
+bool has_plain_lines(Parser *parser, Span piece) {
+  char last = parser->last_byte;
+  for (size_t i = 0; i < piece.size; last = piece.at[i++]) {
+    char byte = piece.at[i];
+    if ((byte == '\n') != (last == '\r')) return false;
+    if (last == '\n' && (byte == ' ' || byte == '\t')) return false;
+  }
+  parser->last_byte = last;
+  return true;
+}
+
+/* llhttp also knows RTSP, and requests with no version. */
+static bool names_http(Span head, Span target) {
+  const char *after = target.at + target.size;
+  size_t left = head.size - (size_t)(after - head.at);
+  return left > strlen(" HTTP/") && memcmp(after, " HTTP/", strlen(" HTTP/")) == 0;
+}
+
+static bool is_good_target(Span target, int method) {
+  if (target.at[0] == '*') return target.size == 1 && method == HTTP_OPTIONS;
+  Span authority = find_authority(target);
+  return target.at[0] == '/' || (authority.size > 0 && is_host(authority));
+}
+
+static int judge_framing(const Parser *parser) {
+  const Head *head = &parser->head;
+  if (head->coding_count == 0)
+    return parser->llhttp.content_length > parser->max_body_size ? 413 : 0;
+  bool ends_chunked = (parser->llhttp.flags & F_CHUNKED) != 0 && !head->has_empty_coding;
+  bool has_length = (parser->llhttp.flags & F_CONTENT_LENGTH) != 0;
+  if (!ends_chunked || has_length || parser->asked.is_http_1_0) return 400;
+  if (head->has_other_coding) return 501;
+  return head->coding_count > 1 ? 400 : 0;
+}
+
+int judge_request(const Parser *parser, Span head) {
+  const Head *facts = &parser->head;
+  bool is_http_1_0 = parser->asked.is_http_1_0;
+  if (facts->target.size == 0 || !names_http(head, facts->target)) return 400;
+  if (parser->llhttp.http_major != 1) return 505;
+  if (parser->llhttp.method == HTTP_CONNECT) return 501;
+  if (!is_good_target(facts->target, parser->llhttp.method)) return 400;
+  if (facts->is_malformed || facts->host_count > 1) return 400;
+  if (facts->host_count == 0 && !is_http_1_0) return 400;
+  int status = judge_framing(parser);
+  return status == 0 && facts->expects_other && !is_http_1_0 ? 417 : status;
+}

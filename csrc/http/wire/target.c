@@ -1,0 +1,116 @@
+/* A request's target, and the escapes of paths, queries and forms. */
+#include "wire.h"
+
+/* How many bytes come before the first of those marks. */
+static size_t count_before(Span text, const char *marks) {
+  size_t count = text.size;
+  for (const char *mark = marks; *mark != '\0'; mark++) {
+    const char *found = memchr(text.at, *mark, count);
+    if (found != NULL) count = (size_t)(found - text.at);
+  }
+  return count;
+}
+
+static Span skip(Span text, size_t count) {
+  count = count < text.size ? count : text.size;
+  return (Span){text.at + count, text.size - count};
+}
+
+Span find_authority(Span target) {
+  if (target.size == 0 || target.at[0] == '/' || target.at[0] == '*') return (Span){target.at, 0};
+  Span rest = skip(target, count_before(target, ":") + strlen("://"));
+  return (Span){rest.at, count_before(rest, "/?#")};
+}
+
+Span find_path(Span target) {
+  Span authority = find_authority(target);
+  Span rest = skip(target, (size_t)(authority.at - target.at) + authority.size);
+  rest.size = count_before(rest, "?#");
+  return rest.size > 0 ? rest : (Span){"/", 1};
+}
+
+static int read_digit(char byte) {
+  byte = to_lower(byte);
+  if (byte >= '0' && byte <= '9') return byte - '0';
+  return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
+}
+
+/* [-0, +1, m] Tells whether every escape was good. A bad one stays as it is. */
+static bool push_decoded(lua_State *L, Span text, bool is_form) {
+  luaL_Buffer buffer;
+  char *out = luaL_buffinitsize(L, &buffer, text.size);
+  size_t size = 0;
+  bool is_good = true;
+  for (size_t i = 0; i < text.size; i++) {
+    char byte = text.at[i];
+    if (byte == '%') {
+      int high = text.size - i > 2 ? read_digit(text.at[i + 1]) : -1;
+      int low = high >= 0 ? read_digit(text.at[i + 2]) : -1;
+      is_good = is_good && low >= 0;
+      if (low >= 0) byte = (char)(16 * high + low), i += 2;
+    } else if (byte == '+' && is_form) {
+      byte = ' ';
+    }
+    out[size++] = byte;
+  }
+  luaL_pushresultsize(&buffer, size);
+  return is_good;
+}
+
+bool push_safe_path(lua_State *L, Span path) {
+  if (!push_decoded(L, path, false)) return false;
+  Span decoded = check_span(L, -1);
+  if (strlen(decoded.at) != decoded.size) return false;
+  for (const char *dots = strstr(decoded.at, "/.."); dots != NULL; dots = strstr(dots + 1, "/..")) {
+    if (dots[3] == '/' || dots[3] == '\0') return false;
+  }
+  return true;
+}
+
+static int wire_split_path(lua_State *L) {
+  bool is_target = lua_toboolean(L, 2);
+  Span rest = is_target ? find_path(check_span(L, 1)) : check_span(L, 1);
+  lua_createtable(L, 4, 0);
+  for (lua_Integer count = 1; rest.size > 0 && rest.at[0] == '/'; count++) {
+    rest = skip(rest, 1);
+    Span segment = {rest.at, count_before(rest, "/")};
+    if (is_target)
+      push_decoded(L, segment, false);
+    else
+      lua_pushlstring(L, segment.at, segment.size);
+    lua_rawseti(L, -2, count);
+    rest = skip(rest, segment.size);
+  }
+  return 1;
+}
+
+/* [-0, +0, m] Adds "name=value" to the table on top, unless that has the name. */
+static void add_form_field(lua_State *L, Span field) {
+  size_t name_size = count_before(field, "=");
+  push_decoded(L, (Span){field.at, name_size}, true);
+  lua_pushvalue(L, -1);
+  if (lua_rawget(L, -3) != LUA_TNIL) {
+    lua_pop(L, 2);
+    return;
+  }
+  lua_pop(L, 1);
+  push_decoded(L, skip(field, name_size + 1), true);
+  lua_rawset(L, -3);
+}
+
+static int wire_parse_form(lua_State *L) {
+  Span rest = check_span(L, 1);
+  lua_newtable(L);
+  while (rest.size > 0) {
+    Span field = {rest.at, count_before(rest, "&")};
+    if (field.size > 0) add_form_field(L, field);
+    rest = skip(rest, field.size + 1);
+  }
+  return 1;
+}
+
+void define_target(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"splitPath", wire_split_path}, {"parseForm", wire_parse_form}, {NULL, NULL}};
+  luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,86 @@
+/* What the files of the HTTP rock's C module share. */
+#ifndef MICROTASK_WIRE_H
+#define MICROTASK_WIRE_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+#include <string.h>
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+/* Bytes that something else owns. */
+typedef struct Span {
+  const char *at;
+  size_t size;
+} Span;
+
+/* Bytes that have come in pieces. The memory is a user value of the object that holds them. */
+typedef struct Pile {
+  char *bytes;
+  size_t size, capacity;
+} Pile;
+
+/* [-0, +0, m] For these two, the object is the first argument of the C function. */
+INTERNAL void pile_add(lua_State *L, Pile *pile, Span piece);
+INTERNAL void pile_clear(lua_State *L, Pile *pile);
+
+/* [-0, +0, v] The part of a string argument after the offset that is the next argument. */
+INTERNAL Span check_input(lua_State *L, int argument);
+
+/* The parts of a request's target. The path is "/" if the target has only a host. */
+INTERNAL Span find_authority(Span target);
+INTERNAL Span find_path(Span target);
+
+/* [-0, +1, m] Decodes a path. It is unsafe with a bad escape, a NUL or a ".." segment. */
+INTERNAL bool push_safe_path(lua_State *L, Span path);
+
+INTERNAL const char *find_reason(int status);
+
+/* Each adds its functions to the table on top. */
+INTERNAL void define_frames(lua_State *L);
+INTERNAL void define_headers(lua_State *L);
+INTERNAL void define_keys(lua_State *L);
+INTERNAL void define_parser(lua_State *L);
+INTERNAL void define_response(lua_State *L);
+INTERNAL void define_target(lua_State *L);
+
+/* Unlike `tolower`, it does not depend on the locale. */
+static inline char to_lower(char byte) {
+  return (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+}
+
+/* Whether the text is that word, in any case. The word is in lower case. */
+static inline bool is_word(Span text, const char *word) {
+  if (text.size != strlen(word)) return false;
+  for (size_t i = 0; i < text.size; i++) {
+    if (to_lower(text.at[i]) != word[i]) return false;
+  }
+  return true;
+}
+
+/* Whether it holds only ASCII letters, digits and those marks. */
+static inline bool is_made_of(Span text, const char *marks) {
+  for (size_t i = 0; i < text.size; i++) {
+    char byte = to_lower(text.at[i]);
+    if ((byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9')) continue;
+    if (byte == '\0' || strchr(marks, byte) == NULL) return false;
+  }
+  return true;
+}
+
+static inline Span trim_end(Span text) {
+  while (text.size > 0 && (text.at[text.size - 1] == ' ' || text.at[text.size - 1] == '\t'))
+    text.size--;
+  return text;
+}
+
+static inline Span check_span(lua_State *L, int argument) {
+  Span text = {0};
+  text.at = luaL_checklstring(L, argument, &text.size);
+  return text;
+}
+
+#endif
