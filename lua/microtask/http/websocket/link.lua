@@ -1,0 +1,307 @@
+-- The protocol of an open WebSocket, on either side: messages, pings and the closing handshake.
+--
+-- Frames are read as they arrive, whatever the program is doing, until too many messages wait.
+
+require("microtask.lowlevel").hideFrames()
+local Messages = require "microtask.io.messages"
+local Writer = require "microtask.io.stream.writer"
+local closing = require "microtask.http.websocket.closing"
+local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local wire = require "microtask.http.wire"
+
+local formatFrame, readMessage = wire.formatFrame, wire.readMessage
+
+local TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
+local MAX_WAITING_BYTES = 1024 * 1024
+-- RFC 6455 lets us answer only the newest ping, which bounds what a peer that never reads can cost.
+local MAX_WAITING_PONGS = 1024
+
+---@class microtask.Link: microtask.Receiver
+---@field transport microtask.Connected
+---@field writer microtask.Writer
+---@field messages microtask.Messages
+---@field closeCode integer? once the peer's close has come, or the connection has failed
+---@field closeReason string?
+---@field failure microtask.Error? why it did not end with a closing handshake
+---@field refusal microtask.Error? what sends reject with, once our close has been sent
+---@field ended microtask.Promise fulfilled when the transport has been closed
+---@field onPeerGone fun()? called once, when `closeCode` has been set
+---@field receiveCount integer how often a message has been asked for
+---@field hasToldEnd boolean? and one was asked for after the last
+---@field closer microtask.WebSocket? that has been closed
+---@field private framer microtask.Framer
+---@field private pongs string[]
+---@field private isPonging boolean
+---@field private isDropping boolean messages are no longer kept
+---@field private isAnswerOwed boolean? the peer's close waits until its messages have been read
+---@field private deadline microtask.RealTimer?
+---@field private resolveEnded function|false
+local Link = { TEXT = TEXT, BINARY = BINARY }
+local linkMeta = { __index = Link }
+
+local function ignore() end
+
+---@param transport microtask.Connected which nothing else reads or writes from now on
+---@param isClient boolean
+---@param maxMessageBytes number
+---@param site string?
+---@return microtask.Link
+function Link.new(transport, isClient, maxMessageBytes, site)
+  local what = "receive from the WebSocket " .. transport.name
+  local self = setmetatable({
+    what = what,
+    transport = transport,
+    framer = wire.newFramer(maxMessageBytes, isClient),
+    messages = Messages.new(what, site),
+    receiveCount = 0,
+    pongs = {},
+    isPonging = false,
+    isDropping = false,
+    isFlowing = false,
+  }, linkMeta)
+  self.ended, self.resolveEnded = microtask.Promise.withResolvers()
+  self.writer = Writer.new(transport, site, function()
+    self:cut()
+  end)
+  return self
+end
+
+---@param input string what has come already
+function Link:start(input)
+  self:receive(input)
+  self:flow()
+end
+
+---@private
+function Link:flow()
+  if self.resolveEnded and not self.isFlowing and self.messages.weight < MAX_WAITING_BYTES then
+    self.transport:resume(self)
+  end
+end
+
+-- Writing
+
+--- The protocol's own frames belong to no scope, and their failure shows itself in other ways.
+---@private
+---@param bytes string
+---@param onEnded fun(self: microtask.Link)
+function Link:writeAside(bytes, onEnded)
+  local function onSettled()
+    onEnded(self)
+  end
+  onSettled = lowlevel.essential(onSettled)
+  microtask.detach(function()
+    self.writer:write(self, bytes):andThen(onSettled, onSettled)
+  end)
+end
+
+---@param owner table kept from being collected while the write waits
+---@param opcode integer
+---@param payload string
+---@return microtask.Promise
+function Link:send(owner, opcode, payload)
+  if self.refusal then
+    return lowlevel.noteSite(microtask.Promise.reject(self.refusal))
+  end
+  return self.writer:write(owner, formatFrame(self.framer, opcode, payload))
+end
+
+---@private
+function Link:sendPongs()
+  local pongs = self.pongs
+  self.pongs, self.isPonging = {}, #pongs > 0 and not self.refusal
+  return self.isPonging and self:writeAside(table.concat(pongs), self.sendPongs)
+end
+
+-- Reading
+
+---@private
+---@param payload string
+function Link:onPing(payload)
+  self.pongs[math.min(#self.pongs + 1, MAX_WAITING_PONGS)] = formatFrame(self.framer, PONG, payload)
+  if not self.isPonging then
+    self.isPonging = true
+    lowlevel.queueCompletion(self.sendPongs, self)
+  end
+end
+
+--- After our close, nobody may be left to read, and the peer's close is behind its messages.
+---@private
+---@param opcode integer
+---@param payload string
+function Link:onMessage(opcode, payload)
+  if opcode == TEXT and not utf8.len(payload) then
+    return self:fail(closing.BAD_TEXT)
+  elseif not self.isDropping then
+    self.messages:add(payload, opcode == TEXT and "text" or "binary")
+    self.isDropping = self.refusal ~= nil and self.messages.weight >= MAX_WAITING_BYTES
+  end
+end
+
+function Link:receive(chunk)
+  local offset = 0 ---@type integer?
+  while offset and not self.closeCode do
+    local opcode, payload
+    offset, opcode, payload = readMessage(self.framer, chunk, offset)
+    if opcode == TEXT or opcode == BINARY then
+      self:onMessage(opcode, payload)
+    elseif opcode == PING then
+      self:onPing(payload)
+    elseif opcode == CLOSE then
+      self:onClose(payload)
+    elseif opcode and not offset then
+      self:fail(opcode)
+    end
+  end
+  if self.messages.weight >= MAX_WAITING_BYTES and not (self.refusal or self.closeCode) then
+    self.transport:pause(self)
+  end
+end
+
+--- After a whole closing handshake, this is only the peer going first.
+function Link:finish(failure)
+  self.transport:pause(self)
+  if self.isAnswerOwed then
+    return lowlevel.queueCompletion(self.answerClose, self)
+  end
+  self:noteEnd(closing.CUT, "", not self.closeCode and failure or self:describe(closing.CUT))
+  lowlevel.queueCompletion(self.cut, self)
+end
+
+--- While too many messages wait, nothing is read that could tell of a reset.
+function Link:lookForReset()
+  if not self.isFlowing and self.transport:findHangUp() == "reset" then
+    self:cut()
+  end
+end
+
+--- Raises for the caller of its caller if another is waiting.
+---@param owner table kept from being collected while it waits
+---@return microtask.Promise
+function Link:nextMessage(owner)
+  local messages = self.messages
+  self.receiveCount = self.receiveCount + 1
+  if messages.hasEnded and messages.count == 0 then
+    self.hasToldEnd = true
+    self:answerClose()
+  elseif not self.isFlowing and not self.closeCode then
+    self:flow()
+  end
+  return messages:receive(owner)
+end
+
+-- Closing
+
+---@private
+---@param code integer
+---@return microtask.Error
+function Link:describe(code)
+  return errors.new(self.what, table.unpack(closing.FAILURES[code]))
+end
+
+--- Only the first end counts.
+---@private
+---@param code integer
+---@param reason string
+---@param failure microtask.Error?
+function Link:noteEnd(code, reason, failure)
+  if not self.closeCode then
+    self.closeCode, self.closeReason, self.failure = code, reason, failure
+    self.messages:finish(failure)
+    lowlevel.queueCompletion(function()
+      return self.onPeerGone and self.onPeerGone()
+    end)
+  end
+end
+
+--- The peer has broken the protocol. It is told why, and what else it sends is dropped.
+---@private
+---@param code integer
+function Link:fail(code)
+  self:noteEnd(code, "", self:describe(code))
+  lowlevel.queueCompletion(self.close, self)
+end
+
+--- The answer waits a little for the messages before it to be read, so that they can be replied to.
+---@private
+---@param payload string
+function Link:onClose(payload)
+  local code, reason = closing.parse(payload)
+  if not reason then
+    return self:fail(code)
+  end
+  self:noteEnd(code, reason)
+  self.isAnswerOwed = true
+  if self.messages.count > 0 and not self.refusal then
+    self.deadline = closing.after(closing.MAX_ANSWER_DELAY_MS, self, self.answerClose)
+  else
+    lowlevel.queueCompletion(self.answerClose, self)
+  end
+end
+
+---@private
+function Link:answerClose()
+  if self.isAnswerOwed then
+    self.isAnswerOwed = false
+    self:close()
+    self.writer:whenIdle(function()
+      lowlevel.queueCompletion(self.cut, self)
+    end)
+  end
+end
+
+--- Sends our close, after the messages so far, and gives the peer a while to finish.
+---@param code? integer unless the peer's close, or its fault, has decided that
+---@param reason? string
+function Link:close(code, reason)
+  if self.refusal then
+    return
+  end
+  if #self.pongs > 0 then
+    self:sendPongs()
+  end
+  self.refusal = errors.closed("send to the WebSocket " .. self.transport.name)
+  if self.deadline then
+    self.deadline:close()
+  end
+  self.deadline = closing.whenStalled(self, self.cut)
+  local payload = self.closeCode and closing.format(self.closeCode) or closing.format(code, reason)
+  self:writeAside(formatFrame(self.framer, CLOSE, payload), self.onCloseSent)
+  if self.resolveEnded then
+    self.transport:resume(self)
+  end
+end
+
+---@private
+function Link:onCloseSent()
+  if self.isAnswerOwed then
+    self:answerClose()
+  elseif self.failure and self.resolveEnded then
+    self.transport:shutdown(ignore)
+  end
+end
+
+function Link:goAway()
+  self:close(closing.GOING_AWAY)
+end
+
+--- Closes the transport now. Unless the peer's close has come, that is a failure.
+function Link:cut()
+  local resolveEnded = self.resolveEnded
+  if not resolveEnded then
+    return
+  end
+  self.resolveEnded, self.isAnswerOwed = false, false
+  self.refusal = self.refusal or errors.closed("send to the WebSocket " .. self.transport.name)
+  self:noteEnd(closing.CUT, "", self:describe(closing.CUT))
+  if self.deadline then
+    self.deadline:close()
+  end
+  self.writer:close()
+  self.transport:close()
+  resolveEnded()
+end
+
+return Link

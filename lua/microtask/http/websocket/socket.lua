@@ -1,0 +1,87 @@
+-- The WebSocket that a program holds. An open link does not refer to it, so it can be collected.
+
+require("microtask.lowlevel").hideFrames()
+local Link = require "microtask.http.websocket.link"
+local check = require("microtask.lowlevel").check
+local closing = require "microtask.http.websocket.closing"
+local microtask = require "microtask"
+
+---@class microtask.WebSocket
+---@field protocol string? the subprotocol that was agreed on
+---@field closeCode integer? once it has ended: the peer's, 1005 if that gave none, or 1006 if cut
+---@field closeReason string?
+---@field package link microtask.Link
+---@field package stream microtask.Stream? a client's, which closes the transport if it is collected
+local WebSocket = {}
+local socketMeta = { __name = "WebSocket" }
+
+local OF_LINK = { closeCode = true, closeReason = true }
+
+---@param self microtask.WebSocket
+---@param key any
+---@return any
+function socketMeta.__index(self, key)
+  return WebSocket[key] or OF_LINK[key] and self.link[key] or nil
+end
+
+---@param text string in UTF-8
+---@return microtask.Promise sent fulfilled once the system has it
+function WebSocket:send(text)
+  if getmetatable(self) ~= socketMeta or type(text) ~= "string" or not utf8.len(text) then
+    check.self("send", self, socketMeta)
+    check.type("send", 1, text, "string")
+    check.that("send", 1, false, "it is not UTF-8; sendBinary takes any bytes")
+  end
+  return self.link:send(self, Link.TEXT, text)
+end
+
+---@param bytes string
+---@return microtask.Promise sent
+function WebSocket:sendBinary(bytes)
+  check.self("sendBinary", self, socketMeta)
+  check.type("sendBinary", 1, bytes, "string")
+  return self.link:send(self, Link.BINARY, bytes)
+end
+
+---@return microtask.Promise message and "text" or "binary"; nil after a closing handshake
+function WebSocket:receive()
+  if getmetatable(self) ~= socketMeta then
+    check.self("receive", self, socketMeta)
+  end
+  return (self.link:nextMessage(self))
+end
+
+---@param code? integer 1000 by default
+---@param reason? string
+---@return microtask.Promise closed fulfilled when the connection has ended, in whatever way
+function WebSocket:close(code, reason)
+  check.self("close", self, socketMeta)
+  code, reason = check.default(code, closing.NORMAL), check.default(reason, "")
+  check.that(
+    "close",
+    1,
+    closing.isCode(code),
+    "1000 to 1003, 1007 to 1014, or 3000 to 4999 expected"
+  )
+  check.type("close", 2, reason, "string")
+  local fits = #reason <= closing.MAX_REASON_BYTES and utf8.len(reason)
+  check.that("close", 2, fits, "at most 123 bytes of UTF-8 expected")
+  -- The link's timer keeps it, and so the transport, until the handshake has ended.
+  self.link.closer = self
+  self.link:close(code, reason)
+  return self.link.ended
+end
+
+--- It does not wait, so it works where `await` does not. The handshake keeps the loop alive.
+---@param self microtask.WebSocket
+function socketMeta.__close(self)
+  self:close()
+end
+
+---@param link microtask.Link
+---@param protocol string?
+---@param stream microtask.Stream?
+---@return microtask.WebSocket
+return function(link, protocol, stream)
+  return setmetatable({ link = link, protocol = protocol, stream = stream }, socketMeta)
+end
