@@ -40,6 +40,7 @@ build = {
       ["microtask.fs"] = "lua/microtask/fs.lua",
       ["microtask.globals"] = "lua/microtask/globals.lua",
       ["microtask.hooks"] = "lua/microtask/hooks.lua",
+      ["microtask.http"] = "lua/microtask/http.lua",
       ["microtask.json"] = "lua/microtask/json.lua",
       ["microtask.lowlevel"] = "lua/microtask/lowlevel.lua",
       ["microtask.map"] = "lua/microtask/map.lua",

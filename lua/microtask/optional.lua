@@ -1,4 +1,4 @@
--- Loads a module of the `microtask-io` rock, or says that the rock is missing.
+-- Loads a module of the I/O or HTTP rock, or says that the rock is missing.
 
 require "microtask.claim"()
 require "microtask"
@@ -10,18 +10,21 @@ local kept = modules.shared.ioModules or {}
 modules.shared.ioModules = kept
 
 ---@param name string
+---@param rock? "http" if it is not the I/O rock
 ---@return any module
-return function(name)
+return function(name, rock)
   for key, module in pairs(kept) do
     package.loaded[key] = module
   end
-  local inner = "microtask.io." .. name
+  local inner = rock and "microtask.http.public" or "microtask.io." .. name
   if not (package.loaded[inner] or package.searchpath(inner, package.path)) then
-    error(("microtask.%s needs the microtask-io rock: install it with LuaRocks"):format(name), 0)
+    local problem = "microtask.%s needs the microtask-%s rock: install it with LuaRocks"
+    error(problem:format(name, rock or "io"), 0)
   end
   local module = require(inner)
   for key, loaded in pairs(package.loaded) do
-    kept[key] = tostring(key):find "^microtask%.io%." and loaded or nil
+    local folder = tostring(key):match "^microtask%.(%l+)%."
+    kept[key] = (folder == "io" or folder == "http") and loaded or nil
   end
   return module
 end

@@ -1,0 +1,6 @@
+require "microtask.claim"()
+
+---@module "microtask.http.public"
+local http = require "microtask.optional"("http", "http")
+
+return http

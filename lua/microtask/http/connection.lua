@@ -1,0 +1,324 @@
+-- A client's connection: its input, its requests one after another, and its end.
+--
+-- The next request is read only when the response before it has been written. So responses are in
+-- order, and a client that pipelines without reading is held back by TCP itself.
+
+require("microtask.lowlevel").hideFrames()
+local Body = require "microtask.http.body"
+local Exchange = require "microtask.http.exchange"
+local Writer = require "microtask.io.stream.writer"
+local errors = require "microtask.io.errors"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local responses = require "microtask.http.responses"
+local wire = require "microtask.http.wire"
+
+local queueCompletion, readHead = lowlevel.queueCompletion, wire.readHead
+
+-- Input is paused once this much is waiting for its turn.
+local MAX_WAITING_BYTES = 64 * 1024
+
+---@alias microtask.ConnectionPhase
+---| "new" no byte has come
+---| "head" part of a head has
+---| "busy" a request is being answered, or the rest of its body discarded
+---| "idle" between requests
+---| "upgraded" a WebSocket has the transport
+---| "closing" we have said all, and wait for the client to end
+---| "closed"
+
+--- Fields that each request tests are false and not nil, which would send Lua on to the metatable.
+---@class microtask.Connection: microtask.Accepted, microtask.Receiver
+---@field service microtask.Service
+---@field transport microtask.Connected
+---@field parser microtask.Parser
+---@field phase microtask.ConnectionPhase
+---@field since integer the tick at which the wait for the client began
+---@field exchange microtask.Exchange|false until its scope has ended
+---@field body microtask.RequestBody|false until its last byte has arrived
+---@field writer microtask.Writer|false made when a write has to wait
+---@field watchedWrite table|false|nil
+---@field link microtask.Link
+---@field isLast boolean no request will be read after this one
+---@field isDue boolean a completion has been queued
+---@field private input string
+---@field private offset integer how much of that has been taken
+---@field private hasInputEnded boolean
+---@field private refusal integer? the status of a fault that was found in the body
+local Connection = { what = "read a request" }
+local connectionMeta = { __index = Connection }
+
+local function ignore() end
+
+---@param service microtask.Service
+---@param transport microtask.Connected
+---@return microtask.Connection
+function Connection.new(service, transport)
+  return setmetatable({
+    service = service,
+    transport = transport,
+    parser = wire.newParser(service.limits.maxHeaderBytes, service.limits.maxBodyBytes),
+    phase = "new",
+    since = service.tick,
+    exchange = false,
+    body = false,
+    writer = false,
+    isLast = false,
+    isDue = false,
+    isFlowing = false,
+    input = "",
+    offset = 0,
+    hasInputEnded = false,
+  }, connectionMeta)
+end
+
+function Connection:start()
+  self.service:add(self)
+  self.transport:resume(self)
+end
+
+-- Input
+
+--- Has the next step taken in a completion, where it may run the handler.
+---@private
+function Connection:wake()
+  if not self.isDue then
+    self.isDue = true
+    queueCompletion(self.service.acceptor.callInContext, self.advance, self)
+  end
+end
+
+--- Notes how much of the input has been taken.
+---@private
+---@param offset integer
+function Connection:consume(offset)
+  if offset == #self.input then
+    self.input, self.offset = "", 0
+  else
+    self.offset = offset
+  end
+  if not (self.isFlowing or self.hasInputEnded) and #self.input - offset < MAX_WAITING_BYTES then
+    self.transport:resume(self)
+  end
+end
+
+--- Hands the body what has arrived of it.
+function Connection:feedBody()
+  local body = self.body
+  if not body or self.refusal or self.input == "" then
+    return
+  end
+  local offset, bytes, isWhole = wire.readBody(self.parser, self.input, self.offset)
+  if not offset then
+    self.refusal = bytes
+    return self:wake()
+  end
+  self.since, self.body = self.service.tick, not isWhole and body
+  body:add(bytes, isWhole)
+  self:consume(offset)
+  return isWhole and not self.exchange and self:wake()
+end
+
+function Connection:receive(chunk)
+  if self.phase == "closing" then
+    return
+  end
+  local input = self.input == "" and chunk or self.input:sub(self.offset + 1) .. chunk
+  self.input, self.offset = input, 0
+  if self.body and self.body.isWanted then
+    self:feedBody()
+  elseif not self.exchange then
+    self:wake()
+  end
+  if #self.input - self.offset >= MAX_WAITING_BYTES then
+    self.transport:pause(self)
+  end
+end
+
+function Connection:finish()
+  self.hasInputEnded = true
+  self:wake()
+end
+
+--- Gives the transport to a WebSocket.
+---@param link microtask.Link
+---@return string input that came after the request
+function Connection:handOver(link)
+  local rest = self.input:sub(self.offset + 1)
+  self.transport:pause(self)
+  self.phase, self.link, self.input, self.offset = "upgraded", link, "", 0
+  return rest
+end
+
+-- Requests
+
+--- A fault in what has arrived of the body is found before any handler runs.
+---@private
+function Connection:readRequest()
+  local offset, head, method, url, path, hasBody, expectsContinue =
+    readHead(self.parser, self.input, self.offset)
+  if not offset then
+    return self:refuse(head)
+  elseif head == true and self.phase ~= "head" then
+    self.phase, self.since = "head", self.service.tick
+  end
+  self:consume(offset)
+  if not method then
+    return
+  end
+  local body = hasBody and Body.new(self, expectsContinue) or false
+  self.phase, self.since, self.body = "busy", self.service.tick, body
+  if body then
+    self:feedBody()
+  end
+  if not self.refusal then
+    Exchange.begin(self, head, method, url, path, body)
+  end
+end
+
+--- Requests that came before the end of the input are still answered, unless a handler waits.
+---@private
+function Connection:advance()
+  self.isDue = false
+  local phase, exchange = self.phase, self.exchange
+  if phase == "closed" or phase == "upgraded" then
+    return
+  elseif self.refusal and phase == "busy" then
+    return self:refuse(self.refusal)
+  elseif phase == "busy" and not (exchange or self.body) then
+    self.phase, self.since = "idle", self.service.tick
+  end
+  if self.input ~= "" and self.phase ~= "busy" then
+    self:readRequest()
+    return (self.hasInputEnded or self.isLast) and self:wake()
+  elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
+    self:abandon()
+  elseif self.isLast and not exchange and phase ~= "closing" then
+    self:close()
+  end
+end
+
+--- Called once the response has been sent, or given up, and the request's scope has ended.
+function Connection:endExchange()
+  self.exchange, self.writer = false, false
+  if self.phase == "closed" then
+    return self.service:remove(self)
+  elseif self.phase == "closing" then
+    return
+  elseif self.isLast and (self.body or self.input ~= "") then
+    return self:closeInStages()
+  elseif self.isLast then
+    return self:close()
+  elseif self.body then
+    return self.body:discard()
+  end
+  self.phase, self.since = "idle", self.service.tick
+  return (self.input ~= "" or self.hasInputEnded) and self:wake()
+end
+
+-- Output
+
+--- Cancelling one of its writes closes the connection.
+---@return microtask.Writer
+function Connection:getWriter()
+  self.writer = self.writer or Writer.new(self.transport, self.service.site, self.close)
+  return self.writer --[[@as microtask.Writer]]
+end
+
+--- Writes in the server's own scope, where nobody waits for the outcome.
+---@param bytes string
+function Connection:writeAside(bytes)
+  local callInContext, writer = self.service.acceptor.callInContext, self:getWriter()
+  callInContext(function()
+    writer:write(self, bytes):catch(ignore)
+  end)
+end
+
+-- The end
+
+--- Answers a request that breaks the protocol or a limit. Nothing after it can be trusted.
+---@param status integer
+function Connection:refuse(status)
+  local exchange, body = self.exchange, self.body
+  local reason = status == 413
+      and errors.new(self.what, "EFBIG", "its body is larger than maxBodyBytes")
+    or errors.new(self.what, "EPROTO", "its body is malformed")
+  local isAnswered = exchange and exchange.hasBegun or not exchange and body and body.isDiscarded
+  if exchange and (isAnswered or self.writer and self.writer.current) then
+    return self:close(reason)
+  elseif not isAnswered then
+    local bytes = responses.format(self.parser, responses.forStatus(status), true)
+    if self.transport:tryWrite(bytes) < #bytes then
+      return self:close(reason)
+    end
+  end
+  self:closeInStages(reason)
+end
+
+---@private
+---@param phase "closing"|"closed"
+---@param reason any for a handler that is still at work
+function Connection:dropRequest(phase, reason)
+  local exchange, body = self.exchange, self.body
+  self.phase, self.since, self.input, self.offset = phase, self.service.tick, "", 0
+  self.body, self.isLast = false, true
+  if exchange then
+    exchange:cancel(reason)
+  end
+  return body and body:fail(reason)
+end
+
+--- Input that reaches a closed socket causes a reset, which may destroy the response before the
+--- client has read it. So we end our side first, and discard input for a while.
+---@private
+---@param reason? any
+function Connection:closeInStages(reason)
+  if self.hasInputEnded or self.service.acceptor.stage ~= "open" then
+    return self:close(reason)
+  end
+  self:dropRequest("closing", reason)
+  if self.phase == "closing" then
+    self.transport:shutdown(ignore)
+    self.transport:resume(self)
+  end
+end
+
+---@param reason? any
+function Connection:close(reason)
+  if self.phase == "closed" then
+    return
+  end
+  local exchange, writer = self.exchange, self.writer
+  self:dropRequest("closed", reason)
+  if writer then
+    writer:close()
+  end
+  if self.link then
+    self.link:cut()
+  elseif exchange and exchange.needsReset then
+    self.transport:cut()
+  else
+    self.transport:close()
+  end
+  return not self.exchange and self.service:remove(self)
+end
+
+---@param why? string
+function Connection:abandon(why)
+  self:close(
+    self.exchange and microtask.newError("AbortError", why or "the client has gone away") or nil
+  )
+end
+
+--- A request that has arrived whole is still answered.
+function Connection:stop(stage, reason)
+  self.isLast = true
+  if self.link and stage ~= "closed" then
+    self.link:goAway()
+  end
+  if stage == "cancelled" or not (self.exchange or self.isDue) then
+    self:close(reason)
+  end
+end
+
+return Connection

@@ -1,0 +1,159 @@
+-- What a handler is given. Most of it is made only when it is first asked for.
+
+require("microtask.lowlevel").hideFrames()
+local Body = require "microtask.http.body"
+local bodies = require "microtask.io.bodies"
+local headers = require "microtask.http.headers"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local start = require "microtask.io.start"
+local streams = require "microtask.io.stream"
+local wire = require "microtask.http.wire"
+
+local check = lowlevel.check
+
+---@class microtask.Request
+---@field method string
+---@field url string the target, as it was sent
+---@field path string decoded
+---@field query table<string, string> decoded; the first of repeats
+---@field params table<string, string> from the router
+---@field headers table<string, string> by lower-case name; repeats are joined with ", "
+---@field remoteAddress microtask.Address
+---@field body microtask.Stream
+---@field package exchange microtask.Exchange
+local Request = {}
+local requestMeta = { __name = "Request" }
+
+---@param self microtask.Request
+---@return microtask.RequestBody
+local function getBody(self)
+  local exchange = self.exchange
+  exchange.body = exchange.body or Body.new(false)
+  return exchange.body --[[@as microtask.RequestBody]]
+end
+
+---@type table<string, fun(self: microtask.Request): any>
+local makers = {}
+
+--- RFC 9112 has the host of an absolute target take the place of the header.
+function makers.headers(self)
+  local byName = headers.parse(self.exchange.head)
+  byName.host = self.url:match "^%a+://([^/?#]+)" or byName.host
+  return byName
+end
+
+function makers.query(self)
+  return wire.parseForm(self.url:match "^[^?#]*%?([^#]*)" or "")
+end
+
+function makers.params()
+  return {}
+end
+
+function makers.remoteAddress(self)
+  local peer = self.exchange.connection.transport.peer
+  return { host = peer.host, port = peer.port, path = peer.path }
+end
+
+function makers.body(self)
+  return getBody(self):toStream(self.exchange.connection.service.site)
+end
+
+---@param self microtask.Request
+---@param key any
+---@return any
+function requestMeta.__index(self, key)
+  local make = makers[key]
+  if not make then
+    return Request[key]
+  end
+  local value = make(self)
+  self[key] = value
+  return value
+end
+
+--- Raises a failure that is the client's doing. If the handler lets it pass, it has that status.
+---@param self microtask.Request
+---@param reason any
+---@param status integer
+local function blameClient(self, reason, status)
+  local exchange = self.exchange
+  exchange.faults = exchange.faults or {}
+  exchange.faults[reason] = status
+  error(reason, 0)
+end
+
+---@param self microtask.Request
+---@param maxBytes number
+---@return string
+local function readText(self, maxBytes)
+  local isOwn = rawget(self, "body") == nil and not microtask.isCancelled()
+  local whole = isOwn and getBody(self):takeWhole(maxBytes)
+  if whole then
+    return whole
+  end
+  local ok, result = pcall(bodies.readText, self.body, maxBytes)
+  if ok then
+    return result
+  elseif type(result) == "table" and result.code == "EFBIG" then
+    blameClient(self, result, 413)
+  end
+  error(result, 0)
+end
+
+---@param self microtask.Request
+---@param maxBytes number
+---@param null any
+---@return any
+local function readJson(self, maxBytes, null)
+  local ok, value = bodies.decodeJson(readText(self, maxBytes), null, Body.name)
+  if not ok then
+    blameClient(self, value, 400)
+  end
+  return value
+end
+
+---@param self microtask.Request
+---@param maxBytes number
+---@return table<string, string>
+local function readForm(self, maxBytes)
+  if (self.headers["content-type"] or ""):lower():find "^multipart/" then
+    local problem = "form reads application/x-www-form-urlencoded, and this body is multipart"
+    blameClient(self, microtask.newError("TypeError", problem), 415)
+  end
+  return wire.parseForm(readText(self, maxBytes))
+end
+
+---@param options? {maxBytes: number?}
+---@return microtask.Promise bytes
+function Request:text(options)
+  check.self("text", self, requestMeta)
+  return start(readText, self, check.maxBytes("text", 1, options, streams.MAX_BYTES))
+end
+
+---@param options? {maxBytes: number?, null: any}
+---@return microtask.Promise value
+function Request:json(options)
+  check.self("json", self, requestMeta)
+  options = check.options("json", 1, options, bodies.JSON_OPTIONS)
+  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
+  check.count("json", "maxBytes", maxBytes, 0)
+  return start(readJson, self, maxBytes, options.null)
+end
+
+---@param options? {maxBytes: number?}
+---@return microtask.Promise fields by name, as in `query`
+function Request:form(options)
+  check.self("form", self, requestMeta)
+  return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))
+end
+
+---@param exchange microtask.Exchange
+---@param method string
+---@param url string
+---@param path string
+---@return microtask.Request
+return function(exchange, method, url, path)
+  return setmetatable({ method = method, url = url, path = path, exchange = exchange }, requestMeta)
+end

@@ -1,0 +1,194 @@
+-- Sending a response that takes more than one write. All of this runs in the request's scope.
+
+require("microtask.lowlevel").hideFrames()
+local bodies = require "microtask.io.bodies"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local responses = require "microtask.http.responses"
+
+local await = microtask.await
+
+-- A long string is written in slices, so that each slow client holds only one slice's copy of it.
+local SLICE_BYTES = 256 * 1024
+local LAST_CHUNK = "0\r\n\r\n"
+
+local sending = {}
+
+--- Whether a response surely has no source to read, and is no WebSocket.
+---@param response any
+---@return boolean
+function sending.isPlain(response)
+  if type(response) ~= "table" then
+    return true
+  end
+  local body = rawget(response, "body")
+  return not getmetatable(response) and (body == nil or type(body) == "string")
+end
+
+--- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
+---@param exchange microtask.Exchange
+---@param written microtask.Promise
+local function awaitWrite(exchange, written)
+  if not pcall(await, written) then
+    exchange.connection:abandon()
+    await()
+  end
+end
+
+---@param exchange microtask.Exchange
+---@param bytes string
+function sending.write(exchange, bytes)
+  local connection = exchange.connection
+  exchange.hasBegun = true
+  awaitWrite(exchange, connection:getWriter():write(connection, bytes))
+end
+
+--- A client that sends its whole body before it reads must not be left waiting for us.
+---@param exchange microtask.Exchange
+local function beginEnding(exchange)
+  exchange.isEnding = true
+  return exchange.body and exchange.body:discard()
+end
+
+--- Goes on after `tryWrite`.
+---@param exchange microtask.Exchange
+---@param bytes string
+---@param offset integer
+---@param failure microtask.Error?
+function sending.sendRest(exchange, bytes, offset, failure)
+  local connection = exchange.connection
+  local job =
+    { verb = "write", subject = bytes, offset = offset, failure = failure, owner = connection }
+  beginEnding(exchange)
+  awaitWrite(exchange, connection:getWriter():add(job))
+end
+
+--- Raises why a response cannot be sent, and says whose it is.
+---@param exchange microtask.Exchange
+---@param reason any
+function sending.refuse(exchange, reason)
+  if type(reason) == "table" and reason.name == "TypeError" then
+    local request = exchange.request
+    reason.message = ("answer %s %s: %s"):format(request.method, request.url, reason.message)
+  end
+  error(reason, 0)
+end
+
+--- The head waits for the first chunk, but for no more than a turn of the loop. So a source that
+--- fails at once still gives a 500, and the client of a quiet one still gets its head.
+---@param exchange microtask.Exchange
+---@param head string
+---@return fun(): string takeHead gives "" once the head has gone
+local function holdHead(exchange, head)
+  local function takeHead()
+    local taken = head
+    head = ""
+    return taken
+  end
+  lowlevel.queueCompletion(function()
+    if head ~= "" and exchange.connection.phase == "busy" then
+      exchange.hasBegun = true
+      exchange.connection:writeAside(takeHead())
+    end
+  end)
+  return takeHead
+end
+
+---@param exchange microtask.Exchange
+---@param takeHead fun(): string
+---@param bytes string
+---@param isChunked boolean
+local function writeSlices(exchange, takeHead, bytes, isChunked)
+  for first = 1, #bytes, SLICE_BYTES do
+    local slice = #bytes > SLICE_BYTES and bytes:sub(first, first + SLICE_BYTES - 1) or bytes
+    if isChunked then
+      sending.write(exchange, takeHead() .. ("%x\r\n"):format(#slice) .. slice .. "\r\n")
+    else
+      sending.write(exchange, takeHead() .. slice)
+    end
+  end
+end
+
+---@param exchange microtask.Exchange
+---@param takeHead fun(): string
+---@param later microtask.LaterBody
+local function writeChunks(exchange, takeHead, later)
+  local count, length = 0, later.framing == "length" and later.length
+  for chunk in bodies.chunksOf(later.source) do
+    if type(chunk) ~= "string" then
+      responses.refuse("the response's body gave a %s, not a string", type(chunk))
+    end
+    count = count + #chunk
+    if length and count > length then
+      responses.refuse("the response's body is longer than its content-length of %d", length)
+    end
+    writeSlices(exchange, takeHead, chunk, later.framing == "chunked")
+  end
+  if length and count < length then
+    responses.refuse(
+      "the response's body has %d bytes, but its content-length is %d",
+      count,
+      length
+    )
+  end
+end
+
+---@param exchange microtask.Exchange
+---@param head string
+---@param later microtask.LaterBody?
+function sending.send(exchange, head, later)
+  if not later then
+    beginEnding(exchange)
+    return sending.write(exchange, head)
+  end
+  local takeHead = holdHead(exchange, head)
+  local _ <close> = setmetatable({}, { __close = takeHead })
+  if type(later.source) == "string" then
+    beginEnding(exchange)
+    return writeSlices(exchange, takeHead, later.source, false)
+  end
+  exchange.needsReset = later.framing == "close"
+  writeChunks(exchange, takeHead, later)
+  beginEnding(exchange)
+  sending.write(exchange, takeHead() .. (later.framing == "chunked" and LAST_CHUNK or ""))
+  exchange.needsReset = false
+end
+
+--- Closes a source as its block ends. A channel may have other readers, and so stays open.
+---@class (private) microtask.SourceCloser
+---@field source any
+local closerMeta = {}
+
+---@param closer microtask.SourceCloser
+function closerMeta.__close(closer)
+  local source = closer.source
+  if source and source.close and (bodies.isStream(source) or source.next) then
+    await(microtask.shield(source.close, source))
+  end
+end
+
+--- Sends any response but a WebSocket, and closes its source whatever happens.
+---@param exchange microtask.Exchange
+---@param response any
+function sending.respond(exchange, response)
+  local source = type(response) == "table" and bodies.isSource(response.body) and response.body
+  local closer <close> = setmetatable({ source = source }, closerMeta)
+  if microtask.isCancelled() then
+    await()
+  end
+  -- The source may be about to read the request's body.
+  local status = source and response.status
+  if source and exchange.body and not (math.type(status) and status >= 300) then
+    exchange.body:sendContinue()
+  end
+  local ok, head, later = pcall(exchange.format, exchange, response)
+  if not ok then
+    sending.refuse(exchange, head)
+  elseif later and not bodies.isStream(source) then
+    -- From here on, `each` closes it.
+    closer.source = false
+  end
+  sending.send(exchange, head, later)
+end
+
+return sending

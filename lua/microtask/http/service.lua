@@ -1,0 +1,92 @@
+-- What the connections of one server share: its handler, its limits, and one clock for timeouts.
+--
+-- A timer for each connection would have to be moved twice for each request. Instead a connection
+-- notes the tick at which it began to wait, and is looked at on every tick. Ticks are counted and
+-- not measured, so a handler that blocks the loop makes no client seem slow.
+
+require("microtask.lowlevel").hideFrames()
+local Connection = require "microtask.http.connection"
+local lowlevel = require "microtask.lowlevel"
+local timers = require "microtask.io.backend.timers"
+local watch = require "microtask.http.timeouts"
+
+local TICKS_PER_TIMEOUT, MIN_TICK_MS, MAX_TICK_MS = 10, 10, 250
+
+---@class microtask.Service: microtask.Wait
+---@field handler microtask.HttpHandler
+---@field limits table<string, number> every one of `microtask.HttpLimits`
+---@field acceptor microtask.Acceptor
+---@field tick integer
+---@field private tickMs integer
+---@field private connections table<microtask.Connection, true>
+---@field private timer microtask.RealTimer|false while there are connections
+local Service = {}
+local serviceMeta = { __index = Service }
+
+---@param tick integer
+---@return number ms that have surely passed since a moment of that tick
+function Service:msSince(tick)
+  return (self.tick - tick - 1) * self.tickMs
+end
+
+---@private
+function Service:onTick()
+  self.tick = self.tick + 1
+  for connection in pairs(self.connections) do
+    watch(connection)
+  end
+  return self.timer and self:startTick()
+end
+
+---@private
+function Service:startTick()
+  self.timer:start(self.tickMs, function()
+    lowlevel.queueCompletion(self.acceptor.callInContext, self.onTick, self)
+  end)
+end
+
+--- Connections keep the loop alive, even after the server has been closed.
+---@param connection microtask.Connection
+function Service:add(connection)
+  self.connections[connection] = true
+  if not self.timer then
+    self.timer = timers.new()
+    self:startTick()
+    lowlevel.beginWait(self)
+  end
+end
+
+---@param connection microtask.Connection
+function Service:remove(connection)
+  self.connections[connection] = nil
+  if self.timer and not next(self.connections) then
+    self.timer:close()
+    self.timer = false
+    lowlevel.endWait(self)
+  end
+  self.acceptor:remove(connection)
+end
+
+---@param handler microtask.HttpHandler
+---@param limits table<string, number>
+---@return microtask.Protocol
+function Service.newProtocol(handler, limits)
+  local tickMs = math.min(limits.headerTimeoutMs, limits.idleTimeoutMs) / TICKS_PER_TIMEOUT
+  local self = setmetatable({
+    handler = handler,
+    limits = limits,
+    tick = 0,
+    tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
+    connections = {},
+    timer = false,
+  }, serviceMeta)
+  return function(acceptor, transport)
+    if not self.acceptor then
+      self.acceptor, self.site = acceptor, acceptor.site
+      self.what = acceptor.what:gsub("^listen", "serve the clients of")
+    end
+    return Connection.new(self, transport)
+  end
+end
+
+return Service

@@ -1,0 +1,194 @@
+-- The client's side of a WebSocket: connecting, and the opening handshake.
+
+require("microtask.lowlevel").hideFrames()
+local Link = require "microtask.http.websocket.link"
+local curl = require "microtask.io.curl"
+local errors = require "microtask.io.errors"
+local escapeUrl = require "microtask.io.fetch.escape_url"
+local fetchHeaders = require "microtask.io.fetch.headers"
+local headers = require "microtask.http.headers"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local net = require "microtask.io.net"
+local newSocket = require "microtask.http.websocket.socket"
+local socketOptions = require "microtask.http.websocket.options"
+local streams = require "microtask.io.stream"
+local tlsOptions = require "microtask.io.tls.options"
+local wire = require "microtask.http.wire"
+
+local await = microtask.await
+
+local MAX_HEADER_BYTES = 64 * 1024
+local FILES = { "caFile", "certFile", "keyFile" }
+local SCHEMES = { ws = "http", wss = "https", http = "http", https = "https" }
+local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-extensions" }
+
+--- The files are as in `fetch`, and `tls` as in `net.connect`.
+---@class microtask.ConnectWebSocketOptions: microtask.WebSocketOptions
+---@field headers table<string, string|number>?
+---@field tls microtask.TlsOptions?
+---@field caFile string?
+---@field certFile string?
+---@field keyFile string?
+
+local client = {
+  KEYS = {
+    protocols = true,
+    maxMessageBytes = true,
+    headers = true,
+    tls = true,
+    caFile = true,
+    certFile = true,
+    keyFile = true,
+  },
+}
+
+---@class microtask.WebSocketPlan
+---@field headers table<string, string>
+---@field tls microtask.TlsOptions
+---@field maxMessageBytes number
+---@field site string?
+
+---@param options table
+---@return microtask.WebSocketPlan? plan, string? problem
+function client.plan(options)
+  for _, name in ipairs { "headers", "tls" } do
+    if options[name] ~= nil and type(options[name]) ~= "table" then
+      return nil, ("'%s' must be a table"):format(name)
+    end
+  end
+  local tls = {}
+  for name, value in pairs(options.tls or {}) do
+    tls[name] = value
+  end
+  for _, name in ipairs(FILES) do
+    tls[name] = lowlevel.check.default(options[name], tls[name])
+  end
+  local byName, problem = fetchHeaders.normalize(options.headers or {})
+  problem = problem or socketOptions.findProblem(options) or tlsOptions.findProblem(tls, false)
+  if problem then
+    return nil, problem
+  elseif options.protocols and options.protocols[1] then
+    byName["sec-websocket-protocol"] = table.concat(options.protocols, ", ")
+  end
+  local maxMessageBytes = options.maxMessageBytes or socketOptions.MAX_MESSAGE_BYTES
+  return {
+    headers = byName,
+    tls = tls,
+    maxMessageBytes = maxMessageBytes,
+    site = lowlevel.callSite(),
+  }
+end
+
+---@param text string
+---@return microtask.Url
+local function parseUrl(text)
+  local scheme, rest = text:match "^(%a+)(://.*)"
+  scheme = SCHEMES[(scheme or ""):lower()]
+  if not scheme then
+    error(
+      errors.new("connect " .. text, "EPROTONOSUPPORT", "the URL must begin with ws:// or wss://")
+    )
+  end
+  local url, problem = curl.parseUrl(scheme .. escapeUrl(rest))
+  if not url then
+    error(errors.new("connect " .. text, "EINVAL", "not a URL: " .. problem))
+  elseif url.full ~= url.shown then
+    error(errors.new("connect " .. url.shown, "EINVAL", "give credentials in the 'headers' option"))
+  end
+  return url
+end
+
+---@param url microtask.Url
+---@param byName table<string, string> which it adds to
+---@return string
+local function formatRequest(url, byName)
+  local authority, target = url.full:match "^%a+://([^/]*)(.*)"
+  byName.host, byName.connection, byName.upgrade = byName.host or authority, "Upgrade", "websocket"
+  byName["sec-websocket-key"], byName["sec-websocket-version"] = wire.newKey(), "13"
+  for _, name in ipairs(OWN_HEADERS) do
+    byName[name] = nil
+  end
+  local lines = { ("GET %s HTTP/1.1"):format(target) }
+  for name, value in pairs(byName) do
+    table.insert(lines, name == "host" and 2 or #lines + 1, name .. ": " .. value)
+  end
+  return table.concat(lines, "\r\n") .. "\r\n\r\n"
+end
+
+---@param what string
+---@param stream microtask.Stream
+---@return integer status, table<string, string> headers, string rest that came after the head
+local function readAnswer(what, stream)
+  local parser = wire.newParser(MAX_HEADER_BYTES, 0, true)
+  while true do
+    local chunk = await(stream:read())
+    if not chunk then
+      error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
+    end
+    local offset, head, status = wire.readHead(parser, chunk, 0)
+    if not offset then
+      error(errors.new(what, "EPROTO", "the answer is not HTTP, or its head is too large"))
+    elseif status then
+      return status, headers.parse(head, true), chunk:sub(offset + 1)
+    end
+  end
+end
+
+---@param status integer
+---@param answered table<string, string>
+---@param asked table<string, string>
+---@return string? problem
+local function findProblem(status, answered, asked)
+  local protocol = answered["sec-websocket-protocol"]
+  if status ~= 101 then
+    return ("the server answered %d, and not 101"):format(status)
+  elseif not headers.upgradeToWebSocket(answered) then
+    return "the server has not switched to WebSocket"
+  elseif answered["sec-websocket-accept"] ~= wire.answerKey(asked["sec-websocket-key"]) then
+    return "the server's sec-websocket-accept is wrong"
+  elseif answered["sec-websocket-extensions"] then
+    return "the server has chosen an extension that was not offered"
+  elseif protocol and not headers.lists(asked["sec-websocket-protocol"], protocol) then
+    return "the server has chosen a protocol that was not offered"
+  end
+end
+
+---@param stream microtask.SocketStream
+---@param url microtask.Url
+---@param plan microtask.WebSocketPlan
+---@return microtask.WebSocket
+local function shakeHands(stream, url, plan)
+  local what = "connect " .. url.shown:gsub("^http", "ws")
+  await(stream:write(formatRequest(url, plan.headers)))
+  local status, answered, rest = readAnswer(what, stream)
+  local problem = findProblem(status, answered, plan.headers)
+  if problem then
+    local reason = errors.new(what, "EPROTO", problem)
+    reason.status = status
+    error(reason)
+  end
+  local link = Link.new(stream.transport, true, plan.maxMessageBytes, plan.site)
+  link:start(rest .. streams.handOver(stream))
+  return newSocket(link, answered["sec-websocket-protocol"], stream)
+end
+
+---@param text string
+---@param plan microtask.WebSocketPlan
+---@return microtask.WebSocket
+function client.connect(text, plan)
+  local url = parseUrl(text)
+  local stream = await(net.connect {
+    host = assert(url.host):match "^%[(.*)%]$" or url.host,
+    port = tonumber(url.port),
+    tls = url.scheme == "https" and plan.tls,
+  })
+  local ok, result = pcall(shakeHands, stream, url, plan)
+  if not ok then
+    stream:close()
+    error(result, 0)
+  end
+  return result
+end
+
+return client

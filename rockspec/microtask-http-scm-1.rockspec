@@ -1,0 +1,44 @@
+rockspec_format = "3.0"
+package = "microtask-http"
+version = "scm-1"
+
+source = { url = "git+file://." }
+
+description = {
+  summary = "An HTTP server, a router and WebSockets for microtask",
+  license = "MIT",
+  labels = { "async", "http", "web" },
+}
+
+dependencies = { "lua >= 5.4, < 5.5", "microtask", "microtask-io" }
+
+-- The builtin type would install all of lua/, which holds the modules of every rock.
+build = {
+  type = "command",
+  build_command = "mkdir -p build && sh scripts/find-llhttp build/llhttp >build/llhttp.arguments"
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire/wire.c"
+    .. " @build/llhttp.arguments -o wire.so -lwslay -lcrypto",
+  install = {
+    lib = { ["microtask.http.wire"] = "wire.so" },
+    lua = {
+      ["microtask.http.body"] = "lua/microtask/http/body.lua",
+      ["microtask.http.connection"] = "lua/microtask/http/connection.lua",
+      ["microtask.http.exchange"] = "lua/microtask/http/exchange.lua",
+      ["microtask.http.headers"] = "lua/microtask/http/headers.lua",
+      ["microtask.http.public"] = "lua/microtask/http/public.lua",
+      ["microtask.http.request"] = "lua/microtask/http/request.lua",
+      ["microtask.http.responses"] = "lua/microtask/http/responses.lua",
+      ["microtask.http.router"] = "lua/microtask/http/router.lua",
+      ["microtask.http.sending"] = "lua/microtask/http/sending.lua",
+      ["microtask.http.service"] = "lua/microtask/http/service.lua",
+      ["microtask.http.timeouts"] = "lua/microtask/http/timeouts.lua",
+      ["microtask.http.websocket.client"] = "lua/microtask/http/websocket/client.lua",
+      ["microtask.http.websocket.closing"] = "lua/microtask/http/websocket/closing.lua",
+      ["microtask.http.websocket.link"] = "lua/microtask/http/websocket/link.lua",
+      ["microtask.http.websocket.options"] = "lua/microtask/http/websocket/options.lua",
+      ["microtask.http.websocket.socket"] = "lua/microtask/http/websocket/socket.lua",
+      ["microtask.http.websocket.upgrade"] = "lua/microtask/http/websocket/upgrade.lua",
+    },
+  },
+  copy_directories = {},
+}

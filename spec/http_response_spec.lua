@@ -1,0 +1,239 @@
+local fs = require "microtask.fs"
+local helpers = require "spec.support.io"
+local microtask = require "microtask"
+local support = require "spec.support.init"
+local web = require "spec.support.web"
+
+local it = web.closing(it)
+local await, sleep = microtask.await, microtask.sleep
+local head, serve = web.head, web.serve
+
+local function generate(...)
+  local chunks = { ... }
+  return microtask.asyncGenerator(function()
+    for _, chunk in ipairs(chunks) do
+      if type(chunk) == "function" then
+        chunk()
+      else
+        microtask.yield(chunk)
+      end
+    end
+  end)()
+end
+
+--- Connects to a server whose handler returns this, and sends the request.
+local function answering(response, bytes)
+  return web.send(
+    serve(function(request)
+      return request.path == "/next" and "next" or response
+    end),
+    bytes or head "GET /"
+  )
+end
+
+local function expectNext(stream)
+  await(stream:write(head "GET /next"))
+  assert.equal("next", web.read(stream).body)
+end
+
+describe("a response", function()
+  web.forbidLeaks()
+
+  it("that is a string is plain text, with today's date", function()
+    local before = os.time()
+    local response = web.read(answering "héllo")
+    assert.same({ 200, "héllo" }, { response.status, response.body })
+    assert.equal("text/plain; charset=utf-8", response.headers["content-type"])
+    local dates = {}
+    for second = before - 1, os.time() do
+      dates[os.date("!%a, %d %b %Y %H:%M:%S GMT", second)] = true
+    end
+    assert.is_true(dates[response.headers.date])
+  end)
+
+  it("may have a status, headers with lists, and JSON", function()
+    local headers = { ["Set-Cookie"] = { "a=1", "b=2" }, age = 5, none = {}, Date = "then" }
+    local response = web.read(answering { status = 201.0, headers = headers, json = false })
+    support.contains(response.text, "HTTP/1.1 201 Created\r\n")
+    assert.equal("false", response.body)
+    assert.same({
+      ["set-cookie"] = "a=1\nb=2",
+      age = "5",
+      date = "then",
+      ["content-type"] = "application/json",
+      ["content-length"] = "5",
+    }, response.headers)
+    assert.equal("0", web.read(answering {}).headers["content-length"])
+  end)
+
+  it("decides its own framing, whatever the handler's headers say", function()
+    local headers =
+      { ["Transfer-Encoding"] = "chunked", connection = "keep-alive", ["Content-Length"] = 2 }
+    local stream = answering { headers = headers, body = "hi" }
+    local response = web.read(stream)
+    assert.same({ "hi", "2" }, { response.body, response.headers["content-length"] })
+    expectNext(stream)
+    stream = answering { headers = { Connection = "Close" } }
+    assert.equal("close", web.read(stream).headers.connection)
+    assert.is_nil(await(stream:read()))
+  end)
+
+  it("has no body after HEAD, 204, 205 or 304", function()
+    for _, case in ipairs {
+      { "HEAD /", "hello", "5" },
+      { "HEAD /", { headers = { ["content-length"] = 9 } }, "9" },
+      { "HEAD /", { body = generate(error) } },
+      { "GET /", { status = 204, body = "dropped" } },
+      { "GET /", { status = 205, body = "dropped" }, "0" },
+      { "GET /", { status = 304, body = generate(error) } },
+      { "GET /", { status = 304, headers = { ["content-length"] = 9 }, body = "" }, "9" },
+    } do
+      local stream = answering(case[2], head(case[1]))
+      local headers = web.readHead(stream).headers
+      assert.same({ case[3] }, { headers["content-length"], headers["transfer-encoding"] })
+      expectNext(stream)
+    end
+  end)
+
+  it("that cannot be sent is a 500, and is reported with its cause", function()
+    local cycle = {}
+    cycle.self = cycle
+    for cause, response in pairs {
+      ["not boolean"] = false,
+      ["not number"] = 5,
+      ["unknown field 'name'"] = { name = "secret" },
+      ["either 'body' or 'json'"] = { body = "", json = {} },
+      ["a table goes in 'json'"] = { body = {} },
+      ["from 200 to 599"] = { status = 101 },
+      ["'headers' must be a table"] = { headers = "a: b" },
+      ["JSON cannot hold"] = { json = cycle },
+      ['"location" has a line break'] = { headers = { location = "/\r\nset-cookie: a" } },
+      ['"list" has a line break'] = { headers = { list = { "a", "\n" } } },
+      ['"nul" has a line break'] = { headers = { nul = "\0" } },
+      ['"a: b" is not a header'] = { headers = { ["a: b"] = "c" } },
+      ['"1" is not a header'] = { headers = { "a: b" } },
+      ['"flag" must be text'] = { headers = { flag = true } },
+      ['"map" must be text'] = { headers = { map = { a = 1 } } },
+      ["does not match the body"] = { headers = { ["content-length"] = 1 }, body = "ab" },
+      ['"content-length" does not match'] = { headers = { ["content-length"] = 1 } },
+      ["must be a whole number"] = { headers = { ["content-length"] = -1 }, body = generate() },
+      ["gave a number"] = { body = generate(1) },
+      ["at once"] = { body = generate(function()
+        error "at once"
+      end) },
+    } do
+      local heard <close> = support.heard "suppressedError"
+      local stream = answering(response)
+      local got = web.read(stream)
+      assert.same({ 500, "Internal Server Error" }, { got.status, got.body }, cause)
+      assert.equal(1, #heard)
+      support.contains(heard[1], cause)
+      expectNext(stream)
+    end
+  end)
+
+  it("from a handler that fails is reported with the line", function()
+    local result = support.script [[
+      local function find() await(microtask.sleep(1)) error { secret = true } end
+      local server <close> = require("microtask.http").serve({ port = 0 }, function()
+        await(microtask.spawn(find))
+      end)
+      print(await(await(require "microtask.fetch"("http://127.0.0.1:" .. server.port)):text()))
+    ]]
+    assert.same({ 0, "Internal Server Error\n" }, { result.status, result.stdout })
+    support.contains(result.stderr, "script.lua:1:")
+    support.contains(result.stderr, "script.lua:3:")
+    support.lacks(result.stderr, "microtask/http")
+  end)
+
+  it("sends each chunk of a channel as it comes, after its head, and leaves it open", function()
+    local channel = microtask.Channel.new(1)
+    local stream = answering { body = channel }
+    assert.equal("chunked", web.readHead(stream).headers["transfer-encoding"])
+    for _, chunk in ipairs { "a", "", "b" } do
+      await(channel:send(chunk))
+    end
+    assert.same({ "a", "b" }, { web.readChunk(stream), web.readChunk(stream) })
+    stream:close()
+    await(sleep(10))
+    assert.is_true(channel:trySend "nobody takes this")
+    assert.equal(1, #channel)
+  end)
+
+  it("sends a file, with a length if it is given one, and always closes it", function()
+    local text = support.readFile "README.md"
+    local heard <close> = support.heard "suppressedError"
+    for line, headers in pairs {
+      ["GET /a"] = {},
+      ["GET /b"] = { ["content-length"] = #text },
+      ["HEAD /"] = {},
+      ["GET /bad"] = { 1 },
+    } do
+      local file = await(fs.open "README.md")
+      local stream = answering({ headers = headers, body = file }, head(line))
+      local body = line ~= "HEAD /" and web.read(stream).body or web.readHead(stream) and text
+      assert.equal(line == "GET /bad" and "Internal Server Error" or text, body)
+      expectNext(stream)
+      assert.equal("ClosedError", support.reasonOf(file:read()).name)
+    end
+    assert.equal(1, #heard)
+  end)
+
+  it("sends a long string, and a long chunk, whole", function()
+    local text = ("0123456789"):rep(100000)
+    assert.equal(text, web.read(answering(text)).body)
+    assert.equal(text .. "!", web.read(answering { body = generate(text, "!") }).body)
+  end)
+
+  it("ends with the connection for HTTP/1.0, if its length is not known", function()
+    local bytes = "GET / HTTP/1.0\r\nconnection: keep-alive\r\n\r\n"
+    local response = web.read(answering({ body = generate("a", "b") }, bytes))
+    assert.same({ "ab", "close" }, { response.body, response.headers.connection })
+  end)
+
+  it("is cut, so that the client can tell, if its source fails after it has begun", function()
+    local heard <close> = support.heard "suppressedError"
+    local function failing()
+      return generate("a", function()
+        await(sleep(5))
+        error "late"
+      end)
+    end
+    support.raises("cut short", web.read, answering { body = failing() })
+    support.raises(
+      "ECONNRESET",
+      web.read,
+      answering({ body = failing() }, "GET / HTTP/1.0\r\n\r\n")
+    )
+    local headers = { ["content-length"] = 3 }
+    assert.equal("ab", web.read(answering { headers = headers, body = generate "ab" }).body)
+    assert.equal("ab", web.read(answering { headers = headers, body = generate("ab", "cd") }).body)
+    assert.equal(4, #heard)
+  end)
+
+  it(
+    "takes from its source only as fast as the client reads, and closes it when that leaves",
+    function()
+      local count, isClosed = 0, false
+      local stream = answering {
+        body = microtask.asyncGenerator(function()
+          local _ <close> = support.defer(function()
+            isClosed = true
+          end)
+          while true do
+            count = count + 1
+            microtask.yield(("x"):rep(1 << 20))
+          end
+        end)(),
+      }
+      local heard <close> = support.heard "suppressedError"
+      await(sleep(100))
+      assert.is_true(count < 20)
+      stream:close()
+      helpers.eventually(function()
+        return isClosed
+      end)
+      assert.equal(0, #heard)
+    end
+  )
+end)

@@ -1,0 +1,200 @@
+local helpers = require "spec.support.io"
+local http = require "microtask.http"
+local microtask = require "microtask"
+local support = require "spec.support.init"
+local web = require "spec.support.web"
+
+local it = web.closing(it)
+local await, sleep = microtask.await, microtask.sleep
+local ask, head, serve = web.ask, web.head, web.serve
+
+--- A handler that waits until it is cancelled, a promise that it has begun, and one of the reason.
+local function newStuckHandler()
+  local begun, begin = microtask.Promise.withResolvers()
+  local cancelled, cancel = microtask.Promise.withResolvers()
+  return function()
+    begin()
+    cancel(support.reasonOf(sleep(60000)))
+    await()
+  end,
+    begun,
+    cancelled
+end
+
+describe("a request's scope", function()
+  web.forbidLeaks()
+
+  for name, leave in pairs {
+    closes = function(stream)
+      stream:close()
+    end,
+    ["sends a FIN"] = function(stream)
+      await(stream:shutdown())
+    end,
+    resets = helpers.reset,
+    ["closes behind input that is held back"] = function(stream)
+      await(stream:write(head("GET /"):rep(3000)))
+      await(sleep(20))
+      stream:close()
+    end,
+  } do
+    it("is cancelled, in silence, when the client " .. name, function()
+      local heard <close> = support.heard "suppressedError"
+      local handler, begun, cancelled = newStuckHandler()
+      local server = serve(handler, { idleTimeoutMs = 100 })
+      local stream = web.send(server, head "GET /")
+      await(begun)
+      leave(stream)
+      assert.equal("AbortError: the client has gone away", tostring(await(cancelled)))
+      await(server:shutdown())
+      assert.equal(0, #heard)
+    end)
+  end
+
+  it("outlasts a FIN if the handler does not wait, or has returned a string", function()
+    local text = ("x"):rep(6 << 20)
+    local stream = web.send(
+      serve(function(request)
+        return request.method == "GET" and text or await(request:text())
+      end),
+      web.post "a" .. web.post "b" .. head "GET /"
+    )
+    await(stream:shutdown())
+    await(sleep(20))
+    assert.same(
+      { "a", "b", #text },
+      { web.read(stream).body, web.read(stream).body, #web.read(stream).body }
+    )
+    assert.is_nil(await(stream:read()))
+  end)
+
+  it("has ended once the response is sent, so later work outlives the client", function()
+    local later
+    local stream = web.send(
+      serve(function()
+        later = sleep(30)
+        return ""
+      end),
+      head "GET /"
+    )
+    web.read(stream)
+    stream:close()
+    await(later)
+    assert.equal("fulfilled", later:status())
+  end)
+
+  it("has the AsyncLocal values of the server, and never another request's", function()
+    local id = microtask.AsyncLocal.new()
+    local server = id:run("server", serve, function(request)
+      local outer = id:get()
+      return id:run(request.path, microtask.spawn, function()
+        await(sleep(1))
+        return outer .. id:get()
+      end)
+    end)
+    local stream = web.send(server, head "GET /a" .. head "GET /b")
+    assert.same({ "server/a", "server/b" }, { web.read(stream).body, web.read(stream).body })
+  end)
+
+  it("closes the source that a handler returns too late", function()
+    local closed, close = microtask.Promise.withResolvers()
+    web
+      .send(
+        serve(function()
+          pcall(await, sleep(60000))
+          return { body = { read = error, close = close } }
+        end),
+        head "GET /"
+      )
+      :close()
+    assert.equal(error, await(closed).read)
+  end)
+
+  it("reports a failure of clean-up", function()
+    local heard <close> = support.heard "suppressedError"
+    local server = serve(function()
+      pcall(await, sleep(60000))
+      error "in clean-up"
+    end)
+    web.send(server, head "GET /"):close()
+    helpers.eventually(function()
+      return heard[1]
+    end)
+    await(server:shutdown())
+    assert.equal(1, #heard)
+    support.contains(heard[1], "in clean-up")
+  end)
+end)
+
+describe("an HTTP server", function()
+  web.forbidLeaks()
+
+  it("shuts down by closing idle connections, and finishing the rest", function()
+    local server = serve(function(request)
+      await(sleep(request.path == "/slow" and 40 or 0))
+      return "done"
+    end)
+    local busy, partial = web.send(server, head "GET /slow"), web.send(server, "GET")
+    local idle = web.send(server, head "GET /")
+    web.read(idle)
+    local ended = server:shutdown()
+    assert.same({}, { await(idle:read()), await(partial:read()) })
+    assert.equal("pending", ended:status())
+    local response = web.read(busy)
+    assert.same({ "done", "close" }, { response.body, response.headers.connection })
+    await(ended)
+  end)
+
+  it("may be shut down by one of its handlers", function()
+    local server, ended
+    server = serve(function()
+      ended = server:shutdown()
+      return "bye"
+    end)
+    assert.equal("bye", ask(server, head "GET /").body)
+    await(ended)
+  end)
+
+  it("cancels its handlers when a shutdown is cancelled", function()
+    local handler, begun, cancelled = newStuckHandler()
+    local server = serve(handler)
+    local stream = web.send(server, head "GET /")
+    await(begun)
+    assert.equal(
+      "TimeoutError",
+      support.reasonOf(microtask.timeout(5, server.shutdown, server)).name
+    )
+    assert.equal("TimeoutError", await(cancelled).name)
+    assert.is_nil(await(stream:read()))
+  end)
+
+  it("ends with its scope", function()
+    local handler, begun, cancelled = newStuckHandler()
+    local scope, ended = microtask.CancelScope.new()
+    local server = await(scope:spawn(http.serve, { port = 0 }, handler))
+    local idle, busy = web.send(server), web.send(server, head "GET /")
+    await(begun)
+    scope:cancel "enough"
+    scope:finish(microtask.Promise.resolve())
+    pcall(await, ended)
+    assert.same({ "enough" }, { await(cancelled), await(idle:read()), await(busy:read()) })
+  end)
+
+  it(
+    "finishes a request after it is closed, survives a stray rejection, and lets the script end",
+    function()
+      local result = support.script [[
+      local server
+      server = require("microtask.http").serve({ port = 0 }, function(request)
+        server:close()
+        Promise.reject "stray"
+        return { body = request.body }
+      end)
+      io.stdout:write(await(await(require "microtask.fetch"("http://127.0.0.1:" .. server.port,
+        { method = "POST", body = "sent" })):text()))
+    ]]
+      assert.same({ 0, "sent" }, { result.status, result.stdout })
+      support.contains(result.stderr, "stray")
+    end
+  )
+end)

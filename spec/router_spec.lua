@@ -1,0 +1,75 @@
+local http = require "microtask.http"
+local support = require "spec.support.init"
+local web = require "spec.support.web"
+
+local it = web.closing(it)
+
+local function newRouter(...)
+  local routes = {}
+  for _, pattern in ipairs { ... } do
+    routes[pattern] = function(request)
+      return { json = { pattern, request.params } }
+    end
+  end
+  return http.router(routes)
+end
+
+local function routed(server, line)
+  local response = web.ask(server, web.head(line))
+  return response.status == 200 and require("microtask.json").decode(response.body)
+    or { response.status, response.headers.allow }
+end
+
+describe("the router", function()
+  web.forbidLeaks()
+
+  it("prefers a literal to a parameter, and that to a star, and goes back at a dead end", function()
+    local server = web.serve(
+      newRouter(
+        "GET /",
+        "GET /u/me",
+        "GET /u/:id",
+        "GET /u/*",
+        "GET /u/:name/posts/:n",
+        "PUT /u/:key"
+      )
+    )
+    assert.same({ "GET /", {} }, routed(server, "GET /?x=/u"))
+    assert.same({ "GET /u/me", {} }, routed(server, "GET /u/m%65"))
+    assert.same({ "GET /u/:id", { id = "a b" } }, routed(server, "GET /u/a%20b"))
+    assert.same(
+      { "GET /u/:name/posts/:n", { name = "me", n = "2" } },
+      routed(server, "GET /u/me/posts/2")
+    )
+    assert.same({ "GET /u/*", { ["*"] = "me/posts" } }, routed(server, "GET /u/me/posts"))
+    assert.same({ "GET /u/*", { ["*"] = "" } }, routed(server, "GET /u/"))
+    assert.same({ "PUT /u/:key", { key = "me" } }, routed(server, "PUT /u/me"))
+  end)
+
+  it("splits segments before it decodes them, and decodes them once", function()
+    local server = web.serve(newRouter("GET /:a", "GET /a/b"))
+    assert.same({ "GET /:a", { a = "a/b" } }, routed(server, "GET /a%2Fb"))
+    assert.same({ "GET /:a", { a = "a/%2f" } }, routed(server, "GET http://host/a%2f%252f"))
+    assert.same({ "GET /:a", { a = "a%2Fb" } }, routed(server, "GET /a%252Fb"))
+  end)
+
+  it("answers 404, 405 with every method that would do, and HEAD from GET", function()
+    local server = web.serve(newRouter("GET /a/b", "PUT /a/:x", "DELETE /a/*", "POST /c"))
+    for _, line in ipairs { "GET /", "GET /a", "GET /c/", "GET //c", "OPTIONS *" } do
+      assert.same({ 404 }, routed(server, line), line)
+    end
+    assert.same({ 405, "DELETE, GET, HEAD, PUT" }, routed(server, "POST /a/b"))
+    assert.same({ 405, "POST" }, routed(server, "GET /c"))
+    assert.equal(200, web.readHead(web.send(server, web.head "HEAD /a/b")).status)
+  end)
+
+  it("refuses a route that is malformed, or that another hides", function()
+    support.raises("must be a method and a path", newRouter, "/a")
+    support.raises("must be a method and a path", newRouter, "get /a")
+    support.raises("only as its whole last segment", newRouter, "GET /*/a")
+    support.raises("its own name", newRouter, "GET /:a/:a")
+    support.raises("its own name", newRouter, "GET /:file.json")
+    support.raises("matches the same as", newRouter, "GET /:a", "GET /:b")
+    support.raises("must have a function", http.router, { ["GET /"] = "text" })
+  end)
+end)
