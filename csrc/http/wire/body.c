@@ -50,7 +50,7 @@ static const llhttp_settings_t READ_BODY = {
 };
 
 int parser_read_body(lua_State *L) {
-  Parser *parser = luaL_checkudata(L, 1, PARSER_TYPE);
+  Parser *parser = check_object(L);
   Span input = check_input(L, 2);
   /* Without chunks, what follows the body needs no room. */
   uint64_t left = parser->llhttp.content_length;

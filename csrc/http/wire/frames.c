@@ -59,13 +59,13 @@ static int wire_new_framer(lua_State *L) {
 }
 
 static Framer *check_framer(lua_State *L) {
-  Framer *framer = luaL_checkudata(L, 1, FRAMER_TYPE);
+  Framer *framer = check_object(L);
   luaL_argcheck(L, framer->wslay != NULL, 1, "it has been collected");
   return framer;
 }
 
 static int free_framer(lua_State *L) {
-  Framer *framer = luaL_checkudata(L, 1, FRAMER_TYPE);
+  Framer *framer = check_object(L);
   wslay_frame_context_free(framer->wslay);
   framer->wslay = NULL;
   return 0;
@@ -156,8 +156,8 @@ void define_frames(lua_State *L) {
                                        {"formatFrame", wire_format_frame},
                                        {NULL, NULL}};
   luaL_newmetatable(L, FRAMER_TYPE);
-  lua_pushcfunction(L, free_framer);
+  lua_pushvalue(L, -1);
+  lua_pushcclosure(L, free_framer, 1);
   lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
-  luaL_setfuncs(L, functions, 0);
+  luaL_setfuncs(L, functions, 1);
 }

@@ -85,7 +85,7 @@ static Span skip_empty_lines(Span input) {
 }
 
 static int parser_read_head(lua_State *L) {
-  Parser *parser = luaL_checkudata(L, 1, PARSER_TYPE);
+  Parser *parser = check_object(L);
   Span input = check_input(L, 2);
   if (parser->pile.size == 0) input = skip_empty_lines(input);
   parser->asked = (Asked){0};
@@ -116,6 +116,5 @@ void define_parser(lua_State *L) {
                                        {"readBody", parser_read_body},
                                        {NULL, NULL}};
   luaL_newmetatable(L, PARSER_TYPE);
-  lua_pop(L, 1);
-  luaL_setfuncs(L, functions, 0);
+  luaL_setfuncs(L, functions, 1);
 }

@@ -10,7 +10,7 @@
 /* A longer body is sent by itself, and is not copied. */
 #define MAX_JOINED_SIZE ((size_t)64 * 1024)
 #define NO_LENGTH (-1)
-#define PUT(draft, literal) luaL_addlstring(&(draft)->text, literal, sizeof(literal) - 1)
+#define PUT(draft, literal) put(draft, literal, sizeof(literal) - 1)
 
 /* The arguments, and three more slots, since only the buffer may use the top of the stack. */
 enum { STATUS = 2, HEADERS, DEFAULT_TYPE, BODY, MUST_CLOSE, HEADER_NAME, HEADER_VALUE, ITEM };
@@ -30,11 +30,20 @@ typedef struct DateLine {
   char text[80];
 } DateLine;
 
+/* It does what `luaL_addlstring` does, but a literal's few bytes are then copied with no call. */
+static inline void put(Draft *draft, const char *bytes, size_t size) {
+  luaL_Buffer *text = &draft->text;
+  if (size == 0) return;
+  memcpy(text->size - text->n >= size ? text->b + text->n : luaL_prepbuffsize(text, size), bytes,
+         size);
+  luaL_addsize(text, size);
+}
+
 /* `strftime` would follow the program's locale. */
 static void put_date(Draft *draft) {
   static const char DAYS[] = "SunMonTueWedThuFriSat";
   static const char MONTHS[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
-  DateLine *line = lua_touserdata(draft->L, lua_upvalueindex(1));
+  DateLine *line = lua_touserdata(draft->L, lua_upvalueindex(2));
   time_t now = time(NULL);
   struct tm parts;
   if (now != line->second && gmtime_r(&now, &parts) != NULL) {
@@ -54,7 +63,7 @@ static void put_count(Draft *draft, lua_Integer count) {
     digits[--first] = (char)('0' + count % 10);
     count /= 10;
   } while (count > 0);
-  luaL_addlstring(&draft->text, digits + first, sizeof digits - first);
+  put(draft, digits + first, sizeof digits - first);
 }
 
 static bool has_control_byte(Span text) {
@@ -90,9 +99,9 @@ static const char *put_header_line(Draft *draft, Span name, int slot) {
   draft->has_date |= is_word(name, "date");
   draft->has_type |= is_word(name, "content-type");
   draft->has_upgrade |= is_word(name, "upgrade");
-  luaL_addlstring(&draft->text, name.at, name.size);
+  put(draft, name.at, name.size);
   PUT(draft, ": ");
-  luaL_addlstring(&draft->text, value.at, value.size);
+  put(draft, value.at, value.size);
   PUT(draft, "\r\n");
   return NULL;
 }
@@ -174,7 +183,7 @@ static lua_Integer find_length(const Draft *draft, Span body, bool is_stream) {
 }
 
 static void begin_draft(lua_State *L, Draft *draft) {
-  const Parser *parser = luaL_checkudata(L, 1, PARSER_TYPE);
+  const Parser *parser = check_object(L);
   lua_Integer status = luaL_checkinteger(L, STATUS);
   luaL_argcheck(L, status >= 100 && status <= 999, STATUS, "it must have three digits");
   lua_settop(L, MUST_CLOSE);
@@ -210,7 +219,7 @@ static int wire_format_response(lua_State *L) {
   put_own_headers(&draft);
   PUT(&draft, "\r\n");
   bool is_joined = !is_stream && body.size <= MAX_JOINED_SIZE;
-  if (framing != NULL && is_joined) luaL_addlstring(&draft.text, body.at, body.size);
+  if (framing != NULL && is_joined) put(&draft, body.at, body.size);
   luaL_pushresult(&draft.text);
   lua_pushboolean(L, draft.must_close);
   if (framing == NULL || is_joined) return 2;
@@ -227,6 +236,7 @@ static int wire_find_reason(lua_State *L) {
 void define_response(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"formatResponse", wire_format_response}, {"findReason", wire_find_reason}, {NULL, NULL}};
+  luaL_newmetatable(L, PARSER_TYPE);
   *(DateLine *)lua_newuserdatauv(L, sizeof(DateLine), 0) = (DateLine){0};
-  luaL_setfuncs(L, functions, 1);
+  luaL_setfuncs(L, functions, 2);
 }

@@ -40,15 +40,26 @@ int note_header(llhttp_t *llhttp) {
   return 0;
 }
 
-bool has_plain_lines(Parser *parser, Span piece) {
-  char last = parser->last_byte;
-  for (size_t i = 0; i < piece.size; last = piece.at[i++]) {
-    char byte = piece.at[i];
-    if ((byte == '\n') != (last == '\r')) return false;
-    if (last == '\n' && (byte == ' ' || byte == '\t')) return false;
+static bool may_follow(char first, char second) {
+  return (first == '\r') == (second == '\n') &&
+         !(first == '\n' && (second == ' ' || second == '\t'));
+}
+
+/* Looks at the neighbours of each such byte. The piece is not empty. */
+static bool fits_everywhere(Span piece, char byte) {
+  const char *last = piece.at + piece.size - 1;
+  for (const char *at = piece.at; (at = memchr(at, byte, (size_t)(last + 1 - at))) != NULL; at++) {
+    if (at > piece.at && !may_follow(at[-1], byte)) return false;
+    if (at < last && !may_follow(byte, at[1])) return false;
   }
-  parser->last_byte = last;
   return true;
+}
+
+bool has_plain_lines(Parser *parser, Span piece) {
+  if (piece.size == 0) return true;
+  bool joins = may_follow(parser->last_byte, piece.at[0]);
+  parser->last_byte = piece.at[piece.size - 1];
+  return joins && fits_everywhere(piece, '\r') && fits_everywhere(piece, '\n');
 }
 
 /* llhttp also knows RTSP, and requests with no version. */

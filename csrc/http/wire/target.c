@@ -58,7 +58,10 @@ static bool push_decoded(lua_State *L, Span text, bool is_form) {
 }
 
 bool push_safe_path(lua_State *L, Span path) {
-  if (!push_decoded(L, path, false)) return false;
+  if (memchr(path.at, '%', path.size) == NULL)
+    lua_pushlstring(L, path.at, path.size);
+  else if (!push_decoded(L, path, false))
+    return false;
   Span decoded = check_span(L, -1);
   if (strlen(decoded.at) != decoded.size) return false;
   for (const char *dots = strstr(decoded.at, "/.."); dots != NULL; dots = strstr(dots + 1, "/..")) {

@@ -77,6 +77,15 @@ static inline Span trim_end(Span text) {
   return text;
 }
 
+/* The first argument, whose metatable is the first upvalue. `luaL_checkudata` is much slower. */
+static inline void *check_object(lua_State *L) {
+  bool has_metatable = lua_getmetatable(L, 1) && lua_rawequal(L, -1, lua_upvalueindex(1));
+  void *object = lua_touserdata(L, 1);
+  luaL_argcheck(L, has_metatable && object != NULL, 1, "it is of another type");
+  lua_pop(L, 1);
+  return object;
+}
+
 static inline Span check_span(lua_State *L, int argument) {
   Span text = {0};
   text.at = luaL_checklstring(L, argument, &text.size);

@@ -10,10 +10,12 @@ local Writer = require "microtask.io.stream.writer"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local requestMeta = require "microtask.http.request"
 local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
-local queueCompletion, readHead = lowlevel.queueCompletion, wire.readHead
+local queueCompletion, readHead, setmetatable =
+  lowlevel.queueCompletion, wire.readHead, setmetatable
 
 -- Input is paused once this much is waiting for its turn.
 local MAX_WAITING_BYTES = 64 * 1024
@@ -34,6 +36,7 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field parser microtask.Parser
 ---@field phase microtask.ConnectionPhase
 ---@field since integer the tick at which the wait for the client began
+---@field begunAt integer the tick at which the exchange did
 ---@field exchange microtask.Exchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
@@ -41,10 +44,11 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
 ---@field isDue boolean a completion has been queued
+---@field private spare microtask.Exchange|false
 ---@field private input string
 ---@field private offset integer how much of that has been taken
 ---@field private hasInputEnded boolean
----@field private refusal integer? the status of a fault that was found in the body
+---@field private refusal integer|false the status of a fault that was found in the body
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
 
@@ -61,6 +65,7 @@ function Connection.new(service, transport)
     phase = "new",
     since = service.tick,
     exchange = false,
+    spare = false,
     body = false,
     writer = false,
     isLast = false,
@@ -69,6 +74,7 @@ function Connection.new(service, transport)
     input = "",
     offset = 0,
     hasInputEnded = false,
+    refusal = false,
   }, connectionMeta)
 end
 
@@ -80,18 +86,18 @@ end
 -- Input
 
 --- Has the next step taken in a completion, where it may run the handler.
----@private
-function Connection:wake()
+---@param self microtask.Connection
+local function wake(self)
   if not self.isDue then
     self.isDue = true
-    queueCompletion(self.service.acceptor.callInContext, self.advance, self)
+    queueCompletion(self.service.advance, self)
   end
 end
 
 --- Notes how much of the input has been taken.
----@private
+---@param self microtask.Connection
 ---@param offset integer
-function Connection:consume(offset)
+local function consume(self, offset)
   if offset == #self.input then
     self.input, self.offset = "", 0
   else
@@ -111,24 +117,24 @@ function Connection:feedBody()
   local offset, bytes, isWhole = wire.readBody(self.parser, self.input, self.offset)
   if not offset then
     self.refusal = bytes
-    return self:wake()
+    return wake(self)
   end
   self.since, self.body = self.service.tick, not isWhole and body
   body:add(bytes, isWhole)
-  self:consume(offset)
-  return isWhole and not self.exchange and self:wake()
+  consume(self, offset)
+  return isWhole and not self.exchange and wake(self)
 end
 
 function Connection:receive(chunk)
   if self.phase == "closing" then
     return
   end
-  local input = self.input == "" and chunk or self.input:sub(self.offset + 1) .. chunk
-  self.input, self.offset = input, 0
+  self.input = self.input == "" and chunk or self.input:sub(self.offset + 1) .. chunk
+  self.offset = 0
   if self.body and self.body.isWanted then
     self:feedBody()
   elseif not self.exchange then
-    self:wake()
+    wake(self)
   end
   if #self.input - self.offset >= MAX_WAITING_BYTES then
     self.transport:pause(self)
@@ -137,7 +143,7 @@ end
 
 function Connection:finish()
   self.hasInputEnded = true
-  self:wake()
+  wake(self)
 end
 
 --- Gives the transport to a WebSocket.
@@ -153,8 +159,8 @@ end
 -- Requests
 
 --- A fault in what has arrived of the body is found before any handler runs.
----@private
-function Connection:readRequest()
+---@param self microtask.Connection
+local function readRequest(self)
   local offset, head, method, url, path, hasBody, expectsContinue =
     readHead(self.parser, self.input, self.offset)
   if not offset then
@@ -162,22 +168,26 @@ function Connection:readRequest()
   elseif head == true and self.phase ~= "head" then
     self.phase, self.since = "head", self.service.tick
   end
-  self:consume(offset)
+  consume(self, offset)
   if not method then
     return
   end
-  local body = hasBody and Body.new(self, expectsContinue) or false
-  self.phase, self.since, self.body = "busy", self.service.tick, body
+  local service, body = self.service, hasBody and Body.new(self, expectsContinue) or false
+  self.phase, self.since, self.body = "busy", service.tick, body
   if body then
     self:feedBody()
+    if self.refusal then
+      return
+    end
   end
-  if not self.refusal then
-    Exchange.begin(self, head, method, url, path, body)
-  end
+  local request =
+    { method = method, url = url, path = path, _head = head, _connection = self, _body = body }
+  local exchange = self.spare or Exchange.new(self)
+  self.exchange, self.spare, self.begunAt = exchange, exchange, service.tick
+  exchange:begin(setmetatable(request, requestMeta), service.handler)
 end
 
 --- Requests that came before the end of the input are still answered, unless a handler waits.
----@private
 function Connection:advance()
   self.isDue = false
   local phase, exchange = self.phase, self.exchange
@@ -189,8 +199,8 @@ function Connection:advance()
     self.phase, self.since = "idle", self.service.tick
   end
   if self.input ~= "" and self.phase ~= "busy" then
-    self:readRequest()
-    return (self.hasInputEnded or self.isLast) and self:wake()
+    readRequest(self)
+    return (self.hasInputEnded or self.isLast) and wake(self)
   elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
     self:abandon()
   elseif self.isLast and not exchange and phase ~= "closing" then
@@ -213,7 +223,7 @@ function Connection:endExchange()
     return self.body:discard()
   end
   self.phase, self.since = "idle", self.service.tick
-  return (self.input ~= "" or self.hasInputEnded) and self:wake()
+  return (self.input ~= "" or self.hasInputEnded) and wake(self)
 end
 
 -- Output
@@ -247,7 +257,7 @@ function Connection:refuse(status)
   if exchange and (isAnswered or self.writer and self.writer.current) then
     return self:close(reason)
   elseif not isAnswered then
-    local bytes = responses.format(self.parser, responses.forStatus(status), true)
+    local bytes = responses.format(self.parser, nil, responses.forStatus(status), true)
     if self.transport:tryWrite(bytes) < #bytes then
       return self:close(reason)
     end

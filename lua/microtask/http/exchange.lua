@@ -1,40 +1,50 @@
--- One request and its response, in a scope of their own.
+-- A connection's current request and its response, in a scope of their own.
+--
+-- This is the path of every request, so one async call runs the handler and sends its response, and
+-- a connection has one Exchange for all its requests. Only a request that fails or is cancelled
+-- pays for hearing that its scope has ended.
 
 require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local newRequest = require "microtask.http.request"
 local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 local upgrade = require "microtask.http.websocket.upgrade"
 
-local await, newScope, format = microtask.await, microtask.CancelScope.new, responses.format
+local await, currentScope, timeout =
+  microtask.await, microtask.CancelScope.current, microtask.timeout
+local sendString, type, UPGRADE = sending.sendString, type, upgrade.HANDLER
+
+-- With no deadline, `timeout` is the cheapest way to run a call in a new scope.
+local NEVER = math.huge
 
 ---@class microtask.Exchange
 ---@field connection microtask.Connection
----@field request microtask.Request
----@field head string
----@field body microtask.RequestBody|false
----@field since integer the tick at which it began
----@field faults table<any, integer>? the statuses of failures that are the client's doing
----@field hasBegun boolean? some of the response has been written
----@field isEnding boolean? only a string is left to write, which a FIN does not stop
+---@field request microtask.Request|false
+---@field hasBegun boolean some of the response has been written
+---@field isEnding boolean only a string is left to write, which a FIN does not stop
 ---@field needsReset boolean? the response ends with the connection, and is not yet whole
----@field private scope microtask.CancelScope|false until the response has been sent
+---@field package scope microtask.CancelScope|false
+---@field package ended microtask.Promise|false the scope's, from when its call has first suspended
+---@field package isSent boolean
+---@field package hasEndedEarly boolean it has failed before it first suspended
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
---- Raises for a response that cannot be sent. A client that still waits for "100 Continue" may or
---- may not send its body, so no request can follow.
----@param response any
----@return string bytes, microtask.LaterBody? later
-function Exchange:format(response)
-  local connection, body = self.connection, self.body
-  local mustClose = connection.isLast or body and body.owesContinue
-  local bytes, closes, later = format(connection.parser, response, mustClose)
-  connection.isLast = closes
-  return bytes, later
+---@param connection microtask.Connection
+---@return microtask.Exchange
+function Exchange.new(connection)
+  return setmetatable({
+    connection = connection,
+    request = false,
+    hasBegun = false,
+    isEnding = false,
+    scope = false,
+    ended = false,
+    isSent = false,
+    hasEndedEarly = false,
+  }, exchangeMeta)
 end
 
 ---@param reason any
@@ -49,111 +59,84 @@ function Exchange:report(failed)
   Acceptor.report(lowlevel.noteSite(failed, self.connection.service.site), scope)
 end
 
----@private
----@param response any
-function Exchange:send(response)
-  if upgrade.is(response) then
-    return upgrade.serve(self, response)
+---@param self microtask.Exchange
+---@param handler microtask.HttpHandler
+---@param request microtask.Request
+local function serve(self, handler, request)
+  local _ <close> = self
+  self.scope = currentScope()
+  local response = handler(request)
+  local kind = type(response)
+  if kind == "userdata" or kind == "table" and response.andThen then
+    response = await(response)
+    kind = type(response)
   end
-  sending.respond(self, response)
+  if kind == "table" and response[UPGRADE] then
+    upgrade.serve(self, response)
+  elseif kind == "table" and response.body and type(response.body) ~= "string" then
+    sending.sendSource(self, response)
+  else
+    sendString(self, response)
+  end
+  self.isSent = true
+end
+
+---@param self microtask.Exchange
+local function finish(self)
+  self.request, self.scope, self.ended = false, false, false
+  return self.connection:endExchange()
 end
 
 --- Answers for a handler or a response that has failed, if it is not too late for that.
----@private
----@param failed microtask.Promise
-function Exchange:recover(failed)
-  local state, reason = failed:status()
-  local status = self.faults and self.faults[reason]
+---@param self microtask.Exchange
+local function recover(self)
+  local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
+  local state, reason = ended:status()
+  local faults = self.request._faults
+  local status = faults and faults[reason]
   if state == "rejected" and not status then
-    self:report(failed)
-  end
-  if self.hasBegun then
-    return self.connection:close(reason)
-  end
-  sending.respond(self, responses.forStatus(status or 500))
-end
-
---- Most responses are short, and the system takes them whole, so they need no async call.
----@private
----@param response any
----@return microtask.Promise? sending nil if the response has been sent
-function Exchange:sendQuickly(response)
-  local connection = self.connection
-  if connection.writer or connection.phase ~= "busy" or not sending.isPlain(response) then
-    return self.scope:spawn(self.send, self, response)
-  end
-  local ok, bytes, later = pcall(self.format, self, response)
-  if not ok then
-    return self.scope:spawn(sending.refuse, self, bytes)
-  elseif later then
-    return self.scope:spawn(sending.send, self, bytes, later)
-  end
-  self.hasBegun = true
-  local offset, failure = connection.transport:tryWrite(bytes)
-  if offset < #bytes then
-    return self.scope:spawn(sending.sendRest, self, bytes, offset, failure)
-  end
-end
-
----@private
----@param work microtask.Promise the handler's, or that of sending its response
----@param isHandler boolean
-function Exchange:finishAfter(work, isHandler)
-  pcall(await, work)
-  local state, response = work:status()
-  if state ~= "fulfilled" then
-    return self:recover(work)
-  end
-  local sent = isHandler and self:sendQuickly(response)
-  return sent and self:finishAfter(sent, false)
-end
-
----@private
----@param ended microtask.Promise
-function Exchange:onEnded(ended)
-  if ended:status() == "rejected" then
     self:report(ended)
-    self.connection:close()
   end
-  self.scope = false
-  self.connection:endExchange()
+  if connection.phase == "busy" and not self.hasBegun then
+    return self:begin(self.request, function()
+      return responses.forStatus(status or 500)
+    end)
+  elseif not self.isSent and connection.phase ~= "closing" then
+    connection:close(reason)
+  end
+  finish(self)
 end
 
----@param connection microtask.Connection
----@param head string
----@param method string
----@param url string
----@param path string
----@param body microtask.RequestBody|false
-function Exchange.begin(connection, head, method, url, path, body)
-  local scope, ended = newScope()
-  local service = connection.service
-  local self = setmetatable({
-    connection = connection,
-    request = false,
-    head = head,
-    body = body,
-    since = service.tick,
-    scope = scope,
-    hasBegun = false,
-  }, exchangeMeta)
-  self.request, connection.exchange = newRequest(self, method, url, path), self
-  local result = scope:spawn(service.handler, self.request)
-  local state, response = result:status()
-  local work = result ---@type microtask.Promise?
-  if state == "fulfilled" then
-    work = self:sendQuickly(response)
-  end
-  if not work then
-    scope:finish(result)
-    self.scope = false
-    return connection:endExchange()
-  end
-  scope:finish(scope:spawn(self.finishAfter, self, work, work == result))
+---@param self microtask.Exchange
+local function recoverOnceEnded(self)
   local onEnded = lowlevel.essential(function()
-    self:onEnded(ended)
+    self.connection.service.acceptor.callInContext(recover, self)
   end)
-  ended:andThen(onEnded, onEnded)
+  self.ended:andThen(onEnded, onEnded)
+end
+
+--- The call of `serve` has ended, in whatever way.
+---@param self microtask.Exchange
+function exchangeMeta.__close(self)
+  if self.isSent and self.connection.phase == "busy" then
+    return finish(self)
+  elseif self.ended then
+    return recoverOnceEnded(self)
+  end
+  self.hasEndedEarly = true
+end
+
+---@param request microtask.Request
+---@param handler microtask.HttpHandler
+function Exchange:begin(request, handler)
+  self.request, self.ended, self.hasBegun, self.isEnding, self.isSent =
+    request, false, false, false, false
+  local ended = timeout(NEVER, serve, self, handler, request)
+  self.ended = self.request and ended
+  if self.hasEndedEarly then
+    self.hasEndedEarly = false
+    recoverOnceEnded(self)
+  end
 end
 
 return Exchange

@@ -1,4 +1,4 @@
--- What a handler is given. Most of it is made only when it is first asked for.
+-- The metatable of the request that a handler is given. Most of it is made when it is first read.
 
 require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.http.body"
@@ -21,16 +21,18 @@ local check = lowlevel.check
 ---@field headers table<string, string> by lower-case name; repeats are joined with ", "
 ---@field remoteAddress microtask.Address
 ---@field body microtask.Stream
----@field package exchange microtask.Exchange
+---@field _head string the fields with a `_` are the server's own
+---@field _connection microtask.Connection
+---@field _body microtask.RequestBody|false
+---@field _faults table<any, integer>? the statuses of failures that are the client's doing
 local Request = {}
 local requestMeta = { __name = "Request" }
 
 ---@param self microtask.Request
 ---@return microtask.RequestBody
 local function getBody(self)
-  local exchange = self.exchange
-  exchange.body = exchange.body or Body.new(false)
-  return exchange.body --[[@as microtask.RequestBody]]
+  self._body = self._body or Body.new(false)
+  return self._body --[[@as microtask.RequestBody]]
 end
 
 ---@type table<string, fun(self: microtask.Request): any>
@@ -38,7 +40,7 @@ local makers = {}
 
 --- RFC 9112 has the host of an absolute target take the place of the header.
 function makers.headers(self)
-  local byName = headers.parse(self.exchange.head)
+  local byName = headers.parse(self._head)
   byName.host = self.url:match "^%a+://([^/?#]+)" or byName.host
   return byName
 end
@@ -52,12 +54,12 @@ function makers.params()
 end
 
 function makers.remoteAddress(self)
-  local peer = self.exchange.connection.transport.peer
+  local peer = self._connection.transport.peer
   return { host = peer.host, port = peer.port, path = peer.path }
 end
 
 function makers.body(self)
-  return getBody(self):toStream(self.exchange.connection.service.site)
+  return getBody(self):toStream(self._connection.service.site)
 end
 
 ---@param self microtask.Request
@@ -78,9 +80,8 @@ end
 ---@param reason any
 ---@param status integer
 local function blameClient(self, reason, status)
-  local exchange = self.exchange
-  exchange.faults = exchange.faults or {}
-  exchange.faults[reason] = status
+  self._faults = self._faults or {}
+  self._faults[reason] = status
   error(reason, 0)
 end
 
@@ -149,11 +150,4 @@ function Request:form(options)
   return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))
 end
 
----@param exchange microtask.Exchange
----@param method string
----@param url string
----@param path string
----@return microtask.Request
-return function(exchange, method, url, path)
-  return setmetatable({ method = method, url = url, path = path, exchange = exchange }, requestMeta)
-end
+return requestMeta

@@ -12,6 +12,11 @@ local TEXT, JSON, BYTES =
   "text/plain; charset=utf-8", "application/json", "application/octet-stream"
 local KEYS = { status = true, headers = true, body = true, json = true }
 
+local STATUSES = {}
+for status = 200, 599 do
+  STATUSES[status] = true
+end
+
 local responses = {}
 
 --- A response that says no more than its status does.
@@ -22,52 +27,45 @@ function responses.forStatus(status, headers)
   return { status = status, headers = headers, body = wire.findReason(status) }
 end
 
+---@param request microtask.Request
 ---@param format string
 ---@param ... any
-function responses.refuse(format, ...)
-  error(microtask.newError("TypeError", format:format(...)), 0)
+function responses.refuse(request, format, ...)
+  local problem = ("answer %s %s: %s"):format(request.method, request.url, format:format(...))
+  error(microtask.newError("TypeError", problem), 0)
 end
 
 local refuse = responses.refuse
 
----@param response any
----@return integer status
-local function checkShape(response)
-  if type(response) ~= "table" then
-    refuse("a handler must return a string or a table, not %s", type(response))
-  end
+--- Raises a TypeError unless the table is a response.
+---@param request microtask.Request
+---@param response table
+---@return integer status, table? headers, any body, string? defaultType
+local function unpackResponse(request, response)
   for key in next, response do
     if not KEYS[key] then
-      refuse("unknown field '%s' in the response; data goes in 'json'", tostring(key))
+      refuse(request, "unknown field '%s' in the response; data goes in 'json'", tostring(key))
     end
   end
-  local status, headers = response.status, response.headers
-  if headers ~= nil and type(headers) ~= "table" then
-    refuse("the response's 'headers' must be a table, not %s", type(headers))
-  elseif status == nil then
-    return 200
-  elseif not (math.type(status) and status >= 200 and status <= 599 and status % 1 == 0) then
-    refuse("the response's 'status' must be a whole number from 200 to 599")
-  end
-  return status
-end
-
----@param response microtask.HttpResponse
----@return any body, string? defaultType
-local function findBody(response)
-  local body, value = response.body, response.json
-  if value ~= nil and body ~= nil then
-    refuse "a response has either 'body' or 'json'"
+  local status, headers, body, value =
+    response.status, response.headers, response.body, response.json
+  if status ~= nil and not STATUSES[status] then
+    refuse(request, "the response's 'status' must be a whole number from 200 to 599")
+  elseif headers ~= nil and type(headers) ~= "table" then
+    refuse(request, "the response's 'headers' must be a table, not %s", type(headers))
+  elseif value ~= nil and body ~= nil then
+    refuse(request, "a response has either 'body' or 'json'")
   elseif value ~= nil then
-    return encode(value), JSON
-  elseif body == nil then
-    return nil
-  elseif type(body) == "string" then
-    return body, TEXT
+    return status or 200, headers, encode(value), JSON
+  elseif body == nil or type(body) == "string" then
+    return status or 200, headers, body, body and TEXT
   elseif not bodies.isSource(body) then
-    refuse "'body' must be a string, a stream, a generator or a channel; a table goes in 'json'"
+    refuse(
+      request,
+      "'body' must be a string, a stream, a generator or a channel; a table goes in 'json'"
+    )
   end
-  return body, BYTES
+  return status or 200, headers, body, BYTES
 end
 
 --- What is left to send after the first bytes.
@@ -76,46 +74,37 @@ end
 ---@field framing "length"|"chunked"|"close"
 ---@field length integer
 
----@param body any
----@param bytes string?
----@param closesOrProblem any
----@param framingOrName any
----@param length integer
----@return string bytes, boolean closes, microtask.LaterBody? later
-local function checkFormatted(body, bytes, closesOrProblem, framingOrName, length)
-  if not bytes then
-    refuse(closesOrProblem, tostring(framingOrName))
-  end
-  local later = framingOrName and { source = body, framing = framingOrName, length = length }
-  return bytes, --[[@as string]]
-    closesOrProblem,
-    later
-end
-
 --- Raises a TypeError for a response that cannot be sent.
 ---@param parser microtask.Parser which has read the request
+---@param request microtask.Request? only a response that is surely good needs none
 ---@param response any
 ---@param mustClose boolean
 ---@return string bytes the head, and the body too if that is a short string
 ---@return boolean closes no request may follow
 ---@return microtask.LaterBody? later
-function responses.format(parser, response, mustClose)
-  if type(response) == "string" then
-    return checkFormatted(response, formatResponse(parser, 200, nil, TEXT, response, mustClose))
+function responses.format(parser, request, response, mustClose)
+  local status, headers, body, kind = 200, nil, response, TEXT
+  local responseType = type(response)
+  if responseType == "table" then
+    status, headers, body, kind = unpackResponse(request, response)
+  elseif responseType ~= "string" then
+    refuse(request, "a handler must return a string or a table, not %s", responseType)
   end
-  local status = checkShape(response)
-  local body, kind = findBody(response)
-  return checkFormatted(
-    body,
-    formatResponse(parser, status, response.headers, kind, body, mustClose)
-  )
+  local bytes, closes, framing, length =
+    formatResponse(parser, status, headers, kind, body, mustClose)
+  if not bytes then
+    refuse(request, closes, tostring(framing))
+  end
+  return bytes, closes, framing and { source = body, framing = framing, length = length }
 end
 
 ---@param parser microtask.Parser
+---@param request microtask.Request
 ---@param headers table
 ---@return string bytes
-function responses.formatUpgrade(parser, headers)
-  return (checkFormatted(nil, formatResponse(parser, 101, headers)))
+function responses.formatUpgrade(parser, request, headers)
+  local bytes, problem, name = formatResponse(parser, 101, headers)
+  return bytes or refuse(request, problem, tostring(name))
 end
 
 return responses

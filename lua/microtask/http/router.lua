@@ -8,7 +8,8 @@ local splitPath = require("microtask.http.wire").splitPath
 ---@class (private) microtask.Route
 ---@field pattern string
 ---@field handler microtask.HttpHandler
----@field names table<integer, string> of the parameters, by the position of their segments
+---@field names string[] of the parameters
+---@field positions integer[] of their segments
 ---@field restFrom integer? the position of its `*`
 
 ---@class (private) microtask.RouteNode
@@ -46,7 +47,9 @@ local function noteParameters(route, segments)
     elseif name and (isUsed[name] or not name:find "^[%w_]+$") then
       return "must give each parameter its own name, of letters, digits and '_'"
     elseif name then
-      route.names[position], isUsed[name] = name, true
+      table.insert(route.names, name)
+      table.insert(route.positions, position)
+      isUsed[name] = true
     end
     route.restFrom = segment == "*" and position or nil
   end
@@ -64,7 +67,7 @@ local function addRoute(root, pattern, handler)
     return "must have a function, not a " .. type(handler)
   end
   local route, node, segments =
-    { pattern = pattern, handler = handler, names = {} }, root, splitPath(path)
+    { pattern = pattern, handler = handler, names = {}, positions = {} }, root, splitPath(path)
   for _, segment in ipairs(segments) do
     node = descend(node, segment)
   end
@@ -75,7 +78,7 @@ local function addRoute(root, pattern, handler)
 end
 
 --- Gives the best route of the method. The methods of other routes that match go into `allowed`.
----@param node microtask.RouteNode?
+---@param node microtask.RouteNode
 ---@param segments string[]
 ---@param position integer
 ---@param method string?
@@ -83,12 +86,11 @@ end
 ---@return microtask.Route?
 local function search(node, segments, position, method, allowed)
   local segment = segments[position]
-  if not node then
-    return nil
-  elseif segment then
-    return search(node.literals[segment], segments, position + 1, method, allowed)
-      or segment ~= "" and search(node.parameter, segments, position + 1, method, allowed)
-      or search(node.rest, segments, #segments + 1, method, allowed)
+  if segment then
+    local literal, parameter = node.literals[segment], segment ~= "" and node.parameter
+    return literal and search(literal, segments, position + 1, method, allowed)
+      or parameter and search(parameter, segments, position + 1, method, allowed)
+      or node.rest and search(node.rest, segments, #segments + 1, method, allowed)
   elseif allowed then
     for other in pairs(node.routes) do
       allowed[other] = true
@@ -114,24 +116,15 @@ local function answerUnrouted(root, segments)
   return responses.forStatus(405, { allow = table.concat(methods, ", ") })
 end
 
---- An escaped slash is no boundary, and only the target as it was sent can show one.
----@param request microtask.Request
----@return string[]
-local function findSegments(request)
-  local url, path = request.url, request.path
-  if url ~= path and url and url:find "^[^?]*%%2[Ff]" then
-    return splitPath(url, true)
-  end
-  return splitPath(path)
-end
-
 ---@param route microtask.Route
 ---@param segments string[]
 ---@return table<string, string>
 local function collectParameters(route, segments)
-  local params = {}
-  for position, name in pairs(route.names) do
-    params[name] = segments[position]
+  local names, positions = route.names, route.positions
+  -- A table that is made with its first field need not grow for it.
+  local params = names[1] and { [names[1]] = segments[positions[1]] } or {}
+  for index = 2, #names do
+    params[names[index]] = segments[positions[index]]
   end
   if route.restFrom then
     params["*"] = table.concat(segments, "/", route.restFrom)
@@ -150,7 +143,10 @@ return function(routes)
     end
   end
   return function(request)
-    local segments = findSegments(request)
+    -- An escaped slash is no boundary, and only the target as it was sent can show one.
+    local url, path = request.url, request.path
+    local isEscaped = url ~= path and url and url:find "^[^?]*%%2[Ff]"
+    local segments = splitPath(isEscaped and url or path, isEscaped)
     local route = search(root, segments, 1, request.method)
     if not route then
       return answerUnrouted(root, segments)

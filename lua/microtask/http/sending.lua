@@ -1,4 +1,4 @@
--- Sending a response that takes more than one write. All of this runs in the request's scope.
+-- Sending a response. All of this runs in the request's scope.
 
 require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
@@ -6,24 +6,13 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
 
-local await = microtask.await
+local await, format = microtask.await, responses.format
 
 -- A long string is written in slices, so that each slow client holds only one slice's copy of it.
 local SLICE_BYTES = 256 * 1024
 local LAST_CHUNK = "0\r\n\r\n"
 
 local sending = {}
-
---- Whether a response surely has no source to read, and is no WebSocket.
----@param response any
----@return boolean
-function sending.isPlain(response)
-  if type(response) ~= "table" then
-    return true
-  end
-  local body = rawget(response, "body")
-  return not getmetatable(response) and (body == nil or type(body) == "string")
-end
 
 --- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
 ---@param exchange microtask.Exchange
@@ -47,7 +36,8 @@ end
 ---@param exchange microtask.Exchange
 local function beginEnding(exchange)
   exchange.isEnding = true
-  return exchange.body and exchange.body:discard()
+  local body = exchange.connection.body
+  return body and body:discard()
 end
 
 --- Goes on after `tryWrite`.
@@ -55,23 +45,12 @@ end
 ---@param bytes string
 ---@param offset integer
 ---@param failure microtask.Error?
-function sending.sendRest(exchange, bytes, offset, failure)
+local function sendRest(exchange, bytes, offset, failure)
   local connection = exchange.connection
   local job =
     { verb = "write", subject = bytes, offset = offset, failure = failure, owner = connection }
   beginEnding(exchange)
   awaitWrite(exchange, connection:getWriter():add(job))
-end
-
---- Raises why a response cannot be sent, and says whose it is.
----@param exchange microtask.Exchange
----@param reason any
-function sending.refuse(exchange, reason)
-  if type(reason) == "table" and reason.name == "TypeError" then
-    local request = exchange.request
-    reason.message = ("answer %s %s: %s"):format(request.method, request.url, reason.message)
-  end
-  error(reason, 0)
 end
 
 --- The head waits for the first chunk, but for no more than a turn of the loop. So a source that
@@ -116,16 +95,21 @@ local function writeChunks(exchange, takeHead, later)
   local count, length = 0, later.framing == "length" and later.length
   for chunk in bodies.chunksOf(later.source) do
     if type(chunk) ~= "string" then
-      responses.refuse("the response's body gave a %s, not a string", type(chunk))
+      responses.refuse(exchange.request, "the response's body gave a %s, not a string", type(chunk))
     end
     count = count + #chunk
     if length and count > length then
-      responses.refuse("the response's body is longer than its content-length of %d", length)
+      responses.refuse(
+        exchange.request,
+        "the response's body is longer than its content-length of %d",
+        length
+      )
     end
     writeSlices(exchange, takeHead, chunk, later.framing == "chunked")
   end
   if length and count < length then
     responses.refuse(
+      exchange.request,
       "the response's body has %d bytes, but its content-length is %d",
       count,
       length
@@ -136,7 +120,7 @@ end
 ---@param exchange microtask.Exchange
 ---@param head string
 ---@param later microtask.LaterBody?
-function sending.send(exchange, head, later)
+local function send(exchange, head, later)
   if not later then
     beginEnding(exchange)
     return sending.write(exchange, head)
@@ -167,28 +151,58 @@ function closerMeta.__close(closer)
   end
 end
 
---- Sends any response but a WebSocket, and closes its source whatever happens.
+--- Formats a response, and notes whether it is the connection's last. A client that still waits for
+--- "100 Continue" may or may not send its body, so no request can follow.
 ---@param exchange microtask.Exchange
 ---@param response any
-function sending.respond(exchange, response)
-  local source = type(response) == "table" and bodies.isSource(response.body) and response.body
+---@return string bytes, microtask.LaterBody? later
+local function prepare(exchange, response)
+  local connection = exchange.connection
+  local mustClose = connection.isLast or connection.body and connection.body.owesContinue
+  local bytes, closes, later = format(connection.parser, exchange.request, response, mustClose)
+  connection.isLast = closes
+  return bytes, later
+end
+
+--- Sends a response that has no source. Most are short, and the system takes them whole.
+---@param exchange microtask.Exchange
+---@param response any
+function sending.sendString(exchange, response)
+  local connection = exchange.connection
+  if connection.phase ~= "busy" then
+    return
+  end
+  local bytes, later = prepare(exchange, response)
+  if later or connection.writer then
+    return send(exchange, bytes, later)
+  end
+  exchange.hasBegun = true
+  local offset, failure = connection.transport:tryWrite(bytes)
+  if offset < #bytes then
+    sendRest(exchange, bytes, offset, failure)
+  end
+end
+
+--- Sends a response whose body may be a source, and closes that whatever happens.
+---@param exchange microtask.Exchange
+---@param response microtask.HttpResponse
+function sending.sendSource(exchange, response)
+  local source = bodies.isSource(response.body) and response.body
   local closer <close> = setmetatable({ source = source }, closerMeta)
   if microtask.isCancelled() then
     await()
   end
   -- The source may be about to read the request's body.
-  local status = source and response.status
-  if source and exchange.body and not (math.type(status) and status >= 300) then
-    exchange.body:sendContinue()
+  local body, status = exchange.connection.body, response.status
+  if body and not (math.type(status) and status >= 300) then
+    body:sendContinue()
   end
-  local ok, head, later = pcall(exchange.format, exchange, response)
-  if not ok then
-    sending.refuse(exchange, head)
-  elseif later and not bodies.isStream(source) then
+  local head, later = prepare(exchange, response)
+  if later and not bodies.isStream(source) then
     -- From here on, `each` closes it.
     closer.source = false
   end
-  sending.send(exchange, head, later)
+  send(exchange, head, later)
 end
 
 return sending

@@ -25,7 +25,7 @@ end
 ---@param exchange microtask.Exchange
 ---@return boolean
 local function hasLeftUnseen(connection, exchange)
-  local isQuick = connection.service:msSince(exchange.since) < 1
+  local isQuick = connection.service:msSince(connection.begunAt) < 1
   return not (connection.isFlowing or isQuick or exchange.isEnding)
     and connection.transport:findHangUp() ~= nil
 end

@@ -21,27 +21,23 @@ local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
 ---@class microtask.Upgrade: microtask.WebSocketOptions
 ---@field headers table sent with the 101, so that a wrapping handler can add to any response
----@field package handler fun(socket: microtask.WebSocket)
 local upgradeMeta = { __name = "WebSocket response" }
 
-local upgrade = {}
+local upgrade = {
+  --- The key of the handler in such a response, by which one is known.
+  HANDLER = {},
+}
 
 ---@param handler fun(socket: microtask.WebSocket)
 ---@param options microtask.WebSocketOptions
 ---@return microtask.Upgrade
 function upgrade.new(handler, options)
   return setmetatable({
-    handler = handler,
+    [upgrade.HANDLER] = handler,
     headers = {},
     protocols = { table.unpack(options.protocols or {}) },
     maxMessageBytes = options.maxMessageBytes,
   }, upgradeMeta)
-end
-
----@param response any
----@return boolean
-function upgrade.is(response)
-  return getmetatable(response) == upgradeMeta
 end
 
 ---@param exchange microtask.Exchange
@@ -51,7 +47,7 @@ local function findRefusal(exchange, asked)
   if not headers.upgradeToWebSocket(asked) or asked["sec-websocket-version"] ~= VERSION then
     return responses.forStatus(426, { upgrade = "websocket", ["sec-websocket-version"] = VERSION })
   end
-  local isPlainGet = exchange.head:find "^GET [^ ]+ HTTP/1%.1"
+  local isPlainGet = exchange.request._head:find "^GET [^ ]+ HTTP/1%.1"
     and not asked["transfer-encoding"]
     and not (asked["content-length"] or ""):find "[^0]"
   if not (isPlainGet and (asked["sec-websocket-key"] or ""):find(KEY)) then
@@ -139,13 +135,13 @@ end
 ---@param exchange microtask.Exchange
 ---@param response microtask.Upgrade
 function upgrade.serve(exchange, response)
-  local connection, asked = exchange.connection, headers.parse(exchange.head)
+  local connection, asked = exchange.connection, headers.parse(exchange.request._head)
   local refusal = findRefusal(exchange, asked)
   if refusal then
-    return sending.respond(exchange, refusal)
+    return sending.sendString(exchange, refusal)
   end
   local given, protocol = answer(response, asked)
-  sending.write(exchange, responses.formatUpgrade(connection.parser, given))
+  sending.write(exchange, responses.formatUpgrade(connection.parser, exchange.request, given))
   local service = connection.service
   local maxMessageBytes = response.maxMessageBytes or service.limits.maxMessageBytes
   local link = Link.new(connection.transport, false, maxMessageBytes, service.site)
@@ -153,7 +149,7 @@ function upgrade.serve(exchange, response)
   if service.acceptor.stage == "draining" then
     link:goAway()
   end
-  runHandler(exchange, link, response.handler, newSocket(link, protocol))
+  runHandler(exchange, link, response[upgrade.HANDLER], newSocket(link, protocol))
   await(microtask.shield(await, link.ended))
   connection:close()
 end
