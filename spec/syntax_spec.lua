@@ -60,6 +60,17 @@ describe("the async forms", function()
     assert.same({ "closed", 20 }, log)
   end)
 
+  it("let for await name every value that a receive gives", function()
+    assert.equal(
+      "ab",
+      run [[
+      local async = require("microtask").async
+      local source = { receive = function() return async(table.unpack) { "a", "b" } end }
+      for await message, kind in source do return message .. kind end
+    ]]
+    )
+  end)
+
   it("leave the words to variables of those names", function()
     local source = [[
       local async, await, yield, _microtask = 1, function(x) return x + 1 end, 3, 4

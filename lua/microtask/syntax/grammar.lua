@@ -166,6 +166,7 @@ local forAwait = asKeyword("await", tokens.name)
   * tell("beginForAwait", Cp() * "await" * S " \t" ^ 0)
   * skip
   * declaredName
+  * (token "," * declaredName) ^ 0
   * need "in"
   * tell "beginSource"
   * expression
