@@ -158,12 +158,14 @@ static int follow_through_protected(lua_State *L) {
  */
 void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                       Index reaction) {
-  Index index = reaction + 1;
+  Index index = lua_gettop(L) + 1;
   Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
   lua_State *thread = push_loaded_thread(L, rt, NULL, first, first + 1, last);
   slot_set(L, index, CALL_THREAD);
-  lua_pushvalue(L, reaction);
-  reactions_add(L, index, call, node_at(L, reaction));
+  if (reaction != 0) {
+    lua_pushvalue(L, reaction);
+    reactions_add(L, index, call, node_at(L, reaction));
+  }
   scope_begin(L, rt, scope);
   context_push(L, rt);
   lua_pushvalue(L, scope);

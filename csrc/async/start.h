@@ -24,7 +24,7 @@ INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index
 
 /*
  * [-0, +1, e] A quicker `call_create_watched`, `scope_begin` and `call_launch` in one, for a scope
- * that has just been made in the current context. `reaction` must be on top.
+ * that has just been made in the current context. `reaction` may be 0 for none.
  */
 INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                                Index reaction);

@@ -1,17 +1,48 @@
 /* What code that drives I/O, or builds on promises, needs beyond the public calls. */
 #include "../async/scope_work.h"
+#include "../context/ownership.h"
 #include "../debug/job_source.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/checkpoint.h"
 #include "../run/reports.h"
+#include "../sync/timeout.h"
+#include "../timer/task.h"
 #include "../timer/task_start.h"
 #include "bind.h"
 
 static int lib_queue_completion(lua_State *L) {
   check_callable(L, ARGUMENT("queueCompletion", 1));
   task_start(L, upvalue_runtime(L), TASK_COMPLETION, 0, 1, lua_gettop(L) - 1);
+  return 1;
+}
+
+/* Upvalue 2 is the task. */
+static int queue_again(lua_State *L) {
+  lua_settop(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  task_schedule(L, upvalue_runtime(L), 1, lua_touserdata(L, 1));
+  return 0;
+}
+
+static int lib_new_completion(lua_State *L) {
+  check_callable(L, ARGUMENT("newCompletion", 1));
+  lua_settop(L, 2);
+  task_new_own_completion(L, upvalue_runtime(L), 1, 2);
+  push_closure(L, upvalue_runtime(L), queue_again, 1);
+  return 1;
+}
+
+static int lib_spawn_in_scope(lua_State *L) {
+  if (!lua_isfunction(L, 1)) check_callable(L, ARGUMENT("spawnInScope", 1));
+  return timeout_start_endless(L, upvalue_runtime(L));
+}
+
+static int lib_has_realm(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  lua_settop(L, 1);
+  lua_pushboolean(L, rt->has_realms && realm_of_function(L, rt) != NULL);
   return 1;
 }
 
@@ -98,6 +129,9 @@ static int lib_keep(lua_State *L) {
 
 void bind_driver(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
+                                       {"newCompletion", lib_new_completion},
+                                       {"spawnInScope", lib_spawn_in_scope},
+                                       {"hasRealm", lib_has_realm},
                                        {"captureContext", lib_capture_context},
                                        {"essential", lib_essential},
                                        {"listenUntilRemoved", lib_listen_until_removed},

@@ -8,6 +8,7 @@
 #include "../async/start.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
+#include "../promise/reaction.h"
 #include "../timer/task_source.h"
 #include "../timer/task_start.h"
 
@@ -61,5 +62,29 @@ int timeout_start(lua_State *L, Runtime *rt, double ms) {
   push_timed_scope(L, rt, ms, scope);
   call_start_first(L, rt, scope, CALLABLE, last, scope + 1);
   lua_pop(L, 1);
+  return 1;
+}
+
+int timeout_start_endless(lua_State *L, Runtime *rt) {
+  enum { CALLABLE = 1 };
+  Index last = lua_gettop(L);
+  Index scope = last + 1;
+  Index promise = last + 2;
+  Index call = last + 3;
+  call_check_depth(L, rt);
+  if (!call_can_start_first(L, rt, CALLABLE, last)) {
+    lua_pushnumber(L, HUGE_VAL);
+    lua_insert(L, 1);
+    return context_protect(L, rt, start_timed_call, 0);
+  }
+  push_timed_scope(L, rt, HUGE_VAL, scope);
+  call_start_first(L, rt, scope, CALLABLE, last, 0);
+  if (node_at(L, call)->outcome == OUTCOME_PENDING) {
+    reaction_attach(L, rt, call, promise);
+  } else {
+    reaction_take_input(L, rt, call, node_at(L, call), promise, node_at(L, promise));
+    scope_run_ending(L, rt, promise);
+  }
+  lua_settop(L, promise);
   return 1;
 }

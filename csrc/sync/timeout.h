@@ -8,4 +8,10 @@
  * yield. */
 INTERNAL int timeout_start(lua_State *L, Runtime *rt, double ms);
 
+/*
+ * The same with no milliseconds, for a driver. If the call never suspends, its scope ends at once
+ * and not in a job, which spares a server a checkpoint for each request.
+ */
+INTERNAL int timeout_start_endless(lua_State *L, Runtime *rt);
+
 #endif

@@ -105,3 +105,16 @@ Task *task_new_completion(lua_State *L, Runtime *rt) {
   lua_setiuservalue(L, -2, TASK_ACTION);
   return task;
 }
+
+Task *task_new_own_completion(lua_State *L, Runtime *rt, Index callback, Index argument) {
+  Task *task = new_task(L, rt, TASK_COMPLETION, 0, TASK_ARGUMENTS);
+  Index index = lua_gettop(L);
+  set_user_value(L, index, TASK_ACTION, callback);
+  set_user_value(L, index, TASK_ARGUMENTS, argument);
+  task->has_arguments = task->is_own = true;
+  context_push(L, rt);
+  set_context(L, rt, task);
+  /* It is the driver's own, so closing the realm does not drop it. */
+  task->has_realm = false;
+  return task;
+}

@@ -24,4 +24,7 @@ INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, do
  * times. */
 INTERNAL Task *task_new_completion(lua_State *L, Runtime *rt);
 
+/* [-0, +1, m] The same, but it runs in the current context, with one argument. */
+INTERNAL Task *task_new_own_completion(lua_State *L, Runtime *rt, Index callback, Index argument);
+
 #endif

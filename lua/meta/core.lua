@@ -498,6 +498,23 @@ function driver.captureContext(containsRejections) end
 ---@return microtask.Handle
 function driver.queueCompletion(fn, ...) end
 
+--- Makes a completion that can be queued any number of times, at no cost in memory. It runs in the
+--- realm, scope and locals of now.
+---@param fn function
+---@param argument any
+---@return fun() queue does nothing while it is queued already
+function driver.newCompletion(fn, argument) end
+
+--- Calls `fn` as an async function, in a new scope that ends when it does.
+---@param fn function
+---@return microtask.Promise ended
+function driver.spawnInScope(fn, ...) end
+
+--- Whether an async call of it would go to a realm of its own.
+---@param fn any
+---@return boolean
+function driver.hasRealm(fn) end
+
 ---@return number ms
 function driver.realNow() end
 

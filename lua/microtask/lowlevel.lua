@@ -16,8 +16,12 @@ local lowlevel = {
 
   -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
   queueCompletion = driver.queueCompletion,
+  newCompletion = driver.newCompletion,
   captureContext = driver.captureContext,
   essential = driver.essential,
+
+  -- A server runs each handler in a scope of its own.
+  spawnInScope = driver.spawnInScope,
 
   -- Between these two calls the loop stays alive, and `inspect` and `dump` list the wait.
   beginWait = waits.begin,
@@ -34,6 +38,13 @@ local lowlevel = {
 ---@return any uv
 function lowlevel.luv()
   return require("microtask.poller").uv
+end
+
+--- For a driver that calls a user's function directly, from an async call of its own.
+---@param fn function
+---@return function fn or an async wrapper, if it has a realm to run in
+function lowlevel.inOwnRealm(fn)
+  return driver.hasRealm(fn) and microtask.async(fn) or fn
 end
 
 local function ignore() end

@@ -15,19 +15,9 @@ local OVERHEAD_BYTES = 128
 ---@field private inbox microtask.Inbox
 ---@field private items table<integer, any> each message's bytes, and then its detail
 ---@field private first integer
----@field private isDue boolean a completion has been queued
+---@field private queueDelivery fun()
 local Messages = {}
 local messagesMeta = { __index = Messages }
-
----@param what string
----@param site string?
----@return microtask.Messages
-function Messages.new(what, site)
-  local self = { what = what, site = site, items = {}, first = 1, count = 0, weight = 0 }
-  self.hasEnded, self.isDue = false, false
-  self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
-  return self
-end
 
 function Messages.onCancel() end
 
@@ -51,18 +41,14 @@ local function settle(self)
   end
 end
 
----@param self microtask.Messages
-local function deliver(self)
-  self.isDue = false
-  settle(self)
-end
-
----@param self microtask.Messages
-local function queueDelivery(self)
-  if not self.isDue then
-    self.isDue = true
-    lowlevel.queueCompletion(deliver, self)
-  end
+---@param what string
+---@param site string?
+---@return microtask.Messages
+function Messages.new(what, site)
+  local self = { what = what, site = site, items = {}, first = 1, count = 0, weight = 0 }
+  self.hasEnded, self.queueDelivery = false, lowlevel.newCompletion(settle, self)
+  self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
+  return self
 end
 
 ---@param bytes string
@@ -71,7 +57,7 @@ function Messages:add(bytes, detail)
   local place = self.first + 2 * self.count
   self.items[place], self.items[place + 1] = bytes, detail
   self.count, self.weight = self.count + 1, self.weight + #bytes + OVERHEAD_BYTES
-  queueDelivery(self)
+  self.queueDelivery()
 end
 
 --- After the messages so far, `receive` gives nil, or rejects with the failure.
@@ -79,7 +65,7 @@ end
 function Messages:finish(failure)
   if not self.hasEnded then
     self.hasEnded, self.failure = true, failure
-    queueDelivery(self)
+    self.queueDelivery()
   end
 end
 
