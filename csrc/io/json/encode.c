@@ -258,11 +258,12 @@ static void put_value(Output *out, const Step *step) {
 
 int json_encode(lua_State *L) {
   lua_settop(L, 1);
-  Output *out = push_output(L);
-  out->outer_depth = lua_touserdata(L, OUTER_DEPTH);
+  Output out;
+  output_begin(L, &out);
+  out.outer_depth = lua_touserdata(L, OUTER_DEPTH);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_pushvalue(L, 1);
-  put_value(out, NULL);
-  lua_pushlstring(L, out->bytes, out->size);
+  put_value(&out, NULL);
+  lua_pushlstring(L, out.bytes, out.size);
   return 1;
 }

@@ -2,27 +2,21 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-static int release_output(lua_State *L) {
-  Output *out = lua_touserdata(L, 1);
-  free(out->bytes);
-  *out = (Output){0};
-  return 0;
-}
-
-Output *push_output(lua_State *L) {
-  Output *out = push_owned(L, sizeof *out, "microtask.JsonOutput", release_output);
+void output_begin(lua_State *L, Output *out) {
+  lua_pushnil(L);
   out->L = L;
-  return out;
+  out->memory = lua_gettop(L);
+  out->bytes = out->first_bytes;
+  out->size = 0;
+  out->capacity = sizeof out->first_bytes;
 }
 
 void output_grow(Output *out, size_t more) {
-  size_t capacity = 2 * (out->size + more) + 256;
-  char *bytes = realloc(out->bytes, capacity);
-  if (bytes == NULL) luaL_error(out->L, "not enough memory");
-  out->bytes = bytes;
+  size_t capacity = 2 * (out->size + more);
+  out->bytes = memcpy(lua_newuserdatauv(out->L, capacity, 0), out->bytes, out->size);
   out->capacity = capacity;
+  lua_replace(out->L, out->memory);
 }
 
 void refuse_value(lua_State *L, const Step *step, const char *problem) {

@@ -21,10 +21,12 @@ typedef struct Output {
   char *bytes;
   size_t size, capacity;
   int *outer_depth;
+  int memory;            /* where the userdata that holds a longer text is on the stack */
+  char first_bytes[256]; /* most texts need no other */
 } Output;
 
-/* [-0, +1, m] Its memory is freed when the C function ends. */
-INTERNAL Output *push_output(lua_State *L);
+/* [-0, +1, -] */
+INTERNAL void output_begin(lua_State *L, Output *out);
 
 INTERNAL void output_grow(Output *out, size_t more);
 
