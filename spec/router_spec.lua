@@ -63,6 +63,18 @@ describe("the router", function()
     assert.equal(200, web.readHead(web.send(server, web.head "HEAD /a/b")).status)
   end)
 
+  it("runs a route in the realm that it belongs to", function()
+    local microtask = require "microtask"
+    local realm <close> = microtask.Realm.new { name = "plug-in" }
+    local handler =
+      realm:load "return function() return require('microtask').currentRealm().name end"()
+    assert.equal("plug-in", web.ask(web.serve(handler), web.head "GET /").body)
+    assert.equal(
+      "plug-in",
+      web.ask(web.serve(http.router { ["GET /"] = handler }), web.head "GET /").body
+    )
+  end)
+
   it("refuses a route that is malformed, or that another hides", function()
     support.raises("must be a method and a path", newRouter, "/a")
     support.raises("must be a method and a path", newRouter, "get /a")

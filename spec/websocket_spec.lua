@@ -338,7 +338,7 @@ describe("connectWebSocket", function()
       support.raises(cause, http.connectWebSocket, "ws://127.0.0.1", options)
     end
     local socket = connect(serve(echo))
-    support.raises("not UTF-8", socket.send, socket, "\255")
+    support.raises("not UTF-8", socket.send, socket, "1234567\255 and more")
     support.raises("call it with a colon", socket.receive)
     support.raises("3000 to 4999", socket.close, socket, 1006)
     support.raises("123 bytes", socket.close, socket, 1000, ("a"):rep(124))

@@ -42,10 +42,12 @@ function wire.parseHeaders(head, isResponse) end
 ---@return table<string, string>
 function wire.parseForm(text) end
 
----@param text string
----@param isTarget? boolean it is as the client sent it, and each segment is to be decoded
----@return string[] segments
-function wire.splitPath(text, isTarget) end
+---@param root microtask.RouteNode
+---@param method string
+---@param path string
+---@param isTarget? any the path is a target as it was sent, whose segments are to be decoded
+---@return microtask.Route?, table<string, string> params
+function wire.findRoute(root, method, path, isTarget) end
 
 --- Answers the parser's newest request. For a bad header it gives nil, a format, and the name.
 ---@param parser microtask.Parser
@@ -81,6 +83,10 @@ function wire.readMessage(framer, input, offset) end
 ---@param payload string
 ---@return string
 function wire.formatFrame(framer, opcode, payload) end
+
+---@param text string
+---@return boolean
+function wire.isAscii(text) end
 
 ---@return string key for `sec-websocket-key`
 function wire.newKey() end

@@ -150,10 +150,23 @@ static int wire_format_frame(lua_State *L) {
   return 1;
 }
 
+/* Most text is ASCII, and `utf8.len` takes far longer to accept it. */
+static int wire_is_ascii(lua_State *L) {
+  Span text = check_span(L, 1);
+  uint64_t bits = 0;
+  size_t at = 0;
+  for (uint64_t word = 0; at + sizeof word <= text.size; at += sizeof word, bits |= word)
+    memcpy(&word, text.at + at, sizeof word);
+  for (; at < text.size; at++) bits |= (unsigned char)text.at[at];
+  lua_pushboolean(L, (bits & UINT64_C(0x8080808080808080)) == 0);
+  return 1;
+}
+
 void define_frames(lua_State *L) {
   static const luaL_Reg functions[] = {{"newFramer", wire_new_framer},
                                        {"readMessage", wire_read_message},
                                        {"formatFrame", wire_format_frame},
+                                       {"isAscii", wire_is_ascii},
                                        {NULL, NULL}};
   luaL_newmetatable(L, FRAMER_TYPE);
   lua_pushvalue(L, -1);

@@ -1,21 +1,6 @@
 /* A request's target, and the escapes of paths, queries and forms. */
 #include "wire.h"
 
-/* How many bytes come before the first of those marks. */
-static size_t count_before(Span text, const char *marks) {
-  size_t count = text.size;
-  for (const char *mark = marks; *mark != '\0'; mark++) {
-    const char *found = memchr(text.at, *mark, count);
-    if (found != NULL) count = (size_t)(found - text.at);
-  }
-  return count;
-}
-
-static Span skip(Span text, size_t count) {
-  count = count < text.size ? count : text.size;
-  return (Span){text.at + count, text.size - count};
-}
-
 Span find_authority(Span target) {
   if (target.size == 0 || target.at[0] == '/' || target.at[0] == '*') return (Span){target.at, 0};
   Span rest = skip(target, count_before(target, ":") + strlen("://"));
@@ -35,8 +20,7 @@ static int read_digit(char byte) {
   return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
 }
 
-/* [-0, +1, m] Tells whether every escape was good. A bad one stays as it is. */
-static bool push_decoded(lua_State *L, Span text, bool is_form) {
+bool push_decoded(lua_State *L, Span text, bool is_form) {
   luaL_Buffer buffer;
   char *out = luaL_buffinitsize(L, &buffer, text.size);
   size_t size = 0;
@@ -70,23 +54,6 @@ bool push_safe_path(lua_State *L, Span path) {
   return true;
 }
 
-static int wire_split_path(lua_State *L) {
-  bool is_target = lua_toboolean(L, 2);
-  Span rest = is_target ? find_path(check_span(L, 1)) : check_span(L, 1);
-  lua_createtable(L, 4, 0);
-  for (lua_Integer count = 1; rest.size > 0 && rest.at[0] == '/'; count++) {
-    rest = skip(rest, 1);
-    Span segment = {rest.at, count_before(rest, "/")};
-    if (is_target)
-      push_decoded(L, segment, false);
-    else
-      lua_pushlstring(L, segment.at, segment.size);
-    lua_rawseti(L, -2, count);
-    rest = skip(rest, segment.size);
-  }
-  return 1;
-}
-
 /* [-0, +0, m] Adds "name=value" to the table on top, unless that has the name. */
 static void add_form_field(lua_State *L, Span field) {
   size_t name_size = count_before(field, "=");
@@ -113,7 +80,6 @@ static int wire_parse_form(lua_State *L) {
 }
 
 void define_target(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"splitPath", wire_split_path}, {"parseForm", wire_parse_form}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"parseForm", wire_parse_form}, {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

@@ -13,6 +13,7 @@
 #include "parser.c"
 #include "reasons.c"
 #include "response.c"
+#include "routes.c"
 #include "rules.c"
 #include "target.c"
 
@@ -24,6 +25,7 @@ __attribute__((visibility("default"))) int luaopen_microtask_http_wire(lua_State
   define_keys(L);
   define_parser(L);
   define_response(L);
+  define_routes(L);
   define_target(L);
   return 1;
 }

@@ -34,6 +34,9 @@ INTERNAL Span check_input(lua_State *L, int argument);
 INTERNAL Span find_authority(Span target);
 INTERNAL Span find_path(Span target);
 
+/* [-0, +1, m] Tells whether every escape was good. A bad one stays as it is. */
+INTERNAL bool push_decoded(lua_State *L, Span text, bool is_form);
+
 /* [-0, +1, m] Decodes a path. It is unsafe with a bad escape, a NUL or a ".." segment. */
 INTERNAL bool push_safe_path(lua_State *L, Span path);
 
@@ -45,6 +48,7 @@ INTERNAL void define_headers(lua_State *L);
 INTERNAL void define_keys(lua_State *L);
 INTERNAL void define_parser(lua_State *L);
 INTERNAL void define_response(lua_State *L);
+INTERNAL void define_routes(lua_State *L);
 INTERNAL void define_target(lua_State *L);
 
 /* Unlike `tolower`, it does not depend on the locale. */
@@ -69,6 +73,21 @@ static inline bool is_made_of(Span text, const char *marks) {
     if (byte == '\0' || strchr(marks, byte) == NULL) return false;
   }
   return true;
+}
+
+/* How many bytes come before the first of those marks. */
+static inline size_t count_before(Span text, const char *marks) {
+  size_t count = text.size;
+  for (const char *mark = marks; *mark != '\0'; mark++) {
+    const char *found = memchr(text.at, *mark, count);
+    if (found != NULL) count = (size_t)(found - text.at);
+  }
+  return count;
+}
+
+static inline Span skip(Span text, size_t count) {
+  count = count < text.size ? count : text.size;
+  return (Span){text.at + count, text.size - count};
 }
 
 static inline Span trim_end(Span text) {

@@ -14,8 +14,7 @@ local requestMeta = require "microtask.http.request"
 local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
-local queueCompletion, readHead, setmetatable =
-  lowlevel.queueCompletion, wire.readHead, setmetatable
+local readHead, setmetatable = wire.readHead, setmetatable
 
 -- Input is paused once this much is waiting for its turn.
 local MAX_WAITING_BYTES = 64 * 1024
@@ -43,7 +42,7 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field watchedWrite table|false|nil
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
----@field isDue boolean a completion has been queued
+---@field private wake fun() has `advance` called in a completion, where it may run a handler
 ---@field private spare microtask.Exchange|false
 ---@field private input string
 ---@field private offset integer how much of that has been taken
@@ -69,7 +68,7 @@ function Connection.new(service, transport)
     body = false,
     writer = false,
     isLast = false,
-    isDue = false,
+    wake = ignore,
     isFlowing = false,
     input = "",
     offset = 0,
@@ -79,20 +78,12 @@ function Connection.new(service, transport)
 end
 
 function Connection:start()
+  self.wake = lowlevel.newCompletion(self.advance, self)
   self.service:add(self)
   self.transport:resume(self)
 end
 
 -- Input
-
---- Has the next step taken in a completion, where it may run the handler.
----@param self microtask.Connection
-local function wake(self)
-  if not self.isDue then
-    self.isDue = true
-    queueCompletion(self.service.advance, self)
-  end
-end
 
 --- Notes how much of the input has been taken.
 ---@param self microtask.Connection
@@ -117,12 +108,12 @@ function Connection:feedBody()
   local offset, bytes, isWhole = wire.readBody(self.parser, self.input, self.offset)
   if not offset then
     self.refusal = bytes
-    return wake(self)
+    return self.wake()
   end
   self.since, self.body = self.service.tick, not isWhole and body
   body:add(bytes, isWhole)
   consume(self, offset)
-  return isWhole and not self.exchange and wake(self)
+  return isWhole and not self.exchange and self.wake()
 end
 
 function Connection:receive(chunk)
@@ -134,7 +125,7 @@ function Connection:receive(chunk)
   if self.body and self.body.isWanted then
     self:feedBody()
   elseif not self.exchange then
-    wake(self)
+    self.wake()
   end
   if #self.input - self.offset >= MAX_WAITING_BYTES then
     self.transport:pause(self)
@@ -143,7 +134,7 @@ end
 
 function Connection:finish()
   self.hasInputEnded = true
-  wake(self)
+  self.wake()
 end
 
 --- Gives the transport to a WebSocket.
@@ -188,8 +179,8 @@ local function readRequest(self)
 end
 
 --- Requests that came before the end of the input are still answered, unless a handler waits.
+---@private
 function Connection:advance()
-  self.isDue = false
   local phase, exchange = self.phase, self.exchange
   if phase == "closed" or phase == "upgraded" then
     return
@@ -200,7 +191,7 @@ function Connection:advance()
   end
   if self.input ~= "" and self.phase ~= "busy" then
     readRequest(self)
-    return (self.hasInputEnded or self.isLast) and wake(self)
+    return (self.hasInputEnded or self.isLast) and self.wake()
   elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
     self:abandon()
   elseif self.isLast and not exchange and phase ~= "closing" then
@@ -223,7 +214,7 @@ function Connection:endExchange()
     return self.body:discard()
   end
   self.phase, self.since = "idle", self.service.tick
-  return (self.input ~= "" or self.hasInputEnded) and wake(self)
+  return (self.input ~= "" or self.hasInputEnded) and self.wake()
 end
 
 -- Output
@@ -257,7 +248,7 @@ function Connection:refuse(status)
   if exchange and (isAnswered or self.writer and self.writer.current) then
     return self:close(reason)
   elseif not isAnswered then
-    local bytes = responses.format(self.parser, nil, responses.forStatus(status), true)
+    local bytes = responses.formatRefusal(self.parser, status)
     if self.transport:tryWrite(bytes) < #bytes then
       return self:close(reason)
     end
@@ -320,13 +311,19 @@ function Connection:abandon(why)
   )
 end
 
+--- Whether input has come that the next completion will look at.
+---@return boolean
+function Connection:hasUnread()
+  return self.phase ~= "busy" and self.input ~= ""
+end
+
 --- A request that has arrived whole is still answered.
 function Connection:stop(stage, reason)
   self.isLast = true
   if self.link and stage ~= "closed" then
     self.link:goAway()
   end
-  if stage == "cancelled" or not (self.exchange or self.isDue) then
+  if stage == "cancelled" or not (self.exchange or self:hasUnread()) then
     self:close(reason)
   end
 end

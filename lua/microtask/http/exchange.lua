@@ -12,12 +12,9 @@ local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 local upgrade = require "microtask.http.websocket.upgrade"
 
-local await, currentScope, timeout =
-  microtask.await, microtask.CancelScope.current, microtask.timeout
-local sendString, type, UPGRADE = sending.sendString, type, upgrade.HANDLER
-
--- With no deadline, `timeout` is the cheapest way to run a call in a new scope.
-local NEVER = math.huge
+local await, currentScope = microtask.await, microtask.CancelScope.current
+local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
+local type, UPGRADE = type, upgrade.HANDLER
 
 ---@class microtask.Exchange
 ---@field connection microtask.Connection
@@ -76,7 +73,7 @@ local function serve(self, handler, request)
   elseif kind == "table" and response.body and type(response.body) ~= "string" then
     sending.sendSource(self, response)
   else
-    sendString(self, response)
+    sendString(self, response, kind)
   end
   self.isSent = true
 end
@@ -131,7 +128,7 @@ end
 function Exchange:begin(request, handler)
   self.request, self.ended, self.hasBegun, self.isEnding, self.isSent =
     request, false, false, false, false
-  local ended = timeout(NEVER, serve, self, handler, request)
+  local ended = spawnInScope(serve, self, handler, request)
   self.ended = self.request and ended
   if self.hasEndedEarly then
     self.hasEndedEarly = false

@@ -69,7 +69,7 @@ function http.serve(options, handler)
   if listening.tls and not listening.tls.alpn then
     listening.tls = setmetatable({ alpn = ALPN }, { __index = listening.tls })
   end
-  return newServer(listening, Service.newProtocol(handler, limits))
+  return newServer(listening, Service.newProtocol(lowlevel.inOwnRealm(handler), limits))
 end
 
 ---@param routes table<string, microtask.HttpHandler> by patterns such as "GET /users/:id"

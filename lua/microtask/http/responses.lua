@@ -74,28 +74,37 @@ end
 ---@field framing "length"|"chunked"|"close"
 ---@field length integer
 
---- Raises a TypeError for a response that cannot be sent.
----@param parser microtask.Parser which has read the request
----@param request microtask.Request? only a response that is surely good needs none
+--- Formats a response, or raises a TypeError, and notes whether it is the connection's last. A
+--- client that still waits for "100 Continue" may or may not send its body, so none can follow.
+---@param connection microtask.Connection
+---@param request microtask.Request
 ---@param response any
----@param mustClose boolean
+---@param kind type the response's
 ---@return string bytes the head, and the body too if that is a short string
----@return boolean closes no request may follow
 ---@return microtask.LaterBody? later
-function responses.format(parser, request, response, mustClose)
-  local status, headers, body, kind = 200, nil, response, TEXT
-  local responseType = type(response)
-  if responseType == "table" then
-    status, headers, body, kind = unpackResponse(request, response)
-  elseif responseType ~= "string" then
-    refuse(request, "a handler must return a string or a table, not %s", responseType)
+function responses.format(connection, request, response, kind)
+  local status, headers, body, defaultType = 200, nil, response, TEXT
+  if kind == "table" then
+    status, headers, body, defaultType = unpackResponse(request, response)
+  elseif kind ~= "string" then
+    refuse(request, "a handler must return a string or a table, not %s", kind)
   end
+  local mustClose = connection.isLast or connection.body and connection.body.owesContinue
   local bytes, closes, framing, length =
-    formatResponse(parser, status, headers, kind, body, mustClose)
+    formatResponse(connection.parser, status, headers, defaultType, body, mustClose)
   if not bytes then
     refuse(request, closes, tostring(framing))
   end
-  return bytes, closes, framing and { source = body, framing = framing, length = length }
+  connection.isLast = closes
+  return bytes, --[[@as string]]
+    framing and { source = body, framing = framing, length = length }
+end
+
+---@param parser microtask.Parser
+---@param status integer
+---@return string bytes
+function responses.formatRefusal(parser, status)
+  return (assert(formatResponse(parser, status, nil, TEXT, wire.findReason(status), true)))
 end
 
 ---@param parser microtask.Parser

@@ -1,143 +1,99 @@
--- The router: a tree of segments, which is searched with literals first.
+-- The router: a tree of segments, which `findRoute` searches with literals first.
 
 require("microtask.lowlevel").hideFrames()
-local check = require("microtask.lowlevel").check
+local findRoute = require("microtask.http.wire").findRoute
+local lowlevel = require "microtask.lowlevel"
 local responses = require "microtask.http.responses"
-local splitPath = require("microtask.http.wire").splitPath
 
----@class (private) microtask.Route
+--- Its items are the names of its parameters, in order.
+---@class microtask.Route
+---@field [integer] string
 ---@field pattern string
 ---@field handler microtask.HttpHandler
----@field names string[] of the parameters
----@field positions integer[] of their segments
----@field restFrom integer? the position of its `*`
 
----@class (private) microtask.RouteNode
----@field literals table<string, microtask.RouteNode>
----@field parameter microtask.RouteNode?
----@field rest microtask.RouteNode?
----@field routes table<string, microtask.Route> that end here, by method
+--- It has a child by the text of each literal segment. The next three keys hold the child for a
+--- parameter, the child for a `*`, and the routes that end here, by method.
+---@alias microtask.RouteNode table
+local PARAMETER, REST, ROUTES = 1, 2, 3
 
----@return microtask.RouteNode
-local function newNode()
-  return { literals = {}, routes = {} }
+---@param node table
+---@param key any
+---@return table child
+local function descend(node, key)
+  node[key] = node[key] or {}
+  return node[key]
 end
 
+--- Adds the nodes of a path to the tree, and its parameters to the route.
 ---@param node microtask.RouteNode
----@param segment string
----@return microtask.RouteNode child
-local function descend(node, segment)
-  local holder, key = node.literals, segment ---@type table, string
-  if segment == "*" or segment:find "^:" then
-    holder, key = node, segment == "*" and "rest" or "parameter"
-  end
-  holder[key] = holder[key] or newNode()
-  return holder[key]
-end
-
 ---@param route microtask.Route
----@param segments string[]
----@return string? problem
-local function noteParameters(route, segments)
+---@param path string
+---@return microtask.RouteNode? last, string? problem
+local function addPath(node, route, path)
   local isUsed = {}
-  for position, segment in ipairs(segments) do
+  for segment, after in path:gmatch "/([^/]*)()" do
     local name = segment:match "^:(.*)"
-    if segment:find("*", 1, true) and (segment ~= "*" or position < #segments) then
-      return "may have '*' only as its whole last segment"
+    if segment:find("*", 1, true) and (segment ~= "*" or after <= #path) then
+      return nil, "may have '*' only as its whole last segment"
     elseif name and (isUsed[name] or not name:find "^[%w_]+$") then
-      return "must give each parameter its own name, of letters, digits and '_'"
-    elseif name then
-      table.insert(route.names, name)
-      table.insert(route.positions, position)
-      isUsed[name] = true
+      return nil, "must give each parameter its own name, of letters, digits and '_'"
+    elseif name or segment == "*" then
+      route[#route + 1], isUsed[name or "*"] = name or "*", true
     end
-    route.restFrom = segment == "*" and position or nil
+    node = descend(node, name and PARAMETER or segment == "*" and REST or segment)
   end
+  return node
 end
 
 ---@param root microtask.RouteNode
+---@param methods table<string, true> of the routes so far
 ---@param pattern any
 ---@param handler any
 ---@return string? problem
-local function addRoute(root, pattern, handler)
-  local method, path = tostring(pattern):match "^([%u_-]+) +(/.*)$"
-  if not method or path:find "[?#]" then
+local function addRoute(root, methods, pattern, handler)
+  local method, path = tostring(pattern):match "^([%u_-]+) +(/[^?#]*)$"
+  if not method then
     return "must be a method and a path, such as 'GET /users/:id'"
-  elseif not check.isCallable(handler) then
+  elseif not lowlevel.check.isCallable(handler) then
     return "must have a function, not a " .. type(handler)
   end
-  local route, node, segments =
-    { pattern = pattern, handler = handler, names = {}, positions = {} }, root, splitPath(path)
-  for _, segment in ipairs(segments) do
-    node = descend(node, segment)
+  local route = { pattern = pattern, handler = lowlevel.inOwnRealm(handler) }
+  local node, problem = addPath(root, route, path)
+  if not node then
+    return problem
   end
-  local twin = node.routes[method]
-  node.routes[method] = route
-  return noteParameters(route, segments)
-    or twin and ("matches the same as '%s'"):format(twin.pattern)
-end
-
---- Gives the best route of the method. The methods of other routes that match go into `allowed`.
----@param node microtask.RouteNode
----@param segments string[]
----@param position integer
----@param method string?
----@param allowed table<string, true>?
----@return microtask.Route?
-local function search(node, segments, position, method, allowed)
-  local segment = segments[position]
-  if segment then
-    local literal, parameter = node.literals[segment], segment ~= "" and node.parameter
-    return literal and search(literal, segments, position + 1, method, allowed)
-      or parameter and search(parameter, segments, position + 1, method, allowed)
-      or node.rest and search(node.rest, segments, #segments + 1, method, allowed)
-  elseif allowed then
-    for other in pairs(node.routes) do
-      allowed[other] = true
-    end
+  local routes = descend(node, ROUTES)
+  if routes[method] and routes[method].pattern:match "%S+" == method then
+    return ("matches the same as '%s'"):format(routes[method].pattern)
   end
-  return node.routes[method] or method == "HEAD" and node.routes.GET or nil
+  routes[method], methods[method] = route, true
+  if method == "GET" then
+    routes.HEAD, methods.HEAD = routes.HEAD or route, true
+  end
 end
 
 ---@param root microtask.RouteNode
----@param segments string[]
+---@param methods table<string, true>
+---@param ... any the path, as for `findRoute`
 ---@return microtask.HttpResponse
-local function answerUnrouted(root, segments)
-  local allowed, methods = {}, {}
-  search(root, segments, 1, nil, allowed)
-  allowed.HEAD = allowed.HEAD or allowed.GET
-  for method in pairs(allowed) do
-    methods[#methods + 1] = method
+local function answerUnrouted(root, methods, ...)
+  local allowed = {}
+  for method in pairs(methods) do
+    allowed[#allowed + 1] = findRoute(root, method, ...) and method or nil
   end
-  table.sort(methods)
-  if #methods == 0 then
+  if #allowed == 0 then
     return responses.forStatus(404)
   end
-  return responses.forStatus(405, { allow = table.concat(methods, ", ") })
-end
-
----@param route microtask.Route
----@param segments string[]
----@return table<string, string>
-local function collectParameters(route, segments)
-  local names, positions = route.names, route.positions
-  -- A table that is made with its first field need not grow for it.
-  local params = names[1] and { [names[1]] = segments[positions[1]] } or {}
-  for index = 2, #names do
-    params[names[index]] = segments[positions[index]]
-  end
-  if route.restFrom then
-    params["*"] = table.concat(segments, "/", route.restFrom)
-  end
-  return params
+  table.sort(allowed)
+  return responses.forStatus(405, { allow = table.concat(allowed, ", ") })
 end
 
 ---@param routes table
 ---@return microtask.HttpHandler? router, string? problem
 return function(routes)
-  local root = newNode()
+  local root, methods = {}, {}
   for pattern, handler in pairs(routes) do
-    local problem = addRoute(root, pattern, handler)
+    local problem = addRoute(root, methods, pattern, handler)
     if problem then
       return nil, ("the route '%s' %s"):format(tostring(pattern), problem)
     end
@@ -145,13 +101,13 @@ return function(routes)
   return function(request)
     -- An escaped slash is no boundary, and only the target as it was sent can show one.
     local url, path = request.url, request.path
-    local isEscaped = url ~= path and url and url:find "^[^?]*%%2[Ff]"
-    local segments = splitPath(isEscaped and url or path, isEscaped)
-    local route = search(root, segments, 1, request.method)
+    local isTarget = url ~= path and url and url:find "^[^?]*%%2[Ff]"
+    path = isTarget and url or path
+    local route, params = findRoute(root, request.method, path, isTarget)
     if not route then
-      return answerUnrouted(root, segments)
+      return answerUnrouted(root, methods, path, isTarget)
     end
-    request.params = collectParameters(route, segments)
+    request.params = params
     return route.handler(request)
   end
 end

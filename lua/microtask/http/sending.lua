@@ -151,28 +151,16 @@ function closerMeta.__close(closer)
   end
 end
 
---- Formats a response, and notes whether it is the connection's last. A client that still waits for
---- "100 Continue" may or may not send its body, so no request can follow.
----@param exchange microtask.Exchange
----@param response any
----@return string bytes, microtask.LaterBody? later
-local function prepare(exchange, response)
-  local connection = exchange.connection
-  local mustClose = connection.isLast or connection.body and connection.body.owesContinue
-  local bytes, closes, later = format(connection.parser, exchange.request, response, mustClose)
-  connection.isLast = closes
-  return bytes, later
-end
-
 --- Sends a response that has no source. Most are short, and the system takes them whole.
 ---@param exchange microtask.Exchange
 ---@param response any
-function sending.sendString(exchange, response)
+---@param kind type the response's
+function sending.sendString(exchange, response, kind)
   local connection = exchange.connection
   if connection.phase ~= "busy" then
     return
   end
-  local bytes, later = prepare(exchange, response)
+  local bytes, later = format(connection, exchange.request, response, kind)
   if later or connection.writer then
     return send(exchange, bytes, later)
   end
@@ -197,7 +185,7 @@ function sending.sendSource(exchange, response)
   if body and not (math.type(status) and status >= 300) then
     body:sendContinue()
   end
-  local head, later = prepare(exchange, response)
+  local head, later = format(exchange.connection, exchange.request, response, "table")
   if later and not bodies.isStream(source) then
     -- From here on, `each` closes it.
     closer.source = false

@@ -16,7 +16,6 @@ local TICKS_PER_TIMEOUT, MIN_TICK_MS, MAX_TICK_MS = 10, 10, 250
 ---@field handler microtask.HttpHandler
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
 ---@field acceptor microtask.Acceptor
----@field advance fun(connection: microtask.Connection) that method, in the context of the server
 ---@field tick integer
 ---@field private tickMs integer
 ---@field private connections table<microtask.Connection, true>
@@ -84,10 +83,6 @@ function Service.newProtocol(handler, limits)
   return function(acceptor, transport)
     if not self.acceptor then
       self.acceptor, self.site = acceptor, acceptor.site
-      local callInContext, advance = acceptor.callInContext, Connection.advance
-      function self.advance(connection)
-        callInContext(advance, connection)
-      end
       self.what = acceptor.what:gsub("^listen", "serve the clients of")
     end
     return Connection.new(self, transport)

@@ -49,7 +49,7 @@ end
 return function(connection)
   local phase, limits = connection.phase, connection.service.limits
   local waitedMs = connection.service:msSince(connection.since)
-  if connection.isDue then
+  if connection:hasUnread() then
     return
   elseif phase == "busy" then
     watchExchange(connection)

@@ -11,7 +11,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local wire = require "microtask.http.wire"
 
-local formatFrame, readMessage = wire.formatFrame, wire.readMessage
+local formatFrame, isAscii, readMessage = wire.formatFrame, wire.isAscii, wire.readMessage
 
 local TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 local MAX_WAITING_BYTES = 1024 * 1024
@@ -132,7 +132,7 @@ end
 ---@param opcode integer
 ---@param payload string
 function Link:onMessage(opcode, payload)
-  if opcode == TEXT and not utf8.len(payload) then
+  if opcode == TEXT and not (isAscii(payload) or utf8.len(payload)) then
     return self:fail(closing.BAD_TEXT)
   elseif not self.isDropping then
     self.messages:add(payload, opcode == TEXT and "text" or "binary")

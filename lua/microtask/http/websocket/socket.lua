@@ -4,7 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
 local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"
-local microtask = require "microtask"
+local isAscii = require("microtask.http.wire").isAscii
 
 ---@class microtask.WebSocket
 ---@field protocol string? the subprotocol that was agreed on
@@ -27,7 +27,11 @@ end
 ---@param text string in UTF-8
 ---@return microtask.Promise sent fulfilled once the system has it
 function WebSocket:send(text)
-  if getmetatable(self) ~= socketMeta or type(text) ~= "string" or not utf8.len(text) then
+  if
+    getmetatable(self) ~= socketMeta
+    or type(text) ~= "string"
+    or not (isAscii(text) or utf8.len(text))
+  then
     check.self("send", self, socketMeta)
     check.type("send", 1, text, "string")
     check.that("send", 1, false, "it is not UTF-8; sendBinary takes any bytes")

@@ -138,7 +138,7 @@ function upgrade.serve(exchange, response)
   local connection, asked = exchange.connection, headers.parse(exchange.request._head)
   local refusal = findRefusal(exchange, asked)
   if refusal then
-    return sending.sendString(exchange, refusal)
+    return sending.sendString(exchange, refusal, "table")
   end
   local given, protocol = answer(response, asked)
   sending.write(exchange, responses.formatUpgrade(connection.parser, exchange.request, given))
