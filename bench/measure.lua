@@ -5,6 +5,13 @@ local measure = {}
 local DEFAULT_ROUNDS = 7
 local MAX_ROUNDS = math.tointeger(tonumber(os.getenv "ROUNDS")) or math.maxinteger
 
+--- ROUNDS, in the environment, makes a run shorter.
+---@param rounds integer
+---@return integer
+function measure.limitRounds(rounds)
+  return math.min(rounds, MAX_ROUNDS)
+end
+
 ---@param command string
 ---@return string
 function measure.output(command)
@@ -21,7 +28,7 @@ end
 ---@return number[] costs, number[][] samples the costs of each round
 function measure.best(commands, rounds)
   local costs, samples = {}, {}
-  for round = 1, math.min(rounds or DEFAULT_ROUNDS, MAX_ROUNDS) do
+  for round = 1, measure.limitRounds(rounds or DEFAULT_ROUNDS) do
     samples[round] = {}
     for index, command in ipairs(commands) do
       local cost = assert(tonumber(measure.output(command):match "([%d.]+)%s*$"), command)

@@ -177,6 +177,8 @@ function sections.json()
   must("at 10 MB, times the memory for each MB", sizes[4] / sizes[1], "<=", 2)
 end
 
+sections.web = require "bench.web"
+
 function sections.memory()
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
@@ -223,6 +225,7 @@ local ALL = {
   "timers",
   "io",
   "json",
+  "web",
   "memory",
   "scale",
   "floor",

@@ -84,6 +84,12 @@ need_npm() {
   touch "$prefix/.complete"
 }
 
+# Lets Node's scripts require `ws`, our peer for WebSockets.
+need_ws() {
+  need_npm ws ws@8.18.0
+  export NODE_PATH=$tools/ws/node_modules
+}
+
 # Prints the compiler's arguments for llhttp. A machine that is new may have no list of packages yet.
 find_llhttp() {
   "$root/scripts/find-llhttp" "$tools/llhttp" 2>/dev/null || {
