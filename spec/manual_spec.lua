@@ -4,7 +4,8 @@ local programs = require "spec.support.programs"
 local support = require "spec.support.init"
 
 describe("the example", function()
-  for _, path in ipairs(support.lines "ls examples/*.lua examples/*.alua") do
+  -- The service runs until it is stopped, and has a spec of its own.
+  for _, path in ipairs(support.lines "ls examples/*.lua examples/*.alua | grep -v service") do
     it(path .. " prints what it says", function()
       programs.assertExampleWorks(path, support.readFile(path))
     end)
