@@ -154,10 +154,7 @@ describe("a trace", function()
 end)
 
 describe("the trace's page", function()
-  local it = support.shell("command -v chromium").status == 0 and it
-    or function(name)
-      pending(name .. " (chromium is not on PATH)")
-    end
+  local it = support.needing("chromium", it)
 
   local function drive(source, actions)
     local directory <close> = support.directory()

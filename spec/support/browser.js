@@ -1,6 +1,7 @@
 // Drives a page in headless Chromium: node browser.js PAGE ACTION...
-// An action is click:ID, key:NAME, slide:N or shot:FILE. After loading, and after each action, it
-// prints one line of JSON with what the page shows. It speaks the DevTools protocol over a pipe.
+// The page is a file or a URL. An action is click:ID, key:NAME, slide:N, shot:FILE or await:PROMISE.
+// After loading, and after each action, it prints one line of JSON with what the page shows. It
+// speaks the DevTools protocol over a pipe.
 const { spawn } = require("child_process");
 const fs = require("fs");
 const os = require("os");
@@ -55,6 +56,7 @@ const READ_PAGE = `{
 }`;
 
 const perform = {
+  await: (expression) => send("Runtime.evaluate", { expression, awaitPromise: true }),
   click: (id) => evaluate(`document.getElementById("${id}").click()`),
   key: (key) => send("Input.dispatchKeyEvent", { type: "keyDown", key }),
   slide: (value) => evaluate(`slider.value = ${value}; slider.dispatchEvent(new Event("input"))`),
@@ -75,7 +77,7 @@ async function main() {
   });
   await Promise.all([
     next("Page.loadEventFired"),
-    send("Page.navigate", { url: pathToFileURL(page).href }),
+    send("Page.navigate", { url: page.startsWith("http:") ? page : pathToFileURL(page).href }),
   ]);
   for (const action of [undefined, ...actions]) {
     const [, name, argument] = action?.match(/^(\w+):(.*)/) ?? [];

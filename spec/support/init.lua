@@ -116,6 +116,14 @@ function support.lines(command)
   return lines
 end
 
+--- Gives busted's `it`, or one that skips its specs if a program is missing.
+function support.needing(program, it)
+  return support.shell("command -v " .. program).status == 0 and it
+    or function(name)
+      require("busted").pending(("%s (%s is not on PATH)"):format(name, program))
+    end
+end
+
 --- A temporary directory that is removed when it is closed.
 function support.directory()
   local path = support.lines("mktemp -d")[1]
