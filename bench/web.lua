@@ -10,7 +10,7 @@ local await, row, must = microtask.await, measure.row, measure.must
 local FOLDER = "build/bench"
 local CERTIFICATE = FOLDER .. "/localhost.pem"
 local CLIENTS = "lua5.4 bench/workloads/clients.lua %s %d %d"
-local ROUNDS, CONNECTIONS, IDLE_CONNECTIONS = measure.limitRounds(5), 64, 10000
+local ROUNDS, CONNECTIONS, IDLE_CONNECTIONS = measure.limitRounds(7), 64, 10000
 local NAMES = { "microtask", "Node", "Bun", "nginx, Lua" }
 local SERVERS = {
   "lua5.4 bin/microtask bench/workloads/server.lua %s",
@@ -71,29 +71,43 @@ local function echoing(port)
   return tonumber(measure.output("taskset -c 1 " .. CLIENTS:format("echo", port, CONNECTIONS)))
 end
 
---- The contenders take turns, and each one's best round counts.
+---@param samples number[][]
+---@return number[] medians of each column
+local function findMedians(samples)
+  local medians = {}
+  for column in ipairs(samples[1]) do
+    local values = {}
+    for round, cells in ipairs(samples) do
+      values[round] = cells[column]
+    end
+    table.sort(values)
+    medians[column] = values[(#values + 1) // 2]
+  end
+  return medians
+end
+
+--- The contenders take turns. A ratio is the median of those of the rounds, since the machine's
+--- speed changes more between rounds than within one.
 ---@param label string
 ---@param workload string
 ---@param load fun(port: string): number, number?
 ---@param bound number of our rate over Node's
 local function compare(label, workload, load, bound)
   local rates, latencies = {}, {}
-  for _ = 1, ROUNDS do
+  for round = 1, ROUNDS do
+    rates[round], latencies[round] = {}, {}
     for index = 1, workload == "hello" and #SERVERS or #SERVERS - 1 do
       local _ <close>, port = start(0, SERVERS[index]:format(workload))
-      local rate, latency = load(port)
-      if rate > (rates[index] or 0) then
-        rates[index], latencies[index] = rate, latency
-      end
+      rates[round][index], latencies[round][index] = load(port)
     end
   end
-  row(label, rates)
-  if latencies[1] then
-    row("  99th percentile, in us", latencies)
+  row(label, findMedians(rates))
+  if latencies[1][1] then
+    row("  99th percentile, in us", findMedians(latencies))
   end
-  must("times Node's rate", rates[1] / rates[2], ">=", bound)
-  for index = 3, #rates do
-    measure.ratio("times the rate of " .. NAMES[index], rates[1] / rates[index])
+  must("times Node's rate", 1 / measure.pairedRatio(rates, 2, 0.5), ">=", bound)
+  for index = 3, #rates[1] do
+    measure.ratio("times the rate of " .. NAMES[index], 1 / measure.pairedRatio(rates, index, 0.5))
   end
 end
 

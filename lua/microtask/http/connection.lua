@@ -35,15 +35,15 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field parser microtask.Parser
 ---@field phase microtask.ConnectionPhase
 ---@field since integer the tick at which the wait for the client began
----@field begunAt integer the tick at which the exchange did
 ---@field exchange microtask.Exchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
 ---@field watchedWrite table|false|nil
+---@field watchedRequest microtask.Request|false|nil
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
 ---@field private wake fun() has `advance` called in a completion, where it may run a handler
----@field private spare microtask.Exchange|false
+---@field private spare microtask.Exchange the one that every request uses
 ---@field private input string
 ---@field private offset integer how much of that has been taken
 ---@field private hasInputEnded boolean
@@ -78,7 +78,7 @@ function Connection.new(service, transport)
 end
 
 function Connection:start()
-  self.wake = lowlevel.newCompletion(self.advance, self)
+  self.wake, self.spare = lowlevel.newCompletion(self.advance, self), Exchange.new(self)
   self.service:add(self)
   self.transport:resume(self)
 end
@@ -89,12 +89,13 @@ end
 ---@param self microtask.Connection
 ---@param offset integer
 local function consume(self, offset)
-  if offset == #self.input then
+  local left = #self.input - offset
+  if left == 0 then
     self.input, self.offset = "", 0
   else
     self.offset = offset
   end
-  if not (self.isFlowing or self.hasInputEnded) and #self.input - offset < MAX_WAITING_BYTES then
+  if not (self.isFlowing or self.hasInputEnded) and left < MAX_WAITING_BYTES then
     self.transport:resume(self)
   end
 end
@@ -117,17 +118,19 @@ function Connection:feedBody()
 end
 
 function Connection:receive(chunk)
+  local input, body = self.input, self.body
   if self.phase == "closing" then
     return
+  elseif #input > 0 then
+    chunk, self.offset = input:sub(self.offset + 1) .. chunk, 0
   end
-  self.input = self.input == "" and chunk or self.input:sub(self.offset + 1) .. chunk
-  self.offset = 0
-  if self.body and self.body.isWanted then
+  self.input = chunk
+  if body and body.isWanted then
     self:feedBody()
   elseif not self.exchange then
     self.wake()
   end
-  if #self.input - self.offset >= MAX_WAITING_BYTES then
+  if #chunk >= MAX_WAITING_BYTES and #self.input - self.offset >= MAX_WAITING_BYTES then
     self.transport:pause(self)
   end
 end
@@ -156,16 +159,19 @@ local function readRequest(self)
     readHead(self.parser, self.input, self.offset)
   if not offset then
     return self:refuse(head)
-  elseif head == true and self.phase ~= "head" then
-    self.phase, self.since = "head", self.service.tick
   end
   consume(self, offset)
+  local service, body = self.service, false
   if not method then
+    if head and self.phase ~= "head" then
+      self.phase, self.since = "head", service.tick
+    end
     return
   end
-  local service, body = self.service, hasBody and Body.new(self, expectsContinue) or false
-  self.phase, self.since, self.body = "busy", service.tick, body
-  if body then
+  self.phase = "busy"
+  if hasBody then
+    body = Body.new(self, expectsContinue)
+    self.body, self.since = body, service.tick
     self:feedBody()
     if self.refusal then
       return
@@ -173,25 +179,25 @@ local function readRequest(self)
   end
   local request =
     { method = method, url = url, path = path, _head = head, _connection = self, _body = body }
-  local exchange = self.spare or Exchange.new(self)
-  self.exchange, self.spare, self.begunAt = exchange, exchange, service.tick
-  exchange:begin(setmetatable(request, requestMeta), service.handler)
+  local exchange = self.spare
+  self.exchange = exchange
+  return exchange:begin(setmetatable(request, requestMeta), service.handler)
 end
 
 --- Requests that came before the end of the input are still answered, unless a handler waits.
 ---@private
 function Connection:advance()
   local phase, exchange = self.phase, self.exchange
-  if phase == "closed" or phase == "upgraded" then
-    return
-  elseif self.refusal and phase == "busy" then
+  if phase == "busy" and self.refusal then
     return self:refuse(self.refusal)
   elseif phase == "busy" and not (exchange or self.body) then
-    self.phase, self.since = "idle", self.service.tick
+    phase, self.phase, self.since = "idle", "idle", self.service.tick
   end
-  if self.input ~= "" and self.phase ~= "busy" then
+  if phase ~= "busy" and #self.input > 0 then
     readRequest(self)
     return (self.hasInputEnded or self.isLast) and self.wake()
+  elseif phase == "closed" or phase == "upgraded" then
+    return
   elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
     self:abandon()
   elseif self.isLast and not exchange and phase ~= "closing" then
@@ -202,19 +208,18 @@ end
 --- Called once the response has been sent, or given up, and the request's scope has ended.
 function Connection:endExchange()
   self.exchange, self.writer = false, false
-  if self.phase == "closed" then
-    return self.service:remove(self)
-  elseif self.phase == "closing" then
-    return
-  elseif self.isLast and (self.body or self.input ~= "") then
-    return self:closeInStages()
-  elseif self.isLast then
-    return self:close()
-  elseif self.body then
-    return self.body:discard()
+  if not (self.isLast or self.body) then
+    self.phase, self.since = "idle", self.service.tick
+    return (#self.input > 0 or self.hasInputEnded) and self.wake()
+  elseif not self.isLast then
+    self.body:discard()
+  elseif self.phase == "closed" then
+    self.service:remove(self)
+  elseif self.phase == "busy" and (self.body or #self.input > 0) then
+    self:closeInStages()
+  elseif self.phase ~= "closing" then
+    self:close()
   end
-  self.phase, self.since = "idle", self.service.tick
-  return (self.input ~= "" or self.hasInputEnded) and self.wake()
 end
 
 -- Output

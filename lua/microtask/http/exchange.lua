@@ -78,12 +78,6 @@ local function serve(self, handler, request)
   self.isSent = true
 end
 
----@param self microtask.Exchange
-local function finish(self)
-  self.request, self.scope, self.ended = false, false, false
-  return self.connection:endExchange()
-end
-
 --- Answers for a handler or a response that has failed, if it is not too late for that.
 ---@param self microtask.Exchange
 local function recover(self)
@@ -94,14 +88,15 @@ local function recover(self)
   if state == "rejected" and not status then
     self:report(ended)
   end
+  self.scope, self.ended = false, false
   if connection.phase == "busy" and not self.hasBegun then
     return self:begin(self.request, function()
       return responses.forStatus(status or 500)
     end)
-  elseif not self.isSent and connection.phase ~= "closing" then
+  elseif connection.phase ~= "closing" then
     connection:close(reason)
   end
-  finish(self)
+  connection:endExchange()
 end
 
 ---@param self microtask.Exchange
@@ -115,8 +110,11 @@ end
 --- The call of `serve` has ended, in whatever way.
 ---@param self microtask.Exchange
 function exchangeMeta.__close(self)
-  if self.isSent and self.connection.phase == "busy" then
-    return finish(self)
+  local connection = self.connection
+  if self.isSent and connection.phase == "busy" then
+    self.request, self.scope, self.ended = false, false, false
+    self.isSent, self.hasBegun, self.isEnding = false, false, false
+    return connection:endExchange()
   elseif self.ended then
     return recoverOnceEnded(self)
   end
@@ -126,10 +124,12 @@ end
 ---@param request microtask.Request
 ---@param handler microtask.HttpHandler
 function Exchange:begin(request, handler)
-  self.request, self.ended, self.hasBegun, self.isEnding, self.isSent =
-    request, false, false, false, false
+  self.request = request
   local ended = spawnInScope(serve, self, handler, request)
-  self.ended = self.request and ended
+  if not self.request then
+    return
+  end
+  self.ended = ended
   if self.hasEndedEarly then
     self.hasEndedEarly = false
     recoverOnceEnded(self)

@@ -6,7 +6,7 @@ local json = require "microtask.io.json"
 local microtask = require "microtask"
 local wire = require "microtask.http.wire"
 
-local encode, formatResponse, type = json.encode, wire.formatResponse, type
+local encode, formatResponse, next, type = json.encode, wire.formatResponse, next, type
 
 local TEXT, JSON, BYTES =
   "text/plain; charset=utf-8", "application/json", "application/octet-stream"
@@ -53,10 +53,10 @@ local function unpackResponse(request, response)
     refuse(request, "the response's 'status' must be a whole number from 200 to 599")
   elseif headers ~= nil and type(headers) ~= "table" then
     refuse(request, "the response's 'headers' must be a table, not %s", type(headers))
-  elseif value ~= nil and body ~= nil then
-    refuse(request, "a response has either 'body' or 'json'")
-  elseif value ~= nil then
+  elseif value ~= nil and body == nil then
     return status or 200, headers, encode(value), JSON
+  elseif value ~= nil then
+    refuse(request, "a response has either 'body' or 'json'")
   elseif body == nil or type(body) == "string" then
     return status or 200, headers, body, body and TEXT
   elseif not bodies.isSource(body) then

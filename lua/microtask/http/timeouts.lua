@@ -20,12 +20,13 @@ local function hasStoppedReading(connection)
   return false
 end
 
---- While input is paused, its end is not read.
+--- While input is paused, its end is not read. A request that ends within a tick is left alone.
 ---@param connection microtask.Connection
 ---@param exchange microtask.Exchange
 ---@return boolean
 local function hasLeftUnseen(connection, exchange)
-  local isQuick = connection.service:msSince(connection.begunAt) < 1
+  local isQuick = connection.watchedRequest ~= exchange.request
+  connection.watchedRequest = not connection.isFlowing and exchange.request
   return not (connection.isFlowing or isQuick or exchange.isEnding)
     and connection.transport:findHangUp() ~= nil
 end
