@@ -2,6 +2,7 @@
 -- succeeds, fails and is cancelled. Prints each that left memory or descriptors, and then "done".
 local fetch = require "microtask.fetch"
 local fs = require "microtask.fs"
+local http = require "microtask.http"
 local json = require "microtask.json"
 local microtask = require "microtask"
 local net = require "microtask.net"
@@ -21,6 +22,23 @@ local server = net.listen({ port = 0 }, function(stream)
     await(stream:write(REPLY))
   end
 end)
+
+local web = http.serve(
+  { port = 0 },
+  http.router {
+    ["POST /:how"] = function(request)
+      await(microtask.nextTurn())
+      return request.params.how == "fail" and error "failed" or { body = request.body }
+    end,
+    ["GET /"] = function()
+      return http.websocket(function(socket)
+        for message in microtask.each(socket) do
+          await(socket:send(message))
+        end
+      end)
+    end,
+  }
+)
 
 local operations = {}
 
@@ -61,6 +79,26 @@ end
 
 function operations.fetch()
   assert(await(await(fetch("http://127.0.0.1:" .. server.port)):text()) == "text")
+end
+
+function operations.http()
+  local stream <close> = await(net.connect { port = web.port })
+  local rest = " HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\n\r\nb"
+  await(stream:write("POST /fail" .. rest .. "POST /echo" .. rest .. "nonsense"))
+  await(stream:readAll())
+end
+
+function operations.webSocket()
+  local socket <close> = await(http.connectWebSocket("ws://127.0.0.1:" .. web.port))
+  await(socket:send "text")
+  await(socket:receive())
+  await(socket:close())
+end
+
+function operations.udp()
+  local socket <close> = net.udp()
+  await(socket:send("bytes", { port = socket.port }))
+  await(socket:receive())
 end
 
 function operations.child()
