@@ -199,7 +199,8 @@ describe("a TLS stream", function()
 
   it("holds a writer back, and still closes cleanly with the buffers full", function()
     local near, far, _ <close> = pair()
-    local piece, count, written = ("x"):rep(10000), 0, nil
+    local piece, count = ("x"):rep(10000), 0
+    local written
     repeat
       written, count = near:write(piece), count + 1
       await(microtask.Promise.race { written, microtask.detach(sleep, 0) })

@@ -35,19 +35,19 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field parser microtask.Parser
 ---@field phase microtask.ConnectionPhase
 ---@field since integer the tick at which the wait for the client began
----@field exchange microtask.Exchange|false until its scope has ended
+---@field exchange microtask.HttpExchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
 ---@field watchedWrite table|false|nil
----@field watchedRequest microtask.Request|false|nil
+---@field watchedRequest microtask.HttpRequest|false|nil
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
----@field private wake fun() has `advance` called in a completion, where it may run a handler
----@field private spare microtask.Exchange the one that every request uses
----@field private input string
----@field private offset integer how much of that has been taken
----@field private hasInputEnded boolean
----@field private refusal integer|false the status of a fault that was found in the body
+---@field package wake fun() has `advance` called in a completion, where it may run a handler
+---@field package spare microtask.HttpExchange the one that every request uses
+---@field package input string
+---@field package offset integer how much of that has been taken
+---@field package hasInputEnded boolean
+---@field package refusal integer|false the status of a fault that was found in the body
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
 
@@ -161,7 +161,7 @@ local function readRequest(self)
     return self:refuse(head)
   end
   consume(self, offset)
-  local service, body = self.service, false
+  local service, body = self.service, false ---@type microtask.Service, microtask.RequestBody|false
   if not method then
     if head and self.phase ~= "head" then
       self.phase, self.since = "head", service.tick

@@ -16,9 +16,9 @@ local await, currentScope = microtask.await, microtask.CancelScope.current
 local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
 local type, UPGRADE = type, upgrade.HANDLER
 
----@class microtask.Exchange
+---@class microtask.HttpExchange
 ---@field connection microtask.Connection
----@field request microtask.Request|false
+---@field request microtask.HttpRequest|false
 ---@field hasBegun boolean some of the response has been written
 ---@field isEnding boolean only a string is left to write, which a FIN does not stop
 ---@field needsReset boolean? the response ends with the connection, and is not yet whole
@@ -30,7 +30,7 @@ local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
 ---@param connection microtask.Connection
----@return microtask.Exchange
+---@return microtask.HttpExchange
 function Exchange.new(connection)
   return setmetatable({
     connection = connection,
@@ -56,12 +56,12 @@ function Exchange:report(failed)
   Acceptor.report(lowlevel.noteSite(failed, self.connection.service.site), scope)
 end
 
----@param self microtask.Exchange
+---@param self microtask.HttpExchange
 ---@param handler microtask.HttpHandler
----@param request microtask.Request
+---@param request microtask.HttpRequest
 local function serve(self, handler, request)
   local _ <close> = self
-  self.scope = currentScope()
+  self.scope = currentScope() --[[@as microtask.CancelScope]]
   local response = handler(request)
   local kind = type(response)
   if kind == "userdata" or kind == "table" and response.andThen then
@@ -79,7 +79,7 @@ local function serve(self, handler, request)
 end
 
 --- Answers for a handler or a response that has failed, if it is not too late for that.
----@param self microtask.Exchange
+---@param self microtask.HttpExchange
 local function recover(self)
   local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
   local state, reason = ended:status()
@@ -99,7 +99,7 @@ local function recover(self)
   connection:endExchange()
 end
 
----@param self microtask.Exchange
+---@param self microtask.HttpExchange
 local function recoverOnceEnded(self)
   local onEnded = lowlevel.essential(function()
     self.connection.service.acceptor.callInContext(recover, self)
@@ -108,7 +108,7 @@ local function recoverOnceEnded(self)
 end
 
 --- The call of `serve` has ended, in whatever way.
----@param self microtask.Exchange
+---@param self microtask.HttpExchange
 function exchangeMeta.__close(self)
   local connection = self.connection
   if self.isSent and connection.phase == "busy" then
@@ -121,7 +121,7 @@ function exchangeMeta.__close(self)
   self.hasEndedEarly = true
 end
 
----@param request microtask.Request
+---@param request microtask.HttpRequest
 ---@param handler microtask.HttpHandler
 function Exchange:begin(request, handler)
   self.request = request

@@ -43,7 +43,7 @@ local ALPN = { "http/1.1", "http/1.0" }
 ---@field body any a string, a stream, a generator or a channel
 ---@field json any
 
----@alias microtask.HttpHandler fun(request: microtask.Request): any
+---@alias microtask.HttpHandler fun(request: microtask.HttpRequest): any
 
 local http = {}
 

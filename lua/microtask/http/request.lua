@@ -12,7 +12,7 @@ local wire = require "microtask.http.wire"
 
 local check = lowlevel.check
 
----@class microtask.Request
+---@class microtask.HttpRequest
 ---@field method string
 ---@field url string the target, as it was sent
 ---@field path string decoded
@@ -28,14 +28,14 @@ local check = lowlevel.check
 local Request = {}
 local requestMeta = { __name = "Request" }
 
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@return microtask.RequestBody
 local function getBody(self)
   self._body = self._body or Body.new(false)
   return self._body --[[@as microtask.RequestBody]]
 end
 
----@type table<string, fun(self: microtask.Request): any>
+---@type table<string, fun(self: microtask.HttpRequest): any>
 local makers = {}
 
 --- RFC 9112 has the host of an absolute target take the place of the header.
@@ -62,7 +62,7 @@ function makers.body(self)
   return getBody(self):toStream(self._connection.service.site)
 end
 
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@param key any
 ---@return any
 function requestMeta.__index(self, key)
@@ -76,7 +76,7 @@ function requestMeta.__index(self, key)
 end
 
 --- Raises a failure that is the client's doing. If the handler lets it pass, it has that status.
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@param reason any
 ---@param status integer
 local function blameClient(self, reason, status)
@@ -85,7 +85,7 @@ local function blameClient(self, reason, status)
   error(reason, 0)
 end
 
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@param maxBytes number
 ---@return string
 local function readText(self, maxBytes)
@@ -103,7 +103,7 @@ local function readText(self, maxBytes)
   error(result, 0)
 end
 
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@param maxBytes number
 ---@param null any
 ---@return any
@@ -115,7 +115,7 @@ local function readJson(self, maxBytes, null)
   return value
 end
 
----@param self microtask.Request
+---@param self microtask.HttpRequest
 ---@param maxBytes number
 ---@return table<string, string>
 local function readForm(self, maxBytes)

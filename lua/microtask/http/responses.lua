@@ -27,7 +27,7 @@ function responses.forStatus(status, headers)
   return { status = status, headers = headers, body = wire.findReason(status) }
 end
 
----@param request microtask.Request
+---@param request microtask.HttpRequest
 ---@param format string
 ---@param ... any
 function responses.refuse(request, format, ...)
@@ -38,7 +38,7 @@ end
 local refuse = responses.refuse
 
 --- Raises a TypeError unless the table is a response.
----@param request microtask.Request
+---@param request microtask.HttpRequest
 ---@param response table
 ---@return integer status, table? headers, any body, string? defaultType
 local function unpackResponse(request, response)
@@ -77,13 +77,13 @@ end
 --- Formats a response, or raises a TypeError, and notes whether it is the connection's last. A
 --- client that still waits for "100 Continue" may or may not send its body, so none can follow.
 ---@param connection microtask.Connection
----@param request microtask.Request
+---@param request microtask.HttpRequest
 ---@param response any
 ---@param kind type the response's
 ---@return string bytes the head, and the body too if that is a short string
 ---@return microtask.LaterBody? later
 function responses.format(connection, request, response, kind)
-  local status, headers, body, defaultType = 200, nil, response, TEXT
+  local status, headers, body, defaultType = 200, nil, response, TEXT ---@type integer, table?, any, string?
   if kind == "table" then
     status, headers, body, defaultType = unpackResponse(request, response)
   elseif kind ~= "string" then
@@ -96,8 +96,8 @@ function responses.format(connection, request, response, kind)
     refuse(request, closes, tostring(framing))
   end
   connection.isLast = closes
-  return bytes, --[[@as string]]
-    framing and { source = body, framing = framing, length = length }
+  ---@cast bytes string
+  return bytes, framing and { source = body, framing = framing, length = length }
 end
 
 ---@param parser microtask.Parser
@@ -108,12 +108,15 @@ function responses.formatRefusal(parser, status)
 end
 
 ---@param parser microtask.Parser
----@param request microtask.Request
+---@param request microtask.HttpRequest
 ---@param headers table
 ---@return string bytes
 function responses.formatUpgrade(parser, request, headers)
   local bytes, problem, name = formatResponse(parser, 101, headers)
-  return bytes or refuse(request, problem, tostring(name))
+  if not bytes then
+    refuse(request, problem, tostring(name))
+  end
+  return bytes --[[@as string]]
 end
 
 return responses

@@ -11,11 +11,11 @@ local OVERHEAD_BYTES = 128
 ---@field weight integer about how much memory the messages take
 ---@field count integer
 ---@field hasEnded boolean
----@field private failure any
----@field private inbox microtask.Inbox
----@field private items table<integer, any> each message's bytes, and then its detail
----@field private first integer
----@field private queueDelivery fun()
+---@field package failure any
+---@field package inbox microtask.Inbox
+---@field package items table<integer, any> each message's bytes, and then its detail
+---@field package first integer
+---@field package queueDelivery fun()
 local Messages = {}
 local messagesMeta = { __index = Messages }
 

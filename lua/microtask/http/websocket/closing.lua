@@ -59,7 +59,7 @@ end
 ---@param reason? string
 ---@return string payload
 function closing.format(code, reason)
-  return closing.isCode(code) and string.pack(">I2", code) .. (reason or "") or ""
+  return code and closing.isCode(code) and string.pack(">I2", code) .. (reason or "") or ""
 end
 
 --- Calls a method of the link in a completion. The timer keeps the loop alive until it is closed.

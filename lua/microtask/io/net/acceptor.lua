@@ -25,11 +25,11 @@ local RANKS = { open = 1, closed = 2, draining = 3, cancelled = 4 }
 ---@field reason any why it is cancelled
 ---@field connections table<microtask.Accepted, true>
 ---@field callInContext fun(fn: function, ...) calls as if from where the server was made
----@field private protocol microtask.Protocol
----@field private count integer of the connections, with those that a completion has yet to start
----@field private maxConnections number
----@field private onEnded table<function, true>
----@field private leaveScope fun()?
+---@field package protocol microtask.Protocol
+---@field package count integer of the connections, with those that a completion has yet to start
+---@field package maxConnections number
+---@field package onEnded table<function, true>
+---@field package leaveScope fun()?
 local Acceptor = {}
 local acceptorMeta = { __index = Acceptor }
 
@@ -61,7 +61,7 @@ function Acceptor.new(options, protocol)
   return self
 end
 
----@private
+---@package
 ---@param change integer
 function Acceptor:recount(change)
   self.count = self.count + change
@@ -78,7 +78,7 @@ function Acceptor:recount(change)
   end
 end
 
----@private
+---@package
 ---@param connection microtask.Accepted
 function Acceptor:add(connection)
   self.connections[connection] = true

@@ -95,7 +95,9 @@ function Udp:receive()
   if not (datagrams.isReceiving or messages.hasEnded) and messages.weight < HIGH_WATER then
     datagrams:resume(function(bytes, sender)
       messages:add(bytes, sender)
-      return messages.weight >= HIGH_WATER and datagrams:pause()
+      if messages.weight >= HIGH_WATER then
+        datagrams:pause()
+      end
     end)
   end
   return (messages:receive(self))

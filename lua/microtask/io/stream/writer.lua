@@ -18,7 +18,7 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field verb "write"|"shutdown"|"seek"|"sync" the transport's method
 ---@field subject string? its argument: the data, or from where to seek
 ---@field offset integer? how much of the data has been written, or how far to seek
----@field owner microtask.Stream kept from being collected
+---@field owner table such as a stream, which is kept from being collected
 ---@field promise microtask.Promise?
 ---@field resolve function?
 ---@field reject function?
@@ -36,7 +36,7 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field isShut boolean
 ---@field streak integer
 ---@field onIdle table<function, true> each is called once, when the last job has ended
----@field abort fun(stream: microtask.Stream)
+---@field abort fun(owner: any)
 local Writer = {}
 local writerMeta = { __index = Writer }
 
@@ -147,7 +147,7 @@ end
 
 ---@param sink microtask.Transport
 ---@param site string?
----@param abort fun(stream: microtask.Stream)
+---@param abort fun(owner: any)
 ---@return microtask.Writer
 function Writer.new(sink, site, abort)
   local self = setmetatable({ sink = sink, site = site, abort = abort, onIdle = {} }, writerMeta)
@@ -193,7 +193,7 @@ local function waitForTurn(resolve)
   end
 end
 
----@param owner microtask.Stream
+---@param owner table
 ---@param data string
 ---@return microtask.Promise
 function Writer:write(owner, data)

@@ -78,9 +78,7 @@ end
 ---@private
 ---@param failure microtask.Error?
 function Tls:endHandshake(failure)
-  local onHandshake, heldWrite =
-    self.onHandshake, --[[@as function]]
-    self.heldWrite
+  local onHandshake, heldWrite = assert(self.onHandshake), self.heldWrite
   self.onHandshake, self.heldWrite, self.what = false, nil, "read " .. self.name
   self.outlet.failure = failure or self.outlet.failure
   if self.handshakeTimer then
