@@ -35,7 +35,7 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field parser microtask.Parser
 ---@field phase microtask.ConnectionPhase
 ---@field since integer the tick at which the wait for the client began
----@field exchange microtask.HttpExchange|false until its scope has ended
+---@field exchange microtask.ServerExchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
 ---@field watchedWrite table|false|nil
@@ -43,7 +43,7 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
 ---@field package wake fun() has `advance` called in a completion, where it may run a handler
----@field package spare microtask.HttpExchange the one that every request uses
+---@field package spare microtask.ServerExchange the one that every request uses
 ---@field package input string
 ---@field package offset integer how much of that has been taken
 ---@field package hasInputEnded boolean

@@ -16,7 +16,7 @@ local await, currentScope = microtask.await, microtask.CancelScope.current
 local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
 local type, UPGRADE = type, upgrade.HANDLER
 
----@class microtask.HttpExchange
+---@class microtask.ServerExchange
 ---@field connection microtask.Connection
 ---@field request microtask.HttpRequest|false
 ---@field hasBegun boolean some of the response has been written
@@ -30,7 +30,7 @@ local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
 ---@param connection microtask.Connection
----@return microtask.HttpExchange
+---@return microtask.ServerExchange
 function Exchange.new(connection)
   return setmetatable({
     connection = connection,
@@ -56,7 +56,7 @@ function Exchange:report(failed)
   Acceptor.report(lowlevel.noteSite(failed, self.connection.service.site), scope)
 end
 
----@param self microtask.HttpExchange
+---@param self microtask.ServerExchange
 ---@param handler microtask.HttpHandler
 ---@param request microtask.HttpRequest
 local function serve(self, handler, request)
@@ -79,7 +79,7 @@ local function serve(self, handler, request)
 end
 
 --- Answers for a handler or a response that has failed, if it is not too late for that.
----@param self microtask.HttpExchange
+---@param self microtask.ServerExchange
 local function recover(self)
   local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
   local state, reason = ended:status()
@@ -99,7 +99,7 @@ local function recover(self)
   connection:endExchange()
 end
 
----@param self microtask.HttpExchange
+---@param self microtask.ServerExchange
 local function recoverOnceEnded(self)
   local onEnded = lowlevel.essential(function()
     self.connection.service.acceptor.callInContext(recover, self)
@@ -108,7 +108,7 @@ local function recoverOnceEnded(self)
 end
 
 --- The call of `serve` has ended, in whatever way.
----@param self microtask.HttpExchange
+---@param self microtask.ServerExchange
 function exchangeMeta.__close(self)
   local connection = self.connection
   if self.isSent and connection.phase == "busy" then

@@ -35,31 +35,31 @@ local function getBody(self)
   return self._body --[[@as microtask.RequestBody]]
 end
 
----@type table<string, fun(self: microtask.HttpRequest): any>
+---@type table<string, fun(request: microtask.HttpRequest): any>
 local makers = {}
 
 --- RFC 9112 has the host of an absolute target take the place of the header.
-function makers.headers(self)
-  local byName = headers.parse(self._head)
-  byName.host = self.url:match "^%a+://([^/?#]+)" or byName.host
+function makers.headers(request)
+  local byName = headers.parse(request._head)
+  byName.host = request.url:match "^%a+://([^/?#]+)" or byName.host
   return byName
 end
 
-function makers.query(self)
-  return wire.parseForm(self.url:match "^[^?#]*%?([^#]*)" or "")
+function makers.query(request)
+  return wire.parseForm(request.url:match "^[^?#]*%?([^#]*)" or "")
 end
 
 function makers.params()
   return {}
 end
 
-function makers.remoteAddress(self)
-  local peer = self._connection.transport.peer
+function makers.remoteAddress(request)
+  local peer = request._connection.transport.peer
   return { host = peer.host, port = peer.port, path = peer.path }
 end
 
-function makers.body(self)
-  return getBody(self):toStream(self._connection.service.site)
+function makers.body(request)
+  return getBody(request):toStream(request._connection.service.site)
 end
 
 ---@param self microtask.HttpRequest

@@ -83,7 +83,8 @@ end
 ---@return string bytes the head, and the body too if that is a short string
 ---@return microtask.LaterBody? later
 function responses.format(connection, request, response, kind)
-  local status, headers, body, defaultType = 200, nil, response, TEXT ---@type integer, table?, any, string?
+  ---@type integer, table?, any, string?
+  local status, headers, body, defaultType = 200, nil, response, TEXT
   if kind == "table" then
     status, headers, body, defaultType = unpackResponse(request, response)
   elseif kind ~= "string" then

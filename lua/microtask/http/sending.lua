@@ -15,7 +15,7 @@ local LAST_CHUNK = "0\r\n\r\n"
 local sending = {}
 
 --- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param written microtask.Promise
 local function awaitWrite(exchange, written)
   if not pcall(await, written) then
@@ -24,7 +24,7 @@ local function awaitWrite(exchange, written)
   end
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param bytes string
 function sending.write(exchange, bytes)
   local connection = exchange.connection
@@ -33,7 +33,7 @@ function sending.write(exchange, bytes)
 end
 
 --- A client that sends its whole body before it reads must not be left waiting for us.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 local function beginEnding(exchange)
   exchange.isEnding = true
   local body = exchange.connection.body
@@ -41,7 +41,7 @@ local function beginEnding(exchange)
 end
 
 --- Goes on after `tryWrite`.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param bytes string
 ---@param offset integer
 ---@param failure microtask.Error?
@@ -55,7 +55,7 @@ end
 
 --- The head waits for the first chunk, but for no more than a turn of the loop. So a source that
 --- fails at once still gives a 500, and the client of a quiet one still gets its head.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param head string
 ---@return fun(): string takeHead gives "" once the head has gone
 local function holdHead(exchange, head)
@@ -73,7 +73,7 @@ local function holdHead(exchange, head)
   return takeHead
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param takeHead fun(): string
 ---@param bytes string
 ---@param isChunked boolean
@@ -88,7 +88,7 @@ local function writeSlices(exchange, takeHead, bytes, isChunked)
   end
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param takeHead fun(): string
 ---@param later microtask.LaterBody
 local function writeChunks(exchange, takeHead, later)
@@ -117,7 +117,7 @@ local function writeChunks(exchange, takeHead, later)
   end
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param head string
 ---@param later microtask.LaterBody?
 local function send(exchange, head, later)
@@ -152,7 +152,7 @@ function closerMeta.__close(closer)
 end
 
 --- Sends a response that has no source. Most are short, and the system takes them whole.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param response any
 ---@param kind type the response's
 function sending.sendString(exchange, response, kind)
@@ -172,7 +172,7 @@ function sending.sendString(exchange, response, kind)
 end
 
 --- Sends a response whose body may be a source, and closes that whatever happens.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param response microtask.HttpResponse
 function sending.sendSource(exchange, response)
   local source = bodies.isSource(response.body) and response.body

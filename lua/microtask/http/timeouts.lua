@@ -22,7 +22,7 @@ end
 
 --- While input is paused, its end is not read. A request that ends within a tick is left alone.
 ---@param connection microtask.Connection
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@return boolean
 local function hasLeftUnseen(connection, exchange)
   local isQuick = connection.watchedRequest ~= exchange.request

@@ -40,7 +40,7 @@ function upgrade.new(handler, options)
   }, upgradeMeta)
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param asked table<string, string> the request's headers
 ---@return microtask.HttpResponse? refusal
 local function findRefusal(exchange, asked)
@@ -76,7 +76,7 @@ end
 
 --- A handler that only sends would never learn that the client has closed, so it is cancelled. But
 --- one that is working through the messages from before the close is given time for each.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
 ---@param timer microtask.RealTimer
 local function cancelAfterGrace(exchange, link, timer)
@@ -106,7 +106,7 @@ local function isOwnFailure(link, reason)
     and (reason == link.refusal or reason == link.failure or reason == link.writer.failure)
 end
 
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
 ---@param handler function
 ---@param socket microtask.WebSocket
@@ -132,7 +132,7 @@ local function runHandler(exchange, link, handler, socket)
 end
 
 --- Runs in the request's scope, until the connection has ended.
----@param exchange microtask.HttpExchange
+---@param exchange microtask.ServerExchange
 ---@param response microtask.Upgrade
 function upgrade.serve(exchange, response)
   local connection, asked = exchange.connection, headers.parse(exchange.request._head)

@@ -78,7 +78,8 @@ end
 ---@private
 ---@param failure microtask.Error?
 function Tls:endHandshake(failure)
-  local onHandshake, heldWrite = assert(self.onHandshake), self.heldWrite
+  local onHandshake = self.onHandshake --[[@as function]]
+  local heldWrite = self.heldWrite
   self.onHandshake, self.heldWrite, self.what = false, nil, "read " .. self.name
   self.outlet.failure = failure or self.outlet.failure
   if self.handshakeTimer then
