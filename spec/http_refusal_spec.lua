@@ -85,6 +85,7 @@ describe("the HTTP server refuses", function()
       [413] = {
         head("POST /", "content-length: 11"),
         chunked "b\r\n",
+        chunked("1;" .. ("e"):rep(40) .. "\r\na"),
         chunked "6\r\nabcdef\r\n5\r\n",
       },
       [417] = { head("GET /", "expect: more") },
@@ -140,7 +141,7 @@ describe("the HTTP server refuses", function()
 
   it("a head that takes too long, however steadily it comes", function()
     local server = serve(echo, { headerTimeoutMs = 50 })
-    local started, silent = microtask.now(), web.send(server)
+    local started, silent = microtask.now(), web.send(server, ("\r\n"):rep(100000))
     local stream = web.send(server, "GET / HTTP/1.1\r\na: ")
     local drip = microtask.setInterval(function()
       stream:write("a"):catch(type)

@@ -159,6 +159,46 @@ describe("a request", function()
     assert.same({ 403, "close" }, { refused.status, refused.headers.connection })
   end)
 
+  it("is never told to continue once its response has begun", function()
+    local server = serve(function(request)
+      local body = microtask.asyncGenerator(function()
+        microtask.yield "a"
+        microtask.yield(echo(request))
+      end)()
+      return { status = 400, body = body }
+    end)
+    local stream = web.send(server, head("PUT /", "expect: 100-continue", "content-length: 1"))
+    assert.same({ 400, "a" }, { web.readHead(stream).status, web.readChunk(stream) })
+    await(stream:write "b")
+    assert.equal("b", web.readChunk(stream))
+  end)
+
+  it("keeps a body that has arrived by the end of the response", function()
+    local kept
+    local stream = web.send(
+      serve(function(request)
+        kept = request
+        await(sleep(20))
+        return ""
+      end),
+      head("POST /", "content-length: 2") .. "a"
+    )
+    await(sleep(1))
+    await(stream:write "b")
+    web.read(stream)
+    assert.equal("ab", echo(kept))
+  end)
+
+  it("closes by its own connection header alone", function()
+    local server = serve(echo)
+    assert.equal("close", ask(server, head("GET /", "connection: a,\tclose\t")).headers.connection)
+    assert.is_nil(ask(server, head("GET /", "proxy-connection: close")).headers.connection)
+    assert.equal(
+      "close",
+      ask(server, "GET / HTTP/1.0\r\nconnection: keep-alive, close\r\n\r\n").headers.connection
+    )
+  end)
+
   it("keeps a connection of HTTP/1.0 only if it asks", function()
     local server = serve(echo)
     local stream =

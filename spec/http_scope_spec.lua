@@ -68,6 +68,19 @@ describe("a request's scope", function()
     assert.is_nil(await(stream:read()))
   end)
 
+  it("ends its connection if a FIN came during the response, with the body unfinished", function()
+    local text = ("x"):rep(6 << 20)
+    local stream = web.send(
+      serve(function()
+        return text
+      end),
+      head("POST /", "content-length: 2") .. "a"
+    )
+    await(stream:shutdown())
+    await(sleep(20))
+    assert.same({ #text }, { #web.read(stream).body, await(stream:read()) })
+  end)
+
   it("has ended once the response is sent, so later work outlives the client", function()
     local later
     local stream = web.send(

@@ -53,6 +53,15 @@ describe("the router", function()
     assert.same({ "GET /:a", { a = "a%2Fb" } }, routed(server, "GET /a%252Fb"))
   end)
 
+  it("follows a path that a handler in front of it has changed", function()
+    local route = newRouter "GET /files/*"
+    local server = web.serve(function(request)
+      request.path = request.path:gsub("^/api", "")
+      return route(request)
+    end)
+    assert.same({ "GET /files/*", { ["*"] = "a/b" } }, routed(server, "GET /api/files/a%2Fb"))
+  end)
+
   it("answers 404, 405 with every method that would do, and HEAD from GET", function()
     local server = web.serve(newRouter("GET /a/b", "PUT /a/:x", "DELETE /a/*", "POST /c"))
     for _, line in ipairs { "GET /", "GET /a", "GET /c/", "GET //c", "OPTIONS *" } do

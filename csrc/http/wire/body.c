@@ -1,6 +1,9 @@
 /* Reading a request's body, without the lines that frame its chunks. */
 #include "parser.h"
 
+/* The longest size of a chunk, and two line breaks. */
+#define PLAIN_FRAMING_SIZE 20
+
 /* llhttp's callbacks must not raise, so there is room for the whole input before they run. */
 typedef struct BodyOutput {
   char *bytes;
@@ -25,6 +28,9 @@ static int take_body_bytes(llhttp_t *llhttp, const char *at, size_t size) {
   BodyOutput *output = parser->output;
   if (size == 0) return 0;
   judge_framing_bytes(parser, at);
+  /* Extensions count as part of the body, or they would have no limit. */
+  if (parser->framing_size > PLAIN_FRAMING_SIZE)
+    parser->body_size += parser->framing_size - PLAIN_FRAMING_SIZE;
   parser->body_size += size;
   if (parser->body_size > parser->max_body_size) output->refusal = 413;
   parser->framing_size = 0;

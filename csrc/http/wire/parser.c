@@ -58,9 +58,9 @@ static Span push_whole_head(lua_State *L, Parser *parser, Span last_piece) {
 /* The offset and the head are on the stack. */
 static int return_request(lua_State *L, Parser *parser, Span head) {
   llhttp_t *llhttp = &parser->llhttp;
-  parser->asked = (Asked){.is_head = llhttp->method == HTTP_HEAD,
-                          .is_http_1_0 = llhttp->http_major == 1 && llhttp->http_minor == 0,
-                          .keeps_alive = llhttp_should_keep_alive(llhttp)};
+  bool is_http_1_0 = llhttp->http_major == 1 && llhttp->http_minor == 0;
+  bool keeps_alive = !parser->head.says_close && (!is_http_1_0 || parser->head.says_keep_alive);
+  parser->asked = (Asked){llhttp->method == HTTP_HEAD, is_http_1_0, keeps_alive};
   int status = judge_request(parser, head);
   if (status != 0) return refuse(L, status);
   Span target = parser->head.target;
@@ -107,6 +107,7 @@ static int parser_read_head(lua_State *L) {
   Span head = push_whole_head(L, parser, input);
   if (parser->llhttp.type == HTTP_REQUEST) return return_request(L, parser, head);
   lua_pushinteger(L, parser->llhttp.status_code);
+  parser_reset(parser);
   return 3;
 }
 

@@ -17,6 +17,7 @@ typedef struct Head {
   Span target, name, value;
   int host_count, coding_count;
   bool is_malformed, has_other_coding, has_empty_coding, expects_continue, expects_other;
+  bool says_close, says_keep_alive;
 } Head;
 
 /* What the response must know of its request. */

@@ -22,6 +22,16 @@ int note_value(llhttp_t *llhttp, const char *at, size_t size) {
   return 0;
 }
 
+/* llhttp misreads a tab here, and also obeys `proxy-connection`. */
+static void note_connection(Head *head) {
+  for (Span rest = head->value; rest.size > 0;) {
+    Span option = {rest.at, count_before(rest, ", \t")};
+    head->says_close |= is_word(option, "close");
+    head->says_keep_alive |= is_word(option, "keep-alive");
+    rest = skip(rest, option.size + 1);
+  }
+}
+
 int note_header(llhttp_t *llhttp) {
   Head *head = &((Parser *)llhttp->data)->head;
   if (is_word(head->name, "host")) {
@@ -31,6 +41,8 @@ int note_header(llhttp_t *llhttp) {
     head->coding_count++;
     head->has_other_coding |= !is_word(head->value, "chunked");
     head->has_empty_coding |= head->value.size == 0;
+  } else if (is_word(head->name, "connection")) {
+    note_connection(head);
   } else if (is_word(head->name, "expect")) {
     head->expects_continue |= is_word(head->value, "100-continue");
     head->expects_other |= !is_word(head->value, "100-continue");

@@ -77,12 +77,12 @@ static inline bool is_made_of(Span text, const char *marks) {
 
 /* How many bytes come before the first of those marks. */
 static inline size_t count_before(Span text, const char *marks) {
-  size_t count = text.size;
-  for (const char *mark = marks; *mark != '\0'; mark++) {
-    const char *found = memchr(text.at, *mark, count);
-    if (found != NULL) count = (size_t)(found - text.at);
+  for (size_t count = 0; count < text.size; count++) {
+    for (const char *mark = marks; *mark != '\0'; mark++) {
+      if (text.at[count] == *mark) return count;
+    }
   }
-  return count;
+  return text.size;
 }
 
 static inline Span skip(Span text, size_t count) {

@@ -38,7 +38,7 @@ function Body:add(bytes, isWhole)
   if self.isDiscarded then
     return
   elseif not self.reader then
-    self.early = bytes
+    self.early = self.early .. bytes
   elseif bytes ~= "" then
     self.reader:receive(bytes)
   end
@@ -61,11 +61,12 @@ end
 
 --- The next request is behind the rest of this body, so that must be read, though nobody wants it.
 function Body:discard()
-  local connection = self.connection
-  if connection and not self.isDiscarded then
+  if self.connection then
+    self.connection:feedBody()
+  end
+  if self.connection then
     self.isDiscarded, self.isWanted = true, true
     self:fail()
-    connection:feedBody()
   end
 end
 

@@ -1,4 +1,4 @@
--- A client's connection: its input, its requests one after another, and its end.
+-- A client's connection: its input, and its requests one after another.
 --
 -- The next request is read only when the response before it has been written. So responses are in
 -- order, and a client that pipelines without reading is held back by TCP itself.
@@ -7,11 +7,9 @@ require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Writer = require "microtask.io.stream.writer"
-local errors = require "microtask.io.errors"
+local endings = require "microtask.http.endings"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local requestMeta = require "microtask.http.request"
-local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
 local readHead, setmetatable = wire.readHead, setmetatable
@@ -38,15 +36,14 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field exchange microtask.ServerExchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
----@field watchedWrite table|false|nil
----@field watchedRequest microtask.HttpRequest|false|nil
+---@field watch microtask.ConnectionWatch? what the last tick saw
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
 ---@field package wake fun() has `advance` called in a completion, where it may run a handler
 ---@field package spare microtask.ServerExchange the one that every request uses
----@field package input string
----@field package offset integer how much of that has been taken
----@field package hasInputEnded boolean
+---@field input string
+---@field offset integer how much of that has been taken
+---@field hasInputEnded boolean
 ---@field package refusal integer|false the status of a fault that was found in the body
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
@@ -114,7 +111,9 @@ function Connection:feedBody()
   self.since, self.body = self.service.tick, not isWhole and body
   body:add(bytes, isWhole)
   consume(self, offset)
-  return isWhole and not self.exchange and self.wake()
+  if isWhole and not self.exchange then
+    self.wake()
+  end
 end
 
 function Connection:receive(chunk)
@@ -195,7 +194,9 @@ function Connection:advance()
   end
   if phase ~= "busy" and #self.input > 0 then
     readRequest(self)
-    return (self.hasInputEnded or self.isLast) and self.wake()
+    if self.hasInputEnded or self.isLast then
+      self.wake()
+    end
   elseif phase == "closed" or phase == "upgraded" then
     return
   elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
@@ -210,13 +211,16 @@ function Connection:endExchange()
   self.exchange, self.writer = false, false
   if not (self.isLast or self.body) then
     self.phase, self.since = "idle", self.service.tick
-    return (#self.input > 0 or self.hasInputEnded) and self.wake()
+    if #self.input > 0 or self.hasInputEnded then
+      self.wake()
+    end
   elseif not self.isLast then
     self.body:discard()
+    self.wake()
   elseif self.phase == "closed" then
     self.service:remove(self)
   elseif self.phase == "busy" and (self.body or #self.input > 0) then
-    self:closeInStages()
+    endings.closeInStages(self)
   elseif self.phase ~= "closing" then
     self:close()
   end
@@ -242,85 +246,8 @@ end
 
 -- The end
 
---- Answers a request that breaks the protocol or a limit. Nothing after it can be trusted.
----@param status integer
-function Connection:refuse(status)
-  local exchange, body = self.exchange, self.body
-  local reason = status == 413
-      and errors.new(self.what, "EFBIG", "its body is larger than maxBodyBytes")
-    or errors.new(self.what, "EPROTO", "its body is malformed")
-  local isAnswered = exchange and exchange.hasBegun or not exchange and body and body.isDiscarded
-  if exchange and (isAnswered or self.writer and self.writer.current) then
-    return self:close(reason)
-  elseif not isAnswered then
-    local bytes = responses.formatRefusal(self.parser, status)
-    if self.transport:tryWrite(bytes) < #bytes then
-      return self:close(reason)
-    end
-  end
-  self:closeInStages(reason)
-end
-
----@private
----@param phase "closing"|"closed"
----@param reason any for a handler that is still at work
-function Connection:dropRequest(phase, reason)
-  local exchange, body = self.exchange, self.body
-  self.phase, self.since, self.input, self.offset = phase, self.service.tick, "", 0
-  self.body, self.isLast = false, true
-  if exchange then
-    exchange:cancel(reason)
-  end
-  return body and body:fail(reason)
-end
-
---- Input that reaches a closed socket causes a reset, which may destroy the response before the
---- client has read it. So we end our side first, and discard input for a while.
----@private
----@param reason? any
-function Connection:closeInStages(reason)
-  if self.hasInputEnded or self.service.acceptor.stage ~= "open" then
-    return self:close(reason)
-  end
-  self:dropRequest("closing", reason)
-  if self.phase == "closing" then
-    self.transport:shutdown(ignore)
-    self.transport:resume(self)
-  end
-end
-
----@param reason? any
-function Connection:close(reason)
-  if self.phase == "closed" then
-    return
-  end
-  local exchange, writer = self.exchange, self.writer
-  self:dropRequest("closed", reason)
-  if writer then
-    writer:close()
-  end
-  if self.link then
-    self.link:cut()
-  elseif exchange and exchange.needsReset then
-    self.transport:cut()
-  else
-    self.transport:close()
-  end
-  return not self.exchange and self.service:remove(self)
-end
-
----@param why? string
-function Connection:abandon(why)
-  self:close(
-    self.exchange and microtask.newError("AbortError", why or "the client has gone away") or nil
-  )
-end
-
---- Whether input has come that the next completion will look at.
----@return boolean
-function Connection:hasUnread()
-  return self.phase ~= "busy" and self.input ~= ""
-end
+Connection.refuse, Connection.close, Connection.abandon =
+  endings.refuse, endings.close, endings.abandon
 
 --- A request that has arrived whole is still answered.
 function Connection:stop(stage, reason)
@@ -328,7 +255,8 @@ function Connection:stop(stage, reason)
   if self.link and stage ~= "closed" then
     self.link:goAway()
   end
-  if stage == "cancelled" or not (self.exchange or self:hasUnread()) then
+  local hasUnread = self.phase ~= "busy" and #self.input > 0
+  if stage == "cancelled" or not (self.exchange or hasUnread) then
     self:close(reason)
   end
 end

@@ -33,7 +33,7 @@ local ALPN = { "http/1.1", "http/1.0" }
 ---@field maxBodyBytes number?
 ---@field maxMessageBytes number? of a WebSocket that sets no limit of its own
 ---@field headerTimeoutMs number? for a whole head
----@field idleTimeoutMs number? of waiting on the client between requests, or in a body
+---@field idleTimeoutMs number? of waiting for the client to send a request or a body, or to read
 
 ---@class microtask.ServeOptions: microtask.ListenOptions, microtask.HttpLimits
 

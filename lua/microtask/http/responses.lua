@@ -30,12 +30,12 @@ end
 ---@param request microtask.HttpRequest
 ---@param format string
 ---@param ... any
-function responses.refuse(request, format, ...)
+function responses.fail(request, format, ...)
   local problem = ("answer %s %s: %s"):format(request.method, request.url, format:format(...))
   error(microtask.newError("TypeError", problem), 0)
 end
 
-local refuse = responses.refuse
+local fail = responses.fail
 
 --- Raises a TypeError unless the table is a response.
 ---@param request microtask.HttpRequest
@@ -44,23 +44,23 @@ local refuse = responses.refuse
 local function unpackResponse(request, response)
   for key in next, response do
     if not KEYS[key] then
-      refuse(request, "unknown field '%s' in the response; data goes in 'json'", tostring(key))
+      fail(request, "unknown field '%s' in the response; data goes in 'json'", tostring(key))
     end
   end
   local status, headers, body, value =
     response.status, response.headers, response.body, response.json
   if status ~= nil and not STATUSES[status] then
-    refuse(request, "the response's 'status' must be a whole number from 200 to 599")
+    fail(request, "the response's 'status' must be a whole number from 200 to 599")
   elseif headers ~= nil and type(headers) ~= "table" then
-    refuse(request, "the response's 'headers' must be a table, not %s", type(headers))
+    fail(request, "the response's 'headers' must be a table, not %s", type(headers))
   elseif value ~= nil and body == nil then
     return status or 200, headers, encode(value), JSON
   elseif value ~= nil then
-    refuse(request, "a response has either 'body' or 'json'")
+    fail(request, "a response has either 'body' or 'json'")
   elseif body == nil or type(body) == "string" then
     return status or 200, headers, body, body and TEXT
   elseif not bodies.isSource(body) then
-    refuse(
+    fail(
       request,
       "'body' must be a string, a stream, a generator or a channel; a table goes in 'json'"
     )
@@ -88,13 +88,14 @@ function responses.format(connection, request, response, kind)
   if kind == "table" then
     status, headers, body, defaultType = unpackResponse(request, response)
   elseif kind ~= "string" then
-    refuse(request, "a handler must return a string or a table, not %s", kind)
+    fail(request, "a handler must return a string or a table, not %s", kind)
   end
   local mustClose = connection.isLast or connection.body and connection.body.owesContinue
   local bytes, closes, framing, length =
     formatResponse(connection.parser, status, headers, defaultType, body, mustClose)
   if not bytes then
-    refuse(request, closes, tostring(framing))
+    local problem, name = closes, tostring(framing)
+    fail(request, problem, name)
   end
   connection.isLast = closes
   ---@cast bytes string
@@ -115,7 +116,7 @@ end
 function responses.formatUpgrade(parser, request, headers)
   local bytes, problem, name = formatResponse(parser, 101, headers)
   if not bytes then
-    refuse(request, problem, tostring(name))
+    fail(request, problem, tostring(name))
   end
   return bytes --[[@as string]]
 end

@@ -88,6 +88,15 @@ local function answerUnrouted(root, methods, ...)
   return responses.forStatus(405, { allow = table.concat(allowed, ", ") })
 end
 
+--- A handler in front of the router may have changed the path.
+---@param target string
+---@param path string
+---@return boolean
+local function isPathOf(target, path)
+  local _, params = findRoute({ [REST] = { [ROUTES] = { GET = { "*" } } } }, "GET", target, true)
+  return params ~= nil and "/" .. params["*"] == path
+end
+
 ---@param routes table
 ---@return microtask.HttpHandler? router, string? problem
 return function(routes)
@@ -101,7 +110,7 @@ return function(routes)
   return function(request)
     -- An escaped slash is no boundary, and only the target as it was sent can show one.
     local url, path = request.url, request.path
-    local isTarget = url ~= path and url and url:find "^[^?]*%%2[Ff]"
+    local isTarget = url ~= path and url and url:find "^[^?]*%%2[Ff]" and isPathOf(url, path)
     path = isTarget and url or path
     local route, params = findRoute(root, request.method, path, isTarget)
     if not route then

@@ -95,11 +95,11 @@ local function writeChunks(exchange, takeHead, later)
   local count, length = 0, later.framing == "length" and later.length
   for chunk in bodies.chunksOf(later.source) do
     if type(chunk) ~= "string" then
-      responses.refuse(exchange.request, "the response's body gave a %s, not a string", type(chunk))
+      responses.fail(exchange.request, "the response's body gave a %s, not a string", type(chunk))
     end
     count = count + #chunk
     if length and count > length then
-      responses.refuse(
+      responses.fail(
         exchange.request,
         "the response's body is longer than its content-length of %d",
         length
@@ -108,7 +108,7 @@ local function writeChunks(exchange, takeHead, later)
     writeSlices(exchange, takeHead, chunk, later.framing == "chunked")
   end
   if length and count < length then
-    responses.refuse(
+    responses.fail(
       exchange.request,
       "the response's body has %d bytes, but its content-length is %d",
       count,
@@ -186,6 +186,9 @@ function sending.sendSource(exchange, response)
     body:sendContinue()
   end
   local head, later = format(exchange.connection, exchange.request, response, "table")
+  if body then
+    body.owesContinue = false
+  end
   if later and not bodies.isStream(source) then
     -- From here on, `each` closes it.
     closer.source = false

@@ -1,23 +1,25 @@
 -- Looking at a connection on each tick, for a client that is too slow or has gone unnoticed.
 
 require("microtask.lowlevel").hideFrames()
+local hasMoved = require "microtask.http.progress"
 
 -- How long a client has to read its last response, and to stop sending.
 local CLOSING_MS = 2000
 
---- A write is done only when the system has all of it, but the client may be taking bytes slowly.
+---@class microtask.ConnectionWatch: microtask.Progress
+---@field movedAt integer? the tick at which a waiting write last made progress
+---@field request microtask.HttpRequest|false|nil
+
 ---@param connection microtask.Connection
+---@param writer microtask.Writer|false
 ---@return boolean
-local function hasStoppedReading(connection)
-  local service, job = connection.service, connection.writer and connection.writer.current
-  local write = connection.watchedWrite
-  local unacknowledged = job and connection.transport:countUnacknowledged()
-  if write and write.job == job and write.unacknowledged == unacknowledged then
-    return service:msSince(write.since) >= service.limits.idleTimeoutMs
+local function hasStoppedReading(connection, writer)
+  if not (writer and writer.current) then
+    return false
   end
-  connection.watchedWrite = job
-    and { job = job, unacknowledged = unacknowledged, since = service.tick }
-  return false
+  local service, watch = connection.service, connection.watch or {}
+  connection.watch, watch.movedAt = watch, hasMoved(watch, writer) and service.tick or watch.movedAt
+  return service:msSince(watch.movedAt) >= service.limits.idleTimeoutMs
 end
 
 --- While input is paused, its end is not read. A request that ends within a tick is left alone.
@@ -25,10 +27,13 @@ end
 ---@param exchange microtask.ServerExchange
 ---@return boolean
 local function hasLeftUnseen(connection, exchange)
-  local isQuick = connection.watchedRequest ~= exchange.request
-  connection.watchedRequest = not connection.isFlowing and exchange.request
-  return not (connection.isFlowing or isQuick or exchange.isEnding)
-    and connection.transport:findHangUp() ~= nil
+  if connection.isFlowing or exchange.isEnding then
+    return false
+  end
+  local watch = connection.watch or {}
+  local isSlow = watch.request == exchange.request
+  connection.watch, watch.request = watch, exchange.request
+  return isSlow and connection.transport:findHangUp() ~= nil
 end
 
 ---@param connection microtask.Connection
@@ -39,7 +44,7 @@ local function watchExchange(connection)
   elseif service:msSince(connection.since) >= service.limits.idleTimeoutMs then
     return connection:abandon "the client has stopped sending the request's body"
   end
-  if hasStoppedReading(connection) then
+  if hasStoppedReading(connection, connection.writer) then
     connection:abandon "the client has stopped reading the response"
   elseif exchange and hasLeftUnseen(connection, exchange) then
     connection:abandon()
@@ -50,12 +55,15 @@ end
 return function(connection)
   local phase, limits = connection.phase, connection.service.limits
   local waitedMs = connection.service:msSince(connection.since)
-  if connection:hasUnread() then
-    return
-  elseif phase == "busy" then
+  if phase == "idle" then
+    connection.watch = nil
+  end
+  if phase == "busy" then
     watchExchange(connection)
+  elseif phase == "upgraded" and hasStoppedReading(connection, connection.link.writer) then
+    connection.link:cut()
   elseif phase == "upgraded" then
-    connection.link:lookForReset()
+    connection.link:lookForHangUp()
   elseif (phase == "new" or phase == "head") and waitedMs >= limits.headerTimeoutMs then
     connection:refuse(408)
   elseif (phase == "new" or phase == "idle") and waitedMs >= limits.idleTimeoutMs then

@@ -15,7 +15,10 @@ local uv = handles.uv
 local MAX_SOCKET_PATH = 103
 local HINTS, NUMBERS_ONLY = { socktype = "stream" }, { socktype = "stream", numerichost = true }
 
-local connections = {}
+local connections = {
+  --- After this much silence the system probes the peer, which may have vanished without a word.
+  KEEPALIVE_SECONDS = 60,
+}
 
 ---@param where microtask.Address
 ---@return string
@@ -67,6 +70,7 @@ local function beginConnecting(handle, where, callback)
     return handle:connect(where.path, callback)
   end
   handle:nodelay(true)
+  handle:keepalive(true, connections.KEEPALIVE_SECONDS)
   return handle:connect(where.host, where.port, callback)
 end
 

@@ -53,6 +53,9 @@ local function bind(what, handle, subject, where)
     checkErrno(what, posix.reusePort(handle:fileno()))
   end
   failures.check(what, handle:bind(subject, where.port))
+  if not where.path then
+    handle:keepalive(true, connections.KEEPALIVE_SECONDS)
+  end
   local name = not where.path and failures.check(what, handle:getsockname())
   checkErrno(what, posix.listen(handle:fileno(), BACKLOG))
   local bound = name and { host = name.ip, port = name.port } or { path = where.path }
