@@ -233,6 +233,75 @@ describe("a WebSocket", function()
     assert.equal("ECONNRESET", await(cancelled).code)
   end)
 
+  it("notices a FIN behind more messages than it will hold", function()
+    local handler, cancelled = newStuckHandler()
+    local stream =
+      open(serve(handler, nil, { idleTimeoutMs = 100 }), frame(FIN | TEXT, ""):rep(9000))
+    await(stream:shutdown())
+    assert.equal("ECONNRESET", await(cancelled).code)
+  end)
+
+  it("finishes a send that is cancelled, so that a broadcaster harms nobody by leaving", function()
+    local far, connected = microtask.Promise.withResolvers()
+    local stream = open(serve(function(socket)
+      connected(socket)
+      socket:receive():catch(type)
+      await(sleep(60000))
+    end))
+    far = await(far)
+    support.reasonOf(microtask.timeout(10, far.sendBinary, far, ("x"):rep(12 << 20)))
+    far:send "next"
+    assert.same(
+      { 12 << 20, "next" },
+      { #select(2, readFrame(stream)), (select(2, readFrame(stream))) }
+    )
+  end)
+
+  it("is cut, in silence, if its client stops reading, or resets after its close", function()
+    local heard <close> = support.heard "suppressedError"
+    local count = 0
+    local server = serve(function(socket)
+      local _ <close> = support.defer(function()
+        count = count + 1
+      end)
+      while true do
+        await(socket:sendBinary(("x"):rep(1 << 20)))
+      end
+    end, nil, { idleTimeoutMs = 50 })
+    open(server)
+    local leaving = open(server, closeFrame(1000))
+    await(sleep(10))
+    helpers.reset(leaving)
+    helpers.eventually(function()
+      return count == 2
+    end)
+    await(server:shutdown())
+    assert.equal(0, #heard)
+  end)
+
+  it("loses no message to a shutdown, and says so if its own close has dropped any", function()
+    local count, large = 0, frame(FIN | BINARY, ("x"):rep(1 << 20))
+    local server = serve(function(socket)
+      for _ in microtask.each(socket) do
+        count = count + 1
+      end
+    end)
+    local stream = open(server)
+    local ended = server:shutdown()
+    await(stream:write(large:rep(3) .. closeFrame(1001)))
+    await(ended)
+    assert.equal(3, count)
+
+    local socket = connect(serve(function(socket)
+      for _ = 1, 3 do
+        socket:sendBinary(("x"):rep(1 << 20))
+      end
+    end))
+    await(socket:close())
+    assert.same({ 1000, 1 << 20 }, { socket.closeCode, #await(socket:receive()) })
+    assert.equal("ClosedError", support.reasonOf(socket:receive()).name)
+  end)
+
   it("loses no message to a receive that is cancelled, and has no idle timeout", function()
     local socket = connect(serve(echo, nil, { idleTimeoutMs = 10 }))
     support.reasonOf(microtask.timeout(50, socket.receive, socket))
@@ -291,7 +360,7 @@ describe("connectWebSocket", function()
   it("rejects an answer that is no handshake", function()
     for cause, text in pairs {
       ["not HTTP"] = "SSH-2.0\r\n",
-      ["answered 403"] = "HTTP/1.1 403 No\r\n\r\n",
+      ["answered 403"] = "HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 403 No\r\n\r\n",
       ["not switched"] = "HTTP/1.1 101 \r\n\r\n",
       ["accept is wrong"] = SWITCH .. "\r\n",
       ["an extension"] = ACCEPT .. "sec-websocket-extensions: x\r\n\r\n",

@@ -116,20 +116,25 @@ local function formatRequest(url, byName)
   return table.concat(lines, "\r\n") .. "\r\n\r\n"
 end
 
+--- It skips interim answers, such as a 103.
 ---@param what string
 ---@param stream microtask.Stream
 ---@return integer status, table<string, string> headers, string rest that came after the head
 local function readAnswer(what, stream)
   local parser = wire.newParser(MAX_HEADER_BYTES, 0, true)
+  local chunk, offset = "", 0 ---@type string, integer?
   while true do
-    local chunk = await(stream:read())
+    if offset == #chunk then
+      chunk, offset = await(stream:read()), 0
+    end
     if not chunk then
       error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
     end
-    local offset, head, status = wire.readHead(parser, chunk, 0)
+    local head, status
+    offset, head, status = wire.readHead(parser, chunk, offset --[[@as integer]])
     if not offset then
       error(errors.new(what, "EPROTO", "the answer is not HTTP, or its head is too large"))
-    elseif status then
+    elseif status == 101 or status and status >= 200 then
       return status, headers.parse(head, true), chunk:sub(offset + 1)
     end
   end

@@ -1,6 +1,7 @@
 -- The codes and the payload of a WebSocket's close, and how long closing may take.
 
 require("microtask.lowlevel").hideFrames()
+local hasMoved = require "microtask.http.progress"
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"
 
@@ -81,12 +82,12 @@ end
 ---@return microtask.RealTimer
 function closing.whenStalled(link, act)
   local timer = timers.new(true)
-  local lastJob, lastCount, stalledMs = false, 0, 0 ---@type any, integer, integer
+  local seen, receiveCount, stalledMs = { job = false, unacknowledged = 0 }, link.receiveCount, 0
   local function look()
-    local job, count = link.writer.current, link.transport:countUnacknowledged()
-    stalledMs = job == lastJob and count == lastCount and stalledMs + MAX_SILENT_MS or 0
-    lastJob, lastCount = job, count
-    if stalledMs >= ((job or count > 0) and MAX_STALLED_MS or MAX_SILENT_MS) then
+    local isReceiving = link.receiveCount ~= receiveCount and not link.isFlowing
+    stalledMs = (hasMoved(seen, link.writer) or isReceiving) and 0 or stalledMs + MAX_SILENT_MS
+    receiveCount = link.receiveCount
+    if stalledMs >= ((seen.job or seen.unacknowledged > 0) and MAX_STALLED_MS or MAX_SILENT_MS) then
       return lowlevel.queueCompletion(act, link)
     end
     timer:start(MAX_SILENT_MS, look)

@@ -30,11 +30,11 @@ local MAX_WAITING_PONGS = 1024
 ---@field onPeerGone fun()? called once, when `closeCode` has been set
 ---@field receiveCount integer how often a message has been asked for
 ---@field hasToldEnd boolean? and one was asked for after the last
----@field closer microtask.WebSocket? that has been closed
+---@field closer microtask.WebSocket? once the program has closed it
 ---@field private framer microtask.Framer
 ---@field private pongs string[]
 ---@field private isPonging boolean
----@field private isDropping boolean messages are no longer kept
+---@field private hasHungUp boolean?
 ---@field private isAnswerOwed boolean? the peer's close waits until its messages have been read
 ---@field private deadline microtask.RealTimer?
 ---@field private resolveEnded function|false
@@ -58,13 +58,11 @@ function Link.new(transport, isClient, maxMessageBytes, site)
     receiveCount = 0,
     pongs = {},
     isPonging = false,
-    isDropping = false,
     isFlowing = false,
   }, linkMeta)
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
-  self.writer = Writer.new(transport, site, function()
-    self:cut()
-  end)
+  -- A send that is cancelled still finishes its frame, since it may be another client's broadcast.
+  self.writer = Writer.new(transport, site)
   return self
 end
 
@@ -97,15 +95,18 @@ function Link:writeAside(bytes, onEnded)
   end)
 end
 
+--- A send that nobody awaits may fail in silence. Any peer can cause that, and `receive` tells of it.
 ---@param owner table kept from being collected while the write waits
 ---@param opcode integer
 ---@param payload string
 ---@return microtask.Promise
 function Link:send(owner, opcode, payload)
-  if self.refusal then
-    return lowlevel.noteSite(microtask.Promise.reject(self.refusal))
+  local sent = self.refusal and lowlevel.noteSite(microtask.Promise.reject(self.refusal))
+    or self.writer:write(owner, formatFrame(self.framer, opcode, payload))
+  if sent ~= Writer.WRITTEN then
+    sent:catch(ignore)
   end
-  return self.writer:write(owner, formatFrame(self.framer, opcode, payload))
+  return sent
 end
 
 ---@private
@@ -127,16 +128,18 @@ function Link:onPing(payload)
   end
 end
 
---- After our close, nobody may be left to read, and the peer's close is behind its messages.
 ---@private
 ---@param opcode integer
 ---@param payload string
 function Link:onMessage(opcode, payload)
+  local messages = self.messages
   if opcode == TEXT and not (isAscii(payload) or utf8.len(payload)) then
-    return self:fail(closing.BAD_TEXT)
-  elseif not self.isDropping then
-    self.messages:add(payload, opcode == TEXT and "text" or "binary")
-    self.isDropping = self.refusal ~= nil and self.messages.weight >= MAX_WAITING_BYTES
+    self:fail(closing.BAD_TEXT)
+  elseif self.closer and messages.weight >= MAX_WAITING_BYTES then
+    -- The program has closed it and does not read, and the peer's close is behind these messages.
+    messages:finish(errors.closed(self.what))
+  elseif not messages.hasEnded then
+    messages:add(payload, opcode == TEXT and "text" or "binary")
   end
 end
 
@@ -155,7 +158,10 @@ function Link:receive(chunk)
       self:fail(opcode)
     end
   end
-  if self.messages.weight >= MAX_WAITING_BYTES and not (self.refusal or self.closeCode) then
+  if
+    self.messages.weight >= MAX_WAITING_BYTES
+    and not (self.closer or self.closeCode or self.hasHungUp)
+  then
     self.transport:pause(self)
   end
 end
@@ -170,10 +176,15 @@ function Link:finish(failure)
   lowlevel.queueCompletion(self.cut, self)
 end
 
---- While too many messages wait, nothing is read that could tell of a reset.
-function Link:lookForReset()
-  if not self.isFlowing and self.transport:findHangUp() == "reset" then
+--- While too many messages wait, nothing is read that could tell of the peer's end. After a FIN no
+--- more is left than the system's buffer holds, so that is read.
+function Link:lookForHangUp()
+  local hangUp = self.resolveEnded and not self.isFlowing and self.transport:findHangUp()
+  if hangUp == "reset" then
     self:cut()
+  elseif hangUp and not self.closeCode then
+    self.hasHungUp = true
+    self.transport:resume(self)
   end
 end
 
@@ -269,7 +280,16 @@ function Link:close(code, reason)
   self.deadline = closing.whenStalled(self, self.cut)
   local payload = self.closeCode and closing.format(self.closeCode) or closing.format(code, reason)
   self:writeAside(formatFrame(self.framer, CLOSE, payload), self.onCloseSent)
-  if self.resolveEnded then
+end
+
+--- The same, for the program's own close. The timer keeps its socket until the handshake has ended.
+---@param socket microtask.WebSocket
+---@param code integer
+---@param reason? string
+function Link:closeFor(socket, code, reason)
+  self.closer = socket
+  self:close(code, reason)
+  if self.resolveEnded and not self.closeCode then
     self.transport:resume(self)
   end
 end

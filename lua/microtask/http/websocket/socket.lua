@@ -70,9 +70,7 @@ function WebSocket:close(code, reason)
   check.type("close", 2, reason, "string")
   local fits = #reason <= closing.MAX_REASON_BYTES and utf8.len(reason)
   check.that("close", 2, fits, "at most 123 bytes of UTF-8 expected")
-  -- The link's timer keeps it, and so the transport, until the handshake has ended.
-  self.link.closer = self
-  self.link:close(code, reason)
+  self.link:closeFor(self, code, reason)
   return self.link.ended
 end
 

@@ -1,21 +1,17 @@
--- The server's side of a WebSocket: the response that opens it, and the life of its handler.
+-- The server's side of a WebSocket: the response that opens it, and the opening handshake.
 
 require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
-local closing = require "microtask.http.websocket.closing"
 local headers = require "microtask.http.headers"
-local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
 local responses = require "microtask.http.responses"
+local runHandler = require "microtask.http.websocket.handler"
 local sending = require "microtask.http.sending"
-local timers = require "microtask.io.backend.timers"
 local wire = require "microtask.http.wire"
 
 local await = microtask.await
 
--- How long a handler may go on after the client's close, before it is cancelled.
-local GRACE_MS = 500
 local VERSION = "13"
 local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
@@ -72,63 +68,6 @@ local function answer(response, asked)
     end
   end
   return given
-end
-
---- A handler that only sends would never learn that the client has closed, so it is cancelled. But
---- one that is working through the messages from before the close is given time for each.
----@param exchange microtask.ServerExchange
----@param link microtask.Link
----@param timer microtask.RealTimer
-local function cancelAfterGrace(exchange, link, timer)
-  local messages, patienceMs = link.messages, exchange.connection.service.limits.idleTimeoutMs
-  local isBehind, seen, waitedMs =
-    link.receiveCount > 0 and messages.count > 0, link.receiveCount, 0
-  local function look()
-    if link.receiveCount ~= seen and not link.hasToldEnd or isBehind and link.hasToldEnd then
-      isBehind, seen, waitedMs = not link.hasToldEnd, link.receiveCount, -GRACE_MS
-    end
-    waitedMs = waitedMs + GRACE_MS
-    if waitedMs < (isBehind and patienceMs or GRACE_MS) then
-      return timer:start(GRACE_MS, look)
-    end
-    local reason = microtask.newError("AbortError", "the client has closed the WebSocket")
-    lowlevel.queueCompletion(exchange.cancel, exchange, reason)
-  end
-  timer:start(GRACE_MS, look)
-end
-
---- A send that fails because the socket has ended is the client's doing, and is not reported.
----@param link microtask.Link
----@param reason any
----@return boolean
-local function isOwnFailure(link, reason)
-  return reason ~= nil
-    and (reason == link.refusal or reason == link.failure or reason == link.writer.failure)
-end
-
----@param exchange microtask.ServerExchange
----@param link microtask.Link
----@param handler function
----@param socket microtask.WebSocket
-local function runHandler(exchange, link, handler, socket)
-  local timer <close> = timers.new()
-  local result = microtask.spawn(handler, socket)
-  local function onPeerGone()
-    if result:status() ~= "pending" then
-      return
-    elseif link.failure then
-      return exchange:cancel(link.failure)
-    end
-    cancelAfterGrace(exchange, link, timer)
-  end
-  link.onPeerGone = onPeerGone
-  local ok, reason = pcall(await, result)
-  link.onPeerGone = nil
-  local hasFailed = not ok and not isOwnFailure(link, reason)
-  link:close(hasFailed and closing.HANDLER_FAILED or closing.NORMAL)
-  if hasFailed and result:status() == "rejected" then
-    exchange:report(result)
-  end
 end
 
 --- Runs in the request's scope, until the connection has ended.

@@ -36,8 +36,8 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field isShut boolean
 ---@field streak integer
 ---@field onIdle table<function, true> each is called once, when the last job has ended
----@field abort fun(owner: any)
-local Writer = {}
+---@field abort fun(owner: any)?
+local Writer = { WRITTEN = WRITTEN }
 local writerMeta = { __index = Writer }
 
 --- The writers that are at work and that an exit waits for.
@@ -93,7 +93,7 @@ local function start(self, job)
     if self.current == job then
       self.failure = self.failure or job.verb == "write" and failure or false
       if failure then
-        job.reject(failure)
+        job.reject(job.verb == "write" and self.failure or failure)
       else
         job.resolve(table.unpack { result })
       end
@@ -140,14 +140,14 @@ local function cancelCurrent(self, job, reason)
   if self.sink.abandon then
     job.offset = self.sink:abandon()
     job.done()
-  else
+  elseif self.abort then
     self.abort(job.owner)
   end
 end
 
 ---@param sink microtask.Transport
 ---@param site string?
----@param abort fun(owner: any)
+---@param abort? fun(owner: any) without it, a write that has begun goes on when it is cancelled
 ---@return microtask.Writer
 function Writer.new(sink, site, abort)
   local self = setmetatable({ sink = sink, site = site, abort = abort, onIdle = {} }, writerMeta)
@@ -248,7 +248,7 @@ end
 --- Rejects the jobs that have not ended. A write that the system has taken has ended.
 function Writer:close()
   local job = self.current
-  self.failure = errors.closed("write " .. self.sink.name)
+  self.failure = self.failure or errors.closed("write " .. self.sink.name)
   if not (job and job.isDone) then
     if job then
       job.reject(self.failure)
