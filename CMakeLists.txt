@@ -37,7 +37,7 @@ function(add_lua_module name folder source)
 endfunction()
 
 add_lua_module(core microtask csrc/microtask.c)
-target_link_libraries(core PRIVATE m Threads::Threads)
+target_link_libraries(core PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 
 # Three of the I/O rock's modules must outlive the state. One has a signal handler, one may leave a
 # thread of libcurl's looking up a name, and one has given OpenSSL its functions.
@@ -103,7 +103,7 @@ set_target_properties(microtask PROPERTIES POSITION_INDEPENDENT_CODE ON
 target_include_directories(microtask PRIVATE ${PROJECT_BINARY_DIR}
                            PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
 target_include_directories(microtask SYSTEM PUBLIC $<BUILD_INTERFACE:${LUA_INCLUDE_DIR}>)
-target_link_libraries(microtask PUBLIC ${LUA_LIBRARIES} Threads::Threads)
+target_link_libraries(microtask PUBLIC ${LUA_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
 
 include(cmake/install.cmake)
 

@@ -6,7 +6,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/microtask)
 set(pkgconfig_folder ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(TARGETS microtask EXPORT microtask-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES csrc/include/microtask.h TYPE INCLUDE)
+install(FILES csrc/include/microtask.h csrc/include/microtask_module.h TYPE INCLUDE)
 install(EXPORT microtask-targets NAMESPACE microtask:: DESTINATION ${package_folder})
 
 write_basic_package_version_file(microtask-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -2,10 +2,20 @@
  * The list of source files. They are compiled as one unit, so that the compiler can inline across
  * them and the library exports nothing but its API. Each also compiles on its own.
  */
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #define INTERNAL static
 
 #include "system/system.c"
+
+/* The rock's copy exports only this, so that it never stands in for a host's own, or the reverse.
+ */
+#ifndef MICROTASK_LIBRARY
+#include "base/prelude.h"
+EXPORTED int luaopen_microtask_core(lua_State *L);
+BEGIN_HIDDEN
+#include "include/microtask.h"
+END_HIDDEN
+#endif
 
 #include "base/debug_hook.c"
 #include "base/errors.c"
@@ -109,3 +119,13 @@
 #include "bind/running.c"
 #include "bind/scopes.c"
 #include "bind/timers.c"
+
+#include "embed/calls.c"
+#include "embed/promises.c"
+#include "embed/queues.c"
+#include "embed/realms.c"
+#include "embed/remote.c"
+#include "embed/running.c"
+#include "embed/table.c"
+#include "embed/tickets.c"
+#include "embed/weak.c"

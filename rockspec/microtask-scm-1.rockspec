@@ -12,7 +12,7 @@ description = {
 
 dependencies = { "lua >= 5.4, < 5.5", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
 
--- The builtin type would install all of lua/, which holds the modules of both rocks.
+-- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
   build_command = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/microtask.c -o core.so -lm",
@@ -69,6 +69,8 @@ build = {
       ["microtask.trace.css"] = "lua/microtask/trace/page.css",
       ["microtask.trace.html"] = "lua/microtask/trace/page.html",
       ["microtask.trace.js"] = "lua/microtask/trace/page.js",
+      ["microtask.include.api"] = "csrc/include/microtask.h",
+      ["microtask.include.module"] = "csrc/include/microtask_module.h",
     },
   },
   copy_directories = {},

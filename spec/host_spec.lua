@@ -40,6 +40,13 @@ describe("the C API:", function()
     assert.same(declared, exports "libmicrotask.a")
     assert.same({ "luaopen_microtask_core" }, exports "microtask/core.so -D")
   end)
+
+  it("a module has a macro for each function of the header", function()
+    local macros = support.readFile "csrc/include/microtask_module.h"
+    for name in support.readFile("csrc/include/microtask.h"):gmatch "\n[%w_]+ %*?(mt_[%w_]+)%(" do
+      assert(name == "mt_open" or macros:find("#define " .. name .. "(", 1, true), name)
+    end
+  end)
 end)
 
 describe("under hostile conditions", function()

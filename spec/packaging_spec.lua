@@ -30,7 +30,7 @@ describe("the lists of what the project holds", function()
       local rockspec = {}
       assert(loadfile(path, "t", rockspec))()
       for _, source in pairs(rockspec.build.install.lua) do
-        listed[#listed + 1] = source
+        listed[#listed + 1] = source:match "^lua/.*"
       end
     end
     assert.same(sorted(support.lines "find lua -type f -not -path 'lua/meta/*'"), sorted(listed))

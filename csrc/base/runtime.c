@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A string, because an address would differ between two copies of the library in one process. */
-static const char RUNTIME_KEY[] = "microtask.runtime";
+static const char RUNTIME_KEY[] = "microtask.state";
 
 Runtime *runtime_find(lua_State *L) {
   lua_getfield(L, LUA_REGISTRYINDEX, RUNTIME_KEY);

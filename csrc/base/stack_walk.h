@@ -25,7 +25,7 @@ INTERNAL int top_level_start(const Runtime *rt);
 INTERNAL bool has_protected_call(lua_State *L, const Runtime *rt);
 
 /* [-0, +0, -] Whether any Lua function is running on the thread. */
-FOR_HOSTS bool is_under_script(lua_State *L);
+INTERNAL bool is_under_script(lua_State *L);
 
 /*
  * [-1, +0, v] Raises the error on top from a debug hook, without calling an `xpcall`'s message

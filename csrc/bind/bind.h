@@ -26,4 +26,7 @@ INTERNAL void bind_command(lua_State *L, Runtime *rt);
 /* `spawn`, which `run` needs too. */
 INTERNAL int lib_spawn(lua_State *L);
 
+/* [-0, +1, m] Pushes `microtask.core`, and makes the runtime if the state has none. */
+INTERNAL void bind_push_module(lua_State *L);
+
 #endif

@@ -51,9 +51,7 @@ static Runtime *open_runtime(lua_State *L) {
   return rt;
 }
 
-int luaopen_microtask_core(lua_State *L) {
-  luaL_checkversion(L);
+void bind_push_module(lua_State *L) {
   Runtime *rt = runtime_find(L);
   push_root(L, rt != NULL ? rt : open_runtime(L), ROOT_MODULE);
-  return 1;
 }

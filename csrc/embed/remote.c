@@ -1,4 +1,7 @@
 /* What other threads may do. */
+#include "../async/activation.h"
+#include "../base/debug_hook.h"
+#include "../include/microtask_module.h"
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../realm/watchdog.h"
@@ -6,6 +9,7 @@
 
 mt_remote *mt_remote_acquire(lua_State *L) {
   Mailbox *mailbox = mailbox_open(L, embed_runtime(L));
+  if (mailbox->api == NULL) mailbox->api = mt_find_api(L);
   mailbox_hold(mailbox);
   return mailbox;
 }
@@ -30,6 +34,29 @@ int mt_terminate(mt_remote *remote) {
   shared_exchange(&remote->wants_termination, true);
   wakeup_send(&remote->wakeup);
   return true;
+}
+
+/* luv ends the process if one of its callbacks raises, so this waits until they are done. */
+static void begin_termination(lua_State *L, lua_Debug *frame) {
+  (void)frame;
+  Runtime *rt = runtime_find(L);
+  if (rt->loop->is_polling) return;
+  hook_withdraw(L, rt, HOOK_INTERRUPT);
+  if (!watchdog_is_terminating(rt)) return;
+  watchdog_allow_termination(rt, rt->watchdog.request);
+  watchdog_watch_thread(L, rt);
+}
+
+void mt_terminate_in_handler(mt_remote *remote, lua_State *coroutine) {
+  Runtime *rt = remote->runtime;
+  if (rt == NULL) return;
+  shared_exchange(&remote->wants_termination, true);
+  rt->watchdog.request = &remote->wants_termination;
+  HookRequest request = {.callback = begin_termination, .mask = LUA_MASKCOUNT, .count = 1};
+  hook_request(rt->main_thread, rt, HOOK_INTERRUPT, request);
+  if (rt->active != NULL) hook_apply(rt->active->thread, rt);
+  if (coroutine != NULL) hook_apply(coroutine, rt);
+  wakeup_send(&remote->wakeup);
 }
 
 int mt_recover(lua_State *L) {

@@ -244,6 +244,13 @@ void mt_allow_termination(lua_State *L);
 int mt_terminate(mt_remote *remote);
 
 /*
+ * [-0, +0, -] The same without `mt_allow_termination`, so that code runs at full speed until then.
+ * Call it from a signal handler that has interrupted the state's own thread. It reaches the main
+ * thread, the async call that is running, and `coroutine` unless that is NULL.
+ */
+void mt_terminate_in_handler(mt_remote *remote, lua_State *coroutine);
+
+/*
  * [-0, +0, v] Does that clean-up for a host that ran the script with `lua_pcall`. Returns whether
  * there was a termination to recover from.
  */
@@ -251,6 +258,20 @@ int mt_recover(lua_State *L);
 
 #ifdef __cplusplus
 }
+#endif
+
+/*
+ * Modules. A C module that `require` loads defines MT_MODULE before it includes this file, calls
+ * `mt_import(L)` in its `luaopen_` function, and links nothing of ours. It may then use every
+ * function above but `mt_open`. They become macros, which evaluate their first argument twice.
+ *
+ * [-0, +0, v] `mt_import` loads microtask, raises if that is older than this header, and keeps the
+ * module loaded until the process exits. In a host, which links the library, it does nothing.
+ */
+#ifdef MT_MODULE
+#include "microtask_module.h"
+#else
+#define mt_import(L) ((void)(L))
 #endif
 
 #endif

@@ -24,6 +24,6 @@ INTERNAL void drive_drain(lua_State *L, Runtime *rt, bool ends_turn);
 INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);
 
 /* [-0, +0, m] Ends a termination. The loop will begin a new drain. */
-FOR_HOSTS void drive_end_termination(lua_State *L, Runtime *rt);
+INTERNAL void drive_end_termination(lua_State *L, Runtime *rt);
 
 #endif

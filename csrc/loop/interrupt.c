@@ -137,7 +137,6 @@ bool interrupt_is_listening(const Runtime *rt) {
   return listening_runtime == rt;
 }
 
-/* The library is unloaded with the state, so its handler must go first. */
 void interrupt_forget(const Runtime *rt) {
   if (listening_runtime != rt) return;
   system_reprieve();

@@ -16,6 +16,7 @@ Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   }
   shared_exchange(&mailbox->holders, 1);
   mailbox->lock = lock;
+  mailbox->runtime = rt;
   return rt->loop->mailbox = mailbox;
 }
 
@@ -92,6 +93,7 @@ void mailbox_collect(lua_State *L, Runtime *rt) {
 void mailbox_close(Runtime *rt) {
   Mailbox *mailbox = rt->loop->mailbox;
   if (mailbox == NULL) return;
+  mailbox->runtime = NULL;
   mutex_lock(mailbox->lock);
   mailbox->is_closed = true;
   shared_exchange(&mailbox->allows_termination, false);

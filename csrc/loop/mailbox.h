@@ -13,6 +13,8 @@ struct Post {
 };
 
 typedef struct mt_remote {
+  const void *api;           /* C modules expect their table of functions first */
+  Runtime *volatile runtime; /* NULL once it is closed; for its own thread alone */
   Wakeup wakeup;
   SharedInt holders;
   SharedInt post_count;
@@ -31,9 +33,9 @@ INTERNAL void mailbox_collect(lua_State *L, Runtime *rt);
 INTERNAL void mailbox_close(Runtime *rt);
 
 /* These three are for any thread. */
-FOR_HOSTS void mailbox_hold(Mailbox *mailbox);
+INTERNAL void mailbox_hold(Mailbox *mailbox);
 INTERNAL void mailbox_release(Mailbox *mailbox);
-FOR_HOSTS bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void *data);
+INTERNAL bool mailbox_post(Mailbox *mailbox, void (*callback)(lua_State *, void *), void *data);
 
 static inline bool mailbox_has_posts(const Loop *loop) {
   return loop->mailbox != NULL && shared_load(&loop->mailbox->post_count) > 0;

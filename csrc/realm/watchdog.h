@@ -5,7 +5,7 @@
 #include "../base/runtime.h"
 
 /* From now on, execution is terminated while the flag is set. */
-FOR_HOSTS void watchdog_allow_termination(Runtime *rt, SharedInt *request);
+INTERNAL void watchdog_allow_termination(Runtime *rt, SharedInt *request);
 
 /* [-0, +0, -] Hears that the current realm has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);

@@ -23,13 +23,17 @@
 #define HOT static inline __attribute__((always_inline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
-#define FOR_HOSTS INTERNAL __attribute__((unused)) /* only the C API calls it */
+#define EXPORTED __attribute__((visibility("default")))
+#define BEGIN_HIDDEN _Pragma("GCC visibility push(hidden)")
+#define END_HIDDEN _Pragma("GCC visibility pop")
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
 #define COLD
 #define PREFETCH(address) ((void)0)
-#define FOR_HOSTS INTERNAL
+#define EXPORTED
+#define BEGIN_HIDDEN
+#define END_HIDDEN
 #endif
 
 #if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)

@@ -1,9 +1,11 @@
-#ifndef _POSIX_C_SOURCE
-#define _POSIX_C_SOURCE 200809L
+/* `dladdr` is POSIX only since 2024. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
 #endif
 
 #include "system.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -77,11 +79,17 @@ void wakeup_close(const Wakeup *wakeup) {
 static const int SIGNAL_NUMBERS[SIGNAL_COUNT] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT};
 static struct sigaction earlier_actions[SIGNAL_COUNT];
 static void (*volatile signal_handler)(Signal signal);
+static pthread_t catching_thread;
 
+/* The handler reaches into the state, so it must run on that state's own thread. */
 static void pass_signal_on(int number) {
   int saved = errno;
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
-    if (SIGNAL_NUMBERS[signal] == number) signal_handler((Signal)signal);
+    if (SIGNAL_NUMBERS[signal] != number) continue;
+    if (pthread_equal(pthread_self(), catching_thread))
+      signal_handler((Signal)signal);
+    else
+      pthread_kill(catching_thread, number);
   }
   errno = saved;
 }
@@ -89,6 +97,7 @@ static void pass_signal_on(int number) {
 /* A signal that stops the script must also end a blocking call such as `io.read`. */
 void system_catch_signals(void (*handler)(Signal signal)) {
   signal_handler = handler;
+  catching_thread = pthread_self();
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
     struct sigaction action = {.sa_handler = pass_signal_on};
     if (signal == SIGNAL_BROKEN_PIPE || signal == SIGNAL_QUIT) action.sa_flags = SA_RESTART;
@@ -174,6 +183,13 @@ bool system_hold_interrupts(bool is_held) {
   sigaddset(&interrupt, SIGINT);
   pthread_sigmask(is_held ? SIG_BLOCK : SIG_UNBLOCK, &interrupt, &before);
   return sigismember(&before, SIGINT) == 1;
+}
+
+void system_keep_loaded(const void *address) {
+  Dl_info library;
+  if (dladdr(address, &library) == 0) return;
+  void *handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  if (handle != NULL) dlclose(handle);
 }
 
 struct Mutex {

@@ -73,6 +73,9 @@ INTERNAL bool system_input_is_terminal(void);
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */
 INTERNAL bool system_hold_interrupts(bool is_held);
 
+/* Keeps the shared library that holds this address loaded until the process exits. */
+INTERNAL void system_keep_loaded(const void *address);
+
 typedef struct Mutex Mutex;
 
 /* Returns NULL if memory has run out. */

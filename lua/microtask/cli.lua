@@ -102,6 +102,14 @@ local function runScript(command)
   end)
 end
 
+--- The rock installs them beside this file. In a checkout they are among the C sources.
+---@return string folder
+local function findHeaders()
+  local here = debug.getinfo(1, "S").source:match "^@(.*)/" or "."
+  local templates = ("%s/include/?.h;%s/../../csrc/include/?.h"):format(here, here)
+  return orExit(package.searchpath("microtask", templates)):match "(.*)/"
+end
+
 ---@param argv string[]
 return function(argv)
   local command, problem = parseArguments(argv)
@@ -109,6 +117,8 @@ return function(argv)
     return exit(WRONG_USAGE, problem)
   elseif command.version then
     print("microtask " .. microtask.version)
+  elseif command.cflags then
+    print("-I" .. findHeaders())
   elseif command.compile then
     compile(command)
   else

@@ -18,6 +18,7 @@ end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 ---@field eval string?
 ---@field trace boolean|string?
 ---@field version boolean?
+---@field cflags boolean?
 ---@field scriptArguments string[]
 
 ---@return any parser
@@ -32,6 +33,7 @@ local function newRunParser()
     :args("?")
     :argname "OUT"
   parser:flag("-v --version", "Show the version and exit.")
+  parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
   return parser
 end
 
