@@ -168,6 +168,15 @@ describe("an HTTP server", function()
     await(ended)
   end)
 
+  it("ends when a handler awaits its shutdown with a timeout", function()
+    local server
+    server = serve(function()
+      await(microtask.timeout(5, server.shutdown, server))
+    end)
+    assert.is_nil(await(web.send(server, head "GET /"):read()))
+    await(server:shutdown())
+  end)
+
   it("cancels its handlers when a shutdown is cancelled", function()
     local handler, begun, cancelled = newStuckHandler()
     local server = serve(handler)

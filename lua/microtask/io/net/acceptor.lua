@@ -19,6 +19,9 @@ local microtask = require "microtask"
 
 local RANKS = { open = 1, closed = 2, draining = 3, cancelled = 4 }
 
+--- The acceptor whose handler has led to the running code.
+local serving = microtask.AsyncLocal.new()
+
 ---@class microtask.Acceptor: microtask.Wait
 ---@field listener microtask.Listener
 ---@field stage microtask.Stage
@@ -46,8 +49,8 @@ function Acceptor.new(options, protocol)
     maxConnections = options.maxConnections or math.huge,
     onEnded = {},
     site = lowlevel.callSite(),
-    callInContext = lowlevel.captureContext(true),
   }, acceptorMeta)
+  self.callInContext = serving:run(self, lowlevel.captureContext, true)
   self.listener = Listener.new(options, function(transport)
     self:recount(1)
     lowlevel.queueCompletion(self.callInContext, self.add, self, self.protocol(self, transport))
@@ -121,23 +124,25 @@ function Acceptor:stop(stage, reason)
   self:recount(0)
 end
 
+--- Once it is cancelled, a handler that awaits this must not be left waiting for its own end.
 ---@return microtask.Promise ended
 function Acceptor:drain()
+  local isInHandler = serving:get() == self
   local isCancelled, cancellation = microtask.isCancelled()
   self:stop(isCancelled and "cancelled" or "draining", cancellation)
   return microtask.cancellable(function(resolve, reject)
-    self.onEnded[function()
+    local function onEnded()
       if isCancelled then
         return reject(cancellation)
       end
       resolve()
-    end] =
-      true
+    end
+    self.onEnded[onEnded] = true
     self:recount(0)
     return function(reason)
       isCancelled, cancellation = true, reason
       self:stop("cancelled", reason)
-      return true
+      return not isInHandler
     end
   end)
 end
