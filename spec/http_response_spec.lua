@@ -52,7 +52,7 @@ describe("a response", function()
   end)
 
   it("may have a status, headers with lists, and JSON", function()
-    local headers = { ["Set-Cookie"] = { "a=1", "b=2" }, age = 5, none = {}, Date = "then" }
+    local headers = { ["Set-Cookie"] = { "a=1", "b=2" }, age = 10 / 2, none = {}, Date = "then" }
     local response = web.read(answering { status = 201.0, headers = headers, json = false })
     support.contains(response.text, "HTTP/1.1 201 Created\r\n")
     assert.equal("false", response.body)
@@ -104,6 +104,7 @@ describe("a response", function()
       ["unknown field 'name'"] = { name = "secret" },
       ["either 'body' or 'json'"] = { body = "", json = {} },
       ["a table goes in 'json'"] = { body = {} },
+      ["await it first"] = { body = microtask.Promise.resolve() },
       ["from 200 to 599"] = { status = 101 },
       ["'headers' must be a table"] = { headers = "a: b" },
       ["JSON cannot hold"] = { json = cycle },
@@ -144,6 +145,18 @@ describe("a response", function()
     support.contains(result.stderr, "script.lua:1:")
     support.contains(result.stderr, "script.lua:3:")
     support.lacks(result.stderr, "microtask/http")
+  end)
+
+  it("that cannot be sent is reported with its request, and its handler's line", function()
+    local result = support.script [[local http = require "microtask.http"
+      local route = http.router { ["GET /:id"] = async(function(request)
+        return { json = request.params }
+      end) }
+      local server <close> = http.serve({ port = 0 }, route)
+      await(await(require "microtask.fetch"("http://127.0.0.1:" .. server.port .. "/%ff")):text())
+    ]]
+    support.contains(result.stderr, "not valid UTF-8, at value.id")
+    support.contains(result.stderr, "script.lua:2: GET /%ff")
   end)
 
   it("sends each chunk of a channel as it comes, after its head, and leaves it open", function()

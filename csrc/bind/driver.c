@@ -1,5 +1,6 @@
 /* What code that drives I/O, or builds on promises, needs beyond the public calls. */
 #include "../async/scope_work.h"
+#include "../async/start.h"
 #include "../context/ownership.h"
 #include "../debug/job_source.h"
 #include "../promise/combinators.h"
@@ -37,6 +38,15 @@ static int lib_new_completion(lua_State *L) {
 static int lib_spawn_in_scope(lua_State *L) {
   if (!lua_isfunction(L, 1)) check_callable(L, ARGUMENT("spawnInScope", 1));
   return timeout_start_endless(L, upvalue_runtime(L));
+}
+
+static int lib_unwrap_async(lua_State *L) {
+  lua_settop(L, 1);
+  while (lua_tocfunction(L, -1) == call_async_function) {
+    lua_getupvalue(L, -1, WRAPPER_CALLABLE);
+    lua_replace(L, 1);
+  }
+  return 1;
 }
 
 static int lib_has_realm(lua_State *L) {
@@ -132,6 +142,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
                                        {"hasRealm", lib_has_realm},
+                                       {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},
                                        {"essential", lib_essential},
                                        {"listenUntilRemoved", lib_listen_until_removed},

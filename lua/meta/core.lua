@@ -515,6 +515,10 @@ function driver.spawnInScope(fn, ...) end
 ---@return boolean
 function driver.hasRealm(fn) end
 
+---@param fn any
+---@return any inner what `async` was given, or else the value itself
+function driver.unwrapAsync(fn) end
+
 ---@return number ms
 function driver.realNow() end
 

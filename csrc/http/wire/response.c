@@ -88,6 +88,12 @@ static const char *note_length(Draft *draft, Span value) {
 /* These give a problem, as a format for the header's name, or else NULL. */
 static const char *put_header_line(Draft *draft, Span name, int slot) {
   if (!lua_isstring(draft->L, slot)) return "the header %q must be text, a number or a list";
+  int is_whole = false;
+  if (lua_type(draft->L, slot) == LUA_TNUMBER) {
+    /* Division gives a float, whose ".0" no client would accept. */
+    lua_Integer whole = lua_tointegerx(draft->L, slot, &is_whole);
+    if (is_whole) lua_pushinteger(draft->L, whole), lua_replace(draft->L, slot);
+  }
   Span value = check_span(draft->L, slot);
   if (has_control_byte(value)) return "the header %q has a line break or another control byte";
   if (is_word(name, "content-length")) return note_length(draft, value);

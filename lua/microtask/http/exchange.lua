@@ -49,11 +49,17 @@ function Exchange:cancel(reason)
   return self.scope and self.scope:cancel(reason)
 end
 
---- A failure that has none of the user's frames is shown with the line that made the server.
+--- A bad response has none of the user's frames, so it is shown with its request and its handler.
 ---@param failed microtask.Promise
 function Exchange:report(failed)
   local scope = self.scope --[[@as microtask.CancelScope]]
-  Acceptor.report(lowlevel.noteSite(failed, self.connection.service.site), scope)
+  local request = self.request --[[@as microtask.HttpRequest]]
+  local service = self.connection.service
+  local handler = lowlevel.unwrapAsync(request._handler or service.handler)
+  local info = type(handler) == "function" and debug.getinfo(handler, "S")
+  local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
+  local site = ("%s: %s %s"):format(line or service.site, request.method, request.url)
+  Acceptor.report(lowlevel.noteSite(failed, site), scope)
 end
 
 ---@param self microtask.ServerExchange

@@ -23,6 +23,7 @@ local check = lowlevel.check
 ---@field body microtask.Stream
 ---@field _head string the fields with a `_` are the server's own
 ---@field _connection microtask.Connection
+---@field _handler microtask.HttpHandler? that the router has chosen
 ---@field _body microtask.RequestBody|false
 ---@field _faults table<any, integer>? the statuses of failures that are the client's doing
 local Request = {}

@@ -59,6 +59,8 @@ local function unpackResponse(request, response)
     fail(request, "a response has either 'body' or 'json'")
   elseif body == nil or type(body) == "string" then
     return status or 200, headers, body, body and TEXT
+  elseif microtask.Promise.is(body) then
+    fail(request, "the response's 'body' is a promise: await it first")
   elseif not bodies.isSource(body) then
     fail(
       request,

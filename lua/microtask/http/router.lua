@@ -116,7 +116,8 @@ return function(routes)
     if not route then
       return answerUnrouted(root, methods, path, isTarget)
     end
-    request.params = params
-    return route.handler(request)
+    local handler = route.handler
+    request.params, request._handler = params, handler
+    return handler(request)
   end
 end

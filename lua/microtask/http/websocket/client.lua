@@ -94,7 +94,13 @@ local function parseUrl(text)
   if not url then
     error(errors.new("connect " .. text, "EINVAL", "not a URL: " .. problem))
   elseif url.full ~= url.shown then
-    error(errors.new("connect " .. url.shown, "EINVAL", "give credentials in the 'headers' option"))
+    error(
+      errors.new(
+        "connect " .. url.shown:gsub("^http", "ws"),
+        "EINVAL",
+        "give credentials in the 'headers' option"
+      )
+    )
   end
   return url
 end
