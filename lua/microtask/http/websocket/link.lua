@@ -17,21 +17,23 @@ local TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 local MAX_WAITING_BYTES = 1024 * 1024
 -- RFC 6455 lets us answer only the newest ping, which bounds what a peer that never reads can cost.
 local MAX_WAITING_PONGS = 1024
+local WEAK_VALUES = { __mode = "v" }
 
 ---@class microtask.Link: microtask.Receiver
 ---@field transport microtask.Connected
 ---@field writer microtask.Writer
 ---@field messages microtask.Messages
----@field closeCode integer? once the peer's close has come, or the connection has failed
+---@field closeCode integer|false once the peer's close has come, or the connection has failed
 ---@field closeReason string?
 ---@field failure microtask.Error? why it did not end with a closing handshake
----@field refusal microtask.Error? what sends reject with, once our close has been sent
+---@field refusal microtask.Error|false what sends reject with, once our close has been sent
 ---@field ended microtask.Promise fulfilled when the transport has been closed
 ---@field onPeerGone fun()? called once, when `closeCode` has been set
 ---@field receiveCount integer how often a message has been asked for
 ---@field hasToldEnd boolean? and one was asked for after the last
----@field closer microtask.WebSocket? once the program has closed it
+---@field closer microtask.WebSocket|false once the program has closed it
 ---@field private framer microtask.Framer
+---@field private sockets microtask.WebSocket[] holds the one, weakly
 ---@field private pongs string[]
 ---@field private isPonging boolean
 ---@field private hasHungUp boolean?
@@ -56,8 +58,12 @@ function Link.new(transport, isClient, maxMessageBytes, site)
     framer = wire.newFramer(maxMessageBytes, isClient),
     messages = Messages.new(what, site),
     receiveCount = 0,
+    sockets = setmetatable({}, WEAK_VALUES),
     pongs = {},
     isPonging = false,
+    closeCode = false,
+    refusal = false,
+    closer = false,
     isFlowing = false,
   }, linkMeta)
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
@@ -70,6 +76,13 @@ end
 function Link:start(input)
   self:receive(input)
   self:flow()
+end
+
+--- Has the socket's `closeCode` and `closeReason` follow ours.
+---@param socket microtask.WebSocket
+function Link:publishTo(socket)
+  self.sockets[1], socket.closeCode, socket.closeReason =
+    socket, self.closeCode or nil, self.closeReason
 end
 
 ---@private
@@ -220,6 +233,9 @@ end
 function Link:noteEnd(code, reason, failure)
   if not self.closeCode then
     self.closeCode, self.closeReason, self.failure = code, reason, failure
+    if self.sockets[1] then
+      self:publishTo(self.sockets[1])
+    end
     self.messages:finish(failure)
     lowlevel.queueCompletion(function()
       return self.onPeerGone and self.onPeerGone()
@@ -278,7 +294,8 @@ function Link:close(code, reason)
     self.deadline:close()
   end
   self.deadline = closing.whenStalled(self, self.cut)
-  local payload = self.closeCode and closing.format(self.closeCode) or closing.format(code, reason)
+  local payload = self.closeCode and closing.format(self.closeCode --[[@as integer]])
+    or closing.format(code, reason)
   self:writeAside(formatFrame(self.framer, CLOSE, payload), self.onCloseSent)
 end
 

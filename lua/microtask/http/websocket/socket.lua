@@ -1,10 +1,12 @@
--- The WebSocket that a program holds. An open link does not refer to it, so it can be collected.
+-- The WebSocket that a program holds. An open link refers to it only weakly, so it can be collected.
 
 require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
 local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"
 local isAscii = require("microtask.http.wire").isAscii
+
+local getmetatable, type, TEXT = getmetatable, type, Link.TEXT
 
 ---@class microtask.WebSocket
 ---@field protocol string? the subprotocol that was agreed on
@@ -13,16 +15,7 @@ local isAscii = require("microtask.http.wire").isAscii
 ---@field package link microtask.Link
 ---@field package stream microtask.Stream? a client's, which closes the transport if it is collected
 local WebSocket = {}
-local socketMeta = { __name = "WebSocket" }
-
-local OF_LINK = { closeCode = true, closeReason = true }
-
----@param self microtask.WebSocket
----@param key any
----@return any
-function socketMeta.__index(self, key)
-  return WebSocket[key] or OF_LINK[key] and self.link[key] or nil
-end
+local socketMeta = { __name = "WebSocket", __index = WebSocket }
 
 ---@param text string in UTF-8
 ---@return microtask.Promise sent fulfilled once the system has it
@@ -36,7 +29,7 @@ function WebSocket:send(text)
     check.type("send", 1, text, "string")
     check.that("send", 1, false, "it is not UTF-8; sendBinary takes any bytes")
   end
-  return self.link:send(self, Link.TEXT, text)
+  return self.link:send(self, TEXT, text)
 end
 
 ---@param bytes string
@@ -85,5 +78,7 @@ end
 ---@param stream microtask.Stream?
 ---@return microtask.WebSocket
 return function(link, protocol, stream)
-  return setmetatable({ link = link, protocol = protocol, stream = stream }, socketMeta)
+  local self = { link = link, protocol = protocol, stream = stream }
+  link:publishTo(setmetatable(self, socketMeta))
+  return self
 end
