@@ -17,6 +17,7 @@ BEGIN_HIDDEN
 END_HIDDEN
 #endif
 
+#include "base/block_cache.c"
 #include "base/debug_hook.c"
 #include "base/errors.c"
 #include "base/fifo.c"

@@ -1,5 +1,6 @@
 /* What the `microtask` command needs from the core. */
 #include "../async/scope.h"
+#include "../base/block_cache.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../loop/inspect.h"
@@ -80,8 +81,14 @@ static int lib_wait_for_input(lua_State *L) {
   return 1;
 }
 
+static int lib_cache_blocks(lua_State *L) {
+  block_cache_install(L);
+  return 0;
+}
+
 void bind_command(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"closeQuietly", lib_close_quietly},
+                                       {"cacheBlocks", lib_cache_blocks},
                                        {"newHiddenScope", lib_new_hidden_scope},
                                        {"cancelCallbacks", lib_cancel_callbacks},
                                        {"protect", lib_protect},

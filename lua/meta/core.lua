@@ -667,6 +667,9 @@ local command = {}
 --- Turns off the message about work that is left when the state closes.
 function command.closeQuietly() end
 
+--- Has the state keep up to 1 MiB of the small blocks that it frees, for its next objects.
+function command.cacheBlocks() end
+
 --- A scope that programs do not see, although `shield` and `detach` leave it.
 ---@return microtask.CancelScope scope, microtask.Promise promise
 function command.newHiddenScope() end
