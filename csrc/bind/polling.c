@@ -1,4 +1,4 @@
-/* How luv becomes the loop's poller. */
+/* How luv becomes the loop's poller, and how the loop hears of the drivers' waits. */
 #include "../async/scope.h"
 #include "../loop/state.h"
 #include "bind.h"
@@ -20,15 +20,27 @@ static int lib_on_luv_loaded(lua_State *L) {
   return 0;
 }
 
+static int lib_set_has_waits(lua_State *L) {
+  upvalue_runtime(L)->loop->has_waits = lua_toboolean(L, 1);
+  return 0;
+}
+
+static int lib_set_wait_lister(lua_State *L) {
+  check_callable(L, ARGUMENT("setWaitLister", 1));
+  lua_settop(L, 1);
+  loop_set_value(L, upvalue_runtime(L), LOOP_LIST_WAITS);
+  return 0;
+}
+
 static int lib_root_scope(lua_State *L) {
   scope_push_root(L, upvalue_runtime(L));
   return 1;
 }
 
 void bind_polling(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"setPoller", lib_set_poller},
-                                       {"onLuvLoaded", lib_on_luv_loaded},
-                                       {"rootScope", lib_root_scope},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"setPoller", lib_set_poller},      {"onLuvLoaded", lib_on_luv_loaded},
+      {"setHasWaits", lib_set_has_waits}, {"setWaitLister", lib_set_wait_lister},
+      {"rootScope", lib_root_scope},      {NULL, NULL}};
   add_functions(L, rt, functions);
 }

@@ -8,7 +8,7 @@
 #include "../failure/source.h"
 #include "../timer/task.h"
 #include "../timer/task_source.h"
-#include "poller.h"
+#include "state.h"
 
 #define MAX_QUOTED 20
 
@@ -98,7 +98,10 @@ void inspect_push(lua_State *L, Runtime *rt, Index root) {
   else
     add_calls_of(L, rt, list, root);
   add_tasks(L, rt, list, root);
-  if (!poller_push_function(L, rt, "inspect")) return;
+  if (loop_push_value(L, rt, LOOP_LIST_WAITS) == LUA_TNIL) {
+    lua_pop(L, 1);
+    return;
+  }
   lua_pushvalue(L, list);
   if (root != 0) lua_pushvalue(L, root);
   lua_call(L, root != 0 ? 2 : 1, 0);

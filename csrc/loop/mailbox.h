@@ -41,9 +41,9 @@ static inline bool mailbox_has_posts(const Loop *loop) {
   return loop->mailbox != NULL && shared_load(&loop->mailbox->post_count) > 0;
 }
 
-/* Whether the host owes the loop a result, and has the means to bring it from another thread. */
+/* Whether the loop is owed a result, and somebody has the means to bring it from another thread. */
 static inline bool mailbox_expects_posts(const Loop *loop) {
-  return loop->ticket_count > 0 && loop->mailbox != NULL &&
+  return (loop->ticket_count > 0 || loop->has_waits) && loop->mailbox != NULL &&
          shared_load(&loop->mailbox->holders) > 1;
 }
 

@@ -19,12 +19,11 @@ static bool find_poller(lua_State *L, Runtime *rt) {
   return rt->loop->has_poller;
 }
 
-bool poller_push_function(lua_State *L, Runtime *rt, const char *name) {
-  if (!rt->loop->has_poller) return false;
+/* [-0, +1, m] */
+static void poller_push_function(lua_State *L, Runtime *rt, const char *name) {
   loop_push_value(L, rt, LOOP_POLLER);
   lua_getfield(L, -1, name);
   lua_remove(L, -2);
-  return true;
 }
 
 bool poller_is_alive(lua_State *L, Runtime *rt) {

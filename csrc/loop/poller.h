@@ -16,7 +16,4 @@ INTERNAL bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor)
 /* [-0, +0, e] Lets I/O make progress, and waits for it up to `ms`, which may be infinite. */
 INTERNAL void poller_wait(lua_State *L, Runtime *rt, double ms);
 
-/* [-0, +(0|1), m] If there is a poller, pushes one of its functions. */
-INTERNAL bool poller_push_function(lua_State *L, Runtime *rt, const char *name);
-
 #endif

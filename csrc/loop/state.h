@@ -11,6 +11,7 @@ enum {
   LOOP_PAUSED_QUEUE = 1,
   LOOP_SOURCE, /* the code to blame if the current task is long */
   LOOP_INTERRUPT_LISTENER,
+  LOOP_LIST_WAITS, /* adds the drivers' waits to what `inspect` gives */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -32,6 +33,7 @@ struct Loop {
   struct mt_remote *mailbox; /* NULL until something needs it */
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */
   lua_Integer ticket_count;  /* promises that the host has still to settle */
+  bool has_waits;            /* a driver's work is in progress */
 
   SharedInt pending_signals[SIGNAL_COUNT]; /* set by the signal handler */
   SharedInt has_signal;                    /* one of them may be set */

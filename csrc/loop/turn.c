@@ -64,7 +64,7 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
 
 /* [-0, +0, e] Time jumps only when nothing else could have happened first. */
 static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
-  if (poller_is_alive(L, rt)) {
+  if (poller_is_alive(L, rt) || mailbox_expects_posts(rt->loop)) {
     double start = system_clock();
     wait_really(L, rt, turn, SILENCE_MS + 1);
     if (system_clock() - start < SILENCE_MS || turn_next_due(rt) < due) return;

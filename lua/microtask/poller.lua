@@ -70,15 +70,6 @@ function poller.finishClosing()
   end
 end
 
----@param list microtask.Waiting[]
----@param root microtask.CancelScope?
-function poller.inspect(list, root)
-  for _, wait in ipairs(waits.list(root)) do
-    local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
-    list[#list + 1] = { kind = "io", traceback = traceback }
-  end
-end
-
 polling.setPoller(poller --[[@as microtask.Poller]], uv.backend_fd())
 modules.shared.poller = poller
 return poller

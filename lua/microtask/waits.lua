@@ -9,7 +9,7 @@ if modules.shared.waits then
   return modules.shared.waits
 end
 
-local rootScope = polling.rootScope
+local rootScope, setHasWaits = polling.rootScope, polling.setHasWaits
 
 ---@class microtask.Wait
 ---@field what string a verb and its subject, such as "read 127.0.0.1:80"
@@ -31,12 +31,14 @@ local waits = {}
 function waits.begin(wait)
   count = count + (owners[wait] and 0 or 1)
   owners[wait] = rootScope() or true
+  setHasWaits(true)
 end
 
 ---@param wait microtask.Wait
 function waits.finish(wait)
   if owners[wait] then
     owners[wait], count = nil, count - 1
+    setHasWaits(count > 0)
   end
 end
 
@@ -69,6 +71,13 @@ function waits.list(root)
   end
   return list
 end
+
+polling.setWaitLister(function(list, root)
+  for _, wait in ipairs(waits.list(root)) do
+    local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
+    list[#list + 1] = { kind = "io", traceback = traceback }
+  end
+end)
 
 modules.shared.waits = waits
 return waits
