@@ -1,8 +1,11 @@
 /* What code that drives I/O, or builds on promises, needs beyond the public calls. */
+#include "../async/activation.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
 #include "../context/ownership.h"
 #include "../debug/job_source.h"
+#include "../failure/failure.h"
+#include "../loop/drive.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../promise/rejections.h"
@@ -114,6 +117,23 @@ static int lib_note_site(lua_State *L) {
   return 1;
 }
 
+static int lib_note_frames(lua_State *L) {
+  check_type(L, upvalue_runtime(L), ARGUMENT("noteFrames", 1), TYPE_PROMISE);
+  luaL_checktype(L, 2, LUA_TSTRING);
+  if (node_at(L, 1)->outcome != OUTCOME_REJECTED) return 0;
+  Index failure = slot_push(L, 1, PROMISE_RESULT);
+  lua_pushvalue(L, 2);
+  failure_add_foreign_cause(L, failure);
+  return 0;
+}
+
+static int lib_can_await(lua_State *L) {
+  const Runtime *rt = upvalue_runtime(L);
+  bool is_in_call = running_call(L, rt) != NULL;
+  lua_pushboolean(L, is_in_call ? lua_isyieldable(L) : drive_can_wait(L, rt));
+  return 1;
+}
+
 static int lib_list_length(lua_State *L) {
   lua_settop(L, 1);
   lua_Integer length = list_length(L, upvalue_runtime(L), 1);
@@ -148,6 +168,8 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"listenUntilRemoved", lib_listen_until_removed},
                                        {"callerSource", lib_caller_source},
                                        {"noteSite", lib_note_site},
+                                       {"noteFrames", lib_note_frames},
+                                       {"canAwait", lib_can_await},
                                        {"listLength", lib_list_length},
                                        {"realNow", lib_real_now},
                                        {"keep", lib_keep},

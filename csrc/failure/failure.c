@@ -178,3 +178,11 @@ void failure_note_site(lua_State *L, Index failure) {
   lua_remove(L, has_site ? -2 : -1);
   lua_setiuservalue(L, failure, FAILURE_SITE);
 }
+
+void failure_add_foreign_cause(lua_State *L, Index failure) {
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  new_failure(L, 0)->is_foreign = true;
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, FAILURE_SITE);
+  lua_setiuservalue(L, failure, FAILURE_CAUSE);
+}

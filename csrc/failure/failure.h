@@ -28,6 +28,7 @@ typedef struct Failure {
   int frame_count;
   bool was_passed_on; /* its chain has a link that `may_be_passed_on` allowed */
   bool is_truncated;
+  bool is_foreign;     /* it happened in another state, and its site is its traceback's lines */
   bool was_suppressed; /* on the first failure of a chain: `suppressedError` has had it */
   Frame frames[];
 } Failure;
@@ -68,5 +69,8 @@ INTERNAL bool failure_has_reason(lua_State *L, Index failure, Index reason);
 
 /* [-1, +0, -] Gives the failure the site on top, unless it has one. */
 INTERNAL void failure_note_site(lua_State *L, Index failure);
+
+/* [-1, +0, m] Makes the cause of a failure one in another state, whose lines are on top. */
+INTERNAL void failure_add_foreign_cause(lua_State *L, Index failure);
 
 #endif

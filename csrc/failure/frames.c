@@ -60,6 +60,10 @@ void frames_add(lua_State *L, Runtime *rt, Index lines, Index index, const char 
   const Failure *failure = lua_touserdata(L, index);
   bool needs_heading = lua_rawlen(L, lines) > 0;
   reserve_stack(L, 0);
+  if (failure->is_foreign) {
+    lua_getiuservalue(L, index, FAILURE_SITE);
+    add_line(L, lines);
+  }
   for (int i = 0; i < failure->frame_count; i++) {
     if (!push_visible_line(L, rt, index, i)) continue;
     if (needs_heading) {

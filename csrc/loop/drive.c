@@ -13,13 +13,13 @@
 #include "poller.h"
 #include "turn.h"
 
-static bool can_drive(lua_State *L, const Runtime *rt) {
+bool drive_can_wait(lua_State *L, const Runtime *rt) {
   return at_top_level(L, rt) && rt->await_blocker == NULL && !rt->in_observer && !rt->closed &&
          !in_finalizer(L);
 }
 
 void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {
-  if (can_drive(L, rt)) return;
+  if (drive_can_wait(L, rt)) return;
   luaL_error(L,
              "'%s' works only at the top level, not inside a coroutine, an async function or a "
              "callback",
@@ -124,7 +124,7 @@ static int return_values(lua_State *L, Index promise) {
 }
 
 int drive_await(lua_State *L, Runtime *rt) {
-  if (!can_drive(L, rt)) return await_refuse(L, rt, "await");
+  if (!drive_can_wait(L, rt)) return await_refuse(L, rt, "await");
   reserve_stack(L, 0);
   bool is_promise = await_find_promise(L, rt) != NULL;
   run_until_settled(L, rt, is_promise ? 1 : 0);

@@ -26,4 +26,7 @@ INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);
 /* [-0, +0, m] Ends a termination. The loop will begin a new drain. */
 INTERNAL void drive_end_termination(lua_State *L, Runtime *rt);
 
+/* [-0, +0, -] Whether the running code is at the top level, and may run the loop. */
+INTERNAL bool drive_can_wait(lua_State *L, const Runtime *rt);
+
 #endif

@@ -515,6 +515,14 @@ function driver.spawnInScope(fn, ...) end
 ---@return boolean
 function driver.hasRealm(fn) end
 
+--- Has the traceback of a promise that was just rejected begin with lines from another state.
+---@param promise microtask.Promise
+---@param lines string
+function driver.noteFrames(promise, lines) end
+
+---@return boolean
+function driver.canAwait() end
+
 ---@param fn any
 ---@return any inner what `async` was given, or else the value itself
 function driver.unwrapAsync(fn) end
@@ -561,7 +569,6 @@ function polling.rootScope() end
 ---@field isAlive fun(): boolean
 ---@field msUntilDue fun(): number
 ---@field poll fun() runs the callbacks that are ready, and never blocks
----@field inspect fun(list: microtask.Waiting[], root: microtask.CancelScope?)
 
 ---@param poller microtask.Poller
 ---@param descriptor integer readable when `poll` has something to do
@@ -569,6 +576,12 @@ function polling.setPoller(poller, descriptor) end
 
 ---@param makePoller fun() called by the loop once `package.loaded.luv` is there
 function polling.onLuvLoaded(makePoller) end
+
+---@param hasWaits boolean they keep the loop alive while another thread holds a remote
+function polling.setHasWaits(hasWaits) end
+
+---@param addWaits fun(list: microtask.Waiting[], root: microtask.CancelScope?)
+function polling.setWaitLister(addWaits) end
 
 --- What `Realm.new` is built on.
 ---@class microtask.core.realms

@@ -13,6 +13,7 @@ local lowlevel = {
   hideFrames = modules.claim,
   check = check,
   listLength = driver.listLength,
+  canAwait = driver.canAwait,
 
   -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
   queueCompletion = driver.queueCompletion,
@@ -33,7 +34,18 @@ local lowlevel = {
   -- A failure that has none of the user's frames is reported with the line that began the work.
   callSite = driver.callerSource,
   noteSite = driver.noteSite,
+  noteFrames = driver.noteFrames,
 }
+
+--- Makes a new state like the command's: it gets those globals and a `require` that finds `.alua`
+--- files, and says nothing of work that is left when it closes.
+function lowlevel.prepareState()
+  require("microtask.core").command.closeQuietly()
+  for name, value in pairs(require "microtask.globals") do
+    _G[name] = value
+  end
+  require("microtask.syntax").install()
+end
 
 --- Loads luv, and makes it the loop's poller.
 ---@return any uv
