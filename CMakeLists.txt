@@ -38,6 +38,9 @@ endfunction()
 
 add_lua_module(core microtask csrc/microtask.c)
 target_link_libraries(core PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+add_lua_module(worker_threads microtask/worker csrc/worker/threads/threads.c)
+set_target_properties(worker_threads PROPERTIES OUTPUT_NAME threads)
+target_link_libraries(worker_threads PRIVATE Threads::Threads)
 
 # Three of the I/O rock's modules must outlive the state. One has a signal handler, one may leave a
 # thread of libcurl's looking up a name, and one has given OpenSSL its functions.
@@ -96,7 +99,8 @@ add_custom_command(
   DEPENDS ${embedded_paths} cmake/embed.cmake
   VERBATIM)
 
-add_library(microtask csrc/library.c embedded_files.inc)
+add_library(microtask csrc/library.c csrc/worker/threads/threads.c embedded_files.inc)
+target_compile_definitions(microtask PRIVATE MICROTASK_LIBRARY=)
 add_library(microtask::microtask ALIAS microtask)
 set_target_properties(microtask PROPERTIES POSITION_INDEPENDENT_CODE ON
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

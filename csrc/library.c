@@ -1,5 +1,7 @@
-/* The library for hosts: the core with its C API exported, and the base rock's other modules. */
+/* The library for hosts: the core with its C API exported, and `mt_open`. */
+#ifndef MICROTASK_LIBRARY
 #define MICROTASK_LIBRARY
+#endif
 #include "microtask.c"
 
 #include "embed/open.c"

@@ -32,9 +32,11 @@ describe("the C API:", function()
     for name in support.readFile("csrc/include/microtask.h"):gmatch "\n[%w_]+ %*?([%w_]+)%(" do
       declared[#declared + 1] = name
     end
+    declared[#declared + 1] = "luaopen_microtask_worker_threads"
     table.sort(declared)
     local function exports(file)
-      local line = "nm --extern-only --defined-only -j %s/%s | grep -v '^__\\|:$' | LC_ALL=C sort"
+      local line =
+        "nm --extern-only --defined-only -j %s/%s | grep -v '^__\\|:$\\|^$' | LC_ALL=C sort"
       return support.lines(line:format(BUILD, file))
     end
     assert.same(declared, exports "libmicrotask.a")

@@ -18,7 +18,14 @@ describe("the lists of what the project holds", function()
       return sorted(names)
     end
     assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
-    for _, name in ipairs { "io.curl", "io.openssl", "io.posix", "io.yajl", "http.wire" } do
+    for _, name in ipairs {
+      "io.curl",
+      "io.openssl",
+      "io.posix",
+      "io.yajl",
+      "http.wire",
+      "worker.threads",
+    } do
       local definitions = dofile(("lua/meta/%s.lua"):format(name:match "%w+$"))
       assert.same(functionsOf((require("microtask." .. name))), functionsOf(definitions))
     end

@@ -6,6 +6,8 @@
 
 #define FOLDER "[embedded]/"
 
+int luaopen_microtask_worker_threads(lua_State *L);
+
 typedef struct EmbeddedFile {
   const char *path;
   const unsigned char *bytes;
@@ -51,6 +53,8 @@ void mt_open(lua_State *L) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   lua_pushcfunction(L, luaopen_microtask_core);
   lua_setfield(L, preload, "microtask.core");
+  lua_pushcfunction(L, luaopen_microtask_worker_threads);
+  lua_setfield(L, preload, "microtask.worker.threads");
 
   luaopen_microtask_core(L);
   lua_getfield(L, -1, "modules");

@@ -1,0 +1,232 @@
+/* The module's functions for a maker, and for a worker itself. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "threads.h"
+
+#define HANDLE_TYPE "microtask.worker.Handle"
+#define MAX_FAREWELL_SIZE 2048
+
+static Worker *check_worker(lua_State *L) {
+  Worker *worker = *(Worker **)luaL_checkudata(L, 1, HANDLE_TYPE);
+  luaL_argcheck(L, worker != NULL, 1, "it has been released");
+  return worker;
+}
+
+/* A thread that has said farewell has all but returned, so waiting for it does not block. */
+static int threads_release(lua_State *L) {
+  Worker **handle = luaL_checkudata(L, 1, HANDLE_TYPE);
+  Worker *worker = *handle;
+  if (worker == NULL) return 0;
+  *handle = NULL;
+  workers_lock();
+  bool has_ended = worker->has_ended;
+  bool is_running = !has_ended && worker->holders > 1;
+  worker->is_given_up |= lua_toboolean(L, 2);
+  workers_unlock();
+  if (has_ended) pthread_join(worker->thread, NULL);
+  if (is_running) pthread_detach(worker->thread);
+  worker_release(worker);
+  return 0;
+}
+
+static int threads_start(lua_State *L) {
+  lua_Integer id = luaL_checkinteger(L, 1);
+  const char *settings[] = {luaL_checkstring(L, 2), luaL_checkstring(L, 3), luaL_checkstring(L, 4)};
+  size_t size = strlen(settings[0]) + strlen(settings[1]) + strlen(settings[2]) + 3;
+  Worker **handle = lua_newuserdatauv(L, sizeof(Worker *), 0);
+  *handle = NULL;
+  luaL_setmetatable(L, HANDLE_TYPE);
+  Worker *worker = *handle = calloc(1, sizeof *worker);
+  if (worker == NULL) return luaL_error(L, "not enough memory");
+  worker->holders = 1;
+  worker->id = id;
+  worker->maker = mt_remote_acquire(L);
+  worker->settings = message_new(MESSAGE_CALL, id, size);
+  worker->farewell = message_new(MESSAGE_ENDED, id, MAX_FAREWELL_SIZE);
+  if (worker->settings == NULL || worker->farewell == NULL)
+    return luaL_error(L, "not enough memory");
+  char *at = worker->settings->bytes;
+  for (int i = 0; i < 3; i++) at = stpcpy(at, settings[i]) + 1;
+  int failure = worker_start(worker);
+  return failure == 0 ? 1 : luaL_error(L, "cannot start a worker's thread: %s", strerror(failure));
+}
+
+/* A cancellation goes first, since the calls that wait before it may take long. */
+static int threads_send(lua_State *L) {
+  Worker *worker = check_worker(L);
+  Message *message = take_addressed(L, 4);
+  workers_lock();
+  bool goes_first = message->kind == MESSAGE_CANCEL || worker->first == NULL;
+  message->next = goes_first ? worker->first : NULL;
+  *(goes_first ? &worker->first : &worker->last->next) = message;
+  if (message->next == NULL) worker->last = message;
+  bool is_listening = worker->is_listening;
+  workers_unlock();
+  if (is_listening) worker_ring(worker);
+  return 0;
+}
+
+static int threads_withdraw(lua_State *L) {
+  Worker *worker = check_worker(L);
+  lua_Integer id = luaL_checkinteger(L, 2);
+  Message *previous = NULL;
+  workers_lock();
+  Message *message = worker->first;
+  for (; message != NULL && message->id != id; message = message->next) previous = message;
+  if (message != NULL) {
+    *(previous != NULL ? &previous->next : &worker->first) = message->next;
+    if (message == worker->last) worker->last = previous;
+  }
+  workers_unlock();
+  lua_pushboolean(L, message != NULL);
+  free(message);
+  return 1;
+}
+
+static int act_locked(lua_State *L, void (*act)(Worker *worker)) {
+  Worker *worker = check_worker(L);
+  workers_lock();
+  act(worker);
+  workers_unlock();
+  return 0;
+}
+
+static int threads_close(lua_State *L) {
+  return act_locked(L, worker_close_locked);
+}
+
+static int threads_stop(lua_State *L) {
+  return act_locked(L, stop_locked);
+}
+
+typedef struct Alarm {
+  mt_remote *maker;
+  Message *message;
+  long ms;
+} Alarm;
+
+static void *sleep_and_post(void *data) {
+  Alarm alarm = *(Alarm *)data;
+  free(data);
+  struct timespec left = {.tv_sec = alarm.ms / 1000, .tv_nsec = alarm.ms % 1000 * 1000000L};
+  while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
+  message_post(alarm.maker, alarm.message);
+  mt_remote_release(alarm.maker);
+  return NULL;
+}
+
+/* The loop's own timers may be virtual, or go with their realm, and a thread's time is real. */
+static int threads_tick(lua_State *L) {
+  Alarm made = {.ms = (long)luaL_checkinteger(L, 1), .maker = mt_remote_acquire(L)};
+  made.message = message_new(MESSAGE_TICK, 0, 0);
+  Alarm *alarm = made.message != NULL ? malloc(sizeof *alarm) : NULL;
+  pthread_t thread;
+  if (alarm != NULL) *alarm = made;
+  if (alarm != NULL && pthread_create(&thread, NULL, sleep_and_post, alarm) == 0) {
+    pthread_detach(thread);
+    lua_pushboolean(L, true);
+    return 1;
+  }
+  free(alarm);
+  free(made.message);
+  mt_remote_release(made.maker);
+  return 0;
+}
+
+static int end_own_workers(lua_State *L) {
+  workers_end(*(mt_remote **)lua_touserdata(L, 1));
+  return 0;
+}
+
+/* The guard is newer than the runtime, so the state's end reaches it while the remote is good. */
+static int threads_listen_as_maker(lua_State *L) {
+  lua_settop(L, 1);
+  mt_remote *remote = mt_remote_acquire(L);
+  mt_remote_release(remote);
+  *(mt_remote **)lua_newuserdatauv(L, sizeof(mt_remote *), 0) = remote;
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, end_own_workers);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  luaL_ref(L, LUA_REGISTRYINDEX);
+  lua_setfield(L, LUA_REGISTRYINDEX, MAKER_LISTENER);
+  return 0;
+}
+
+static Worker *check_own_worker(lua_State *L) {
+  lua_getfield(L, LUA_REGISTRYINDEX, OWN_WORKER);
+  Worker *worker = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  if (worker == NULL) luaL_error(L, "this state is no worker's");
+  return worker;
+}
+
+static int threads_listen_as_worker(lua_State *L) {
+  Worker *worker = check_own_worker(L);
+  lua_settop(L, 1);
+  lua_setfield(L, LUA_REGISTRYINDEX, OWN_LISTENER);
+  workers_lock();
+  worker->is_listening = true;
+  for (const Message *message = worker->first; message != NULL; message = message->next)
+    worker_ring(worker);
+  if (worker->is_closing) worker_ring(worker);
+  workers_unlock();
+  return 0;
+}
+
+/* A worker's own failure has the worker's id. */
+static int threads_reply(lua_State *L) {
+  Worker *worker = check_own_worker(L);
+  Message *message = take_addressed(L, 3);
+  bool is_idle = lua_toboolean(L, 4);
+  if (message->kind == MESSAGE_FAILED) message->id = worker->id;
+  message_post(worker->maker, message);
+  if (is_idle) worker_linger(worker);
+  return 0;
+}
+
+static int threads_count_cores(lua_State *L) {
+  long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+  lua_pushinteger(L, count > 0 ? count : 1);
+  return 1;
+}
+
+static const luaL_Reg THREADS_FUNCTIONS[] = {{"pack", threads_pack},
+                                             {"unpack", threads_unpack},
+                                             {"start", threads_start},
+                                             {"send", threads_send},
+                                             {"withdraw", threads_withdraw},
+                                             {"close", threads_close},
+                                             {"stop", threads_stop},
+                                             {"release", threads_release},
+                                             {"tick", threads_tick},
+                                             {"listenAsMaker", threads_listen_as_maker},
+                                             {"listenAsWorker", threads_listen_as_worker},
+                                             {"reply", threads_reply},
+                                             {"countCores", threads_count_cores},
+                                             {NULL, NULL}};
+
+int open_threads(lua_State *L) {
+  mt_import(L);
+  luaL_newmetatable(L, HANDLE_TYPE);
+  lua_pushcfunction(L, threads_release);
+  lua_setfield(L, -2, "__gc");
+  luaL_newlibtable(L, THREADS_FUNCTIONS);
+  mt_push(L, "newError");
+  lua_pushliteral(L, "Error");
+  lua_pushliteral(L, "");
+  lua_call(L, 2, 1);
+  lua_getmetatable(L, -1);
+  lua_remove(L, -2);
+  luaL_setfuncs(L, THREADS_FUNCTIONS, 1);
+  return 1;
+}

@@ -1,0 +1,171 @@
+/* Values to bytes. A long string is copied once here and once by `unpack`, however often it occurs.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "threads.h"
+
+#define MAX_DEPTH 1000
+#define FIRST_CAPACITY 128
+#define MAX_SHORT_STRING 255
+
+typedef struct Packer {
+  lua_State *L;
+  Message **box;
+  int seen;          /* where the table is that numbers the tables and long strings so far */
+  int path;          /* where the list is of the keys that lead to a problem, innermost first */
+  lua_Integer count; /* of those in `seen` */
+  const char *problem;
+} Packer;
+
+static void grow(Packer *packer, size_t more) {
+  size_t capacity = (*packer->box)->size + more;
+  capacity += capacity / 2;
+  Message *grown = realloc(*packer->box, sizeof *grown + capacity);
+  if (grown == NULL) {
+    luaL_error(packer->L, "not enough memory");
+    return;
+  }
+  grown->capacity = capacity;
+  *packer->box = grown;
+}
+
+static inline void put_bytes(Packer *packer, const void *bytes, size_t size) {
+  if ((*packer->box)->capacity - (*packer->box)->size < size) grow(packer, size);
+  Message *message = *packer->box;
+  memcpy(message->bytes + message->size, bytes, size);
+  message->size += size;
+}
+
+static inline void put_byte(Packer *packer, size_t value) {
+  put_bytes(packer, &(unsigned char){(unsigned char)value}, 1);
+}
+
+static inline void put_tagged(Packer *packer, Tag tag, lua_Integer number) {
+  put_byte(packer, tag);
+  put_bytes(packer, &number, sizeof number);
+}
+
+/* [-0, +0, m] Writes a reference if the value has come before, and otherwise gives it a number. */
+static bool put_repeat(Packer *packer, const void *address) {
+  lua_State *L = packer->L;
+  if (packer->count == 0) {
+    lua_newtable(L);
+    lua_replace(L, packer->seen);
+  }
+  bool is_repeat = lua_rawgetp(L, packer->seen, address) != LUA_TNIL;
+  if (is_repeat) put_tagged(packer, TAG_REPEAT, lua_tointeger(L, -1));
+  lua_pop(L, 1);
+  if (is_repeat) return true;
+  lua_pushinteger(L, ++packer->count);
+  lua_rawsetp(L, packer->seen, address);
+  return false;
+}
+
+static void put_string(Packer *packer, int value) {
+  size_t size = 0;
+  const char *bytes = lua_tolstring(packer->L, value, &size);
+  if (size <= MAX_SHORT_STRING) {
+    put_byte(packer, TAG_SHORT_STRING);
+    put_byte(packer, size);
+  } else if (put_repeat(packer, bytes)) {
+    return;
+  } else {
+    put_tagged(packer, TAG_LONG_STRING, (lua_Integer)size);
+  }
+  put_bytes(packer, bytes, size);
+}
+
+static void put_number(Packer *packer, int value) {
+  if (lua_isinteger(packer->L, value)) {
+    put_tagged(packer, TAG_INTEGER, lua_tointeger(packer->L, value));
+    return;
+  }
+  put_byte(packer, TAG_FLOAT);
+  put_bytes(packer, &(lua_Number){lua_tonumber(packer->L, value)}, sizeof(lua_Number));
+}
+
+/* [-1, +0, m] Adds the key on top to the path of the problem, on the way out. */
+static bool fail_at(Packer *packer) {
+  lua_State *L = packer->L;
+  if (lua_isnil(L, packer->path)) {
+    lua_newtable(L);
+    lua_replace(L, packer->path);
+  }
+  lua_rawseti(L, packer->path, (lua_Integer)lua_rawlen(L, packer->path) + 1);
+  return false;
+}
+
+static bool put_value(Packer *packer, int value, int depth);
+
+/* [-0, +0, m] */
+static Tag find_table_tag(lua_State *L, int table) {
+  if (!lua_getmetatable(L, table)) return TAG_TABLE;
+  bool is_error = lua_rawequal(L, -1, ERROR_METATABLE);
+  lua_pop(L, 1);
+  return is_error ? TAG_ERROR : TAG_TABLE;
+}
+
+/* The items are the pairs from the start whose keys count up from 1. They need no keys written. */
+static bool put_table(Packer *packer, int table, int depth) {
+  lua_State *L = packer->L;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (put_repeat(packer, lua_topointer(L, table))) return true;
+  packer->problem = "a table nested deeper than 1000 levels";
+  if (depth > MAX_DEPTH) return false;
+  put_byte(packer, find_table_tag(L, table));
+  size_t counts_at = (*packer->box)->size;
+  int counts[2] = {0, 0};
+  put_bytes(packer, counts, sizeof counts);
+  int key = lua_gettop(L) + 1;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+    bool is_item =
+        counts[1] == 0 && lua_isinteger(L, key) && lua_tointeger(L, key) == counts[0] + 1;
+    counts[is_item ? 0 : 1]++;
+    if ((!is_item && !put_value(packer, key, depth)) || !put_value(packer, key + 1, depth)) {
+      lua_settop(L, key);
+      return fail_at(packer);
+    }
+  }
+  memcpy((*packer->box)->bytes + counts_at, counts, sizeof counts);
+  return true;
+}
+
+static bool put_value(Packer *packer, int value, int depth) {
+  switch (lua_type(packer->L, value)) {
+  case LUA_TNIL: put_byte(packer, TAG_NIL); return true;
+  case LUA_TBOOLEAN: put_byte(packer, TAG_FALSE + lua_toboolean(packer->L, value)); return true;
+  case LUA_TNUMBER: put_number(packer, value); return true;
+  case LUA_TSTRING: put_string(packer, value); return true;
+  case LUA_TTABLE: return put_table(packer, value, depth + 1);
+  case LUA_TFUNCTION: packer->problem = "a function"; return false;
+  case LUA_TTHREAD: packer->problem = "a coroutine"; return false;
+  default: packer->problem = "a userdata"; return false;
+  }
+}
+
+/*
+ * A finalizer could change a table while it is being read. But only making an object lets one run,
+ * and none is made between the first table and the last, except on the way out with a problem.
+ */
+int threads_pack(lua_State *L) {
+  int count = lua_gettop(L);
+  Packer packer = {.L = L, .box = push_box(L), .seen = count + 2, .path = count + 3};
+  *packer.box = message_new(MESSAGE_CALL, 0, FIRST_CAPACITY);
+  if (*packer.box == NULL) return luaL_error(L, "not enough memory");
+  lua_settop(L, packer.path);
+  for (int value = 1; value <= count; value++) {
+    if (put_value(&packer, value, 0)) continue;
+    /* The collector does not know of this memory, and so would be in no hurry. */
+    free(*packer.box);
+    *packer.box = NULL;
+    lua_pushinteger(L, value);
+    fail_at(&packer);
+    luaL_pushfail(L);
+    lua_pushstring(L, packer.problem);
+    lua_pushvalue(L, packer.path);
+    return 3;
+  }
+  lua_settop(L, count + 1);
+  return 1;
+}

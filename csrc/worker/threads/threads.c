@@ -1,0 +1,23 @@
+/*
+ * The module `microtask.worker.threads`: threads with states of their own, and copying values
+ * between states. `lua/meta/threads.lua` describes it. The rock builds it as a C module, and the
+ * library for hosts holds it. As in the core, these files are compiled as one unit.
+ */
+#define _GNU_SOURCE
+#define INTERNAL static
+
+#ifndef MICROTASK_LIBRARY
+#define MT_MODULE
+#endif
+
+#include "bindings.c"
+#include "message.c"
+#include "pack.c"
+#include "state.c"
+#include "stop.c"
+#include "unpack.c"
+#include "worker.c"
+
+int luaopen_microtask_worker_threads(lua_State *L) {
+  return open_threads(L);
+}

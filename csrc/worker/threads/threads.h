@@ -1,0 +1,132 @@
+/* What the files of the workers' C module share. It uses the runtime as any C module would. */
+#ifndef MICROTASK_THREADS_H
+#define MICROTASK_THREADS_H
+
+#include <lauxlib.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "../../include/microtask.h"
+
+#ifndef INTERNAL
+#define INTERNAL extern
+#endif
+
+/* A worker hears the first two. Its maker hears the rest, and that a cancelled call has unwound. */
+typedef enum MessageKind {
+  MESSAGE_CALL,
+  MESSAGE_CANCEL,
+  MESSAGE_FULFILLED,
+  MESSAGE_REJECTED,
+  MESSAGE_FAILED,
+  MESSAGE_ENDED,
+  MESSAGE_TICK
+} MessageKind;
+
+/* Values as bytes, in memory that belongs to no state. */
+typedef struct Message Message;
+struct Message {
+  Message *next;
+  MessageKind kind;
+  lua_Integer id; /* of a call or a worker */
+  size_t size, capacity;
+  char bytes[];
+};
+
+typedef enum Tag {
+  TAG_NIL,
+  TAG_FALSE,
+  TAG_TRUE,
+  TAG_INTEGER,
+  TAG_FLOAT,
+  TAG_SHORT_STRING, /* its size is one byte */
+  TAG_LONG_STRING,
+  TAG_TABLE, /* the number of its items and of its other pairs, and then those */
+  TAG_ERROR,
+  TAG_REPEAT /* the number of a table or a long string that has come before */
+} Tag;
+
+/* Each function of the module has it. */
+#define ERROR_METATABLE lua_upvalueindex(1)
+
+typedef struct Worker Worker;
+struct Worker {
+  lua_Integer id;
+  pthread_t thread;
+  mt_remote *maker;
+  Message *settings; /* `package.path`, `package.cpath` and a module's name, each with its NUL */
+  Message *farewell; /* made early, so that a lack of memory cannot hide the end */
+  _Atomic(lua_State *) coroutine; /* the innermost plain one that is running */
+  atomic_bool must_stop, has_mail;
+  double idle_since; /* these two are its own thread's: see `worker_linger` */
+  bool is_in_demand;
+  _Atomic(mt_remote *) remote; /* once its state is open */
+
+  /* `workers_lock` guards the rest. */
+  Worker *next;
+  int holders; /* its thread, and its maker's handle */
+  Message *first, *last;
+  bool is_listening, is_closing, has_heard_close, has_ended, is_given_up;
+};
+
+/* message.c */
+
+/* Gives NULL if memory has run out. */
+INTERNAL Message *message_new(MessageKind kind, lua_Integer id, size_t capacity);
+
+/* [-0, +1, m] Pushes an empty box, which frees the message that is put into it. */
+INTERNAL Message **push_box(lua_State *L);
+
+/* [-0, +0, v] */
+INTERNAL Message **check_box(lua_State *L, int argument);
+
+/* [-0, +0, v] Takes the message of a box. The two arguments before that are its kind and id. */
+INTERNAL Message *take_addressed(lua_State *L, int argument);
+
+/* [-0, +0, e] Frees the message, or hands it to the function that the registry has at `key`. */
+INTERNAL void message_deliver(lua_State *L, const char *key, Message *message);
+
+/* Has the maker's listener hear of it, or frees it. */
+INTERNAL void message_post(mt_remote *maker, Message *message);
+
+#define MAKER_LISTENER "microtask.worker.maker"
+#define OWN_LISTENER "microtask.worker.own"
+#define OWN_WORKER "microtask.worker.self"
+
+/* worker.c. Those with "locked" in their names need the lock to be held. */
+
+INTERNAL void workers_lock(void);
+INTERNAL void workers_unlock(void);
+
+/* Starts the thread, or gives an errno. */
+INTERNAL int worker_start(Worker *worker);
+INTERNAL void worker_release(Worker *worker);
+
+/* Has the worker's loop take one message. */
+INTERNAL void worker_ring(Worker *worker);
+INTERNAL void worker_linger(Worker *worker);
+INTERNAL void worker_close_locked(Worker *worker);
+
+/* Ends the workers of a maker, or with NULL all of them, and soon gives up on any that goes on. */
+INTERNAL void workers_end(const mt_remote *maker);
+
+/* state.c: the life of a worker's Lua state, on its thread. */
+INTERNAL void state_run(Worker *worker);
+
+/* stop.c */
+
+/* Lets this thread be stopped, or with NULL no longer. */
+INTERNAL void stop_watch(Worker *worker);
+
+/* [-0, +0, m] Has `coroutine.resume` and `wrap` say which coroutine is running. */
+INTERNAL void stop_track_coroutines(lua_State *L, Worker *worker);
+
+INTERNAL void stop_locked(Worker *worker);
+
+/* The module, and two of its functions. */
+INTERNAL int open_threads(lua_State *L);
+INTERNAL int threads_pack(lua_State *L);
+INTERNAL int threads_unpack(lua_State *L);
+
+#endif

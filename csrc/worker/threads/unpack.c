@@ -1,0 +1,99 @@
+/* Bytes to values. Only `pack` makes those bytes, so they need no checking. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "threads.h"
+
+enum { NUMBERED = 2 };
+
+typedef struct Unpacker {
+  lua_State *L;
+  const char *at;
+  lua_Integer count; /* of the tables and long strings so far, which are listed in NUMBERED */
+} Unpacker;
+
+static inline void take_bytes(Unpacker *unpacker, void *bytes, size_t size) {
+  memcpy(bytes, unpacker->at, size);
+  unpacker->at += size;
+}
+
+static inline lua_Integer take_integer(Unpacker *unpacker) {
+  lua_Integer number = 0;
+  take_bytes(unpacker, &number, sizeof number);
+  return number;
+}
+
+static void take_string(Unpacker *unpacker, size_t size) {
+  lua_pushlstring(unpacker->L, unpacker->at, size);
+  unpacker->at += size;
+}
+
+/* [-0, +0, m] Lists the value on top, for any repeat of it. */
+static void number_value(Unpacker *unpacker) {
+  lua_State *L = unpacker->L;
+  if (unpacker->count == 0) {
+    lua_newtable(L);
+    lua_replace(L, NUMBERED);
+  }
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, NUMBERED, ++unpacker->count);
+}
+
+static void take_value(Unpacker *unpacker);
+
+static void take_table(Unpacker *unpacker, Tag tag) {
+  lua_State *L = unpacker->L;
+  int counts[2];
+  take_bytes(unpacker, counts, sizeof counts);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_createtable(L, counts[0], counts[1]);
+  number_value(unpacker);
+  for (int index = 1; index <= counts[0]; index++) {
+    take_value(unpacker);
+    lua_rawseti(L, -2, index);
+  }
+  for (int pair = 0; pair < counts[1]; pair++) {
+    take_value(unpacker);
+    take_value(unpacker);
+    lua_rawset(L, -3);
+  }
+  if (tag != TAG_ERROR) return;
+  lua_pushvalue(L, ERROR_METATABLE);
+  lua_setmetatable(L, -2);
+}
+
+static void take_value(Unpacker *unpacker) {
+  lua_State *L = unpacker->L;
+  lua_Number number = 0;
+  Tag tag = (Tag)*unpacker->at++;
+  switch (tag) {
+  case TAG_NIL: lua_pushnil(L); break;
+  case TAG_FALSE:
+  case TAG_TRUE: lua_pushboolean(L, tag == TAG_TRUE); break;
+  case TAG_INTEGER: lua_pushinteger(L, take_integer(unpacker)); break;
+  case TAG_FLOAT:
+    take_bytes(unpacker, &number, sizeof number);
+    lua_pushnumber(L, number);
+    break;
+  case TAG_SHORT_STRING: take_string(unpacker, (unsigned char)*unpacker->at++); break;
+  case TAG_LONG_STRING:
+    take_string(unpacker, (size_t)take_integer(unpacker));
+    number_value(unpacker);
+    break;
+  case TAG_REPEAT: lua_rawgeti(L, NUMBERED, take_integer(unpacker)); break;
+  default: take_table(unpacker, tag);
+  }
+}
+
+int threads_unpack(lua_State *L) {
+  Message **box = check_box(L, 1);
+  Unpacker unpacker = {.L = L, .at = (*box)->bytes};
+  lua_settop(L, NUMBERED);
+  while (unpacker.at < (*box)->bytes + (*box)->size) {
+    luaL_checkstack(L, LUA_MINSTACK, "too many values");
+    take_value(&unpacker);
+  }
+  free(*box);
+  *box = NULL;
+  return lua_gettop(L) - NUMBERED;
+}
