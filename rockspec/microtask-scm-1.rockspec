@@ -12,13 +12,16 @@ description = {
 
 dependencies = { "lua >= 5.4, < 5.5", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
 
+local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -pthread -I'$(LUA_INCDIR)' csrc/"
+
 -- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
-  build_command = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/microtask.c -o core.so -lm",
+  build_command = (compile .. "microtask.c -o core.so -lm && ")
+    .. (compile .. "worker/threads/threads.c -o threads.so"),
   install = {
     bin = { microtask = "bin/microtask" },
-    lib = { ["microtask.core"] = "core.so" },
+    lib = { ["microtask.core"] = "core.so", ["microtask.worker.threads"] = "threads.so" },
     lua = {
       ["microtask.abort"] = "lua/microtask/abort.lua",
       ["microtask.busted"] = "lua/microtask/busted.lua",
@@ -65,6 +68,12 @@ build = {
       ["microtask.waitlist"] = "lua/microtask/waitlist.lua",
       ["microtask.waits"] = "lua/microtask/waits.lua",
       ["microtask.weak"] = "lua/microtask/weak.lua",
+      ["microtask.worker"] = "lua/microtask/worker.lua",
+      ["microtask.worker.copies"] = "lua/microtask/worker/copies.lua",
+      ["microtask.worker.functions"] = "lua/microtask/worker/functions.lua",
+      ["microtask.worker.main"] = "lua/microtask/worker/main.lua",
+      ["microtask.worker.pool"] = "lua/microtask/worker/pool.lua",
+      ["microtask.worker.thread"] = "lua/microtask/worker/thread.lua",
       microtask = "lua/microtask.lua",
       ["microtask.trace.css"] = "lua/microtask/trace/page.css",
       ["microtask.trace.html"] = "lua/microtask/trace/page.html",

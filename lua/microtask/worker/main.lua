@@ -1,0 +1,118 @@
+-- What a worker's thread runs: it loads its module, and then answers calls until it is closed.
+
+require("microtask.lowlevel").hideFrames()
+local copies = require "microtask.worker.copies"
+local functions = require "microtask.worker.functions"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local threads = require "microtask.worker.threads"
+
+local await, CancelScope = microtask.await, microtask.CancelScope
+
+--- The scopes of the calls that are running, by id.
+---@type table<integer, microtask.CancelScope>
+local scopes = {}
+
+---@type string?, any
+local moduleName, module
+
+---@param subject string|microtask.FunctionDescription
+---@param ... any
+---@return any ...
+local function invoke(subject, ...)
+  if not moduleName then
+    return functions.rebuild(subject --[[@as microtask.FunctionDescription]])(...)
+  end
+  local fn = type(module) == "table" and module[subject]
+  if not lowlevel.check.isCallable(fn) then
+    local problem = ("the module '%s' has no function '%s'"):format(moduleName, subject)
+    error(microtask.newError("TypeError", problem))
+  end
+  return fn(...)
+end
+
+---@param id integer
+---@param packed microtask.Packed
+---@return any ...
+local function perform(id, packed)
+  scopes[id] = CancelScope.current()
+  return invoke(threads.unpack(packed))
+end
+
+---@param id integer
+---@param ended microtask.Promise
+---@param state string
+---@param ... any
+local function reply(id, ended, state, ...)
+  local scope = scopes[id]
+  scopes[id] = nil
+  if state == "fulfilled" then
+    local ok, result = pcall(copies.pack, "result", ...)
+    if ok then
+      return threads.reply("fulfilled", id, result, not next(scopes))
+    end
+    return threads.reply("rejected", id, copies.packFailure(result))
+  end
+  local isCancelled, cancellation = scope:isCancelled()
+  if isCancelled and rawequal(..., cancellation) then
+    -- The maker has the reason itself, of which ours is only a copy.
+    return threads.reply("cancel", id, copies.pack "result")
+  end
+  threads.reply("rejected", id, copies.packFailure(..., ended:traceback()))
+end
+
+---@param id integer
+---@param packed microtask.Packed
+local function answer(id, packed)
+  local ended = lowlevel.spawnInScope(perform, id, packed)
+  if ended:status() == "fulfilled" then
+    return reply(id, ended, ended:status())
+  end
+  local function onEnded()
+    reply(id, ended, ended:status())
+  end
+  ended:andThen(onEnded, onEnded)
+end
+
+--- The module is loaded at the top level, where it may await. Calls wait until that is done.
+local function serve()
+  local root, unwound = CancelScope.new()
+  local callInRoot = await(root:spawn(lowlevel.captureContext))
+  module = moduleName and callInRoot(require, moduleName)
+  threads.listenAsWorker(function(kind, id, packed)
+    if kind == "call" then
+      callInRoot(answer, id, packed)
+    elseif kind == "cancel" and scopes[id] then
+      scopes[id]:cancel((copies.unpackFailure(packed)))
+    elseif kind == "close" then
+      root:cancel(microtask.newError("AbortError", "the worker is closing"))
+      root:finish(microtask.Promise.resolve())
+    end
+  end)
+  lowlevel.beginWait { what = "wait for the maker's next call" }
+  await(unwound)
+  -- luv must finish closing its handles before the state closes.
+  microtask.step()
+end
+
+---@param reason any
+---@return microtask.Packed
+local function packOwnFailure(reason)
+  if type(reason) == "table" and rawget(reason, "name") == "UncaughtError" then
+    return copies.packFailure(reason.reason, reason.message)
+  end
+  return copies.packFailure(reason, microtask.traceback(type(reason) == "string" and reason or "?"))
+end
+
+---@param name string empty for a worker of the pool
+return function(name)
+  moduleName = name ~= "" and name or nil
+  lowlevel.prepareState()
+  rawset(os, "exit", function()
+    error("os.exit would end the whole process, and so is refused in a worker", 2)
+  end)
+  local ok, packed = xpcall(serve, packOwnFailure)
+  if not ok then
+    threads.reply("failed", 0, type(packed) == "userdata" and packed or copies.packFailure(packed))
+  end
+end

@@ -1,0 +1,385 @@
+local microtask = require "microtask"
+local support = require "spec.support.init"
+local worker = require "microtask.worker"
+
+local await, sleep, timeout = microtask.await, microtask.sleep, microtask.timeout
+local contains, raises, reasonOf = support.contains, support.raises, support.reasonOf
+
+--- A worker that has loaded its module, and is closed and awaited as its block ends.
+local function start()
+  local w = worker.spawn "spec.support.service"
+  await(w:call "echo")
+  return w, support.defer(function()
+    await(w:close())
+  end)
+end
+
+local function countThreads()
+  return tonumber(support.readFile("/proc/self/status"):match "Threads:%s*(%d+)")
+end
+
+describe("worker.run", function()
+  it("gives every result of a function that may await, with the command's globals", function()
+    local results = table.pack(await(worker.run(
+      microtask.async(function(a, b)
+        _ENV.await(_ENV.sleep(1))
+        return a + b, nil, _ENV.describe
+      end),
+      1,
+      2
+    )))
+    assert.same({ 3, n = 3 }, results)
+  end)
+
+  it("takes modules, and their tables and functions, by name", function()
+    local Promise, rep, pack = microtask.Promise, string.rep, table.pack
+    assert.equal(
+      "aa1",
+      await(worker.run(function()
+        await(sleep(0))
+        return rep(await(Promise.resolve "a"), 2) .. pack(microtask.version).n
+      end))
+    )
+    assert.equal("bb", await(worker.run(string.rep, "b", 2)))
+    assert.same({}, await(worker.run(require("spec.support.service").log)))
+  end)
+
+  it("raises for any other upvalue, by its name", function()
+    local count, settings = 0, {}
+    rawset(_G, "programsOwn", settings)
+    raises("its upvalue 'count'", worker.run, function()
+      return count
+    end)
+    raises("its upvalue 'settings'", worker.run, function()
+      return settings
+    end)
+    rawset(_G, "programsOwn", nil)
+    raises("not written in Lua", worker.run, ("a"):gmatch ".")
+    raises("function expected", worker.run, "name")
+  end)
+
+  it("rejects for a field that the module lacks when it is loaded anew", function()
+    local service, added = require "spec.support.service", {}
+    service.added = added
+    contains(
+      reasonOf(worker.run(function()
+        return added
+      end)),
+      "has no field 'added'"
+    )
+    service.added = nil
+  end)
+
+  it("runs one call at a time on each of its threads, in the order that they were made", function()
+    local calls = {}
+    for index = 1, 3 * worker.cores do
+      calls[index] = worker.run(function()
+        assert(not rawget(_G, "isBusy"))
+        rawset(_G, "isBusy", true)
+        await(sleep(10))
+        rawset(_G, "isBusy", nil)
+        return tostring(_G)
+      end)
+    end
+    local states, count = {}, 0
+    for _, state in ipairs(await(microtask.Promise.all(calls))) do
+      count, states[state] = count + (states[state] and 0 or 1), true
+    end
+    assert.equal(worker.cores, count)
+  end)
+
+  it("withdraws a call that waits for a thread", function()
+    local busy, directory <close> = {}, support.directory()
+    for index = 1, worker.cores do
+      busy[index] = worker.run(sleep, 30)
+    end
+    local path = directory.path .. "/made"
+    assert.equal("TimeoutError", reasonOf(timeout(1, worker.run, io.open, path, "w")).name)
+    await(microtask.Promise.all(busy))
+    await(worker.run(sleep, 5))
+    assert.is_nil(io.open(path))
+  end)
+
+  it("has a traceback from the worker's line to the caller's", function()
+    local line = support.here(3)
+    local failed = microtask.spawn(function()
+      await(worker.run(function()
+        error(microtask.newError("RangeError", "too far"))
+      end))
+    end)
+    local reason = reasonOf(failed)
+    assert.equal("RangeError: too far", tostring(reason))
+    local _, there = failed:traceback():find(line, 1, true)
+    contains(failed:traceback():sub(there), "(...awaited at...)\n\t" .. support.here(-7))
+  end)
+
+  it("finds .alua modules on its maker's path", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "twice.alua",
+      "return { of = async function(n) await sleep(1) return 2 * n end }"
+    )
+    directory.write(
+      "main.alua",
+      [[
+      local twice = require "twice"
+      print(await require("microtask.worker").run(async function(n) return await twice.of(n) end, 21))
+    ]]
+    )
+    assert.same(
+      { stdout = "42\n", stderr = "", status = 0 },
+      directory.shell(support.command .. " main.alua")
+    )
+  end)
+end)
+
+describe("a worker of one's own", function()
+  it("keeps its state, starts calls in order, and overlaps them where they await", function()
+    local w <close> = worker.spawn "spec.support.service"
+    await(
+      microtask.Promise.all { w:call("note", "a", 60), w:call("note", "b", 1), w:call("note", "c") }
+    )
+    assert.same({ "a", "b", "c", "b ended", "a ended" }, await(w:call "log"))
+    contains(
+      reasonOf(w:call "missing"),
+      "TypeError: the module 'spec.support.service' has no function 'missing'"
+    )
+    await(w:close())
+  end)
+
+  it("cancels a call there, waits for it to unwind, and goes on", function()
+    local w, _ <close> = start()
+    local reason = {}
+    local scope = microtask.CancelScope.new()
+    local call = scope:spawn(w.call, w, "note", "a", 60000)
+    await(w:call "echo")
+    scope:cancel(reason)
+    assert.equal(reason, reasonOf(call))
+    assert.equal("TimeoutError", reasonOf(timeout(100, w.call, w, "note", "b", 60000)).name)
+    local log = await(w:call "log")
+    contains(log[2], "a stopped by table")
+    assert.equal("b stopped by TimeoutError", log[4])
+  end)
+
+  it("withdraws a call that has not started, and spares the one that is running #slow", function()
+    local w, _ <close> = start()
+    local long = w:call("spin", 800)
+    assert.equal("TimeoutError", reasonOf(timeout(1, w.call, w, "note", "a")).name)
+    assert.equal("pending", long:status())
+    assert.same({ "spun", {} }, { await(long), await(w:call "log") })
+  end)
+
+  it("cancels its calls when it is closed, and its thread has then ended", function()
+    local before = countThreads()
+    local w = start()
+    local call = w:call("note", "a", 60000)
+    w:call("note", "nobody awaits this", 60000)
+    await(w:call "echo")
+    await(w:close())
+    assert.is_true(countThreads() <= before + 1, "one may be the timer of the closing")
+    assert.same(
+      { "ClosedError", "ClosedError" },
+      { reasonOf(call).name, reasonOf(w:call "echo").name }
+    )
+    await(w:close())
+  end)
+
+  it("ends with its scope", function()
+    local w
+    reasonOf(timeout(20, function()
+      w = worker.spawn "spec.support.service"
+      await(support.never())
+    end))
+    assert.equal("ClosedError", reasonOf(w:call "echo").name)
+  end)
+
+  it(
+    "is stopped if a cancelled call spins, in whatever way, or given up if it is in C #slow",
+    function()
+      local results = {}
+      for _, source in ipairs {
+        "while true do pcall(function() while true do end end) end",
+        "coroutine.wrap(function() while true do pcall(coroutine.wrap(function() repeat until false end)) end end)()",
+        "await(require 'microtask'.shield(sleep, 60000))",
+        "os.execute 'sleep 1'",
+      } do
+        local w = start()
+        local other = w:call("note", "a", 60000)
+        results[#results + 1] = microtask.spawn(function()
+          assert.equal("TimeoutError", reasonOf(timeout(200, w.call, w, "eval", source)).name)
+          await(w:close())
+        end)
+        results[#results + 1] = microtask.spawn(function()
+          contains(reasonOf(other), "ClosedError: the worker 'spec.support.service' was stopped")
+        end)
+      end
+      await(microtask.Promise.all(results))
+      await(sleep(500))
+      local cpu = os.clock()
+      await(sleep(100))
+      assert.is_true(os.clock() - cpu < 0.05, "a thread still spins")
+    end
+  )
+
+  it("rejects its calls if it fails to load, or fails later, and harms no other", function()
+    local healthy, _ <close> = start()
+    local missing = worker.spawn "no.such.module"
+    for _ = 1, 2 do
+      contains(reasonOf(missing:call "f"), "module 'no.such.module' not found")
+    end
+    local w = start()
+    local call =
+      w:call("eval", "setTimeout(function() error 'in a timer' end, 1) await(sleep(60000))")
+    contains(reasonOf(call), "in a timer")
+    contains(call:traceback(), "eval:1: in function")
+    contains(reasonOf(healthy:call("eval", "os.exit(3)")), "refused in a worker")
+    assert.equal(1, await(healthy:call("echo", 1)))
+  end)
+
+  it("reports a failure that no call is there to hear of", function()
+    local heard <close> = support.heard "suppressedError"
+    local w, _ <close> = start()
+    await(w:call("eval", "setTimeout(error, 20, 'later')"))
+    repeat
+      await(sleep(5))
+    until heard[1]
+    assert.same({ "later" }, { table.unpack(heard) })
+  end)
+
+  it("may have workers, and do I/O", function()
+    local w, _ <close> = start()
+    local source =
+      "return require 'microtask.worker'.run(require 'microtask.fs'.readFile, 'LICENSE')"
+    assert.equal(support.readFile "LICENSE", await(w:call("eval", source)))
+  end)
+
+  it("is listed while a call waits", function()
+    local w, _ <close> = start()
+    local call = w:call("note", "a", 5)
+    contains(microtask.dump(), "call note in the worker 'spec.support.service'")
+    await(call)
+  end)
+end)
+
+describe("copying", function()
+  local function echo(...)
+    return await(worker.run(require("spec.support.service").echo, ...))
+  end
+
+  it("keeps every kind of value exactly", function()
+    local values = table.pack(
+      nil,
+      false,
+      true,
+      0,
+      1.0,
+      -0.0,
+      math.mininteger,
+      math.huge,
+      "",
+      "\0\255",
+      ("x"):rep(256),
+      { 1, nil, 3, [1.5] = {}, [true] = 1 },
+      nil
+    )
+    local copies = table.pack(echo(table.unpack(values, 1, values.n)))
+    assert.same(values, copies)
+    assert.same({ "float", -math.huge }, { math.type(copies[5]), 1 / copies[6] })
+    assert.equal(5000, select("#", echo(table.unpack({}, 1, 5000))))
+  end)
+
+  it("keeps cycles and shared parts, drops metatables, and keeps the runtime's errors", function()
+    local shared, reason = setmetatable({}, { __index = error }), microtask.newError("E", "m")
+    shared.self, shared[shared], reason.code = shared, true, "X"
+    local a, b, copy = echo({ shared }, shared, reason)
+    assert.is_true(a[1] == b and b.self == b and b[b] and getmetatable(b) == nil)
+    assert.same({ "E: m", "X" }, { tostring(copy), copy.code })
+  end)
+
+  it("copies a long string once, however often it occurs", function()
+    local text, list = ("x"):rep(1 << 20), {}
+    for index = 1, 100000 do
+      list[index] = text
+    end
+    assert.equal(text, echo(list)[100000])
+  end)
+
+  it("names the path of what it cannot copy, in either direction", function()
+    local reason = raises(
+      "a function cannot be copied",
+      worker.run,
+      print,
+      1,
+      { a = { [2] = { ["b c"] = print } } }
+    )
+    assert.equal("TypeError", reason.name)
+    contains(reason, 'at argument #3.a[2]["b c"]')
+    raises(
+      "a userdata cannot be copied to another thread, at argument #2[a userdata]",
+      worker.run,
+      print,
+      { [io.stdout] = 1 }
+    )
+    contains(
+      reasonOf(worker.run(coroutine.running)),
+      "a coroutine cannot be copied to another thread, at result #1"
+    )
+    contains(
+      reasonOf(worker.run(function()
+        error { message = "why", retry = print }
+      end)),
+      "at reason #1.retry: why"
+    )
+  end)
+
+  it("refuses nesting past 1,000 levels", function()
+    local nested = {}
+    for _ = 2, 1000 do
+      nested = { nested }
+    end
+    assert.is_table(echo(nested))
+    raises("nested deeper than 1000 levels", worker.run, print, { nested })
+  end)
+end)
+
+describe("the exit", function()
+  local START = [[local worker = require "microtask.worker"
+    package.path = "]] .. support.root .. [[/?.lua;" .. package.path
+    local w = worker.spawn "spec.support.service"; await(w:call "echo"); ]]
+
+  it("does not wait for an idle worker, whose finalizers still run", function()
+    local source =
+      [[await(w:call("eval", "kept = setmetatable({}, { __gc = function() print 'closed' end })"))]]
+    assert.equal("closed\n", support.output(START .. source .. "; microtask.run()"))
+  end)
+
+  it("waits for a call, with no luv", function()
+    local source = [[w:call("spin", 30):andThen(print); microtask.run(); print(package.loaded.luv)]]
+    assert.equal("spun\nnil\n", support.output(START .. source))
+  end)
+
+  it("is neither held up nor crashed by a busy worker #slow", function()
+    for _, ending in ipairs { "", "os.exit(0)" } do
+      for _, work in ipairs { "while true do local _ = {} end", "os.execute 'exec sleep 2 >&- 2>&-'" } do
+        assert.equal(
+          "",
+          support.output(
+            START .. ("w:call('eval', %q); await(microtask.sleep(20)); "):format(work) .. ending,
+            "timeout 1.5 "
+          )
+        )
+      end
+    end
+  end)
+
+  it("is the same in a host, whose workers need no file", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "a.lua",
+      [[package.path, package.cpath = "", ""
+      require("microtask.worker").run(function() await(sleep(1)) return "there" end):andThen(print)]]
+    )
+    local result = directory.shell(os.getenv "MICROTASK_BUILD" .. "/spec/host/run a.lua")
+    assert.same({ stdout = "there\n", stderr = "", status = 0 }, result)
+  end)
+end)
