@@ -12,11 +12,17 @@ function posix.seek(descriptor, whence, offset) end
 ---@param descriptor integer
 function posix.stopBlocking(descriptor) end
 
---- Makes a descriptor of our own, which is readable while a shared one is ready.
----@param descriptor integer
----@param isForWriting boolean
+--- For each descriptor, whether to read it or to write it.
+---@alias microtask.Interests table<integer, "r"|"w"|"rw">
+
+--- Makes a descriptor of our own, which is readable while any of some shared ones is ready.
+---@param interests microtask.Interests
 ---@return integer? watcher, integer errno
-function posix.newWatcher(descriptor, isForWriting) end
+function posix.newWatcher(interests) end
+
+---@param descriptor integer
+---@return boolean hasFailed a socket has an error, such as a reset, that no call has given yet
+function posix.hasFailed(descriptor) end
 
 ---@param descriptor integer
 ---@return string? bytes "" at the end, and nil if there are none yet

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -31,12 +32,25 @@ static int posix_stop_blocking(lua_State *L) {
   return 0;
 }
 
+/* [-0, +0, -] Gives whether the system has taken every descriptor of the table. */
+static bool watch_each(lua_State *L, int interests, int watcher) {
+  for (lua_pushnil(L); lua_next(L, interests); lua_pop(L, 1)) {
+    const char *mode = lua_tostring(L, -1);
+    struct epoll_event event = {.events = strchr(mode, 'r') != NULL ? EPOLLIN : 0};
+    if (strchr(mode, 'w') != NULL) event.events |= EPOLLOUT;
+    if (epoll_ctl(watcher, EPOLL_CTL_ADD, (int)lua_tointeger(L, -2), &event) != 0) {
+      lua_pop(L, 2);
+      return false;
+    }
+  }
+  return true;
+}
+
 static int posix_new_watcher(lua_State *L) {
-  int descriptor = check_int(L, 1);
-  struct epoll_event event = {.events = lua_toboolean(L, 2) ? EPOLLOUT : EPOLLIN};
+  luaL_checktype(L, 1, LUA_TTABLE);
   int watcher = epoll_create1(EPOLL_CLOEXEC);
   if (watcher < 0) return fail_with_errno(L);
-  if (epoll_ctl(watcher, EPOLL_CTL_ADD, descriptor, &event) == 0) {
+  if (watch_each(L, 1, watcher)) {
     lua_pushinteger(L, watcher);
     return 1;
   }
@@ -47,6 +61,12 @@ static int posix_new_watcher(lua_State *L) {
 
 static bool is_ready(int descriptor, short events) {
   return poll(&(struct pollfd){.fd = descriptor, .events = events}, 1, 0) > 0;
+}
+
+static int posix_has_failed(lua_State *L) {
+  struct pollfd polled = {.fd = check_int(L, 1)};
+  lua_pushboolean(L, poll(&polled, 1, 0) > 0 && (polled.revents & POLLERR) != 0);
+  return 1;
 }
 
 static int posix_read_ready(lua_State *L) {
@@ -94,6 +114,7 @@ void define_descriptors(lua_State *L) {
   static const luaL_Reg functions[] = {{"seek", posix_seek},
                                        {"stopBlocking", posix_stop_blocking},
                                        {"newWatcher", posix_new_watcher},
+                                       {"hasFailed", posix_has_failed},
                                        {"readReady", posix_read_ready},
                                        {"writeReady", posix_write_ready},
                                        {NULL, NULL}};

@@ -115,7 +115,7 @@ local function newWaiter(name, verb)
     if latest[descriptor] and latest[descriptor]:status() == "pending" then
       error(what .. ": another call is waiting for that", 2)
     end
-    local ready = descriptors.wait(what, descriptor, verb == "write")
+    local ready = descriptors.wait(what, math.floor(descriptor), verb == "write")
     latest[descriptor] = ready
     return ready
   end

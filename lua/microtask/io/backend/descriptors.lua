@@ -9,15 +9,16 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local posix = require "microtask.io.posix"
 
---- Calls back once, and gives a function that releases what it holds.
+local descriptors = {}
+
+--- Calls back once, from the poller, and gives a function that releases what it holds.
 ---@param what string
----@param descriptor integer
----@param isForWriting boolean
+---@param interests microtask.Interests
 ---@param onReady fun()
 ---@return fun() release
-local function watch(what, descriptor, isForWriting, onReady)
+function descriptors.watch(what, interests, onReady)
   handles.checkOpen()
-  local watcher, errno = posix.newWatcher(descriptor, isForWriting)
+  local watcher, errno = posix.newWatcher(interests)
   if not watcher then
     local failure = failures.fromErrno(what, errno)
     -- epoll refuses a regular file, which is always ready.
@@ -43,8 +44,6 @@ local function watch(what, descriptor, isForWriting, onReady)
   return release
 end
 
-local descriptors = {}
-
 ---@param what string
 ---@param descriptor integer
 ---@param isForWriting boolean
@@ -52,12 +51,16 @@ local descriptors = {}
 function descriptors.wait(what, descriptor, isForWriting)
   local wait = { what = what, site = lowlevel.callSite() }
   wait.promise = microtask.cancellable(function(resolve)
-    local release = watch(what, descriptor, isForWriting, function()
-      lowlevel.queueCompletion(function()
-        lowlevel.endWait(wait)
-        resolve()
-      end)
-    end)
+    local release = descriptors.watch(
+      what,
+      { [descriptor] = isForWriting and "w" or "r" },
+      function()
+        lowlevel.queueCompletion(function()
+          lowlevel.endWait(wait)
+          resolve()
+        end)
+      end
+    )
     lowlevel.beginWait(wait)
     return function()
       lowlevel.endWait(wait)

@@ -115,7 +115,7 @@ return function(name)
   self.descriptor = isOutput and kind == "tty" and reopenTerminal(number) or number
   self.finishesWrites = isOutput
   if CAN_BE_POLLED[kind] then
-    local watcher, errno = posix.newWatcher(self.descriptor, isOutput)
+    local watcher, errno = posix.newWatcher { [self.descriptor] = isOutput and "w" or "r" }
     self.readiness =
       Readiness.new("open " .. name, watcher or error(failures.fromErrno("open " .. name, errno)))
   end
