@@ -46,6 +46,7 @@ build = {
       ["microtask.http"] = "lua/microtask/http.lua",
       ["microtask.json"] = "lua/microtask/json.lua",
       ["microtask.lowlevel"] = "lua/microtask/lowlevel.lua",
+      ["microtask.luasocket"] = "lua/microtask/luasocket.lua",
       ["microtask.map"] = "lua/microtask/map.lua",
       ["microtask.net"] = "lua/microtask/net.lua",
       ["microtask.optional"] = "lua/microtask/optional.lua",

@@ -1,0 +1,117 @@
+-- `socket.connect`, `select` and `sleep`.
+
+require("microtask.lowlevel").hideFrames()
+local Call = require "microtask.io.luasocket.call"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local waiting = require "microtask.io.luasocket.waiting"
+
+local CONSTRUCTORS = { unspec = "tcp", inet = "tcp4", inet6 = "tcp6" }
+
+local functions = {}
+
+---@param value any
+---@return boolean
+local function isText(value)
+  return type(value) == "string" or math.type(value) ~= nil
+end
+
+--- As in LuaSocket, the family matters only to a local address.
+---@param socket table the module
+---@param host any
+---@param port any
+---@param ownHost any
+---@param ownPort any
+---@param family any
+---@return any client, string? problem
+local function connect(socket, host, port, ownHost, ownPort, family)
+  local client, problem = socket[ownHost and CONSTRUCTORS[family] or "tcp"]()
+  local isOpen = client
+  local _ <close> = setmetatable({}, {
+    __close = function(_, reason)
+      return client and (reason ~= nil or not isOpen) and client:close()
+    end,
+  })
+  if isOpen and ownHost then
+    isOpen, problem = client:bind(ownHost, ownPort or 0)
+  end
+  if isOpen then
+    isOpen, problem = client:connect(host, port)
+  end
+  if isOpen then
+    return client
+  end
+  return nil, problem
+end
+
+---@param interests microtask.Interests
+---@param sockets any[]?
+---@param mode "r"|"w"
+local function addInterests(interests, sockets, mode)
+  for _, socket in ipairs(sockets or {}) do
+    local descriptor = socket.getfd and math.tointeger(socket:getfd())
+    if descriptor and descriptor >= 0 then
+      interests[descriptor] = (interests[descriptor] or mode) == mode and mode or "rw"
+    end
+  end
+end
+
+---@param original function
+---@param readers any
+---@param writers any
+---@param seconds number
+---@return any[] readable, any[] writable, "timeout"?
+local function selectReady(original, readers, writers, seconds)
+  waiting.giveWay()
+  local deadline = seconds < 0 and math.huge or microtask.now() + seconds * 1000
+  while true do
+    local readable, writable, problem =
+      Call.finish("select", 0, pcall(original, readers, writers, 0))
+    local ms = deadline - microtask.now()
+    if not problem then
+      return readable, writable
+    elseif ms <= 0 then
+      return readable, writable, problem
+    end
+    local interests = {}
+    addInterests(interests, readers, "r")
+    addInterests(interests, writers, "w")
+    waiting.forAny("select on sockets of LuaSocket's", interests, ms)
+  end
+end
+
+--- Each leaves bad arguments to the original, which complains of them.
+---@param socket table the module
+function functions.replace(socket)
+  local realConnect, realSelect, realSleep = socket.connect, socket.select, socket.sleep
+
+  function socket.connect(host, port, ownHost, ownPort, family)
+    local areGood = isText(host)
+      and isText(port)
+      and isText(ownHost or "")
+      and isText(ownPort or "")
+    if areGood and CONSTRUCTORS[family or "unspec"] and lowlevel.canAwait() then
+      return connect(socket, host, port, ownHost, ownPort, family)
+    end
+    return Call.finish("connect", 0, pcall(realConnect, host, port, ownHost, ownPort, family))
+  end
+
+  function socket.select(readers, writers, seconds)
+    local limit = seconds == nil and -1 or tonumber(seconds)
+    if limit and lowlevel.canAwait() then
+      return selectReady(realSelect, readers, writers, limit)
+    end
+    return Call.finish("select", 0, pcall(realSelect, readers, writers, seconds))
+  end
+
+  function socket.sleep(seconds)
+    local limit = tonumber(seconds)
+    if limit and limit == limit and lowlevel.canAwait() then
+      microtask.await(microtask.sleep(limit * 1000))
+    else
+      Call.finish("sleep", 0, pcall(realSleep, seconds))
+    end
+  end
+end
+
+return functions

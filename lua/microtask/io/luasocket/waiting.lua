@@ -1,0 +1,72 @@
+-- Waiting for sockets of LuaSocket's: until one is ready or is closed, or the time is up.
+
+require("microtask.lowlevel").hideFrames()
+local descriptors = require "microtask.io.backend.descriptors"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+
+--- The system says nothing when a descriptor is closed, so whoever closes one calls these.
+---@type table<integer, table<fun(isReady: boolean), true>>
+local wakers = {}
+
+local waiting = {}
+
+---@param interests microtask.Interests
+---@param wake fun(isReady: boolean)
+---@param isListed true?
+local function listWaker(interests, wake, isListed)
+  for descriptor in pairs(interests) do
+    local set = wakers[descriptor] or {}
+    set[wake] = isListed
+    wakers[descriptor] = next(set) and set
+  end
+end
+
+--- Suspends, and raises the reason if it is cancelled.
+---@param what string
+---@param interests microtask.Interests
+---@param ms number which may be `math.huge`
+---@return boolean isReady or else the time is up
+function waiting.forAny(what, interests, ms)
+  local wait = { what = what, site = lowlevel.callSite() }
+  wait.promise = microtask.cancellable(function(resolve)
+    local release, timer, wake
+    local function stop()
+      release()
+      microtask.clearTimeout(timer)
+      listWaker(interests, wake, nil)
+      lowlevel.endWait(wait)
+    end
+    function wake(isReady)
+      stop()
+      resolve(isReady)
+    end
+    release = descriptors.watch(what, interests, function()
+      lowlevel.queueCompletion(wake, true)
+    end)
+    timer = ms < math.huge and microtask.setTimeout(wake, ms, false) or nil
+    listWaker(interests, wake, true)
+    lowlevel.beginWait(wait)
+    return stop
+  end)
+  return microtask.await(wait.promise)
+end
+
+---@param descriptor number
+function waiting.noteClosed(descriptor)
+  for wake in pairs(wakers[descriptor] or {}) do
+    wake(true)
+  end
+end
+
+-- A call that finds its socket ready does not suspend, so a fast peer could hold the loop for ever.
+local LONGEST_TASK_MS = 5
+
+function waiting.giveWay()
+  local turn = microtask.yieldAfter(LONGEST_TASK_MS)
+  if turn:status() ~= "fulfilled" then
+    microtask.await(turn)
+  end
+end
+
+return waiting

@@ -1,0 +1,267 @@
+local helpers = require "spec.support.io"
+local microtask = require "microtask"
+local net = require "microtask.net"
+local process = require "microtask.process"
+local support = require "spec.support.init"
+local web = require "spec.support.web"
+
+require("microtask.luasocket").install()
+local socket = require "socket"
+
+local Promise, await, sleep, spawn =
+  microtask.Promise, microtask.await, microtask.sleep, microtask.spawn
+local reasonOf, timeout = support.reasonOf, microtask.timeout
+local it = web.closing(it)
+
+local function keep(object)
+  web.keep(support.defer(function()
+    object:close()
+  end))
+  return object
+end
+
+--- A client of LuaSocket's, and the stream at its other end.
+local function pair()
+  local accepted, resolve = Promise.withResolvers()
+  local server = net.listen({ port = 0 }, function(stream)
+    resolve(stream)
+    await(support.never())
+  end)
+  web.keep(support.defer(function()
+    pcall(await, timeout(0, server.shutdown, server))
+  end))
+  return keep(assert(socket.connect("127.0.0.1", server.port))), await(accepted)
+end
+
+--- Each of them waits until all have begun, so they end only if they overlap.
+local function newBarrier(count)
+  local gate, open = Promise.withResolvers()
+  return function()
+    count = count - 1
+    local _ = count == 0 and open()
+    await(gate)
+  end
+end
+
+describe("LuaSocket, once installed,", function()
+  it("gives what it gives without us, for random calls", function()
+    local server = net.listen({ port = 0 }, function(stream)
+      local stalls, size = (await(stream:readLine()) or "true 0"):match "(%a+) (%d+)"
+      local text = size == "0" and "" or await(stream:read(tonumber(size)))
+      for piece in text:gmatch(stalls == "true" and ".+" or "..?.?.?.?.?.?") do
+        await(stream:write(piece))
+        await(sleep(1))
+      end
+      await(stalls == "true" and stream:readAll())
+    end)
+    local heard <close> = support.heard "suppressedError" -- A client may leave in the middle.
+    web.keep(helpers.stopping(server))
+    for seed = 1, 2 do
+      local runs = await(microtask.map({ "plain", "installed" }, function(mode)
+        local script = "spec/support/socket_calls.lua"
+        return process.run { support.lua, script, mode, tostring(server.port), tostring(seed) }
+      end))
+      assert.same({ "", "" }, { runs[1].stderr, runs[2].stderr })
+      support.contains(runs[1].stdout, 'nil "timeout" "pre')
+      assert.equal(runs[1].stdout, runs[2].stdout)
+    end
+    for _, reason in ipairs(heard) do
+      assert.equal("IOError", reason.name)
+    end
+  end)
+
+  it("keeps what a cancelled receive had read for the next", function()
+    local client, far = pair()
+    await(far:write "one\ntwo\nthree")
+    assert.equal("TimeoutError", reasonOf(timeout(50, client.receive, client, 100, "x")).name)
+    assert.equal(client, socket.select({ client }, nil)[1])
+    assert.same(
+      { "one", ">tw", "o" },
+      { client:receive(), client:receive(3, ">"), (client:receive()) }
+    )
+    await(far:shutdown())
+    assert.equal("three", client:receive "*a")
+    assert.is_false(client:dirty())
+  end)
+
+  it("does not take a reset for the end of all that there is", function()
+    local client, far = pair()
+    local all = spawn(client.receive, client, "*a")
+    await(far:write "half")
+    helpers.eventually(function()
+      return client:getstats() == 4
+    end)
+    helpers.reset(far)
+    assert.same({ nil, "closed", "half" }, { await(all) })
+  end)
+
+  it("sends with back-pressure, and says how far it got", function()
+    local client, far = pair()
+    local text = ("0123456789abcdef"):rep(1 << 20)
+    client:settimeout(0.05)
+    local _, problem, last = client:send(text)
+    assert.is_true(problem == "timeout" and last < #text)
+    client:settimeout(nil)
+    local received = far:read(#text)
+    assert.equal(#text, client:send(text, last + 1))
+    assert.is_true(await(received) == text)
+  end)
+
+  it("wakes the calls that wait on a socket when it is closed", function()
+    local client = pair()
+    local line = spawn(client.receive, client)
+    await(sleep(1))
+    support.contains(microtask.dump(), "receive on a socket of LuaSocket's")
+    client:close()
+    assert.same({ nil, "closed", "" }, { await(line) })
+  end)
+
+  it("suspends in accept, select, sleep and a datagram's receive", function()
+    local server, near = keep(assert(socket.bind("127.0.0.1", 0))), keep(socket.udp())
+    assert(near:setsockname("127.0.0.1", 0))
+    local selected, accepted = spawn(socket.select, { near }), spawn(server.accept, server)
+    local nap = timeout(1, socket.sleep, 60)
+    assert.equal("TimeoutError", reasonOf(nap).name)
+    keep(assert(socket.connect("127.0.0.1", (select(2, server:getsockname())))))
+    keep(assert(await(accepted)))
+    local far = keep(socket.udp())
+    far:sendto("a", near:getsockname())
+    assert.equal(near, await(selected)[1])
+    local both = spawn(function()
+      return near:receive() .. near:receivefrom()
+    end)
+    await(sleep(1))
+    far:sendto("b", near:getsockname())
+    assert.equal("ab", await(both))
+  end)
+
+  it("lets timers run beside a peer that is always ready", function()
+    local sink = keep(socket.udp())
+    assert(sink:setsockname("127.0.0.1", 0))
+    assert.equal(
+      "TimeoutError",
+      reasonOf(timeout(10, function()
+        while true do
+          sink:sendto("x", sink:getsockname())
+        end
+      end)).name
+    )
+  end)
+
+  it("blocks where await cannot suspend", function()
+    local client = pair()
+    local hasRun = false
+    microtask.setImmediate(function()
+      hasRun = true
+    end)
+    client:settimeout(0.005)
+    assert.same({ nil, "timeout", "" }, { coroutine.wrap(client.receive)(client) })
+    assert.is_false(hasRun)
+    await(microtask.nextTurn())
+  end)
+
+  it("goes on to a name's address of the other family", function()
+    local names = require "microtask.io.luasocket.names"
+    local ask = names.ask
+    local _ <close> = support.defer(function()
+      names.ask = ask
+    end)
+    local v4, v6 = { addr = "127.0.0.1", family = "inet" }, { addr = "::1", family = "inet6" }
+    local server = keep(assert(socket.bind("127.0.0.1", 0)))
+    local _, port = server:getsockname()
+    for _, addresses in ipairs { { v6, v4 }, { v4, v6 } } do
+      function names.ask()
+        return addresses
+      end
+      local client, far = keep(assert(socket.connect("both", port))), keep(server:accept())
+      assert.equal("inet", select(3, client:getpeername()))
+      client:send "hello\n"
+      assert.equal("hello", far:receive())
+    end
+  end)
+
+  it("looks names up while the loop goes on, and stops waiting when cancelled", function()
+    local preload =
+      "ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s/spec/host/libslow_lookup.so "
+    local source = [[require("microtask.luasocket").install()
+      local socket = require "socket"
+      microtask.spawn(socket.connect, "slow.test", 1):andThen(print)
+      print(select(2, pcall(await, microtask.timeout(1, socket.dns.getaddrinfo, "slow.test"))).name)
+      microtask.run()]]
+    assert.equal(
+      "TimeoutError\nnil\thost or service not provided, or not known\n",
+      support.output(source, preload:format(os.getenv "MICROTASK_BUILD"))
+    )
+  end)
+end)
+
+describe("a client that was written for LuaSocket:", function()
+  local certificates = require "spec.support.certificates"()
+
+  for _, scheme in ipairs { "http", "https" } do
+    it(scheme .. " overlaps fifty requests, and a timeout stops one", function()
+      local meet, body = newBarrier(50), ("x"):rep(100000)
+      local server = web.serve(function(request)
+        await(request.path == "/never" and support.never())
+        local text = await(request:text())
+        meet()
+        return request.path .. text
+      end, { tls = scheme == "https" and certificates.server() or nil })
+      local client = require(scheme == "https" and "ssl.https" or "socket.http")
+      local stopped = reasonOf(timeout(100, client.request, web.url(server, "/never", scheme)))
+      assert.equal("TimeoutError", stopped.name)
+      local requests = {}
+      for index = 1, 50 do
+        requests[index] = spawn(client.request, web.url(server, "/" .. index, scheme), body)
+      end
+      for index, reply in ipairs(await(Promise.all(requests))) do
+        assert.is_true(reply == "/" .. index .. body)
+      end
+      collectgarbage()
+    end)
+  end
+
+  it("LuaSec keeps its own timeouts and their words", function()
+    local tls = keep(assert(require("ssl").wrap(pair(), { mode = "client", protocol = "any" })))
+    tls:settimeout(0.02)
+    local handshake = spawn(tls.dohandshake, tls)
+    assert.equal("pending", handshake:status())
+    assert.same({ false, "wantread" }, { await(handshake) })
+  end)
+
+  it("lua-redis overlaps fifty calls, and a timeout stops one", function()
+    local redis = assert(loadfile "/usr/share/lua/5.3/redis.lua")()
+    local probe = assert(socket.bind("127.0.0.1", 0))
+    local _, port = probe:getsockname()
+    probe:close()
+    local line = "exec -a redis-server redis-check-rdb --bind 127.0.0.1 --save '' --port " .. port
+    local server = process.spawn { "bash", "-c", line }
+    local _ <close> = support.defer(function()
+      server:kill "SIGKILL"
+      await(server:wait())
+      server:close()
+    end)
+    repeat
+    until assert(await(server.stdout:readLine())):find "Ready to accept"
+    local function connect()
+      local client = redis.connect("127.0.0.1", port)
+      keep(client.network.socket)
+      return client
+    end
+    local pops, control = {}, connect()
+    for index = 1, 50 do
+      pops[index] = spawn(function()
+        return connect():blpop("list" .. index, 0)[2]
+      end)
+    end
+    local stopped = connect()
+    assert.equal("TimeoutError", reasonOf(timeout(20, stopped.blpop, stopped, "none", 0)).name)
+    helpers.eventually(function()
+      return control:info().clients.blocked_clients == "51"
+    end)
+    for index = 50, 1, -1 do
+      control:rpush("list" .. index, "item" .. index)
+      assert.equal("item" .. index, await(pops[index]))
+    end
+  end)
+end)
