@@ -57,6 +57,10 @@ describe("under hostile conditions", function()
     assert.is_true(tonumber(runs) > 300)
   end)
 
+  it("each allocation of the workers' copier may fail", function()
+    assert.is_true(tonumber((run "spec/host/copier")) > 150)
+  end)
+
   it("a random walk over the API breaks nothing", function()
     for seed = 100, 2000, 100 do
       local result = support.shell(("%s spec/support/walk.lua %d 3"):format(support.lua, seed))

@@ -1,8 +1,9 @@
-foreach(name api allocation run threads)
+foreach(name api allocation copier run threads)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE microtask::microtask)
   set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
 endforeach()
+target_link_options(copier PRIVATE -Wl,--wrap=malloc,--wrap=realloc)
 
 # It is loaded ahead of any sanitizer's runtime, so it must not need one.
 add_library(slow_lookup MODULE slow_lookup.c)
