@@ -34,8 +34,8 @@ function service.spin(ms)
   return "spun"
 end
 
-function service.eval(source)
-  return assert(load(source, "=eval"))()
+function service.eval(source, ...)
+  return assert(load(source, "=eval"))(...)
 end
 
 return service
