@@ -1,5 +1,5 @@
--- What the author of a driver needs beyond `cancellable`. The I/O rock is built on this and on the
--- public calls alone.
+-- What the author of a driver needs beyond `cancellable`. The workers and the I/O and HTTP rocks
+-- are built on this and on the public calls alone. docs/drivers.md describes it.
 
 require "microtask.claim"()
 local check = require "microtask.check"
@@ -11,7 +11,21 @@ local waits = require "microtask.waits"
 local lowlevel = {
   --- A module calls this first, to keep its functions out of users' tracebacks.
   hideFrames = modules.claim,
-  check = check,
+  check = {
+    that = check.that,
+    type = check.type,
+    optional = check.optional,
+    callable = check.callable,
+    cString = check.cString,
+    count = check.count,
+    instance = check.instance,
+    self = check.self,
+    options = check.options,
+    maxBytes = check.maxBytes,
+    default = check.default,
+    isCallable = check.isCallable,
+    isCString = check.isCString,
+  },
   listLength = driver.listLength,
   canAwait = driver.canAwait,
 
