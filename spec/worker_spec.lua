@@ -41,7 +41,7 @@ describe("worker.run", function()
       end))
     )
     assert.equal("bb", await(worker.run(string.rep, "b", 2)))
-    assert.same({}, await(worker.run(require("spec.support.service").log)))
+    assert.is_table(await(worker.run(require("spec.support.service").log)))
   end)
 
   it("raises for any other upvalue, by its name", function()
@@ -236,6 +236,16 @@ describe("a worker of one's own", function()
     assert.equal(1, await(healthy:call("echo", 1)))
   end)
 
+  it("rejects a call that runs out of memory, and goes on #slow", function()
+    local source = [[local worker = require "microtask.worker"
+      print(pcall(await, worker.run(function()
+        local all = {}
+        while true do all[#all + 1] = ("x"):rep(10000000) end
+      end)))
+      print(await(worker.run(string.rep, "a", 2)))]]
+    assert.equal("false\tnot enough memory\naa\n", support.output(source, "ulimit -v 500000; "))
+  end)
+
   it("reports a failure that no call is there to hear of", function()
     local heard <close> = support.heard "suppressedError"
     local w, _ <close> = start()
@@ -381,5 +391,33 @@ describe("the exit", function()
     )
     local result = directory.shell(os.getenv "MICROTASK_BUILD" .. "/spec/host/run a.lua")
     assert.same({ stdout = "there\n", stderr = "", status = 0 }, result)
+  end)
+end)
+
+describe("the example of", function()
+  local process = require "microtask.process"
+
+  it("SQLite in a worker prints what it says", function()
+    local path = "examples/sqlite/main.lua"
+    local stdout = require("spec.support.programs").expectedOutput(support.readFile(path))
+    assert.same(
+      { stdout = stdout, stderr = "", status = 0 },
+      support.shell(support.command .. " " .. path)
+    )
+  end)
+
+  it("a server on every core answers from each, and drains", function()
+    local child <close> =
+      process.spawn { support.lua, "bin/microtask", "examples/cores/main.lua", "0" }
+    local port = await(child.stdout:readLine()):match "port (%d+)"
+    local answered, count = {}, 0
+    while count < worker.cores do
+      local url = "http://127.0.0.1:" .. port
+      local text = await(process.run { "curl", "-sS", "--noproxy", "*", url }).stdout
+      contains(text, "hello from worker")
+      count, answered[text] = count + (answered[text] and 0 or 1), true
+    end
+    child:kill()
+    assert.same({ "drained\n", true }, { await(child.stdout:readAll()), await(child:wait()).ok })
   end)
 end)

@@ -1,0 +1,30 @@
+-- main.lua [PORT]: the HTTP server on every core, until SIGTERM drains it.
+local microtask = require "microtask"
+local process = require "microtask.process"
+local worker = require "microtask.worker"
+local await = microtask.await
+
+package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
+
+local port, workers = math.tointeger(arg[1] or 8080), {}
+for index = 1, worker.cores do
+  workers[index] = worker.spawn "server"
+  port = await(workers[index]:call("start", port, "worker " .. index))
+end
+
+local stopped, stop = microtask.Promise.withResolvers()
+process.onSignal("SIGTERM", stop)
+print(("%d workers listen on port %d"):format(#workers, port))
+io.flush()
+
+-- An idle worker keeps no loop alive, and neither does a listener for a signal.
+do
+  local _ <close> = microtask.setInterval(function() end, 60000)
+  await(stopped)
+end
+
+await(microtask.map(workers, function(w)
+  await(w:call("drain", 5000))
+  await(w:close())
+end))
+print "drained"

@@ -1,0 +1,20 @@
+-- The workers' module. Each has a server of its own on the one port, and the system shares the
+-- connections out among them.
+local http = require "microtask.http"
+local microtask = require "microtask"
+
+local module = {}
+local server
+
+function module.start(port, name)
+  server = http.serve({ port = port, reusePort = true }, function()
+    return ("hello from %s\n"):format(name)
+  end)
+  return server.port
+end
+
+function module.drain(ms)
+  microtask.await(microtask.timeout(ms, server.shutdown, server))
+end
+
+return module
