@@ -179,6 +179,22 @@ end
 
 sections.web = require "bench.web"
 
+function sections.workers()
+  local ours = COMMAND .. "workers.lua %s"
+  local costs = best { ours:format "compute 0", ours:format "compute 1", ours:format "compute 2" }
+  row("ns per share", { "main thread", "one worker", "two workers" })
+  row("computing", costs)
+  must("two workers, times as fast as one", costs[2] / costs[3], ">=", 1.7)
+  must("one worker, times the main thread's time", costs[2] / costs[1], "<=", 1.1)
+  row("ns per operation", { "microtask", "Node" })
+  for _, workload in ipairs { { "call", 1 }, { "records", 1 }, { "start", 5 } } do
+    costs = best(filled({ ours, NODE .. "workers.js %s" }, workload[1]), 5)
+    row(workload[1], costs)
+    must("times as fast as Node", costs[2] / costs[1], ">=", workload[2])
+  end
+  must("copies of a 100 MB string", best({ ours:format "string" }, 1)[1] / 100000, "<=", 2.1)
+end
+
 function sections.memory()
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
@@ -226,6 +242,7 @@ local ALL = {
   "io",
   "json",
   "web",
+  "workers",
   "memory",
   "scale",
   "floor",

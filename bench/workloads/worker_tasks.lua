@@ -1,0 +1,20 @@
+-- The module of the workers in workers.lua.
+local tasks = {}
+
+function tasks.echo(...)
+  return ...
+end
+
+function tasks.measure(text)
+  return #text
+end
+
+function tasks.compute()
+  local hash = 0
+  for number = 1, 10000000 do
+    hash = (hash * 31 + number) % 1000003
+  end
+  return hash
+end
+
+return tasks
