@@ -36,6 +36,15 @@ describe("the manual", function()
     end
   end)
 
+  it("has every name of lowlevel", function()
+    local page, lowlevel = support.readFile "docs/drivers.md", require "microtask.lowlevel"
+    for name, value in pairs(lowlevel) do
+      for inner in pairs(type(value) == "table" and value or { [""] = true }) do
+        support.contains(page, ("`%s%s("):format(name, inner ~= "" and "." .. inner or ""))
+      end
+    end
+  end)
+
   it("has every public name in its reference", function()
     local reference = support.readFile "docs/reference.md"
     for name, value in pairs(microtask) do
