@@ -14,10 +14,13 @@ Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
   return message;
 }
 
-static int free_box(lua_State *L) {
-  Message **box = luaL_checkudata(L, 1, MESSAGE_TYPE);
+void empty_box(Message **box) {
   free(*box);
   *box = NULL;
+}
+
+static int free_box(lua_State *L) {
+  empty_box(luaL_checkudata(L, 1, MESSAGE_TYPE));
   return 0;
 }
 

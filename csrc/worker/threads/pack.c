@@ -12,9 +12,8 @@
 typedef struct Packer {
   lua_State *L;
   Message **box;
-  int seen;          /* where the table is that numbers the tables and long strings so far */
-  int path;          /* where the list is of the keys that lead to a problem, innermost first */
-  lua_Integer count; /* of those in `seen` */
+  Seen seen;
+  int path; /* where the list is of the keys that lead to a problem, innermost first */
   const char *problem;
 } Packer;
 
@@ -48,18 +47,11 @@ static inline void put_tagged(Packer *packer, Tag tag, lua_Integer number) {
 
 /* [-0, +0, m] Writes a reference if the value has come before, and otherwise gives it a number. */
 static bool put_repeat(Packer *packer, const void *address) {
-  lua_State *L = packer->L;
-  if (packer->count == 0) {
-    lua_newtable(L);
-    lua_replace(L, packer->seen);
-  }
-  bool is_repeat = lua_rawgetp(L, packer->seen, address) != LUA_TNIL;
-  if (is_repeat) put_tagged(packer, TAG_REPEAT, lua_tointeger(L, -1));
-  lua_pop(L, 1);
-  if (is_repeat) return true;
-  lua_pushinteger(L, ++packer->count);
-  lua_rawsetp(L, packer->seen, address);
-  return false;
+  lua_Integer number = seen_add(packer->L, &packer->seen, address);
+  if (number == 0) return false;
+  put_tagged(packer, TAG_REPEAT, number);
+  (*packer->box)->has_repeats = true;
+  return true;
 }
 
 static void put_string(Packer *packer, int value) {
@@ -150,15 +142,15 @@ static bool put_value(Packer *packer, int value, int depth) {
  */
 int threads_pack(lua_State *L) {
   int count = lua_gettop(L);
-  Packer packer = {.L = L, .box = push_box(L), .seen = count + 2, .path = count + 3};
+  Packer packer = {.L = L, .box = push_box(L), .path = count + 3};
+  packer.seen.box = push_box(L);
   *packer.box = message_new(MESSAGE_CALL, 0, FIRST_CAPACITY);
   if (*packer.box == NULL) return luaL_error(L, "not enough memory");
   lua_settop(L, packer.path);
   for (int value = 1; value <= count; value++) {
     if (put_value(&packer, value, 0)) continue;
-    /* The collector does not know of this memory, and so would be in no hurry. */
-    free(*packer.box);
-    *packer.box = NULL;
+    empty_box(packer.box);
+    empty_box(packer.seen.box);
     lua_pushinteger(L, value);
     fail_at(&packer);
     luaL_pushfail(L);
@@ -166,6 +158,7 @@ int threads_pack(lua_State *L) {
     lua_pushvalue(L, packer.path);
     return 3;
   }
+  empty_box(packer.seen.box);
   lua_settop(L, count + 1);
   return 1;
 }

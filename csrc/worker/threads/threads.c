@@ -13,6 +13,7 @@
 #include "bindings.c"
 #include "message.c"
 #include "pack.c"
+#include "seen.c"
 #include "state.c"
 #include "stop.c"
 #include "unpack.c"

@@ -29,6 +29,7 @@ typedef struct Message Message;
 struct Message {
   Message *next;
   MessageKind kind;
+  bool has_repeats;
   lua_Integer id; /* of a call or a worker */
   size_t size, capacity;
   char bytes[];
@@ -78,6 +79,9 @@ INTERNAL Message *message_new(MessageKind kind, lua_Integer id, size_t capacity)
 /* [-0, +1, m] Pushes an empty box, which frees the message that is put into it. */
 INTERNAL Message **push_box(lua_State *L);
 
+/* The collector does not know how large a message is, and so would be in no hurry to do this. */
+INTERNAL void empty_box(Message **box);
+
 /* [-0, +0, v] */
 INTERNAL Message **check_box(lua_State *L, int argument);
 
@@ -93,6 +97,16 @@ INTERNAL void message_post(mt_remote *maker, Message *message);
 #define MAKER_LISTENER "microtask.worker.maker"
 #define OWN_LISTENER "microtask.worker.own"
 #define OWN_WORKER "microtask.worker.self"
+
+/* seen.c */
+
+typedef struct Seen {
+  Message **box; /* owns its memory */
+  lua_Integer count;
+} Seen;
+
+/* [-0, +0, m] Gives the number that the address has already, or else numbers it and gives 0. */
+INTERNAL lua_Integer seen_add(lua_State *L, Seen *seen, const void *address);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */
 

@@ -1,5 +1,4 @@
 /* Bytes to values. Only `pack` makes those bytes, so they need no checking. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "threads.h"
@@ -9,6 +8,7 @@ enum { NUMBERED = 2 };
 typedef struct Unpacker {
   lua_State *L;
   const char *at;
+  bool has_repeats;
   lua_Integer count; /* of the tables and long strings so far, which are listed in NUMBERED */
 } Unpacker;
 
@@ -31,10 +31,7 @@ static void take_string(Unpacker *unpacker, size_t size) {
 /* [-0, +0, m] Lists the value on top, for any repeat of it. */
 static void number_value(Unpacker *unpacker) {
   lua_State *L = unpacker->L;
-  if (unpacker->count == 0) {
-    lua_newtable(L);
-    lua_replace(L, NUMBERED);
-  }
+  if (!unpacker->has_repeats) return;
   lua_pushvalue(L, -1);
   lua_rawseti(L, NUMBERED, ++unpacker->count);
 }
@@ -87,13 +84,14 @@ static void take_value(Unpacker *unpacker) {
 
 int threads_unpack(lua_State *L) {
   Message **box = check_box(L, 1);
-  Unpacker unpacker = {.L = L, .at = (*box)->bytes};
+  Unpacker unpacker = {.L = L, .at = (*box)->bytes, .has_repeats = (*box)->has_repeats};
+  lua_settop(L, 1);
+  if (unpacker.has_repeats) lua_newtable(L);
   lua_settop(L, NUMBERED);
   while (unpacker.at < (*box)->bytes + (*box)->size) {
     luaL_checkstack(L, LUA_MINSTACK, "too many values");
     take_value(&unpacker);
   }
-  free(*box);
-  *box = NULL;
+  empty_box(box);
   return lua_gettop(L) - NUMBERED;
 }
