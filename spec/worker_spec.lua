@@ -123,7 +123,8 @@ describe("worker.run", function()
       "main.alua",
       [[
       local twice = require "twice"
-      print(await require("microtask.worker").run(async function(n) return await twice.of(n) end, 21))
+      local worker = require "microtask.worker"
+      print(await worker.run(async function(n) return await twice.of(n) end, 21))
     ]]
     )
     assert.same(
@@ -199,7 +200,9 @@ describe("a worker of one's own", function()
       local results = {}
       for _, source in ipairs {
         "while true do pcall(function() while true do end end) end",
-        "coroutine.wrap(function() while true do pcall(coroutine.wrap(function() repeat until false end)) end end)()",
+        [[coroutine.wrap(function()
+          while true do pcall(coroutine.wrap(function() repeat until false end)) end
+        end)()]],
         "await(require 'microtask'.shield(sleep, 60000))",
         "os.execute 'sleep 1'",
       } do
@@ -370,7 +373,8 @@ describe("the exit", function()
 
   it("is neither held up nor crashed by a busy worker #slow", function()
     for _, ending in ipairs { "", "os.exit(0)" } do
-      for _, work in ipairs { "while true do local _ = {} end", "os.execute 'exec sleep 2 >&- 2>&-'" } do
+      local works = { "while true do local _ = {} end", "os.execute 'exec sleep 2 >&- 2>&-'" }
+      for _, work in ipairs(works) do
         assert.equal(
           "",
           support.output(
@@ -387,7 +391,8 @@ describe("the exit", function()
     directory.write(
       "a.lua",
       [[package.path, package.cpath = "", ""
-      require("microtask.worker").run(function() await(sleep(1)) return "there" end):andThen(print)]]
+      local worker = require "microtask.worker"
+      worker.run(function() await(sleep(1)) return "there" end):andThen(print)]]
     )
     local result = directory.shell(os.getenv "MICROTASK_BUILD" .. "/spec/host/run a.lua")
     assert.same({ stdout = "there\n", stderr = "", status = 0 }, result)

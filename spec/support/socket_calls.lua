@@ -1,4 +1,4 @@
--- socket_calls.lua plain|installed PORT SEED: makes random calls of LuaSocket's, and prints all that
+-- socket_calls.lua plain|installed PORT SEED: makes random calls of LuaSocket's, and prints what
 -- they give. The peer is told what to send, and whether to dribble it and close, or to stall.
 local mode, port, seed = ...
 if mode == "installed" then

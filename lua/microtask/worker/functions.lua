@@ -7,7 +7,10 @@ local microtask = require "microtask"
 --- A module's name, and the key of its field unless it is the module itself.
 ---@alias microtask.Name {[1]: string, [2]: string?}
 
----@alias microtask.FunctionDescription {code: string?, name: microtask.Name?, [integer]: microtask.Name}
+---@class microtask.FunctionDescription
+---@field name microtask.Name? if it travels by name
+---@field code string?
+---@field [integer] microtask.Name its upvalues
 
 local GLOBALS = { "_G" }
 

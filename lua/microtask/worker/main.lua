@@ -91,7 +91,7 @@ local function serve()
   end)
   lowlevel.beginWait { what = "wait for the maker's next call" }
   await(unwound)
-  -- luv must finish closing its handles before the state closes.
+  -- The poller must finish closing its handles before the state closes.
   microtask.step()
 end
 

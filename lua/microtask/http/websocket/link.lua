@@ -108,7 +108,7 @@ function Link:writeAside(bytes, onEnded)
   end)
 end
 
---- A send that nobody awaits may fail in silence. Any peer can cause that, and `receive` tells of it.
+--- A send that nobody awaits may fail in silence. Any peer can cause that; `receive` tells of it.
 ---@param owner table kept from being collected while the write waits
 ---@param opcode integer
 ---@param payload string

@@ -1,4 +1,4 @@
--- The WebSocket that a program holds. An open link refers to it only weakly, so it can be collected.
+-- The WebSocket that a program holds. An open link refers to it weakly, so it can be collected.
 
 require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
