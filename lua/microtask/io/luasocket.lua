@@ -69,7 +69,7 @@ local luasocket = {}
 
 --- Call it before loading the libraries that use sockets. A second call does no harm.
 function luasocket.install()
-  local socket = require "socket"
+  local socket = require "socket" --[[@as any]]
   -- These two are optional, and each registers its classes as it is loaded.
   pcall(require, "socket.unix")
   pcall(require, "ssl.core")

@@ -43,6 +43,7 @@ end
 ---@return microtask.Packed
 function copies.packFailure(reason, traceback)
   local text, lines = (traceback or ""):match "^(.*)\nstack traceback:\n\t(.*)"
+  ---@type boolean, any
   local ok, result = pcall(copies.pack, "reason", reason, lines)
   if ok then
     return result

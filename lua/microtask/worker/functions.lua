@@ -106,6 +106,7 @@ end
 ---@param fn any
 ---@return microtask.FunctionDescription? description, string? problem
 function functions.describe(fn)
+  ---@type microtask.FunctionDescription?, string?
   local description, problem = nil, "it is not written in Lua, and is no field of a module"
   if type(fn) == "function" and not isC(fn) then
     description, problem = describeCode(fn)

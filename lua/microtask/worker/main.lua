@@ -23,6 +23,7 @@ local function invoke(subject, ...)
   if not moduleName then
     return functions.rebuild(subject --[[@as microtask.FunctionDescription]])(...)
   end
+  ---@type any
   local fn = type(module) == "table" and module[subject]
   if not lowlevel.check.isCallable(fn) then
     local problem = ("the module '%s' has no function '%s'"):format(moduleName, subject)
@@ -111,8 +112,11 @@ return function(name)
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
   end)
-  local ok, packed = xpcall(serve, packOwnFailure)
+  local ok, result = xpcall(serve, packOwnFailure)
   if not ok then
-    threads.reply("failed", 0, type(packed) == "userdata" and packed or copies.packFailure(packed))
+    -- The handler is not called when memory has run out.
+    ---@type any
+    local packed = type(result) == "userdata" and result or copies.packFailure(result)
+    threads.reply("failed", 0, packed)
   end
 end

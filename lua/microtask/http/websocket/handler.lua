@@ -51,7 +51,8 @@ return function(exchange, link, handler, socket)
   local result = microtask.spawn(handler, socket)
   function link.onPeerGone()
     if link.failure then
-      return exchange:cancel(link.failure)
+      exchange:cancel(link.failure)
+      return
     end
     cancelAfterGrace(exchange, link, timer)
   end
