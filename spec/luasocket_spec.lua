@@ -109,11 +109,31 @@ describe("LuaSocket, once installed,", function()
 
   it("wakes the calls that wait on a socket when it is closed", function()
     local client = pair()
-    local line = spawn(client.receive, client)
+    local line, selected = spawn(client.receive, client), spawn(socket.select, { client })
     await(sleep(1))
     support.contains(microtask.dump(), "receive on a socket of LuaSocket's")
     client:close()
     assert.same({ nil, "closed", "" }, { await(line) })
+    assert.equal(client, await(selected)[1])
+  end)
+
+  it("lets a cancelled scope's clean-up use a socket that is ready", function()
+    local client, far = pair()
+    await(timeout(1, function()
+      pcall(client.receive, client)
+      support.spin(10)
+      client:send "QUIT\n"
+    end))
+    assert.equal("QUIT", await(far:readLine()))
+  end)
+
+  it("looks up names after the realm that first did has closed", function()
+    local source = [[require("microtask.luasocket").install()
+      local realm = microtask.Realm.new { globals = { dns = require("socket").dns } }
+      await(realm:eval "return spawn(function() dns.toip 'localhost' end)")
+      realm:close()
+      print((require("socket").dns.toip "localhost"))]]
+    assert.equal("127.0.0.1\n", support.output(source))
   end)
 
   it("suspends in accept, select, sleep and a datagram's receive", function()

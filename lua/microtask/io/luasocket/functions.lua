@@ -6,6 +6,8 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local waiting = require "microtask.io.luasocket.waiting"
 
+local default = lowlevel.check.default
+
 local CONSTRUCTORS = { unspec = "tcp", inet = "tcp4", inet6 = "tcp6" }
 
 local functions = {}
@@ -44,16 +46,41 @@ local function connect(socket, host, port, ownHost, ownPort, family)
   return nil, problem
 end
 
+---@param socket any
+---@return integer? descriptor nil if it is closed
+local function descriptorOf(socket)
+  local descriptor = socket.getfd and math.tointeger(socket:getfd())
+  return descriptor and descriptor >= 0 and descriptor or nil
+end
+
 ---@param interests microtask.Interests
 ---@param sockets any[]?
 ---@param mode "r"|"w"
+---@return any[] open
 local function addInterests(interests, sockets, mode)
+  local open = {}
   for _, socket in ipairs(sockets or {}) do
-    local descriptor = socket.getfd and math.tointeger(socket:getfd())
-    if descriptor and descriptor >= 0 then
+    local descriptor = descriptorOf(socket)
+    if descriptor then
       interests[descriptor] = (interests[descriptor] or mode) == mode and mode or "rw"
+      open[#open + 1] = socket
     end
   end
+  return open
+end
+
+--- A socket that was closed during the wait counts as ready, since a call on it would not block.
+---@param sockets any[]
+---@return table closed in the form that `select` gives
+local function findClosed(sockets)
+  local closed = {}
+  for _, socket in ipairs(sockets) do
+    if not descriptorOf(socket) then
+      closed[#closed + 1] = socket
+      closed[socket] = #closed + 0.0
+    end
+  end
+  return closed
 end
 
 ---@param original function
@@ -74,9 +101,13 @@ local function selectReady(original, readers, writers, seconds)
       return readable, writable, problem
     end
     local interests = {}
-    addInterests(interests, readers, "r")
-    addInterests(interests, writers, "w")
+    readable, writable =
+      addInterests(interests, readers, "r"), addInterests(interests, writers, "w")
     waiting.forAny("select on sockets of LuaSocket's", interests, ms)
+    readable, writable = findClosed(readable), findClosed(writable)
+    if readable[1] or writable[1] then
+      return readable, writable
+    end
   end
 end
 
@@ -88,9 +119,9 @@ function functions.replace(socket)
   function socket.connect(host, port, ownHost, ownPort, family)
     local areGood = isText(host)
       and isText(port)
-      and isText(ownHost or "")
-      and isText(ownPort or "")
-    if areGood and CONSTRUCTORS[family or "unspec"] and lowlevel.canAwait() then
+      and isText(default(ownHost, ""))
+      and isText(default(ownPort, ""))
+    if areGood and CONSTRUCTORS[default(family, "unspec")] and lowlevel.canAwait() then
       return connect(socket, host, port, ownHost, ownPort, family)
     end
     return Call.finish("connect", 0, pcall(realConnect, host, port, ownHost, ownPort, family))

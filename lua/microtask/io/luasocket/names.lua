@@ -29,12 +29,15 @@ local function askResolver(permit, name, ...)
   return table.unpack(results, 1, results.n)
 end
 
+-- A worker ends with the realm that made it, and these serve every realm.
+local askInMainRealm = microtask.mainRealm:bind(askResolver)
+
 --- A look-up cannot be stopped, so a cancelled caller leaves it to end by itself.
 ---@param name string of a function of `socket.dns`
 ---@param ... any
 ---@return any ...
 function names.ask(name, ...)
-  return await(microtask.detach(askResolver, await(vacancies:acquire()), name, ...))
+  return await(microtask.detach(askInMainRealm, await(vacancies:acquire()), name, ...))
 end
 
 ---@param host any

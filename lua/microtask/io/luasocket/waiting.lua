@@ -62,8 +62,10 @@ end
 -- A call that finds its socket ready does not suspend, so a fast peer could hold the loop for ever.
 local LONGEST_TASK_MS = 5
 
+--- Clean-up in a cancelled scope may still use a socket that is ready, however long its task is.
 function waiting.giveWay()
-  local turn = microtask.yieldAfter(LONGEST_TASK_MS)
+  local turn = microtask.isCancelled() and microtask.shield(microtask.yieldAfter, LONGEST_TASK_MS)
+    or microtask.yieldAfter(LONGEST_TASK_MS)
   if turn:status() ~= "fulfilled" then
     microtask.await(turn)
   end
