@@ -13,8 +13,9 @@ function module.start(port, name)
   return server.port
 end
 
+--- The requests that take longer are cancelled.
 function module.drain(ms)
-  microtask.await(microtask.timeout(ms, server.shutdown, server))
+  pcall(microtask.await, microtask.timeout(ms, server.shutdown, server))
 end
 
 return module

@@ -26,6 +26,7 @@ local db <close> = await(open ":memory:")
 await(db:query "CREATE TABLE users (name TEXT UNIQUE)")
 await(db:query("INSERT INTO users VALUES (?), (?)", "Ada", "O'Brien"))
 print(await(db:query "SELECT name FROM users ORDER BY name DESC")[1].name)
+print(await(db:query("SELECT 'why?' || (5-?) AS text", -1))[1].text)
 
 local _, why = pcall(await, db:query("INSERT INTO users VALUES (?)", "Ada"))
 print(why:match "UNIQUE.*")
@@ -39,6 +40,7 @@ print("the loop goes on while the query is " .. slow:status())
 print(await(slow)[1].total)
 
 --> O'Brien
+--> why?6
 --> UNIQUE constraint failed: users.name
 --> the loop goes on while the query is pending
 --> 500000500000

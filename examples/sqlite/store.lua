@@ -8,19 +8,29 @@ function store.open(path)
   connection = assert(environment:connect(path))
 end
 
---- LuaSQL has no parameters, so each `?` is replaced by its value as a literal.
+local function toLiteral(value)
+  if type(value) == "string" then
+    assert(not value:find "\0", "a text may hold no NUL byte")
+    return "'" .. connection:escape(value) .. "'"
+  elseif value == nil or type(value) == "boolean" then
+    return value == nil and "NULL" or tostring(value)
+  end
+  assert(math.type(value) and math.abs(value) < math.huge, "SQL has no such value")
+  -- Without its brackets, a negative number after a minus would begin a comment.
+  return (math.type(value) == "integer" and "(%d)" or "(%.17e)"):format(value)
+end
+
+--- LuaSQL has no parameters, so each `?` outside a quoted text is replaced by its value.
 local function bind(sql, values)
-  local count = 0
+  local count, isQuoted = 0, false
   return (
-    sql:gsub("%?", function()
-      count = count + 1
-      local value = values[count]
-      if type(value) == "string" then
-        assert(not value:find "\0", "a text may hold no NUL byte")
-        return "'" .. connection:escape(value) .. "'"
+    sql:gsub("['?]", function(mark)
+      if mark == "'" then
+        isQuoted = not isQuoted
+      elseif not isQuoted then
+        count = count + 1
+        return toLiteral(values[count])
       end
-      return value == nil and "NULL"
-        or (math.type(value) == "integer" and "%d" or "%.17g"):format(value)
     end)
   )
 end
@@ -33,7 +43,8 @@ function store.query(sql, ...)
   end
   local rows = {}
   repeat
-    local row = cursor:fetch({}, "a")
+    local row, problem = cursor:fetch({}, "a")
+    assert(not problem, problem)
     rows[#rows + 1] = row
   until not row
   return rows
