@@ -71,6 +71,7 @@ build = {
       ["microtask.weak"] = "lua/microtask/weak.lua",
       ["microtask.worker"] = "lua/microtask/worker.lua",
       ["microtask.worker.copies"] = "lua/microtask/worker/copies.lua",
+      ["microtask.worker.deadlines"] = "lua/microtask/worker/deadlines.lua",
       ["microtask.worker.functions"] = "lua/microtask/worker/functions.lua",
       ["microtask.worker.main"] = "lua/microtask/worker/main.lua",
       ["microtask.worker.pool"] = "lua/microtask/worker/pool.lua",

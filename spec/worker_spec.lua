@@ -100,6 +100,25 @@ describe("worker.run", function()
     assert.is_nil(io.open(path))
   end)
 
+  it("gives no call a thread in which another has left work", function()
+    for _ = 1, worker.cores do
+      await(worker.run(function()
+        _ENV.setTimeout(error, 20, "left behind")
+      end))
+    end
+    await(worker.run(sleep, 60))
+  end)
+
+  it("frees the arguments of a call that is never sent, without the collector #large", function()
+    local source = [[local worker, text = require "microtask.worker", ("x"):rep(5000000)
+      for _ = 1, worker.cores do worker.run(microtask.sleep, 60000) end
+      collectgarbage "stop"
+      for _ = 1, 100 do pcall(await, microtask.timeout(0, worker.run, string.len, text)) end
+      print(io.open "/proc/self/status":read "a":match "VmRSS:%s*(%d+)")
+      io.flush() os.exit(0)]]
+    assert.is_true(tonumber(support.output(source)) < (support.isSanitized and 450000 or 100000))
+  end)
+
   it("has a traceback from the worker's line to the caller's", function()
     local line = support.here(3)
     local failed = microtask.spawn(function()
@@ -145,7 +164,6 @@ describe("a worker of one's own", function()
       reasonOf(w:call "missing"),
       "TypeError: the module 'spec.support.service' has no function 'missing'"
     )
-    await(w:close())
   end)
 
   it("cancels a call there, waits for it to unwind, and goes on", function()
@@ -205,6 +223,12 @@ describe("a worker of one's own", function()
         end)()]],
         "await(require 'microtask'.shield(sleep, 60000))",
         "os.execute 'sleep 1'",
+        "return io.popen 'exec sleep 1':read 'a'",
+        [[local thread = coroutine.create(function()
+          local _ <close> = setmetatable({}, { __close = function() repeat until false end })
+          coroutine.yield()
+        end)
+        coroutine.resume(thread) coroutine.close(thread)]],
       } do
         local w = start()
         local other = w:call("note", "a", 60000)
@@ -256,7 +280,12 @@ describe("a worker of one's own", function()
     repeat
       await(sleep(5))
     until heard[1]
-    assert.same({ "later" }, { table.unpack(heard) })
+    worker.spawn "no.such.module"
+    repeat
+      await(sleep(5))
+    until heard[2]
+    assert.equal("later", heard[1])
+    contains(heard[2], "'no.such.module' not found")
   end)
 
   it("may have workers, and do I/O", function()

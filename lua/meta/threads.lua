@@ -18,6 +18,10 @@ function threads.pack(...) end
 ---@return any ...
 function threads.unpack(packed) end
 
+--- Frees it now, unless it is used up. The collector does not know how large it is.
+---@param packed microtask.Packed
+function threads.discard(packed) end
+
 --- The listener hears what `reply` sends, with a call's id, but "failed" and "ended" with a
 --- worker's, and "tick". With "ended" comes the text of a failure that the worker could not send.
 ---@param listener fun(kind: string, id: integer, contents: any)
@@ -60,7 +64,8 @@ function threads.tick(ms) end
 ---@param listener fun(kind: "call"|"cancel"|"close", id: integer, packed: microtask.Packed)
 function threads.listenAsWorker(listener) end
 
----@param kind "fulfilled"|"rejected"|"cancel"|"failed" a call that has only unwound is "cancel"
+--- A call that has only unwound is "cancel". One that has left work behind is first "retiring".
+---@param kind "fulfilled"|"rejected"|"cancel"|"retiring"|"failed"
 ---@param id integer
 ---@param packed microtask.Packed
 ---@param isIdle? boolean no other call is running

@@ -81,6 +81,7 @@ local function ignore() end
 ---@param stop fun(reason: any): microtask.Promise?
 ---@return fun() leave for when the resource has ended in any other way
 function lowlevel.joinScope(stop)
+  check.callable("joinScope", 1, stop)
   local isStopping, cancellation = microtask.isCancelled()
   if isStopping then
     stop(cancellation)

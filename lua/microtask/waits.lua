@@ -1,6 +1,7 @@
 -- The work outside the core, such as a read, that keeps the loop alive while it is in progress.
 
 require "microtask.claim"()
+local check = require "microtask.check"
 local driver = require("microtask.core").driver
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
@@ -15,6 +16,7 @@ local rootScope, setHasWaits = polling.rootScope, polling.setHasWaits
 ---@field what string a verb and its subject, such as "read 127.0.0.1:80"
 ---@field site string? the "file:line" that opened or started it
 ---@field promise (microtask.Promise|false)? what it will settle
+---@field isClosing boolean? it soon ends by itself, so a spec that leaves it has left nothing
 
 --- Each wait, and the root scope that it belongs to, or else true.
 ---@type table<microtask.Wait, microtask.CancelScope|true>
@@ -29,8 +31,11 @@ local waits = {}
 
 ---@param wait microtask.Wait
 function waits.begin(wait)
+  if type(wait) ~= "table" or not wait.what then
+    check.that("beginWait", 1, false, "table with a field 'what' expected")
+  end
   count = count + (owners[wait] and 0 or 1)
-  owners[wait] = rootScope() or true
+  owners[wait] = not wait.isClosing and rootScope() or true
   setHasWaits(true)
 end
 
@@ -45,6 +50,7 @@ end
 ---@param wait microtask.Wait|{onCancel: fun(self, value: any)}
 ---@return microtask.Inbox
 function waits.newInbox(wait)
+  check.that("newInbox", 1, check.hasMethod(wait, "onCancel"), "it has no method 'onCancel'")
   local inbox = driver.newInbox(wait)
   inboxes[wait] = inbox
   return inbox

@@ -66,6 +66,7 @@ end
 ---@return microtask.Worker
 function worker.spawn(moduleName)
   check.cString("spawn", 1, moduleName)
+  check.that("spawn", 1, moduleName ~= "", "it is empty")
   local thread = Thread.new(moduleName)
   local leaveScope = lowlevel.joinScope(function()
     return thread:close()

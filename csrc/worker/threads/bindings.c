@@ -120,7 +120,6 @@ static void *sleep_and_post(void *data) {
   return NULL;
 }
 
-/* The loop's own timers may be virtual, or go with their realm, and a thread's time is real. */
 static int threads_tick(lua_State *L) {
   Alarm made = {.ms = (long)luaL_checkinteger(L, 1), .maker = mt_remote_acquire(L)};
   made.message = message_new(MESSAGE_TICK, 0, 0);
@@ -202,6 +201,7 @@ static int threads_count_cores(lua_State *L) {
 
 static const luaL_Reg THREADS_FUNCTIONS[] = {{"pack", threads_pack},
                                              {"unpack", threads_unpack},
+                                             {"discard", threads_discard},
                                              {"start", threads_start},
                                              {"send", threads_send},
                                              {"withdraw", threads_withdraw},

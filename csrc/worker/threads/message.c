@@ -5,7 +5,7 @@
 
 #define MESSAGE_TYPE "microtask.worker.Message"
 
-static const char *const KIND_NAMES[] = {"call",   "cancel", "fulfilled", "rejected",
+static const char *const KIND_NAMES[] = {"call",   "cancel", "fulfilled", "rejected", "retiring",
                                          "failed", "ended",  "tick",      NULL};
 
 Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
@@ -19,7 +19,7 @@ void empty_box(Message **box) {
   *box = NULL;
 }
 
-static int free_box(lua_State *L) {
+int threads_discard(lua_State *L) {
   empty_box(luaL_checkudata(L, 1, MESSAGE_TYPE));
   return 0;
 }
@@ -31,7 +31,7 @@ Message **push_box(lua_State *L) {
     /* It is registered only once it is whole, since memory may run out. */
     lua_pop(L, 1);
     lua_createtable(L, 0, 1);
-    lua_pushcfunction(L, free_box);
+    lua_pushcfunction(L, threads_discard);
     lua_setfield(L, -2, "__gc");
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, MESSAGE_TYPE);

@@ -99,6 +99,7 @@ static void replace_function(lua_State *L, Worker *worker, const char *name,
 void stop_track_coroutines(lua_State *L, Worker *worker) {
   lua_getglobal(L, "coroutine");
   replace_function(L, worker, "resume", resume_tracked);
+  replace_function(L, worker, "close", resume_tracked);
   replace_function(L, worker, "wrap", wrap_tracked);
   lua_pop(L, 1);
 }

@@ -19,6 +19,7 @@ typedef enum MessageKind {
   MESSAGE_CANCEL,
   MESSAGE_FULFILLED,
   MESSAGE_REJECTED,
+  MESSAGE_RETIRING,
   MESSAGE_FAILED,
   MESSAGE_ENDED,
   MESSAGE_TICK
@@ -133,13 +134,14 @@ INTERNAL void state_run(Worker *worker);
 /* Lets this thread be stopped, or with NULL no longer. */
 INTERNAL void stop_watch(Worker *worker);
 
-/* [-0, +0, m] Has `coroutine.resume` and `wrap` say which coroutine is running. */
+/* [-0, +0, m] Has `coroutine.resume`, `close` and `wrap` say which coroutine is running. */
 INTERNAL void stop_track_coroutines(lua_State *L, Worker *worker);
 
 INTERNAL void stop_locked(Worker *worker);
 
-/* The module, and two of its functions. */
+/* The module, and three of its functions. */
 INTERNAL int open_threads(lua_State *L);
+INTERNAL int threads_discard(lua_State *L);
 INTERNAL int threads_pack(lua_State *L);
 INTERNAL int threads_unpack(lua_State *L);
 

@@ -47,6 +47,10 @@ end
 local function reply(id, ended, state, ...)
   local scope = scopes[id]
   scopes[id] = nil
+  -- The pool's next call must not share its thread with the rest of this one. One wait is our own.
+  if not moduleName and #microtask.inspect() > 1 then
+    threads.reply("retiring", id, copies.pack "result")
+  end
   if state == "fulfilled" then
     local ok, result = pcall(copies.pack, "result", ...)
     if ok then

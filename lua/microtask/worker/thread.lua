@@ -2,18 +2,15 @@
 
 require("microtask.lowlevel").hideFrames()
 local copies = require "microtask.worker.copies"
+local deadlines = require "microtask.worker.deadlines"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local threads = require "microtask.worker.threads"
 
--- A call has 500 ms to unwind, and a thread to close. Then it has 100 ms to be stopped. A wait may
--- begin just before a tick, so it gets one more.
-local TICK_MS = 25
-local UNWINDING_TICKS, STOPPING_TICKS = 500 // TICK_MS + 1, 100 // TICK_MS
-
 ---@class microtask.WorkerCall: microtask.Wait
 ---@field id integer
----@field packed microtask.Packed? until the call has ended
+---@field packed microtask.Packed
+---@field hasEnded boolean?
 ---@field resolve function
 ---@field reject function
 ---@field thread microtask.Thread? once it has been sent
@@ -33,7 +30,9 @@ local UNWINDING_TICKS, STOPPING_TICKS = 500 // TICK_MS + 1, 100 // TICK_MS
 ---@field package handle microtask.ThreadHandle
 ---@field package calls table<integer, microtask.WorkerCall>
 ---@field package refusalLines string? of its traceback in the worker
----@field package hasHadCalls boolean?
+---@field package mustRetire boolean? a call of the pool has left work behind in it
+---@field package isStopping boolean?
+---@field package hasEnded boolean?
 ---@field package ended microtask.Promise
 ---@field package resolveEnded function
 local Thread = {}
@@ -44,24 +43,20 @@ local threadMeta = { __index = Thread }
 local running, sent = {}, {}
 local lastId = 0
 
---- The tick at which the thread of each cancelled call, or each closing thread, will be stopped.
----@type table<microtask.WorkerCall|microtask.Thread, integer>
-local deadlines = {}
-local tick, isTicking = 0, false
-
 local function ignore() end
 
----@param subject microtask.WorkerCall|microtask.Thread
-local function setDeadline(subject)
-  deadlines[subject] = deadlines[subject] or tick + UNWINDING_TICKS
-  isTicking = isTicking or threads.tick(TICK_MS) or false
-end
+-- A call has this long to unwind, and a thread to close. Then the thread has this long to stop.
+local UNWINDING_MS, STOPPING_MS = 500, 100
+
+local stop
 
 -- Calls
 
 ---@param call microtask.WorkerCall
 local function forget(call)
-  sent[call.id], deadlines[call], call.packed = nil, nil, nil
+  sent[call.id], call.hasEnded = nil, true
+  deadlines.clear(call)
+  threads.discard(call.packed)
   lowlevel.endWait(call)
   if call.thread then
     call.thread.calls[call.id] = nil
@@ -82,7 +77,9 @@ local function cancel(call, reason)
     end
     return false
   end
-  setDeadline(call)
+  deadlines.set(call, UNWINDING_MS, function()
+    stop(thread)
+  end)
   local packed = threads.pack(reason)
     or copies.pack("reason", microtask.newError("AbortError", "the call was cancelled"))
   threads.send(thread.handle, "cancel", call.id, packed)
@@ -105,9 +102,11 @@ function Thread.newCall(what, packed, dispatcher)
   -- The call goes first, so that the rest is done while the worker wakes.
   if call.resolve then
     dispatcher:dispatch(call)
+  else
+    forget(call)
   end
   call.site = lowlevel.callSite()
-  if call.resolve and call.packed then
+  if not call.hasEnded then
     lowlevel.beginWait(call)
   end
   return lowlevel.noteSite(call.promise, call.site)
@@ -122,7 +121,6 @@ function Thread.fail(call, reason, lines)
 end
 
 function Thread:dispatch(call)
-  self.hasHadCalls = true
   if self.refusal ~= nil then
     return Thread.fail(call, self.refusal, self.refusalLines)
   end
@@ -155,7 +153,9 @@ local function onReply(call, kind, packed)
       thread.refusal or microtask.newError("AbortError", "the call cancelled itself")
     )
   end
-  if thread.onIdle then
+  if thread.mustRetire then
+    thread:close()
+  elseif thread.onIdle then
     thread.onIdle(thread)
   end
 end
@@ -167,7 +167,7 @@ end
 function Thread.new(moduleName)
   lastId = lastId + 1
   local name = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
-  local self = { id = lastId, name = name, what = "close " .. name, calls = {} }
+  local self = { id = lastId, name = name, what = "close " .. name, isClosing = true, calls = {} }
   self.site = lowlevel.callSite()
   self.handle = threads.start(self.id, package.path, package.cpath, moduleName or "")
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
@@ -193,16 +193,19 @@ function Thread:close()
     end
     threads.close(self.handle)
     lowlevel.beginWait(self)
-    setDeadline(self)
+    deadlines.set(self, UNWINDING_MS, function()
+      stop(self)
+    end)
   end
   return self.ended
 end
 
+--- A thread that has not ended is given up.
 ---@param self microtask.Thread
----@param isGivenUp boolean
-local function finish(self, isGivenUp)
-  running[self.id], deadlines[self] = nil, nil
-  threads.release(self.handle, isGivenUp)
+local function finish(self)
+  running[self.id] = nil
+  deadlines.clear(self)
+  threads.release(self.handle, not self.hasEnded)
   lowlevel.endWait(self)
   local calls = {}
   for _, call in pairs(self.calls) do
@@ -233,7 +236,7 @@ local function noteFailure(self, reason, lines)
     return
   end
   self.refusal, self.refusalLines = reason == nil and "nil" or reason, lines
-  if self.hasHadCalls and not next(self.calls) then
+  if not next(self.calls) then
     local failed, _, reject = microtask.Promise.withResolvers()
     failed:catch(ignore)
     copies.reject(failed, reject, reason, lines)
@@ -241,35 +244,40 @@ local function noteFailure(self, reason, lines)
   end
 end
 
-local function onTick()
-  tick, isTicking = tick + 1, false
-  local overdue = {}
-  for subject, deadline in pairs(deadlines) do
-    local thread = subject.thread or subject
-    overdue[thread] = deadline <= tick and math.max(overdue[thread] or 0, tick - deadline)
-      or overdue[thread]
+--- The signal is repeated, since it may only interrupt one blocking call of several.
+---@param self microtask.Thread
+---@param msLeft? integer
+function stop(self, msLeft)
+  if self.isStopping and not msLeft then
+    return
   end
-  for thread, ticks in pairs(overdue) do
-    refuseCalls(thread, "was stopped, because a cancelled call did not end")
-    threads.stop(thread.handle)
-    deadlines[thread] = tick - ticks
-    if ticks >= STOPPING_TICKS then
-      finish(thread, true)
-    end
-  end
-  isTicking = isTicking or next(deadlines) ~= nil and threads.tick(TICK_MS) or false
+  refuseCalls(self, "was stopped, because a cancelled call did not end")
+  self.isStopping, msLeft = true, msLeft or STOPPING_MS
+  threads.stop(self.handle)
+  deadlines.clear(self)
+  deadlines.set(self, deadlines.TICK_MS, function()
+    return (msLeft > deadlines.TICK_MS and stop or finish)(self, msLeft - deadlines.TICK_MS)
+  end)
 end
 
 threads.listenAsMaker(function(kind, id, contents)
-  if sent[id] then
-    onReply(sent[id], kind, contents)
-  elseif kind == "tick" then
-    onTick()
-  elseif running[id] and kind == "failed" then
-    noteFailure(running[id], copies.unpackFailure(contents))
-  elseif running[id] then
-    noteFailure(running[id], ("%s has failed: %s"):format(running[id].name, contents))
-    finish(running[id], false)
+  local call, thread = sent[id], running[id]
+  if kind == "tick" then
+    deadlines.onTick()
+  elseif call and kind == "retiring" then
+    call.thread.mustRetire = true
+  elseif call and not call.thread.isStopping then
+    -- Stopping interrupts a system call, so what a worker says after that is not to be trusted.
+    onReply(call, kind, contents)
+  elseif thread and kind == "failed" then
+    noteFailure(thread, copies.unpackFailure(contents))
+  elseif thread then
+    noteFailure(thread, ("%s has failed: %s"):format(thread.name, contents))
+    thread.hasEnded = true
+    finish(thread)
+  end
+  if kind ~= "ended" then
+    threads.discard(contents)
   end
 end)
 
