@@ -16,8 +16,13 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# apt fails if another is at work, so scripts that run side by side take turns.
+apt_get() {
+  as_root flock /var/lock/microtask-apt env DEBIAN_FRONTEND=noninteractive apt-get "$@" >&2 </dev/null
+}
+
 update_package_lists() {
-  [ -n "${MICROTASK_NO_INSTALL:-}" ] || as_root apt-get update -qq >&2 </dev/null
+  [ -n "${MICROTASK_NO_INSTALL:-}" ] || apt_get update -qq
 }
 
 # Installs whichever of these Debian packages are missing.
@@ -34,8 +39,7 @@ need_packages() {
   [ ${#missing[@]} -gt 0 ] || return 0
   echo "Installing Debian packages: ${missing[*]}" >&2
   update_package_lists
-  as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+  apt_get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
 # need_command COMMAND PACKAGE: a command that is on PATH will do, wherever it came from.
