@@ -127,6 +127,14 @@ describe("LuaSocket, once installed,", function()
     assert.equal("QUIT", await(far:readLine()))
   end)
 
+  it("still lets a closed output end a script", function()
+    local source = [[require("microtask.luasocket").install()
+      require("socket").dns.toip "localhost"
+      for _ = 1, 1e7 do print "y" end]]
+    local line = "{ %s -e %s; echo $? >&2; } | head -n 1"
+    assert.equal("141\n", support.shell(line:format(support.command, support.quote(source))).stderr)
+  end)
+
   it("looks up names after the realm that first did has closed", function()
     local source = [[require("microtask.luasocket").install()
       local realm = microtask.Realm.new { globals = { dns = require("socket").dns } }

@@ -40,6 +40,11 @@ function posix.writeReady(descriptor, output, data, offset) end
 --- Unless SIGPIPE has an action, gives it one that ends the process only for a closed output.
 function posix.surviveBrokenPipes() end
 
+--- For loading a library that ignores SIGPIPE, after which a closed output would end no script.
+---@param fn function
+---@return any result
+function posix.callKeepingPipeAction(fn, ...) end
+
 ---@param signal integer
 ---@return fun() restore gives the signal today's action, if it has the default one by then
 function posix.saveAction(signal) end

@@ -53,9 +53,20 @@ static int posix_save_action(lua_State *L) {
   return 1;
 }
 
+/* Another thread may be doing the same, so an action that ignores the signal is never put back. */
+static int posix_call_keeping_pipe_action(lua_State *L) {
+  struct sigaction action;
+  posix_survive_broken_pipes(L);
+  sigaction(SIGPIPE, NULL, &action);
+  int status = lua_pcall(L, lua_gettop(L) - 1, 1, 0);
+  if (action.sa_handler != SIG_IGN) sigaction(SIGPIPE, &action, NULL);
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
 void define_signals(lua_State *L) {
   static const luaL_Reg functions[] = {{"surviveBrokenPipes", posix_survive_broken_pipes},
                                        {"saveAction", posix_save_action},
+                                       {"callKeepingPipeAction", posix_call_keeping_pipe_action},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

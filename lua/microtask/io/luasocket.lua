@@ -8,6 +8,7 @@ local connecting = require "microtask.io.luasocket.connecting"
 local functions = require "microtask.io.luasocket.functions"
 local methods = require "microtask.io.luasocket.methods"
 local names = require "microtask.io.luasocket.names"
+local posix = require "microtask.io.posix"
 
 ---@alias microtask.luasocket.Method fun(call: microtask.luasocket.Call, ...): ...
 
@@ -69,10 +70,10 @@ local luasocket = {}
 
 --- Call it before loading the libraries that use sockets. A second call does no harm.
 function luasocket.install()
-  local socket = require "socket" --[[@as any]]
+  local socket = posix.callKeepingPipeAction(require, "socket")
   -- These two are optional, and each registers its classes as it is loaded.
-  pcall(require, "socket.unix")
-  pcall(require, "ssl.core")
+  pcall(posix.callKeepingPipeAction, require, "socket.unix")
+  pcall(posix.callKeepingPipeAction, require, "ssl.core")
   for name, metatable in pairs(debug.getregistry()) do
     local replacements = type(name) == "string" and REPLACEMENTS[name:match "^[^{]*"]
     if replacements then

@@ -1,3 +1,3 @@
 -- The module of a worker that looks up names for LuaSocket.
 
-return require("socket.core").dns
+return require("microtask.io.posix").callKeepingPipeAction(require, "socket.core").dns
