@@ -35,11 +35,11 @@ END_HIDDEN
 #include "failure/failure.c"
 #include "failure/frames.c"
 #include "failure/listeners.c"
+#include "failure/observe.c"
 #include "failure/source.c"
 
 #include "promise/combinators.c"
 #include "promise/job.c"
-#include "promise/observe.c"
 #include "promise/promise.c"
 #include "promise/queue.c"
 #include "promise/reaction.c"
@@ -101,6 +101,7 @@ END_HIDDEN
 #include "loop/loop.c"
 #include "loop/mailbox.c"
 #include "loop/poller.c"
+#include "loop/steering.c"
 #include "loop/turn.c"
 
 #include "bind/async.c"
@@ -119,6 +120,7 @@ END_HIDDEN
 #include "bind/runner.c"
 #include "bind/running.c"
 #include "bind/scopes.c"
+#include "bind/steering.c"
 #include "bind/timers.c"
 
 #include "embed/calls.c"

@@ -21,6 +21,7 @@ INTERNAL void bind_polling(lua_State *L, Runtime *rt);
 INTERNAL void bind_realm_making(lua_State *L, Runtime *rt);
 INTERNAL void bind_observer(lua_State *L, Runtime *rt);
 INTERNAL void bind_runner(lua_State *L, Runtime *rt);
+INTERNAL void bind_steering(lua_State *L, Runtime *rt);
 INTERNAL void bind_command(lua_State *L, Runtime *rt);
 
 /* `spawn`, which `run` needs too. */

@@ -3,7 +3,7 @@
 
 #include "../context/context.h"
 #include "../context/ownership.h"
-#include "../promise/observe.h"
+#include "../failure/observe.h"
 #include "../realm/realm.h"
 #include "../run/realm_call.h"
 #include "bind.h"

@@ -6,8 +6,7 @@
 #include "../promise/reaction_list.h"
 #include "traceback.h"
 
-/* [-0, +0, -] */
-static const char *describe_awaited(lua_State *L, Runtime *rt, Index promise) {
+const char *waiting_describe(lua_State *L, Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
   if (is_one_of(node, CALL_KINDS)) return "an async call";
   if (node->kind == KIND_REQUEST) return "a generator";
@@ -49,7 +48,7 @@ static void add_wait(lua_State *L, Runtime *rt, Index calls, lua_State *thread) 
   push_awaited(L, thread);
   bool is_pending =
       test_type(L, rt, awaited, TYPE_PROMISE) && node_at(L, awaited)->outcome == OUTCOME_PENDING;
-  lua_pushstring(L, is_pending ? describe_awaited(L, rt, awaited) : "its turn");
+  lua_pushstring(L, is_pending ? waiting_describe(L, rt, awaited) : "its turn");
   lua_setfield(L, entry, "waitsFor");
   if (!is_pending) return;
   lua_pushvalue(L, awaited);

@@ -10,4 +10,7 @@ INTERNAL void waiting_push_calls(lua_State *L, Runtime *rt);
 /* [-0, +1, m] Pushes a `microtask.ScopeFacts`. */
 INTERNAL void waiting_push_scope_facts(lua_State *L, Runtime *rt, Index scope);
 
+/* [-0, +0, -] What a pending promise stands for, such as "a timer". */
+INTERNAL const char *waiting_describe(lua_State *L, Runtime *rt, Index promise);
+
 #endif

@@ -5,6 +5,7 @@
 #include "failure.h"
 #include "frames.h"
 #include "listeners.h"
+#include "observe.h"
 
 static void refresh_listened(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_LISTENERS);
@@ -134,6 +135,7 @@ int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface
 
 void report_uncaught(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
+  observe_failure(L, rt, failure, "uncaught error");
   if (!events_heard(rt, EVENT_UNCAUGHT_ERROR)) raise_uncaught(L, rt, failure, "");
   lua_getiuservalue(L, failure, FAILURE_REASON);
   context_push_part(L, rt, CONTEXT_REALM);
@@ -155,7 +157,10 @@ static bool mark_suppressed(lua_State *L, Index failure) {
 void report_suppressed(lua_State *L, Runtime *rt) {
   if (!mark_suppressed(L, lua_gettop(L))) {
     lua_pop(L, 1);
-  } else if (events_heard(rt, EVENT_SUPPRESSED_ERROR)) {
+    return;
+  }
+  observe_failure(L, rt, lua_gettop(L), "suppressed error");
+  if (events_heard(rt, EVENT_SUPPRESSED_ERROR)) {
     replace_with_user_value(L, FAILURE_REASON);
     events_emit(L, rt, EVENT_SUPPRESSED_ERROR, 1);
   } else {

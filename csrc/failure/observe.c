@@ -1,5 +1,7 @@
 #include "observe.h"
 
+#include "frames.h"
+
 static int emit_protected(lua_State *L) {
   Runtime *rt = lua_touserdata(L, 1);
   events_emit(L, rt, (Event)lua_tointeger(L, 2), lua_gettop(L) - 2);
@@ -60,4 +62,12 @@ void observe_settled(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
   lua_pushvalue(L, promise);
   observe_event(L, rt, EVENT_SETTLED, 1);
+}
+
+void observe_failure(lua_State *L, Runtime *rt, Index failure, const char *kind) {
+  if (!observe_wants_steps(rt)) return;
+  reserve_stack(L, 0);
+  lua_pushstring(L, kind);
+  failure_push_report(L, rt, failure, "");
+  observe_step(L, rt, "failed", 2);
 }

@@ -7,7 +7,7 @@
 #ifndef MICROTASK_OBSERVE_H
 #define MICROTASK_OBSERVE_H
 
-#include "../failure/events.h"
+#include "events.h"
 
 INTERNAL void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent);
 INTERNAL void observe_settled(lua_State *L, Runtime *rt, Index promise);
@@ -23,6 +23,9 @@ INTERNAL void observe_subject(lua_State *L, Runtime *rt, const char *step, Index
 
 /* A step that is about a job. */
 INTERNAL void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job);
+
+/* The step "failed": a failure is being reported as this kind of event. */
+INTERNAL void observe_failure(lua_State *L, Runtime *rt, Index failure, const char *kind);
 
 /* [-n, +0, m] Calls the listeners of an observation. */
 INTERNAL void observe_event(lua_State *L, Runtime *rt, Event event, int n);

@@ -8,7 +8,7 @@
 #include "../context/context.h"
 #include "../debug/job_source.h"
 #include "../failure/failure.h"
-#include "../promise/observe.h"
+#include "../failure/observe.h"
 #include "../run/recovery.h"
 #include "../run/reports.h"
 #include "../timer/clock.h"

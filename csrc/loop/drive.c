@@ -5,7 +5,10 @@
 #include "../async/await.h"
 #include "../async/scope.h"
 #include "../base/stack_walk.h"
+#include "../debug/waiting.h"
 #include "../failure/failure.h"
+#include "../failure/observe.h"
+#include "../failure/source.h"
 #include "../promise/reaction.h"
 #include "../run/recovery.h"
 #include "../timer/clock.h"
@@ -76,6 +79,7 @@ static void raise_at_top_level(lua_State *L, Runtime *rt, Index failure) {
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);
   failure_join(L, failure);
+  observe_failure(L, rt, failure + 1, "uncaught error");
   raise_uncaught(L, rt, failure + 1, "");
 }
 
@@ -84,6 +88,20 @@ static void withdraw_waker(lua_State *L, Index promise, Index waker) {
   if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING)
     reactions_remove(L, promise, waker);
   node_at(L, waker)->role = ROLE_NONE;
+}
+
+/* [-0, +0, v] */
+static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
+  if (observe_wants_steps(rt)) {
+    push_source_of_thread(L, rt, L, 0);
+    lua_pushstring(L, promise != 0 ? waiting_describe(L, rt, promise) : "its turn");
+    observe_step(L, rt, "deadlock", 2);
+  }
+  inspect_push_error(L, rt, "DeadlockError",
+                     queue_is_blocked(rt->default_queue)
+                         ? "this await cannot end while a scope or suppression holds the queue"
+                         : "nothing is left that could settle what this awaits");
+  lua_error(L);
 }
 
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
@@ -104,11 +122,7 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   if (!ok) lua_error(L);
   if (!is_woken) {
     check_time_limit(L, rt);
-    inspect_push_error(L, rt, "DeadlockError",
-                       queue_is_blocked(rt->default_queue)
-                           ? "this await cannot end while a scope or suppression holds the queue"
-                           : "nothing is left that could settle what this awaits");
-    lua_error(L);
+    raise_deadlock(L, rt, promise);
   }
   lua_pop(L, 1);
   if (promise == 0) return;
@@ -186,6 +200,25 @@ void drive_advance(lua_State *L, Runtime *rt, double ms) {
   turn.horizon = rt->timers->virtual_now + ms;
   if (!drive(L, rt, run_to_horizon, &turn)) lua_error(L);
   check_time_limit(L, rt);
+}
+
+/* A woken top level pauses the loop after one job or task, which is just what a single step is. */
+static void run_batch(lua_State *L, Runtime *rt, void *data) {
+  Drain *drain = &((Turn *)data)->drain;
+  bool goes_on = !drain_has_work(rt) || (drain_now(L, rt, drain) && !rt->top_level_woken);
+  while (goes_on && !list_is_empty(&rt->timers->batch))
+    goes_on = drain_after_task(L, rt, drain) && !drain_must_pause(rt, drain);
+  rt->top_level_woken = false;
+  if (rt->loop->is_timing && !drain_has_work(rt)) drain_now(L, rt, drain);
+}
+
+void drive_batch(lua_State *L, Runtime *rt, bool is_single) {
+  Turn turn = blocking_turn(L, rt);
+  turn.drain.is_exact = true;
+  rt->top_level_woken = is_single;
+  bool ok = drive(L, rt, run_batch, &turn);
+  rt->top_level_woken = false;
+  if (!ok) lua_error(L);
 }
 
 void drive_end_termination(lua_State *L, Runtime *rt) {

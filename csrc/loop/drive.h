@@ -23,6 +23,9 @@ INTERNAL void drive_drain(lua_State *L, Runtime *rt, bool ends_turn);
 /* [-0, +0, e] Runs the loop for some virtual time. */
 INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);
 
+/* [-0, +0, e] Drains, and runs the rest of the current phase; or else only the next job or task. */
+INTERNAL void drive_batch(lua_State *L, Runtime *rt, bool is_single);
+
 /* [-0, +0, m] Ends a termination. The loop will begin a new drain. */
 INTERNAL void drive_end_termination(lua_State *L, Runtime *rt);
 

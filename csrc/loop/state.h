@@ -16,6 +16,15 @@ enum {
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
 
+/* See `steering.h`. */
+typedef struct Steering {
+  bool is_on;
+  Task parked;
+  bool was_virtual; /* the rest is what to put back */
+  double virtual_now, frame_origin, frame_due;
+  lua_Integer expecting_inboxes;
+} Steering;
+
 struct Loop {
   Phase phase;
   bool is_in_checkpoint; /* the drain was paused after its ticks */
@@ -29,6 +38,9 @@ struct Loop {
   double time_limit; /* on the real clock; 0 for none */
 
   double long_task_ms;
+  double silence_ms; /* how long open I/O must stay quiet before virtual time jumps */
+
+  Steering steering;
 
   struct mt_remote *mailbox; /* NULL until something needs it */
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */

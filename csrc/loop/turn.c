@@ -13,9 +13,6 @@
 #include "mailbox.h"
 #include "poller.h"
 
-/* How long open I/O must stay quiet before virtual time jumps. */
-#define SILENCE_MS 20
-
 /*
  * Once the command's script has been stopped and has unwound, the top level must not go on waiting
  * for what the script has detached.
@@ -66,8 +63,9 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
 static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
   if (poller_is_alive(L, rt) || mailbox_expects_posts(rt->loop)) {
     double start = system_clock();
-    wait_really(L, rt, turn, SILENCE_MS + 1);
-    if (system_clock() - start < SILENCE_MS || turn_next_due(rt) < due) return;
+    double silence_ms = rt->loop->silence_ms;
+    wait_really(L, rt, turn, silence_ms > 0 ? silence_ms + 1 : 0);
+    if (system_clock() - start < silence_ms || turn_next_due(rt) < due) return;
   }
   rt->timers->virtual_now = due;
 }
@@ -96,7 +94,7 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
     return true;
   case PHASE_TIMERS:
     loop->phase = PHASE_IO;
-    wait_for_work(L, rt, turn);
+    if (!loop->steering.is_on) wait_for_work(L, rt, turn);
     loop->task_start = clock_now(rt->timers);
     list_move(&rt->timers->completions, &rt->timers->batch);
     return !drain_has_work(rt) || drain_now(L, rt, &turn->drain);
@@ -118,8 +116,19 @@ static bool is_last_phase(const Runtime *rt) {
   return list_is_empty(&rt->timers->frames) || loop->task_start < rt->timers->frame_due;
 }
 
+/* [-0, +0, m] */
+static void end_turn(lua_State *L, Runtime *rt) {
+  rt->loop->phase = PHASE_NONE;
+  rt->timers->is_in_frame = false;
+  tasks_trim(L, rt);
+}
+
+void turn_begin_phase(lua_State *L, Runtime *rt) {
+  if (is_last_phase(rt)) end_turn(L, rt);
+  begin_next_phase(L, rt, &(Turn){0});
+}
+
 bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
-  Loop *loop = rt->loop;
   for (;;) {
     while (!list_is_empty(&rt->timers->batch)) {
       if (!drain_after_task(L, rt, &turn->drain)) return false;
@@ -128,8 +137,6 @@ bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
     if (is_last_phase(rt)) break;
     if (!begin_next_phase(L, rt, turn)) return false;
   }
-  loop->phase = PHASE_NONE;
-  rt->timers->is_in_frame = false;
-  tasks_trim(L, rt);
+  end_turn(L, rt);
   return true;
 }

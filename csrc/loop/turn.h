@@ -22,6 +22,9 @@ typedef struct Turn {
 /* [-0, +0, e] Runs a turn, or the rest of a paused one. Returns false if it has paused. */
 INTERNAL bool turn_run(lua_State *L, Runtime *rt, Turn *turn);
 
+/* [-0, +0, e] For a steered loop that has run all of its current phase. */
+INTERNAL void turn_begin_phase(lua_State *L, Runtime *rt);
+
 /* [-0, +0, e] Whether anything keeps the loop alive. */
 INTERNAL bool turn_is_needed(lua_State *L, Runtime *rt);
 

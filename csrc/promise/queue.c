@@ -1,7 +1,7 @@
 #include "queue.h"
 
 #include "../failure/listeners.h"
-#include "observe.h"
+#include "../failure/observe.h"
 #include "rejections.h"
 
 Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {

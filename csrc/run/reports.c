@@ -10,6 +10,7 @@
 #include "../context/locals.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
+#include "../failure/observe.h"
 #include "../promise/node.h"
 #include "../promise/queue.h"
 
@@ -112,6 +113,7 @@ static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
   case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
   case RELEVANCE_UNHANDLED:
     if (!node->is_handled) node->is_reported = true;
+    observe_failure(L, rt, failure, "unhandled rejection");
     if (!events_heard(rt, EVENT_UNHANDLED_REJECTION)) {
       raise_uncaught(L, rt, failure, "unhandled rejection: ");
     }

@@ -1,7 +1,7 @@
 #include "task_source.h"
 
+#include "../failure/observe.h"
 #include "../failure/source.h"
-#include "../promise/observe.h"
 
 /* Only the nearest Lua frame: a whole traceback would cost more
  * than the timer. */

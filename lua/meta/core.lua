@@ -611,6 +611,7 @@ local observer = {}
 ---   "checkpoint", "checkpointEnd" or "terminated", queue
 ---   "scheduled", "unscheduled" or "task", handle, kind, source, delay;  "taskEnd"
 ---   "compiled", a realm's chunk, its text
+---   "failed", the kind of report, its text;  "deadlock", source, what the top level waits for
 ---   "start", "suspend", "resume", "cancel" or "end", call, source
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
@@ -639,8 +640,9 @@ function observer.scopeFacts(scope) end
 local runner = {}
 
 ---@param isVirtual boolean
+---@param silenceMs? number how long open I/O may be silent before time jumps
 ---@return boolean wasVirtual
-function runner.setVirtualTime(isVirtual) end
+function runner.setVirtualTime(isVirtual, silenceMs) end
 
 ---@param ms number
 function runner.advance(ms) end
@@ -672,6 +674,57 @@ function runner.cancelTasks(root) end
 --- Gives up on the calls of a cancelled root scope that would not unwind.
 ---@param root microtask.CancelScope
 function runner.dropCalls(root) end
+
+--- A loop that never waits, which the explorer takes through each phase. See `loop/steering.h`.
+---@class microtask.core.steering
+local steering = {}
+
+--- Ends the current turn, parks the tasks that wait, and makes time virtual. Top level only.
+function steering.begin() end
+
+function steering.finish() end
+
+--- Drops the timers, immediates and frames of the last run, and sets the clock.
+---@param now number
+function steering.restart(now) end
+
+--- Goes on to the next phase that has a task, or to the I/O phase if that is first.
+---@return boolean isIo
+function steering.nextPhase() end
+
+---@return boolean hasWork a job, a report, or a task of this phase is waiting
+function steering.hasWork() end
+
+---@param isSingle boolean only the next job or task
+function steering.runBatch(isSingle) end
+
+--- Has `runBatch` return after the job or task that is running.
+function steering.pause() end
+
+--- Adds a task to this phase.
+---@param fn function
+function steering.complete(fn) end
+
+---@param now number
+---@return number delays the sum of those of the timers that are then due
+function steering.jump(now) end
+
+---@return number due of the next task: `-math.huge` for now, `math.huge` for never
+---@return boolean hasTimers
+---@return integer serial that no timer so far exceeds
+---@return boolean hasIo an inbox has begun to expect something
+function steering.look() end
+
+---@return boolean isAlive a task that is not parked keeps the loop alive
+function steering.isAlive() end
+
+---@param serial integer
+---@return number deadline the first among the timers up to that serial, or `math.huge`
+function steering.firstDeadline(serial) end
+
+---@param scope microtask.CancelScope
+---@return boolean
+function steering.hasMembers(scope) end
 
 --- What the `microtask` command needs.
 ---@class microtask.core.command
@@ -732,5 +785,6 @@ return {
   realms = realms,
   observer = observer,
   runner = runner,
+  steering = steering,
   command = command,
 }

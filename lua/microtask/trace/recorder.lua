@@ -241,6 +241,10 @@ for _, step in ipairs { "suspend", "resume", "cancel", "end" } do
   steps[step] = steps.start
 end
 
+function steps.failed() end
+function steps.deadlock() end
+function Recorder.chose() end
+function Recorder.ended() end
 function steps.compiled(self, _, chunk, text)
   if self.sourceBytes + #text <= MAX_SOURCE_BYTES then
     self.sources[debug.getinfo(chunk, "S").short_src] = text
