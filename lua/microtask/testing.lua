@@ -1,17 +1,33 @@
--- Helpers for tests: a clock that jumps instead of waiting.
+-- Helpers for tests: a clock that jumps instead of waiting, and an explorer of schedules.
 
 require "microtask.claim"()
-require "microtask"
 local check = require "microtask.check"
+local driver = require("microtask.core").driver
+local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
 
---- Time is virtual while this set has a clock in it. It outlives a reload of the module.
----@type table<microtask.VirtualClock, true>
+local CLOCK_OPTIONS, LATENCY_OPTIONS = { silenceMs = true }, { maxMs = true }
+local EXPLORE_OPTIONS = { runs = true, seed = true, maxTurns = true, replay = true, trace = true }
+
+--- Time is virtual while a clock is in this table, by its age. It outlives a reload of the module.
+---@type table<microtask.VirtualClock, integer>
 local openClocks = modules.shared.openClocks or {}
 modules.shared.openClocks = openClocks
 
+--- The newest clock's silence counts.
+---@return integer age
+local function followNewestClock()
+  local newest
+  for clock, age in pairs(openClocks) do
+    newest = (not newest or age > openClocks[newest]) and clock or newest
+  end
+  runner.setVirtualTime(newest ~= nil, newest and newest.silenceMs)
+  return openClocks[newest] or 0
+end
+
 ---@class microtask.VirtualClock
+---@field package silenceMs number
 local Clock = {}
 local clockMeta = { __name = "VirtualClock", __index = Clock }
 
@@ -30,19 +46,100 @@ end
 function Clock:close()
   check.self("close", self, clockMeta)
   openClocks[self] = nil
-  runner.setVirtualTime(next(openClocks) ~= nil)
+  followNewestClock()
 end
 
 clockMeta.__close = Clock.close
 
 local testing = {}
 
+---@param options? {silenceMs: number?} how long open I/O may be silent before time jumps
 ---@return microtask.VirtualClock
-function testing.virtualClock()
-  local clock = setmetatable({}, clockMeta)
-  openClocks[clock] = true
-  runner.setVirtualTime(true)
+function testing.virtualClock(options)
+  local silenceMs =
+    check.default(check.options("virtualClock", 1, options, CLOCK_OPTIONS).silenceMs, 20)
+  check.nonNegative("virtualClock", "silenceMs", silenceMs)
+  local clock = setmetatable({ silenceMs = silenceMs }, clockMeta)
+  -- A run of `explore` is in virtual time already, and must leave no clock behind.
+  openClocks[clock] = not modules.shared.run and followNewestClock() + 1 or nil
+  followNewestClock()
   return clock
+end
+
+--- Marks an operation that takes some time. Outside `explore` it is `nextTurn()`.
+---@param label? string|number
+---@param options? {maxMs: number?}
+---@return microtask.Promise
+function testing.latency(label, options)
+  if type(label) ~= "string" and not math.type(label) then
+    check.optional("latency", 1, label, "string")
+  end
+  local maxMs = 60000
+  if options ~= nil then
+    maxMs = check.default(check.options("latency", 2, options, LATENCY_OPTIONS).maxMs, maxMs)
+    check.nonNegative("latency", "maxMs", maxMs)
+  end
+  local run = modules.shared.run
+  return run and run:latency(label, maxMs) or microtask.nextTurn()
+end
+
+--- Marks an outcome that may be any item. Outside `explore` it is the first.
+---@generic T
+---@param list T[]
+---@return T
+function testing.choose(list)
+  local length, problem = driver.listLength(list)
+  check.that("choose", 1, length and length > 0, problem or "the list is empty")
+  if modules.shared.run then
+    return modules.shared.run:choose(list, length)
+  end
+  return list[1]
+end
+
+--- Marks work that may be cancelled before any job or task. Outside `explore` it is `spawn`.
+---@param fn function
+---@param ... any
+---@return microtask.Promise
+function testing.cancelAnywhere(fn, ...)
+  check.callable("cancelAnywhere", 1, fn)
+  local run = modules.shared.run
+  return run and run:cancelAnywhere(fn, ...) or microtask.spawn(fn, ...)
+end
+
+---@class microtask.ExploreOptions
+---@field runs integer? 1000 by default
+---@field seed integer? 1 by default
+---@field maxTurns integer? for each run; 100000 by default
+---@field replay string? a schedule, to run alone
+---@field trace string? where to save the trace
+
+---@class microtask.ExploreResult
+---@field runs integer
+---@field isExhaustive boolean every schedule has been run
+
+--- Runs `fn` as an async function under many schedules, and raises a ScheduleError if one fails.
+---@param fn function
+---@param options? microtask.ExploreOptions
+---@return microtask.ExploreResult
+function testing.explore(fn, options)
+  check.callable("explore", 1, fn)
+  options = check.options("explore", 2, options, EXPLORE_OPTIONS)
+  local runs, seed = check.default(options.runs, 1000), check.default(options.seed, 1)
+  local maxTurns = check.default(options.maxTurns, 100000)
+  check.count("explore", "runs", runs, 1)
+  check.count("explore", "maxTurns", maxTurns, 1)
+  check.that("explore", "seed", math.type(seed) and math.tointeger(seed), "whole number expected")
+  check.optional("explore", "replay", options.replay, "string")
+  check.cString("explore", "trace", check.default(options.trace, ""))
+  local explore = require "microtask.testing.explore"
+  local exploration = { fn = fn, seed = math.tointeger(seed), maxTurns = maxTurns }
+  if not options.replay then
+    return explore.search(exploration, math.tointeger(runs) or math.maxinteger, options.trace)
+  end
+  local ownSeed, departures = require("microtask.testing.schedule").parse(options.replay)
+  check.that("explore", "replay", ownSeed, tostring(departures))
+  exploration.seed = ownSeed
+  return explore.replay(exploration, departures --[[@as table]], options.trace)
 end
 
 return testing

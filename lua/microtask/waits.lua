@@ -27,6 +27,9 @@ local count = 0
 ---@type table<microtask.Wait, microtask.Inbox>
 local inboxes = setmetatable({}, { __mode = "k" })
 
+---@type fun(wait: microtask.Wait)?
+local beginListener
+
 local waits = {}
 
 ---@param wait microtask.Wait
@@ -37,6 +40,19 @@ function waits.begin(wait)
   count = count + (owners[wait] and 0 or 1)
   owners[wait] = not wait.isClosing and rootScope() or true
   setHasWaits(true)
+  if beginListener then
+    beginListener(wait)
+  end
+end
+
+--- There is room for one listener.
+---@param listener fun(wait: microtask.Wait)
+---@return fun() remove
+function waits.onBegin(listener)
+  beginListener = listener
+  return function()
+    beginListener = nil
+  end
 end
 
 ---@param wait microtask.Wait

@@ -1,0 +1,132 @@
+-- The latencies that are pending in a run, oldest first.
+
+require "microtask.claim"()
+
+---@class microtask.Latency
+---@field label any
+---@field site string? known only while a run is being explained
+---@field deadline number
+---@field turn integer the first in whose I/O phase it could settle
+---@field isHeld boolean
+---@field resolve function
+---@field older microtask.Latency?
+---@field newer microtask.Latency?
+---@field isPending boolean?
+
+---@class microtask.Latencies
+---@field oldest microtask.Latency?
+---@field newest microtask.Latency?
+---@field count integer
+---@field private now number
+---@field private dueCount integer how many have reached their deadlines
+---@field private unheldCount integer
+---@field private boundedCount integer how many have a deadline at all
+local Latencies = {}
+local latenciesMeta = { __index = Latencies }
+
+---@param now number
+---@return microtask.Latencies
+function Latencies.new(now)
+  return setmetatable(
+    { count = 0, dueCount = 0, unheldCount = 0, boundedCount = 0, now = now },
+    latenciesMeta
+  )
+end
+
+---@private
+---@param latency microtask.Latency
+---@param change integer
+function Latencies:tally(latency, change)
+  self.count = self.count + change
+  self.dueCount = self.dueCount + (latency.deadline <= self.now and change or 0)
+  self.unheldCount = self.unheldCount + (latency.isHeld and 0 or change)
+  self.boundedCount = self.boundedCount + (latency.deadline < math.huge and change or 0)
+end
+
+---@param latency microtask.Latency
+function Latencies:add(latency)
+  latency.older, latency.isPending = self.newest, true
+  if self.newest then
+    self.newest.newer = latency
+  end
+  self.oldest, self.newest = self.oldest or latency, latency
+  self:tally(latency, 1)
+end
+
+---@param latency microtask.Latency
+function Latencies:remove(latency)
+  if not latency.isPending then
+    return
+  end
+  local older, newer = latency.older, latency.newer
+  if older then
+    older.newer = newer
+  else
+    self.oldest = newer
+  end
+  if newer then
+    newer.older = older
+  else
+    self.newest = older
+  end
+  latency.isPending, latency.older, latency.newer = false, nil, nil
+  self:tally(latency, -1)
+end
+
+---@param position integer from 1
+---@param skipped microtask.Latency? is not counted
+---@return microtask.Latency?
+function Latencies:at(position, skipped)
+  local latency = self.oldest
+  while latency and (position > 1 or latency == skipped) do
+    position, latency = position - (latency == skipped and 0 or 1), latency.newer
+  end
+  return latency
+end
+
+---@return microtask.Latency?
+function Latencies:firstUnheld()
+  local latency = self.unheldCount > 0 and self.oldest or nil
+  while latency and latency.isHeld do
+    latency = latency.newer
+  end
+  return latency
+end
+
+---@param turn integer
+---@return integer count of those that could settle in that turn
+function Latencies:countBy(turn)
+  local count, latency = self.count, self.newest
+  while latency and latency.turn > turn do
+    count, latency = count - 1, latency.older
+  end
+  return count
+end
+
+---@return boolean
+function Latencies:areAllHeld()
+  return self.unheldCount == 0
+end
+
+---@param time number which may be `math.huge`
+---@return boolean canPass no latency is due now, and time has somewhere to stop
+function Latencies:canAdvance(time)
+  return self.dueCount == 0 and (time < math.huge or self.boundedCount > 0)
+end
+
+--- Moves time on, but no further than the first deadline.
+---@param time number
+---@return number reached
+function Latencies:advance(time)
+  local latency, dueCount = self.oldest, 0
+  while latency do
+    if latency.deadline < time then
+      time, dueCount = latency.deadline, 0
+    end
+    dueCount, latency = dueCount + (latency.deadline == time and 1 or 0), latency.newer
+  end
+  self.now, self.dueCount = time, dueCount
+  return time
+end
+
+return Latencies
