@@ -195,6 +195,24 @@ function sections.workers()
   must("copies of a 100 MB string", best({ ours:format "string" }, 1)[1] / 100000, "<=", 2.1)
 end
 
+function sections.explore()
+  local explore = COMMAND .. "explore.lua "
+  must(
+    "schedules a second, of three latencies",
+    1e9 / best({ explore .. "rate" }, 5)[1],
+    ">=",
+    20000
+  )
+  must(
+    "memory over 100,000 runs, times the first 10,000",
+    best({ explore .. "memory" }, 1)[1] / 100,
+    "<=",
+    1.1
+  )
+  print(("%-44s%8s%12s"):format("the most runs to find, over 20 seeds", "alone", "heartbeat"))
+  io.write(measure.output(explore .. "races"))
+end
+
 function sections.memory()
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
@@ -243,6 +261,7 @@ local ALL = {
   "json",
   "web",
   "workers",
+  "explore",
   "memory",
   "scale",
   "floor",
