@@ -27,27 +27,26 @@ static Slot *find_slot(Message *memory, const void *address) {
   return &slots[index];
 }
 
-static void grow_slots(lua_State *L, Seen *seen) {
+static Message *grow_slots(Seen *seen) {
   Message *old = *seen->box;
   size_t size = old != NULL ? 4 * old->capacity : FIRST_SLOT_COUNT * sizeof(Slot);
   Message *grown = message_new(MESSAGE_CALL, 0, size);
-  if (grown == NULL) {
-    luaL_error(L, "not enough memory");
-    return;
-  }
+  if (grown == NULL) return NULL;
   memset(grown->bytes, 0, size);
   for (size_t at = 0; old != NULL && at < old->capacity; at += sizeof(Slot)) {
     const Slot *slot = (const Slot *)(void *)&old->bytes[at];
     if (slot->address != NULL) *find_slot(grown, slot->address) = *slot;
   }
   free(old);
-  *seen->box = grown;
+  return *seen->box = grown;
 }
 
 lua_Integer seen_add(lua_State *L, Seen *seen, const void *address) {
-  if (*seen->box == NULL || (size_t)seen->count * 3 * sizeof(Slot) >= 2 * (*seen->box)->capacity)
-    grow_slots(L, seen);
-  Slot *slot = find_slot(*seen->box, address);
+  Message *memory = *seen->box;
+  if (memory == NULL || (size_t)seen->count * 3 * sizeof(Slot) >= 2 * memory->capacity)
+    memory = grow_slots(seen);
+  if (memory == NULL) return luaL_error(L, "not enough memory");
+  Slot *slot = find_slot(memory, address);
   if (slot->address != NULL) return slot->number;
   *slot = (Slot){address, ++seen->count};
   return 0;

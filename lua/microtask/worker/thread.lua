@@ -256,7 +256,11 @@ function stop(self, msLeft)
   threads.stop(self.handle)
   deadlines.clear(self)
   deadlines.set(self, deadlines.TICK_MS, function()
-    return (msLeft > deadlines.TICK_MS and stop or finish)(self, msLeft - deadlines.TICK_MS)
+    if msLeft > deadlines.TICK_MS then
+      stop(self, msLeft - deadlines.TICK_MS)
+    else
+      finish(self)
+    end
   end)
 end
 
