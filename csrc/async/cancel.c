@@ -112,6 +112,15 @@ static void withdraw_request(lua_State *L, Runtime *rt, Index request, Index fai
   waitlist_note_departure(L, lua_gettop(L));
 }
 
+/* [-0, +0, m] */
+static void observe_cancel(lua_State *L, Runtime *rt, Index member, Index failure) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, member);
+  lua_pushnil(L);
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  observe_step(L, rt, "cancel", 3);
+}
+
 void member_interrupt(lua_State *L, Runtime *rt, Index member) {
   Node *node = node_at(L, member);
   if (!node->is_enrolled || !member_push_cancellation(L, rt, member)) return;
@@ -127,7 +136,7 @@ void member_interrupt(lua_State *L, Runtime *rt, Index member) {
   } else if (node->kind == KIND_REQUEST && !member_push_call(L, member)) {
     withdraw_request(L, rt, member, failure);
   } else {
-    if (is_first && (rt->features & FEATURE_OBSERVED)) observe_subject(L, rt, "cancel", member);
+    if (is_first && (rt->features & FEATURE_OBSERVED)) observe_cancel(L, rt, member, failure);
     wait_interrupt(L, rt, member, failure);
   }
   lua_settop(L, failure - 1);

@@ -158,6 +158,7 @@ struct Runtime {
   lua_Integer realm_ids;
   bool has_kept;
   bool in_observer;
+  bool marks_chunks; /* see `push_chunk_name` */
   uint32_t listened; /* one bit for each Event that has a listener */
 
   const Claim *claims; /* mirrors ROOT_CLAIMS */

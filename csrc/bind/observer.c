@@ -1,7 +1,10 @@
 /* What promise hooks, the tracer and `dump` are built on. */
+#include "../debug/job_source.h"
 #include "../debug/steps.h"
 #include "../debug/waiting.h"
-#include "../failure/events.h"
+#include "../failure/frames.h"
+#include "../failure/observe.h"
+#include "../promise/promise.h"
 #include "bind.h"
 
 static int lib_observe(lua_State *L) {
@@ -14,8 +17,29 @@ static int lib_observe(lua_State *L) {
   return 1;
 }
 
+static int lib_tell(lua_State *L) {
+  observe_event(L, upvalue_runtime(L), EVENT_STEP, lua_gettop(L));
+  return 0;
+}
+
+static int lib_marked_source(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const Node *promise = test_promise(L, rt, 1);
+  reserve_stack(L, 0);
+  rt->marks_chunks = true;
+  if (promise != NULL && promise->outcome == OUTCOME_REJECTED)
+    failure_push_place(L, rt, slot_push(L, 1, PROMISE_RESULT));
+  else
+    push_source_of_caller(L, rt);
+  rt->marks_chunks = false;
+  return 1;
+}
+
 static int lib_waiting_calls(lua_State *L) {
-  waiting_push_calls(L, upvalue_runtime(L));
+  Runtime *rt = upvalue_runtime(L);
+  rt->marks_chunks = lua_toboolean(L, 1);
+  waiting_push_calls(L, rt);
+  rt->marks_chunks = false;
   return 1;
 }
 
@@ -28,6 +52,8 @@ static int lib_scope_facts(lua_State *L) {
 
 void bind_observer(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"observe", lib_observe},
+                                       {"tell", lib_tell},
+                                       {"markedSource", lib_marked_source},
                                        {"waitingCalls", lib_waiting_calls},
                                        {"scopeFacts", lib_scope_facts},
                                        {NULL, NULL}};

@@ -63,8 +63,9 @@ int realm_load(lua_State *L, Index realm, const char *text, size_t size, const c
   Index result = push_user_value(L, realm, REALM_NAME);
   if (*name == '=' || *name == '@') name++;
   const char *shown = lua_pushfstring(L, "=[%s] %s", lua_tostring(L, result), name);
+  Realm *owner = lua_touserdata(L, realm);
   const char *marked =
-      lua_pushfstring(L, "%s" STAND_IN ID_TAG "%I", shown, ((Realm *)lua_touserdata(L, realm))->id);
+      lua_pushfstring(L, "%s" STAND_IN ID_TAG "%I, %I", shown, owner->id, ++owner->chunk_count);
   int status = luaL_loadbufferx(L, text, size, marked, "t");
   if (status == LUA_OK)
     status = hide_id(L, marked, strlen(shown));

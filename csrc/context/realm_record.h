@@ -20,6 +20,7 @@ enum {
 struct Realm {
   Queue *queue;
   lua_Integer id;
+  lua_Integer chunk_count;
   bool is_closed;
   double limit_ms; /* 0 for none */
   double used_ms;  /* in the watchdog's `period` */

@@ -135,7 +135,7 @@ int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface
 
 void report_uncaught(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
-  observe_failure(L, rt, failure, "uncaught error");
+  observe_failure(L, rt, failure, EVENT_UNCAUGHT_ERROR);
   if (!events_heard(rt, EVENT_UNCAUGHT_ERROR)) raise_uncaught(L, rt, failure, "");
   lua_getiuservalue(L, failure, FAILURE_REASON);
   context_push_part(L, rt, CONTEXT_REALM);
@@ -159,7 +159,7 @@ void report_suppressed(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
     return;
   }
-  observe_failure(L, rt, lua_gettop(L), "suppressed error");
+  observe_failure(L, rt, lua_gettop(L), EVENT_SUPPRESSED_ERROR);
   if (events_heard(rt, EVENT_SUPPRESSED_ERROR)) {
     replace_with_user_value(L, FAILURE_REASON);
     events_emit(L, rt, EVENT_SUPPRESSED_ERROR, 1);

@@ -5,6 +5,7 @@
 #include "../base/errors.h"
 #include "../base/library_code.h"
 #include "failure.h"
+#include "source.h"
 
 /* Of a longer traceback, only this many lines from each end are shown. */
 #define HEAD_LINES 200
@@ -21,23 +22,26 @@ static bool is_users_lua_function(lua_State *L, Runtime *rt, Index function) {
 }
 
 /* [-0, +1, m] In the words of `debug.traceback`. */
-static void push_line(lua_State *L, Index function, const Frame *frame, bool has_name) {
+static void push_line(lua_State *L, const Runtime *rt, Index function, const Frame *frame,
+                      bool has_name) {
   lua_Debug info;
   lua_pushvalue(L, function);
   lua_getinfo(L, ">S", &info);
+  const char *name = push_chunk_name(L, rt, &info);
   if (frame->line > 0)
-    lua_pushfstring(L, "%s:%d: in ", info.short_src, frame->line);
+    lua_pushfstring(L, "%s:%d: in ", name, frame->line);
   else
-    lua_pushfstring(L, "%s: in ", info.short_src);
+    lua_pushfstring(L, "%s: in ", name);
   if (has_name) {
     bool is_global = strcmp(frame->name_kind, "global") == 0;
     lua_pushfstring(L, "%s '%s'", is_global ? "function" : frame->name_kind, frame->name);
   } else if (*info.what == 'm') {
     lua_pushliteral(L, "main chunk");
   } else {
-    lua_pushfstring(L, "function <%s:%d>", info.short_src, info.linedefined);
+    lua_pushfstring(L, "function <%s:%d>", name, info.linedefined);
   }
   lua_concat(L, 2);
+  lua_remove(L, -2);
 }
 
 /* [-0, +(0|1), m] A C function is shown if the user's code called it and it is not ours. */
@@ -49,7 +53,7 @@ static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
   bool is_visible = lua_iscfunction(L, function) ? has_name && !is_runtime_function(L, rt, function)
                                                  : is_users_lua_function(L, rt, function);
   if (is_visible) {
-    push_line(L, function, frame, has_name);
+    push_line(L, rt, function, frame, has_name);
     lua_replace(L, function);
   }
   lua_settop(L, is_visible ? function : function - 1);
@@ -156,4 +160,16 @@ void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *p
     lua_replace(L, message);
   }
   lua_settop(L, message);
+}
+
+void failure_push_place(lua_State *L, Runtime *rt, Index index) {
+  const Failure *failure = lua_touserdata(L, index);
+  Index place = lua_gettop(L) + 1;
+  lua_pushnil(L);
+  for (int i = 0; i < failure->frame_count && lua_isnil(L, place); i++) {
+    Index function = push_user_value(L, index, FAILURE_FUNCTIONS + i);
+    push_source_of_line(L, rt, function, failure->frames[i].line);
+    lua_replace(L, place);
+    lua_settop(L, place);
+  }
 }

@@ -23,4 +23,7 @@ INTERNAL void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index fai
 /* [-0, +1, m] A failure's reason as text, between `preface` and its traceback. */
 INTERNAL void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
 
+/* [-0, +1, m] Pushes the user's line that raised a failure, its causes aside, or else nil. */
+INTERNAL void failure_push_place(lua_State *L, Runtime *rt, Index failure);
+
 #endif

@@ -64,10 +64,15 @@ void observe_settled(lua_State *L, Runtime *rt, Index promise) {
   observe_event(L, rt, EVENT_SETTLED, 1);
 }
 
-void observe_failure(lua_State *L, Runtime *rt, Index failure, const char *kind) {
+void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   if (!observe_wants_steps(rt)) return;
   reserve_stack(L, 0);
-  lua_pushstring(L, kind);
+  lua_pushstring(L, event == EVENT_UNCAUGHT_ERROR     ? "uncaught error"
+                    : event == EVENT_SUPPRESSED_ERROR ? "suppressed error"
+                                                      : "unhandled rejection");
+  rt->marks_chunks = true;
   failure_push_report(L, rt, failure, "");
-  observe_step(L, rt, "failed", 2);
+  rt->marks_chunks = false;
+  lua_pushboolean(L, event != EVENT_SUPPRESSED_ERROR && !events_heard(rt, event));
+  observe_step(L, rt, "failed", 3);
 }

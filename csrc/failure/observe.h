@@ -24,8 +24,8 @@ INTERNAL void observe_subject(lua_State *L, Runtime *rt, const char *step, Index
 /* A step that is about a job. */
 INTERNAL void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job);
 
-/* The step "failed": a failure is being reported as this kind of event. */
-INTERNAL void observe_failure(lua_State *L, Runtime *rt, Index failure, const char *kind);
+/* The step "failed": a failure is about to be reported as this event. */
+INTERNAL void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event);
 
 /* [-n, +0, m] Calls the listeners of an observation. */
 INTERNAL void observe_event(lua_State *L, Runtime *rt, Event event, int n);

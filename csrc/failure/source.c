@@ -1,7 +1,25 @@
 #include "source.h"
 
+#include <string.h>
+
 #include "../base/library_code.h"
 #include "../context/ownership.h"
+
+#define MAX_NAME_SIZE 4096
+
+const char *push_chunk_name(lua_State *L, const Runtime *rt, const lua_Debug *info) {
+  bool is_named = *info->source == '@' || *info->source == '=';
+  if (!is_named || info->srclen > MAX_NAME_SIZE) return lua_pushstring(L, info->short_src);
+  size_t shown = strlen(info->source);
+  if (!rt->marks_chunks || shown == info->srclen) return lua_pushstring(L, info->source + 1);
+  return lua_pushfstring(L, "%s\1%s\1", info->source + 1, info->source + shown + 1);
+}
+
+/* [-0, +1, m] */
+static void push_place(lua_State *L, const Runtime *rt, const lua_Debug *info, int line) {
+  lua_pushfstring(L, "%s:%d", push_chunk_name(L, rt, info), line);
+  lua_remove(L, -2);
+}
 
 static bool describe_lua_function(lua_State *L, Index value, lua_Debug *info) {
   if (!lua_isfunction(L, value) || lua_iscfunction(L, value)) return false;
@@ -14,7 +32,7 @@ void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line) {
   if (!describe_lua_function(L, function, &info) || is_library_code(rt, &info)) {
     lua_pushnil(L);
   } else {
-    lua_pushfstring(L, "%s:%d", info.short_src, line > 0 ? line : info.linedefined);
+    push_place(L, rt, &info, line > 0 ? line : info.linedefined);
   }
 }
 
@@ -30,7 +48,7 @@ bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int level, i
   for (; level < end && lua_getstack(thread, level, &frame); level++) {
     lua_getinfo(thread, "Sl", &frame);
     if (frame.currentline > 0 && !is_library_code(rt, &frame)) {
-      lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
+      push_place(L, rt, &frame, frame.currentline);
       return true;
     }
   }

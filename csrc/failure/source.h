@@ -10,6 +10,12 @@
 /* [-0, +(0|1), m] Pushes the place of the user's first frame from `level` up to `end`, if any. */
 INTERNAL bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int level, int end);
 
+/*
+ * [-0, +1, m] Pushes the name of a chunk, whole, where Lua would cut a long one. A tracer must tell
+ * apart a realm's chunks of one name, so for it their hidden part follows, between two bytes 1.
+ */
+INTERNAL const char *push_chunk_name(lua_State *L, const Runtime *rt, const lua_Debug *info);
+
 /* Each pushes a string, or else nil. [-0, +1, m] */
 INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function);
 INTERNAL void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line);

@@ -79,7 +79,7 @@ static void raise_at_top_level(lua_State *L, Runtime *rt, Index failure) {
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);
   failure_join(L, failure);
-  observe_failure(L, rt, failure + 1, "uncaught error");
+  observe_failure(L, rt, failure + 1, EVENT_UNCAUGHT_ERROR);
   raise_uncaught(L, rt, failure + 1, "");
 }
 

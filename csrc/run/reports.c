@@ -113,7 +113,7 @@ static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
   case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
   case RELEVANCE_UNHANDLED:
     if (!node->is_handled) node->is_reported = true;
-    observe_failure(L, rt, failure, "unhandled rejection");
+    observe_failure(L, rt, failure, EVENT_UNHANDLED_REJECTION);
     if (!events_heard(rt, EVENT_UNHANDLED_REJECTION)) {
       raise_uncaught(L, rt, failure, "unhandled rejection: ");
     }

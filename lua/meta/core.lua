@@ -611,8 +611,10 @@ local observer = {}
 ---   "checkpoint", "checkpointEnd" or "terminated", queue
 ---   "scheduled", "unscheduled" or "task", handle, kind, source, delay;  "taskEnd"
 ---   "compiled", a realm's chunk, its text
----   "failed", the kind of report, its text;  "deadlock", source, what the top level waits for
----   "start", "suspend", "resume", "cancel" or "end", call, source
+---   "failed", the kind of report, its text, whether it will be raised
+---   "deadlock", source, what the top level waits for
+---   "start", "suspend", "resume" or "end", call, source;  "cancel", call, nil, reason, source
+--- Sources and reports are marked, as `push_chunk_name` describes.
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
 ---@return fun() remove
@@ -624,8 +626,18 @@ function observer.observe(event, listener) end
 ---@field awaited microtask.Promise? while that is pending
 ---@field scope microtask.CancelScope?
 
+---@param isMarked? boolean
 ---@return microtask.WaitingCall[]
-function observer.waitingCalls() end
+function observer.waitingCalls(isMarked) end
+
+--- Has the tracer hear a step of the library's own.
+---@param step string
+function observer.tell(step, ...) end
+
+--- `callerSource`, or for a rejected promise the line that raised, as the tracer needs it.
+---@param rejected? microtask.Promise
+---@return string?
+function observer.markedSource(rejected) end
 
 ---@class microtask.ScopeFacts
 ---@field parent microtask.CancelScope?
