@@ -5,16 +5,31 @@ local support = require "spec.support.init"
 local PRELUDE = 'local microtask = require "microtask"; '
   .. "local await, sleep = microtask.await, microtask.sleep; "
 
+--- An output handler whose listeners do not return `nil, true`.
+local FORGETFUL = [[return function(options)
+  local handler = require "busted.outputHandlers.json"(options)
+  for _, element in ipairs { "test", "file", "describe" } do
+    require("busted").subscribe({ element, "start" }, type)
+  end
+  return handler
+end]]
+
 --- Returns, for the name of each spec, true if it passed and else its message.
 local function verdicts(files, options)
   local directory <close> = support.directory()
   directory.write(".busted", 'return { _all = { helper = "microtask.busted" } }')
   directory.write("main.lua", support.readFile "spec/support/busted.lua")
-  for index, source in ipairs(files) do
-    directory.write(index .. "_spec.lua", PRELUDE .. source)
+  directory.write("forgetful.lua", FORGETFUL)
+  for key, source in pairs(files) do
+    directory.write(math.type(key) and key .. "_spec.lua" or key, PRELUDE .. source)
   end
-  local command = "%s main.lua -o json %s ."
-  local result = directory.shell(command:format(support.lua, options or ""))
+  local command = "%s main.lua %s ."
+  local result = directory.shell(
+    command:format(
+      support.lua,
+      (options or ""):find "%-o " and options or "-o json " .. (options or "")
+    )
+  )
   assert.equal("", result.stderr)
   local report, byName = assert(json.decode(result.stdout)), {}
   for _, outcome in ipairs { "successes", "pendings", "failures", "errors" } do
@@ -94,6 +109,46 @@ describe("the busted helper", function()
     support.contains(specs.pending, "later")
     specs.pending = nil
     assert.same({ hooks = true, unref = true, finally = true }, specs)
+  end)
+
+  it("runs .alua specs, and fails those that do not compile", function()
+    local specs = verdicts {
+      ["a_spec.alua"] = [[it("passes", async function() await sleep(1) end)
+        it("fails", async function() await sleep(1) assert.equal(1, 2) end)]],
+      ["b_spec.alua"] = "it(",
+    }
+    assert.is_true(specs.passes)
+    support.contains(specs.fails, "a_spec.alua:2:")
+    support.contains(specs["./b_spec.alua"], "b_spec.alua:1:")
+  end)
+
+  it("works behind an output handler that hides events from later listeners", function()
+    local source = [[it("async", microtask.async(function() await(sleep(1)) error "late" end))]]
+    support.contains(verdicts({ source }, "-o forgetful.lua").async, "late")
+  end)
+
+  it("lets after_each end what a spec has left, and runs it once", function()
+    local specs = verdicts {
+      [[local net, pooled, count = require "microtask.net", nil, 0
+        local server
+        after_each(function() count = count + 1 end)
+        describe("pool", function()
+          after_each(function() server:close() pooled:close() end)
+          for index = 1, 2 do
+            it(tostring(index), function()
+              server = net.listen({ port = 0 }, function(stream) await(stream:readAll()) end)
+              await(microtask.detach(function()
+                pooled = await(net.connect { port = server.port })
+                pooled:read():catch(type)
+              end))
+              if index == 2 then microtask.setTimeout(error, 60000) end
+            end)
+          end
+        end)
+        it("count", function() assert.equal(2, count) end)]],
+    }
+    assert.same({ true, true }, { specs["pool 1"], specs.count })
+    support.contains(specs["pool 2"], "left work behind (timer)")
   end)
 
   it("has a time limit in real time, for the run, a block or a spec", function()

@@ -4,7 +4,7 @@
 require "microtask.claim"()
 local busted = require "busted"
 local check = require "microtask.check"
-local driver = require("microtask.core").driver
+local leftovers = require "microtask.busted.leftovers"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
@@ -16,7 +16,6 @@ end
 local await = microtask.await
 
 local DEFAULT_TIME_LIMIT_MS = 10000
-local UNWIND_LIMIT_MS = 500
 local HOOKS = "before_each after_each strict_setup strict_teardown lazy_setup lazy_teardown"
 
 ---@return number
@@ -88,11 +87,39 @@ local function drainCompletely(endsTurn)
   return problems
 end
 
+--- What each hook's wrapper runs, and how it went if it has been run ahead of its turn.
+---@type table<function, {run: function, outcome: table?}>
+local hooks = setmetatable({}, { __mode = "k" })
+
+--- busted counts a spec before it runs `after_each`, and those hooks may end the spec's work. So
+--- they are run now, and only report when their turn comes.
+---@param element table
+---@return boolean hasAny
+local function runAfterEachEarly(element)
+  local hasAny, block = false, busted.parent(element)
+  while block do
+    for _, registered in ipairs(block.after_each or {}) do
+      local hook = hooks[registered.run]
+      if hook then
+        hasAny, hook.outcome = true, { pcall(hook.run) }
+      end
+    end
+    block = busted.parent(block)
+  end
+  return hasAny
+end
+
 ---@param spec microtask.Spec
+---@param element table? if its hooks may have a chance to end what is left
 ---@return string[] problems
-local function findLeftovers(spec)
+local function findLeftovers(spec, element)
   local problems = drainCompletely(false)
-  for _, item in ipairs(runner.inspectScope(spec.scope)) do
+  local items = runner.inspectScope(spec.scope)
+  if element and items[1] and runAfterEachEarly(element) then
+    leftovers.waitForClosing(spec.scope)
+    items = runner.inspectScope(spec.scope)
+  end
+  for _, item in ipairs(items) do
     problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(
       item.kind,
       item.traceback
@@ -101,27 +128,11 @@ local function findLeftovers(spec)
   return problems
 end
 
----@param scope microtask.CancelScope
-local function stopLeftovers(scope)
-  scope:cancel(microtask.newError("AbortError", "the spec has ended"))
-  runner.cancelTasks(scope)
-  runner.setTimeLimit(UNWIND_LIMIT_MS)
-  local deadline = driver.realNow() + UNWIND_LIMIT_MS
-  repeat
-    pcall(await, microtask.sleep(1))
-  until #runner.inspectScope(scope) == 0 or driver.realNow() >= deadline
-  if driver.realNow() >= deadline then
-    microtask.defaultQueue:terminate()
-  end
-  runner.dropCalls(scope)
-  runner.cancelTasks(scope)
-end
-
 ---@param spec microtask.Spec
 ---@param hasLeftovers boolean
 local function tidyUp(spec, hasLeftovers)
   if hasLeftovers then
-    stopLeftovers(spec.scope)
+    leftovers.stop(spec.scope)
   end
   drainCompletely(true)
   for clock in pairs(modules.shared.openClocks or {}) do
@@ -161,7 +172,7 @@ local function prepareSpec(element)
     local _ <close> = limitTime()
     runner.callInScope(spec.scope, callAndAwait, body)
     runFinalizers(spec)
-    problems = findLeftovers(spec)
+    problems = findLeftovers(spec, element)
     if #problems > 0 then
       local where = ("%s:%d: "):format(element.trace.short_src, element.trace.currentline)
       busted.fail(where .. table.concat(problems, "\n"), 0)
@@ -169,36 +180,46 @@ local function prepareSpec(element)
   end
 end
 
-local wrappedHooks = setmetatable({}, { __mode = "k" })
-
 --- Stops a hook on its way into busted, and registers a wrapper in its place.
 ---@param descriptor string
 local function wrapHooks(descriptor)
   local channel = { "register", descriptor }
   busted.subscribe(channel, function(name, fn, ...)
-    if wrappedHooks[fn] then
+    if hooks[fn] then
       return nil, true
     end
-    local function hook()
+    local hook = {}
+    function hook.run()
       local _ <close> = limitTime()
       callAndAwait(fn)
       runner.drain(true)
     end
-    wrappedHooks[hook] = true
-    busted.publish(channel, name, hook, ...)
+    local function wrapper()
+      local outcome = hook.outcome
+      hook.outcome = nil
+      if not outcome then
+        hook.run()
+      elseif not outcome[1] then
+        error(outcome[2], 0)
+      end
+    end
+    hooks[wrapper] = hook
+    busted.publish(channel, name, wrapper, ...)
     return nil, false
   end, { priority = 1 })
 end
 
+--- It goes first, since a listener that forgets to return true hides an event from those after it.
 ---@param channel string[]
 ---@param listener fun(element: table)
 local function listen(channel, listener)
   busted.subscribe(channel, function(element)
     listener(element)
     return nil, true
-  end)
+  end, { priority = 1 })
 end
 
+require "microtask.busted.alua"()
 for descriptor in HOOKS:gmatch "%S+" do
   wrapHooks(descriptor)
 end

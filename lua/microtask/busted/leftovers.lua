@@ -1,0 +1,46 @@
+-- Ending the work that a spec has left in its root scope.
+
+require "microtask.claim"()
+local driver = require("microtask.core").driver
+local microtask = require "microtask"
+local runner = require("microtask.core").runner
+
+local await = microtask.await
+
+local UNWIND_LIMIT_MS, CLOSING_MS = 500, 100
+
+local leftovers = {}
+
+--- The far end of a connection that a hook has closed takes a moment to notice.
+---@param scope microtask.CancelScope
+function leftovers.waitForClosing(scope)
+  local deadline = driver.realNow() + CLOSING_MS
+  local function hasIo()
+    for _, item in ipairs(runner.inspectScope(scope)) do
+      if item.kind == "io" then
+        return true
+      end
+    end
+  end
+  while driver.realNow() < deadline and hasIo() do
+    await(microtask.nextTurn())
+  end
+end
+
+---@param scope microtask.CancelScope
+function leftovers.stop(scope)
+  scope:cancel(microtask.newError("AbortError", "the spec has ended"))
+  runner.cancelTasks(scope)
+  runner.setTimeLimit(UNWIND_LIMIT_MS)
+  local deadline = driver.realNow() + UNWIND_LIMIT_MS
+  repeat
+    pcall(await, microtask.sleep(1))
+  until #runner.inspectScope(scope) == 0 or driver.realNow() >= deadline
+  if driver.realNow() >= deadline then
+    microtask.defaultQueue:terminate()
+  end
+  runner.dropCalls(scope)
+  runner.cancelTasks(scope)
+end
+
+return leftovers
