@@ -7,12 +7,7 @@ local trace = require "microtask.trace"
 local Promise, await = microtask.Promise, microtask.await
 local contains, command = support.contains, support.command
 
-local AWKWARD = ([==[
-local name = "</script><script>document.title = 'run'</script> \"'\255\27[2J" -- <!-- BAD
-local realm = require("microtask").Realm.new { name = name }
-realm:eval("queueMicrotask(function() end) --</script>", name)
-Promise.resolve(name):andThen(print)
-]==]):gsub("BAD", "\255")
+local AWKWARD = require("spec.support.programs").AWKWARD
 
 local function ignore() end
 
@@ -99,22 +94,51 @@ describe("a trace", function()
     end
   end)
 
-  it("in Chrome's format has slices, paired arrows and counters", function()
+  it("in Chrome's format has the slices and arrows that DevTools reads", function()
     local directory <close> = support.directory()
     support.shell(("%s --trace=%s/t.json examples/order.lua"):format(command, directory.path))
-    local counts, arrows = {}, {}
-    local events = json.decode(support.readFile(directory.path .. "/t.json")).traceEvents
-    for _, event in ipairs(events) do
-      counts[event.ph] = (counts[event.ph] or 0) + 1
-      assert.is_true(event.ts >= 0 and (event.dur or 0) >= 0)
-      if event.ph == "s" or event.ph == "f" then
-        arrows[event.id] = (arrows[event.id] or "") .. event.ph
-      end
-    end
-    assert.same({ 5, 5 }, { counts.s, counts.f })
-    assert.is_true(counts.X >= 6 and counts.C >= 4)
-    for _, ends in pairs(arrows) do
-      assert.equal("sf", ends)
+    local result = support.shell(("node spec/support/devtools.js %s/t.json"):format(directory.path))
+    local read = assert(json.decode(result.stdout), result.stderr)
+    assert.same({
+      "script",
+      "tick",
+      "checkpoint of the default queue",
+      "checkpoint of the default queue > fulfil reaction",
+      "checkpoint of the default queue > async resume examples/order.lua:6",
+      "timer examples/order.lua:11",
+      "immediate examples/order.lua:10",
+    }, read.slices)
+    assert.equal(5, #read.flows)
+    assert.matches("schedule timer 2[^\n]* %-> timer examples", table.concat(read.flows, "\n"))
+  end)
+
+  it("blames I/O on the job that began it, and gives the reason of a cancellation", function()
+    local line = support.here(3)
+    local text = record(function()
+      microtask.queueMicrotask(function()
+        require("microtask.fs").stat "LICENSE"
+      end)
+      microtask.timeout(1, await, support.never()):catch(ignore)
+    end):text()
+    assert.matches("run io %d+, begun by job 1 at " .. line, text)
+    assert.matches("is cancelled[^\n]*, with TimeoutError: timed out", text)
+  end)
+
+  it("says how a run ended that has failed", function()
+    local recording <close> = trace.start()
+    microtask.setTimeout(error, 1, "in a timer")
+    assert.is_false(pcall(microtask.run))
+    recording:stop()
+    contains(recording:text(), "The run failed. uncaught error: in a timer\n")
+  end)
+
+  it("has a flag for its limit", function()
+    contains(
+      support.shell(command .. " --trace --trace-limit 3 examples/order.lua").stderr,
+      "latest 3 events"
+    )
+    for _, flags in ipairs { "--trace --trace-limit=0", "--trace-limit=5" } do
+      assert.equal(2, support.shell(("%s %s examples/order.lua"):format(command, flags)).status)
     end
   end)
 
@@ -150,50 +174,5 @@ describe("a trace", function()
     assert.is_truthy(utf8.len(text))
     contains(text, "</script>")
     assert.equal(0, directory.shell([[node -e 'require("./t.json")']]).status)
-  end)
-end)
-
-describe("the trace's page", function()
-  local it = support.needing("chromium", it)
-
-  local function drive(source, actions)
-    local directory <close> = support.directory()
-    directory.write("a.lua", source)
-    directory.shell(command .. " --trace=t.html a.lua")
-    local views = {}
-    local line = ("node spec/support/browser.js %s/t.html %s"):format(directory.path, actions)
-    for index, text in ipairs(support.lines(line)) do
-      views[index] = json.decode(text)
-      assert.same({}, views[index].problems)
-    end
-    return views
-  end
-
-  it("steps by buttons, keys and the slider", function()
-    local source = support.readFile "examples/order.lua"
-    local views =
-      drive(source, "click:forward key:ArrowRight key:ArrowLeft click:back slide:12 key:End")
-    assert.equal(7, #views)
-    contains(views[1].sentence, "schedule immediate")
-    contains(views[2].line, "setTimeout")
-    contains(views[3].sentence, "make promise 1")
-    assert.same({ views[2], views[1] }, { views[4], views[5] })
-
-    local scriptEnd, last = views[6], views[7]
-    contains(scriptEnd.line, "2 the script runs")
-    assert.same({ 2, 3, 1 }, { #scriptEnd.jobs, #scriptEnd.tasks, #scriptEnd.calls })
-    contains(scriptEnd.calls[1], "a.lua:6")
-    assert.equal(
-      "1 an async function starts at once\n2 the script runs to its end\n",
-      scriptEnd.output
-    )
-    assert.same({ {}, {}, {} }, { last.jobs, last.tasks, last.calls })
-    contains(last.output, "7 an immediate")
-  end)
-
-  it("shows a script's text as text", function()
-    local last = drive(AWKWARD, "key:End")[2]
-    assert.not_equal("run", last.title)
-    contains(last.output, "</script><script>")
   end)
 end)

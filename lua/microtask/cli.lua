@@ -4,6 +4,7 @@ require "microtask.claim"()
 local commandCalls = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
+local observer = require("microtask.core").observer
 local parseArguments = require "microtask.cli.arguments"
 local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
@@ -57,7 +58,10 @@ local function startTrace(command, source, name)
     -- Better to fail now than after the run.
     orExit(io.open(path, "ab")):close()
   end
-  local recording = require("microtask.trace").start { sources = { [name:sub(2)] = source } }
+  local recording = require("microtask.trace").start {
+    limit = command.trace_limit,
+    sources = { [name:sub(2)] = source },
+  }
   local finished = false
   return function()
     if not finished then
@@ -78,6 +82,9 @@ end
 local function beforeExit(finish)
   local realExit = os.exit
   rawset(os, "exit", function(...)
+    if not script.hasEnded and ... ~= nil and ... ~= true and ... ~= 0 then
+      observer.tell("ended", "stopped", ("The script called os.exit(%s)."):format(tostring((...))))
+    end
     local ok, reason = pcall(finish)
     if not ok then
       io.stderr:write("microtask: ", tostring(reason), "\n")

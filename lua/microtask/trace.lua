@@ -3,45 +3,64 @@
 require "microtask.claim"()
 require "microtask"
 local Recorder = require "microtask.trace.recorder"
+local Sources = require "microtask.trace.sources"
 local check = require "microtask.check"
 local observer = require("microtask.core").observer
+local recordOutput = require "microtask.trace.output"
 local words = require "microtask.trace.words"
 
-local DEFAULT_LIMIT = 100000
+local DEFAULT_LIMIT = 1000000
 local OPTIONS = { limit = true, sources = true }
 
 ---@class microtask.Recording
 ---@field package recorder microtask.Recorder
 ---@field package undo fun()[]
+---@field package ending microtask.TraceEnding? once it has stopped
 local Recording = {}
 local recordingMeta = { __name = "Recording", __index = Recording }
 
 function Recording:stop()
   check.self("stop", self, recordingMeta)
+  self.ending = self.ending or self.recorder:describeEnding()
   while #self.undo > 0 do
     table.remove(self.undo)()
   end
 end
 
-recordingMeta.__close = Recording.stop
+--- An error that leaves the recording's block is how its run ended.
+---@param self microtask.Recording
+---@param reason any
+function recordingMeta.__close(self, reason)
+  if
+    reason ~= nil and not (type(reason) == "table" and rawget(reason, "name") == "DeadlockError")
+  then
+    self.recorder:step("ended", "failure", tostring(reason))
+  end
+  self:stop()
+end
+
+---@param self microtask.Recording
+---@return microtask.TraceLog, microtask.TraceEnding, microtask.TraceSources
+local function partsOf(self)
+  return self.recorder.log, self.ending or self.recorder:describeEnding(), self.recorder.sources
+end
 
 ---@return string
 function Recording:text()
   check.self("text", self, recordingMeta)
-  return words.account(self.recorder:list())
+  return words.account(partsOf(self))
 end
 
 ---@return string
 function Recording:json()
   check.self("json", self, recordingMeta)
-  return require "microtask.trace.chrome"(self.recorder:list())
+  return require "microtask.trace.chrome"(partsOf(self))
 end
 
 ---@return string
 function Recording:html()
   check.self("html", self, recordingMeta)
-  local events, dropped = self.recorder:list()
-  return require "microtask.trace.page"(events, dropped, self.recorder.sources)
+  return require "microtask.trace.page"(partsOf(self))
 end
 
 ---@param path string the extension .json or .html picks that format, and any other picks text
@@ -53,48 +72,6 @@ function Recording:save(path)
   local file <close> = assert(io.open(path, "wb"))
   assert(file:write(contents))
   assert(file:flush())
-end
-
---- Puts a function in the place of another. Whoever has taken a copy of it can go on using it.
----@param self microtask.Recording
----@param owner table?
----@param name string
----@param makeWrapper fun(original: function): function
-local function wrap(self, owner, name, makeWrapper)
-  local original = owner and rawget(owner, name)
-  if owner and original then
-    local wrapper = makeWrapper(original)
-    owner[name] = wrapper
-    self.undo[#self.undo + 1] = function()
-      owner[name] = owner[name] == wrapper and original or owner[name]
-    end
-  end
-end
-
----@param self microtask.Recording
-local function recordOutput(self)
-  local function note(text)
-    return self.undo[1] and self.recorder:printed(text)
-  end
-  wrap(self, _G, "print", function(print)
-    return function(...)
-      local values = table.pack(...)
-      for index = 1, values.n do
-        values[index] = tostring(values[index])
-      end
-      note(table.concat(values, "\t") .. "\n")
-      return print(table.unpack(values))
-    end
-  end)
-  wrap(self, rawget(_G, "io"), "write", function(write)
-    return function(...)
-      local isText, text = pcall(table.concat, { ... })
-      if isText and io.output() == io.stdout then
-        note(text)
-      end
-      return write(...)
-    end
-  end)
 end
 
 local trace = {}
@@ -115,7 +92,7 @@ function trace.start(options)
     )
     sources[name] = text
   end
-  local recorder = Recorder.new(math.tointeger(limit) or math.maxinteger, sources)
+  local recorder = Recorder.new(math.tointeger(limit) or math.maxinteger, Sources.new(sources))
   local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
   for event, method in pairs {
     step = recorder.step,
@@ -126,7 +103,11 @@ function trace.start(options)
       return method(recorder, ...)
     end)
   end
-  recordOutput(self)
+  recordOutput(self.undo, function(text)
+    if not self.ending and text ~= "" then
+      recorder:printed(text)
+    end
+  end)
   return self
 end
 

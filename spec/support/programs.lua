@@ -4,6 +4,14 @@ local support = require "spec.support.init"
 
 local programs = {}
 
+--- A script whose text would harm a page or a terminal that took it for more than text.
+programs.AWKWARD = ([==[
+local name = "</script><script>document.title = 'run'</script> \"'\255\27[2J" -- <!-- BAD
+local realm = require("microtask").Realm.new { name = name }
+realm:eval("queueMicrotask(function() end) --</script>", name)
+Promise.resolve(name):andThen(print)
+]==]):gsub("BAD", "\255")
+
 function programs.expectedOutput(source)
   local lines = {}
   for line in ("\n" .. source):gmatch "\n%-%-> ?([^\n]*)" do

@@ -17,21 +17,33 @@ end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 ---@field output string?
 ---@field eval string?
 ---@field trace boolean|string?
+---@field trace_limit integer?
 ---@field version boolean?
 ---@field cflags boolean?
 ---@field scriptArguments string[]
+
+---@param text string
+---@return integer? count, string? problem
+local function toCount(text)
+  local count = math.tointeger(tonumber(text))
+  return count and count > 0 and count or nil, "--trace-limit needs a whole number from 1"
+end
 
 ---@return any parser
 local function newRunParser()
   local parser =
     argparse("microtask", "Runs a .lua or .alua script, and then its event loop.", EPILOG)
-  parser:usage "Usage: microtask [--trace[=OUT]] [FILE | -e CODE | -] [ARGS...]"
+  parser:usage "Usage: microtask [--trace[=OUT] [--trace-limit=N]] [FILE | -e CODE | -] [ARGS...]"
   parser:argument("file", "The script, or - for standard input."):args("?"):argname "FILE"
   parser:option("-e --eval", "Run this code."):argname("CODE"):overwrite(false)
   parser
     :option("--trace", "Trace the run on stderr, or as --trace=OUT to a .json, .html or text file.")
     :args("?")
     :argname "OUT"
+  parser
+    :option("--trace-limit", "Keep the latest N events of the trace, by default 1000000.")
+    :argname("N")
+    :convert(toCount)
   parser:flag("-v --version", "Show the version and exit.")
   parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
   return parser
@@ -55,6 +67,8 @@ local function split(argv)
     if (option == "-e" or option == "--eval") and argv[index + 1] then
       ours[#ours + 1] = "--eval=" .. argv[index + 1]
       return ours, table.move(argv, index + 2, #argv, 1, {})
+    elseif option == "--trace-limit" and argv[index + 1] then
+      option, index = option .. "=" .. argv[index + 1], index + 1
     end
     ours[#ours + 1], index = option, index + 1
   end
@@ -74,6 +88,8 @@ local function findProblem(parsed)
     return "--trace= needs the name of a file"
   elseif parsed.trace and not (parsed.file or parsed.eval) then
     return "--trace needs a script"
+  elseif parsed.trace_limit and not parsed.trace then
+    return "--trace-limit needs --trace"
   end
 end
 

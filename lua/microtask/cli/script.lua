@@ -4,10 +4,13 @@ require "microtask.claim"()
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
+local observer = require("microtask.core").observer
 local session = require "microtask.cli.session"
 local syntax = require "microtask.syntax"
 
-local script = {}
+local script = { hasEnded = false }
+
+local ENDINGS = { [0] = "done", [13] = "deadlock" }
 
 --- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
 ---@param keepsGlobals? boolean those that are there already
@@ -36,6 +39,10 @@ function script.run(fn)
     fn()
     microtask.run()
   end)
+  local stop = not outcome.report and outcome.status ~= 0 and outcome.stop
+  local ending = stop and "stopped" or ENDINGS[outcome.status] or "failure"
+  observer.tell("ended", ending, stop and stop.reason.message or outcome.report)
+  script.hasEnded = true
   exit(outcome.status, outcome.report)
 end
 

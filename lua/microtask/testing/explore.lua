@@ -94,12 +94,11 @@ end
 ---@return microtask.Run run, string choices
 local function explain(exploration, strategy, tracePath)
   local recording <close> = tracePath and require("microtask.trace").start() or nil
-  local recorder = recording and recording --[[@as any]].recorder
   local run, firstReport = Run.new(strategy), nil
-  local story = Story.new(run.now, recorder)
+  local story = Story.new(run.now)
   run.story = story
   local stopListening = core.observer.observe("step", function(step, _, report)
-    firstReport = firstReport or step == "failed" and report
+    firstReport = firstReport or step == "failed" and report:gsub("\1[^\1]*\1", "")
   end)
   local _ <close> = setmetatable({}, { __close = stopListening })
   perform(exploration, run, function()
@@ -110,7 +109,8 @@ local function explain(exploration, strategy, tracePath)
       failure.report = failure.report or firstReport
     end
     if recording then
-      recorder:ended(failure and failure.kind or "done", failure and failure.report)
+      local ending = failure and (failure.kind == "deadlock" and "deadlock" or "failure") or "done"
+      core.observer.tell("ended", ending, failure and failure.report)
       recording:stop()
       recording:save(tracePath --[[@as string]])
     end

@@ -19,9 +19,14 @@ local LAST_TURNS = 100
 ---@field maxTurns number
 
 ---@class microtask.RunFailure
----@field kind "error"|"uncaught error"|"unhandled rejection"|"suppressed error"|"deadlock"|"endless"|"io"
+---@field kind string "error", "deadlock", "endless", "io", or the words for an event that it heard
 ---@field reason any
 ---@field report string? known only while a run is being explained
+
+---@class microtask.Cancellable
+---@field scope microtask.CancelScope
+---@field call microtask.Promise?
+---@field site string?
 
 ---@class microtask.Run
 ---@field departures microtask.Departure[]
@@ -38,7 +43,7 @@ local LAST_TURNS = 100
 ---@field stalledSerial integer
 ---@field hurriesUntil number until then time goes first
 ---@field private strategy microtask.Strategy
----@field private cancellables {scope: microtask.CancelScope, call: microtask.Promise?, site: string?}[]
+---@field private cancellables microtask.Cancellable[]
 ---@field private isOver boolean
 local Run = {}
 local runMeta = { __index = Run }

@@ -1,5 +1,5 @@
--- Random schedules. Most bugs need few departures, so most runs get one to three, at places that are
--- drawn beforehand from how many choices an earlier run made. Some runs are random throughout.
+-- Random schedules. Most bugs need few departures, so most runs get one to three, at places that
+-- are drawn beforehand from how many choices an earlier run made. Some runs are random throughout.
 
 require "microtask.claim"()
 

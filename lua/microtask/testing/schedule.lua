@@ -1,9 +1,9 @@
--- A schedule is the departures of a run from the natural order. People paste its text into specs, so
--- that has a version, and what the choices of a version mean never changes.
+-- A schedule is the departures of a run from the natural order. People paste its text into specs,
+-- so that has a version, and what the choices of a version mean never changes.
 
 require "microtask.claim"()
 
---- A run's choices are counted by kind, so that a departure of one kind seldom renumbers the others.
+--- A run's choices are counted by kind, so that one departure seldom renumbers the others.
 ---@alias microtask.ChoiceKind
 ---| "c" # whether to cancel, before a job or task
 ---| "h" # whether to hold a new latency back
@@ -16,7 +16,7 @@ require "microtask.claim"()
 ---@alias microtask.Departure {kind: microtask.ChoiceKind, index: integer, option: integer}
 
 --- Gives the option for a choice.
----@alias microtask.Strategy fun(kind: microtask.ChoiceKind, index: integer, count: integer, detail: any): integer
+---@alias microtask.Strategy fun(kind: string, index: integer, count: integer, detail: any): integer
 
 local schedule = {}
 
@@ -36,7 +36,8 @@ end
 ---@param word string
 ---@return microtask.Departure?
 local function parseDeparture(word)
-  local kind, index, option = (word:find "%." and word or word .. ".1"):match "^([chiotw])(%d+)%.(%d+)$"
+  local whole = word:find "%." and word or word .. ".1"
+  local kind, index, option = whole:match "^([chiotw])(%d+)%.(%d+)$"
   index, option = math.tointeger(tonumber(index)), math.tointeger(tonumber(option))
   return index and option and { kind = kind, index = index, option = option }
 end
@@ -59,7 +60,7 @@ function schedule.parse(text)
   return seed, seed and departures or "it is no schedule, such as 'v1:1:h2,o3'"
 end
 
---- A departure that the test no longer offers is left out, so a schedule outlives the bug's mending.
+--- A departure that the test no longer offers is left out, so a schedule outlives its bug.
 ---@param departures microtask.Departure[]
 ---@return microtask.Strategy
 function schedule.follow(departures)

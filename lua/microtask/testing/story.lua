@@ -1,6 +1,7 @@
 -- A run's choices in words, for the text of its failure and for its trace.
 
 require "microtask.claim"()
+local observer = require("microtask.core").observer
 
 --- Of each stretch of natural choices, only this many from each end are listed.
 local KEPT = 5
@@ -17,15 +18,13 @@ local HOW = {
 ---@field private naturals string[] the current stretch, without its middle
 ---@field private skipped integer
 ---@field private start number
----@field private recorder microtask.Recorder?
 local Story = {}
 local storyMeta = { __index = Story }
 
 ---@param start number
----@param recorder microtask.Recorder?
 ---@return microtask.Story
-function Story.new(start, recorder)
-  local self = { lines = {}, naturals = {}, skipped = 0, start = start, recorder = recorder }
+function Story.new(start)
+  local self = { lines = {}, naturals = {}, skipped = 0, start = start }
   return setmetatable(self, storyMeta)
 end
 
@@ -47,9 +46,7 @@ end
 ---@param isDeparture boolean
 ---@param text string
 function Story:add(site, isDeparture, text)
-  if self.recorder then
-    self.recorder:chose(text, site, isDeparture)
-  end
+  observer.tell("chose", text, site, isDeparture)
   local line = ("  %s %s: %s"):format(isDeparture and "*" or " ", site or "?", text)
   if isDeparture then
     self:endStretch()

@@ -18,6 +18,9 @@ local HINTS = {
   AbortError = "The AbortError of cancelAnywhere comes in some run. The test must catch it.",
 }
 
+local REPLAY =
+  'To replay it, give explore { replay = "%s" }. Add trace = "run.html" to see each step.'
+
 local verdict = {}
 
 --- It must be called before the run is tidied up.
@@ -64,9 +67,7 @@ function verdict.newScheduleError(failure, choices, text, runs)
     (HEADINGS[failure.kind] or "") .. failure.report,
   }
   lines[#lines + 1] = findHint(failure)
-  lines[#lines + 1] = ('To replay it, give explore { replay = "%s" }. Add trace = "run.html" to see each step.'):format(
-    text
-  )
+  lines[#lines + 1] = REPLAY:format(text)
   local reason = microtask.newError("ScheduleError", table.concat(lines, "\n"))
   reason.reason, reason.schedule = failure.reason, text
   return reason
@@ -77,16 +78,16 @@ end
 function verdict.describeUnrepeatable(how)
   return "the test makes other choices when it is repeated: "
     .. how
-    .. ". The likely causes are shared state that one run leaves to the next, and the order of pairs"
+    .. ". The likely causes are shared state that one run leaves to the next, "
+    .. "and the order of pairs"
 end
 
 ---@param wait microtask.Wait?
 ---@return string
 function verdict.describeIo(wait)
   local what = wait and (" (%s, at %s)"):format(wait.what, wait.site or "?") or ""
-  return ("real I/O inside explore%s: a run must repeat exactly, so put a fake that awaits latency in its place"):format(
-    what
-  )
+  return ("real I/O inside explore%s: a run must repeat exactly, "):format(what)
+    .. "so put a fake that awaits latency in its place"
 end
 
 return verdict

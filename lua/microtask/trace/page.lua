@@ -1,95 +1,120 @@
--- The HTML page: its three source files and the recording, put together in one file.
+-- The HTML page: the files of `page/` and the recording, put together in one file.
 
 require "microtask.claim"()
 local json = require "dkjson"
 local modules = require("microtask.core").modules
 local words = require "microtask.trace.words"
 
-local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)page%.lua$"
-local MAX_FILE_BYTES = 4 * 1024 * 1024
-local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
+local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)%.lua$" .. "/"
 local DATA_TAG = '<script id="recording" type="application/json">'
-local TEXT_FIELDS = { "step", "kind", "source", "at", "realm", "queue", "text" }
-
----@param path string
----@return string?
-local function readFile(path)
-  local file <close> = io.open(path, "rb")
-  local text = file and file:read(MAX_FILE_BYTES)
-  return file and file:read(0) and text .. CUT_NOTICE or text
-end
 
 --- A host that has embedded the library has these files in memory.
----@param extension string
----@return string
-local function readPart(extension)
-  local path = FOLDER .. "page." .. extension
-  return (modules.shared.embeddedFiles or {})[path]
-    or assert(readFile(path), "cannot read " .. path)
-end
-
---- Lua shows only the end of a long path, after three dots.
 ---@param name string
----@param known table<string, string>
----@return string?
-local function findSource(name, known)
-  local tail = name:match "^%.%.%.(.+)"
-  for path, text in pairs(known) do
-    if path == name or tail and path:sub(-#tail) == tail then
-      return text
-    end
-  end
-  return name:find "%.a?lua$" and readFile(name) or nil
-end
-
----@param events microtask.TraceEvent[]
----@param known table<string, string>
----@return table<string, string|false>
-local function gatherSources(events, known)
-  local sources = setmetatable({}, { __jsontype = "object" })
-  for _, event in ipairs(events) do
-    for _, place in pairs { event.source, event.at } do
-      local name = place:match "^(.*):%d+$"
-      if sources[words.validUtf8(name)] == nil then
-        local text = findSource(name, known)
-        sources[words.validUtf8(name)] = text ~= nil and words.validUtf8(text)
-      end
-    end
-  end
-  return sources
-end
-
----@param event microtask.TraceEvent
----@return table
-local function forPage(event)
-  ---@type table<string, any>
-  local item = { id = event.id, depth = event.depth, size = event.size, capacity = event.capacity }
-  for _, field in ipairs(TEXT_FIELDS) do
-    item[field] = event[field] and words.validUtf8(event[field])
-  end
-  item.sentence = words.sentence(event)
-  return item
-end
-
----@param events microtask.TraceEvent[]
----@param dropped integer
----@param known table<string, string>
 ---@return string
-return function(events, dropped, known)
-  local items = {}
-  for index, event in ipairs(events) do
-    items[index] = forPage(event)
+local function readPart(name)
+  local embedded = (modules.shared.embeddedFiles or {})[FOLDER .. name]
+  local file <close> = not embedded and assert(io.open(FOLDER .. name, "rb"))
+  return embedded or file and file:read "a"
+end
+
+--- Copies a value, with each string made valid UTF-8, and notes the files that it names.
+---@param value any
+---@param files table<string, true>
+---@return any
+local function clean(value, files)
+  if type(value) ~= "table" then
+    return type(value) == "string" and words.validUtf8(value) or value
   end
-  local data = json.encode {
-    events = items,
-    sources = gatherSources(events, known),
-    notice = words.notice(#events, dropped),
+  local copy = {}
+  for key, field in pairs(value) do
+    copy[key] = clean(field, files)
+    if key == "source" or key == "at" or key == "place" then
+      files[field:match "^(.*):%d+$" or ""] = true
+    end
+  end
+  return copy
+end
+
+--- One write may end in the middle of a character, and the next go on with it.
+---@param text string
+---@return string whole, string rest
+local function splitUnfinished(text)
+  local rest = text:sub(-3):match "[\194-\244][\128-\191]*$"
+  if not rest or utf8.len(rest) then
+    return text, ""
+  end
+  return text:sub(1, -#rest - 1), rest
+end
+
+--- The page's form of the events: columns, of which `texts` has only those that there are.
+---@class (private) microtask.PageData
+---@field shapes table[]
+---@field shapeNumbers table<microtask.TraceShape, integer>
+---@field columns table<string, (integer|string)[]>
+---@field unfinished string
+
+---@param data microtask.PageData
+---@param event microtask.TraceEvent
+local function addStep(data, event)
+  local shape, columns, text = event.shape, data.columns, event.text
+  if not data.shapeNumbers[shape] then
+    data.shapeNumbers[shape] = #data.shapes
+    data.shapes[#data.shapes + 1] = { shape, words.template(shape) }
+  end
+  local index = #columns.ids + 1
+  columns.shapeNumbers[index], columns.ids[index] = data.shapeNumbers[shape], event.id or 0
+  columns.causeIds[index], columns.sizes[index] = event.causeId or 0, event.size or 0
+  if text and shape.step == "printed" then
+    text, data.unfinished = splitUnfinished(data.unfinished .. text)
+  end
+  columns.texts[#columns.texts + 1] = text and json.quotestring(words.validUtf8(text)) or nil
+end
+
+---@param log microtask.TraceLog
+---@param ending microtask.TraceEnding
+---@param sources microtask.TraceSources
+---@return string
+local function encode(log, ending, sources)
+  local columns = { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, texts = {} }
+  local data, early =
+    { shapes = {}, shapeNumbers = {}, columns = columns, unfinished = "" }, log:listEarly()
+  for _, event in ipairs(early) do
+    addStep(data, event)
+  end
+  for event in log:each() do
+    local _ = words.template(event.shape) and addStep(data, event)
+  end
+  local files = {}
+  local head = clean({ shapes = data.shapes, ending = ending }, files)
+  head.earlyCount, head.verdict, head.notice =
+    #early, words.verdict(ending), words.notice(log:measure())
+  head.sources = setmetatable({}, { __jsontype = "object" })
+  for name in pairs(files) do
+    head.sources[words.validUtf8(name)] = clean(sources:read(name), files)
+  end
+  local members = {
+    json
+      .encode(head) --[[@as string]]
+      :sub(1, -2),
   }
-  local parts = {
-    ['<link rel="stylesheet" href="page.css" />'] = "<style>\n" .. readPart "css" .. "</style>",
-    ['<script src="page.js">'] = "<script>\n" .. readPart "js",
-    -- With no "<" in it, nothing in the data can end its element.
-    [DATA_TAG] = DATA_TAG .. data:gsub("<", "\\u003c"),
-  }
-  return (readPart("html"):gsub("%b<>", parts))
+  for name, column in pairs(columns) do
+    members[#members + 1] = ('"%s":[%s]'):format(name, table.concat(column, ","))
+  end
+  return table.concat(members, ",") .. "}"
+end
+
+---@param log microtask.TraceLog
+---@param ending microtask.TraceEnding
+---@param sources microtask.TraceSources
+---@return string
+return function(log, ending, sources)
+  return (
+    readPart("page.html"):gsub("%b<>", function(tag)
+      local script, style = tag:match '^<script src="(.*)">', tag:match 'stylesheet" href="(.*)"'
+      -- With no "<" in it, nothing in the data can end its element.
+      return tag == DATA_TAG and tag .. encode(log, ending, sources):gsub("<", "\\u003c")
+        or script and "<script>\n" .. readPart(script)
+        or style and "<style>\n" .. readPart(style) .. "</style>"
+    end)
+  )
 end

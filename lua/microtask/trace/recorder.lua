@@ -1,254 +1,258 @@
--- Turns what the core tells of into events, and keeps the latest of them. It holds no promise, job
--- or value of the program's, so it changes nothing about what is collected.
+-- Turns what the core tells of into events. It holds no promise, job or value of the program's, so
+-- it changes nothing about what is collected.
 
 require "microtask.claim"()
-local driver = require("microtask.core").driver
+local Log = require "microtask.trace.log"
+local core = require "microtask.core"
+local ending = require "microtask.trace.ending"
 local microtask = require "microtask"
+local values = require "microtask.trace.values"
 
-local callerSource, realNow = driver.callerSource, driver.realNow
+local markedSource, realNow = core.observer.markedSource, core.driver.realNow
 
-local MAX_TEXT_BYTES, MAX_VALUE_BYTES, MAX_VALUES = 1000, 60, 4
-local MAX_SOURCE_BYTES = 4 * 1024 * 1024
 local BEGINNINGS = { jobEnd = "job", taskEnd = "task", checkpointEnd = "checkpoint" }
 
----@class microtask.TraceEvent
----@field step string
----@field ms number
----@field depth integer how many tasks, checkpoints and jobs it is inside
----@field id integer? of its job, task or promise
----@field kind string?
----@field source string? "file:line" of the code that it is about
----@field at string? "file:line" of the code that caused it
----@field causeKind string? what queued it: "the script", "job" or the kind of a task
----@field causeId integer?
----@field realm string?
----@field queue string?
----@field size integer? of the queue, afterwards
----@field capacity integer?
----@field text string?
-
---- An event is a row of these, in this order. A table for each is much slower.
-local FIELDS = {
-  "ms",
-  "depth",
-  "step",
-  "id",
-  "kind",
-  "source",
-  "at",
-  "text",
-  "causeKind",
-  "causeId",
-  "realm",
-  "queue",
-  "size",
-  "capacity",
-}
-local ID, AT, CAUSE_KIND, CAUSE_ID, WIDTH = 4, 7, 9, 10, #FIELDS
+--- Where a job, a task or a promise came from.
+---@class microtask.TraceOrigin
+---@field id integer
+---@field causeKind string?
+---@field causeId integer|false|nil
+---@field at string?
+---@field number integer? of its event, if the cause of that is yet to be learnt
 
 ---@class microtask.Recorder
----@field sources table<string, string> the text of chunks that are not files
----@field package rows any[] a ring
----@field package count integer how many events there have been
----@field package limit integer
----@field package sourceBytes integer
+---@field log microtask.TraceLog
+---@field sources microtask.TraceSources
+---@field package draft microtask.TraceShape
 ---@field package start number
 ---@field package depth integer
 ---@field package openSteps string[] the tasks, checkpoints and jobs in progress
 ---@field package openKinds string[] at each depth from 0, what is running: "job" or a task's kind
----@field package openIds integer[]
----@field package numbers table<any, integer> of promises and generators
+---@field package openIds (integer|false)[]
+---@field package origins table<any, microtask.TraceOrigin> of the jobs and tasks that wait
+---@field package promises table<any, microtask.TraceOrigin> and generators
+---@field package unexplained integer[]? the events of the running I/O task, whose cause is unknown
 ---@field package queueNames table<microtask.Queue, string>
----@field package origins table<any, integer> the event that queued each job or task
 ---@field package last table<string, integer>
+---@field package verdict {kind: string, report: string?}
+---@field package topLevel {place: string?, waitsFor: string}? if it has met a deadlock
 local Recorder = {}
 local recorderMeta = { __index = Recorder }
 
+local WEAK_KEYS = { __mode = "k" }
+
 ---@param limit integer
----@param sources table<string, string>
+---@param sources microtask.TraceSources
 ---@return microtask.Recorder
 function Recorder.new(limit, sources)
   return setmetatable({
-    rows = {},
-    count = 0,
-    limit = limit,
+    log = Log.new(limit),
     sources = sources,
-    sourceBytes = 0,
+    draft = {},
     start = realNow(),
     depth = 0,
     openSteps = {},
     openKinds = { [0] = "the script" },
-    openIds = {},
-    numbers = setmetatable({}, { __mode = "k" }),
-    queueNames = setmetatable({ [microtask.defaultQueue] = "the default queue" }, { __mode = "k" }),
-    origins = setmetatable({}, { __mode = "k" }),
+    openIds = { [0] = false },
+    origins = setmetatable({}, WEAK_KEYS),
+    promises = setmetatable({}, WEAK_KEYS),
+    queueNames = setmetatable({ [microtask.defaultQueue] = "the default queue" }, WEAK_KEYS),
     last = { job = 0, task = 0, promise = 0, queue = 0 },
+    verdict = { kind = "done" },
   }, recorderMeta)
-end
-
----@param self microtask.Recorder
----@param step string
----@param id integer?
----@param kind string?
----@param source string?
----@param at string?
----@param text string?
----@return integer row the index before its first field
-local function add(self, step, id, kind, source, at, text)
-  local rows, row = self.rows, self.count % self.limit * WIDTH
-  rows[row + 1], rows[row + 2], rows[row + 3] = realNow() - self.start, self.depth, step
-  rows[row + 4], rows[row + 5], rows[row + 6] = id or false, kind or false, source or false
-  rows[row + 7], rows[row + 8] = at or false, text or false
-  for index = row + CAUSE_KIND, row + WIDTH do
-    rows[index] = false
-  end
-  self.count = self.count + 1
-  return row
 end
 
 ---@param self microtask.Recorder
 ---@param series string
 ---@return integer
 local function nextNumber(self, series)
-  local number = self.last[series] + 1
-  self.last[series] = number
-  return number
+  self.last[series] = self.last[series] + 1
+  return self.last[series]
+end
+
+--- Begins the next event, which `add` ends.
+---@param self microtask.Recorder
+---@param step string
+---@param kind string?
+---@param source string? marked
+---@param at string?
+---@return microtask.TraceShape
+local function draft(self, step, kind, source, at)
+  local shape = self.draft
+  shape.step, shape.depth, shape.kind = step, self.depth, kind
+  shape.source, shape.at = self.sources:unmark(source), at
+  shape.causeKind, shape.realm, shape.queue, shape.capacity = nil, nil, nil, nil
+  return shape
+end
+
+---@param self microtask.Recorder
+---@param id integer?
+---@param text string?
+---@param causeId integer|false|nil
+---@param size integer?
+local function add(self, id, text, causeId, size)
+  self.draft.hasText = text ~= nil
+  self.log:add(self.log:intern(self.draft), realNow() - self.start, id, causeId, size, text)
+end
+
+---@param self microtask.Recorder
+---@return string?
+local function findCaller(self)
+  return self.sources:unmark(markedSource())
+end
+
+---@param self microtask.Recorder
+---@param series string
+---@return microtask.TraceOrigin
+local function newOrigin(self, series)
+  local id, depth = nextNumber(self, series), self.depth
+  return {
+    id = id,
+    causeKind = self.openKinds[depth],
+    causeId = self.openIds[depth],
+    at = findCaller(self),
+  }
 end
 
 ---@param self microtask.Recorder
 ---@param promise any
 ---@return integer
 local function numberOf(self, promise)
-  local number = self.numbers[promise] or nextNumber(self, "promise")
-  self.numbers[promise] = number
-  return number
+  self.promises[promise] = self.promises[promise] or { id = nextNumber(self, "promise") }
+  return self.promises[promise].id
 end
 
 ---@param self microtask.Recorder
----@param row integer
----@param realm microtask.Realm?
 ---@param queue microtask.Queue
----@param size integer
----@param capacity integer?
-local function addQueue(self, row, realm, queue, size, capacity)
-  local rows, name = self.rows, self.queueNames[queue]
-  if not name then
-    name = "queue " .. nextNumber(self, "queue")
-    self.queueNames[queue] = name
-  end
-  rows[row + 11], rows[row + 12] = realm and realm.name or false, name
-  rows[row + 13], rows[row + 14] = size, capacity or false
-end
-
---- Adds the event that queues a job or a task.
----@param self microtask.Recorder
----@param series "job"|"task"
----@param step string
----@param object any
----@param kind string
----@param source string?
----@param text string?
----@return integer row
-local function addOrigin(self, series, step, object, kind, source, text)
-  local rows, depth = self.rows, self.depth
-  self.origins[object] = self.count
-  local row = add(self, step, nextNumber(self, series), kind, source, callerSource(), text)
-  rows[row + CAUSE_KIND], rows[row + CAUSE_ID] = self.openKinds[depth], self.openIds[depth] or false
-  return row
-end
-
---- Adds a later event of a job or a task, with what queued it if that is still known.
----@param self microtask.Recorder
----@param series "job"|"task"
----@param step string
----@param object any
----@param kind string
----@param source string?
----@return integer row
-local function addFollowUp(self, series, step, object, kind, source)
-  local rows, origin = self.rows, self.origins[object]
-  if not origin or self.count - origin >= self.limit then
-    return add(self, step, nextNumber(self, series), kind, source)
-  end
-  local from = origin % self.limit * WIDTH
-  local row = add(self, step, rows[from + ID], kind, source, rows[from + AT])
-  rows[row + CAUSE_KIND], rows[row + CAUSE_ID] = rows[from + CAUSE_KIND], rows[from + CAUSE_ID]
-  return row
+---@return string
+local function nameOf(self, queue)
+  self.queueNames[queue] = self.queueNames[queue] or ("queue " .. nextNumber(self, "queue"))
+  return self.queueNames[queue]
 end
 
 ---@param self microtask.Recorder
 ---@param step string
 ---@param kind string
----@param id integer?
+---@param id integer|false
 local function enter(self, step, kind, id)
   local depth = self.depth + 1
-  self.depth, self.openSteps[depth], self.openKinds[depth], self.openIds[depth] =
-    depth, step, kind, id
+  self.depth, self.openSteps[depth] = depth, step
+  self.openKinds[depth], self.openIds[depth] = kind, id
 end
 
----@type table<string, fun(self: microtask.Recorder, step: string, ...)>
+--- What to do for each step that the core tells of.
 local steps = {}
 
-function steps.queued(self, step, job, kind, source, ...)
-  addQueue(self, addOrigin(self, "job", step, job, kind, source), ...)
-end
-
-function steps.job(self, step, job, kind, source, ...)
-  local row = addFollowUp(self, "job", step, job, kind, source)
-  addQueue(self, row, ...)
-  self.origins[job] = nil
+---@param recorder microtask.Recorder
+function steps.queued(recorder, step, job, kind, source, realm, queue, size, capacity)
+  local origin = step == "queued" and newOrigin(recorder, "job")
+    or recorder.origins[job]
+    or { id = nextNumber(recorder, "job") }
+  recorder.origins[job] = step == "queued" and origin or nil
+  local shape = draft(recorder, step, kind, source, origin.at)
+  shape.causeKind, shape.realm = origin.causeKind, realm and realm.name
+  shape.queue, shape.capacity = nameOf(recorder, queue), capacity
+  add(recorder, origin.id, nil, origin.causeId, size)
   if step == "job" then
-    enter(self, step, step, self.rows[row + ID])
+    enter(recorder, step, step, origin.id)
   end
 end
-steps.skipped = steps.job
+steps.job, steps.skipped = steps.queued, steps.queued
 
-function steps.scheduled(self, step, task, kind, source, delay)
+--- A completion comes from the poller. Which code began the I/O shows when it settles a promise.
+---@param recorder microtask.Recorder
+function steps.scheduled(recorder, step, task, kind, source, delay)
+  local origin = newOrigin(recorder, "task")
+  if kind == "io" and recorder.depth == 0 then
+    origin.causeKind, origin.at, origin.number = "I/O", nil, recorder.log.count + 1
+  end
+  recorder.origins[task] = origin
+  draft(recorder, step, kind, source, origin.at).causeKind = origin.causeKind
   local hasDelay = kind == "timer" or kind == "interval"
-  addOrigin(self, "task", step, task, kind, source, hasDelay and ("%.14g ms"):format(delay) or nil)
+  add(recorder, origin.id, hasDelay and ("%.14g ms"):format(delay) or nil, origin.causeId)
 end
 
-function steps.task(self, step, task, kind, source)
-  local row = addFollowUp(self, "task", step, task, kind, source)
+---@param recorder microtask.Recorder
+function steps.task(recorder, step, task, kind, source)
+  local origin = recorder.origins[task] or { id = nextNumber(recorder, "task") }
+  draft(recorder, step, kind, source, origin.at).causeKind = origin.causeKind
+  add(recorder, origin.id, nil, origin.causeId)
   if step == "task" then
-    enter(self, step, kind, self.rows[row + ID])
+    recorder.unexplained = origin.number and { origin.number, recorder.log.count }
+    enter(recorder, step, kind, origin.id)
   end
 end
 steps.unscheduled = steps.task
 
-function steps.checkpoint(self, step, queue)
-  addQueue(self, add(self, step), nil, queue, queue:stats().size)
-  local depth = self.depth
+---@param recorder microtask.Recorder
+function steps.checkpoint(recorder, step, queue)
+  draft(recorder, step).queue = nameOf(recorder, queue)
+  add(recorder, nil, nil, nil, queue:stats().size)
   if step == "checkpoint" then
-    enter(self, step, self.openKinds[depth], self.openIds[depth])
+    enter(recorder, step, recorder.openKinds[recorder.depth], recorder.openIds[recorder.depth])
   end
 end
 steps.terminated = steps.checkpoint
 
 --- A recording may have begun inside the thing that is ending.
-function steps.jobEnd(self, step)
-  if self.depth > 0 and self.openSteps[self.depth] == BEGINNINGS[step] then
-    self.depth = self.depth - 1
-    add(self, step)
+---@param recorder microtask.Recorder
+function steps.jobEnd(recorder, step)
+  if recorder.depth > 0 and recorder.openSteps[recorder.depth] == BEGINNINGS[step] then
+    recorder.depth, recorder.unexplained = recorder.depth - 1, nil
+    draft(recorder, step)
+    add(recorder)
   end
 end
 steps.taskEnd, steps.checkpointEnd = steps.jobEnd, steps.jobEnd
 
-function steps.start(self, step, call, source)
-  add(self, step, numberOf(self, call), nil, source)
+---@param recorder microtask.Recorder
+function steps.start(recorder, step, call, source)
+  draft(recorder, step, nil, source)
+  add(recorder, numberOf(recorder, call))
 end
-for _, step in ipairs { "suspend", "resume", "cancel", "end" } do
-  steps[step] = steps.start
+steps.suspend, steps.resume, steps["end"] = steps.start, steps.start, steps.start
+
+---@param recorder microtask.Recorder
+function steps.cancel(recorder, step, call, _, reason, source)
+  draft(recorder, step, nil, source)
+  add(recorder, numberOf(recorder, call), values.describeReason(reason))
 end
 
-function steps.failed() end
-function steps.deadlock() end
-function Recorder.chose() end
-function Recorder.ended() end
-function steps.compiled(self, _, chunk, text)
-  if self.sourceBytes + #text <= MAX_SOURCE_BYTES then
-    self.sources[debug.getinfo(chunk, "S").short_src] = text
-    self.sourceBytes = self.sourceBytes + #text
+---@param recorder microtask.Recorder
+function steps.compiled(recorder, _, chunk, text)
+  recorder.sources:add(chunk, text)
+end
+
+---@param recorder microtask.Recorder
+function steps.failed(recorder, step, kind, markedReport, isRaised)
+  local report = recorder.sources:unmark(markedReport)
+  local message, frames = ending.split(report)
+  local frame = frames[1] and frames[1].place and frames[1] or frames[2]
+  draft(recorder, step, kind, frame and frame.place)
+  add(recorder, nil, message)
+  if isRaised then
+    recorder.verdict = { kind = "failure", report = kind .. ": " .. report }
+  end
+end
+
+---@param recorder microtask.Recorder
+function steps.deadlock(recorder, _, source, waitsFor)
+  recorder.verdict, recorder.topLevel =
+    { kind = "deadlock" }, { place = source, waitsFor = waitsFor }
+end
+
+---@param recorder microtask.Recorder
+function steps.chose(recorder, step, text, site, isDeparture)
+  draft(recorder, step, isDeparture and "departure" or nil, site)
+  add(recorder, nil, text)
+end
+
+--- Whoever runs the code has the last word. But the recorder's own report tells chunks apart.
+---@param recorder microtask.Recorder
+function steps.ended(recorder, _, kind, report)
+  local own = recorder.verdict.report and ending.split(recorder.verdict.report:match ": (.*)")
+  if not (kind == "failure" and own and report:find(own, 1, true)) then
+    recorder.verdict = { kind = kind, report = report }
   end
 end
 
@@ -258,60 +262,52 @@ function Recorder:step(step, ...)
   return steps[step](self, step, ...)
 end
 
----@param text string
----@param most integer
----@return string
-local function shorten(text, most)
-  return #text > most and text:sub(1, most) .. "..." or text
-end
-
---- It calls no `__tostring`, since that would run the program's code.
----@param value any
----@return string
-local function describe(value)
-  local kind = type(value)
-  if kind == "string" then
-    return '"' .. shorten(value, MAX_VALUE_BYTES) .. '"'
-  elseif kind == "table" and type(rawget(value, "message")) == "string" then
-    return shorten(value.message, MAX_VALUE_BYTES)
-  end
-  return (kind == "number" or kind == "boolean" or kind == "nil") and tostring(value)
-    or "a " .. kind
-end
-
 ---@param promise microtask.Promise
 ---@param parent microtask.Promise?
 function Recorder:made(promise, parent)
   local text = parent and "promise " .. numberOf(self, parent)
-  add(self, "made", numberOf(self, promise), nil, nil, callerSource(), text)
+  local origin = newOrigin(self, "promise")
+  origin.id = self.promises[promise] and self.promises[promise].id or origin.id
+  self.promises[promise] = origin
+  draft(self, "made", nil, nil, origin.at)
+  add(self, origin.id, text)
 end
 
 ---@param promise microtask.Promise
 function Recorder:settled(promise)
-  local status, text = table.pack(promise:status()), nil
-  for index = 2, math.min(status.n, MAX_VALUES + 1) do
-    text = text and text .. ", " .. describe(status[index]) or describe(status[index])
+  local state, text = values.describeOutcome(promise:status())
+  draft(
+    self,
+    "settled",
+    state,
+    state == "rejected" and markedSource(promise) or nil,
+    findCaller(self)
+  )
+  add(self, numberOf(self, promise), text)
+  local origin = self.promises[promise]
+  if self.unexplained and origin.causeKind then
+    for _, number in ipairs(self.unexplained) do
+      self.log:correctCause(number, origin.causeKind, origin.causeId, origin.at)
+    end
+    self.unexplained = nil
   end
-  add(self, "settled", numberOf(self, promise), status[1], nil, callerSource(), text)
 end
 
 ---@param text string
 function Recorder:printed(text)
-  add(self, "printed", nil, nil, nil, callerSource(), shorten(text, MAX_TEXT_BYTES))
+  draft(self, "printed", nil, nil, findCaller(self))
+  add(self, nil, text)
 end
 
----@return microtask.TraceEvent[] events oldest first
----@return integer dropped
-function Recorder:list()
-  local kept, events = math.min(self.count, self.limit), {}
-  for index = 1, kept do
-    local row, event = (self.count - kept + index - 1) % self.limit * WIDTH, {}
-    for column, field in ipairs(FIELDS) do
-      event[field] = self.rows[row + column] or nil
-    end
-    events[index] = event
+---@return microtask.TraceEnding
+function Recorder:describeEnding()
+  local kind = self.verdict.kind
+  local message, frames = ending.split(self.verdict.report)
+  local waiting = ending.listWaiting(self.sources, kind == "deadlock" and self.topLevel or nil)
+  if kind == "deadlock" then
+    message, frames = nil, {}
   end
-  return events, self.count - kept
+  return { kind = kind, message = message, frames = frames, waiting = waiting }
 end
 
 return Recorder

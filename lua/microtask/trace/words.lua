@@ -38,42 +38,56 @@ local function optional(format, value)
   return value and format:format(value) or ""
 end
 
----@param event microtask.TraceEvent
+-- A shape's sentence has these bytes in the places of what differs between its events.
+local ID, CAUSE_ID, SIZE, TEXT = "\1", "\2", "\3", "\4"
+local FIELDS = { [ID] = "id", [CAUSE_ID] = "causeId", [SIZE] = "size", [TEXT] = "text" }
+
+---@param shape microtask.TraceShape
 ---@return string
-local function job(event)
-  local realm = event.realm ~= "main" and event.realm or nil
-  return ("job %d (%s%s%s)"):format(
-    event.id,
-    event.kind,
-    optional(" at %s", event.source),
-    optional(", in realm %s", realm)
-  )
+local function job(shape)
+  local realm = optional(", in realm %s", shape.realm ~= "main" and shape.realm or nil)
+  return ("job %s (%s%s%s)"):format(ID, shape.kind, optional(" at %s", shape.source), realm)
 end
 
----@param event microtask.TraceEvent
+---@param shape microtask.TraceShape
 ---@return string
-local function task(event)
-  return ("%s %d%s"):format(event.kind, event.id, optional(" (%s)", event.source))
+local function task(shape)
+  return ("%s %s%s"):format(shape.kind, ID, optional(" (%s)", shape.source))
 end
 
----@param event microtask.TraceEvent
+---@param shape microtask.TraceShape
 ---@return string
-local function origin(event)
-  return optional(", queued by %s", event.causeKind)
-    .. optional(" %d", event.causeId)
-    .. optional(" at %s", event.at)
+local function origin(shape)
+  local cause = shape.causeKind
+  local hasId = cause and cause ~= "the script" and cause ~= "I/O"
+  local verb = shape.kind == "io" and cause ~= "I/O" and "begun" or "queued"
+  return optional(", " .. verb .. " by %s", cause)
+    .. (hasId and " " .. CAUSE_ID or "")
+    .. optional(" at %s", shape.at)
+end
+
+---@param shape microtask.TraceShape
+---@param before string
+---@return string
+local function optionalText(shape, before)
+  return shape.hasText and before .. TEXT or ""
 end
 
 ---@param verb string
----@return fun(event: microtask.TraceEvent): string
+---@return fun(shape: microtask.TraceShape): string
 local function call(verb)
-  return function(event)
-    return ("async call %d %s%s"):format(event.id, verb, optional(" at %s", event.source))
+  return function(shape)
+    return ("async call %s %s%s%s"):format(
+      ID,
+      verb,
+      optional(" at %s", shape.source),
+      optionalText(shape, ", with ")
+    )
   end
 end
 
 --- The end of a task, a checkpoint or a job has no sentence: the indentation shows it.
----@type table<string, fun(event: microtask.TraceEvent): string>
+---@type table<string, fun(shape: microtask.TraceShape): string>
 local sentences = {
   start = call "starts",
   suspend = call "waits",
@@ -82,59 +96,104 @@ local sentences = {
   ["end"] = call "ends",
 }
 
-function sentences.queued(event)
-  return ("queue %s on %s"):format(job(event), event.queue)
+function sentences.queued(shape)
+  return ("queue %s on %s"):format(job(shape), shape.queue)
 end
 
-function sentences.job(event)
-  return "run " .. job(event) .. origin(event)
+function sentences.job(shape)
+  return "run " .. job(shape) .. origin(shape)
 end
 
-function sentences.skipped(event)
-  return ("drop %s: its realm was closed or stopped"):format(job(event))
+function sentences.skipped(shape)
+  return ("drop %s: its realm was closed or stopped"):format(job(shape))
 end
 
-function sentences.checkpoint(event)
-  return ("checkpoint of %s, with %d waiting"):format(event.queue, event.size)
+function sentences.checkpoint(shape)
+  return ("checkpoint of %s, with %s waiting"):format(shape.queue, SIZE)
 end
 
-function sentences.terminated(event)
-  return ("terminate %s, dropping its jobs"):format(event.queue)
+function sentences.terminated(shape)
+  return ("terminate %s, dropping its jobs"):format(shape.queue)
 end
 
-function sentences.scheduled(event)
-  return "schedule " .. task(event) .. optional(" in %s", event.text)
+function sentences.scheduled(shape)
+  return "schedule " .. task(shape) .. optionalText(shape, " in ")
 end
 
-function sentences.unscheduled(event)
-  return "cancel " .. task(event)
+function sentences.unscheduled(shape)
+  return "cancel " .. task(shape)
 end
 
-function sentences.task(event)
-  return "run " .. task(event) .. origin(event)
+function sentences.task(shape)
+  return "run " .. task(shape) .. origin(shape)
 end
 
-function sentences.made(event)
-  return ("make promise %d%s%s"):format(
-    event.id,
-    optional(" from %s", event.text),
-    optional(" at %s", event.at)
+function sentences.made(shape)
+  return ("make promise %s%s%s"):format(
+    ID,
+    optionalText(shape, " from "),
+    optional(" at %s", shape.at)
   )
 end
 
-function sentences.settled(event)
-  return ("promise %d is %s%s"):format(event.id, event.kind, optional(" with %s", event.text))
+function sentences.settled(shape)
+  return ("promise %s is %s%s"):format(ID, shape.kind, optionalText(shape, " with "))
 end
 
-function sentences.printed(event)
-  return ('print "%s"%s'):format((assert(event.text):gsub("\n$", "")), optional(" at %s", event.at))
+function sentences.printed(shape)
+  return ('print "%s"%s'):format(TEXT, optional(" at %s", shape.at))
+end
+
+function sentences.failed(shape)
+  return ("%s: %s"):format(shape.kind, TEXT)
+end
+
+function sentences.chose(shape)
+  return ("%s: %s"):format(shape.kind == "departure" and "choice, a departure" or "choice", TEXT)
+end
+
+---@type table<microtask.TraceShape, string|false>
+local templates = setmetatable({}, { __mode = "k" })
+
+---@param shape microtask.TraceShape
+---@return string|false
+function words.template(shape)
+  if templates[shape] == nil then
+    local clean = {}
+    for name, value in pairs(shape) do
+      clean[name] = type(value) == "string" and oneLine(value) or value
+    end
+    templates[shape] = sentences[shape.step] and sentences[shape.step](clean) or false
+  end
+  return templates[shape]
 end
 
 ---@param event microtask.TraceEvent
----@return string?
+---@return string|false
 function words.sentence(event)
-  local sentence = sentences[event.step]
-  return sentence and oneLine(sentence(event))
+  local template = words.template(event.shape)
+  return template
+    and (
+      template:gsub("[\1-\4]", function(byte)
+        local value = event[FIELDS[byte]]
+        return byte == TEXT
+            and oneLine(event.shape.step == "printed" and value:gsub("\n$", "") or value)
+          or value
+      end)
+    )
+end
+
+local VERDICTS = {
+  done = "The run ended well.",
+  failure = "The run failed.",
+  deadlock = "The run ended in a deadlock: nothing was left that could settle what it awaited.",
+  stopped = "The run was stopped.",
+}
+
+---@param ending microtask.TraceEnding
+---@return string
+function words.verdict(ending)
+  return VERDICTS[ending.kind]
 end
 
 ---@param kept integer
@@ -145,14 +204,18 @@ function words.notice(kept, dropped)
   return dropped > 0 and notice:format(kept, dropped) or nil
 end
 
----@param events microtask.TraceEvent[]
----@param dropped integer
+---@param log microtask.TraceLog
+---@param ending microtask.TraceEnding
 ---@return string
-function words.account(events, dropped)
-  local lines = { words.notice(#events, dropped) }
-  for _, event in ipairs(events) do
+function words.account(log, ending)
+  local lines = { (words.notice(log:measure())) }
+  for event in log:each() do
     local sentence = words.sentence(event)
-    lines[#lines + 1] = sentence and ("  "):rep(event.depth) .. sentence
+    lines[#lines + 1] = sentence and ("  "):rep(event.shape.depth) .. sentence or nil
+  end
+  if ending.kind ~= "done" then
+    lines[#lines + 1] = words.verdict(ending)
+      .. optional(" %s", ending.message and oneLine(ending.message))
   end
   lines[#lines + 1] = ""
   return table.concat(lines, "\n")

@@ -1,0 +1,68 @@
+-- The chunks that a recording has seen: a name of its own for each, and its text.
+
+require "microtask.claim"()
+
+local MAX_BYTES, MAX_CHUNKS = 4 * 1024 * 1024, 10000
+local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
+
+---@class microtask.TraceSources
+---@field private texts table<string, string> of the chunks that are no files, by name
+---@field private suffixes table<string, string> by a chunk's mark: what sets its name apart
+---@field private versions table<string, table<string, string>> by name and then by text
+---@field private counts table<string, integer> by name
+---@field private bytes integer
+---@field private chunkCount integer
+local Sources = {}
+local sourcesMeta = { __index = Sources }
+
+---@param texts table<string, string>
+---@return microtask.TraceSources
+function Sources.new(texts)
+  local self =
+    { texts = texts, suffixes = {}, versions = {}, counts = {}, bytes = 0, chunkCount = 0 }
+  return setmetatable(self, sourcesMeta)
+end
+
+--- The second text that is compiled under a name is known as "name (2)".
+---@param chunk function a realm's
+---@param text string
+function Sources:add(chunk, text)
+  if self.chunkCount >= MAX_CHUNKS then
+    return
+  end
+  local name, mark = debug.getinfo(chunk, "S").source:match "^.(.-)%z(.*)"
+  local versions = self.versions[name] or {}
+  local suffix = versions[text]
+  if not suffix then
+    self.counts[name] = (self.counts[name] or 0) + 1
+    suffix = self.counts[name] > 1 and (" (%d)"):format(self.counts[name]) or ""
+    if self.bytes + #text <= MAX_BYTES then
+      self.texts[name .. suffix], versions[text], self.bytes = text, suffix, self.bytes + #text
+    end
+  end
+  self.versions[name], self.suffixes[mark], self.chunkCount = versions, suffix, self.chunkCount + 1
+end
+
+---@param text string? with marked sources in it
+---@return string?
+function Sources:unmark(text)
+  if not (text and text:find("\1", 1, true)) then
+    return text
+  end
+  return (text:gsub("\1([^\1]*)\1", function(mark)
+    return self.suffixes[mark] or ""
+  end))
+end
+
+---@param name string
+---@return string?
+function Sources:read(name)
+  if self.texts[name] or not name:find "%.a?lua$" then
+    return self.texts[name]
+  end
+  local file <close> = io.open(name, "rb")
+  local text = file and file:read(MAX_BYTES)
+  return file and file:read(0) and text .. CUT_NOTICE or text
+end
+
+return Sources
