@@ -5,4 +5,5 @@ const globals = require("globals");
 module.exports = [
   configs.recommended,
   { languageOptions: { sourceType: "commonjs", globals: { ...globals.node, ...globals.browser } } },
+  { files: ["lua/**"], languageOptions: { sourceType: "script" } },
 ];

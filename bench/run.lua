@@ -213,6 +213,22 @@ function sections.explore()
   io.write(measure.output(explore .. "races"))
 end
 
+function sections.page()
+  local path = os.tmpname()
+  measure.output(
+    ("lua5.4 bin/microtask --trace=%s.html bench/workloads/trace_page.lua"):format(path)
+  )
+  for _, browser in ipairs { "chromium", "firefox-esr" } do
+    local line = "node spec/support/browser.js %s open:%s.html slide:400000 time:ArrowRight"
+    local opening, stepping =
+      measure.output(line:format(browser, path)):match '"result":([%d.]+).*"result":([%d.]+)'
+    must(browser .. ": ms to open the trace of 50,000 jobs", tonumber(opening), "<=", 2000)
+    must(browser .. ": ms for the slowest of 20 steps", tonumber(stepping), "<=", 50)
+  end
+  os.remove(path)
+  os.remove(path .. ".html")
+end
+
 function sections.memory()
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
@@ -262,6 +278,7 @@ local ALL = {
   "web",
   "workers",
   "explore",
+  "page",
   "memory",
   "scale",
   "floor",

@@ -88,10 +88,10 @@ need_npm() {
   touch "$prefix/.complete"
 }
 
-# Lets Node's scripts require `ws`, our peer for WebSockets.
-need_ws() {
-  need_npm ws ws@8.18.0
-  export NODE_PATH=$tools/ws/node_modules
+# Lets Node's scripts require our peer for WebSockets, a driver of browsers, and DevTools' reader.
+need_node_peers() {
+  need_npm peers ws@8.18.0 puppeteer-core@24.15.0 @paulirish/trace_engine@0.0.71
+  export NODE_PATH=$tools/peers/node_modules
 }
 
 # Prints the compiler's arguments for llhttp. A machine that is new may have no list of packages yet.

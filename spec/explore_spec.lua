@@ -302,7 +302,8 @@ end)
 describe("a schedule that fails", function()
   it("is told with labels and lines, then the traceback, then how to replay it", function()
     local failure = failureOf(twoReplies)
-    local order = '%* spec/explore_spec.lua:%d+: latency "second" settles at 0 ms, ahead of latency "first".*'
+    local order = '%* spec/explore_spec.lua:%d+: latency "second" settles at 0 ms, '
+      .. 'ahead of latency "first".*'
       .. 'stale\nstack traceback:.*replay = "v1:1:o1"'
     assert.matches(order, failure.message)
     assert.same(failure.reason, failureOf(twoReplies, { replay = failure.schedule }).reason)
@@ -387,5 +388,16 @@ describe("explore refuses", function()
       end)
     end
     assert.is_true(explore(latency).isExhaustive)
+  end)
+end)
+
+describe("a virtual clock's silenceMs", function()
+  it("says whether time jumps while I/O is open", function()
+    local worker = require "microtask.worker"
+    for silenceMs, isInTime in pairs { [0] = false, [math.huge] = true } do
+      local _ <close> = testing.virtualClock { silenceMs = silenceMs }
+      assert.equal(isInTime, (pcall(await, microtask.timeout(1000, worker.run, sleep, 50))))
+    end
+    raises("bad option 'silenceMs'", testing.virtualClock, { silenceMs = -1 })
   end)
 end)

@@ -82,7 +82,13 @@ describe("the HTTP server serves", function()
         return { headers = { ["content-type"] = "text/html" }, body = page }
       end,
     })
-    local views = run { "node", "spec/support/browser.js", web.url(server), "await:ended" }
+    local views = run {
+      "node",
+      "spec/support/browser.js",
+      "chromium",
+      "open:" .. web.url(server),
+      "await:ended",
+    }
     assert.equal("100000 4000 true", json.decode(views:match "([^\n]+)\n$").title)
   end)
 end)

@@ -8,7 +8,7 @@ local Channel, Promise, await, spawn =
 local cancelAnywhere, choose, latency = testing.cancelAnywhere, testing.choose, testing.latency
 
 for _, race in ipairs(races) do
-  describe(race.name, function()
+  describe(race.name .. " #slow", function()
     it("is found under each of 20 seeds, also beside a heartbeat, though it passes once", function()
       for _, hasHeartbeat in ipairs { false, true } do
         for seed = 1, 20 do
@@ -17,7 +17,7 @@ for _, race in ipairs(races) do
       end
     end)
 
-    it("is not found once it is mended #large", function()
+    it("is not found once it is mended", function()
       testing.explore(races.newTest(race, true, false))
       testing.explore(races.newTest(race, true, true), { runs = 300 })
     end)
@@ -50,7 +50,7 @@ local function newWork(state)
   end
 end
 
-describe("under every schedule", function()
+describe("under every schedule #large", function()
   for capacity = 0, 1 do
     it(
       ("a channel of %d gives each message that was sent exactly once"):format(capacity),

@@ -1,91 +1,98 @@
-// Drives a page in headless Chromium: node browser.js PAGE ACTION...
-// The page is a file or a URL. An action is click:ID, key:NAME, slide:N, shot:FILE or await:PROMISE.
-// After loading, and after each action, it prints one line of JSON with what the page shows. It
-// speaks the DevTools protocol over a pipe.
-const { spawn } = require("child_process");
-const fs = require("fs");
-const os = require("os");
-const { pathToFileURL } = require("url");
+// Drives pages in a headless browser: node browser.js chromium|firefox-esr ACTION...
+// An action is open:PAGE, click:SELECTOR, key:NAME, slide:N, type:TEXT, width:PX, shot:FILE,
+// await:PROMISE or time:KEY. After each, it prints one line of JSON with what the page shows.
+const { execFileSync } = require("child_process");
+const puppeteer = require("puppeteer-core");
 
-const [page, ...actions] = process.argv.slice(2);
-const profile = fs.mkdtempSync(`${os.tmpdir()}/chromium-`);
-const flags = `--headless --disable-gpu --disable-quic --no-first-run --disable-sync
-  --disable-background-networking --disable-component-update --remote-debugging-pipe`.split(/\s+/);
-if (process.getuid() === 0) flags.push("--no-sandbox");
-const chromium = spawn("chromium", [...flags, `--user-data-dir=${profile}`], {
-  stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"],
-});
-chromium.on("close", () => fs.rmSync(profile, { recursive: true, force: true, maxRetries: 5 }));
-
-const waiting = new Map();
+const [program, ...actions] = process.argv.slice(2);
 const problems = [];
-let lastId = 0;
-let received = "";
-let sessionId;
 
-chromium.stdio[4].setEncoding("utf8").on("data", (text) => {
-  const messages = (received + text).split("\0");
-  received = messages.pop();
-  for (const { id, method, params, result } of messages.map((message) => JSON.parse(message))) {
-    if (method === "Runtime.exceptionThrown") problems.push(params.exceptionDetails);
-    if (method === "Network.requestWillBeSent" && params.type !== "Document")
-      problems.push(params.request.url);
-    waiting.get(id ?? method)?.(result);
+function readPage() {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const texts = (selector) => all(selector).map((found) => found.textContent);
+  const isCut = (found) => found.scrollWidth > found.clientWidth + 1;
+  return {
+    title: document.title,
+    hash: location.hash,
+    position: texts("#position")[0],
+    sentence: texts("#sentence")[0],
+    verdict: texts("#verdict")[0],
+    explanation: texts("#explanation")[0],
+    links: texts("#explanation a"),
+    causes: texts("#causes a"),
+    effects: texts("#effects a"),
+    file: all("#file")[0]?.value,
+    line: texts("#source [aria-current]")[0],
+    lineNumber: all("#source [aria-current]")[0]?.dataset.number,
+    departures: texts("#steps .departure"),
+    queues: texts("#queues h3"),
+    jobs: texts("#queues li"),
+    tasks: texts("#tasks li"),
+    calls: texts("#calls li"),
+    output: texts("#output a:not(.later)").join(""),
+    results: texts("#results a"),
+    notice: texts("#notice")[0],
+    isCut: all("html, .cells li").some(isCut),
+  };
+}
+
+// Gives the longest that a key took, with the layout that it causes.
+function timeKey(key) {
+  let longest = 0;
+  for (let count = 0; count < 20; count++) {
+    const start = performance.now();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    document.body.getBoundingClientRect();
+    longest = Math.max(longest, performance.now() - start);
   }
+  return longest;
+}
+
+const actionsOf = (page) => ({
+  async open(place) {
+    await page.goto("about:blank");
+    const start = performance.now();
+    await page.goto(place.startsWith("http:") ? place : `file://${place}`);
+    return performance.now() - start;
+  },
+  await: (expression) => page.evaluate(expression),
+  click: (selector) => page.click(selector),
+  key: (key) => page.keyboard.press(key),
+  type: (text) => page.type("#search", text),
+  width: (px) => page.setViewport({ width: Number(px), height: 760 }),
+  shot: (path) => page.screenshot({ path, fullPage: true }).then(() => {}),
+  time: (key) => page.evaluate(timeKey, key),
+  slide: (value) =>
+    page.evaluate(`slider.value = ${value}; slider.dispatchEvent(new Event("input"))`),
 });
 
-const next = (key) => new Promise((resolve) => waiting.set(key, resolve));
-
-function send(method, params) {
-  chromium.stdio[3].write(JSON.stringify({ id: ++lastId, sessionId, method, params }) + "\0");
-  return next(lastId);
+async function drive(browser) {
+  const page = await browser.newPage();
+  page.on("pageerror", (error) => problems.push(error.message));
+  page.on("request", (request) => {
+    const isOwn = request.isNavigationRequest() || request.url().startsWith("data:");
+    if (!isOwn) problems.push(request.url());
+  });
+  await page.setViewport({ width: 1280, height: 760 });
+  for (const action of actions) {
+    const [, name, argument] = action.match(/^(\w+):(.*)/s);
+    const result = await actionsOf(page)[name](argument);
+    // A link takes effect in a later task.
+    await page.evaluate(
+      () => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn))),
+    );
+    console.log(JSON.stringify({ ...(await page.evaluate(readPage)), result, problems }));
+  }
 }
-
-async function evaluate(expression) {
-  return (await send("Runtime.evaluate", { expression, returnByValue: true })).result.value;
-}
-
-const READ_PAGE = `{
-  const texts = (selector) => [...document.querySelectorAll(selector)].map((e) => e.textContent);
-  ({
-    title: document.title, position: texts("#position")[0], sentence: texts("#sentence")[0],
-    line: texts("#source [aria-current]")[0], queues: texts("#queues h3"),
-    jobs: texts("#queues li:not(:empty)"), tasks: texts("#tasks li"), calls: texts("#calls li"),
-    output: texts("#output")[0], notice: texts("#notice")[0],
-  })
-}`;
-
-const perform = {
-  await: (expression) => send("Runtime.evaluate", { expression, awaitPromise: true }),
-  click: (id) => evaluate(`document.getElementById("${id}").click()`),
-  key: (key) => send("Input.dispatchKeyEvent", { type: "keyDown", key }),
-  slide: (value) => evaluate(`slider.value = ${value}; slider.dispatchEvent(new Event("input"))`),
-  async shot(path) {
-    fs.writeFileSync(path, (await send("Page.captureScreenshot")).data, "base64");
-  },
-};
 
 async function main() {
-  const { targetId } = await send("Target.createTarget", { url: "about:blank" });
-  ({ sessionId } = await send("Target.attachToTarget", { targetId, flatten: true }));
-  for (const domain of ["Page", "Runtime", "Network"]) await send(`${domain}.enable`);
-  await send("Emulation.setDeviceMetricsOverride", {
-    width: 1280,
-    height: 760,
-    deviceScaleFactor: 1,
-    mobile: false,
+  const isChromium = program === "chromium";
+  const browser = await puppeteer.launch({
+    browser: isChromium ? "chrome" : "firefox",
+    executablePath: execFileSync("sh", ["-c", 'command -v "$0"', program]).toString().trim(),
+    args: isChromium && process.getuid() === 0 ? ["--no-sandbox"] : [],
   });
-  await Promise.all([
-    next("Page.loadEventFired"),
-    send("Page.navigate", { url: page.startsWith("http:") ? page : pathToFileURL(page).href }),
-  ]);
-  for (const action of [undefined, ...actions]) {
-    const [, name, argument] = action?.match(/^(\w+):(.*)/) ?? [];
-    await perform[name]?.(argument);
-    console.log(JSON.stringify({ ...(await evaluate(READ_PAGE)), problems }));
-  }
-  sessionId = undefined;
-  await send("Browser.close");
+  await drive(browser).finally(() => browser.close());
 }
 
 main();

@@ -1,0 +1,232 @@
+-- The trace's page, in real browsers.
+local json = require "dkjson"
+local support = require "spec.support.init"
+
+local contains = support.contains
+
+local LONG_FOLDER = "a-folder-whose-name-is-so-long-that-lua-would-cut-the-path-of-a-file-in-it"
+
+local SCRIPTS = {
+  order = support.readFile "examples/order.lua",
+  awkward = require("spec.support.programs").AWKWARD,
+  failure = ([[package.path = "%s/?.lua;" .. package.path
+    local load = async(function()
+      await(require("parser")())
+    end)
+    await(sleep(1))
+    await(load())]]):format(LONG_FOLDER),
+  nap = "await(sleep(1))",
+  timer = "setTimeout(function()\n error 'late'\nend, 1)",
+  deadlock = [[local microtask = require "microtask"
+    for index = 1, 30 do
+      spawn(load("await(...)", "=stuck" .. index), microtask.Channel.new():receive())
+    end
+    for _ = 1, 20 do microtask.Queue.new { policy = "explicit" }:enqueue(print) end
+    for _ = 1, 200 do await(nil) end
+    await(Promise.withResolvers())]],
+  chunks = [[local realm = require("microtask").Realm.new { name = "r" }
+    realm:eval("print 'one'", "same")
+    realm:eval("print 'two'", "same")]],
+  output = [[io.write(10 / 2, " ", 7):write(" chained\n")
+    io.stdout:write(("x"):rep(1500), "\u{1F600}\240\159") io.write "\152\128\n"
+    io.stderr:write ""]],
+  explored = [[local testing = require "microtask.testing"
+    pcall(testing.explore, function()
+      local slow = testing.latency "slow"
+      await(testing.latency "fast")
+      assert(slow:status() == "fulfilled")
+    end, { trace = "explored.html" })]],
+  long = ("\n"):rep(12000) .. [[for n = 1, 50000 do await(nil) print("line " .. n) end]],
+}
+
+local directory, outputs = nil, {}
+
+lazy_setup(function()
+  directory = support.directory()
+  directory.shell("mkdir " .. LONG_FOLDER)
+  directory.write(
+    LONG_FOLDER .. "/parser.lua",
+    "return async(function()\n  await(nil)\n  error 'bad header'\nend)"
+  )
+  for name, source in pairs(SCRIPTS) do
+    directory.write(name .. ".lua", source)
+    local flags = name == "explored" and "" or ("--trace=%s.html"):format(name)
+    flags = name == "deadlock" and flags .. " --trace-limit=100" or flags
+    outputs[name] = directory.shell(("%s %s %s.lua"):format(support.command, flags, name)).stdout
+  end
+end)
+
+lazy_teardown(function()
+  local _ <close> = directory
+end)
+
+--- Each scene is a page, its actions, and a check of the view after opening and after each action.
+local scenes = {}
+
+local function scene(title, page, actions, check)
+  scenes[#scenes + 1] = { title = title, page = page, actions = actions, check = check }
+end
+
+scene(
+  "steps by buttons, keys and the slider",
+  "order",
+  { "click:#forward", "key:ArrowRight", "key:ArrowLeft", "click:#back", "slide:13", "key:End" },
+  function(views)
+    assert.equal("The run ended well.", views[1].verdict)
+    contains(views[1].sentence, "schedule immediate")
+    contains(views[2].line, "setTimeout")
+    contains(views[3].sentence, "make promise 1")
+    assert.same(
+      { views[2], views[1].sentence, "#step=2" },
+      { views[4], views[5].sentence, views[4].hash }
+    )
+    local scriptEnd, last = views[6], views[7]
+    contains(scriptEnd.line, "2 the script runs")
+    assert.same({ 2, 3, 1 }, { #scriptEnd.jobs, #scriptEnd.tasks, #scriptEnd.calls })
+    contains(scriptEnd.calls[1], "order.lua:6")
+    assert.equal(
+      "1 an async function starts at once\n2 the script runs to its end\n",
+      scriptEnd.output
+    )
+    assert.same({ {}, {}, {}, outputs.order }, { last.jobs, last.tasks, last.calls, last.output })
+    assert.is_nil(last.line)
+  end
+)
+
+scene("leads from output to its step, its cause and back, and from a line", "order", {
+  "click:#output .pieces:last-child a",
+  "click:#causes a",
+  "click:#causes a",
+  "click:#effects a",
+  "click:#source a[data-number='6']",
+}, function(views)
+  contains(views[2].sentence, 'print "7 an immediate')
+  contains(views[3].sentence, "run immediate")
+  contains(views[4].sentence, "schedule immediate")
+  assert.equal(views[3].hash, views[5].hash)
+  assert.equal("6", views[6].lineNumber)
+end)
+
+scene(
+  "leads from a promise to the job that it has queued",
+  "nap",
+  { "type:is fulfilled", "key:Enter", "click:#effects a" },
+  function(views)
+    contains(views[4].sentence, "queue job 1")
+    assert.equal(views[3].sentence, views[4].causes[2])
+  end
+)
+
+scene("shows a script's text as text", "awkward", { "key:End" }, function(views)
+  assert.not_equal("run", views[2].title)
+  contains(views[2].output, "</script><script>")
+end)
+
+scene(
+  "opens on the line that raised, with a link to each await",
+  "failure",
+  { "click:.frames li:nth-child(4) a", "click:.frames li:last-child a", "width:400" },
+  function(views)
+    local file = LONG_FOLDER .. "/parser.lua"
+    assert.same(
+      { "The run failed.", file, "  error 'bad header'" },
+      { views[1].verdict, views[1].file, views[1].line }
+    )
+    assert.same({ "failure.lua", "3" }, { views[2].file, views[2].lineNumber })
+    contains(views[2].sentence, 'parser.lua:3: bad header"')
+    assert.same({ "6", false }, { views[3].lineNumber, views[4].isCut })
+  end
+)
+
+scene("opens on a timer's failure", "timer", {}, function(views)
+  contains(views[1].explanation, "timer.lua:2: late")
+  assert.equal("2", views[1].lineNumber)
+end)
+
+scene(
+  "shows a deadlock with all that waits, however early it began",
+  "deadlock",
+  { "click:#calls button", "click:#queues > .more button", "width:400", "width:960" },
+  function(views)
+    contains(views[1].verdict, "deadlock")
+    contains(views[1].notice, "latest 100 events")
+    contains(views[1].explanation, "The top level waits for a promisedeadlock.lua:7")
+    contains(views[1].explanation, "A call waits for a channel or a semaphorestuck30:1")
+    assert.same({ "7", 30, 21 }, { views[1].lineNumber, #views[2].calls, #views[3].queues })
+    assert.same({ false, false }, { views[4].isCut, views[5].isCut })
+  end
+)
+
+scene(
+  "gives each of two chunks of one name its own text",
+  "chunks",
+  { "key:ArrowRight" },
+  function(views)
+    assert.same({ "print 'one'", "print 'two'" }, { views[1].line, views[2].line })
+  end
+)
+
+scene("has the very output of the run", "output", { "key:End" }, function(views)
+  assert.equal(outputs.output, views[2].output)
+end)
+
+scene("marks the choices of a schedule", "explored", {}, function(views)
+  assert.same(
+    { "The run failed.", "5", 1 },
+    { views[1].verdict, views[1].lineNumber, #views[1].departures }
+  )
+  contains(views[1].departures[1], '"fast" settles at 0 ms, ahead of latency "slow"')
+end)
+
+scene("finds any line of 50,000 jobs", "long", { "type:line 49999", "key:Enter" }, function(views)
+  assert.same({ "", { "line 49999" } }, { views[1].notice, views[3].results })
+  assert.same(
+    { 'print "line 49999" at long.lua:12001', "12001" },
+    { views[3].sentence, views[3].lineNumber }
+  )
+  assert.equal("line 49999\n", views[3].output:sub(-11))
+end)
+
+scene("opens at the step of its URL", "order.html#step=3", {}, function(views)
+  contains(views[1].sentence, "make promise 1")
+end)
+
+--- A browser takes seconds to start, so one goes through every scene.
+local function play(browser)
+  local words = { "node spec/support/browser.js", browser }
+  for _, each in ipairs(scenes) do
+    local page = each.page:find "#" and each.page or each.page .. ".html"
+    for _, action in ipairs {
+      "width:1280",
+      ("open:%s/%s"):format(directory.path, page),
+      table.unpack(each.actions),
+    } do
+      words[#words + 1] = support.quote(action)
+    end
+  end
+  local result = support.shell(table.concat(words, " "))
+  local nextLine, views = result.stdout:gmatch "[^\n]+", {}
+  for _, each in ipairs(scenes) do
+    views[each] = {}
+    for index = 0, #each.actions + 1 do
+      views[each][index] = json.decode((assert(nextLine(), result.stderr)))
+      assert.same({}, views[each][index].problems)
+    end
+  end
+  return views
+end
+
+for _, browser in ipairs { "chromium", "firefox-esr" } do
+  describe(("the page, in %s, #slow"):format(browser), function()
+    local ok, views
+    for _, each in ipairs(scenes) do
+      support.needing(browser, it)(each.title, function()
+        if ok == nil then
+          ok, views = pcall(play, browser)
+        end
+        assert(ok, views)
+        each.check(views[each])
+      end)
+    end
+  end)
+end
