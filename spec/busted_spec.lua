@@ -151,6 +151,31 @@ describe("the busted helper", function()
     support.contains(specs["pool 2"], "left work behind (timer)")
   end)
 
+  it("does not let an after_each that ends nothing excuse a spec", function()
+    local specs = verdicts {
+      [[describe("empty", function()
+          after_each(function() end)
+          it("write", function() require("microtask.fs").writeFile("out", "x") end)
+        end)
+        describe("slow", function()
+          after_each(function() await(sleep(20)) end)
+          it("timer", function() microtask.setTimeout(function() error "late" end, 5) end)
+        end)]],
+    }
+    support.contains(specs["empty write"], "left work behind")
+    support.contains(specs["slow timer"], "late")
+  end)
+
+  it("awaits an async describe", function()
+    local specs = verdicts {
+      [[describe("block", microtask.async(function()
+          await(sleep(1))
+          it("late", function() error "it ran" end)
+        end))]],
+    }
+    support.contains(specs["block late"], "it ran")
+  end)
+
   it("has a time limit in real time, for the run, a block or a spec", function()
     local specs = verdicts({
       [[local helper = require "microtask.busted"

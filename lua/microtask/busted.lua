@@ -94,19 +94,21 @@ local hooks = setmetatable({}, { __mode = "k" })
 --- busted counts a spec before it runs `after_each`, and those hooks may end the spec's work. So
 --- they are run now, and only report when their turn comes.
 ---@param element table
----@return boolean hasAny
-local function runAfterEachEarly(element)
-  local hasAny, block = false, busted.parent(element)
+---@param problems string[] gets the errors that the spec's work may have raised meanwhile
+local function runAfterEachEarly(element, problems)
+  local block = busted.parent(element)
   while block do
     for _, registered in ipairs(block.after_each or {}) do
       local hook = hooks[registered.run]
       if hook then
-        hasAny, hook.outcome = true, { pcall(hook.run) }
+        local ok, reason = pcall(hook.run, false)
+        local isUncaught = not ok and type(reason) == "table" and reason.name == "UncaughtError"
+        problems[#problems + 1] = isUncaught and tostring(reason) or nil
+        hook.outcome = { ok or isUncaught, reason }
       end
     end
     block = busted.parent(block)
   end
-  return hasAny
 end
 
 ---@param spec microtask.Spec
@@ -115,9 +117,9 @@ end
 local function findLeftovers(spec, element)
   local problems = drainCompletely(false)
   local items = runner.inspectScope(spec.scope)
-  if element and items[1] and runAfterEachEarly(element) then
-    leftovers.waitForClosing(spec.scope)
-    items = runner.inspectScope(spec.scope)
+  if element and items[1] then
+    runAfterEachEarly(element, problems)
+    items = leftovers.listAfterHooks(spec.scope, #items)
   end
   for _, item in ipairs(items) do
     problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(
@@ -189,16 +191,16 @@ local function wrapHooks(descriptor)
       return nil, true
     end
     local hook = {}
-    function hook.run()
+    function hook.run(endsTurn)
       local _ <close> = limitTime()
       callAndAwait(fn)
-      runner.drain(true)
+      runner.drain(endsTurn)
     end
     local function wrapper()
       local outcome = hook.outcome
       hook.outcome = nil
       if not outcome then
-        hook.run()
+        hook.run(true)
       elseif not outcome[1] then
         error(outcome[2], 0)
       end
@@ -231,6 +233,14 @@ for _, block in ipairs { "file", "describe" } do
     timeLimits[math.max(#timeLimits, 2)] = nil
   end)
 end
+-- busted would never hear of the specs that an async `describe` adds after its first await.
+listen({ "describe", "start" }, function(element)
+  local body = element.run
+  function element.run()
+    element.run = body
+    callAndAwait(body)
+  end
+end)
 listen({ "test", "start" }, function(element)
   if element.descriptor == "it" then
     prepareSpec(element)

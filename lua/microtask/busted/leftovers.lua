@@ -11,10 +11,13 @@ local UNWIND_LIMIT_MS, CLOSING_MS = 500, 100
 
 local leftovers = {}
 
---- The far end of a connection that a hook has closed takes a moment to notice.
+--- If the hooks have closed anything, the far end of its connection takes a moment to notice.
 ---@param scope microtask.CancelScope
-function leftovers.waitForClosing(scope)
-  local deadline = driver.realNow() + CLOSING_MS
+---@param countBefore integer how much was left before the hooks ran
+---@return table[] items as `inspect` gives them
+function leftovers.listAfterHooks(scope, countBefore)
+  local hasChanged = #runner.inspectScope(scope) ~= countBefore
+  local deadline = driver.realNow() + (hasChanged and CLOSING_MS or 0)
   local function hasIo()
     for _, item in ipairs(runner.inspectScope(scope)) do
       if item.kind == "io" then
@@ -25,6 +28,7 @@ function leftovers.waitForClosing(scope)
   while driver.realNow() < deadline and hasIo() do
     await(microtask.nextTurn())
   end
+  return runner.inspectScope(scope)
 end
 
 ---@param scope microtask.CancelScope
