@@ -391,6 +391,40 @@ describe("explore refuses", function()
   end)
 end)
 
+describe("a mistake in using explore", function()
+  it("is reported at the user's line", function()
+    local function nested()
+      explore(print)
+    end
+    contains(support.reasonOf(spawn(nested)), support.here(-2) .. ": 'explore' works only")
+    contains(
+      failureOf(function()
+        testing.virtualClock():advance(1)
+      end),
+      "inside explore"
+    )
+    raises("bad option 'trace' to 'explore' (no/such", explore, error, { trace = "no/such/t.html" })
+    for _, replay in ipairs { "v1:1:o0", "v1:1:o1.0", "v1:1:o1,o1.2" } do
+      raises("it is no schedule", explore, latency, { replay = replay })
+    end
+  end)
+
+  it("is told from a race, if state that runs share makes the natural order fail", function()
+    local count = 0
+    raises("shared state", explore, function()
+      count = count + choose { 1, 1 }
+      assert(count < 2)
+    end)
+  end)
+
+  it("cannot hang it with ticks #large", function()
+    local function tick()
+      microtask.nextTick(tick)
+    end
+    contains(failureOf(tick), "ticks that queue ticks")
+  end)
+end)
+
 describe("a virtual clock's silenceMs", function()
   it("says whether time jumps while I/O is open", function()
     local worker = require "microtask.worker"

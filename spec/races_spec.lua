@@ -50,7 +50,7 @@ local function newWork(state)
   end
 end
 
-describe("under every schedule #large", function()
+describe("under the explorer #large", function()
   for capacity = 0, 1 do
     it(
       ("a channel of %d gives each message that was sent exactly once"):format(capacity),

@@ -24,7 +24,6 @@ static int lib_set_virtual_time(lua_State *L) {
 static int lib_advance(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   double ms = check_duration(L, ARGUMENT("advance", 1));
-  if (isinf(ms)) return luaL_error(L, "bad argument #1 to 'advance' (it is infinite: use run)");
   drive_check_top_level(L, rt, "advance");
   drive_advance(L, rt, ms);
   return 0;

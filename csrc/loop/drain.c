@@ -51,10 +51,22 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   lua_settop(L, index - 1);
 }
 
+/* [-0, +0, e] Whoever steers the loop gets no say between ticks, and so could never end them. */
+static void limit_steered_ticks(lua_State *L, Runtime *rt) {
+  enum { MAX_TICKS = 1000000 };
+  if (++rt->loop->steering.tick_count < MAX_TICKS) return;
+  rt->loop->steering.tick_count = 0;
+  tasks_drop_ticks(L, rt, NULL);
+  lua_pushliteral(L, "ticks that queue ticks have kept the run from its next turn");
+  failure_wrap(L);
+  report_uncaught(L, rt);
+}
+
 /* [-0, +0, e] */
 static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
   while (!list_is_empty(&rt->timers->ticks)) {
     run_first(L, rt, &rt->timers->ticks, 0);
+    if (UNLIKELY(rt->loop->steering.is_on)) limit_steered_ticks(L, rt);
     interrupt_check(L, rt);
     if (drain_must_pause(rt, drain)) return false;
   }

@@ -5,6 +5,7 @@
 #include "../async/await.h"
 #include "../async/scope.h"
 #include "../base/stack_walk.h"
+#include "../debug/job_source.h"
 #include "../debug/waiting.h"
 #include "../failure/failure.h"
 #include "../failure/observe.h"
@@ -21,12 +22,15 @@ bool drive_can_wait(lua_State *L, const Runtime *rt) {
          !in_finalizer(L);
 }
 
-void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name) {
+void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
   if (drive_can_wait(L, rt)) return;
-  luaL_error(L,
-             "'%s' works only at the top level, not inside a coroutine, an async function or a "
-             "callback",
-             name);
+  reserve_stack(L, 0);
+  push_source_of_caller(L, rt);
+  const char *source = lua_tostring(L, -1);
+  lua_pushfstring(L, "%s%s'%s' works only at the top level, %s", source ? source : "",
+                  source ? ": " : "", name,
+                  "not inside a coroutine, an async function or a callback");
+  lua_error(L);
 }
 
 /* [-0, +0, v] */

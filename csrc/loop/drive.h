@@ -5,7 +5,7 @@
 #include "state.h"
 
 /* [-0, +0, v] */
-INTERNAL void drive_check_top_level(lua_State *L, const Runtime *rt, const char *name);
+INTERNAL void drive_check_top_level(lua_State *L, Runtime *rt, const char *name);
 
 /* The rest of a top-level `await`. */
 INTERNAL int drive_await(lua_State *L, Runtime *rt);

@@ -20,6 +20,7 @@ enum {
 typedef struct Steering {
   bool is_on;
   Task parked;
+  int tick_count;   /* in this phase */
   bool was_virtual; /* the rest is what to put back */
   double virtual_now, frame_origin, frame_due;
   lua_Integer expecting_inboxes;

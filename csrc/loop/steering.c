@@ -74,12 +74,14 @@ void steering_restart(lua_State *L, Runtime *rt, double now) {
     while (!list_is_empty(lists[i])) drop(L, rt, lists[i]->next);
   }
   rt->loop->phase = PHASE_NONE;
+  rt->loop->steering.tick_count = 0;
   rt->loop->is_timing = timers->is_in_frame = false;
   rt->loop->task_start = timers->virtual_now = timers->frame_origin = now;
 }
 
 void steering_advance(lua_State *L, Runtime *rt) {
   interrupt_check(L, rt);
+  rt->loop->steering.tick_count = 0;
   do {
     turn_begin_phase(L, rt);
   } while (rt->loop->phase != PHASE_IO && list_is_empty(&rt->timers->batch));

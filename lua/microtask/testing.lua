@@ -36,7 +36,10 @@ local clockMeta = { __name = "VirtualClock", __index = Clock }
 function Clock:advance(ms)
   check.self("advance", self, clockMeta)
   check.nonNegative("advance", 1, ms)
-  if not openClocks[self] then
+  check.that("advance", 1, ms < math.huge, "it is infinite: use run")
+  if modules.shared.run then
+    error("cannot advance a virtual clock inside explore, which moves time itself", 2)
+  elseif not openClocks[self] then
     error("cannot advance a virtual clock that is closed", 2)
   end
   return runner.advance(ms)
@@ -131,6 +134,11 @@ function testing.explore(fn, options)
   check.that("explore", "seed", math.type(seed) and math.tointeger(seed), "whole number expected")
   check.optional("explore", "replay", options.replay, "string")
   check.cString("explore", "trace", check.default(options.trace, ""))
+  if options.trace then
+    -- Failing to save it later would lose the schedule.
+    local file <close>, problem = io.open(options.trace, "ab")
+    check.that("explore", "trace", file, problem or "")
+  end
   local explore = require "microtask.testing.explore"
   local exploration = { fn = fn, seed = math.tointeger(seed), maxTurns = maxTurns }
   if not options.replay then

@@ -131,6 +131,9 @@ local function raiseShrunk(exploration, failed, runs, tracePath)
   if not run.failure or schedule.format(exploration.seed, run.departures) ~= text then
     local how = "the schedule %s failed with '%s', and then did not do the same"
     raise(verdict.describeUnrepeatable(how:format(text, assert(simplest.failure).reason)))
+  elseif runs > 1 and not simplest.departures[1] then
+    local how = "the natural order passed, and later failed with '%s'"
+    raise(verdict.describeUnrepeatable(how:format(run.failure.reason)))
   end
   error(verdict.newScheduleError(run.failure, choices, text, runs))
 end

@@ -12,7 +12,7 @@ local MAX_FIRST_HOLDS = 50
 ---@field private natural table<microtask.ChoiceKind, integer> the counts of the natural run
 ---@field private latest table<microtask.ChoiceKind, integer>
 ---@field private most table<microtask.ChoiceKind, integer>
----@field private rareWaits integer[] see `newRelease`
+---@field private rareWaits table<integer, integer> the most rare moments that a run has had
 ---@field private runs integer
 local Sampler = {}
 local samplerMeta = { __index = Sampler }
@@ -20,7 +20,8 @@ local samplerMeta = { __index = Sampler }
 ---@param seed integer
 ---@return microtask.Sampler
 function Sampler.new(seed)
-  return setmetatable({ state = seed, most = {}, rareWaits = { 2, 2, 2 }, runs = 0 }, samplerMeta)
+  local self = { state = seed, most = {}, rareWaits = { [1] = 2, [3] = 2 }, runs = 0 }
+  return setmetatable(self, samplerMeta)
 end
 
 --- SplitMix64, since the test has `math.random` to itself.
@@ -58,17 +59,19 @@ function Sampler:drawPlaces()
 end
 
 --- Says when a latency that is held back goes after all. Among a thousand beats of a heartbeat, the
---- moments that matter are those of the timers that have seldom fired.
+--- moments that matter are the rare ones: those of timers that have fired once, or three times. In
+--- five runs of eight it goes at one such moment, in one at any moment, and in two never.
 ---@private
 ---@return fun(timerRepeats: integer): boolean
 function Sampler:newRelease()
-  local manner, maxRepeats = self:draw(8), self:draw(4) == 1 and 3 or 1
-  local rarity, place, count = 1 << self:draw(9), self:draw(self.rareWaits[maxRepeats]), 0
+  local eighth, maxRepeats = self:draw(8), self:draw(4) == 1 and 3 or 1
+  local goesAtRareMoment, goesByChance = eighth <= 5, eighth == 6
+  local oneIn, place, count = 1 << self:draw(9), self:draw(self.rareWaits[maxRepeats]), 0
   return function(timerRepeats)
     local isRare = timerRepeats <= maxRepeats
     count = count + (isRare and 1 or 0)
     self.rareWaits[maxRepeats] = math.max(self.rareWaits[maxRepeats], count)
-    return manner <= 5 and isRare and count == place or manner == 6 and self:draw(rarity) == 1
+    return goesAtRareMoment and isRare and count == place or goesByChance and self:draw(oneIn) == 1
   end
 end
 

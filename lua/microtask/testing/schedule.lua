@@ -39,7 +39,8 @@ local function parseDeparture(word)
   local whole = word:find "%." and word or word .. ".1"
   local kind, index, option = whole:match "^([chiotw])(%d+)%.(%d+)$"
   index, option = math.tointeger(tonumber(index)), math.tointeger(tonumber(option))
-  return index and option and { kind = kind, index = index, option = option }
+  local isGood = index and option and index > 0 and option > 0
+  return isGood and { kind = kind, index = index, option = option } or nil
 end
 
 ---@param text string
@@ -51,10 +52,12 @@ function schedule.parse(text)
     return nil, ("it is a schedule of version %s, and this release reads version 1"):format(version)
   end
   local seed, words = (rest or ""):match "^(%-?%d+):(%S*)%s*$"
-  local departures, isGood = {}, true
+  local departures, isGood, isTaken = {}, true, {}
   for word in ((words or "") ~= "" and words .. "," or ""):gmatch "([^,]*)," do
     local departure = parseDeparture(word)
-    departures[#departures + 1], isGood = departure, isGood and departure ~= nil
+    local choice = departure and departure.kind .. departure.index or ""
+    isGood = isGood and departure ~= nil and not isTaken[choice]
+    departures[#departures + 1], isTaken[choice] = departure, true
   end
   seed = isGood and math.tointeger(tonumber(seed)) or nil
   return seed, seed and departures or "it is no schedule, such as 'v1:1:h2,o3'"

@@ -2,6 +2,7 @@
 
 require "microtask.claim"()
 local observer = require("microtask.core").observer
+local shorten = require("microtask.trace.values").shorten
 
 --- Of each stretch of natural choices, only this many from each end are listed.
 local KEPT = 5
@@ -98,7 +99,7 @@ end
 ---@param site string?
 function Story:chooses(position, item, site)
   local kind = type(item)
-  local shown = kind == "string" and '"' .. item:sub(1, MAX_ITEM_BYTES) .. '"'
+  local shown = kind == "string" and '"' .. shorten(item, MAX_ITEM_BYTES) .. '"'
     or (kind == "number" or kind == "boolean" or kind == "nil") and tostring(item)
     or "a " .. kind
   self:add(site, position > 1, ("choose gives item %d, %s"):format(position, shown))

@@ -13,7 +13,7 @@ local HEADINGS = {
 }
 
 local HINTS = {
-  TimeoutError = "Every timeout within a latency's maxMs fires in some run. "
+  TimeoutError = "A latency may take all of its maxMs, so any shorter timeout can fire. "
     .. "Catch its TimeoutError, or lower maxMs.",
   AbortError = "The AbortError of cancelAnywhere comes in some run. The test must catch it.",
 }
