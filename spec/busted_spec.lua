@@ -160,10 +160,12 @@ describe("the busted helper", function()
         describe("slow", function()
           after_each(function() await(sleep(20)) end)
           it("timer", function() microtask.setTimeout(function() error "late" end, 5) end)
-        end)]],
+        end)
+        it("next", function() await(sleep(30)) end)]],
     }
     support.contains(specs["empty write"], "left work behind")
     support.contains(specs["slow timer"], "late")
+    assert.is_true(specs.next)
   end)
 
   it("awaits an async describe", function()
