@@ -17,6 +17,19 @@ local SCRIPTS = {
     await(load())]]):format(LONG_FOLDER),
   nap = "await(sleep(1))",
   timer = "setTimeout(function()\n error 'late'\nend, 1)",
+  shared = [[local function get(name, ms)
+      await(sleep(ms)) error("cannot get " .. name .. "\nstack traceback:\n\tnap.lua:1: quoted")
+    end
+    local fatal = Promise.all { spawn(get, "fatal", 1) }
+    fatal:catch(type)
+    pcall(await, spawn(get, "harmless", 5))
+    await(fatal)]],
+  stuck = [[local function wait(promise) await(promise) end
+    local stuck = spawn(wait, (Promise.withResolvers()))
+    await(spawn(wait, sleep(1)))
+    load("await(nil)", "=caf\u{85}")()
+    await(stuck)]],
+  broken = "print 'fine'\nx = = 1",
   deadlock = [[local microtask = require "microtask"
     for index = 1, 30 do
       spawn(load("await(...)", "=stuck" .. index), microtask.Channel.new():receive())
@@ -137,6 +150,25 @@ scene(
     assert.same({ "6", false }, { views[3].lineNumber, views[4].isCut })
   end
 )
+
+scene("links to the call that failed, of many", "shared", { "click:.frames a" }, function(views)
+  assert.same({ "shared.lua", "2" }, { views[1].file, views[1].lineNumber })
+  assert.matches('^promise 1 is rejected with "shared.lua:2: cannot get fatal', views[2].sentence)
+end)
+
+scene(
+  "links to the call that is stuck, of many",
+  "stuck",
+  { "click:#explanation ul > li:nth-child(2) a", "type:caf", "key:Enter" },
+  function(views)
+    assert.equal("async call 2 waits at stuck.lua:1", views[2].sentence)
+    contains(views[4].sentence, "caf")
+  end
+)
+
+scene("opens on a syntax error", "broken", {}, function(views)
+  assert.same({ "The run failed.", "2" }, { views[1].verdict, views[1].lineNumber })
+end)
 
 scene("opens on a timer's failure", "timer", {}, function(views)
   contains(views[1].explanation, "timer.lua:2: late")

@@ -165,6 +165,15 @@ describe("a trace", function()
     await(child:close())
   end)
 
+  it("leaves the errors of writing as they are", function()
+    for _, source in ipairs { "local f = io.tmpfile() f:close() f:write 'x'", "io.write({})" } do
+      local misuse = load(source, "=misuse")
+      local _, untraced = pcall(misuse)
+      local _ <close> = trace.start()
+      assert.same({ false, untraced }, { pcall(misuse) })
+    end
+  end)
+
   it("keeps a script's text as text", function()
     local directory <close> = support.directory()
     directory.write("a.lua", AWKWARD)

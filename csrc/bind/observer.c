@@ -50,9 +50,33 @@ static int lib_scope_facts(lua_State *L) {
   return 1;
 }
 
+/* Upvalue 1 is the listener, and 2 the function. */
+static int call_tapped(lua_State *L) {
+  int count = lua_gettop(L);
+  reserve_stack(L, count);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  for (Index argument = 1; argument <= count; argument++) lua_pushvalue(L, argument);
+  lua_call(L, count, 0);
+  /* A plain C function can run in this very frame, and its errors then name the caller's line. */
+  lua_CFunction function = lua_tocfunction(L, lua_upvalueindex(2));
+  if (function != NULL && lua_getupvalue(L, lua_upvalueindex(2), 1) == NULL) return function(L);
+  lua_settop(L, count);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_insert(L, 1);
+  lua_call(L, count, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+static int lib_tap(lua_State *L) {
+  lua_settop(L, 2);
+  lua_pushcclosure(L, call_tapped, 2);
+  return 1;
+}
+
 void bind_observer(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"observe", lib_observe},
                                        {"tell", lib_tell},
+                                       {"tap", lib_tap},
                                        {"markedSource", lib_marked_source},
                                        {"waitingCalls", lib_waiting_calls},
                                        {"scopeFacts", lib_scope_facts},

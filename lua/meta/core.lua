@@ -634,6 +634,12 @@ function observer.waitingCalls(isMarked) end
 ---@param step string
 function observer.tell(step, ...) end
 
+--- Gives a function that is like `fn`, in its errors too, and first shows its arguments.
+---@param listener function
+---@param fn function
+---@return function
+function observer.tap(listener, fn) end
+
 --- `callerSource`, or for a rejected promise the line that raised, as the tracer needs it.
 ---@param rejected? microtask.Promise
 ---@return string?

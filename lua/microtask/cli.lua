@@ -42,10 +42,13 @@ end
 --- Plain Lua skips the compiler, unless it fails to load: then the compiler has the better message.
 ---@param source string
 ---@param name string
----@return function
+---@return function? chunk, string? message
 local function loadScript(source, name)
   local chunk = name:find "%.lua$" and load(source, name, "t")
-  return chunk or orExit(syntax.load(source, name))
+  if chunk then
+    return chunk
+  end
+  return syntax.load(source, name)
 end
 
 ---@param command microtask.Command
@@ -100,7 +103,15 @@ local function runScript(command)
   if not source then
     source, name = readSource(command.file or "-")
   end
-  local chunk = loadScript(source, name)
+  local chunk, message = loadScript(source, name)
+  if not chunk and type(command.trace) == "string" then
+    -- The trace of an earlier run must not pass for this one's.
+    local finish = startTrace(command, source, name)
+    local place = assert(message):match "^[^\n]-:%d+" or "?"
+    observer.tell("ended", "failure", ("%s\nstack traceback:\n\t%s: here"):format(message, place))
+    finish()
+  end
+  chunk = orExit(chunk, message)
   script.run(function()
     if command.trace then
       beforeExit(startTrace(command, source, name))

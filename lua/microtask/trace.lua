@@ -9,7 +9,7 @@ local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"
 local words = require "microtask.trace.words"
 
-local DEFAULT_LIMIT = 1000000
+local DEFAULT_LIMIT = 2000000
 local OPTIONS = { limit = true, sources = true }
 
 ---@class microtask.Recording

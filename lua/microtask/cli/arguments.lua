@@ -41,7 +41,7 @@ local function newRunParser()
     :args("?")
     :argname "OUT"
   parser
-    :option("--trace-limit", "Keep the latest N events of the trace, by default 1000000.")
+    :option("--trace-limit", "Keep the latest N events of the trace, by default 2000000.")
     :argname("N")
     :convert(toCount)
   parser:flag("-v --version", "Show the version and exit.")

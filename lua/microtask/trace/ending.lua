@@ -18,10 +18,11 @@ local waits = require "microtask.waits"
 
 local ending = {}
 
+--- A message may quote a traceback, so the report's own is the last.
 ---@param report string?
----@return string? message, microtask.TraceFrame[] frames of its first traceback
+---@return string? message, microtask.TraceFrame[] frames
 function ending.split(report)
-  local message, lines = (report or ""):match "^(.-)\n?stack traceback:(.*)"
+  local message, lines = ("\n" .. (report or "")):match "^\n?(.*)\nstack traceback:(.*)"
   local frames = {}
   for line in (lines or ""):gsub("\n[^\t].*", ""):gmatch "\n\t([^\n]*)" do
     frames[#frames + 1] = { text = line, place = line:match "^(.-:%d+): " }

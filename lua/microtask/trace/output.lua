@@ -1,6 +1,7 @@
 -- Hearing what a program writes to standard output, by wrapping the three functions that do.
 
 require "microtask.claim"()
+local tap = require("microtask.core").observer.tap
 
 --- Whether `write` gives a whole float its ".0" differs between releases of Lua, so Lua is asked.
 ---@param write function a file's
@@ -62,12 +63,12 @@ return function(undo, note)
     formatNumber = formatNumber or findNumberFormat(writeToFile)
     return formatNumber(number)
   end
-  replace(undo, io, "write", function(...)
-    local _ = io.output() == stdout and note(join(formatLazily, ...))
-    return write(...)
-  end)
-  replace(undo, methods, "write", function(file, ...)
-    local _ = file == stdout and note(join(formatLazily, ...))
-    return writeToFile(file, ...)
-  end)
+  local function noteWrite(file, ...)
+    return file == stdout and note(join(formatLazily, ...))
+  end
+  local function noteDefaultWrite(...)
+    return noteWrite(io.output(), ...)
+  end
+  replace(undo, io, "write", tap(noteDefaultWrite, write))
+  replace(undo, methods, "write", tap(noteWrite, writeToFile))
 end

@@ -49,9 +49,11 @@ function Sources:unmark(text)
   if not (text and text:find("\1", 1, true)) then
     return text
   end
-  return (text:gsub("\1([^\1]*)\1", function(mark)
-    return self.suffixes[mark] or ""
-  end))
+  return (
+    text:gsub("\1([^\1]*)\1", function(mark)
+      return self.suffixes[mark] or self.chunkCount >= MAX_CHUNKS and " (not kept)" or ""
+    end)
+  )
 end
 
 ---@param name string

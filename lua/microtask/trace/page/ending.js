@@ -1,21 +1,31 @@
 // The banner that says how the run ended. Each line of code that it names is a link.
-/* global byId, element, fillSome, recording, stepLink */
+/* global byId, causes, element, fillSome, recording, stepLink */
 "use strict";
 
 (() => {
   const FIRST_ITEMS = 40;
-  const { ending, last, shapeOf } = recording;
+  const { ending, idOf, last, shapeOf } = recording;
 
-  // The latest step at each place that rejected a promise, and that suspended a call.
-  const [rejections, suspensions] = [new Map(), new Map()];
-  for (let step = 0; step < last; step++) {
-    const { step: name, kind, source } = shapeOf(step);
-    if (kind === "rejected" || name === "failed") {
-      // A report comes after the rejection that it is about, which is the better step.
-      if (name !== "failed" || !rejections.has(source)) rejections.set(source, step);
-    }
-    if (name === "suspend") suspensions.set(source, step);
+  // One line may raise many errors, and other promises pass each one on. The best step for a place
+  // has the reason that ended the run, and is where the latest call ended with it.
+  function rankRejection(step) {
+    const reason = recording.textOf(step).replace(/^"|(\.\.\.)?"?$/g, "");
+    let before = step - 1;
+    while (before > 0 && shapeOf(before).step === "queued") before--;
+    const endsCall = shapeOf(before).step === "end" && idOf(before) === idOf(step);
+    return { step, endsCall, score: 2 * Boolean(ending.message?.includes(reason)) + endsCall };
   }
+
+  const best = new Map();
+  for (const step of recording.filter(
+    (_, { kind, step }) => kind === "rejected" || step === "failed",
+  )) {
+    const [rank, rival] = [rankRejection(step), best.get(shapeOf(step).source)];
+    if (!rival || rank.score + rank.endsCall > rival.score) best.set(shapeOf(step).source, rank);
+  }
+  const rejections = new Map([...best].map(([place, { step }]) => [place, step]));
+  const stuck = causes.waitingAt("calls", last).filter((step) => step >= 0);
+  const suspensions = new Map(stuck.map((step) => [shapeOf(step).source, step]));
 
   // The frames between two headings are one call's, and share the step of the innermost.
   function drawFrames(frames, steps) {
@@ -43,8 +53,10 @@
   ];
 
   const choices = recording.filter((_, shape) => shape.kind === "departure");
+  const endedRun = (text) =>
+    ending.kind === "stopped" ? text.includes(ending.message) : ending.message?.includes(text);
   const reports = recording.filter(
-    (step, shape) => shape.step === "failed" && !ending.message?.includes(recording.textOf(step)),
+    (step, shape) => shape.step === "failed" && !endedRun(recording.textOf(step)),
   );
   const waitCount = ending.waiting.reduce((sum, { count }) => sum + count, 0);
   const remarks = [

@@ -35,7 +35,7 @@ const recording = (() => {
 
   function sentenceOf(step) {
     const shape = shapeOf(step);
-    shape.pieces ??= shape.template.split(/(\p{Cc})/u);
+    shape.pieces ??= shape.template.split(/((?=\p{ASCII})\p{Cc})/u);
     let sentence = shape.pieces[0];
     for (let index = 1; index < shape.pieces.length; index += 2) {
       sentence += FILLERS[shape.pieces[index].charCodeAt(0)](step) + shape.pieces[index + 1];
