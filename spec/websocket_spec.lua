@@ -279,28 +279,31 @@ describe("a WebSocket", function()
     assert.equal(0, #heard)
   end)
 
-  it("loses no message to a shutdown, and says so if its own close has dropped any", function()
-    local count, large = 0, frame(FIN | BINARY, ("x"):rep(1 << 20))
-    local server = serve(function(socket)
-      for _ in microtask.each(socket) do
-        count = count + 1
-      end
-    end)
-    local stream = open(server)
-    local ended = server:shutdown()
-    await(stream:write(large:rep(3) .. closeFrame(1001)))
-    await(ended)
-    assert.equal(3, count)
+  it(
+    "loses no message to a shutdown, and says so if its own close has dropped any #large",
+    function()
+      local count, large = 0, frame(FIN | BINARY, ("x"):rep(1 << 20))
+      local server = serve(function(socket)
+        for _ in microtask.each(socket) do
+          count = count + 1
+        end
+      end)
+      local stream = open(server)
+      local ended = server:shutdown()
+      await(stream:write(large:rep(3) .. closeFrame(1001)))
+      await(ended)
+      assert.equal(3, count)
 
-    local socket = connect(serve(function(socket)
-      for _ = 1, 3 do
-        socket:sendBinary(("x"):rep(1 << 20))
-      end
-    end))
-    await(socket:close())
-    assert.same({ 1000, 1 << 20 }, { socket.closeCode, #await(socket:receive()) })
-    assert.equal("ClosedError", support.reasonOf(socket:receive()).name)
-  end)
+      local socket = connect(serve(function(socket)
+        for _ = 1, 3 do
+          socket:sendBinary(("x"):rep(1 << 20))
+        end
+      end))
+      await(socket:close())
+      assert.same({ 1000, 1 << 20 }, { socket.closeCode, #await(socket:receive()) })
+      assert.equal("ClosedError", support.reasonOf(socket:receive()).name)
+    end
+  )
 
   it("loses no message to a receive that is cancelled, and has no idle timeout", function()
     local socket = connect(serve(echo, nil, { idleTimeoutMs = 10 }))
