@@ -43,12 +43,23 @@ static void offer_file(lua_State *L, const EmbeddedFile *file, Index preload, In
   }
 }
 
+/* [-0, +0, v] Each library is known by one of its globals. */
+static void check_libraries(lua_State *L) {
+  static const char *const NEEDS[][2] = {{"base", "pcall"},      {"package", "require"},
+                                         {"package", "package"}, {"string", "string"},
+                                         {"table", "table"},     {"math", "math"}};
+  for (size_t i = 0; i < sizeof NEEDS / sizeof *NEEDS; i++, lua_pop(L, 1)) {
+    if (lua_getglobal(L, NEEDS[i][1]) != LUA_TNIL) continue;
+    luaL_error(L, "mt_open needs Lua's '%s' library: open it first, as luaL_openlibs does",
+               NEEDS[i][0]);
+  }
+}
+
 void mt_open(lua_State *L) {
   reserve_stack(L, 0);
-  Index require = lua_gettop(L) + 1;
-  if (lua_getglobal(L, "require") == LUA_TNIL) {
-    luaL_error(L, "mt_open needs Lua's standard libraries: call luaL_openlibs first");
-  }
+  check_libraries(L);
+  lua_getglobal(L, "require");
+  Index require = lua_gettop(L);
   Index preload = require + 1;
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   lua_pushcfunction(L, luaopen_microtask_core);

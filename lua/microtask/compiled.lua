@@ -3,6 +3,7 @@
 
 require "microtask.claim"()
 require "microtask"
+local debug = require "debug"
 local globals = require "microtask.globals"
 local modules = require("microtask.core").modules
 

@@ -52,7 +52,7 @@ local function search(module)
   if not path then
     return tried or ""
   end
-  local file <close> = assert(io.open(path, "rb"))
+  local file <close> = assert(require("io").open(path, "rb"))
   local chunk, message = syntax.load(assert(file:read "a"), "@" .. path)
   if not chunk then
     error(("error loading module '%s' from file '%s':\n\t%s"):format(module, path, message), 0)
@@ -62,6 +62,7 @@ end
 
 --- Lets `require` find `.alua` files, where it finds no other.
 function syntax.install()
+  local debug = require "debug"
   local ours = debug.getinfo(search, "S").source
   for _, searcher in ipairs(package.searchers) do
     -- By its source, since this module may have been loaded before.

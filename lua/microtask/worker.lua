@@ -5,7 +5,7 @@ local lowlevel = require "microtask.lowlevel"
 
 -- busted forgets modules between files. The threads stay, so whatever hears from them must too.
 local KEY = "microtask.worker"
-local registry = debug.getregistry()
+local registry = require("debug").getregistry()
 if registry[KEY] then
   return registry[KEY]
 end

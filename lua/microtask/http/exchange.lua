@@ -6,6 +6,7 @@
 
 require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
+local debug = require "debug"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"

@@ -3,6 +3,7 @@
 require("microtask.lowlevel").hideFrames()
 local check = require("microtask.lowlevel").check
 local microtask = require "microtask"
+local utf8 = require "utf8"
 local yajl = require "microtask.io.yajl"
 
 local DECODE_OPTIONS = { null = true }

@@ -5,6 +5,7 @@
 require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local connecting = require "microtask.io.luasocket.connecting"
+local debug = require "debug"
 local functions = require "microtask.io.luasocket.functions"
 local methods = require "microtask.io.luasocket.methods"
 local names = require "microtask.io.luasocket.names"

@@ -1,6 +1,7 @@
 -- The text of a syntax error.
 
 require "microtask.claim"()
+local utf8 = require "utf8"
 
 local SHOWN_BYTES = 60
 

@@ -1,8 +1,10 @@
 -- The HTML page: the files of `page/` and the recording, put together in one file.
 
 require "microtask.claim"()
+local debug = require "debug"
 local json = require "dkjson"
 local modules = require("microtask.core").modules
+local utf8 = require "utf8"
 local words = require "microtask.trace.words"
 
 local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)%.lua$" .. "/"
@@ -13,7 +15,7 @@ local DATA_TAG = '<script id="recording" type="application/json">'
 ---@return string
 local function readPart(name)
   local embedded = (modules.shared.embeddedFiles or {})[FOLDER .. name]
-  local file <close> = not embedded and assert(io.open(FOLDER .. name, "rb"))
+  local file <close> = not embedded and assert(require("io").open(FOLDER .. name, "rb"))
   return embedded or file and file:read "a"
 end
 

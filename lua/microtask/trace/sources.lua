@@ -1,6 +1,7 @@
 -- The chunks that a recording has seen: a name of its own for each, and its text.
 
 require "microtask.claim"()
+local debug = require "debug"
 
 local MAX_BYTES, MAX_CHUNKS = 4 * 1024 * 1024, 10000
 local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
@@ -62,7 +63,7 @@ function Sources:read(name)
   if self.texts[name] or not name:find "%.a?lua$" then
     return self.texts[name]
   end
-  local file <close> = io.open(name, "rb")
+  local file <close> = require("io").open(name, "rb")
   local text = file and file:read(MAX_BYTES)
   return file and file:read(0) and text .. CUT_NOTICE or text
 end

@@ -1,6 +1,7 @@
 -- Events in words, for all three formats.
 
 require "microtask.claim"()
+local utf8 = require "utf8"
 
 local words = {}
 

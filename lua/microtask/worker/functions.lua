@@ -2,6 +2,7 @@
 -- a module's field, which the worker loads for itself.
 
 require("microtask.lowlevel").hideFrames()
+local debug = require "debug"
 local microtask = require "microtask"
 
 --- A module's name, and the key of its field unless it is the module itself.

@@ -4,6 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local hasMoved = require "microtask.http.progress"
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"
+local utf8 = require "utf8"
 
 -- How long the peer may take to answer our close, and how long to take more of our bytes.
 local MAX_SILENT_MS, MAX_STALLED_MS = 2000, 30000

@@ -9,6 +9,7 @@ local closing = require "microtask.http.websocket.closing"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local utf8 = require "utf8"
 local wire = require "microtask.http.wire"
 
 local formatFrame, isAscii, readMessage = wire.formatFrame, wire.isAscii, wire.readMessage

@@ -5,6 +5,7 @@ local Link = require "microtask.http.websocket.link"
 local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"
 local isAscii = require("microtask.http.wire").isAscii
+local utf8 = require "utf8"
 
 local getmetatable, type, TEXT = getmetatable, type, Link.TEXT
 
