@@ -55,6 +55,7 @@ build = {
       ["microtask.poller"] = "lua/microtask/poller.lua",
       ["microtask.process"] = "lua/microtask/process.lua",
       ["microtask.realm"] = "lua/microtask/realm.lua",
+      ["microtask.realm.modules"] = "lua/microtask/realm/modules.lua",
       ["microtask.retry"] = "lua/microtask/retry.lua",
       ["microtask.syntax"] = "lua/microtask/syntax.lua",
       ["microtask.syntax.compiler"] = "lua/microtask/syntax/compiler.lua",

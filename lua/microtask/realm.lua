@@ -1,6 +1,7 @@
 -- `Realm.new`, and the globals that a realm starts with.
 
 require "microtask.claim"()
+local addOwnModules = require "microtask.realm.modules"
 local check = require "microtask.check"
 local microtask = require("microtask.core").public
 local realms = require("microtask.core").realms
@@ -11,7 +12,7 @@ local BASE_NAMES = [[
   print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall
 ]]
 local LIBRARY_NAMES = "coroutine debug io math os string table utf8"
-local OPTIONS = { name = true, queue = true, globals = true, timeLimitMs = true }
+local OPTIONS = { name = true, queue = true, globals = true, timeLimitMs = true, path = true }
 
 ---@param target table
 ---@param source table?
@@ -74,7 +75,14 @@ end
 
 local Realm = {}
 
----@param options? {name: string?, queue: microtask.Queue?, globals: table?, timeLimitMs: number?}
+---@class microtask.RealmOptions
+---@field name string?
+---@field queue microtask.Queue?
+---@field globals table?
+---@field timeLimitMs number?
+---@field path string? as `package.path`, for modules of its own
+
+---@param options? microtask.RealmOptions
 ---@return microtask.Realm
 function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
@@ -83,12 +91,16 @@ function Realm.new(options)
   check.cString("Realm.new", "name", name)
   check.instance("Realm.new", "queue", queue, getmetatable(microtask.defaultQueue))
   check.optional("Realm.new", "globals", options.globals, "table")
+  check.cString("Realm.new", "path", check.default(options.path, ""))
   local limit = check.default(options.timeLimitMs, math.huge)
   check.that("Realm.new", "timeLimitMs", math.type(limit) and limit > 0, "positive number expected")
 
   local env = standardGlobals()
   local realm = realms.newRealm(name, queue, env, limit)
   env.load = loaderFor(realm)
+  if options.path then
+    addOwnModules(env, options.path, LIBRARY_NAMES)
+  end
   copyInto(env, options.globals)
   return realm
 end
