@@ -92,6 +92,7 @@ END_HIDDEN
 #include "run/guard.c"
 #include "run/realm_call.c"
 #include "run/recovery.c"
+#include "run/repair.c"
 #include "run/reports.c"
 
 #include "loop/drain.c"

@@ -6,6 +6,7 @@
 #include "cancel.h"
 
 #include "../base/errors.h"
+#include "../base/repair_list.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "operation.h"
@@ -90,10 +91,18 @@ void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure) {
   reserve_stack(L, 0);
   lua_newtable(L);
   calls_enrol_running(L, rt);
+  int note = repair_note(L, rt, scope);
   if (mark_cancelled(L, scope, failure)) {
     members_sort(L, find_members(L, scope, failure, lua_gettop(L)));
     interrupt_members(L, rt);
   }
+  repair_dismiss(rt, note);
+  lua_pop(L, 1);
+}
+
+void cancel_again(lua_State *L, Runtime *rt, Index scope) {
+  cancel_push_members(L, rt, scope);
+  interrupt_members(L, rt);
   lua_pop(L, 1);
 }
 

@@ -10,6 +10,9 @@ INTERNAL void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure
 /* [-1, +0, e] The same for the reason on top, which is an AbortError if it is nil. */
 INTERNAL void cancel_scope_for(lua_State *L, Runtime *rt, Index scope);
 
+/* [-0, +0, e] Interrupts the members that a cancellation has missed for lack of memory. */
+INTERNAL void cancel_again(lua_State *L, Runtime *rt, Index scope);
+
 /* [-0, +1, m] Pushes a list of all that is in progress in a scope, at any depth. */
 INTERNAL void cancel_push_members(lua_State *L, Runtime *rt, Index scope);
 

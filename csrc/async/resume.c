@@ -1,5 +1,6 @@
 #include "resume.h"
 
+#include "../base/repair_list.h"
 #include "../promise/queue.h"
 #include "generator.h"
 
@@ -100,6 +101,7 @@ static int switch_anew(lua_State *L, Runtime *rt, Activation *active, int *count
 }
 
 void call_follow_through(lua_State *L, Runtime *rt, Activation *active, int status, int count) {
+  int note = repair_note(L, rt, active->index);
   for (;;) {
     lua_settop(L, active->index);
     count = take_stop(L, rt, active, status, count);
@@ -110,12 +112,13 @@ void call_follow_through(lua_State *L, Runtime *rt, Activation *active, int stat
       count = conclude_run(L, rt, active, count);
     }
     if (count == NOT_READY) {
-      if (active->delegators == 0) return;
+      if (active->delegators == 0) break;
       shift(L, active, -1);
       count = 0;
     }
     status = switch_anew(L, rt, active, &count);
   }
+  repair_dismiss(rt, note);
 }
 
 void call_begin(lua_State *L, Runtime *rt, Queue *queue) {

@@ -21,6 +21,7 @@ typedef enum Root {
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
   ROOT_SCRATCH,
+  ROOT_REPAIRS,
   ROOT_THREADS,             /* weak list: see `thread_list.h` */
   ROOT_CROWDED_SCOPES,      /* weak set: the same */
   ROOT_REJECTED,            /* list: rejections awaiting a report */
@@ -45,7 +46,7 @@ typedef enum Root {
   ROOT_TERMINATION,         /* the error that is unwinding everything */
   ROOT_RAISED_PAST_HANDLER, /* see `stack_walk.c` */
   ROOT_STOPS,   /* weak set: the reasons for overruns and terminations that have been reported */
-  ROOT_TICKETS, /* ticket to the resolving functions of a promise that the host will settle */
+  ROOT_TICKETS, /* ticket to the functions that end a promise which the host will settle */
   ROOT_TIMERS,
   ROOT_TIMER_HEAP, /* the memory of the heap's entries */
   ROOT_LOOP,
@@ -123,6 +124,7 @@ struct Runtime {
   uint32_t function_jobs;     /* how many jobs in the default queue are bare functions */
   bool has_other_queues;      /* some realm has had a queue other than the default one */
   bool has_realms;            /* other than the main one */
+  bool has_realms_to_unwind;  /* some realm may have `needs_unwinding` */
   Activation *active;         /* the innermost async call that is running */
   Queue *default_queue;
   Realm *main_realm;
@@ -149,6 +151,9 @@ struct Runtime {
   bool threads_may_have_hooks;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
+
+  lua_State *repairs; /* see `repair_list.h` */
+  int repair_count;
 
   int spare_table_count;
   lua_Integer ready_first, ready_end;

@@ -59,6 +59,14 @@ static int lib_has_realm(lua_State *L) {
   return 1;
 }
 
+static int lib_close_with_realm(lua_State *L) {
+  luaL_argcheck(L, lua_topointer(L, 1) != NULL && !lua_isstring(L, 1), 1, "an object expected");
+  check_callable(L, ARGUMENT("closeWithRealm", 2));
+  realm_own(L, upvalue_runtime(L), 1, 2, lua_isnoneornil(L, 3) ? 0 : 3);
+  lua_settop(L, 1);
+  return 1;
+}
+
 /* Upvalue 2 is the context. */
 static int call_in_context(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
@@ -162,6 +170,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
                                        {"hasRealm", lib_has_realm},
+                                       {"closeWithRealm", lib_close_with_realm},
                                        {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},
                                        {"essential", lib_essential},

@@ -192,3 +192,34 @@ void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
   else
     context_change(L, rt, CONTEXT_REALM);
 }
+
+/* [-0, +0, e] For the realm on top. */
+static void add_closer(lua_State *L, Runtime *rt, Index resource, Index closer) {
+  const Realm *realm = lua_touserdata(L, -1);
+  if (realm == rt->main_realm) return;
+  if (realm->is_closed) {
+    lua_pushvalue(L, closer);
+    lua_pushvalue(L, resource);
+    lua_call(L, 1, 0);
+    return;
+  }
+  lua_getiuservalue(L, -1, REALM_CLOSERS);
+  lua_pushvalue(L, resource);
+  lua_pushvalue(L, closer);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable) {
+  if (!rt->has_realms) return;
+  Index top = lua_gettop(L);
+  reserve_stack(L, 0);
+  context_push_part(L, rt, CONTEXT_REALM);
+  add_closer(L, rt, resource, closer);
+  if (callable != 0) {
+    lua_pushvalue(L, callable);
+    const Realm *own = realm_of_function(L, rt);
+    if (own != NULL && own != rt->context->realm) add_closer(L, rt, resource, closer);
+  }
+  lua_settop(L, top);
+}

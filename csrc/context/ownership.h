@@ -1,4 +1,4 @@
-/* Which realm a function belongs to. */
+/* Which realm a function, a listener or a resource belongs to. */
 #ifndef MICROTASK_OWNERSHIP_H
 #define MICROTASK_OWNERSHIP_H
 
@@ -28,5 +28,11 @@ INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
 
 /* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
 INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
+
+/*
+ * [-0, +0, e] Has `closer(resource)` called when the current realm closes, and also when that of
+ * `callable` does, unless that index is 0. The realm does not keep the resource alive.
+ */
+INTERNAL void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable);
 
 #endif

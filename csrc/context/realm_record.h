@@ -14,6 +14,7 @@ enum {
   REALM_SCOPE,      /* holds its async calls and operations; the main realm's stays empty */
   REALM_TIMERS,     /* set: its timers, immediates and frames that are waiting */
   REALM_GENERATORS, /* weak set: its generators whose bodies have started */
+  REALM_CLOSERS,    /* weak keys: a listener or a resource, to the function that ends it */
   REALM_OVERRUN     /* the error that stops it at its time limit */
 };
 
@@ -22,8 +23,9 @@ struct Realm {
   lua_Integer id;
   lua_Integer chunk_count;
   bool is_closed;
-  double limit_ms; /* 0 for none */
-  double used_ms;  /* in the watchdog's `period` */
+  bool needs_unwinding; /* it is closed, but memory ran out before all its work was stopped */
+  double limit_ms;      /* 0 for none */
+  double used_ms;       /* in the watchdog's `period` */
   uint64_t period;
 };
 

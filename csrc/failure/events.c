@@ -2,6 +2,7 @@
 
 #include "../base/errors.h"
 #include "../context/context.h"
+#include "../context/ownership.h"
 #include "failure.h"
 #include "frames.h"
 #include "listeners.h"
@@ -44,9 +45,17 @@ static int remove_listener(lua_State *L) {
 }
 
 void events_add_to_list(lua_State *L, Runtime *rt, Index listener) {
-  listeners_add(L, lua_gettop(L), listener);
+  Index list = lua_gettop(L);
+  Index entry = list + 1;
+  Index remover = list + 2;
+  listeners_add(L, list, listener);
   refresh_listened(L, rt);
+  lua_pushvalue(L, list);
+  lua_pushvalue(L, entry);
   push_closure(L, rt, remove_listener, 2);
+  realm_own(L, rt, entry, remover, listener);
+  lua_replace(L, list);
+  lua_settop(L, list);
 }
 
 void events_listen(lua_State *L, Runtime *rt, Event event, Index listener) {

@@ -30,7 +30,7 @@ INTERNAL void events_listen(lua_State *L, Runtime *rt, Event event, Index listen
 /* [-n, +0, e] Calls the event's listeners with the `n` values on top. */
 INTERNAL void events_emit(lua_State *L, Runtime *rt, Event event, int n);
 
-/* [-1, +1, m] Adds a listener to the list on top, and replaces that with its remover. */
+/* [-1, +1, m] Adds a listener to the list on top, until its realm closes. Leaves its remover. */
 INTERNAL void events_add_to_list(lua_State *L, Runtime *rt, Index listener);
 
 /* [-(n+1), +0, e] Calls each listener of the list on top with the `n` values below it. */

@@ -10,6 +10,7 @@
 #include "../failure/failure.h"
 #include "../failure/observe.h"
 #include "../run/recovery.h"
+#include "../run/repair.h"
 #include "../run/reports.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
@@ -125,6 +126,10 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
     loop->is_in_checkpoint = true;
     if (!run_checkpoints(L, rt, drain)) return false;
     loop->is_in_checkpoint = false;
+    if (UNLIKELY(repairs_are_waiting(rt))) {
+      repairs_run(L, rt);
+      if (has_runnable_jobs(rt)) continue;
+    }
     if (list_is_empty(&rt->timers->ticks) && !rejections_report(L, rt)) return true;
   }
 }

@@ -1,6 +1,7 @@
 #include "promise.h"
 
 #include "../base/errors.h"
+#include "../base/repair_list.h"
 #include "../failure/failure.h"
 #include "job.h"
 #include "reaction_list.h"
@@ -35,8 +36,10 @@ static void settle_with_any_reactions(lua_State *L, Runtime *rt, Index index, No
                                       Outcome outcome) {
   Index result = lua_gettop(L);
   Index reaction = result + 1;
+  int note = repair_note(L, rt, index);
   reserve_stack(L, 0);
   reserve_reactions(L, rt, index, outcome);
+  repair_dismiss(rt, note);
   reactions_reverse(L, index);
   lua_pushvalue(L, result);
   commit_result(L, index, promise, outcome);
@@ -103,7 +106,9 @@ void promise_settle(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
 }
 
 void promise_reject(lua_State *L, Runtime *rt, Index promise) {
+  int note = repair_note(L, rt, promise);
   failure_here(L, rt);
+  repair_dismiss(rt, note);
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }
 
@@ -181,12 +186,17 @@ static void follow_thenable(lua_State *L, Runtime *rt, Index index, Node *promis
 
 /* [-1, +0, m] */
 static void resolve_with_object(lua_State *L, Runtime *rt, Index index, Node *promise) {
-  if (test_promise(L, rt, -1))
-    adopt(L, rt, index, promise);
-  else if (push_then_method(L, rt, lua_gettop(L)))
-    follow_thenable(L, rt, index, promise);
-  else
+  bool is_promise = test_promise(L, rt, -1) != NULL;
+  if (!is_promise && !push_then_method(L, rt, lua_gettop(L))) {
     promise_settle(L, rt, index, OUTCOME_ONE_VALUE);
+    return;
+  }
+  int note = repair_note(L, rt, index);
+  if (is_promise)
+    adopt(L, rt, index, promise);
+  else
+    follow_thenable(L, rt, index, promise);
+  repair_dismiss(rt, note);
 }
 
 void promise_resolve_node(lua_State *L, Runtime *rt, Index index, Node *promise, int n) {
@@ -195,7 +205,9 @@ void promise_resolve_node(lua_State *L, Runtime *rt, Index index, Node *promise,
     lua_pushnil(L);
     outcome = OUTCOME_NO_VALUE;
   } else if (UNLIKELY(n > 1)) {
+    int note = repair_note(L, rt, index);
     pack_values(L, n);
+    repair_dismiss(rt, note);
     outcome = OUTCOME_VALUES;
   } else if (may_be_thenable(lua_type(L, -1))) {
     resolve_with_object(L, rt, index, promise);

@@ -1,5 +1,6 @@
 #include "reaction.h"
 
+#include "../base/repair_list.h"
 #include "../failure/failure.h"
 
 typedef struct Restoring {
@@ -74,7 +75,9 @@ void reaction_pass(lua_State *L, Runtime *rt, Index job) {
 
 /* [-1, +0, m] Rejects a promise with its handler's error. `input` is what the handler was given. */
 static void reject_with_error(lua_State *L, Runtime *rt, Index promise, Index input) {
+  int note = repair_note(L, rt, promise);
   failure_from_error(L, rt);
+  repair_dismiss(rt, note);
   if (node_at(L, promise)->input == OUTCOME_REJECTED) failure_join(L, input);
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }

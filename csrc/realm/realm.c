@@ -4,6 +4,7 @@
 #include "../async/generator.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
+#include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../timer/task.h"
@@ -24,6 +25,8 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   lua_setiuservalue(L, index, REALM_SCOPE);
   push_weak_table(L, "k");
   lua_setiuservalue(L, index, REALM_GENERATORS);
+  push_weak_table(L, "k");
+  lua_setiuservalue(L, index, REALM_CLOSERS);
   push_root(L, rt, ROOT_REALMS);
   lua_pushvalue(L, index);
   lua_rawseti(L, -2, realm->id);
@@ -121,27 +124,92 @@ static void unwind_generators(lua_State *L, Runtime *rt, Index realm) {
   lua_pop(L, 2);
 }
 
-/* [-0, +0, e] */
-static void unwind_realm(lua_State *L, Runtime *rt, Index realm, Index failure) {
-  Realm *state = lua_touserdata(L, realm);
-  Index scope = push_user_value(L, realm, REALM_SCOPE);
-  remember_closed(L, rt, state->id);
-  state->is_closed = true;
-  drop_timers(L, rt, realm);
-  cancel_scope(L, rt, scope, failure);
-  unwind_generators(L, rt, realm);
-  start_deadline(L, rt, scope);
+/* [-0, +0, e] They run in the default context, where nothing that they start is cancelled. */
+static void run_closers(lua_State *L, Runtime *rt, Index realm) {
+  Index closers = push_user_value(L, realm, REALM_CLOSERS);
+  Index resource = closers + 1;
+  context_reset(L, rt);
+  for (lua_pushnil(L); lua_next(L, closers); lua_settop(L, resource)) {
+    lua_pushvalue(L, resource);
+    if (!call_callback(L, rt, 1, 0, "a realm's closer")) report_suppressed(L, rt);
+    lua_pushvalue(L, resource);
+    lua_pushnil(L);
+    lua_rawset(L, closers);
+  }
   lua_pop(L, 1);
 }
 
-void realm_close(lua_State *L, Runtime *rt, Index realm) {
-  const Realm *state = lua_touserdata(L, realm);
-  if (state->is_closed) return;
+/* Its argument is the realm. The timers go first, since that needs no memory and may free some. */
+static int stop_work(lua_State *L) {
+  enum { REALM = 1, SCOPE, NAME, FAILURE };
+  Runtime *rt = runtime_find(L);
   reserve_stack(L, 0);
-  Index name = push_user_value(L, realm, REALM_NAME);
-  push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, name));
-  failure_record(L, rt, L, 1);
-  /* A finalizer may have closed it in the meantime. */
-  if (!state->is_closed) unwind_realm(L, rt, realm, name + 1);
-  lua_settop(L, name - 1);
+  drop_timers(L, rt, REALM);
+  remember_closed(L, rt, ((Realm *)lua_touserdata(L, REALM))->id);
+  lua_getiuservalue(L, REALM, REALM_SCOPE);
+  lua_getiuservalue(L, REALM, REALM_NAME);
+  push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, NAME));
+  failure_record(L, rt, L, 2);
+  cancel_scope(L, rt, SCOPE, FAILURE);
+  unwind_generators(L, rt, REALM);
+  start_deadline(L, rt, SCOPE);
+  return 0;
+}
+
+/* The same. This comes second, so that a waiting read is cancelled, and does not fail as closed. */
+static int release_resources(lua_State *L) {
+  reserve_stack(L, 0);
+  run_closers(L, runtime_find(L), 1);
+  return 0;
+}
+
+/* [-0, +(0|1), -] Gives a status as `lua_pcall` does, and brings the current context back. */
+static int try_stage(lua_State *L, Runtime *rt, lua_CFunction stage, Index realm) {
+  Index context = lua_gettop(L) + 1;
+  context_push(L, rt);
+  lua_pushcfunction(L, stage);
+  lua_pushvalue(L, realm);
+  int status = lua_pcall(L, 1, 0, 0);
+  lua_rotate(L, context, -1);
+  context_enter(L, rt);
+  return status;
+}
+
+void realm_mark_closed(Runtime *rt, Realm *realm) {
+  if (realm->is_closed) return;
+  realm->is_closed = realm->needs_unwinding = rt->has_realms_to_unwind = true;
+}
+
+void realm_close(lua_State *L, Runtime *rt, Index index) {
+  static const lua_CFunction stages[] = {stop_work, release_resources};
+  Realm *realm = lua_touserdata(L, index);
+  bool had_others = rt->has_realms_to_unwind;
+  realm_mark_closed(rt, realm);
+  if (!realm->needs_unwinding) return;
+  realm->needs_unwinding = false;
+  rt->has_realms_to_unwind = had_others;
+  for (size_t i = 0; i < sizeof stages / sizeof *stages; i++) {
+    int status = try_stage(L, rt, stages[i], index);
+    if (status == LUA_OK) continue;
+    realm->needs_unwinding = rt->has_realms_to_unwind = true;
+    if (status != LUA_ERRMEM) lua_error(L);
+    lua_pop(L, 1);
+  }
+}
+
+/* They are listed first, since closing one may run code that makes another. */
+void realms_finish_closing(lua_State *L, Runtime *rt) {
+  lua_Integer count = 0;
+  lua_newtable(L);
+  Index list = lua_gettop(L);
+  push_root(L, rt, ROOT_REALMS);
+  for (lua_pushnil(L); lua_next(L, list + 1); lua_settop(L, list + 2)) {
+    if (((Realm *)lua_touserdata(L, -1))->needs_unwinding) lua_rawseti(L, list, ++count);
+  }
+  rt->has_realms_to_unwind = false;
+  for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, list, i);
+    realm_close(L, rt, lua_gettop(L));
+  }
+  lua_settop(L, list - 1);
 }

@@ -10,7 +10,13 @@ INTERNAL Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, In
 /* [-0, +0, -] */
 INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue);
 
-/* [-0, +0, e] */
+/* From now on its callbacks are dropped. This needs no memory; `realm_close` does the rest. */
+INTERNAL void realm_mark_closed(Runtime *rt, Realm *realm);
+
+/* [-0, +0, e] It raises no memory error: what is left then waits for `realms_finish_closing`. */
 INTERNAL void realm_close(lua_State *L, Runtime *rt, Index realm);
+
+/* [-0, +0, e] */
+INTERNAL void realms_finish_closing(lua_State *L, Runtime *rt);
 
 #endif

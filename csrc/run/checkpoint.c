@@ -4,6 +4,7 @@
 #include "../debug/job_source.h"
 #include "../realm/watchdog.h"
 #include "dispatch.h"
+#include "repair.h"
 #include "reports.h"
 
 /* Jobs between two looks at the clock and at Ctrl-C. */
@@ -146,8 +147,19 @@ static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
   rejections_report(L, rt);
 }
 
+static void repair_by_hand(lua_State *L, Runtime *rt, void *unused) {
+  (void)unused;
+  repairs_run(L, rt);
+}
+
+static bool is_between_jobs(lua_State *L, const Runtime *rt) {
+  return at_top_level(L, rt) && rt->callback_depth == 0 && !rt->in_observer && !in_finalizer(L);
+}
+
 lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
   if (queue_is_blocked(lua_touserdata(L, queue))) return 0;
+  bool repairs = repairs_are_waiting(rt) && is_between_jobs(L, rt);
+  if (repairs && !run_below_top_level(L, rt, repair_by_hand, NULL, 0)) lua_error(L);
   Drain drain = {.id = ++rt->serial};
   lua_Integer count = checkpoint_run(L, rt, queue, &drain);
   bool reports = rejections_are_waiting(rt) && events_heard(rt, EVENT_UNHANDLED_REJECTION) &&

@@ -9,6 +9,7 @@
 #include "../promise/job.h"
 #include "../realm/realm.h"
 #include "../timer/task.h"
+#include "repair.h"
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
 static void drop_sentinel(lua_State *L, Runtime *rt) {
@@ -68,6 +69,7 @@ Runtime *core_open(lua_State *L, const Upcalls *upcalls) {
   failures_open(L, rt);
   events_open(L, rt);
   pool_open(L, rt);
+  repairs_open(L, rt);
   tasks_open(L, rt);
   open_main_realm(L, rt);
   watch_collector(L, rt);

@@ -6,6 +6,7 @@
 #include "dispatch.h"
 
 #include "../async/resume.h"
+#include "../base/repair_list.h"
 #include "../debug/steps.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
@@ -73,7 +74,10 @@ HOT bool run_node(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   } else if (node->role == ROLE_ON_FULFILLED && node->input == OUTCOME_ONE_VALUE) {
     reaction_run_chain(L, rt, DRAIN_JOB, node, DRAIN_CATCHER, queue);
   } else {
-    return run_by_role(L, rt, queue, node);
+    int note = repair_note(L, rt, DRAIN_JOB);
+    bool ok = run_by_role(L, rt, queue, node);
+    repair_dismiss(rt, note);
+    return ok;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "../base/repair_list.h"
 #include "../promise/promise.h"
 #include "clock.h"
 #include "heap.h"
@@ -214,6 +215,10 @@ static int push_arguments(lua_State *L, const Timers *timers, Index index, const
 bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   Timers *timers = rt->timers;
   Task *task = lua_touserdata(L, index);
+  if (UNLIKELY(rt->has_realms_to_unwind) && is_in_closed_realm(L, index, task)) {
+    task_cancel(L, rt, index);
+    return true;
+  }
   if (task->kind == TASK_INTERVAL) {
     list_remove(task);
     task->deadline = now + task->delay;
@@ -234,9 +239,11 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, timers, index, task);
   rt->await_blocker = "a loop callback";
-  bool ok = lua_pcall(L, count, 0, index + 1) == LUA_OK;
+  int status = lua_pcall(L, count, 0, index + 1);
+  if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->kind == TASK_TIMEOUT)
+    repair_note(L, rt, index);
   count_in_scope(L, rt, index, task, -1);
-  return ok;
+  return status == LUA_OK;
 }
 
 void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {

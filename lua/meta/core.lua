@@ -515,6 +515,14 @@ function driver.spawnInScope(fn, ...) end
 ---@return boolean
 function driver.hasRealm(fn) end
 
+--- Has `close(resource)` called when the current realm closes, or that of `listener`.
+---@generic T
+---@param resource T which the realm does not keep alive
+---@param close fun(resource: T)
+---@param listener? function
+---@return T resource
+function driver.closeWithRealm(resource, close, listener) end
+
 --- Has the traceback of a promise that was just rejected begin with lines from another state.
 ---@param promise microtask.Promise
 ---@param lines string

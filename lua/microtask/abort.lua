@@ -59,7 +59,10 @@ function Trigger:isCancelled()
 end
 
 function Trigger:onCancel(listener)
-  return waitlist.join(self.listeners, { listener = listener })
+  local waiter = { listener = listener }
+  local leave = waitlist.join(self.listeners, waiter)
+  driver.closeWithRealm(waiter, leave, listener)
+  return leave
 end
 
 ---@class microtask.AbortController

@@ -34,6 +34,7 @@ local lowlevel = {
   newCompletion = driver.newCompletion,
   captureContext = driver.captureContext,
   essential = driver.essential,
+  closeWithRealm = driver.closeWithRealm,
 
   -- A server runs each handler in a scope of its own.
   spawnInScope = driver.spawnInScope,

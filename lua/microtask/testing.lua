@@ -66,7 +66,7 @@ function testing.virtualClock(options)
   -- A run of `explore` is in virtual time already, and must leave no clock behind.
   openClocks[clock] = not modules.shared.run and followNewestClock() + 1 or nil
   followNewestClock()
-  return clock
+  return driver.closeWithRealm(clock, clock.close)
 end
 
 --- Marks an operation that takes some time. Outside `explore` it is `nextTurn()`.
@@ -136,7 +136,7 @@ function testing.explore(fn, options)
   check.cString("explore", "trace", check.default(options.trace, ""))
   if options.trace then
     -- Failing to save it later would lose the schedule.
-    local file <close>, problem = io.open(options.trace, "ab")
+    local file <close>, problem = require("io").open(options.trace, "ab")
     check.that("explore", "trace", file, problem or "")
   end
   local explore = require "microtask.testing.explore"

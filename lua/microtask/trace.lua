@@ -5,6 +5,7 @@ require "microtask"
 local Recorder = require "microtask.trace.recorder"
 local Sources = require "microtask.trace.sources"
 local check = require "microtask.check"
+local driver = require("microtask.core").driver
 local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"
 local words = require "microtask.trace.words"
@@ -69,7 +70,7 @@ function Recording:save(path)
   check.cString("save", 1, path)
   local formats = { json = self.json, html = self.html, htm = self.html }
   local contents = (formats[path:lower():match "%.(%a+)$"] or self.text)(self)
-  local file <close> = assert(io.open(path, "wb"))
+  local file <close> = assert(require("io").open(path, "wb"))
   assert(file:write(contents))
   assert(file:flush())
 end
@@ -108,7 +109,7 @@ function trace.start(options)
       recorder:printed(text)
     end
   end)
-  return self
+  return driver.closeWithRealm(self, self.stop)
 end
 
 return trace

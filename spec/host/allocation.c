@@ -1,7 +1,8 @@
 /*
- * allocation SCRIPT FIRST STRIDE: runs a script again and again, and fails allocation FIRST, then
- * FIRST + STRIDE, and so on until a run gets through. The script returns two functions: the work,
- * and a check that the state still works afterwards.
+ * allocation SCRIPT FIRST STRIDE [work]: runs a script again and again, and fails allocation FIRST,
+ * then FIRST + STRIDE, and so on until a run gets through. The script returns two functions: the
+ * work, and a check that the state still works afterwards. With `work`, opening the library is
+ * spared.
  */
 #include "host.h"
 
@@ -61,9 +62,9 @@ static bool run_with_failures(const char *script, bool is_opening, long first, l
 }
 
 int main(int argc, char **argv) {
-  CHECK(argc == 4);
+  CHECK(argc >= 4);
   long runs = 0;
-  for (int mode = 0; mode < 4; mode++) {
+  for (int mode = 0; mode < (argc > 4 ? 2 : 4); mode++) {
     long first = strtol(argv[2], NULL, 10);
     while (run_with_failures(argv[1], mode / 2, first, mode % 2 ? LONG_MAX : 2)) {
       first += strtol(argv[3], NULL, 10);

@@ -27,8 +27,9 @@ local MAX_DESCRIPTOR = 0x7fffffff
 ---@return microtask.SocketStream
 local function connect(where)
   local name, site = connections.name(where), lowlevel.callSite()
+  local inContext = lowlevel.captureContext()
   local function own(transport)
-    return socketStream.new(transport, site, where.host)
+    return inContext(socketStream.new, transport, site, where.host)
   end
   if where.path then
     return await(connections.connect(name, where, own))

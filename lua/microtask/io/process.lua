@@ -193,10 +193,12 @@ function process.onSignal(signal, listener)
   local remove = signals.listen(number, function()
     lowlevel.queueCompletion(onCompletion)
   end)
-  return function()
+  local function stop()
     isRemoved = true
     remove()
   end
+  lowlevel.closeWithRealm(remove, stop, listener)
+  return stop
 end
 
 --- Unwinds the script, and then ends the process. What it has written to files and to its
@@ -212,11 +214,11 @@ function process.exit(status)
   exit(math.tointeger(status) --[[@as integer]], Writer.finishExit)
 end
 
--- Each of these streams takes a descriptor, so it is opened at its first use.
+-- Each of these streams takes a descriptor, so it is opened at its first use. It is no realm's.
 return setmetatable(process, {
   __index = function(_, key)
     if key == "stdin" or key == "stdout" or key == "stderr" then
-      process[key] = streams.new(newStandard(key))
+      process[key] = streams.newShared(newStandard(key))
       return process[key]
     end
   end,

@@ -56,10 +56,11 @@ local function abort(self)
   return closed
 end
 
+--- Makes a stream that outlives the current realm.
 ---@param transport microtask.Transport
 ---@param site string? the "file:line" that opened it
 ---@return microtask.Stream
-function streams.new(transport, site)
+function streams.newShared(transport, site)
   local self = {
     name = transport.name,
     transport = transport,
@@ -70,6 +71,13 @@ function streams.new(transport, site)
   }
   isStream[self] = true
   return handles.guard(setmetatable(self, streamMeta))
+end
+
+---@param transport microtask.Transport
+---@param site string?
+---@return microtask.Stream
+function streams.new(transport, site)
+  return lowlevel.closeWithRealm(streams.newShared(transport, site), Stream.close)
 end
 
 ---@param value any

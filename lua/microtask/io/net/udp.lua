@@ -118,7 +118,7 @@ function udp.new(where)
   local bound = datagrams.bound
   local self = { host = bound.host, port = bound.port, datagrams = datagrams, streak = 0 }
   self.messages = Messages.new("receive " .. connections.name(bound), lowlevel.callSite())
-  return handles.guard(setmetatable(self, udpMeta))
+  return lowlevel.closeWithRealm(handles.guard(setmetatable(self, udpMeta)), Udp.close)
 end
 
 return udp

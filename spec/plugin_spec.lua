@@ -1,0 +1,182 @@
+-- Realms as a host of plug-ins uses them: with modules of their own, and closed without a trace.
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+local Promise, Realm, await, run =
+  microtask.Promise, microtask.Realm, microtask.await, microtask.run
+local contains, raises = support.contains, support.raises
+
+local directory, log, note
+
+local function newPlugin(name, files)
+  for file, text in pairs(files or {}) do
+    directory.write(name .. "_" .. file, text)
+  end
+  return Realm.new {
+    name = name,
+    path = ("%s/%s_?.lua"):format(directory.path, name),
+    globals = { note = note, microtask = microtask },
+  }
+end
+
+before_each(function()
+  directory = support.directory()
+  log, note = support.journal()
+end)
+
+after_each(function()
+  local _ <close> = directory
+end)
+
+describe("a realm with a path", function()
+  it("has modules of its own, which see its globals and are loaded once", function()
+    local source = "note(...) count = (count or 0) + 1 return { owner = %q }"
+    local a <close> = newPlugin("a", { ["util.lua"] = source:format "a" })
+    local b <close> = newPlugin("b", { ["util.lua"] = source:format "b" })
+    local script = "return require('util').owner, require 'util' == package.loaded.util, count"
+    assert.same({ "a", true, 1 }, { a:eval(script) })
+    assert.same({ "b", true, 1 }, { b:eval(script) })
+    assert.same({ { "util", "util" } }, { log, package.loaded.util, rawget(_G, "count") })
+    assert.equal(2, a:eval "package.loaded.util = nil require 'util' return count")
+  end)
+
+  it("gives what Lua's require would", function()
+    local plugin <close> = newPlugin("p", {
+      ["empty.lua"] = "",
+      ["early.lua"] = "package.loaded[...] = 7",
+      ["saved.lua"] = "\239\187\191#!/usr/bin/lua\r\nreturn select(2, ...)",
+      ["modern.alua"] = "return async function() return await 5 end",
+    })
+    local path = directory.path .. "/p_saved.lua"
+    assert.same({ true, 7, path, path }, {
+      plugin:eval "return require 'empty', require 'early', require 'saved'",
+    })
+    assert.equal(5, await(plugin:eval "return require 'modern'()"))
+    assert.equal("x", plugin:eval "package.preload.x = tostring return (require 'x')")
+    assert.is_true(plugin:eval "return require 'string' == string and require '_G' == _G")
+    assert.equal(plugin.env, plugin.env.dofile(directory.write("env.lua", "return _G")))
+  end)
+
+  it("names the cause when a module cannot be loaded", function()
+    local plugin <close> = newPlugin("p", {
+      ["bad.lua"] = "x = = 1",
+      ["fails.lua"] = "\nerror 'boom'",
+      ["loop.lua"] = "require 'loop'",
+    })
+    local missing =
+      raises("[p] main:1: module 'no' not", plugin.eval, plugin, "require 'no'", "main")
+    contains(missing, "p_no.lua'")
+    contains(missing, select(2, package.searchpath("no", package.path)))
+    raises("error loading module 'bad'", plugin.env.require, "bad")
+    for _ = 1, 2 do
+      raises("fails.lua:2: boom", plugin.env.require, "fails")
+    end
+    raises("'loop' is required again while it is loading", plugin.env.require, "loop")
+    raises("bad argument #1 to 'require'", plugin.env.require)
+    raises("cannot open", plugin.env.dofile, directory.path .. "/none.lua")
+    raises("option 'path'", Realm.new, { path = true })
+  end)
+
+  it("takes any other name from the host, which that module then belongs to", function()
+    local _ <close> = support.defer(function()
+      package.preload.shared, package.loaded.shared, package.preload.broken = nil, nil, nil
+    end)
+    function package.preload.shared()
+      return { loaded = microtask.sleep(1) }
+    end
+    package.preload.broken = load "error 'it is broken'"
+    local plugin = newPlugin "p"
+    local shared = plugin:eval "return (require 'shared')"
+    raises("it is broken", plugin.env.require, "broken")
+    plugin:close()
+    assert.equal(require "shared", shared)
+    await(shared.loaded)
+  end)
+end)
+
+describe("closing a realm", function()
+  it("removes its listeners, so that the host hears of its own failures", function()
+    local plugin = newPlugin "p"
+    plugin:eval [[
+      microtask.on("unhandledRejection", function() note "own" end)
+      microtask.on("uncaughtError", note)
+      function listen() microtask.on("unhandledRejection", function() note "called" end) end
+    ]]
+    plugin.env.listen()
+    plugin:close()
+    Promise.reject "the host's"
+    raises("the host's", run)
+    microtask.queueMicrotask(error)
+    raises("UncaughtError", run)
+    assert.same({}, log)
+  end)
+
+  it("removes its hooks, and its listeners on the host's queues and signals", function()
+    local plugin, controller = newPlugin "p", microtask.AbortController.new()
+    plugin.env.signal = controller.signal
+    plugin:eval [[
+      microtask.promiseHooks { init = note, settled = note, before = note, after = note }
+      microtask.defaultQueue:onCompleted(note)
+      signal:onAbort(note)
+      require("microtask.testing").virtualClock()
+    ]]
+    plugin:close()
+    local count = #log
+    controller:abort()
+    await(microtask.sleep(1))
+    assert.equal(count, #log)
+    assert.not_equal(0, microtask.now() % 1)
+  end)
+
+  it("removes what its clean-up adds, and nothing of the host's or another's", function()
+    local a, b = newPlugin "a", newPlugin "b"
+    local heard <close> = support.heard "unhandledRejection"
+    local listen = "microtask.on('unhandledRejection', function() note %q end)"
+    a:eval(("spawn(function() pcall(await, sleep(1e5)) %s end)"):format(listen:format "a"))
+    b:eval(listen:format "b")
+    a:close()
+    run()
+    Promise.reject "one"
+    run()
+    b:close()
+    assert.same({ { "b" }, "one" }, { log, heard[1] })
+  end)
+
+  it("closes a driver's resources, but keeps none alive", function()
+    local closeWithRealm = require("microtask.lowlevel").closeWithRealm
+    local plugin, kept = newPlugin "p", { "kept" }
+    local failures <close> = support.heard "suppressedError"
+    plugin:call(function()
+      closeWithRealm(kept, note)
+      closeWithRealm({ "dropped" }, note)
+      closeWithRealm(log, error)
+    end)
+    collectgarbage()
+    plugin:close()
+    assert.same({ { kept }, 1 }, { log, #failures })
+    raises("an object expected", closeWithRealm, "name", note)
+  end)
+
+  it("keeps memory flat over 10,000 reloads #large", function()
+    local files = {
+      ["init.lua"] = [[local state = ("x"):rep(1000)
+        microtask.on("longTask", function() return state end)
+        microtask.promiseHooks { after = type }
+        setInterval(type, 1000, state)
+        spawn(function() await(forever) end)]],
+    }
+    newPlugin("p", files):close()
+    local forever, sizes = support.never(), {}
+    for round = 1, 2 do
+      for _ = 1, 5000 do
+        local plugin = newPlugin "p"
+        plugin.env.forever = forever
+        plugin:eval "require 'init'"
+        plugin:close()
+      end
+      run()
+      sizes[round] = support.kilobytes()
+    end
+    assert.is_true(sizes[2] - sizes[1] < 100, sizes[2] - sizes[1])
+  end)
+end)
