@@ -10,10 +10,12 @@ local function run(line)
 end
 
 describe("the C API:", function()
-  for name in run("spec/host/api"):gmatch "%S+" do
-    it((name:gsub("_", " ")), function()
-      run("spec/host/api " .. name)
-    end)
+  for _, program in ipairs { "spec/host/api", "spec/host/hosting" } do
+    for name in run(program):gmatch "%S+" do
+      it((name:gsub("_", " ")), function()
+        run(program .. " " .. name)
+      end)
+    end
   end
 
   it("eight states on eight threads post to each other", function()
@@ -55,6 +57,10 @@ describe("under hostile conditions", function()
   it("a failed allocation breaks nothing", function()
     local runs = run "spec/host/allocation spec/host/everything.lua 3 17"
     assert.is_true(tonumber(runs) > 300)
+  end)
+
+  it("a promise whose work meets a failed allocation still settles", function()
+    assert.is_true(tonumber((run "spec/host/allocation spec/host/settling.lua 0 1 work")) > 300)
   end)
 
   it("each allocation of the workers' copier may fail", function()

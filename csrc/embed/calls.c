@@ -3,6 +3,7 @@
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../loop/drive.h"
+#include "../loop/mailbox.h"
 #include "../realm/watchdog.h"
 #include "embed.h"
 
@@ -11,6 +12,12 @@ Runtime *embed_runtime(lua_State *L) {
   Runtime *rt = runtime_find(L);
   if (rt == NULL) luaL_error(L, "microtask is not open in this state: call mt_open first");
   return rt;
+}
+
+void embed_wake_host(const Runtime *rt) {
+  const Loop *loop = rt->loop;
+  if (loop->is_watched && !loop->is_stepping && loop->mailbox != NULL)
+    wakeup_send(&loop->mailbox->wakeup);
 }
 
 void mt_push(lua_State *L, const char *name) {
@@ -97,6 +104,7 @@ static int run_and_describe(lua_State *L) {
   AttemptCall *call = lua_touserdata(L, -1);
   Runtime *rt = embed_runtime(L);
   int count = lua_gettop(L);
+  embed_wake_host(rt);
   push_root(L, rt, ROOT_CATCHER);
   lua_pushcfunction(L, run_attempt);
   lua_rotate(L, 1, 2);

@@ -1,13 +1,20 @@
 #include "../bind/check.h"
-#include "../context/realm_record.h"
+#include "../realm/realm.h"
 #include "embed.h"
 
 void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_ms) {
+  mt_realm_new_with_path(L, name, queue, time_limit_ms, NULL);
+}
+
+void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double time_limit_ms,
+                            const char *path) {
   embed_runtime(L);
   if (queue != 0) queue = lua_absindex(L, queue);
-  lua_createtable(L, 0, 3);
+  lua_createtable(L, 0, 4);
   lua_pushstring(L, name);
   lua_setfield(L, -2, "name");
+  lua_pushstring(L, path);
+  lua_setfield(L, -2, "path");
   if (queue != 0) {
     lua_pushvalue(L, queue);
     lua_setfield(L, -2, "queue");
@@ -79,6 +86,14 @@ mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results) {
   return embed_try_method(L, realm, "call", arguments + 1, results);
 }
 
+/* Even calling the method may need memory, so the realm is marked first. */
 mt_status mt_realm_close(lua_State *L, int realm) {
-  return embed_try_method(L, realm, "close", 0, 0);
+  Runtime *rt = runtime_find(L);
+  Realm *state = rt != NULL ? test_type(L, rt, realm, TYPE_REALM) : NULL;
+  bool can_close = state != NULL && state != rt->main_realm;
+  if (can_close) realm_mark_closed(rt, state);
+  mt_status status = embed_try_method(L, realm, "close", 0, 0);
+  if (status != MT_ERROR || !can_close || !state->needs_unwinding) return status;
+  lua_pop(L, 2);
+  return MT_OK;
 }

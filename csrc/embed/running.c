@@ -1,6 +1,7 @@
 /* The loop, under a host's own. */
 #include <math.h>
 
+#include "../loop/drain.h"
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../loop/poller.h"
@@ -17,9 +18,19 @@ static int attempt_step(lua_State *L, void *data) {
   return 0;
 }
 
+/* [-0, +(0|2), -] */
+static mt_status try_turns(lua_State *L, Attempt attempt, void *data) {
+  const Runtime *rt = runtime_find(L);
+  bool is_outermost = rt != NULL && !rt->loop->is_stepping;
+  if (is_outermost) rt->loop->is_stepping = true;
+  mt_status status = embed_try(L, attempt, data, 0, 0);
+  if (is_outermost) rt->loop->is_stepping = false;
+  return status;
+}
+
 mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
   double ms = budget_ms;
-  mt_status status = embed_try(L, attempt_step, &ms, 0, 0);
+  mt_status status = try_turns(L, attempt_step, &ms);
   if (wait_ms != NULL) *wait_ms = status == MT_OK ? ms : 0;
   return status;
 }
@@ -31,12 +42,14 @@ static int attempt_run(lua_State *L, void *unused) {
 }
 
 mt_status mt_run(lua_State *L) {
-  return embed_try(L, attempt_run, NULL, 0, 0);
+  return try_turns(L, attempt_run, NULL);
 }
 
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
   Runtime *rt = embed_runtime(L);
   descriptors[0] = mailbox_open(L, rt)->wakeup.descriptor;
   descriptors[1] = rt->loop->poller_descriptor;
+  rt->loop->is_watched = true;
+  if (drain_has_work(rt)) embed_wake_host(rt);
   return descriptors[1] >= 0 ? 2 : 1;
 }

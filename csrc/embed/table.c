@@ -68,6 +68,8 @@ static const mt_api API = {
     .terminate = mt_terminate,
     .terminate_in_handler = mt_terminate_in_handler,
     .recover = mt_recover,
+    .realm_new_with_path = mt_realm_new_with_path,
+    .on_close = mt_on_close,
 };
 
 /* [-0, +0, v] Another build's functions would misread the runtime's memory. */

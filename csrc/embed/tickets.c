@@ -1,10 +1,11 @@
 /* Promises that the host settles. Each is a cancellable operation, kept in ROOT_TICKETS. */
+#include "../base/errors.h"
 #include "../loop/state.h"
 #include "embed.h"
 
-enum { TICKET_RESOLVE = 1, TICKET_REJECT };
+enum { TICKET_RESOLVE = 1, TICKET_REJECT, TICKET_CANCEL };
 
-/* [-0, +(0|1), -] Takes a ticket's pair of resolving functions, if it is still good. */
+/* [-0, +(0|1), -] Takes a ticket's three functions, if it is still good. */
 static bool take_ticket(lua_State *L, Runtime *rt, mt_ticket ticket) {
   push_root(L, rt, ROOT_TICKETS);
   if (lua_rawgeti(L, -1, ticket) == LUA_TNIL) {
@@ -30,9 +31,10 @@ static int cancel_ticket(lua_State *L) {
 /* The start of the operation. Upvalue 2 is the ticket, and 3 the function that stops it. */
 static int issue_ticket(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  lua_pushvalue(L, lua_upvalueindex(3));
   push_root(L, rt, ROOT_TICKETS);
-  lua_createtable(L, TICKET_REJECT, 0);
-  for (int which = TICKET_RESOLVE; which <= TICKET_REJECT; which++) {
+  lua_createtable(L, TICKET_CANCEL, 0);
+  for (int which = TICKET_RESOLVE; which <= TICKET_CANCEL; which++) {
     lua_pushvalue(L, which);
     lua_rawseti(L, -2, which);
   }
@@ -62,10 +64,12 @@ mt_ticket mt_promise_new(lua_State *L, mt_callback on_cancel, void *data) {
 
 /* [-n, +0, v] */
 static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
-  if (!take_ticket(L, embed_runtime(L), ticket)) {
+  Runtime *rt = embed_runtime(L);
+  if (!take_ticket(L, rt, ticket)) {
     lua_pop(L, n);
     return false;
   }
+  embed_wake_host(rt);
   lua_rawgeti(L, -1, which);
   lua_remove(L, -2);
   lua_insert(L, -(n + 1));
@@ -79,4 +83,36 @@ int mt_resolve(lua_State *L, mt_ticket ticket, int values) {
 
 int mt_reject(lua_State *L, mt_ticket ticket) {
   return settle_ticket(L, ticket, TICKET_REJECT, 1);
+}
+
+/* They are listed first, since an `on_cancel` that made a ticket would upset the traversal. */
+static int cancel_all_tickets(lua_State *L) {
+  enum { REASON = 1, TICKETS, PENDING, TICKET };
+  Runtime *rt = embed_runtime(L);
+  push_error(L, rt, "ClosedError", "the Lua state is closing");
+  push_root(L, rt, ROOT_TICKETS);
+  lua_newtable(L);
+  lua_Integer count = 0;
+  for (lua_pushnil(L); lua_next(L, TICKETS); lua_settop(L, TICKET)) {
+    lua_rawgeti(L, -1, TICKET_CANCEL);
+    lua_rawseti(L, PENDING, ++count);
+  }
+  for (lua_Integer i = 1; i <= count; i++, lua_settop(L, PENDING)) {
+    lua_rawgeti(L, PENDING, i);
+    lua_pushvalue(L, REASON);
+    lua_pcall(L, 1, 0, 0);
+  }
+  return 0;
+}
+
+void mt_on_close(lua_State *L, mt_callback callback, void *data) {
+  Runtime *rt = embed_runtime(L);
+  if (callback != NULL)
+    embed_push_callback(L, callback, data);
+  else
+    lua_pushnil(L);
+  loop_set_value(L, rt, LOOP_CLOSE_LISTENER);
+  lua_pushcfunction(L, cancel_all_tickets);
+  loop_set_value(L, rt, LOOP_CANCEL_TICKETS);
+  rt->loop->is_quiet = true;
 }

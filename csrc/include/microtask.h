@@ -43,8 +43,18 @@ typedef void (*mt_callback)(lua_State *L, void *data);
 
 /* Opening */
 
-/* [-0, +0, v] Makes `require "microtask"` work with no file. Open Lua's libraries first. */
+/*
+ * [-0, +0, v] Makes `require "microtask"` work with no file. Open Lua's libraries first: it needs
+ * the base, package, string, table and math.
+ */
 void mt_open(lua_State *L);
+
+/*
+ * [-0, +0, v] Has `lua_close` tell the host of work that is left, and write nothing to stderr. It
+ * calls the `on_cancel` of each ticket that is pending, with a ClosedError. Then `callback`, unless
+ * NULL, finds a text at index 1, such as "2 jobs, 1 timer", or nil if the loop had nothing left.
+ */
+void mt_on_close(lua_State *L, mt_callback callback, void *data);
 
 /* [-0, +1, v] Pushes a field of the module, such as "sleep" or "Channel". */
 void mt_push(lua_State *L, const char *name);
@@ -104,6 +114,11 @@ mt_status mt_guard_close(lua_State *L, int guard);
 /* [-0, +1, v] `queue` is 0 for the default queue, and `time_limit_ms` 0 for no limit. */
 void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_ms);
 
+/* [-0, +1, v] The same, with its own `require` for the modules on `path`, such as "mods/a/?.lua".
+ */
+void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double time_limit_ms,
+                            const char *path);
+
 /* [-0, +1, v] */
 void mt_push_current_realm(lua_State *L);
 
@@ -129,7 +144,10 @@ mt_status mt_realm_eval(lua_State *L, int realm, const char *text, size_t size, 
 /* [-(arguments+1), +results, s] As `lua_pcall`, in the realm. */
 mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results);
 
-/* [-0, +0, s] Cancels the realm's async calls, and drops its other jobs and its timers. */
+/*
+ * [-0, +0, s] Cancels the realm's async calls, drops its other jobs, its timers and its listeners,
+ * and closes what it has opened. It needs no memory to stop the realm: a later step does the rest.
+ */
 mt_status mt_realm_close(lua_State *L, int realm);
 
 /* Weak references */
@@ -207,7 +225,9 @@ mt_status mt_run(lua_State *L);
 
 /*
  * [-0, +0, v] Gives the descriptors that become readable when it is time to step before `wait_ms`
- * is over, and returns their count. Do not read them. One more joins when a script loads luv.
+ * is over, and returns their count. A call of this header's that gives the loop work counts too.
+ * Do not read them. One more joins when a script loads luv. On Windows there is only one, which is
+ * the handle of an event: wait for `(HANDLE)(intptr_t)descriptors[0]`.
  */
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]);
 

@@ -64,6 +64,9 @@ typedef struct mt_api {
   int (*terminate)(mt_remote *remote);
   void (*terminate_in_handler)(mt_remote *remote, lua_State *coroutine);
   int (*recover)(lua_State *L);
+  void (*realm_new_with_path)(lua_State *L, const char *name, int queue, double time_limit_ms,
+                              const char *path);
+  void (*on_close)(lua_State *L, mt_callback callback, void *data);
 } mt_api;
 
 /* Gives NULL if the state has no runtime. */
@@ -151,6 +154,8 @@ static inline void mt_import(lua_State *L) {
 #define mt_terminate_in_handler(remote, ...)                                                       \
   mt_api_of_remote(remote)->terminate_in_handler(remote, __VA_ARGS__)
 #define mt_recover(L) mt_api_of(L)->recover(L)
+#define mt_realm_new_with_path(L, ...) mt_api_of(L)->realm_new_with_path(L, __VA_ARGS__)
+#define mt_on_close(L, ...) mt_api_of(L)->on_close(L, __VA_ARGS__)
 
 #endif
 

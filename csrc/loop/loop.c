@@ -1,5 +1,7 @@
 #include "loop.h"
 
+#include <stdio.h>
+
 #include "../async/scope_work.h"
 #include "../async/wait.h"
 #include "../promise/queue.h"
@@ -31,26 +33,40 @@ static void add_count(luaL_Buffer *text, lua_Integer count, const char *noun) {
   luaL_addvalue(text);
 }
 
-static int close_runtime(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
-  rt->closed = true;
-  interrupt_forget(rt);
-  mailbox_close(rt);
-  if (rt->loop->is_quiet) return 0;
-  reserve_stack(L, 0);
+/* [-0, +1, m] Pushes the counts of the work that is left, or else nil. */
+static bool push_work_left(lua_State *L, Runtime *rt) {
   lua_Integer jobs = count_forgotten_jobs(L, rt);
   lua_Integer rejections = rejections_count(L, rt);
   lua_Integer timers = 0;
   for (int kind = TASK_TIMEOUT; kind <= TASK_FRAME; kind++) timers += rt->timers->referenced[kind];
-  if (jobs + rejections + timers == 0) return 0;
+  if (jobs + rejections + timers == 0) {
+    lua_pushnil(L);
+    return false;
+  }
   luaL_Buffer text;
   luaL_buffinit(L, &text);
   add_count(&text, jobs, "job");
   add_count(&text, timers, "timer");
   add_count(&text, rejections, "unreported rejection");
   luaL_pushresult(&text);
-  lua_writestringerror("microtask: the script ended with work left (%s); call microtask.run()\n",
-                       lua_tostring(L, -1));
+  return true;
+}
+
+/* The tickets go before the mailbox, whose posts may free what their `on_cancel` uses. */
+static int close_runtime(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  rt->closed = true;
+  interrupt_forget(rt);
+  if (loop_push_value(L, rt, LOOP_CANCEL_TICKETS) != LUA_TNIL) lua_pcall(L, 0, 0, 0);
+  mailbox_close(rt);
+  reserve_stack(L, 0);
+  if (loop_push_value(L, rt, LOOP_CLOSE_LISTENER) != LUA_TNIL) {
+    push_work_left(L, rt);
+    lua_call(L, 1, 0);
+  } else if (!rt->loop->is_quiet && push_work_left(L, rt)) {
+    (void)fprintf(stderr, "microtask: the script ended with work left (%s); call microtask.run()\n",
+                  lua_tostring(L, -1));
+  }
   return 0;
 }
 

@@ -11,7 +11,9 @@ enum {
   LOOP_PAUSED_QUEUE = 1,
   LOOP_SOURCE, /* the code to blame if the current task is long */
   LOOP_INTERRUPT_LISTENER,
-  LOOP_LIST_WAITS, /* adds the drivers' waits to what `inspect` gives */
+  LOOP_LIST_WAITS,     /* adds the drivers' waits to what `inspect` gives */
+  LOOP_CANCEL_TICKETS, /* these two are called as the state closes, if the host has asked */
+  LOOP_CLOSE_LISTENER,
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -47,6 +49,8 @@ struct Loop {
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */
   lua_Integer ticket_count;  /* promises that the host has still to settle */
   bool has_waits;            /* a driver's work is in progress */
+  bool is_watched;           /* the host has taken the descriptors, and may be waiting on them */
+  bool is_stepping;          /* so it will hear how long it may wait, and needs no waking */
 
   SharedInt pending_signals[SIGNAL_COUNT]; /* set by the signal handler */
   SharedInt has_signal;                    /* one of them may be set */

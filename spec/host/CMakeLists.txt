@@ -1,4 +1,4 @@
-foreach(name api allocation copier run threads)
+foreach(name api allocation copier hosting run threads)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE microtask::microtask)
   set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)

@@ -1,5 +1,5 @@
-/* The C API. With a case's name it runs that case, and with none it lists them. */
-#include "host.h"
+/* The C API, function by function. */
+#include "cases.h"
 
 #include <math.h>
 #include <poll.h>
@@ -374,13 +374,7 @@ static void termination_stops_any_script(lua_State *L) {
   mt_remote_release(remote);
 }
 
-#define CASE(function)                                                                             \
-  { #function, function }
-
-static const struct {
-  const char *name;
-  void (*run)(lua_State *L);
-} CASES[] = {
+static const Case CASES[] = {
     CASE(modules_need_no_files),
     CASE(queues_run_native_and_lua_jobs),
     CASE(a_native_job_may_raise),
@@ -397,16 +391,9 @@ static const struct {
     CASE(descriptors_say_when_to_step),
     CASE(closing_runs_no_callback),
     CASE(termination_stops_any_script),
+    {NULL, NULL},
 };
 
 int main(int argc, char **argv) {
-  for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
-    if (argc < 2) puts(CASES[i].name);
-    if (argc < 2 || strcmp(argv[1], CASES[i].name) != 0) continue;
-    lua_State *L = open_state();
-    CASES[i].run(L);
-    lua_close(L);
-    return EXIT_SUCCESS;
-  }
-  return argc < 2 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return run_cases(CASES, argc, argv);
 }
