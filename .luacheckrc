@@ -4,3 +4,4 @@ files["spec"] = { std = "+busted" }
 files["lua/meta"] = { unused_args = false, unused = false }
 files["examples/embed/scripts"] =
   { read_globals = { "Promise", "await", "loadAsset", "setImmediate", "sleep" } }
+files["examples/plugins"] = { read_globals = { "await", "log", "sleep", "spawn" } }

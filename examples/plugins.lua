@@ -1,52 +1,48 @@
--- A plug-in host. Each plug-in has its own globals and its own queue, so the host decides who runs,
--- and can unload one in the middle of its work.
+-- A plug-in host that reloads. Each plug-in has its own globals and its own modules, and closing
+-- it in the middle of its work leaves nothing of it behind.
 local microtask = require "microtask"
 
-local SOURCES = {
-  counter = [[
-    spawn(function()
-      for count = 1, 2 do log("count " .. await(count)) end
-    end)
-  ]],
-  greedy = [[
-    spawn(function()
-      local _ <close> = setmetatable({}, { __close = function() log "cleans up" end })
-      while true do log(await "wants more") end
-    end)
-  ]],
-}
+local FOLDER = arg[0]:gsub("%.lua$", "")
 
+---@param name string
 local function loadPlugin(name)
   local function log(text)
     print(("[%s] %s"):format(name, text))
   end
-  local queue = microtask.Queue.new { policy = "explicit" }
-  local realm = microtask.Realm.new { name = name, queue = queue, globals = { log = log } }
-  realm:eval(SOURCES[name], "init.lua")
-  return realm
+  local plugin = microtask.Realm.new {
+    name = name,
+    path = ("%s/%s/?.lua"):format(FOLDER, name),
+    globals = { log = log },
+    timeLimitMs = 1000,
+  }
+  -- The last searcher asks the host. Without it, a plug-in gets only what it is handed.
+  table.remove(plugin.env.package.searchers)
+  plugin.env.package.loaded.microtask = microtask
+  plugin:eval "require 'init'"
+  return plugin
 end
 
-local plugins = { loadPlugin "greedy", loadPlugin "counter" }
-for round = 1, 2 do
-  print("round " .. round .. ": one job each")
-  for _, plugin in ipairs(plugins) do
-    plugin:queue():runOne()
-  end
-end
+local _ <close> = require("microtask.testing").virtualClock()
+local clock, greeter = loadPlugin "clock", loadPlugin "greeter"
+microtask.await(microtask.sleep(25))
+
+print "reloading the clock"
+clock:close()
+clock = loadPlugin "clock"
+microtask.await(microtask.sleep(15))
 
 print "unloading"
-for _, plugin in ipairs(plugins) do
-  plugin:close()
-  plugin:queue():setPolicy "auto"
-end
-microtask.run()
+clock:close()
+greeter:close()
+microtask.Promise.reject "the host's own failure"
+print(select(2, pcall(microtask.run)).reason)
 
---> round 1: one job each
---> [greedy] wants more
---> [counter] count 1
---> round 2: one job each
---> [greedy] wants more
---> [counter] count 2
+--> [greeter] hello, and no workers for me
+--> [clock] tick 1
+--> [clock] tick 2
+--> reloading the clock
+--> [clock] cleans up
+--> [clock] tick 1
 --> unloading
---> [greedy] wants more
---> [greedy] cleans up
+--> [clock] cleans up
+--> the host's own failure
