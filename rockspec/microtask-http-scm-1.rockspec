@@ -10,7 +10,7 @@ description = {
   labels = { "async", "http", "web" },
 }
 
-dependencies = { "lua >= 5.4, < 5.5", "microtask", "microtask-io" }
+dependencies = { "lua >= 5.4, < 5.6", "microtask", "microtask-io" }
 
 -- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {

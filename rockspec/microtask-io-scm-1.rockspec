@@ -10,7 +10,7 @@ description = {
   labels = { "async", "http", "network" },
 }
 
-dependencies = { "lua >= 5.4, < 5.5", "microtask", "luv >= 1.44.2" }
+dependencies = { "lua >= 5.4, < 5.6", "microtask", "luv >= 1.44.2" }
 
 local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
 -- A signal handler, a thread of libcurl's, and what OpenSSL keeps, may outlive the state that

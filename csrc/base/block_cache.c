@@ -45,24 +45,23 @@ static void *allocate_cached(void *data, void *block, size_t old_size, size_t si
   return NULL;
 }
 
+/* In Lua 5.5 a long string keeps its allocator, and may be the last thing that a state frees. */
+static BlockCache only_cache;
+
 static int remove_cache(lua_State *L) {
-  BlockCache *cache = lua_touserdata(L, 1);
-  lua_setallocf(L, cache->allocate, cache->data);
-  empty_cache(cache);
+  lua_setallocf(L, only_cache.allocate, only_cache.data);
+  empty_cache(&only_cache);
   return 0;
 }
 
 void block_cache_install(lua_State *L) {
-  bool is_installed = lua_getfield(L, LUA_REGISTRYINDEX, BLOCK_CACHE_KEY) != LUA_TNIL;
-  lua_pop(L, 1);
-  if (is_installed) return;
-  BlockCache *cache = lua_newuserdatauv(L, sizeof *cache, 0);
-  *cache = (BlockCache){0};
-  cache->allocate = lua_getallocf(L, &cache->data);
+  if (only_cache.allocate != NULL) return;
+  lua_newuserdatauv(L, 0, 0);
   lua_createtable(L, 0, 1);
   lua_pushcfunction(L, remove_cache);
   lua_setfield(L, -2, "__gc");
+  only_cache.allocate = lua_getallocf(L, &only_cache.data);
   lua_setmetatable(L, -2);
   lua_setfield(L, LUA_REGISTRYINDEX, BLOCK_CACHE_KEY);
-  lua_setallocf(L, allocate_cached, cache);
+  lua_setallocf(L, allocate_cached, &only_cache);
 }

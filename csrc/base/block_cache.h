@@ -7,7 +7,8 @@
 
 #include "prelude.h"
 
-/* [-0, +0, m] Puts the cache in front of the state's allocator, until the state closes. */
+/* [-0, +0, m] Puts the cache in front of the state's allocator, until the state closes.
+ * Only one state of a process can have it. */
 INTERNAL void block_cache_install(lua_State *L);
 
 #endif

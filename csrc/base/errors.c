@@ -16,8 +16,13 @@ void make_error(lua_State *L, Runtime *rt, const char *name) {
 void push_error(lua_State *L, Runtime *rt, const char *name, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  lua_pushvfstring(L, format, arguments);
+  const char *message = lua_pushvfstring(L, format, arguments);
   va_end(arguments);
+  /* Lua 5.5 does not raise its memory error here, and 5.5.0 does not even push it. */
+  if (message == NULL) {
+    lua_pushliteral(L, "not enough memory");
+    lua_error(L);
+  }
   make_error(L, rt, name);
 }
 

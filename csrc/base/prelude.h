@@ -22,8 +22,9 @@
 #include <lauxlib.h>
 #include <lua.h>
 
-#if LUA_VERSION_NUM != 504
-#error "microtask needs Lua 5.4: point the build at its headers (luarocks --lua-version=5.4)"
+/* Before 5.4.4, a finalizer cannot be told from other code. */
+#if LUA_VERSION_NUM < 504 || LUA_VERSION_NUM > 505 || LUA_VERSION_RELEASE_NUM < 50404
+#error "microtask needs Lua 5.4.4 or later, or 5.5: point the build at its headers"
 #endif
 
 /* Stack room for the deepest chain of internal helpers. */

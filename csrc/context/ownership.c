@@ -17,32 +17,32 @@
 #define MAX_WRAPPERS 16
 
 typedef struct Dump {
-  luaL_Buffer buffer;
-  bool is_started;
+  char *bytes; /* NULL while it is only being measured */
+  size_t size;
 } Dump;
 
-/* The buffer must start above the function, which `lua_dump` expects on top. */
+/* It may not use the stack, which Lua 5.5 resets when the dump ends. */
 static int write_dump(lua_State *L, const void *bytes, size_t size, void *data) {
+  (void)L;
   Dump *dump = data;
-  if (!dump->is_started) luaL_buffinit(L, &dump->buffer);
-  dump->is_started = true;
-  luaL_addlstring(&dump->buffer, bytes, size);
+  if (dump->bytes != NULL && size > 0) memcpy(dump->bytes + dump->size, bytes, size);
+  dump->size += size;
   return 0;
 }
 
 /* [-1, +1, m] Replaces a function with one whose chunk name has a NUL at `offset`. */
 static int hide_id(lua_State *L, const char *chunk_name, size_t offset) {
-  Dump dump = {.is_started = false};
+  Dump measure = {NULL, 0};
+  lua_dump(L, write_dump, &measure, false);
+  Dump dump = {lua_newuserdatauv(L, measure.size, 0), 0};
+  lua_insert(L, -2);
   lua_dump(L, write_dump, &dump, false);
   size_t length = strlen(chunk_name);
-  char *found = luaL_buffaddr(&dump.buffer);
-  const char *last = found + luaL_bufflen(&dump.buffer) - length;
+  char *found = dump.bytes;
+  const char *last = found + dump.size - length;
   while (found < last && memcmp(found, chunk_name, length) != 0) found++;
   found[offset] = '\0';
-  luaL_pushresult(&dump.buffer);
-  size_t size = 0;
-  const char *bytes = lua_tolstring(L, -1, &size);
-  int status = luaL_loadbufferx(L, bytes, size, chunk_name, "b");
+  int status = luaL_loadbufferx(L, dump.bytes, dump.size, chunk_name, "b");
   lua_replace(L, -3);
   lua_pop(L, 1);
   return status;

@@ -1,5 +1,7 @@
 #include "events.h"
 
+#include <stdio.h>
+
 #include "../base/errors.h"
 #include "../context/context.h"
 #include "../context/ownership.h"
@@ -106,7 +108,7 @@ static void raise_listener_failure(lua_State *L, Runtime *rt) {
 static void print_suppressed(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
   failure_push_report(L, rt, failure, "microtask: suppressed error: ");
-  lua_writestringerror("%s\n", lua_tostring(L, -1));
+  (void)fprintf(stderr, "%s\n", lua_tostring(L, -1));
   lua_settop(L, failure - 1);
 }
 

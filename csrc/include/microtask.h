@@ -1,5 +1,5 @@
 /*
- * microtask: an async runtime for Lua 5.4 with JavaScript's promise and microtask model.
+ * microtask: an async runtime for Lua with JavaScript's promise and microtask model.
  *
  * Queues, realms, guards and promises are Lua values, the same ones that scripts see. A function
  * takes one by its stack index. To keep one, store it as any other value, such as with `luaL_ref`.
@@ -26,8 +26,8 @@ extern "C" {
 
 #include <lua.h>
 
-#if LUA_VERSION_NUM != 504
-#error "microtask needs Lua 5.4: point the build at its headers"
+#if LUA_VERSION_NUM != 504 && LUA_VERSION_NUM != 505
+#error "microtask needs Lua 5.4 or 5.5: point the build at its headers"
 #endif
 
 #define MT_VERSION "0.1.0"

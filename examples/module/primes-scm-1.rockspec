@@ -5,7 +5,7 @@ version = "scm-1"
 
 source = { url = "git+file://." }
 
-dependencies = { "lua >= 5.4, < 5.5", "microtask" }
+dependencies = { "lua >= 5.4, < 5.6", "microtask" }
 
 build = {
   type = "command",

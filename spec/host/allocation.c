@@ -37,7 +37,7 @@ static int open_library(lua_State *L) {
 /* Lua collects and tries again after a failure, so it takes two for an allocation to fail. */
 static bool run_with_failures(const char *script, bool is_opening, long first, long failures) {
   Heap heap = {.countdown = first};
-  lua_State *L = lua_newstate(allocate, &heap);
+  lua_State *L = new_state(allocate, &heap);
   luaL_openlibs(L);
   if (is_opening) {
     heap.failures = failures;

@@ -46,7 +46,7 @@ static const char SCRIPT[] =
 int main(void) {
   long first = 1;
   for (int status = LUA_ERRMEM; status != LUA_OK; first++) {
-    lua_State *L = lua_newstate(allocate, NULL);
+    lua_State *L = new_state(allocate, NULL);
     luaL_openlibs(L);
     mt_open(L);
     CHECK(luaL_dostring(L, SCRIPT) == LUA_OK);

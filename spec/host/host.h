@@ -27,6 +27,14 @@ static inline void check_script(lua_State *L, const char *source, const char *fi
   }
 }
 
+static inline lua_State *new_state(lua_Alloc allocate, void *data) {
+#if LUA_VERSION_NUM >= 505
+  return lua_newstate(allocate, data, 0);
+#else
+  return lua_newstate(allocate, data);
+#endif
+}
+
 /* Every name of the module becomes a global, and so does a list `log`. */
 static inline lua_State *open_state(void) {
   lua_State *L = luaL_newstate();

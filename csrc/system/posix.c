@@ -1,0 +1,230 @@
+/* `system.h` for Linux and other POSIX systems. */
+
+/* `dladdr` is POSIX only since 2024. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include "system.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LONGEST_WAIT_MS 1e9
+
+double system_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static void sleep_exactly(double ms) {
+  int64_t ns = (int64_t)(ms * 1e6) + 1;
+  struct timespec span = {.tv_sec = (time_t)(ns / 1000000000), .tv_nsec = (long)(ns % 1000000000)};
+  nanosleep(&span, NULL);
+}
+
+bool system_wait(double ms, const int descriptors[WAIT_DESCRIPTORS]) {
+  struct pollfd watched[WAIT_DESCRIPTORS];
+  bool has_descriptor = false;
+  for (int i = 0; i < WAIT_DESCRIPTORS; i++) {
+    watched[i] = (struct pollfd){.fd = descriptors[i], .events = POLLIN};
+    has_descriptor |= descriptors[i] >= 0;
+  }
+  ms = fmin(ms, LONGEST_WAIT_MS);
+  if (has_descriptor)
+    poll(watched, WAIT_DESCRIPTORS, (int)ceil(ms));
+  else
+    sleep_exactly(ms);
+  return watched[0].revents != 0;
+}
+
+bool wakeup_open(Wakeup *wakeup) {
+  int ends[2];
+  system_fill_standard_descriptors();
+  if (pipe(ends) != 0) return false;
+  for (int i = 0; i < 2; i++) {
+    fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[i], F_SETFL, O_NONBLOCK);
+  }
+  *wakeup = (Wakeup){ends[0], ends[1]};
+  return true;
+}
+
+/* A write fails only if the pipe is full, and then the wait ends anyway. */
+void wakeup_send(const Wakeup *wakeup) {
+  int saved = errno;
+  if (write(wakeup->write_descriptor, "", 1) < 0) errno = saved;
+}
+
+void wakeup_clear(const Wakeup *wakeup) {
+  char bytes[256];
+  while (read(wakeup->descriptor, bytes, sizeof bytes) == sizeof bytes) continue;
+}
+
+void wakeup_close(const Wakeup *wakeup) {
+  close(wakeup->descriptor);
+  close(wakeup->write_descriptor);
+}
+
+static const int SIGNAL_NUMBERS[SIGNAL_COUNT] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT};
+static struct sigaction earlier_actions[SIGNAL_COUNT];
+static void (*volatile signal_handler)(Signal signal);
+static pthread_t catching_thread;
+
+/* The handler reaches into the state, so it must run on that state's own thread. */
+static void pass_signal_on(int number) {
+  int saved = errno;
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    if (SIGNAL_NUMBERS[signal] != number) continue;
+    if (pthread_equal(pthread_self(), catching_thread))
+      signal_handler((Signal)signal);
+    else
+      pthread_kill(catching_thread, number);
+  }
+  errno = saved;
+}
+
+/* A signal that stops the script must also end a blocking call such as `io.read`. */
+void system_catch_signals(void (*handler)(Signal signal)) {
+  signal_handler = handler;
+  catching_thread = pthread_self();
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    struct sigaction action = {.sa_handler = pass_signal_on};
+    if (signal == SIGNAL_BROKEN_PIPE || signal == SIGNAL_QUIT) action.sa_flags = SA_RESTART;
+    sigfillset(&action.sa_mask);
+    sigaction(SIGNAL_NUMBERS[signal], NULL, &earlier_actions[signal]);
+    bool stays_ignored = earlier_actions[signal].sa_handler == SIG_IGN &&
+                         (signal == SIGNAL_TERMINATE || signal == SIGNAL_HANG_UP);
+    if (!stays_ignored) sigaction(SIGNAL_NUMBERS[signal], &action, NULL);
+  }
+}
+
+void system_release_signals(void) {
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
+    sigaction(SIGNAL_NUMBERS[signal], &earlier_actions[signal], NULL);
+  }
+}
+
+void system_end_by(Signal signal) {
+  struct sigaction action = {.sa_handler = SIG_DFL};
+  sigaction(SIGNAL_NUMBERS[signal], &action, NULL);
+  (void)raise(SIGNAL_NUMBERS[signal]);
+}
+
+static struct sigaction earlier_alarm_action;
+static volatile sig_atomic_t fatal_signal = SIGNAL_COUNT;
+
+static void end_at_alarm(int number) {
+  (void)number;
+  system_end_by((Signal)fatal_signal);
+}
+
+void system_end_later(Signal signal, unsigned seconds) {
+  fatal_signal = signal;
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_at_alarm}, &earlier_alarm_action);
+  alarm(seconds);
+}
+
+void system_reprieve(void) {
+  if (fatal_signal == SIGNAL_COUNT) return;
+  alarm(0);
+  sigaction(SIGALRM, &earlier_alarm_action, NULL);
+  fatal_signal = SIGNAL_COUNT;
+}
+
+bool system_stdio_was_interrupted(void) {
+  return errno == EINTR && (ferror(stdin) || ferror(stdout) || ferror(stderr));
+}
+
+static bool has_lost_its_reader(FILE *stream) {
+  struct pollfd watched = {.fd = fileno(stream)};
+  return ferror(stream) && poll(&watched, 1, 0) > 0;
+}
+
+bool system_output_is_closed(void) {
+  return has_lost_its_reader(stdout) || has_lost_its_reader(stderr);
+}
+
+bool system_output_is_lost(void) {
+  return ferror(stdout) && !has_lost_its_reader(stdout);
+}
+
+void system_fill_standard_descriptors(void) {
+  for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+    if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return;
+  }
+}
+
+bool system_is_same_file(const char *path, const char *other) {
+  struct stat first;
+  struct stat second;
+  return stat(path, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool system_input_is_terminal(void) {
+  return isatty(STDIN_FILENO);
+}
+
+bool system_hold_interrupts(bool is_held) {
+  sigset_t interrupt;
+  sigset_t before;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  pthread_sigmask(is_held ? SIG_BLOCK : SIG_UNBLOCK, &interrupt, &before);
+  return sigismember(&before, SIGINT) == 1;
+}
+
+void system_keep_loaded(const void *address) {
+  Dl_info library;
+  if (dladdr(address, &library) == 0) return;
+  void *handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  if (handle != NULL) dlclose(handle);
+}
+
+struct Mutex {
+  pthread_mutex_t handle;
+};
+
+Mutex *mutex_new(void) {
+  Mutex *mutex = malloc(sizeof *mutex);
+  if (mutex != NULL) pthread_mutex_init(&mutex->handle, NULL);
+  return mutex;
+}
+
+void mutex_lock(Mutex *mutex) {
+  pthread_mutex_lock(&mutex->handle);
+}
+
+void mutex_unlock(Mutex *mutex) {
+  pthread_mutex_unlock(&mutex->handle);
+}
+
+void mutex_free(Mutex *mutex) {
+  if (mutex != NULL) pthread_mutex_destroy(&mutex->handle);
+  free(mutex);
+}
+
+int shared_load(const SharedInt *shared) {
+  return atomic_load(shared);
+}
+
+int shared_exchange(SharedInt *shared, int value) {
+  return atomic_exchange(shared, value);
+}
+
+int shared_add(SharedInt *shared, int change) {
+  return atomic_fetch_add(shared, change);
+}
