@@ -153,7 +153,7 @@ describe("a syntax error", function()
   end)
 end)
 
-describe("ordinary Lua", function()
+describe("ordinary Lua #unix", function()
   local paths = support.lines "find lua spec examples bench -name '*.lua'"
   for _, path in ipairs(support.lines "find -L /usr/share/lua/5.4 -name '*.lua'") do
     paths[#paths + 1] = path
@@ -231,5 +231,32 @@ describe("a large source", function()
       assert.is_string(syntax.compile("await 1 " .. nested(depth)))
       contains(errorOf(nested(100000)), "nested too deeply")
     end
+  end)
+end)
+
+describe("what Lua 5.5 adds to the grammar", function()
+  local SOURCE = [[global <const> assert, select
+    global twice
+    global count <const> = 2
+    local <const> one, two = 1, 2
+    global async function total(first, ...rest) return await first + rest[1] + rest.n end
+    global function plain(...all) return all.n end
+    local t = {}
+    async function t:sum(...all) return await total(all[1], two) end
+    do global * twice = await t:sum(one) * count end
+    return twice, plain(nil, nil)]]
+
+  it("mixes with the async forms there, and is refused on 5.4", function()
+    local chunk, message = syntax.load(SOURCE)
+    if not support.isLua55 then
+      return support.contains(message, "source:1:")
+    end
+    debug.setupvalue(assert(chunk, message), 1, { require = require })
+    assert.same({ 8, 2 }, { chunk() })
+  end)
+
+  it("leaves global an ordinary name where no declaration follows", function()
+    local source = "local global = {} global.x = await 1 global = global.x return global"
+    assert.equal(1, assert(syntax.load(source))())
   end)
 end)

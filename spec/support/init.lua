@@ -1,11 +1,15 @@
 -- What many specs need.
 local assert = require "luassert"
+local lfs = require "lfs"
 local microtask = require "microtask"
 
 local support = {}
 
 support.lua = os.getenv "MICROTASK_LUA" or "lua5.4"
 support.isSanitized = os.getenv "MICROTASK_SANITIZED" ~= nil
+support.isLua55 = _VERSION == "Lua 5.5"
+support.versionSuffix = _VERSION:gsub("Lua (%d)%.", "_%1_")
+support.isWindows = package.config:find "^\\" ~= nil
 
 --- Returns a list and a function that appends to it. `note.later(x)` makes a callback that will.
 function support.journal()
@@ -83,6 +87,9 @@ function support.spin(ms)
 end
 
 function support.quote(text)
+  if support.isWindows then
+    return '"' .. text .. '"'
+  end
   return "'" .. text:gsub("'", [['\'']]) .. "'"
 end
 
@@ -97,13 +104,18 @@ function support.writeFile(path, text)
   return path
 end
 
+local function newTemporaryName()
+  return (support.isWindows and os.getenv "TEMP" or "") .. os.tmpname()
+end
+
 --- Runs a shell command, and returns its `stdout`, `stderr` and exit `status`.
 function support.shell(command)
-  local errors = os.tmpname()
-  local pipe = assert(io.popen(("{ %s\n} 2>%s </dev/null"):format(command, errors)))
+  local errors = newTemporaryName()
+  local line = support.isWindows and "%s 2>%s <NUL" or "{ %s\n} 2>%s </dev/null"
+  local pipe = assert(io.popen(line:format(command, errors)))
   local stdout = pipe:read "a"
   local _, how, code = pipe:close()
-  local stderr = support.readFile(errors)
+  local stderr = support.readFile(errors):gsub(support.isWindows and "\r\n" or "\n", "\n")
   os.remove(errors)
   return { stdout = stdout, stderr = stderr, status = how == "exit" and code or 128 + code }
 end
@@ -126,22 +138,24 @@ end
 
 --- A temporary directory that is removed when it is closed.
 function support.directory()
-  local path = support.lines("mktemp -d")[1]
+  local path = newTemporaryName()
+  os.remove(path)
+  assert(lfs.mkdir(path))
   local directory = { path = path }
   function directory.write(name, text)
     return support.writeFile(path .. "/" .. name, text)
   end
   function directory.shell(command)
-    return support.shell(("cd %s && %s"):format(path, command))
+    return support.shell(("cd %s%s && %s"):format(support.isWindows and "/d " or "", path, command))
   end
   return setmetatable(directory, {
     __close = function()
-      support.shell("rm -rf " .. path)
+      support.shell((support.isWindows and "rmdir /s /q " or "rm -rf ") .. path)
     end,
   })
 end
 
-support.root = support.lines("pwd")[1]
+support.root = lfs.currentdir()
 support.command = support.lua .. " " .. support.quote(support.root .. "/bin/microtask")
 
 local PRELUDE = 'local microtask = require "microtask"; '

@@ -1,4 +1,4 @@
--- The grammar of Lua 5.4, with the async forms.
+-- The grammar of the Lua that is running, 5.4 or 5.5, with the async forms.
 --
 -- It never backtracks over more than a few tokens, which keeps its time linear. So it can tell a
 -- `microtask.Rewriter` of each construct as it passes, and needs no tree of captures.
@@ -13,6 +13,7 @@ local P, S, V, C, Cp, Cmt = lpeg.P, lpeg.S, lpeg.V, lpeg.C, lpeg.Cp, lpeg.Cmt
 lpeg.setmaxstack(10000)
 
 local rewriter = lpeg.Carg(1)
+local onLua55 = P(_VERSION ~= "Lua 5.4")
 
 --- Matches the pattern, and then calls the rewriter's method with where it ended and its captures.
 ---@param method string
@@ -103,7 +104,7 @@ local function asKeyword(word, follower)
 end
 
 --- From `async` to just before the name or the parameters.
----@param form "statement"|"local"|"expression"
+---@param form "statement"|"declaration"|"expression"
 ---@return any pattern
 local function asyncHead(form)
   return asKeyword("async", bare "function")
@@ -130,6 +131,7 @@ rules.Return = token "return"
 
 rules.Statement = token ";"
   + V "Local"
+  + onLua55 * V "Global"
   + V "If"
   + V "For"
   + open "while" * expression * need "do" * block * close "end"
@@ -144,15 +146,21 @@ rules.Statement = token ";"
   + V "Yield"
   + V "CallOrAssignment"
 
-local variable = declaredName * (token "<" * needName * need ">") ^ -1
-local functionName = expect(tell("nameLocalFunction", C(tokens.name)), "a name") * skip
+local attribute = token "<" * needName * need ">"
+local variable = declaredName * attribute ^ -1
+local variables = variable * (token "," * variable) ^ 0 * (equals * expressions) ^ -1
+local functionName = expect(tell("nameDeclaredFunction", C(tokens.name)), "a name") * skip
+local declaredFunction = open "function" * functionName * V "FunctionBody"
+  + asyncHead "declaration" * functionName * asyncBody
 
-rules.Local = token "local"
-  * (
-    open "function" * functionName * V "FunctionBody"
-    + asyncHead "local" * functionName * asyncBody
-    + variable * (token "," * variable) ^ 0 * (equals * expressions) ^ -1
-  )
+rules.Local = token "local" * (declaredFunction + (onLua55 * attribute) ^ -1 * variables)
+
+-- Unless Lua was built otherwise, `global` is a keyword only where a declaration follows.
+local beginsDeclaration = (tokens.space + tokens.comment) ^ 0
+  * (tokens.name + bare "function" + S "<*")
+rules.Global = #(bare "global" * beginsDeclaration)
+  * token "global"
+  * (declaredFunction + attribute ^ -1 * (token "*" + variables))
 
 rules.If = open "if"
   * expression
@@ -185,8 +193,9 @@ rules.FunctionName = (V "AssignedName" + V "UsedName" + needName)
   * (dot * needName) ^ 0
   * (#colon * tell("markMethod", ":") * skip * needName) ^ -1
 
-local parameters = token "..."
-  + declaredName * (token "," * -P "..." * declaredName) ^ 0 * (token "," * token "...") ^ -1
+local varargs = token "..." * (onLua55 * #tokens.name * declaredName) ^ -1
+local parameters = varargs
+  + declaredName * (token "," * -P "..." * declaredName) ^ 0 * (token "," * varargs) ^ -1
 rules.FunctionBody = need "(" * (#P ")" + parameters) * need ")" * block * close "end"
 
 rules.UsedName = #contextual * tell("noteUse", C(contextual)) * skip

@@ -16,10 +16,10 @@ local LOOPS = { ["for"] = true, ["while"] = true, ["repeat"] = true }
 ---@field loop microtask.Frame? the innermost one in the same function
 ---@field body microtask.Frame? the innermost async function
 ---@field declared table<string, true>? which of the contextual words are its variables
----@field form "statement"|"local"|"expression"|nil of an async function
+---@field form "statement"|"declaration"|"expression"|nil of an async function
 ---@field isGenerator boolean?
 ---@field isMethod boolean?
----@field name string? of a local function
+---@field name string? of a function that `local` or `global` declares
 ---@field isOperand boolean? of an await, a yield or a `for await`
 ---@field isAwaiting boolean? of a `for await`
 ---@field label string? where a `break` of such a loop goes
@@ -189,7 +189,7 @@ function Rewriter:declare(_, word)
 end
 
 ---@param name string
-function Rewriter:nameLocalFunction(_, name)
+function Rewriter:nameDeclaredFunction(_, name)
   self.frame.name = name
   declareIn(self.frame.outer, name)
 end
@@ -214,7 +214,7 @@ end
 -- The async forms
 
 ---@param position integer
----@param form "statement"|"local"|"expression"
+---@param form "statement"|"declaration"|"expression"
 ---@param asyncStart integer
 ---@param functionStart integer
 function Rewriter:beginAsync(position, form, asyncStart, functionStart)
@@ -242,7 +242,7 @@ end
 function Rewriter:beginAsyncBody(position)
   local frame = self.frame
   local assignment = frame.form == "statement" and " = "
-    or frame.form == "local" and ("; %s = "):format(frame.name)
+    or frame.form == "declaration" and ("; %s = "):format(frame.name)
     or ""
   local wrapper = frame.isGenerator and "asyncGenerator" or "async"
   local text = ("%s%s.%s(function("):format(assignment, self.runtime, wrapper)
