@@ -1,10 +1,6 @@
 /* The module's functions for a maker, and for a worker itself. */
-#include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "threads.h"
 
@@ -25,11 +21,10 @@ static int threads_release(lua_State *L) {
   *handle = NULL;
   workers_lock();
   bool has_ended = worker->has_ended;
-  bool is_running = !has_ended && worker->holders > 1;
+  worker->is_unjoined = !has_ended && worker->holders > 1;
   worker->is_given_up |= lua_toboolean(L, 2);
   workers_unlock();
-  if (has_ended) pthread_join(worker->thread, NULL);
-  if (is_running) pthread_detach(worker->thread);
+  if (has_ended) os_join_thread(worker->thread);
   worker_release(worker);
   return 0;
 }
@@ -51,7 +46,8 @@ static int threads_start(lua_State *L) {
   if (worker->settings == NULL || worker->farewell == NULL)
     return luaL_error(L, "not enough memory");
   char *at = worker->settings->bytes;
-  for (int i = 0; i < 3; i++) at = stpcpy(at, settings[i]) + 1;
+  for (int i = 0; i < 3; at += strlen(settings[i++]) + 1)
+    memcpy(at, settings[i], strlen(settings[i]) + 1);
   int failure = worker_start(worker);
   return failure == 0 ? 1 : luaL_error(L, "cannot start a worker's thread: %s", strerror(failure));
 }
@@ -105,29 +101,30 @@ static int threads_stop(lua_State *L) {
 }
 
 typedef struct Alarm {
+  OsWork work;
   mt_remote *maker;
   Message *message;
   long ms;
 } Alarm;
 
-static void *sleep_and_post(void *data) {
-  Alarm alarm = *(Alarm *)data;
-  free(data);
-  struct timespec left = {.tv_sec = alarm.ms / 1000, .tv_nsec = alarm.ms % 1000 * 1000000L};
-  while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
-  message_post(alarm.maker, alarm.message);
-  mt_remote_release(alarm.maker);
-  return NULL;
+static void sleep_and_post(OsWork *work) {
+  Alarm *alarm = (Alarm *)work;
+  os_sleep(alarm->ms);
+  message_post(alarm->maker, alarm->message);
+  mt_remote_release(alarm->maker);
+  free(alarm);
 }
 
 static int threads_tick(lua_State *L) {
-  Alarm made = {.ms = (long)luaL_checkinteger(L, 1), .maker = mt_remote_acquire(L)};
+  Alarm made = {.work.run = sleep_and_post,
+                .ms = (long)luaL_checkinteger(L, 1),
+                .maker = mt_remote_acquire(L)};
   made.message = message_new(MESSAGE_TICK, 0, 0);
   Alarm *alarm = made.message != NULL ? malloc(sizeof *alarm) : NULL;
-  pthread_t thread;
+  OsThread thread;
   if (alarm != NULL) *alarm = made;
-  if (alarm != NULL && pthread_create(&thread, NULL, sleep_and_post, alarm) == 0) {
-    pthread_detach(thread);
+  if (alarm != NULL && os_start_thread(&thread, &alarm->work) == 0) {
+    os_detach_thread(thread);
     lua_pushboolean(L, true);
     return 1;
   }
@@ -190,11 +187,7 @@ static int threads_reply(lua_State *L) {
 }
 
 static int threads_count_cores(lua_State *L) {
-  long count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
+  long count = os_count_cores();
   lua_pushinteger(L, count > 0 ? count : 1);
   return 1;
 }

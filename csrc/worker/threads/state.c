@@ -33,7 +33,7 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCRESTART);
   lua_gc(L, LUA_GCGEN, 0, 0);
   worker->remote = mt_remote_acquire(L);
-  stop_watch(worker);
+  os_allow_interrupts(&worker->work, true);
   push_setting(L, setting);
   lua_call(L, 1, 0);
   return 0;
@@ -59,7 +59,7 @@ void state_run(Worker *worker) {
   lua_pushcfunction(L, open_and_serve);
   lua_pushlightuserdata(L, worker);
   int status = lua_pcall(L, 1, 0, 0);
-  stop_watch(NULL);
+  os_allow_interrupts(&worker->work, false);
   if (status != LUA_OK) {
     note_failure(worker->farewell,
                  lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "it failed");

@@ -1,57 +1,20 @@
 /*
  * Stopping a worker whose code spins. A standing hook would halve its speed, and only its own
- * thread may safely set one. So it is sent a signal, whose handler does that.
+ * thread may safely set one while it runs. So it is interrupted, and the hook is set meanwhile.
  */
-#include <errno.h>
-#include <signal.h>
-
 #include "threads.h"
 
-/* It is ignored by default, and hardly any program has a use for it. */
-#define STOP_SIGNAL SIGURG
-
-static pthread_once_t has_key = PTHREAD_ONCE_INIT;
-static pthread_key_t watched_worker;
-static struct sigaction host_action;
-
-static void stop_here(int number, siginfo_t *info, void *context) {
-  int saved = errno;
-  Worker *worker = pthread_getspecific(watched_worker);
-  if (worker != NULL && worker->must_stop) {
-    mt_remote *remote = worker->remote;
-    mt_terminate_in_handler(remote, worker->coroutine);
-  } else if ((host_action.sa_flags & SA_SIGINFO) != 0) {
-    host_action.sa_sigaction(number, info, context);
-  } else if (host_action.sa_handler != SIG_DFL && host_action.sa_handler != SIG_IGN) {
-    host_action.sa_handler(number);
-  }
-  errno = saved;
+bool stop_here(OsWork *work) {
+  Worker *worker = (Worker *)work;
+  mt_remote *remote = worker->remote;
+  if (!worker->must_stop) return false;
+  mt_terminate_in_handler(remote, worker->coroutine);
+  return true;
 }
 
-static void make_key(void) {
-  pthread_key_create(&watched_worker, NULL);
-}
-
-void stop_watch(Worker *worker) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, STOP_SIGNAL);
-  pthread_once(&has_key, make_key);
-  pthread_setspecific(watched_worker, worker);
-  pthread_sigmask(worker != NULL ? SIG_UNBLOCK : SIG_BLOCK, &signals, NULL);
-}
-
-/* With no SA_RESTART, the signal also ends a blocking call such as `io.read`. */
 void stop_locked(Worker *worker) {
-  static bool has_handler;
   worker->must_stop = true;
-  if (worker->has_ended || worker->remote == NULL) return;
-  if (!has_handler) {
-    struct sigaction action = {.sa_sigaction = stop_here, .sa_flags = SA_SIGINFO};
-    sigaction(STOP_SIGNAL, NULL, &host_action);
-    has_handler = sigaction(STOP_SIGNAL, &action, NULL) == 0;
-  }
-  pthread_kill(worker->thread, STOP_SIGNAL);
+  if (!worker->has_ended && worker->remote != NULL) os_interrupt(worker->thread, &worker->work);
 }
 
 /* The upvalues of the next three. A function from `wrap` also has its coroutine. */

@@ -10,6 +10,16 @@
 #define MT_MODULE
 #endif
 
+#ifdef MICROTASK_LUA_BRIDGE
+#include "lua_bridge.h"
+#endif
+
+#ifdef _WIN32
+#include "os_windows.c"
+#else
+#include "os_posix.c"
+#endif
+
 #include "bindings.c"
 #include "message.c"
 #include "pack.c"

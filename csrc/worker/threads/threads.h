@@ -3,15 +3,11 @@
 #define MICROTASK_THREADS_H
 
 #include <lauxlib.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
 #include "../../include/microtask.h"
-
-#ifndef INTERNAL
-#define INTERNAL extern
-#endif
+#include "os.h"
 
 /* A worker hears the first two. Its maker hears the rest, and that a cancelled call has unwound. */
 typedef enum MessageKind {
@@ -54,8 +50,9 @@ typedef enum Tag {
 
 typedef struct Worker Worker;
 struct Worker {
+  OsWork work; /* first, so that its callbacks can cast it */
   lua_Integer id;
-  pthread_t thread;
+  OsThread thread;
   mt_remote *maker;
   Message *settings; /* `package.path`, `package.cpath` and a module's name, each with its NUL */
   Message *farewell; /* made early, so that a lack of memory cannot hide the end */
@@ -69,7 +66,7 @@ struct Worker {
   Worker *next;
   int holders; /* its thread, and its maker's handle */
   Message *first, *last;
-  bool is_listening, is_closing, has_heard_close, has_ended, is_given_up;
+  bool is_listening, is_closing, has_heard_close, has_ended, is_given_up, is_unjoined;
 };
 
 /* message.c */
@@ -111,9 +108,6 @@ INTERNAL lua_Integer seen_add(lua_State *L, Seen *seen, const void *address);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */
 
-INTERNAL void workers_lock(void);
-INTERNAL void workers_unlock(void);
-
 /* Starts the thread, or gives an errno. */
 INTERNAL int worker_start(Worker *worker);
 INTERNAL void worker_release(Worker *worker);
@@ -131,8 +125,8 @@ INTERNAL void state_run(Worker *worker);
 
 /* stop.c */
 
-/* Lets this thread be stopped, or with NULL no longer. */
-INTERNAL void stop_watch(Worker *worker);
+/* The `on_interrupt` of a worker. */
+INTERNAL bool stop_here(OsWork *work);
 
 /* [-0, +0, m] Has `coroutine.resume`, `close` and `wrap` say which coroutine is running. */
 INTERNAL void stop_track_coroutines(lua_State *L, Worker *worker);

@@ -1,12 +1,7 @@
 /* A worker's thread and its queue of messages, and ending workers when their maker ends. */
-#include <sched.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "threads.h"
-
-/* As large as a main thread's usually is, since Lua's limits on nesting are made for that. */
-#define STACK_SIZE ((size_t)8 * 1024 * 1024)
 
 /* At an exit a worker has this long to close by itself, and then this long to be stopped. */
 #define CLOSING_MS 200
@@ -15,24 +10,15 @@
 
 #define LINGER_SECONDS 150e-6
 
-/* The workers of every state, since `exit` must find them all. The lock is held only briefly. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t one_has_ended = PTHREAD_COND_INITIALIZER;
+/* The workers of every state, since `exit` must find them all. */
 static Worker *running_workers;
-
-void workers_lock(void) {
-  pthread_mutex_lock(&lock);
-}
-
-void workers_unlock(void) {
-  pthread_mutex_unlock(&lock);
-}
 
 void worker_release(Worker *worker) {
   workers_lock();
   bool is_last = --worker->holders == 0;
   workers_unlock();
   if (!is_last) return;
+  if (worker->is_unjoined) os_detach_thread(worker->thread);
   for (Message *message = worker->first, *next; message != NULL; message = next) {
     next = message->next;
     free(message);
@@ -45,21 +31,15 @@ void worker_release(Worker *worker) {
   free(worker);
 }
 
-static double read_clock(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /*
  * Waking a core takes several times as long as a short call does. So a worker whose last call came
  * hard on the heels of the one before stays awake for a moment. Any other sleeps at once.
  */
 void worker_linger(Worker *worker) {
-  worker->idle_since = read_clock();
+  worker->idle_since = os_seconds();
   while (worker->is_in_demand && !worker->has_mail &&
-         read_clock() - worker->idle_since < LINGER_SECONDS)
-    sched_yield();
+         os_seconds() - worker->idle_since < LINGER_SECONDS)
+    os_yield();
 }
 
 /* A close goes before all that waits. A message that was withdrawn leaves a ring with no work. */
@@ -73,7 +53,7 @@ static void take_message(lua_State *L, void *data) {
   worker->has_heard_close = worker->is_closing;
   worker->has_mail = worker->first != NULL;
   workers_unlock();
-  worker->is_in_demand = read_clock() - worker->idle_since < LINGER_SECONDS;
+  worker->is_in_demand = os_seconds() - worker->idle_since < LINGER_SECONDS;
   if (message != NULL) message_deliver(L, OWN_LISTENER, message);
   if (!must_close) return;
   lua_getfield(L, LUA_REGISTRYINDEX, OWN_LISTENER);
@@ -92,8 +72,8 @@ void worker_close_locked(Worker *worker) {
   worker->is_closing = true;
 }
 
-static void *run_worker(void *data) {
-  Worker *worker = data;
+static void run_worker(OsWork *work) {
+  Worker *worker = (Worker *)work;
   state_run(worker);
   Message *farewell = worker->farewell;
   worker->farewell = NULL;
@@ -102,11 +82,10 @@ static void *run_worker(void *data) {
   while (*link != worker) link = &(*link)->next;
   *link = worker->next;
   worker->has_ended = true;
-  pthread_cond_broadcast(&one_has_ended);
+  os_send_news();
   workers_unlock();
   message_post(worker->maker, farewell);
   worker_release(worker);
-  return NULL;
 }
 
 /* Other libraries take themselves apart after this, and a busy worker would be using them. */
@@ -116,19 +95,17 @@ static void end_all_workers(void) {
 
 int worker_start(Worker *worker) {
   static bool has_exit_handler;
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_SIZE);
+  worker->work.run = run_worker;
+  worker->work.on_interrupt = stop_here;
   workers_lock();
   has_exit_handler = has_exit_handler || atexit(end_all_workers) == 0;
-  int failure = pthread_create(&worker->thread, &attributes, run_worker, worker);
+  int failure = os_start_thread(&worker->thread, &worker->work);
   if (failure == 0) {
     worker->holders++;
     worker->next = running_workers;
     running_workers = worker;
   }
   workers_unlock();
-  pthread_attr_destroy(&attributes);
   return failure;
 }
 
@@ -137,21 +114,11 @@ static bool visit_locked(const mt_remote *maker, void (*visit)(Worker *worker)) 
   bool is_any = false;
   for (Worker *worker = running_workers; worker != NULL; worker = worker->next) {
     if (maker != NULL && worker->maker != maker) continue;
-    if (worker->is_given_up || pthread_equal(worker->thread, pthread_self())) continue;
+    if (worker->is_given_up || !os_is_other_thread(worker->thread)) continue;
     visit(worker);
     is_any = true;
   }
   return is_any;
-}
-
-/* Gives whether the time has passed, and not just a worker ended. */
-static bool wait_a_little_locked(void) {
-  struct timespec until;
-  clock_gettime(CLOCK_REALTIME, &until);
-  until.tv_nsec += LOOK_MS * 1000000L;
-  until.tv_sec += until.tv_nsec / 1000000000L;
-  until.tv_nsec %= 1000000000L;
-  return pthread_cond_timedwait(&one_has_ended, &lock, &until) != 0;
 }
 
 static void give_up_locked(Worker *worker) {
@@ -162,7 +129,7 @@ void workers_end(const mt_remote *maker) {
   workers_lock();
   for (int ms = 0; ms < CLOSING_MS + STOPPING_MS;) {
     if (!visit_locked(maker, ms < CLOSING_MS ? worker_close_locked : stop_locked)) break;
-    if (wait_a_little_locked()) ms += LOOK_MS;
+    if (!os_wait_for_news(LOOK_MS)) ms += LOOK_MS;
   }
   visit_locked(maker, give_up_locked);
   workers_unlock();
