@@ -5,7 +5,15 @@
 #define _GNU_SOURCE
 #define INTERNAL static
 
-#include "system/system.c"
+#ifdef MICROTASK_LUA_BRIDGE
+#include "lua_bridge.h"
+#endif
+
+#ifdef _WIN32
+#include "system/windows.c"
+#else
+#include "system/posix.c"
+#endif
 
 /* The rock's copy exports only this, so that it never stands in for a host's own, or the reverse.
  */

@@ -5,23 +5,39 @@ version = "scm-1"
 source = { url = "git+file://." }
 
 description = {
-  summary = "An async runtime for Lua 5.4 with JavaScript's promise and microtask model",
+  summary = "An async runtime for Lua 5.4 and 5.5 with JavaScript's promise and microtask model",
   license = "MIT",
   labels = { "async", "promise", "event-loop" },
 }
 
-dependencies = { "lua >= 5.4, < 5.5", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
+dependencies = { "lua >= 5.4, < 5.6", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
 
-local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -pthread -I'$(LUA_INCDIR)' csrc/"
+local function forPlatform(flags, extension, libraries)
+  local function compile(source, name)
+    return ("$(CC) $(CFLAGS) $(LIBFLAG) %s %s -o %s.%s %s"):format(flags, source, name, extension, libraries)
+  end
+  return {
+    build_command = compile("csrc/microtask.c", "core")
+      .. " && "
+      .. compile("csrc/worker/threads/threads.c", "threads"),
+    install = {
+      lib = {
+        ["microtask.core"] = "core." .. extension,
+        ["microtask.worker.threads"] = "threads." .. extension,
+      },
+    },
+  }
+end
 
 -- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
-  build_command = (compile .. "microtask.c -o core.so -lm && ")
-    .. (compile .. "worker/threads/threads.c -o threads.so"),
+  platforms = {
+    unix = forPlatform("-pthread -I'$(LUA_INCDIR)'", "so", "-lm -ldl"),
+    windows = forPlatform('-I"$(LUA_INCDIR)"', "dll", '"$(LUA_LIBDIR)/$(LUALIB)"'),
+  },
   install = {
     bin = { microtask = "bin/microtask" },
-    lib = { ["microtask.core"] = "core.so", ["microtask.worker.threads"] = "threads.so" },
     lua = {
       ["microtask.abort"] = "lua/microtask/abort.lua",
       ["microtask.busted"] = "lua/microtask/busted.lua",

@@ -23,20 +23,30 @@
 #define HOT static inline __attribute__((always_inline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
-#define EXPORTED __attribute__((visibility("default")))
-#define BEGIN_HIDDEN _Pragma("GCC visibility push(hidden)")
-#define END_HIDDEN _Pragma("GCC visibility pop")
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
 #define COLD
 #define PREFETCH(address) ((void)0)
+#endif
+
+#if defined(_WIN32)
+#define EXPORTED __declspec(dllexport)
+#elif defined(__GNUC__)
+#define EXPORTED __attribute__((visibility("default")))
+#else
 #define EXPORTED
+#endif
+
+#if defined(__GNUC__) && !defined(_WIN32)
+#define BEGIN_HIDDEN _Pragma("GCC visibility push(hidden)")
+#define END_HIDDEN _Pragma("GCC visibility pop")
+#else
 #define BEGIN_HIDDEN
 #define END_HIDDEN
 #endif
 
-#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)
+#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__) && !defined(MICROTASK_LUA_BRIDGE)
 #define NO_STUB __attribute__((noplt))
 #endif
 

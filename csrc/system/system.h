@@ -1,4 +1,7 @@
-/* All that the library needs from the operating system. Every other file is ISO C. */
+/*
+ * All that the core needs from the operating system. `posix.c` and `windows.c` each provide it, and
+ * every other file is ISO C. On Windows a descriptor is a handle, but 0 is still standard input.
+ */
 #ifndef MICROTASK_SYSTEM_H
 #define MICROTASK_SYSTEM_H
 
@@ -88,7 +91,7 @@ INTERNAL void mutex_free(Mutex *mutex);
  * An integer that threads and signal handlers share. Atomics are optional in C11, so it is used
  * only through these functions. The last two return the value that it had before.
  */
-#ifdef __STDC_NO_ATOMICS__
+#ifdef _WIN32
 typedef volatile long SharedInt;
 #else
 typedef _Atomic int SharedInt;

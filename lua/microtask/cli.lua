@@ -123,9 +123,9 @@ end
 --- The rock installs them beside this file. In a checkout they are among the C sources.
 ---@return string folder
 local function findHeaders()
-  local here = debug.getinfo(1, "S").source:match "^@(.*)/" or "."
+  local here = debug.getinfo(1, "S").source:match "^@(.*)[/\\]" or "."
   local templates = ("%s/include/?.h;%s/../../csrc/include/?.h"):format(here, here)
-  return orExit(package.searchpath("microtask", templates)):match "(.*)/"
+  return orExit(package.searchpath("microtask", templates)):match "(.*)[/\\]"
 end
 
 ---@param argv string[]

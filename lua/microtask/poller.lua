@@ -18,6 +18,7 @@ function package.preload.luv()
 end
 
 local poller = { uv = uv }
+local descriptor = uv.backend_fd() or -1
 
 local keeper
 
@@ -45,7 +46,8 @@ function poller.msUntilDue()
   referenceKeeper()
   uv.update_time()
   local ms = uv.backend_timeout()
-  return ms < 0 and math.huge or ms
+  -- On Windows libuv has no descriptor to wait on, so it is asked every millisecond.
+  return math.min(ms < 0 and math.huge or ms, descriptor < 0 and 1 or math.huge)
 end
 
 function poller.poll()
@@ -70,6 +72,6 @@ function poller.finishClosing()
   end
 end
 
-polling.setPoller(poller --[[@as microtask.Poller]], uv.backend_fd())
+polling.setPoller(poller --[[@as microtask.Poller]], descriptor)
 modules.shared.poller = poller
 return poller
