@@ -5,5 +5,6 @@ if(NOT TARGET microtask::microtask)
   find_package(microtask REQUIRED)
 endif()
 
+find_package(Threads REQUIRED)
 add_executable(game game.c)
-target_link_libraries(game PRIVATE microtask::microtask)
+target_link_libraries(game PRIVATE microtask::microtask Threads::Threads)

@@ -1,8 +1,19 @@
-foreach(name api allocation copier hosting run threads)
+# The rest use POSIX threads, or a linker's option.
+set(programs allocation hosting run)
+if(UNIX)
+  list(APPEND programs api copier threads)
+else()
+  add_executable(interrupt interrupt.c)
+endif()
+foreach(name IN LISTS programs)
   add_executable(${name} ${name}.c)
-  target_link_libraries(${name} PRIVATE microtask::microtask)
+  target_link_libraries(${name} PRIVATE microtask::microtask ${system_libraries})
   set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
 endforeach()
+if(NOT UNIX)
+  return()
+endif()
+
 target_link_options(copier PRIVATE -Wl,--wrap=malloc,--wrap=realloc)
 
 # It is loaded ahead of any sanitizer's runtime, so it must not need one.

@@ -1,0 +1,66 @@
+# The C modules of the three rocks, for the checkout's own scripts. LuaRocks builds them by itself.
+
+# A module that `require` loads. It takes Lua's functions from the program that loads it, which
+# Windows allows only by way of Lua's DLL.
+function(add_lua_module name folder source)
+  add_library(${name} MODULE ${source})
+  target_include_directories(${name} PRIVATE ${LUA_INCLUDE_DIR})
+  target_link_libraries(${name} PRIVATE $<$<BOOL:${WIN32}>:${LUA_LIBRARY}>)
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
+endfunction()
+
+add_lua_module(core microtask csrc/microtask.c)
+target_link_libraries(core PRIVATE ${system_libraries})
+add_lua_module(worker_threads microtask/worker csrc/worker/threads/threads.c)
+set_target_properties(worker_threads PROPERTIES OUTPUT_NAME threads)
+target_link_libraries(worker_threads PRIVATE ${system_libraries})
+
+if(WIN32)
+  return()
+endif()
+
+# Three of the I/O rock's modules must outlive the state. One has a signal handler, one may leave a
+# thread of libcurl's looking up a name, and one has given OpenSSL its functions.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_lua_module(posix microtask/io csrc/io/posix/posix.c)
+  target_link_options(posix PRIVATE LINKER:-z,nodelete)
+endif()
+
+find_package(CURL 7.85)
+find_package(ZLIB)
+find_library(BROTLI_LIBRARY brotlidec)
+if(CURL_FOUND AND ZLIB_FOUND AND BROTLI_LIBRARY)
+  add_lua_module(curl microtask/io csrc/io/fetch/curl.c)
+  target_link_libraries(curl PRIVATE CURL::libcurl ZLIB::ZLIB ${BROTLI_LIBRARY})
+  target_link_options(curl PRIVATE LINKER:-z,nodelete)
+endif()
+
+find_package(OpenSSL 3.0)
+if(OPENSSL_FOUND)
+  add_lua_module(openssl microtask/io csrc/io/tls/openssl.c)
+  target_link_libraries(openssl PRIVATE OpenSSL::SSL)
+  target_link_options(openssl PRIVATE LINKER:-z,nodelete)
+endif()
+
+find_library(YAJL_LIBRARY yajl)
+find_path(YAJL_INCLUDE_DIR yajl/yajl_parse.h)
+if(YAJL_LIBRARY AND YAJL_INCLUDE_DIR)
+  add_lua_module(yajl microtask/io csrc/io/json/yajl.c)
+  target_include_directories(yajl SYSTEM PRIVATE ${YAJL_INCLUDE_DIR})
+  target_link_libraries(yajl PRIVATE ${YAJL_LIBRARY} m)
+endif()
+
+# The HTTP rock's module. llhttp's sources, if those are what there is, keep their own warnings.
+separate_arguments(llhttp UNIX_COMMAND "${MICROTASK_LLHTTP}")
+if(llhttp)
+  set(llhttp_sources ${llhttp})
+  set(llhttp_options ${llhttp})
+  set(llhttp_libraries ${llhttp})
+  list(FILTER llhttp_sources INCLUDE REGEX "\\.c$")
+  list(FILTER llhttp_options INCLUDE REGEX "^-[DIi]")
+  list(FILTER llhttp_libraries INCLUDE REGEX "^-[Ll]")
+  set_source_files_properties(${llhttp_sources} PROPERTIES COMPILE_OPTIONS -w)
+  add_lua_module(wire microtask/http "csrc/http/wire/wire.c;${llhttp_sources}")
+  target_compile_options(wire PRIVATE -fvisibility=hidden ${llhttp_options})
+  target_link_libraries(wire PRIVATE ${llhttp_libraries} wslay OpenSSL::Crypto)
+endif()
