@@ -59,22 +59,27 @@ need_conda() {
   touch "$prefix/.complete"
 }
 
-# need_debian_source FOLDER PACKAGE [SUITE]: unpacks a package's upstream source, by default that of
-# this release. It uses a private list of sources, so that the machine's own stays as it is.
-need_debian_source() (
+# need_debian_sources FOLDER SUITE PACKAGE...: unpacks each package's upstream source into
+# FOLDER/PACKAGE, beside what was downloaded. An empty SUITE means this release. It uses a private
+# list of sources, so that the machine's own stays as it is.
+need_debian_sources() (
   rm -rf "$1"
   mkdir -p "$1/lists/partial"
   cd "$1" || exit
+  need_packages xz-utils
   # shellcheck disable=SC2016 # these variables are apt's
   apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
-    awk -v suite="${3:-}" '/debian/ && (!suite || !/security/) { print "deb-src", $1, suite ? suite : $2, "main" }' |
+    awk -v suite="$2" '/debian/ && (!suite || !/security/) { print "deb-src", $1, suite ? suite : $2, "main" }' |
     sort -u >sources.list
-  local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=/dev/null
-    -o "Dir::State::lists=$PWD/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=
-    -o "APT::Sandbox::User=$(id -un)")
+  local package apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list"
+    -o Dir::Etc::sourceparts=/dev/null -o "Dir::State::lists=$PWD/lists" -o Dir::Cache::pkgcache=
+    -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
   "${apt[@]}" update
-  "${apt[@]}" source --download-only "$2"
-  tar xf ./*.orig.tar.* --strip-components=1
+  "${apt[@]}" source --only-source --download-only ${2:+--tar-only} "${@:3}"
+  for package in "${@:3}"; do
+    mkdir "$package"
+    tar xf "$package"_*.orig.tar.*z* --strip-components=1 -C "$package"
+  done
 )
 
 # need_npm NAME PACKAGE...: installs npm packages into $tools/NAME.

@@ -42,7 +42,7 @@ describe("many random programs run in Node's order #large", function()
     end)
   end
 
-  it("and a core that adopts a promise one tick early is caught", function()
+  it("and a core that adopts a promise one tick early is caught #slow", function()
     local directory <close> = support.directory()
     local built = support.shell(([[
       cp -r cmake csrc lua CMakeLists.txt %s && cd %s &&

@@ -1,4 +1,3 @@
-local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local support = require "spec.support.init"
 
@@ -54,8 +53,8 @@ describe("dump", function()
     assert(#text < 20000, #text)
   end)
 
-  it("names the I/O that a call waits for", function()
-    local near, far, _ <close> = helpers.pair()
+  it("names the I/O that a call waits for #unix", function()
+    local near, far, _ <close> = require("spec.support.io").pair()
     local reading = microtask.spawn(function()
       await(near:readLine())
     end)

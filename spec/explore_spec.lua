@@ -373,7 +373,7 @@ describe("explore refuses", function()
     end
   end)
 
-  it("real I/O, even if the test catches its failure", function()
+  it("real I/O, even if the test catches its failure #unix", function()
     local near, _, _ <close> = require("spec.support.io").pair()
     for what, begin in pairs {
       ["stat LICENSE"] = function()

@@ -250,7 +250,7 @@ describe("the loop in real time", function()
     end)
   end)
 
-  it("uses no processor time while it waits", function()
+  it("uses no processor time while it waits #unix", function()
     local output = support.output [[
       local before, turns = os.clock(), microtask.loopStats().turns
       await(microtask.sleep(200))
@@ -259,7 +259,7 @@ describe("the loop in real time", function()
     assert.equal("true\ttrue\n", output)
   end)
 
-  it("is stopped by Ctrl-C, asleep or busy", function()
+  it("is stopped by Ctrl-C, asleep or busy #unix", function()
     for _, work in ipairs { "await(microtask.sleep(60000))", "while true do await() end" } do
       local result = support.script(([[
         io.popen("sleep 0.2; kill -INT $PPID")

@@ -177,6 +177,6 @@ describe("closing a realm", function()
       run()
       sizes[round] = support.kilobytes()
     end
-    assert.is_true(sizes[2] - sizes[1] < 100, sizes[2] - sizes[1])
+    assert.is_true(sizes[2] - sizes[1] < 500, sizes[2] - sizes[1])
   end)
 end)

@@ -55,7 +55,8 @@ describe("a promise", function()
 
   it("hands over any reason unchanged", function()
     local reasons = table.pack(nil, false, 0, "text", {}, Promise.resolve(), print)
-    for index = 1, reasons.n do
+    -- Lua 5.5 raises a text in the place of nil.
+    for index = support.isLua55 and 2 or 1, reasons.n do
       local reason = reasons[index]
       assert.equal(reason, reasonOf(Promise.reject(reason):andThen(print):finally(os.clock)))
       assert.equal(reason, reasonOf(microtask.spawn(error, reason, 0)))

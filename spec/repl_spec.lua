@@ -17,8 +17,10 @@ local function startRepl(directory, hasEditor)
   if not hasEditor then
     directory.write("readline.lua", "error 'absent'")
   end
-  local line = ('cd %s && HOME=. LUA_PATH_5_4="./?.lua;$LUA_PATH_5_4" %s exec %s'):format(
+  local line = ('cd %s && HOME=. LUA_PATH%s="./?.lua;$LUA_PATH%s" %s exec %s'):format(
     directory.path,
+    support.versionSuffix,
+    support.versionSuffix,
     hasEditor and SPOIL_FREED_MEMORY .. " " .. ALLOW_LEAKS or "",
     support.command
   )
@@ -88,9 +90,9 @@ for _, hasEditor in ipairs { true, false } do
         type("await 50 * 2\n", "100", "> ")
       end
       interruptAndGoOn("\n", "> ")
-      type("print(6 * 7) await sleep(1e9)\n", "42")
+      type("print(6 * 7) await sleep(1e9)\n", "42\r")
       interruptAndGoOn("interrupted", "> ")
-      type("setTimeout(function() print(6 * 7) while true do end end)\n", "42")
+      type("setTimeout(function() print(6 * 7) while true do end end)\n", "42\r")
       interruptAndGoOn("interrupted by Ctrl-C", "> ")
       type("half(", "half(")
       interruptAndGoOn("\n", "> ")

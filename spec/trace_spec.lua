@@ -1,6 +1,5 @@
 local json = require "dkjson"
 local microtask = require "microtask"
-local process = require "microtask.process"
 local support = require "spec.support.init"
 local trace = require "microtask.trace"
 
@@ -94,7 +93,7 @@ describe("a trace", function()
     end
   end)
 
-  it("in Chrome's format has the slices and arrows that DevTools reads", function()
+  it("in Chrome's format has the slices and arrows that DevTools reads #unix", function()
     local directory <close> = support.directory()
     support.shell(("%s --trace=%s/t.json examples/order.lua"):format(command, directory.path))
     local result = support.shell(("node spec/support/devtools.js %s/t.json"):format(directory.path))
@@ -112,7 +111,7 @@ describe("a trace", function()
     assert.matches("schedule timer 2[^\n]* %-> timer examples", table.concat(read.flows, "\n"))
   end)
 
-  it("blames I/O on the job that began it, and gives the reason of a cancellation", function()
+  it("blames I/O on the job that began it, and gives the reason of a cancellation #unix", function()
     local line = support.here(3)
     local text = record(function()
       microtask.queueMicrotask(function()
@@ -132,7 +131,7 @@ describe("a trace", function()
     contains(recording:text(), "The run failed. uncaught error: in a timer\n")
   end)
 
-  it("has a flag for its limit", function()
+  it("has a flag for its limit #unix", function()
     contains(
       support.shell(command .. " --trace --trace-limit 3 examples/order.lua").stderr,
       "latest 3 events"
@@ -142,7 +141,7 @@ describe("a trace", function()
     end
   end)
 
-  it("is left by a script that fails, deadlocks or exits", function()
+  it("is left by a script that fails, deadlocks or exits #unix", function()
     for source, status in pairs {
       ["await 1 error 'x'"] = 1,
       ["await 1 await(Promise.withResolvers())"] = 13,
@@ -155,9 +154,14 @@ describe("a trace", function()
     contains(support.shell(command .. " --trace=/no/such/t.json -e 'x=1'").stderr, "/no/such")
   end)
 
-  it("is left by a script that is interrupted", function()
+  it("is left by a script that is interrupted #unix", function()
     local source = "print 'ready' io.stdout:flush() await sleep(1e9)"
-    local child = process.spawn { "sh", "-c", "exec " .. command .. ' --trace -e "$0"', source }
+    local child = require("microtask.process").spawn {
+      "sh",
+      "-c",
+      "exec " .. command .. ' --trace -e "$0"',
+      source,
+    }
     await(child.stdout:readLine())
     child:kill "SIGINT"
     contains(await(child.stderr:readAll()), 'print "ready"')
@@ -174,7 +178,7 @@ describe("a trace", function()
     end
   end)
 
-  it("keeps a script's text as text", function()
+  it("keeps a script's text as text #unix", function()
     local directory <close> = support.directory()
     directory.write("a.lua", AWKWARD)
     support.lacks(directory.shell(command .. " --trace a.lua").stderr, "\27")

@@ -205,7 +205,7 @@ describe("a failure in none of the program's frames shows the line that began it
     'microtask.map({ "/", "/no/such" }, require("microtask.fs").stat, { concurrency = 1 })',
     "microtask.timeout(1, microtask.sleep, 1e5)",
   } do
-    it("for " .. statement, function()
+    it("for " .. statement .. (statement:find "require" and " #unix" or ""), function()
       local result = support.script("\n" .. statement .. "\nmicrotask.run()")
       support.contains(result.stderr, "unhandled rejection")
       support.contains(result.stderr, "script.lua:2: where it began")

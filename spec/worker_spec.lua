@@ -14,6 +14,10 @@ local function start()
   end)
 end
 
+local LINGERS = (support.isWindows and "" or "exec ")
+  .. support.lua
+  .. [[ -e "local m = require 'microtask' m.await(m.sleep(1000))"]]
+
 local function countThreads()
   return tonumber(support.readFile("/proc/self/status"):match "Threads:%s*(%d+)")
 end
@@ -109,15 +113,18 @@ describe("worker.run", function()
     await(worker.run(sleep, 60))
   end)
 
-  it("frees the arguments of a call that is never sent, without the collector #large", function()
-    local source = [[local worker, text = require "microtask.worker", ("x"):rep(5000000)
+  it(
+    "frees the arguments of a call that is never sent, without the collector #large #unix",
+    function()
+      local source = [[local worker, text = require "microtask.worker", ("x"):rep(5000000)
       for _ = 1, worker.cores do worker.run(microtask.sleep, 60000) end
       collectgarbage "stop"
       for _ = 1, 100 do pcall(await, microtask.timeout(0, worker.run, string.len, text)) end
       print(io.open "/proc/self/status":read "a":match "VmRSS:%s*(%d+)")
       io.flush() os.exit(0)]]
-    assert.is_true(tonumber(support.output(source)) < (support.isSanitized and 450000 or 100000))
-  end)
+      assert.is_true(tonumber(support.output(source)) < (support.isSanitized and 450000 or 100000))
+    end
+  )
 
   it("has a traceback from the worker's line to the caller's", function()
     local line = support.here(3)
@@ -188,7 +195,7 @@ describe("a worker of one's own", function()
     assert.same({ "spun", {} }, { await(long), await(w:call "log") })
   end)
 
-  it("cancels its calls when it is closed, and its thread has then ended", function()
+  it("cancels its calls when it is closed, and its thread has then ended #unix", function()
     local before = countThreads()
     local w = start()
     local call = w:call("note", "a", 60000)
@@ -222,8 +229,8 @@ describe("a worker of one's own", function()
           while true do pcall(coroutine.wrap(function() repeat until false end)) end
         end)()]],
         "await(require 'microtask'.shield(sleep, 60000))",
-        "os.execute 'sleep 1'",
-        "return io.popen 'exec sleep 1':read 'a'",
+        ("os.execute %q"):format(LINGERS),
+        ("return io.popen %q:read 'a'"):format(LINGERS),
         [[local thread = coroutine.create(function()
           local _ <close> = setmetatable({}, { __close = function() repeat until false end })
           coroutine.yield()
@@ -244,7 +251,8 @@ describe("a worker of one's own", function()
       await(sleep(500))
       local cpu = os.clock()
       await(sleep(100))
-      assert.is_true(os.clock() - cpu < 0.05, "a thread still spins")
+      -- On Windows, os.clock is the time on the wall.
+      assert.is_true(support.isWindows or os.clock() - cpu < 0.05, "a thread still spins")
     end
   )
 
@@ -263,7 +271,7 @@ describe("a worker of one's own", function()
     assert.equal(1, await(healthy:call("echo", 1)))
   end)
 
-  it("rejects a call that runs out of memory, and goes on #slow", function()
+  it("rejects a call that runs out of memory, and goes on #slow #unix", function()
     local source = [[local worker = require "microtask.worker"
       print(pcall(await, worker.run(function()
         local all = {}
@@ -288,7 +296,7 @@ describe("a worker of one's own", function()
     contains(heard[2], "'no.such.module' not found")
   end)
 
-  it("may have workers, and do I/O", function()
+  it("may have workers, and do I/O #unix", function()
     local w, _ <close> = start()
     local source =
       "return require 'microtask.worker'.run(require 'microtask.fs'.readFile, 'LICENSE')"
@@ -386,7 +394,7 @@ end)
 
 describe("the exit", function()
   local START = [[local worker = require "microtask.worker"
-    package.path = "]] .. support.root .. [[/?.lua;" .. package.path
+    package.path = [=[]] .. support.root .. [[/?.lua;]=] .. package.path
     local w = worker.spawn "spec.support.service"; await(w:call "echo"); ]]
 
   it("does not wait for an idle worker, whose finalizers still run", function()
@@ -400,7 +408,7 @@ describe("the exit", function()
     assert.equal("spun\nnil\n", support.output(START .. source))
   end)
 
-  it("is neither held up nor crashed by a busy worker #slow", function()
+  it("is neither held up nor crashed by a busy worker #slow #unix", function()
     for _, ending in ipairs { "", "os.exit(0)" } do
       local works = { "while true do local _ = {} end", "os.execute 'exec sleep 2 >&- 2>&-'" }
       for _, work in ipairs(works) do
@@ -428,9 +436,7 @@ describe("the exit", function()
   end)
 end)
 
-describe("the example of", function()
-  local process = require "microtask.process"
-
+describe("the example of #unix", function()
   it("SQLite in a worker prints what it says", function()
     local path = "examples/sqlite/main.lua"
     local stdout = require("spec.support.programs").expectedOutput(support.readFile(path))
@@ -441,6 +447,7 @@ describe("the example of", function()
   end)
 
   it("a server on every core answers from each, and drains", function()
+    local process = require "microtask.process"
     local child <close> =
       process.spawn { support.lua, "bin/microtask", "examples/cores/main.lua", "0" }
     local port = await(child.stdout:readLine()):match "port (%d+)"

@@ -20,9 +20,13 @@ function programs.expectedOutput(source)
   return table.concat(lines)
 end
 
---- Runs the source as a file of that name, and compares all that it prints.
-function programs.assertPrints(runner, name, source)
+--- Runs the source as a file of that name, beside a copy of `folder` if there is one, and compares
+--- all that it prints.
+function programs.assertPrints(runner, name, source, folder)
   local directory <close> = support.directory()
+  if folder and require("lfs").attributes(folder) then
+    support.shell(("cp -r %s %s"):format(folder, directory.path))
+  end
   directory.write(name, source)
   assert.same(
     { stdout = programs.expectedOutput(source), stderr = "", status = 0 },
@@ -32,11 +36,11 @@ end
 
 --- An example must work under the command and, if it is plain Lua, without it.
 function programs.assertExampleWorks(path, source)
-  local name = path:match "[^/]+$"
+  local name, folder = path:match "[^/]+$", path:match "(.*)%."
   assert.not_equal("", programs.expectedOutput(source))
-  programs.assertPrints(support.command, name, source)
+  programs.assertPrints(support.command, name, source, folder)
   if name:find "%.lua$" then
-    programs.assertPrints(support.lua, name, source)
+    programs.assertPrints(support.lua, name, source, folder)
   end
 end
 

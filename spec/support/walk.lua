@@ -126,7 +126,8 @@ end
 local function meddleWithCoroutine()
   for _ = 1, 8 do
     local thread = pick(pool)
-    if type(thread) == "thread" then
+    -- In Lua 5.5 a coroutine may close itself, which jumps over every protected call.
+    if type(thread) == "thread" and thread ~= coroutine.running() then
       return pick { coroutine.resume, coroutine.close }(thread, arguments())
     end
   end
