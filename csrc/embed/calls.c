@@ -5,6 +5,7 @@
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../realm/watchdog.h"
+#include "../timer/clock.h"
 #include "embed.h"
 
 Runtime *embed_runtime(lua_State *L) {
@@ -14,10 +15,15 @@ Runtime *embed_runtime(lua_State *L) {
   return rt;
 }
 
-void embed_wake_host(const Runtime *rt) {
-  const Loop *loop = rt->loop;
-  if (loop->is_watched && !loop->is_stepping && loop->mailbox != NULL)
-    wakeup_send(&loop->mailbox->wakeup);
+/* luv gives whole milliseconds, so the same deadline may seem to have moved by one. */
+void embed_wake_host(lua_State *L, Runtime *rt) {
+  Loop *loop = rt->loop;
+  if (!loop->is_watched || rt->depth > 0 || rt->closed || watchdog_is_terminating(rt)) return;
+  double ms = drive_ms_until_due(L, rt);
+  double due = clock_now(rt->timers) + ms;
+  if (ms < 0 || due + 1 >= loop->host_wakes_at) return;
+  loop->host_wakes_at = due;
+  wakeup_send(&loop->mailbox->wakeup);
 }
 
 void mt_push(lua_State *L, const char *name) {
@@ -104,7 +110,6 @@ static int run_and_describe(lua_State *L) {
   AttemptCall *call = lua_touserdata(L, -1);
   Runtime *rt = embed_runtime(L);
   int count = lua_gettop(L);
-  embed_wake_host(rt);
   push_root(L, rt, ROOT_CATCHER);
   lua_pushcfunction(L, run_attempt);
   lua_rotate(L, 1, 2);
@@ -112,6 +117,7 @@ static int run_and_describe(lua_State *L) {
   reserve_stack(L, 0);
   call->status = ok ? MT_OK : MT_ERROR;
   if (!ok) describe_error(L, rt, call);
+  embed_wake_host(L, rt);
   return lua_gettop(L) - 1;
 }
 

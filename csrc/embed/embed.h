@@ -11,8 +11,8 @@
 /* [-0, +0, v] Also makes room on the stack. */
 INTERNAL Runtime *embed_runtime(lua_State *L);
 
-/* Call this after giving the loop work, in case the host is about to wait on its descriptors. */
-INTERNAL void embed_wake_host(const Runtime *rt);
+/* [-0, +0, e] Makes a descriptor readable if work is due sooner than the host was last told. */
+INTERNAL void embed_wake_host(lua_State *L, Runtime *rt);
 
 /* [-n, +results, e] Calls a function of the module. `space` is its class, such as "Queue". */
 INTERNAL void embed_call(lua_State *L, const char *space, const char *name, int n, int results);

@@ -44,7 +44,7 @@ void mt_promise_listen(lua_State *L, int promise, mt_listener listener, void *da
   push_closure(L, embed_runtime(L), tell_host, 2);
   lua_pushvalue(L, -1);
   embed_call_method(L, promise, "andThen", 2, 0);
-  if (node_at(L, promise)->outcome != OUTCOME_PENDING) embed_wake_host(embed_runtime(L));
+  embed_wake_host(L, embed_runtime(L));
 }
 
 /* An async call turns any error into a rejection, but a termination must reach the host. */

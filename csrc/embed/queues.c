@@ -32,7 +32,7 @@ mt_policy mt_queue_policy(lua_State *L, int queue) {
 void mt_queue_set_policy(lua_State *L, int queue, mt_policy policy) {
   host_queue(L, queue, __func__);
   queue_set_policy(L, embed_runtime(L), lua_absindex(L, queue), host_policy(L, policy));
-  embed_wake_host(embed_runtime(L));
+  embed_wake_host(L, embed_runtime(L));
 }
 
 mt_stats mt_queue_stats(lua_State *L, int queue) {
@@ -42,7 +42,7 @@ mt_stats mt_queue_stats(lua_State *L, int queue) {
 
 void mt_queue_enqueue(lua_State *L, int queue) {
   embed_call_method(L, queue, "enqueue", 1, 0);
-  embed_wake_host(embed_runtime(L));
+  embed_wake_host(L, embed_runtime(L));
 }
 
 void mt_queue_enqueue_native(lua_State *L, int queue, mt_callback callback, void *data) {
@@ -54,7 +54,7 @@ void mt_queue_enqueue_native(lua_State *L, int queue, mt_callback callback, void
   job->callback = callback;
   job->data = data;
   queue_push(L, rt, queue, lua_gettop(L));
-  embed_wake_host(rt);
+  embed_wake_host(L, rt);
   lua_pop(L, 1);
 }
 

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "../bind/check.h"
 #include "../realm/realm.h"
 #include "embed.h"
@@ -94,6 +96,7 @@ mt_status mt_realm_close(lua_State *L, int realm) {
   if (can_close) realm_mark_closed(rt, state);
   mt_status status = embed_try_method(L, realm, "close", 0, 0);
   if (status != MT_ERROR || !can_close || !state->needs_unwinding) return status;
+  if (lua_type(L, -2) != LUA_TSTRING || !strstr(lua_tostring(L, -2), "memory")) return status;
   lua_pop(L, 2);
   return MT_OK;
 }

@@ -5,6 +5,7 @@
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../loop/poller.h"
+#include "../timer/clock.h"
 #include "embed.h"
 
 /* Takes the budget, and gives back the time to wait. */
@@ -15,22 +16,13 @@ static int attempt_step(lua_State *L, void *data) {
   double wait_ms = drive_step(L, rt, *ms >= 0 ? *ms : HUGE_VAL);
   if (wait_ms < 0 && rt->loop->ticket_count > 0) wait_ms = HUGE_VAL;
   *ms = wait_ms < 0 ? MT_IDLE : poller_shorten(L, rt, wait_ms);
+  rt->loop->host_wakes_at = wait_ms < 0 ? HUGE_VAL : clock_now(rt->timers) + *ms;
   return 0;
-}
-
-/* [-0, +(0|2), -] */
-static mt_status try_turns(lua_State *L, Attempt attempt, void *data) {
-  const Runtime *rt = runtime_find(L);
-  bool is_outermost = rt != NULL && !rt->loop->is_stepping;
-  if (is_outermost) rt->loop->is_stepping = true;
-  mt_status status = embed_try(L, attempt, data, 0, 0);
-  if (is_outermost) rt->loop->is_stepping = false;
-  return status;
 }
 
 mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
   double ms = budget_ms;
-  mt_status status = try_turns(L, attempt_step, &ms);
+  mt_status status = embed_try(L, attempt_step, &ms, 0, 0);
   if (wait_ms != NULL) *wait_ms = status == MT_OK ? ms : 0;
   return status;
 }
@@ -38,11 +30,12 @@ mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
 static int attempt_run(lua_State *L, void *unused) {
   (void)unused;
   embed_call(L, NULL, "run", 0, 0);
+  embed_runtime(L)->loop->host_wakes_at = HUGE_VAL;
   return 0;
 }
 
 mt_status mt_run(lua_State *L) {
-  return try_turns(L, attempt_run, NULL);
+  return embed_try(L, attempt_run, NULL, 0, 0);
 }
 
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
@@ -50,6 +43,6 @@ int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
   descriptors[0] = mailbox_open(L, rt)->wakeup.descriptor;
   descriptors[1] = rt->loop->poller_descriptor;
   rt->loop->is_watched = true;
-  if (drain_has_work(rt)) embed_wake_host(rt);
+  if (drain_has_work(rt)) embed_wake_host(L, rt);
   return descriptors[1] >= 0 ? 2 : 1;
 }

@@ -1,6 +1,6 @@
 /* Promises that the host settles. Each is a cancellable operation, kept in ROOT_TICKETS. */
 #include "../base/errors.h"
-#include "../loop/state.h"
+#include "../loop/mailbox.h"
 #include "embed.h"
 
 enum { TICKET_RESOLVE = 1, TICKET_REJECT, TICKET_CANCEL };
@@ -69,7 +69,9 @@ static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
     lua_pop(L, n);
     return false;
   }
-  embed_wake_host(rt);
+  /* Even with no job to run, the loop may now have nothing left to wait for. */
+  if (rt->loop->is_watched && rt->depth == 0 && !rt->closed)
+    wakeup_send(&rt->loop->mailbox->wakeup);
   lua_rawgeti(L, -1, which);
   lua_remove(L, -2);
   lua_insert(L, -(n + 1));

@@ -164,6 +164,11 @@ static void run_one_turn(lua_State *L, Runtime *rt, void *data) {
   turn->drain.is_paused = !drain_now(L, rt, &turn->drain) || !turn_run(L, rt, turn);
 }
 
+double drive_ms_until_due(lua_State *L, Runtime *rt) {
+  if (!turn_is_needed(L, rt)) return -1;
+  return poller_shorten(L, rt, fmax(turn_next_due(rt) - clock_now(rt->timers), 0));
+}
+
 double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
   Turn turn = blocking_turn(L, rt);
   turn.may_block = false;
@@ -172,9 +177,7 @@ double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
     turn.drain.is_exact = true;
   }
   if (!drive(L, rt, run_one_turn, &turn)) lua_error(L);
-  if (turn.drain.is_paused) return 0;
-  if (!turn_is_needed(L, rt)) return -1;
-  return poller_shorten(L, rt, fmax(turn_next_due(rt) - clock_now(rt->timers), 0));
+  return turn.drain.is_paused ? 0 : drive_ms_until_due(L, rt);
 }
 
 static void run_drain_only(lua_State *L, Runtime *rt, void *data) {

@@ -1,5 +1,6 @@
 #include "loop.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "../async/scope_work.h"
@@ -74,7 +75,8 @@ Runtime *loop_open(lua_State *L) {
   system_fill_standard_descriptors();
   Runtime *rt = core_open(L, &UPCALLS);
   Loop *loop = lua_newuserdatauv(L, sizeof *loop, LOOP_FIND_POLLER);
-  *loop = (Loop){.long_task_ms = 50, .silence_ms = 20, .poller_descriptor = -1};
+  *loop = (Loop){
+      .long_task_ms = 50, .silence_ms = 20, .poller_descriptor = -1, .host_wakes_at = HUGE_VAL};
   rt->loop = loop;
   lua_createtable(L, 0, 1);
   push_closure(L, rt, close_runtime, 0);

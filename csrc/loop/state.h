@@ -50,7 +50,7 @@ struct Loop {
   lua_Integer ticket_count;  /* promises that the host has still to settle */
   bool has_waits;            /* a driver's work is in progress */
   bool is_watched;           /* the host has taken the descriptors, and may be waiting on them */
-  bool is_stepping;          /* so it will hear how long it may wait, and needs no waking */
+  double host_wakes_at;      /* by what `mt_step` has told it, on the loop's clock */
 
   SharedInt pending_signals[SIGNAL_COUNT]; /* set by the signal handler */
   SharedInt has_signal;                    /* one of them may be set */

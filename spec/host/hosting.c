@@ -95,7 +95,10 @@ static void the_hosts_own_calls_end_its_wait(lua_State *L) {
   mt_queue_enqueue_native(L, -1, do_nothing, NULL);
   expect_wakeup(L, descriptors[0]);
   mt_push(L, "mainRealm");
-  CHECK(eval(L, -1, "setTimeout(type, 0, 1)", 0) == MT_OK);
+  CHECK(eval(L, -1, "timer = setTimeout(error, 1e6)", 0) == MT_OK);
+  expect_wakeup(L, descriptors[0]);
+  CHECK(eval(L, -1, "setTimeout(error, 2e6):cancel()", 0) == MT_OK && !is_ready(descriptors[0]));
+  CHECK(eval(L, -1, "timer:cancel() setTimeout(type, 0, 1)", 0) == MT_OK);
   expect_wakeup(L, descriptors[0]);
 }
 
