@@ -94,6 +94,18 @@ describe("a realm with a path", function()
   end)
 end)
 
+describe("a realm's listener", function()
+  it("is stopped at the realm's time limit", function()
+    local plugin <close> = Realm.new { timeLimitMs = 10 }
+    local failures <close> = support.heard "uncaughtError"
+    plugin:eval "require('microtask').on('unhandledRejection', function() while true do end end)"
+    Promise.reject "the host's"
+    run()
+    assert.equal("TimeoutError", failures[1].name)
+    assert.equal(1, plugin:eval "return 1")
+  end)
+end)
+
 describe("closing a realm", function()
   it("removes its listeners, so that the host hears of its own failures", function()
     local plugin = newPlugin "p"
@@ -140,6 +152,53 @@ describe("closing a realm", function()
     run()
     b:close()
     assert.same({ { "b" }, "one" }, { log, heard[1] })
+  end)
+
+  it("ends what its listeners have started, and spares what the host's have", function()
+    local plugin, removeLater = newPlugin "p", nil
+    local _ <close> = support.defer(microtask.on("uncaughtError", function(_, realm)
+      removeLater = microtask.on("beforeExit", note.later "the host's")
+      realm:close()
+    end))
+    plugin:eval [[
+      microtask.on("unhandledRejection", function() setInterval(note, 20, "tick") end)
+      microtask.on("uncaughtError", function() note "too late" end)
+      setTimeout(error, 5)
+    ]]
+    Promise.reject "the host's"
+    run()
+    removeLater()
+    assert.same({ "the host's" }, log)
+  end)
+
+  it("tells its listeners only of the scopes that it really cancels", function()
+    local plugin, scope = newPlugin "p", microtask.CancelScope.new()
+    plugin.env.signal = await(scope:spawn(microtask.currentSignal))
+    plugin:eval [[
+      function listen() signal:onAbort(function() note "the host's" end) end
+      listen()
+      microtask.group(function()
+        microtask.currentSignal():onAbort(function() note "own" end)
+        await(sleep(1e5))
+      end)
+    ]]
+    plugin.env.listen()
+    plugin:close()
+    scope:cancel()
+    scope:finish(Promise.resolve())
+    run()
+    assert.same({ "own" }, log)
+  end)
+
+  it("closes the realms and the guards that it has made", function()
+    local plugin = newPlugin "p"
+    plugin:eval [[
+      microtask.Realm.new():eval "setInterval(error, 1)"
+      guard = microtask.defaultQueue:suppress()
+    ]]
+    plugin:close()
+    await(microtask.sleep(5))
+    assert.same({}, microtask.inspect())
   end)
 
   it("closes a driver's resources, but keeps none alive", function()

@@ -106,8 +106,13 @@ void cancel_again(lua_State *L, Runtime *rt, Index scope) {
   lua_pop(L, 1);
 }
 
+/* If only its realm has closed, and its scope goes on, it is just removed. */
 static void tell_listener(lua_State *L, Runtime *rt, Index member, Index failure) {
+  node_push_context(L, rt, member);
+  replace_with_user_value(L, CONTEXT_SCOPE);
+  const Scope *owner = scope_find_owner(L);
   scope_take_listener(L, rt, member);
+  if (owner != NULL && !owner->is_cancelled) return;
   lua_getiuservalue(L, failure, FAILURE_REASON);
   if (!call_callback(L, rt, 1, 0, "a listener")) report_suppressed(L, rt);
 }

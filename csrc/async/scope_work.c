@@ -1,5 +1,6 @@
 #include "scope_work.h"
 
+#include "../context/ownership.h"
 #include "../timer/timers.h"
 #include "activation.h"
 
@@ -127,5 +128,6 @@ void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable, bool i
   bool waits = is_kept ? !member_is_cancelled(L, rt, listener) : add_to_set(L, rt, scope, listener);
   if (waits) member_enrol(L, rt, listener);
   lua_settop(L, listener + 1);
+  if (waits && !rt->context->is_in_realm) realm_own(L, rt, listener, listener + 1, callable);
   lua_remove(L, listener);
 }

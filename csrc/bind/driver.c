@@ -59,6 +59,11 @@ static int lib_has_realm(lua_State *L) {
   return 1;
 }
 
+static int lib_as_listener(lua_State *L) {
+  realm_push_listener(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
 static int lib_close_with_realm(lua_State *L) {
   luaL_argcheck(L, lua_topointer(L, 1) != NULL && !lua_isstring(L, 1), 1, "an object expected");
   check_callable(L, ARGUMENT("closeWithRealm", 2));
@@ -170,6 +175,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
                                        {"hasRealm", lib_has_realm},
+                                       {"asListener", lib_as_listener},
                                        {"closeWithRealm", lib_close_with_realm},
                                        {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},

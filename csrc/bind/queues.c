@@ -1,3 +1,4 @@
+#include "../context/ownership.h"
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "../run/guard.h"
@@ -53,6 +54,23 @@ static int lib_queue_run_one(lua_State *L) {
   return 1;
 }
 
+static int lib_guard_close(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_GUARD, "close");
+  guard_close(L, rt, 1);
+  return 0;
+}
+
+/* [-0, +1, e] A guard that a closed realm has left open would hold the queue for ever. */
+static void open_guard(lua_State *L, GuardKind kind) {
+  Runtime *rt = upvalue_runtime(L);
+  guard_open(L, rt, 1, kind);
+  if (!rt->context->is_in_realm) return;
+  push_closure(L, rt, lib_guard_close, 0);
+  realm_own(L, rt, lua_gettop(L) - 1, lua_gettop(L), 0);
+  lua_pop(L, 1);
+}
+
 static int lib_queue_scope(lua_State *L) {
   static const char *const options[] = {"run", NULL};
   check_queue(L, "scope");
@@ -61,20 +79,21 @@ static int lib_queue_scope(lua_State *L) {
     refuse_argument(L, (Argument){"scope", 3, 1}, "boolean for 'run'");
   }
   bool runs = lua_isnil(L, 3) || lua_toboolean(L, 3);
-  guard_open(L, upvalue_runtime(L), 1, runs ? GUARD_RUNNING_SCOPE : GUARD_INERT);
+  open_guard(L, runs ? GUARD_RUNNING_SCOPE : GUARD_INERT);
   return 1;
 }
 
 static int lib_queue_suppress(lua_State *L) {
   check_queue(L, "suppress");
-  guard_open(L, upvalue_runtime(L), 1, GUARD_SUPPRESSION);
+  open_guard(L, GUARD_SUPPRESSION);
   return 1;
 }
 
 static int lib_queue_on_completed(lua_State *L) {
   check_queue(L, "onCompleted");
   check_callable(L, METHOD_ARGUMENT("onCompleted", 2));
-  queue_listen(L, upvalue_runtime(L), 1, 2);
+  realm_push_listener(L, upvalue_runtime(L), 2);
+  queue_listen(L, upvalue_runtime(L), 1, lua_gettop(L));
   return 1;
 }
 
@@ -91,13 +110,6 @@ static int lib_queue_stats(lua_State *L) {
   set_integer(L, "capacity", queue->ring.capacity);
   set_integer(L, "finished", queue->finished);
   return 1;
-}
-
-static int lib_guard_close(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
-  check_self(L, rt, TYPE_GUARD, "close");
-  guard_close(L, rt, 1);
-  return 0;
 }
 
 void bind_queues(lua_State *L, Runtime *rt) {

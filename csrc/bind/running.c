@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "../context/ownership.h"
 #include "../failure/events.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
@@ -61,7 +62,8 @@ static int lib_on(lua_State *L) {
       "longTask",      "starvation",         "suppressedError",  NULL};
   int event = check_choice(L, ARGUMENT("on", 1), names);
   check_callable(L, ARGUMENT("on", 2));
-  events_listen(L, upvalue_runtime(L), (Event)event, 2);
+  realm_push_listener(L, upvalue_runtime(L), 2);
+  events_listen(L, upvalue_runtime(L), (Event)event, lua_gettop(L));
   return 1;
 }
 

@@ -223,3 +223,27 @@ void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index ca
   }
   lua_settop(L, top);
 }
+
+/* Upvalue 2 is the listener, and 3 its realm. */
+static int call_listener(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const Realm *realm = lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM));
+  if (realm->is_closed) return 0;
+  if (realm == rt->context->realm) return call_bound(L);
+  reserve_stack(L, 0);
+  lua_pushnil(L);
+  context_push_restorer(L, rt, CONTEXT_REALM);
+  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
+  lua_rotate(L, 1, 3);
+  lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
+  context_change(L, rt, CONTEXT_REALM);
+  return context_call_then_restore(L);
+}
+
+void realm_push_listener(lua_State *L, Runtime *rt, Index callable) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, callable);
+  lua_pushvalue(L, callable);
+  if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
+  make_wrapper(L, rt, call_listener);
+}

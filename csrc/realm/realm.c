@@ -156,7 +156,8 @@ static int stop_work(lua_State *L) {
   return 0;
 }
 
-/* The same. This comes second, so that a waiting read is cancelled, and does not fail as closed. */
+/* Its argument is the realm. It comes second, so that a read is cancelled before its stream closes.
+ */
 static int release_resources(lua_State *L) {
   reserve_stack(L, 0);
   run_closers(L, runtime_find(L), 1);

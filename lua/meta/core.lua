@@ -515,6 +515,11 @@ function driver.spawnInScope(fn, ...) end
 ---@return boolean
 function driver.hasRealm(fn) end
 
+--- Wraps a listener, so that it runs in its own realm or else that of now, until that closes.
+---@param fn function
+---@return function
+function driver.asListener(fn) end
+
 --- Has `close(resource)` called when the current realm closes, or that of `listener`.
 ---@generic T
 ---@param resource T which the realm does not keep alive

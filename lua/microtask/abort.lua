@@ -59,7 +59,7 @@ function Trigger:isCancelled()
 end
 
 function Trigger:onCancel(listener)
-  local waiter = { listener = listener }
+  local waiter = { listener = driver.asListener(listener) }
   local leave = waitlist.join(self.listeners, waiter)
   driver.closeWithRealm(waiter, leave, listener)
   return leave

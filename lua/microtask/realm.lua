@@ -3,6 +3,7 @@
 require "microtask.claim"()
 local addOwnModules = require "microtask.realm.modules"
 local check = require "microtask.check"
+local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 local realms = require("microtask.core").realms
 local runtimeGlobals = require "microtask.globals"
@@ -102,7 +103,7 @@ function Realm.new(options)
     addOwnModules(env, options.path, LIBRARY_NAMES)
   end
   copyInto(env, options.globals)
-  return realm
+  return driver.closeWithRealm(realm, realm.close)
 end
 
 return Realm
