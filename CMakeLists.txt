@@ -2,8 +2,11 @@ cmake_minimum_required(VERSION 3.18)
 
 file(STRINGS csrc/include/microtask.h version_line REGEX "^#define MT_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(microtask VERSION ${version} LANGUAGES C
-        DESCRIPTION "An async runtime for Lua with JavaScript's promise and microtask model")
+# A version in `project` would become that of a parent which has none.
+project(microtask LANGUAGES C)
+set(PROJECT_VERSION ${version})
+string(REGEX MATCH "^[0-9]+" PROJECT_VERSION_MAJOR ${version})
+set(PROJECT_DESCRIPTION "An async runtime for Lua with JavaScript's promise and microtask model")
 
 include(cmake/lua.cmake)
 if(NOT WIN32)

@@ -20,6 +20,8 @@ add_library(microtask ${library_type} csrc/library.c csrc/worker/threads/threads
 add_library(microtask::microtask ALIAS microtask)
 target_compile_definitions(microtask PRIVATE MICROTASK_LIBRARY=)
 target_compile_features(microtask PRIVATE c_std_11)
+# Games often build with -ffast-math, under which no test for NaN or infinity would work.
+target_compile_options(microtask PRIVATE $<$<COMPILE_LANG_AND_ID:C,GNU,Clang,AppleClang>:-fno-fast-math>)
 set_target_properties(microtask PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF C_STANDARD 11
                       WINDOWS_EXPORT_ALL_SYMBOLS ON VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -2,7 +2,9 @@
  * The list of source files. They are compiled as one unit, so that the compiler can inline across
  * them and the library exports nothing but its API. Each also compiles on its own.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #define INTERNAL static
 
 #ifdef MICROTASK_LUA_BRIDGE

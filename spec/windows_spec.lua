@@ -14,13 +14,14 @@ local PROGRAMS = os.getenv "MICROTASK_BUILD" .. "\\spec\\host\\"
 
 describe("on Windows", function()
   it("a short sleep takes far less than the system's tick of 16 ms", function()
-    local shortest = math.huge
-    for _ = 1, 50 do
+    local times = {}
+    for index = 1, 51 do
       local start = microtask.now()
       await(microtask.sleep(1))
-      shortest = math.min(shortest, microtask.now() - start)
+      times[index] = microtask.now() - start
     end
-    assert.is_true(shortest >= 1 and shortest < 8, shortest)
+    table.sort(times)
+    assert.is_true(times[1] >= 1 and times[26] < 8, times[26])
   end)
 
   it("a path with a drive and backslashes is whole in a traceback and in a trace", function()

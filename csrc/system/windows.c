@@ -133,8 +133,8 @@ static void interrupt_thread(Signal signal) {
   GetThreadContext(catching_thread, &context);
   signal_handler(signal);
   has_cancelled_io = signal != SIGNAL_QUIT;
-  ResumeThread(catching_thread);
   if (signal != SIGNAL_QUIT) CancelSynchronousIo(catching_thread);
+  ResumeThread(catching_thread);
 }
 
 /* When a console closes, the process ends as soon as this returns, and else a few seconds later. */

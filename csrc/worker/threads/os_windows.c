@@ -45,8 +45,8 @@ void os_interrupt(OsThread thread, OsWork *work) {
   if (SuspendThread(thread) == (DWORD)-1) return;
   bool is_stopped = GetThreadContext(thread, &context) && work->is_interruptible;
   if (is_stopped) work->on_interrupt(work);
-  ResumeThread(thread);
   if (is_stopped) CancelSynchronousIo(thread);
+  ResumeThread(thread);
 }
 
 static SRWLOCK lock = SRWLOCK_INIT;

@@ -3,7 +3,9 @@
  * between states. `lua/meta/threads.lua` describes it. The rock builds it as a C module, and the
  * library for hosts holds it. As in the core, these files are compiled as one unit.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #define INTERNAL static
 
 #ifndef MICROTASK_LIBRARY

@@ -13,6 +13,7 @@
 static const char SCRIPT[] = R"(
   local microtask = require "microtask"
   local await = microtask.await
+  assert(not pcall(microtask.sleep, 0 / 0))
   assert(not pcall(await, microtask.spawn(function() await(nil) error "planned" end)))
   assert(not pcall(await, microtask.timeout(1, microtask.sleep, 10000)))
   assert(await(require("microtask.worker").run(string.rep, "a", 2)) == "aa")
