@@ -4,4 +4,4 @@
 #endif
 #include "microtask.c"
 
-#include "embed/open.c"
+#include "core/embed/open.c"

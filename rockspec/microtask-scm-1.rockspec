@@ -39,6 +39,14 @@ build = {
   install = {
     bin = { microtask = "bin/microtask" },
     lua = {
+      ["meta.core"] = "lua/meta/core.lua",
+      ["meta.curl"] = "lua/meta/curl.lua",
+      ["meta.openssl"] = "lua/meta/openssl.lua",
+      ["meta.posix"] = "lua/meta/posix.lua",
+      ["meta.threads"] = "lua/meta/threads.lua",
+      ["meta.transport"] = "lua/meta/transport.lua",
+      ["meta.wire"] = "lua/meta/wire.lua",
+      ["meta.yajl"] = "lua/meta/yajl.lua",
       ["microtask.abort"] = "lua/microtask/abort.lua",
       ["microtask.busted"] = "lua/microtask/busted.lua",
       ["microtask.busted.alua"] = "lua/microtask/busted/alua.lua",

@@ -1,4 +1,4 @@
--- Checks the layers of csrc/ from what the compiler made: layers.lua FOLDER. That folder has, for
+-- Checks the layers of csrc/core/ from what the compiler made: layers.lua FOLDER. That folder has, for
 -- each source, LAYER/NAME.symbols from `nm -P` and LAYER/NAME.d from `gcc -MMD`.
 
 local MAX_CYCLE = 6
@@ -19,8 +19,8 @@ end
 local function listFiles()
   local files, heights, count = {}, {}, 0
   local lists = read "csrc/microtask.c" .. read "csrc/library.c"
-  for layer, name in lists:gmatch '"(%w+)/([%w_]+)%.c"' do
-    files[#files + 1] = layer .. "/" .. name
+  for layer, name in lists:gmatch '"core/(%w+)/([%w_]+)%.c"' do
+    files[#files + 1] = name ~= "windows" and layer .. "/" .. name or nil
     count = count + (heights[layer] and 0 or 1)
     heights[layer] = heights[layer] or count
   end

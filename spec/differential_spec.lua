@@ -48,7 +48,7 @@ describe("many random programs run in Node's order #large", function()
       cp -r cmake csrc lua CMakeLists.txt %s && cd %s &&
       sed -i 's/^  node_at(L, job)->role = ROLE_ADOPT;/node_at(L, job)->role = ROLE_PASS; \
         reaction_attach(L, rt, inner, job); lua_settop(L, inner - 1); return;/
-        s/^#include "promise.h"/#include "reaction.h"/' csrc/promise/promise.c &&
+        s/^#include "promise.h"/#include "reaction.h"/' csrc/core/promise/promise.c &&
       cmake -B build -DCMAKE_BUILD_TYPE=Debug && cmake --build build --target core
     ]]):format(directory.path, directory.path))
     assert(built.status == 0, built.stderr)

@@ -1,8 +1,8 @@
 /* `mt_open`: the library's Lua modules, served from memory. */
 #include <string.h>
 
+#include "../../include/microtask.h"
 #include "../base/prelude.h"
-#include "../include/microtask.h"
 
 #define FOLDER "[embedded]/"
 

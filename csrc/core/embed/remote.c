@@ -1,7 +1,7 @@
 /* What other threads may do. */
+#include "../../include/microtask_module.h"
 #include "../async/activation.h"
 #include "../base/debug_hook.h"
-#include "../include/microtask_module.h"
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
 #include "../realm/watchdog.h"

@@ -1,7 +1,7 @@
 /* The module `microtask.core`: one table for each purpose, so that a Lua module takes only what it
  * needs. */
+#include "../../include/microtask.h"
 #include "../base/library_code.h"
-#include "../include/microtask.h"
 #include "../loop/loop.h"
 #include "bind.h"
 

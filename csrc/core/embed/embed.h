@@ -5,8 +5,8 @@
 #ifndef MICROTASK_EMBED_H
 #define MICROTASK_EMBED_H
 
+#include "../../include/microtask.h"
 #include "../base/runtime.h"
-#include "../include/microtask.h"
 
 /* [-0, +0, v] Also makes room on the stack. */
 INTERNAL Runtime *embed_runtime(lua_State *L);

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../../include/microtask_module.h"
 #include "../async/scope.h"
 #include "../bind/bind.h"
-#include "../include/microtask_module.h"
 #include "../loop/mailbox.h"
 #include "embed.h"
 
