@@ -1,6 +1,6 @@
 -- An async runtime with JavaScript's promise and microtask model. This file lists what is public.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
 local public = require("microtask.core").public
@@ -11,17 +11,17 @@ if modules.shared.module then
 end
 
 polling.onLuvLoaded(function()
-  require "microtask.poller"
+  require "microtask.base.poller"
 end)
 
-local Realm = require "microtask.realm"
-local abort = require "microtask.abort"
-local dump = require "microtask.dump"
-local each = require "microtask.each"
-local map = require "microtask.map"
-local promiseHooks = require "microtask.hooks"
-local retry = require "microtask.retry"
-local weak = require "microtask.weak"
+local Realm = require "microtask.base.realm"
+local abort = require "microtask.base.abort"
+local dump = require "microtask.base.dump"
+local each = require "microtask.base.each"
+local map = require "microtask.base.map"
+local promiseHooks = require "microtask.base.hooks"
+local retry = require "microtask.base.retry"
+local weak = require "microtask.base.weak"
 
 ---@class microtask
 local microtask = {

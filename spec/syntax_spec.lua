@@ -181,7 +181,7 @@ describe("ordinary Lua #unix", function()
     end
     -- Lua checks these beyond the grammar, and `compile` leaves them to it.
     local beyond = "label|break outside|outside a vararg|const variable|attribute|to-be-closed|goto"
-    local seeds, accepted = support.lines "ls lua/microtask/*.lua", 0
+    local seeds, accepted = support.lines "ls lua/microtask/*.lua lua/microtask/base/*.lua", 0
     math.randomseed(7)
     for _ = 1, 3000 do
       local source = support.readFile(seeds[math.random(#seeds)]):gsub("%-%-[^\n]*", "")

@@ -1,9 +1,9 @@
 -- The busted helper: `busted --helper=microtask.busted`. It runs each spec in a root scope, which
 -- is how it knows the spec's own work from that of hooks.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local busted = require "busted"
-local check = require "microtask.check"
+local check = require "microtask.base.check"
 local leftovers = require "microtask.busted.leftovers"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules

@@ -1,6 +1,6 @@
 -- The `microtask` command.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local commandCalls = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"

@@ -1,10 +1,10 @@
 -- The output of `microtask compile` calls this on its first line. People keep that output, so this
 -- module's name and arguments must never change.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 require "microtask"
 local debug = require "debug"
-local globals = require "microtask.globals"
+local globals = require "microtask.base.globals"
 local modules = require("microtask.core").modules
 
 --- Only the name in `arg` tells the script of `lua` from a module. With any other name the chunk is

@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.fetch"
-local fetch = require "microtask.optional" "fetch"
+local fetch = require "microtask.base.optional" "fetch"
 
 return fetch

@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.fs"
-local fs = require "microtask.optional" "fs"
+local fs = require "microtask.base.optional" "fs"
 
 return fs

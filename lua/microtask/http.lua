@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.http.public"
-local http = require "microtask.optional"("http", "http")
+local http = require "microtask.base.optional"("http", "http")
 
 return http

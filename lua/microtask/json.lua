@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.json"
-local json = require "microtask.optional" "json"
+local json = require "microtask.base.optional" "json"
 
 return json

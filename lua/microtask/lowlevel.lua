@@ -1,12 +1,12 @@
 -- What the author of a driver needs beyond `cancellable`. The workers and the I/O and HTTP rocks
 -- are built on this and on the public calls alone. docs/drivers.md describes it.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
-local waits = require "microtask.waits"
+local waits = require "microtask.base.waits"
 
 local lowlevel = {
   --- A module calls this first, to keep its functions out of users' tracebacks.
@@ -56,7 +56,7 @@ local lowlevel = {
 --- files, and says nothing of work that is left when it closes.
 function lowlevel.prepareState()
   require("microtask.core").command.closeQuietly()
-  for name, value in pairs(require "microtask.globals") do
+  for name, value in pairs(require "microtask.base.globals") do
     _G[name] = value
   end
   require("microtask.syntax").install()
@@ -65,7 +65,7 @@ end
 --- Loads luv, and makes it the loop's poller.
 ---@return any uv
 function lowlevel.luv()
-  return require("microtask.poller").uv
+  return require("microtask.base.poller").uv
 end
 
 --- For a driver that calls a user's function directly, from an async call of its own.

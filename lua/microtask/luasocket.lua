@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.luasocket"
-local luasocket = require "microtask.optional" "luasocket"
+local luasocket = require "microtask.base.optional" "luasocket"
 
 return luasocket

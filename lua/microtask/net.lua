@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.net"
-local net = require "microtask.optional" "net"
+local net = require "microtask.base.optional" "net"
 
 return net

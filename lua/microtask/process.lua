@@ -1,6 +1,6 @@
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@module "microtask.io.process"
-local process = require "microtask.optional" "process"
+local process = require "microtask.base.optional" "process"
 
 return process

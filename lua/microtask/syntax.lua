@@ -1,7 +1,7 @@
 -- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg, and not the runtime.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 
 local syntax = {}
 

@@ -1,7 +1,7 @@
 -- Helpers for tests: a clock that jumps instead of waiting, and an explorer of schedules.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require "microtask"
 local modules = require("microtask.core").modules

@@ -1,10 +1,10 @@
 -- Records a run, and writes it as text, as Chrome's trace JSON, or as one HTML page.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 require "microtask"
 local Recorder = require "microtask.trace.recorder"
 local Sources = require "microtask.trace.sources"
-local check = require "microtask.check"
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"

@@ -1,6 +1,6 @@
 -- The command line.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local argparse = require "argparse"
 local isSameFile = require("microtask.core").command.isSameFile
 

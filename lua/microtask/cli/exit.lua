@@ -1,6 +1,6 @@
 -- Ending the process.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local command = require("microtask.core").command
 local stops = require "microtask.cli.stops"
 

@@ -1,6 +1,6 @@
 -- Running one chunk as the program, to the end of the process.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
@@ -16,7 +16,7 @@ local ENDINGS = { [0] = "done", [13] = "deadlock" }
 ---@param keepsGlobals? boolean those that are there already
 function script.prepare(keepsGlobals)
   modules.shared.isCommand = true
-  for name, value in pairs(require "microtask.globals") do
+  for name, value in pairs(require "microtask.base.globals") do
     _G[name] = keepsGlobals and rawget(_G, name) or value
   end
   syntax.install()
@@ -26,7 +26,7 @@ end
 script.luvGuard = setmetatable({}, {
   __close = function()
     if package.loaded.luv then
-      require("microtask.poller").finishClosing()
+      require("microtask.base.poller").finishClosing()
     end
   end,
 })

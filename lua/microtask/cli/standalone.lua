@@ -1,8 +1,8 @@
 -- What `microtask compile` writes: Lua that plain `lua` runs as the command would run its source.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local compiler = require "microtask.syntax.compiler"
-local globals = require "microtask.globals"
+local globals = require "microtask.base.globals"
 
 --- A constant takes no register, so declaring one changes the bytecode only if the name is read as
 --- a global. If the code assigns to that global, it has its own, and the declaration does not load.

@@ -1,6 +1,6 @@
 -- The text of a syntax error.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local utf8 = require "utf8"
 
 local SHOWN_BYTES = 60

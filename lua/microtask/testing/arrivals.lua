@@ -1,6 +1,6 @@
 -- The I/O phase of a run: which latencies settle in it, and whether time passes first.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local steering = require("microtask.core").steering
 
 --- A latency or a timer that has been passed over in this many turns goes next.

@@ -1,6 +1,6 @@
 -- Running a test again and again, and explaining the schedule that fails.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local Run = require "microtask.testing.run"
 local Sampler = require "microtask.testing.sampler"
 local Story = require "microtask.testing.story"
@@ -10,7 +10,7 @@ local microtask = require "microtask"
 local schedule = require "microtask.testing.schedule"
 local shrink = require "microtask.testing.shrink"
 local verdict = require "microtask.testing.verdict"
-local waits = require "microtask.waits"
+local waits = require "microtask.base.waits"
 
 local shared, steering = core.modules.shared, core.steering
 

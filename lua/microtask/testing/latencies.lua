@@ -1,6 +1,6 @@
 -- The latencies that are pending in a run, oldest first.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@class microtask.Latency
 ---@field label any

@@ -1,6 +1,6 @@
 -- One run of a test, under one strategy.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local Latencies = require "microtask.testing.latencies"
 local core = require "microtask.core"
 local microtask = require "microtask"

@@ -1,6 +1,6 @@
 -- The errors that `explore` raises.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local core = require "microtask.core"
 local microtask = require "microtask"
 

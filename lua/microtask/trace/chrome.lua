@@ -1,6 +1,6 @@
 -- Chrome's trace-event format, which Perfetto and DevTools open.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local json = require "dkjson"
 local words = require "microtask.trace.words"
 

@@ -1,9 +1,9 @@
 -- How a recorded run ended, and what was still waiting then.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local microtask = require "microtask"
 local observer = require("microtask.core").observer
-local waits = require "microtask.waits"
+local waits = require "microtask.base.waits"
 
 --- A line of a traceback. One with no place is a heading, such as "(...awaited at...)".
 ---@alias microtask.TraceFrame {text: string, place: string?}

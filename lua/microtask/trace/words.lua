@@ -1,6 +1,6 @@
 -- Events in words, for all three formats.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local utf8 = require "utf8"
 
 local words = {}

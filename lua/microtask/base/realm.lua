@@ -1,12 +1,12 @@
 -- `Realm.new`, and the globals that a realm starts with.
 
-require "microtask.claim"()
-local addOwnModules = require "microtask.realm.modules"
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local addOwnModules = require "microtask.base.realm.modules"
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 local realms = require("microtask.core").realms
-local runtimeGlobals = require "microtask.globals"
+local runtimeGlobals = require "microtask.base.globals"
 
 local BASE_NAMES = [[
   _VERSION assert collectgarbage dofile error getmetatable ipairs loadfile next package pairs pcall

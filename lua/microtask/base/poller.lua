@@ -1,6 +1,6 @@
 -- luv as the loop's poller.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
 
@@ -9,7 +9,7 @@ if modules.shared.poller then
 end
 
 local uv = require "luv"
-local waits = require "microtask.waits"
+local waits = require "microtask.base.waits"
 
 -- luv closes its loop when the table that it first gave out is collected, and busted forgets
 -- modules between files. So that table is kept, and is what `require` gives from now on.

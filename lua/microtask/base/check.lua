@@ -1,6 +1,6 @@
 -- Argument checks. A public function calls these directly, so each error points at its caller.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 local check = {}
 

@@ -1,9 +1,9 @@
 -- `map`: a group that starts the next item as each one ends.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
-local each = require "microtask.each"
+local each = require "microtask.base.each"
 local microtask = require("microtask.core").public
 
 local OPTIONS = { concurrency = true }

@@ -1,6 +1,6 @@
 -- Loads a module of the I/O or HTTP rock, or says that the rock is missing.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 require "microtask"
 local modules = require("microtask.core").modules
 

@@ -1,10 +1,10 @@
 -- `dump`: all that waits, as a tree of scopes. A server has thousands of calls that differ only in
 -- their peer, so entries that are alike are printed once, with their count.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 local microtask = require("microtask.core").public
 local observer = require("microtask.core").observer
-local waits = require "microtask.waits"
+local waits = require "microtask.base.waits"
 
 -- Scopes may nest without limit, so those below this depth are shown at it.
 local MAX_DEPTH = 32

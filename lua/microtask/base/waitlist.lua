@@ -1,6 +1,6 @@
 -- A first come, first served line that anyone can leave in constant time.
 
-require "microtask.claim"()
+require "microtask.base.claim"()
 
 ---@class (private) microtask.Waiter
 ---@field previous microtask.Waiter?

@@ -1,7 +1,7 @@
 -- The work outside the core, such as a read, that keeps the loop alive while it is in progress.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling

@@ -1,8 +1,8 @@
 -- A realm's own `require` and `package`. They work as Lua's do, with three searchers: the realm's
 -- `package.preload`, its `package.path`, and then the host's `require`.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 
 --- A module of the host's outlives the realm that first asks for it, and so must its timers.

@@ -1,7 +1,7 @@
 -- `promiseHooks`.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local observer = require("microtask.core").observer
 
 local HOOKS = { init = true, settled = true, before = true, after = true }

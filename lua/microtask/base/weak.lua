@@ -1,7 +1,7 @@
 -- WeakRef and FinalizationRegistry.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 

@@ -1,10 +1,10 @@
 -- Abort signals, and their bridges to and from cancellation scopes.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
-local waitlist = require "microtask.waitlist"
+local waitlist = require "microtask.base.waitlist"
 
 --- What a signal tells of: a scope, or a controller's stand-in for one.
 ---@class (private) microtask.AbortSource

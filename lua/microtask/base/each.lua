@@ -1,7 +1,7 @@
 -- `each`, which is JavaScript's `for await`, tick for tick.
 
-require "microtask.claim"()
-local check = require "microtask.check"
+require "microtask.base.claim"()
+local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 
