@@ -1,7 +1,7 @@
 std = "lua54"
 max_line_length = 100
 files["spec"] = { std = "+busted" }
-files["lua/meta"] = { unused_args = false, unused = false }
+files["lua/**/types/*.lua"] = { unused_args = false, unused = false }
 files["examples/embed/scripts"] =
   { read_globals = { "Promise", "await", "loadAsset", "setImmediate", "sleep" } }
 files["examples/plugins"] = { read_globals = { "await", "log", "sleep", "spawn" } }

@@ -34,6 +34,7 @@ build = {
       ["microtask.http.sending"] = "lua/microtask/http/sending.lua",
       ["microtask.http.service"] = "lua/microtask/http/service.lua",
       ["microtask.http.timeouts"] = "lua/microtask/http/timeouts.lua",
+      ["microtask.http.types.wire"] = "lua/microtask/http/types/wire.lua",
       ["microtask.http.websocket.client"] = "lua/microtask/http/websocket/client.lua",
       ["microtask.http.websocket.closing"] = "lua/microtask/http/websocket/closing.lua",
       ["microtask.http.websocket.handler"] = "lua/microtask/http/websocket/handler.lua",

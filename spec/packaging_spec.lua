@@ -17,7 +17,10 @@ describe("the lists of what the project holds", function()
       end
       return sorted(names)
     end
-    assert.same(functionsOf((require "microtask.core")), functionsOf(dofile "lua/meta/core.lua"))
+    assert.same(
+      functionsOf((require "microtask.core")),
+      functionsOf(dofile "lua/microtask/types/core.lua")
+    )
     for _, name in ipairs {
       "io.curl",
       "io.openssl",
@@ -26,7 +29,8 @@ describe("the lists of what the project holds", function()
       "http.wire",
       "worker.threads",
     } do
-      local definitions = dofile(("lua/meta/%s.lua"):format(name:match "%w+$"))
+      local definitions =
+        dofile(("lua/microtask/%s.lua"):format(name:gsub("%.", "/types/"):gsub("^worker/", "")))
       assert.same(functionsOf((require("microtask." .. name))), functionsOf(definitions))
     end
   end)
@@ -40,6 +44,6 @@ describe("the lists of what the project holds", function()
         listed[#listed + 1] = source:match "^lua/.*"
       end
     end
-    assert.same(sorted(support.lines "find lua -type f -not -path 'lua/meta/*'"), sorted(listed))
+    assert.same(sorted(support.lines "find lua -type f"), sorted(listed))
   end)
 end)

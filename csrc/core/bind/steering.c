@@ -1,4 +1,4 @@
-/* What the explorer is built on. `lua/meta/core.lua` describes each function. */
+/* What the explorer is built on. `lua/microtask/types/core.lua` describes each function. */
 #include "../loop/steering.h"
 
 #include "../async/scope.h"

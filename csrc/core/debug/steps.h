@@ -4,7 +4,8 @@
 
 #include "../base/runtime.h"
 
-/* [-1, +1, m] Replaces a tracer's listener with one that gives it what `lua/meta/core.lua` lists.
+/* [-1, +1, m] Replaces a tracer's listener with one that gives it what
+ * `lua/microtask/types/core.lua` lists.
  */
 INTERNAL void steps_add_details(lua_State *L, Runtime *rt);
 

@@ -1,6 +1,7 @@
 /*
  * The module `microtask.http.wire`: HTTP and WebSocket as bytes. It does no I/O, and
- * `lua/meta/wire.lua` describes it. As in the core, these files are compiled as one unit.
+ * `lua/microtask/http/types/wire.lua` describes it. As in the core, these files are compiled as one
+ * unit.
  */
 #define _GNU_SOURCE
 #define INTERNAL static

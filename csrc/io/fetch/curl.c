@@ -1,7 +1,7 @@
 /*
  * The module `microtask.io.curl`: libcurl's multi-socket interface, its URL parser, and the
- * decoders of compressed bodies. `lua/meta/curl.lua` describes it. As in the core, these files are
- * compiled as one unit.
+ * decoders of compressed bodies. `lua/microtask/io/types/curl.lua` describes it. As in the core,
+ * these files are compiled as one unit.
  */
 #define _POSIX_C_SOURCE 200809L
 #define INTERNAL static

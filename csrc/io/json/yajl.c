@@ -1,6 +1,7 @@
 /*
- * The module `microtask.io.yajl`: JSON text to Lua's values, and back. `lua/meta/yajl.lua`
- * describes it. As in the core, these files are compiled as one unit.
+ * The module `microtask.io.yajl`: JSON text to Lua's values, and back.
+ * `lua/microtask/io/types/yajl.lua` describes it. As in the core, these files are compiled as one
+ * unit.
  */
 #define INTERNAL static
 

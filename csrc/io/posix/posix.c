@@ -1,6 +1,7 @@
 /*
- * The module `microtask.io.posix`: the few calls of the system that luv lacks. `lua/meta/posix.lua`
- * describes it. As in the core, these files are compiled as one unit.
+ * The module `microtask.io.posix`: the few calls of the system that luv lacks.
+ * `lua/microtask/io/types/posix.lua` describes it. As in the core, these files are compiled as one
+ * unit.
  */
 #define _GNU_SOURCE
 #define INTERNAL static

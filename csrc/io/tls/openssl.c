@@ -1,7 +1,7 @@
 /*
  * The module `microtask.io.openssl`: TLS as a function from bytes to bytes, which never touches a
- * socket. `lua/meta/openssl.lua` describes it. As in the core, these files are compiled as one
- * unit.
+ * socket. `lua/microtask/io/types/openssl.lua` describes it. As in the core, these files are
+ * compiled as one unit.
  */
 #define INTERNAL static
 

@@ -1,7 +1,7 @@
 /*
  * The module `microtask.worker.threads`: threads with states of their own, and copying values
- * between states. `lua/meta/threads.lua` describes it. The rock builds it as a C module, and the
- * library for hosts holds it. As in the core, these files are compiled as one unit.
+ * between states. `lua/microtask/types/threads.lua` describes it. The rock builds it as a C module,
+ * and the library for hosts holds it. As in the core, these files are compiled as one unit.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE

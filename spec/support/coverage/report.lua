@@ -19,7 +19,7 @@ local function linesWithCode(path)
 end
 
 local total, missed = 0, 0
-for path in assert(io.popen "find lua -name '*.lua' -not -path 'lua/meta/*' | sort"):lines() do
+for path in assert(io.popen "find lua -name '*.lua' -not -path '*/types/*' | sort"):lines() do
   local missing = {}
   for _, line in ipairs(linesWithCode(path)) do
     total = total + 1

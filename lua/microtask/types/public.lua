@@ -1,0 +1,450 @@
+---@meta
+-- The public calls that are written in C, for editors and the type checker. `docs/reference.md` has
+-- their rules.
+
+---@class microtask.core.public
+---@field version string
+---@field defaultQueue microtask.Queue
+---@field mainRealm microtask.Realm
+local public = {}
+
+---@class microtask.Error
+---@field name string
+---@field message string
+---@field [string] any
+
+-- Promises
+
+---@class microtask.Promise
+local Promise = {}
+
+---@param onFulfilled? function
+---@param onRejected? fun(reason: any): ...
+---@return microtask.Promise
+function Promise:andThen(onFulfilled, onRejected) end
+
+---@param onRejected? fun(reason: any): ...
+---@return microtask.Promise
+function Promise:catch(onRejected) end
+
+---@param onSettled? fun(): ...
+---@return microtask.Promise
+function Promise:finally(onSettled) end
+
+---@return "pending"|"fulfilled"|"rejected" status, any ...
+function Promise:status() end
+
+---@return string
+function Promise:traceback() end
+
+public.Promise = {}
+
+---@param executor fun(resolve: fun(...), reject: fun(reason: any))
+---@return microtask.Promise
+function public.Promise.new(executor) end
+
+---@return microtask.Promise
+function public.Promise.resolve(...) end
+
+---@param reason any
+---@return microtask.Promise
+function public.Promise.reject(reason) end
+
+---@param fn function
+---@return microtask.Promise
+function public.Promise.try(fn, ...) end
+
+---@param value any
+---@return boolean
+function public.Promise.is(value) end
+
+---@return microtask.Promise promise, fun(...) resolve, fun(reason: any) reject
+function public.Promise.withResolvers() end
+
+---@param list any[]
+---@return microtask.Promise
+function public.Promise.all(list) end
+
+---@param list any[]
+---@return microtask.Promise
+function public.Promise.allSettled(list) end
+
+---@param list any[]
+---@return microtask.Promise
+function public.Promise.any(list) end
+
+---@param list any[]
+---@return microtask.Promise
+function public.Promise.race(list) end
+
+---@param fn function
+function public.queueMicrotask(fn) end
+
+-- Async functions
+
+---@param fn function
+---@return fun(...): microtask.Promise
+function public.async(fn) end
+
+---@param fn function
+---@return microtask.Promise
+function public.spawn(fn, ...) end
+
+---@return any ...
+function public.await(...) end
+
+---@class microtask.Generator
+local Generator = {}
+
+---@param value? any
+---@return microtask.Promise
+function Generator:next(value) end
+
+---@param reason any
+---@return microtask.Promise
+function Generator:throw(reason) end
+
+---@param value? any
+---@return microtask.Promise
+function Generator:close(value) end
+
+---@param fn function
+---@return fun(...): microtask.Generator
+function public.asyncGenerator(fn) end
+
+---@param value any
+---@return any sent
+function public.yield(value) end
+
+---@param message? any
+---@return any
+function public.traceback(message) end
+
+---@class microtask.AsyncLocal
+local AsyncLocal = {}
+
+---@return any
+function AsyncLocal:get() end
+
+---@param value any
+---@param fn function
+---@return any ...
+function AsyncLocal:run(value, fn, ...) end
+
+public.AsyncLocal = {}
+
+---@param default? any
+---@return microtask.AsyncLocal
+function public.AsyncLocal.new(default) end
+
+-- Queues and realms
+
+---@alias microtask.Policy "auto"|"explicit"|"scoped"
+
+---@class microtask.Guard
+local Guard = {}
+
+function Guard:close() end
+
+---@class microtask.Queue
+local Queue = {}
+
+---@return microtask.Policy
+function Queue:policy() end
+
+---@param policy microtask.Policy
+function Queue:setPolicy(policy) end
+
+---@param fn function
+function Queue:enqueue(fn) end
+
+---@return integer jobs
+function Queue:checkpoint() end
+
+---@return boolean
+function Queue:runOne() end
+
+---@param options? {run: boolean?}
+---@return microtask.Guard
+function Queue:scope(options) end
+
+---@return microtask.Guard
+function Queue:suppress() end
+
+---@param fn fun(queue: microtask.Queue)
+---@return fun() remove
+function Queue:onCompleted(fn) end
+
+function Queue:terminate() end
+
+---@return {size: integer, capacity: integer, finished: integer}
+function Queue:stats() end
+
+public.Queue = {}
+
+---@param options? {policy: microtask.Policy?}
+---@return microtask.Queue
+function public.Queue.new(options) end
+
+---@class microtask.Realm
+---@field name string
+---@field env table
+local Realm = {}
+
+---@param source string
+---@param name? string
+---@return any ...
+function Realm:eval(source, name) end
+
+---@param fn function
+---@return any ...
+function Realm:call(fn, ...) end
+
+---@param source string
+---@param name? string
+---@return function? chunk, string? message
+function Realm:load(source, name) end
+
+---@param fn function
+---@return function
+function Realm:bind(fn) end
+
+---@return microtask.Queue
+function Realm:queue() end
+
+---@param queue microtask.Queue
+function Realm:setQueue(queue) end
+
+function Realm:close() end
+
+---@return microtask.Realm
+function public.currentRealm() end
+
+-- The loop
+
+---@class microtask.Handle
+local Handle = {}
+
+function Handle:cancel() end
+
+---@return microtask.Handle self
+function Handle:ref() end
+
+---@return microtask.Handle self
+function Handle:unref() end
+
+---@return microtask.Handle self
+function Handle:refresh() end
+
+---@param fn? function
+---@return any ...
+function public.run(fn, ...) end
+
+---@param budgetMs? number
+---@return number? ms
+function public.step(budgetMs) end
+
+---@param fn function
+function public.nextTick(fn, ...) end
+
+---@param fn function
+---@return microtask.Handle
+function public.setImmediate(fn, ...) end
+
+---@param fn function
+---@param ms? number
+---@return microtask.Handle
+function public.setTimeout(fn, ms, ...) end
+
+---@param fn function
+---@param ms? number
+---@return microtask.Handle
+function public.setInterval(fn, ms, ...) end
+
+---@param fn fun(timeMs: number)
+---@return microtask.Handle
+function public.requestAnimationFrame(fn) end
+
+---@param handle microtask.Handle?
+function public.clearTimeout(handle) end
+
+---@param handle microtask.Handle?
+function public.clearInterval(handle) end
+
+---@param handle microtask.Handle?
+function public.clearImmediate(handle) end
+
+---@param handle microtask.Handle?
+function public.cancelAnimationFrame(handle) end
+
+---@param ms number
+---@return microtask.Promise
+function public.sleep(ms) end
+
+---@return microtask.Promise
+function public.nextTurn() end
+
+---@param ms number
+---@return microtask.Promise
+function public.yieldAfter(ms) end
+
+---@return number ms
+function public.now() end
+
+---@param settings {frameMs: number?, longTaskMs: number?, starvationJobs: number?}
+function public.configure(settings) end
+
+---@alias microtask.Event
+---| "uncaughtError"
+---| "unhandledRejection"
+---| "rejectionHandled"
+---| "beforeExit"
+---| "longTask"
+---| "starvation"
+---| "suppressedError"
+
+---@param event microtask.Event
+---@param listener function
+---@return fun() remove
+function public.on(event, listener) end
+
+---@class microtask.Waiting
+---@field kind string "async", "timer", "immediate", "frame" or "io"
+---@field traceback string
+
+---@return microtask.Waiting[]
+function public.inspect() end
+
+---@return {turns: integer, longTasks: integer, droppedFrames: integer, maxLagMs: number}
+function public.loopStats() end
+
+-- Cancellation
+
+---@class microtask.Group
+local Group = {}
+
+---@param fn function
+---@return microtask.Promise
+function Group:spawn(fn, ...) end
+
+---@param reason? any an AbortError if absent
+function Group:cancel(reason) end
+
+---@param body fun(g: microtask.Group): ...
+---@return microtask.Promise
+function public.group(body) end
+
+---@param ms number
+---@param fn function
+---@return microtask.Promise
+function public.timeout(ms, fn, ...) end
+
+---@class microtask.CancelScope
+local CancelScope = {}
+
+---@param fn function
+---@return microtask.Promise
+function CancelScope:spawn(fn, ...) end
+
+---@param result microtask.Promise
+function CancelScope:finish(result) end
+
+---@param reason? any
+function CancelScope:cancel(reason) end
+
+---@return boolean isCancelled, any reason
+function CancelScope:isCancelled() end
+
+---@param listener fun(reason: any)
+---@return fun() remove
+function CancelScope:onCancel(listener) end
+
+public.CancelScope = {}
+
+---@return microtask.CancelScope scope, microtask.Promise promise
+function public.CancelScope.new() end
+
+---@return microtask.CancelScope?
+function public.CancelScope.current() end
+
+---@param start fun(resolve: fun(...), reject: fun(reason: any)): ... may return `stop(reason)`
+---@return microtask.Promise
+function public.cancellable(start) end
+
+---@param fn function
+---@return microtask.Promise
+function public.shield(fn, ...) end
+
+---@param fn function
+---@return microtask.Promise
+function public.detach(fn, ...) end
+
+---@return boolean isCancelled, any reason
+function public.isCancelled() end
+
+---@param rejected microtask.Promise
+function public.reportSuppressed(rejected) end
+
+---@param name string
+---@param message string
+---@return microtask.Error
+function public.newError(name, message) end
+
+-- Channels and semaphores
+
+---@class microtask.Channel
+---@operator len: integer
+local Channel = {}
+
+--- Cancelling it withdraws the message.
+---@param message any
+---@return microtask.Promise
+function Channel:send(message) end
+
+--- Cancelling it takes no message.
+---@return microtask.Promise
+function Channel:receive() end
+
+---@param message any
+---@return boolean isSent false if `send` would wait or reject
+function Channel:trySend(message) end
+
+---@return any message nil if there is none
+function Channel:tryReceive() end
+
+function Channel:close() end
+
+public.Channel = {}
+
+---@param capacity? number
+---@return microtask.Channel
+function public.Channel.new(capacity) end
+
+---@param value any
+---@return boolean
+function public.Channel.is(value) end
+
+--- Cancelling it takes no message.
+---@param channels microtask.Channel[]
+---@return microtask.Promise
+function public.Channel.select(channels) end
+
+---@class microtask.Permit
+local Permit = {}
+
+function Permit:close() end
+
+---@class microtask.Semaphore
+local Semaphore = {}
+
+--- Cancelling it gives up its place in the line.
+---@return microtask.Promise
+function Semaphore:acquire() end
+
+public.Semaphore = {}
+
+---@param permits number
+---@return microtask.Semaphore
+function public.Semaphore.new(permits) end
+
+return public
