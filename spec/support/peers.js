@@ -60,7 +60,7 @@ const peers = {
     server.close();
   },
 
-  // It answers with what its handler saw, as the one in http_peers_spec.lua does.
+  // It answers with what its handler saw, as the one in peers_spec.lua does.
   async mirror() {
     const server = http.createServer({ joinDuplicateHeaders: true }, async (request, response) => {
       const { method, url, headers } = request;

@@ -23,7 +23,7 @@ for setting, run in pairs(SETTINGS) do
       end)
     end
     for _, name in ipairs { "promise", "async", "generator", "ticks" } do
-      assert(loadfile(("spec/%s_spec.lua"):format(name), "t", env))()
+      assert(loadfile(("spec/core/%s_spec.lua"):format(name), "t", env))()
     end
   end)
 end
