@@ -201,6 +201,23 @@ describe("closing a realm", function()
     assert.same({}, microtask.inspect())
   end)
 
+  it(
+    "lets go of it, although it has raced a promise and watched an object of the host's",
+    function()
+      local forever, plugin = support.never(), newPlugin "p"
+      local realms = setmetatable({ plugin }, { __mode = "v" })
+      plugin.env.forever = forever
+      plugin:eval [[
+      microtask.FinalizationRegistry.new(function() note(forever) end):register(forever, 1)
+      spawn(function() await(Promise.race { forever, sleep(1e6) }) end)
+    ]]
+      plugin = plugin:close()
+      run()
+      support.kilobytes()
+      assert.same({ nil, nil, "pending" }, { plugin, realms[1], forever:status() })
+    end
+  )
+
   it("closes a driver's resources, but keeps none alive", function()
     local closeWithRealm = require("microtask.lowlevel").closeWithRealm
     local plugin, kept = newPlugin "p", { "kept" }

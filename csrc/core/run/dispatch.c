@@ -87,10 +87,10 @@ static bool run_job(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   return node != NULL ? run_node(L, rt, queue, node) : lua_pcall(L, 0, 0, DRAIN_CATCHER) == LUA_OK;
 }
 
-/* [-0, +0, -] Whether a closed realm needs this job in order to unwind its calls. */
+/* [-0, +0, -] Whether a closed realm needs this job to unwind its calls, or to end a race. */
 static bool helps_to_unwind(lua_State *L, const Node *node) {
   if (resumes_call(node) || node->is_enrolled ||
-      is_one_of(node, ONLY(KIND_SCOPE_PROMISE) | ONLY(KIND_WATCHER)))
+      is_one_of(node, ONLY(KIND_SCOPE_PROMISE) | ONLY(KIND_WATCHER) | ONLY(KIND_ITEM)))
     return true;
   job_push_handler(L, DRAIN_JOB);
   bool helps = is_essential(L, -1);

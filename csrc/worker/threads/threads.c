@@ -31,6 +31,8 @@
 #include "unpack.c"
 #include "worker.c"
 
+int luaopen_microtask_worker_threads(lua_State *L);
+
 int luaopen_microtask_worker_threads(lua_State *L) {
   return open_threads(L);
 }

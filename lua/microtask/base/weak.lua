@@ -62,15 +62,24 @@ end
 local Registry = {}
 local registryMeta = { __name = "FinalizationRegistry", __index = Registry }
 
+local function ignore() end
+
+--- A target that lives on must not keep a closed realm alive.
+---@param registry microtask.FinalizationRegistry
+local function silence(registry)
+  registry.cleanUp, registry.inContext = ignore, ignore
+end
+
 ---@param callback fun(held: any)
 ---@return microtask.FinalizationRegistry
 local function newRegistry(callback)
   check.callable("FinalizationRegistry.new", 1, callback)
-  return setmetatable({
+  local registry = {
     cleanUp = callback,
     inContext = driver.captureContext(),
     cellsByToken = setmetatable({}, WEAK_KEYS),
-  }, registryMeta)
+  }
+  return driver.closeWithRealm(setmetatable(registry, registryMeta), silence, callback)
 end
 
 ---@param target table|function|userdata|thread

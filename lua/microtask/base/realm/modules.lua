@@ -125,9 +125,11 @@ return function(env, path, libraryNames)
     return loadFile(load, file, ...)
   end
   own.searchers = { newPreloadSearcher(own), newPathSearcher(own, loadfile), searchHost }
-  env.package, env.require, env.loadfile = own, newRequire(own), loadfile
-  function env.dofile(file)
+  local function dofile(file)
     local chunk, message = loadfile(file)
     return (chunk or error(message, 2))()
   end
+  env.package, env.require = own, newRequire(own)
+  -- A host that has removed these two does not get them back.
+  env.loadfile, env.dofile = env.loadfile and loadfile, env.dofile and dofile
 end
