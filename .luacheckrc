@@ -5,3 +5,4 @@ files["lua/**/types/*.lua"] = { unused_args = false, unused = false }
 files["examples/embed/scripts"] =
   { read_globals = { "Promise", "await", "loadAsset", "setImmediate", "sleep" } }
 files["examples/plugins"] = { read_globals = { "await", "log", "sleep", "spawn" } }
+files["lua/microtask/types/globals.lua"] = { allow_defined_top = true, ignore = { "131" } }

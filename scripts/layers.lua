@@ -1,4 +1,4 @@
--- Checks the layers of csrc/core/ from what the compiler made: layers.lua FOLDER. That folder has, for
+-- Checks the layers of csrc/core/ from what the compiler made: layers.lua FOLDER. That has, for
 -- each source, LAYER/NAME.symbols from `nm -P` and LAYER/NAME.d from `gcc -MMD`.
 
 local MAX_CYCLE = 6

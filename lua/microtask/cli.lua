@@ -120,11 +120,16 @@ local function runScript(command)
   end)
 end
 
---- The rock installs them beside this file. In a checkout they are among the C sources.
+---@return string folder that has `microtask.lua`, and so the modules and types of every rock
+local function findModules()
+  return debug.getinfo(1, "S").source:match "^@(.*)[/\\]microtask[/\\]cli%.lua$" or "."
+end
+
+--- The rock installs them among its modules. In a checkout they are among the C sources.
 ---@return string folder
 local function findHeaders()
-  local here = debug.getinfo(1, "S").source:match "^@(.*)[/\\]" or "."
-  local templates = ("%s/include/?.h;%s/../../csrc/include/?.h"):format(here, here)
+  local modules = findModules()
+  local templates = ("%s/microtask/include/?.h;%s/../csrc/include/?.h"):format(modules, modules)
   return orExit(package.searchpath("microtask", templates)):match "(.*)[/\\]"
 end
 
@@ -137,6 +142,8 @@ return function(argv)
     print("microtask " .. microtask.version)
   elseif command.cflags then
     print("-I" .. findHeaders())
+  elseif command.types then
+    print(findModules())
   elseif command.compile then
     compile(command)
   else

@@ -86,7 +86,7 @@ describe("a closed realm", function()
   it("hears no signal, and leaves the standard streams to the host", function()
     local result = support.script [[
       local plugin = microtask.Realm.new()
-      plugin:eval "local p = require 'microtask.process' p.onSignal('SIGUSR1', print) out = p.stdout"
+      plugin:eval "p = require 'microtask.process' p.onSignal('SIGUSR1', print) out = p.stdout"
       plugin:close()
       local process = require "microtask.process"
       await(process.stdout:write "open")

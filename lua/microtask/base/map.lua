@@ -73,7 +73,7 @@ end
 ---@param source any[]|microtask.Channel|microtask.Generator|table
 ---@param fn fun(item: any, index: integer): any
 ---@param options? {concurrency: number?}
----@return microtask.Promise
+---@return microtask.Promise<any[]>
 local function map(source, fn, options)
   local isLazy = microtask.Channel.is(source) or check.hasMethod(source, "next")
   if not isLazy then

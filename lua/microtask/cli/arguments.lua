@@ -20,6 +20,7 @@ end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 ---@field trace_limit integer?
 ---@field version boolean?
 ---@field cflags boolean?
+---@field types boolean?
 ---@field scriptArguments string[]
 
 ---@param text string
@@ -46,6 +47,7 @@ local function newRunParser()
     :convert(toCount)
   parser:flag("-v --version", "Show the version and exit.")
   parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
+  parser:flag("--types", "Show the folder to give lua-language-server as a library, and exit.")
   return parser
 end
 

@@ -94,7 +94,7 @@ end
 
 ---@param url string
 ---@param options? microtask.ConnectWebSocketOptions
----@return microtask.Promise socket a `microtask.WebSocket`
+---@return microtask.Promise<microtask.WebSocket> socket a `microtask.WebSocket`
 function http.connectWebSocket(url, options)
   check.cString("connectWebSocket", 1, url)
   local plan, problem = client.plan(check.options("connectWebSocket", 2, options, client.KEYS))

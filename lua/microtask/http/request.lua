@@ -128,7 +128,7 @@ local function readForm(self, maxBytes)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise bytes
+---@return microtask.Promise<string> bytes
 function Request:text(options)
   check.self("text", self, requestMeta)
   return start(readText, self, check.maxBytes("text", 1, options, streams.MAX_BYTES))
@@ -145,7 +145,7 @@ function Request:json(options)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise fields by name, as in `query`
+---@return microtask.Promise<table<string, string>> fields by name, as in `query`
 function Request:form(options)
   check.self("form", self, requestMeta)
   return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))

@@ -56,7 +56,7 @@ end
 
 ---@param url string
 ---@param options? microtask.FetchOptions
----@return microtask.Promise response a `microtask.Response`
+---@return microtask.Promise<microtask.Response> response a `microtask.Response`
 local function fetch(url, options)
   check.cString("fetch", 1, url)
   options = check.options("fetch", 2, options, OPTIONS)

@@ -74,7 +74,7 @@ local fs = {}
 
 ---@param path string
 ---@param mode? "r"|"r+"|"w"|"wx"|"a" a "b" in it is allowed, and changes nothing
----@return microtask.Promise stream
+---@return microtask.Promise<microtask.Stream> stream
 function fs.open(path, mode)
   check.cString("open", 1, path)
   check.optional("open", 2, mode, "string")
@@ -85,7 +85,7 @@ end
 
 ---@param path string
 ---@param options? {maxBytes: number?}
----@return microtask.Promise bytes
+---@return microtask.Promise<string> bytes
 function fs.readFile(path, options)
   check.cString("readFile", 1, path)
   local maxBytes = check.maxBytes("readFile", 2, options, MAX_FILE_BYTES)
@@ -111,14 +111,14 @@ function fs.appendFile(path, data)
 end
 
 ---@param path string
----@return microtask.Promise stat a `microtask.Stat`
+---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`
 function fs.stat(path)
   check.cString("stat", 1, path)
   return start(firstResult, files.stat, "stat " .. path, path, true)
 end
 
 ---@param path string
----@return microtask.Promise names sorted
+---@return microtask.Promise<string[]> names sorted
 function fs.readdir(path)
   check.cString("readdir", 1, path)
   return start(firstResult, files.list, "readdir " .. path, path)
@@ -154,14 +154,14 @@ function fs.remove(path, options)
 end
 
 ---@param path string
----@return microtask.Promise stat a `microtask.Stat`, of a link itself
+---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`, of a link itself
 function fs.lstat(path)
   check.cString("lstat", 1, path)
   return start(firstResult, files.stat, "lstat " .. path, path, false)
 end
 
 ---@param path string
----@return microtask.Promise target
+---@return microtask.Promise<string> target
 function fs.readlink(path)
   check.cString("readlink", 1, path)
   return start(files.readlink, path)
@@ -177,7 +177,7 @@ function fs.symlink(target, path)
 end
 
 ---@param path string
----@return microtask.Promise path absolute, and with no link in it
+---@return microtask.Promise<string> path absolute, and with no link in it
 function fs.realpath(path)
   check.cString("realpath", 1, path)
   return start(files.realpath, path)
@@ -206,7 +206,7 @@ function fs.copyFile(from, to)
 end
 
 ---@param prefix string six random characters are added to it
----@return microtask.Promise path
+---@return microtask.Promise<string> path
 function fs.mkdtemp(prefix)
   check.cString("mkdtemp", 1, prefix)
   return start(files.mkdtemp, prefix)

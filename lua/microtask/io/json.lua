@@ -70,6 +70,7 @@ local function nullText()
 end
 
 local json = {
+  ---@type fun(value: any): string
   encode = codec.encode,
   --- Stands for null where nil cannot. dkjson can encode it too.
   null = setmetatable({}, { __tojson = nullText, __tostring = nullText }),

@@ -59,7 +59,7 @@ end
 local net = {}
 
 ---@param options microtask.ConnectOptions
----@return microtask.Promise stream
+---@return microtask.Promise<microtask.SocketStream> stream
 function net.connect(options)
   check.type("connect", 1, options, "table")
   local tls = options.tls == true and {} or options.tls --[[@as microtask.TlsOptions]]
@@ -87,7 +87,7 @@ function net.listen(options, handler)
 end
 
 ---@param host string
----@return microtask.Promise addresses a list of strings
+---@return microtask.Promise<string[]> addresses
 function net.lookup(host)
   check.cString("lookup", 1, host)
   return start(connections.lookup, "lookup " .. host, host)
@@ -122,7 +122,9 @@ local function newWaiter(name, verb)
   end
 end
 
+---@type fun(descriptor: integer): microtask.Promise
 net.waitReadable = newWaiter("waitReadable", "read")
+---@type fun(descriptor: integer): microtask.Promise
 net.waitWritable = newWaiter("waitWritable", "write")
 
 return net

@@ -28,6 +28,27 @@ local SPAWN_OPTIONS = {
 }
 local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
 
+---@class microtask.ChildOptions
+---@field cwd string?
+---@field env table<string, string>? in the place of this process's environment
+---@field killAfterMs number? from SIGTERM to SIGKILL; 500 by default
+---@field terminal boolean? it stays in our process group, and so can open the terminal
+
+---@class microtask.RunOptions: microtask.ChildOptions
+---@field stdin string?
+---@field maxBytes number? of each output
+
+---@alias microtask.Stdio "pipe"|"inherit"|"ignore"|microtask.Stream
+
+---@class microtask.SpawnOptions: microtask.ChildOptions
+---@field stdin microtask.Stdio?
+---@field stdout microtask.Stdio?
+---@field stderr microtask.Stdio?
+
+---@class microtask.RunResult: microtask.Exit
+---@field stdout string
+---@field stderr string
+
 ---@param argv any
 ---@return string? problem
 local function findArgvProblem(argv)
@@ -132,8 +153,8 @@ end
 local process = {}
 
 ---@param argv string[]
----@param options? table `stdin`, `cwd`, `env`, `killAfterMs`, `terminal` and `maxBytes`
----@return microtask.Promise result `ok`, `code`, `signal`, `stdout` and `stderr`
+---@param options? microtask.RunOptions
+---@return microtask.Promise<microtask.RunResult> result
 function process.run(argv, options)
   options = check.options("run", 2, options, RUN_OPTIONS)
   local launch, place, problem = describeLaunch(argv, options)
@@ -146,7 +167,7 @@ function process.run(argv, options)
 end
 
 ---@param argv string[]
----@param options? table `stdin`, `stdout`, `stderr`, `cwd`, `env`, `killAfterMs` and `terminal`
+---@param options? microtask.SpawnOptions
 ---@return microtask.Child
 function process.spawn(argv, options)
   options = check.options("spawn", 2, options, SPAWN_OPTIONS)

@@ -115,7 +115,7 @@ local function read(self, take, amount, delimiter)
 end
 
 ---@param count? integer
----@return microtask.Promise bytes what has arrived, or else exactly `count` until the end
+---@return microtask.Promise<string?> bytes what has arrived, or else exactly `count` until the end
 function Stream:read(count)
   local reader = count == nil and isStream[self] and self.reader
   local promise = reader and readFrom(reader, self, takeSome, 0)
@@ -131,7 +131,7 @@ function Stream:read(count)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise line without its LF or CRLF
+---@return microtask.Promise<string?> line without its LF or CRLF
 function Stream:readLine(options)
   check.self("readLine", self, streamMeta)
   return (read(self, takes.line, check.maxBytes("readLine", 1, options, MAX_LINE_BYTES)))
@@ -139,7 +139,7 @@ end
 
 ---@param delimiter string
 ---@param options? {maxBytes: number?}
----@return microtask.Promise bytes those before the delimiter, which is consumed
+---@return microtask.Promise<string?> bytes those before the delimiter, which is consumed
 function Stream:readUntil(delimiter, options)
   check.self("readUntil", self, streamMeta)
   check.type("readUntil", 1, delimiter, "string")
@@ -149,7 +149,7 @@ function Stream:readUntil(delimiter, options)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise bytes
+---@return microtask.Promise<string> bytes
 function Stream:readAll(options)
   check.self("readAll", self, streamMeta)
   return (read(self, takes.all, check.maxBytes("readAll", 1, options, streams.MAX_BYTES)))
@@ -235,7 +235,7 @@ end
 
 ---@param whence? "set"|"cur"|"end" "cur" by default
 ---@param offset? integer
----@return microtask.Promise position
+---@return microtask.Promise<integer> position
 function Stream:seek(whence, offset)
   check.self("seek", self, streamMeta)
   whence, offset = check.default(whence, "cur"), check.default(offset, 0)
@@ -252,7 +252,7 @@ function Stream:sync()
 end
 
 ---@param target microtask.Stream
----@return microtask.Promise count
+---@return microtask.Promise<integer> count
 function Stream:pipeTo(target)
   check.self("pipeTo", self, streamMeta)
   check.instance("pipeTo", 1, target, streamMeta)

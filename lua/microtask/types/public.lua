@@ -15,7 +15,9 @@ local public = {}
 
 -- Promises
 
----@class microtask.Promise
+--- `T` is its first value. The language server can follow a type parameter only through the values
+--- of a table, so this claims a key `true` that no promise really has.
+---@class microtask.Promise<T>: {[true]: T}
 local Promise = {}
 
 ---@param onFulfilled? function
@@ -61,12 +63,17 @@ function public.Promise.is(value) end
 ---@return microtask.Promise promise, fun(...) resolve, fun(reason: any) reject
 function public.Promise.withResolvers() end
 
+---@class microtask.Settlement
+---@field status "fulfilled"|"rejected"
+---@field value any
+---@field reason any
+
 ---@param list any[]
----@return microtask.Promise
+---@return microtask.Promise<any[]>
 function public.Promise.all(list) end
 
 ---@param list any[]
----@return microtask.Promise
+---@return microtask.Promise<microtask.Settlement[]>
 function public.Promise.allSettled(list) end
 
 ---@param list any[]
@@ -86,26 +93,32 @@ function public.queueMicrotask(fn) end
 ---@return fun(...): microtask.Promise
 function public.async(fn) end
 
----@param fn function
----@return microtask.Promise
+---@generic T
+---@param fn fun(...): T
+---@return microtask.Promise<T>
 function public.spawn(fn, ...) end
 
----@return any ...
-function public.await(...) end
+--- Gives a promise's values, or raises its reason.
+---@generic T
+---@param promise? microtask.Promise<T>|any
+---@return T, any ...
+function public.await(promise, ...) end
+
+---@alias microtask.Yielded {value: any, done: boolean}
 
 ---@class microtask.Generator
 local Generator = {}
 
 ---@param value? any
----@return microtask.Promise
+---@return microtask.Promise<microtask.Yielded>
 function Generator:next(value) end
 
 ---@param reason any
----@return microtask.Promise
+---@return microtask.Promise<microtask.Yielded>
 function Generator:throw(reason) end
 
 ---@param value? any
----@return microtask.Promise
+---@return microtask.Promise<microtask.Yielded>
 function Generator:close(value) end
 
 ---@param fn function
@@ -323,8 +336,9 @@ function public.loopStats() end
 ---@class microtask.Group
 local Group = {}
 
----@param fn function
----@return microtask.Promise
+---@generic T
+---@param fn fun(...): T
+---@return microtask.Promise<T>
 function Group:spawn(fn, ...) end
 
 ---@param reason? any an AbortError if absent
@@ -334,16 +348,18 @@ function Group:cancel(reason) end
 ---@return microtask.Promise
 function public.group(body) end
 
+---@generic T
 ---@param ms number
----@param fn function
----@return microtask.Promise
+---@param fn fun(...): microtask.Promise<T>|any
+---@return microtask.Promise<T>
 function public.timeout(ms, fn, ...) end
 
 ---@class microtask.CancelScope
 local CancelScope = {}
 
----@param fn function
----@return microtask.Promise
+---@generic T
+---@param fn fun(...): T
+---@return microtask.Promise<T>
 function CancelScope:spawn(fn, ...) end
 
 ---@param result microtask.Promise
@@ -371,12 +387,14 @@ function public.CancelScope.current() end
 ---@return microtask.Promise
 function public.cancellable(start) end
 
----@param fn function
----@return microtask.Promise
+---@generic T
+---@param fn fun(...): microtask.Promise<T>|any
+---@return microtask.Promise<T>
 function public.shield(fn, ...) end
 
----@param fn function
----@return microtask.Promise
+---@generic T
+---@param fn fun(...): microtask.Promise<T>|any
+---@return microtask.Promise<T>
 function public.detach(fn, ...) end
 
 ---@return boolean isCancelled, any reason
@@ -438,7 +456,7 @@ function Permit:close() end
 local Semaphore = {}
 
 --- Cancelling it gives up its place in the line.
----@return microtask.Promise
+---@return microtask.Promise<microtask.Permit>
 function Semaphore:acquire() end
 
 public.Semaphore = {}

@@ -128,7 +128,7 @@ end
 ---@return integer status, table<string, string> headers, string rest that came after the head
 local function readAnswer(what, stream)
   local parser = wire.newParser(MAX_HEADER_BYTES, 0, true)
-  local chunk, offset = "", 0 ---@type string, integer?
+  local chunk, offset = "", 0 ---@type string?, integer?
   while true do
     if offset == #chunk then
       chunk, offset = await(stream:read()), 0

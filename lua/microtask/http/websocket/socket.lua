@@ -41,7 +41,7 @@ function WebSocket:sendBinary(bytes)
   return self.link:send(self, Link.BINARY, bytes)
 end
 
----@return microtask.Promise message and "text" or "binary"; nil after a closing handshake
+---@return microtask.Promise<string?> message and "text" or "binary"; nil after a closing handshake
 function WebSocket:receive()
   if getmetatable(self) ~= socketMeta then
     check.self("receive", self, socketMeta)

@@ -30,7 +30,7 @@ local function readJson(self, maxBytes, null)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise bytes
+---@return microtask.Promise<string> bytes
 function Response:text(options)
   check.self("text", self, responseMeta)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)

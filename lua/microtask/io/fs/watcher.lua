@@ -43,7 +43,7 @@ local function deliver(self)
   end
 end
 
----@return microtask.Promise result `{value = {path =}, done =}`
+---@return microtask.Promise<{value: {path: string}, done: boolean}> result
 function Watcher:next()
   check.self("next", self, watcherMeta)
   if self.resolve then

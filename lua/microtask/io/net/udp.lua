@@ -88,7 +88,7 @@ function Udp:send(bytes, to)
   return start(send, self, bytes, address.complete(to))
 end
 
----@return microtask.Promise datagram its bytes, and its sender's address
+---@return microtask.Promise<string> datagram its bytes, and its sender's address
 function Udp:receive()
   check.self("receive", self, udpMeta)
   local datagrams, messages = self.datagrams, self.messages

@@ -15,9 +15,9 @@ local CHECK_EVERY_MS = 5
 
 ---@class microtask.Child: microtask.Wait
 ---@field pid integer
----@field stdin microtask.Stream?
----@field stdout microtask.Stream?
----@field stderr microtask.Stream?
+---@field stdin microtask.Stream each of these three is there only if it is a pipe
+---@field stdout microtask.Stream
+---@field stderr microtask.Stream
 ---@field package process microtask.Process
 ---@field package killAfterMs number
 ---@field package exited microtask.Promise
@@ -25,7 +25,7 @@ local CHECK_EVERY_MS = 5
 local Child = {}
 local childMeta = { __name = "Child", __index = Child }
 
----@return microtask.Promise exit a `microtask.Exit`
+---@return microtask.Promise<microtask.Exit> exit a `microtask.Exit`
 function Child:wait()
   check.self("wait", self, childMeta)
   return start(await, self.exited)

@@ -1,0 +1,59 @@
+-- Mistakes that an editor must catch. scripts/lint requires a warning on each line that is marked,
+-- and on no other.
+local fetch = require "microtask.fetch"
+local fs = require "microtask.fs"
+local http = require "microtask.http"
+local json = require "microtask.json"
+local microtask = require "microtask"
+local net = require "microtask.net"
+local process = require "microtask.process"
+local testing = require "microtask.testing"
+local trace = require "microtask.trace"
+local worker = require "microtask.worker"
+
+local await, sleep, timeout = microtask.await, microtask.sleep, microtask.timeout
+
+-- Names and arguments
+microtask.slep(1) -- wrong
+sleep "1" -- wrong
+sleep(1):thenDo(print) -- wrong
+microtask.on("uncaught", print) -- wrong
+microtask.retry(print, { attempts = "3" }) -- wrong
+microtask.Realm.new { timeLimitMs = "1" } -- wrong
+fs.open("a", "rw") -- wrong
+net.listen({ port = "80" }, print) -- wrong
+process.spawn({ "ls" }, { stdout = "piped" }) -- wrong
+process.run "ls -l" -- wrong
+worker.spawn(print) -- wrong
+testing.explore(print, { runs = "many" }) -- wrong
+trace.start():write "t.html" -- wrong
+
+-- A forgotten await
+print(fetch("http://a").status) -- wrong
+json.decode(fs.readFile "a") -- wrong
+
+-- What await gives
+local response = await(fetch "http://a")
+print(response.status + 1, await(response:text()):upper(), await(response:json()).anything)
+print(response.statusCode) -- wrong
+sleep(await(response:text())) -- wrong
+print(await(fs.stat "a").length) -- wrong
+print(await(process.run { "ls" }).output) -- wrong
+await(net.connect { port = 1 }):readline() -- wrong
+await(http.connectWebSocket "ws://a"):sendText "a" -- wrong
+await(microtask.Semaphore.new(1):acquire()):release() -- wrong
+print(await(timeout(1, fetch, "http://a")).status)
+print(await(timeout(1, fetch, "http://a")).code) -- wrong
+sleep(await(microtask.spawn(function() -- wrong
+  return "text"
+end)))
+
+-- What a handler is given
+http.serve({ port = 0 }, function(request)
+  await(request:form()).name:upper()
+  return await(request:txt()) -- wrong
+end)
+microtask.group(function(group)
+  group:spawn(sleep, 1)
+  group:start(print) -- wrong
+end)
