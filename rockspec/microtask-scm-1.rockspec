@@ -2,6 +2,7 @@ rockspec_format = "3.0"
 package = "microtask"
 version = "scm-1"
 
+-- This file is for `luarocks make` in a checkout. scripts/pack writes those that fetch a source.
 source = { url = "git+file://." }
 
 description = {
@@ -10,7 +11,7 @@ description = {
   labels = { "async", "promise", "event-loop" },
 }
 
-dependencies = { "lua >= 5.4, < 5.6", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
+dependencies = { "lua >= 5.4, < 5.6", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5", "penlight >= 1.13" }
 
 local function forPlatform(flags, extension, libraries)
   local function compile(source, name)
@@ -39,22 +40,6 @@ build = {
   install = {
     bin = { microtask = "bin/microtask" },
     lua = {
-      ["meta.core"] = "lua/microtask/types/core.lua",
-      ["meta.curl"] = "lua/microtask/io/types/curl.lua",
-      ["meta.openssl"] = "lua/microtask/io/types/openssl.lua",
-      ["meta.posix"] = "lua/microtask/io/types/posix.lua",
-      ["meta.threads"] = "lua/microtask/types/threads.lua",
-      ["meta.transport"] = "lua/microtask/io/types/transport.lua",
-      ["meta.wire"] = "lua/microtask/http/types/wire.lua",
-      ["meta.yajl"] = "lua/microtask/io/types/yajl.lua",
-      ["meta.core"] = "lua/microtask/types/core.lua",
-      ["meta.curl"] = "lua/microtask/io/types/curl.lua",
-      ["meta.openssl"] = "lua/microtask/io/types/openssl.lua",
-      ["meta.posix"] = "lua/microtask/io/types/posix.lua",
-      ["meta.threads"] = "lua/microtask/types/threads.lua",
-      ["meta.transport"] = "lua/microtask/io/types/transport.lua",
-      ["meta.wire"] = "lua/microtask/http/types/wire.lua",
-      ["meta.yajl"] = "lua/microtask/io/types/yajl.lua",
       ["microtask.base.abort"] = "lua/microtask/base/abort.lua",
       ["microtask.base.check"] = "lua/microtask/base/check.lua",
       ["microtask.base.claim"] = "lua/microtask/base/claim.lua",
@@ -80,6 +65,7 @@ build = {
       ["microtask.cli.repl"] = "lua/microtask/cli/repl.lua",
       ["microtask.cli.script"] = "lua/microtask/cli/script.lua",
       ["microtask.cli.session"] = "lua/microtask/cli/session.lua",
+      ["microtask.cli.show"] = "lua/microtask/cli/show.lua",
       ["microtask.cli.standalone"] = "lua/microtask/cli/standalone.lua",
       ["microtask.cli.stops"] = "lua/microtask/cli/stops.lua",
       ["microtask.cli.terminal"] = "lua/microtask/cli/terminal.lua",
@@ -120,6 +106,7 @@ build = {
       ["microtask.trace.values"] = "lua/microtask/trace/values.lua",
       ["microtask.trace.words"] = "lua/microtask/trace/words.lua",
       ["microtask.types.core"] = "lua/microtask/types/core.lua",
+      ["microtask.types.globals"] = "lua/microtask/types/globals.lua",
       ["microtask.types.public"] = "lua/microtask/types/public.lua",
       ["microtask.types.threads"] = "lua/microtask/types/threads.lua",
       ["microtask.worker"] = "lua/microtask/worker.lua",

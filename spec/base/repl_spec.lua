@@ -66,6 +66,8 @@ for _, hasEditor in ipairs { true, false } do
       type("Promise.resolve('a', 1)\n", 'Promise { <fulfilled> "a", 1 }', "> ")
       type("twice(1)\n", "Promise { <pending> }", "> ")
       type("setTimeout(error, 5, 'la' .. 'ter')\n", "later")
+      type("{ a = 6 * 7 }\n", "{ a = 42 }", "> ")
+      type("error { code = 6 * 7 }\n", "{ code = 42 }", "> ")
       type("x = = 1\n", "stdin:1:5", "> ")
       type("error('bo' .. 'om')\n", "boom", "> ")
       leave()
@@ -106,3 +108,35 @@ for _, hasEditor in ipairs { true, false } do
     end)
   end)
 end
+
+describe("the REPL shows", function()
+  local show = require "microtask.cli.show"
+
+  it("a short table on one line, and a long one on many", function()
+    assert.equal(
+      '{ 1, "two", deep = { {} }, yes = true }',
+      show { 1, "two", deep = { {} }, yes = true }
+    )
+    assert.equal(('{\n  "%s"\n}'):format(("x"):rep(80)), show { ("x"):rep(80) })
+  end)
+
+  it("promises and errors, also inside tables", function()
+    local failure = microtask.newError("IOError", "no such file")
+    local rejected = microtask.Promise.reject(failure)
+    rejected:catch(type)
+    assert.equal("IOError: no such file", show(failure))
+    assert.equal("{ Promise { <rejected> IOError: no such file } }", show { rejected })
+    assert.equal("Promise { <fulfilled> { 1 }, nil }", show(microtask.Promise.resolve({ 1 }, nil)))
+  end)
+
+  it("only so much of a cycle, or of what is huge", function()
+    local cycle, shared = {}, {}
+    cycle.self = cycle
+    for _ = 1, 100 do
+      shared = { shared, shared, shared, shared, shared, shared }
+    end
+    assert.equal("{ self = <cycle> }", show(cycle))
+    assert.is_true(#show(shared) < 40000)
+    assert.matches("  100,\n  %.%.%.\n}$", show { ("d"):rep(5000):byte(1, -1) })
+  end)
+end)

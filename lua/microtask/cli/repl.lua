@@ -5,37 +5,8 @@ local compiler = require "microtask.syntax.compiler"
 local microtask = require "microtask"
 local runner = require("microtask.core").runner
 local session = require "microtask.cli.session"
+local show = require "microtask.cli.show"
 local terminal = require "microtask.cli.terminal"
-
----@param values table packed
----@param first integer
----@param separator string
----@param describe fun(value: any): string
----@return string
-local function join(values, first, separator, describe)
-  local parts = {}
-  for index = first, values.n do
-    parts[#parts + 1] = describe(values[index])
-  end
-  return table.concat(parts, separator)
-end
-
----@param value any
----@return string
-local function quote(value)
-  return type(value) == "string" and ("%q"):format(value) or tostring(value)
-end
-
----@param value any
----@return string
-local function show(value)
-  if not microtask.Promise.is(value) then
-    return tostring(value)
-  end
-  local status = table.pack(value:status())
-  local values = join(status, 2, ", ", quote)
-  return ("Promise { <%s>%s }"):format(status[1], status.n > 1 and " " .. values or "")
-end
 
 --- An entry is tried as an expression first, so that its value can be shown.
 ---@param text string
@@ -72,9 +43,22 @@ end
 
 ---@param ... any
 local function printValues(...)
-  if select("#", ...) > 0 then
-    print(join(table.pack(...), 1, "\t", show))
+  local texts = table.pack(...)
+  for index = 1, texts.n do
+    texts[index] = show(texts[index])
   end
+  if texts.n > 0 then
+    print(table.concat(texts, "\t"))
+  end
+end
+
+--- A report has only the address of a table that was raised.
+---@param outcome microtask.Outcome
+---@return string? report
+local function showReason(outcome)
+  local address = type(outcome.reason) == "table" and ("table: %p"):format(outcome.reason)
+  return address and outcome.report:gsub(address, { [address] = show(outcome.reason) })
+    or outcome.report
 end
 
 ---@param chunk function
@@ -84,7 +68,8 @@ local function evaluate(chunk)
     printValues(chunk())
     runner.drain(false)
   end, true)
-  local report = outcome.report or outcome.stop and outcome.stop.isInterruption and "interrupted"
+  local report = showReason(outcome)
+    or outcome.stop and outcome.stop.isInterruption and "interrupted"
   if report then
     io.stderr:write(report, "\n")
   end

@@ -11,6 +11,7 @@ local session = {}
 ---@class microtask.Outcome
 ---@field status integer the exit status that it calls for
 ---@field report string? for stderr
+---@field reason any that the report is about
 ---@field stop microtask.Stop? what cut it short
 
 ---@param reason any
@@ -19,11 +20,11 @@ local session = {}
 function session.describeFailure(reason, traceback)
   local name = type(reason) == "table" and rawget(reason, "name")
   if name == "UncaughtError" then
-    return { status = 1, report = tostring(reason.message) }
+    return { status = 1, report = tostring(reason.message), reason = reason.reason }
   elseif name == "DeadlockError" then
     return { status = 13, report = tostring(reason) }
   end
-  return { status = 1, report = traceback }
+  return { status = 1, report = traceback, reason = reason }
 end
 
 --- A drain that plain callbacks keep going is one thing that cancellation would not end.
