@@ -157,6 +157,7 @@ describe("net", function()
   end)
 
   it("holds 10,000 connections at once #large", function()
+    local _ <close> = helpers.allowDescriptors(11000)
     local server <close> = helpers.startScript [[
       print(net.listen({ port = 0 }, function(stream)
         await(stream:write(await(stream:read())))

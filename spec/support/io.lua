@@ -25,6 +25,20 @@ function helpers.countDescriptors()
   return count
 end
 
+--- Raises the limit on descriptors, for this process and its children, until the result is closed.
+function helpers.allowDescriptors(count)
+  local pid, before = math.tointeger(uv.os_getpid()), support.lines("ulimit -Sn")[1]
+  local function set(limit)
+    return support.shell(("prlimit --pid %d --nofile=%s:"):format(pid, limit)).status == 0
+  end
+  if not set(count) then
+    busted.pending(("the system allows fewer than %d descriptors"):format(count))
+  end
+  return support.defer(function()
+    set(before)
+  end)
+end
+
 local function countHandles()
   local count = 0
   uv.walk(function(handle)
