@@ -2,6 +2,7 @@ rockspec_format = "3.0"
 package = "microtask-io"
 version = "scm-1"
 
+-- This file is for `luarocks make` in a checkout. scripts/pack writes those that fetch a source.
 source = { url = "git+file://." }
 
 description = {
@@ -12,18 +13,38 @@ description = {
 
 dependencies = { "lua >= 5.4, < 5.6", "microtask", "luv >= 1.44.2" }
 
-local compile = "$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/"
+supported_platforms = { "linux" }
+
+external_dependencies = {
+  BROTLI = { header = "brotli/decode.h", library = "brotlidec" },
+  -- LuaRocks 3.8 would not find the header, which Debian has in a folder for each architecture.
+  CURL = { library = "curl" },
+  OPENSSL = { header = "openssl/ssl.h", library = "ssl" },
+  YAJL = { header = "yajl/yajl_parse.h", library = "yajl" },
+  ZLIB = { header = "zlib.h", library = "z" },
+}
+
+local function compile(source, libraries)
+  return ("$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/%s.c -o %s.so"):format(source, source:match "%w+$")
+    .. libraries
+end
+
+local function with(name, libraries)
+  return (" -I'$(@_INCDIR)' -L'$(@_LIBDIR)' -Wl,-rpath,'$(@_LIBDIR)' "):gsub("@", name) .. libraries
+end
+
 -- A signal handler, a thread of libcurl's, and what OpenSSL keeps, may outlive the state that
 -- loaded their module.
 local stay = " -Wl,-z,nodelete"
+local decoders = with("ZLIB", "-lz") .. with("BROTLI", "-lbrotlidec")
 
 -- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
-  build_command = (compile .. "posix/posix.c -o posix.so" .. stay .. " && ")
-    .. (compile .. "fetch/curl.c -o curl.so -lcurl -lz -lbrotlidec" .. stay .. " && ")
-    .. (compile .. "tls/openssl.c -o openssl.so -lssl -lcrypto" .. stay .. " && ")
-    .. (compile .. "json/yajl.c -o yajl.so -lyajl -lm"),
+  build_command = (compile("posix/posix", stay) .. " && ")
+    .. (compile("fetch/curl", with("CURL", "-lcurl") .. decoders .. stay) .. " && ")
+    .. (compile("tls/openssl", with("OPENSSL", "-lssl -lcrypto") .. stay) .. " && ")
+    .. compile("json/yajl", with("YAJL", "-lyajl -lm")),
   install = {
     lib = {
       ["microtask.io.curl"] = "curl.so",
