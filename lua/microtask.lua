@@ -7,7 +7,7 @@ local public = require("microtask.core").public
 
 -- busted forgets modules between files. The runtime stays, so its types must stay too.
 if modules.shared.module then
-  return modules.shared.module
+  return modules.shared.module --[[@as microtask]]
 end
 
 polling.onLuvLoaded(function()

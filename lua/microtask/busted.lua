@@ -10,7 +10,7 @@ local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
 
 if modules.shared.busted then
-  return modules.shared.busted
+  return modules.shared.busted --[[@as microtask.busted]]
 end
 
 local await = microtask.await
@@ -247,6 +247,7 @@ listen({ "test", "start" }, function(element)
   end
 end)
 
+---@class microtask.busted
 local helper = {}
 
 --- Inside a spec or a hook, for the rest of that one. Elsewhere, for the `describe` or the file.

@@ -8,6 +8,7 @@ local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local waits = require "microtask.base.waits"
 
+---@class microtask.lowlevel
 local lowlevel = {
   --- A module calls this first, to keep its functions out of users' tracebacks.
   hideFrames = modules.claim,

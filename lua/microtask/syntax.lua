@@ -3,6 +3,7 @@
 require "microtask.base.claim"()
 local check = require "microtask.base.check"
 
+---@class microtask.syntax
 local syntax = {}
 
 --- The grammar takes some milliseconds to build, so a program that compiles nothing is spared it.

@@ -54,6 +54,7 @@ end
 
 clockMeta.__close = Clock.close
 
+---@class microtask.testing
 local testing = {}
 
 ---@param options? {silenceMs: number?} how long open I/O may be silent before time jumps

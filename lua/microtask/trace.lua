@@ -75,6 +75,7 @@ function Recording:save(path)
   assert(file:flush())
 end
 
+---@class microtask.trace
 local trace = {}
 
 ---@param options? {limit: integer?, sources: table<string, string>?}

@@ -7,7 +7,7 @@ local lowlevel = require "microtask.lowlevel"
 local KEY = "microtask.worker"
 local registry = require("debug").getregistry()
 if registry[KEY] then
-  return registry[KEY]
+  return registry[KEY] --[[@as microtask.worker]]
 end
 
 local Thread = require "microtask.worker.thread"
@@ -46,6 +46,7 @@ end
 --- It does not wait, so it works where `await` does not.
 workerMeta.__close = Worker.close
 
+---@class microtask.worker
 local worker = { cores = pool.SIZE }
 
 ---@param fn function

@@ -45,6 +45,7 @@ local ALPN = { "http/1.1", "http/1.0" }
 
 ---@alias microtask.HttpHandler fun(request: microtask.HttpRequest): any
 
+---@class microtask.http
 local http = {}
 
 ---@param options microtask.ServeOptions port 0 picks a free one

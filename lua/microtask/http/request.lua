@@ -145,7 +145,7 @@ function Request:json(options)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise<table<string, string>> fields by name, as in `query`
+---@return microtask.Promise<{[string]: string}> fields by name, as in `query`
 function Request:form(options)
   check.self("form", self, requestMeta)
   return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))

@@ -70,6 +70,7 @@ local function firstResult(fn, ...)
   return (fn(...))
 end
 
+---@class microtask.fs
 local fs = {}
 
 ---@param path string

@@ -69,6 +69,7 @@ local function nullText()
   return "null"
 end
 
+---@class microtask.json
 local json = {
   ---@type fun(value: any): string
   encode = codec.encode,

@@ -67,6 +67,7 @@ local function replaceOnce(target, replace, ...)
   end
 end
 
+---@class microtask.luasocket
 local luasocket = {}
 
 --- Call it before loading the libraries that use sockets. A second call does no harm.

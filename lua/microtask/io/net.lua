@@ -56,6 +56,7 @@ local function connectSecurely(where, tls, serverName)
   return await(socketStream.secure(connect(where), context, false, serverName))
 end
 
+---@class microtask.net
 local net = {}
 
 ---@param options microtask.ConnectOptions

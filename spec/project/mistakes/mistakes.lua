@@ -15,6 +15,9 @@ local await, sleep, timeout = microtask.await, microtask.sleep, microtask.timeou
 
 -- Names and arguments
 microtask.slep(1) -- wrong
+fs.readfile "a" -- wrong
+http.server({}, print) -- wrong
+worker.start(print) -- wrong
 sleep "1" -- wrong
 sleep(1):thenDo(print) -- wrong
 microtask.on("uncaught", print) -- wrong
@@ -29,7 +32,7 @@ testing.explore(print, { runs = "many" }) -- wrong
 trace.start():write "t.html" -- wrong
 
 -- A forgotten await
-print(fetch("http://a").status) -- wrong
+print(fetch("http://a").ok) -- wrong
 json.decode(fs.readFile "a") -- wrong
 
 -- What await gives
@@ -50,7 +53,7 @@ end)))
 
 -- What a handler is given
 http.serve({ port = 0 }, function(request)
-  await(request:form()).name:upper()
+  print(await(request:form()).name:upper())
   return await(request:txt()) -- wrong
 end)
 microtask.group(function(group)
