@@ -3,6 +3,8 @@ local microtask = require "microtask"
 local programs = require "spec.support.programs"
 local support = require "spec.support.init"
 
+local await = microtask.await
+
 describe("the example", function()
   -- The service runs until it is stopped, and has a spec of its own.
   for _, path in ipairs(support.lines "ls examples/*.lua examples/*.alua | grep -v service") do
@@ -36,22 +38,32 @@ describe("the manual", function()
     end
   end)
 
-  it("has every name of lowlevel", function()
-    local page, lowlevel = support.readFile "docs/drivers.md", require "microtask.lowlevel"
-    for name, value in pairs(lowlevel) do
-      for inner in pairs(type(value) == "table" and value or { [""] = true }) do
-        support.contains(page, ("`%s%s("):format(name, inner ~= "" and "." .. inner or ""))
-      end
+  it("has a tutorial whose service answers, and stops at Ctrl-C", function()
+    local blocks = programs.blocksOf(support.readFile "docs/tutorial.md")
+    local directory <close> = programs.prepare(blocks[#blocks])
+    local line = ("cd %s && exec %s service.lua 0"):format(directory.path, support.command)
+    local child <close> = require("microtask.process").spawn { "sh", "-c", line }
+    local url = "http://127.0.0.1:" .. await(child.stdout:readLine()):match "%d+"
+    local answer = support.shell(("curl -sS --noproxy '*' -X POST %s/refresh"):format(url)).stdout
+    for _, part in ipairs { '/fast":"up"', "answers 500", "down: TimeoutError" } do
+      support.contains(answer, part)
     end
+    child:kill "SIGINT"
+    assert.same({ "", 130 }, { await(child.stderr:readAll()), await(child:wait()).code })
   end)
 
-  it("has every public name in its reference", function()
-    local reference = support.readFile "docs/reference.md"
-    for name, value in pairs(microtask) do
-      assert(reference:find("[`.]" .. name .. "%f[%W]"), name)
-      for inner in pairs(type(value) == "table" and value or {}) do
-        assert(reference:find(name .. "." .. inner, 1, true), name .. "." .. inner)
+  local reference = support.readFile "docs/reference.md"
+  local MODULES = "busted fs http json lowlevel luasocket net process syntax testing trace worker"
+  for suffix in (" " .. MODULES):gmatch "(%l*) ?" do
+    local name = suffix == "" and "microtask" or "microtask." .. suffix
+    it("has every name of " .. name .. " in that part of its reference", function()
+      local part = (reference .. "\n## "):match("\n## " .. name .. "\n(.-)\n## ")
+      for key, value in pairs(require(name)) do
+        assert(part:find("[`. ]" .. key .. "%f[%W]"), key)
+        for inner in pairs(type(value) == "table" and not getmetatable(value) and value or {}) do
+          assert(part:find(key .. "." .. inner, 1, true), key .. "." .. inner)
+        end
       end
-    end
-  end)
+    end)
+  end
 end)

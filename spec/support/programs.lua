@@ -20,13 +20,21 @@ function programs.expectedOutput(source)
   return table.concat(lines)
 end
 
---- Runs the source as a file of that name, beside a copy of `folder` if there is one, and compares
---- all that it prints.
-function programs.assertPrints(runner, name, source, folder)
-  local directory <close> = support.directory()
-  if folder and require("lfs").attributes(folder) then
-    support.shell(("cp -r %s %s"):format(folder, directory.path))
+--- Makes a directory that has a block's files, and a copy of its `folder` if there is one.
+function programs.prepare(block)
+  local directory = support.directory()
+  for name, text in pairs(block.files or {}) do
+    directory.write(name, text)
   end
+  if block.folder and require("lfs").attributes(block.folder) then
+    support.shell(("cp -r %s %s"):format(block.folder, directory.path))
+  end
+  return directory
+end
+
+--- Runs the source as a file of that name, and compares all that it prints.
+function programs.assertPrints(runner, name, source, block)
+  local directory <close> = programs.prepare(block or {})
   directory.write(name, source)
   assert.same(
     { stdout = programs.expectedOutput(source), stderr = "", status = 0 },
@@ -38,26 +46,38 @@ end
 function programs.assertExampleWorks(path, source)
   local name, folder = path:match "[^/]+$", path:match "(.*)%."
   assert.not_equal("", programs.expectedOutput(source))
-  programs.assertPrints(support.command, name, source, folder)
+  programs.assertPrints(support.command, name, source, { folder = folder })
   if name:find "%.lua$" then
-    programs.assertPrints(support.lua, name, source, folder)
+    programs.assertPrints(support.lua, name, source, { folder = folder })
   end
 end
 
---- The Lua blocks of a page of Markdown, each with its `line`, file `name` and `source`.
+--- The Lua blocks of a page of Markdown, each with its `line`, file `name` and `source`. One that
+--- begins with a file's name is among the `files` of itself and of those after it.
 function programs.blocksOf(text)
-  local blocks = {}
+  local blocks, files = {}, {}
   for position, language, source in text:gmatch "()```(a?lua)[^\n]*\n(.-)```" do
     local _, breaks = text:sub(1, position):gsub("\n", "")
-    blocks[#blocks + 1] = { line = breaks + 1, name = "main." .. language, source = source }
+    local name = source:match "^%-%- ([%w_]+%.lua)\n" or "main." .. language
+    files[name] = source
+    local block = { line = breaks + 1, name = name, source = source, files = {} }
+    for known, contents in pairs(files) do
+      block.files[known] = contents
+    end
+    blocks[#blocks + 1] = block
   end
   return blocks
 end
 
 function programs.assertBlockWorks(block)
   assert(require("microtask.syntax").compile(block.source))
-  if programs.expectedOutput(block.source) ~= "" then
-    programs.assertPrints(support.command, block.name, block.source)
+  if block.name:find "_spec" then
+    local directory <close> = programs.prepare(block)
+    local line = "%s %s/spec/support/busted.lua --helper=microtask.busted -o TAP %s"
+    local result = directory.shell(line:format(support.lua, support.root, block.name))
+    assert.matches("^ok 1 ", result.stdout)
+  elseif programs.expectedOutput(block.source) ~= "" then
+    programs.assertPrints(support.command, block.name, block.source, block)
   end
 end
 
