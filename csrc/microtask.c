@@ -37,6 +37,7 @@ END_HIDDEN
 #include "core/base/slot_map.c"
 #include "core/base/stack_walk.c"
 
+#include "core/context/belongings.c"
 #include "core/context/context.c"
 #include "core/context/locals.c"
 #include "core/context/ownership.c"

@@ -69,6 +69,7 @@ build = {
       ["microtask.cli.standalone"] = "lua/microtask/cli/standalone.lua",
       ["microtask.cli.stops"] = "lua/microtask/cli/stops.lua",
       ["microtask.cli.terminal"] = "lua/microtask/cli/terminal.lua",
+      ["microtask.cli.tracing"] = "lua/microtask/cli/tracing.lua",
       ["microtask.compiled"] = "lua/microtask/compiled.lua",
       ["microtask.fetch"] = "lua/microtask/fetch.lua",
       ["microtask.fs"] = "lua/microtask/fs.lua",

@@ -4,10 +4,10 @@ require "microtask.base.claim"()
 local commandCalls = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
-local observer = require("microtask.core").observer
 local parseArguments = require "microtask.cli.arguments"
 local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
+local tracing = require "microtask.cli.tracing"
 
 local FAILED, WRONG_USAGE = 1, 2
 
@@ -52,52 +52,6 @@ local function loadScript(source, name)
 end
 
 ---@param command microtask.Command
----@param source string
----@param name string
----@return fun() finish
-local function startTrace(command, source, name)
-  local path = type(command.trace) == "string" and command.trace --[[@as string]] or nil
-  if path then
-    -- Better to fail now than after the run.
-    orExit(io.open(path, "ab")):close()
-  end
-  local recording = require("microtask.trace").start {
-    limit = command.trace_limit,
-    sources = { [name:sub(2)] = source },
-  }
-  local finished = false
-  return function()
-    if not finished then
-      finished = true
-      recording:stop()
-      io.stdout:flush()
-      if path then
-        recording:save(path)
-      else
-        io.stderr:write(recording:text())
-      end
-    end
-  end
-end
-
---- A script that ends the process itself should still leave its trace.
----@param finish fun()
-local function beforeExit(finish)
-  local realExit = os.exit
-  rawset(os, "exit", function(...)
-    if not script.hasEnded and ... ~= nil and ... ~= true and ... ~= 0 then
-      observer.tell("ended", "stopped", ("The script called os.exit(%s)."):format(tostring((...))))
-    end
-    local ok, reason = pcall(finish)
-    if not ok then
-      io.stderr:write("microtask: ", tostring(reason), "\n")
-      realExit(FAILED, true)
-    end
-    realExit(...)
-  end)
-end
-
----@param command microtask.Command
 local function runScript(command)
   local source, name = command.eval, "=(command line)"
   if not source then
@@ -105,16 +59,12 @@ local function runScript(command)
   end
   local chunk, message = loadScript(source, name)
   if not chunk and type(command.trace) == "string" then
-    -- The trace of an earlier run must not pass for this one's.
-    local finish = startTrace(command, source, name)
-    local place = assert(message):match "^[^\n]-:%d+" or "?"
-    observer.tell("ended", "failure", ("%s\nstack traceback:\n\t%s: here"):format(message, place))
-    finish()
+    tracing.saveSyntaxError(command, source, name, message or "")
   end
   chunk = orExit(chunk, message)
   script.run(function()
     if command.trace then
-      beforeExit(startTrace(command, source, name))
+      tracing.begin(command, source, name)
     end
     chunk(table.unpack(command.scriptArguments))
   end)

@@ -1,6 +1,6 @@
 #include "scope_work.h"
 
-#include "../context/ownership.h"
+#include "../context/belongings.h"
 #include "../timer/timers.h"
 #include "activation.h"
 

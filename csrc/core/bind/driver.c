@@ -2,6 +2,7 @@
 #include "../async/activation.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
+#include "../context/belongings.h"
 #include "../context/ownership.h"
 #include "../debug/job_source.h"
 #include "../failure/failure.h"

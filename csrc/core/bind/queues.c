@@ -1,4 +1,4 @@
-#include "../context/ownership.h"
+#include "../context/belongings.h"
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "../run/guard.h"

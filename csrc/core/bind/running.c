@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "../context/ownership.h"
+#include "../context/belongings.h"
 #include "../failure/events.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"

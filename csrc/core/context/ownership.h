@@ -1,4 +1,4 @@
-/* Which realm a function, a listener or a resource belongs to. */
+/* Which realm a function belongs to. */
 #ifndef MICROTASK_OWNERSHIP_H
 #define MICROTASK_OWNERSHIP_H
 
@@ -6,6 +6,9 @@
 
 /* The upvalues of a wrapper: what `async`, `asyncGenerator` or `realm:bind` returns. */
 enum { WRAPPER_CALLABLE = 2, WRAPPER_REALM, WRAPPER_MARK };
+
+/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
+INTERNAL void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function);
 
 /* [-0, +1, m] Pushes a wrapper that belongs to the callable's realm. With none, that upvalue is
  * nil. */
@@ -28,17 +31,5 @@ INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
 
 /* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
 INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
-
-/*
- * [-0, +1, m] Pushes a wrapper that calls a listener in its own realm, or else in the one of now,
- * unless that has closed. So what it opens is never taken for the realm's that caused its event.
- */
-INTERNAL void realm_push_listener(lua_State *L, Runtime *rt, Index callable);
-
-/*
- * [-0, +0, e] Has `closer(resource)` called when the current realm closes, and also when that of
- * `callable` does, unless that index is 0. The realm does not keep the resource alive.
- */
-INTERNAL void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable);
 
 #endif

@@ -88,7 +88,8 @@ mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results) {
   return embed_try_method(L, realm, "call", arguments + 1, results);
 }
 
-/* Even calling the method may need memory, so the realm is marked first. */
+/* Even calling the method may need memory, so the realm is marked first. Lua calls it a
+ * stack overflow when the stack cannot grow for lack of memory. */
 mt_status mt_realm_close(lua_State *L, int realm) {
   Runtime *rt = runtime_find(L);
   Realm *state = rt != NULL ? test_type(L, rt, realm, TYPE_REALM) : NULL;
@@ -96,7 +97,9 @@ mt_status mt_realm_close(lua_State *L, int realm) {
   if (can_close) realm_mark_closed(rt, state);
   mt_status status = embed_try_method(L, realm, "close", 0, 0);
   if (status != MT_ERROR || !can_close || !state->needs_unwinding) return status;
-  if (lua_type(L, -2) != LUA_TSTRING || !strstr(lua_tostring(L, -2), "memory")) return status;
+  const char *reason = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+  if (strcmp(reason, "not enough memory") != 0 && !strstr(reason, "stack overflow (too many"))
+    return status;
   lua_pop(L, 2);
   return MT_OK;
 }

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "../base/errors.h"
+#include "../context/belongings.h"
 #include "../context/context.h"
-#include "../context/ownership.h"
 #include "failure.h"
 #include "frames.h"
 #include "listeners.h"

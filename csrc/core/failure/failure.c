@@ -40,10 +40,10 @@ Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level)
   Failure *failure = new_failure(L, count);
   int i = 0;
   for (; i < count && lua_getstack(thread, level + i, &frame); i++) {
-    lua_getinfo(thread, "flnt", &frame);
+    lua_getinfo(thread, "fln", &frame);
     if (thread != L) lua_xmove(thread, L, 1);
     lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
-    failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline, frame.istailcall};
+    failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline};
   }
   failure->thread = thread;
   failure->frame_count = i;

@@ -20,7 +20,6 @@ typedef struct Frame {
   const char *name; /* owned by the calling frame's function, which is recorded too */
   const char *name_kind;
   int line;
-  bool is_tail_call;
 } Frame;
 
 typedef struct Failure {

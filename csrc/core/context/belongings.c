@@ -1,0 +1,60 @@
+#include "belongings.h"
+
+#include "context.h"
+#include "ownership.h"
+
+/* [-0, +0, e] For the realm on top. */
+static void add_closer(lua_State *L, Runtime *rt, Index resource, Index closer) {
+  const Realm *realm = lua_touserdata(L, -1);
+  if (realm == rt->main_realm) return;
+  if (realm->is_closed) {
+    lua_pushvalue(L, closer);
+    lua_pushvalue(L, resource);
+    lua_call(L, 1, 0);
+    return;
+  }
+  lua_getiuservalue(L, -1, REALM_CLOSERS);
+  lua_pushvalue(L, resource);
+  lua_pushvalue(L, closer);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
+void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable) {
+  if (!rt->has_realms) return;
+  Index top = lua_gettop(L);
+  reserve_stack(L, 0);
+  context_push_part(L, rt, CONTEXT_REALM);
+  add_closer(L, rt, resource, closer);
+  if (callable != 0) {
+    lua_pushvalue(L, callable);
+    const Realm *own = realm_of_function(L, rt);
+    if (own != NULL && own != rt->context->realm) add_closer(L, rt, resource, closer);
+  }
+  lua_settop(L, top);
+}
+
+/* Upvalue 2 is the listener, and 3 its realm. */
+static int call_listener(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  const Realm *realm = lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM));
+  if (realm->is_closed) return 0;
+  reserve_stack(L, 0);
+  lua_pushnil(L);
+  context_push_restorer(L, rt, CONTEXT_REALM);
+  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
+  lua_rotate(L, 1, 3);
+  if (realm != rt->context->realm) {
+    lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
+    context_change(L, rt, CONTEXT_REALM);
+  }
+  return context_call_then_restore(L);
+}
+
+void realm_push_listener(lua_State *L, Runtime *rt, Index callable) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, callable);
+  lua_pushvalue(L, callable);
+  if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
+  wrapper_new(L, rt, call_listener);
+}

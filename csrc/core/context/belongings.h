@@ -1,0 +1,19 @@
+/* The listeners and resources that end with a realm. */
+#ifndef MICROTASK_BELONGINGS_H
+#define MICROTASK_BELONGINGS_H
+
+#include "realm_record.h"
+
+/*
+ * [-0, +1, m] Pushes a wrapper that calls a listener in its own realm, or else in the one of now,
+ * unless that has closed. So what it opens is never taken for the realm's that caused its event.
+ */
+INTERNAL void realm_push_listener(lua_State *L, Runtime *rt, Index callable);
+
+/*
+ * [-0, +0, e] Has `closer(resource)` called when the current realm closes, and also when that of
+ * `callable` does, unless that index is 0. The realm does not keep the resource alive.
+ */
+INTERNAL void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable);
+
+#endif
