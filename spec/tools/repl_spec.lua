@@ -129,6 +129,12 @@ describe("the REPL shows", function()
     assert.equal("Promise { <fulfilled> { 1 }, nil }", show(microtask.Promise.resolve({ 1 }, nil)))
   end)
 
+  it("keys as they are, and an object by its name", function()
+    assert.equal('{ [true] = { ["a\\nb"] = 1 } }', show { [true] = { ["a\nb"] = 1 } })
+    assert.matches("^{ Channel: 0x%x+ }$", show { microtask.Channel.new() })
+    assert.equal("{ <its __tostring fails> }", show { setmetatable({}, { __tostring = error }) })
+  end)
+
   it("only so much of a cycle, or of what is huge", function()
     local cycle, shared = {}, {}
     cycle.self = cycle

@@ -4,8 +4,10 @@
 require "microtask.base.claim"()
 local microtask = require "microtask"
 local pretty = require "pl.pretty"
+local shorten = require("microtask.trace.values").shorten
 
 local MAX_DEPTH, MAX_ENTRIES, MAX_ENTRIES_IN_ALL, MAX_LINE = 6, 100, 1000, 72
+local MAX_STRING_BYTES = 1000
 
 ---@class (private) microtask.Sketching
 ---@field depth integer
@@ -38,6 +40,15 @@ end
 
 local sketch
 
+--- Penlight writes names and numbers well, and would quote any other key.
+---@param state microtask.Sketching
+---@param key any
+---@return any
+local function sketchKey(state, key)
+  local isSimple = math.type(key) or type(key) == "string" and key:find "^[%w_]+$"
+  return isSimple and key or mark(state, describe(state, key))
+end
+
 ---@param state microtask.Sketching
 ---@param value table
 ---@return table
@@ -45,22 +56,22 @@ local function sketchTable(state, value)
   local copy, count = {}, 0
   for key, item in next, value do
     count = count + 1
-    if count <= MAX_ENTRIES and state.entriesLeft > 0 then
-      state.entriesLeft = state.entriesLeft - 1
-      copy[key] = sketch(state, item)
-    else
+    if count > MAX_ENTRIES or state.entriesLeft == 0 then
       copy[#copy + 1] = mark(state, "...")
       break
     end
+    state.entriesLeft = state.entriesLeft - 1
+    copy[sketchKey(state, key)] = sketch(state, item)
   end
   return copy
 end
 
+--- An object with a name, such as a channel, is not shown by its insides.
 ---@param value any
 ---@return boolean
 local function isPlainTable(value)
-  local metatable = getmetatable(value)
-  local hasText = type(metatable) == "table" and rawget(metatable, "__tostring")
+  local metatable = debug.getmetatable(value) or {}
+  local hasText = rawget(metatable, "__tostring") or rawget(metatable, "__name")
   return type(value) == "table" and not hasText
 end
 
@@ -70,9 +81,10 @@ end
 function sketch(state, value)
   local isPromise = microtask.Promise.is(value)
   if type(value) == "string" then
-    return mark(state, (("%q"):format(value):gsub("\n", "n")))
+    return mark(state, (("%q"):format(shorten(value, MAX_STRING_BYTES)):gsub("\n", "n")))
   elseif not (isPromise or isPlainTable(value)) then
-    return mark(state, tostring(value))
+    local ok, text = pcall(tostring, value)
+    return mark(state, ok and text or "<its __tostring fails>")
   elseif not isPromise and next(value) == nil then
     return mark(state, "{}")
   elseif state.isOpen[value] or state.depth == MAX_DEPTH then
@@ -89,7 +101,7 @@ end
 ---@return string text on one line, if that is short
 function describe(state, value)
   local text = pretty.write(sketch(state, value))
-  text = text:gsub(('"%p:(%%d+)"'):format(state), function(number)
+  text = text:gsub(("[\"']%p:(%%d+)[\"']"):format(state), function(number)
     return state.texts[tonumber(number)]
   end)
   local line = text:gsub("\n *", " ")
