@@ -182,5 +182,9 @@ void traceback_push_of_thread(lua_State *L, Runtime *rt, lua_State *thread, Inde
   reserve_stack(L, 0);
   lua_newtable(L);
   frames_add_thread(L, rt, lua_gettop(L), thread, 0, AWAITED);
+  if (lua_rawlen(L, -1) == 0) {
+    lua_pushliteral(L, "(...in the library, as when map waits for the next item of its source...)");
+    lua_rawseti(L, -2, 1);
+  }
   frames_join(L, message);
 }

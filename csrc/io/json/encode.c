@@ -228,6 +228,14 @@ static void put_custom(Output *out, const Step *step, int value) {
   }
 }
 
+/* [-0, +(1|2), m] */
+static const char *push_kind(lua_State *L, int value) {
+  bool has_name = luaL_getmetafield(L, value, "__name") == LUA_TSTRING;
+  if (has_name && strcmp(lua_tostring(L, -1), "Promise") == 0)
+    return lua_pushstring(L, "a promise (did you forget to await it?)");
+  return lua_pushfstring(L, "a %s", luaL_typename(L, value));
+}
+
 /* [-0, +?, e] For any value but nil, a boolean, a number or a string. */
 static void put_reference(Output *out, const Step *step, int value) {
   lua_State *L = out->L;
@@ -239,7 +247,7 @@ static void put_reference(Output *out, const Step *step, int value) {
   else if (lua_istable(L, value))
     put_table(out, step, value, mark, is_foreign);
   else
-    refuse_value(L, step, lua_pushfstring(L, "a %s", luaL_typename(L, value)));
+    refuse_value(L, step, push_kind(L, value));
 }
 
 /* [-1, +0, e] */

@@ -116,10 +116,11 @@ function Controller:abort(reason)
   tellListeners(trigger)
 end
 
+---@generic T
 ---@param signal microtask.AbortSignal
----@param fn function
+---@param fn fun(...): microtask.Promise<T>|any
 ---@param ... any
----@return microtask.Promise
+---@return microtask.Promise<T>
 local function withSignal(signal, fn, ...)
   check.instance("withSignal", 1, signal, signalMeta)
   check.callable("withSignal", 2, fn)

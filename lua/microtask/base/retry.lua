@@ -37,9 +37,10 @@ local function keepTrying(fn, plan)
   end
 end
 
----@param fn fun(attempt: integer): ...
+---@generic T
+---@param fn fun(attempt: integer): microtask.Promise<T>|any
 ---@param options? microtask.RetryOptions
----@return microtask.Promise
+---@return microtask.Promise<T>
 local function retry(fn, options)
   check.callable("retry", 1, fn)
   options = check.options("retry", 2, options, OPTIONS)

@@ -135,7 +135,7 @@ local function raiseShrunk(exploration, failed, runs, tracePath)
     local how = "the natural order passed, and later failed with '%s'"
     raise(verdict.describeUnrepeatable(how:format(run.failure.reason)))
   end
-  error(verdict.newScheduleError(run.failure, choices, text, runs))
+  error(verdict.newScheduleError(run.failure, choices, text, runs), 0)
 end
 
 local explore = {}
@@ -175,9 +175,8 @@ function explore.replay(exploration, departures, tracePath)
   local _ <close> = takeOverLoop()
   local run, choices = explain(exploration, schedule.follow(departures), tracePath)
   if run.failure then
-    error(
-      verdict.newScheduleError(run.failure, choices, schedule.format(exploration.seed, departures))
-    )
+    local text = schedule.format(exploration.seed, departures)
+    error(verdict.newScheduleError(run.failure, choices, text), 0)
   end
   return { runs = 1, isExhaustive = false }
 end

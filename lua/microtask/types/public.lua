@@ -94,7 +94,7 @@ function public.queueMicrotask(fn) end
 function public.async(fn) end
 
 ---@generic T
----@param fn fun(...): T
+---@param fn fun(...): T?
 ---@return microtask.Promise<T>
 function public.spawn(fn, ...) end
 
@@ -337,7 +337,7 @@ function public.loopStats() end
 local Group = {}
 
 ---@generic T
----@param fn fun(...): T
+---@param fn fun(...): T?
 ---@return microtask.Promise<T>
 function Group:spawn(fn, ...) end
 
@@ -358,7 +358,7 @@ function public.timeout(ms, fn, ...) end
 local CancelScope = {}
 
 ---@generic T
----@param fn fun(...): T
+---@param fn fun(...): T?
 ---@return microtask.Promise<T>
 function CancelScope:spawn(fn, ...) end
 

@@ -47,6 +47,10 @@ await(http.connectWebSocket "ws://a"):sendText "a" -- wrong
 await(microtask.Semaphore.new(1):acquire()):release() -- wrong
 print(await(timeout(1, fetch, "http://a")).status)
 print(await(timeout(1, fetch, "http://a")).code) -- wrong
+print(await(microtask.retry(function()
+  return fetch "http://a"
+end)).code) -- wrong
+microtask.spawn(function() end)
 sleep(await(microtask.spawn(function() -- wrong
   return "text"
 end)))
