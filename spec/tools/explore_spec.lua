@@ -302,7 +302,7 @@ end)
 describe("a schedule that fails", function()
   it("is told with labels and lines, then the traceback, then how to replay it", function()
     local failure = failureOf(twoReplies)
-    local order = '%* spec/base/explore_spec.lua:%d+: latency "second" settles at 0 ms, '
+    local order = '%* spec/tools/explore_spec.lua:%d+: latency "second" settles at 0 ms, '
       .. 'ahead of latency "first".*'
       .. 'stale\nstack traceback:.*replay = "v1:1:o1"'
     assert.matches(order, failure.message)
