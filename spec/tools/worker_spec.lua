@@ -121,7 +121,7 @@ describe("worker.run", function()
       collectgarbage "stop"
       for _ = 1, 100 do pcall(await, microtask.timeout(0, worker.run, string.len, text)) end
       print(io.open "/proc/self/status":read "a":match "VmRSS:%s*(%d+)")
-      io.flush() os.exit(0)]]
+      os.exit(0, true)]]
       assert.is_true(tonumber(support.output(source)) < (support.isSanitized and 450000 or 100000))
     end
   )
