@@ -6,14 +6,16 @@ local best, row, must = measure.best, measure.row, measure.must
 local LUA = "lua5.4 bench/workloads/"
 local COMMAND = "lua5.4 bin/microtask bench/workloads/"
 local NODE = "node bench/workloads/"
+local PLAIN = LUA .. "core.lua %s"
 local CORE = {
-  LUA .. "core.lua %s",
+  PLAIN,
   NODE .. "core.js %s",
   "node --jitless bench/workloads/core.js %s",
   assert(os.getenv "QJS", "run scripts/bench") .. " bench/workloads/core.js %s",
   assert(os.getenv "BUN", "run scripts/bench") .. " bench/workloads/core.js %s",
+  COMMAND .. "core.lua %s",
 }
-local CORE_NAMES = { "microtask", "Node", "--jitless", "QuickJS", "Bun" }
+local CORE_NAMES = { "plain", "Node", "--jitless", "QuickJS", "Bun", "command" }
 -- Where no contender has a JIT to warm up, many short runs are steadier than a few long ones.
 local SHORT, SHORT_ROUNDS = " 200000", 21
 local SEVEN = { "microtask", "chain", "await", "call", "nested", "deferred", "all" }
@@ -69,6 +71,9 @@ function sections.core()
   must("times Node's time", means[1] / means[2], "<=", 2.3)
   must("worst workload, times as fast as QuickJS", leastLead(costs, 4), ">=", 1)
   measure.ratio("times Bun's time", means[1] / means[5])
+  measure.ratio("under the command, times as fast as QuickJS", means[4] / means[6])
+  measure.ratio("under the command, times Node's time", means[6] / means[2])
+  measure.ratio("under the command, times Bun's time", means[6] / means[5])
 end
 
 function sections.release()
@@ -80,7 +85,7 @@ function sections.release()
     folder,
     folder
   )
-  local templates = { CORE[1] .. SHORT, paths .. CORE[1] .. SHORT }
+  local templates = { PLAIN .. SHORT, paths .. PLAIN .. SHORT }
   local _, _, samples = compareSeven({ "today", "release" }, templates, 2 * SHORT_ROUNDS)
   -- Two equal builds each lose half the rounds. A workload is slower if it loses three quarters.
   for _, name in ipairs(SEVEN) do
@@ -99,11 +104,11 @@ end
 
 function sections.contexts()
   local means = compareSeven({ "plain", "command", "group", "by a realm", "in a realm" }, {
-    CORE[1] .. SHORT,
+    PLAIN .. SHORT,
     COMMAND .. "core.lua %s" .. SHORT,
-    CORE[1] .. SHORT .. " group",
-    CORE[1] .. SHORT .. " besideRealm",
-    CORE[1] .. SHORT .. " inRealm",
+    PLAIN .. SHORT .. " group",
+    PLAIN .. SHORT .. " besideRealm",
+    PLAIN .. SHORT .. " inRealm",
   }, SHORT_ROUNDS)
   must("under the command, times plain", means[2] / means[1], "<=", 1.25)
   must("inside a group, times plain", means[3] / means[1], "<=", 1.25)
