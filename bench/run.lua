@@ -174,7 +174,7 @@ function sections.json()
   for _, operation in ipairs { "encode", "decode" } do
     local costs = best(filled(commands, operation), 3)
     row(operation, costs)
-    must("times as fast as dkjson", costs[2] / costs[1], ">=", 3)
+    must(operation .. ", times as fast as dkjson", costs[2] / costs[1], ">=", 3)
     must("at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
   end
   local sizes = best(filled(commands, "memory"), 1)
@@ -195,7 +195,7 @@ function sections.workers()
   for _, workload in ipairs { { "call", 1 }, { "records", 1 }, { "start", 5 } } do
     costs = best(filled({ ours, NODE .. "workers.js %s" }, workload[1]), 5)
     row(workload[1], costs)
-    must("times as fast as Node", costs[2] / costs[1], ">=", workload[2])
+    must(workload[1] .. ", times as fast as Node", costs[2] / costs[1], ">=", workload[2])
   end
   must("copies of a 100 MB string", best({ ours:format "string" }, 1)[1] / 100000, "<=", 2.1)
 end

@@ -105,7 +105,7 @@ local function compare(label, workload, load, bound)
   if latencies[1][1] then
     row("  99th percentile, in us", findMedians(latencies))
   end
-  must("times Node's rate", 1 / measure.pairedRatio(rates, 2, 0.5), ">=", bound)
+  must(label .. ", times Node's rate", 1 / measure.pairedRatio(rates, 2, 0.5), ">=", bound)
   for index = 3, #rates[1] do
     measure.ratio("times the rate of " .. NAMES[index], 1 / measure.pairedRatio(rates, index, 0.5))
   end
