@@ -45,6 +45,10 @@ local function converse()
   end
   show("timeouts", client:gettimeout())
   show("close", client:close())
+  if not stalls then
+    -- A closed socket still gives what it had read ahead, which of a dribble depends on timing.
+    client:receive "*a"
+  end
   show("closed", client:receive())
   show("closed", client:send "x")
 end
