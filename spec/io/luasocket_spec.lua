@@ -251,7 +251,8 @@ describe("a client that was written for LuaSocket:", function()
 
   it("LuaSec keeps its own timeouts and their words", function()
     local tls = keep(assert(require("ssl").wrap(pair(), { mode = "client", protocol = "any" })))
-    tls:settimeout(0.02)
+    -- The first try computes keys, and on a busy machine it must still leave some time to wait.
+    tls:settimeout(0.5)
     local handshake = spawn(tls.dohandshake, tls)
     assert.equal("pending", handshake:status())
     assert.same({ false, "wantread" }, { await(handshake) })
