@@ -7,13 +7,14 @@ local LUA = "lua5.4 bench/workloads/"
 local COMMAND = "lua5.4 bin/microtask bench/workloads/"
 local NODE = "node bench/workloads/"
 local PLAIN = LUA .. "core.lua %s"
+local UNDER_COMMAND = COMMAND .. "core.lua %s"
 local CORE = {
   PLAIN,
   NODE .. "core.js %s",
   "node --jitless bench/workloads/core.js %s",
   assert(os.getenv "QJS", "run scripts/bench") .. " bench/workloads/core.js %s",
   assert(os.getenv "BUN", "run scripts/bench") .. " bench/workloads/core.js %s",
-  COMMAND .. "core.lua %s",
+  UNDER_COMMAND,
 }
 local CORE_NAMES = { "plain", "Node", "--jitless", "QuickJS", "Bun", "command" }
 -- Where no contender has a JIT to warm up, many short runs are steadier than a few long ones.
@@ -105,7 +106,7 @@ end
 function sections.contexts()
   local means = compareSeven({ "plain", "command", "group", "by a realm", "in a realm" }, {
     PLAIN .. SHORT,
-    COMMAND .. "core.lua %s" .. SHORT,
+    UNDER_COMMAND .. SHORT,
     PLAIN .. SHORT .. " group",
     PLAIN .. SHORT .. " besideRealm",
     PLAIN .. SHORT .. " inRealm",
