@@ -75,7 +75,7 @@ measure.misses = {}
 function measure.must(label, ratio, relation, bound)
   local isMet = relation == ">=" and ratio >= bound or relation == "<=" and ratio <= bound
   local verdict = isMet and "met" or "MISSED"
-  print(("  %-56s%8.2f  (must be %s %g: %s)"):format(label, ratio, relation, bound, verdict))
+  print(("  %-62s%8.2f  (must be %s %g: %s)"):format(label, ratio, relation, bound, verdict))
   if not isMet then
     table.insert(measure.misses, label)
   end
@@ -85,7 +85,7 @@ end
 ---@param label string
 ---@param ratio number
 function measure.ratio(label, ratio)
-  print(("  %-56s%8.2f"):format(label, ratio))
+  print(("  %-62s%8.2f"):format(label, ratio))
 end
 
 return measure

@@ -127,9 +127,9 @@ function sections.scopes()
     local costs = best(commands, SHORT_ROUNDS)
     row("ns per operation", names)
     row(runner[1], costs)
-    must("a message on an unbuffered channel, times nested", costs[2] / costs[1], "<=", 1.5)
-    must("a child of a group, times nested", costs[3] / costs[1], "<=", 2)
-    must("a timeout that does not fire, times nested", costs[4] / costs[1], "<=", 3)
+    must(runner[1] .. ", an unbuffered message, times nested", costs[2] / costs[1], "<=", 1.5)
+    must(runner[1] .. ", a child of a group, times nested", costs[3] / costs[1], "<=", 2)
+    must(runner[1] .. ", a timeout that does not fire, times nested", costs[4] / costs[1], "<=", 3)
   end
 end
 
@@ -137,7 +137,7 @@ function sections.errors()
   row("ns per operation", CORE_NAMES)
   local costs = best(filled(CORE, "error 300000"))
   row("raise and catch", costs)
-  must("times as fast as QuickJS", costs[4] / costs[1], ">=", 1)
+  must("raise and catch, times as fast as QuickJS", costs[4] / costs[1], ">=", 1)
 end
 
 function sections.timers()
@@ -147,7 +147,8 @@ function sections.timers()
   for _, name in ipairs { "fire", "cancel" } do
     local costs = best(filled(commands, name), 5)
     row("set and " .. name, costs)
-    must("times as fast as the faster peer", math.min(costs[2], costs[3]) / costs[1], ">=", 1)
+    local fasterPeer = math.min(costs[2], costs[3])
+    must(name .. ", times as fast as the faster peer", fasterPeer / costs[1], ">=", 1)
   end
 end
 
@@ -176,7 +177,7 @@ function sections.json()
     local costs = best(filled(commands, operation), 3)
     row(operation, costs)
     must(operation .. ", times as fast as dkjson", costs[2] / costs[1], ">=", 3)
-    must("at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
+    must(operation .. ", at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
   end
   local sizes = best(filled(commands, "memory"), 1)
   row("peak KB per MB", sizes)
@@ -244,8 +245,8 @@ function sections.memory()
     local bytes = best(commands, 1)
     row("bytes each", { "andThen", "async call", "coroutine" })
     row(runner[1], bytes)
-    must("bytes for a pending andThen", bytes[1], "<=", 96)
-    must("a suspended call, times a bare coroutine", bytes[2] / bytes[3], "<=", 1.18)
+    must(runner[1] .. ", bytes for a pending andThen", bytes[1], "<=", 96)
+    must(runner[1] .. ", a suspended call, times a bare coroutine", bytes[2] / bytes[3], "<=", 1.18)
   end
 end
 
