@@ -90,6 +90,26 @@ describe("fs", function()
     raises("the modes are", fs.open, at "a", "z")
   end)
 
+  it("ignores no table of options, in any call", function()
+    local second = { open = "r", chmod = "644" }
+    for name in ("writeFile appendFile rename symlink copyFile"):gmatch "%S+" do
+      second[name] = at "b"
+    end
+    for name, call in pairs(fs) do
+      local arguments = { at "a", second[name] }
+      arguments[#arguments + 1] = { force = true }
+      raises(("to '%s' (unknown option 'force')"):format(name), call, table.unpack(arguments))
+    end
+    raises("bad option 'mode'", fs.writeFile, at "a", "", { mode = "rw" })
+    raises("bad option 'skip'", fs.walk, at "a", { skip = ".git" })
+    raises("table of options expected", fs.writeFile, at "a", "", "600")
+  end)
+
+  it("bears the count from gsub and the index from map", function()
+    await(fs.writeFile(at "a", ("a-b"):gsub("-", "+")))
+    assert.equal(3, await(microtask.map({ at "a" }, fs.stat))[1].size)
+  end)
+
   it("opens streams, and finishes their writes before it closes them", function()
     do
       local file <close> = await(fs.open(at "a", "wb"))
@@ -192,6 +212,13 @@ describe("an open file", function()
     assert.equal("onetwo", support.readFile(at "a"))
   end)
 
+  it("says that it must be reopened, once a write has failed", function()
+    local file <close> = await(fs.open("/dev/full", "w"))
+    failsWith("ENOSPC", "reopen the file", file:write "one")
+    failsWith("ENOSPC", "reopen the file", file:write "two")
+    support.lacks(support.reasonOf(fs.writeFile("/dev/full", "x")), "reopen")
+  end)
+
   it("waits for a FIFO's reader, until it is cancelled", function()
     directory.shell "mkfifo fifo"
     assert.equal(
@@ -269,6 +296,35 @@ describe("fs.walk", function()
       table.concat(found, " ")
     )
     assert.equal("ENOENT", raises("walk", fs.walk(at "missing")).code)
+  end)
+
+  it("leaves out what `skip` names, with all below it", function()
+    directory.shell "mkdir -p .git/objects src; touch .git/objects/a src/a.lua src/a.o"
+    local function isUnwanted(path, type)
+      return type == "directory" and path:find "%.git$" or path:find "%.o$"
+    end
+    for _, skip in ipairs { isUnwanted, microtask.async(isUnwanted) } do
+      local found = {}
+      for path in fs.walk(directory.path, { skip = skip }) do
+        found[#found + 1] = path
+      end
+      assert.same({ at "src", at "src/a.lua" }, found)
+    end
+  end)
+
+  it("gives a folder that cannot be read to `onError`, and goes on", function()
+    directory.shell "mkdir a b; touch b/c"
+    local log, note = support.journal()
+    for path in fs.walk(directory.path, { onError = note }) do
+      note(path)
+      if path == at "a" then
+        directory.shell "rmdir a; touch a"
+      end
+    end
+    assert.same({ at "a", "ENOTDIR", at "b", at "b/c" }, { log[1], log[2].code, log[3], log[4] })
+    support.contains(log[2], at "a")
+    assert.is_nil(fs.walk(at "missing", { onError = note })())
+    assert.equal("ENOENT", log[5].code)
   end)
 
   it("lists a folder that takes several reads", function()

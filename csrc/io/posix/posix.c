@@ -7,6 +7,7 @@
 #define INTERNAL static
 
 #include "descriptors.c"
+#include "files.c"
 #include "listeners.c"
 #include "signals.c"
 #include "sockets.c"
@@ -15,6 +16,7 @@
 int luaopen_microtask_io_posix(lua_State *L) {
   lua_newtable(L);
   define_descriptors(L);
+  define_files(L);
   define_listeners(L);
   define_signals(L);
   define_sockets(L);

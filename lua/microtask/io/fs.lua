@@ -1,7 +1,6 @@
 -- Files and directories.
 
 require("microtask.lowlevel").hideFrames()
-local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -9,12 +8,14 @@ local newWatcher = require "microtask.io.fs.watcher"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 local trees = require "microtask.io.fs.trees"
+local writing = require "microtask.io.fs.writing"
 
 local await, check = microtask.await, lowlevel.check
 
-local MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024
-local PERMISSION_BITS, MODE_BITS, TYPE_AND_MODE_BITS =
-  tonumber("777", 8), tonumber("7777", 8), tonumber("177777", 8)
+local TYPE_AND_MODE_BITS = tonumber("177777", 8)
+local MODE_EXPECTED = "a mode expected, such as '644'"
+local WRITE_OPTIONS = { mode = true, sync = true }
+local REOPEN = "this stream takes no more writes, so reopen the file to go on"
 
 ---@param path string
 ---@param mode string
@@ -22,7 +23,9 @@ local PERMISSION_BITS, MODE_BITS, TYPE_AND_MODE_BITS =
 ---@return microtask.Stream
 local function open(path, mode, permissions)
   local site = lowlevel.callSite()
-  return streams.new(files.open(path, mode, permissions), site)
+  local file = files.open(path, mode, permissions) --[[@as microtask.File]]
+  file.advice = REOPEN
+  return streams.new(file, site)
 end
 
 ---@param path string
@@ -33,34 +36,38 @@ local function readWhole(path, maxBytes)
   return await(file:readAll { maxBytes = maxBytes })
 end
 
----@param path string
----@param mode string
----@param data string
-local function writeWhole(path, mode, data)
-  local file <close> = open(path, mode)
-  await(file:write(data))
+---@param mode any as `stat` gives it, or octal digits such as "644"
+---@return integer? bits
+local function parseMode(mode)
+  local bits = type(mode) == "string"
+      and mode:find "^0*[0-7]?[0-7][0-7][0-7]$"
+      and tonumber(mode, 8)
+    or math.type(mode) and math.tointeger(mode)
+  return bits and bits & ~TYPE_AND_MODE_BITS == 0 and bits & files.MODE_BITS or nil
 end
 
---- libuv's own copy cannot be cancelled, and removes the target when it fails.
----@param from string
----@param to string
-local function copy(from, to)
-  local what = ("copy %s to %s"):format(from, to)
-  local original, identity = files.stat(what, from, true)
-  if original.type == "directory" then
-    error(errors.new(what, "EISDIR"))
+--- A count comes after the text from `gsub`, and an index after the item from `map`.
+---@param options any
+---@return any options
+local function withoutCount(options)
+  if math.type(options) ~= "integer" then
+    return options
   end
-  local exists, old, oldIdentity = pcall(files.stat, what, to, true)
-  if exists and identity == oldIdentity then
-    return
+end
+
+--- Other arguments that are left over do no harm, but a table of options was meant to have effect.
+---@param name string
+---@param position integer of the first that is left over
+---@param ... any
+local function refuseOptions(name, position, ...)
+  for index = 1, select("#", ...) do
+    local extra = select(index, ...)
+    local key = type(extra) == "table" and not getmetatable(extra) and next(extra)
+    if key then
+      local problem = "bad argument #%d to '%s' (unknown option '%s')"
+      error(problem:format(position + index - 1, name, key), 3)
+    end
   end
-  local source <close> = open(from, "r")
-  local target <close> = open(to, "w", original.mode & PERMISSION_BITS)
-  -- Only its owner may change a file's permissions, and others may still write to it.
-  if not exists or old.type == "file" then
-    pcall(files.chmod, to, original.mode & PERMISSION_BITS)
-  end
-  await(source:pipeTo(target))
 end
 
 ---@param fn function
@@ -75,156 +82,192 @@ local fs = {}
 
 ---@param path string
 ---@param mode? "r"|"r+"|"w"|"wx"|"a" a "b" in it is allowed, and changes nothing
+---@param options? {mode: integer|string?}
 ---@return microtask.Promise<microtask.Stream> stream
-function fs.open(path, mode)
+function fs.open(path, mode, options, ...)
   check.cString("open", 1, path)
   check.optional("open", 2, mode, "string")
   local plainMode = (mode or "r"):gsub("b", "", 1)
   check.that("open", 2, files.MODES[plainMode], "the modes are 'r', 'r+', 'w', 'wx' and 'a'")
-  return start(open, path, plainMode)
+  options = check.options("open", 3, withoutCount(options), { mode = true })
+  check.that("open", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  refuseOptions("open", 4, ...)
+  return start(open, path, plainMode, parseMode(options.mode))
 end
 
 ---@param path string
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
-function fs.readFile(path, options)
+function fs.readFile(path, options, ...)
   check.cString("readFile", 1, path)
-  local maxBytes = check.maxBytes("readFile", 2, options, MAX_FILE_BYTES)
+  local maxBytes = check.maxBytes("readFile", 2, options, writing.MAX_FILE_BYTES)
+  refuseOptions("readFile", 3, ...)
   return start(readWhole, path, maxBytes)
 end
 
 ---@param path string
 ---@param data string
+---@param options? {mode: integer|string?, sync: boolean?}
 ---@return microtask.Promise
-function fs.writeFile(path, data)
+function fs.writeFile(path, data, options, ...)
   check.cString("writeFile", 1, path)
   check.type("writeFile", 2, data, "string")
-  return start(writeWhole, path, "w", data)
+  options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
+  check.that("writeFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  check.optional("writeFile", "sync", options.sync, "boolean")
+  refuseOptions("writeFile", 4, ...)
+  return start(writing.write, path, data, { mode = parseMode(options.mode), sync = options.sync })
 end
 
 ---@param path string
 ---@param data string
+---@param options? {mode: integer|string?, sync: boolean?}
 ---@return microtask.Promise
-function fs.appendFile(path, data)
+function fs.appendFile(path, data, options, ...)
   check.cString("appendFile", 1, path)
   check.type("appendFile", 2, data, "string")
-  return start(writeWhole, path, "a", data)
+  options = check.options("appendFile", 3, withoutCount(options), WRITE_OPTIONS)
+  check.that("appendFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  check.optional("appendFile", "sync", options.sync, "boolean")
+  refuseOptions("appendFile", 4, ...)
+  return start(writing.append, path, data, { mode = parseMode(options.mode), sync = options.sync })
 end
 
 ---@param path string
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`
-function fs.stat(path)
+function fs.stat(path, ...)
   check.cString("stat", 1, path)
+  refuseOptions("stat", 2, ...)
   return start(firstResult, files.stat, "stat " .. path, path, true)
 end
 
 ---@param path string
 ---@return microtask.Promise<string[]> names sorted
-function fs.readdir(path)
+function fs.readdir(path, ...)
   check.cString("readdir", 1, path)
+  refuseOptions("readdir", 2, ...)
   return start(firstResult, files.list, "readdir " .. path, path)
 end
 
 ---@param path string
----@param options? {recursive: boolean?}
+---@param options? {recursive: boolean?, mode: integer|string?}
 ---@return microtask.Promise
-function fs.mkdir(path, options)
+function fs.mkdir(path, options, ...)
   check.cString("mkdir", 1, path)
-  options = check.options("mkdir", 2, options, { recursive = true })
+  options = check.options("mkdir", 2, options, { recursive = true, mode = true })
   check.optional("mkdir", "recursive", options.recursive, "boolean")
-  return start(options.recursive and path ~= "" and trees.make or files.mkdir, path)
+  check.that("mkdir", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  refuseOptions("mkdir", 3, ...)
+  local make = options.recursive and path ~= "" and trees.make or files.mkdir
+  return start(make, path, parseMode(options.mode))
 end
 
 ---@param from string
 ---@param to string
 ---@return microtask.Promise
-function fs.rename(from, to)
+function fs.rename(from, to, ...)
   check.cString("rename", 1, from)
   check.cString("rename", 2, to)
+  refuseOptions("rename", 3, ...)
   return start(files.rename, from, to)
 end
 
 ---@param path string
 ---@param options? {recursive: boolean?}
 ---@return microtask.Promise
-function fs.remove(path, options)
+function fs.remove(path, options, ...)
   check.cString("remove", 1, path)
   options = check.options("remove", 2, options, { recursive = true })
   check.optional("remove", "recursive", options.recursive, "boolean")
+  refuseOptions("remove", 3, ...)
   return start(trees.remove, path, options.recursive)
 end
 
 ---@param path string
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`, of a link itself
-function fs.lstat(path)
+function fs.lstat(path, ...)
   check.cString("lstat", 1, path)
+  refuseOptions("lstat", 2, ...)
   return start(firstResult, files.stat, "lstat " .. path, path, false)
 end
 
 ---@param path string
 ---@return microtask.Promise<string> target
-function fs.readlink(path)
+function fs.readlink(path, ...)
   check.cString("readlink", 1, path)
+  refuseOptions("readlink", 2, ...)
   return start(files.readlink, path)
 end
 
 ---@param target string what the link will point to
 ---@param path string
 ---@return microtask.Promise
-function fs.symlink(target, path)
+function fs.symlink(target, path, ...)
   check.cString("symlink", 1, target)
   check.cString("symlink", 2, path)
+  refuseOptions("symlink", 3, ...)
   return start(files.symlink, target, path)
 end
 
 ---@param path string
 ---@return microtask.Promise<string> path absolute, and with no link in it
-function fs.realpath(path)
+function fs.realpath(path, ...)
   check.cString("realpath", 1, path)
+  refuseOptions("realpath", 2, ...)
   return start(files.realpath, path)
 end
 
 ---@param path string
 ---@param mode integer|string as `stat` gives it, or octal digits such as "644"
 ---@return microtask.Promise
-function fs.chmod(path, mode)
+function fs.chmod(path, mode, ...)
   check.cString("chmod", 1, path)
-  local bits = type(mode) == "string"
-      and mode:find "^0*[0-7]?[0-7][0-7][0-7]$"
-      and tonumber(mode, 8)
-    or math.type(mode) and math.tointeger(mode)
-  check.that("chmod", 2, bits and bits & ~TYPE_AND_MODE_BITS == 0, "a mode expected, such as '644'")
-  return start(files.chmod, path, bits & MODE_BITS)
+  check.that("chmod", 2, parseMode(mode), MODE_EXPECTED)
+  refuseOptions("chmod", 3, ...)
+  return start(files.chmod, path, parseMode(mode))
 end
 
 ---@param from string
 ---@param to string
 ---@return microtask.Promise
-function fs.copyFile(from, to)
+function fs.copyFile(from, to, ...)
   check.cString("copyFile", 1, from)
   check.cString("copyFile", 2, to)
-  return start(copy, from, to)
+  refuseOptions("copyFile", 3, ...)
+  return start(writing.copy, from, to)
 end
 
 ---@param prefix string six random characters are added to it
 ---@return microtask.Promise<string> path
-function fs.mkdtemp(prefix)
+function fs.mkdtemp(prefix, ...)
   check.cString("mkdtemp", 1, prefix)
+  refuseOptions("mkdtemp", 2, ...)
   return start(files.mkdtemp, prefix)
 end
 
+---@class microtask.WalkOptions
+---@field skip (fun(path: string, type: string): any)? leaves out an entry, and all below it
+---@field onError fun(reason: microtask.Error)? hears of each folder that cannot be read
+
 ---@param folder string
+---@param options? microtask.WalkOptions
 ---@return fun(): string?, string? iterator of each path and its type, which awaits
-function fs.walk(folder)
+function fs.walk(folder, options, ...)
   check.cString("walk", 1, folder)
-  return trees.walk(folder)
+  options = check.options("walk", 2, withoutCount(options), { skip = true, onError = true })
+  for name, callback in pairs(options) do
+    check.callable("walk", name, callback)
+  end
+  refuseOptions("walk", 3, ...)
+  return trees.walk(folder, options.skip, options.onError)
 end
 
 --- Raises an IOError if the path cannot be watched.
 ---@param path string
 ---@return microtask.Watcher
-function fs.watch(path)
+function fs.watch(path, ...)
   check.cString("watch", 1, path)
+  refuseOptions("watch", 2, ...)
   return newWatcher(path)
 end
 

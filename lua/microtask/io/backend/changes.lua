@@ -1,6 +1,7 @@
 -- Hearing of changes to a file, or in a folder.
 
 require("microtask.lowlevel").hideFrames()
+local Draft = require "microtask.io.backend.draft"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
@@ -48,7 +49,7 @@ return function(path, onChange)
   local ok, message = handle:start(folder .. "/.", {}, function(_, name, events)
     if name == "." and not events.change then
       onChange(nil, true)
-    elseif not only or name == only then
+    elseif name == only or not only and not Draft.explains(folder, name, events.change) then
       onChange(not only and name ~= "." and name or nil)
     end
     countEvent()

@@ -13,13 +13,14 @@ local CHUNK_BYTES = 256 * 1024
 local CURRENT_POSITION = -1
 local STANDARD_INPUT = 0
 
----@class (private) microtask.File: microtask.Transport
+---@class microtask.File: microtask.Transport
 ---@field descriptor integer?
 ---@field steps fun()[] the first is in progress, and a thread may be using the descriptor for it
 ---@field read {isUnwanted: boolean?}? the one that is among the steps
 ---@field readAhead integer how far the descriptor's position is past that of the stream
 ---@field closing microtask.Promise?
 ---@field onIdle fun()?
+---@field advice string? is added to the failure of a write
 local File = { finishesWrites = true, mayGrow = true }
 local fileMeta = { __index = File }
 
@@ -90,6 +91,15 @@ function File:giveBack(count)
   end
 end
 
+---@param self microtask.File
+---@param message string luv's
+---@return microtask.Error
+local function newWriteFailure(self, message)
+  local failure = failures.fromLuv("write " .. self.name, message)
+  failure.message = failure.message .. (self.advice and "; " .. self.advice or "")
+  return failure
+end
+
 --- A chunk at a time, so that a long write can be cancelled.
 function File:write(done, data, start)
   local function writeFrom(offset)
@@ -101,7 +111,7 @@ function File:write(done, data, start)
         return writeFrom(offset + count)
       end
       self.isFinishingWrite = false
-      done(message and failures.fromLuv("write " .. self.name, message))
+      done(message and newWriteFailure(self, message))
       endStep(self)
     end))
   end
@@ -176,7 +186,7 @@ end
 ---@param descriptor integer which it owns from here on
 ---@param name string
 ---@param direction "r"|"w"|"rw"
----@return microtask.Transport
+---@return microtask.File
 return function(descriptor, name, direction)
   local self = { descriptor = descriptor, name = name, steps = {}, readAhead = 0 }
   self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"

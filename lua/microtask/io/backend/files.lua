@@ -14,9 +14,15 @@ local flag = uv.constants
 local ENTRIES_AT_ONCE = 1024
 local MAX_MS_BETWEEN_OPENS = 50
 local FILE_PERMISSIONS, DIRECTORY_PERMISSIONS = tonumber("666", 8), tonumber("777", 8)
+local SET_GROUP_ID = tonumber("2000", 8)
+local MAX_LINKS = 40
+local PROC_SUPER_MAGIC = 0x9fa0
+local MISSING = { ENOENT = true }
 local CREATE = flag.O_WRONLY | flag.O_CREAT
 
 local files = {
+  FILE_PERMISSIONS = FILE_PERMISSIONS,
+  MODE_BITS = tonumber("7777", 8),
   ---@type table<string, {flags: integer, direction: "r"|"w"|"rw"}>
   MODES = {
     r = { flags = flag.O_RDONLY, direction = "r" },
@@ -32,6 +38,33 @@ local files = {
 ---@param ... any
 local function change(what, call, ...)
   await(requests.change(what, nil, call, ...))
+end
+
+---@param codes table<string, true>
+---@param ok boolean
+---@param ... any what `pcall` gave
+---@return any ...
+local function dropFailure(codes, ok, ...)
+  if ok then
+    return ...
+  elseif microtask.isCancelled() or not codes[(...).code] then
+    error(..., 0)
+  end
+end
+
+--- Gives the results of a call, or none if it fails with one of these codes.
+---@param codes table<string, true>
+---@param fn function
+---@param ... any
+---@return any ...
+function files.unless(codes, fn, ...)
+  return dropFailure(codes, pcall(fn, ...))
+end
+
+---@param path string
+---@return string folder with a slash at its end
+function files.folderOf(path)
+  return path:match "^.*/" or "./"
 end
 
 ---@class microtask.Stat
@@ -62,12 +95,13 @@ end
 
 --- A thread that waited in `open` could never be cancelled, so it is told not to. A FIFO then
 --- refuses a writer until it has a reader, and no event says when that is.
+---@param what string
 ---@param path string
 ---@param flags integer
 ---@param permissions integer
 ---@return integer descriptor
-local function openDescriptor(path, flags, permissions)
-  local what, delayMs = "open " .. path, 1
+function files.openDescriptor(what, path, flags, permissions)
+  local delayMs = 1
   flags = flags | flag.O_NONBLOCK | flag.O_NOCTTY
   while true do
     local ok, result =
@@ -86,16 +120,86 @@ local function openDescriptor(path, flags, permissions)
   end
 end
 
+--- Follows the links at the end of a path, to a name that need not exist. A link of /proc stands
+--- for a file that is open, and not for the name that it shows, so that gives nil.
+---@param path string
+---@return string? target
+function files.followLinks(path)
+  for _ = 0, MAX_LINKS do
+    local text = files.unless({ EINVAL = true, ENOENT = true }, files.readlink, path)
+    if not text then
+      return path
+    end
+    local folder = files.folderOf(path)
+    if await(requests.query("open " .. path, uv.fs_statfs, folder)).type == PROC_SUPER_MAGIC then
+      return nil
+    end
+    path = text:find "^/" and text or folder .. text
+  end
+end
+
+--- The umask can only narrow the mode, so the file is never more open than it is meant to be.
+---@param what string
+---@param path string
+---@param flags integer
+---@param mode integer
+---@return integer? descriptor nil if there is a file already
+local function create(what, path, flags, mode)
+  local target = not files.unless(MISSING, files.stat, what, path, true) and files.followLinks(path)
+  if not target then
+    return nil
+  end
+  target = flags & flag.O_EXCL ~= 0 and path or target
+  local descriptor =
+    files.unless({ EEXIST = true }, files.openDescriptor, what, target, flags | flag.O_EXCL, mode)
+  if descriptor then
+    -- A file system that has no modes refuses this, and has ignored the mode in `open` too.
+    uv.fs_fchmod(descriptor, mode)
+  end
+  return descriptor
+end
+
 --- A FIFO or a terminal may keep a read waiting for ever, so those are polled.
+---@param path string
+---@param flags integer
+---@param direction "r"|"w"|"rw"
+---@param permissions integer? if it is created
+---@return microtask.Transport
+local function openTransport(path, flags, direction, permissions)
+  local what = "open " .. path
+  local descriptor = permissions
+      and flags & flag.O_CREAT ~= 0
+      and create(what, path, flags, permissions)
+    or files.openDescriptor(what, path, flags, permissions or FILE_PERMISSIONS)
+  local kind = uv.guess_handle(descriptor)
+  local newTransport = (kind == "pipe" or kind == "tty") and socket.fromPipe or newFile
+  return newTransport(descriptor, path, direction)
+end
+
 ---@param path string
 ---@param mode string one of MODES
 ---@param permissions? integer if it is created
 ---@return microtask.Transport
 function files.open(path, mode, permissions)
-  local descriptor = openDescriptor(path, files.MODES[mode].flags, permissions or FILE_PERMISSIONS)
-  local kind = uv.guess_handle(descriptor)
-  local newTransport = (kind == "pipe" or kind == "tty") and socket.fromPipe or newFile
-  return newTransport(descriptor, path, files.MODES[mode].direction)
+  return openTransport(path, files.MODES[mode].flags, files.MODES[mode].direction, permissions)
+end
+
+--- Opens a file to be written, and leaves what it holds.
+---@param path string
+---@param permissions? integer if it is created
+---@return microtask.Transport
+function files.openToOverwrite(path, permissions)
+  return openTransport(path, CREATE, "w", permissions)
+end
+
+--- The same, for a file that is there already. Linux can refuse one that another user has planted
+--- in a folder such as /tmp, but does so only for a call that could create it.
+---@param path string
+---@return microtask.Transport?
+function files.openOld(path)
+  local stat = files.unless(MISSING, files.stat, "open " .. path, path, true)
+  local flags = stat and (stat.uid == uv.getuid() and flag.O_WRONLY or CREATE)
+  return flags and files.unless(MISSING, openTransport, path, flags, "w")
 end
 
 ---@param path string
@@ -163,9 +267,24 @@ function files.chmod(path, mode)
   change("chmod " .. path, uv.fs_chmod, path, mode)
 end
 
+--- The umask may have narrowed the mode. A set-group-ID bit that the folder has inherited stays.
 ---@param path string
-function files.mkdir(path)
-  change("mkdir " .. path, uv.fs_mkdir, path, DIRECTORY_PERMISSIONS)
+---@param mode integer
+local function widenFolder(path, mode)
+  local present = files.stat("mkdir " .. path, path, false).mode & files.MODE_BITS
+  mode = mode | present & SET_GROUP_ID
+  if present ~= mode then
+    files.chmod(path, mode)
+  end
+end
+
+---@param path string
+---@param mode? integer
+function files.mkdir(path, mode)
+  change("mkdir " .. path, uv.fs_mkdir, path, mode or DIRECTORY_PERMISSIONS)
+  if mode then
+    await(microtask.shield(widenFolder, path, mode))
+  end
 end
 
 --- Nobody would learn the name of one whose call is cancelled, so that is removed again.
@@ -179,8 +298,9 @@ end
 
 ---@param from string
 ---@param to string
-function files.rename(from, to)
-  change(("rename %s to %s"):format(from, to), uv.fs_rename, from, to)
+---@param what? string
+function files.rename(from, to, what)
+  change(what or ("rename %s to %s"):format(from, to), uv.fs_rename, from, to)
 end
 
 ---@param what string

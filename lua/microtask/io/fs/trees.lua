@@ -5,6 +5,8 @@ local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local microtask = require "microtask"
 
+local OWNER_BITS = tonumber("700", 8)
+
 local trees = {}
 
 ---@param folder string
@@ -14,11 +16,14 @@ function trees.join(folder, name)
   return folder:sub(-1) == "/" and folder .. name or folder .. "/" .. name
 end
 
+--- Its owner can always use a folder that is made on the way, or the next could not be made.
 ---@param path string
-function trees.make(path)
+---@param mode integer?
+function trees.make(path, mode)
   for stop in path:gmatch "[^/]+()" do
     local prefix = path:sub(1, stop - 1)
-    local ok, reason = pcall(files.mkdir, prefix)
+    local isOnTheWay = mode and path:find("[^/]", stop)
+    local ok, reason = pcall(files.mkdir, prefix, isOnTheWay and mode | OWNER_BITS or mode)
     if
       not ok and (microtask.isCancelled() or not pcall(files.stat, "stat", prefix .. "/", true))
     then
@@ -44,15 +49,33 @@ function trees.remove(path, isRecursive)
   files.remove(what, path, isDirectory)
 end
 
---- The body of a loop, or another program, may remove an entry before the walk has looked at it.
+--- An async callback gives a promise, which would always count as true.
+---@param result any
+---@return any result
+local function awaitResult(result)
+  if microtask.Promise.is(result) then
+    return microtask.await(result)
+  end
+  return result
+end
+
+--- Gives the result of a look at an entry, or nil. The body of the loop, or another program, may
+--- have removed the entry meanwhile, which is no failure unless it is the root.
+---@param onError fun(reason: microtask.Error)?
+---@param isRoot boolean
 ---@param ok boolean
----@param ... any what `pcall` gave
----@return any ...
-local function unlessGone(ok, ...)
+---@param result any what `pcall` gave
+---@return any result
+local function handle(onError, isRoot, ok, result)
   if ok then
-    return ...
-  elseif microtask.isCancelled() or (...).code ~= "ENOENT" then
-    error(..., 0)
+    return result
+  elseif microtask.isCancelled() or not result.code then
+    error(result, 0)
+  elseif isRoot or result.code ~= "ENOENT" then
+    if not onError then
+      error(result, 0)
+    end
+    awaitResult(onError(result))
   end
 end
 
@@ -67,23 +90,23 @@ local function pushEntries(stack, folder)
 end
 
 ---@param root string
+---@param skip (fun(path: string, type: string): any)?
+---@param onError fun(reason: microtask.Error)?
 ---@return fun(): string?, string? iterator
-function trees.walk(root)
+function trees.walk(root, skip, onError)
   local stack, unlisted = {}, root --[[@as string?]]
   return function()
     if microtask.isCancelled() then
       microtask.await()
-    elseif unlisted == root then
-      pushEntries(stack, root)
     elseif unlisted then
-      unlessGone(pcall(pushEntries, stack, unlisted))
+      handle(onError, unlisted == root, pcall(pushEntries, stack, unlisted))
     end
     unlisted = nil
     while stack[1] do
       local entry = table.remove(stack)
       local found = entry.type and entry
-        or unlessGone(pcall(files.stat, "walk " .. entry.path, entry.path, false))
-      if found then
+        or handle(onError, false, pcall(files.stat, "walk " .. entry.path, entry.path, false))
+      if found and not (skip and awaitResult(skip(entry.path, found.type))) then
         unlisted = found.type == "directory" and entry.path or nil
         return entry.path, found.type
       end

@@ -12,6 +12,28 @@ function posix.seek(descriptor, whence, offset) end
 ---@param descriptor integer
 function posix.stopBlocking(descriptor) end
 
+--- The flag of `open` that makes a file with no name, in the folder that is opened.
+---@type integer
+posix.O_TMPFILE = 0
+
+--- Gives such a file a name.
+---@param descriptor integer
+---@param path string
+---@return boolean? ok, integer errno
+function posix.link(descriptor, path) end
+
+--- Gives a file the owner, the extended attributes and the flags of another, and no others.
+---@param from integer
+---@param to integer
+---@return boolean? ok, integer errno
+function posix.copyAttributes(from, to) end
+
+--- Takes the room for a file's first `size` bytes, and extends it if it is shorter.
+---@param descriptor integer
+---@param size integer
+---@return boolean? ok, integer errno
+function posix.reserve(descriptor, size) end
+
 --- For each descriptor, whether to read it or to write it.
 ---@alias microtask.Interests table<integer, "r"|"w"|"rw">
 

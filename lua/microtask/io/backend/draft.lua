@@ -1,0 +1,109 @@
+-- A draft: a new file that takes the place of another once it is complete. Where the file system
+-- allows, it has no name until then, so not even a process that is killed leaves it behind.
+
+require("microtask.lowlevel").hideFrames()
+local failures = require "microtask.io.backend.failures"
+local files = require "microtask.io.backend.files"
+local handles = require "microtask.io.backend.handles"
+local newFile = require "microtask.io.backend.file"
+local posix = require "microtask.io.posix"
+
+local uv = handles.uv
+local flag = uv.constants
+
+local NAME_PATTERN = "^%.microtask%-" .. ("%x"):rep(16) .. "$"
+
+-- Only through /proc can an ordinary user give a name to a file that has none.
+local CAN_LINK = uv.fs_access("/proc/self/fd", "R")
+
+---@class microtask.Draft
+---@field transport microtask.File
+---@field path string? its temporary name, while it has one
+---@field private target string
+---@field private discard fun()
+local Draft = {}
+local draftMeta = { __index = Draft }
+
+---@private
+---@return string path
+function Draft:chooseName()
+  local name = (".microtask-%016x"):format(string.unpack("j", assert(uv.random(8))))
+  self.path = files.folderOf(self.target) .. name
+  return self.path
+end
+
+--- It does not wait, since a realm or a state that is closing cannot.
+---@param self microtask.Draft
+function draftMeta.__close(self)
+  handles.releasesLast[self.discard] = nil
+  self.discard()
+end
+
+--- Closing the result removes the draft, unless it has taken its place.
+---@param target string not a link
+---@return microtask.Draft
+function Draft.new(target)
+  local self = setmetatable({ target = target }, draftMeta)
+  function self.discard()
+    if self.path then
+      uv.fs_unlink(self.path)
+    end
+  end
+  handles.releasesLast[self.discard] = true
+  return self
+end
+
+---@param name string for messages
+---@param permissions integer which the umask narrows
+---@return microtask.File
+function Draft:open(name, permissions)
+  local what, unnamed = "open " .. name, flag.O_WRONLY | posix.O_TMPFILE
+  local descriptor = CAN_LINK
+    and files.unless(
+      { ENOTSUP = true, EISDIR = true },
+      files.openDescriptor,
+      what,
+      files.folderOf(self.target),
+      unnamed,
+      permissions
+    )
+  descriptor = descriptor
+    or files.openDescriptor(what, self:chooseName(), files.MODES.wx.flags, permissions)
+  self.transport = newFile(descriptor, name, "w")
+  return self.transport
+end
+
+--- Gives it a name, which must be done before its file is closed.
+---@param isFirst boolean no file was at the target, so it may get that name at once
+function Draft:link(isFirst)
+  local descriptor = self.transport.descriptor --[[@as integer]]
+  if self.path or isFirst and posix.link(descriptor, self.target) then
+    return
+  end
+  local ok, errno = posix.link(descriptor, self:chooseName())
+  if not ok then
+    error(failures.fromErrno("write " .. self.transport.name, errno))
+  end
+end
+
+function Draft:takePlace()
+  if self.path then
+    files.rename(self.path, self.target, "write " .. self.transport.name)
+    self.path = nil
+  end
+end
+
+--- Whether a change in a folder is one of a draft, of any process. The system reports a write to a
+--- file with no name under "#" and the number of its inode.
+---@param folder string
+---@param name string
+---@param isWrite boolean?
+---@return boolean
+function Draft.explains(folder, name, isWrite)
+  if isWrite and name:find "^#%d+$" then
+    return not uv.fs_lstat(folder .. "/" .. name)
+  end
+  return name:find(NAME_PATTERN) ~= nil
+end
+
+return Draft
