@@ -351,7 +351,7 @@ describe("connectWebSocket", function()
   local function answering(text)
     local server = net.listen({ port = 0 }, function(stream)
       local key = await(stream:readUntil "\r\n\r\n"):match "sec%-websocket%-key: (%S+)"
-      await(stream:write(text:gsub("KEY", require("microtask.http.wire").answerKey(key))))
+      await(stream:write((text:gsub("KEY", require("microtask.http.wire").answerKey(key)))))
     end)
     web.keep(helpers.stopping(server))
     return http.connectWebSocket(web.url(server, "/", "ws"), { maxMessageBytes = 5 })

@@ -188,15 +188,15 @@ describe("a stream", function()
     end
   end)
 
-  it("writes every argument, but not the count that gsub gives", function()
+  it("writes every argument, and refuses a number in any place", function()
     local near, far, _ <close> = pair()
     await(near:write("key", "=", "value"))
-    await(near:write(("a b"):gsub(" ", "-")))
+    raises("gsub's second result", near.write, near, "n: ", 42)
     raises("bad argument #2 to 'write'", near.write, near, "a", 1, "b")
     raises("bad argument #3 to 'write'", near.write, near, "a", "b", 1)
     raises("bad argument #1 to 'write'", near.write, near)
     await(near:shutdown())
-    assert.equal("key=valuea-b", await(far:readAll()))
+    assert.equal("key=value", await(far:readAll()))
   end)
 
   it("reads up to a delimiter that comes in pieces, within a limit", function()

@@ -19,6 +19,8 @@ local readFrom, writeTo, select, type = Reader.read, Writer.write, select, type
 local MAX_LINE_BYTES = 16 * 1024 * 1024
 local NOT_A_FILE = { seek = "ESPIPE", sync = "EINVAL" }
 local ORIGINS = { set = true, cur = true, ["end"] = true }
+local LATER_NUMBER = "string expected, got number; use tostring, "
+  .. "or if it is gsub's second result, put that call in parentheses"
 
 ---@class microtask.Stream
 ---@field name string
@@ -206,18 +208,18 @@ local function addJob(self, job)
   return promise
 end
 
----@param ... string an integer that is second and last is ignored, since `gsub` gives one
+---@param ... string
 ---@return microtask.Promise
 function Stream:write(...)
   local data, count = ..., select("#", ...)
   if count ~= 1 or type(data) ~= "string" or not isStream[self] then
     check.self("write", self, streamMeta)
     local pieces = { ... }
-    count = count == 2 and math.type(pieces[2]) == "integer" and 1 or math.max(count, 1)
-    for index = 1, count do
+    for index = 1, math.max(count, 1) do
+      check.that("write", index, index == 1 or not math.type(pieces[index]), LATER_NUMBER)
       check.type("write", index, pieces[index], "string")
     end
-    data = count == 1 and data or table.concat(pieces, "", 1, count)
+    data = table.concat(pieces)
   end
   local writer = not (self.closing or self.sharesPosition) and self.writer
   if writer then
