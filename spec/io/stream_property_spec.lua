@@ -113,7 +113,7 @@ describe("a stream with a peer that misbehaves", function()
     end
   end)
 
-  it("sends exactly the writes that were fulfilled, and part of at most one more", function()
+  it("sends exactly the writes that were fulfilled, or else ends with a reset", function()
     for seed = 1, support.isSanitized and 5 or 40 do
       math.randomseed(seed)
       local near, far, _ <close> = helpers.pair()
@@ -126,14 +126,18 @@ describe("a stream with a peer that misbehaves", function()
       end
       near:shutdown():catch(function() end)
       await(microtask.sleep(random(0, 3)))
-      local received = await(far:readAll())
+      local chunks = {}
+      local isWhole = pcall(function()
+        for chunk in require("microtask.io.bodies").chunksOf(far) do
+          chunks[#chunks + 1] = chunk
+        end
+      end)
+      local received = table.concat(chunks)
       for index, write in ipairs(writes) do
         local part, rest = received:match("^(" .. string.char(64 + index) .. "*)(.*)")
         local isFulfilled = pcall(await, write.promise)
-        assert(
-          isFulfilled and part == write.data or not isFulfilled and (part == "" or rest == ""),
-          "seed " .. seed
-        )
+        local isCutHere = not isWhole and rest == ""
+        assert(part == (isFulfilled and write.data or "") or isCutHere, "seed " .. seed)
         received = rest
       end
       assert.equal("", received)

@@ -165,6 +165,49 @@ describe("a stream", function()
     assert.equal("ClosedError", reasonOf(near:write "x").name)
   end)
 
+  it("never lets the peer take half of a write for a clean end", function()
+    for _, stop in ipairs {
+      function(stream)
+        reasonOf(timeout(5, stream.write, stream, MEGABYTE:rep(40)))
+      end,
+      function(stream)
+        stream:write(MEGABYTE:rep(40)):catch(type)
+        stream:close()
+      end,
+    } do
+      local near, far, _ <close> = pair()
+      stop(near)
+      failsWith("ECONNRESET", "read", far:readAll())
+    end
+  end)
+
+  it("tells the peer of half a write even if the process is killed", function()
+    local read, resolve = Promise.withResolvers()
+    local child
+    local server <close> = require("microtask.net").listen({ port = 0 }, function(stream)
+      await(child.stdout:readLine())
+      child:kill "SIGKILL"
+      await(child:wait())
+      resolve(reasonOf(stream:readAll()).code)
+    end)
+    child = helpers.startScript(([[
+      await(net.connect { port = %d }):write(("x"):rep(40 << 20))
+      print "begun"
+      microtask.run()
+    ]]):format(server.port))
+    local _ <close> = child
+    assert.equal("ECONNRESET", await(read))
+    await(server:shutdown())
+  end)
+
+  it("ends cleanly after a write that had to wait", function()
+    local near, far, _ <close> = pair()
+    local all = far:readAll()
+    await(near:write(MEGABYTE:rep(20)))
+    near:close()
+    assert.equal(20 * #MEGABYTE, #await(all))
+  end)
+
   it("rejects with EPIPE once the peer has closed", function()
     local near, far, _ <close> = pair()
     far:close()

@@ -44,6 +44,12 @@ static int posix_count_output(lua_State *L) {
   return 2;
 }
 
+static int posix_reset_on_close(lua_State *L) {
+  struct linger linger = {.l_onoff = lua_toboolean(L, 2), .l_linger = 0};
+  setsockopt(check_int(L, 1), SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+  return 0;
+}
+
 static int posix_find_hang_up(lua_State *L) {
   struct pollfd socket = {.fd = check_int(L, 1), .events = POLLRDHUP};
   if (poll(&socket, 1, 0) <= 0) return 0;
@@ -55,6 +61,7 @@ void define_sockets(lua_State *L) {
   static const luaL_Reg functions[] = {{"send", posix_send},
                                        {"discardInput", posix_discard_input},
                                        {"countOutput", posix_count_output},
+                                       {"resetOnClose", posix_reset_on_close},
                                        {"findHangUp", posix_find_hang_up},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);

@@ -97,13 +97,24 @@ function Socket:tryWrite(data)
   return 0, failToWrite(self, message)
 end
 
+--- The peer must not take half of a write for all of it. So while one is under way, any kind of
+--- close resets the connection, even the death of this process.
+---@param self microtask.Socket
+---@param isWriting boolean
+local function noteWriting(self, isWriting)
+  self.isWriting = isWriting
+  if self.socket and not handles.isStateClosing then
+    posix.resetOnClose(self.socket --[[@as integer]], isWriting)
+  end
+end
+
 ---@param self microtask.Socket
 ---@param done microtask.Done
 ---@param begin function luv's
 ---@param ... any
 local function submit(self, done, begin, ...)
   local function onEnded(message)
-    self.isWriting = false
+    noteWriting(self, false)
     done(message and failToWrite(self, message))
   end
   local arguments = { ... }
@@ -115,7 +126,7 @@ local function submit(self, done, begin, ...)
 end
 
 function Socket:write(done, data, offset)
-  self.isWriting = true
+  noteWriting(self, true)
   submit(self, done, uv.write, offset == 0 and data or data:sub(offset + 1))
 end
 
@@ -168,11 +179,7 @@ function Socket:close()
 end
 
 function Socket:cut()
-  if self.socket and not self.peer.path and not handles.isStateClosing then
-    -- Without a callback of its own, luv would call the one for reading.
-    self.handle:close_reset(function() end)
-  end
-  self.hasWritten = false
+  noteWriting(self, true)
   self:close()
 end
 

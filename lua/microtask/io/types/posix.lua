@@ -85,6 +85,11 @@ function posix.discardInput(socket) end
 ---@return integer unacknowledged, integer unsent of those
 function posix.countOutput(socket) end
 
+--- Decides whether closing a TCP socket resets it, even if the end of the process closes it.
+---@param socket integer
+---@param resets boolean
+function posix.resetOnClose(socket, resets) end
+
 ---@param socket integer
 ---@return "end"|"reset"|nil
 function posix.findHangUp(socket) end
