@@ -38,6 +38,16 @@ describe("a request", function()
     assert.same({ "DELETE", target, "/a b+c/é", query, {} }, request)
   end)
 
+  it("has every value of each name, in its query and in a form", function()
+    local fields = "tag=a&one=&t%61g=b+c&tag=a"
+    local bytes = head("POST /?" .. fields, "content-length: " .. #fields) .. fields
+    local lists = seen(bytes, function(request)
+      return { request.queryAll, select(2, await(request:form())) }
+    end)
+    local expected = { tag = { "a", "b c", "a" }, one = { "" } }
+    assert.same({ expected, expected }, lists)
+  end)
+
   it("has headers by lower-case name, trimmed, with repeats joined", function()
     local bytes =
       head("GET /", "A: 1", "a:2 \t", "Empty:", "Cookie: x", "cookie: y", "A: ", "b: é")

@@ -54,29 +54,46 @@ bool push_safe_path(lua_State *L, Span path) {
   return true;
 }
 
-/* [-0, +0, m] Adds "name=value" to the table on top, unless that has the name. */
+/* Where things are on the stack while a form is read. */
+enum { FORM_FIRSTS = 2, FORM_LISTS, FIELD_NAME, FIELD_VALUE, FIELD_LIST };
+
+/* [-1, +0, m] Pops a value into that table, under the field's name. */
+static void set_form_field(lua_State *L, int table) {
+  lua_pushvalue(L, FIELD_NAME);
+  lua_insert(L, -2);
+  lua_rawset(L, table);
+}
+
+/* [-0, +0, m] Adds "name=value" to the name's list, and notes it apart if it is the first. */
 static void add_form_field(lua_State *L, Span field) {
   size_t name_size = count_before(field, "=");
   push_decoded(L, (Span){field.at, name_size}, true);
-  lua_pushvalue(L, -1);
-  if (lua_rawget(L, -3) != LUA_TNIL) {
-    lua_pop(L, 2);
-    return;
-  }
-  lua_pop(L, 1);
   push_decoded(L, skip(field, name_size + 1), true);
-  lua_rawset(L, -3);
+  lua_pushvalue(L, FIELD_NAME);
+  if (lua_rawget(L, FORM_LISTS) == LUA_TNIL) {
+    lua_pop(L, 1);
+    lua_createtable(L, 1, 0);
+    lua_pushvalue(L, FIELD_LIST);
+    set_form_field(L, FORM_LISTS);
+    lua_pushvalue(L, FIELD_VALUE);
+    set_form_field(L, FORM_FIRSTS);
+  }
+  lua_pushvalue(L, FIELD_VALUE);
+  lua_rawseti(L, FIELD_LIST, (lua_Integer)lua_rawlen(L, FIELD_LIST) + 1);
+  lua_settop(L, FORM_LISTS);
 }
 
 static int wire_parse_form(lua_State *L) {
   Span rest = check_span(L, 1);
+  lua_settop(L, 1);
+  lua_newtable(L);
   lua_newtable(L);
   while (rest.size > 0) {
     Span field = {rest.at, count_before(rest, "&")};
     if (field.size > 0) add_form_field(L, field);
     rest = skip(rest, field.size + 1);
   }
-  return 1;
+  return 2;
 }
 
 void define_target(lua_State *L) {

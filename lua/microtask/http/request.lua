@@ -17,6 +17,7 @@ local check = lowlevel.check
 ---@field url string the target, as it was sent
 ---@field path string decoded
 ---@field query table<string, string> decoded; the first of repeats
+---@field queryAll table<string, string[]> every value of each name
 ---@field params table<string, string> from the router
 ---@field headers table<string, string> by lower-case name; repeats are joined with ", "
 ---@field remoteAddress microtask.Address
@@ -48,6 +49,10 @@ end
 
 function makers.query(request)
   return wire.parseForm(request.url:match "^[^?#]*%?([^#]*)" or "")
+end
+
+function makers.queryAll(request)
+  return select(2, makers.query(request))
 end
 
 function makers.params()
@@ -118,7 +123,7 @@ end
 
 ---@param self microtask.HttpRequest
 ---@param maxBytes number
----@return table<string, string>
+---@return table<string, string> firstValues, table<string, string[]> allValues
 local function readForm(self, maxBytes)
   if (self.headers["content-type"] or ""):lower():find "^multipart/" then
     local problem = "form reads application/x-www-form-urlencoded, and this body is multipart"
@@ -145,7 +150,7 @@ function Request:json(options)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise<{[string]: string}> fields by name, as in `query`
+---@return microtask.Promise<{[string]: string}> fields as in `query`, and then as in `queryAll`
 function Request:form(options)
   check.self("form", self, requestMeta)
   return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))

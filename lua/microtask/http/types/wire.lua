@@ -39,7 +39,8 @@ function wire.readBody(parser, input, offset) end
 function wire.parseHeaders(head, isResponse) end
 
 ---@param text string a query, or the body of a form
----@return table<string, string>
+---@return table<string, string> firstValues
+---@return table<string, string[]> allValues
 function wire.parseForm(text) end
 
 ---@param root microtask.RouteNode
