@@ -137,6 +137,30 @@ describe("a request", function()
     assert.equal(1, #heard)
   end)
 
+  it("takes 2 MiB as text, JSON or a form, unless it is told to take more", function()
+    local most = ("1"):rep(2 << 20)
+    local server = serve(function(request)
+      local limit = { maxBytes = tonumber(request.headers.limit) }
+      await(request[request.headers.as](request, limit))
+      return ""
+    end)
+    local inChunks = head("POST /", "as: text", "transfer-encoding: chunked")
+      .. "200001\r\n1"
+      .. most
+    assert.equal(413, ask(server, inChunks).status)
+    for _, as in ipairs { "as: text", "as: json", "as: form" } do
+      local body = '"' .. most:sub(3) .. '"'
+      assert.equal(200, ask(server, web.post(body, as)).status)
+      assert.equal(413, ask(server, web.post(body .. " ", as)).status)
+      assert.equal(200, ask(server, web.post(body .. " ", as, "limit: 3000000")).status)
+    end
+  end)
+
+  it("is refused by its stated length, before the client is told to send its body", function()
+    local bytes = head("POST /", "content-length: 100000000", "expect: 100-continue")
+    assert.equal(413, ask(serve(echo), bytes).status)
+  end)
+
   it("is answered in order when it is pipelined, whether or not its body was read", function()
     local server = serve(function(request)
       await(sleep(tonumber(request.headers.ms)))
@@ -256,7 +280,7 @@ describe("a request", function()
       serve(function(request)
         local first = await(request.body:read())
         await(released)
-        return tostring(#first + #echo(request))
+        return tostring(#first + #await(request.body:readAll()))
       end),
       head("POST /", "content-length: " .. #body)
     )

@@ -152,6 +152,13 @@ describe("a WebSocket", function()
     assert.equal(0, #heard)
   end)
 
+  it("takes a message of 2 MiB on a server, and refuses a larger one by its header", function()
+    local stream = open(serve(echo), frame(FIN | BINARY, ("x"):rep(2 << 20)))
+    assert.equal(2 << 20, #select(2, readFrame(stream)))
+    await(stream:write(frame(FIN | BINARY, ("x"):rep((2 << 20) + 1)):sub(1, 20)))
+    expectClose(1009, stream)
+  end)
+
   it("replies to what came before a close, and then answers that", function()
     local seen
     local stream = open(

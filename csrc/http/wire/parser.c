@@ -71,7 +71,7 @@ static int return_request(lua_State *L, Parser *parser, Span head) {
     parser_reset(parser);
     return 5;
   }
-  lua_pushboolean(L, true);
+  lua_pushinteger(L, (lua_Integer)llhttp->content_length);
   lua_pushboolean(L, parser->head.expects_continue && !parser->asked.is_http_1_0);
   llhttp_resume(llhttp);
   return 7;

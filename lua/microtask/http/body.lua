@@ -7,6 +7,7 @@ local streams = require "microtask.io.stream"
 local CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n"
 
 ---@class microtask.RequestBody: microtask.Transport
+---@field statedLength integer its `content-length`, or 0
 ---@field isWanted boolean bytes should be added as they arrive
 ---@field isDiscarded boolean
 ---@field owesContinue boolean the client waits for our word before it sends
@@ -19,11 +20,13 @@ local Body = { name = "the request's body", isReadable = true, isWritable = fals
 local bodyMeta = { __index = Body }
 
 ---@param connection microtask.Connection|false false for a request that has no body
+---@param statedLength integer
 ---@param expectsContinue? boolean
 ---@return microtask.RequestBody
-function Body.new(connection, expectsContinue)
+function Body.new(connection, statedLength, expectsContinue)
   return setmetatable({
     connection = connection,
+    statedLength = statedLength,
     owesContinue = expectsContinue or false,
     early = "",
     isWanted = false,

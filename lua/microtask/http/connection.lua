@@ -154,7 +154,7 @@ end
 --- A fault in what has arrived of the body is found before any handler runs.
 ---@param self microtask.Connection
 local function readRequest(self)
-  local offset, head, method, url, path, hasBody, expectsContinue =
+  local offset, head, method, url, path, statedLength, expectsContinue =
     readHead(self.parser, self.input, self.offset)
   if not offset then
     return self:refuse(head)
@@ -168,8 +168,8 @@ local function readRequest(self)
     return
   end
   self.phase = "busy"
-  if hasBody then
-    body = Body.new(self, expectsContinue)
+  if statedLength then
+    body = Body.new(self, statedLength, expectsContinue)
     self.body, self.since = body, service.tick
     self:feedBody()
     if self.refusal then

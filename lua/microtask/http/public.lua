@@ -16,7 +16,7 @@ local check = lowlevel.check
 local DEFAULTS = {
   maxHeaderBytes = 64 * 1024,
   maxBodyBytes = 128 * 1024 * 1024,
-  maxMessageBytes = socketOptions.MAX_MESSAGE_BYTES,
+  maxMessageBytes = 2 * 1024 * 1024,
   headerTimeoutMs = 10000,
   idleTimeoutMs = 60000,
 }

@@ -3,14 +3,17 @@
 require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.http.body"
 local bodies = require "microtask.io.bodies"
+local errors = require "microtask.io.errors"
 local headers = require "microtask.http.headers"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local start = require "microtask.io.start"
-local streams = require "microtask.io.stream"
 local wire = require "microtask.http.wire"
 
 local check = lowlevel.check
+
+-- Any client can send this much, and decoding may take 50 times its size in memory.
+local MAX_BYTES = 2 * 1024 * 1024
 
 ---@class microtask.HttpRequest
 ---@field method string
@@ -33,7 +36,7 @@ local requestMeta = { __name = "Request" }
 ---@param self microtask.HttpRequest
 ---@return microtask.RequestBody
 local function getBody(self)
-  self._body = self._body or Body.new(false)
+  self._body = self._body or Body.new(false, 0)
   return self._body --[[@as microtask.RequestBody]]
 end
 
@@ -99,6 +102,8 @@ local function readText(self, maxBytes)
   local whole = isOwn and getBody(self):takeWhole(maxBytes)
   if whole then
     return whole
+  elseif isOwn and getBody(self).statedLength > maxBytes then
+    blameClient(self, errors.tooLarge("read " .. Body.name, maxBytes), 413)
   end
   local ok, result = pcall(bodies.readText, self.body, maxBytes)
   if ok then
@@ -136,7 +141,7 @@ end
 ---@return microtask.Promise<string> bytes
 function Request:text(options)
   check.self("text", self, requestMeta)
-  return start(readText, self, check.maxBytes("text", 1, options, streams.MAX_BYTES))
+  return start(readText, self, check.maxBytes("text", 1, options, MAX_BYTES))
 end
 
 ---@param options? {maxBytes: number?, null: any}
@@ -144,7 +149,7 @@ end
 function Request:json(options)
   check.self("json", self, requestMeta)
   options = check.options("json", 1, options, bodies.JSON_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
+  local maxBytes = check.default(options.maxBytes, MAX_BYTES)
   check.count("json", "maxBytes", maxBytes, 0)
   return start(readJson, self, maxBytes, options.null)
 end
@@ -153,7 +158,7 @@ end
 ---@return microtask.Promise<{[string]: string}> fields as in `query`, and then as in `queryAll`
 function Request:form(options)
   check.self("form", self, requestMeta)
-  return start(readForm, self, check.maxBytes("form", 1, options, streams.MAX_BYTES))
+  return start(readForm, self, check.maxBytes("form", 1, options, MAX_BYTES))
 end
 
 return requestMeta

@@ -22,7 +22,9 @@ function wire.newParser(maxHeaderBytes, maxBodyBytes, isForResponses) end
 ---@return integer? offset
 ---@return any head its text
 ---@return any method or a response's status
----@return string url, string path, boolean? hasBody, boolean? expectsContinue
+---@return string url, string path
+---@return integer? statedLength nil if there is no body, and 0 for one in chunks
+---@return boolean? expectsContinue
 function wire.readHead(parser, input, offset) end
 
 --- Gives nil and a status for a body that is refused.

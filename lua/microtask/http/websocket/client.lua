@@ -18,7 +18,7 @@ local wire = require "microtask.http.wire"
 
 local await = microtask.await
 
-local MAX_HEADER_BYTES = 64 * 1024
+local MAX_HEADER_BYTES, MAX_MESSAGE_BYTES = 64 * 1024, 16 * 1024 * 1024
 local FILES = { "caFile", "certFile", "keyFile" }
 local SCHEMES = { ws = "http", wss = "https", http = "http", https = "https" }
 local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-extensions" }
@@ -71,7 +71,7 @@ function client.plan(options)
   elseif options.protocols and options.protocols[1] then
     byName["sec-websocket-protocol"] = table.concat(options.protocols, ", ")
   end
-  local maxMessageBytes = options.maxMessageBytes or socketOptions.MAX_MESSAGE_BYTES
+  local maxMessageBytes = options.maxMessageBytes or MAX_MESSAGE_BYTES
   return {
     headers = byName,
     tls = tls,

@@ -10,7 +10,6 @@ local listLength = require("microtask.lowlevel").listLength
 
 local options = {
   KEYS = { protocols = true, maxMessageBytes = true },
-  MAX_MESSAGE_BYTES = 16 * 1024 * 1024,
 }
 
 ---@param value any
