@@ -70,6 +70,15 @@ describe("the HTTP server refuses", function()
         "GET / HTTP/1.1\r\nhost: a\r\n\rX",
         "GET / HTTP/1.1\r\n\r\n",
         "GET / HTTP/1.1\r\nhost: a/b\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: a:b:c\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: :80\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: a%zz\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: a[b]\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: [::1\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: [name]\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: [::1]80\r\n\r\n",
+        "GET / HTTP/1.x\r\nhost: a\r\n\r\n",
+        head "GET http://:80/x",
         "GET /\r\n\r\n",
         "GET / RTSP/1.0\r\n\r\n",
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
@@ -88,10 +97,10 @@ describe("the HTTP server refuses", function()
         chunked("1;" .. ("e"):rep(40) .. "\r\na"),
         chunked "6\r\nabcdef\r\n5\r\n",
       },
-      [417] = { head("GET /", "expect: more") },
+      [417] = { head("GET /", "expect: more"), head("GET /", "expect: 100-continue, more") },
       [431] = { head("GET /" .. ("a"):rep(200)), chunked("0\r\nt: " .. ("a"):rep(200)) },
       [501] = { head "CONNECT a:1", head("POST /", "transfer-encoding: gzip, chunked") },
-      [505] = { "GET / HTTP/2.0\r\n\r\n" },
+      [505] = { "GET / HTTP/2.0\r\n\r\n", "GET / HTTP/1.2\r\n\r\n", "GET / HTTP/3.0\r\n\r\n" },
     } do
       for _, bytes in ipairs(requests) do
         expectRefusal(status, web.send(server, bytes .. head "GET /smuggled"), bytes)
@@ -99,6 +108,20 @@ describe("the HTTP server refuses", function()
     end
     assert.equal(0, count)
     assert.equal(200, ask(server, head "GET /a..b/.../c..").status)
+  end)
+
+  it("no host that RFC 3986 allows, and no empty list of expectations", function()
+    local server = serve(echo)
+    for _, host in ipairs { "", "a_b.example.", "a%41:", "10.0.0.1:80", "[::ffff:10.0.0.1]:8" } do
+      assert.equal(
+        200,
+        ask(server, ("GET / HTTP/1.1\r\nhost: %s\r\n\r\n"):format(host)).status,
+        host
+      )
+    end
+    for _, line in ipairs { "expect:", "expect: , 100-Continue" } do
+      assert.equal(200, ask(server, head("GET /", line)).status, line)
+    end
   end)
 
   it("nothing that is exactly at a limit", function()

@@ -73,7 +73,10 @@ describe("a response", function()
     local response = web.read(stream)
     assert.same({ "hi", "2" }, { response.body, response.headers["content-length"] })
     expectNext(stream)
-    stream = answering { headers = { Connection = "Close" } }
+    stream = answering { headers = { connection = "x-disclosed" } }
+    assert.is_nil(web.read(stream).headers.connection)
+    expectNext(stream)
+    stream = answering { headers = { Connection = "x-other, Close" } }
     assert.equal("close", web.read(stream).headers.connection)
     assert.is_nil(await(stream:read()))
   end)

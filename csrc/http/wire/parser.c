@@ -84,6 +84,12 @@ static Span skip_empty_lines(Span input) {
   return input;
 }
 
+/* llhttp has one error for a version that it does not know, and for one that is malformed. */
+static int judge_fault(const Parser *parser, llhttp_errno_t fault) {
+  bool is_later = parser->llhttp.http_major > 1 || parser->llhttp.http_minor > 1;
+  return fault == HPE_INVALID_VERSION && is_later ? 505 : 400;
+}
+
 static int parser_read_head(lua_State *L) {
   Parser *parser = check_object(L);
   Span input = check_input(L, 2);
@@ -93,7 +99,7 @@ static int parser_read_head(lua_State *L) {
   bool is_cut = input.size >= room;
   if (is_cut) input.size = room;
   llhttp_errno_t result = llhttp_execute(&parser->llhttp, input.at, input.size);
-  if (result != HPE_OK && result != HPE_PAUSED) return refuse(L, 400);
+  if (result != HPE_OK && result != HPE_PAUSED) return refuse(L, judge_fault(parser, result));
   input.size = count_taken(parser, result, input);
   if (!has_plain_lines(parser, input)) return refuse(L, 400);
   if (result == HPE_OK && is_cut) return refuse(L, 431);

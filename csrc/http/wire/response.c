@@ -99,7 +99,7 @@ static const char *put_header_line(Draft *draft, Span name, int slot) {
   if (is_word(name, "content-length")) return note_length(draft, value);
   if (is_word(name, "transfer-encoding")) return NULL;
   if (is_word(name, "connection")) {
-    draft->must_close |= strcasestr(value.at, "close") != NULL;
+    draft->must_close |= lists_word(value, "close");
     return NULL;
   }
   draft->has_date |= is_word(name, "date");

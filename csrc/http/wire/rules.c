@@ -1,8 +1,44 @@
 /* The rules of RFC 9110 and 9112 for a request's head that llhttp leaves to its user. */
+#include <arpa/inet.h>
+#include <ctype.h>
+
 #include "parser.h"
 
-static bool is_host(Span text) {
-  return is_made_of(text, "-._~%!$&'()*+,;=:[]");
+static bool is_ipv6_address(Span text) {
+  char copy[INET6_ADDRSTRLEN] = {0};
+  struct in6_addr address;
+  if (text.size >= sizeof copy) return false;
+  memcpy(copy, text.at, text.size);
+  return inet_pton(AF_INET6, copy, &address) == 1;
+}
+
+static bool is_host_name(Span text) {
+  for (size_t i = 0; i < text.size; i++) {
+    if (text.at[i] != '%') continue;
+    if (text.size - i < 3) return false;
+    if (!isxdigit((unsigned char)text.at[i + 1]) || !isxdigit((unsigned char)text.at[i + 2]))
+      return false;
+  }
+  return text.size > 0 && is_made_of(text, "-._~%!$&'()*+,;=");
+}
+
+/* Whether it is empty, or a colon and then only digits. */
+static bool is_port_suffix(Span text) {
+  for (size_t i = 0; i < text.size; i++) {
+    if (i == 0 ? text.at[i] != ':' : !isdigit((unsigned char)text.at[i])) return false;
+  }
+  return true;
+}
+
+/* A host and an optional port, as RFC 3986 writes them. */
+static bool is_authority(Span text) {
+  if (text.size == 0 || text.at[0] != '[') {
+    size_t size = count_before(text, ":");
+    return is_host_name((Span){text.at, size}) && is_port_suffix(skip(text, size));
+  }
+  size_t size = count_before(text, "]");
+  return size < text.size && is_ipv6_address((Span){text.at + 1, size - 1}) &&
+         is_port_suffix(skip(text, size + 1));
 }
 
 int note_target(llhttp_t *llhttp, const char *at, size_t size) {
@@ -24,11 +60,17 @@ int note_value(llhttp_t *llhttp, const char *at, size_t size) {
 
 /* llhttp misreads a tab here, and also obeys `proxy-connection`. */
 static void note_connection(Head *head) {
+  head->says_close |= lists_word(head->value, "close");
+  head->says_keep_alive |= lists_word(head->value, "keep-alive");
+}
+
+static void note_expectations(Head *head) {
   for (Span rest = head->value; rest.size > 0;) {
-    Span option = {rest.at, count_before(rest, ", \t")};
-    head->says_close |= is_word(option, "close");
-    head->says_keep_alive |= is_word(option, "keep-alive");
-    rest = skip(rest, option.size + 1);
+    Span item = take_item(&rest);
+    if (is_word(item, "100-continue"))
+      head->expects_continue = true;
+    else if (item.size > 0)
+      head->expects_other = true;
   }
 }
 
@@ -36,7 +78,7 @@ int note_header(llhttp_t *llhttp) {
   Head *head = &((Parser *)llhttp->data)->head;
   if (is_word(head->name, "host")) {
     head->host_count++;
-    head->is_malformed |= !is_host(head->value);
+    head->is_malformed |= head->value.size > 0 && !is_authority(head->value);
   } else if (is_word(head->name, "transfer-encoding")) {
     head->coding_count++;
     head->has_other_coding |= !is_word(head->value, "chunked");
@@ -44,8 +86,7 @@ int note_header(llhttp_t *llhttp) {
   } else if (is_word(head->name, "connection")) {
     note_connection(head);
   } else if (is_word(head->name, "expect")) {
-    head->expects_continue |= is_word(head->value, "100-continue");
-    head->expects_other |= !is_word(head->value, "100-continue");
+    note_expectations(head);
   }
   head->is_malformed |= head->name.size == 0;
   head->name.size = 0;
@@ -83,8 +124,7 @@ static bool names_http(Span head, Span target) {
 
 static bool is_good_target(Span target, int method) {
   if (target.at[0] == '*') return target.size == 1 && method == HTTP_OPTIONS;
-  Span authority = find_authority(target);
-  return target.at[0] == '/' || (authority.size > 0 && is_host(authority));
+  return target.at[0] == '/' || is_authority(find_authority(target));
 }
 
 static int judge_framing(const Parser *parser) {

@@ -90,6 +90,20 @@ static inline Span skip(Span text, size_t count) {
   return (Span){text.at + count, text.size - count};
 }
 
+/* Cuts the first item off a list with commas. It may be empty. */
+static inline Span take_item(Span *list) {
+  Span item = {list->at, count_before(*list, ", \t")};
+  *list = skip(*list, item.size + 1);
+  return item;
+}
+
+static inline bool lists_word(Span list, const char *word) {
+  while (list.size > 0) {
+    if (is_word(take_item(&list), word)) return true;
+  }
+  return false;
+}
+
 static inline Span trim_end(Span text) {
   while (text.size > 0 && (text.at[text.size - 1] == ' ' || text.at[text.size - 1] == '\t'))
     text.size--;
