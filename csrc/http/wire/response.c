@@ -2,6 +2,7 @@
  * Writing a response's head, with its body if that is small. The headers that say where a response
  * ends are always ours, and every byte of a handler's is checked.
  */
+#include <math.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -87,9 +88,11 @@ static const char *note_length(Draft *draft, Span value) {
 
 /* These give a problem, as a format for the header's name, or else NULL. */
 static const char *put_header_line(Draft *draft, Span name, int slot) {
-  if (!lua_isstring(draft->L, slot)) return "the header %q must be text, a number or a list";
-  int is_whole = false;
-  if (lua_type(draft->L, slot) == LUA_TNUMBER) {
+  bool is_number = lua_type(draft->L, slot) == LUA_TNUMBER;
+  if (is_number ? !isfinite(lua_tonumber(draft->L, slot)) : !lua_isstring(draft->L, slot))
+    return "the header %q must be text, a finite number or a list of those";
+  if (is_number) {
+    int is_whole = false;
     /* Division gives a float, whose ".0" no client would accept. */
     lua_Integer whole = lua_tointegerx(draft->L, slot, &is_whole);
     if (is_whole) lua_pushinteger(draft->L, whole), lua_replace(draft->L, slot);

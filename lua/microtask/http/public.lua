@@ -39,7 +39,7 @@ local ALPN = { "http/1.1", "http/1.0" }
 
 ---@class microtask.HttpResponse
 ---@field status integer? 200 by default
----@field headers table<string, string|number|(string|number)[]>?
+---@field headers microtask.Headers?
 ---@field body any a string, a stream, a generator or a channel
 ---@field json any
 

@@ -25,7 +25,7 @@ local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-exte
 
 --- The files are as in `fetch`, and `tls` as in `net.connect`.
 ---@class microtask.ConnectWebSocketOptions: microtask.WebSocketOptions
----@field headers table<string, string|number>?
+---@field headers microtask.Headers?
 ---@field tls microtask.TlsOptions?
 ---@field caFile string?
 ---@field certFile string?

@@ -3,9 +3,62 @@
 require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
+local MAX_LENGTH_DIGITS = 18
+
 local headers = { TOKEN = "^[%w!#$%%&'*+.^_`|~-]+$" }
 
----@param given table
+---@alias microtask.Headers table<string, string|number|(string|number)[]>
+
+--- Division gives a float, whose ".0" no peer would accept.
+---@param value any
+---@return string? text
+local function toText(value)
+  if math.type(value) and math.abs(value) < math.huge then
+    return tostring(math.tointeger(value) or value)
+  end
+  return type(value) == "string" and value or nil
+end
+
+---@param byName table<string, string>
+---@param name string in lower case
+---@param value any
+---@return string? problem
+local function addValue(byName, name, value)
+  local text, earlier = toText(value), byName[name]
+  if not text then
+    return "must be text, a finite number or a list of those"
+  elseif text:find "[\0-\8\n-\31\127]" then
+    return "must have no line break or other control byte"
+  elseif name ~= "content-length" then
+    byName[name] = earlier and earlier .. (name == "cookie" and "; " or ", ") .. text or text
+  elseif #text <= MAX_LENGTH_DIGITS and text:find "^%d+$" and text == (earlier or text) then
+    byName[name] = text
+  else
+    return "must be a whole number"
+  end
+end
+
+---@param byName table<string, string>
+---@param name string in lower case
+---@param value any one value, or a list
+---@return string? problem
+local function addValues(byName, name, value)
+  if type(value) ~= "table" then
+    return addValue(byName, name, value)
+  end
+  -- Counting the keys makes a hole or a stray key show as an item that is nil.
+  local index = 0
+  for _ in next, value do
+    index = index + 1
+    local problem = addValue(byName, name, rawget(value, index))
+    if problem then
+      return problem
+    end
+  end
+end
+
+--- The server judges a response's headers by the same rule, in `csrc/http/wire/response.c`.
+---@param given microtask.Headers
 ---@return table<string, string> byName
 ---@return string? problem
 function headers.normalize(given)
@@ -13,16 +66,11 @@ function headers.normalize(given)
   for name, value in pairs(given) do
     if type(name) ~= "string" or not name:find(headers.TOKEN) then
       return byName, ("%q is not a header's name"):format(tostring(name))
-    elseif not math.type(value) and (type(value) ~= "string" or value:find "[\r\n\0]") then
-      return byName, ("the value of '%s' must be text with no line break or NUL"):format(name)
-    elseif
-      name:lower() == "content-length"
-      and not (tostring(value):find "^%d+$" and math.tointeger(tonumber(value)))
-    then
-      return byName, "the value of 'content-length' must be a whole number"
     end
-    local earlier = byName[name:lower()]
-    byName[name:lower()] = (earlier and earlier .. ", " or "") .. value
+    local problem = addValues(byName, name:lower(), value)
+    if problem then
+      return byName, ("the header %q %s"):format(name:lower(), problem)
+    end
   end
   byName["user-agent"] = byName["user-agent"] or ("microtask/" .. microtask.version)
   return byName
