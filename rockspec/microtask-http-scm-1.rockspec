@@ -55,6 +55,7 @@ build = {
       ["microtask.http.websocket.handler"] = "lua/microtask/http/websocket/handler.lua",
       ["microtask.http.websocket.link"] = "lua/microtask/http/websocket/link.lua",
       ["microtask.http.websocket.options"] = "lua/microtask/http/websocket/options.lua",
+      ["microtask.http.websocket.origins"] = "lua/microtask/http/websocket/origins.lua",
       ["microtask.http.websocket.socket"] = "lua/microtask/http/websocket/socket.lua",
       ["microtask.http.websocket.upgrade"] = "lua/microtask/http/websocket/upgrade.lua",
     },

@@ -96,6 +96,41 @@ describe("a WebSocket", function()
     end
   end)
 
+  it("is opened only by a page of its own host, or of a listed origin", function()
+    local _ <close> = support.heard "suppressedError"
+    local own, listed = serve(type), serve(type, { origins = { "https://App.example" } })
+    for _, case in ipairs {
+      { own, "http://test", 101 },
+      { own, "HTTPS://TEST", 101 },
+      { own, "http://test:81", 403 },
+      { own, "http://test.example", 403 },
+      { own, "http://other://test", 403 },
+      { own, "test", 403 },
+      { own, "null", 403 },
+      { own, "", 403 },
+      { listed, "https://app.example", 101 },
+      { listed, "http://app.example", 403 },
+      { listed, "http://test", 101 },
+      { serve(type, { origins = "*" }), "null", 101 },
+    } do
+      local stream <close> = web.send(case[1], web.upgradeHead("origin: " .. case[2]))
+      assert.equal(case[3], web.readHead(stream).status, case[2])
+    end
+    for _, origins in ipairs { "https://a", { "a" }, { "https://a/" }, { a = "*" }, false } do
+      support.raises("bad option 'origins'", http.websocket, type, { origins = origins })
+    end
+  end)
+
+  it("reports a server's first refusal of an origin, with both values and the option", function()
+    local heard <close> = support.heard "suppressedError"
+    local server = serve(error)
+    for _ = 1, 2 do
+      assert.equal(403, web.ask(server, web.upgradeHead "origin: https://other").status)
+    end
+    assert.equal(1, #heard)
+    assert.matches([["https://other".*"test".*'origins']], tostring(heard[1]))
+  end)
+
   it("joins fragments, around a ping, from single bytes", function()
     local stream = open(serve(echo))
     local bytes = frame(TEXT, "\195")

@@ -7,6 +7,7 @@ local listenOptions = require "microtask.io.net.listen_options"
 local lowlevel = require "microtask.lowlevel"
 local newRouter = require "microtask.http.router"
 local newServer = require "microtask.io.net.server"
+local origins = require "microtask.http.websocket.origins"
 local socketOptions = require "microtask.http.websocket.options"
 local start = require "microtask.io.start"
 local upgrade = require "microtask.http.websocket.upgrade"
@@ -25,6 +26,8 @@ local SERVE_KEYS = setmetatable({}, {
     return DEFAULTS[key] or listenOptions.KEYS[key]
   end,
 })
+local UPGRADE_KEYS = { protocols = true, maxMessageBytes = true, origins = true }
+local ORIGINS_EXPECTED = '"*", or a list such as { "https://app.example" }, with no path, expected'
 local ALPN = { "http/1.1", "http/1.0" }
 
 --- Each may be `math.huge`.
@@ -36,6 +39,9 @@ local ALPN = { "http/1.1", "http/1.0" }
 ---@field idleTimeoutMs number? of waiting for the client to send a request or a body, or to read
 
 ---@class microtask.ServeOptions: microtask.ListenOptions, microtask.HttpLimits
+
+---@class microtask.UpgradeOptions: microtask.WebSocketOptions
+---@field origins (string[]|"*")? of the other sites whose pages may connect
 
 ---@class microtask.HttpResponse
 ---@field status integer? 200 by default
@@ -83,14 +89,16 @@ function http.router(routes)
 end
 
 ---@param handler fun(socket: microtask.WebSocket)
----@param options? microtask.WebSocketOptions
+---@param options? microtask.UpgradeOptions
 ---@return microtask.Upgrade response
 function http.websocket(handler, options)
   check.callable("websocket", 1, handler)
-  options = check.options("websocket", 2, options, socketOptions.KEYS)
+  options = check.options("websocket", 2, options, UPGRADE_KEYS)
   local problem = socketOptions.findProblem(options)
   check.that("websocket", 2, not problem, problem or "")
-  return upgrade.new(handler, options)
+  local allowedOrigins = origins.toSet(check.default(options.origins, {}))
+  check.that("websocket", "origins", allowedOrigins, ORIGINS_EXPECTED)
+  return upgrade.new(handler, options, allowedOrigins --[[@as table]])
 end
 
 ---@param url string

@@ -8,9 +8,7 @@ local listLength = require("microtask.lowlevel").listLength
 ---@field protocols string[]? the subprotocols that we speak, best first
 ---@field maxMessageBytes number?
 
-local options = {
-  KEYS = { protocols = true, maxMessageBytes = true },
-}
+local options = {}
 
 ---@param value any
 ---@return boolean

@@ -5,6 +5,7 @@ local Link = require "microtask.http.websocket.link"
 local headers = require "microtask.http.headers"
 local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
+local origins = require "microtask.http.websocket.origins"
 local responses = require "microtask.http.responses"
 local runHandler = require "microtask.http.websocket.handler"
 local sending = require "microtask.http.sending"
@@ -17,6 +18,7 @@ local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
 ---@class microtask.Upgrade: microtask.WebSocketOptions
 ---@field headers table sent with the 101, so that a wrapping handler can add to any response
+---@field origins table<string, true>
 local upgradeMeta = { __name = "WebSocket response" }
 
 local upgrade = {
@@ -26,20 +28,23 @@ local upgrade = {
 
 ---@param handler fun(socket: microtask.WebSocket)
 ---@param options microtask.WebSocketOptions
+---@param allowedOrigins table<string, true>
 ---@return microtask.Upgrade
-function upgrade.new(handler, options)
+function upgrade.new(handler, options, allowedOrigins)
   return setmetatable({
     [upgrade.HANDLER] = handler,
     headers = {},
     protocols = { table.unpack(options.protocols or {}) },
     maxMessageBytes = options.maxMessageBytes,
+    origins = allowedOrigins,
   }, upgradeMeta)
 end
 
 ---@param exchange microtask.ServerExchange
 ---@param asked table<string, string> the request's headers
+---@param response microtask.Upgrade
 ---@return microtask.HttpResponse? refusal
-local function findRefusal(exchange, asked)
+local function findRefusal(exchange, asked, response)
   if not headers.upgradeToWebSocket(asked) or asked["sec-websocket-version"] ~= VERSION then
     return responses.forStatus(426, { upgrade = "websocket", ["sec-websocket-version"] = VERSION })
   end
@@ -48,6 +53,9 @@ local function findRefusal(exchange, asked)
     and not (asked["content-length"] or ""):find "[^0]"
   if not (isPlainGet and (asked["sec-websocket-key"] or ""):find(KEY)) then
     return responses.forStatus(400)
+  elseif not origins.allow(response.origins, asked) then
+    origins.reportRefusal(exchange, asked)
+    return responses.forStatus(403)
   end
 end
 
@@ -75,7 +83,7 @@ end
 ---@param response microtask.Upgrade
 function upgrade.serve(exchange, response)
   local connection, asked = exchange.connection, headers.parse(exchange.request._head)
-  local refusal = findRefusal(exchange, asked)
+  local refusal = findRefusal(exchange, asked, response)
   if refusal then
     return sending.sendString(exchange, refusal, "table")
   end

@@ -1,0 +1,75 @@
+-- Which pages may open a WebSocket. A browser lets a page of any site try, and sends the user's
+-- cookies along, so only the `origin` header tells our own pages from a stranger's.
+
+require("microtask.lowlevel").hideFrames()
+local listLength = require("microtask.lowlevel").listLength
+local microtask = require "microtask"
+
+local ANY = "*"
+-- Any client chooses these values, so a report shows only their start.
+local MAX_SHOWN_BYTES = 200
+
+local origins = {}
+
+--- The servers that have reported a refusal.
+---@type table<microtask.Service, true>
+local hasReported = setmetatable({}, { __mode = "k" })
+
+--- A browser sends "null" for a page that has no origin, such as a file.
+---@param value any
+---@return boolean
+local function isOrigin(value)
+  return value == ANY
+    or value == "null"
+    or type(value) == "string" and value:find "^%a[%w+.-]*://[^/*?#%s]+$" ~= nil
+end
+
+--- Reads the `origins` option.
+---@param given any
+---@return table<string, true>? allowed in lower case; nil if the option is bad
+function origins.toSet(given)
+  local list = given == ANY and { ANY } or given
+  local length = type(list) == "table" and listLength(list)
+  if not length then
+    return nil
+  end
+  local allowed = {}
+  for index = 1, length do
+    if not isOrigin(list[index]) then
+      return nil
+    end
+    allowed[list[index]:lower()] = true
+  end
+  return allowed
+end
+
+--- A client that is no browser sends no origin, and has nobody else's cookies.
+---@param allowed table<string, true>
+---@param asked table<string, string> the request's headers
+---@return boolean
+function origins.allow(allowed, asked)
+  if not asked.origin or allowed[ANY] then
+    return true
+  end
+  local origin = asked.origin:lower()
+  return allowed[origin] or origin:match "://(.*)" == asked.host:lower()
+end
+
+--- Behind a proxy that rewrites `host`, every page of our own is refused too, and a browser does
+--- not show why. Any stranger can cause a refusal, so only a server's first is reported.
+---@param exchange microtask.ServerExchange
+---@param asked table<string, string>
+function origins.reportRefusal(exchange, asked)
+  local service = exchange.connection.service
+  if hasReported[service] then
+    return
+  end
+  hasReported[service] = true
+  local message = (
+    "a WebSocket was refused with 403, since its origin %q is not of the host %q; "
+    .. "if that page may connect, list it in the 'origins' option of http.websocket"
+  ):format(asked.origin:sub(1, MAX_SHOWN_BYTES), asked.host:sub(1, MAX_SHOWN_BYTES))
+  exchange:report(microtask.Promise.reject(microtask.newError("SecurityError", message)))
+end
+
+return origins
