@@ -41,7 +41,6 @@ build = {
       ["microtask.http.endings"] = "lua/microtask/http/endings.lua",
       ["microtask.http.exchange"] = "lua/microtask/http/exchange.lua",
       ["microtask.http.headers"] = "lua/microtask/http/headers.lua",
-      ["microtask.http.progress"] = "lua/microtask/http/progress.lua",
       ["microtask.http.public"] = "lua/microtask/http/public.lua",
       ["microtask.http.request"] = "lua/microtask/http/request.lua",
       ["microtask.http.responses"] = "lua/microtask/http/responses.lua",

@@ -112,6 +112,7 @@ build = {
       ["microtask.io.stream.lend"] = "lua/microtask/io/stream/lend.lua",
       ["microtask.io.stream.pipe"] = "lua/microtask/io/stream/pipe.lua",
       ["microtask.io.stream.reader"] = "lua/microtask/io/stream/reader.lua",
+      ["microtask.io.stream.stall"] = "lua/microtask/io/stream/stall.lua",
       ["microtask.io.stream.takes"] = "lua/microtask/io/stream/takes.lua",
       ["microtask.io.stream.writer"] = "lua/microtask/io/stream/writer.lua",
       ["microtask.io.tls.options"] = "lua/microtask/io/tls/options.lua",

@@ -264,6 +264,17 @@ describe("a WebSocket", function()
     assert.is_nil(await(stream:read()))
   end)
 
+  it("gives up as soon on a peer that does not even read its close #slow", function()
+    local closed, resolve = microtask.Promise.withResolvers()
+    open(serve(function(socket)
+      socket:sendBinary(("x"):rep(12 << 20))
+      resolve(microtask.timeout(15000, await, socket:close()):andThen(function()
+        return socket.closeCode
+      end))
+    end))
+    assert.equal(1006, await(closed))
+  end)
+
   it("holds back a peer that sends more than is read, and still notices a reset #large", function()
     local handler, cancelled = newStuckHandler()
     local stream = open(serve(handler, nil, { idleTimeoutMs = 100 }))

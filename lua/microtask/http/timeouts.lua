@@ -1,7 +1,7 @@
 -- Looking at a connection on each tick, for a client that is too slow or has gone unnoticed.
 
 require("microtask.lowlevel").hideFrames()
-local hasMoved = require "microtask.http.progress"
+local hasMoved = require("microtask.io.stream.stall").hasMoved
 
 -- How long a client has to read its last response, and to stop sending.
 local CLOSING_MS = 2000

@@ -1,13 +1,13 @@
 -- The codes and the payload of a WebSocket's close, and how long closing may take.
 
 require("microtask.lowlevel").hideFrames()
-local hasMoved = require "microtask.http.progress"
 local lowlevel = require "microtask.lowlevel"
+local stall = require "microtask.io.stream.stall"
 local timers = require "microtask.io.backend.timers"
 local utf8 = require "utf8"
 
--- How long the peer may take to answer our close, and how long to take more of our bytes.
-local MAX_SILENT_MS, MAX_STALLED_MS = 2000, 30000
+-- How long the peer may take to answer our close, or to take more of the bytes before it.
+local MAX_SILENT_MS = 2000
 
 local closing = {
   NORMAL = 1000,
@@ -82,19 +82,16 @@ end
 ---@param act fun(link: microtask.Link)
 ---@return microtask.RealTimer
 function closing.whenStalled(link, act)
-  local timer = timers.new(true)
-  local seen, receiveCount, stalledMs = { job = false, unacknowledged = 0 }, link.receiveCount, 0
-  local function look()
-    local isReceiving = link.receiveCount ~= receiveCount and not link.isFlowing
-    stalledMs = (hasMoved(seen, link.writer) or isReceiving) and 0 or stalledMs + MAX_SILENT_MS
+  local receiveCount = link.receiveCount
+  -- The answer may be behind messages that the program is still working through.
+  local function isCatchingUp()
+    local hasReceived = link.receiveCount ~= receiveCount
     receiveCount = link.receiveCount
-    if stalledMs >= ((seen.job or seen.unacknowledged > 0) and MAX_STALLED_MS or MAX_SILENT_MS) then
-      return lowlevel.queueCompletion(act, link)
-    end
-    timer:start(MAX_SILENT_MS, look)
+    return hasReceived and not link.isFlowing
   end
-  timer:start(MAX_SILENT_MS, look)
-  return timer
+  return stall.watch(link.writer, MAX_SILENT_MS, isCatchingUp, function()
+    act(link)
+  end)
 end
 
 return closing

@@ -145,8 +145,10 @@ function Socket:findOwnAddress()
   return own and { host = own.ip, port = own.port } or { path = self.peer.path }
 end
 
+--- The system's buffer is filled again as it drains, so what libuv still holds counts too.
 function Socket:countUnacknowledged()
-  return self.socket and posix.countOutput(self.socket --[[@as integer]]) or 0
+  local socket = self.socket --[[@as integer]]
+  return socket and posix.countOutput(socket) + self.handle:get_write_queue_size() or 0
 end
 
 function Socket:findHangUp()
