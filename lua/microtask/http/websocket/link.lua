@@ -70,6 +70,10 @@ function Link.new(transport, isClient, maxMessageBytes, site)
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
   -- A send that is cancelled still finishes its frame, since it may be another client's broadcast.
   self.writer = Writer.new(transport, site)
+  function self.writer.onStalled()
+    self:noteEnd(closing.CUT, "", self.writer.failure)
+    self:cut()
+  end
   return self
 end
 

@@ -5,11 +5,19 @@ require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local stall = require "microtask.io.stream.stall"
 
 local isCancelled = microtask.isCancelled
 
 -- After this many writes that did not have to wait, the loop gets a turn.
 local MAX_STREAK = 64
+
+-- Writes that nobody awaits pile up without end behind a peer that has stopped reading. So a
+-- connection is cut once they hold this much, and the peer has taken nothing for this long.
+local MAX_WAITING_BYTES, MAX_STALLED_MS = 16 * 1024 * 1024, 5000
+local STALLED = "over 16 MiB waits to be sent, and the peer has taken nothing for 5 seconds"
+-- The least that a waiting job takes beside its bytes, so that short ones count too.
+local OVERHEAD_BYTES = 256
 
 -- A write has no result, so all that need not wait can share one promise.
 local WRITTEN = microtask.Promise.resolve()
@@ -31,6 +39,9 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field backlog table<integer, microtask.WriterJob> with a hole for each that was withdrawn
 ---@field first integer
 ---@field last integer
+---@field weight integer about how much memory the writes of the backlog take
+---@field stallTimer microtask.RealTimer|false from when that is too much until the last job ends
+---@field onStalled fun(owner: any)? cuts the connection; by default it is `abort`
 ---@field current microtask.WriterJob|false
 ---@field failure any why no more can be written
 ---@field isShut boolean
@@ -45,12 +56,58 @@ local writerMeta = { __index = Writer }
 local unfinished = {}
 local isExiting = false
 
+---@param job microtask.WriterJob|false|nil
+---@return integer
+local function weigh(job)
+  return job and job.verb == "write" and #job.subject + OVERHEAD_BYTES or 0
+end
+
+--- One write cannot grow, however long it is, so it may wait alone for as long as it takes.
+---@param self microtask.Writer
+---@return boolean
+local function isOverloaded(self)
+  return self.weight > 0 and self.weight + weigh(self.current) > MAX_WAITING_BYTES
+end
+
+---@param self microtask.Writer
+local function watchForStall(self)
+  local function isExcused()
+    return not isOverloaded(self)
+  end
+  self.stallTimer = stall.watch(self, MAX_STALLED_MS, isExcused, function()
+    local job, cut = self.current, self.onStalled or self.abort
+    if job and cut then
+      self.failure = self.failure or errors.new(self.what, "ETIMEDOUT", STALLED)
+      cut(job.owner)
+    end
+  end)
+end
+
+---@param self microtask.Writer
+---@param job microtask.WriterJob
+local function addToBacklog(self, job)
+  self.last, self.weight = self.last + 1, self.weight + weigh(job)
+  self.backlog[self.last] = job
+  if self.sink.peer and not self.stallTimer and isOverloaded(self) then
+    watchForStall(self)
+  end
+end
+
+---@param self microtask.Writer
+---@param place integer
+---@return microtask.WriterJob? job unless it has been withdrawn
+local function takeFromBacklog(self, place)
+  local job = self.backlog[place]
+  self.backlog[place], self.weight = nil, self.weight - weigh(job)
+  return job
+end
+
 ---@param self microtask.Writer
 ---@return microtask.WriterJob?
 local function takeNext(self)
   while self.first <= self.last do
-    local job = self.backlog[self.first]
-    self.backlog[self.first], self.first = nil, self.first + 1
+    local job = takeFromBacklog(self, self.first)
+    self.first = self.first + 1
     if job then
       return job
     end
@@ -119,6 +176,10 @@ function advance(self)
   end
   lowlevel.endWait(self)
   unfinished[self] = nil
+  if self.stallTimer then
+    self.stallTimer:close()
+    self.stallTimer = false
+  end
   for listener in pairs(self.onIdle) do
     self.onIdle[listener] = nil
     listener()
@@ -151,7 +212,7 @@ end
 ---@return microtask.Writer
 function Writer.new(sink, site, abort)
   local self = setmetatable({ sink = sink, site = site, abort = abort, onIdle = {} }, writerMeta)
-  self.backlog, self.first, self.last = {}, 1, 0
+  self.backlog, self.first, self.last, self.weight, self.stallTimer = {}, 1, 0, 0, false
   self.current, self.failure, self.isShut, self.streak = false, false, false, 0
   return self
 end
@@ -166,7 +227,7 @@ function Writer:add(job)
     local place = self.last + 1
     job.resolve, job.reject = resolve, reject
     if self.current then
-      self.backlog[place], self.last = job, place
+      addToBacklog(self, job)
     else
       start(self, job)
     end
@@ -176,7 +237,7 @@ function Writer:add(job)
       elseif job == self.current then
         return cancelCurrent(self, job, reason)
       end
-      self.backlog[place] = nil
+      takeFromBacklog(self, place)
     end
   end)
   self.promise = self.current and self.current.promise
