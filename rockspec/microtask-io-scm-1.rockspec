@@ -106,6 +106,7 @@ build = {
       ["microtask.io.net.udp"] = "lua/microtask/io/net/udp.lua",
       ["microtask.io.process"] = "lua/microtask/io/process.lua",
       ["microtask.io.process.child"] = "lua/microtask/io/process/child.lua",
+      ["microtask.io.process.output"] = "lua/microtask/io/process/output.lua",
       ["microtask.io.start"] = "lua/microtask/io/start.lua",
       ["microtask.io.stream"] = "lua/microtask/io/stream.lua",
       ["microtask.io.stream.buffer"] = "lua/microtask/io/stream/buffer.lua",

@@ -91,6 +91,41 @@ describe("process.spawn", function()
     assert.same({ false }, { child:kill(), child.stderr })
   end)
 
+  it("keeps the output that nothing reads while it waits for the child", function()
+    local child <close> = process.spawn { "sh", "-c", "seq 100000; seq 50000 >&2" }
+    assert.is_true(await(child:wait()).ok)
+    support.raises(
+      "bytes that the child would miss",
+      process.spawn,
+      { "cat" },
+      { stdin = child.stdout }
+    )
+    assert.equal(support.shell("seq 100000").stdout, await(child.stdout:readAll()))
+    assert.equal(support.shell("seq 50000").stdout, await(child.stderr:readAll()))
+  end)
+
+  it("keeps stderr while stdout is read", function()
+    local child <close> = process.spawn { "sh", "-c", "seq 100000 >&2; echo done" }
+    assert.equal("done\n", await(child.stdout:readAll()))
+    assert.equal(support.shell("seq 100000").stdout, await(child.stderr:readAll()))
+  end)
+
+  it("holds a child back once its output is being read, even while it waits", function()
+    local child <close> = process.spawn { "head", "-c", "20000000", "/dev/zero" }
+    await(child.stdout:read(1))
+    assert.equal("TimeoutError", support.reasonOf(microtask.timeout(100, child.wait, child)).name)
+    assert.equal(20000000 - 1, #await(child.stdout:readAll()))
+  end)
+
+  it("rejects a wait, and loses nothing, when too much output is unread #large", function()
+    local size = 130 << 20
+    local child <close> = process.spawn { "head", "-c", tostring(size), "/dev/zero" }
+    helpers.failsWith("EFBIG", "stdout of head", child:wait())
+    assert.equal(size, #await(child.stdout:readAll { maxBytes = size }))
+    local noisy <close> = process.spawn { "sh", "-c", "exec cat /dev/zero 3>&1 >&2" }
+    helpers.failsWith("EFBIG", "stderr of sh", noisy.stdout:read())
+  end)
+
   it("stops a child when it is closed, and when its scope is cancelled", function()
     local child = process.spawn { "sleep", "60" }
     raises("the name of a signal", child.kill, child, "SIGWHAT")

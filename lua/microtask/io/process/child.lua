@@ -1,6 +1,7 @@
 -- Child processes. Each leads a process group, so that stopping it stops what it has started.
 
 require("microtask.lowlevel").hideFrames()
+local Output = require "microtask.io.process.output"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local processes = require "microtask.io.backend.processes"
@@ -19,16 +20,27 @@ local CHECK_EVERY_MS = 5
 ---@field stdout microtask.Stream
 ---@field stderr microtask.Stream
 ---@field package process microtask.Process
+---@field package outputs table<"stdout"|"stderr", microtask.ChildOutput>
 ---@field package killAfterMs number
 ---@field package exited microtask.Promise
 ---@field package stopped microtask.Promise?
 local Child = {}
 local childMeta = { __name = "Child", __index = Child }
 
+---@param self microtask.Child
+---@return microtask.Exit
+local function waitForExit(self)
+  local overflowed, _, reject = Promise.withResolvers()
+  local outputs = self.outputs
+  local _ <close> = outputs.stdout and outputs.stdout:keep(reject)
+  local _ <close> = outputs.stderr and outputs.stderr:keep(reject)
+  return await(Promise.race { self.exited, overflowed })
+end
+
 ---@return microtask.Promise<microtask.Exit> exit a `microtask.Exit`
 function Child:wait()
   check.self("wait", self, childMeta)
-  return start(await, self.exited)
+  return start(waitForExit, self)
 end
 
 --- Signals the child's whole group.
@@ -88,6 +100,31 @@ function childMeta.__close(self)
   await(self:close())
 end
 
+--- A program that reads only stdout would wait for ever for a child that has filled stderr.
+---@param stdout microtask.ChildOutput
+---@param stderr microtask.ChildOutput
+local function keepWhileRead(stdout, stderr)
+  function stdout.onFirstRead(reader)
+    stderr:keep(function(failure)
+      stdout:pause(reader)
+      reader:finish(failure)
+    end)
+  end
+end
+
+---@param self microtask.Child
+local function openStreams(self)
+  self.outputs = {}
+  for index, pipe in pairs(self.process.pipes) do
+    local name = processes.STREAMS[index]
+    self.outputs[name] = pipe.isReadable and Output.new(pipe) or nil
+    self[name] = streams.new(self.outputs[name] or pipe, self.site)
+  end
+  if self.stdout and self.stderr then
+    keepWhileRead(self.outputs.stdout, self.outputs.stderr)
+  end
+end
+
 --- The child belongs to the current scope until it has been reaped. Raises an IOError if the
 --- program cannot be started.
 ---@param launch microtask.Launch
@@ -109,11 +146,7 @@ function children.start(launch)
     end)
   end)
   self.pid = self.process.pid
-  local pipes = {}
-  for index, pipe in pairs(self.process.pipes) do
-    pipes[index] = streams.new(pipe, self.site)
-  end
-  self.stdin, self.stdout, self.stderr = pipes[1], pipes[2], pipes[3]
+  openStreams(self)
   lowlevel.beginWait(self)
   leaveScope = lowlevel.joinScope(function()
     return self:close()

@@ -18,7 +18,7 @@ return function(stream, isInput)
   elseif reader and stream.sharesPosition then
     reader:hold()
     reader:release()
-  elseif reader and reader.buffer.size > 0 then
+  elseif reader and reader.buffer.size > 0 or transport.holdsBytes then
     return nil, "the stream holds bytes that the child would miss; use pipeTo"
   end
   local descriptor = transport:lend()

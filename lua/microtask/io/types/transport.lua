@@ -17,6 +17,7 @@
 ---@field isReadable boolean
 ---@field isWritable boolean
 ---@field peer microtask.Address? only a connection has one
+---@field holdsBytes boolean? it has read some that the stream has not been given
 ---@field mayGrow boolean? a read after the end tries again
 ---@field finishesWrites boolean? closing and exiting wait for the writes so far
 ---@field isFinishingWrite boolean? the write in progress is about to end, and cannot be stopped
