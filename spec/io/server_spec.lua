@@ -108,6 +108,30 @@ describe("a server", function()
     until served.first and served.second
   end)
 
+  it("replaces the socket file of one that was killed, and no other file", function()
+    local directory <close> = support.directory()
+    local where = { path = directory.path .. "/socket" }
+    local first <close> = helpers.startScript(([[
+      net.listen({ path = %q }, function() print "visited" end)
+      print "listening"
+      microtask.run()
+    ]]):format(where.path))
+    await(first.stdout:readLine())
+    raises("EADDRINUSE", net.listen, where, print)
+    await(sleep(20))
+    first:kill "SIGKILL"
+    await(first:wait())
+    assert.equal("", await(first.stdout:readAll()))
+
+    local second = net.listen(where, greetAndWait)
+    local _ <close> = helpers.stopping(second)
+    local client <close> = await(net.connect(where))
+    assert.equal("hello", await(client:readLine()))
+    local plain = directory.write("plain", "kept")
+    raises("EADDRINUSE", net.listen, { path = plain }, print)
+    assert.equal("kept", support.readFile(plain))
+  end)
+
   it("pauses without spinning when descriptors run out, and loses no connection", function()
     local source = [[
       local net = require "microtask.net"

@@ -1,7 +1,11 @@
 /* Accepting connections. libuv would accept on its own, and could not be made to pause. */
 #include <arpa/inet.h>
 #include <netinet/in.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "posix.h"
 
@@ -18,6 +22,23 @@ static int posix_reuse_port(lua_State *L) {
 
 static int posix_listen(lua_State *L) {
   return return_status(L, listen(check_int(L, 1), check_int(L, 2)));
+}
+
+/*
+ * A datagram socket is refused only by a file that no socket is bound to. A live server is of
+ * another type, which is another error, and so it never sees a connection.
+ */
+static int posix_is_dead_socket(lua_State *L) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  strncpy(address.sun_path, luaL_checkstring(L, 1), sizeof address.sun_path - 1);
+  struct stat file;
+  if (lstat(address.sun_path, &file) != 0 || !S_ISSOCK(file.st_mode)) return 0;
+  int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (probe < 0) return 0;
+  int status = connect(probe, (struct sockaddr *)&address, sizeof address);
+  lua_pushboolean(L, status != 0 && errno == ECONNREFUSED);
+  close(probe);
+  return 1;
 }
 
 typedef union Peer {
@@ -49,6 +70,7 @@ static int posix_accept(lua_State *L) {
 void define_listeners(lua_State *L) {
   static const luaL_Reg functions[] = {{"reusePort", posix_reuse_port},
                                        {"listen", posix_listen},
+                                       {"isDeadSocket", posix_is_dead_socket},
                                        {"accept", posix_accept},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);

@@ -51,6 +51,9 @@ end
 local function bind(what, handle, subject, where)
   if where.reusePort then
     checkErrno(what, posix.reusePort(handle:fileno()))
+  elseif where.path and posix.isDeadSocket(subject) then
+    -- A server that is killed leaves its file behind.
+    handles.uv.fs_unlink(subject)
   end
   failures.check(what, handle:bind(subject, where.port))
   if not where.path then

@@ -103,6 +103,11 @@ function posix.reusePort(socket) end
 ---@return boolean? ok, integer errno
 function posix.listen(socket, backlog) end
 
+--- Whether the path is the file of a Unix socket that has been closed.
+---@param path string
+---@return boolean?
+function posix.isDeadSocket(path) end
+
 --- Gives nothing if no connection is waiting. The peer of a Unix socket has no host or port.
 ---@param listener integer
 ---@return integer? socket, string|integer|nil hostOrErrno, integer? port
