@@ -157,7 +157,10 @@ describe("net", function()
   end)
 
   it("holds 10,000 connections at once #large", function()
-    local _ <close> = helpers.allowDescriptors(11000)
+    local allowed <close> = helpers.allowDescriptors(11000)
+    if not allowed then
+      return pending "the hard limit on descriptors is under 11,000"
+    end
     local server <close> = helpers.startScript [[
       print(net.listen({ port = 0 }, function(stream)
         await(stream:write(await(stream:read())))

@@ -26,17 +26,15 @@ function helpers.countDescriptors()
 end
 
 --- Raises the limit on descriptors, for this process and its children, until the result is closed.
+--- It gives nil if the system does not allow so many.
 function helpers.allowDescriptors(count)
   local pid, before = math.tointeger(uv.os_getpid()), support.lines("ulimit -Sn")[1]
   local function set(limit)
     return support.shell(("prlimit --pid %d --nofile=%s:"):format(pid, limit)).status == 0
   end
-  if not set(count) then
-    busted.pending(("the system allows fewer than %d descriptors"):format(count))
-  end
-  return support.defer(function()
+  return set(count) and support.defer(function()
     set(before)
-  end)
+  end) or nil
 end
 
 local function countHandles()
