@@ -47,6 +47,7 @@ END_HIDDEN
 #include "core/failure/frames.c"
 #include "core/failure/listeners.c"
 #include "core/failure/observe.c"
+#include "core/failure/origin.c"
 #include "core/failure/source.c"
 
 #include "core/promise/combinators.c"

@@ -39,6 +39,7 @@ local lowlevel = {
 
   -- A server runs each handler in a scope of its own.
   spawnInScope = driver.spawnInScope,
+  labelScope = driver.labelScope,
   unwrapAsync = driver.unwrapAsync,
 
   -- Between these two calls the loop stays alive, and `inspect` and `dump` list the wait.

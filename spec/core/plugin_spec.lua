@@ -99,7 +99,7 @@ describe("a realm's listener", function()
     local plugin <close> = Realm.new { timeLimitMs = 10 }
     local failures <close> = support.heard "uncaughtError"
     plugin:eval "require('microtask').on('unhandledRejection', function() while true do end end)"
-    Promise.reject "the host's"
+    plugin:eval "setImmediate(Promise.reject, 'its own')"
     run()
     assert.equal("TimeoutError", failures[1].name)
     assert.equal(1, plugin:eval "return 1")
@@ -148,7 +148,7 @@ describe("closing a realm", function()
     b:eval(listen:format "b")
     a:close()
     run()
-    Promise.reject "one"
+    b:eval "Promise.reject 'one'"
     run()
     b:close()
     assert.same({ { "b" }, "one" }, { log, heard[1] })
@@ -164,8 +164,8 @@ describe("closing a realm", function()
       microtask.on("unhandledRejection", function() setInterval(note, 20, "tick") end)
       microtask.on("uncaughtError", function() note "too late" end)
       setTimeout(error, 5)
+      Promise.reject "its own"
     ]]
-    Promise.reject "the host's"
     run()
     removeLater()
     assert.same({ "the host's" }, log)

@@ -9,6 +9,7 @@
 #include "../base/repair_list.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
+#include "../promise/rejections.h"
 #include "operation.h"
 #include "scope_work.h"
 #include "wait.h"
@@ -114,7 +115,9 @@ static void tell_listener(lua_State *L, Runtime *rt, Index member, Index failure
   scope_take_listener(L, rt, member);
   if (owner != NULL && !owner->is_cancelled) return;
   lua_getiuservalue(L, failure, FAILURE_REASON);
-  if (!call_callback(L, rt, 1, 0, "a listener")) report_suppressed(L, rt);
+  if (call_callback(L, rt, 1, 0, "a listener")) return;
+  failure_move_to_node(L, rt, member);
+  report_suppressed(L, rt);
 }
 
 /* [-0, +1, m] Rejects a request that its generator has not taken up yet. */

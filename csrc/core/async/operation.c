@@ -1,6 +1,7 @@
 #include "operation.h"
 
 #include "../failure/failure.h"
+#include "../promise/rejections.h"
 #include "../promise/resolvers.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
@@ -26,9 +27,10 @@ void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index wa
 }
 
 /* [-1, +0, e] Calls a stop function, and says whether it will settle the operation itself. */
-static bool call_stop(lua_State *L, Runtime *rt, Index failure) {
+static bool call_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   lua_getiuservalue(L, failure, FAILURE_REASON);
   if (!call_callback(L, rt, 1, 1, "the function that stops an operation")) {
+    failure_move_to_node(L, rt, operation);
     report_suppressed(L, rt);
     return false;
   }
@@ -54,7 +56,7 @@ void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   else if (test_type(L, rt, stop, TYPE_WAITLIST))
     leave_line(L, rt, operation, stop, failure);
   else if (!lua_isnil(L, stop))
-    will_settle = call_stop(L, rt, failure);
+    will_settle = call_stop(L, rt, operation, failure);
   lua_settop(L, stop - 1);
   Node *node = node_at(L, operation);
   if (will_settle || node->is_resolved) return;
@@ -69,7 +71,7 @@ static void keep_stop(lua_State *L, Runtime *rt, Index operation) {
   if (!is_callable(L, lua_gettop(L))) return;
   if (node->was_cancelled && member_push_cancellation(L, rt, operation)) {
     lua_insert(L, -2);
-    call_stop(L, rt, lua_gettop(L) - 1);
+    call_stop(L, rt, operation, lua_gettop(L) - 1);
   } else if (node->is_enrolled && !node->is_resolved) {
     slot_set(L, operation, OPERATION_STOP);
   }

@@ -103,10 +103,15 @@ void scope_begin(lua_State *L, Runtime *rt, Index index) {
   lua_pop(L, 1);
 }
 
+static bool is_plain(const Context *context) {
+  return !context->has_locals && !context->has_label;
+}
+
 void scope_enter(lua_State *L, Runtime *rt, Index scope) {
   const Context *own = lua_touserdata(L, scope);
-  bool is_alike = own->realm == rt->context->realm && own->has_locals == rt->context->has_locals &&
-                  (!own->has_locals || context_differs_only_in(L, rt, scope, CONTEXT_SCOPE));
+  bool is_alike =
+      own->realm == rt->context->realm && ((is_plain(own) && is_plain(rt->context)) ||
+                                           context_differs_only_in(L, rt, scope, CONTEXT_SCOPE));
   lua_pushvalue(L, scope);
   if (is_alike)
     context_enter(L, rt);

@@ -3,6 +3,7 @@
 #include "../async/scope_work.h"
 #include "../async/start.h"
 #include "../context/belongings.h"
+#include "../context/locals.h"
 #include "../context/ownership.h"
 #include "../debug/job_source.h"
 #include "../failure/failure.h"
@@ -11,7 +12,6 @@
 #include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/checkpoint.h"
-#include "../run/reports.h"
 #include "../sync/timeout.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
@@ -42,6 +42,15 @@ static int lib_new_completion(lua_State *L) {
 static int lib_spawn_in_scope(lua_State *L) {
   if (!lua_isfunction(L, 1)) check_callable(L, ARGUMENT("spawnInScope", 1));
   return timeout_start_endless(L, upvalue_runtime(L));
+}
+
+static int lib_label_scope(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  luaL_argcheck(L, !lua_isnoneornil(L, 1), 1, "a label expected");
+  const Scope *scope = rt->context->scope;
+  if (scope == NULL || scope->is_hidden) return luaL_error(L, "there is no scope to label");
+  context_label_scope(L, rt, 1);
+  return 1;
 }
 
 static int lib_unwrap_async(lua_State *L) {
@@ -91,12 +100,8 @@ static int lib_capture_context(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   bool is_contained = lua_toboolean(L, 1);
   reserve_stack(L, 0);
-  if (is_contained) {
-    context_push_restorer(L, rt, CONTEXT_LOCALS);
-    lua_toclose(L, -1);
-    rejections_contain(L, rt);
-  }
   context_push(L, rt);
+  if (is_contained) context_contain_rejections(L, rt, true);
   push_closure(L, rt, call_in_context, 1);
   return 1;
 }
@@ -175,6 +180,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
+                                       {"labelScope", lib_label_scope},
                                        {"hasRealm", lib_has_realm},
                                        {"asListener", lib_as_listener},
                                        {"closeWithRealm", lib_close_with_realm},

@@ -15,6 +15,9 @@ static int lib_new_realm(lua_State *L) {
   luaL_checktype(L, 3, LUA_TTABLE);
   double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
   Realm *realm = realm_new(L, rt, 1, 2, 3);
+  context_push_part(L, rt, CONTEXT_REALM);
+  realm->maker = lua_touserdata(L, -1);
+  lua_setiuservalue(L, -2, REALM_MAKER);
   rt->has_realms = true;
   if (limit_ms < HUGE_VAL) realm->limit_ms = limit_ms;
   return 1;

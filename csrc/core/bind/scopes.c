@@ -3,6 +3,7 @@
 #include "../async/scope_work.h"
 #include "../async/start.h"
 #include "../failure/failure.h"
+#include "../promise/rejections.h"
 #include "bind.h"
 
 static int lib_scope_new(lua_State *L) {
@@ -99,7 +100,7 @@ static int lib_report_suppressed(lua_State *L) {
     refuse_argument(L, ARGUMENT("reportSuppressed", 1), "rejected promise");
   }
   reserve_stack(L, 0);
-  slot_get(L, 1, PROMISE_RESULT);
+  rejections_push_failure(L, rt, 1);
   report_suppressed(L, rt);
   return 0;
 }

@@ -34,7 +34,9 @@ void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index ca
   lua_settop(L, top);
 }
 
-/* Upvalue 2 is the listener, and 3 its realm. */
+/* A listener is a wrapper with one more upvalue: the realm that was current when it was added. */
+enum { LISTENER_ADDER = WRAPPER_MARK + 1 };
+
 static int call_listener(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const Realm *realm = lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM));
@@ -56,5 +58,32 @@ void realm_push_listener(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   lua_pushvalue(L, callable);
   if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
-  wrapper_new(L, rt, call_listener);
+  lua_pushlightuserdata(L, &rt->wrapper_mark);
+  context_push_part(L, rt, CONTEXT_REALM);
+  push_closure(L, rt, call_listener, LISTENER_ADDER - 1);
+}
+
+/* [-1, +0, -] For the realm on top, which is the main one if it has no maker. */
+static bool may_hear(lua_State *L, const Realm *owner, Index reason) {
+  const Realm *realm = lua_touserdata(L, -1);
+  bool is_own_stop =
+      replace_with_user_value(L, REALM_OVERRUN) != LUA_TNIL && lua_rawequal(L, -1, reason);
+  lua_pop(L, 1);
+  if (realm->is_closed || is_own_stop) return false;
+  while (owner != NULL && owner != realm) owner = owner->maker;
+  return owner != NULL || realm->maker == NULL;
+}
+
+bool realm_listener_may_hear(lua_State *L, Index listener, const Realm *owner, Index reason) {
+  lua_getupvalue(L, listener, WRAPPER_REALM);
+  if (!may_hear(L, owner, reason)) return false;
+  lua_getupvalue(L, listener, LISTENER_ADDER);
+  return may_hear(L, owner, reason);
+}
+
+void realm_push_owner_of_listener(lua_State *L, const Runtime *rt, Index listener) {
+  lua_getupvalue(L, listener, LISTENER_ADDER);
+  if (lua_touserdata(L, -1) != rt->main_realm) return;
+  lua_pop(L, 1);
+  lua_getupvalue(L, listener, WRAPPER_REALM);
 }

@@ -11,6 +11,17 @@
 INTERNAL void realm_push_listener(lua_State *L, Runtime *rt, Index callable);
 
 /*
+ * [-0, +0, -] Whether such a listener may hear of a failure of the realm `owner`. A realm hears of
+ * its own failures and those of the realms that it has made, but not of its own being stopped. Both
+ * the listener's realm and the one that added it must qualify.
+ */
+INTERNAL bool realm_listener_may_hear(lua_State *L, Index listener, const Realm *owner,
+                                      Index reason);
+
+/* [-0, +1, -] Pushes the realm that added such a listener, or its own if the main realm did. */
+INTERNAL void realm_push_owner_of_listener(lua_State *L, const Runtime *rt, Index listener);
+
+/*
  * [-0, +0, e] Has `closer(resource)` called when the current realm closes, and also when that of
  * `callable` does, unless that index is 0. The realm does not keep the resource alive.
  */

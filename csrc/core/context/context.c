@@ -1,16 +1,17 @@
 #include "context.h"
 
-/* [-3, +1, m] Replaces three parts with a context. */
+/* [-4, +1, m] Replaces four parts with a context. */
 static Context *make_context(lua_State *L, const Runtime *rt) {
-  Index before_parts = lua_gettop(L) - CONTEXT_LOCALS;
+  Index before_parts = lua_gettop(L) - CONTEXT_LABEL;
   Context *context = lua_newuserdatauv(L, sizeof *context, CONTEXT_METATABLE);
   *context = (Context){.realm = lua_touserdata(L, before_parts + CONTEXT_REALM),
                        .scope = lua_touserdata(L, before_parts + CONTEXT_SCOPE),
-                       .has_locals = !lua_isnil(L, before_parts + CONTEXT_LOCALS)};
+                       .has_locals = !lua_isnil(L, before_parts + CONTEXT_LOCALS),
+                       .has_label = !lua_isnil(L, before_parts + CONTEXT_LABEL)};
   context->is_in_realm = context->realm != rt->main_realm;
   context->is_cancellable = context->is_in_realm || context->scope != NULL;
   lua_insert(L, before_parts + 1);
-  for (int part = CONTEXT_LOCALS; part >= CONTEXT_REALM; part--) {
+  for (int part = CONTEXT_LABEL; part >= CONTEXT_REALM; part--) {
     lua_setiuservalue(L, before_parts + 1, part);
   }
   return context;
@@ -18,7 +19,7 @@ static Context *make_context(lua_State *L, const Runtime *rt) {
 
 void contexts_open(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_MAIN_REALM);
-  lua_settop(L, lua_gettop(L) + 2);
+  lua_settop(L, lua_gettop(L) + CONTEXT_LABEL - CONTEXT_REALM);
   Context *context = make_context(L, rt);
   context->promise_count = PROMISES_BEFORE_METATABLE;
   context->metatable_reference = rt->metatables[TYPE_PROMISE];
@@ -77,11 +78,12 @@ void context_uninstall_metatable(lua_State *L, Runtime *rt) {
 void context_derive(lua_State *L, Runtime *rt, int part) {
   Index value = lua_gettop(L);
   Index base = value - 1;
-  for (int each = CONTEXT_REALM; each <= CONTEXT_LOCALS; each++) lua_getiuservalue(L, base, each);
+  for (int each = CONTEXT_REALM; each <= CONTEXT_LABEL; each++) lua_getiuservalue(L, base, each);
   if (!lua_rawequal(L, value, value + part)) {
     lua_copy(L, value, value + part);
     bool is_default = lua_touserdata(L, value + CONTEXT_REALM) == rt->main_realm &&
-                      lua_isnil(L, value + CONTEXT_SCOPE) && lua_isnil(L, value + CONTEXT_LOCALS);
+                      lua_isnil(L, value + CONTEXT_SCOPE) && lua_isnil(L, value + CONTEXT_LOCALS) &&
+                      lua_isnil(L, value + CONTEXT_LABEL);
     if (is_default)
       push_root(L, rt, ROOT_DEFAULT_CONTEXT);
     else
@@ -157,10 +159,17 @@ int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant) {
   return end_protected(L, lua_pcallk(L, lua_gettop(L) - 2, 1, 0, 0, end_protected), 0);
 }
 
+/* [-0, +0, -] Copies one part of the current context to the one on top. */
+static void inherit_part(lua_State *L, const Runtime *rt, int part) {
+  context_push_part(L, rt, part);
+  lua_setiuservalue(L, -2, part);
+}
+
 void context_init_inside(lua_State *L, const Runtime *rt, Context *context) {
   *context = (Context){.realm = rt->context->realm,
                        .scope = (Scope *)context,
                        .has_locals = rt->context->has_locals,
+                       .has_label = rt->context->has_label,
                        .is_in_realm = rt->context->is_in_realm,
                        .is_cancellable = true};
   lua_pushvalue(L, -1);
@@ -170,14 +179,24 @@ void context_init_inside(lua_State *L, const Runtime *rt, Context *context) {
   else
     push_root(L, rt, ROOT_MAIN_REALM);
   lua_setiuservalue(L, -2, CONTEXT_REALM);
-  if (!context->has_locals) return;
-  context_push_part(L, rt, CONTEXT_LOCALS);
-  lua_setiuservalue(L, -2, CONTEXT_LOCALS);
+  if (context->has_locals) inherit_part(L, rt, CONTEXT_LOCALS);
+  if (context->has_label) inherit_part(L, rt, CONTEXT_LABEL);
+}
+
+void context_label_scope(lua_State *L, Runtime *rt, Index label) {
+  context_push(L, rt);
+  lua_pushvalue(L, label);
+  lua_setiuservalue(L, -2, CONTEXT_LABEL);
+  rt->context->has_label = true;
+  if ((Context *)rt->context->scope == rt->context) return;
+  replace_with_user_value(L, CONTEXT_SCOPE);
+  set_user_value(L, lua_gettop(L), CONTEXT_LABEL, label);
+  ((Context *)rt->context->scope)->has_label = true;
 }
 
 bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {
   bool is_same = true;
-  for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LOCALS; each++) {
+  for (int each = CONTEXT_REALM; is_same && each <= CONTEXT_LABEL; each++) {
     if (each == part) continue;
     context_push_part(L, rt, each);
     lua_getiuservalue(L, other, each);

@@ -1,7 +1,7 @@
 /*
- * A context is what travels with a job: its realm, its cancellation scope and its AsyncLocal
- * values. A context never changes. There is always a current one, and the default one has the main
- * realm, no scope and no values.
+ * A context is what travels with a job: its realm, its cancellation scope, its AsyncLocal values,
+ * and the label that names its work in reports. Once work has begun in a context, it never changes.
+ * There is always a current one, and the default one has the main realm and nothing else.
  *
  * Every promise remembers the context that it was made in. A slot for that would make each promise
  * a sixth larger, so a context that makes many gives them a metatable of its own, which holds the
@@ -12,8 +12,8 @@
 
 #include "realm_record.h"
 
-/* The first three are its parts. */
-enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS, CONTEXT_METATABLE };
+/* The first four are its parts. */
+enum { CONTEXT_REALM = 1, CONTEXT_SCOPE, CONTEXT_LOCALS, CONTEXT_LABEL, CONTEXT_METATABLE };
 
 /* A metatable costs about as much as this many slots. */
 #define PROMISES_BEFORE_METATABLE 16
@@ -24,7 +24,8 @@ struct Context {
   const void *metatable;   /* the address of its promises' metatable, or NULL */
   int metatable_reference; /* where that is in the registry right now, or 0 */
   uint8_t promise_count;   /* stops at PROMISES_BEFORE_METATABLE */
-  bool has_locals;
+  bool has_locals : 1;
+  bool has_label : 1;
   bool is_in_realm;    /* other than the main one */
   bool is_cancellable; /* it has a scope, or a realm that can be closed */
 };
@@ -46,6 +47,9 @@ INTERNAL void context_change(lua_State *L, Runtime *rt, int part);
 
 /* [-0, +0, -] Makes the scope on top a copy of the current context, with itself as the scope. */
 INTERNAL void context_init_inside(lua_State *L, const Runtime *rt, Context *context);
+
+/* [-0, +1, -] Labels the current context and its scope, which must be new. Pushes the scope. */
+INTERNAL void context_label_scope(lua_State *L, Runtime *rt, Index label);
 
 /* [-0, +0, -] Whether the current context and another differ in nothing but one part. */
 INTERNAL bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, int part);

@@ -1,10 +1,10 @@
 #include "locals.h"
 
-/* A table cannot hold nil, so the locals table stands for it. */
-void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
+/* [-0, +1, m] A table cannot hold nil, so the locals table stands for it. */
+static void push_changed_locals(lua_State *L, Index context, Index local, Index value) {
   lua_newtable(L);
   Index locals = lua_gettop(L);
-  context_push_part(L, rt, CONTEXT_LOCALS);
+  lua_getiuservalue(L, context, CONTEXT_LOCALS);
   Index inherited = locals + 1;
   lua_pushnil(L);
   while (lua_istable(L, inherited) && lua_next(L, inherited)) {
@@ -17,7 +17,13 @@ void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
   lua_pushvalue(L, local);
   lua_pushvalue(L, lua_isnil(L, value) ? locals : value);
   lua_rawset(L, locals);
-  context_change(L, rt, CONTEXT_LOCALS);
+}
+
+void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
+  context_push(L, rt);
+  push_changed_locals(L, lua_gettop(L), local, value);
+  context_derive(L, rt, CONTEXT_LOCALS);
+  context_enter(L, rt);
 }
 
 bool context_push_local(lua_State *L, Runtime *rt, Index local) {
@@ -35,4 +41,25 @@ bool context_push_local(lua_State *L, Runtime *rt, Index local) {
   }
   lua_remove(L, -2);
   return true;
+}
+
+/* The mark travels as an AsyncLocal's value would, under a key that no program has. */
+void context_contain_rejections(lua_State *L, Runtime *rt, bool contains) {
+  Index key = lua_gettop(L) + 1;
+  push_root(L, rt, ROOT_RUNTIME);
+  lua_pushboolean(L, contains);
+  push_changed_locals(L, key - 1, key, key + 1);
+  lua_replace(L, key);
+  lua_pop(L, 1);
+  context_derive(L, rt, CONTEXT_LOCALS);
+}
+
+bool context_contains_rejections(lua_State *L, const Runtime *rt) {
+  if (!((const Context *)lua_touserdata(L, -1))->has_locals) return false;
+  lua_getiuservalue(L, -1, CONTEXT_LOCALS);
+  push_root(L, rt, ROOT_RUNTIME);
+  lua_rawget(L, -2);
+  bool contains = lua_toboolean(L, -1);
+  lua_pop(L, 2);
+  return contains;
 }

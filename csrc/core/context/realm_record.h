@@ -15,11 +15,13 @@ enum {
   REALM_TIMERS,     /* set: its timers, immediates and frames that are waiting */
   REALM_GENERATORS, /* weak set: its generators whose bodies have started */
   REALM_CLOSERS,    /* weak keys: a listener or a resource, to the function that ends it */
+  REALM_MAKER,      /* keeps `maker` alive */
   REALM_OVERRUN     /* the error that stops it at its time limit */
 };
 
 struct Realm {
   Queue *queue;
+  const Realm *maker; /* the one that was current when it was made; the main realm has none */
   lua_Integer id;
   lua_Integer chunk_count;
   bool is_closed;

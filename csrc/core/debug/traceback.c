@@ -11,6 +11,7 @@
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../promise/reaction_list.h"
+#include "../promise/rejections.h"
 #include "../sync/group.h"
 #include "steps.h"
 
@@ -164,7 +165,7 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
 void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
   if (node_at(L, promise)->outcome == OUTCOME_REJECTED) {
-    failure_push_report(L, rt, slot_push(L, promise, PROMISE_RESULT), "");
+    failure_push_report(L, rt, rejections_push_failure(L, rt, promise), "");
     lua_remove(L, -2);
     return;
   }

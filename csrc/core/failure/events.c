@@ -5,10 +5,12 @@
 #include "../base/errors.h"
 #include "../context/belongings.h"
 #include "../context/context.h"
+#include "../context/locals.h"
 #include "failure.h"
 #include "frames.h"
 #include "listeners.h"
 #include "observe.h"
+#include "origin.h"
 
 static void refresh_listened(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_LISTENERS);
@@ -65,7 +67,8 @@ void events_listen(lua_State *L, Runtime *rt, Event event, Index listener) {
   events_add_to_list(L, rt, listener);
 }
 
-bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what) {
+/* [-(n+1), +(results|1), -] On error pushes it, for `failure_from_error`. */
+static bool try_callback(lua_State *L, Runtime *rt, int n, int results, const char *what) {
   Index catcher = lua_gettop(L) - n;
   push_root(L, rt, ROOT_CATCHER);
   lua_insert(L, catcher);
@@ -76,8 +79,13 @@ bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *wh
   rt->callback_depth--;
   rt->await_blocker = outer;
   lua_remove(L, catcher);
-  if (status != LUA_OK) failure_from_error(L, rt);
   return status == LUA_OK;
+}
+
+bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what) {
+  if (try_callback(L, rt, n, results, what)) return true;
+  failure_from_error(L, rt);
+  return false;
 }
 
 typedef void (*Reporter)(lua_State *L, Runtime *rt);
@@ -99,31 +107,12 @@ void events_call_list(lua_State *L, Runtime *rt, int n) {
   call_each(L, rt, n, report_uncaught);
 }
 
-/* [-1, +0, v] Reporting it to the listener that has just failed would never end. */
-static void raise_listener_failure(lua_State *L, Runtime *rt) {
-  raise_uncaught(L, rt, lua_gettop(L), "error in an uncaughtError listener: ");
-}
-
-/* [-1, +0, e] */
-static void print_suppressed(lua_State *L, Runtime *rt) {
-  Index failure = lua_gettop(L);
-  failure_push_report(L, rt, failure, "microtask: suppressed error: ");
-  (void)fprintf(stderr, "%s\n", lua_tostring(L, -1));
-  lua_settop(L, failure - 1);
-}
-
 /* [-1, +0, e] A hook runs in the middle of the runtime's own steps, where nothing may raise. */
 static void report_hook_failure(lua_State *L, Runtime *rt) {
-  if (events_heard(rt, EVENT_UNCAUGHT_ERROR))
+  if (failure_is_heard(L, rt, lua_gettop(L), EVENT_UNCAUGHT_ERROR))
     report_uncaught(L, rt);
   else
     report_suppressed(L, rt);
-}
-
-static Reporter reporter_for(Event event) {
-  if (event == EVENT_UNCAUGHT_ERROR) return raise_listener_failure;
-  if (event == EVENT_SUPPRESSED_ERROR) return print_suppressed;
-  return event >= EVENT_INIT ? report_hook_failure : report_uncaught;
 }
 
 void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
@@ -133,7 +122,114 @@ void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
   }
   reserve_stack(L, 0);
   push_listeners_of(L, rt, event);
-  call_each(L, rt, n, reporter_for(event));
+  call_each(L, rt, n, event >= EVENT_INIT ? report_hook_failure : report_uncaught);
+}
+
+/* [-0, +0, -] For the listener on top. */
+static bool listener_hears(lua_State *L, const Runtime *rt, Index failure) {
+  Index listener = lua_gettop(L);
+  const Realm *owner = failure_push_context(L, rt, failure)->realm;
+  Index reason = push_user_value(L, failure, FAILURE_REASON);
+  bool hears = realm_listener_may_hear(L, listener, owner, reason);
+  lua_settop(L, listener);
+  return hears;
+}
+
+bool failure_is_heard(lua_State *L, Runtime *rt, Index failure, Event event) {
+  if (!events_heard(rt, event)) return false;
+  if (!rt->has_realms) return true;
+  reserve_stack(L, 0);
+  Index array = push_listeners_of(L, rt, event);
+  listeners_to_array(L);
+  bool is_heard = false;
+  for (lua_Integer i = 1; !is_heard && lua_rawgeti(L, array, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    is_heard = listener_hears(L, rt, failure);
+  lua_settop(L, array - 1);
+  return is_heard;
+}
+
+/*
+ * [-0, +1, m] Pushes the context of a failure's listeners. It has no scope, since the failure's may
+ * be cancelled, and would stop them from writing a log. It contains no rejections, or a listener
+ * whose work fails would hear of that too, for ever.
+ */
+static void push_context_of_listeners(lua_State *L, Runtime *rt, Index failure) {
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  failure_push_first_context(L, rt, failure);
+  replace_with_user_value(L, CONTEXT_LOCALS);
+  context_derive(L, rt, CONTEXT_LOCALS);
+  if (context_contains_rejections(L, rt)) context_contain_rejections(L, rt, false);
+}
+
+/* [-0, +1, m] Pushes what stderr gets for a suppressed failure. */
+static void push_suppressed_text(lua_State *L, Runtime *rt, Index failure) {
+  failure_push_report(L, rt, failure, "microtask: suppressed error: ");
+}
+
+/* [-1, +0, m] */
+static void print_suppressed(lua_State *L, Runtime *rt) {
+  push_suppressed_text(L, rt, lua_gettop(L));
+  (void)fprintf(stderr, "%s\n", lua_tostring(L, -1));
+  lua_pop(L, 2);
+}
+
+/* [-1, +0, m] Moves the failure below the realm on top to that realm. */
+static void move_to_realm(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  lua_insert(L, -2);
+  context_derive(L, rt, CONTEXT_REALM);
+  failure_move(L);
+}
+
+/*
+ * [-1, +0, e] Reporting a listener's failure to the same listener would never end. So that of an
+ * `uncaughtError` or `suppressedError` listener goes to the realm that made the listener's.
+ */
+static void report_listener_failure(lua_State *L, Runtime *rt, Event event, Index listener) {
+  bool is_last_resort = event == EVENT_UNCAUGHT_ERROR || event == EVENT_SUPPRESSED_ERROR;
+  realm_push_owner_of_listener(L, rt, listener);
+  if (is_last_resort && replace_with_user_value(L, REALM_MAKER) == LUA_TNIL) {
+    lua_pop(L, 1);
+    if (event == EVENT_UNCAUGHT_ERROR)
+      raise_uncaught(L, rt, lua_gettop(L), "error in an uncaughtError listener: ");
+    print_suppressed(L, rt);
+    return;
+  }
+  move_to_realm(L, rt);
+  (event == EVENT_SUPPRESSED_ERROR ? report_suppressed : report_uncaught)(L, rt);
+}
+
+/* [-(n+1), +(0|1), m] `call_callback` for a listener, in the given context. */
+static bool call_listener_in(lua_State *L, Runtime *rt, Index context, int n) {
+  Index outer = lua_gettop(L) - n;
+  context_push(L, rt);
+  lua_insert(L, outer);
+  lua_pushvalue(L, context);
+  context_enter(L, rt);
+  bool ok = try_callback(L, rt, n, 0, "a listener");
+  lua_rotate(L, outer, -1);
+  context_enter(L, rt);
+  if (!ok) failure_from_error(L, rt);
+  return ok;
+}
+
+void events_emit_failure(lua_State *L, Runtime *rt, Event event, Index failure, int n) {
+  Index first = lua_gettop(L) - n + 1;
+  Index context = first + n;
+  Index array = context + 1;
+  Index listener = context + 2;
+  reserve_stack(L, n);
+  push_context_of_listeners(L, rt, failure);
+  push_listeners_of(L, rt, event);
+  listeners_to_array(L);
+  for (lua_Integer i = 1; !rt->closed && lua_rawgeti(L, array, i) != LUA_TNIL;
+       i++, lua_settop(L, array)) {
+    if (!listener_hears(L, rt, failure)) continue;
+    lua_pushvalue(L, listener);
+    for (Index argument = first; argument < context; argument++) lua_pushvalue(L, argument);
+    if (!call_listener_in(L, rt, context, n)) report_listener_failure(L, rt, event, listener);
+  }
+  lua_settop(L, first - 1);
 }
 
 int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface) {
@@ -147,10 +243,13 @@ int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char *preface
 void report_uncaught(lua_State *L, Runtime *rt) {
   Index failure = lua_gettop(L);
   observe_failure(L, rt, failure, EVENT_UNCAUGHT_ERROR);
-  if (!events_heard(rt, EVENT_UNCAUGHT_ERROR)) raise_uncaught(L, rt, failure, "");
+  if (!failure_is_heard(L, rt, failure, EVENT_UNCAUGHT_ERROR)) raise_uncaught(L, rt, failure, "");
+  reserve_stack(L, 0);
   lua_getiuservalue(L, failure, FAILURE_REASON);
-  context_push_part(L, rt, CONTEXT_REALM);
-  events_emit(L, rt, EVENT_UNCAUGHT_ERROR, 2);
+  failure_push_context(L, rt, failure);
+  replace_with_user_value(L, CONTEXT_REALM);
+  failure_push_report(L, rt, failure, "");
+  events_emit_failure(L, rt, EVENT_UNCAUGHT_ERROR, failure, 3);
   lua_pop(L, 1);
 }
 
@@ -166,15 +265,17 @@ static bool mark_suppressed(lua_State *L, Index failure) {
 }
 
 void report_suppressed(lua_State *L, Runtime *rt) {
-  if (!mark_suppressed(L, lua_gettop(L))) {
-    lua_pop(L, 1);
-    return;
+  Index failure = lua_gettop(L);
+  reserve_stack(L, 0);
+  if (mark_suppressed(L, failure)) {
+    observe_failure(L, rt, failure, EVENT_SUPPRESSED_ERROR);
+    if (failure_is_heard(L, rt, failure, EVENT_SUPPRESSED_ERROR)) {
+      lua_getiuservalue(L, failure, FAILURE_REASON);
+      push_suppressed_text(L, rt, failure);
+      events_emit_failure(L, rt, EVENT_SUPPRESSED_ERROR, failure, 2);
+    } else {
+      print_suppressed(L, rt);
+    }
   }
-  observe_failure(L, rt, lua_gettop(L), EVENT_SUPPRESSED_ERROR);
-  if (events_heard(rt, EVENT_SUPPRESSED_ERROR)) {
-    replace_with_user_value(L, FAILURE_REASON);
-    events_emit(L, rt, EVENT_SUPPRESSED_ERROR, 1);
-  } else {
-    print_suppressed(L, rt);
-  }
+  lua_settop(L, failure - 1);
 }

@@ -30,6 +30,12 @@ INTERNAL void events_listen(lua_State *L, Runtime *rt, Event event, Index listen
 /* [-n, +0, e] Calls the event's listeners with the `n` values on top. */
 INTERNAL void events_emit(lua_State *L, Runtime *rt, Event event, int n);
 
+/* [-0, +0, m] Whether any listener of the event may hear of this failure. See `origin.h`. */
+INTERNAL bool failure_is_heard(lua_State *L, Runtime *rt, Index failure, Event event);
+
+/* [-n, +0, e] Calls those that may, with the AsyncLocal values of the code that raised it. */
+INTERNAL void events_emit_failure(lua_State *L, Runtime *rt, Event event, Index failure, int n);
+
 /* [-1, +1, m] Adds a listener to the list on top, until its realm closes. Leaves its remover. */
 INTERNAL void events_add_to_list(lua_State *L, Runtime *rt, Index listener);
 

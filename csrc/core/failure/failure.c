@@ -1,6 +1,7 @@
 #include "failure.h"
 
 #include "../base/stack_walk.h"
+#include "../context/context.h"
 
 #define MAX_FRAMES 200
 
@@ -10,8 +11,8 @@ static Failure *failure_at(lua_State *L, Index index) {
 
 /* [-1, +1, m] */
 static Failure *new_failure(lua_State *L, int frames) {
-  Failure *failure =
-      lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame), FAILURE_SITE + frames);
+  Failure *failure = lua_newuserdatauv(L, sizeof *failure + (size_t)frames * sizeof(Frame),
+                                       FAILURE_CONTEXT + frames);
   *failure = (Failure){.frame_count = frames};
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, FAILURE_REASON);
@@ -44,6 +45,10 @@ Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level)
     if (thread != L) lua_xmove(thread, L, 1);
     lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
     failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline};
+  }
+  if (rt->context != rt->default_context) {
+    context_push(L, rt);
+    lua_setiuservalue(L, -2, FAILURE_CONTEXT);
   }
   failure->thread = thread;
   failure->frame_count = i;
@@ -142,7 +147,11 @@ void failure_from_error(lua_State *L, Runtime *rt) {
       push_for_thread(L, rt, ROOT_CAUGHT) != LUA_TNIL && failure_has_reason(L, reason + 1, reason);
   if (is_caught) lua_replace(L, reason);
   lua_settop(L, reason);
-  if (!is_caught) failure_wrap(L);
+  if (!is_caught) {
+    failure_wrap(L);
+    context_push(L, rt);
+    lua_setiuservalue(L, -2, FAILURE_CONTEXT);
+  }
   lua_pushnil(L);
   set_for_thread(L, rt, ROOT_CAUGHT);
 }

@@ -12,7 +12,8 @@
 enum {
   FAILURE_REASON = 1,
   FAILURE_CAUSE,
-  FAILURE_SITE, /* the "file:line" that began the work, for when no frame is the user's */
+  FAILURE_SITE,    /* the "file:line" that began the work, for when no frame is the user's */
+  FAILURE_CONTEXT, /* see `origin.h` */
   FAILURE_FUNCTIONS
 };
 
@@ -27,6 +28,7 @@ typedef struct Failure {
   int frame_count;
   bool was_passed_on; /* its chain has a link that `may_be_passed_on` allowed */
   bool is_truncated;
+  bool is_placed;      /* its context was given to it, and is not that of its frames */
   bool is_foreign;     /* it happened in another state, and its site is its traceback's lines */
   bool was_suppressed; /* on the first failure of a chain: `suppressedError` has had it */
   Frame frames[];

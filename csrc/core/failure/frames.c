@@ -5,6 +5,7 @@
 #include "../base/errors.h"
 #include "../base/library_code.h"
 #include "failure.h"
+#include "origin.h"
 #include "source.h"
 
 /* Of a longer traceback, only this many lines from each end are shown. */
@@ -160,6 +161,7 @@ void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *p
     lua_replace(L, message);
   }
   lua_settop(L, message);
+  failure_append_labels(L, rt, failure);
 }
 
 void failure_push_place(lua_State *L, Runtime *rt, Index index) {

@@ -20,7 +20,7 @@ INTERNAL void frames_join(lua_State *L, Index message);
 /* [-0, +0, m] Adds a chain of failures, the first cause first. */
 INTERNAL void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure);
 
-/* [-0, +1, m] A failure's reason as text, between `preface` and its traceback. */
+/* [-0, +1, m] A failure's reason as text, after `preface` and before its traceback and labels. */
 INTERNAL void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
 
 /* [-0, +1, m] Pushes the user's line that raised a failure, its causes aside, or else nil. */

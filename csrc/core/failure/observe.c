@@ -73,6 +73,6 @@ void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   rt->marks_chunks = true;
   failure_push_report(L, rt, failure, "");
   rt->marks_chunks = false;
-  lua_pushboolean(L, event != EVENT_SUPPRESSED_ERROR && !events_heard(rt, event));
+  lua_pushboolean(L, event != EVENT_SUPPRESSED_ERROR && !failure_is_heard(L, rt, failure, event));
   observe_step(L, rt, "failed", 3);
 }

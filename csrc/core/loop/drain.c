@@ -130,7 +130,7 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
       repairs_run(L, rt);
       if (has_runnable_jobs(rt)) continue;
     }
-    if (list_is_empty(&rt->timers->ticks) && !rejections_report(L, rt)) return true;
+    if (list_is_empty(&rt->timers->ticks) && !rejections_report(L, rt, false)) return true;
   }
 }
 

@@ -3,6 +3,7 @@
 #include "../base/errors.h"
 #include "../base/repair_list.h"
 #include "../failure/failure.h"
+#include "../failure/origin.h"
 #include "job.h"
 #include "reaction_list.h"
 #include "rejections.h"
@@ -105,10 +106,20 @@ void promise_settle(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
   settle(L, rt, promise, node_at(L, promise), outcome);
 }
 
+/* [-0, +0, -] The library rejects, with the failure on top, on behalf of whoever made the promise.
+ */
+static void place_unless_users(lua_State *L, const Runtime *rt, Index promise) {
+  Index failure = lua_gettop(L);
+  if (node_push_context(L, rt, promise)->has_locals && !failure_is_users(L, rt, failure))
+    failure_place(L);
+  lua_settop(L, failure);
+}
+
 void promise_reject(lua_State *L, Runtime *rt, Index promise) {
   int note = repair_note(L, rt, promise);
   failure_here(L, rt);
   repair_dismiss(rt, note);
+  place_unless_users(L, rt, promise);
   promise_settle(L, rt, promise, OUTCOME_REJECTED);
 }
 

@@ -1,6 +1,7 @@
 #include "rejections.h"
 
 #include "../failure/failure.h"
+#include "../failure/origin.h"
 #include "node.h"
 #include "queue.h"
 
@@ -39,6 +40,18 @@ static void forget_handled(lua_State *L, Runtime *rt) {
 void rejections_track(lua_State *L, Runtime *rt, Index promise) {
   if (rt->rejected_count >= rt->rejected_limit + MIN_REJECTED_LIMIT) forget_handled(L, rt);
   append_to_root(L, rt, ROOT_REJECTED, &rt->rejected_count, promise);
+}
+
+void failure_move_to_node(lua_State *L, const Runtime *rt, Index node) {
+  reserve_stack(L, 0);
+  node_push_context(L, rt, node);
+  failure_move(L);
+}
+
+Index rejections_push_failure(lua_State *L, const Runtime *rt, Index promise) {
+  slot_get(L, promise, PROMISE_RESULT);
+  failure_move_to_node(L, rt, promise);
+  return lua_gettop(L);
 }
 
 void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {

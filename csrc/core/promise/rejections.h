@@ -16,6 +16,12 @@ INTERNAL void rejections_note_site(lua_State *L, Runtime *rt, Index promise);
 /* [-0, +0, -] Moves that site to the failure of a promise that has just been rejected. */
 INTERNAL void rejections_apply_site(lua_State *L, Runtime *rt, Index promise);
 
+/* [-1, +1, m] Replaces a failure with one that belongs where the node was made, for a report. */
+INTERNAL void failure_move_to_node(lua_State *L, const Runtime *rt, Index node);
+
+/* [-0, +1, m] Pushes such a failure for a promise that is rejected. */
+INTERNAL Index rejections_push_failure(lua_State *L, const Runtime *rt, Index promise);
+
 /* [-0, +0, m] Hears that a promise got a handler after it was reported. */
 INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 

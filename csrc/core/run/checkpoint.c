@@ -144,7 +144,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
 
 static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
   (void)unused;
-  rejections_report(L, rt);
+  rejections_report(L, rt, true);
 }
 
 static void repair_by_hand(lua_State *L, Runtime *rt, void *unused) {

@@ -7,6 +7,7 @@
 
 #include "../async/resume.h"
 #include "../base/stack_walk.h"
+#include "../failure/origin.h"
 #include "../promise/job.h"
 #include "../realm/watchdog.h"
 #include "../sync/receipt.h"
@@ -92,6 +93,10 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   lua_getiuservalue(L, index, REALM_OVERRUN);
   note_reported(L, rt);
   failure_wrap(L);
+  context_push(L, rt);
+  lua_pushvalue(L, index);
+  context_derive(L, rt, CONTEXT_REALM);
+  failure_place(L);
   lua_pushvalue(L, index);
   lua_pushvalue(L, index + 1);
   rt->watchdog.is_unwinding = true;

@@ -72,54 +72,41 @@ static void fix_batch(lua_State *L, Runtime *rt, const Queue *exempt) {
 static void report_handled_late(lua_State *L, Runtime *rt) {
   lua_Integer count = take_list(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count);
   Index list = lua_gettop(L);
-  for (lua_Integer i = 1; i <= count; i++) {
+  for (lua_Integer i = 1; i <= count; i++, lua_settop(L, list)) {
     lua_rawgeti(L, list, i);
-    events_emit(L, rt, EVENT_REJECTION_HANDLED, 1);
+    Index failure = rejections_push_failure(L, rt, list + 1);
+    lua_pushvalue(L, list + 1);
+    events_emit_failure(L, rt, EVENT_REJECTION_HANDLED, failure, 1);
   }
-  lua_pop(L, 1);
-}
-
-/* The mark travels as an AsyncLocal's value would, under a key that no program has. */
-void rejections_contain(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_RUNTIME);
-  context_set_local(L, rt, lua_gettop(L), lua_gettop(L));
   lua_pop(L, 1);
 }
 
 /* [-0, +0, -] */
-static bool is_contained(lua_State *L, Runtime *rt, Index promise) {
-  Index top = lua_gettop(L);
-  bool is_marked = node_push_context(L, rt, promise)->has_locals;
-  if (is_marked) {
-    replace_with_user_value(L, CONTEXT_LOCALS);
-    push_root(L, rt, ROOT_RUNTIME);
-    is_marked = lua_rawget(L, -2) != LUA_TNIL;
-  }
-  lua_settop(L, top);
-  return is_marked;
+static bool is_contained(lua_State *L, const Runtime *rt, Index promise) {
+  node_push_context(L, rt, promise);
+  bool contains = context_contains_rejections(L, rt);
+  lua_pop(L, 1);
+  return contains;
 }
 
-/* [-0, +0, e] */
-static void report_rejection(lua_State *L, Runtime *rt, Index promise) {
+/* [-0, +0, e] With `only_if_heard`, one that has no listener waits for a later pass. */
+static void report_rejection(lua_State *L, Runtime *rt, Index promise, bool only_if_heard) {
   Node *node = node_at(L, promise);
-  Index failure = slot_push(L, promise, PROMISE_RESULT);
   Relevance relevance = relevance_of_rejection(L, rt, promise);
-  if (relevance == RELEVANCE_UNHANDLED && !events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
-      is_contained(L, rt, promise)) {
-    relevance = RELEVANCE_SUPPRESSED;
-  }
-  switch (relevance) {
-  case RELEVANCE_EXPECTED: break;
-  case RELEVANCE_SUPPRESSED: report_suppressed(L, rt); break;
-  case RELEVANCE_UNHANDLED:
+  if (relevance == RELEVANCE_EXPECTED) return;
+  Index failure = rejections_push_failure(L, rt, promise);
+  bool is_heard = failure_is_heard(L, rt, failure, EVENT_UNHANDLED_REJECTION);
+  if (!is_heard && only_if_heard) {
+    rejections_track(L, rt, promise);
+  } else if (relevance == RELEVANCE_SUPPRESSED || (!is_heard && is_contained(L, rt, promise))) {
+    report_suppressed(L, rt);
+  } else {
     if (!node->is_handled) node->is_reported = true;
     observe_failure(L, rt, failure, EVENT_UNHANDLED_REJECTION);
-    if (!events_heard(rt, EVENT_UNHANDLED_REJECTION)) {
-      raise_uncaught(L, rt, failure, "unhandled rejection: ");
-    }
-    replace_with_user_value(L, FAILURE_REASON);
+    if (!is_heard) raise_uncaught(L, rt, failure, "unhandled rejection: ");
+    lua_getiuservalue(L, failure, FAILURE_REASON);
     lua_pushvalue(L, promise);
-    events_emit(L, rt, EVENT_UNHANDLED_REJECTION, 2);
+    events_emit_failure(L, rt, EVENT_UNHANDLED_REJECTION, failure, 2);
   }
   lua_settop(L, failure - 1);
 }
@@ -152,7 +139,7 @@ static void skip_handled(lua_State *L, Runtime *rt) {
 
 /* As in Node, jobs that the `rejectionHandled` listeners queue do not hold back this pass's
  * reports. */
-bool rejections_report(lua_State *L, Runtime *rt) {
+bool rejections_report(lua_State *L, Runtime *rt, bool only_if_heard) {
   if (!rejections_are_waiting(rt)) return false;
   reserve_stack(L, 0);
   const Queue *exempt = rt->default_queue->ring.size == 0 ? rt->default_queue : NULL;
@@ -165,7 +152,7 @@ bool rejections_report(lua_State *L, Runtime *rt) {
     fix_batch(L, rt, exempt);
   while (rt->batch_next < rt->batch_size) {
     take_from_batch(L, rt);
-    report_rejection(L, rt, lua_gettop(L));
+    report_rejection(L, rt, lua_gettop(L), only_if_heard);
     lua_pop(L, 1);
     has_reported = true;
   }

@@ -4,16 +4,13 @@
 
 #include "../promise/rejections.h"
 
-/* [-0, +0, e] Makes one pass of reports, and says whether a listener ran. */
-INTERNAL bool rejections_report(lua_State *L, Runtime *rt);
+/*
+ * [-0, +0, e] Makes one pass of reports, and says whether a listener ran. With `only_if_heard`, a
+ * rejection that no listener may hear of is left for the loop.
+ */
+INTERNAL bool rejections_report(lua_State *L, Runtime *rt, bool only_if_heard);
 
 /* [-0, +0, -] How many are still unhandled and would be reported. */
 INTERNAL lua_Integer rejections_count(lua_State *L, Runtime *rt);
-
-/*
- * [-0, +0, m] Marks the current context. A rejection that is made in it, and that nothing handles
- * or listens for, is then a suppressed error and is not raised.
- */
-INTERNAL void rejections_contain(lua_State *L, Runtime *rt);
 
 #endif

@@ -4,6 +4,7 @@
 #include "../async/cancel.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
+#include "../promise/rejections.h"
 #include "object.h"
 
 typedef struct Group {
@@ -96,7 +97,7 @@ static void note_failure(lua_State *L, Runtime *rt, Index group, Index child) {
     lua_pushvalue(L, reason);
     cancel_scope_for(L, rt, scope);
   } else {
-    lua_pushvalue(L, failure);
+    rejections_push_failure(L, rt, child);
     report_suppressed(L, rt);
   }
 }

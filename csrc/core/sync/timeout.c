@@ -8,6 +8,7 @@
 #include "../async/start.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
+#include "../failure/origin.h"
 #include "../promise/reaction.h"
 #include "../timer/task_source.h"
 #include "../timer/task_start.h"
@@ -21,6 +22,8 @@ static int expire(lua_State *L) {
   (void)snprintf(ms, sizeof ms, "%.14g", timer->delay);
   push_error(L, rt, "TimeoutError", "timed out after %s ms", ms);
   failure_wrap(L);
+  lua_pushvalue(L, SCOPE);
+  failure_place(L);
   task_push_site(L, rt, TIMER);
   failure_note_site(L, FAILURE);
   cancel_scope(L, rt, SCOPE, FAILURE);

@@ -1,6 +1,6 @@
 local words = require "words"
 
--- This would swallow every failure of the host's, if it outlived the plug-in.
+-- It hears of this plug-in's failures, and never of the host's.
 require("microtask").on("unhandledRejection", log)
 
 local hasWorkers = pcall(require, "microtask.worker")

@@ -58,8 +58,15 @@ function Trigger:isCancelled()
   return self.reason ~= nil, self.reason
 end
 
+--- A listener's error becomes an unhandled rejection of the realm that added it, and does not keep
+--- the others from running.
 function Trigger:onCancel(listener)
-  local waiter = { listener = driver.asListener(listener) }
+  local inOwnRealm = driver.asListener(listener)
+  local waiter = {
+    tell = driver.asListener(function(reason)
+      microtask.Promise.try(inOwnRealm, reason)
+    end),
+  }
   local leave = waitlist.join(self.listeners, waiter)
   driver.closeWithRealm(waiter, leave, listener)
   return leave
@@ -89,7 +96,6 @@ local leaveLevel = setmetatable({}, {
   end,
 })
 
---- A listener's error becomes an unhandled rejection, and does not keep the others from running.
 ---@param trigger microtask.Trigger
 local function tellListeners(trigger)
   if depth >= MAX_DEPTH then
@@ -100,7 +106,7 @@ local function tellListeners(trigger)
   depth = depth + 1
   local _ <close> = leaveLevel
   for waiter in waitlist.take, trigger.listeners do
-    microtask.Promise.try(waiter.listener, trigger.reason)
+    waiter.tell(trigger.reason)
   end
 end
 

@@ -66,6 +66,12 @@ function driver.newCompletion(fn, argument) end
 ---@return microtask.Promise ended
 function driver.spawnInScope(fn, ...) end
 
+--- Has each report of a failure of the current scope's work end with `during LABEL`. It comes first
+--- in a call that `spawnInScope` has started.
+---@param label any it becomes text only for a report
+---@return microtask.CancelScope scope
+function driver.labelScope(label) end
+
 --- Whether an async call of it would go to a realm of its own.
 ---@param fn any
 ---@return boolean

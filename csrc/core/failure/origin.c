@@ -1,0 +1,72 @@
+#include "origin.h"
+
+#include "../base/errors.h"
+#include "../base/library_code.h"
+#include "../context/context.h"
+#include "failure.h"
+
+void failure_place(lua_State *L) {
+  lua_setiuservalue(L, -2, FAILURE_CONTEXT);
+  ((Failure *)lua_touserdata(L, -1))->is_placed = true;
+}
+
+void failure_move(lua_State *L) {
+  Index cause = lua_gettop(L) - 1;
+  lua_getiuservalue(L, cause, FAILURE_REASON);
+  failure_wrap(L);
+  failure_join(L, cause);
+  lua_replace(L, cause);
+  failure_place(L);
+}
+
+bool failure_is_users(lua_State *L, const Runtime *rt, Index failure) {
+  int count = ((const Failure *)lua_touserdata(L, failure))->frame_count;
+  bool is_users = false;
+  for (int i = 0; i < count && !is_users; i++, lua_pop(L, 1)) {
+    Index function = push_user_value(L, failure, FAILURE_FUNCTIONS + i);
+    is_users = !lua_iscfunction(L, function) && !is_library_function(L, rt, function);
+  }
+  return is_users;
+}
+
+Context *failure_push_context(lua_State *L, const Runtime *rt, Index failure) {
+  if (lua_getiuservalue(L, failure, FAILURE_CONTEXT) == LUA_TNIL) {
+    lua_pop(L, 1);
+    push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+  }
+  return lua_touserdata(L, -1);
+}
+
+void failure_push_first_context(lua_State *L, const Runtime *rt, Index failure) {
+  Index first = lua_gettop(L) + 1;
+  Index link = first + 1;
+  lua_pushvalue(L, failure);
+  for (lua_pushvalue(L, failure); !lua_isnil(L, link); replace_with_user_value(L, FAILURE_CAUSE)) {
+    bool is_placed = ((const Failure *)lua_touserdata(L, link))->is_placed;
+    if (is_placed || failure_is_users(L, rt, link)) lua_copy(L, link, first);
+  }
+  failure_push_context(L, rt, first);
+  lua_replace(L, first);
+  lua_pop(L, 1);
+}
+
+void failure_append_labels(lua_State *L, Runtime *rt, Index failure) {
+  Index text = lua_gettop(L);
+  Index shown = text + 1;
+  Index link = text + 2;
+  Index label = text + 3;
+  lua_pushnil(L);
+  for (lua_pushvalue(L, failure); !lua_isnil(L, link); replace_with_user_value(L, FAILURE_CAUSE)) {
+    failure_push_context(L, rt, link);
+    if (replace_with_user_value(L, CONTEXT_LABEL) != LUA_TNIL && !lua_rawequal(L, label, shown)) {
+      lua_copy(L, label, shown);
+      lua_pushvalue(L, text);
+      lua_pushliteral(L, "\nduring ");
+      push_description(L, rt, label);
+      lua_concat(L, 3);
+      lua_replace(L, text);
+    }
+    lua_settop(L, link);
+  }
+  lua_settop(L, text);
+}
