@@ -4,6 +4,7 @@
 require "microtask.base.claim"()
 local busted = require "busted"
 local check = require "microtask.base.check"
+local hidden = require "microtask.busted.hidden"
 local leftovers = require "microtask.busted.leftovers"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
@@ -36,7 +37,7 @@ local timeLimits = { timeLimitFromArguments() }
 local isRunning = false
 
 ---@param fn function
-local function callAndAwait(fn)
+local function awaitResult(fn)
   local result = fn()
   if not microtask.Promise.is(result) then
     return
@@ -48,6 +49,11 @@ local function callAndAwait(fn)
   -- busted's own failures name their line, and it knows them by their metatable.
   local isFromBusted = type(reason) == "table" and getmetatable(reason) and not reason.name
   error((isFromBusted or result:status() ~= "rejected") and reason or result:traceback(), 0)
+end
+
+---@param fn function
+local function callAndAwait(fn)
+  hidden.watch(awaitResult, fn)
 end
 
 ---@return table guard
@@ -65,6 +71,7 @@ end
 ---@class (private) microtask.Spec
 ---@field scope microtask.CancelScope
 ---@field finalizers function[]
+---@field removeListeners fun()? those for failures that it has added
 ---@field clocks table<microtask.VirtualClock, true> those that were open before it began
 
 ---@param spec microtask.Spec
@@ -137,6 +144,9 @@ local function tidyUp(spec, hasLeftovers)
     leftovers.stop(spec.scope)
   end
   drainCompletely(true)
+  if spec.removeListeners then
+    spec.removeListeners()
+  end
   for clock in pairs(modules.shared.openClocks or {}) do
     if not spec.clocks[clock] then
       clock:close()
@@ -172,7 +182,11 @@ local function prepareSpec(element)
 
   function element.run()
     local _ <close> = limitTime()
-    runner.callInScope(spec.scope, callAndAwait, body)
+    runner.callInScope(spec.scope, function()
+      local _ <close>, removeListeners = hidden.noteListeners()
+      spec.removeListeners = removeListeners
+      callAndAwait(body)
+    end)
     runFinalizers(spec)
     problems = findLeftovers(spec, element)
     if #problems > 0 then

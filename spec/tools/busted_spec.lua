@@ -178,6 +178,59 @@ describe("the busted helper", function()
     support.contains(specs["block late"], "it ran")
   end)
 
+  it("fails a spec or a hook whose pcall has caught another call's failure", function()
+    local specs = verdicts {
+      [[local function hide()
+          local nap = sleep(20)
+          microtask.setTimeout(error, 1, "boom") pcall(await, nap) await(nap)
+        end
+        it("spec", hide)
+        it("finally", function() finally(hide) end)
+        it("own", function() assert(not pcall(await, microtask.Promise.reject "mine")) end)
+        it("run", function() microtask.setTimeout(error, 1) assert(not pcall(microtask.run)) end)
+        describe("hook", function() before_each(hide) it("spec", function() end) end)]],
+    }
+    for _, name in ipairs { "spec", "finally", "hook before_each" } do
+      support.contains(specs[name], "boom")
+    end
+    assert.same({ true, true }, { specs.own, specs.run })
+  end)
+
+  it("fails a spec whose pcall has caught the time limit, even in a loop", function()
+    local specs = verdicts {
+      [[local function limit() require("microtask.busted").timeLimit(20) end
+        it("once", function()
+          limit()
+          local timer <close> = microtask.setInterval(os.time, 1)
+          pcall(await, microtask.Promise.new(type))
+        end)
+        it("for ever", function()
+          limit()
+          while true do xpcall(function() while true do pcall(await, sleep(1)) end end, type) end
+        end)
+        it("next", function() assert(not pcall(error)) await(sleep(1)) end)]],
+    }
+    support.contains(specs.once, "the time limit has passed")
+    support.contains(specs["for ever"], "the time limit has passed")
+    assert.is_true(specs.next)
+  end)
+
+  it("lets no listener that a spec has left hide the failure of a later one", function()
+    local specs = verdicts {
+      [[it("leaves", function()
+          microtask.on("unhandledRejection", type)
+          microtask.Promise.reject "heard"
+        end)
+        it("later", function() microtask.Promise.reject "boom" end)
+        describe("hook", function()
+          setup(function() microtask.on("unhandledRejection", type) end)
+          it("spec", function() microtask.Promise.reject "heard" end)
+        end)]],
+    }
+    support.contains(specs.later, "boom")
+    assert.same({ true, true }, { specs.leaves, specs["hook spec"] })
+  end)
+
   it("has a time limit in real time, for the run, a block or a spec", function()
     local specs = verdicts({
       [[local helper = require "microtask.busted"

@@ -268,6 +268,90 @@ describe("a script under the command", function()
   end
 end)
 
+describe("a script that fails", function()
+  local PRELUDE = [[
+    local microtask = require "microtask"
+    local function guard(name)
+      return setmetatable({}, { __close = function()
+        await(microtask.shield(sleep, 5)) print(name)
+      end })
+    end
+    local holder = spawn(function() local _ <close> = guard "call" await(sleep(1e9)) end)
+    local function failSoon() spawn(function() await(sleep(1)) error "boom" end) end
+  ]]
+
+  local function unwinds(stdout, result)
+    fails(1, "boom", result)
+    assert.equal(stdout, result.stdout)
+    support.lacks(result.stderr, "AbortError")
+  end
+
+  for name, body in pairs {
+    ["in a call"] = "failSoon()",
+    ["in a timer"] = "setTimeout(error, 1, 'boom') await(sleep(1e9))",
+    ["at its top level"] = "error 'boom'",
+    ["under a pcall"] = "failSoon() pcall(await, sleep(1e9))",
+    ["under a pcall of run"] = "failSoon() pcall(microtask.run, sleep, 1e9)",
+    ["as it awaits a shield"] = "failSoon() await(microtask.shield(sleep, 50)) print 'on'",
+    ["with detached work"] = "failSoon() await(microtask.detach(sleep, 1e9))",
+  } do
+    it(name .. " unwinds its other calls, and exits with 1", function()
+      unwinds("call\n", run("microtask a.lua", { ["a.lua"] = PRELUDE .. body }))
+    end)
+  end
+
+  it("unwinds a callee before the top level, also when it is compiled", function()
+    local files =
+      { ["a.lua"] = PRELUDE .. "local _ <close> = guard 'top' failSoon() await(holder)" }
+    unwinds("call\ntop\n", run("microtask a.lua", files))
+    local compiled = "microtask compile a.lua -o b.lua && " .. support.lua .. " b.lua"
+    unwinds("call\ntop\n", run(compiled, files))
+  end)
+
+  it("reports a second failure, and lets its clean-up finish", function()
+    local body = [[
+      local _ <close> = guard "top"
+      microtask.detach(function() pcall(await, holder) error "second" end)
+      failSoon() await(sleep(1e9))
+    ]]
+    local result = run("microtask a.lua", { ["a.lua"] = PRELUDE .. body })
+    unwinds("call\ntop\n", result)
+    contains(result.stderr, "second")
+  end)
+
+  it("cannot make a success of it", function()
+    for _, exit in ipairs { "os.exit(0)", "require('microtask.process').exit(0)" } do
+      local source = "setTimeout(error, 1, 'boom') pcall(await, sleep(1e9)) " .. exit
+      fails(1, "boom", run("microtask a.lua", { ["a.lua"] = source }))
+    end
+  end)
+
+  it("unwinds at a deadlock too", function()
+    local result = run [[microtask -e 'spawn(function()
+      local _ <close> = setmetatable({}, { __close = function() print "closed" end })
+      await(Promise.new(type))
+    end) await(Promise.new(type))']]
+    assert.same({ 13, "closed\n" }, { result.status, result.stdout })
+  end)
+
+  it("is ended if it swallows the stop for ever, but not before a shield has #slow", function()
+    local loop, children = "while true do pcall(await, sleep(1)) end", {}
+    for index, body in ipairs { loop, "spawn(function() " .. loop .. " end)" } do
+      local source = "failSoon() microtask.shield(function() await(sleep(2300)) print 'saved' end) "
+      children[index] = process.run {
+        "sh",
+        "-c",
+        "exec " .. command .. ' -e "$0"',
+        PRELUDE .. source .. body,
+      }
+    end
+    for _, result in ipairs(await(microtask.Promise.all(children))) do
+      assert.same({ 1, "call\nsaved\n" }, { result.code, result.stdout })
+      contains(result.stderr, "ended before it had unwound")
+    end
+  end)
+end)
+
 describe("the command's cache of blocks", function()
   it("keeps objects apart, through many sizes and more than it holds", function()
     local result = support.shell(support.command .. " -e " .. support.quote [[

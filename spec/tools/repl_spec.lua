@@ -75,6 +75,16 @@ for _, hasEditor in ipairs { true, false } do
       assert.equal(hasEditor, history:find "twice" ~= nil)
     end)
 
+    it("reports another call's failure, and lets the entry and other calls go on", function()
+      local directory <close> = support.directory()
+      local type, leave = startRepl(directory, hasEditor)
+      type("held = Promise.new(function(resolve) release = resolve end)\n", "> ")
+      type("other = spawn(function() return await(held) * 2 end)\n", "> ")
+      type("setTimeout(error, 1, 'bo' .. 'om') print(pcall(await, sleep(20)))\n", "boom", "true")
+      type("release(21) print(await other)\n", "42", "> ")
+      leave()
+    end)
+
     it("unwinds what earlier entries have left, when one exits", function()
       local directory <close> = support.directory()
       local type, leave = startRepl(directory, hasEditor)

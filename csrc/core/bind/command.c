@@ -1,5 +1,6 @@
 /* What the `microtask` command needs from the core. */
 #include "../async/scope.h"
+#include "../async/start.h"
 #include "../base/block_cache.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
@@ -23,6 +24,11 @@ static int lib_new_hidden_scope(lua_State *L) {
 static int lib_cancel_callbacks(lua_State *L) {
   inspect_cancel_tasks(L, upvalue_runtime(L), 0);
   return 0;
+}
+
+static int lib_has_shields(lua_State *L) {
+  lua_pushboolean(L, shields_are_pending(L, upvalue_runtime(L)));
+  return 1;
 }
 
 static int lib_protect(lua_State *L) {
@@ -91,6 +97,7 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"cacheBlocks", lib_cache_blocks},
                                        {"newHiddenScope", lib_new_hidden_scope},
                                        {"cancelCallbacks", lib_cancel_callbacks},
+                                       {"hasShields", lib_has_shields},
                                        {"protect", lib_protect},
                                        {"onSignal", lib_on_signal},
                                        {"inputIsTerminal", lib_input_is_terminal},

@@ -42,6 +42,13 @@ static int lib_set_time_limit(lua_State *L) {
   return 0;
 }
 
+static int lib_set_watcher(lua_State *L) {
+  if (!lua_isnoneornil(L, 1)) check_callable(L, ARGUMENT("setWatcher", 1));
+  lua_settop(L, 1);
+  drive_set_watcher(L);
+  return 0;
+}
+
 static int lib_new_root_scope(lua_State *L) {
   scope_new_root(L, upvalue_runtime(L));
   return 1;
@@ -89,6 +96,7 @@ void bind_runner(lua_State *L, Runtime *rt) {
                                        {"advance", lib_advance},
                                        {"drain", lib_drain},
                                        {"setTimeLimit", lib_set_time_limit},
+                                       {"setWatcher", lib_set_watcher},
                                        {"newRootScope", lib_new_root_scope},
                                        {"callInScope", lib_call_in_scope},
                                        {"inspectScope", lib_inspect_scope},

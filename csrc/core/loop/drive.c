@@ -33,11 +33,49 @@ void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
   lua_error(L);
 }
 
+/* Its address is the watcher's key in the registry. */
+static const char WATCHER_KEY = 0;
+
+void drive_set_watcher(lua_State *L) {
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &WATCHER_KEY);
+}
+
+/* [-0, +1, -] Tells the watcher of the error on top, and pushes its answer, or else nil. */
+static bool ask_watcher(lua_State *L, const char *kind) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &WATCHER_KEY) == LUA_TNIL) return false;
+  lua_pushvalue(L, -2);
+  lua_pushstring(L, kind);
+  return lua_pcall(L, 2, 1, 0) == LUA_OK && lua_toboolean(L, -1);
+}
+
+/*
+ * [-1, +(0|1), -] Tells the watcher of the error on top, and returns whether the loop goes on. An
+ * error that must be raised, at once or in the end, is left at `kept`.
+ */
+static bool survive(lua_State *L, const char *kind, Index kept) {
+  bool goes_on = ask_watcher(L, kind);
+  if (goes_on && lua_isboolean(L, -1)) {
+    lua_pop(L, 2);
+    return true;
+  }
+  lua_copy(L, goes_on ? -1 : -2, kept);
+  lua_settop(L, kept);
+  return goes_on;
+}
+
+/* [-0, +(0|1), m] As `survive`, but it also returns false if the limit has not passed. */
+static bool survive_time_limit(lua_State *L, Runtime *rt, Index kept) {
+  if (rt->loop->time_limit == 0 || system_clock() < rt->loop->time_limit) return false;
+  inspect_push_error(L, rt, "TimeoutError", "the time limit has passed");
+  return survive(L, "timeLimit", kept);
+}
+
 /* [-0, +0, v] */
 static void check_time_limit(lua_State *L, Runtime *rt) {
-  if (rt->loop->time_limit == 0 || system_clock() < rt->loop->time_limit) return;
-  inspect_push_error(L, rt, "TimeoutError", "the time limit has passed");
-  lua_error(L);
+  if (rt->loop->time_limit == 0) return;
+  Index kept = lua_gettop(L) + 1;
+  survive_time_limit(L, rt, kept);
+  if (lua_gettop(L) == kept) lua_error(L);
 }
 
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
@@ -108,26 +146,39 @@ static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
   lua_error(L);
 }
 
+/*
+ * [-0, +(0|1), e] Runs the loop until the top level is woken, and says whether it was. It pushes an
+ * error that the await must raise. A `pcall` around an await is there for the await's own promise,
+ * so the watcher hears of any other error first.
+ */
+static bool drive_until_woken(lua_State *L, Runtime *rt, bool outlasts_script) {
+  Index kept = lua_gettop(L) + 1;
+  for (;;) {
+    Turn turn = {.drain = {.deadline = rt->loop->time_limit}, .may_block = true};
+    turn.outlasts_script = outlasts_script;
+    bool ok = drive(L, rt, run_while_alive, &turn);
+    bool is_woken = rt->top_level_woken;
+    rt->top_level_woken = false;
+    bool goes_on = ok ? !is_woken && survive_time_limit(L, rt, kept) : survive(L, "await", kept);
+    if (is_woken || !goes_on) return is_woken;
+  }
+}
+
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
-  Turn turn = blocking_turn(L, rt);
+  check_time_limit(L, rt);
   /* An await that begins after the script was stopped is part of its clean-up. */
-  turn.outlasts_script = context_may_be_cancelled(rt->context);
+  bool outlasts_script = context_may_be_cancelled(rt->context);
   job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
   Index waker = lua_gettop(L);
   if (promise != 0)
     reaction_attach(L, rt, promise, waker);
   else
     job_enqueue(L, rt, waker);
-  bool ok = drive(L, rt, run_while_alive, &turn);
-  bool is_woken = rt->top_level_woken;
-  rt->top_level_woken = false;
+  bool is_woken = drive_until_woken(L, rt, outlasts_script);
   if (!is_woken) withdraw_waker(L, promise, waker);
-  if (!ok) lua_error(L);
-  if (!is_woken) {
-    check_time_limit(L, rt);
-    raise_deadlock(L, rt, promise);
-  }
+  if (lua_gettop(L) > waker) lua_error(L);
+  if (!is_woken) raise_deadlock(L, rt, promise);
   lua_pop(L, 1);
   if (promise == 0) return;
   Index result = slot_push(L, promise, PROMISE_RESULT);

@@ -54,26 +54,23 @@ end
 
 --- A report has only the address of a table that was raised.
 ---@param outcome microtask.Outcome
----@return string? report
-local function showReason(outcome)
+local function printFailure(outcome)
   local address = type(outcome.reason) == "table" and ("table: %p"):format(outcome.reason)
-  return address and outcome.report:gsub(address, { [address] = show(outcome.reason) })
-    or outcome.report
+  local report = address and outcome.report:gsub(address, { [address] = show(outcome.reason) })
+  io.stderr:write(report or outcome.report, "\n")
 end
 
 ---@param chunk function
 ---@return microtask.Stop? stop
 local function evaluate(chunk)
-  local outcome = session.run(function()
+  local _, stop = session.run(function()
     printValues(chunk())
     runner.drain(false)
-  end, true)
-  local report = showReason(outcome)
-    or outcome.stop and outcome.stop.isInterruption and "interrupted"
-  if report then
-    io.stderr:write(report, "\n")
+  end, printFailure, true)
+  if stop and stop.isInterruption then
+    io.stderr:write "interrupted\n"
   end
-  return outcome.stop
+  return stop
 end
 
 ---@return microtask.Stop? stop absent at the end of input
@@ -87,10 +84,10 @@ local function converse()
 end
 
 --- Each entry has a scope of its own, for Ctrl-C. One around them all holds what they have left.
----@return integer status, string? report
+---@return integer status
 return function()
   print(("microtask %s on %s. Ctrl-D leaves."):format(microtask.version, _VERSION))
-  local outcome = session.run(converse)
+  local status = session.run(converse, printFailure)
   terminal.close()
-  return outcome.status, outcome.report
+  return status
 end

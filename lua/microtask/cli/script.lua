@@ -10,7 +10,7 @@ local syntax = require "microtask.syntax"
 
 local script = { hasEnded = false }
 
-local ENDINGS = { [0] = "done", [13] = "deadlock" }
+local DEADLOCK = 13
 
 --- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
 ---@param keepsGlobals? boolean those that are there already
@@ -31,19 +31,42 @@ script.luvGuard = setmetatable({}, {
   end,
 })
 
+--- A script that has caught the stop must not turn its failure into a success.
+---@param status integer
+local function forbidSuccess(status)
+  local realExit = os.exit
+  rawset(os, "exit", function(code, ...)
+    local isSuccess = code == nil or code == true or code == 0
+    return realExit(isSuccess and status or code, ...)
+  end)
+end
+
+--- It is printed at once, since unwinding takes time. A trace ends with the first.
+---@param outcome microtask.Outcome
+local function reportFailure(outcome)
+  if not script.hasEnded then
+    script.hasEnded = true
+    observer.tell("ended", outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)
+    forbidSuccess(outcome.status)
+  end
+  io.stdout:flush()
+  io.stderr:write("microtask: ", outcome.report, "\n")
+end
+
 --- Runs the function, and then the loop. It never returns.
 ---@param fn function
 function script.run(fn)
   local _ <close> = script.luvGuard
-  local outcome = session.run(function()
+  local status, stop = session.run(function()
     fn()
     microtask.run()
-  end)
-  local stop = not outcome.report and outcome.status ~= 0 and outcome.stop
-  local ending = stop and "stopped" or ENDINGS[outcome.status] or "failure"
-  observer.tell("ended", ending, stop and stop.reason.message or outcome.report)
-  script.hasEnded = true
-  exit(outcome.status, outcome.report)
+  end, reportFailure)
+  if not script.hasEnded then
+    script.hasEnded = true
+    local message = status ~= 0 and stop and stop.reason.message or nil
+    observer.tell("ended", message and "stopped" or "done", message)
+  end
+  exit(status)
 end
 
 return script

@@ -1,4 +1,4 @@
--- Running the user's code in a scope that a signal or `process.exit` cancels.
+-- Running the user's code in a scope that a signal, a failure or `process.exit` cancels.
 
 require "microtask.base.claim"()
 local command = require("microtask.core").command
@@ -10,9 +10,8 @@ local session = {}
 
 ---@class microtask.Outcome
 ---@field status integer the exit status that it calls for
----@field report string? for stderr
+---@field report string for stderr
 ---@field reason any that the report is about
----@field stop microtask.Stop? what cut it short
 
 ---@param reason any
 ---@param traceback string
@@ -25,18 +24,6 @@ function session.describeFailure(reason, traceback)
     return { status = 13, report = tostring(reason) }
   end
   return { status = 1, report = traceback, reason = reason }
-end
-
---- A drain that plain callbacks keep going is one thing that cancellation would not end.
----@param scope microtask.CancelScope
----@param reason any
----@return fun() undo
-local function interrupt(scope, reason)
-  command.cancelCallbacks()
-  scope:cancel(reason)
-  return microtask.on("starvation", function(queue)
-    queue:terminate()
-  end)
 end
 
 ---@param reason any
@@ -58,59 +45,118 @@ local function isCausedBy(reason, cancellation)
     or type(reason) == "string" and reason:find "Interrupted system call$" ~= nil
 end
 
---- Waits until every call of the scope has unwound. An error on the way does not cut that short.
----@param scope microtask.CancelScope
----@param ended microtask.Promise
+--- One run of some code, from its start until its scope has unwound.
+---@class (private) microtask.Session
+---@field scope microtask.CancelScope
+---@field ended microtask.Promise
+---@field onFailure fun(outcome: microtask.Outcome)
+---@field isNested boolean?
+---@field requestStop fun(request: table): microtask.Error
+---@field stop microtask.Stop?
+---@field hasFailed boolean?
+---@field onTimeLimit (fun(): true)?
+---@field removeListener fun()?
+
+--- Reports an error, unless it only repeats the stop. A script's first failure stops it.
+---@param self microtask.Session
+---@param ok boolean
+---@param reason any
+---@param traceback string
+local function note(self, ok, reason, traceback)
+  if ok or self.stop and isCausedBy(reason, self.stop.reason) then
+    return
+  end
+  local outcome = session.describeFailure(reason, traceback)
+  self.hasFailed = true
+  self.onFailure(outcome)
+  if not (self.stop or self.isNested) then
+    self.onTimeLimit = require "microtask.cli.patience"()
+    self.requestStop { status = outcome.status, message = "the script has failed" }
+  end
+end
+
+--- A drain that plain callbacks keep going is one thing that cancellation would not end.
+---@param self microtask.Session
 ---@param stop microtask.Stop
----@param attempt table what `command.protect` gave for the script
----@return microtask.Outcome
-local function unwind(scope, ended, stop, attempt)
-  local reports = {}
-  local function note(ok, reason, traceback)
-    if not ok and not isCausedBy(reason, stop.reason) then
-      reports[#reports + 1] = session.describeFailure(reason, traceback).report
-    end
+local function beginStop(self, stop)
+  self.stop = stop
+  self.removeListener = microtask.on("starvation", function(queue)
+    queue:terminate()
+  end)
+  command.cancelCallbacks()
+  note(self, command.protect(self.scope.cancel, self.scope, stop.reason))
+end
+
+--- An await of the top level goes on after another call's failure, so that what it waits for can
+--- clean up first. If that failure has stopped the script, the await then raises.
+---@param self microtask.Session
+---@param reason any
+---@param kind "await"|"timeLimit"
+---@return any answer
+local function watch(self, reason, kind)
+  if kind == "timeLimit" then
+    return self.onTimeLimit and self.onTimeLimit()
+  elseif fieldOf(reason, "name") ~= "UncaughtError" then
+    return false
+  elseif self.stop and isCausedBy(reason, self.stop.reason) then
+    return false
   end
-  local function persist(...)
-    repeat
-      local ok, reason, traceback = command.protect(...)
-      note(ok, reason, traceback)
-    until ok or fieldOf(reason, "name") ~= "UncaughtError"
-  end
-  note(table.unpack(attempt, 1, 3))
-  scope:finish(microtask.Promise.resolve())
-  persist(microtask.await, ended)
+  local wasStopped = self.stop ~= nil
+  note(self, false, reason, "")
+  return not wasStopped and self.stop and self.stop.reason or true
+end
+
+--- An error on the way does not cut this short.
+---@param self microtask.Session
+---@param ... any a function and its arguments
+local function persist(self, ...)
+  repeat
+    local ok, reason, traceback = command.protect(...)
+    note(self, ok, reason, traceback)
+  until ok or fieldOf(reason, "name") ~= "UncaughtError"
+end
+
+--- Waits until every call of the scope has unwound.
+---@param self microtask.Session
+---@param stop microtask.Stop
+---@return integer status
+local function unwind(self, stop)
+  self.scope:finish(microtask.Promise.resolve())
+  persist(self, microtask.await, self.ended)
   if stop.finish then
-    persist(stop.finish)
+    persist(self, stop.finish)
   end
-  local status = reports[1] and stop.status == 0 and 1 or stop.status
-  return { status = status, report = reports[1] and table.concat(reports, "\n"), stop = stop }
+  self.removeListener()
+  return self.hasFailed and stop.status == 0 and 1 or stop.status
 end
 
 --- The function stays at the top level, where it may call `await`, `run` and `step`.
 ---@param fn fun(): microtask.Stop? may return a stop that it has heard of itself
----@param isNested? boolean in another run, which takes over the work that this one leaves
----@return microtask.Outcome
-function session.run(fn, isNested)
-  local scope, ended = command.newHiddenScope()
-  local stop, undo
-  local function begin(first)
-    stop, undo = first, interrupt(scope, first.reason)
-  end
-  stops.listen(begin)
-  local attempt = table.pack(command.protect(runner.callInScope, scope, fn))
+---@param onFailure fun(outcome: microtask.Outcome) hears of each failure as it happens
+---@param isNested? boolean in another run, which takes over its work; a failure does not stop it
+---@return integer status
+---@return microtask.Stop? stop what cut it short
+function session.run(fn, onFailure, isNested)
+  local self = { onFailure = onFailure, isNested = isNested }
+  self.scope, self.ended = command.newHiddenScope()
+  self.requestStop = stops.listen(function(stop)
+    beginStop(self, stop)
+  end)
+  runner.setWatcher(function(reason, kind)
+    return watch(self, reason, kind)
+  end)
+  local ok, result, traceback = command.protect(runner.callInScope, self.scope, fn)
   command.checkSignals()
-  if attempt[1] and attempt[2] and not stop then
-    begin(attempt[2])
+  if ok and result and not self.stop then
+    beginStop(self, result)
   end
-  if stop then
-    local outcome = unwind(scope, ended, stop, attempt)
-    undo()
-    return outcome
+  note(self, ok, result, traceback)
+  if self.stop then
+    return unwind(self, self.stop), self.stop
   elseif isNested then
-    scope:finish(microtask.Promise.resolve())
+    self.scope:finish(microtask.Promise.resolve())
   end
-  return attempt[1] and { status = 0 } or session.describeFailure(attempt[2], attempt[3])
+  return 0
 end
 
 return session

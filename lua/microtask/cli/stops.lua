@@ -1,4 +1,4 @@
--- What makes the command stop a script: a signal, or the script's own `process.exit`.
+-- What makes the command stop a script: a signal, a failure, or the script's own `process.exit`.
 
 require "microtask.base.claim"()
 local command = require("microtask.core").command
@@ -26,6 +26,7 @@ end
 
 --- Only the first stop counts. Later ones raise the same reason.
 ---@param onStop fun(stop: microtask.Stop)
+---@return fun(request: {status: integer, message: string}): microtask.Error stop
 function stops.listen(onStop)
   local first
   ---@param request table a stop, with a `message` in the place of its reason
@@ -58,6 +59,7 @@ function stops.listen(onStop)
     end
     return stop(SIGNALS[signal])
   end)
+  return stop
 end
 
 return stops
