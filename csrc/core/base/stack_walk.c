@@ -66,6 +66,44 @@ bool has_protected_call(lua_State *L, const Runtime *rt) {
   return false;
 }
 
+bool is_called_on_its_table(lua_State *L, int level) {
+  lua_Debug frame;
+  Index function = lua_gettop(L) + 1;
+  Index table = function + 1;
+  if (!lua_checkstack(L, 4) || !lua_getstack(L, level, &frame)) return false;
+  lua_getinfo(L, "f", &frame);
+  const char *name = lua_getlocal(L, &frame, 1);
+  bool holds_it = false;
+  if (name != NULL && strcmp(name, "self") != 0 && lua_istable(L, table)) {
+    for (lua_pushnil(L); !holds_it && lua_next(L, table); lua_pop(L, 1))
+      holds_it = lua_rawequal(L, -1, function);
+  }
+  lua_settop(L, function - 1);
+  return holds_it;
+}
+
+/* [-0, +0, -] Gives 1 for the hidden variable that holds a loop's state, and -1 past the last. */
+static int test_loop_state(lua_State *L, const lua_Debug *frame, int place, Index state) {
+  const char *name = lua_getlocal(L, frame, place);
+  if (name == NULL) return -1;
+  bool is_state = lua_rawequal(L, -1, state) && strcmp(name, "(for state)") == 0;
+  lua_pop(L, 1);
+  return is_state;
+}
+
+int clear_control_variable(lua_State *L, Index state, int place) {
+  lua_Debug frame;
+  /* Lua 5.5 keeps no copy of the item, and has the closing value after the state. */
+  if (LUA_VERSION_NUM > 504 || !lua_getstack(L, 2, &frame)) return 0;
+  int found = place > 0 ? test_loop_state(L, &frame, place, state) : 0;
+  if (found != 1) place = found = 0;
+  while (found == 0) found = test_loop_state(L, &frame, ++place, state);
+  if (found < 0) return 0;
+  lua_pushnil(L);
+  lua_setlocal(L, &frame, place + 1);
+  return place;
+}
+
 bool is_under_script(lua_State *L) {
   lua_Debug frame;
   for (int level = 0; lua_getstack(L, level, &frame); level++) {

@@ -24,6 +24,19 @@ INTERNAL int top_level_start(const Runtime *rt);
  */
 INTERNAL bool has_protected_call(lua_State *L, const Runtime *rt);
 
+/*
+ * [-0, +0, -] Whether the function at a level was called as `module:function()`: its first argument
+ * is a table that holds it. This only adds a hint to an error.
+ */
+INTERNAL bool is_called_on_its_table(lua_State *L, int level);
+
+/*
+ * [-0, +0, -] Clears the control variable of the generic `for` that has called the function at
+ * level 1 with `state`. `place` is what it returned for that loop before, or 0. Stripped code has
+ * no names to tell a loop by, so it is left alone, and keeps its last item until the next.
+ */
+INTERNAL int clear_control_variable(lua_State *L, Index state, int place);
+
 /* [-0, +0, -] Whether any Lua function is running on the thread. */
 INTERNAL bool is_under_script(lua_State *L);
 

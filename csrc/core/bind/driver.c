@@ -2,6 +2,7 @@
 #include "../async/activation.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
+#include "../base/stack_walk.h"
 #include "../context/belongings.h"
 #include "../context/locals.h"
 #include "../context/ownership.h"
@@ -165,6 +166,32 @@ static int lib_list_length(lua_State *L) {
   return 2;
 }
 
+/* An item that is this small costs less to keep than to forget. */
+static bool is_small(lua_State *L, Index item) {
+  enum { SHORT_STRING = 256 };
+  int type = lua_type(L, item);
+  return type == LUA_TSTRING ? lua_rawlen(L, item) <= SHORT_STRING
+                             : type == LUA_TNIL || type == LUA_TNUMBER || type == LUA_TBOOLEAN;
+}
+
+static int lib_forget_item(lua_State *L) {
+  enum { STATE = 1, ITEM };
+  lua_Debug iterator;
+  if (is_small(L, ITEM) || !lua_getstack(L, 1, &iterator)) return 0;
+  luaL_checktype(L, STATE, LUA_TTABLE);
+  lua_pushnil(L);
+  lua_setlocal(L, &iterator, ITEM);
+  lua_rawgeti(L, STATE, 1);
+  lua_pushinteger(L, clear_control_variable(L, STATE, (int)lua_tointeger(L, -1)));
+  lua_rawseti(L, STATE, 1);
+  return 0;
+}
+
+static int lib_is_called_with_colon(lua_State *L) {
+  lua_pushboolean(L, is_called_on_its_table(L, (int)luaL_checkinteger(L, 1)));
+  return 1;
+}
+
 static int lib_real_now(lua_State *L) {
   lua_pushnumber(L, system_clock());
   return 1;
@@ -193,6 +220,8 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"noteFrames", lib_note_frames},
                                        {"canAwait", lib_can_await},
                                        {"listLength", lib_list_length},
+                                       {"forgetItem", lib_forget_item},
+                                       {"isCalledWithColon", lib_is_called_with_colon},
                                        {"realNow", lib_real_now},
                                        {"keep", lib_keep},
                                        {NULL, NULL}};

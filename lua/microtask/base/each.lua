@@ -6,6 +6,7 @@ local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 
 local Promise, await, isCancelled = microtask.Promise, microtask.await, microtask.isCancelled
+local forgetItem = driver.forgetItem
 
 --- The state of one loop, and the value that the `for` closes.
 ---@class (private) microtask.Iteration
@@ -44,8 +45,10 @@ local function nextFromList(iteration)
 end
 
 ---@param iteration microtask.Iteration
+---@param last any
 ---@return any
-local function nextFromObject(iteration)
+local function nextFromObject(iteration, last)
+  forgetItem(iteration, last)
   -- A generator that never awaits would never notice.
   if isCancelled() then
     await()
@@ -60,17 +63,21 @@ local function nextFromObject(iteration)
   iteration.state = "done"
 end
 
----@param channel microtask.Channel
+---@param state {source: microtask.Channel}
+---@param last any
 ---@return any
-local function nextFromChannel(channel)
-  return (await(channel:receive()))
+local function nextFromChannel(state, last)
+  forgetItem(state, last)
+  return (await(state.source:receive()))
 end
 
 --- Such a source is shared as a channel is, so the loop does not close it.
----@param receiver {receive: fun(self): microtask.Promise}
+---@param state {source: {receive: fun(self): microtask.Promise}}
+---@param last any
 ---@return any ...
-local function nextFromReceiver(receiver)
-  return await(receiver:receive())
+local function nextFromReceiver(state, last)
+  forgetItem(state, last)
+  return await(state.source:receive())
 end
 
 --- In a scope the source is closed under a shield. The shield's own promise would take more ticks
@@ -142,7 +149,7 @@ end
 ---@return function iterator, any state, nil, table? closing
 local function each(source)
   if microtask.Channel.is(source) then
-    return nextFromChannel, source
+    return nextFromChannel, { source = source }
   end
   local iteration = setmetatable({ source = source, position = 0, state = "open" }, iterationMeta)
   if check.hasMethod(source, "next") then
@@ -151,7 +158,7 @@ local function each(source)
   local length, problem = driver.listLength(source)
   -- A list whose class has a `receive` is still a list, if it has a first item to show for it.
   if check.hasMethod(source, "receive") and not (length and rawget(source, 1) ~= nil) then
-    return nextFromReceiver, source
+    return nextFromReceiver, { source = source }
   end
   check.that("each", 1, length, ("it has no 'next' or 'receive' method; %s"):format(problem))
   iteration.length = length

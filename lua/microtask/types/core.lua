@@ -41,6 +41,17 @@ function driver.noteSite(promise, site) end
 ---@return fun() remove
 function driver.listenUntilRemoved(scope, listener) end
 
+--- An iterator calls this with its own two parameters before it waits, so that neither it nor the
+--- `for` that called it keeps the last item alive meanwhile.
+---@param state table its [1] is used
+---@param item any
+function driver.forgetItem(state, item) end
+
+--- Whether the function at a level of the stack, as for `error`, was called as `module:function()`.
+---@param level integer
+---@return boolean
+function driver.isCalledWithColon(level) end
+
 --- Keeps an object alive until a checkpoint ends.
 ---@param object any
 function driver.keep(object) end
