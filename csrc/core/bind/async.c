@@ -19,8 +19,22 @@ int lib_spawn(lua_State *L) {
   return call_start(L, upvalue_runtime(L));
 }
 
+/* Most further values are harmless, such as the rest of what `Promise.withResolvers` gives. */
+COLD static void check_further_values(lua_State *L, const Runtime *rt) {
+  if (lua_isfunction(L, 1)) {
+    refuse_because(L, ARGUMENT("await", 1),
+                   "await does not call a function: write await(f(x)), or await(spawn(f, x))");
+  }
+  for (Index value = 2; value <= lua_gettop(L); value++) {
+    if (test_promise(L, rt, value) == NULL) continue;
+    refuse_because(L, ARGUMENT("await", value),
+                   "only the first argument is awaited: for several, await(Promise.all { a, b })");
+  }
+}
+
 static int lib_await(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  if (UNLIKELY(lua_gettop(L) > 1)) check_further_values(L, rt);
   Activation *active = running_call(L, rt);
   return UNLIKELY(active == NULL) ? drive_await(L, rt) : await_arguments(L, rt, active);
 }
@@ -68,6 +82,7 @@ static int lib_traceback(lua_State *L) {
 }
 
 static int lib_local_new(lua_State *L) {
+  check_dot(L, "AsyncLocal.new");
   lua_settop(L, 1);
   push_object(L, upvalue_runtime(L), TYPE_LOCAL, 0, 1);
   set_user_value(L, 2, 1, 1);

@@ -10,6 +10,7 @@ static int lib_channel_new(lua_State *L) {
 }
 
 static int lib_channel_is(lua_State *L) {
+  check_dot(L, "Channel.is");
   lua_pushboolean(L, object_push_state(L, upvalue_runtime(L), 1, TYPE_CHANNEL));
   return 1;
 }

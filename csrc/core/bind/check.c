@@ -1,5 +1,7 @@
 #include "check.h"
 
+#include "../base/stack_walk.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -17,9 +19,30 @@ static const char *push_type_name(lua_State *L, const Runtime *rt, Type type) {
   return lua_tostring(L, -1);
 }
 
+int refuse_colon(lua_State *L, const char *function) {
+  return luaL_error(L, "'%s' is not a method: call it with a dot, not a colon", function);
+}
+
+/* A colon shifts every argument, so any other complaint would mislead. */
+static int refuse_with_hint(lua_State *L, Argument argument, const char *problem,
+                            const char *hint) {
+  if (is_called_on_its_table(L, 0)) refuse_colon(L, argument.function);
+  return luaL_error(L, "bad argument #%d to '%s' (%s)%s", argument.position, argument.function,
+                    problem, hint);
+}
+
+static const char *hint_for(Argument argument, const char *expected, const char *got) {
+  bool is_promise = strcmp(got, "Promise") == 0;
+  if (strncmp(expected, "function", strlen("function")) != 0)
+    return is_promise ? ": did you forget to await it?" : "";
+  if (strcmp(argument.function, "spawn") == 0)
+    return ": pass the function and its arguments, as in spawn(f, x), and do not call it yourself";
+  return is_promise ? ": the function has already been called; pass f itself, and not f(x)" : "";
+}
+
 static int refuse_value(lua_State *L, Argument argument, const char *expected, const char *got) {
-  return luaL_error(L, "bad argument #%d to '%s' (%s expected, got %s)", argument.position,
-                    argument.function, expected, got);
+  const char *problem = lua_pushfstring(L, "%s expected, got %s", expected, got);
+  return refuse_with_hint(L, argument, problem, hint_for(argument, expected, got));
 }
 
 int refuse_argument(lua_State *L, Argument argument, const char *expected) {
@@ -63,8 +86,8 @@ void push_options(lua_State *L, Argument argument, const char *const names[]) {
   lua_pushnil(L);
   for (; is_given && lua_next(L, options); lua_pop(L, 1)) {
     if (find_choice(L, -2, names) >= 0) continue;
-    luaL_error(L, "bad argument #%d to '%s' (unknown option '%s')", argument.position,
-               argument.function, luaL_tolstring(L, options + 1, NULL));
+    const char *name = luaL_tolstring(L, options + 1, NULL);
+    refuse_because(L, argument, lua_pushfstring(L, "unknown option '%s'", name));
   }
   lua_settop(L, options);
   for (int i = 0; names[i] != NULL; i++) {
@@ -117,8 +140,7 @@ double check_count(lua_State *L, Argument argument) {
 }
 
 int refuse_because(lua_State *L, Argument argument, const char *problem) {
-  return luaL_error(L, "bad argument #%d to '%s' (%s)", argument.position, argument.function,
-                    problem);
+  return refuse_with_hint(L, argument, problem, "");
 }
 
 void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions) {
@@ -128,7 +150,9 @@ void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions) {
 
 void add_namespace(lua_State *L, Runtime *rt, const char *name, const luaL_Reg *functions) {
   lua_newtable(L);
-  add_functions(L, rt, functions);
+  lua_pushlightuserdata(L, rt);
+  lua_pushvalue(L, -2);
+  luaL_setfuncs(L, functions, 2);
   lua_setfield(L, -2, name);
 }
 

@@ -16,6 +16,7 @@ typedef struct Argument {
 
 INTERNAL int refuse_argument(lua_State *L, Argument argument, const char *expected);
 INTERNAL int refuse_because(lua_State *L, Argument argument, const char *problem);
+INTERNAL int refuse_colon(lua_State *L, const char *function);
 INTERNAL void refuse_self(lua_State *L, const Runtime *rt, Type type, const char *method);
 INTERNAL void *check_type(lua_State *L, const Runtime *rt, Argument argument, Type type);
 INTERNAL const char *check_string(lua_State *L, Argument argument, size_t *size);
@@ -36,7 +37,7 @@ INTERNAL double check_count(lua_State *L, Argument argument);
 /* [-0, +0, m] Adds functions to the table on top, each with the runtime as its upvalue. */
 INTERNAL void add_functions(lua_State *L, Runtime *rt, const luaL_Reg *functions);
 
-/* [-0, +0, m] Adds a table of functions to the table on top. */
+/* [-0, +0, m] Adds a table of functions, which is their upvalue 2, to the table on top. */
 INTERNAL void add_namespace(lua_State *L, Runtime *rt, const char *name, const luaL_Reg *functions);
 
 /* [-0, +0, m] Fills a type's metatable. Either list may be NULL. */
@@ -47,6 +48,11 @@ INTERNAL void define_type(lua_State *L, Runtime *rt, Type type, const char *name
 static inline void set_integer(lua_State *L, const char *field, lua_Integer value) {
   lua_pushinteger(L, value);
   lua_setfield(L, -2, field);
+}
+
+/* For a function of a namespace that takes any value, and so would take the namespace itself. */
+HOT void check_dot(lua_State *L, const char *function) {
+  if (UNLIKELY(lua_rawequal(L, 1, lua_upvalueindex(2)))) refuse_colon(L, function);
 }
 
 HOT void check_callable(lua_State *L, Argument argument) {

@@ -38,15 +38,18 @@ static int lib_promise_new(lua_State *L) {
 static int lib_promise_resolve(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   int count = lua_gettop(L);
-  if (count == 1 && is_final_value(L, rt, 1))
+  if (count == 1 && is_final_value(L, rt, 1)) {
     promise_of_value(L, rt, 1);
-  else
+  } else {
+    check_dot(L, "Promise.resolve");
     promise_from(L, rt, count);
+  }
   return 1;
 }
 
 static int lib_promise_reject(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  check_dot(L, "Promise.reject");
   lua_settop(L, 1);
   promise_new(L, rt);
   lua_insert(L, 1);
@@ -61,6 +64,7 @@ static int lib_promise_try(lua_State *L) {
 }
 
 static int lib_promise_is(lua_State *L) {
+  check_dot(L, "Promise.is");
   lua_pushboolean(L, test_promise(L, upvalue_runtime(L), 1) != NULL);
   return 1;
 }
@@ -70,7 +74,8 @@ static int lib_promise_with_resolvers(lua_State *L) {
   return 3;
 }
 
-static int combine(lua_State *L, Rule rule) {
+static int combine(lua_State *L, Rule rule, const char *name) {
+  check_dot(L, name);
   lua_settop(L, 1);
   reserve_stack(L, 0);
   combinator_start(L, upvalue_runtime(L), rule, 1);
@@ -78,19 +83,19 @@ static int combine(lua_State *L, Rule rule) {
 }
 
 static int lib_promise_all(lua_State *L) {
-  return combine(L, RULE_ALL);
+  return combine(L, RULE_ALL, "Promise.all");
 }
 
 static int lib_promise_all_settled(lua_State *L) {
-  return combine(L, RULE_ALL_SETTLED);
+  return combine(L, RULE_ALL_SETTLED, "Promise.allSettled");
 }
 
 static int lib_promise_any(lua_State *L) {
-  return combine(L, RULE_ANY);
+  return combine(L, RULE_ANY, "Promise.any");
 }
 
 static int lib_promise_race(lua_State *L) {
-  return combine(L, RULE_RACE);
+  return combine(L, RULE_RACE, "Promise.race");
 }
 
 /* The handler's index, or 0 if it is absent. */
@@ -160,6 +165,12 @@ static int refuse_field(lua_State *L) {
   return luaL_error(L, "a promise has no field '%s': did you forget to await it?", field);
 }
 
+/* Lua lets nothing run where the variable is declared. An error that is on its way comes first. */
+static int refuse_close(lua_State *L) {
+  if (!lua_isnoneornil(L, 2)) return 0;
+  return luaL_error(L, "a <close> variable holds a promise: did you forget to await it?");
+}
+
 /* Methods are found in a table, which is fast. Only a miss reaches the function behind it. */
 static void explain_unknown_fields(lua_State *L, Runtime *rt) {
   push_metatable(L, rt, TYPE_PROMISE);
@@ -191,7 +202,8 @@ void bind_promises(lua_State *L, Runtime *rt) {
                                      {"status", lib_status},
                                      {"traceback", lib_promise_traceback},
                                      {NULL, NULL}};
-  static const luaL_Reg metamethods[] = {{"__newindex", refuse_field}, {NULL, NULL}};
+  static const luaL_Reg metamethods[] = {
+      {"__newindex", refuse_field}, {"__close", refuse_close}, {NULL, NULL}};
   add_functions(L, rt, functions);
   add_namespace(L, rt, "Promise", statics);
   define_type(L, rt, TYPE_PROMISE, "Promise", methods, metamethods);

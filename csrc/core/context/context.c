@@ -33,7 +33,7 @@ void contexts_open(lua_State *L, Runtime *rt) {
 
 /* [-0, +0, m] */
 static void make_metatable(lua_State *L, Runtime *rt) {
-  enum { FIELDS = 5 };
+  enum { FIELDS = 6 };
   Index context = lua_gettop(L) + 1;
   Index metatable = context + 1;
   context_push(L, rt);

@@ -1,6 +1,7 @@
 -- Argument checks. A public function calls these directly, so each error points at its caller.
 
 require "microtask.base.claim"()
+local driver = require("microtask.core").driver
 
 local check = {}
 
@@ -17,12 +18,25 @@ local function describe(value)
   return type(name) == "string" and name or type(value)
 end
 
+---@param problem string
+---@return string
+local function hintFor(problem)
+  if problem == "function expected, got Promise" then
+    return ": the function has already been called; pass f itself, and not f(x)"
+  end
+  return problem:find ", got Promise$" and ": did you forget to await it?" or ""
+end
+
+--- A colon shifts every argument, so any other complaint would mislead.
 ---@param name string the function's
 ---@param place integer|string the argument's position, or the option's name
 ---@param problem string
 local function refuse(name, place, problem)
+  if driver.isCalledWithColon(CALLER - 1) then
+    error(("'%s' is not a method: call it with a dot, not a colon"):format(name), CALLER)
+  end
   local what = math.type(place) and "argument #" .. place or "option '" .. place .. "'"
-  error(("bad %s to '%s' (%s)"):format(what, name, problem), CALLER)
+  error(("bad %s to '%s' (%s)%s"):format(what, name, problem, hintFor(problem)), CALLER)
 end
 
 ---@param expected string

@@ -13,10 +13,13 @@ local NOT_COLLECTABLE = "a table, function, userdata or thread expected"
 local WeakRef = {}
 local weakRefMeta = { __name = "WeakRef", __index = WeakRef, __mode = "v" }
 
+local weakRefs = {}
+
 ---@param target table|function|userdata|thread
 ---@return microtask.WeakRef
-local function newWeakRef(target)
-  check.that("WeakRef.new", 1, COLLECTABLE[type(target)], NOT_COLLECTABLE)
+function weakRefs.new(target)
+  local isTarget = COLLECTABLE[type(target)] and not rawequal(target, weakRefs)
+  check.that("WeakRef.new", 1, isTarget, NOT_COLLECTABLE)
   driver.keep(target)
   return setmetatable({ target }, weakRefMeta)
 end
@@ -114,4 +117,4 @@ function Registry:unregister(token)
   return removed
 end
 
-return { WeakRef = { new = newWeakRef }, FinalizationRegistry = { new = newRegistry } }
+return { WeakRef = weakRefs, FinalizationRegistry = { new = newRegistry } }
