@@ -183,6 +183,45 @@ describe("explore", function()
     assert.same({ "1000" }, runs)
   end)
 
+  describe("beside a fast heartbeat", function()
+    local function newTest(beatMs, timeoutMs, count, options)
+      return function()
+        local _ <close> = microtask.setInterval(os.time, beatMs)
+        await(microtask.timeout(timeoutMs, function()
+          for _ = 1, count do
+            await(latency("reply", options))
+          end
+        end))
+      end
+    end
+
+    it("fires a long timeout, and replays that", function()
+      for _, test in ipairs { newTest(10, 30000, 1), newTest(1, 30000, 3) } do
+        local failure = failureOf(test, { runs = 20, maxTurns = 5000 })
+        assert.same({ "TimeoutError", "v1:1:h1.2" }, { failure.reason.name, failure.schedule })
+        contains(failureOf(test, { replay = failure.schedule }), "however many timers fire")
+      end
+    end)
+
+    it("fires one that takes two slow latencies #large", function()
+      assert.equal("TimeoutError", failureOf(newTest(10, 90000, 2), { runs = 20 }).reason.name)
+    end)
+
+    it("fires none past maxMs, and ends a latency that has no maxMs #large", function()
+      assert.equal(20, explore(newTest(10, 30000, 1, { maxMs = 29000 }), { runs = 20 }).runs)
+      explore(newTest(10, 1e9, 1, { maxMs = math.huge }), { replay = "v1:1:h1.2" })
+    end)
+
+    it("replays a plain hold as it always has", function()
+      local times = observe(function(note)
+        local start = now()
+        newTest(10, 30000, 1)()
+        note(now() - start)
+      end, { replay = "v1:1:h1" })
+      assert.same({ "10000.0" }, times)
+    end)
+  end)
+
   it("begins every run alike, and leaves the loop as it was", function()
     local clock <close> = testing.virtualClock()
     local log, note = support.journal()

@@ -5,6 +5,8 @@ local steering = require("microtask.core").steering
 
 --- A latency or a timer that has been passed over in this many turns goes next.
 local MAX_PASSES = 1000
+--- Long holds may add this many turns to a run: three default latencies beside a heartbeat of 1 ms.
+local MAX_LONG_TURNS = 200000
 
 ---@param run microtask.Run
 ---@param latency microtask.Latency
@@ -74,6 +76,22 @@ local function pickNext(run, canPass)
   return latencies:at(option, natural), true
 end
 
+--- A long hold is for getting to a far timer, so it does not count while time stands still.
+---@param run microtask.Run
+---@return microtask.Latency? latency
+local function findOverdue(run)
+  local latency = run.latencies.oldest
+  while latency and run.turn - latency.turn >= MAX_PASSES do
+    local couldLast = run.now > latency.start and run.now < latency.deadline
+    if not (couldLast and latency.isHeldLong and run.longTurns < MAX_LONG_TURNS) then
+      run.hasCutShort = run.hasCutShort or couldLast
+      return latency
+    end
+    run.longTurns = run.longTurns + (latency == run.latencies.oldest and 1 or 0)
+    latency = latency.newer
+  end
+end
+
 --- Passing lets the tasks that are ready go first. If there are none, it lets time pass.
 ---@param run microtask.Run
 ---@param due number
@@ -81,8 +99,9 @@ end
 ---@return string? how
 local function decide(run, due)
   local latencies, oldest = run.latencies, run.latencies.oldest
-  if oldest and run.turn - oldest.turn >= MAX_PASSES then
-    return oldest, "overdue"
+  local overdue = findOverdue(run)
+  if overdue then
+    return overdue, "overdue"
   elseif run.now < run.hurriesUntil and latencies:canAdvance(run.hurriesUntil) then
     local nextTimer = math.max(steering.firstDeadline(math.maxinteger), run.now)
     jump(run, math.min(run.hurriesUntil, nextTimer))

@@ -155,14 +155,14 @@ function explore.search(exploration, maxRuns, tracePath)
     if listed then
       systematic:endRun()
     end
+    sampler:learn(run)
     if systematic.mismatch then
       raise(verdict.describeUnrepeatable(systematic.mismatch))
     elseif run.failure then
       raiseShrunk(exploration, run, runs, tracePath)
-    elseif listed and systematic:countKnown() == runs then
+    elseif listed and systematic:countKnown() == runs and not sampler.hasCutShort then
       return { runs = runs, isExhaustive = true }
     end
-    sampler:learn(run.counts)
   end
   return { runs = maxRuns, isExhaustive = false }
 end

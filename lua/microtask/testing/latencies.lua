@@ -7,7 +7,9 @@ require "microtask.base.claim"()
 ---@field site string? known only while a run is being explained
 ---@field deadline number
 ---@field turn integer the first in whose I/O phase it could settle
+---@field start number
 ---@field isHeld boolean
+---@field isHeldLong boolean even beside a heartbeat
 ---@field resolve function
 ---@field older microtask.Latency?
 ---@field newer microtask.Latency?

@@ -36,6 +36,8 @@ local LAST_TURNS = 100
 ---@field scope microtask.CancelScope
 ---@field latencies microtask.Latencies
 ---@field turn integer how many I/O phases have begun
+---@field longTurns integer those of them in which a long hold kept a latency from being overdue
+---@field hasCutShort boolean? a latency went only because it was overdue, while time was passing
 ---@field now number
 ---@field timersSeen table<number, integer> how often time has reached timers of such delays
 ---@field timerRepeats integer that count, for the timers that it reached last
@@ -61,6 +63,7 @@ function Run.new(strategy, story)
     latencies = Latencies.new(START_MS),
     cancellables = {},
     turn = 0,
+    longTurns = 0,
     now = START_MS,
     hurriesUntil = START_MS,
     timersSeen = {},
@@ -105,17 +108,19 @@ end
 function Run:latency(label, maxMs)
   local site = self.story and callerSource()
   return microtask.cancellable(function(resolve)
-    local isHeld = self:pick("h", 2, label) == 1
+    local hold = self:pick("h", 3, label)
     local latency = {
       label = label,
       site = site,
+      start = self.now,
       deadline = self.now + maxMs,
       turn = self.turn + 1,
-      isHeld = isHeld,
+      isHeld = hold > 0,
+      isHeldLong = hold == 2,
       resolve = resolve,
     }
     self.latencies:add(latency)
-    if isHeld and self.story then
+    if latency.isHeld and self.story then
       self.story:holds(latency)
     end
     return function()
@@ -217,7 +222,7 @@ function Run:runToEnd(call, maxTurns)
       return self:fail("error", reason, self.story and call:traceback())
     elseif state == "fulfilled" and (self.latencies.count == 0 or turnsLeft == 0) then
       return select(4, steering.look()) and self:fail "io"
-    elseif state == "pending" and self.turn >= maxTurns then
+    elseif state == "pending" and self.turn - self.longTurns >= maxTurns then
       local message = ("the run did not end within maxTurns, %.0f turns"):format(maxTurns)
       return self:fail("endless", microtask.newError("TimeoutError", message))
     elseif not self:runTurn(call) then

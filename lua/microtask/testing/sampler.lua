@@ -6,6 +6,10 @@ require "microtask.base.claim"()
 -- Holding back is the one departure that gets past a heartbeat, so it is drawn twice as often.
 local KINDS = { "h", "h", "o", "t", "i", "c" }
 local MAX_FIRST_HOLDS = 50
+-- A long hold takes thousands of turns, so it is tried only once a plain one has been cut short,
+-- and only until the long holds have taken this many.
+local MAX_LONG_TURNS = 500000
+local HOLD, LONG_HOLD = 1, 2
 
 ---@class microtask.Sampler
 ---@field private state integer
@@ -14,6 +18,11 @@ local MAX_FIRST_HOLDS = 50
 ---@field private most table<microtask.ChoiceKind, integer>
 ---@field private rareWaits table<integer, integer> the most rare moments that a run has had
 ---@field private runs integer
+---@field private longTurns integer
+---@field private firstHold integer? the latency that the last run held alone, with a plain hold
+---@field private toHoldLong integer? the one that the next run holds alone, with a long hold
+---@field private hasHeldAllLong boolean?
+---@field hasCutShort boolean? some run has, so there are schedules that no listing offers
 local Sampler = {}
 local samplerMeta = { __index = Sampler }
 
@@ -21,6 +30,7 @@ local samplerMeta = { __index = Sampler }
 ---@return microtask.Sampler
 function Sampler.new(seed)
   local self = { state = seed, most = {}, rareWaits = { [1] = 2, [3] = 2 }, runs = 0 }
+  self.longTurns = 0
   return setmetatable(self, samplerMeta)
 end
 
@@ -35,8 +45,12 @@ function Sampler:draw(count)
   return ((bits ~ bits >> 31) >> 1) % count + 1
 end
 
----@param counts table<microtask.ChoiceKind, integer> of a run that has ended
-function Sampler:learn(counts)
+---@param run microtask.Run that has ended
+function Sampler:learn(run)
+  local counts = run.counts
+  self.hasCutShort, self.longTurns =
+    self.hasCutShort or run.hasCutShort, self.longTurns + run.longTurns
+  self.toHoldLong, self.firstHold = run.hasCutShort and self.firstHold or nil, nil
   self.natural, self.latest = self.natural or counts, counts
   for kind, count in pairs(counts) do
     self.most[kind] = math.max(self.most[kind] or 0, count)
@@ -75,23 +89,46 @@ function Sampler:newRelease()
   end
 end
 
+---@param held integer
+---@param hold integer
+---@return microtask.Strategy
+local function holdOnly(held, hold)
+  return function(kind, index)
+    return kind == "h" and index == held and hold or 0
+  end
+end
+
+--- Some timeouts are longer than any one latency.
+---@type microtask.Strategy
+local function holdFirstOnesLong(kind, index)
+  return kind == "h" and index <= MAX_FIRST_HOLDS and LONG_HOLD or 0
+end
+
 ---@return microtask.Strategy
 function Sampler:nextStrategy()
+  local firstHolds = math.min(self.natural.h, MAX_FIRST_HOLDS)
+  local mayHoldLong = self.hasCutShort and self.longTurns < MAX_LONG_TURNS
+  if mayHoldLong and self.toHoldLong then
+    return holdOnly(self.toHoldLong, LONG_HOLD)
+  elseif mayHoldLong and not self.hasHeldAllLong and self.runs >= firstHolds then
+    self.hasHeldAllLong = true
+    return holdFirstOnesLong
+  end
   self.runs = self.runs + 1
-  local held = self.runs
-  if held <= math.min(self.natural.h, MAX_FIRST_HOLDS) then
-    return function(kind, index)
-      return kind == "h" and index == held and 1 or 0
-    end
+  if self.runs <= firstHolds then
+    self.firstHold = self.runs
+    return holdOnly(self.runs, HOLD)
   end
   local places, isReleased = self:drawPlaces(), self:newRelease()
   local isWild = self:draw(8) == 1
+  local hold = mayHoldLong and self:draw(2) == 1 and LONG_HOLD or HOLD
   return function(kind, index, count, detail)
     if isWild and kind ~= "c" and kind ~= "h" and kind ~= "w" then
       return self:draw(count) - 1
     end
     local departs = kind == "w" and isReleased(detail) or kind ~= "w" and places[kind][index]
-    return departs and self:draw(count - 1) or 0
+    local option = departs and self:draw(count - 1) or 0
+    return kind == "h" and departs and hold or option
   end
 end
 

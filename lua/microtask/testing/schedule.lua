@@ -6,7 +6,7 @@ require "microtask.base.claim"()
 --- A run's choices are counted by kind, so that one departure seldom renumbers the others.
 ---@alias microtask.ChoiceKind
 ---| "c" # whether to cancel, before a job or task
----| "h" # whether to hold a new latency back
+---| "h" # whether to hold a new latency back: 1 until it is overdue, 2 for longer
 ---| "i" # an item of `choose`
 ---| "o" # which latency goes next, or else time
 ---| "t" # whether another latency ties, in this turn

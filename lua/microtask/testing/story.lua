@@ -68,7 +68,8 @@ end
 
 ---@param latency microtask.Latency
 function Story:holds(latency)
-  self:add(latency.site, true, nameOf(latency) .. " is held back for as long as it can be")
+  local how = latency.isHeldLong and ", however many timers fire" or ""
+  self:add(latency.site, true, nameOf(latency) .. " is held back for as long as it can be" .. how)
 end
 
 ---@param latency microtask.Latency
