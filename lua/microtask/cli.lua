@@ -1,13 +1,12 @@
 -- The `microtask` command.
 
 require "microtask.base.claim"()
+local forgetModules = require "microtask.cli.modules"
 local commandCalls = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
-local parseArguments = require "microtask.cli.arguments"
 local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
-local tracing = require "microtask.cli.tracing"
 
 local FAILED, WRONG_USAGE = 1, 2
 
@@ -31,24 +30,21 @@ local function readSource(path)
   return orExit(source, reason and ("cannot read %s: %s"):format(path, reason)), "@" .. path
 end
 
----@param command microtask.Command
-local function compile(command)
-  local lua = orExit(require "microtask.cli.standalone"(readSource(command.file)))
-  local file = command.output and orExit(io.open(command.output, "wb")) or io.stdout
-  orExit(file:write(lua))
-  orExit(file:flush())
-end
-
---- Plain Lua skips the compiler, unless it fails to load: then the compiler has the better message.
 ---@param source string
 ---@param name string
 ---@return function? chunk, string? message
 local function loadScript(source, name)
-  local chunk = name:find "%.lua$" and load(source, name, "t")
-  if chunk then
-    return chunk
-  end
-  return syntax.load(source, name)
+  return (name:find "%.lua$" and require "microtask.cli.plain" or syntax.load)(source, name)
+end
+
+---@param command microtask.Command
+local function compile(command)
+  local source, name = readSource(command.file)
+  orExit(loadScript(source, name))
+  local lua = orExit(require "microtask.cli.standalone"(source, name))
+  local file = command.output and orExit(io.open(command.output, "wb")) or io.stdout
+  orExit(file:write(lua))
+  orExit(file:flush())
 end
 
 ---@param command microtask.Command
@@ -59,13 +55,14 @@ local function runScript(command)
   end
   local chunk, message = loadScript(source, name)
   if not chunk and type(command.trace) == "string" then
-    tracing.saveSyntaxError(command, source, name, message or "")
+    require("microtask.cli.tracing").saveSyntaxError(command, source, name, message or "")
   end
   chunk = orExit(chunk, message)
   script.run(function()
     if command.trace then
-      tracing.begin(command, source, name)
+      require("microtask.cli.tracing").begin(command, source, name)
     end
+    forgetModules()
     chunk(table.unpack(command.scriptArguments))
   end)
 end
@@ -81,6 +78,16 @@ local function findHeaders()
   local modules = findModules()
   local templates = ("%s/microtask/include/?.h;%s/../csrc/include/?.h"):format(modules, modules)
   return orExit(package.searchpath("microtask", templates)):match "(.*)[/\\]"
+end
+
+--- Most runs name a script and no option of ours, and are spared the loading of argparse.
+---@param argv string[]
+---@return microtask.Command? command, string? usageError
+local function parseArguments(argv)
+  if argv[1] and argv[1] ~= "compile" and not argv[1]:find "^%-" then
+    return { file = argv[1], scriptArguments = table.move(argv, 2, #argv, 1, {}) }
+  end
+  return require "microtask.cli.arguments"(argv)
 end
 
 ---@param argv string[]
@@ -105,7 +112,9 @@ return function(argv)
       runScript(command)
     end
     local _ <close> = script.luvGuard
-    exit(require "microtask.cli.repl"())
+    local converse = require "microtask.cli.repl"
+    forgetModules()
+    exit(converse())
   end
   exit(0)
 end

@@ -24,7 +24,7 @@ function syntax.compile(source, name)
   if not compiled then
     return nil, message
   end
-  return compiled.hasForms and compiled.code or source
+  return compiled.firstForm and compiled.code or source
 end
 
 ---@param source string

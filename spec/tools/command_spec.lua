@@ -41,6 +41,62 @@ describe("the command", function()
     end
   end)
 
+  it("leaves a script its own arguments, and no module that it has used", function()
+    local script = [[
+      print(package.loaded.argparse, package.loaded.lpeg)
+      local parser = require "argparse"()
+      parser:argument "source"
+      print(parser:parse().source)
+    ]]
+    local files = { ["a.lua"] = script, ["a.alua"] = script }
+    for _, arguments in ipairs { "a.lua", "-- a.lua", "a.alua", "--trace=out.json a.alua" } do
+      succeeds("nil\tnil\nSRC\n", run("microtask " .. arguments .. " SRC", files))
+    end
+  end)
+
+  it("compiles a deep module for a script that has loaded LPeg", function()
+    local files = {
+      ["a.alua"] = "require 'lpeg' print((require 'm'))",
+      ["m.alua"] = "return " .. ("("):rep(150) .. "await 1" .. (")"):rep(150),
+    }
+    succeeds("1\n", run("microtask a.alua", files))
+  end)
+
+  it("refuses the keywords in a .lua script, whether or not Lua would", function()
+    for _, line in ipairs {
+      "local text = await tostring(1)",
+      "local await = require('microtask').await; local text = await tostring(1)",
+      "local text = await --[[why]] tostring(1)",
+      "print(await tostring(1))",
+      "local async function f() end",
+    } do
+      for _, arguments in ipairs { "microtask a.lua", "microtask compile a.lua" } do
+        local result = run(arguments, { ["a.lua"] = "#!/bin/false\nprint 'ran'\n" .. line })
+        fails(1, "name it .alua, or use parentheses", result)
+        assert.matches("^microtask: a.lua:3:%d+: ", result.stderr)
+        assert.equal("", result.stdout)
+      end
+    end
+  end)
+
+  it("runs a .lua script in which those words are only words", function()
+    for _, source in ipairs {
+      "-- await this\nprint(#'await that' - 9)",
+      "local wait = await\nprint(wait(1))",
+      "x = await y = 1 print(y)",
+      "local t = { await = 1 } local x = t.await print(x)",
+      "local await = 1 local x = await print(x)",
+      "local function f() return await end print(f()(1))",
+    } do
+      succeeds("1\n", run("microtask a.lua", { ["a.lua"] = source }))
+    end
+  end)
+
+  it("needs no compiler for a .lua script whose comments have those words", function()
+    local files = { ["a.lua"] = "-- await it\nprint(package.loaded['microtask.syntax.compiler'])" }
+    succeeds("nil\n", run("microtask a.lua", files))
+  end)
+
   it("compiles to Lua that needs only the runtime", function()
     local files = { ["a.alua"] = "local async function f() return 5 end print(await f())" }
     succeeds("5\n", run("microtask compile a.alua -o b.lua && " .. support.lua .. " b.lua", files))

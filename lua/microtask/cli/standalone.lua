@@ -32,7 +32,7 @@ return function(source, name)
   for global in pairs(globals) do
     used[#used + 1] = readsGlobal(compiled.code, bytecode, global) and global or nil
   end
-  if not compiled.hasForms and #used == 0 then
+  if not compiled.firstForm and #used == 0 then
     return source
   end
   table.sort(used)

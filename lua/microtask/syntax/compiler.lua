@@ -5,18 +5,9 @@ require "microtask.base.claim"()
 local Rewriter = require "microtask.syntax.rewriter"
 local grammar = require "microtask.syntax.grammar"
 local report = require "microtask.syntax.report"
+local splitPreamble = require "microtask.syntax.preamble"
 
 local compiler = {}
-
---- A file may begin with a byte order mark and a `#!` line, which `load` does not take.
----@param source string
----@return integer start of the code
----@return string comment that can stand for the `#!` line
-local function skipPreamble(source)
-  local first = source:find "^\239\187\191" and 4 or 1
-  local shebang = source:match("^#[^\r\n]*", first) or ""
-  return first + #shebang, shebang ~= "" and "--" .. shebang or ""
-end
 
 ---@param source string
 ---@param message string Lua's, for a chunk named "=?"
@@ -42,39 +33,40 @@ end
 ---@param source string
 ---@param start integer
 ---@param comment string
----@return string? code that `load` takes
----@return microtask.SyntaxProblem|boolean problem or else whether it has forms
+---@return microtask.Compiled? compiled
+---@return microtask.SyntaxProblem? problem
 local function translate(source, start, comment)
   local rewriter = Rewriter.new(source, start)
   local ok, problem = pcall(grammar.match, grammar, source, start, rewriter)
   if not ok then
     return nil, type(problem) == "table" and problem or error(problem, 0)
   end
-  local code = (rewriter.hasForms and rewriter:prelude() or "") .. comment .. rewriter:result()
+  local code = (rewriter.firstForm and rewriter:prelude() or "") .. comment .. rewriter:result()
   local message = findLuaError(code)
   if message then
     return nil, fromLuaMessage(source, message)
   end
-  return code, rewriter.hasForms
+  return { code = code, firstForm = rewriter.firstForm, bindsAwait = rewriter.bindsAwait }
 end
 
 ---@class microtask.Compiled
 ---@field code string for `load`
----@field hasForms boolean
+---@field firstForm integer? its position in the source, if that has any of the forms
+---@field bindsAwait boolean? it has a variable of that name, or assigns to the global
 
 ---@param source string
 ---@param name string
 ---@return microtask.Compiled? compiled, string? message, boolean? isIncomplete
 function compiler.compile(source, name)
-  local start, comment = skipPreamble(source)
-  local code, result = translate(source, start, comment)
-  if code then
-    return { code = code, hasForms = result == true }
+  local start, comment = splitPreamble(source)
+  local compiled, result = translate(source, start, comment)
+  if compiled then
+    return compiled
   end
   -- Such as `x = await y = 1`, which is two statements of Lua.
-  code = comment .. source:sub(start)
+  local code = comment .. source:sub(start)
   if not findLuaError(code) then
-    return { code = code, hasForms = false }
+    return { code = code }
   end
   local problem = result --[[@as microtask.SyntaxProblem]]
   local isIncomplete = problem.isIncomplete or problem.expected and problem.position > #source

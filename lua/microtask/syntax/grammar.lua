@@ -9,8 +9,12 @@ local tokens = require "microtask.syntax.tokens"
 
 local P, S, V, C, Cp, Cmt = lpeg.P, lpeg.S, lpeg.V, lpeg.C, lpeg.Cp, lpeg.Cmt
 
--- Room for the deepest nesting that the rewriter allows. LPeg's own limit is 400.
-lpeg.setmaxstack(10000)
+-- Room for the deepest nesting that the rewriter allows. LPeg's own limit is 400, and it goes back
+-- to that whenever a program loads LPeg anew, so each match begins by raising it.
+local raiseStackLimit = P(function()
+  lpeg.setmaxstack(10000)
+  return true
+end)
 
 local rewriter = lpeg.Carg(1)
 local onLua55 = P(_VERSION ~= "Lua 5.4")
@@ -122,7 +126,7 @@ rules.Skip = tokens.space ^ 0
   * (#P "--" * tell("noteComments", Cp() * (tokens.comment * tokens.space ^ 0) ^ 1)) ^ -1
 rules.Name = tokens.name * skip
 
-rules.Chunk = skip * block * expect(P(-1), "a statement")
+rules.Chunk = raiseStackLimit * skip * block * expect(P(-1), "a statement")
 rules.Block = V "Statement" ^ 0 * V "Return" ^ -1
 rules.Return = token "return"
   * (V "Expression" * (token "," * expression) ^ 0) ^ -1

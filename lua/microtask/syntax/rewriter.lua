@@ -29,7 +29,8 @@ local LOOPS = { ["for"] = true, ["while"] = true, ["repeat"] = true }
 ---@field runtime string the name of the local that holds the module
 ---@field pieces string[]
 ---@field copied integer the source before this position is in `pieces`
----@field hasForms boolean
+---@field firstForm integer? the position of the first edit
+---@field bindsAwait boolean?
 ---@field words table<string, boolean> each contextual word used as a global, and whether it is ours
 ---@field frame microtask.Frame
 ---@field depth integer
@@ -44,7 +45,7 @@ local rewriterMeta = { __index = Rewriter }
 ---@param start integer
 ---@return microtask.Rewriter
 function Rewriter.new(source, start)
-  local self = { source = source, pieces = {}, copied = start, words = {}, hasForms = false }
+  local self = { source = source, pieces = {}, copied = start, words = {} }
   self.frame, self.depth, self.commentsStart, self.commentsEnd = {}, 0, 0, 0
   local longest = 0
   for underscores in source:gmatch "_microtask(_*)" do
@@ -63,7 +64,7 @@ local function replace(self, from, to, text)
   local pieces = self.pieces
   pieces[#pieces + 1] = self.source:sub(self.copied, from - 1)
   pieces[#pieces + 1] = text
-  self.copied, self.hasForms = to, true
+  self.copied, self.firstForm = to, self.firstForm or from
 end
 
 ---@param self microtask.Rewriter
@@ -185,12 +186,13 @@ end
 
 ---@param word string
 function Rewriter:declare(_, word)
+  self.bindsAwait = self.bindsAwait or word == "await"
   declareIn(self.frame, word)
 end
 
 ---@param name string
 function Rewriter:nameDeclaredFunction(_, name)
-  self.frame.name = name
+  self.frame.name, self.bindsAwait = name, self.bindsAwait or name == "await"
   declareIn(self.frame.outer, name)
 end
 
@@ -207,7 +209,7 @@ function Rewriter:noteAssignment(_, word)
     frame = frame.outer
   end
   if not frame then
-    self.words[word] = false
+    self.words[word], self.bindsAwait = false, self.bindsAwait or word == "await"
   end
 end
 
