@@ -223,6 +223,39 @@ describe("LuaSocket, once installed,", function()
   end)
 end)
 
+describe("LuaSocket's look-ups", function()
+  it("do not wait behind those that hang, whether or not their callers have left", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "resolver.lua",
+      [[return { getaddrinfo = function(host)
+        await(sleep(host:find "^hangs" and math.huge or 0))
+        return { { addr = host } }
+      end }]]
+    )
+    local source = [[require("microtask.luasocket").install()
+      local worker, dns = require "microtask.worker", require("socket").dns
+      local spawn, count = worker.spawn, 0
+      package.path = "%s/?.lua;" .. package.path
+      function worker.spawn()
+        count = count + 1
+        return spawn "resolver"
+      end
+      for index = 1, 100 do
+        pcall(await, microtask.timeout(1, dns.getaddrinfo, "hangs" .. index %% 5))
+      end
+      for index = 1, 4 do
+        microtask.spawn(dns.getaddrinfo, "hangs and is awaited " .. index)
+      end
+      local both = await(microtask.map({ "quick", "quick" }, function(host)
+        return dns.getaddrinfo(host)
+      end))
+      print(both[1][1].addr, both[1][1] ~= both[2][1], count)
+      os.exit(0)]]
+    assert.equal("quick\ttrue\t10\n", support.output(source:format(directory.path), "timeout 20 "))
+  end)
+end)
+
 describe("a client that was written for LuaSocket:", function()
   local certificates = require "spec.support.certificates"()
 

@@ -1,5 +1,8 @@
 -- Looking up names. LuaSocket's own functions run in workers, so every result and error is its own.
 -- They are not the shared pool's, where a slow name server would hold up other work.
+--
+-- A look-up cannot be stopped, and one that hangs keeps its worker. So that it holds up no other
+-- name, callers that ask the same share one look-up, and a slow one makes room for another worker.
 
 require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
@@ -9,35 +12,91 @@ local worker = require "microtask.worker"
 
 local await = microtask.await
 
-local MAX_RESOLVERS = 4
-local vacancies = microtask.Semaphore.new(MAX_RESOLVERS)
+local USUAL_RESOLVERS, MAX_RESOLVERS, SLOW_MS = 4, 64, 100
+local usualPlaces = microtask.Semaphore.new(USUAL_RESOLVERS)
+local allPlaces = microtask.Semaphore.new(MAX_RESOLVERS)
 
 ---@type microtask.Worker[]
 local idle = {}
 
+---@class microtask.luasocket.LookUp
+---@field key string its function and arguments
+---@field place microtask.Permit
+---@field promise microtask.Promise?
+
+---@type table<string, microtask.luasocket.LookUp>
+local inProgress = {}
+
+local lookUpMeta = {}
+
+---@param lookUp microtask.luasocket.LookUp
+function lookUpMeta.__close(lookUp)
+  inProgress[lookUp.key] = nil
+  lookUp.place:close()
+end
+
 local names = {}
 
----@param permit microtask.Permit
+---@param lookUp microtask.luasocket.LookUp
 ---@param name string
 ---@param ... any
----@return any ...
-local function askResolver(permit, name, ...)
-  local _ <close> = permit
+---@return table results as from `table.pack`
+local function askResolver(lookUp, name, ...)
+  local _ <close> = lookUp
   local resolver = table.remove(idle) or worker.spawn "microtask.io.luasocket.resolver"
   local results = table.pack(await(resolver:call(name, ...)))
-  idle[#idle + 1] = resolver
-  return table.unpack(results, 1, results.n)
+  if #idle < USUAL_RESOLVERS then
+    idle[#idle + 1] = resolver
+  else
+    resolver:close()
+  end
+  return results
 end
 
 -- A worker ends with the realm that made it, and these serve every realm.
 local askInMainRealm = microtask.mainRealm:bind(askResolver)
 
---- A look-up cannot be stopped, so a cancelled caller leaves it to end by itself.
+--- Each caller gets tables of its own.
+---@param value any
+---@return any
+local function copy(value)
+  if type(value) ~= "table" then
+    return value
+  end
+  local result = {}
+  for key, item in pairs(value) do
+    result[key] = copy(item)
+  end
+  return result
+end
+
+---@param key string
+---@param ... any the name of the function, and its arguments
+---@return table results
+local function findResults(key, ...)
+  if not inProgress[key] then
+    local usualPlace <close> = await(usualPlaces:acquire())
+    local place = await(allPlaces:acquire())
+    if not inProgress[key] then
+      local lookUp = setmetatable({ key = key, place = place }, lookUpMeta)
+      inProgress[key] = lookUp
+      lookUp.promise = microtask.detach(askInMainRealm, lookUp, ...)
+      local _ <close> = microtask.setTimeout(usualPlace.close, SLOW_MS, usualPlace)
+      return await(lookUp.promise)
+    end
+    place:close()
+  end
+  return await(inProgress[key].promise)
+end
+
 ---@param name string of a function of `socket.dns`
----@param ... any
+---@param host string
+---@param service? string|number
 ---@return any ...
-function names.ask(name, ...)
-  return await(microtask.detach(askInMainRealm, await(vacancies:acquire()), name, ...))
+function names.ask(name, host, service)
+  local key = ("%s %q %q"):format(name, host, service)
+  local results = copy(findResults(key, name, host, service))
+  return table.unpack(results, 1, results.n)
 end
 
 ---@param host any
@@ -59,11 +118,11 @@ end
 ---@param dns table<string, function>
 function names.replaceFunctions(dns)
   for _, name in ipairs { "getaddrinfo", "getnameinfo", "tohostname", "toip" } do
-    local original = dns[name]
+    local blocking = dns[name]
     dns[name] = function(host, service)
       local isQuick = name == "getaddrinfo" and not names.needsLookUp(host)
       if isQuick or not (areGoodArguments(host, service) and lowlevel.canAwait()) then
-        return Call.finish(name, 0, pcall(original, host, service))
+        return Call.finish(name, 0, pcall(blocking, host, service))
       end
       return names.ask(name, host, service)
     end
