@@ -127,6 +127,10 @@ describe("LuaSocket, once installed,", function()
     assert.equal("QUIT", await(far:readLine()))
   end)
 
+  it("refuses options", function()
+    support.raises("unknown option 'dns'", require("microtask.luasocket").install, { dns = false })
+  end)
+
   it("still lets a closed output end a script", function()
     local source = [[require("microtask.luasocket").install()
       require("socket").dns.toip "localhost"
@@ -319,7 +323,7 @@ describe("a client that was written for LuaSocket:", function()
     local stopped = connect()
     assert.equal("TimeoutError", reasonOf(timeout(20, stopped.blpop, stopped, "none", 0)).name)
     helpers.eventually(function()
-      return control:info().clients.blocked_clients == "51"
+      return control:info().clients.blocked_clients == "50"
     end)
     for index = 50, 1, -1 do
       control:rpush("list" .. index, "item" .. index)

@@ -4,16 +4,18 @@
 
 require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
+local check = require("microtask.lowlevel").check
 local connecting = require "microtask.io.luasocket.connecting"
 local debug = require "debug"
 local functions = require "microtask.io.luasocket.functions"
 local methods = require "microtask.io.luasocket.methods"
 local names = require "microtask.io.luasocket.names"
 local posix = require "microtask.io.posix"
+local sharing = require "microtask.io.luasocket.sharing"
 
 ---@alias microtask.luasocket.Method fun(call: microtask.luasocket.Call, ...): ...
 
-local STREAM = { receive = methods.receiveBytes, send = methods.sendBytes, accept = methods.read }
+local STREAM = { receive = sharing.receive, send = sharing.send, accept = methods.read }
 local TCP = {
   connect = connecting.connect,
   setpeername = connecting.connect,
@@ -71,7 +73,9 @@ end
 local luasocket = {}
 
 --- Call it before loading the libraries that use sockets. A second call does no harm.
-function luasocket.install()
+---@param options? {} there are none
+function luasocket.install(options)
+  check.options("install", 1, type(options) == "table" and options or nil, {})
   local socket = posix.callKeepingPipeAction(require, "socket")
   -- These two are optional, and each registers its classes as it is loaded.
   pcall(posix.callKeepingPipeAction, require, "socket.unix")

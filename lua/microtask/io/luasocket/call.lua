@@ -13,6 +13,10 @@ local WANTED = { wantread = "r", wantwrite = "w" }
 ---@field socket any
 ---@field name string the method's
 ---@field originals table<string, function> the real methods
+---@field isSocket boolean or else the real method complains of it
+---@field waitSite string? the "file:line" of the call, once it has had to wait
+---@field isWaiting boolean? it stays true if the wait raises
+---@field inContext (fun(fn: function): any)? calls in its scope, once it has had to wait
 ---@field canSuspend boolean or else the real method blocks, or has been told not to wait
 ---@field private start number
 ---@field isOverdue boolean?
@@ -76,12 +80,37 @@ end
 function Call.begin(originals, name, socket)
   local isSocket, block = pcall(originals.gettimeout, socket)
   local canSuspend = isSocket and block ~= 0 and lowlevel.canAwait()
-  if canSuspend then
-    waiting.giveWay()
+  return setmetatable({
+    socket = socket,
+    name = name,
+    originals = originals,
+    isSocket = isSocket,
+    canSuspend = canSuspend,
+    start = microtask.now(),
+  }, callMeta)
+end
+
+--- Every wait of a call goes through here.
+---@param wait function which suspends
+---@param ... any
+---@return any result
+function Call:suspend(wait, ...)
+  if not self.waitSite then
+    self.waitSite, self.inContext = lowlevel.callSite() or "?", lowlevel.captureContext()
   end
-  local call = { socket = socket, name = name, originals = originals, canSuspend = canSuspend }
-  call.start = microtask.now()
-  return setmetatable(call, callMeta)
+  self.isWaiting = true
+  local result = wait(...)
+  self.isWaiting = false
+  return result
+end
+
+--- Lets the loop turn, if the task has been long. Each method does this before its first try.
+function Call:giveWay()
+  local turn = self.canSuspend and waiting.findTurn()
+  if turn then
+    self:suspend(microtask.await, turn)
+    self:restartClock()
+  end
 end
 
 function Call:restartClock()
@@ -117,13 +146,12 @@ end
 
 --- As in LuaSocket, either timeout bounds the whole call if it is the only one. With both, the
 --- block timeout bounds each wait.
----@private
 ---@return number ms
 function Call:msLeft()
   local block, total = self.originals.gettimeout(self.socket)
   local limit = total >= 0 and total or block >= 0 and block or math.huge
   local left = limit * 1000 - (microtask.now() - self.start)
-  return block >= 0 and math.min(left, block * 1000) or left
+  return math.max(block >= 0 and math.min(left, block * 1000) or left, 0)
 end
 
 --- Waits if that is what a try has asked for. There is one more try once the time is up, since a
@@ -138,7 +166,8 @@ function Call:wait(problem, mode)
   end
   local ms = self:msLeft()
   local what = self.name .. " on a socket of LuaSocket's"
-  self.isOverdue = ms <= 0 or not waiting.forAny(what, { [self:descriptor()] = wanted }, ms)
+  self.isOverdue = ms <= 0
+    or not self:suspend(waiting.forAny, what, { [self:descriptor()] = wanted }, ms)
   return true
 end
 

@@ -18,8 +18,8 @@ local connecting = {}
 ---@param host any
 ---@return microtask.luasocket.Address[] addresses, string? problem if there are none
 local function findAddresses(call, host)
-  local isSocket = pcall(call.descriptor, call)
-  if not (isSocket and names.needsLookUp(host) and lowlevel.canAwait()) then
+  call:giveWay()
+  if not (call.isSocket and names.needsLookUp(host) and lowlevel.canAwait()) then
     return { { addr = host } }
   end
   local found, problem = names.ask("getaddrinfo", host)
@@ -47,6 +47,21 @@ function connecting.withEachAddress(call, host, port)
   return nil, problem
 end
 
+--- A socket that went on connecting would give a later `connect` this peer, whichever it asked for.
+---@param call microtask.luasocket.Call
+---@param problem string?
+---@return boolean mustTryAgain
+local function waitOrClose(call, problem)
+  local _ <close> = setmetatable({}, {
+    __close = function(_, reason)
+      if reason ~= nil then
+        call.socket:close()
+      end
+    end,
+  })
+  return call:wait(problem, "w")
+end
+
 --- Once the socket is writable it has a peer, or else connecting again says why not.
 ---@param call microtask.luasocket.Call
 ---@param address any
@@ -55,7 +70,7 @@ end
 local function connectTo(call, address, port)
   call:restartClock()
   local result, problem = call:try(address, port)
-  if result or not call:wait(problem, "w") then
+  if result or not waitOrClose(call, problem) then
     return result, problem
   elseif call:descriptor() < 0 then
     return nil, "closed"

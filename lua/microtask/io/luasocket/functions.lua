@@ -89,7 +89,10 @@ end
 ---@param seconds number
 ---@return any[] readable, any[] writable, "timeout"?
 local function selectReady(original, readers, writers, seconds)
-  waiting.giveWay()
+  local turn = waiting.findTurn()
+  if turn then
+    microtask.await(turn)
+  end
   local deadline = seconds < 0 and math.huge or microtask.now() + seconds * 1000
   while true do
     local readable, writable, problem =

@@ -30,6 +30,7 @@ end
 ---@return microtask.luasocket.Method
 local function repeating(mode)
   return function(call, ...)
+    call:giveWay()
     local results
     repeat
       results = table.pack(call:try(...))

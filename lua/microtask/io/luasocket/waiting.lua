@@ -63,12 +63,11 @@ end
 local LONGEST_TASK_MS = 5
 
 --- Clean-up in a cancelled scope may still use a socket that is ready, however long its task is.
-function waiting.giveWay()
+---@return microtask.Promise? turn what to await first, if the task has been long
+function waiting.findTurn()
   local turn = microtask.isCancelled() and microtask.shield(microtask.yieldAfter, LONGEST_TASK_MS)
     or microtask.yieldAfter(LONGEST_TASK_MS)
-  if turn:status() ~= "fulfilled" then
-    microtask.await(turn)
-  end
+  return turn:status() ~= "fulfilled" and turn or nil
 end
 
 return waiting
