@@ -33,11 +33,13 @@ describe("json.decode", function()
     assert.same({ 7, "" }, { decode "7", decode '""' })
   end)
 
-  it("keeps an integer that fits, and makes a float of any other number", function()
+  it("keeps an integer that fits, and makes a float of a fraction or an exponent", function()
     for text, kind in pairs {
       ["9223372036854775807"] = "integer",
       ["-9223372036854775808"] = "integer",
-      ["9223372036854775808"] = "float",
+      ["-0"] = "integer",
+      ["9223372036854775808.0"] = "float",
+      ["9223372036854775808e0"] = "float",
       ["1.0"] = "float",
       ["1e2"] = "float",
       ["0." .. ("3"):rep(500)] = "float",
@@ -59,6 +61,23 @@ describe("json.decode", function()
     assert.same({ false }, decode("[null]", { null = false }))
     assert.equal(json.null, decode('{"a":null}', { null = json.null }).a)
   end)
+
+  it(
+    "lets the last of a repeated key decide, without rebuilding the object for each #large",
+    function()
+      assert.same({ a = 2 }, decode '{"a":1,"a":null,"a":2,"b":{},"b":null,"c":null}')
+      -- The table is one short of full. Were each key removed at once, this would take minutes.
+      local members = {}
+      for index = 1, (1 << 17) - 1 do
+        members[index] = ('"%x":1'):format(index)
+      end
+      for index = 1, 100000 do
+        members[#members + 1] = ('"x%x":1,"x%x":null'):format(index, index)
+      end
+      local value = decode("{" .. table.concat(members, ",") .. "}")
+      assert.same({ 1 }, { value.ff, value.xff })
+    end
+  )
 
   it("refuses all else, with the position", function()
     for text, position in pairs {
@@ -233,6 +252,29 @@ describe("json.encode", function()
     end
   )
 
+  it("refuses options, which it does not have", function()
+    raises("#2 to", encode, {}, { indent = true })
+    raises("unknown option 'indent'", encode, {}, { indent = true })
+    raises("unknown option 'deep'", json.object, {}, { deep = true })
+    raises("unknown option 'deep'", json.array, {}, { deep = true })
+    assert.equal("1", encode(1, 2))
+  end)
+
+  it("names the place where a cycle first closes, however long it is", function()
+    for _, length in ipairs { 1, 3, 7, 700 } do
+      local first = {}
+      local last = first
+      for _ = 2, length do
+        last[1] = {}
+        last = last[1]
+      end
+      last[1] = first
+      local path = "value.a.b" .. (length < 18 and ("[1]"):rep(length) or ("[1]"):rep(18) .. "...")
+      local reason = raises("a cycle", encode, { a = { b = first } })
+      assert.equal("JSON cannot hold a cycle, at " .. path, reason.message)
+    end
+  end)
+
   it("names the path of what JSON cannot hold", function()
     local loop, shared = { items = {} }, {}
     loop.items[1] = loop
@@ -243,6 +285,82 @@ describe("json.encode", function()
     raises('not valid UTF-8, at value["\\255"]', encode, { ["\255"] = 1 })
     raises("a key that is", encode, { [true] = 1 })
     assert.equal("TypeError", raises("1000 levels", encode, { decode(nested(1000)) }).name)
+  end)
+end)
+
+describe("an integer that is too large for Lua", function()
+  local ID = "18446744073709551557"
+
+  it("keeps its digits", function()
+    for _, digits in ipairs {
+      ID,
+      "9223372036854775808",
+      "-9223372036854775809",
+      "100000000000000000000",
+      "-" .. ("7"):rep(1000),
+    } do
+      local value = decode(digits)
+      assert.same({ digits, digits }, { tostring(value), encode(value) })
+      assert.equal("<" .. digits .. digits .. "1", "<" .. value .. value .. 1)
+      assert.equal("[" .. digits .. "]", dkjson.encode(decode("[" .. digits .. "]")))
+    end
+  end)
+
+  it("is one value for the same digits, and so is good as a key", function()
+    local names = { [decode(ID)] = "found" }
+    collectgarbage()
+    assert.equal("found", names[decode('{"id":' .. ID .. "}").id])
+    assert.is_nil(names[decode "18446744073709551558"])
+    assert.equal('{"' .. ID .. '":"found"}', encode(names))
+  end)
+
+  it("calculates and compares as the nearest float", function()
+    for _, operator in ipairs { "+", "-", "*", "/", "//", "%", "^", "<", "<=", ">", ">=", "+ -" } do
+      local apply = load("local a, b = ...; return a " .. operator .. " b")
+      local value, float = decode(ID), tonumber(ID)
+      assert.equal(apply(float, 3), apply(value, 3))
+      assert.equal(apply(0.5, float), apply(0.5, value))
+      assert.equal(apply(float, float), apply(value, value))
+    end
+    assert.equal(math.huge, decode(("9"):rep(400)) + 0)
+    raises("attempt to compare", function()
+      return decode(ID) < "1"
+    end)
+    raises("LargeInteger", math.floor, decode(ID))
+  end)
+
+  it("is collected", function()
+    local weak = setmetatable({ decode "18446744073709551000" }, { __mode = "v" })
+    support.kilobytes()
+    assert.is_nil(weak[1])
+  end)
+end)
+
+describe("decoded JSON, through a worker,", function()
+  local await, worker = require("microtask").await, require "microtask.worker"
+  local TEXT = '[{},[],null,[null],[1,null,null],{"n":2},{"1":{}},18446744073709551557,null,'
+    .. ("9"):rep(300)
+    .. ","
+    .. ("9"):rep(300)
+    .. "]"
+
+  it("comes back unchanged from one that has not loaded the module", function()
+    local w = worker.spawn "spec.support.service"
+    for _, text in ipairs { TEXT, "null", "{}", nested(1000):gsub("%[%]", "[null]") .. "" } do
+      assert.equal(text, encode(await(w:call("echo", decode(text)))))
+      assert.equal(text, encode(await(w:call("echo", decode(text, { null = json.null })))))
+    end
+    await(w:close())
+  end)
+
+  it("is the worker's own null, marks and integers there, and ours here", function()
+    local value = decode(TEXT, { null = json.null })
+    local text, isNull, made = await(worker.run(function(given, keyed)
+      return json.encode(given), given[9] == json.null, { keyed, keyed[given[8]], json.null }
+    end, value, { [value[8]] = json.object() }))
+    assert.same({ TEXT, true }, { text, isNull })
+    assert.equal("{}", encode(made[2]))
+    assert.is_true(made[1][value[8]] == made[2] and made[3] == json.null)
   end)
 end)
 

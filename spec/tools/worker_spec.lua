@@ -346,6 +346,20 @@ describe("copying", function()
     assert.same({ "E: m", "X" }, { tostring(copy), copy.code })
   end)
 
+  it("has a module restore a value whose metatable names it, with its cycles", function()
+    local function marked(t, module, field)
+      return setmetatable(t, { __restore = { module, field } })
+    end
+    local ring = marked({}, "spec.support.service", "echo")
+    ring.next = ring
+    local copy = echo(ring)
+    assert.equal(copy, copy.next)
+    local joined = marked({ "a", "b" }, "table", "concat")
+    assert.same({ "ab", "ab", math.pi }, { echo(joined, joined, marked({}, "math", "pi")) })
+    contains(reasonOf(worker.run(type, marked({}, "math", "absent"))), "has no field 'absent'")
+    raises("at argument #2.f", worker.run, type, marked({ f = print }, "math", "pi"))
+  end)
+
   it("copies a long string once, however often it occurs", function()
     local text, list = ("x"):rep(1 << 20), {}
     for index = 1, 100000 do

@@ -21,7 +21,7 @@ enum { TEXT = 1, NULL_VALUE };
 
 typedef struct Container {
   lua_Integer count; /* of an array's items, or else IN_OBJECT */
-  bool has_nil;
+  bool has_nil;      /* for an object: that a member is marked for removal */
 } Container;
 
 typedef struct Decoder {
@@ -51,10 +51,38 @@ static int store(Decoder *decoder) {
   return accept(decoder);
 }
 
+/*
+ * [-0, +1, -] A nil for a key that has come before is stored as a mark, which the object's end
+ * removes. A text that added and removed keys in turn could have Lua rebuild the table for each.
+ */
+static void push_nil_member(lua_State *L, Container *object) {
+  lua_pushvalue(L, -1);
+  if (lua_rawget(L, -3) == LUA_TNIL) return;
+  lua_pop(L, 1);
+  lua_pushlightuserdata(L, NULL);
+  object->has_nil = true;
+}
+
+/* [-0, +0, -] */
+static void remove_marked_members(lua_State *L) {
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+    if (!lua_islightuserdata(L, -1)) continue;
+    lua_pushvalue(L, -2);
+    lua_pushnil(L);
+    lua_rawset(L, -5);
+  }
+}
+
 static int on_null(void *data) {
   Decoder *decoder = data;
-  lua_pushvalue(decoder->L, NULL_VALUE);
-  decoder->open[decoder->depth].has_nil |= lua_isnil(decoder->L, -1);
+  Container *container = &decoder->open[decoder->depth];
+  bool is_nil = lua_isnil(decoder->L, NULL_VALUE);
+  if (is_nil && container->count == IN_OBJECT) {
+    push_nil_member(decoder->L, container);
+  } else {
+    lua_pushvalue(decoder->L, NULL_VALUE);
+    container->has_nil |= is_nil;
+  }
   return store(decoder);
 }
 
@@ -63,10 +91,27 @@ static int on_boolean(void *data, int value) {
   return store(data);
 }
 
-/* Lua's own conversion keeps an integer that fits, and makes a float of any other number. */
+/* JSON has no leading zeros, so of two integers with one sign the longer is the further from 0. */
+static bool is_large_integer(const char *text, size_t size) {
+  static const char MOST[] = "9223372036854775807";
+  static const char LEAST[] = "-9223372036854775808";
+  if (size < sizeof MOST - 1) return false;
+  for (size_t at = 1; at < size; at++) {
+    if (text[at] < '0' || text[at] > '9') return false;
+  }
+  const char *limit = *text == '-' ? LEAST : MOST;
+  return size == strlen(limit) ? memcmp(text, limit, size) > 0 : size > strlen(limit);
+}
+
+/* Lua's own conversion makes a float only of a number that has a fraction or an exponent. */
 static int on_number(void *data, const char *text, size_t size) {
   Decoder *decoder = data;
   lua_State *L = decoder->L;
+  if (is_large_integer(text, size)) {
+    lua_pushlstring(L, text, size);
+    integer_intern(L);
+    return store(decoder);
+  }
   char copy[NUMBER_TEXT_SIZE] = {0};
   bool is_long = size >= sizeof copy;
   if (!lua_stringtonumber(L, is_long ? lua_pushlstring(L, text, size) : memcpy(copy, text, size))) {
@@ -111,7 +156,9 @@ static int on_array(void *data) {
 static int on_end(void *data) {
   Decoder *decoder = data;
   const Container *container = &decoder->open[decoder->depth--];
-  if (container->count != IN_OBJECT && container->has_nil) {
+  if (container->has_nil && container->count == IN_OBJECT) {
+    remove_marked_members(decoder->L);
+  } else if (container->has_nil) {
     lua_pushinteger(decoder->L, container->count);
     lua_setfield(decoder->L, -2, "n");
   }

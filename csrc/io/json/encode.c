@@ -57,19 +57,35 @@ static void put_array(Output *out, Step *step, int table, lua_Integer length) {
   PUT(out, "]");
 }
 
+/* [-0, +0, m] Writes the value if it is an integer that is too large for Lua's. */
+static bool put_large_integer(Output *out, int value) {
+  if (!integer_push_digits(out->L, value, INTEGER_METATABLE)) return false;
+  size_t size = 0;
+  const char *digits = lua_tolstring(out->L, -1, &size);
+  put(out, digits, size);
+  lua_pop(out->L, 1);
+  return true;
+}
+
+/* [-0, +0, e] */
+static void put_numeric_key(Output *out, const Step *step) {
+  lua_State *L = out->L;
+  PUT(out, "\"");
+  if (lua_type(L, step->key) == LUA_TNUMBER && isfinite(lua_tonumber(L, step->key)))
+    put_number(out, step->key);
+  else if (!put_large_integer(out, step->key))
+    refuse_value(L, step, "a key that is neither a string nor a finite number");
+  PUT(out, "\"");
+}
+
 /* [-1, +0, e] The key is below the value, and stays. Each member is followed by a comma. */
 static void put_member(Output *out, Step *step) {
   lua_State *L = out->L;
   step->key = lua_gettop(L) - 1;
-  if (lua_type(L, step->key) == LUA_TSTRING) {
+  if (lua_type(L, step->key) == LUA_TSTRING)
     put_string(out, step, step->key);
-  } else if (lua_type(L, step->key) == LUA_TNUMBER && isfinite(lua_tonumber(L, step->key))) {
-    PUT(out, "\"");
-    put_number(out, step->key);
-    PUT(out, "\"");
-  } else {
-    refuse_value(L, step, "a key that is neither a string nor a finite number");
-  }
+  else
+    put_numeric_key(out, step);
   PUT(out, ":");
   put_value(out, step);
   PUT(out, ",");
@@ -159,16 +175,35 @@ static Mark find_mark(lua_State *L, int table) {
   return strcmp(lua_tostring(L, -1), "object") == 0 ? MARK_OBJECT_IF_EMPTY : MARK_NONE;
 }
 
+/* [-0, +0, v] Names the first table that is inside itself, if the steps have one. */
+static void refuse_nesting(lua_State *L, const Step *last) {
+  const Step *repeat = NULL;
+  for (const Step *step = last; step != NULL; step = step->outer) {
+    for (const Step *ancestor = step->outer; ancestor != NULL; ancestor = ancestor->outer) {
+      if (ancestor->table == step->table) repeat = step;
+    }
+  }
+  if (repeat != NULL) refuse_value(L, repeat->outer, "a cycle");
+  refuse_value(L, last->outer, "a table nested deeper than 1000 levels");
+}
+
+/*
+ * [-0, +0, v] Comparing each table with all its ancestors would take seconds for a text that is
+ * both deep and wide. A cycle soon comes back to a landmark, as in Brent's algorithm.
+ */
+static void check_nesting(const Output *out, Step *step) {
+  const void *landmark = step->outer != NULL ? step->outer->landmark : NULL;
+  if (landmark == step->table || *out->outer_depth + step->depth > MAX_DEPTH)
+    refuse_nesting(out->L, step);
+  step->landmark = (step->depth & (step->depth - 1)) == 0 ? step->table : landmark;
+}
+
 /* [-0, +?, e] */
 static void put_table(Output *out, const Step *outer, int table, Mark mark, bool is_foreign) {
   lua_State *L = out->L;
   Step step = {
       .outer = outer, .table = lua_topointer(L, table), .depth = outer ? outer->depth + 1 : 1};
-  for (const Step *ancestor = outer; ancestor != NULL; ancestor = ancestor->outer) {
-    if (ancestor->table == step.table) refuse_value(L, outer, "a cycle");
-  }
-  if (*out->outer_depth + step.depth > MAX_DEPTH)
-    refuse_value(L, outer, "a table nested deeper than 1000 levels");
+  check_nesting(out, &step);
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   int contents = table;
   int order = 0;
@@ -242,6 +277,7 @@ static void put_reference(Output *out, const Step *step, int value) {
   bool has_metatable = lua_getmetatable(L, value);
   Mark mark = has_metatable ? pop_mark(L) : MARK_NONE;
   bool is_foreign = has_metatable && mark == MARK_NONE;
+  if (is_foreign && put_large_integer(out, value)) return;
   if (is_foreign && luaL_getmetafield(L, value, "__tojson") != LUA_TNIL)
     put_custom(out, step, value);
   else if (lua_istable(L, value))
@@ -264,7 +300,16 @@ static void put_value(Output *out, const Step *step) {
   lua_settop(L, value - 1);
 }
 
+/* [-0, +0, v] Other libraries' `encode` takes options, such as `indent`. */
+static void refuse_options(lua_State *L, int argument) {
+  lua_pushnil(L);
+  if (!lua_next(L, argument)) return;
+  luaL_argerror(L, argument,
+                lua_pushfstring(L, "unknown option '%s'", luaL_tolstring(L, -2, NULL)));
+}
+
 int json_encode(lua_State *L) {
+  if (lua_istable(L, 2)) refuse_options(L, 2);
   lua_settop(L, 1);
   Output out;
   output_begin(L, &out);

@@ -11,6 +11,7 @@ typedef struct Step Step;
 struct Step {
   const Step *outer;
   const void *table;
+  const void *landmark; /* the table of the latest step whose depth is a power of two */
   int depth;
   int key;           /* where an object's key is on the stack, or else 0 */
   lua_Integer index; /* of an array's item */

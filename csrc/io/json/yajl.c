@@ -8,17 +8,19 @@
 #include "common.c"
 #include "decode.c"
 #include "encode.c"
+#include "integer.c"
 #include "number.c"
 #include "output.c"
 
 static int bind(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"encode", json_encode}, {"decode", json_decode}, {NULL, NULL}};
-  lua_settop(L, 4);
+  lua_settop(L, 6);
+  integer_define(L, 4);
   *(int *)lua_newuserdatauv(L, sizeof(int), 0) = 0;
   luaL_newlibtable(L, functions);
   lua_insert(L, 1);
-  luaL_setfuncs(L, functions, 5);
+  luaL_setfuncs(L, functions, 7);
   return 1;
 }
 

@@ -70,6 +70,7 @@ static int threads_send(lua_State *L) {
 static int threads_withdraw(lua_State *L) {
   Worker *worker = check_worker(L);
   lua_Integer id = luaL_checkinteger(L, 2);
+  Message **box = push_box(L);
   Message *previous = NULL;
   workers_lock();
   Message *message = worker->first;
@@ -79,9 +80,8 @@ static int threads_withdraw(lua_State *L) {
     if (message == worker->last) worker->last = previous;
   }
   workers_unlock();
-  lua_pushboolean(L, message != NULL);
-  free(message);
-  return 1;
+  *box = message;
+  return message != NULL ? 1 : 0;
 }
 
 static int act_locked(lua_State *L, void (*act)(Worker *worker)) {
@@ -220,6 +220,7 @@ int open_threads(lua_State *L) {
   lua_call(L, 2, 1);
   lua_getmetatable(L, -1);
   lua_remove(L, -2);
-  luaL_setfuncs(L, THREADS_FUNCTIONS, 1);
+  lua_pushliteral(L, "__restore");
+  luaL_setfuncs(L, THREADS_FUNCTIONS, 2);
   return 1;
 }

@@ -90,22 +90,24 @@ static bool fail_at(Packer *packer) {
 
 static bool put_value(Packer *packer, int value, int depth);
 
-/* [-0, +0, m] */
-static Tag find_table_tag(lua_State *L, int table) {
-  if (!lua_getmetatable(L, table)) return TAG_TABLE;
-  bool is_error = lua_rawequal(L, -1, ERROR_METATABLE);
-  lua_pop(L, 1);
+/* [-0, +(0|1), -] With TAG_RESTORED it pushes the metatable's `__restore`. */
+static Tag find_tag(lua_State *L, int value) {
+  if (!lua_getmetatable(L, value)) return TAG_TABLE;
+  int metatable = lua_gettop(L);
+  lua_pushvalue(L, RESTORE_KEY);
+  if (lua_rawget(L, metatable) == LUA_TTABLE) {
+    lua_replace(L, metatable);
+    return TAG_RESTORED;
+  }
+  bool is_error = lua_rawequal(L, metatable, ERROR_METATABLE);
+  lua_settop(L, metatable - 1);
   return is_error ? TAG_ERROR : TAG_TABLE;
 }
 
 /* The items are the pairs from the start whose keys count up from 1. They need no keys written. */
-static bool put_table(Packer *packer, int table, int depth) {
+static bool put_pairs(Packer *packer, int table, Tag tag, int depth) {
   lua_State *L = packer->L;
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
-  if (put_repeat(packer, lua_topointer(L, table))) return true;
-  packer->problem = "a table nested deeper than 1000 levels";
-  if (depth > MAX_DEPTH) return false;
-  put_byte(packer, find_table_tag(L, table));
+  put_byte(packer, tag);
   size_t counts_at = (*packer->box)->size;
   int counts[2] = {0, 0};
   put_bytes(packer, counts, sizeof counts);
@@ -123,6 +125,58 @@ static bool put_table(Packer *packer, int table, int depth) {
   return true;
 }
 
+/* [-1, +0, m] Writes the two strings of the `__restore` on top. */
+static void put_restore(Packer *packer) {
+  lua_State *L = packer->L;
+  int restore = lua_gettop(L);
+  if (!put_repeat(packer, lua_topointer(L, restore))) {
+    put_byte(packer, TAG_TABLE);
+    put_bytes(packer, (int[]){2, 0}, 2 * sizeof(int));
+    for (int part = 1; part <= 2; part++) {
+      if (lua_rawgeti(L, restore, part) == LUA_TSTRING)
+        put_string(packer, lua_gettop(L));
+      else
+        put_byte(packer, TAG_NIL);
+    }
+  }
+  lua_settop(L, restore - 1);
+}
+
+/* A table that is restored may stand for a value with no parts, so it may be one level deeper. */
+static bool put_table(Packer *packer, int table, int depth) {
+  lua_State *L = packer->L;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (put_repeat(packer, lua_topointer(L, table))) return true;
+  Tag tag = find_tag(L, table);
+  packer->problem = "a table nested deeper than 1000 levels";
+  if (tag != TAG_RESTORED) return depth <= MAX_DEPTH && put_pairs(packer, table, tag, depth);
+  put_byte(packer, TAG_RESTORED);
+  if (depth > MAX_DEPTH + 1 || !put_pairs(packer, table, TAG_TABLE, depth)) {
+    lua_pop(L, 1);
+    return false;
+  }
+  put_restore(packer);
+  return true;
+}
+
+/* A userdata that can be restored travels as the string that is its first user value. */
+static bool put_userdata(Packer *packer, int value) {
+  lua_State *L = packer->L;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  int top = lua_gettop(L);
+  packer->problem = "a userdata";
+  if (lua_islightuserdata(L, value) || find_tag(L, value) != TAG_RESTORED ||
+      lua_getiuservalue(L, value, 1) != LUA_TSTRING) {
+    lua_settop(L, top);
+    return false;
+  }
+  put_byte(packer, TAG_RESTORED);
+  put_string(packer, lua_gettop(L));
+  lua_pop(L, 1);
+  put_restore(packer);
+  return true;
+}
+
 static bool put_value(Packer *packer, int value, int depth) {
   switch (lua_type(packer->L, value)) {
   case LUA_TNIL: put_byte(packer, TAG_NIL); return true;
@@ -132,7 +186,7 @@ static bool put_value(Packer *packer, int value, int depth) {
   case LUA_TTABLE: return put_table(packer, value, depth + 1);
   case LUA_TFUNCTION: packer->problem = "a function"; return false;
   case LUA_TTHREAD: packer->problem = "a coroutine"; return false;
-  default: packer->problem = "a userdata"; return false;
+  default: return put_userdata(packer, value);
   }
 }
 

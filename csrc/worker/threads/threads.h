@@ -9,10 +9,12 @@
 #include "../../include/microtask.h"
 #include "os.h"
 
-/* A worker hears the first two. Its maker hears the rest, and that a cancelled call has unwound. */
+/* A worker hears the first three. Its maker hears the rest, and that a cancelled call has unwound.
+ */
 typedef enum MessageKind {
   MESSAGE_CALL,
   MESSAGE_CANCEL,
+  MESSAGE_DROPPED,
   MESSAGE_FULFILLED,
   MESSAGE_REJECTED,
   MESSAGE_RETIRING,
@@ -42,11 +44,13 @@ typedef enum Tag {
   TAG_LONG_STRING,
   TAG_TABLE, /* the number of its items and of its other pairs, and then those */
   TAG_ERROR,
-  TAG_REPEAT /* the number of a table or a long string that has come before */
+  TAG_RESTORED, /* a table or a string, and then the `__restore` that makes the value of it */
+  TAG_REPEAT    /* the number of a table or a long string that has come before */
 } Tag;
 
-/* Each function of the module has it. */
+/* Each function of the module has these. */
 #define ERROR_METATABLE lua_upvalueindex(1)
+#define RESTORE_KEY lua_upvalueindex(2)
 
 typedef struct Worker Worker;
 struct Worker {

@@ -3,7 +3,7 @@
 
 #include "threads.h"
 
-enum { NUMBERED = 2 };
+enum { BOX = 1, LOOK_UP, NUMBERED };
 
 typedef struct Unpacker {
   lua_State *L;
@@ -59,6 +59,42 @@ static void take_table(Unpacker *unpacker, Tag tag) {
   lua_setmetatable(L, -2);
 }
 
+/* [-1, +1, e] Replaces a `__restore` with what it names. NUMBERED remembers that for a repeat. */
+static void look_up(const Unpacker *unpacker) {
+  lua_State *L = unpacker->L;
+  int name = lua_gettop(L);
+  lua_pushvalue(L, name);
+  if (!unpacker->has_repeats || lua_rawget(L, NUMBERED) == LUA_TNIL) {
+    lua_pushvalue(L, LOOK_UP);
+    lua_pushvalue(L, name);
+    lua_call(L, 1, 1);
+    lua_pushvalue(L, name);
+    lua_pushvalue(L, -2);
+    if (unpacker->has_repeats) lua_rawset(L, NUMBERED);
+    lua_settop(L, name + 2);
+  }
+  lua_replace(L, name);
+  lua_settop(L, name);
+}
+
+/* [-0, +1, e] A function makes the value from its contents, and anything else is the value. */
+static void take_restored(Unpacker *unpacker) {
+  lua_State *L = unpacker->L;
+  lua_Integer number = *unpacker->at == TAG_TABLE ? unpacker->count + 1 : 0;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  take_value(unpacker);
+  take_value(unpacker);
+  look_up(unpacker);
+  lua_insert(L, -2);
+  if (lua_isfunction(L, -2))
+    lua_call(L, 1, 1);
+  else
+    lua_pop(L, 1);
+  if (number == 0 || !unpacker->has_repeats) return;
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, NUMBERED, number);
+}
+
 static void take_value(Unpacker *unpacker) {
   lua_State *L = unpacker->L;
   lua_Number number = 0;
@@ -78,14 +114,15 @@ static void take_value(Unpacker *unpacker) {
     number_value(unpacker);
     break;
   case TAG_REPEAT: lua_rawgeti(L, NUMBERED, take_integer(unpacker)); break;
+  case TAG_RESTORED: take_restored(unpacker); break;
   default: take_table(unpacker, tag);
   }
 }
 
 int threads_unpack(lua_State *L) {
-  Message **box = check_box(L, 1);
+  Message **box = check_box(L, BOX);
   Unpacker unpacker = {.L = L, .at = (*box)->bytes, .has_repeats = (*box)->has_repeats};
-  lua_settop(L, 1);
+  lua_settop(L, LOOK_UP);
   if (unpacker.has_repeats) lua_newtable(L);
   lua_settop(L, NUMBERED);
   while (unpacker.at < (*box)->bytes + (*box)->size) {

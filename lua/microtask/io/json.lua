@@ -6,11 +6,18 @@ local microtask = require "microtask"
 local utf8 = require "utf8"
 local yajl = require "microtask.io.yajl"
 
-local DECODE_OPTIONS = { null = true }
+local DECODE_OPTIONS, NO_OPTIONS = { null = true }, {}
 local MAX_STEPS_SHOWN, MAX_KEY_SHOWN = 20, 40
 
-local arrayMeta, objectMeta = { __jsontype = "array" }, { __jsontype = "object" }
+-- With `__restore`, the copy that a worker gets is the same kind of value.
+local MODULE = "microtask.io.json"
+local arrayMeta = { __jsontype = "array", __restore = { MODULE, "array" } }
+local objectMeta = { __jsontype = "object", __restore = { MODULE, "object" } }
+local integerMeta = { __name = "LargeInteger", __restore = { MODULE, "decode" } }
+local nullMeta = { __restore = { MODULE, "null" } }
+
 local marks = setmetatable({}, { __mode = "k" })
+local integers = setmetatable({}, { __mode = "v" })
 
 ---@param key any
 ---@return string
@@ -59,22 +66,28 @@ local function newSyntaxError(problem, text, position)
   return reason
 end
 
-local codec = yajl.bind(arrayMeta, objectMeta, marks, function(problem, pathOrText, position)
+---@param problem string
+---@param pathOrText any
+---@param position integer?
+local function raise(problem, pathOrText, position)
   error(
     position and newSyntaxError(problem, pathOrText, position) or newTypeError(problem, pathOrText)
   )
-end)
+end
 
-local function nullText()
+local codec = yajl.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise)
+
+function nullMeta.__tostring()
   return "null"
 end
+nullMeta.__tojson = nullMeta.__tostring
 
 ---@class microtask.json
 local json = {
   ---@type fun(value: any): string
   encode = codec.encode,
   --- Stands for null where nil cannot. dkjson can encode it too.
-  null = setmetatable({}, { __tojson = nullText, __tostring = nullText }),
+  null = setmetatable({}, nullMeta),
 }
 
 ---@param text string
@@ -99,15 +112,23 @@ local function mark(t, meta)
 end
 
 ---@param t? table
+---@param options? {} there are none
 ---@return table t
-function json.array(t)
+function json.array(t, options)
+  if type(options) == "table" then
+    check.options("array", 2, options, NO_OPTIONS)
+  end
   check.optional("array", 1, t, "table")
   return mark(t or {}, arrayMeta)
 end
 
 ---@param t? table
+---@param options? {} there are none
 ---@return table t
-function json.object(t)
+function json.object(t, options)
+  if type(options) == "table" then
+    check.options("object", 2, options, NO_OPTIONS)
+  end
   check.optional("object", 1, t, "table")
   return mark(t or {}, objectMeta)
 end

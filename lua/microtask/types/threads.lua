@@ -15,8 +15,9 @@ local threads = {}
 function threads.pack(...) end
 
 ---@param packed microtask.Packed
+---@param lookUp fun(name: microtask.Name): any finds what a metatable's `__restore` names
 ---@return any ...
-function threads.unpack(packed) end
+function threads.unpack(packed, lookUp) end
 
 --- Frees it now, unless it is used up. The collector does not know how large it is.
 ---@param packed microtask.Packed
@@ -35,14 +36,14 @@ function threads.listenAsMaker(listener) end
 function threads.start(id, path, cpath, moduleName) end
 
 ---@param handle microtask.ThreadHandle
----@param kind "call"|"cancel"
+---@param kind "call"|"cancel"|"dropped"
 ---@param id integer
 ---@param packed microtask.Packed
 function threads.send(handle, kind, id, packed) end
 
 ---@param handle microtask.ThreadHandle
 ---@param id integer
----@return boolean isWithdrawn the worker had not taken that message
+---@return microtask.Packed? packed if the worker had not taken that message
 function threads.withdraw(handle, id) end
 
 --- The worker hears "close", and takes no more messages.
@@ -61,7 +62,7 @@ function threads.release(handle, isGivenUp) end
 ---@return boolean? isSet the maker's listener will hear "tick"
 function threads.tick(ms) end
 
----@param listener fun(kind: "call"|"cancel"|"close", id: integer, packed: microtask.Packed)
+---@param listener fun(kind: "call"|"cancel"|"dropped"|"close", id: integer, packed: any)
 function threads.listenAsWorker(listener) end
 
 --- A call that has only unwound is "cancel". One that has left work behind is first "retiring".

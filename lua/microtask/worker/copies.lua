@@ -1,6 +1,7 @@
 -- Values and failures, on their way from one state to another.
 
 require("microtask.lowlevel").hideFrames()
+local functions = require "microtask.worker.functions"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local threads = require "microtask.worker.threads"
@@ -37,6 +38,13 @@ function copies.pack(role, ...)
   error(microtask.newError("TypeError", message:format(problem, table.concat(place))))
 end
 
+--- A value whose metatable has `__restore` is made anew by the module that this names.
+---@param packed microtask.Packed
+---@return any ...
+function copies.unpack(packed)
+  return threads.unpack(packed, functions.lookUp)
+end
+
 --- A reason that cannot be copied becomes a TypeError, which quotes it.
 ---@param reason any
 ---@param traceback string? as `microtask.traceback` gives it
@@ -57,7 +65,7 @@ end
 ---@param packed microtask.Packed
 ---@return any reason, string? lines
 function copies.unpackFailure(packed)
-  local ok, reason, lines = pcall(threads.unpack, packed)
+  local ok, reason, lines = pcall(copies.unpack, packed)
   return reason, ok and lines or nil
 end
 

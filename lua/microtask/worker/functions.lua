@@ -118,7 +118,7 @@ end
 
 ---@param name microtask.Name
 ---@return any
-local function lookUp(name)
+function functions.lookUp(name)
   local value = require(name[1])
   if name[2] then
     value = value[name[2]]
@@ -134,11 +134,11 @@ end
 ---@return function
 function functions.rebuild(description)
   if description.name then
-    return lookUp(description.name)
+    return functions.lookUp(description.name)
   end
   local fn = assert(load(description.code, nil, "b"))
   for index, name in ipairs(description) do
-    debug.setupvalue(fn, index, lookUp(name))
+    debug.setupvalue(fn, index, functions.lookUp(name))
   end
   return fn
 end

@@ -37,7 +37,7 @@ end
 ---@return any ...
 local function perform(id, packed)
   scopes[id] = CancelScope.current()
-  return invoke(threads.unpack(packed))
+  return invoke(copies.unpack(packed))
 end
 
 ---@param id integer

@@ -142,7 +142,7 @@ local function onReply(call, kind, packed)
   local thread = call.thread --[[@as microtask.Thread]]
   if kind == "fulfilled" then
     forget(call)
-    settle(call, pcall(threads.unpack, packed))
+    settle(call, pcall(copies.unpack, packed))
   elseif kind == "rejected" then
     Thread.fail(call, copies.unpackFailure(packed))
   elseif call.isCancelled then

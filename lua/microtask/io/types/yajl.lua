@@ -10,8 +10,10 @@ local yajl = {}
 ---@param arrayMeta table
 ---@param objectMeta table
 ---@param marks table<table, table> one of those two, for a table with a metatable of its own
+---@param integerMeta table gets the metamethods of the integers that are too large for Lua's
+---@param integers table<string, userdata> those that exist, by their digits; its values are weak
 ---@param raise fun(problem: string, pathOrText: any, position: integer?)
 ---@return microtask.JsonCodec
-function yajl.bind(arrayMeta, objectMeta, marks, raise) end
+function yajl.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise) end
 
 return yajl
