@@ -165,6 +165,10 @@ describe("json.encode", function()
       texts[#texts + 1] = encode(number)
       assert.equal(number, decode(encode(number)))
     end
+    for bits = 1, 52 do
+      texts[#texts + 1] = encode(math.random(1 << bits) * 2.0 ^ -1074)
+      texts[#texts + 1] = encode(tonumber(("%de-%d"):format(bits, 310 + bits % 14)))
+    end
     local function digitsOf(text)
       return text:gsub("e.*", ""):gsub("%D", ""):match "^0*(.-)0*$"
     end

@@ -37,10 +37,16 @@ static size_t tidy(const char *from, char *text) {
   return size;
 }
 
-/* "%g" drops trailing zeros, so 15 digits also find every shorter text, except for a subnormal. */
+/* Every text of this many digits reads back as itself. A subnormal has room for fewer. */
+static int count_safe_digits(double value) {
+  if (fabs(value) >= DBL_MIN) return DBL_DIG;
+  return (int)log10(fmax(fabs(value) / DBL_TRUE_MIN, 10));
+}
+
+/* "%g" drops trailing zeros, so the first try also finds every shorter text. */
 size_t format_float(double value, char text[NUMBER_TEXT_SIZE]) {
   char digits[NUMBER_TEXT_SIZE];
-  int count = fabs(value) < DBL_MIN ? 1 : DBL_DIG;
+  int count = count_safe_digits(value);
   while (!try_digits(value, count, digits) && count < DBL_DECIMAL_DIG) count++;
   return tidy(digits, text);
 }
