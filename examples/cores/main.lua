@@ -17,11 +17,11 @@ process.onSignal("SIGTERM", stop)
 print(("%d workers listen on port %d"):format(#workers, port))
 io.flush()
 
--- An idle worker keeps no loop alive, and neither does a listener for a signal.
-do
-  local _ <close> = microtask.setInterval(function() end, 60000)
-  await(stopped)
-end
+-- Waiting for the workers keeps the loop alive. If one of them fails, so does the program.
+local ended = microtask.map(workers, function(w)
+  await(w:wait())
+end)
+await(microtask.Promise.race { stopped, ended })
 
 await(microtask.map(workers, function(w)
   await(w:call("drain", 5000))

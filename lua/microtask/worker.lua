@@ -17,6 +17,37 @@ local pool = require "microtask.worker.pool"
 
 local check = lowlevel.check
 
+local NO_OPTIONS = {}
+
+-- The collector does not know what a thread costs, and would be in no hurry to find the workers
+-- that have been dropped. So it is run each time that the number of workers has doubled.
+local MIN_COLLECTION_COUNT = 32
+local heldCount, collectionCount = 0, MIN_COLLECTION_COUNT
+
+--- The threads that have neither ended nor been dropped.
+---@type table<microtask.Thread, true>
+local held = {}
+
+---@param thread microtask.Thread
+local function release(thread)
+  if held[thread] then
+    held[thread], heldCount = nil, heldCount - 1
+  end
+end
+
+local function findDropped()
+  if heldCount >= collectionCount and collectgarbage "isrunning" then
+    collectgarbage()
+    collectionCount = math.max(2 * heldCount, MIN_COLLECTION_COUNT)
+  end
+end
+
+---@param value any
+---@return table? options
+local function asOptions(value)
+  return type(value) == "table" and value or nil
+end
+
 ---@class microtask.Worker
 ---@field package thread microtask.Thread
 local Worker = {}
@@ -29,22 +60,41 @@ function Worker:call(name, ...)
   check.self("call", self, workerMeta)
   check.type("call", 1, name, "string")
   local thread = self.thread
-  return Thread.newCall(
-    ("call %s in %s"):format(name, thread.name),
-    copies.pack("argument", name, ...),
-    thread
-  )
+  local what = ("call %s in %s"):format(name, thread.name)
+  -- A tail call would let go of `self`, which could be dropped before the call has been sent.
+  local results = Thread.newCall(what, copies.pack("argument", name, ...), thread)
+  return results
 end
 
 --- Cancels its calls.
+---@param options? {} there are none
 ---@return microtask.Promise closed fulfilled when the thread has ended
-function Worker:close()
+function Worker:close(options)
   check.self("close", self, workerMeta)
+  check.options("close", 1, asOptions(options), NO_OPTIONS)
   return self.thread:close()
 end
 
+--- It keeps the loop alive. Cancelling it only stops waiting.
+---@param options? {} there are none
+---@return microtask.Promise ended fulfilled once it has been closed, or rejected with its failure
+function Worker:wait(options)
+  check.self("wait", self, workerMeta)
+  check.options("wait", 1, asOptions(options), NO_OPTIONS)
+  return self.thread.outcome:wait()
+end
+
 --- It does not wait, so it works where `await` does not.
-workerMeta.__close = Worker.close
+---@param self microtask.Worker
+function workerMeta.__close(self)
+  self.thread:close()
+end
+
+---@param self microtask.Worker
+function workerMeta.__gc(self)
+  release(self.thread)
+  self.thread:drop()
+end
 
 ---@class microtask.worker
 local worker = { cores = pool.SIZE }
@@ -64,15 +114,22 @@ function worker.run(fn, ...)
 end
 
 ---@param moduleName string
+---@param options? {} there are none
 ---@return microtask.Worker
-function worker.spawn(moduleName)
+function worker.spawn(moduleName, options)
   check.cString("spawn", 1, moduleName)
   check.that("spawn", 1, moduleName ~= "", "it is empty")
+  check.options("spawn", 2, asOptions(options), NO_OPTIONS)
+  findDropped()
   local thread = Thread.new(moduleName)
+  held[thread], heldCount = true, heldCount + 1
   local leaveScope = lowlevel.joinScope(function()
     return thread:close()
   end)
-  thread.onEnded = leaveScope
+  function thread.onEnded()
+    release(thread)
+    leaveScope()
+  end
   return setmetatable({ thread = thread }, workerMeta)
 end
 

@@ -281,21 +281,6 @@ describe("a worker of one's own", function()
     assert.equal("false\tnot enough memory\naa\n", support.output(source, "ulimit -v 500000; "))
   end)
 
-  it("reports a failure that no call is there to hear of", function()
-    local heard <close> = support.heard "suppressedError"
-    local w, _ <close> = start()
-    await(w:call("eval", "setTimeout(error, 20, 'later')"))
-    repeat
-      await(sleep(5))
-    until heard[1]
-    worker.spawn "no.such.module"
-    repeat
-      await(sleep(5))
-    until heard[2]
-    assert.equal("later", heard[1])
-    contains(heard[2], "'no.such.module' not found")
-  end)
-
   it("may have workers, and do I/O #unix", function()
     local w, _ <close> = start()
     local source =
@@ -474,5 +459,17 @@ describe("the example of #unix", function()
     end
     child:kill()
     assert.same({ "drained\n", true }, { await(child.stdout:readAll()), await(child:wait()).ok })
+  end)
+
+  it("a server on every core fails when a worker dies", function()
+    local directory <close> = support.directory()
+    directory.write("main.lua", support.readFile "examples/cores/main.lua")
+    directory.write(
+      "server.lua",
+      "return { start = function() setTimeout(error, 50, 'dead') return 1 end }"
+    )
+    local result = directory.shell("timeout 20 " .. support.command .. " main.lua 0")
+    assert.equal(1, result.status)
+    contains(result.stderr, "dead")
   end)
 end)

@@ -79,23 +79,46 @@ local function answer(id, packed)
   ended:andThen(onEnded, onEnded)
 end
 
+--- Runs the loop until the worker is closed and has unwound, or else until the loop is empty.
+---@param unwound microtask.Promise
+---@return boolean isClosed
+local function runUntilEmpty(unwound)
+  ---@type boolean, any
+  local ok, reason = pcall(await, unwound)
+  if not ok and not (type(reason) == "table" and reason.name == "DeadlockError") then
+    error(reason, 0)
+  end
+  return ok
+end
+
 --- The module is loaded at the top level, where it may await. Calls wait until that is done.
 local function serve()
   local root, unwound = CancelScope.new()
   local callInRoot = await(root:spawn(lowlevel.captureContext))
   module = moduleName and callInRoot(require, moduleName)
+  local listening = { what = "wait for the maker's next call" }
+  local function close()
+    if not root:isCancelled() then
+      root:cancel(microtask.newError("AbortError", "the worker is closing"))
+      root:finish(microtask.Promise.resolve())
+    end
+  end
   threads.listenAsWorker(function(kind, id, packed)
     if kind == "call" then
       callInRoot(answer, id, packed)
     elseif kind == "cancel" and scopes[id] then
       scopes[id]:cancel((copies.unpackFailure(packed)))
+    elseif kind == "dropped" then
+      lowlevel.endWait(listening)
     elseif kind == "close" then
-      root:cancel(microtask.newError("AbortError", "the worker is closing"))
-      root:finish(microtask.Promise.resolve())
+      close()
     end
   end)
-  lowlevel.beginWait { what = "wait for the maker's next call" }
-  await(unwound)
+  lowlevel.beginWait(listening)
+  if not runUntilEmpty(unwound) then
+    close()
+    await(unwound)
+  end
   -- The poller must finish closing its handles before the state closes.
   microtask.step()
 end

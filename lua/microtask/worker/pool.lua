@@ -9,9 +9,12 @@ local pool = { SIZE = threads.countCores() }
 
 ---@type microtask.Thread[]
 local idle = {}
-local threadCount = 0
 
---- The calls that wait for a thread. A cancelled one stays until its turn.
+--- A thread that is stuck in C is replaced, but it keeps its memory until C returns.
+local MAX_THREADS = 2 * pool.SIZE
+local usableCount, threadCount = 0, 0
+
+--- The calls that wait for a thread. A cancelled one leaves a hole.
 ---@type table<integer, microtask.WorkerCall>
 local backlog = {}
 local first, last = 1, 0
@@ -25,6 +28,11 @@ local function onIdle(thread)
 end
 
 local function onEnded()
+  usableCount = usableCount - 1
+  advance()
+end
+
+local function onGone()
   threadCount = threadCount - 1
   advance()
 end
@@ -38,9 +46,10 @@ local function takeThread()
       return thread
     end
   end
-  if threadCount < pool.SIZE then
+  if usableCount < pool.SIZE and threadCount < MAX_THREADS then
     local thread = Thread.new()
-    threadCount, thread.onIdle, thread.onEnded = threadCount + 1, onIdle, onEnded
+    usableCount, threadCount = usableCount + 1, threadCount + 1
+    thread.onIdle, thread.onEnded, thread.onGone = onIdle, onEnded, onGone
     return thread
   end
 end
@@ -49,7 +58,7 @@ function advance()
   while first <= last do
     local call = backlog[first]
     local ok, thread = true, nil
-    if not call.isCancelled then
+    if call then
       ok, thread = pcall(takeThread)
       if ok and not thread then
         return
@@ -66,8 +75,13 @@ end
 
 function pool.dispatch(_, call)
   last = last + 1
-  backlog[last] = call
+  backlog[last], call.place = call, last
   advance()
+end
+
+function pool.withdraw(_, call)
+  backlog[call.place] = nil
+  return true
 end
 
 return pool

@@ -1,6 +1,7 @@
 -- A worker's thread as its maker sees it: the calls that it has been given, and its end.
 
 require("microtask.lowlevel").hideFrames()
+local Outcome = require "microtask.worker.outcome"
 local copies = require "microtask.worker.copies"
 local deadlines = require "microtask.worker.deadlines"
 local lowlevel = require "microtask.lowlevel"
@@ -13,6 +14,8 @@ local threads = require "microtask.worker.threads"
 ---@field hasEnded boolean?
 ---@field resolve function
 ---@field reject function
+---@field dispatcher microtask.Dispatcher what it was given to
+---@field place integer? in the pool's backlog
 ---@field thread microtask.Thread? once it has been sent
 ---@field isCancelled boolean?
 ---@field cancellation any
@@ -20,15 +23,20 @@ local threads = require "microtask.worker.threads"
 --- What takes calls: a thread, or the pool.
 ---@class microtask.Dispatcher
 ---@field dispatch fun(self, call: microtask.WorkerCall)
+---@field withdraw fun(self, call: microtask.WorkerCall): boolean whether it had not started
 
 ---@class microtask.Thread: microtask.Dispatcher, microtask.Wait
 ---@field name string
+---@field outcome microtask.Outcome
 ---@field refusal any why it takes no more calls
 ---@field onIdle fun(thread: microtask.Thread)? hears that a call has ended
----@field onEnded fun(thread: microtask.Thread)?
+---@field onEnded fun(thread: microtask.Thread)? hears that it has ended, or has been given up
+---@field onGone fun()? hears that it has ended, which for one that was given up comes later
 ---@field package id integer
 ---@field package handle microtask.ThreadHandle
 ---@field package calls table<integer, microtask.WorkerCall>
+---@field package hasAnswered boolean?
+---@field package isDropped boolean?
 ---@field package refusalLines string? of its traceback in the worker
 ---@field package mustRetire boolean? a call of the pool has left work behind in it
 ---@field package isStopping boolean?
@@ -42,6 +50,10 @@ local threadMeta = { __index = Thread }
 ---@type table<integer, microtask.Thread>, table<integer, microtask.WorkerCall>
 local running, sent = {}, {}
 local lastId = 0
+
+--- The `onGone` of each thread that has been given up, by id.
+---@type table<integer, fun()>
+local stuck = {}
 
 local function ignore() end
 
@@ -70,7 +82,7 @@ end
 local function cancel(call, reason)
   local thread = call.thread
   call.isCancelled, call.cancellation = true, reason
-  if not thread or threads.withdraw(thread.handle, call.id) then
+  if (thread or call.dispatcher):withdraw(call) then
     forget(call)
     if thread and thread.onIdle then
       thread.onIdle(thread)
@@ -92,7 +104,7 @@ end
 ---@return microtask.Promise
 function Thread.newCall(what, packed, dispatcher)
   lastId = lastId + 1
-  local call = { id = lastId, what = what, packed = packed }
+  local call = { id = lastId, what = what, packed = packed, dispatcher = dispatcher }
   call.promise = microtask.cancellable(function(resolve, reject)
     call.resolve, call.reject = resolve, reject
     return function(reason)
@@ -122,10 +134,19 @@ end
 
 function Thread:dispatch(call)
   if self.refusal ~= nil then
+    self.outcome:noteHeard()
     return Thread.fail(call, self.refusal, self.refusalLines)
   end
   call.thread, self.calls[call.id], sent[call.id] = self, call, call
   threads.send(self.handle, "call", call.id, call.packed)
+end
+
+function Thread:withdraw(call)
+  local packed = threads.withdraw(self.handle, call.id)
+  if packed then
+    call.packed, call.thread, self.calls[call.id], sent[call.id] = packed, nil, nil, nil
+  end
+  return packed ~= nil
 end
 
 ---@param call microtask.WorkerCall
@@ -140,6 +161,7 @@ end
 ---@param packed microtask.Packed
 local function onReply(call, kind, packed)
   local thread = call.thread --[[@as microtask.Thread]]
+  thread.hasAnswered = true
   if kind == "fulfilled" then
     forget(call)
     settle(call, pcall(copies.unpack, packed))
@@ -147,6 +169,9 @@ local function onReply(call, kind, packed)
     Thread.fail(call, copies.unpackFailure(packed))
   elseif call.isCancelled then
     Thread.fail(call, call.cancellation)
+  elseif thread.isDropped and thread.refusal == nil then
+    local why = "%s was dropped, and ended since it had nothing left to do"
+    Thread.fail(call, microtask.newError("ClosedError", why:format(thread.name)))
   else
     Thread.fail(
       call,
@@ -168,7 +193,7 @@ function Thread.new(moduleName)
   lastId = lastId + 1
   local name = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
   local self = { id = lastId, name = name, what = "close " .. name, isClosing = true, calls = {} }
-  self.site = lowlevel.callSite()
+  self.site, self.outcome = lowlevel.callSite(), Outcome.new(name, not moduleName)
   self.handle = threads.start(self.id, package.path, package.cpath, moduleName or "")
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
   running[self.id] = setmetatable(self, threadMeta)
@@ -183,30 +208,39 @@ local function refuseCalls(self, why)
   end
 end
 
+--- Keeps the loop alive until the thread has ended, and stops one that takes too long.
+---@param self microtask.Thread
+local function expectEnd(self)
+  lowlevel.beginWait(self)
+  deadlines.set(self, UNWINDING_MS, function()
+    stop(self)
+  end)
+end
+
 --- A call that nobody awaits has lost nothing that its maker wanted, and so is not reported.
 ---@return microtask.Promise ended
 function Thread:close()
   refuseCalls(self, "is closed")
-  if running[self.id] then
+  if running[self.id] and not self.outcome.failure then
     for _, call in pairs(self.calls) do
       assert(call.promise):catch(ignore)
     end
     threads.close(self.handle)
-    lowlevel.beginWait(self)
-    deadlines.set(self, UNWINDING_MS, function()
-      stop(self)
-    end)
+    expectEnd(self)
   end
   return self.ended
 end
 
---- A thread that has not ended is given up.
+--- Has it end once its own loop is empty. A finalizer may call this.
+function Thread:drop()
+  if self.refusal == nil then
+    self.isDropped = true
+    threads.send(self.handle, "dropped", 0, copies.pack "argument")
+  end
+end
+
 ---@param self microtask.Thread
-local function finish(self)
-  running[self.id] = nil
-  deadlines.clear(self)
-  threads.release(self.handle, not self.hasEnded)
-  lowlevel.endWait(self)
+local function failCalls(self)
   local calls = {}
   for _, call in pairs(self.calls) do
     calls[#calls + 1] = call
@@ -218,30 +252,67 @@ local function finish(self)
     if call.isCancelled then
       Thread.fail(call, call.cancellation)
     else
+      self.outcome:noteHeard()
       Thread.fail(call, self.refusal, self.refusalLines)
     end
   end
+end
+
+--- A thread that has not ended is given up.
+---@param self microtask.Thread
+local function finish(self)
+  running[self.id] = nil
+  deadlines.clear(self)
+  threads.release(self.handle, not self.hasEnded)
+  lowlevel.endWait(self)
+  failCalls(self)
+  self.outcome:settle()
   self.resolveEnded()
   if self.onEnded then
     self.onEnded(self)
   end
+  if not self.hasEnded then
+    stuck[self.id] = self.onGone
+  elseif self.onGone then
+    self.onGone()
+  end
 end
 
---- Its calls reject with the reason. If there is none to do that, it is reported.
+--- A call of the pool that the thread had not begun has no part in its failure, and gets another.
+--- But if this one could not even start, nor would the next.
+---@param self microtask.Thread
+local function passOnCall(self)
+  local _, call = next(self.calls)
+  if call and self.hasAnswered and call.dispatcher ~= self and self:withdraw(call) then
+    call.dispatcher:dispatch(call)
+  end
+end
+
+--- Its calls and waits reject with the reason once it has ended. Those of a thread that is closing
+--- have their own outcome, which leaves its failure with nowhere to go.
 ---@param self microtask.Thread
 ---@param reason any
 ---@param lines string?
 local function noteFailure(self, reason, lines)
-  if self.refusal ~= nil then
-    return
+  if self.refusal == nil then
+    self.refusal, self.refusalLines = reason == nil and "nil" or reason, lines
+    self.outcome:fail(self.refusal, lines)
+    expectEnd(self)
+    passOnCall(self)
+  elseif not (self.isStopping or self.outcome.failure) then
+    self.outcome:suppress(reason, lines)
   end
-  self.refusal, self.refusalLines = reason == nil and "nil" or reason, lines
-  if not next(self.calls) then
-    local failed, _, reject = microtask.Promise.withResolvers()
-    failed:catch(ignore)
-    copies.reject(failed, reject, reason, lines)
-    microtask.reportSuppressed(lowlevel.noteSite(failed, self.site))
+end
+
+---@param self microtask.Thread
+---@param problem string empty unless it had a failure that it could not send
+local function noteEnd(self, problem)
+  if problem ~= "" then
+    noteFailure(self, ("%s has failed: %s"):format(self.name, problem))
   end
+  refuseCalls(self, "is closed")
+  self.hasEnded = true
+  finish(self)
 end
 
 --- The signal is repeated, since it may only interrupt one blocking call of several.
@@ -251,7 +322,12 @@ function stop(self, msLeft)
   if self.isStopping and not msLeft then
     return
   end
-  refuseCalls(self, "was stopped, because a cancelled call did not end")
+  if self.refusal == nil then
+    refuseCalls(self, "was stopped, because a cancelled call did not end")
+    self.outcome:fail(self.refusal)
+    -- That call rejects, so this is not reported a second time.
+    self.outcome:noteHeard()
+  end
   self.isStopping, msLeft = true, msLeft or STOPPING_MS
   threads.stop(self.handle)
   deadlines.clear(self)
@@ -276,9 +352,11 @@ threads.listenAsMaker(function(kind, id, contents)
   elseif thread and kind == "failed" then
     noteFailure(thread, copies.unpackFailure(contents))
   elseif thread then
-    noteFailure(thread, ("%s has failed: %s"):format(thread.name, contents))
-    thread.hasEnded = true
-    finish(thread)
+    noteEnd(thread, contents)
+  elseif kind == "ended" and stuck[id] then
+    local onGone = stuck[id]
+    stuck[id] = nil
+    onGone()
   end
   if kind ~= "ended" then
     threads.discard(contents)
