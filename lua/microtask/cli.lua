@@ -40,7 +40,9 @@ end
 ---@param command microtask.Command
 local function compile(command)
   local source, name = readSource(command.file)
-  orExit(loadScript(source, name))
+  if name:find "%.lua$" then
+    orExit(loadScript(source, name))
+  end
   local lua = orExit(require "microtask.cli.standalone"(source, name))
   local file = command.output and orExit(io.open(command.output, "wb")) or io.stdout
   orExit(file:write(lua))

@@ -17,13 +17,12 @@ local OPTIONS = { limit = true, sources = true }
 ---@field package recorder microtask.Recorder
 ---@field package undo fun()[]
 ---@field package ending microtask.TraceEnding? once it has stopped
----@field package toldEnding microtask.TraceEnding? from before a script that has failed unwound
 local Recording = {}
 local recordingMeta = { __name = "Recording", __index = Recording }
 
 function Recording:stop()
   check.self("stop", self, recordingMeta)
-  self.ending = self.ending or self.toldEnding or self.recorder:describeEnding()
+  self.ending = self.ending or self.recorder:describeEnding()
   while #self.undo > 0 do
     table.remove(self.undo)()
   end
@@ -44,8 +43,7 @@ end
 ---@param self microtask.Recording
 ---@return microtask.TraceLog, microtask.TraceEnding, microtask.TraceSources
 local function partsOf(self)
-  local ending = self.ending or self.toldEnding or self.recorder:describeEnding()
-  return self.recorder.log, ending, self.recorder.sources
+  return self.recorder.log, self.ending or self.recorder:describeEnding(), self.recorder.sources
 end
 
 ---@return string
@@ -98,11 +96,12 @@ function trace.start(options)
   end
   local recorder = Recorder.new(math.tointeger(limit) or math.maxinteger, Sources.new(sources))
   local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
+  -- The unwinding of a script that has failed would bury the failure, and what was waiting then.
   local function noteStep(_, step, ...)
-    recorder:step(step, ...)
-    if step == "ended" then
-      self.toldEnding = recorder:describeEnding()
+    if step == "unwinding" then
+      return self:stop()
     end
+    return recorder:step(step, ...)
   end
   for event, method in pairs {
     step = noteStep,

@@ -365,6 +365,22 @@ describe("calls that write one path at once", function()
     end, fs.writeFile, at "a", "second")
   end)
 
+  it("go on when the realm of one is closed, which leaves a whole file", function()
+    for turns = 0, 20 do
+      directory.write("a", "old")
+      local realm = microtask.Realm.new()
+      realm.env.fs = fs
+      realm:load "fs.writeFile(...)"(at "a", LARGE)
+      local appended = fs.appendFile(at "a", "!")
+      for _ = 1, turns do
+        await(microtask.nextTurn())
+      end
+      realm:close()
+      await(appended)
+      assert(read "a" == "old!" or read "a" == LARGE .. "!", "it has other contents")
+    end
+  end)
+
   it("do not mix their bytes through two names", function()
     output "touch a; ln a b"
     local other = ("more"):rep(1 << 18)

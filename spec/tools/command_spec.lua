@@ -382,6 +382,13 @@ describe("a script that fails", function()
     end
   end)
 
+  it("has a trace that ends with the failure, and with what was waiting then", function()
+    local files = { ["a.lua"] = PRELUDE .. "failSoon() await(holder)" }
+    local trace = run("microtask --trace=out.html a.lua >/dev/null; cat out.html", files).stdout
+    contains(trace, "A call waits for a timer")
+    support.lacks(trace, "the script has failed")
+  end)
+
   it("unwinds at a deadlock too", function()
     local result = run [[microtask -e 'spawn(function()
       local _ <close> = setmetatable({}, { __close = function() print "closed" end })

@@ -47,6 +47,7 @@ local function reportFailure(outcome)
   if not script.hasEnded then
     script.hasEnded = true
     observer.tell("ended", outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)
+    observer.tell "unwinding"
     forbidSuccess(outcome.status)
   end
   io.stdout:flush()
