@@ -72,3 +72,72 @@ describe("each lets go of its last item while it waits", function()
     assert.same({ "next", {} }, { step(state, kept), kept })
   end)
 end)
+
+describe("a combinator whose await was cancelled", function()
+  local Promise = microtask.Promise
+
+  local function giveUpOn(promise)
+    local scope, ended = microtask.CancelScope.new()
+    scope:finish(scope:spawn(await, promise))
+    scope:cancel()
+    support.reasonOf(ended)
+  end
+
+  for _, rule in ipairs { "all", "allSettled", "any", "race" } do
+    it("leaves a source that lives on, for " .. rule, function()
+      local shutdown = support.never()
+      for _ = 1, 20 do
+        giveUpOn(watch(Promise[rule] { shutdown, watch(support.never()) }))
+      end
+      assert.equal(0, countSurvivors())
+      assert.equal("pending", shutdown:status())
+    end)
+  end
+
+  it("does so inside another, for a late await, and for a call that returns it", function()
+    local shutdown = support.never()
+    local function race()
+      return watch(Promise.race { shutdown })
+    end
+    giveUpOn(Promise.all { race() })
+    await(Promise.race { race(), 1 })
+    support.reasonOf(microtask.timeout(1, race))
+    support.reasonOf(microtask.timeout(1, function()
+      pcall(await, shutdown)
+      await(race())
+    end))
+    assert.equal(0, countSurvivors())
+  end)
+
+  it("still settles for whoever keeps it, or waits for it again", function()
+    local log, note = support.journal()
+    local source, resolve = Promise.withResolvers()
+    local kept = Promise.race { source }
+    giveUpOn(kept)
+    do
+      local again = Promise.all { source }
+      giveUpOn(again)
+      spawn(function()
+        note(await(again)[1])
+      end)
+    end
+    support.kilobytes()
+    resolve "late"
+    run()
+    assert.same({ { "late" }, "fulfilled", "late" }, { log, kept:status() })
+  end)
+
+  it("leaves a source's later failure to suppressedError, as before it was collected", function()
+    local heard <close> = support.heard "suppressedError"
+    for _, collect in ipairs { os.clock, support.kilobytes } do
+      for _, rule in ipairs { "race", "allSettled" } do
+        local source, _, reject = Promise.withResolvers()
+        giveUpOn(Promise[rule] { source })
+        collect()
+        reject(rule)
+        run()
+      end
+    end
+    assert.same({ "race", "race" }, heard)
+  end)
+end)

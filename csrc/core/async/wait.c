@@ -2,6 +2,7 @@
 
 #include "../base/errors.h"
 #include "../failure/failure.h"
+#include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../timer/task_start.h"
 #include "cancel.h"
@@ -23,16 +24,6 @@ static bool is_worth_waiting_for(lua_State *L, const Runtime *rt, Index member, 
   if (member_at(L, source)->serial <= member_at(L, member)->serial) return false;
   return node->was_cancelled ||
          (node->outcome == OUTCOME_PENDING && member_is_cancelled(L, rt, source));
-}
-
-/* [-0, +0, m] */
-static void give_up(lua_State *L, Runtime *rt, Index source, Index failure) {
-  push_root(L, rt, ROOT_GIVEN_UP);
-  lua_pushvalue(L, source);
-  lua_pushvalue(L, failure);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
-  node_at(L, source)->is_given_up = true;
 }
 
 /* [-0, +0, -] */
@@ -89,7 +80,8 @@ bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Inde
   if (source == 0) {
     if (!spares_values) load_failure(L, waiter, failure);
   } else if (!is_worth_waiting_for(L, rt, member, source)) {
-    give_up(L, rt, source, failure);
+    rejections_give_up(L, rt, source, failure);
+    combinator_loosen(L, rt, source);
     load_failure(L, waiter, failure);
   } else if (needs_no_delay(node_at(L, source))) {
     reaction_attach(L, rt, source, waiter);
@@ -169,10 +161,11 @@ void push_closed_failure(lua_State *L, Runtime *rt) {
 static void withdraw(lua_State *L, Runtime *rt, Index waiter, Index source, Index failure) {
   if (!reactions_prepare_removal(L, source, waiter)) return;
   job_reserve(L, rt, waiter, ++rt->serial);
-  give_up(L, rt, source, failure);
+  rejections_give_up(L, rt, source, failure);
   reactions_remove(L, source, waiter);
   load_failure(L, waiter, failure);
   job_enqueue(L, rt, waiter);
+  combinator_loosen(L, rt, source);
 }
 
 /* A waiter that is already queued keeps its result. The member's next await will raise. */

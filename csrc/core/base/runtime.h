@@ -72,6 +72,8 @@ typedef enum Type {
   TYPE_PERMIT,
   TYPE_GROUP,
   TYPE_INBOX,
+  TYPE_WEAK_LINK,  /* see `combinators.c` */
+  TYPE_WITHDRAWER, /* the same */
   TYPE_COUNT
 } Type;
 

@@ -14,6 +14,8 @@ typedef struct Upcalls {
   void (*member_settled)(lua_State *L, Runtime *rt, Index member);
   /* [-0, +0, m] Such a promise has begun to follow a thenable. */
   void (*member_follows_thenable)(lua_State *L, Runtime *rt, Index member);
+  /* [-0, +0, m] A loose promise is about to get a reaction. See `reaction_list.h`. */
+  void (*promise_wanted)(lua_State *L, Runtime *rt, Index promise);
   /* [-0, +0, m] A task of some scope has begun to wait (1), or has run or been cancelled (-1). */
   void (*task_counted)(lua_State *L, Runtime *rt, Index task, int change);
   /* [-0, +0, e] A checkpoint has run a batch of jobs. */

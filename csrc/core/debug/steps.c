@@ -57,7 +57,10 @@ void replace_with_promise_of_job(lua_State *L) {
   case KIND_GENERATOR: replace_with_slot(L, GENERATOR_REQUEST); break;
   case KIND_THENABLE: replace_with_slot(L, THENABLE_PROMISE); break;
   case KIND_PROXY: replace_with_slot(L, PROXY_PROMISE); break;
-  case KIND_COMBINATOR: replace_with_slot(L, COMBINATOR_PROMISE); break;
+  case KIND_COMBINATOR:
+    combinator_push_promise(L, lua_gettop(L));
+    lua_replace(L, -2);
+    break;
   default: lua_pop(L, 1); lua_pushnil(L);
   }
 }

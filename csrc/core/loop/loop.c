@@ -5,6 +5,7 @@
 
 #include "../async/scope_work.h"
 #include "../async/wait.h"
+#include "../promise/combinators.h"
 #include "../promise/queue.h"
 #include "../realm/watchdog.h"
 #include "../run/core.h"
@@ -15,6 +16,7 @@
 static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
                                 .member_follows_thenable = wait_for_thenable,
+                                .promise_wanted = combinator_tighten,
                                 .task_counted = scope_count_task,
                                 .batch_ended = interrupt_check};
 

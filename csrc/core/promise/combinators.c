@@ -2,6 +2,12 @@
  * A combinator is a node that collects the outcomes of a list. Each item gets a reaction of its
  * own, which takes one tick, as in V8. It either decides the result at once, as a rejection does
  * for `all`, or stores its outcome and counts down.
+ *
+ * A source that never settles, such as the news of a shutdown, must not keep an item for every
+ * combinator that it has been in. So a decision withdraws the items that still wait. An undecided
+ * combinator that nothing waits for any more cannot do that yet, since the program may come back to
+ * its promise. It holds the promise by a weak link instead: a table with the promise as its weak
+ * key, and as the value a withdrawer, whose finalizer withdraws the items.
  */
 #include "combinators.h"
 
@@ -27,6 +33,7 @@ typedef struct Item {
 
 /* The items that had to wait form a chain, so that an early decision can withdraw them. */
 enum {
+  COMBINATOR_PROMISE = SLOT(1, ONLY(KIND_COMBINATOR)), /* or the weak link to it */
   COMBINATOR_NEWEST_ITEM = SLOT(2, ONLY(KIND_COMBINATOR)),
   ITEM_SOURCE = SLOT(3, ONLY(KIND_ITEM)),
   ITEM_OLDER = SLOT(4, ONLY(KIND_ITEM))
@@ -128,9 +135,66 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
   lua_replace(L, errors);
 }
 
+void combinator_push_promise(lua_State *L, Index combinator) {
+  if (slot_get(L, combinator, COMBINATOR_PROMISE) != LUA_TTABLE) return;
+  lua_pushnil(L);
+  lua_next(L, -2);
+  lua_pop(L, 1);
+  lua_replace(L, -2);
+}
+
+static bool is_collecting(const Node *promise) {
+  return promise->role == ROLE_COLLECT && promise->outcome == OUTCOME_PENDING;
+}
+
+void combinator_loosen(lua_State *L, Runtime *rt, Index promise) {
+  Node *node = node_at(L, promise);
+  if (!is_collecting(node) || node->reactions != REACTIONS_NONE) return;
+  Index link = lua_gettop(L) + 1;
+  reserve_stack(L, 0);
+  lua_createtable(L, 0, 1);
+  push_metatable(L, rt, TYPE_WEAK_LINK);
+  lua_setmetatable(L, link);
+  lua_pushvalue(L, promise);
+  push_object(L, rt, TYPE_WITHDRAWER, 0, 1);
+  /* A finalizer may have settled it, or begun to wait for it, in the meantime. */
+  if (is_collecting(node) && node->reactions == REACTIONS_NONE) {
+    set_user_value(L, link + 2, 1, promise);
+    lua_rawset(L, link);
+    slot_store(L, slot_push(L, promise, JOB_INPUT), COMBINATOR_PROMISE, link);
+    reactions_mark_loose(node);
+  }
+  lua_settop(L, link - 1);
+}
+
+void combinator_tighten(lua_State *L, Runtime *rt, Index promise) {
+  (void)rt;
+  if (node_at(L, promise)->role != ROLE_COLLECT) return;
+  Index combinator = slot_push(L, promise, JOB_INPUT);
+  if (slot_get(L, combinator, COMBINATOR_PROMISE) == LUA_TTABLE) {
+    lua_pushvalue(L, promise);
+    lua_rawget(L, -2);
+    clear_user_value(L, lua_gettop(L), 1);
+    slot_store(L, combinator, COMBINATOR_PROMISE, promise);
+  }
+  lua_settop(L, combinator - 1);
+}
+
+/* [-0, +1, -] Pushes the promise of a combinator that is about to settle or resolve it. */
+static Index push_promise_to_decide(lua_State *L, Runtime *rt, Index combinator) {
+  combinator_push_promise(L, combinator);
+  Index promise = lua_gettop(L);
+  Node *node = node_at(L, promise);
+  if (node->role != ROLE_COLLECT) return promise;
+  combinator_tighten(L, rt, promise);
+  node->role = ROLE_NONE;
+  slot_clear(L, promise, JOB_INPUT);
+  return promise;
+}
+
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
-  Index promise = slot_push(L, combinator, COMBINATOR_PROMISE);
+  Index promise = push_promise_to_decide(L, rt, combinator);
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
   if (state->rule == RULE_ANY)
     aggregate(L, rt, state);
@@ -166,20 +230,52 @@ static bool decides_at_once(Rule rule, bool is_rejected) {
   return rule == RULE_RACE || rule == (is_rejected ? RULE_ALL : RULE_ANY);
 }
 
-/* [-0, +0, m] A promise that never settles must not keep one item for every race that it has lost.
+/*
+ * [-0, +0, m] The sources count as handled, unless there is a `cancellation`: the failure for which
+ * they are given up.
  */
-static void withdraw_items(lua_State *L, Index combinator) {
+static void withdraw_items(lua_State *L, Runtime *rt, Index combinator, Index cancellation) {
   Index item = lua_gettop(L) + 1;
   Index source = item + 1;
   slot_take(L, combinator, COMBINATOR_NEWEST_ITEM);
   for (; !lua_isnil(L, item); replace_with_slot(L, ITEM_OLDER)) {
     if (slot_get(L, item, ITEM_SOURCE) != LUA_TNIL && reactions_prepare_removal(L, source, item)) {
       reactions_remove(L, source, item);
-      node_at(L, source)->is_handled = true;
+      if (cancellation != 0)
+        rejections_give_up(L, rt, source, cancellation);
+      else
+        node_at(L, source)->is_handled = true;
+      combinator_loosen(L, rt, source);
     }
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
+}
+
+/* A source's failure that would have been reported through the promise is reported by itself. */
+static int finalize_withdrawer(lua_State *L) {
+  enum { WITHDRAWER = 1, PROMISE, COMBINATOR, GIVEN_UP, CANCELLATION };
+  Runtime *rt = upvalue_runtime(L);
+  if (rt->closed || lua_getiuservalue(L, WITHDRAWER, 1) == LUA_TNIL) return 0;
+  reserve_stack(L, 0);
+  slot_get(L, PROMISE, JOB_INPUT);
+  push_root(L, rt, ROOT_GIVEN_UP);
+  lua_pushvalue(L, PROMISE);
+  bool is_reported = lua_rawget(L, GIVEN_UP) != LUA_TNIL && !node_at(L, PROMISE)->is_handled &&
+                     decides_at_once(combinator_at(L, COMBINATOR)->rule, true);
+  combinator_tighten(L, rt, PROMISE);
+  withdraw_items(L, rt, COMBINATOR, is_reported ? CANCELLATION : 0);
+  return 0;
+}
+
+void combinators_open(lua_State *L, Runtime *rt) {
+  push_metatable(L, rt, TYPE_WEAK_LINK);
+  lua_pushliteral(L, "k");
+  lua_setfield(L, -2, "__mode");
+  push_metatable(L, rt, TYPE_WITHDRAWER);
+  push_closure(L, rt, finalize_withdrawer, 0);
+  lua_setfield(L, -2, "__gc");
+  lua_pop(L, 2);
 }
 
 /* [-1, +0, m] */
@@ -188,13 +284,13 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
   if (state->is_resolved) return;
   state->is_resolved = true;
   Index promise = lua_gettop(L);
-  slot_get(L, combinator, COMBINATOR_PROMISE);
+  push_promise_to_decide(L, rt, combinator);
   lua_insert(L, promise);
   if (outcome == OUTCOME_REJECTED)
     promise_settle(L, rt, promise, outcome);
   else
     promise_resolve(L, rt, promise, 1);
-  withdraw_items(L, combinator);
+  withdraw_items(L, rt, combinator, 0);
 }
 
 void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
@@ -248,8 +344,7 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
 
 /* [-1, +2, m] For the value on top. */
 static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
-  bool is_chained = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING &&
-                    combinator_at(L, combinator)->rule != RULE_ALL_SETTLED;
+  bool is_chained = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING;
   Index source = lua_gettop(L);
   Index item = source + 1;
   job_new(L, rt, KIND_ITEM, sizeof(Item), is_chained ? ITEM_OLDER : JOB_INPUT);
@@ -290,6 +385,10 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
     lua_rawgeti(L, list, position);
     watch_item(L, rt, combinator, position);
     lua_settop(L, results);
+  }
+  if (taken < count) {
+    node_at(L, promise)->role = ROLE_COLLECT;
+    slot_store(L, promise, JOB_INPUT, combinator);
   }
   if (count == 0 && rule != RULE_RACE) conclude(L, rt, combinator, state);
   lua_settop(L, promise);

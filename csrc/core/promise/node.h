@@ -67,6 +67,7 @@ typedef enum Role {
   ROLE_ADOPT,        /* starts to follow the promise that is its input */
   ROLE_PASS,         /* settles as the promise that it follows did */
   ROLE_FOLLOW,       /* no job: it waits for a thenable to call back */
+  ROLE_COLLECT,      /* no job: it waits for the combinator that is its input */
   ROLE_RESUME,       /* goes on from its await */
   ROLE_INTERRUPT,    /* has its await raise the failure that is its input */
   ROLE_OF_KIND       /* does the one thing that its kind is for */

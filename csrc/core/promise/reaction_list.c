@@ -44,9 +44,20 @@ static void set_newer(lua_State *L, Index promise, Index reaction, Index newer) 
   lua_pop(L, 1);
 }
 
+bool reactions_are_none(lua_State *L, Index promise) {
+  reactions_push_newest(L, promise);
+  bool is_empty = lua_isnil(L, -1);
+  lua_pop(L, 1);
+  return is_empty;
+}
+
 void reactions_add_further(lua_State *L, Index promise) {
   Index reaction = lua_gettop(L);
   reactions_push_newest(L, promise);
+  if (UNLIKELY(lua_isnil(L, -1))) {
+    Runtime *rt = runtime_find(L);
+    rt->upcalls->promise_wanted(L, rt, promise);
+  }
   set_newer(L, promise, reaction + 1, reaction);
   slot_set(L, reaction, REACTION_NEXT);
   set_newest(L, promise, reaction);

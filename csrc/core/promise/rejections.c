@@ -54,6 +54,15 @@ Index rejections_push_failure(lua_State *L, const Runtime *rt, Index promise) {
   return lua_gettop(L);
 }
 
+void rejections_give_up(lua_State *L, Runtime *rt, Index promise, Index failure) {
+  push_root(L, rt, ROOT_GIVEN_UP);
+  lua_pushvalue(L, promise);
+  lua_pushvalue(L, failure);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+  node_at(L, promise)->is_given_up = true;
+}
+
 void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {
   append_to_root(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count, promise);
   node_at(L, promise)->is_reported = false;

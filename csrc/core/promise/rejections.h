@@ -22,6 +22,9 @@ INTERNAL void failure_move_to_node(lua_State *L, const Runtime *rt, Index node);
 /* [-0, +1, m] Pushes such a failure for a promise that is rejected. */
 INTERNAL Index rejections_push_failure(lua_State *L, const Runtime *rt, Index promise);
 
+/* [-0, +0, m] Notes that a wait for the promise has ended, because of a cancellation's failure. */
+INTERNAL void rejections_give_up(lua_State *L, Runtime *rt, Index promise, Index failure);
+
 /* [-0, +0, m] Hears that a promise got a handler after it was reported. */
 INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 

@@ -6,6 +6,7 @@
 #include "../base/stack_walk.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
+#include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../realm/realm.h"
 #include "../timer/task.h"
@@ -68,6 +69,7 @@ Runtime *core_open(lua_State *L, const Upcalls *upcalls) {
   errors_open(L, rt);
   failures_open(L, rt);
   events_open(L, rt);
+  combinators_open(L, rt);
   pool_open(L, rt);
   repairs_open(L, rt);
   tasks_open(L, rt);
