@@ -30,17 +30,24 @@ static bool mark_cancelled(lua_State *L, Index index, Index failure) {
   return true;
 }
 
+/* [-0, +0, m] */
+static void append_members(lua_State *L, Runtime *rt, Index index, Index found, int *count) {
+  Scope *scope = lua_touserdata(L, index);
+  if (UNLIKELY(scope->has_loose_members)) members_recall(L, rt, scope);
+  scope_append_members(L, index, found, count);
+}
+
 /* [-0, +0, m] Lists the members at every depth. Given a failure, marks the scopes on the way. */
-static int find_members(lua_State *L, Index scope, Index failure, Index found) {
+static int find_members(lua_State *L, Runtime *rt, Index scope, Index failure, Index found) {
   int count = 0;
   Index member = lua_gettop(L) + 1;
-  scope_append_members(L, scope, found, &count);
+  append_members(L, rt, scope, found, &count);
   for (int i = 1; i <= count; i++) {
     lua_rawgeti(L, found, i);
     if (node_at(L, member)->kind == KIND_SCOPE_PROMISE) {
       replace_with_slot(L, PROMISE_SCOPE);
       bool is_new = failure == 0 || mark_cancelled(L, member, failure);
-      if (is_new) scope_append_members(L, member, found, &count);
+      if (is_new) append_members(L, rt, member, found, &count);
     }
     lua_pop(L, 1);
   }
@@ -51,7 +58,7 @@ void cancel_push_members(lua_State *L, Runtime *rt, Index scope) {
   reserve_stack(L, 0);
   calls_enrol_running(L, rt);
   lua_newtable(L);
-  members_sort(L, find_members(L, scope, 0, lua_gettop(L)));
+  members_sort(L, find_members(L, rt, scope, 0, lua_gettop(L)));
 }
 
 typedef void (*MemberAction)(lua_State *L, Runtime *rt, Index member);
@@ -94,7 +101,7 @@ void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure) {
   calls_enrol_running(L, rt);
   int note = repair_note(L, rt, scope);
   if (mark_cancelled(L, scope, failure)) {
-    members_sort(L, find_members(L, scope, failure, lua_gettop(L)));
+    members_sort(L, find_members(L, rt, scope, failure, lua_gettop(L)));
     interrupt_members(L, rt);
   }
   repair_dismiss(rt, note);

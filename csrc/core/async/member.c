@@ -94,6 +94,25 @@ void member_leave(lua_State *L, Runtime *rt, Index index) {
   lua_settop(L, top);
 }
 
+void member_loosen(lua_State *L, Runtime *rt, Index member, Scope *owner) {
+  add_to_root_set(L, rt, ROOT_LOOSE_MEMBERS, member);
+  owner->has_loose_members = true;
+  slot_get(L, member, MEMBER_WORK);
+  member_leave(L, rt, member);
+  slot_set(L, member, MEMBER_WORK);
+}
+
+void members_recall(lua_State *L, Runtime *rt, Scope *scope) {
+  Index set = lua_gettop(L) + 1;
+  reserve_stack(L, 0);
+  push_root(L, rt, ROOT_LOOSE_MEMBERS);
+  for (lua_pushnil(L); lua_next(L, set); lua_settop(L, set + 1)) {
+    if (node_at(L, set + 1)->outcome == OUTCOME_PENDING) member_enrol(L, rt, set + 1);
+  }
+  lua_pop(L, 1);
+  scope->has_loose_members = false;
+}
+
 typedef struct Age {
   uint64_t serial;
   int position;

@@ -60,6 +60,12 @@ INTERNAL void member_enrol(lua_State *L, Runtime *rt, Index member);
 /* [-0, +0, m] For a listener, it runs no finalizer. */
 INTERNAL void member_leave(lua_State *L, Runtime *rt, Index member);
 
+/* [-0, +0, m] Has a member of `owner` leave it for a weak set. See `run/loose.h`. */
+INTERNAL void member_loosen(lua_State *L, Runtime *rt, Index member, Scope *owner);
+
+/* [-0, +0, m] Enrols the loose members again, for a scope that needs its list to be whole. */
+INTERNAL void members_recall(lua_State *L, Runtime *rt, Scope *scope);
+
 /* [-1, +1, m] Replaces a list of members with one that has the oldest first. */
 INTERNAL void members_sort(lua_State *L, int count);
 

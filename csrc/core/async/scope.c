@@ -85,6 +85,7 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
 
 void scope_begin(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
+  if (UNLIKELY(scope->is_hidden)) add_to_root_set(L, rt, ROOT_SCRIPT_SCOPES, index);
   if (!scope->may_have_parent) return;
   Index promise = push_user_value(L, index, SCOPE_PROMISE);
   const Context *context = node_push_context(L, rt, promise);
@@ -215,6 +216,7 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index promise) {
   Index index = slot_push(L, promise, PROMISE_SCOPE);
   Scope *scope = lua_touserdata(L, index);
   cancel_deadline(L, rt, index);
+  if (UNLIKELY(scope->has_loose_members)) members_recall(L, rt, scope);
   if (scope->is_crowded) thread_list_add_members(L, rt, index);
   scope->awaits_members = scope->is_cancelled && scope->members.count > 0;
   if (scope->awaits_members) return;

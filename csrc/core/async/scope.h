@@ -30,15 +30,17 @@ struct Scope {
   Context context;
   SlotMap members;
   lua_Integer work; /* see `scope_work.h` */
+  int kept_count;   /* of its members, by the last search of `run/loose.c` */
   bool is_cancelled;
   bool has_result;     /* `scope_finish` has been called */
   bool awaits_members; /* its result has come, but it is cancelled and they are still unwinding */
   bool is_finished;
-  bool may_have_parent; /* false if it was made in the default context */
-  bool has_listeners;   /* or has had some */
-  bool is_crowded;      /* see `thread_list.h` */
-  bool is_hidden;       /* programs do not see it */
-  bool is_root;         /* a test runner's, which `shield` does not leave */
+  bool may_have_parent;   /* false if it was made in the default context */
+  bool has_listeners;     /* or has had some */
+  bool has_loose_members; /* or may have */
+  bool is_crowded;        /* see `thread_list.h` */
+  bool is_hidden;         /* programs do not see it */
+  bool is_root;           /* a test runner's, which `shield` does not leave */
 };
 
 /* [-0, +1, m] Makes a scope inside the current one, which does not know of it yet. */

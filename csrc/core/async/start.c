@@ -8,15 +8,6 @@
 /* Before its own arguments, a body is given the catcher and the callable. */
 #define BODY_ARGUMENTS 2
 
-/* [-0, +0, m] */
-static void list_shield(lua_State *L, Runtime *rt, Index shield) {
-  push_root(L, rt, ROOT_SHIELDS);
-  lua_pushvalue(L, shield);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
-}
-
 bool shields_are_pending(lua_State *L, Runtime *rt) {
   Index set = lua_gettop(L) + 1;
   bool is_pending = false;
@@ -31,7 +22,7 @@ bool shields_are_pending(lua_State *L, Runtime *rt) {
 /* The stack holds the caller's context, then the callable and its arguments. */
 static int create_and_launch(lua_State *L, Runtime *rt, Kind kind) {
   call_create(L, rt, kind, lua_gettop(L) - LAUNCH_RESULT);
-  if (kind == KIND_SHIELD) list_shield(L, rt, LAUNCH_RESULT);
+  if (kind == KIND_SHIELD) add_to_root_set(L, rt, ROOT_SHIELDS, LAUNCH_RESULT);
   lua_pushvalue(L, LAUNCH_RESULT);
   return call_launch(L, rt, LAUNCH_RESULT);
 }

@@ -25,6 +25,14 @@ void push_weak_table(lua_State *L, const char *mode) {
   lua_setmetatable(L, -2);
 }
 
+void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value) {
+  push_root(L, rt, set);
+  lua_pushvalue(L, value);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+}
+
 void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, int slots) {
   void *object = memset(lua_newuserdatauv(L, size, slots), 0, size);
   push_metatable(L, rt, type);
@@ -61,6 +69,7 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
       {ROOT_TICKETS, NULL},       {ROOT_CROWDED_SCOPES, "k"},    {ROOT_SPARE_TABLES, NULL},
       {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},        {ROOT_SHIELDS, "k"},
+      {ROOT_SCRIPT_SCOPES, "k"},  {ROOT_LOOSE_MEMBERS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

@@ -24,6 +24,8 @@ typedef enum Root {
   ROOT_REPAIRS,
   ROOT_THREADS,             /* weak list: see `thread_list.h` */
   ROOT_CROWDED_SCOPES,      /* weak set: the same */
+  ROOT_SCRIPT_SCOPES,       /* weak set: the command's own scopes */
+  ROOT_LOOSE_MEMBERS,       /* weak set: see `loose.h` */
   ROOT_REJECTED,            /* list: rejections awaiting a report */
   ROOT_BATCH,               /* list: rejections that the current pass will report */
   ROOT_HANDLED_LATE,        /* list: reported rejections that have since been handled */
@@ -158,6 +160,7 @@ struct Runtime {
   int repair_count;
 
   int spare_table_count;
+  lua_Integer loose_peak; /* the most that ROOT_LOOSE_MEMBERS has held */
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;
@@ -192,6 +195,9 @@ INTERNAL void runtime_publish(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes a table whose "k" keys, "v" values or "kv" both are weak. */
 INTERNAL void push_weak_table(lua_State *L, const char *mode);
+
+/* [-0, +0, m] Runs no finalizer. */
+INTERNAL void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value);
 
 /* [-0, +1, m] Pushes a zeroed userdata of a type. */
 INTERNAL void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, int slots);

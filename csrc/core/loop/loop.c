@@ -5,10 +5,10 @@
 
 #include "../async/scope_work.h"
 #include "../async/wait.h"
-#include "../promise/combinators.h"
 #include "../promise/queue.h"
 #include "../realm/watchdog.h"
 #include "../run/core.h"
+#include "../run/loose.h"
 #include "../run/reports.h"
 #include "interrupt.h"
 #include "mailbox.h"
@@ -16,7 +16,7 @@
 static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
                                 .member_follows_thenable = wait_for_thenable,
-                                .promise_wanted = combinator_tighten,
+                                .promise_wanted = loose_tighten,
                                 .task_counted = scope_count_task,
                                 .batch_ended = interrupt_check};
 

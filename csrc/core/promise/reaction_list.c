@@ -51,10 +51,16 @@ bool reactions_are_none(lua_State *L, Index promise) {
   return is_empty;
 }
 
+/* An operation is also loose while only a loose call waits for it. */
+static bool may_be_loose_operation(const Node *promise) {
+  return promise->kind == KIND_OPERATION && !promise->is_enrolled &&
+         promise->context_slot != CONTEXT_IS_DEFAULT;
+}
+
 void reactions_add_further(lua_State *L, Index promise) {
   Index reaction = lua_gettop(L);
   reactions_push_newest(L, promise);
-  if (UNLIKELY(lua_isnil(L, -1))) {
+  if (UNLIKELY(lua_isnil(L, -1) || may_be_loose_operation(node_at(L, promise)))) {
     Runtime *rt = runtime_find(L);
     rt->upcalls->promise_wanted(L, rt, promise);
   }

@@ -10,6 +10,7 @@
 #include "../promise/job.h"
 #include "../realm/realm.h"
 #include "../timer/task.h"
+#include "loose.h"
 #include "repair.h"
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
@@ -23,6 +24,7 @@ static int after_collection(lua_State *L) {
   if (rt->closed) return 0;
   drop_sentinel(L, rt);
   queues_shrink(L, rt);
+  loose_search(L, rt);
   pool_trim(L, rt);
   context_uninstall_metatable(L, rt);
   job_forget_function_context(L, rt);

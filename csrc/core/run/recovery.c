@@ -62,11 +62,7 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
 
 /* [-0, +0, m] The promises that the error on top has rejected on its way need no report. */
 static void note_reported(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_STOPS);
-  lua_pushvalue(L, -2);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
+  add_to_root_set(L, rt, ROOT_STOPS, lua_gettop(L));
 }
 
 void recovery_end_termination(lua_State *L, Runtime *rt) {

@@ -181,6 +181,11 @@ lua_Integer channel_size(lua_State *L, Index index) {
   return fifo_size(&channel->buffer) + fifo_size(&channel->returned);
 }
 
+bool channel_has_line(lua_State *L, Index index, const void *waitlist) {
+  const Channel *channel = channel_at(L, index);
+  return waitlist == channel->senders || waitlist == channel->receivers;
+}
+
 void channel_receive(lua_State *L, Runtime *rt, Index index) {
   if (operation_begin(L, rt) == NULL) return;
   Index receiver = lua_gettop(L);

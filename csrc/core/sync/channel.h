@@ -23,6 +23,9 @@ INTERNAL void channel_try_receive(lua_State *L, Runtime *rt, Index channel);
 /* [-0, +0, -] The messages that it holds, without those of the senders that wait. */
 INTERNAL lua_Integer channel_size(lua_State *L, Index channel);
 
+/* [-0, +0, -] Whether the waitlist is one of the channel's. */
+INTERNAL bool channel_has_line(lua_State *L, Index channel, const void *waitlist);
+
 /* [-0, +?, m] Leaves a promise on top. Nobody else may hold the list of states. */
 INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 

@@ -1,0 +1,181 @@
+#include "loose.h"
+
+#include "../async/call.h"
+#include "../async/operation.h"
+#include "../async/scope.h"
+#include "../async/thread_list.h"
+#include "../promise/combinators.h"
+#include "../promise/reaction_list.h"
+#include "../sync/channel.h"
+#include "../sync/object.h"
+
+/* A scope with more members than this is searched only once they have doubled. */
+#define FEW_MEMBERS 16
+
+/* Finding a frame takes time in proportion to its level, so a deeper call is simply kept. */
+#define MAX_SEARCHED_LEVELS 200
+
+void loose_tighten(lua_State *L, Runtime *rt, Index promise) {
+  luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
+  if (is_one_of(node_at(L, promise), MEMBER_KINDS))
+    member_enrol(L, rt, promise);
+  else
+    combinator_tighten(L, rt, promise);
+}
+
+/* [-0, +0, -] The waitlist that a pending promise is in, or NULL. */
+static const void *line_of(lua_State *L, const Runtime *rt, Index promise) {
+  if (node_at(L, promise)->kind != KIND_OPERATION) return NULL;
+  const void *line = test_type(L, rt, slot_push(L, promise, OPERATION_STOP), TYPE_WAITLIST);
+  lua_pop(L, 1);
+  return line;
+}
+
+/*
+ * [-0, +?, m] Lua does not say which variables are to be closed, so any value that could be is
+ * taken for one. Three could do nothing that shows: a promise, a restorer, and the channel in whose
+ * `line` the call waits, since whoever can see that channel keeps the call alive.
+ */
+static bool may_be_closed(lua_State *L, const Runtime *rt, Index value, const void *line) {
+  if (luaL_getmetafield(L, value, "__close") == LUA_TNIL) return false;
+  if (object_push_state(L, rt, value, TYPE_CHANNEL))
+    return !channel_has_line(L, lua_gettop(L), line);
+  return !test_type(L, rt, value, TYPE_PROMISE) && !test_type(L, rt, value, TYPE_RESTORER);
+}
+
+/* [-0, +?, m] Any C function but the runtime's own may catch errors, as `pcall` does. */
+static bool frame_sees_errors(lua_State *L, const Runtime *rt, lua_State *thread, lua_Debug *frame,
+                              const void *line) {
+  Index value = lua_gettop(L) + 1;
+  lua_getinfo(thread, "f", frame);
+  lua_xmove(thread, L, 1);
+  lua_CFunction function = lua_tocfunction(L, value);
+  if (function != NULL && function != call_run_body && !is_runtime_function(L, rt, value))
+    return true;
+  for (int n = 1; lua_getlocal(thread, frame, n) != NULL; n++) {
+    lua_settop(L, value - 1);
+    lua_xmove(thread, L, 1);
+    if (may_be_closed(L, rt, value, line)) return true;
+  }
+  return false;
+}
+
+/* [-0, +0, m] Whether an error that the thread's await raised would run any code on its way out. */
+static bool thread_sees_errors(lua_State *L, const Runtime *rt, lua_State *thread,
+                               const void *line) {
+  Index top = lua_gettop(L);
+  lua_Debug frame;
+  bool sees = !lua_checkstack(thread, 1);
+  for (int level = 0; !sees && lua_getstack(thread, level, &frame); level++, lua_settop(L, top))
+    sees = level == MAX_SEARCHED_LEVELS || frame_sees_errors(L, rt, thread, &frame, line);
+  return sees;
+}
+
+/* [-0, +?, m] A call that waits for another member is kept alive by that one in any case. */
+static bool call_can_be_loose(lua_State *L, Runtime *rt, Index call) {
+  const Node *node = node_at(L, call);
+  if (node->input != OUTCOME_PENDING || !reactions_are_none(L, call)) return false;
+  if (node->role == ROLE_PASS) return true;
+  lua_State *thread = node->role == ROLE_RESUME ? call_thread(L, call) : NULL;
+  if (!is_awaiting(thread)) return false;
+  push_awaited(L, thread);
+  const Node *source = test_type(L, rt, -1, TYPE_PROMISE);
+  if (source == NULL) return false;
+  const void *line = line_of(L, rt, lua_gettop(L));
+  return (line != NULL || !source->is_enrolled) && !thread_sees_errors(L, rt, thread, line);
+}
+
+/* [-0, +?, -] */
+static bool operation_can_be_loose(lua_State *L, Runtime *rt, Index operation) {
+  if (line_of(L, rt, operation) == NULL || node_at(L, operation)->is_resolved) return false;
+  reactions_push_newest(L, operation);
+  const Node *waiter = node_at(L, -1);
+  if (waiter == NULL) return true;
+  return waiter->kind == KIND_CALL && !waiter->is_enrolled &&
+         slot_get(L, -1, REACTION_NEXT) == LUA_TNIL;
+}
+
+/* [-0, +?, -] A member that has outlived the scope where it began keeps that one's listeners. */
+static bool keeps_listeners(lua_State *L, const Runtime *rt, Index member) {
+  node_push_context(L, rt, member);
+  replace_with_user_value(L, CONTEXT_SCOPE);
+  for (const Scope *scope; (scope = lua_touserdata(L, -1)) != NULL;
+       replace_with_user_value(L, SCOPE_CREATOR)) {
+    if (scope->has_listeners) return true;
+  }
+  return false;
+}
+
+/* [-0, +?, m] */
+static void loosen(lua_State *L, Runtime *rt, Index member, Scope *owner) {
+  Node *node = node_at(L, member);
+  if (node->has_unlisted_thread && slot_get(L, member, CALL_THREAD) == LUA_TTHREAD)
+    thread_list_add_late(L, rt, node);
+  member_loosen(L, rt, member, owner);
+  if (reactions_are_none(L, member)) reactions_mark_loose(node);
+}
+
+typedef bool (*MemberTest)(lua_State *L, Runtime *rt, Index member);
+
+/* [-0, +0, m] For the list of members on top. A realm keeps its members in any case. */
+static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
+                        MemberTest can_be_loose) {
+  Index list = lua_gettop(L);
+  Index member = list + 1;
+  for (lua_Integer i = 1; lua_rawgeti(L, list, i) != LUA_TNIL; i++, lua_settop(L, list)) {
+    const Node *node = node_at(L, member);
+    if (node->kind != kind || node->outcome != OUTCOME_PENDING || node->needs_routing) continue;
+    if (can_be_loose(L, rt, member) && !keeps_listeners(L, rt, member))
+      loosen(L, rt, member, owner);
+  }
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] The loose members that have survived count as kept, since they soon come back. */
+static void search_scope(lua_State *L, Runtime *rt, Index index, lua_Integer survivors) {
+  Scope *scope = lua_touserdata(L, index);
+  int count = scope->members.count;
+  if (count < scope->kept_count) scope->kept_count = count;
+  if (!scope_is_open(scope) || count == 0) return;
+  if (count > FEW_MEMBERS && count <= 2 * (scope->kept_count + survivors)) return;
+  lua_createtable(L, count, 0);
+  count = 0;
+  scope_append_members(L, index, lua_gettop(L), &count);
+  loosen_each(L, rt, scope, KIND_CALL, call_can_be_loose);
+  loosen_each(L, rt, scope, KIND_OPERATION, operation_can_be_loose);
+  scope->kept_count = scope->members.count;
+  if (count - scope->kept_count > rt->loose_peak) rt->loose_peak = count - scope->kept_count;
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] Lua never shrinks a table that only loses keys, so the set moves to a new one. */
+static lua_Integer renew_set(lua_State *L, Runtime *rt) {
+  Index set = lua_gettop(L) + 1;
+  lua_Integer count = 0;
+  push_root(L, rt, ROOT_LOOSE_MEMBERS);
+  for (lua_pushnil(L); lua_next(L, set); lua_pop(L, 1)) count++;
+  if (count > rt->loose_peak) rt->loose_peak = count;
+  if (count < rt->loose_peak / 4) {
+    push_weak_table(L, "k");
+    for (lua_pushnil(L); lua_next(L, set); lua_rawset(L, set + 1)) {
+      lua_pushvalue(L, -2);
+      lua_insert(L, -2);
+    }
+    set_root(L, rt, ROOT_LOOSE_MEMBERS);
+    rt->loose_peak = count;
+  }
+  lua_pop(L, 1);
+  return count;
+}
+
+/* A hook or a tracer would hear of every call's rejection, so then none is loosened. */
+void loose_search(lua_State *L, Runtime *rt) {
+  if (rt->features & FEATURE_OBSERVED) return;
+  reserve_stack(L, 0);
+  lua_Integer survivors = renew_set(L, rt);
+  Index scopes = lua_gettop(L) + 1;
+  push_root(L, rt, ROOT_SCRIPT_SCOPES);
+  for (lua_pushnil(L); lua_next(L, scopes); lua_pop(L, 1))
+    search_scope(L, rt, scopes + 1, survivors);
+  lua_pop(L, 1);
+}
