@@ -84,6 +84,7 @@ END_HIDDEN
 #include "core/async/waitlist.c"
 
 #include "core/sync/channel.c"
+#include "core/sync/grants.c"
 #include "core/sync/group.c"
 #include "core/sync/inbox.c"
 #include "core/sync/receipt.c"

@@ -73,6 +73,19 @@ describe("each lets go of its last item while it waits", function()
   end)
 end)
 
+describe("a select that has had its message", function()
+  it("leaves nothing of it with its other channels", function()
+    local shutdown, channel = Channel.new(), Channel.new()
+    for _ = 1, 10 do
+      shutdown:receive()
+    end
+    Channel.select { channel, shutdown }
+    channel:trySend(watch {})
+    assert.equal(0, countSurvivors())
+    shutdown:close()
+  end)
+end)
+
 describe("a combinator whose await was cancelled", function()
   local Promise = microtask.Promise
 

@@ -63,6 +63,12 @@ describe("under hostile conditions", function()
     assert.is_true(tonumber((run "spec/host/allocation spec/host/settling.lua 0 1 work")) > 300)
   end)
 
+  it("a failed allocation loses no waiter, message or permit", function()
+    -- A report goes to stderr when even its listener runs out of memory.
+    local output = run "spec/host/allocation spec/host/passing.lua 0 1 work 2>&1"
+    assert.is_true(tonumber(output:match "(%d+)%s*$") > 300)
+  end)
+
   it("each allocation of the workers' copier may fail", function()
     assert.is_true(tonumber((run "spec/host/copier")) > 150)
   end)

@@ -7,6 +7,7 @@
 #include "generator.h"
 
 #include "../base/errors.h"
+#include "../base/repair_list.h"
 #include "../context/ownership.h"
 #include "await.h"
 #include "call.h"
@@ -92,8 +93,8 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   lua_rotate(L, CONTEXT, 2);
   slot_set(L, REQUEST, REQUEST_VALUE);
   slot_store(L, REQUEST, REQUEST_GENERATOR, GENERATOR);
-  add_to_backlog(L, GENERATOR, REQUEST);
   member_enrol(L, rt, REQUEST);
+  add_to_backlog(L, GENERATOR, REQUEST);
   if (!generator->is_busy || generator->member.node.is_given_up) return call_launch(L, rt, REQUEST);
   if (kind != REQUEST_UNWIND && member_is_cancelled(L, rt, REQUEST))
     wait_interrupt_later(L, rt, REQUEST);
@@ -263,9 +264,11 @@ int generator_prepare(lua_State *L, Runtime *rt, Index index) {
   generator->is_busy = true;
   while (count == NOT_READY && take_from_backlog(L, index) != NULL) {
     slot_store(L, index, GENERATOR_REQUEST, request);
+    int note = repair_note(L, rt, index);
     enter_context_of(L, rt, index, request);
     slot_take(L, request, REQUEST_VALUE);
     count = hand_over(L, rt, index, request);
+    repair_dismiss(rt, note);
     lua_settop(L, index);
   }
   if (count == NOT_READY) {

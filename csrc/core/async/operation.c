@@ -1,5 +1,6 @@
 #include "operation.h"
 
+#include "../base/repair_list.h"
 #include "../failure/failure.h"
 #include "../promise/rejections.h"
 #include "../promise/resolvers.h"
@@ -50,6 +51,7 @@ static void leave_line(lua_State *L, Runtime *rt, Index operation, Index waitlis
 void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   Index stop = slot_push(L, operation, OPERATION_STOP);
   bool will_settle = false;
+  int note = repair_note(L, rt, operation);
   slot_clear(L, operation, OPERATION_STOP);
   if (test_type(L, rt, stop, TYPE_TASK))
     task_cancel(L, rt, stop);
@@ -58,6 +60,7 @@ void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
   else if (!lua_isnil(L, stop))
     will_settle = call_stop(L, rt, operation, failure);
   lua_settop(L, stop - 1);
+  repair_dismiss(rt, note);
   Node *node = node_at(L, operation);
   if (will_settle || node->is_resolved) return;
   node->is_resolved = true;

@@ -1,5 +1,6 @@
 #include "scope.h"
 
+#include "../base/repair_list.h"
 #include "../promise/reaction.h"
 #include "../timer/task.h"
 #include "member.h"
@@ -140,7 +141,9 @@ void scope_end_unwinding(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
   reserve_stack(L, 0);
   if (scope->awaits_members) {
-    job_enqueue(L, rt, push_user_value(L, index, SCOPE_PROMISE));
+    int note = repair_note(L, rt, push_user_value(L, index, SCOPE_PROMISE));
+    job_enqueue(L, rt, lua_gettop(L));
+    repair_dismiss(rt, note);
     scope->awaits_members = false;
     lua_pop(L, 1);
   }

@@ -42,7 +42,8 @@ Node *waitlist_take(lua_State *L) {
 void waitlist_note_departure(lua_State *L, Index index) {
   Waitlist *list = lua_touserdata(L, index);
   if (++list->departures <= fifo_size(&list->line) / 2) return;
-  lua_newtable(L);
+  lua_Integer room = fifo_size(&list->line);
+  if (!try_to_push_list(L, room)) return;
   Index rebuilt = lua_gettop(L);
   Index table = push_user_value(L, index, WAITLIST_TABLE);
   Fifo line = FIFO_EMPTY;

@@ -22,10 +22,10 @@ INTERNAL void waitlist_add(lua_State *L, Index list, Index promise);
 /* [-1, +(0|1), -] Replaces a waitlist with its oldest promise that still waits, if there is one. */
 INTERNAL Node *waitlist_take(lua_State *L);
 
-/* [-0, +0, m] Hears that a promise in the line has stopped waiting. */
+/* [-0, +0, -] Hears that a promise in the line has stopped waiting. */
 INTERNAL void waitlist_note_departure(lua_State *L, Index list);
 
-/* [-0, +0, m] Gives back the memory of a line that is empty after having been long. */
+/* [-0, +0, -] Gives back the memory of a line that is empty after having been long. */
 INTERNAL void waitlist_trim(lua_State *L, Index list);
 
 /* It may also hold only promises that have left. */

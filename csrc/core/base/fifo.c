@@ -7,6 +7,11 @@ void fifo_push(lua_State *L, Fifo *fifo, Index table) {
   if (++fifo->end > LARGE) fifo->is_large = true;
 }
 
+void fifo_reserve(lua_State *L, const Fifo *fifo, Index table) {
+  lua_pushboolean(L, false);
+  lua_rawseti(L, table, fifo->end);
+}
+
 /* [-0, +1, -] */
 static void take_slot(lua_State *L, Index table, lua_Integer key) {
   lua_rawgeti(L, table, key);
@@ -27,8 +32,7 @@ void fifo_pop(lua_State *L, Fifo *fifo, Index table) {
 }
 
 void fifo_trim(lua_State *L, Fifo *fifo, Index owner, int slot) {
-  if (!fifo_is_wasteful(fifo)) return;
-  lua_newtable(L);
+  if (!fifo_is_wasteful(fifo) || !try_to_push_list(L, 0)) return;
   /* A finalizer may have added a value in the meantime. */
   if (fifo_size(fifo) > 0) {
     lua_pop(L, 1);

@@ -20,10 +20,13 @@ typedef struct Fifo {
 /* [-1, +0, m] `table` is an absolute index. Runs no finalizer. */
 INTERNAL void fifo_push(lua_State *L, Fifo *fifo, Index table);
 
+/* [-0, +0, m] Makes sure that the next push needs no memory. Runs no finalizer. */
+INTERNAL void fifo_reserve(lua_State *L, const Fifo *fifo, Index table);
+
 /* [-0, +1, -] There must be a value. */
 INTERNAL void fifo_pop(lua_State *L, Fifo *fifo, Index table);
 
-/* [-0, +0, m] If the list is empty after having been long, gives its owner a new table. */
+/* [-0, +0, -] If the list is empty after having been long, gives its owner a new table. */
 INTERNAL void fifo_trim(lua_State *L, Fifo *fifo, Index owner, int slot);
 
 HOT lua_Integer fifo_size(const Fifo *fifo) {

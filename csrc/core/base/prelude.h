@@ -47,6 +47,24 @@ static inline void reserve_stack(lua_State *L, int extra) {
   luaL_checkstack(L, extra + HELPER_SLOTS, "too many values");
 }
 
+static inline int create_list(lua_State *L) {
+  lua_createtable(L, (int)lua_tointeger(L, 1), 0);
+  return 1;
+}
+
+/*
+ * [-0, +(0|1), -] Pushes a table with room for `size` values, unless memory is short. It is for
+ * tidying up after a step that has been committed, and must not seem to fail. It may run a
+ * finalizer.
+ */
+static inline bool try_to_push_list(lua_State *L, lua_Integer size) {
+  lua_pushcfunction(L, create_list);
+  lua_pushinteger(L, size);
+  if (lua_pcall(L, 1, 1, 0) == LUA_OK) return true;
+  lua_pop(L, 1);
+  return false;
+}
+
 /* [-0, +1, -] Pushes a user value and returns its index. */
 HOT Index push_user_value(lua_State *L, Index owner, int slot) {
   lua_getiuservalue(L, owner, slot);

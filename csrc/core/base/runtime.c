@@ -69,7 +69,8 @@ static void make_roots(lua_State *L, Runtime *rt) {
       {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
       {ROOT_TICKETS, NULL},       {ROOT_CROWDED_SCOPES, "k"},    {ROOT_SPARE_TABLES, NULL},
       {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},        {ROOT_SHIELDS, "k"},
-      {ROOT_SCRIPT_SCOPES, "k"},  {ROOT_LOOSE_MEMBERS, "k"},
+      {ROOT_GRANTS, NULL},        {ROOT_GRANT_RECEIPTS, "v"},    {ROOT_SCRIPT_SCOPES, "k"},
+      {ROOT_LOOSE_MEMBERS, "k"},
   };
   for (int root = 0; root < ROOT_COUNT; root++) {
     lua_pushboolean(L, false);

@@ -49,6 +49,8 @@ typedef enum Root {
   ROOT_RAISED_PAST_HANDLER, /* see `stack_walk.c` */
   ROOT_STOPS,   /* weak set: the reasons for overruns and terminations that have been reported */
   ROOT_TICKETS, /* ticket to the functions that end a promise which the host will settle */
+  ROOT_GRANTS,  /* list: see `grants.h` */
+  ROOT_GRANT_RECEIPTS, /* weak list: the same */
   ROOT_TIMERS,
   ROOT_TIMER_HEAP, /* the memory of the heap's entries */
   ROOT_LOOP,
@@ -164,6 +166,7 @@ struct Runtime {
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;
+  lua_Integer grant_count, grant_limit;
   lua_Integer starvation_jobs;
   lua_Integer realm_ids;
   bool has_kept;

@@ -1,7 +1,7 @@
 #include "slot_map.h"
 
 void slot_map_trim(lua_State *L, SlotMap *map, Index owner, int slot) {
-  lua_newtable(L);
+  if (!try_to_push_list(L, 0)) return;
   if (map->count > 0) {
     lua_pop(L, 1);
     return;

@@ -9,7 +9,7 @@ typedef struct SlotMap {
   int count, used, first_free;
 } SlotMap;
 
-/* [-0, +0, m] Gives the owner of a slot map that is empty a new table. */
+/* [-0, +0, -] Gives the owner of a slot map that is empty a new table. */
 INTERNAL void slot_map_trim(lua_State *L, SlotMap *map, Index owner, int slot);
 
 /* [-0, +0, m] Appends the values to a list that has `count` items. Runs no finalizer. */

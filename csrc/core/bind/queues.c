@@ -2,6 +2,7 @@
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "../run/guard.h"
+#include "../run/recovery.h"
 #include "bind.h"
 
 static const char *const POLICY_NAMES[] = {"auto", "explicit", "scoped", NULL};
@@ -99,7 +100,7 @@ static int lib_queue_on_completed(lua_State *L) {
 
 static int lib_queue_terminate(lua_State *L) {
   check_queue(L, "terminate");
-  queue_terminate(L, upvalue_runtime(L), 1);
+  recovery_terminate_queue(L, upvalue_runtime(L), 1);
   return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "../run/recovery.h"
 #include "../run/repair.h"
 #include "../run/reports.h"
+#include "../sync/semaphore.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
 #include "../timer/task_source.h"
@@ -130,7 +131,9 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
       repairs_run(L, rt);
       if (has_runnable_jobs(rt)) continue;
     }
-    if (list_is_empty(&rt->timers->ticks) && !rejections_report(L, rt, false)) return true;
+    if (!list_is_empty(&rt->timers->ticks)) continue;
+    if (UNLIKELY(rt->grant_count > 0) && permits_take_back(L, rt)) continue;
+    if (!rejections_report(L, rt, false)) return true;
   }
 }
 

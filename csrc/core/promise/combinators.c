@@ -21,6 +21,7 @@ typedef struct Combinator {
   Node node;
   Rule rule;
   bool has_nil;
+  bool has_permits; /* the receipt of each is in the results, at minus its position */
   lua_Integer count, remaining;
 } Combinator;
 
@@ -192,16 +193,50 @@ static Index push_promise_to_decide(lua_State *L, Runtime *rt, Index combinator)
   return promise;
 }
 
+/* [-0, +0, m] Keeps the receipt on top unspent, since the list may never be delivered. */
+static void keep_permit(lua_State *L, Combinator *state, Index results, int position) {
+  values_mark_unwanted(L, lua_gettop(L), false);
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, results, -position);
+  state->has_permits = true;
+}
+
+/* [-0, +(0|1), -] Pushes the failure of a permit that has gone back in the meantime, if one has. */
+static bool push_voided_permit(lua_State *L, const Combinator *state, Index results) {
+  for (lua_Integer position = 1; position <= state->count; position++, lua_pop(L, 1)) {
+    if (lua_rawgeti(L, results, -position) == LUA_TNIL) continue;
+    if (check_voided(L, OUTCOME_VALUES) == OUTCOME_REJECTED) return true;
+  }
+  return false;
+}
+
+/* [-0, +0, m] Takes the receipts out of the results. */
+static void release_permits(lua_State *L, const Combinator *state, Index results,
+                            bool is_delivered) {
+  for (lua_Integer position = 1; position <= state->count; position++, lua_pop(L, 1)) {
+    if (lua_rawgeti(L, results, -position) == LUA_TNIL) continue;
+    if (is_delivered)
+      values_spend(L, lua_gettop(L));
+    else
+      values_mark_unwanted(L, lua_gettop(L), true);
+    lua_pushnil(L);
+    lua_rawseti(L, results, -position);
+  }
+}
+
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
   Index promise = push_promise_to_decide(L, rt, combinator);
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
+  bool is_voided = UNLIKELY(state->has_permits) && push_voided_permit(L, state, results);
+  if (UNLIKELY(state->has_permits)) release_permits(L, state, results, !is_voided);
   if (state->rule == RULE_ANY)
     aggregate(L, rt, state);
   else
     mark_length(L, results, state);
-  promise_settle(L, rt, promise, state->rule == RULE_ANY ? OUTCOME_REJECTED : OUTCOME_ONE_VALUE);
-  lua_pop(L, 1);
+  bool is_rejected = is_voided || state->rule == RULE_ANY;
+  promise_settle(L, rt, promise, is_rejected ? OUTCOME_REJECTED : OUTCOME_ONE_VALUE);
+  lua_settop(L, promise - 1);
 }
 
 void combinator_count_item(lua_State *L, Runtime *rt, Index combinator) {
@@ -286,7 +321,7 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
   Index promise = lua_gettop(L);
   push_promise_to_decide(L, rt, combinator);
   lua_insert(L, promise);
-  if (outcome == OUTCOME_REJECTED)
+  if (outcome != OUTCOME_ONE_VALUE)
     promise_settle(L, rt, promise, outcome);
   else
     promise_resolve(L, rt, promise, 1);
@@ -299,14 +334,22 @@ void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
   Index combinator = slot_push(L, item, ITEM_COMBINATOR);
   Combinator *state = combinator_at(L, combinator);
   if (item_at(L, item)->is_chained) slot_clear(L, item, ITEM_SOURCE);
-  if (state->node.is_resolved) return;
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
   slot_take(L, item, JOB_INPUT);
-  keep_first_value(L, node->input);
-  if (decides_at_once(state->rule, is_rejected)) {
-    decide(L, rt, combinator, node->input);
+  bool is_permit = UNLIKELY(node->input == OUTCOME_VALUES) && values_hold_permit(L, results + 1);
+  if (state->node.is_resolved) {
+    if (is_permit) values_mark_unwanted(L, results + 1, true);
     return;
   }
+  if (decides_at_once(state->rule, is_rejected)) {
+    if (state->has_permits) release_permits(L, state, results, false);
+    if (is_permit) values_mark_unwanted(L, results + 1, false);
+    if (!is_permit) keep_first_value(L, node->input);
+    decide(L, rt, combinator, is_rejected || is_permit ? node->input : OUTCOME_ONE_VALUE);
+    return;
+  }
+  if (is_permit) keep_permit(L, state, results, item_at(L, item)->position);
+  keep_first_value(L, node->input);
   if (state->rule == RULE_ALL_SETTLED) make_entry(L, is_rejected);
   if (lua_isnil(L, -1)) state->has_nil = true;
   lua_rawseti(L, results, item_at(L, item)->position);

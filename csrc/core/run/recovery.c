@@ -10,6 +10,7 @@
 #include "../failure/origin.h"
 #include "../promise/job.h"
 #include "../realm/watchdog.h"
+#include "../sync/grants.h"
 #include "../sync/receipt.h"
 #include "../timer/task.h"
 #include "checkpoint.h"
@@ -65,6 +66,16 @@ static void note_reported(lua_State *L, Runtime *rt) {
   add_to_root_set(L, rt, ROOT_STOPS, lua_gettop(L));
 }
 
+void recovery_terminate_queue(lua_State *L, Runtime *rt, Index index) {
+  const Ring *ring = &((const Queue *)lua_touserdata(L, index))->ring;
+  for (uint32_t offset = 0; rt->grant_count > 0 && offset < ring->size; offset++, lua_pop(L, 2)) {
+    Index table = push_user_value(L, index, QUEUE_RING);
+    if (lua_rawgeti(L, table, ring_key(ring, offset)) == LUA_TUSERDATA)
+      receipt_void_permit(L, rt, table + 1);
+  }
+  queue_terminate(L, rt, index);
+}
+
 void recovery_end_termination(lua_State *L, Runtime *rt) {
   watchdog_push_termination(L, rt);
   note_reported(L, rt);
@@ -75,7 +86,7 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
   tasks_drop_ticks(L, rt, NULL);
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   do {
-    queue_terminate(L, rt, lua_gettop(L));
+    recovery_terminate_queue(L, rt, lua_gettop(L));
     lua_pop(L, 1);
   } while (queue_take_ready(L, rt));
   lua_pop(L, 1);
@@ -100,6 +111,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   watchdog_end_overrun(L, rt, realm);
   if (!ok) lua_error(L);
   tasks_drop_ticks(L, rt, realm);
+  grants_void_for_realm(L, rt, realm);
   lua_replace(L, index);
 }
 

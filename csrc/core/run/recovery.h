@@ -13,6 +13,9 @@ INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);
  */
 INTERNAL bool recovery_conclude(lua_State *L, Runtime *rt, bool ok);
 
+/* [-0, +0, m] `queue_terminate`, after which the permits that its jobs held go back. */
+INTERNAL void recovery_terminate_queue(lua_State *L, Runtime *rt, Index queue);
+
 /* [-0, +0, m] Ends a termination, and drops what would have kept the same drain going. */
 INTERNAL void recovery_end_termination(lua_State *L, Runtime *rt);
 

@@ -6,7 +6,9 @@
 #include "../base/repair_list.h"
 #include "../debug/steps.h"
 #include "../realm/realm.h"
+#include "../sync/channel.h"
 #include "../sync/group.h"
+#include "../sync/semaphore.h"
 #include "../timer/timers.h"
 
 /* The stack of `repair_all`. */
@@ -80,6 +82,10 @@ static int repair_all(lua_State *L) {
       cancel_again(L, rt, REPAIR_SUBJECT);
     else if (test_type(L, rt, REPAIR_SUBJECT, TYPE_TASK))
       repair_task(L);
+    else if (test_type(L, rt, REPAIR_SUBJECT, TYPE_CHANNEL))
+      channel_close(L, rt, REPAIR_SUBJECT);
+    else if (test_type(L, rt, REPAIR_SUBJECT, TYPE_SEMAPHORE))
+      semaphore_serve(L, rt, REPAIR_SUBJECT);
     else
       repair_node(L, rt);
     repair_dismiss(rt, place);

@@ -3,6 +3,7 @@
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "../base/errors.h"
+#include "../base/repair_list.h"
 #include "object.h"
 #include "receipt.h"
 
@@ -10,7 +11,7 @@ enum {
   CHANNEL_BUFFER = 1,
   CHANNEL_RETURNED,  /* messages that were put back, which come first; made when one is */
   CHANNEL_SENDERS,   /* each has its message as its OPERATION_VALUE */
-  CHANNEL_RECEIVERS, /* a `select` has its list of channels there */
+  CHANNEL_RECEIVERS, /* operations, and the tickets of selects */
   CHANNEL_OBJECT
 };
 
@@ -22,6 +23,12 @@ typedef struct Channel {
   double capacity;
   bool is_closed;
 } Channel;
+
+/*
+ * A `select` waits in several lines, and stays in the others for a while after one has served it.
+ * So a ticket stands in for it there, and lets go of the promise that holds the message.
+ */
+enum { TICKET_CHANNELS = SLOT(2, ONLY(KIND_PROXY)) };
 
 static Channel *channel_at(lua_State *L, Index index) {
   return lua_touserdata(L, index);
@@ -50,14 +57,17 @@ static Node *take_waiter(lua_State *L, Index channel, int line) {
   return waiter;
 }
 
-/* [-0, +0, m] Tells each channel of a `select` that it has stopped waiting. */
-static void leave_all(lua_State *L, Index channels) {
+/* [-0, +0, -] Spends a ticket, and tells each of its channels that it has stopped waiting. */
+static void leave_all(lua_State *L, Index ticket) {
+  node_at(L, ticket)->is_resolved = true;
+  slot_clear(L, ticket, PROXY_PROMISE);
+  Index channels = slot_push(L, ticket, TICKET_CHANNELS);
   for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++) {
     replace_with_user_value(L, CHANNEL_RECEIVERS);
     waitlist_note_departure(L, lua_gettop(L));
     lua_pop(L, 1);
   }
-  lua_pop(L, 1);
+  lua_pop(L, 2);
 }
 
 /* [-1, +0, m] Fulfils a receive or a `select` with the message on top. */
@@ -66,17 +76,35 @@ static void deliver(lua_State *L, Runtime *rt, Index channel, Index receiver, bo
   receipt_fulfil(L, rt, receiver, is_select ? 2 : 1, channel);
 }
 
+/* [-0, +0, m] For the ticket on top, whose `select` may have failed for lack of memory. */
+static bool offer_to_select(lua_State *L, Runtime *rt, Index channel, Index message) {
+  Index ticket = lua_gettop(L);
+  Index receiver = slot_push(L, ticket, PROXY_PROMISE);
+  bool waits = !lua_isnil(L, receiver) && node_at(L, receiver)->outcome == OUTCOME_PENDING &&
+               !node_at(L, receiver)->is_resolved;
+  if (waits) {
+    lua_pushvalue(L, message);
+    deliver(L, rt, channel, receiver, true);
+  }
+  leave_all(L, ticket);
+  lua_pop(L, 1);
+  return waits;
+}
+
 /* [-0, +0, m] Gives a message, or nil, to the oldest receiver that waits, if there is one. */
 static bool offer(lua_State *L, Runtime *rt, Index channel, Index message) {
-  if (take_waiter(L, channel, CHANNEL_RECEIVERS) == NULL) return false;
-  Index receiver = lua_gettop(L);
-  bool is_select = slot_get(L, receiver, OPERATION_VALUE) != LUA_TNIL;
-  if (is_select) slot_clear(L, receiver, OPERATION_VALUE);
-  lua_pushvalue(L, message);
-  deliver(L, rt, channel, receiver, is_select);
-  if (is_select) leave_all(L, receiver + 1);
-  lua_settop(L, receiver - 1);
-  return true;
+  bool is_taken = false;
+  for (const Node *waiter;
+       !is_taken && (waiter = take_waiter(L, channel, CHANNEL_RECEIVERS)) != NULL; lua_pop(L, 1)) {
+    if (waiter->kind == KIND_PROXY) {
+      is_taken = offer_to_select(L, rt, channel, message);
+    } else {
+      lua_pushvalue(L, message);
+      deliver(L, rt, channel, lua_gettop(L) - 1, false);
+      is_taken = true;
+    }
+  }
+  return is_taken;
 }
 
 /* [-1, +0, m] */
@@ -87,8 +115,11 @@ static void store(lua_State *L, Index channel) {
   lua_pop(L, 1);
 }
 
-/* [-0, +(0|1), m] Pushes the message of the oldest sender that waits, and lets that one go on. */
+/* [-0, +(0|1), m] Pushes the message of the oldest sender that waits, and lets that one go on. The
+ * buffer then has room for the message. */
 static bool take_from_sender(lua_State *L, Runtime *rt, Index channel) {
+  fifo_reserve(L, &channel_at(L, channel)->buffer, push_user_value(L, channel, CHANNEL_BUFFER));
+  lua_pop(L, 1);
   if (take_waiter(L, channel, CHANNEL_SENDERS) == NULL) return false;
   Index sender = lua_gettop(L);
   slot_take(L, sender, OPERATION_VALUE);
@@ -116,7 +147,9 @@ static bool take_message(lua_State *L, Runtime *rt, Index index, Channel *channe
 
 /* [-0, +0, m] */
 static void reject_as_closed(lua_State *L, Runtime *rt, Index sender) {
+  int note = repair_note(L, rt, sender);
   push_error(L, rt, "ClosedError", "the channel is closed");
+  repair_dismiss(rt, note);
   promise_reject(L, rt, sender);
 }
 
@@ -126,7 +159,7 @@ static void wait_in_line(lua_State *L, Runtime *rt, Index channel, int line, Ind
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] Gives back the memory of a burst that is over. It may run a finalizer, so it comes
+/* [-0, +0, -] Gives back the memory of a burst that is over. It may run a finalizer, so it comes
  * last. */
 static void trim(lua_State *L, Index index, Channel *channel) {
   if (!fifo_is_wasteful(&channel->buffer) && !fifo_is_wasteful(&channel->senders->line) &&
@@ -190,6 +223,7 @@ void channel_receive(lua_State *L, Runtime *rt, Index index) {
   if (operation_begin(L, rt) == NULL) return;
   Index receiver = lua_gettop(L);
   Channel *channel = channel_at(L, index);
+  receipt_prepare(L, receiver, 1);
   if (take_message(L, rt, index, channel)) {
     deliver(L, rt, index, receiver, false);
   } else if (channel->is_closed) {
@@ -220,27 +254,36 @@ static bool select_at_once(lua_State *L, Runtime *rt, Index channels, Index rece
   return has_message || closed != 0;
 }
 
-/* Upvalue 2 is the `select`. */
+/* Upvalue 2 is the ticket. */
 static int stop_select(lua_State *L) {
-  lua_settop(L, 0);
   lua_pushvalue(L, lua_upvalueindex(2));
-  slot_get(L, 1, OPERATION_VALUE);
-  leave_all(L, 2);
+  leave_all(L, lua_gettop(L));
   return 0;
+}
+
+/* [-0, +2, m] Pushes a ticket that has no promise yet, and the function that withdraws it. */
+static void push_ticket(lua_State *L, Runtime *rt, Index channels) {
+  Node *ticket = lua_newuserdatauv(L, sizeof *ticket, SLOT_NUMBER(TICKET_CHANNELS));
+  *ticket = (Node){.kind = KIND_PROXY};
+  slot_store(L, lua_gettop(L), TICKET_CHANNELS, channels);
+  lua_pushvalue(L, -1);
+  push_closure(L, rt, stop_select, 1);
 }
 
 void channel_select(lua_State *L, Runtime *rt, Index channels) {
   const Node *node = operation_begin(L, rt);
   if (node == NULL) return;
   Index receiver = lua_gettop(L);
-  lua_pushvalue(L, receiver);
-  push_closure(L, rt, stop_select, 1);
+  Index ticket = receiver + 1;
+  Index stop = receiver + 2;
+  receipt_prepare(L, receiver, 2);
+  push_ticket(L, rt, channels);
   if (!select_at_once(L, rt, channels, receiver)) {
-    slot_store(L, receiver, OPERATION_VALUE, channels);
-    for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
-      wait_in_line(L, rt, lua_gettop(L), CHANNEL_RECEIVERS, receiver);
-    }
-    if (node->is_enrolled) slot_store(L, receiver, OPERATION_STOP, receiver + 1);
+    for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_settop(L, stop))
+      waitlist_add(L, push_user_value(L, stop + 1, CHANNEL_RECEIVERS), ticket);
+    member_enrol(L, rt, receiver);
+    if (node->is_enrolled) slot_store(L, receiver, OPERATION_STOP, stop);
+    slot_store(L, ticket, PROXY_PROMISE, receiver);
   }
   lua_settop(L, receiver);
 }
@@ -249,11 +292,13 @@ void channel_close(lua_State *L, Runtime *rt, Index channel) {
   channel_at(L, channel)->is_closed = true;
   lua_pushnil(L);
   Index nothing = lua_gettop(L);
+  int note = repair_note(L, rt, channel);
   while (offer(L, rt, channel, nothing)) continue;
   for (; take_waiter(L, channel, CHANNEL_SENDERS) != NULL; lua_pop(L, 1)) {
     slot_clear(L, nothing + 1, OPERATION_VALUE);
     reject_as_closed(L, rt, nothing + 1);
   }
+  repair_dismiss(rt, note);
   trim(L, channel, channel_at(L, channel));
   lua_pop(L, 1);
 }

@@ -29,7 +29,7 @@ INTERNAL bool channel_has_line(lua_State *L, Index channel, const void *waitlist
 /* [-0, +?, m] Leaves a promise on top. Nobody else may hold the list of states. */
 INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 
-/* [-0, +0, m] */
+/* [-0, +0, m] It is safe to repeat, which is how a lack of memory is repaired. */
 INTERNAL void channel_close(lua_State *L, Runtime *rt, Index channel);
 
 /* [-0, +0, m] Takes back a message that was received. It goes ahead of all that never were. */

@@ -12,13 +12,18 @@ HOT const void *state_key(const Runtime *rt, Type type) {
   return &rt->metatables[type];
 }
 
-/* [-0, +1, m] Pushes a table of a type, with the value at `state` as its state. */
-static inline void object_new(lua_State *L, const Runtime *rt, Type type, Index state) {
-  lua_createtable(L, 0, 1);
+/* [-0, +0, m] Gives the table on top a type, with the value at `state` as its state. */
+static inline void object_init(lua_State *L, const Runtime *rt, Type type, Index state) {
   lua_pushvalue(L, state);
   lua_rawsetp(L, -2, state_key(rt, type));
   push_metatable(L, rt, type);
   lua_setmetatable(L, -2);
+}
+
+/* [-0, +1, m] The same for a new table. */
+static inline void object_new(lua_State *L, const Runtime *rt, Type type, Index state) {
+  lua_createtable(L, 0, 1);
+  object_init(L, rt, type, state);
 }
 
 /* [-0, +(0|1), -] Pushes the state of a value, if that is of the type. */

@@ -1,8 +1,7 @@
 #include "receipt.h"
 
+#include "../async/operation.h"
 #include "../async/wait.h"
-#include "../base/errors.h"
-#include "../failure/failure.h"
 #include "channel.h"
 #include "semaphore.h"
 
@@ -15,19 +14,36 @@ static bool is_thenable(lua_State *L, Runtime *rt) {
   return true;
 }
 
-void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index origin) {
+void receipt_prepare(lua_State *L, Index operation, int n) {
+  if (n == 1 && !node_at(L, operation)->needs_routing) return;
+  values_new(L, n, n);
+  slot_set(L, operation, OPERATION_VALUE);
+}
+
+/* [-n, +1, -] Moves the `n` values on top into the operation's table. */
+static void fill_values(lua_State *L, Index operation, int n) {
+  slot_take(L, operation, OPERATION_VALUE);
+  lua_insert(L, -(n + 1));
+  for (int i = n; i >= 1; i--) lua_rawseti(L, -(i + 1), i);
+}
+
+void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index channel) {
   Node *node = node_at(L, operation);
+  bool is_receipt = node->needs_routing && !lua_isnil(L, -n) && (n > 1 || !is_thenable(L, rt));
   node->is_resolved = true;
-  if (!node->needs_routing || lua_isnil(L, -n) || (n == 1 && is_thenable(L, rt))) {
+  if (n == 1 && !is_receipt) {
+    if (UNLIKELY(node->needs_routing)) slot_clear(L, operation, OPERATION_VALUE);
     promise_resolve_node(L, rt, operation, node, n);
     if (UNLIKELY(node->outcome == OUTCOME_PENDING)) wait_enrol_follower(L, rt, operation);
     return;
   }
-  pack_values(L, n);
-  lua_pushvalue(L, origin);
-  lua_rawseti(L, -2, VALUES_ORIGIN);
+  fill_values(L, operation, n);
+  if (is_receipt) {
+    lua_pushvalue(L, channel);
+    lua_rawseti(L, -2, VALUES_ORIGIN);
+    rt->watchdog.grace = RECEIPT_GRACE;
+  }
   promise_settle(L, rt, operation, OUTCOME_VALUES);
-  rt->watchdog.grace = RECEIPT_GRACE;
 }
 
 /* [-0, +?, m] Pushes the table of values that the job would have been given, if it is one. */
@@ -42,20 +58,27 @@ static bool push_values_of(lua_State *L, Runtime *rt, Index job) {
   return awaited != NULL && awaited->outcome == OUTCOME_VALUES && slot_get(L, -1, PROMISE_RESULT);
 }
 
+void receipt_void_permit(lua_State *L, Runtime *rt, Index job) {
+  Index top = lua_gettop(L);
+  reserve_stack(L, 0);
+  if (push_values_of(L, rt, job) && values_hold_permit(L, lua_gettop(L)))
+    values_void(L, rt, lua_gettop(L), "its job was dropped");
+  lua_settop(L, top);
+}
+
 void receipt_give_back(lua_State *L, Runtime *rt, Index job) {
   Index top = lua_gettop(L);
   reserve_stack(L, 0);
-  if (push_values_of(L, rt, job) && values_take_origin(L, lua_gettop(L))) {
+  if (push_values_of(L, rt, job) && lua_rawgeti(L, -1, VALUES_ORIGIN) != LUA_TNIL) {
     Index origin = lua_gettop(L);
-    push_error(L, rt, "AbortError",
-               "what this promise received has gone back, since its realm was stopped");
-    failure_wrap(L);
-    lua_rawseti(L, origin - 1, VALUES_VOIDED);
-    lua_rawgeti(L, origin - 1, 1);
+    Index values = origin - 1;
+    values_void(L, rt, values, "its realm was stopped");
+    values_take_origin(L, values);
+    lua_rawgeti(L, values, 1);
     if (lua_istable(L, origin))
       permit_close(L, rt, origin);
     else
-      channel_put_back(L, rt, origin, origin + 1);
+      channel_put_back(L, rt, origin, lua_gettop(L));
   }
   lua_settop(L, top);
 }

@@ -1,18 +1,26 @@
 /*
  * A message or a permit must not be lost when a realm's job is dropped, at its time limit or
- * because it is closed. So inside a realm such a result travels as a table of values that also
- * names its origin, and is called a receipt. Unpacking the values for the user's code spends the
- * receipt. Dropping a job that holds an unspent one gives the message or the permit back, and voids
- * the receipt.
+ * because it is closed. So a permit, and inside a realm a message, travels as a table of values
+ * that also names its origin, and is called a receipt. Unpacking the values for the user's code
+ * spends the receipt. Dropping a job that holds an unspent one gives the message or the permit
+ * back, and voids the receipt.
  */
 #ifndef MICROTASK_RECEIPT_H
 #define MICROTASK_RECEIPT_H
 
 #include "../promise/node.h"
 
-/* [-n, +0, m] Resolves an operation with `n` values that came from a channel's state or are a
- * permit. */
-INTERNAL void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index origin);
+/*
+ * [-0, +0, m] Gives an operation that will receive `n` values the table for them, if it needs one,
+ * as its OPERATION_VALUE. So a message that has left its channel needs no more memory.
+ */
+INTERNAL void receipt_prepare(lua_State *L, Index operation, int n);
+
+/* [-n, +0, m] Resolves such an operation with `n` values that came from a channel's state. */
+INTERNAL void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index channel);
+
+/* [-0, +0, m] For a job that is dropped with its whole queue: voids it if it holds a permit. */
+INTERNAL void receipt_void_permit(lua_State *L, Runtime *rt, Index job);
 
 /* [-0, +0, m] For a job that will never run. */
 INTERNAL void receipt_give_back(lua_State *L, Runtime *rt, Index job);

@@ -1,9 +1,12 @@
 #include "semaphore.h"
 
+#include "../async/activation.h"
 #include "../async/operation.h"
 #include "../async/waitlist.h"
+#include "../base/repair_list.h"
+#include "../promise/reaction_list.h"
+#include "grants.h"
 #include "object.h"
-#include "receipt.h"
 
 enum { SEMAPHORE_WAITERS = 1 };
 
@@ -26,25 +29,71 @@ void semaphore_new(lua_State *L, Runtime *rt, double permits) {
   lua_remove(L, -2);
 }
 
-/* [-0, +0, m] */
-static void grant(lua_State *L, Runtime *rt, Index operation, Index permit) {
-  lua_pushvalue(L, permit);
-  receipt_fulfil(L, rt, operation, 1, permit);
+/* [-0, +0, m] An operation has its receipt from the start, so that a permit changes hands cheaply.
+ */
+static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index operation) {
+  Index receipt = lua_gettop(L) + 1;
+  const Activation *active = running_call(L, rt);
+  values_new(L, 1, GRANT_CALL);
+  lua_createtable(L, 0, 2);
+  object_init(L, rt, TYPE_PERMIT, semaphore);
+  lua_pushboolean(L, true);
+  lua_rawsetp(L, -2, rt);
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, receipt, VALUES_ORIGIN);
+  lua_rawseti(L, receipt, GRANT_PERMIT);
+  context_push(L, rt);
+  lua_rawseti(L, receipt, GRANT_CONTEXT);
+  if (active != NULL) {
+    activation_push_call(L, active);
+    lua_rawseti(L, receipt, GRANT_CALL);
+  }
+  slot_set(L, operation, OPERATION_VALUE);
+}
+
+/* [-0, +0, m] `grants_reserve` must have been called. */
+static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operation) {
+  Node *node = node_at(L, operation);
+  int note = repair_note(L, rt, operation);
+  slot_take(L, operation, OPERATION_VALUE);
+  if ((node->is_handled || node->is_given_up) && reactions_are_none(L, operation))
+    values_mark_unwanted(L, lua_gettop(L), true);
+  repair_dismiss(rt, note);
+  node->is_resolved = true;
+  semaphore->free--;
+  grants_add(L, rt, lua_gettop(L));
+  promise_settle(L, rt, operation, OUTCOME_VALUES);
+  rt->watchdog.grace = RECEIPT_GRACE;
 }
 
 void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
   if (operation_begin(L, rt) == NULL) return;
   Index operation = lua_gettop(L);
   Semaphore *semaphore = semaphore_at(L, index);
-  if (semaphore->free > 0) object_new(L, rt, TYPE_PERMIT, index);
-  /* A finalizer may have taken the last one in the meantime. */
+  prepare_receipt(L, rt, index, operation);
   if (semaphore->free > 0) {
-    semaphore->free--;
-    grant(L, rt, operation, operation + 1);
+    grants_reserve(L, rt);
+    grant(L, rt, semaphore, operation);
   } else {
     operation_wait_in_line(L, rt, operation, push_user_value(L, index, SEMAPHORE_WAITERS));
   }
   lua_settop(L, operation);
+}
+
+void semaphore_serve(lua_State *L, Runtime *rt, Index index) {
+  Semaphore *semaphore = semaphore_at(L, index);
+  if (!waitlist_may_have_waiters(semaphore->waiters)) return;
+  Index waiters = push_user_value(L, index, SEMAPHORE_WAITERS);
+  int note = repair_note(L, rt, index);
+  for (; semaphore->free > 0; lua_settop(L, waiters)) {
+    grants_reserve(L, rt);
+    lua_pushvalue(L, waiters);
+    if (waitlist_take(L) == NULL) break;
+    grant(L, rt, semaphore, waiters + 1);
+  }
+  repair_dismiss(rt, note);
+  waitlist_trim(L, waiters);
+  lua_pop(L, 1);
 }
 
 /* [-0, +1, -] Pushes the state of a permit's semaphore, and returns that if the permit is open. */
@@ -53,27 +102,37 @@ static Semaphore *push_semaphore_of(lua_State *L, const Runtime *rt, Index permi
   return test_type(L, rt, -1, TYPE_SEMAPHORE);
 }
 
-/* [-0, +?, m] `successor` is the permit for the oldest waiter, or 0 if nobody waits. */
-static void release(lua_State *L, Runtime *rt, Index semaphore, Index successor) {
-  Index waiters = push_user_value(L, semaphore, SEMAPHORE_WAITERS);
-  lua_pushvalue(L, waiters);
-  if (successor != 0 && waitlist_take(L) != NULL)
-    grant(L, rt, waiters + 1, successor);
-  else
-    semaphore_at(L, semaphore)->free++;
-  waitlist_trim(L, waiters);
-}
-
 void permit_close(lua_State *L, Runtime *rt, Index permit) {
-  Index index = lua_gettop(L) + 1;
-  const Semaphore *semaphore = push_semaphore_of(L, rt, permit);
-  bool has_waiters = semaphore != NULL && waitlist_may_have_waiters(semaphore->waiters);
-  if (has_waiters) object_new(L, rt, TYPE_PERMIT, index);
-  /* A finalizer may have closed it in the meantime. */
-  if (push_semaphore_of(L, rt, permit) != NULL) {
+  Semaphore *semaphore = push_semaphore_of(L, rt, permit);
+  if (semaphore != NULL) {
     lua_pushnil(L);
     lua_rawsetp(L, permit, state_key(rt, TYPE_PERMIT));
-    release(L, rt, index, has_waiters ? index + 1 : 0);
+    semaphore->free++;
+    semaphore_serve(L, rt, lua_gettop(L));
   }
-  lua_settop(L, index - 1);
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, -] */
+static bool has_waiters(lua_State *L, const Runtime *rt, Index permit) {
+  const Semaphore *semaphore = push_semaphore_of(L, rt, permit);
+  lua_pop(L, 1);
+  return semaphore != NULL && waitlist_may_have_waiters(semaphore->waiters);
+}
+
+/* A permit that goes back may be granted again, which adds to the list. */
+bool permits_take_back(lua_State *L, Runtime *rt) {
+  Index permit = lua_gettop(L) + 1;
+  Index receipt = permit + 1;
+  bool has_taken = false;
+  reserve_stack(L, 0);
+  grants_forget_spent(L, rt);
+  for (lua_Integer i = 1; i <= rt->grant_count; i++, lua_settop(L, permit - 1)) {
+    if (!grants_push(L, rt, i)) continue;
+    if (!lua_isnil(L, receipt) && !grant_void_if_lost(L, rt, receipt, has_waiters(L, rt, permit)))
+      continue;
+    permit_close(L, rt, permit);
+    has_taken = true;
+  }
+  return has_taken;
 }

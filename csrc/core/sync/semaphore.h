@@ -10,6 +10,12 @@ INTERNAL void semaphore_new(lua_State *L, Runtime *rt, double permits);
 /* [-0, +1, m] Pushes the promise of a permit. `semaphore` is the index of the state. */
 INTERNAL void semaphore_acquire(lua_State *L, Runtime *rt, Index semaphore);
 
+/* [-0, +0, m] Gives the free permits to those that wait. It is safe to repeat. */
+INTERNAL void semaphore_serve(lua_State *L, Runtime *rt, Index semaphore);
+
+/* [-0, +0, m] Closes the permits that no code will ever get, and says whether there were any. */
+INTERNAL bool permits_take_back(lua_State *L, Runtime *rt);
+
 /* [-0, +0, m] Does nothing to a permit that is closed already. */
 INTERNAL void permit_close(lua_State *L, Runtime *rt, Index permit);
 
