@@ -8,6 +8,7 @@ void pool_open(lua_State *L, Runtime *rt) {
 }
 
 lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call) {
+  if (++rt->threads_made % POOL_LIMIT == 0) rt->upcalls->calls_piled_up(L, rt);
   lua_State *thread = lua_newthread(L);
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
   thread_list_note_new(L, rt, call);

@@ -154,6 +154,7 @@ struct Runtime {
   lua_State *scratch;
   lua_State *idle_threads[POOL_LIMIT]; /* mirrors those coroutines */
   int idle_count;
+  unsigned threads_made;
   bool threads_may_have_hooks;
   int idle_low_water; /* how many sat unused since the last collection */
   lua_Integer thread_entries, thread_entry_limit;
@@ -162,7 +163,8 @@ struct Runtime {
   int repair_count;
 
   int spare_table_count;
-  lua_Integer loose_peak; /* the most that ROOT_LOOSE_MEMBERS has held */
+  lua_Integer loose_peak;      /* about the most that ROOT_LOOSE_MEMBERS has held */
+  lua_Integer loose_survivors; /* how many it held after the last collection */
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;

@@ -17,6 +17,7 @@ static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
                                 .member_follows_thenable = wait_for_thenable,
                                 .promise_wanted = loose_tighten,
+                                .calls_piled_up = loose_search,
                                 .task_counted = scope_count_task,
                                 .batch_ended = interrupt_check};
 

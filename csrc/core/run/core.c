@@ -24,7 +24,7 @@ static int after_collection(lua_State *L) {
   if (rt->closed) return 0;
   drop_sentinel(L, rt);
   queues_shrink(L, rt);
-  loose_search(L, rt);
+  loose_after_collection(L, rt);
   pool_trim(L, rt);
   context_uninstall_metatable(L, rt);
   job_forget_function_context(L, rt);

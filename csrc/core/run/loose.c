@@ -124,7 +124,9 @@ static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
   Index member = list + 1;
   for (lua_Integer i = 1; lua_rawgeti(L, list, i) != LUA_TNIL; i++, lua_settop(L, list)) {
     const Node *node = node_at(L, member);
-    if (node->kind != kind || node->outcome != OUTCOME_PENDING || node->needs_routing) continue;
+    if (node->kind != kind || node->outcome != OUTCOME_PENDING || !node->is_enrolled ||
+        node->needs_routing)
+      continue;
     if (can_be_loose(L, rt, member) && !keeps_listeners(L, rt, member))
       loosen(L, rt, member, owner);
   }
@@ -132,15 +134,15 @@ static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
 }
 
 /* [-0, +0, m] The loose members that have survived count as kept, since they soon come back. */
-static void search_scope(lua_State *L, Runtime *rt, Index index, lua_Integer survivors) {
+static void search_scope(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
   int count = scope->members.count;
   if (count < scope->kept_count) scope->kept_count = count;
-  if (!scope_is_open(scope) || count == 0) return;
-  if (count > FEW_MEMBERS && count <= 2 * (scope->kept_count + survivors)) return;
+  if (count == 0 || (count > FEW_MEMBERS && count <= 2 * (scope->kept_count + rt->loose_survivors)))
+    return;
   lua_createtable(L, count, 0);
   count = 0;
-  scope_append_members(L, index, lua_gettop(L), &count);
+  if (scope_is_open(scope)) scope_append_members(L, index, lua_gettop(L), &count);
   loosen_each(L, rt, scope, KIND_CALL, call_can_be_loose);
   loosen_each(L, rt, scope, KIND_OPERATION, operation_can_be_loose);
   scope->kept_count = scope->members.count;
@@ -149,7 +151,7 @@ static void search_scope(lua_State *L, Runtime *rt, Index index, lua_Integer sur
 }
 
 /* [-0, +0, m] Lua never shrinks a table that only loses keys, so the set moves to a new one. */
-static lua_Integer renew_set(lua_State *L, Runtime *rt) {
+static void renew_set(lua_State *L, Runtime *rt) {
   Index set = lua_gettop(L) + 1;
   lua_Integer count = 0;
   push_root(L, rt, ROOT_LOOSE_MEMBERS);
@@ -165,17 +167,22 @@ static lua_Integer renew_set(lua_State *L, Runtime *rt) {
     rt->loose_peak = count;
   }
   lua_pop(L, 1);
-  return count;
+  rt->loose_survivors = count;
 }
 
 /* A hook or a tracer would hear of every call's rejection, so then none is loosened. */
 void loose_search(lua_State *L, Runtime *rt) {
   if (rt->features & FEATURE_OBSERVED) return;
   reserve_stack(L, 0);
-  lua_Integer survivors = renew_set(L, rt);
   Index scopes = lua_gettop(L) + 1;
   push_root(L, rt, ROOT_SCRIPT_SCOPES);
-  for (lua_pushnil(L); lua_next(L, scopes); lua_pop(L, 1))
-    search_scope(L, rt, scopes + 1, survivors);
+  for (lua_pushnil(L); lua_next(L, scopes); lua_settop(L, scopes + 1))
+    search_scope(L, rt, scopes + 1);
   lua_pop(L, 1);
+}
+
+void loose_after_collection(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  renew_set(L, rt);
+  loose_search(L, rt);
 }
