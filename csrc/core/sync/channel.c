@@ -117,9 +117,11 @@ static void store(lua_State *L, Index channel) {
 
 /* [-0, +(0|1), m] Pushes the message of the oldest sender that waits, and lets that one go on. The
  * buffer then has room for the message. */
-static bool take_from_sender(lua_State *L, Runtime *rt, Index channel) {
-  fifo_reserve(L, &channel_at(L, channel)->buffer, push_user_value(L, channel, CHANNEL_BUFFER));
-  lua_pop(L, 1);
+static bool take_from_sender(lua_State *L, Runtime *rt, Index channel, const Channel *state) {
+  if (fifo_size(&state->buffer) > 0) {
+    fifo_reserve(L, &state->buffer, push_user_value(L, channel, CHANNEL_BUFFER));
+    lua_pop(L, 1);
+  }
   if (take_waiter(L, channel, CHANNEL_SENDERS) == NULL) return false;
   Index sender = lua_gettop(L);
   slot_take(L, sender, OPERATION_VALUE);
@@ -135,7 +137,7 @@ static bool take_message(lua_State *L, Runtime *rt, Index index, Channel *channe
     lua_replace(L, -2);
     return true;
   }
-  if (waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index)) {
+  if (waitlist_may_have_waiters(channel->senders) && take_from_sender(L, rt, index, channel)) {
     if (fifo_size(&channel->buffer) == 0) return true;
     store(L, index);
   }
