@@ -70,6 +70,26 @@ describe("a TLS client", function()
     assert.equal("TimeoutError", reasonOf(timeout(30, ask, server, trusting())).name)
   end)
 
+  it("trusts the system's authorities after it had no descriptor to read them with", function()
+    local files = certificates.server()
+    local source = [[
+      local net, held = require "microtask.net", {}
+      local server <close> = net.listen({ port = 0, tls = { certFile = %q, keyFile = %q } }, type)
+      repeat local file = io.open "/dev/null" held[#held + 1] = file until not file
+      print(select(2, pcall(await, net.connect { port = server.port, tls = true })).code)
+      for _, file in ipairs(held) do file:close() end
+      await(net.connect { port = server.port, tls = true }):close()
+    ]]
+    local setUp = ("ulimit -n 64; SSL_CERT_DIR=/none SSL_CERT_FILE=%s "):format(certificates.caFile)
+    assert.equal("EMFILE\n", support.output(source:format(files.certFile, files.keyFile), setUp))
+  end)
+
+  it("checks no name that only its conversion to ASCII has made empty, or wide", function()
+    for _, name in ipairs { "\u{AD}", "\u{3002}test", "\255" } do
+      raises("needs a 'serverName'", net.connect, { port = 1, tls = { serverName = name } })
+    end
+  end)
+
   for _, version in ipairs { "-tls1_2", "-tls1_3" } do
     it("talks to openssl s_server " .. version, function()
       local files = certificates.server()
@@ -129,6 +149,25 @@ describe("a TLS server", function()
     failsWith("ECERT", "unknown ca", microtask.spawn(readFirst, certificates.stranger(trusting())))
     assert.equal("hello", (await(ask(server, certificates.client(trusting())))))
     assert.same({ 1, 0 }, { count, #suppressed })
+  end)
+
+  it("lets a client resume a session only if it demands no certificate", function()
+    local client, session = certificates.client(), certificates.path .. "/session"
+    local function isResumable(tls, version)
+      local server, _ <close> = listen(tls, function(stream)
+        await(stream:readLine())
+      end)
+      os.remove(session)
+      local own = { "-cert", client.certFile, "-key", client.keyFile }
+      assert(runClient(server, version, "-sess_out", session, table.unpack(own)).ok)
+      local argv = { "openssl", "s_client", version, "-ign_eof", "-sess_in", session, "-connect" }
+      argv[#argv + 1] = "127.0.0.1:" .. server.port
+      return await(process.run(argv, { stdin = "hi\n" })).stdout:find "Reused" ~= nil
+    end
+    for _, version in ipairs { "-tls1_2", "-tls1_3" } do
+      assert.is_true(isResumable(certificates.server(), version))
+      assert.is_false(isResumable(certificates.server(trusting()), version))
+    end
   end)
 
   it("is held up by no silent client, even in its shutdown", function()
@@ -240,6 +279,56 @@ describe("a TLS stream", function()
   it("cannot be given to a child", function()
     local near, _, _ <close> = pair()
     raises("no descriptor", process.spawn, { "cat" }, { stdin = near })
+  end)
+end)
+
+describe("a TLS stream, when a session ticket has arrived in part,", function()
+  --- The ticket holds the client's certificate, and so takes two records. Gives the stream after
+  --- the first, and a function that lets the rest through.
+  local function connectMidTicket()
+    local files = certificates.server()
+    local line = "exec openssl s_server -accept 127.0.0.1:0 -rev -tls1_3 -max_send_frag 512 "
+      .. ("-Verify 1 -cert %s -key %s"):format(files.certFile, files.keyFile)
+    local peer = process.spawn({ "sh", "-c", line }, { stderr = "ignore" })
+    await(peer.stdout:readUntil "ACCEPT 127.0.0.1:")
+    local far = await(net.connect { port = tonumber(await(peer.stdout:readLine())) })
+    local stream, near, closing = helpers.pair()
+    local function passRecord()
+      local head = await(far:read(5))
+      await(near:write(head .. await(far:read((string.unpack(">I2", head, 4))))))
+    end
+    near:pipeTo(far):catch(function() end)
+    local secured = stream:startTls(certificates.client(trusting()))
+    repeat
+      passRecord()
+      await(sleep(1))
+    until secured:status() ~= "pending" and stream.transport.isHandshaking
+    local function passRest()
+      far:pipeTo(near):catch(function() end)
+    end
+    return stream,
+      passRest,
+      near,
+      support.defer(function()
+        local _ <close> = peer
+        local _ <close> = closing
+        far:close()
+      end)
+  end
+
+  it("holds a write and a shutdown until the rest has", function()
+    local stream, passRest, _, _ <close> = connectMidTicket()
+    local written, shut = stream:write "abc\n", stream:shutdown()
+    passRest()
+    await(microtask.Promise.all { written, shut })
+    assert.equal("cba\n", await(stream:readAll()))
+  end)
+
+  it("fails the write if the connection ends first", function()
+    local stream, _, near, _ <close> = connectMidTicket()
+    local written = stream:write "abc\n"
+    near:shutdown()
+    failsWith("ECONNRESET", "closing message", written)
   end)
 end)
 

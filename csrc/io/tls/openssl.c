@@ -5,17 +5,24 @@
  */
 #define INTERNAL static
 
+#include "authorities.c"
 #include "context.c"
+#include "names.c"
+#include "pem.c"
 #include "session.c"
 #include "wire.c"
 
 int luaopen_microtask_io_openssl(lua_State *L) {
+  static const luaL_Reg functions[] = {{"findCode", tls_find_code},
+                                       {"findDefaultPaths", tls_find_default_paths},
+                                       {"newAuthorities", tls_new_authorities},
+                                       {"newContext", tls_new_context},
+                                       {"newSession", tls_new_session},
+                                       {"toAscii", tls_to_ascii},
+                                       {NULL, NULL}};
+  define_authorities(L);
   define_context(L);
   define_session(L);
-  lua_newtable(L);
-  lua_pushcfunction(L, tls_new_context);
-  lua_setfield(L, -2, "newContext");
-  lua_pushcfunction(L, tls_new_session);
-  lua_setfield(L, -2, "newSession");
+  luaL_newlib(L, functions);
   return 1;
 }

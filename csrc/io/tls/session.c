@@ -1,5 +1,4 @@
 /* Sessions: the handshake, and then decrypting and encrypting. */
-#include <openssl/x509v3.h>
 #include <stdlib.h>
 
 #include "tls.h"
@@ -23,9 +22,8 @@ static Session *check_session(lua_State *L) {
 
 /* An address is checked as one, and RFC 6066 does not let it be sent as the server's name. */
 static bool expect_name(SSL *ssl, const char *name) {
-  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name)) return true;
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  return SSL_set1_host(ssl, name) && SSL_set_tlsext_host_name(ssl, name);
+  if (expect_address(SSL_get0_param(ssl), name)) return true;
+  return expect_host(SSL_get0_param(ssl), name) && SSL_set_tlsext_host_name(ssl, name);
 }
 
 static bool become_client(SSL *ssl, const Context *context, const char *name) {
@@ -35,7 +33,7 @@ static bool become_client(SSL *ssl, const Context *context, const char *name) {
 }
 
 int tls_new_session(lua_State *L) {
-  const Context *context = luaL_checkudata(L, 1, CONTEXT_TYPE);
+  const Context *context = check_context(L);
   const char *name = luaL_optstring(L, 2, NULL);
   Session *session = lua_newuserdatauv(L, sizeof *session, 1);
   *session = (Session){0};
@@ -53,8 +51,10 @@ int tls_new_session(lua_State *L) {
   return 1;
 }
 
-static bool is_about_certificates(unsigned long error) {
+/* A peer sends "decrypt error" when the signature of a certificate is wrong. */
+static const char *find_code(unsigned long error) {
   switch (ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0) {
+  case SSL_R_CERTIFICATE_VERIFY_FAILED:
   case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
   case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
   case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
@@ -62,24 +62,58 @@ static bool is_about_certificates(unsigned long error) {
   case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
   case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
   case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
-  case SSL_R_TLSV1_ALERT_UNKNOWN_CA: return true;
-  default: return false;
+  case SSL_R_TLSV1_ALERT_ACCESS_DENIED:
+  case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+  case SSL_R_TLSV1_ALERT_UNKNOWN_CA: return "ECERT";
+  case SSL_R_UNEXPECTED_EOF_WHILE_READING: return "ECONNRESET";
+  default: return "EPROTO";
   }
 }
 
-/* [-0, +2, m] Pushes the code and the description of OpenSSL's failure. */
-static int push_failure(lua_State *L, const Session *session) {
-  unsigned long error = ERR_peek_last_error();
+int tls_find_code(lua_State *L) {
+  lua_pushstring(L, find_code((unsigned long)luaL_checkinteger(L, 1)));
+  return 1;
+}
+
+/* Why a session stops decrypting. It is found before Lua allocates, which may close the session. */
+typedef struct Stop {
+  const char *code, *description;
+} Stop;
+
+/* The cause is the first error of TLS itself. Those of ciphers come before it, and summaries after.
+ */
+static unsigned long find_cause(void) {
+  unsigned long error = ERR_get_error();
+  while (ERR_GET_LIB(error) != ERR_LIB_SSL && ERR_peek_error() != 0) error = ERR_get_error();
+  return error;
+}
+
+static Stop find_failure(const Session *session) {
+  unsigned long error = find_cause();
   long verdict = SSL_get_verify_result(session->ssl);
-  bool is_refused = verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE;
   ERR_clear_error();
-  lua_pushstring(L, is_refused || is_about_certificates(error) ? "ECERT" : "EPROTO");
-  lua_pushstring(L, is_refused ? X509_verify_cert_error_string(verdict) : describe_error(error));
+  if (verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE)
+    return (Stop){"ECERT", X509_verify_cert_error_string(verdict)};
+  return (Stop){find_code(error), describe_error(error)};
+}
+
+static Stop find_stop(const Session *session, int status) {
+  switch (SSL_get_error(session->ssl, status)) {
+  case SSL_ERROR_WANT_READ: return (Stop){SSL_in_init(session->ssl) ? "handshake" : NULL, NULL};
+  case SSL_ERROR_ZERO_RETURN: return (Stop){"end", NULL};
+  default: return find_failure(session);
+  }
+}
+
+/* [-0, +2, m] */
+static int push_stop(lua_State *L, Stop stop) {
+  lua_pushstring(L, stop.code);
+  lua_pushstring(L, stop.description);
   return 2;
 }
 
-/* [-0, +1, m] Pushes the plain bytes. Returns why there are no more, as `SSL_get_error` does. */
-static int push_decrypted(lua_State *L, Session *session) {
+/* [-0, +1, m] Pushes the plain bytes. A finalizer that closes the session empties its input too. */
+static Stop push_decrypted(lua_State *L, Session *session) {
   luaL_Buffer plain;
   char record[SSL3_RT_MAX_PLAIN_LENGTH];
   int status = 1;
@@ -92,20 +126,17 @@ static int push_decrypted(lua_State *L, Session *session) {
     status = SSL_read(session->ssl, record, sizeof record);
     if (status > 0) luaL_addlstring(&plain, record, (size_t)status);
   }
-  int outcome = status > 0 ? SSL_ERROR_WANT_READ : SSL_get_error(session->ssl, status);
+  Stop stop = status > 0 ? (Stop){0} : find_stop(session, status);
   luaL_pushresult(&plain);
-  return outcome;
+  return stop;
 }
 
 static int session_decrypt(lua_State *L) {
   Session *session = check_session(L);
   session->wire.input = luaL_checklstring(L, 2, &session->wire.input_size);
-  int outcome = push_decrypted(L, session);
+  Stop stop = push_decrypted(L, session);
   wire_take_output(L, &session->wire);
-  if (outcome == SSL_ERROR_WANT_READ) return 2;
-  if (outcome != SSL_ERROR_ZERO_RETURN) return 2 + push_failure(L, session);
-  lua_pushliteral(L, "end");
-  return 3;
+  return stop.code == NULL ? 2 : 2 + push_stop(L, stop);
 }
 
 static int session_encrypt(lua_State *L) {
@@ -117,7 +148,7 @@ static int session_encrypt(lua_State *L) {
   luaL_argcheck(L, from < to && to <= size, 4, "out of range");
   if (!SSL_write_ex(session->ssl, bytes + from, to - from, &size)) {
     luaL_pushfail(L);
-    return 1 + push_failure(L, session);
+    return 1 + push_stop(L, find_failure(session));
   }
   wire_take_output(L, &session->wire);
   return 1;

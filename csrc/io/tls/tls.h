@@ -16,10 +16,15 @@
 #define INTERNAL extern
 #endif
 
-#define CONTEXT_TYPE "microtask.TlsContext"
+#define AUTHORITIES_TYPE "microtask.TlsAuthorities"
+#define CONTEXT_TYPE "microtask.TlsParsedContext"
+
+typedef struct Authorities {
+  X509_STORE *store; /* NULL once it is closed */
+} Authorities;
 
 typedef struct Context {
-  SSL_CTX *handle;
+  SSL_CTX *handle; /* NULL once it is closed */
   bool is_server;
   size_t protocols_size;
   unsigned char protocols[]; /* for ALPN: each name follows a byte with its length */
@@ -40,10 +45,30 @@ INTERNAL BIO *wire_new_bio(Wire *wire);
 /* [-0, +1, m] Pushes the output so far, or nil if there is none, and empties it. */
 INTERNAL void wire_take_output(lua_State *L, Wire *wire);
 
+/* These three leave the cause of a failure in OpenSSL's queue of errors. */
+INTERNAL STACK_OF(X509_INFO) * pem_read_entries(const char *text, size_t size);
+INTERNAL bool pem_use_chain(SSL_CTX *handle, const char *text, size_t size);
+INTERNAL bool pem_use_key(SSL_CTX *handle, const char *text, size_t size);
+
+/* [-0, +3, m] Pushes a failure, the option whose file is at fault, and that cause. */
+INTERNAL int push_load_failure(lua_State *L, const char *option);
+
+/* The first gives false for a name that is no address. */
+INTERNAL bool expect_address(X509_VERIFY_PARAM *rules, const char *name);
+INTERNAL bool expect_host(X509_VERIFY_PARAM *rules, const char *name);
+
+/* [-0, +0, v] The open context in slot 1. */
+INTERNAL const Context *check_context(lua_State *L);
+
+INTERNAL void define_authorities(lua_State *L);
 INTERNAL void define_context(lua_State *L);
 INTERNAL void define_session(lua_State *L);
+INTERNAL int tls_find_code(lua_State *L);
+INTERNAL int tls_find_default_paths(lua_State *L);
+INTERNAL int tls_new_authorities(lua_State *L);
 INTERNAL int tls_new_context(lua_State *L);
 INTERNAL int tls_new_session(lua_State *L);
+INTERNAL int tls_to_ascii(lua_State *L);
 
 static inline const char *describe_error(unsigned long error) {
   const char *reason = ERR_reason_error_string(error);

@@ -27,6 +27,11 @@ handles.releasesAtExit = {}
 ---@type table<fun(), true>
 handles.releasesLast = {}
 
+--- What must still be written to sockets then. Each is called until it gives 0 as the count of the
+--- bytes that it has left, or the peers have stalled.
+---@type table<fun(): integer, true>
+handles.sendsAtExit = {}
+
 function handles.checkOpen()
   if handles.isStateClosing then
     error("I/O cannot begin while the Lua state is closing", 0)

@@ -79,6 +79,9 @@ local function lingerAtExit()
   end)
   repeat
     local left = 0
+    for send in pairs(handles.sendsAtExit) do
+      left = left + send()
+    end
     for _, descriptor in ipairs(descriptors) do
       left = left
         + (posix.discardInput(descriptor) and 0 or select(2, posix.countOutput(descriptor)))

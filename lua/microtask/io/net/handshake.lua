@@ -4,9 +4,17 @@
 require("microtask.lowlevel").hideFrames()
 local Tls = require "microtask.io.tls.transport"
 local lowlevel = require "microtask.lowlevel"
+local timers = require "microtask.io.backend.timers"
+
+-- How long a client whose certificate was refused has to hear why.
+local REFUSED_MS = 1000
+
+local function ignore() end
 
 ---@class microtask.Handshake: microtask.Accepted
 ---@field private acceptor microtask.Acceptor
+---@field private transport microtask.Connected
+---@field private timer microtask.RealTimer?
 ---@field private tls microtask.Tls
 ---@field private protocol microtask.Protocol what follows the handshake
 local Handshake = {}
@@ -15,14 +23,33 @@ local handshakeMeta = { __index = Handshake }
 ---@private
 ---@param failure microtask.Error?
 function Handshake:onEnded(failure)
-  if failure or not self.acceptor.connections[self] then
+  local isWanted = self.acceptor.connections[self]
+  if isWanted and failure and failure.code == "ECERT" then
+    return self:waitForClient()
+  elseif failure or not isWanted then
     return self:drop()
   end
   self.acceptor:replace(self, self.protocol(self.acceptor, self.tls))
 end
 
+--- In TLS 1.3 the client is writing already. Closing would reset the connection, and that write
+--- would fail before the client had read the refusal.
+---@private
+function Handshake:waitForClient()
+  local function finish()
+    lowlevel.queueCompletion(self.acceptor.callInContext, self.drop, self)
+  end
+  self.timer = timers.new(true)
+  self.timer:start(REFUSED_MS, finish)
+  local sink = { what = self.tls.what, isFlowing = false, receive = ignore, finish = finish }
+  self.transport:resume(sink)
+end
+
 ---@private
 function Handshake:drop()
+  if self.timer then
+    self.timer:close()
+  end
   self.tls:close()
   self.acceptor:remove(self)
 end
@@ -40,12 +67,14 @@ function Handshake:stop(stage)
   end
 end
 
----@param context microtask.TlsContext
+---@param shared microtask.TlsContext
 ---@param protocol microtask.Protocol
 ---@return microtask.Protocol
-return function(context, protocol)
+return function(shared, protocol)
+  local context = shared:copy()
   return function(acceptor, transport)
-    local self = { acceptor = acceptor, tls = Tls.new(transport, context), protocol = protocol }
+    local self = { acceptor = acceptor, transport = transport, protocol = protocol }
+    self.tls = Tls.new(transport, context)
     return setmetatable(self, handshakeMeta)
   end
 end

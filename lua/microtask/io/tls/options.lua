@@ -1,9 +1,8 @@
 -- The options of TLS, and the context that they describe.
 
 require("microtask.lowlevel").hideFrames()
+local Context = require "microtask.io.tls.context"
 local check = require("microtask.lowlevel").check
-local errors = require "microtask.io.errors"
-local failures = require "microtask.io.backend.failures"
 local listLength = require("microtask.lowlevel").listLength
 local openssl = require "microtask.io.openssl"
 
@@ -80,36 +79,22 @@ function options.findProblem(given, isServer)
   end
 end
 
---- The name that a client asks for and checks. A dot at its end is for the resolver alone.
+--- The name that a client asks for and checks, as certificates have it. A dot at its end, and the
+--- zone of an IPv6 address, are for the resolver alone.
 ---@param given microtask.TlsOptions
 ---@param host string? that the client has connected to
 ---@return string? serverName
 ---@return string? problem
 function options.findServerName(given, host)
-  local name = given.serverName or host
+  local name, problem = given.serverName or host, nil
+  if name and name:find "[\128-\255]" then
+    name, problem = openssl.toAscii(name)
+  end
   if name and isName(name) then
-    return (name:gsub("%.$", ""))
+    return name:match "^(.*:.*)%%" or (name:gsub("%.$", ""))
+  elseif given.verify ~= false then
+    return nil, "TLS needs a 'serverName' to check" .. (problem and ": " .. problem or "")
   end
-  return nil, given.verify ~= false and "TLS needs a 'serverName' to check" or nil
-end
-
---- Reading the system's authorities takes many milliseconds, so contexts with no file are shared.
----@type table<string, microtask.TlsContext>
-local shared = {}
-
----@param settings microtask.TlsSettings
----@return microtask.TlsContext
-local function newContext(settings)
-  local context, setting, cause = openssl.newContext(settings)
-  if context then
-    return context
-  end
-  local what = ("load the %s %s"):format(setting, settings[setting])
-  if type(cause) == "string" then
-    local wanted = setting == "keyFile" and "the certificate's key, unencrypted" or "certificates"
-    error(errors.new(what, "ECERT", ("it must hold %s, in PEM: %s"):format(wanted, cause)))
-  end
-  error(failures.fromErrno(what, cause))
 end
 
 --- Reads the files at once, or raises an IOError.
@@ -121,20 +106,14 @@ function options.load(given, isServer)
   for index, name in ipairs(given.alpn or {}) do
     protocols[index] = string.pack("s1", name)
   end
-  local settings = {
-    server = isServer,
-    verify = given.verify ~= false and (not isServer or given.caFile ~= nil),
+  return Context.load {
+    isServer = isServer,
+    verifies = given.verify ~= false and (not isServer or given.caFile ~= nil),
     protocols = table.concat(protocols),
     caFile = given.caFile,
     certFile = given.certFile,
     keyFile = given.keyFile or given.certFile,
   }
-  if given.caFile or given.certFile then
-    return newContext(settings)
-  end
-  local key = tostring(settings.verify) .. settings.protocols
-  shared[key] = shared[key] or newContext(settings)
-  return shared[key]
 end
 
 return options

@@ -5,7 +5,6 @@ local Outlet = require "microtask.io.tls.outlet"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
-local openssl = require "microtask.io.openssl"
 local timers = require "microtask.io.backend.timers"
 
 -- Data is encrypted only as fast as the system takes it, this much at a time.
@@ -14,16 +13,20 @@ local SLICE_BYTES = 64 * 1024
 local MAX_STREAK = 16
 local SERVER_HANDSHAKE_MS = 10000
 -- How long the closing message waits for room in the socket's buffer.
-local CLOSING_MS = 5000
+local CLOSING_MS, CLOSING_RETRY_MS = 5000, 10
+-- A write that waits for the peer's message makes us read on, but not past this much.
+local MAX_UNREAD_BYTES = 256 * 1024
 
 ---@class microtask.Tls: microtask.Connected, microtask.Receiver
 ---@field isSecure boolean the handshake has ended well
----@field private lower microtask.Connected
+---@field package lower microtask.Connected
 ---@field private outlet microtask.Outlet
 ---@field private session microtask.TlsSession
 ---@field private onHandshake fun(failure: microtask.Error?)|false until it has been called
 ---@field private handshakeTimer microtask.RealTimer?
----@field private heldWrite function? a write or a shutdown that waits for the handshake
+---@field private isHandshaking boolean OpenSSL cannot write. It is so at first, and whenever a
+--- later message of the handshake, such as a session ticket, has arrived in part
+---@field private heldWrite function? a write or a shutdown that waits for the end of that
 ---@field private reader microtask.Receiver|false while it wants bytes
 ---@field private unread string what was decrypted while it did not
 ---@field private hasEnded boolean no more will be decrypted
@@ -31,22 +34,29 @@ local CLOSING_MS = 5000
 ---@field private ahead integer bytes of a write that are encrypted, and that `tryWrite` disowned
 ---@field private isWriting boolean
 ---@field private isClosed boolean
+---@field private lastBytes string? what is left to send of the closing message
 local Tls = { isReadable = true, isWritable = true }
 local tlsMeta = { __index = Tls }
+
+--- The transports that have a session. This also keeps a dropped stream's session from being
+--- finalized before the stream has had it send the closing message.
+---@type table<microtask.Tls, true>
+local open = {}
 
 ---@param lower microtask.Connected which nothing else reads or writes from now on
 ---@param context microtask.TlsContext
 ---@param serverName string?
 ---@return microtask.Tls
 function Tls.new(lower, context, serverName)
-  return setmetatable({
+  local self = setmetatable({
     lower = lower,
     name = lower.name,
     peer = lower.peer,
     what = "TLS handshake with " .. lower.name,
     outlet = Outlet.new(lower),
-    session = openssl.newSession(context, serverName),
+    session = handles.guard(context:newSession(serverName)),
     isSecure = false,
+    isHandshaking = true,
     onHandshake = false,
     isFlowing = false,
     reader = false,
@@ -56,6 +66,8 @@ function Tls.new(lower, context, serverName)
     isWriting = false,
     isClosed = false,
   }, tlsMeta)
+  open[self] = true
+  return self
 end
 
 -- The handshake
@@ -79,28 +91,44 @@ end
 ---@param failure microtask.Error?
 function Tls:endHandshake(failure)
   local onHandshake = self.onHandshake --[[@as function]]
-  local heldWrite = self.heldWrite
-  self.onHandshake, self.heldWrite, self.what = false, nil, "read " .. self.name
+  self.onHandshake, self.what = false, "read " .. self.name
   self.outlet.failure = failure or self.outlet.failure
   if self.handshakeTimer then
     self.handshakeTimer:close()
     self.handshakeTimer = nil
   end
   onHandshake(failure)
+end
+
+---@private
+function Tls:releaseHeldWrite()
+  local heldWrite = self.heldWrite
+  self.heldWrite = nil
   return heldWrite and heldWrite()
 end
 
 -- Reading
+
+---@private
+function Tls:pauseLower()
+  if not self.heldWrite or #self.unread > MAX_UNREAD_BYTES then
+    self.lower:pause(self)
+  end
+end
 
 ---@param chunk string
 function Tls:receive(chunk)
   if self.hasEnded then
     return
   end
-  local plain, reply, ending, description = self.session:decrypt(chunk)
-  if reply then
+  local plain, reply, stop, description = self.session:decrypt(chunk)
+  -- A finalizer may have closed the stream meanwhile.
+  if self.hasEnded then
+    return
+  elseif reply then
     self.outlet:send(reply)
   end
+  self.isHandshaking = stop == "handshake"
   if not self.isSecure then
     self.isSecure, self.alpn = self.session:isSecure()
     if self.isSecure then
@@ -109,15 +137,18 @@ function Tls:receive(chunk)
   end
   if plain ~= "" and self.reader then
     self.reader:receive(plain)
-  elseif plain ~= "" then
+  elseif plain ~= "" and not self.isClosed then
     self.unread = self.unread .. plain
-    self.lower:pause(self)
+    self:pauseLower()
   end
-  if ending == "end" and self.isSecure then
+  if stop == "end" and self.isSecure then
     self:endInput()
-  elseif ending then
-    self:endInput(errors.new(self.what, ending == "end" and "ECONNRESET" or ending, description))
-    self.outlet.failure = self.failure
+  elseif stop and stop ~= "handshake" then
+    local failure = errors.new(self.what, stop == "end" and "ECONNRESET" or stop, description)
+    self.outlet.failure = failure
+    self:endInput(failure)
+  elseif self.heldWrite and not stop then
+    self:releaseHeldWrite()
   end
 end
 
@@ -138,9 +169,13 @@ function Tls:endInput(failure)
   end
   self.hasEnded, self.failure = true, failure
   self.lower:pause(self)
+  if self.isHandshaking then
+    self.isHandshaking, self.outlet.failure = false, self.outlet.failure or failure or false
+  end
   if self.onHandshake then
     self:endHandshake(failure)
   end
+  self:releaseHeldWrite()
   return self.reader and self.reader:finish(failure)
 end
 
@@ -162,7 +197,7 @@ end
 
 function Tls:pause(reader)
   self.reader, reader.isFlowing = false, false
-  self.lower:pause(self)
+  self:pauseLower()
 end
 
 -- Writing
@@ -184,31 +219,33 @@ function Tls:sendSlice(data, offset)
 end
 
 --- A slice counts as written only once the system has all of it. The `write` that must follow
---- this skips one that is still on its way.
+--- this, or another try with the same data, skips one that was still on its way.
 function Tls:tryWrite(data)
   local outlet = self.outlet
-  if outlet.failure or outlet.isBusy or not self.isSecure or self.ahead > 0 or data == "" then
+  if outlet.failure or outlet.isBusy or self.isHandshaking or data == "" then
     return 0, outlet.failure or nil
   end
-  local offset = self:sendSlice(data, 0)
+  local offset = self.ahead > 0 and self.ahead or self:sendSlice(data, 0)
   if outlet.isBusy or outlet.failure then
     self.ahead = offset
     return 0, outlet.failure or nil
   end
-  self.isWriting = offset < #data
+  self.isWriting, self.ahead = offset < #data, 0
   return offset
 end
 
 ---@private
----@param step fun() called once the handshake has ended, and the system has all bytes so far
+---@param step fun() called once OpenSSL can write, and the system has all bytes so far
 function Tls:whenReady(step)
-  if self.onHandshake then
-    self.heldWrite = function()
-      self.outlet:whenIdle(step)
+  self.outlet:whenIdle(function()
+    if not self.isHandshaking or self.outlet.failure then
+      return step()
     end
-  else
-    self.outlet:whenIdle(step)
-  end
+    self.heldWrite = function()
+      self:whenReady(step)
+    end
+    self.lower:resume(self)
+  end)
 end
 
 function Tls:write(done, data, offset)
@@ -216,11 +253,11 @@ function Tls:write(done, data, offset)
   offset, self.ahead, self.isWriting = offset + self.ahead, 0, true
   local function step()
     for _ = 1, MAX_STREAK do
-      if outlet.isBusy then
-        return outlet:whenIdle(step)
-      elseif outlet.failure or offset == #data then
+      if not outlet.isBusy and (outlet.failure or offset == #data) then
         self.isWriting = false
         return done(outlet.failure or nil)
+      elseif outlet.isBusy or self.isHandshaking then
+        return self:whenReady(step)
       end
       offset = self:sendSlice(data, offset)
     end
@@ -229,15 +266,12 @@ function Tls:write(done, data, offset)
   self:whenReady(step)
 end
 
----@private
-function Tls:sendClosingMessage()
-  local bytes = not (self.outlet.failure or self.isClosed) and self.session:closingMessage()
-  return bytes and self.outlet:send(bytes)
-end
-
 function Tls:shutdown(done)
   self:whenReady(function()
-    self:sendClosingMessage()
+    local bytes = not self.outlet.failure and self.session:closingMessage()
+    if bytes then
+      self.outlet:send(bytes)
+    end
     self.outlet:whenIdle(function()
       if self.outlet.failure then
         return done(self.outlet.failure)
@@ -249,44 +283,94 @@ end
 
 -- Closing
 
+--- After half of a write there must be none, so that the peer can tell that it was cut.
 ---@private
-function Tls:release()
-  local closed = errors.closed(self.what)
-  self.isClosed, self.hasEnded, self.reader = true, true, false
-  self.session:close()
-  return self.onHandshake and self:endHandshake(closed)
+---@return boolean
+function Tls:owesClosingMessage()
+  local isWhole = self.isSecure and not self.isWriting and self.ahead == 0
+  return isWhole and not self.outlet.failure and self.lastBytes ~= ""
 end
 
---- After half of a write no closing message is sent, so the peer can tell that it was cut.
+--- It is never left with the transport below to send, since the loop may not turn again.
+---@private
+---@return boolean isOver it is sent, or never will be
+function Tls:trySendClosingMessage()
+  if self:owesClosingMessage() and not (self.outlet.isBusy or self.isHandshaking) then
+    local bytes = self.lastBytes or self.session:closingMessage() or ""
+    local count, failure = self.lower:tryWrite(bytes)
+    self.lastBytes = failure and "" or bytes:sub(count + 1)
+  end
+  return not self:owesClosingMessage()
+end
+
+---@private
+function Tls:release()
+  open[self], self.outlet.failure = nil, errors.closed("write " .. self.name)
+  self.isClosed, self.hasEnded, self.reader = true, true, false
+  self.session:close()
+  if self.onHandshake then
+    self:endHandshake(errors.closed(self.what))
+  end
+  self:releaseHeldWrite()
+end
+
+--- Meanwhile it drops what the peer sends, who may be waiting to write before it reads.
+---@private
+function Tls:closeWhenThereIsRoom()
+  local timer, deadline = timers.new(true), timers.now() + CLOSING_MS
+  local function retry()
+    if not self:trySendClosingMessage() and timers.now() < deadline then
+      return timer:start(CLOSING_RETRY_MS, retry)
+    end
+    timer:close()
+    self:release()
+    self.lower:close()
+  end
+  timer:start(1, retry)
+  self.lower:resume(self)
+end
+
 function Tls:close()
   if self.isClosed then
     return
   end
-  local isWhole = self.isSecure and not self.isWriting and self.ahead == 0
-  if isWhole and not handles.isStateClosing then
-    self:sendClosingMessage()
+  self.isClosed, self.reader = true, false
+  if not (handles.isStateClosing or self:trySendClosingMessage()) then
+    return self:closeWhenThereIsRoom()
   end
-  local mustWait = isWhole and self.outlet.isBusy and not handles.isStateClosing
   self:release()
-  if not mustWait then
-    self.outlet.failure = errors.closed("write " .. self.name)
-    return self.lower:close()
-  end
-  local timer = timers.new(true)
-  local function closeLower()
-    timer:close()
-    self.lower:close()
-  end
-  timer:start(CLOSING_MS, closeLower)
-  self.outlet:whenIdle(closeLower)
-  self.lower:resume(self)
+  return self.lower:close()
 end
 
 function Tls:cut()
-  self.outlet.failure = errors.closed("write " .. self.name)
   self:release()
   self.lower:cut()
 end
+
+--- One that carries another says its own last words after that one's.
+---@package
+---@return integer count of the bytes that are left to send
+function Tls:sendLastWords()
+  if not self:trySendClosingMessage() then
+    return #(self.lastBytes or "")
+  end
+  local lower = self.lower --[[@as microtask.Tls]]
+  return open[lower] and lower:sendLastWords() or 0
+end
+
+---@return integer count of the bytes that are left to send
+local function sendAllLastWords()
+  local carriers, count = {}, 0
+  for transport in pairs(open) do
+    carriers[transport.lower] = true
+  end
+  for transport in pairs(open) do
+    count = count + (carriers[transport] and 0 or transport:sendLastWords())
+  end
+  return count
+end
+
+handles.sendsAtExit[sendAllLastWords] = true
 
 function Tls:countUnacknowledged()
   return self.lower:countUnacknowledged()
