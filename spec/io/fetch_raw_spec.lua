@@ -8,6 +8,7 @@ local support = require "spec.support.init"
 
 local await, failsWith = microtask.await, helpers.failsWith
 
+local certificates = require "spec.support.certificates"()
 helpers.forbidLeaks(function()
   require("microtask.io.fetch.client").disconnect()
 end)
@@ -113,6 +114,35 @@ describe("fetch, with a compressed body", function()
     )
   end)
 
+  it("gives no coding or length that is untrue of the body", function()
+    local bytes = pack "z.gzipSync('text')"
+    for _, case in ipairs {
+      { 200, "gzip", body = "text" },
+      { 404, "identity, GZIP", body = "text" },
+      { 200, "identity", isKept = true, body = bytes },
+      { 200, "gzip, zstd", isKept = true, body = bytes },
+      { 206, "gzip", isKept = true, body = bytes },
+      { 304, "gzip", isKept = true, body = "" },
+      { 200, "gzip", isKept = true, body = "", method = "HEAD" },
+    } do
+      local head = "HTTP/1.1 %d X\r\nContent-Encoding: %s\r\nContent-Length: %d\r\n\r\n"
+      local reply = head:format(case[1], case[2], #bytes) .. (case.body ~= "" and bytes or "")
+      local response = fetchReply(reply, { method = case.method })
+      assert.same(
+        case.isKept and { case[2], tostring(#bytes) } or {},
+        { response.headers["content-encoding"], response.headers["content-length"] }
+      )
+      assert.equal(case.body, await(response:text()))
+    end
+  end)
+
+  it("does not pass on a wish for zstd, which it cannot decode", function()
+    for given, sent in pairs { ["gzip, ZSTD;q=1, br"] = "gzip, br", zstd = "identity" } do
+      local _, head = fetchReply(OK, { headers = { ["accept-encoding"] = given } })
+      support.contains(head, "accept-encoding: " .. sent .. "\r\n")
+    end
+  end)
+
   it("inflates 100 MB only as fast as it is read #large", function()
     local body <close> =
       encoded("gzip, gzip", pack "z.gzipSync(z.gzipSync(Buffer.alloc(1e8)))").body
@@ -138,10 +168,74 @@ describe("fetch, with odd headers", function()
     failsWith("EPROTO", "101", fetch(url))
   end)
 
-  it("reads 40,000 of them, and folded ones #large", function()
+  it("reads 4,900 of them, and folded ones", function()
     local response <close> =
-      fetchReply("HTTP/1.1 200 OK\r\nb: c\r\n\td \r\n" .. ("a:1\r\n"):rep(40000) .. "\r\n")
-    assert.same({ 3 * 40000 - 2, "c d" }, { #response.headers.a, response.headers.b })
+      fetchReply("HTTP/1.1 200 OK\r\nb: c\r\n\td \r\n" .. ("a:1\r\n"):rep(4900) .. "\r\n")
+    assert.same({ 3 * 4900 - 2, "c d" }, { #response.headers.a, response.headers.b })
+  end)
+
+  local function readReply(lines, body)
+    return microtask.spawn(function()
+      local response = fetchReply("HTTP/1.1 200 OK\r\n" .. lines .. "\r\n\r\n" .. (body or ""))
+      return await(response:text()), response.headers["content-length"]
+    end)
+  end
+
+  it("reads 250 KB of them, and calls any more, or a longer line, a bad response", function()
+    local line = "a: " .. ("x"):rep(83000)
+    assert.equal("", (await(readReply(line:rep(3, "\r\n")))))
+    failsWith("EPROTO", "headers", readReply(line:rep(4, "\r\n")))
+    failsWith("EPROTO", "", readReply(line .. line))
+    failsWith("EPROTO", "", readReply("Transfer-Encoding: chunked", "0\r\n" .. line .. "\r\n\r\n"))
+  end)
+
+  it("refuses to send more than a million bytes of them", function()
+    local options = { headers = { a = ("x"):rep(1 << 20) } }
+    failsWith("EMSGSIZE", "1000000 bytes", microtask.spawn(fetchReply, OK, options))
+  end)
+
+  it("rejects a body whose length is in doubt", function()
+    for _, length in ipairs { "5\r\nContent-Length: 2", "2, 5", "2x", "+2", "", ("9"):rep(20) } do
+      failsWith("EPROTO", "", readReply("Content-Length: " .. length, "hello"))
+    end
+    failsWith("EPROTO", "", readReply("Transfer-Encoding: gzip, chunked", "1\r\nx\r\n0\r\n\r\n"))
+  end)
+
+  it("gives a repeated length once, and none for a body in chunks", function()
+    local twice = "Content-Length: 2\r\nContent-Length: 2"
+    assert.same({ "he", "2" }, { await(readReply(twice, "he")) })
+    local both = "Content-Length: 9\r\nTransfer-Encoding: chunked"
+    assert.same({ "x" }, { await(readReply(both, "1\r\nx\r\n0\r\n\r\n")) })
+  end)
+
+  it("resolves a location as RFC 3986 does", function()
+    local location
+    local url, heads, _ <close> = serve(function()
+      local reply = location and "HTTP/1.1 302 Found\r\nLocation: " .. location .. "\r\n\r\n"
+      location = nil
+      return reply or OK
+    end)
+    for reference, target in pairs {
+      [""] = "/b/c/d?q/r",
+      ["#s"] = "/b/c/d?q/r",
+      ["?y"] = "/b/c/d?y",
+      ["?y#s"] = "/b/c/d?y",
+      ["g#s/../x"] = "/b/c/g",
+      ["g?y/../x"] = "/b/c/g?y/../x",
+      ["."] = "/b/c/",
+      [".."] = "/b/",
+      ["./"] = "/b/c/",
+      ["../.."] = "/",
+      ["../../../g"] = "/g",
+      ["/./g"] = "/g",
+      ["..g"] = "/b/c/..g",
+      ["g/../h"] = "/b/c/h",
+    } do
+      location = reference
+      local response <close> = await(fetch(url .. "/b/c/d?q/r"))
+      assert.same({ reference, target }, { reference, heads[#heads]:match " (%S+)" })
+      assert.equal(url .. target, response.url)
+    end
   end)
 
   it("follows a location that is given twice, unless told not to or the two differ", function()
@@ -152,7 +246,7 @@ describe("fetch, with odd headers", function()
         or OK
     end)
     assert.equal(url .. "/a", await(fetch(url .. "/to/a")).url)
-    failsWith("EPROTO", "differ", fetch(url .. "/to/b"))
+    failsWith("EPROTO", "ocation", fetch(url .. "/to/b"))
     local manual = await(fetch(url .. "/to/a", { redirect = "manual" }))
     assert.same({ 302, false, "moved" }, { manual.status, manual.redirected, await(manual:text()) })
   end)
@@ -191,7 +285,82 @@ describe("fetch, with a streamed body", function()
   end)
 end)
 
+describe("fetch, with a proxy", function()
+  local PASSWORD = { ["proxy-authorization"] = "Basic secret" }
+
+  it("tells it the password, even after a redirect, and never tells an origin", function()
+    local url, heads, _ <close> = serve(function(head)
+      return head:find "/first" and "HTTP/1.1 302 Found\r\nLocation: http://b.test/\r\n\r\n" or OK
+    end)
+    await(fetch("http://a.test/first", { proxy = url, headers = PASSWORD }))
+    await(fetch(url, { headers = PASSWORD }))
+    support.contains(heads[1], "secret")
+    support.contains(heads[2], "secret")
+    support.lacks(heads[3], "secret")
+  end)
+
+  it("keeps a tunnel for the password that opened it", function()
+    local inner = {}
+    local proxy, heads, _ <close> = serve(function(head, stream)
+      if not head:find "^CONNECT" then
+        inner[#inner + 1] = head
+        return OK, true
+      end
+      await(stream:write "HTTP/1.1 200 OK\r\n\r\n")
+      await(stream:startTls(certificates.server { server = true }))
+      return "", true
+    end)
+    for _, headers in ipairs { PASSWORD, PASSWORD, {} } do
+      local options = { proxy = proxy, headers = headers, caFile = certificates.caFile }
+      await(await(fetch("https://localhost", options)):text())
+    end
+    assert.same({ 5, 3 }, { #heads, #inner })
+    support.contains(heads[1], "secret")
+    support.lacks(table.concat(inner), "secret")
+  end)
+
+  it("names what it has refused", function()
+    for status, code in pairs { [407] = "EACCES", [403] = "EACCES", [502] = "ECONNREFUSED" } do
+      local proxy, _, _ <close> = serve(function()
+        return ("HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n"):format(status)
+      end)
+      failsWith(code, "the proxy answered " .. status, fetch("https://a.test", { proxy = proxy }))
+    end
+    failsWith("EPROTONOSUPPORT", "proxy", fetch("http://a.test", { proxy = "odd://127.0.0.1" }))
+    failsWith("EINVAL", "proxy", fetch("http://a.test", { proxy = "http://127.0.0.1:port" }))
+  end)
+
+  it("names what a SOCKS proxy has refused", function()
+    for code, reply in pairs { EACCES = 2, EHOSTUNREACH = 4, ECONNREFUSED = 5 } do
+      local socks = net.listen({ port = 0 }, function(stream)
+        await(stream:read())
+        await(stream:write "\5\0")
+        await(stream:read())
+        await(stream:write(string.pack("BBBBI4I2", 5, reply, 0, 1, 0, 0)))
+      end)
+      local _ <close> = helpers.stopping(socks)
+      local options = { proxy = "socks5h://127.0.0.1:" .. socks.port }
+      failsWith(code, "SOCKS", fetch("http://a.test", options))
+    end
+  end)
+end)
+
 describe("fetch and the system", function()
+  it("closes an idle connection while another transfer waits #slow", function()
+    local closed, onClosed = microtask.Promise.withResolvers()
+    local idle, _, _ <close> = serve(function(_, stream)
+      await(stream:write(OK))
+      onClosed(await(stream:read()))
+      return ""
+    end)
+    local busy, _, _ <close> = serve(function()
+      return "HTTP/1.1 200 OK\r\n\r\n", true
+    end)
+    local _ <close> = await(fetch(busy))
+    await(await(fetch(idle)):text())
+    assert.is_nil(await(microtask.timeout(20000, await, closed)))
+  end)
+
   it("gives a child none of its descriptors", function()
     local function listInherited()
       return await(process.run { "ls", "/proc/self/fd" }).stdout
@@ -202,6 +371,34 @@ describe("fetch and the system", function()
     end)
     local _ <close> = await(fetch(url))
     assert.equal(before, listInherited())
+  end)
+
+  it("fails only the body that memory cannot hold #large", function()
+    if support.isSanitized then
+      return pending "a sanitizer cannot start under a cap on memory"
+    end
+    local bomb = pack "z.gzipSync(z.gzipSync(Buffer.alloc(2e8), { level: 1 }))"
+    local url, _, _ <close> = serve(function(head, stream)
+      if head:find "^GET /packed" then
+        return "HTTP/1.1 200 OK\r\nContent-Encoding: gzip, gzip\r\n\r\n" .. bomb
+      end
+      await(stream:write "HTTP/1.1 200 OK\r\n\r\n")
+      while head:find "^GET /endless" do
+        await(stream:write(("x"):rep(1 << 20)))
+      end
+      return "ok"
+    end)
+    local source = [[local await, fetch = require("microtask").await, require "microtask.fetch"
+      for _, path in ipairs { "/endless", "/packed", "/small" } do
+        local _, result = pcall(await, await(fetch(%q .. path)):text())
+        print(result.code or result)
+      end]]
+    local line = ("ulimit -v 100000; exec %s -e %s"):format(
+      support.lua,
+      support.quote(source:format(url))
+    )
+    local result = await(process.run { "sh", "-c", line })
+    assert.equal("ENOMEM\nENOMEM\nok\n", result.stdout, result.stderr)
   end)
 
   it("names a lack of descriptors", function()

@@ -213,7 +213,7 @@ describe("fetch", function()
     assert.is_true(await(await(fetch(url, options)):json()))
     assert.is_false(await(await(fetch(url, { caFile = certificate })):json()))
     options.certFile = "missing"
-    failsWith("ECERT", "missing", fetch(url, options))
+    failsWith("ENOENT", "certFile missing", fetch(url, options))
   end)
 
   it("verifies certificates and their names", function()

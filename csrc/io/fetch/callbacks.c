@@ -1,5 +1,6 @@
 /* What libcurl calls during a transfer. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,6 +15,18 @@ static size_t refuse(Transfer *transfer, int number, const char *explanation) {
   transfer->refusal = number;
   transfer->explanation = explanation;
   return 0;
+}
+
+/* Returns false if the listener has raised, and the transfer must end. */
+static bool notify(Transfer *transfer, Notice *notice) {
+  notice->subject = transfer->id;
+  int status = client_notify(transfer->client, notice);
+  if (status == LUA_ERRMEM) refuse(transfer, ENOMEM, NULL);
+  return status == LUA_OK;
+}
+
+static bool is_allowed(Transfer *transfer, Notice *notice) {
+  return notify(transfer, notice) && notice->answer == 0;
 }
 
 static bool add_to_head(Transfer *transfer, const char *line, size_t size) {
@@ -46,30 +59,25 @@ static size_t on_header(const char *line, size_t unit, size_t size, void *data) 
   curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
   if (status == SWITCHING_PROTOCOLS)
     return refuse(transfer, EPROTO, "the server has switched protocols (101)");
-  Notice notice = {.event = "response",
-                   .subject = transfer->id,
-                   .number = status,
-                   .bytes = transfer->head,
-                   .size = transfer->head_size};
+  Notice notice = {
+      .event = "response", .number = status, .bytes = transfer->head, .size = transfer->head_size};
   transfer->head_size = 0;
   transfer->has_response = status >= 200;
-  return !transfer->has_response || client_notify(transfer->client, &notice) ? size : 0;
+  return !transfer->has_response || is_allowed(transfer, &notice) ? size : 0;
 }
 
 static size_t on_body(const char *bytes, size_t unit, size_t size, void *data) {
   (void)unit;
-  const Transfer *transfer = data;
-  Notice notice = {.event = "received", .subject = transfer->id, .bytes = bytes, .size = size};
-  if (size == 0 || !client_notify(transfer->client, &notice)) return 0;
+  Notice notice = {.event = "received", .bytes = bytes, .size = size};
+  if (size == 0 || !notify(data, &notice)) return 0;
   return notice.answer < 0 ? CURL_WRITEFUNC_PAUSE : size;
 }
 
 static size_t on_upload(char *space, size_t unit, size_t count, void *data) {
-  const Transfer *transfer = data;
-  Notice notice = {.event = "send", .subject = transfer->id, .size = unit * count};
+  Notice notice = {.event = "send", .size = unit * count};
   notice.space = space;
   notice.number = (lua_Integer)notice.size;
-  if (!client_notify(transfer->client, &notice)) return CURL_READFUNC_ABORT;
+  if (!notify(data, &notice)) return CURL_READFUNC_ABORT;
   return notice.answer < 0 ? CURL_READFUNC_PAUSE : (size_t)notice.answer;
 }
 
@@ -84,11 +92,13 @@ static bool refuses_to_repeat(Transfer *transfer) {
   return true;
 }
 
-static int on_request(void *data, const char *peer, const char *local, int peer_port,
-                      int local_port) {
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's type for it has no const. */
+static int on_request(void *data, char *peer, char *local, int peer_port, int local_port) {
   (void)peer, (void)local, (void)peer_port, (void)local_port;
   Transfer *transfer = data;
   if (refuses_to_repeat(transfer)) return CURL_PREREQFUNC_ABORT;
+  if (transfer->may_have_rivals && !is_allowed(transfer, &(Notice){.event = "connected"}))
+    return CURL_PREREQFUNC_ABORT;
   transfer->was_sent = true;
   transfer->refusal = 0;
   return CURL_PREREQFUNC_OK;
@@ -105,10 +115,39 @@ static int on_rewind(void *transfer, curl_off_t offset, int origin) {
 static curl_socket_t on_open_socket(void *data, curlsocktype purpose,
                                     const struct curl_sockaddr *address) {
   (void)purpose;
-  if (refuses_to_repeat(data)) return CURL_SOCKET_BAD;
+  Transfer *transfer = data;
+  Notice notice = {
+      .event = "connecting", .bytes = (const char *)&address->addr, .size = address->addrlen};
+  if (refuses_to_repeat(transfer) || !is_allowed(transfer, &notice)) return CURL_SOCKET_BAD;
+  transfer->may_have_rivals = true;
   int made = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-  if (made < 0 && errno != EAFNOSUPPORT) refuse(data, errno, NULL);
+  if (made < 0 && errno != EAFNOSUPPORT) refuse(transfer, errno, NULL);
   return made < 0 ? CURL_SOCKET_BAD : made;
+}
+
+CURLcode transfer_on_tls_context(CURL *easy, void *context, void *transfer) {
+  (void)easy;
+  Notice notice = {.event = "secure", .pointer = context};
+  return is_allowed(transfer, &notice) ? CURLE_OK : CURLE_ABORTED_BY_CALLBACK;
+}
+
+/* libcurl 7.88 is about to open a pair of sockets that children would inherit, and will name one.
+ */
+static int on_lookup(void *resolver, void *reserved, void *data) {
+  (void)resolver, (void)reserved;
+  Transfer *transfer = data;
+  find_free_descriptors(transfer->client->epoll, transfer->lookup_pair);
+  return 0;
+}
+
+void transfer_hide_lookup(CURL *easy, int socket) {
+  char *data = NULL;
+  if (fcntl(socket, F_GETFD) != 0) return;
+  fcntl(socket, F_SETFD, FD_CLOEXEC);
+  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
+  const Transfer *transfer = (void *)data;
+  if (transfer != NULL && transfer->lookup_pair[0] == socket)
+    fcntl(transfer->lookup_pair[1], F_SETFD, FD_CLOEXEC);
 }
 
 void transfer_set_callbacks(Transfer *transfer) {
@@ -125,4 +164,6 @@ void transfer_set_callbacks(Transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
+  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_lookup);
+  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, transfer);
 }

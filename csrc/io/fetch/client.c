@@ -21,7 +21,10 @@ static int call_listener(lua_State *L) {
   lua_pushstring(L, notice->event);
   lua_pushinteger(L, notice->subject);
   lua_pushinteger(L, notice->number);
-  lua_pushlstring(L, notice->bytes, notice->bytes != NULL ? notice->size : 0);
+  if (notice->pointer != NULL)
+    lua_pushlightuserdata(L, notice->pointer);
+  else
+    lua_pushlstring(L, notice->bytes, notice->bytes != NULL ? notice->size : 0);
   lua_call(L, 4, 1);
   notice->answer = lua_toboolean(L, -1) ? 0 : -1;
   if (notice->space != NULL && lua_type(L, -1) == LUA_TSTRING) {
@@ -34,16 +37,19 @@ static int call_listener(lua_State *L) {
   return 0;
 }
 
-bool client_notify(Client *client, Notice *notice) {
+/* A lack of memory for a transfer's bytes is that transfer's failure, and not the client's. */
+int client_notify(Client *client, Notice *notice) {
   lua_State *L = client->L;
-  if (L == NULL) return false;
+  if (L == NULL) return LUA_ERRRUN;
   lua_pushcfunction(L, call_listener);
   lua_pushvalue(L, 1);
   lua_pushlightuserdata(L, notice);
-  if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
-  if (client->has_error) lua_pop(L, 1);
-  client->has_error = true;
-  return false;
+  int status = lua_pcall(L, 2, 0, 0);
+  if (status == LUA_OK) return status;
+  bool ends_transfer = status == LUA_ERRMEM && notice->size > 0;
+  if (client->has_error || ends_transfer) lua_pop(L, 1);
+  client->has_error = client->has_error || !ends_transfer;
+  return status;
 }
 
 Client *client_enter(lua_State *L) {
@@ -62,7 +68,6 @@ void client_leave(lua_State *L, Client *client) {
 }
 
 static int on_socket(CURL *easy, curl_socket_t socket, int what, void *data, void *is_known) {
-  (void)easy;
   Client *client = data;
   struct epoll_event event = {.data.fd = socket};
   if (what == CURL_POLL_REMOVE) {
@@ -70,6 +75,7 @@ static int on_socket(CURL *easy, curl_socket_t socket, int what, void *data, voi
     return 0;
   }
   event.events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
+  if (!is_known) transfer_hide_lookup(easy, socket);
   curl_multi_assign(client->multi, socket, client);
   return epoll_ctl(client->epoll, is_known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, &event);
 }
@@ -140,10 +146,17 @@ static int open_multi(Client *client) {
   return 0;
 }
 
+static bool has_openssl_3(void) {
+  static const char NAME[] = "OpenSSL/";
+  const char *library = curl_version_info(CURLVERSION_NOW)->ssl_version;
+  return library != NULL && strncmp(library, NAME, strlen(NAME)) == 0 &&
+         library[strlen(NAME)] >= '3';
+}
+
 int client_new(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
   Client *client = lua_newuserdatauv(L, sizeof *client, 1);
-  *client = (Client){0};
+  *client = (Client){.has_openssl = has_openssl_3()};
   luaL_setmetatable(L, CLIENT_TYPE);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
@@ -161,6 +174,11 @@ int client_new(lua_State *L) {
   curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
   /* The default follows the number of transfers, and so drops connections between bursts. */
   curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, 256L);
+#if LIBCURL_VERSION_NUM >= 0x081400
+  /* Otherwise closing would wait for look-ups that hang, and twenty would hold up all others. */
+  curl_multi_setopt(client->multi, CURLMOPT_QUICK_EXIT, 1L);
+  curl_multi_setopt(client->multi, CURLMOPT_RESOLVE_THREADS_MAX, 1024L);
+#endif
   lua_pushinteger(L, client->epoll);
   return 2;
 }

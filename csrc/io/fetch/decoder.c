@@ -14,6 +14,8 @@
 
 typedef enum Format { FORMAT_GZIP, FORMAT_DEFLATE, FORMAT_BROTLI } Format;
 
+static const char NO_MEMORY[] = "not enough memory";
+
 /* Its user value is the string that `input` points into. */
 typedef struct Decoder {
   Format format;
@@ -50,6 +52,7 @@ static const char *run_zlib(Decoder *decoder, uint8_t *output, size_t *room) {
   *room = zlib->avail_out;
   decoder->has_ended = status == Z_STREAM_END;
   if (status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR) return NULL;
+  if (status == Z_MEM_ERROR) return NO_MEMORY;
   return zlib->msg != NULL ? zlib->msg : zError(status);
 }
 
@@ -57,7 +60,11 @@ static const char *run_brotli(Decoder *decoder, uint8_t *output, size_t *room) {
   BrotliDecoderResult result = BrotliDecoderDecompressStream(decoder->brotli, &decoder->input_size,
                                                              &decoder->input, room, &output, NULL);
   decoder->has_ended = result == BROTLI_DECODER_RESULT_SUCCESS;
-  return result == BROTLI_DECODER_RESULT_ERROR ? "bad Brotli data" : NULL;
+  if (result != BROTLI_DECODER_RESULT_ERROR) return NULL;
+  BrotliDecoderErrorCode code = BrotliDecoderGetErrorCode(decoder->brotli);
+  bool lacks_memory = code <= BROTLI_DECODER_ERROR_ALLOC_CONTEXT_MODES &&
+                      code >= BROTLI_DECODER_ERROR_ALLOC_BLOCK_TYPE_TREES;
+  return lacks_memory ? NO_MEMORY : "bad Brotli data";
 }
 
 /* gzip may have several members. Anything else after the end is dropped, as browsers drop it. */
@@ -70,16 +77,22 @@ static void pass_the_end(Decoder *decoder) {
   }
 }
 
+/* Lua takes these very words for its own error of memory. */
+static int raise_no_memory(lua_State *L) {
+  lua_pushstring(L, NO_MEMORY);
+  return lua_error(L);
+}
+
 static int decoder_pull(lua_State *L) {
   Decoder *decoder = luaL_checkudata(L, 1, DECODER_TYPE);
-  if (decoder->input_size > 0 && !decoder->has_begun && !begin(decoder))
-    return luaL_error(L, "not enough memory");
+  if (decoder->input_size > 0 && !decoder->has_begun && !begin(decoder)) return raise_no_memory(L);
   if (decoder->input_size > 0 && decoder->has_ended) pass_the_end(decoder);
   if (!decoder->has_begun || decoder->has_ended) return 0;
   uint8_t piece[PIECE_BYTES];
   size_t room = sizeof piece;
   const char *problem =
       (decoder->format == FORMAT_BROTLI ? run_brotli : run_zlib)(decoder, piece, &room);
+  if (problem == NO_MEMORY) return raise_no_memory(L);
   if (problem == NULL && room == sizeof piece && decoder->input_size == 0) return 0;
   lua_pushlstring(L, (const char *)piece, sizeof piece - room);
   lua_pushstring(L, problem);

@@ -7,8 +7,8 @@
 #include <lua.h>
 #include <stdbool.h>
 
-#if LIBCURL_VERSION_NUM < 0x075500
-#error "microtask-io needs libcurl 7.85 or later"
+#if LIBCURL_VERSION_NUM < 0x075700
+#error "microtask-io needs libcurl 7.87 or later"
 #endif
 
 #ifndef INTERNAL
@@ -21,6 +21,7 @@ typedef struct Transfer Transfer;
 typedef struct Client {
   CURLM *multi; /* NULL once it is closed */
   int epoll;
+  bool has_openssl;    /* libcurl has the TLS library whose contexts we can configure */
   Transfer *transfers; /* those that are open */
   lua_State *L;        /* while libcurl runs, the caller: slot 1 has the client */
   bool has_error;      /* the listener has raised, and its error is on top of that stack */
@@ -30,13 +31,15 @@ struct Transfer {
   CURL *easy; /* NULL once it is closed */
   Client *client;
   Transfer *previous, *next;
-  struct curl_slist *headers;
+  struct curl_slist *headers, *proxy_headers;
   lua_Integer id;
   char *head; /* the block of headers that is arriving */
   size_t head_size, head_capacity;
   size_t header_bytes; /* of all its blocks */
   bool has_response;
   bool may_repeat, was_sent;
+  bool may_have_rivals;
+  int lookup_pair[2];      /* the descriptors that a look-up is expected to open */
   int refusal;             /* the errno for which a callback of ours has ended it, or 0 */
   const char *explanation; /* of that, if the errno's own words will not do */
   char message[CURL_ERROR_SIZE];
@@ -47,13 +50,15 @@ typedef struct Notice {
   const char *event;
   lua_Integer subject, number;
   const char *bytes;
+  void *pointer; /* given in the place of the bytes */
   char *space;
   size_t size;
   lua_Integer answer;
 } Notice;
 
-/* [-0, +0, -] Returns false if the listener has raised, which must not unwind through libcurl. */
-INTERNAL bool client_notify(Client *client, Notice *notice);
+/* [-0, +0, -] Gives the status of the listener's call, since no error may unwind through libcurl.
+ */
+INTERNAL int client_notify(Client *client, Notice *notice);
 
 /* [-0, +0, v] These two go around each call of libcurl. The client must be in slot 1. */
 INTERNAL Client *client_enter(lua_State *L);
@@ -66,6 +71,10 @@ INTERNAL int client_new(lua_State *L);
 INTERNAL void client_define(lua_State *L);
 
 INTERNAL void transfer_set_callbacks(Transfer *transfer);
+INTERNAL CURLcode transfer_on_tls_context(CURL *easy, void *context, void *transfer);
+
+/* Keeps the sockets of a look-up from child processes, if this is one of them. */
+INTERNAL void transfer_hide_lookup(CURL *easy, int socket);
 
 INTERNAL int transfer_start(lua_State *L);
 INTERNAL void transfer_release(Transfer *transfer);

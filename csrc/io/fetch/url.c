@@ -34,12 +34,14 @@ static int copy_parts(lua_State *L) {
 int url_parse(lua_State *L) {
   const char *text = luaL_checkstring(L, 1);
   const char *base = luaL_optstring(L, 2, NULL);
+  const char *host = luaL_optstring(L, 3, NULL);
   Parsed parsed = {curl_url(), NULL};
   CURLUcode code = parsed.url == NULL ? CURLUE_OUT_OF_MEMORY : CURLUE_OK;
   if (code == CURLUE_OK && base != NULL) code = curl_url_set(parsed.url, CURLUPART_URL, base, 0);
   if (code == CURLUE_OK) {
     code = curl_url_set(parsed.url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME);
   }
+  if (code == CURLUE_OK && host != NULL) code = curl_url_set(parsed.url, CURLUPART_HOST, host, 0);
   lua_pushcfunction(L, copy_parts);
   lua_pushlightuserdata(L, &parsed);
   int status = code == CURLUE_OK ? lua_pcall(L, 1, 1, 0) : LUA_OK;

@@ -45,7 +45,7 @@ end
 
 ---@class microtask.FetchOptions
 ---@field method string?
----@field headers table<string, string|number>?
+---@field headers microtask.Headers?
 ---@field body any
 ---@field json any
 ---@field redirect ("follow"|"manual")?

@@ -6,6 +6,7 @@ local lowlevel = require "microtask.lowlevel"
 
 -- Decoding gives way to the loop after this many steps.
 local STEPS_AT_ONCE = 8
+local NO_MEMORY = "not enough memory"
 
 ---@class microtask.BodySource
 ---@field what string
@@ -86,10 +87,21 @@ function Body:endInput()
   return self.isDecoding or self:finish()
 end
 
+--- A small body can inflate to more than memory holds, which must fail only its own reader.
+---@private
+function Body:decodeOrFail()
+  local ok, problem = pcall(self.decode, self)
+  if not ok then
+    local isMemory = problem == NO_MEMORY
+    self:finish(isMemory and errors.new(self.source.what, "ENOMEM", NO_MEMORY) or problem)
+    self.source:close()
+  end
+end
+
 function Body:resume()
   self.isFull = false
   if self.isDecoding then
-    self:decode()
+    self:decodeOrFail()
   end
   if self.hasRefused and not self.isDecoding and not self.reader.hasEnded then
     self.hasRefused = false

@@ -10,22 +10,29 @@ local timers = require "microtask.io.backend.timers"
 
 -- Connections are kept for this long after the last transfer. Node's servers keep theirs for 5 s.
 local KEEP_ALIVE_MS = 4000
+-- While other transfers go on, libcurl closes connections that have been idle for that long only as
+-- a transfer begins, and at most once a second. So for a while after each has ended, we begin one
+-- that nobody listens to, and that therefore is given no socket.
+local SWEEP_MS, SWEEPS = 1050, 6
+local SWEEP = { url = "http://127.0.0.1:1", proxy = "", isRival = true }
+local NO_ID = 0
 
---- What hears one transfer's events, each by a method of its name.
----@class microtask.Exchange: microtask.Wait
+--- One transfer for an exchange, which hears each of its events by a method of that name.
+---@class microtask.Attempt
 ---@field id integer
+---@field exchange table
 ---@field transfer microtask.CurlTransfer
 
 ---@type microtask.CurlClient?
 local multi
----@type table<integer, microtask.Exchange>
-local exchanges = {}
-local lastId, openCount = 0, 0
+---@type table<integer, microtask.Attempt>
+local attempts = {}
+local lastId, openCount, sweepsLeft = NO_ID, 0, 0
 local watcher
-local curlTimer, idleTimer = timers.new(), timers.new()
+local curlTimer, idleTimer, sweepTimer = timers.new(), timers.new(), timers.new()
 
---- What a callback or a finalizer asked for while libcurl was running, which is not reentrant.
----@type microtask.Exchange[]
+--- What a callback or a finalizer has closed while libcurl was running, which is not reentrant.
+---@type microtask.CurlTransfer[]
 local leftToClose = {}
 local isInsideCurl = false
 
@@ -39,7 +46,8 @@ local function callCurl(method, ...)
   local ok, result = pcall(method, ...)
   isInsideCurl = false
   while #leftToClose > 0 do
-    client.close(table.remove(leftToClose))
+    local transfer = table.remove(leftToClose)
+    callCurl(transfer.close, transfer)
   end
   if not ok then
     error(result, 0)
@@ -54,12 +62,12 @@ end
 ---@param event string
 ---@param subject integer
 ---@param number integer
----@param bytes string
+---@param detail any
 ---@return any
-local function listen(event, subject, number, bytes)
+local function listen(event, subject, number, detail)
   if event ~= "timer" then
-    local exchange = exchanges[subject]
-    return exchange and exchange[event](exchange, number, bytes)
+    local attempt = attempts[subject]
+    return attempt and attempt.exchange[event](attempt.exchange, number, detail, attempt)
   elseif number < 0 then
     return curlTimer:stop()
   end
@@ -75,11 +83,12 @@ end
 function client.disconnect()
   curlTimer:stop()
   idleTimer:stop()
+  sweepTimer:stop()
   if multi then
     watcher:close()
     multi:close()
   end
-  multi = nil
+  multi, sweepsLeft = nil, 0
 end
 
 handles.releasesAtExit[client.disconnect] = true
@@ -97,33 +106,63 @@ local function connect(what)
   return made
 end
 
----@param exchange microtask.Exchange
+local function sweep()
+  if multi and openCount > 0 then
+    local transfer = callCurl(multi.start, multi, NO_ID, SWEEP)
+    act()
+    callCurl(transfer.close, transfer)
+  end
+  sweepsLeft = sweepsLeft - 1
+  if sweepsLeft > 0 then
+    sweepTimer:start(SWEEP_MS, sweep)
+  end
+end
+
+local function closeIdleConnectionsLater()
+  if sweepsLeft == 0 then
+    sweepTimer:start(SWEEP_MS, sweep)
+  end
+  sweepsLeft = SWEEPS
+  if openCount == 0 then
+    idleTimer:start(KEEP_ALIVE_MS, client.disconnect)
+  end
+end
+
+---@param exchange microtask.Wait
 ---@param request microtask.CurlRequest
+---@return microtask.Attempt
 function client.start(exchange, request)
   multi = multi or connect(exchange.what)
   lastId = lastId + 1
-  exchange.id = lastId
-  exchange.transfer = handles.guard(callCurl(multi.start, multi, exchange.id, request))
-  exchanges[exchange.id], openCount = exchange, openCount + 1
+  local attempt = { id = lastId, exchange = exchange }
+  attempt.transfer = handles.guard(callCurl(multi.start, multi, attempt.id, request))
+  attempts[attempt.id], openCount = attempt, openCount + 1
   idleTimer:stop()
+  return attempt
 end
 
----@param exchange microtask.Exchange
-function client.resume(exchange)
-  callCurl(exchange.transfer.resume, exchange.transfer)
+---@param attempt microtask.Attempt
+function client.resume(attempt)
+  callCurl(attempt.transfer.resume, attempt.transfer)
 end
 
---- A transfer that has not ended takes its connection with it.
----@param exchange microtask.Exchange
-function client.close(exchange)
+---@param attempt microtask.Attempt
+function client.wake(attempt)
+  callCurl(attempt.transfer.wake, attempt.transfer)
+end
+
+--- No more is heard of it. A transfer that has not ended takes its connection with it.
+---@param attempt microtask.Attempt
+function client.close(attempt)
+  if not attempts[attempt.id] or handles.isStateClosing then
+    return
+  end
+  attempts[attempt.id], openCount = nil, openCount - 1
+  closeIdleConnectionsLater()
   if isInsideCurl then
-    leftToClose[#leftToClose + 1] = exchange
-  elseif exchanges[exchange.id] and not handles.isStateClosing then
-    exchanges[exchange.id], openCount = nil, openCount - 1
-    callCurl(exchange.transfer.close, exchange.transfer)
-    if openCount == 0 then
-      idleTimer:start(KEEP_ALIVE_MS, client.disconnect)
-    end
+    leftToClose[#leftToClose + 1] = attempt.transfer
+  else
+    callCurl(attempt.transfer.close, attempt.transfer)
   end
 end
 

@@ -12,11 +12,11 @@ local Decoding = { ACCEPTED = "gzip, deflate, br" }
 local decodingMeta = { __index = Decoding }
 
 --- By the Fetch standard, a body with any coding that is not known is given as it came.
----@param header string?
+---@param header string
 ---@return microtask.Decoding? decoding, string? problem
 function Decoding.new(header)
   local formats, layers = {}, {}
-  for name in (header or ""):lower():gmatch "[^,%s]+" do
+  for name in header:lower():gmatch "[^,%s]+" do
     if not FORMATS[name] and name ~= "identity" then
       return nil
     end

@@ -2,36 +2,27 @@
 
 require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.io.fetch.body"
-local Decoding = require "microtask.io.fetch.decoding"
+local Race = require "microtask.io.fetch.race"
 local Upload = require "microtask.io.fetch.upload"
 local client = require "microtask.io.fetch.client"
 local errors = require "microtask.io.errors"
-local failures = require "microtask.io.backend.failures"
+local explainFailure = require "microtask.io.fetch.failure"
+local framing = require "microtask.io.fetch.framing"
 local handles = require "microtask.io.backend.handles"
 local headers = require "microtask.io.fetch.headers"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local security = require "microtask.io.fetch.security"
 local streams = require "microtask.io.stream"
 
--- The codes for libcurl's failures, by their number in libcurl-errors(3). The rest are EPROTO.
-local CODES = {
-  [5] = "ENOTFOUND",
-  [6] = "ENOTFOUND",
-  [7] = "ECONNREFUSED",
-  [18] = "ECONNRESET",
-  [27] = "ENOMEM",
-  [28] = "ETIMEDOUT",
-  [52] = "ECONNRESET",
-  [55] = "EPIPE",
-  [56] = "ECONNRESET",
-  [58] = "ECERT",
-  [60] = "ECERT",
-  [77] = "ECERT",
-}
+-- CURLE_COULDNT_CONNECT and CURLE_OPERATION_TIMEDOUT.
+local UNANSWERED = { [7] = true, [28] = true }
 
 ---@class microtask.Request: microtask.CurlRequest
+---@field method string
 ---@field shown string its URL, fit for a message
 ---@field body any
+---@field security microtask.Security?
 ---@field site string?
 
 ---@class microtask.Head
@@ -39,24 +30,40 @@ local CODES = {
 ---@field values table<string, string[]> of each header, by lower-case name
 ---@field body microtask.Stream
 
----@class (private) microtask.HttpExchange: microtask.Exchange, microtask.BodySource
+---@class (private) microtask.HttpExchange: microtask.Wait, microtask.BodySource
+---@field request microtask.Request
+---@field attempt microtask.Attempt the first, or else the one that has won the race
+---@field race microtask.Race|false|nil false once it is over
 ---@field body microtask.Body
 ---@field stream microtask.Stream? over the body, until the response has it
----@field isDecodedByCurl boolean
 ---@field upload microtask.Upload
 ---@field pumpScope microtask.CancelScope?
 ---@field isStarved boolean? libcurl is waiting for more of the request's body
 ---@field resolve function?
 ---@field reject function?
 ---@field leaveScope function?
-local Exchange = { resume = client.resume }
+local Exchange = {}
 local exchangeMeta = { __index = Exchange }
+
+function Exchange:resume()
+  client.resume(self.attempt)
+end
+
+---@param self microtask.HttpExchange
+---@param winner microtask.Attempt
+local function endRace(self, winner)
+  if self.race then
+    self.race:finish(winner)
+  end
+  self.attempt, self.race = winner, false
+end
 
 function Exchange:close()
   if handles.isStateClosing then
     return
   end
-  client.close(self)
+  endRace(self, self.attempt)
+  client.close(self.attempt)
   lowlevel.endWait(self)
   if self.pumpScope then
     self.pumpScope:cancel(microtask.newError("AbortError", self.what .. ": the request has ended"))
@@ -77,24 +84,55 @@ end
 
 -- What libcurl tells of, from inside the poller.
 
+---@param address string
+---@param attempt microtask.Attempt
+---@return boolean mayGoOn
+function Exchange:connecting(_, address, attempt)
+  if self.race == nil then
+    self.race = Race.new(attempt, self.request)
+  end
+  return not self.race or self.race:claim(attempt, address)
+end
+
+---@param attempt microtask.Attempt
+---@return boolean mayGoOn
+function Exchange:connected(_, _, attempt)
+  endRace(self, attempt)
+  return true
+end
+
+---@param foreign lightuserdata
+---@param attempt microtask.Attempt
+---@return boolean mayGoOn
+function Exchange:secure(_, foreign, attempt)
+  endRace(self, attempt)
+  local ok, reason = pcall(security.impose, self.request.security, foreign)
+  if not ok then
+    fail(self, reason)
+  end
+  return ok
+end
+
 ---@param status integer
 ---@param block string
+---@return boolean mayGoOn
 function Exchange:response(status, block)
   local head = { status = status, values = headers.fromBlock(block), body = self.stream }
-  local encodings = not self.isDecodedByCurl and head.values["content-encoding"]
-  local decoding, problem = Decoding.new(encodings and table.concat(encodings, ",") or nil)
+  local decoding, problem = framing.read(head, self.request.method)
   self.body.decoding = decoding
   if problem then
-    return fail(self, errors.new(self.what, "EPROTO", problem))
+    fail(self, errors.new(self.what, "EPROTO", problem))
+    return false
   end
   -- After such a status libcurl sends no more, but it ends no transfer whose sending is paused.
   if status >= 300 and self.isStarved then
-    lowlevel.queueCompletion(client.resume, self)
+    lowlevel.queueCompletion(self.resume, self)
   end
   lowlevel.endWait(self)
   lowlevel.queueCompletion(self.resolve, head)
   -- The client keeps us, so none of these may keep a dropped response from being collected.
   self.stream, self.resolve, self.reject, self.promise = nil, nil, nil, nil
+  return true
 end
 
 ---@param bytes string
@@ -111,18 +149,17 @@ function Exchange:send(most)
 end
 
 ---@param result integer
-function Exchange:ended(result)
-  if result == 0 and not self.stream then
+---@param attempt microtask.Attempt
+function Exchange:ended(result, _, attempt)
+  if self.race and UNANSWERED[result] and self.race:eliminate(attempt) then
+    return
+  elseif result == 0 and not self.stream then
     self.body:endInput()
     return self:close()
   elseif result == 0 then
     return fail(self, errors.new(self.what, "ECONNRESET", "the headers were cut short"))
   end
-  local description, errno = self.transfer:explain(result)
-  -- libcurl quotes a proxy's URL that it refuses, with its password.
-  description = description and description:gsub("[^%s'/]*@", "")
-  local reason = errno ~= 0 and failures.fromErrno(self.what, errno, description)
-  fail(self, reason or errors.new(self.what, CODES[result] or "EPROTO", description))
+  fail(self, explainFailure(self.what, attempt.transfer, result))
 end
 
 --- The pump has a scope of its own, since a server may answer before it has read the whole body.
@@ -134,7 +171,7 @@ local function startPump(self, body)
   scope:finish(scope:spawn(self.upload.pump, self.upload, body, function()
     local wasStarved = self.isStarved
     self.isStarved = false
-    return wasStarved and client.resume(self)
+    return wasStarved and self:resume()
   end))
   ended:catch(lowlevel.essential(function(reason)
     return scope:isCancelled() or fail(self, reason)
@@ -146,12 +183,12 @@ end
 return function(request)
   local self = setmetatable({ what = "fetch " .. request.shown, site = request.site }, exchangeMeta)
   self.promise = microtask.cancellable(function(resolve, reject)
-    self.resolve, self.reject, self.isDecodedByCurl = resolve, reject, request.encodings ~= nil
+    self.resolve, self.reject, self.request = resolve, reject, request
     self.upload = Upload.new(self.what, request.body, request.bodySize)
     self.body = Body.new(request.shown, self)
     self.stream = streams.new(self.body, request.site)
     self.body.reader = assert(self.stream.reader)
-    client.start(self, request)
+    self.attempt = client.start(self, request)
     lowlevel.beginWait(self)
     -- As a signal does on the web, cancelling the scope ends the body too, however late.
     self.leaveScope = lowlevel.joinScope(function(reason)
