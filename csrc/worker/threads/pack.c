@@ -125,7 +125,7 @@ static bool put_pairs(Packer *packer, int table, Tag tag, int depth) {
   return true;
 }
 
-/* [-1, +0, m] Writes the two strings of the `__restore` on top. */
+/* [-0, +0, m] Writes the two strings of the `__restore` on top. */
 static void put_restore(Packer *packer) {
   lua_State *L = packer->L;
   int restore = lua_gettop(L);
@@ -133,13 +133,11 @@ static void put_restore(Packer *packer) {
     put_byte(packer, TAG_TABLE);
     put_bytes(packer, (int[]){2, 0}, 2 * sizeof(int));
     for (int part = 1; part <= 2; part++) {
-      if (lua_rawgeti(L, restore, part) == LUA_TSTRING)
-        put_string(packer, lua_gettop(L));
-      else
-        put_byte(packer, TAG_NIL);
+      if (lua_rawgeti(L, restore, part) != LUA_TSTRING) lua_pushnil(L);
+      put_value(packer, lua_gettop(L), 0);
     }
   }
-  lua_settop(L, restore - 1);
+  lua_settop(L, restore);
 }
 
 /* A table that is restored may stand for a value with no parts, so it may be one level deeper. */
@@ -149,14 +147,13 @@ static bool put_table(Packer *packer, int table, int depth) {
   if (put_repeat(packer, lua_topointer(L, table))) return true;
   Tag tag = find_tag(L, table);
   packer->problem = "a table nested deeper than 1000 levels";
-  if (tag != TAG_RESTORED) return depth <= MAX_DEPTH && put_pairs(packer, table, tag, depth);
-  put_byte(packer, TAG_RESTORED);
-  if (depth > MAX_DEPTH + 1 || !put_pairs(packer, table, TAG_TABLE, depth)) {
-    lua_pop(L, 1);
-    return false;
-  }
-  put_restore(packer);
-  return true;
+  bool is_restored = tag == TAG_RESTORED;
+  if (is_restored) put_byte(packer, TAG_RESTORED);
+  bool is_written = depth <= MAX_DEPTH + is_restored &&
+                    put_pairs(packer, table, is_restored ? TAG_TABLE : tag, depth);
+  if (is_restored && is_written) put_restore(packer);
+  if (is_restored) lua_pop(L, 1);
+  return is_written;
 }
 
 /* A userdata that can be restored travels as the string that is its first user value. */
@@ -171,9 +168,10 @@ static bool put_userdata(Packer *packer, int value) {
     return false;
   }
   put_byte(packer, TAG_RESTORED);
-  put_string(packer, lua_gettop(L));
+  put_value(packer, lua_gettop(L), 0);
   lua_pop(L, 1);
   put_restore(packer);
+  lua_pop(L, 1);
   return true;
 }
 
