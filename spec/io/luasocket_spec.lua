@@ -228,6 +228,37 @@ describe("LuaSocket, once installed,", function()
 end)
 
 describe("LuaSocket's look-ups", function()
+  it("give each thread its own answer, also where they block #large", function()
+    local hosts = {}
+    for line in io.lines "/etc/hosts" do
+      hosts[#hosts + 1] = line:match "^127%.[%d.]+%s+([%w.-]+)"
+    end
+    local function countWrong(host)
+      require("microtask.luasocket").install()
+      local dns = require("socket").dns
+      return coroutine.wrap(function()
+        local count, name = 0, dns.tohostname(host)
+        for _ = 1, 1500 do
+          local address, entry = dns.toip(host)
+          count = count + (address and address:find "^127%." and entry.name == name and 0 or 1)
+        end
+        return count
+      end)()
+    end
+    local run = require("microtask.worker").run
+    local counts = Promise.all { run(countWrong, hosts[1]), run(countWrong, hosts[#hosts]) }
+    assert.same({ 0, 0 }, await(counts))
+  end)
+
+  it("never reach the functions whose result all threads share", function()
+    local source = [[local dns = require("socket").dns
+      dns.toip, dns.tohostname = error, error
+      require("microtask.luasocket").install()
+      local name = coroutine.wrap(dns.tohostname) "127.0.0.1"
+      print((coroutine.wrap(dns.toip) "localhost"), name ~= nil)]]
+    assert.equal("127.0.0.1\ttrue\n", support.output(source))
+  end)
+
   it("do not wait behind those that hang, whether or not their callers have left", function()
     local directory <close> = support.directory()
     directory.write(

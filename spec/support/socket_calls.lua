@@ -73,7 +73,13 @@ show("service", socket.connect("localhost", "no such service"))
 show("own address", socket.connect("127.0.0.1", port, "127.0.0.1", 0, "inet"))
 show("not ours", socket.connect("127.0.0.1", port, "127.0.0.1", port))
 show("no name", socket.dns.getaddrinfo "")
-show("toip", socket.dns.toip "localhost")
+for _, name in ipairs { "toip", "tohostname" } do
+  for _, host in ipairs { "localhost", "127.0.0.1" } do
+    local first, entry = socket.dns[name](host)
+    show(name, first, entry.name, table.concat(entry.ip, " "), table.concat(entry.alias, " "))
+  end
+  show(name, socket.dns[name] "not a name")
+end
 
 local near, far = socket.udp(), socket.udp()
 show("bind", near:setsockname("localhost", 0))

@@ -1,4 +1,4 @@
--- Looking up names. LuaSocket's own functions run in workers, so every result and error is its own.
+-- Looking up names. Blocking functions run in workers, and give LuaSocket's results and errors.
 -- They are not the shared pool's, where a slow name server would hold up other work.
 --
 -- A look-up cannot be stopped, and one that hangs keeps its worker. So that it holds up no other
@@ -12,6 +12,7 @@ local worker = require "microtask.worker"
 
 local await = microtask.await
 
+local RESOLVER = "microtask.io.luasocket.resolver"
 local USUAL_RESOLVERS, MAX_RESOLVERS, SLOW_MS = 4, 64, 100
 local usualPlaces = microtask.Semaphore.new(USUAL_RESOLVERS)
 local allPlaces = microtask.Semaphore.new(MAX_RESOLVERS)
@@ -43,7 +44,7 @@ local names = {}
 ---@return table results as from `table.pack`
 local function askResolver(lookUp, name, ...)
   local _ <close> = lookUp
-  local resolver = table.remove(idle) or worker.spawn "microtask.io.luasocket.resolver"
+  local resolver = table.remove(idle) or worker.spawn(RESOLVER)
   local results = table.pack(await(resolver:call(name, ...)))
   if #idle < USUAL_RESOLVERS then
     idle[#idle + 1] = resolver
@@ -117,8 +118,8 @@ end
 
 ---@param dns table<string, function>
 function names.replaceFunctions(dns)
-  for _, name in ipairs { "getaddrinfo", "getnameinfo", "tohostname", "toip" } do
-    local blocking = dns[name]
+  -- It is loaded only here, since it needs LuaSocket, and takes two functions from this very table.
+  for name, blocking in pairs(require(RESOLVER)) do
     dns[name] = function(host, service)
       local isQuick = name == "getaddrinfo" and not names.needsLookUp(host)
       if isQuick or not (areGoodArguments(host, service) and lowlevel.canAwait()) then

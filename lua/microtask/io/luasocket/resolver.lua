@@ -1,3 +1,13 @@
--- The module of a worker that looks up names for LuaSocket.
+-- The functions of `socket.dns` that look up names, in a form that blocks and that any thread may
+-- call. This is also the module of the workers that call them.
 
-return require("microtask.io.posix").callKeepingPipeAction(require, "socket.core").dns
+local posix = require "microtask.io.posix"
+
+local dns = posix.callKeepingPipeAction(require, "socket.core").dns
+
+return {
+  getaddrinfo = dns.getaddrinfo,
+  getnameinfo = dns.getnameinfo,
+  tohostname = posix.findHostName,
+  toip = posix.findHostAddress,
+}
