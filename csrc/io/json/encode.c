@@ -178,7 +178,7 @@ static Mark find_mark(lua_State *L, int table) {
 /* [-0, +0, v] Names the first table that is inside itself, if the steps have one. */
 static void refuse_nesting(lua_State *L, const Step *last) {
   const Step *repeat = NULL;
-  for (const Step *step = last; step != NULL; step = step->outer) {
+  for (const Step *step = last; step->outer != NULL; step = step->outer) {
     for (const Step *ancestor = step->outer; ancestor != NULL; ancestor = ancestor->outer) {
       if (ancestor->table == step->table) repeat = step;
     }
