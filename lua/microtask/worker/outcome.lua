@@ -7,6 +7,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
 ---@class microtask.WorkerWait: microtask.Wait
+---@field promise microtask.Promise
 ---@field resolve function
 ---@field reject function
 
@@ -64,7 +65,7 @@ function Outcome:settleWaits()
     self.isHeard = true
     self:forget(wait)
     if failure then
-      copies.reject(assert(wait.promise), wait.reject, failure.reason, failure.lines)
+      copies.reject(wait.promise, wait.reject, failure.reason, failure.lines)
     else
       wait.resolve()
     end

@@ -82,9 +82,13 @@ end
 local function cancel(call, reason)
   local thread = call.thread
   call.isCancelled, call.cancellation = true, reason
-  if (thread or call.dispatcher):withdraw(call) then
+  if not thread then
+    call.dispatcher:withdraw(call)
     forget(call)
-    if thread and thread.onIdle then
+    return false
+  elseif thread:withdraw(call) then
+    forget(call)
+    if thread.onIdle then
       thread.onIdle(thread)
     end
     return false
