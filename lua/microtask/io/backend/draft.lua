@@ -20,7 +20,7 @@ local CAN_LINK = uv.fs_access("/proc/self/fd", "R")
 ---@field transport microtask.File
 ---@field path string? its temporary name, while it has one
 ---@field private target string
----@field private discard fun()
+---@field package discard fun()
 local Draft = {}
 local draftMeta = { __index = Draft }
 

@@ -145,11 +145,10 @@ end
 ---@param mode integer
 ---@return integer? descriptor nil if there is a file already
 local function create(what, path, flags, mode)
-  local target = not files.unless(MISSING, files.stat, what, path, true) and files.followLinks(path)
-  if not target then
+  if files.unless(MISSING, files.stat, what, path, true) then
     return nil
   end
-  target = flags & flag.O_EXCL ~= 0 and path or target
+  local target = flags & flag.O_EXCL == 0 and files.followLinks(path) or path
   local descriptor =
     files.unless({ EEXIST = true }, files.openDescriptor, what, target, flags | flag.O_EXCL, mode)
   if descriptor then

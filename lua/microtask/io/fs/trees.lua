@@ -22,7 +22,7 @@ end
 function trees.make(path, mode)
   for stop in path:gmatch "[^/]+()" do
     local prefix = path:sub(1, stop - 1)
-    local isOnTheWay = mode and path:find("[^/]", stop)
+    local isOnTheWay = mode and path:find("[^/]", #prefix + 1)
     local ok, reason = pcall(files.mkdir, prefix, isOnTheWay and mode | OWNER_BITS or mode)
     if
       not ok and (microtask.isCancelled() or not pcall(files.stat, "stat", prefix .. "/", true))

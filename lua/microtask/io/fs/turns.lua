@@ -89,7 +89,7 @@ end
 return function(key, write, kind, data)
   local turn <close> = join(key, kind, data)
   local hasTurn, result = pcall(await, turn.permit)
-  local _ <close> = hasTurn and result
+  local _ <close> = hasTurn and result or nil
   if turn.wasCarried and await(microtask.shield(await, turn.wasCarried)) then
     return
   elseif not hasTurn then

@@ -242,7 +242,8 @@ function writing.append(path, data, options)
   takeTurn(path, function(gather)
     local file <close> = newStream(files.open(path, "a", options.mode))
     if not opened.statRegular(file.transport) then
-      return await(file:write(data))
+      await(file:write(data))
+      return
     end
     await(shield(opened.append, file.transport, options.sync and data or table.concat(gather())))
     if options.sync then
