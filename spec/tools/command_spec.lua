@@ -375,6 +375,12 @@ describe("a script that fails", function()
     contains(result.stderr, "second")
   end)
 
+  it("reports each of the rejections that came together", function()
+    local result = run [[microtask -e 'Promise.reject "boom" Promise.reject "second"']]
+    fails(1, "boom", result)
+    contains(result.stderr, "second")
+  end)
+
   it("cannot make a success of it", function()
     for _, exit in ipairs { "os.exit(0)", "require('microtask.process').exit(0)" } do
       local source = "setTimeout(error, 1, 'boom') pcall(await, sleep(1e9)) " .. exit

@@ -126,6 +126,8 @@ local function unwind(self, stop)
   if stop.finish then
     persist(self, stop.finish)
   end
+  -- A rejection is reported only at the end of a drain, which the last await has cut short.
+  persist(self, runner.drain, false)
   self.removeListener()
   return self.hasFailed and stop.status == 0 and 1 or stop.status
 end
