@@ -147,3 +147,78 @@ describe("a channel, a semaphore, a permit or a group whose fields were overwrit
     end
   end)
 end)
+
+for name, receive in pairs {
+  receive = function(channel)
+    return channel:receive()
+  end,
+  select = function(channel)
+    return microtask.Channel.select { microtask.Channel.new(), channel }
+  end,
+} do
+  describe("a " .. name .. " that has lost a race", function()
+    local channel
+
+    local function lose()
+      local loser = receive(channel)
+      microtask.await(microtask.Promise.race { loser, "timed out" })
+      return loser
+    end
+
+    before_each(function()
+      channel = microtask.Channel.new()
+    end)
+
+    it("leaves the next message to a receiver that waits, or that comes later", function()
+      lose()
+      local waiting = receive(channel)
+      microtask.await(channel:send "first")
+      lose()
+      microtask.await(channel:send "second")
+      assert.same({ "first", "second" }, { select(2, waiting:status()), channel:tryReceive() })
+    end)
+
+    it("gets a message if the program comes back to it", function()
+      local awaited = lose()
+      microtask.await(channel:send "first")
+      assert.equal("first", (microtask.await(awaited)))
+      local polled = lose()
+      microtask.await(channel:send "second")
+      assert.equal("second", (select(2, polled:status())))
+      local robbed = lose()
+      channel:trySend "third"
+      channel:tryReceive()
+      microtask.setImmediate(channel.trySend, channel, "fourth")
+      assert.equal("fourth", (microtask.await(robbed)))
+    end)
+
+    it("does not pile up on a quiet channel", function()
+      local losers, waiting, kept = setmetatable({}, { __mode = "k" }), receive(channel), lose()
+      for _ = 1, 1000 do
+        losers[lose()] = true
+      end
+      collectgarbage()
+      local count = 0
+      for _ in pairs(losers) do
+        count = count + 1
+      end
+      assert.is_true(count < 100)
+      channel:send "first"
+      channel:send "second"
+      assert.same({ "first", "second" }, { microtask.await(waiting), (microtask.await(kept)) })
+    end)
+
+    it("takes none once its scope is cancelled", function()
+      local scope = microtask.CancelScope.new()
+      local losers = microtask.await(scope:spawn(function()
+        return { lose(), lose() }
+      end))
+      channel:trySend "kept"
+      local watched = losers[1]:catch(tostring)
+      scope:cancel "stopped"
+      assert.equal("stopped", microtask.await(watched))
+      assert.same({ false, "stopped" }, { pcall(microtask.await, losers[2]) })
+      assert.equal("kept", channel:tryReceive())
+    end)
+  end)
+end

@@ -107,7 +107,8 @@ void members_recall(lua_State *L, Runtime *rt, Scope *scope) {
   reserve_stack(L, 0);
   push_root(L, rt, ROOT_LOOSE_MEMBERS);
   for (lua_pushnil(L); lua_next(L, set); lua_settop(L, set + 1)) {
-    if (node_at(L, set + 1)->outcome == OUTCOME_PENDING) member_enrol(L, rt, set + 1);
+    const Node *node = node_at(L, set + 1);
+    if (node->outcome == OUTCOME_PENDING && node->role != ROLE_ASIDE) member_enrol(L, rt, set + 1);
   }
   lua_pop(L, 1);
   scope->has_loose_members = false;

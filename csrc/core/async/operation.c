@@ -2,6 +2,7 @@
 
 #include "../base/repair_list.h"
 #include "../failure/failure.h"
+#include "../promise/reaction_list.h"
 #include "../promise/rejections.h"
 #include "../promise/resolvers.h"
 #include "../timer/task.h"
@@ -19,6 +20,11 @@ Node *operation_begin(lua_State *L, Runtime *rt) {
   member_enrol(L, rt, operation);
   wait_interrupt_later(L, rt, operation);
   return NULL;
+}
+
+bool operation_is_abandoned(lua_State *L, Index operation) {
+  const Node *node = node_at(L, operation);
+  return (node->is_handled || node->is_given_up) && reactions_are_none(L, operation);
 }
 
 void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist) {
@@ -57,7 +63,7 @@ void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
     task_cancel(L, rt, stop);
   else if (test_type(L, rt, stop, TYPE_WAITLIST))
     leave_line(L, rt, operation, stop, failure);
-  else if (!lua_isnil(L, stop))
+  else if (!lua_isnil(L, stop) && node_at(L, operation)->role != ROLE_OF_KIND)
     will_settle = call_stop(L, rt, operation, failure);
   lua_settop(L, stop - 1);
   repair_dismiss(rt, note);

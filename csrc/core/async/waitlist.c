@@ -18,8 +18,17 @@ void waitlist_add(lua_State *L, Index index, Index promise) {
   lua_pop(L, 1);
 }
 
+/* A receive that is set aside does not, nor while a job is about to rejoin it. */
 static bool still_waits(const Node *promise) {
-  return promise->outcome == OUTCOME_PENDING && !promise->is_resolved;
+  return promise->outcome == OUTCOME_PENDING && !promise->is_resolved &&
+         promise->role != ROLE_ASIDE && promise->role != ROLE_OF_KIND;
+}
+
+Node *waitlist_peek(lua_State *L, Index index, lua_Integer offset) {
+  const Fifo *line = &((const Waitlist *)lua_touserdata(L, index))->line;
+  if (offset >= fifo_size(line)) return NULL;
+  lua_rawgeti(L, push_user_value(L, index, WAITLIST_TABLE), line->first + offset);
+  return still_waits(node_at(L, -1)) ? node_at(L, -1) : NULL;
 }
 
 Node *waitlist_take(lua_State *L) {

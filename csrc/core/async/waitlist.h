@@ -22,6 +22,9 @@ INTERNAL void waitlist_add(lua_State *L, Index list, Index promise);
 /* [-1, +(0|1), -] Replaces a waitlist with its oldest promise that still waits, if there is one. */
 INTERNAL Node *waitlist_take(lua_State *L);
 
+/* [-0, +?, -] Leaves on top the promise that has `offset` before it, if that one still waits. */
+INTERNAL Node *waitlist_peek(lua_State *L, Index list, lua_Integer offset);
+
 /* [-0, +0, -] Hears that a promise in the line has stopped waiting. */
 INTERNAL void waitlist_note_departure(lua_State *L, Index list);
 

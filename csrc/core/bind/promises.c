@@ -6,6 +6,7 @@
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../promise/resolvers.h"
+#include "../sync/channel.h"
 #include "bind.h"
 
 static int lib_new_error(lua_State *L) {
@@ -137,6 +138,7 @@ static int lib_finally(lua_State *L) {
 
 static int lib_status(lua_State *L) {
   const Node *promise = check_self(L, upvalue_runtime(L), TYPE_PROMISE, "status");
+  if (UNLIKELY(promise->role == ROLE_ASIDE)) channel_rejoin(L, upvalue_runtime(L), 1);
   if (promise->outcome == OUTCOME_PENDING) {
     lua_pushliteral(L, "pending");
     return 1;

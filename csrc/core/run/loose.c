@@ -17,7 +17,9 @@
 
 void loose_tighten(lua_State *L, Runtime *rt, Index promise) {
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
-  if (is_one_of(node_at(L, promise), MEMBER_KINDS))
+  if (node_at(L, promise)->role == ROLE_ASIDE)
+    channel_rejoin_later(L, rt, promise);
+  else if (is_one_of(node_at(L, promise), MEMBER_KINDS))
     member_enrol(L, rt, promise);
   else
     combinator_tighten(L, rt, promise);

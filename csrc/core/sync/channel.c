@@ -1,9 +1,12 @@
 #include "channel.h"
 
+#include "../async/cancel.h"
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "../base/errors.h"
 #include "../base/repair_list.h"
+#include "../promise/job.h"
+#include "../promise/reaction_list.h"
 #include "object.h"
 #include "receipt.h"
 
@@ -20,6 +23,7 @@ enum {
 typedef struct Channel {
   Fifo buffer, returned;
   const Waitlist *senders, *receivers;
+  lua_Integer kept_receivers; /* by the last `thin_receivers` */
   double capacity;
   bool is_closed;
 } Channel;
@@ -29,6 +33,12 @@ typedef struct Channel {
  * So a ticket stands in for it there, and lets go of the promise that holds the message.
  */
 enum { TICKET_CHANNELS = SLOT(2, ONLY(KIND_PROXY)) };
+
+/* A receive that is set aside keeps its channel here, and a `select` its list of them. */
+enum { RECEIVER_SOURCE = OPERATION_STOP };
+
+/* Worst first. */
+typedef enum Offer { OFFER_UNHEARD, OFFER_SET_ASIDE, OFFER_TAKEN } Offer;
 
 static Channel *channel_at(lua_State *L, Index index) {
   return lua_touserdata(L, index);
@@ -76,35 +86,53 @@ static void deliver(lua_State *L, Runtime *rt, Index channel, Index receiver, bo
   receipt_fulfil(L, rt, receiver, is_select ? 2 : 1, channel);
 }
 
-/* [-0, +0, m] For the ticket on top, whose `select` may have failed for lack of memory. */
-static bool offer_to_select(lua_State *L, Runtime *rt, Index channel, Index message) {
-  Index ticket = lua_gettop(L);
-  Index receiver = slot_push(L, ticket, PROXY_PROMISE);
-  bool waits = !lua_isnil(L, receiver) && node_at(L, receiver)->outcome == OUTCOME_PENDING &&
-               !node_at(L, receiver)->is_resolved;
-  if (waits) {
-    lua_pushvalue(L, message);
-    deliver(L, rt, channel, receiver, true);
+/* [-0, +0, m] Nothing of the runtime's then keeps the receiver alive. */
+static void set_aside(lua_State *L, Runtime *rt, Index receiver, Index source) {
+  Node *node = node_at(L, receiver);
+  node->is_resolved = false;
+  node->role = ROLE_ASIDE;
+  reactions_mark_loose(node);
+  if (node->is_enrolled) member_leave(L, rt, receiver);
+  slot_store(L, receiver, RECEIVER_SOURCE, source);
+}
+
+/* [-0, +0, m] `source` is the channel, or the list of a `select`. */
+static Offer offer_to(lua_State *L, Runtime *rt, Index receiver, Index source, Index channel,
+                      Index message) {
+  if (UNLIKELY(operation_is_abandoned(L, receiver)) && !lua_isnil(L, message)) {
+    set_aside(L, rt, receiver, source);
+    return OFFER_SET_ASIDE;
   }
+  lua_pushvalue(L, message);
+  deliver(L, rt, channel, receiver, source != channel);
+  return OFFER_TAKEN;
+}
+
+/* [-0, +0, m] For the ticket on top, whose `select` may have failed for lack of memory. */
+static Offer offer_to_select(lua_State *L, Runtime *rt, Index channel, Index message) {
+  Index ticket = lua_gettop(L);
+  reserve_stack(L, 0);
+  Index channels = slot_push(L, ticket, TICKET_CHANNELS);
+  const Node *node = node_at(L, slot_push(L, ticket, PROXY_PROMISE));
+  bool waits = node != NULL && node->outcome == OUTCOME_PENDING && !node->is_resolved;
+  Offer result = waits ? offer_to(L, rt, channels + 1, channels, channel, message) : OFFER_UNHEARD;
   leave_all(L, ticket);
-  lua_pop(L, 1);
-  return waits;
+  lua_settop(L, ticket);
+  return result;
 }
 
 /* [-0, +0, m] Gives a message, or nil, to the oldest receiver that waits, if there is one. */
-static bool offer(lua_State *L, Runtime *rt, Index channel, Index message) {
-  bool is_taken = false;
+static Offer offer(lua_State *L, Runtime *rt, Index channel, Index message) {
+  Offer best = OFFER_UNHEARD;
   for (const Node *waiter;
-       !is_taken && (waiter = take_waiter(L, channel, CHANNEL_RECEIVERS)) != NULL; lua_pop(L, 1)) {
-    if (waiter->kind == KIND_PROXY) {
-      is_taken = offer_to_select(L, rt, channel, message);
-    } else {
-      lua_pushvalue(L, message);
-      deliver(L, rt, channel, lua_gettop(L) - 1, false);
-      is_taken = true;
-    }
+       best != OFFER_TAKEN && (waiter = take_waiter(L, channel, CHANNEL_RECEIVERS)) != NULL;
+       lua_pop(L, 1)) {
+    Offer result = waiter->kind == KIND_PROXY
+                       ? offer_to_select(L, rt, channel, message)
+                       : offer_to(L, rt, lua_gettop(L), channel, channel, message);
+    if (result > best) best = result;
   }
-  return is_taken;
+  return best;
 }
 
 /* [-1, +0, m] */
@@ -155,6 +183,40 @@ static void reject_as_closed(lua_State *L, Runtime *rt, Index sender) {
   promise_reject(L, rt, sender);
 }
 
+/* [-0, +?, m] For the receive or the ticket on top. */
+static void set_aside_if_abandoned(lua_State *L, Runtime *rt, Index channel, Index line) {
+  Index waiter = lua_gettop(L);
+  bool is_ticket = node_at(L, waiter)->kind == KIND_PROXY;
+  Index receiver = is_ticket ? slot_push(L, waiter, PROXY_PROMISE) : waiter;
+  const Node *node = node_at(L, receiver);
+  if (node == NULL || node->outcome != OUTCOME_PENDING || !operation_is_abandoned(L, receiver))
+    return;
+  set_aside(L, rt, receiver, is_ticket ? slot_push(L, waiter, TICKET_CHANNELS) : channel);
+  if (is_ticket)
+    leave_all(L, waiter);
+  else
+    waitlist_note_departure(L, line);
+}
+
+/*
+ * [-0, +0, m] A quiet channel must not keep a receive for every race that it has lost. The line may
+ * be rebuilt on the way, which is why this starts from its end.
+ */
+static void thin_receivers(lua_State *L, Runtime *rt, Index index) {
+  enum { SHORT_LINE = 32 };
+  Channel *channel = channel_at(L, index);
+  lua_Integer size = fifo_size(&channel->receivers->line);
+  if (size < channel->kept_receivers) channel->kept_receivers = size;
+  if (size < 2 * channel->kept_receivers + SHORT_LINE) return;
+  reserve_stack(L, 0);
+  Index line = push_user_value(L, index, CHANNEL_RECEIVERS);
+  for (lua_Integer offset = size - 1; offset >= 0; offset--, lua_settop(L, line)) {
+    if (waitlist_peek(L, line, offset) != NULL) set_aside_if_abandoned(L, rt, index, line);
+  }
+  channel->kept_receivers = fifo_size(&channel->receivers->line);
+  lua_pop(L, 1);
+}
+
 /* [-0, +0, m] */
 static void wait_in_line(lua_State *L, Runtime *rt, Index channel, int line, Index operation) {
   operation_wait_in_line(L, rt, operation, push_user_value(L, channel, line));
@@ -174,10 +236,16 @@ static void trim(lua_State *L, Index index, Channel *channel) {
   lua_pop(L, 2);
 }
 
-/* [-0, +0, m] Says whether there was a receiver, or else room in the buffer. */
+/*
+ * [-0, +0, m] Says whether there was a receiver, or else room in the buffer. A message is also kept
+ * for a receiver that is set aside, since the program may go on to await that one.
+ */
 static bool place(lua_State *L, Runtime *rt, Index index, const Channel *channel, Index message) {
-  if (waitlist_may_have_waiters(channel->receivers) && offer(L, rt, index, message)) return true;
-  if ((double)fifo_size(&channel->buffer) >= channel->capacity) return false;
+  Offer result =
+      waitlist_may_have_waiters(channel->receivers) ? offer(L, rt, index, message) : OFFER_UNHEARD;
+  if (result == OFFER_TAKEN) return true;
+  if (result == OFFER_UNHEARD && (double)fifo_size(&channel->buffer) >= channel->capacity)
+    return false;
   lua_pushvalue(L, message);
   store(L, index);
   return true;
@@ -221,11 +289,9 @@ bool channel_has_line(lua_State *L, Index index, const void *waitlist) {
   return waitlist == channel->senders || waitlist == channel->receivers;
 }
 
-void channel_receive(lua_State *L, Runtime *rt, Index index) {
-  if (operation_begin(L, rt) == NULL) return;
-  Index receiver = lua_gettop(L);
+/* [-0, +0, m] */
+HOT void receive_into(lua_State *L, Runtime *rt, Index index, Index receiver) {
   Channel *channel = channel_at(L, index);
-  receipt_prepare(L, receiver, 1);
   if (take_message(L, rt, index, channel)) {
     deliver(L, rt, index, receiver, false);
   } else if (channel->is_closed) {
@@ -235,6 +301,13 @@ void channel_receive(lua_State *L, Runtime *rt, Index index) {
     wait_in_line(L, rt, index, CHANNEL_RECEIVERS, receiver);
   }
   trim(L, index, channel);
+}
+
+void channel_receive(lua_State *L, Runtime *rt, Index channel) {
+  thin_receivers(L, rt, channel);
+  if (operation_begin(L, rt) == NULL) return;
+  receipt_prepare(L, lua_gettop(L), 1);
+  receive_into(L, rt, channel, lua_gettop(L));
 }
 
 /* [-0, +0, m] A message comes before the news that another channel is closed. */
@@ -272,22 +345,51 @@ static void push_ticket(lua_State *L, Runtime *rt, Index channels) {
   push_closure(L, rt, stop_select, 1);
 }
 
-void channel_select(lua_State *L, Runtime *rt, Index channels) {
-  const Node *node = operation_begin(L, rt);
-  if (node == NULL) return;
-  Index receiver = lua_gettop(L);
-  Index ticket = receiver + 1;
-  Index stop = receiver + 2;
-  receipt_prepare(L, receiver, 2);
+/* [-0, +0, m] */
+static void select_into(lua_State *L, Runtime *rt, Index channels, Index receiver) {
+  Index ticket = lua_gettop(L) + 1;
+  Index stop = ticket + 1;
   push_ticket(L, rt, channels);
   if (!select_at_once(L, rt, channels, receiver)) {
     for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_settop(L, stop))
       waitlist_add(L, push_user_value(L, stop + 1, CHANNEL_RECEIVERS), ticket);
     member_enrol(L, rt, receiver);
-    if (node->is_enrolled) slot_store(L, receiver, OPERATION_STOP, stop);
+    if (node_at(L, receiver)->is_enrolled) slot_store(L, receiver, OPERATION_STOP, stop);
     slot_store(L, ticket, PROXY_PROMISE, receiver);
   }
-  lua_settop(L, receiver);
+  lua_settop(L, ticket - 1);
+}
+
+void channel_select(lua_State *L, Runtime *rt, Index channels) {
+  for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    thin_receivers(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
+  if (operation_begin(L, rt) == NULL) return;
+  receipt_prepare(L, lua_gettop(L), 2);
+  select_into(L, rt, channels, lua_gettop(L));
+}
+
+void channel_rejoin_later(lua_State *L, Runtime *rt, Index receiver) {
+  job_enqueue(L, rt, receiver);
+  node_at(L, receiver)->role = ROLE_OF_KIND;
+  member_enrol(L, rt, receiver);
+}
+
+void channel_rejoin(lua_State *L, Runtime *rt, Index receiver) {
+  Node *node = node_at(L, receiver);
+  node->role = ROLE_NONE;
+  if (node->outcome != OUTCOME_PENDING) return;
+  Index source = lua_gettop(L) + 1;
+  reserve_stack(L, 0);
+  slot_take(L, receiver, RECEIVER_SOURCE);
+  member_enrol(L, rt, receiver);
+  if (member_is_cancelled(L, rt, receiver))
+    member_interrupt(L, rt, receiver);
+  else if (lua_istable(L, source))
+    select_into(L, rt, source, receiver);
+  else
+    receive_into(L, rt, source, receiver);
+  lua_settop(L, source - 1);
 }
 
 void channel_close(lua_State *L, Runtime *rt, Index channel) {
@@ -295,7 +397,7 @@ void channel_close(lua_State *L, Runtime *rt, Index channel) {
   lua_pushnil(L);
   Index nothing = lua_gettop(L);
   int note = repair_note(L, rt, channel);
-  while (offer(L, rt, channel, nothing)) continue;
+  while (offer(L, rt, channel, nothing) == OFFER_TAKEN) continue;
   for (; take_waiter(L, channel, CHANNEL_SENDERS) != NULL; lua_pop(L, 1)) {
     slot_clear(L, nothing + 1, OPERATION_VALUE);
     reject_as_closed(L, rt, nothing + 1);
@@ -309,7 +411,7 @@ void channel_put_back(lua_State *L, Runtime *rt, Index channel, Index message) {
   lua_newtable(L);
   Index table = lua_gettop(L);
   Fifo *returned = &channel_at(L, channel)->returned;
-  if (!offer(L, rt, channel, message)) {
+  if (offer(L, rt, channel, message) != OFFER_TAKEN) {
     if (fifo_size(returned) == 0) set_user_value(L, channel, CHANNEL_RETURNED, table);
     lua_getiuservalue(L, channel, CHANNEL_RETURNED);
     lua_pushvalue(L, message);

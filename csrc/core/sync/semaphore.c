@@ -4,7 +4,6 @@
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "../base/repair_list.h"
-#include "../promise/reaction_list.h"
 #include "grants.h"
 #include "object.h"
 
@@ -56,8 +55,7 @@ static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operati
   Node *node = node_at(L, operation);
   int note = repair_note(L, rt, operation);
   slot_take(L, operation, OPERATION_VALUE);
-  if ((node->is_handled || node->is_given_up) && reactions_are_none(L, operation))
-    values_mark_unwanted(L, lua_gettop(L), true);
+  if (operation_is_abandoned(L, operation)) values_mark_unwanted(L, lua_gettop(L), true);
   repair_dismiss(rt, note);
   node->is_resolved = true;
   semaphore->free--;
