@@ -67,6 +67,14 @@ describe("a colon in place of a dot", function()
   end
 end)
 
+describe("Promise.any of an empty list", function()
+  it("has its line in the traceback", function()
+    local line, failed = support.here(), Promise.any {}
+    support.reasonOf(failed)
+    contains(failed:traceback(), line)
+  end)
+end)
+
 describe("a call in place of its function", function()
   it("is named by spawn, whatever it has returned", function()
     raises("spawn(f, x)", spawn, Promise.resolve())

@@ -123,7 +123,10 @@ static void aggregate(lua_State *L, Runtime *rt, Combinator *state) {
   push_error(L, rt, "AggregateError", "all promises were rejected");
   lua_pushvalue(L, errors);
   lua_setfield(L, -2, "errors");
-  failure_wrap(L);
+  if (state->count == 0)
+    failure_here(L, rt);
+  else
+    failure_wrap(L);
   /* The first item's frames are the best lead there is. */
   lua_rawgeti(L, errors, 1);
   lua_setiuservalue(L, -2, FAILURE_CAUSE);
