@@ -37,10 +37,10 @@ local function output(command)
 end
 
 --- The leak checker cannot work in a process that has changed its user, or that has no /proc.
-local function script(source)
+local function script(source, setUp)
   return ("ASAN_OPTIONS=detect_leaks=0 %s -e %s"):format(
     support.lua,
-    support.quote(PRELUDE .. source)
+    support.quote((setUp or "") .. PRELUDE .. source)
   )
 end
 
@@ -287,8 +287,8 @@ describe("a file that is replaced", function()
       assert.matches(
         "^ok ok TimeoutError.* new first a b fifo$",
         withMounts(
-          "mount -t tmpfs none /proc; echo old >a; mkfifo fifo; "
-            .. script(source)
+          "echo old >a; mkfifo fifo; "
+            .. script(source, 'assert(os.execute "mount -t tmpfs none /proc") ')
             .. "; cat a b; ls -A"
         )
       )
