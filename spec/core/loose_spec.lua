@@ -37,6 +37,13 @@ describe("a call that nothing can resume", function()
     ["awaits a dropped promise"] = function()
       return spawn(waitForever)
     end,
+    ["does so after a wait that a collection has seen"] = function()
+      collectgarbage "step"
+      return spawn(function()
+        await(microtask.nextTurn())
+        waitForever()
+      end)
+    end,
     ["has returned one"] = function()
       return spawn(never)
     end,

@@ -163,8 +163,10 @@ struct Runtime {
   int repair_count;
 
   int spare_table_count;
-  lua_Integer loose_peak;      /* about the most that ROOT_LOOSE_MEMBERS has held */
-  lua_Integer loose_survivors; /* how many it held after the last collection */
+  lua_Integer loose_searched_at; /* the default queue's count of jobs, at the last search */
+  int loose_misses;              /* searches in a row that jobs have called for in vain */
+  lua_Integer loose_peak;        /* about the most that ROOT_LOOSE_MEMBERS has held */
+  lua_Integer loose_survivors;   /* how many it held after the last collection */
   lua_Integer ready_first, ready_end;
   lua_Integer rejected_count, rejected_limit, batch_next, batch_size;
   lua_Integer handled_late_count;

@@ -9,8 +9,10 @@
 #include "../sync/channel.h"
 #include "../sync/object.h"
 
-/* A scope with more members than this is searched only once they have doubled. */
+/* A scope with no more members than this is always searched. */
 #define FEW_MEMBERS 16
+
+#define MAX_MISSES 8
 
 /* Finding a frame takes time in proportion to its level, so a deeper call is simply kept. */
 #define MAX_SEARCHED_LEVELS 200
@@ -135,21 +137,44 @@ static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] The loose members that have survived count as kept, since they soon come back. */
+/* The loose members that have survived count as kept, since they soon come back. */
+static bool has_doubled(const Runtime *rt, const Scope *scope) {
+  return scope->members.count > 2 * (scope->kept_count + rt->loose_survivors);
+}
+
+/* Only a job can change what a call waits for. Each search in vain doubles the jobs that it takes.
+ */
+static bool may_have_changed(const Runtime *rt, const Scope *scope) {
+  lua_Integer jobs = rt->default_queue->finished - rt->loose_searched_at;
+  return 2 * jobs >= (lua_Integer)scope->members.count << rt->loose_misses;
+}
+
+/* [-0, +0, m] Returns how many members it has loosened. */
+static int loosen_members(lua_State *L, Runtime *rt, Index index, Scope *scope) {
+  int count = 0;
+  lua_createtable(L, scope->members.count, 0);
+  if (scope_is_open(scope)) scope_append_members(L, index, lua_gettop(L), &count);
+  loosen_each(L, rt, scope, KIND_CALL, call_can_be_loose);
+  loosen_each(L, rt, scope, KIND_OPERATION, operation_can_be_loose);
+  lua_pop(L, 1);
+  return count - scope->members.count;
+}
+
+/* [-0, +0, m] A search takes time for each member, so there must be work to spread that over. */
 static void search_scope(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
   int count = scope->members.count;
   if (count < scope->kept_count) scope->kept_count = count;
-  if (count == 0 || (count > FEW_MEMBERS && count <= 2 * (scope->kept_count + rt->loose_survivors)))
-    return;
-  lua_createtable(L, count, 0);
-  count = 0;
-  if (scope_is_open(scope)) scope_append_members(L, index, lua_gettop(L), &count);
-  loosen_each(L, rt, scope, KIND_CALL, call_can_be_loose);
-  loosen_each(L, rt, scope, KIND_OPERATION, operation_can_be_loose);
+  bool is_due = count <= FEW_MEMBERS || has_doubled(rt, scope);
+  if (count == 0 || !(is_due || may_have_changed(rt, scope))) return;
+  int loosened = loosen_members(L, rt, index, scope);
   scope->kept_count = scope->members.count;
-  if (count - scope->kept_count > rt->loose_peak) rt->loose_peak = count - scope->kept_count;
-  lua_pop(L, 1);
+  rt->loose_searched_at = rt->default_queue->finished;
+  if (loosened > rt->loose_peak) rt->loose_peak = loosened;
+  if (loosened > 0 && rt->loose_survivors < loosened)
+    rt->loose_misses = 0;
+  else if (!is_due && rt->loose_misses < MAX_MISSES)
+    rt->loose_misses++;
 }
 
 /* [-0, +0, m] Lua never shrinks a table that only loses keys, so the set moves to a new one. */
