@@ -5,6 +5,7 @@
 #include "../async/scope.h"
 #include "../async/thread_list.h"
 #include "../promise/combinators.h"
+#include "../promise/queue.h"
 #include "../promise/reaction_list.h"
 #include "../sync/channel.h"
 #include "../sync/object.h"
