@@ -33,15 +33,15 @@ local function with(name, libraries)
   return (" -I'$(@_INCDIR)' -L'$(@_LIBDIR)' -Wl,-rpath,'$(@_LIBDIR)' "):gsub("@", name) .. libraries
 end
 
--- A signal handler, a thread of libcurl's, and what OpenSSL keeps, may outlive the state that
--- loaded their module.
+-- A signal handler, a thread that looks up a name, and what OpenSSL keeps, may outlive the state
+-- that loaded their module.
 local stay = " -Wl,-z,nodelete"
 local decoders = with("ZLIB", "-lz") .. with("BROTLI", "-lbrotlidec")
 
 -- The builtin type would install all of lua/, which holds the modules of every rock.
 build = {
   type = "command",
-  build_command = (compile("posix/posix", stay) .. " && ")
+  build_command = (compile("posix/posix", " -pthread" .. stay) .. " && ")
     .. (compile("fetch/curl", with("CURL", "-lcurl") .. decoders .. stay) .. " && ")
     .. (compile("tls/openssl", with("OPENSSL", "-lssl -lcrypto") .. stay) .. " && ")
     .. compile("json/yajl", with("YAJL", "-lyajl -lm")),
@@ -63,6 +63,7 @@ build = {
       ["microtask.io.backend.handles"] = "lua/microtask/io/backend/handles.lua",
       ["microtask.io.backend.linger"] = "lua/microtask/io/backend/linger.lua",
       ["microtask.io.backend.listener"] = "lua/microtask/io/backend/listener.lua",
+      ["microtask.io.backend.lookups"] = "lua/microtask/io/backend/lookups.lua",
       ["microtask.io.backend.processes"] = "lua/microtask/io/backend/processes.lua",
       ["microtask.io.backend.readiness"] = "lua/microtask/io/backend/readiness.lua",
       ["microtask.io.backend.requests"] = "lua/microtask/io/backend/requests.lua",
@@ -98,6 +99,7 @@ build = {
       ["microtask.io.net"] = "lua/microtask/io/net.lua",
       ["microtask.io.net.acceptor"] = "lua/microtask/io/net/acceptor.lua",
       ["microtask.io.net.address"] = "lua/microtask/io/net/address.lua",
+      ["microtask.io.net.connect"] = "lua/microtask/io/net/connect.lua",
       ["microtask.io.net.handled"] = "lua/microtask/io/net/handled.lua",
       ["microtask.io.net.handshake"] = "lua/microtask/io/net/handshake.lua",
       ["microtask.io.net.listen_options"] = "lua/microtask/io/net/listen_options.lua",

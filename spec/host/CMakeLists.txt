@@ -16,9 +16,11 @@ endif()
 
 target_link_options(copier PRIVATE -Wl,--wrap=malloc,--wrap=realloc)
 
-# It is loaded ahead of any sanitizer's runtime, so it must not need one.
-add_library(slow_lookup MODULE slow_lookup.c)
-set_target_properties(slow_lookup PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
+# These are loaded ahead of any sanitizer's runtime, so they must not need one.
+foreach(name IN ITEMS fake_resolver slow_lookup)
+  add_library(${name} MODULE ${name}.c)
+  set_target_properties(${name} PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
+endforeach()
 
 add_lua_module(primes ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/module/primes.c)
 target_include_directories(primes PRIVATE ${PROJECT_SOURCE_DIR}/csrc/include)

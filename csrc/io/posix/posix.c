@@ -9,6 +9,7 @@
 #include "descriptors.c"
 #include "files.c"
 #include "listeners.c"
+#include "lookups.c"
 #include "signals.c"
 #include "sockets.c"
 #include "text.c"
@@ -18,6 +19,7 @@ int luaopen_microtask_io_posix(lua_State *L) {
   define_descriptors(L);
   define_files(L);
   define_listeners(L);
+  define_lookups(L);
   define_signals(L);
   define_sockets(L);
   define_text(L);

@@ -15,6 +15,7 @@
 INTERNAL void define_descriptors(lua_State *L);
 INTERNAL void define_files(lua_State *L);
 INTERNAL void define_listeners(lua_State *L);
+INTERNAL void define_lookups(lua_State *L);
 INTERNAL void define_signals(lua_State *L);
 INTERNAL void define_sockets(lua_State *L);
 INTERNAL void define_text(lua_State *L);

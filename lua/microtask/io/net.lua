@@ -2,10 +2,11 @@
 
 require("microtask.lowlevel").hideFrames()
 local address = require "microtask.io.net.address"
-local connections = require "microtask.io.backend.connections"
+local connect = require "microtask.io.net.connect"
 local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
 local listenOptions = require "microtask.io.net.listen_options"
+local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newServer = require "microtask.io.net.server"
@@ -21,31 +22,6 @@ local MAX_DESCRIPTOR = 0x7fffffff
 
 ---@class microtask.ConnectOptions: microtask.Address
 ---@field tls (boolean|microtask.TlsOptions)?
-
---- Tries each of a host's addresses in turn.
----@param where microtask.Address
----@return microtask.SocketStream
-local function connect(where)
-  local name, site = connections.name(where), lowlevel.callSite()
-  local inContext = lowlevel.captureContext()
-  local function own(transport)
-    return inContext(socketStream.new, transport, site, where.host)
-  end
-  if where.path then
-    return await(connections.connect(name, where, own))
-  end
-  local ok, result
-  for _, host in ipairs(connections.lookup("connect " .. name, where.host)) do
-    ok, result = pcall(await, connections.connect(name, { host = host, port = where.port }, own))
-    if ok or microtask.isCancelled() then
-      break
-    end
-  end
-  if not ok then
-    error(result, 0)
-  end
-  return result --[[@as microtask.SocketStream]]
-end
 
 ---@param where microtask.Address
 ---@param tls microtask.TlsOptions
@@ -91,7 +67,7 @@ end
 ---@return microtask.Promise<string[]> addresses
 function net.lookup(host)
   check.cString("lookup", 1, host)
-  return start(connections.lookup, "lookup " .. host, host)
+  return start(lookups.find, "lookup " .. host, host)
 end
 
 ---@param options? microtask.Address without a port, it picks a free one

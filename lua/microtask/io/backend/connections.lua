@@ -1,4 +1,4 @@
--- Looking up names, and connecting.
+-- Connecting to one address.
 
 require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
@@ -6,14 +6,10 @@ local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local requests = require "microtask.io.backend.requests"
 local socket = require "microtask.io.backend.socket"
-
-local uv = handles.uv
 
 -- libuv cuts a longer path short, and says nothing. The smallest `sun_path` has 104 bytes.
 local MAX_SOCKET_PATH = 103
-local HINTS, NUMBERS_ONLY = { socktype = "stream" }, { socktype = "stream", numerichost = true }
 
 local connections = {
   --- After this much silence the system probes the peer, which may have vanished without a word.
@@ -24,31 +20,6 @@ local connections = {
 ---@return string
 function connections.name(where)
   return where.path or (where.host:find ":" and "[%s]:%d" or "%s:%d"):format(where.host, where.port)
-end
-
---- An address in numbers needs no resolver, and so no thread.
----@param what string
----@param host string
----@return string[] addresses
-function connections.lookup(what, host)
-  local found = uv.getaddrinfo(host, nil, NUMBERS_ONLY)
-    or microtask.await(requests.query(what, uv.getaddrinfo, host, nil, HINTS))
-  local addresses, seen = {}, {}
-  for _, entry in ipairs(found) do
-    addresses[#addresses + 1] = not seen[entry.addr] and entry.addr or nil
-    seen[entry.addr] = true
-  end
-  return addresses
-end
-
---- The first address of a host of this machine. It does not wait for the loop.
----@param what string
----@param host string
----@return string address, "inet"|"inet6" family
-function connections.lookupOwn(what, host)
-  handles.checkOpen()
-  local found = failures.check(what, uv.getaddrinfo(host, nil, HINTS))
-  return found[1].addr, found[1].family
 end
 
 ---@param what string

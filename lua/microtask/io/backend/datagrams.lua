@@ -4,6 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lookups = require "microtask.io.backend.lookups"
 
 ---@class microtask.Datagrams
 ---@field bound microtask.Address
@@ -17,7 +18,7 @@ local datagramsMeta = { __index = Datagrams }
 ---@return microtask.Datagrams
 function Datagrams.new(where)
   local what = "bind " .. connections.name(where)
-  local host, family = connections.lookupOwn(what, where.host)
+  local host, family = lookups.findOwn(what, where.host)
   local handle = failures.check(what, handles.new "udp")
   local isBound, message = handle:bind(host, where.port)
   if not isBound then

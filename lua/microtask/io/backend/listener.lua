@@ -5,6 +5,7 @@ local Readiness = require "microtask.io.backend.readiness"
 local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lookups = require "microtask.io.backend.lookups"
 local posix = require "microtask.io.posix"
 local socket = require "microtask.io.backend.socket"
 local timers = require "microtask.io.backend.timers"
@@ -32,7 +33,7 @@ local function newHandle(what, where)
   if where.path then
     return connections.newPipe(what, where.path), where.path
   end
-  local host, family = connections.lookupOwn(what, where.host)
+  local host, family = lookups.findOwn(what, where.host)
   return failures.check(what, handles.new("tcp", family)), host
 end
 

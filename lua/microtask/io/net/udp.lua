@@ -7,6 +7,7 @@ local address = require "microtask.io.net.address"
 local connections = require "microtask.io.backend.connections"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"
+local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local start = require "microtask.io.start"
@@ -44,7 +45,7 @@ end
 ---@param isIPv6 boolean
 ---@return string address
 local function findAddress(what, host, isIPv6)
-  local found = connections.lookup(what, host)
+  local found = lookups.find(what, host)
   for _, candidate in ipairs(found) do
     if (candidate:find ":" ~= nil) == isIPv6 then
       return candidate

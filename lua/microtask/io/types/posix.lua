@@ -113,6 +113,28 @@ function posix.isDeadSocket(path) end
 ---@return integer? socket, string|integer|nil hostOrErrno, integer? port
 function posix.accept(listener) end
 
+--- The question for one name. It is asked once, with `start` or with `run`.
+---@class microtask.Lookup
+local Lookup = {}
+
+---@param name string
+---@return microtask.Lookup
+function posix.newLookup(name) end
+
+--- Asks on a new thread.
+---@return integer? descriptor readable once it has ended; the look-up closes it
+---@return integer errno
+function Lookup:start() end
+
+--- Asks on this thread.
+function Lookup:run() end
+
+---@return string[]? addresses
+---@return integer|string|nil problem an errno, or a message in the form of luv's
+function Lookup:readResult() end
+
+function Lookup:close() end
+
 --- Gives nothing for a line that is too long, or that reaches the end of the chunk.
 ---@param chunk string
 ---@param offset integer

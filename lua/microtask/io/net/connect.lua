@@ -1,0 +1,84 @@
+-- Connecting to a host that may have several addresses. As in RFC 8305 they are raced, so that one
+-- which never answers costs only a short delay.
+
+require("microtask.lowlevel").hideFrames()
+local connections = require "microtask.io.backend.connections"
+local lookups = require "microtask.io.backend.lookups"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local socketStream = require "microtask.io.net.socket_stream"
+local timers = require "microtask.io.backend.timers"
+
+local Promise, await = microtask.Promise, microtask.await
+
+-- How long an attempt has to itself before the next begins beside it.
+local HEAD_START_MS = 250
+
+--- A broken network usually takes a whole family with it, so IPv6 and IPv4 take turns.
+---@param hosts string[] in the resolver's order
+---@return string[]
+local function alternateFamilies(hosts)
+  local same, other, ordered = {}, {}, {}
+  for _, host in ipairs(hosts) do
+    local isSame = not host:find ":" == not hosts[1]:find ":"
+    table.insert(isSame and same or other, host)
+  end
+  for index = 1, #hosts do
+    ordered[#ordered + 1] = same[index]
+    ordered[#ordered + 1] = other[index]
+  end
+  return ordered
+end
+
+--- Gives the first stream to connect, or else raises the last failure.
+---@param what string
+---@param hosts string[]
+---@param attempt fun(host: string): microtask.Promise<microtask.SocketStream>
+---@return microtask.SocketStream
+local function race(what, hosts, attempt)
+  local winner, failure
+  local function try(group, host)
+    local ok, result = pcall(await, attempt(host))
+    if not ok then
+      failure = result
+    elseif winner then
+      result:close()
+    else
+      winner = result
+      group:cancel()
+    end
+  end
+  local function tryAll(group)
+    local tries = {}
+    for index, host in ipairs(hosts) do
+      tries[index] = group:spawn(try, group, host)
+      await(Promise.race { tries[index], timers.sleep(what, HEAD_START_MS) })
+    end
+    await(Promise.all(tries))
+    -- This stops the sleeps that are left.
+    group:cancel()
+  end
+  local hasTriedAll, reason = pcall(await, microtask.group(tryAll))
+  return winner or error(hasTriedAll and failure or reason, 0)
+end
+
+---@param where microtask.Address
+---@return microtask.SocketStream
+return function(where)
+  local name, site = connections.name(where), lowlevel.callSite()
+  local inContext = lowlevel.captureContext()
+  local function own(transport)
+    return inContext(socketStream.new, transport, site, where.host)
+  end
+  local function attempt(host)
+    return connections.connect(name, { host = host, port = where.port }, own)
+  end
+  if where.path then
+    return await(connections.connect(name, where, own))
+  end
+  local hosts = lookups.find("connect " .. name, where.host)
+  if #hosts == 1 then
+    return await(attempt(hosts[1]))
+  end
+  return race("connect " .. name, alternateFamilies(hosts), attempt)
+end
