@@ -159,7 +159,7 @@ describe("a response", function()
       await(await(require "microtask.fetch"("http://127.0.0.1:" .. server.port .. "/%ff")):text())
     ]]
     support.contains(result.stderr, "not valid UTF-8, at value.id")
-    support.contains(result.stderr, "script.lua:2: GET /%ff")
+    support.contains(result.stderr, "script.lua:2: where it began\nduring GET /%ff")
   end)
 
   it("sends each chunk of a channel as it comes, after its head, and leaves it open", function()

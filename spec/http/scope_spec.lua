@@ -123,6 +123,31 @@ describe("a request's scope", function()
     assert.equal(error, await(closed).read)
   end)
 
+  it("gives a listener each failure's traceback, request and locals", function()
+    local id, reports = microtask.AsyncLocal.new(), {}
+    local _ <close> = support.defer(microtask.on("suppressedError", function(_, traceback)
+      reports[id:get()] = traceback
+    end))
+    local line
+    local function fail()
+      await(sleep(1))
+      line = support.here(1)
+      error { "no message" }
+    end
+    local server = serve(function(request)
+      local failed = id:run(request.path, microtask.spawn, fail)
+      return request.path == "/stray" and "" or await(failed)
+    end)
+    for _, path in ipairs { "/awaited", "/stray" } do
+      ask(server, head("PUT " .. path .. "?a=1"))
+      helpers.eventually(function()
+        return reports[path]
+      end)
+      support.contains(reports[path], line)
+      support.contains(reports[path], "PUT " .. path .. "?a=1")
+    end
+  end)
+
   it("reports a failure of clean-up", function()
     local heard <close> = support.heard "suppressedError"
     local server = serve(function()

@@ -13,7 +13,7 @@ local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 local upgrade = require "microtask.http.websocket.upgrade"
 
-local await, currentScope = microtask.await, microtask.CancelScope.current
+local await, labelScope = microtask.await, lowlevel.labelScope
 local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
 local type, UPGRADE = type, upgrade.HANDLER
 
@@ -50,7 +50,7 @@ function Exchange:cancel(reason)
   return self.scope and self.scope:cancel(reason)
 end
 
---- A bad response has none of the user's frames, so it is shown with its request and its handler.
+--- A bad response has none of the user's frames, so it is shown with its handler's line.
 ---@param failed microtask.Promise
 function Exchange:report(failed)
   local scope = self.scope --[[@as microtask.CancelScope]]
@@ -59,8 +59,7 @@ function Exchange:report(failed)
   local handler = lowlevel.unwrapAsync(request._handler or service.handler)
   local info = type(handler) == "function" and debug.getinfo(handler, "S")
   local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
-  local site = ("%s: %s %s"):format(line or service.site, request.method, request.url)
-  Acceptor.report(lowlevel.noteSite(failed, site), scope)
+  Acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
 end
 
 ---@param self microtask.ServerExchange
@@ -68,7 +67,7 @@ end
 ---@param request microtask.HttpRequest
 local function serve(self, handler, request)
   local _ <close> = self
-  self.scope = currentScope() --[[@as microtask.CancelScope]]
+  self.scope = labelScope(request)
   local response = handler(request)
   local kind = type(response)
   if kind == "userdata" or kind == "table" and response.andThen then

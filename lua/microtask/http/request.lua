@@ -71,6 +71,13 @@ function makers.body(request)
   return getBody(request):toStream(request._connection.service.site)
 end
 
+--- The report of a failure names its request by this.
+---@param self microtask.HttpRequest
+---@return string
+function requestMeta.__tostring(self)
+  return ("%s %s"):format(self.method, self.url)
+end
+
 ---@param self microtask.HttpRequest
 ---@param key any
 ---@return any
