@@ -63,6 +63,11 @@ static bool is_ready(int descriptor, short events) {
   return poll(&(struct pollfd){.fd = descriptor, .events = events}, 1, 0) > 0;
 }
 
+static int posix_is_readable(lua_State *L) {
+  lua_pushboolean(L, is_ready(check_int(L, 1), POLLIN));
+  return 1;
+}
+
 static int posix_has_failed(lua_State *L) {
   struct pollfd polled = {.fd = check_int(L, 1)};
   lua_pushboolean(L, poll(&polled, 1, 0) > 0 && (polled.revents & POLLERR) != 0);
@@ -114,6 +119,7 @@ void define_descriptors(lua_State *L) {
   static const luaL_Reg functions[] = {{"seek", posix_seek},
                                        {"stopBlocking", posix_stop_blocking},
                                        {"newWatcher", posix_new_watcher},
+                                       {"isReadable", posix_is_readable},
                                        {"hasFailed", posix_has_failed},
                                        {"readReady", posix_read_ready},
                                        {"writeReady", posix_write_ready},

@@ -16,6 +16,8 @@ local readHead, setmetatable = wire.readHead, setmetatable
 
 -- Input is paused once this much is waiting for its turn.
 local MAX_WAITING_BYTES = 64 * 1024
+-- How long after a connection or a head has begun a shutdown still waits for the request.
+local ARRIVING_MS = 250
 
 ---@alias microtask.ConnectionPhase
 ---| "new" no byte has come
@@ -39,6 +41,7 @@ local MAX_WAITING_BYTES = 64 * 1024
 ---@field watch microtask.ConnectionWatch? what the last tick saw
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
+---@field owedBytes number|false once the server is stopping, how much more input may be answered
 ---@field package wake fun() has `advance` called in a completion, where it may run a handler
 ---@field package spare microtask.ServerExchange the one that every request uses
 ---@field input string
@@ -65,6 +68,7 @@ function Connection.new(service, transport)
     body = false,
     writer = false,
     isLast = false,
+    owedBytes = false,
     wake = ignore,
     isFlowing = false,
     input = "",
@@ -151,6 +155,15 @@ end
 
 -- Requests
 
+--- A server that is stopping answers the requests that have arrived behind the current one. The
+--- count only ever falls, so a client that goes on pipelining cannot keep it from ending.
+---@param self microtask.Connection
+---@param headBytes integer of the request that has just been read
+local function decideIfLast(self, headBytes)
+  self.owedBytes = math.min(self.owedBytes - headBytes, #self.input - self.offset)
+  self.isLast = self.isLast or self.owedBytes <= 0 or self.body ~= false
+end
+
 --- A fault in what has arrived of the body is found before any handler runs.
 ---@param self microtask.Connection
 local function readRequest(self)
@@ -176,6 +189,9 @@ local function readRequest(self)
       return
     end
   end
+  if self.owedBytes then
+    decideIfLast(self, #head)
+  end
   local request =
     { method = method, url = url, path = path, _head = head, _connection = self, _body = body }
   local exchange = self.spare
@@ -194,15 +210,13 @@ function Connection:advance()
   end
   if phase ~= "busy" and #self.input > 0 then
     readRequest(self)
-    if self.hasInputEnded or self.isLast then
+    if self.hasInputEnded then
       self.wake()
     end
   elseif phase == "closed" or phase == "upgraded" then
     return
   elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
     self:abandon()
-  elseif self.isLast and not exchange and phase ~= "closing" then
-    self:close()
   end
 end
 
@@ -249,15 +263,46 @@ end
 Connection.refuse, Connection.close, Connection.abandon =
   endings.refuse, endings.close, endings.abandon
 
---- A request that has arrived whole is still answered.
+--- Whether bytes have arrived that may be a request, and that nothing has looked at.
+---@return boolean
+function Connection:hasUnread()
+  return #self.input > 0 or self.transport:hasInput()
+end
+
+--- A client that has only just connected, or begun a head, is about to send the rest.
+---@param self microtask.Connection
+---@return boolean
+local function expectsRequest(self)
+  local phase, service = self.phase, self.service
+  if phase == "busy" and self.body or phase == "closing" then
+    return false
+  end
+  local isArriving = phase == "new" or phase == "head"
+  if isArriving and service.acceptor.stage == "draining" then
+    return service:msSince(self.since) < ARRIVING_MS or phase == "new" and self:hasUnread()
+  end
+  return self:hasUnread()
+end
+
+--- For a server that is stopping.
+function Connection:closeIfQuiet()
+  if not (self.exchange or expectsRequest(self)) then
+    self:close()
+  end
+end
+
+--- A request that has arrived is still answered.
 function Connection:stop(stage, reason)
-  self.isLast = true
+  self.owedBytes = self.owedBytes or math.huge
   if self.link and stage ~= "closed" then
     self.link:goAway()
   end
-  local hasUnread = self.phase ~= "busy" and #self.input > 0
-  if stage == "cancelled" or not (self.exchange or hasUnread) then
+  if stage == "cancelled" then
     self:close(reason)
+  elseif self.exchange then
+    decideIfLast(self, 0)
+  else
+    self:closeIfQuiet()
   end
 end
 

@@ -53,6 +53,9 @@ end
 
 ---@param connection microtask.Connection
 return function(connection)
+  if connection.owedBytes then
+    connection:closeIfQuiet()
+  end
   local phase, limits = connection.phase, connection.service.limits
   local waitedMs = connection.service:msSince(connection.since)
   if phase == "idle" then

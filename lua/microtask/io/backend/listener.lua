@@ -100,18 +100,44 @@ local function adopt(descriptor, peer)
 end
 
 ---@private
+---@return microtask.Connected? transport
+---@return boolean? hasFailed
+function Listener:accept()
+  local descriptor, hostOrErrno, port = posix.accept(self.handle:fileno())
+  if not descriptor then
+    return nil, hostOrErrno ~= nil
+  end
+  return adopt(
+    descriptor,
+    port and { host = hostOrErrno, port = port } or { path = self.bound.path }
+  )
+end
+
+---@private
 function Listener:acceptSome()
   for _ = 1, MOST_ACCEPTED_AT_ONCE do
-    local descriptor, hostOrErrno, port = posix.accept(self.handle:fileno())
-    if not descriptor then
-      return hostOrErrno and self:rest()
+    local transport, hasFailed = self:accept()
+    if not transport then
+      return hasFailed and self:rest()
     end
-    local peer = port and { host = hostOrErrno, port = port } or { path = self.bound.path }
-    self.onAccepted(adopt(descriptor, peer))
+    self.onAccepted(transport)
     if not self.isAccepting then
       return
     end
   end
+end
+
+--- Clients may come as fast as they are taken, so it stops at as many as can have been waiting.
+---@return microtask.Connected[] waiting the oldest first
+function Listener:takeBacklog()
+  local waiting = {}
+  for transport in self.accept, self do
+    waiting[#waiting + 1] = transport
+    if #waiting == BACKLOG then
+      break
+    end
+  end
+  return waiting
 end
 
 --- The socket stays readable while descriptors or memory are lacking, and would make the loop spin.

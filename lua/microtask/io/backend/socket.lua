@@ -151,6 +151,10 @@ function Socket:countUnacknowledged()
   return socket and posix.countOutput(socket) + self.handle:get_write_queue_size() or 0
 end
 
+function Socket:hasInput()
+  return self.socket and posix.isReadable(self.socket --[[@as integer]])
+end
+
 function Socket:findHangUp()
   return self.socket and posix.findHangUp(self.socket --[[@as integer]]) or nil
 end

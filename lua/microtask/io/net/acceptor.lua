@@ -31,6 +31,7 @@ local serving = microtask.AsyncLocal.new()
 ---@field package protocol microtask.Protocol
 ---@field package count integer of the connections, with those that a completion has yet to start
 ---@field package maxConnections number
+---@field package backlog microtask.Connected[] the clients that a shutdown has yet to find room for
 ---@field package onEnded table<function, true>
 ---@field package leaveScope fun()?
 local Acceptor = {}
@@ -47,13 +48,14 @@ function Acceptor.new(options, protocol)
     connections = {},
     count = 0,
     maxConnections = options.maxConnections or math.huge,
+    backlog = {},
     onEnded = {},
     site = lowlevel.callSite(),
   }, acceptorMeta)
   self.callInContext = serving:run(self, lowlevel.captureContext, true)
   self.listener = Listener.new(options, function(transport)
-    self:recount(1)
-    lowlevel.queueCompletion(self.callInContext, self.add, self, self.protocol(self, transport))
+    self:admit(transport)
+    self:recount(0)
   end)
   self.what = "listen " .. connections.name(self.listener.bound)
   self.listener:resume()
@@ -65,12 +67,23 @@ function Acceptor.new(options, protocol)
 end
 
 ---@package
+---@param transport microtask.Connected
+function Acceptor:admit(transport)
+  self.count = self.count + 1
+  lowlevel.queueCompletion(self.callInContext, self.add, self, self.protocol(self, transport))
+end
+
+---@package
 ---@param change integer
 function Acceptor:recount(change)
   self.count = self.count + change
   if self.stage == "open" then
     return self.listener[self.count < self.maxConnections and "resume" or "pause"](self.listener)
-  elseif self.count > 0 then
+  end
+  while self.backlog[1] and (self.count < self.maxConnections or self.stage == "cancelled") do
+    self:admit(table.remove(self.backlog, 1))
+  end
+  if self.count > 0 then
     return
   elseif self.leaveScope then
     self.leaveScope()
@@ -114,6 +127,9 @@ end
 function Acceptor:stop(stage, reason)
   if RANKS[stage] <= RANKS[self.stage] then
     return
+  elseif stage == "draining" and self.stage == "open" then
+    -- To these clients the connection has been made, and they may have sent their requests.
+    self.backlog = self.listener:takeBacklog()
   end
   self.stage, self.reason = stage, reason
   self.listener:close()

@@ -11,6 +11,8 @@ local REFUSED_MS = 1000
 
 local function ignore() end
 
+local DRAINING_MS = 1000
+
 ---@class microtask.Handshake: microtask.Accepted
 ---@field private acceptor microtask.Acceptor
 ---@field private transport microtask.Connected
@@ -60,10 +62,12 @@ function Handshake:start()
   end)
 end
 
---- There is no handler yet that a shutdown should wait for.
+--- The client's request comes after the handshake, so a shutdown gives that a moment to end.
 function Handshake:stop(stage)
-  if stage == "cancelled" or stage == "draining" and not self.tls.isSecure then
+  if stage == "cancelled" then
     self:drop()
+  elseif stage == "draining" then
+    self.tls:limitHandshake(DRAINING_MS)
   end
 end
 

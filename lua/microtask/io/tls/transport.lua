@@ -78,13 +78,21 @@ function Tls:shakeHands(isServer, onHandshake)
   self.onHandshake = onHandshake
   if isServer then
     self.handshakeTimer = timers.new(true)
-    self.handshakeTimer:start(SERVER_HANDSHAKE_MS, function()
-      self:finish(errors.new(self.what, "ETIMEDOUT"))
-    end)
+    self:limitHandshake(SERVER_HANDSHAKE_MS)
   else
     self:receive ""
   end
   self.lower:resume(self)
+end
+
+--- Gives a server's handshake that long from now, unless it has ended.
+---@param ms integer
+function Tls:limitHandshake(ms)
+  if self.handshakeTimer then
+    self.handshakeTimer:start(ms, function()
+      self:finish(errors.new(self.what, "ETIMEDOUT"))
+    end)
+  end
 end
 
 ---@private
@@ -374,6 +382,10 @@ handles.sendsAtExit[sendAllLastWords] = true
 
 function Tls:countUnacknowledged()
   return self.lower:countUnacknowledged()
+end
+
+function Tls:hasInput()
+  return self.unread ~= "" or self.lower:hasInput()
 end
 
 function Tls:findHangUp()

@@ -43,6 +43,10 @@ function posix.reserve(descriptor, size) end
 function posix.newWatcher(interests) end
 
 ---@param descriptor integer
+---@return boolean isReadable a read, or accepting, would not wait
+function posix.isReadable(descriptor) end
+
+---@param descriptor integer
 ---@return boolean hasFailed a socket has an error, such as a reset, that no call has given yet
 function posix.hasFailed(descriptor) end
 

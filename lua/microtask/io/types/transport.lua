@@ -88,6 +88,10 @@ function Connected:findOwnAddress() end
 ---@return integer
 function Connected:countUnacknowledged() end
 
+--- Whether something has arrived, if only the end, that no reader has been given.
+---@return boolean
+function Connected:hasInput() end
+
 --- Tells whether the peer has gone, even if bytes that it sent first are unread.
 ---@return "end"|"reset"|nil
 function Connected:findHangUp() end
