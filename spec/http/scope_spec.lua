@@ -185,6 +185,43 @@ describe("an HTTP server", function()
     await(ended)
   end)
 
+  it("closes the connections that have been idle longest, for clients that wait #slow", function()
+    local server, kept = serve(tostring, { maxConnections = 3 }), {}
+    for index = 1, 3 do
+      kept[index] = web.send(server)
+    end
+    for _, index in ipairs { 2, 3, 1 } do
+      await(kept[index]:write(head "GET /"))
+      web.read(kept[index])
+    end
+    local start = microtask.now()
+    local first, second = web.send(server, head "GET /"), web.send(server, head "GET /")
+    assert.same({ 200, 200 }, { web.read(first).status, web.read(second).status })
+    assert.is_true(microtask.now() - start > 900)
+    assert.same({}, { await(kept[2]:read()), await(kept[3]:read()) })
+    await(kept[1]:write(head "GET /"))
+    assert.equal(200, web.read(kept[1]).status)
+  end)
+
+  it("closes an idle connection for a new client when descriptors have run out #slow", function()
+    local source = [[
+      local server = require("microtask.http").serve({ port = 0 }, tostring)
+      local net, files = require "microtask.net", {}
+      local function ask()
+        local stream = await(net.connect { port = server.port })
+        await(stream:write "GET / HTTP/1.1\r\nhost: a\r\n\r\n")
+        return stream, await(stream:readLine())
+      end
+      local _ <close> = ask()
+      for file in function() return (io.open "/dev/null") end do files[#files + 1] = file end
+      files[1]:close()
+      print(select(2, await(microtask.timeout(20000, ask))))
+      for index = 2, #files do files[index]:close() end
+      server:close()
+    ]]
+    assert.equal("HTTP/1.1 200 OK\n", support.output(source, "ulimit -n 64; "))
+  end)
+
   it("may be shut down by one of its handlers", function()
     local server, ended
     server = serve(function()

@@ -35,6 +35,7 @@ local ARRIVING_MS = 250
 ---@field parser microtask.Parser
 ---@field phase microtask.ConnectionPhase
 ---@field since integer the tick at which the wait for the client began
+---@field lastAnswer integer the server's count of answers as of its latest
 ---@field exchange microtask.ServerExchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
@@ -63,6 +64,7 @@ function Connection.new(service, transport)
     parser = wire.newParser(service.limits.maxHeaderBytes, service.limits.maxBodyBytes),
     phase = "new",
     since = service.tick,
+    lastAnswer = 0,
     exchange = false,
     spare = false,
     body = false,
@@ -222,9 +224,11 @@ end
 
 --- Called once the response has been sent, or given up, and the request's scope has ended.
 function Connection:endExchange()
-  self.exchange, self.writer = false, false
+  local service = self.service
+  local count = service.answerCount + 1
+  self.exchange, self.writer, self.lastAnswer, service.answerCount = false, false, count, count
   if not (self.isLast or self.body) then
-    self.phase, self.since = "idle", self.service.tick
+    self.phase, self.since = "idle", service.tick
     if #self.input > 0 or self.hasInputEnded then
       self.wake()
     end
@@ -232,7 +236,7 @@ function Connection:endExchange()
     self.body:discard()
     self.wake()
   elseif self.phase == "closed" then
-    self.service:remove(self)
+    service:remove(self)
   elseif self.phase == "busy" and (self.body or #self.input > 0) then
     endings.closeInStages(self)
   elseif self.phase ~= "closing" then

@@ -11,12 +11,15 @@ local timers = require "microtask.io.backend.timers"
 local watch = require "microtask.http.timeouts"
 
 local TICKS_PER_TIMEOUT, MIN_TICK_MS, MAX_TICK_MS = 10, 10, 250
+-- A client that was answered less than this long ago is likely to be sending its next request.
+local SPARE_MS = 1000
 
 ---@class microtask.Service: microtask.Wait
 ---@field handler microtask.HttpHandler
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
 ---@field acceptor microtask.Acceptor
 ---@field tick integer
+---@field answerCount integer
 ---@field private tickMs integer
 ---@field private connections table<microtask.Connection, true>
 ---@field private timer microtask.RealTimer|false while there are connections
@@ -30,10 +33,27 @@ function Service:msSince(tick)
 end
 
 ---@private
+---@return microtask.Connection[] spare that may be closed for a new client, longest idle first
+function Service:listSpare()
+  local spare = {}
+  for connection in pairs(self.connections) do
+    local hasRested = connection.phase == "idle" and self:msSince(connection.since) >= SPARE_MS
+    spare[#spare + 1] = hasRested and not connection:hasUnread() and connection or nil
+  end
+  table.sort(spare, function(a, b)
+    return a.lastAnswer < b.lastAnswer
+  end)
+  return spare
+end
+
+---@private
 function Service:onTick()
   self.tick = self.tick + 1
   for connection in pairs(self.connections) do
     watch(connection)
+  end
+  if self.acceptor:isCrowded() then
+    self.acceptor:makeRoom(self:listSpare())
   end
   return self.timer and self:startTick()
 end
@@ -76,6 +96,7 @@ function Service.newProtocol(handler, limits)
     handler = handler,
     limits = limits,
     tick = 0,
+    answerCount = 0,
     tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
     connections = {},
     timer = false,

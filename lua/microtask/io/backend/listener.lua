@@ -113,7 +113,6 @@ function Listener:accept()
   )
 end
 
----@private
 function Listener:acceptSome()
   for _ = 1, MOST_ACCEPTED_AT_ONCE do
     local transport, hasFailed = self:accept()
@@ -125,6 +124,12 @@ function Listener:acceptSome()
       return
     end
   end
+end
+
+--- Whether a client waits while accepting is paused, or descriptors are lacking.
+---@return boolean
+function Listener:isHoldingBack()
+  return not self.isAccepting and posix.isReadable(self.handle:fileno())
 end
 
 --- Clients may come as fast as they are taken, so it stops at as many as can have been waiting.

@@ -122,6 +122,24 @@ function Acceptor:remove(connection)
   end
 end
 
+--- Whether a client waits that there is no room for.
+---@return boolean
+function Acceptor:isCrowded()
+  return self.stage == "open" and self.listener:isHoldingBack()
+end
+
+--- Closes connections, from the first, for as long as a client waits for their room.
+---@param spare {close: fun(self)}[]
+function Acceptor:makeRoom(spare)
+  for _, connection in ipairs(spare) do
+    if not self:isCrowded() then
+      return
+    end
+    connection:close()
+    self.listener:acceptSome()
+  end
+end
+
 ---@param stage microtask.Stage one that has been reached already changes nothing
 ---@param reason? any
 function Acceptor:stop(stage, reason)
