@@ -81,6 +81,7 @@ build = {
       ["microtask.io.fetch.exchange"] = "lua/microtask/io/fetch/exchange.lua",
       ["microtask.io.fetch.headers"] = "lua/microtask/io/fetch/headers.lua",
       ["microtask.io.fetch.redirects"] = "lua/microtask/io/fetch/redirects.lua",
+      ["microtask.io.fetch.relay"] = "lua/microtask/io/fetch/relay.lua",
       ["microtask.io.fetch.response"] = "lua/microtask/io/fetch/response.lua",
       ["microtask.io.fetch.upload"] = "lua/microtask/io/fetch/upload.lua",
       ["microtask.io.fs"] = "lua/microtask/io/fs.lua",

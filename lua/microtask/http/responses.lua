@@ -4,6 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local json = require "microtask.io.json"
 local microtask = require "microtask"
+local relay = require "microtask.io.fetch.relay"
 local wire = require "microtask.http.wire"
 
 local encode, formatResponse, next, type = json.encode, wire.formatResponse, next, type
@@ -44,6 +45,10 @@ local fail = responses.fail
 local function unpackResponse(request, response)
   for key in next, response do
     if not KEYS[key] then
+      if relay.isResponse(response) then
+        local parts = { status = response.status, headers = response.headers, body = response.body }
+        return unpackResponse(request, parts)
+      end
       fail(request, "unknown field '%s' in the response; data goes in 'json'", tostring(key))
     end
   end
@@ -89,6 +94,7 @@ function responses.format(connection, request, response, kind)
   local status, headers, body, defaultType = 200, nil, response, TEXT
   if kind == "table" then
     status, headers, body, defaultType = unpackResponse(request, response)
+    headers = headers and relay.translateHeaders(headers, body)
   elseif kind ~= "string" then
     fail(request, "a handler must return a string or a table, not %s", kind)
   end

@@ -3,6 +3,7 @@
 require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local check = require("microtask.lowlevel").check
+local relay = require "microtask.io.fetch.relay"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 
@@ -68,7 +69,7 @@ return function(head, url, redirected)
   for name, values in pairs(head.values) do
     headers[name] = table.concat(values, ", ")
   end
-  return setmetatable({
+  local response = setmetatable({
     status = head.status,
     ok = head.status >= 200 and head.status <= 299,
     url = url,
@@ -77,4 +78,6 @@ return function(head, url, redirected)
     cookies = head.values["set-cookie"] or {},
     body = head.body,
   }, responseMeta)
+  relay.note(response, response.cookies)
+  return response
 end
