@@ -55,44 +55,48 @@ bool push_safe_path(lua_State *L, Span path) {
 }
 
 /* Where things are on the stack while a form is read. */
-enum { FORM_FIRSTS = 2, FORM_LISTS, FIELD_NAME, FIELD_VALUE, FIELD_LIST };
+enum { FORM_LISTS = 2, FIELD_NAME, FIELD_LIST };
 
-/* [-1, +0, m] Pops a value into that table, under the field's name. */
-static void set_form_field(lua_State *L, int table) {
-  lua_pushvalue(L, FIELD_NAME);
-  lua_insert(L, -2);
-  lua_rawset(L, table);
-}
-
-/* [-0, +0, m] Adds "name=value" to the name's list, and notes it apart if it is the first. */
-static void add_form_field(lua_State *L, Span field) {
+/* [-0, +0, m] Adds "name=value" to the name's list, and tells whether the name is new. */
+static bool add_form_field(lua_State *L, Span field) {
   size_t name_size = count_before(field, "=");
   push_decoded(L, (Span){field.at, name_size}, true);
-  push_decoded(L, skip(field, name_size + 1), true);
   lua_pushvalue(L, FIELD_NAME);
-  if (lua_rawget(L, FORM_LISTS) == LUA_TNIL) {
-    lua_pop(L, 1);
+  bool is_new = lua_rawget(L, FORM_LISTS) == LUA_TNIL;
+  if (is_new) {
     lua_createtable(L, 1, 0);
-    lua_pushvalue(L, FIELD_LIST);
-    set_form_field(L, FORM_LISTS);
-    lua_pushvalue(L, FIELD_VALUE);
-    set_form_field(L, FORM_FIRSTS);
+    lua_replace(L, FIELD_LIST);
   }
-  lua_pushvalue(L, FIELD_VALUE);
+  push_decoded(L, skip(field, name_size + 1), true);
   lua_rawseti(L, FIELD_LIST, (lua_Integer)lua_rawlen(L, FIELD_LIST) + 1);
+  if (is_new) lua_rawset(L, FORM_LISTS);
   lua_settop(L, FORM_LISTS);
+  return is_new;
+}
+
+/* [-0, +1, m] The table is made at its full size, since growing is much of a large one's cost. */
+static void push_first_values(lua_State *L, int name_count) {
+  lua_createtable(L, 0, name_count);
+  int firsts = lua_gettop(L);
+  for (lua_pushnil(L); lua_next(L, FORM_LISTS) != 0; lua_pop(L, 1)) {
+    lua_pushvalue(L, -2);
+    lua_rawgeti(L, -2, 1);
+    lua_rawset(L, firsts);
+  }
 }
 
 static int wire_parse_form(lua_State *L) {
   Span rest = check_span(L, 1);
+  int name_count = 0;
   lua_settop(L, 1);
-  lua_newtable(L);
   lua_newtable(L);
   while (rest.size > 0) {
     Span field = {rest.at, count_before(rest, "&")};
-    if (field.size > 0) add_form_field(L, field);
+    if (field.size > 0) name_count += add_form_field(L, field);
     rest = skip(rest, field.size + 1);
   }
+  push_first_values(L, name_count);
+  lua_insert(L, FORM_LISTS);
   return 2;
 }
 
