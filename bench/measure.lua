@@ -38,6 +38,13 @@ function measure.best(commands, rounds)
   return costs, samples
 end
 
+---@param values number[] which it sorts
+---@return number
+function measure.median(values)
+  table.sort(values)
+  return values[(#values + 1) // 2]
+end
+
 --- A quantile, over the rounds, of one contender's cost divided by the first one's. Neighbours in
 --- time share the machine's noise, so this can tell smaller differences than the least costs can.
 ---@param samples number[][]

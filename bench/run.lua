@@ -185,6 +185,7 @@ function sections.json()
 end
 
 sections.web = require "bench.web"
+sections.bounds = require "bench.bounds"
 
 function sections.workers()
   local ours = COMMAND .. "workers.lua %s"
@@ -283,6 +284,7 @@ local ALL = {
   "io",
   "json",
   "web",
+  "bounds",
   "workers",
   "explore",
   "page",

@@ -80,8 +80,7 @@ local function findMedians(samples)
     for round, cells in ipairs(samples) do
       values[round] = cells[column]
     end
-    table.sort(values)
-    medians[column] = values[(#values + 1) // 2]
+    medians[column] = measure.median(values)
   end
   return medians
 end
