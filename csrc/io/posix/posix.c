@@ -8,6 +8,7 @@
 
 #include "descriptors.c"
 #include "files.c"
+#include "hosts.c"
 #include "listeners.c"
 #include "lookups.c"
 #include "signals.c"
@@ -18,6 +19,7 @@ int luaopen_microtask_io_posix(lua_State *L) {
   lua_newtable(L);
   define_descriptors(L);
   define_files(L);
+  define_hosts(L);
   define_listeners(L);
   define_lookups(L);
   define_signals(L);

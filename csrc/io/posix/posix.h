@@ -14,6 +14,7 @@
 /* Each adds its functions to the table on top. */
 INTERNAL void define_descriptors(lua_State *L);
 INTERNAL void define_files(lua_State *L);
+INTERNAL void define_hosts(lua_State *L);
 INTERNAL void define_listeners(lua_State *L);
 INTERNAL void define_lookups(lua_State *L);
 INTERNAL void define_signals(lua_State *L);

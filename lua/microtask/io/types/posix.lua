@@ -152,4 +152,14 @@ function posix.cutLine(chunk, offset, maxBytes) end
 ---@return string? code if libuv may not know it
 function posix.describe(errno) end
 
+--- LuaSocket's `toip`, for any thread. It blocks.
+---@param host string a name, or an IPv4 address
+---@return string? address, table|string entryOrProblem
+function posix.findHostAddress(host) end
+
+--- LuaSocket's `tohostname`, for any thread. It blocks.
+---@param host string a name, or an IPv4 address
+---@return string? name, table|string entryOrProblem
+function posix.findHostName(host) end
+
 return posix
