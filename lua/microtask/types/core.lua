@@ -259,6 +259,10 @@ function runner.drain(endsTurn) end
 ---@param ms number?
 function runner.setTimeLimit(ms) end
 
+--- Sets what hears of an error that a `pcall` could hide. See `loop/drive.h` for its answers.
+---@param watcher (fun(reason: any, kind: "await"|"timeLimit"): any)?
+function runner.setWatcher(watcher) end
+
 --- A root scope is one that programs do not see, and that `shield` and `detach` do not leave.
 ---@return microtask.CancelScope
 function runner.newRootScope() end
@@ -346,6 +350,9 @@ function command.newHiddenScope() end
 
 --- Cancels the ticks, timers, immediates and frames that were set inside any scope.
 function command.cancelCallbacks() end
+
+---@return boolean hasShields some `shield` has yet to end
+function command.hasShields() end
 
 --- Calls a function without stopping top-level `await` from working in it.
 ---@param fn function
