@@ -22,6 +22,7 @@ local lowlevel = {
     instance = check.instance,
     self = check.self,
     options = check.options,
+    noOptions = check.noOptions,
     maxBytes = check.maxBytes,
     default = check.default,
     isCallable = check.isCallable,

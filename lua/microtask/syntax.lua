@@ -17,9 +17,10 @@ end
 ---@param source string
 ---@param name? string the file's, for messages
 ---@return string? lua, string? message
-function syntax.compile(source, name)
+function syntax.compile(source, name, ...)
   check.type("compile", 1, source, "string")
   check.optional("compile", 2, name, "string")
+  check.noOptions("compile", 3, ...)
   local compiled, message = compile(source, name or "source")
   if not compiled then
     return nil, message
@@ -30,9 +31,10 @@ end
 ---@param source string
 ---@param name? string the file's, or a chunk name that begins with "@" or "="
 ---@return function? chunk, string? message
-function syntax.load(source, name)
+function syntax.load(source, name, ...)
   check.type("load", 1, source, "string")
   check.optional("load", 2, name, "string")
+  check.noOptions("load", 3, ...)
   name = name or "=source"
   local compiled, message = compile(source, name)
   if not compiled then
@@ -62,7 +64,8 @@ local function search(module)
 end
 
 --- Lets `require` find `.alua` files, where it finds no other.
-function syntax.install()
+function syntax.install(...)
+  check.noOptions("install", 1, ...)
   local debug = require "debug"
   local ours = debug.getinfo(search, "S").source
   for _, searcher in ipairs(package.searchers) do

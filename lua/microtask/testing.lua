@@ -33,10 +33,11 @@ local clockMeta = { __name = "VirtualClock", __index = Clock }
 
 --- Runs the loop for that much virtual time.
 ---@param ms number
-function Clock:advance(ms)
+function Clock:advance(ms, ...)
   check.self("advance", self, clockMeta)
   check.nonNegative("advance", 1, ms)
   check.that("advance", 1, ms < math.huge, "it is infinite: use run")
+  check.noOptions("advance", 2, ...)
   if modules.shared.run then
     error("cannot advance a virtual clock inside explore, which moves time itself", 2)
   elseif not openClocks[self] then
@@ -91,7 +92,8 @@ end
 ---@generic T
 ---@param list T[]
 ---@return T
-function testing.choose(list)
+function testing.choose(list, ...)
+  check.noOptions("choose", 2, ...)
   local length, problem = driver.listLength(list)
   check.that("choose", 1, length and length > 0, problem or "the list is empty")
   if modules.shared.run then

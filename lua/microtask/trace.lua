@@ -65,9 +65,10 @@ function Recording:html()
 end
 
 ---@param path string the extension .json or .html picks that format, and any other picks text
-function Recording:save(path)
+function Recording:save(path, ...)
   check.self("save", self, recordingMeta)
   check.cString("save", 1, path)
+  check.noOptions("save", 2, ...)
   local formats = { json = self.json, html = self.html, htm = self.html }
   local contents = (formats[path:lower():match "%.(%a+)$"] or self.text)(self)
   local file <close> = assert(require("io").open(path, "wb"))

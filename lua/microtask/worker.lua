@@ -17,8 +17,6 @@ local pool = require "microtask.worker.pool"
 
 local check = lowlevel.check
 
-local NO_OPTIONS = {}
-
 -- The collector does not know what a thread costs, and would be in no hurry to find the workers
 -- that have been dropped. So it is run each time that the number of workers has doubled.
 local MIN_COLLECTION_COUNT = 32
@@ -42,12 +40,6 @@ local function findDropped()
   end
 end
 
----@param value any
----@return table? options
-local function asOptions(value)
-  return type(value) == "table" and value or nil
-end
-
 ---@class microtask.Worker
 ---@field package thread microtask.Thread
 local Worker = {}
@@ -67,20 +59,18 @@ function Worker:call(name, ...)
 end
 
 --- Cancels its calls.
----@param options? {} there are none
 ---@return microtask.Promise closed fulfilled when the thread has ended
-function Worker:close(options)
+function Worker:close(...)
   check.self("close", self, workerMeta)
-  check.options("close", 1, asOptions(options), NO_OPTIONS)
+  check.noOptions("close", 1, ...)
   return self.thread:close()
 end
 
 --- It keeps the loop alive. Cancelling it only stops waiting.
----@param options? {} there are none
 ---@return microtask.Promise ended fulfilled once it has been closed, or rejected with its failure
-function Worker:wait(options)
+function Worker:wait(...)
   check.self("wait", self, workerMeta)
-  check.options("wait", 1, asOptions(options), NO_OPTIONS)
+  check.noOptions("wait", 1, ...)
   return self.thread.outcome:wait()
 end
 
@@ -114,12 +104,11 @@ function worker.run(fn, ...)
 end
 
 ---@param moduleName string
----@param options? {} there are none
 ---@return microtask.Worker
-function worker.spawn(moduleName, options)
+function worker.spawn(moduleName, ...)
   check.cString("spawn", 1, moduleName)
   check.that("spawn", 1, moduleName ~= "", "it is empty")
-  check.options("spawn", 2, asOptions(options), NO_OPTIONS)
+  check.noOptions("spawn", 2, ...)
   findDropped()
   local thread = Thread.new(moduleName)
   held[thread], heldCount = true, heldCount + 1

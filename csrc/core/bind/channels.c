@@ -5,6 +5,7 @@
 
 static int lib_channel_new(lua_State *L) {
   double capacity = lua_isnoneornil(L, 1) ? 0 : check_count(L, ARGUMENT("Channel.new", 1));
+  check_no_options(L, ARGUMENT("Channel.new", 2));
   channel_new(L, upvalue_runtime(L), capacity);
   return 1;
 }
@@ -19,6 +20,7 @@ static int lib_channel_select(lua_State *L) {
   enum { LIST = 1, STATES, ITEM };
   Runtime *rt = upvalue_runtime(L);
   Argument list = ARGUMENT("Channel.select", LIST);
+  check_no_options(L, ARGUMENT("Channel.select", 2));
   lua_settop(L, LIST);
   reserve_stack(L, 0);
   lua_Integer count = list_length(L, rt, LIST);
@@ -68,6 +70,7 @@ static int lib_channel_length(lua_State *L) {
 
 static int lib_channel_receive(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  check_no_options(L, METHOD_ARGUMENT("receive", 2));
   channel_receive(L, rt, check_self_object(L, rt, TYPE_CHANNEL, "receive"));
   return 1;
 }
@@ -80,6 +83,7 @@ static int lib_channel_close(lua_State *L) {
 }
 
 static int lib_semaphore_new(lua_State *L) {
+  check_no_options(L, ARGUMENT("Semaphore.new", 2));
   lua_settop(L, 1);
   semaphore_new(L, upvalue_runtime(L), check_count(L, ARGUMENT("Semaphore.new", 1)));
   return 1;
@@ -87,6 +91,7 @@ static int lib_semaphore_new(lua_State *L) {
 
 static int lib_semaphore_acquire(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
+  check_no_options(L, METHOD_ARGUMENT("acquire", 2));
   semaphore_acquire(L, rt, check_self_object(L, rt, TYPE_SEMAPHORE, "acquire"));
   return 1;
 }

@@ -63,6 +63,18 @@ void *check_type(lua_State *L, const Runtime *rt, Argument argument, Type type) 
   return NULL;
 }
 
+void check_no_options(lua_State *L, Argument argument) {
+  if (lua_type(L, argument.index) != LUA_TTABLE) return;
+  if (lua_getmetatable(L, argument.index)) {
+    lua_pop(L, 1);
+    return;
+  }
+  lua_pushnil(L);
+  if (lua_next(L, argument.index) == 0) return;
+  refuse_because(L, argument,
+                 lua_pushfstring(L, "unknown option '%s'", luaL_tolstring(L, -2, NULL)));
+}
+
 const char *check_string(lua_State *L, Argument argument, size_t *size) {
   if (lua_type(L, argument.index) != LUA_TSTRING) refuse_argument(L, argument, "string");
   return lua_tolstring(L, argument.index, size);

@@ -4,6 +4,7 @@
 #include "bind.h"
 
 static int lib_group(lua_State *L) {
+  check_no_options(L, ARGUMENT("group", 2));
   lua_settop(L, 1);
   check_callable(L, ARGUMENT("group", 1));
   return group_start(L, upvalue_runtime(L));

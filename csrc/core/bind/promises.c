@@ -77,6 +77,7 @@ static int lib_promise_with_resolvers(lua_State *L) {
 
 static int combine(lua_State *L, Rule rule, const char *name) {
   check_dot(L, name);
+  check_no_options(L, ARGUMENT(name, 2));
   lua_settop(L, 1);
   reserve_stack(L, 0);
   combinator_start(L, upvalue_runtime(L), rule, 1);

@@ -62,6 +62,7 @@ static int lib_on(lua_State *L) {
       "longTask",      "starvation",         "suppressedError",  NULL};
   int event = check_choice(L, ARGUMENT("on", 1), names);
   check_callable(L, ARGUMENT("on", 2));
+  check_no_options(L, ARGUMENT("on", 3));
   realm_push_listener(L, upvalue_runtime(L), 2);
   events_listen(L, upvalue_runtime(L), (Event)event, lua_gettop(L));
   return 1;

@@ -103,6 +103,7 @@ static int lib_handle_refresh(lua_State *L) {
 }
 
 static int lib_sleep(lua_State *L) {
+  check_no_options(L, ARGUMENT("sleep", 2));
   operation_start_task(L, upvalue_runtime(L), TASK_TIMEOUT, check_ms(L, ARGUMENT("sleep", 1)));
   return 1;
 }

@@ -309,7 +309,7 @@ static void refuse_options(lua_State *L, int argument) {
 }
 
 int json_encode(lua_State *L) {
-  if (lua_istable(L, 2)) refuse_options(L, 2);
+  if (lua_istable(L, 2) && !lua_getmetatable(L, 2)) refuse_options(L, 2);
   lua_settop(L, 1);
   Output out;
   output_begin(L, &out);

@@ -33,9 +33,10 @@ end
 --- If the signal is already aborted, the listener is called in a microtask.
 ---@param listener fun(reason: any)
 ---@return fun() remove
-function Signal:onAbort(listener)
+function Signal:onAbort(listener, ...)
   check.self("onAbort", self, signalMeta)
   check.callable("onAbort", 1, listener)
+  check.noOptions("onAbort", 2, ...)
   if not self.aborted then
     return self.source:onCancel(listener)
   end

@@ -210,6 +210,21 @@ function check.options(name, position, options, known)
   return options
 end
 
+--- For the arguments that are left over. Most do no harm, but a plain table with fields is options
+--- that were meant to have an effect.
+---@param name string
+---@param position integer of the first
+---@param ... any
+function check.noOptions(name, position, ...)
+  for index = 1, select("#", ...) do
+    local extra = select(index, ...)
+    local key = type(extra) == "table" and not getmetatable(extra) and next(extra)
+    if key then
+      refuse(name, position + index - 1, ("unknown option '%s'"):format(key))
+    end
+  end
+end
+
 --- Unlike `or`, it lets a mistaken `false` through to be refused.
 ---@generic T
 ---@param value T?

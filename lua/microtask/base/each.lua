@@ -147,7 +147,8 @@ end
 
 ---@param source table|microtask.Generator|microtask.Channel
 ---@return function iterator, any state, nil, table? closing
-local function each(source)
+local function each(source, ...)
+  check.noOptions("each", 2, ...)
   if microtask.Channel.is(source) then
     return nextFromChannel, { source = source }
   end

@@ -80,11 +80,11 @@ local on = microtask.on
 ---@param event string
 ---@param listener function
 ---@return fun() remove
-local function onWithinSpec(event, listener)
+local function onWithinSpec(event, listener, ...)
   if not (noted and FAILURE_EVENTS[event] and check.isCallable(listener)) then
-    return on(event, listener)
+    return on(event, listener, ...)
   end
-  local removers, remove = noted[listener] or {}, on(event, listener)
+  local removers, remove = noted[listener] or {}, on(event, listener, ...)
   noted[listener], removers[remove] = removers, true
   return function()
     removers[remove] = nil

@@ -57,8 +57,9 @@ local http = {}
 ---@param options microtask.ServeOptions port 0 picks a free one
 ---@param handler microtask.HttpHandler
 ---@return microtask.Server
-function http.serve(options, handler)
+function http.serve(options, handler, ...)
   check.type("serve", 1, options, "table")
+  check.noOptions("serve", 3, ...)
   local problem = listenOptions.findProblem(check.options("serve", 1, options, SERVE_KEYS))
   check.that("serve", 1, not problem, problem or "")
   local limits = {}
@@ -81,8 +82,9 @@ end
 
 ---@param routes table<string, microtask.HttpHandler> by patterns such as "GET /users/:id"
 ---@return microtask.HttpHandler
-function http.router(routes)
+function http.router(routes, ...)
   check.type("router", 1, routes, "table")
+  check.noOptions("router", 2, ...)
   local router, problem = newRouter(routes)
   check.that("router", 1, router, problem or "")
   return router --[[@as function]]

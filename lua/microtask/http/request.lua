@@ -15,6 +15,9 @@ local check = lowlevel.check
 -- Any client can send this much, and decoding may take 50 times its size in memory.
 local MAX_BYTES = 2 * 1024 * 1024
 
+-- In `json.encode(await(request:form()))` a plain second table would be refused as options.
+local NOT_OPTIONS = {}
+
 ---@class microtask.HttpRequest
 ---@field method string
 ---@field url string the target, as it was sent
@@ -141,7 +144,8 @@ local function readForm(self, maxBytes)
     local problem = "form reads application/x-www-form-urlencoded, and this body is multipart"
     blameClient(self, microtask.newError("TypeError", problem), 415)
   end
-  return wire.parseForm(readText(self, maxBytes))
+  local firstValues, allValues = wire.parseForm(readText(self, maxBytes))
+  return firstValues, setmetatable(allValues, NOT_OPTIONS)
 end
 
 ---@param options? {maxBytes: number?}

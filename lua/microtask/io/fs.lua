@@ -55,21 +55,6 @@ local function withoutCount(options)
   end
 end
 
---- Other arguments that are left over do no harm, but a table of options was meant to have effect.
----@param name string
----@param position integer of the first that is left over
----@param ... any
-local function refuseOptions(name, position, ...)
-  for index = 1, select("#", ...) do
-    local extra = select(index, ...)
-    local key = type(extra) == "table" and not getmetatable(extra) and next(extra)
-    if key then
-      local problem = "bad argument #%d to '%s' (unknown option '%s')"
-      error(problem:format(position + index - 1, name, key), 3)
-    end
-  end
-end
-
 ---@param fn function
 ---@param ... any
 ---@return any first
@@ -91,7 +76,7 @@ function fs.open(path, mode, options, ...)
   check.that("open", 2, files.MODES[plainMode], "the modes are 'r', 'r+', 'w', 'wx' and 'a'")
   options = check.options("open", 3, withoutCount(options), { mode = true })
   check.that("open", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
-  refuseOptions("open", 4, ...)
+  check.noOptions("open", 4, ...)
   return start(open, path, plainMode, parseMode(options.mode))
 end
 
@@ -101,7 +86,7 @@ end
 function fs.readFile(path, options, ...)
   check.cString("readFile", 1, path)
   local maxBytes = check.maxBytes("readFile", 2, options, writing.MAX_FILE_BYTES)
-  refuseOptions("readFile", 3, ...)
+  check.noOptions("readFile", 3, ...)
   return start(readWhole, path, maxBytes)
 end
 
@@ -115,7 +100,7 @@ function fs.writeFile(path, data, options, ...)
   options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.that("writeFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
   check.optional("writeFile", "sync", options.sync, "boolean")
-  refuseOptions("writeFile", 4, ...)
+  check.noOptions("writeFile", 4, ...)
   return start(writing.write, path, data, { mode = parseMode(options.mode), sync = options.sync })
 end
 
@@ -129,7 +114,7 @@ function fs.appendFile(path, data, options, ...)
   options = check.options("appendFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.that("appendFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
   check.optional("appendFile", "sync", options.sync, "boolean")
-  refuseOptions("appendFile", 4, ...)
+  check.noOptions("appendFile", 4, ...)
   return start(writing.append, path, data, { mode = parseMode(options.mode), sync = options.sync })
 end
 
@@ -137,7 +122,7 @@ end
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`
 function fs.stat(path, ...)
   check.cString("stat", 1, path)
-  refuseOptions("stat", 2, ...)
+  check.noOptions("stat", 2, ...)
   return start(firstResult, files.stat, "stat " .. path, path, true)
 end
 
@@ -145,7 +130,7 @@ end
 ---@return microtask.Promise<string[]> names sorted
 function fs.readdir(path, ...)
   check.cString("readdir", 1, path)
-  refuseOptions("readdir", 2, ...)
+  check.noOptions("readdir", 2, ...)
   return start(firstResult, files.list, "readdir " .. path, path)
 end
 
@@ -157,7 +142,7 @@ function fs.mkdir(path, options, ...)
   options = check.options("mkdir", 2, options, { recursive = true, mode = true })
   check.optional("mkdir", "recursive", options.recursive, "boolean")
   check.that("mkdir", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
-  refuseOptions("mkdir", 3, ...)
+  check.noOptions("mkdir", 3, ...)
   local make = options.recursive and path ~= "" and trees.make or files.mkdir
   return start(make, path, parseMode(options.mode))
 end
@@ -168,7 +153,7 @@ end
 function fs.rename(from, to, ...)
   check.cString("rename", 1, from)
   check.cString("rename", 2, to)
-  refuseOptions("rename", 3, ...)
+  check.noOptions("rename", 3, ...)
   return start(files.rename, from, to)
 end
 
@@ -179,7 +164,7 @@ function fs.remove(path, options, ...)
   check.cString("remove", 1, path)
   options = check.options("remove", 2, options, { recursive = true })
   check.optional("remove", "recursive", options.recursive, "boolean")
-  refuseOptions("remove", 3, ...)
+  check.noOptions("remove", 3, ...)
   return start(trees.remove, path, options.recursive)
 end
 
@@ -187,7 +172,7 @@ end
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`, of a link itself
 function fs.lstat(path, ...)
   check.cString("lstat", 1, path)
-  refuseOptions("lstat", 2, ...)
+  check.noOptions("lstat", 2, ...)
   return start(firstResult, files.stat, "lstat " .. path, path, false)
 end
 
@@ -195,7 +180,7 @@ end
 ---@return microtask.Promise<string> target
 function fs.readlink(path, ...)
   check.cString("readlink", 1, path)
-  refuseOptions("readlink", 2, ...)
+  check.noOptions("readlink", 2, ...)
   return start(files.readlink, path)
 end
 
@@ -205,7 +190,7 @@ end
 function fs.symlink(target, path, ...)
   check.cString("symlink", 1, target)
   check.cString("symlink", 2, path)
-  refuseOptions("symlink", 3, ...)
+  check.noOptions("symlink", 3, ...)
   return start(files.symlink, target, path)
 end
 
@@ -213,7 +198,7 @@ end
 ---@return microtask.Promise<string> path absolute, and with no link in it
 function fs.realpath(path, ...)
   check.cString("realpath", 1, path)
-  refuseOptions("realpath", 2, ...)
+  check.noOptions("realpath", 2, ...)
   return start(files.realpath, path)
 end
 
@@ -223,7 +208,7 @@ end
 function fs.chmod(path, mode, ...)
   check.cString("chmod", 1, path)
   check.that("chmod", 2, parseMode(mode), MODE_EXPECTED)
-  refuseOptions("chmod", 3, ...)
+  check.noOptions("chmod", 3, ...)
   return start(files.chmod, path, parseMode(mode))
 end
 
@@ -233,7 +218,7 @@ end
 function fs.copyFile(from, to, ...)
   check.cString("copyFile", 1, from)
   check.cString("copyFile", 2, to)
-  refuseOptions("copyFile", 3, ...)
+  check.noOptions("copyFile", 3, ...)
   return start(writing.copy, from, to)
 end
 
@@ -241,7 +226,7 @@ end
 ---@return microtask.Promise<string> path
 function fs.mkdtemp(prefix, ...)
   check.cString("mkdtemp", 1, prefix)
-  refuseOptions("mkdtemp", 2, ...)
+  check.noOptions("mkdtemp", 2, ...)
   return start(files.mkdtemp, prefix)
 end
 
@@ -258,7 +243,7 @@ function fs.walk(folder, options, ...)
   for name, callback in pairs(options) do
     check.callable("walk", name, callback)
   end
-  refuseOptions("walk", 3, ...)
+  check.noOptions("walk", 3, ...)
   return trees.walk(folder, options.skip, options.onError)
 end
 
@@ -267,7 +252,7 @@ end
 ---@return microtask.Watcher
 function fs.watch(path, ...)
   check.cString("watch", 1, path)
-  refuseOptions("watch", 2, ...)
+  check.noOptions("watch", 2, ...)
   return newWatcher(path)
 end
 

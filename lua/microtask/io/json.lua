@@ -6,7 +6,7 @@ local microtask = require "microtask"
 local utf8 = require "utf8"
 local yajl = require "microtask.io.yajl"
 
-local DECODE_OPTIONS, NO_OPTIONS = { null = true }, {}
+local DECODE_OPTIONS = { null = true }
 local MAX_STEPS_SHOWN, MAX_KEY_SHOWN = 20, 40
 
 -- With `__restore`, the copy that a worker gets is the same kind of value.
@@ -112,23 +112,17 @@ local function mark(t, meta)
 end
 
 ---@param t? table
----@param options? {} there are none
 ---@return table t
-function json.array(t, options)
-  if type(options) == "table" then
-    check.options("array", 2, options, NO_OPTIONS)
-  end
+function json.array(t, ...)
+  check.noOptions("array", 2, ...)
   check.optional("array", 1, t, "table")
   return mark(t or {}, arrayMeta)
 end
 
 ---@param t? table
----@param options? {} there are none
 ---@return table t
-function json.object(t, options)
-  if type(options) == "table" then
-    check.options("object", 2, options, NO_OPTIONS)
-  end
+function json.object(t, ...)
+  check.noOptions("object", 2, ...)
   check.optional("object", 1, t, "table")
   return mark(t or {}, objectMeta)
 end

@@ -73,9 +73,8 @@ end
 local luasocket = {}
 
 --- Call it before loading the libraries that use sockets. A second call does no harm.
----@param options? {} there are none
-function luasocket.install(options)
-  check.options("install", 1, type(options) == "table" and options or nil, {})
+function luasocket.install(...)
+  check.noOptions("install", 1, ...)
   local socket = posix.callKeepingPipeAction(require, "socket")
   -- These two are optional, and each registers its classes as it is loaded.
   pcall(posix.callKeepingPipeAction, require, "socket.unix")

@@ -37,8 +37,9 @@ local net = {}
 
 ---@param options microtask.ConnectOptions
 ---@return microtask.Promise<microtask.SocketStream> stream
-function net.connect(options)
+function net.connect(options, ...)
   check.type("connect", 1, options, "table")
+  check.noOptions("connect", 2, ...)
   local tls = options.tls == true and {} or options.tls --[[@as microtask.TlsOptions]]
   local problem = address.findProblem(check.options("connect", 1, options, CONNECT_KEYS))
     or tls and tlsOptions.findProblem(tls, false)
@@ -55,8 +56,9 @@ end
 ---@param options microtask.ListenOptions port 0 picks a free one
 ---@param handler fun(stream: microtask.SocketStream)
 ---@return microtask.Server
-function net.listen(options, handler)
+function net.listen(options, handler, ...)
   check.type("listen", 1, options, "table")
+  check.noOptions("listen", 3, ...)
   local problem = listenOptions.findProblem(check.options("listen", 1, options, listenOptions.KEYS))
   check.that("listen", 1, not problem, problem or "")
   check.callable("listen", 2, handler)
@@ -65,8 +67,9 @@ end
 
 ---@param host string
 ---@return microtask.Promise<string[]> addresses
-function net.lookup(host)
+function net.lookup(host, ...)
   check.cString("lookup", 1, host)
+  check.noOptions("lookup", 2, ...)
   return start(lookups.find, "lookup " .. host, host)
 end
 
@@ -86,8 +89,9 @@ end
 local function newWaiter(name, verb)
   ---@type table<integer, microtask.Promise>
   local latest = setmetatable({}, { __mode = "v" })
-  return function(descriptor)
+  return function(descriptor, ...)
     check.count(name, 1, descriptor, 0)
+    check.noOptions(name, 2, ...)
     check.that(name, 1, descriptor <= MAX_DESCRIPTOR, "it is too large for a descriptor")
     local what = ("wait to %s descriptor %d"):format(verb, descriptor)
     if latest[descriptor] and latest[descriptor]:status() == "pending" then

@@ -203,7 +203,8 @@ end
 ---@param signal string such as "SIGTERM"
 ---@param listener fun(signal: string)
 ---@return fun() remove
-function process.onSignal(signal, listener)
+function process.onSignal(signal, listener, ...)
+  check.noOptions("onSignal", 3, ...)
   local number = signals.numbers[signal]
   check.that("onSignal", 1, number, signals.EXPECTED)
   check.callable("onSignal", 2, listener)

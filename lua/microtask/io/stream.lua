@@ -117,8 +117,12 @@ local function read(self, take, amount, delimiter)
 end
 
 ---@param count? integer
+---@param extra? nil
 ---@return microtask.Promise<string?> bytes what has arrived, or else exactly `count` until the end
-function Stream:read(count)
+function Stream:read(count, extra)
+  if extra then
+    check.noOptions("read", 2, extra)
+  end
   local reader = count == nil and isStream[self] and self.reader
   local promise = reader and readFrom(reader, self, takeSome, 0)
   if promise then
@@ -230,16 +234,18 @@ end
 
 --- Tells the peer that nothing more will be written, once the writes so far have ended.
 ---@return microtask.Promise
-function Stream:shutdown()
+function Stream:shutdown(...)
   check.self("shutdown", self, streamMeta)
+  check.noOptions("shutdown", 1, ...)
   return (addJob(self, { verb = "shutdown", owner = self }))
 end
 
 ---@param whence? "set"|"cur"|"end" "cur" by default
 ---@param offset? integer
 ---@return microtask.Promise<integer> position
-function Stream:seek(whence, offset)
+function Stream:seek(whence, offset, ...)
   check.self("seek", self, streamMeta)
+  check.noOptions("seek", 3, ...)
   whence, offset = check.default(whence, "cur"), check.default(offset, 0)
   check.that("seek", 1, ORIGINS[whence], "'set', 'cur' or 'end' expected")
   check.that("seek", 2, math.type(offset) and math.tointeger(offset), "whole number expected")
@@ -248,16 +254,18 @@ function Stream:seek(whence, offset)
 end
 
 ---@return microtask.Promise synced fulfilled once the writes so far are on the disk
-function Stream:sync()
+function Stream:sync(...)
   check.self("sync", self, streamMeta)
+  check.noOptions("sync", 1, ...)
   return (addJob(self, { verb = "sync", owner = self }))
 end
 
 ---@param target microtask.Stream
 ---@return microtask.Promise<integer> count
-function Stream:pipeTo(target)
+function Stream:pipeTo(target, ...)
   check.self("pipeTo", self, streamMeta)
   check.instance("pipeTo", 1, target, streamMeta)
+  check.noOptions("pipeTo", 2, ...)
   return start(pipe, self, target)
 end
 
@@ -282,8 +290,9 @@ local function closeAfter(self, flushed)
 end
 
 ---@return microtask.Promise closed
-function Stream:close()
+function Stream:close(...)
   check.self("close", self, streamMeta)
+  check.noOptions("close", 1, ...)
   local flushed = not self.closing and self.transport.finishesWrites and streams.flushed(self)
   if flushed then
     self.closing = lowlevel.noteSite(microtask.shield(closeAfter, self, flushed))

@@ -19,8 +19,12 @@ local WebSocket = {}
 local socketMeta = { __name = "WebSocket", __index = WebSocket }
 
 ---@param text string in UTF-8
+---@param extra? string such as the kind that `receive` gives, which changes nothing
 ---@return microtask.Promise sent fulfilled once the system has it
-function WebSocket:send(text)
+function WebSocket:send(text, extra)
+  if extra and extra ~= "text" then
+    check.noOptions("send", 2, extra)
+  end
   if
     getmetatable(self) ~= socketMeta
     or type(text) ~= "string"
@@ -35,16 +39,19 @@ end
 
 ---@param bytes string
 ---@return microtask.Promise sent
-function WebSocket:sendBinary(bytes)
+function WebSocket:sendBinary(bytes, ...)
   check.self("sendBinary", self, socketMeta)
   check.type("sendBinary", 1, bytes, "string")
+  check.noOptions("sendBinary", 2, ...)
   return self.link:send(self, Link.BINARY, bytes)
 end
 
+---@param extra? nil
 ---@return microtask.Promise<string?> message and "text" or "binary"; nil after a closing handshake
-function WebSocket:receive()
-  if getmetatable(self) ~= socketMeta then
+function WebSocket:receive(extra)
+  if extra or getmetatable(self) ~= socketMeta then
     check.self("receive", self, socketMeta)
+    check.noOptions("receive", 1, extra)
   end
   return (self.link:nextMessage(self))
 end
@@ -52,8 +59,9 @@ end
 ---@param code? integer 1000 by default
 ---@param reason? string
 ---@return microtask.Promise closed fulfilled when the connection has ended, in whatever way
-function WebSocket:close(code, reason)
+function WebSocket:close(code, reason, ...)
   check.self("close", self, socketMeta)
+  check.noOptions("close", 3, ...)
   code, reason = check.default(code, closing.NORMAL), check.default(reason, "")
   check.that(
     "close",

@@ -17,17 +17,22 @@ local Server = {}
 local serverMeta = { __name = "Server", __index = Server }
 
 --- Stops accepting. Handlers that are running go on.
-function Server:close()
+function Server:close(...)
   check.self("close", self, serverMeta)
+  check.noOptions("close", 1, ...)
   self.acceptor:stop "closed"
 end
 
-serverMeta.__close = Server.close
+---@param self microtask.Server
+function serverMeta.__close(self)
+  self:close()
+end
 
 --- Stops accepting. Cancelling it cancels the handlers, and it still waits for them to end.
 ---@return microtask.Promise ended fulfilled when the last handler has
-function Server:shutdown()
+function Server:shutdown(...)
   check.self("shutdown", self, serverMeta)
+  check.noOptions("shutdown", 1, ...)
   return lowlevel.noteSite(self.acceptor:drain())
 end
 

@@ -80,18 +80,20 @@ end
 ---@param bytes string
 ---@param to microtask.Address
 ---@return microtask.Promise sent fulfilled once the system has the datagram
-function Udp:send(bytes, to)
+function Udp:send(bytes, to, ...)
   check.self("send", self, udpMeta)
   check.type("send", 1, bytes, "string")
   check.type("send", 2, to, "table")
+  check.noOptions("send", 3, ...)
   local problem = address.findProblem(check.options("send", 2, to, udp.KEYS))
   check.that("send", 2, not problem, problem or "")
   return start(send, self, bytes, address.complete(to))
 end
 
 ---@return microtask.Promise<string> datagram its bytes, and its sender's address
-function Udp:receive()
+function Udp:receive(...)
   check.self("receive", self, udpMeta)
+  check.noOptions("receive", 1, ...)
   local datagrams, messages = self.datagrams, self.messages
   if not (datagrams.isReceiving or messages.hasEnded) and messages.weight < HIGH_WATER then
     datagrams:resume(function(bytes, sender)

@@ -38,16 +38,18 @@ local function waitForExit(self)
 end
 
 ---@return microtask.Promise<microtask.Exit> exit a `microtask.Exit`
-function Child:wait()
+function Child:wait(...)
   check.self("wait", self, childMeta)
+  check.noOptions("wait", 1, ...)
   return start(waitForExit, self)
 end
 
 --- Signals the child's whole group.
 ---@param signal? string "SIGTERM" if absent
 ---@return boolean wasRunning
-function Child:kill(signal)
+function Child:kill(signal, ...)
   check.self("kill", self, childMeta)
+  check.noOptions("kill", 2, ...)
   local number = signals.numbers[check.default(signal, "SIGTERM")]
   check.that("kill", 1, number, signals.EXPECTED)
   return not self.process.exit and self.process:signal(number)
@@ -85,8 +87,9 @@ end
 
 --- Stops the child if it is still running, and closes its streams.
 ---@return microtask.Promise reaped
-function Child:close()
+function Child:close(...)
   check.self("close", self, childMeta)
+  check.noOptions("close", 1, ...)
   return microtask.shield(function()
     await(not self.process.exit and children.stop(self) or self.stopped)
     for _, stream in pairs { self.stdin, self.stdout, self.stderr } do

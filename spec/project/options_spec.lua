@@ -1,0 +1,96 @@
+-- A table of options that a call does not take would otherwise have no effect, in silence.
+local helpers = require "spec.support.io"
+local http = require "microtask.http"
+local json = require "microtask.json"
+local microtask = require "microtask"
+local net = require "microtask.net"
+local process = require "microtask.process"
+local web = require "spec.support.web"
+
+local it = web.closing(it)
+local await = microtask.await
+
+--- Each case is a function, and its arguments before the options.
+local function expectRefusals(cases)
+  for index, case in ipairs(cases) do
+    case[#case + 1] = { signal = true }
+    local _, problem = pcall(table.unpack(case))
+    assert.matches("unknown option 'signal'", tostring(problem), nil, true, "case " .. index)
+  end
+end
+
+describe("options that a call does not take", function()
+  it("are refused by the base rock", function()
+    local channel, lock = microtask.Channel.new(), microtask.Semaphore.new(1)
+    local signal = microtask.AbortController.new().signal
+    expectRefusals {
+      { microtask.sleep, 1 },
+      { microtask.group, print },
+      { microtask.on, "longTask", print },
+      { microtask.each, {} },
+      { microtask.Promise.all, {} },
+      { microtask.Promise.race, {} },
+      { microtask.Channel.new, 1 },
+      { microtask.Channel.select, { channel } },
+      { microtask.Semaphore.new, 1 },
+      { channel.receive, channel },
+      { lock.acquire, lock },
+      { signal.onAbort, signal, print },
+      { require("microtask.syntax").compile, "", "name" },
+      { require("microtask.testing").choose, { 1 } },
+    }
+  end)
+
+  it("are refused by the I/O rock", function()
+    local near, far, _ <close> = helpers.pair()
+    local server <close> = net.listen({ port = 0 }, print)
+    local udp <close> = net.udp()
+    local child <close> = process.spawn { "true" }
+    expectRefusals {
+      { net.connect, { port = 1 } },
+      { net.listen, { port = 0 }, print },
+      { net.lookup, "127.0.0.1" },
+      { net.waitReadable, 0 },
+      { server.close, server },
+      { server.shutdown, server },
+      { udp.send, udp, "", { port = udp.port } },
+      { udp.receive, udp },
+      { near.read, near, 1 },
+      { near.pipeTo, near, far },
+      { near.shutdown, near },
+      { near.close, near },
+      { child.wait, child },
+      { child.kill, child, "SIGTERM" },
+      { child.close, child },
+      { process.onSignal, "SIGTERM", print },
+    }
+  end)
+
+  it("are refused by the HTTP rock", function()
+    local server = web.serve(function()
+      return http.websocket(type)
+    end)
+    local socket = await(http.connectWebSocket(web.url(server)))
+    expectRefusals {
+      { http.serve, { port = 0 }, print },
+      { http.router, {} },
+      { socket.send, socket, "" },
+      { socket.sendBinary, socket, "" },
+      { socket.receive, socket },
+      { socket.close, socket, 1000, "" },
+    }
+    await(socket:close())
+  end)
+
+  it("are not seen in a form's second value, or in the error that closes a server", function()
+    local server = web.serve(function(request)
+      return json.encode(await(request:form()))
+    end)
+    assert.equal('{"a":"1"}', web.ask(server, web.post "a=1&a=2").body)
+    local _, reason = pcall(function()
+      local _ <close> = net.listen({ port = 0 }, print)
+      error { status = 1 }
+    end)
+    assert.same({ status = 1 }, reason)
+  end)
+end)
