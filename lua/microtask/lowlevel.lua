@@ -30,6 +30,7 @@ local lowlevel = {
   },
   listLength = driver.listLength,
   canAwait = driver.canAwait,
+  forgetItem = driver.forgetItem,
 
   -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
   queueCompletion = driver.queueCompletion,

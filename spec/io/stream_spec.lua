@@ -272,6 +272,24 @@ describe("a stream", function()
     assert.equal(("a\n"):rep(9999 - count) .. "rest", await(far:readAll()))
   end)
 
+  it("keeps no line while a loop waits for the next", function()
+    local near, far, _ <close> = pair()
+    local before, length = support.kilobytes(), nil
+    local loop = microtask.spawn(function()
+      for line in far:lines() do
+        length = #line
+      end
+    end)
+    await(near:write(MEGABYTE:rep(8), "\n"))
+    helpers.eventually(function()
+      return length
+    end)
+    local kept = support.kilobytes() - before
+    near:close()
+    await(loop)
+    assert.is_true(kept < 1024, kept)
+  end)
+
   it("pipes with back-pressure, closes neither end, and loses nothing when cancelled", function()
     local source, from, _ <close> = pair()
     local to, sink, _ <close> = pair()

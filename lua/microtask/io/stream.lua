@@ -162,14 +162,14 @@ function Stream:readAll(options)
 end
 
 ---@param options? {maxBytes: number?}
----@return fun(): string? iterator
+---@return (fun(): string?) iterator, table state
 function Stream:lines(options)
   check.self("lines", self, streamMeta)
   local maxBytes = check.maxBytes("lines", 1, options, MAX_LINE_BYTES)
   local function awaitLine()
     return await(read(self, takes.line, maxBytes))
   end
-  return self.reader and self.reader:lines(maxBytes, awaitLine) or awaitLine
+  return self.reader and self.reader:lines(maxBytes, awaitLine) or awaitLine, {}
 end
 
 -- Writing

@@ -142,7 +142,7 @@ end
 ---@return fun(): string? iterator
 function Reader:lines(maxBytes, awaitLine)
   local left = MAX_LINE_STREAK
-  return function()
+  return function(state, last)
     if left == 0 then
       left, self.streak = MAX_LINE_STREAK, MAX_STREAK
     elseif not (self.mayBeWaiting or isCancelled()) then
@@ -155,6 +155,7 @@ function Reader:lines(maxBytes, awaitLine)
         return line
       end
     end
+    lowlevel.forgetItem(state, last)
     return awaitLine()
   end
 end
