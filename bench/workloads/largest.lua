@@ -62,6 +62,7 @@ end
 
 function bodies.form()
   return fill("", function(index)
+    index = index % (MOST // 8)
     return string.char(128 + index % 128, 128 + index // 128 % 128, 128 + index // 16384)
   end, "&", "")
 end

@@ -156,6 +156,23 @@ describe("a request", function()
     end
   end)
 
+  it(
+    "is refused if its form has more names than one for each 8 bytes of the limit #large",
+    function()
+      local names = {}
+      for index = 1, (2 << 20) // 8 + 1 do
+        names[index] = ("%x"):format(index)
+      end
+      local server = serve(function(request)
+        return await(request:form { maxBytes = tonumber(request.headers.limit) })["1"]
+      end)
+      local form = table.concat(names, "&")
+      assert.equal(413, ask(server, web.post(form)).status)
+      assert.equal(200, ask(server, web.post(form, "limit: 3000000")).status)
+      assert.equal(200, ask(server, web.post(form:sub(1, -7))).status)
+    end
+  )
+
   it("is refused by its stated length, before the client is told to send its body", function()
     local bytes = head("POST /", "content-length: 100000000", "expect: 100-continue")
     assert.equal(413, ask(serve(echo), bytes).status)

@@ -1,4 +1,6 @@
 /* A request's target, and the escapes of paths, queries and forms. */
+#include <limits.h>
+
 #include "wire.h"
 
 Span find_authority(Span target) {
@@ -87,12 +89,14 @@ static void push_first_values(lua_State *L, int name_count) {
 
 static int wire_parse_form(lua_State *L) {
   Span rest = check_span(L, 1);
+  lua_Number most_names = luaL_optnumber(L, 2, INT_MAX);
   int name_count = 0;
   lua_settop(L, 1);
   lua_newtable(L);
   while (rest.size > 0) {
     Span field = {rest.at, count_before(rest, "&")};
     if (field.size > 0) name_count += add_form_field(L, field);
+    if (name_count > most_names) return 0;
     rest = skip(rest, field.size + 1);
   }
   push_first_values(L, name_count);

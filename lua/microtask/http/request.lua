@@ -14,6 +14,8 @@ local check = lowlevel.check
 
 -- Any client can send this much, and decoding may take 50 times its size in memory.
 local MAX_BYTES = 2 * 1024 * 1024
+-- Very short names collide in Lua's tables, and a form of nothing else would take near a second.
+local BYTES_FOR_A_NAME = 8
 
 -- In `json.encode(await(request:form()))` a plain second table would be refused as options.
 local NOT_OPTIONS = {}
@@ -58,7 +60,7 @@ function makers.query(request)
 end
 
 function makers.queryAll(request)
-  return select(2, makers.query(request))
+  return (select(2, makers.query(request)))
 end
 
 function makers.params()
@@ -144,7 +146,14 @@ local function readForm(self, maxBytes)
     local problem = "form reads application/x-www-form-urlencoded, and this body is multipart"
     blameClient(self, microtask.newError("TypeError", problem), 415)
   end
-  local firstValues, allValues = wire.parseForm(readText(self, maxBytes))
+  local mostNames = math.max(maxBytes, MAX_BYTES) / BYTES_FOR_A_NAME
+  local firstValues, allValues = wire.parseForm(readText(self, maxBytes), mostNames)
+  if not firstValues then
+    local problem = ("more than %.0f names; the maxBytes option raises this limit"):format(
+      mostNames
+    )
+    blameClient(self, errors.new("read " .. Body.name, "EFBIG", problem), 413)
+  end
   return firstValues, setmetatable(allValues, NOT_OPTIONS)
 end
 

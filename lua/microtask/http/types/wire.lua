@@ -40,10 +40,12 @@ function wire.readBody(parser, input, offset) end
 ---@return table<string, string[]> laterValues
 function wire.parseHeaders(head, isResponse) end
 
+--- Gives nothing if the text has more names than that.
 ---@param text string a query, or the body of a form
+---@param mostNames? number
 ---@return table<string, string> firstValues
 ---@return table<string, string[]> allValues
-function wire.parseForm(text) end
+function wire.parseForm(text, mostNames) end
 
 ---@param root microtask.RouteNode
 ---@param method string
