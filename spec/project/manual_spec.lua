@@ -15,7 +15,7 @@ describe("the example", function()
 end)
 
 describe("the manual", function()
-  local pages = support.lines "ls README.md docs/*.md"
+  local pages = support.lines "ls *.md docs/*.md"
 
   for _, path in ipairs(pages) do
     for _, block in ipairs(programs.blocksOf(support.readFile(path))) do

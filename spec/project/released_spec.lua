@@ -2,7 +2,7 @@
 local programs = require "spec.support.programs"
 local support = require "spec.support.init"
 
-local RELEASES = { "d0670dd" }
+local RELEASES = { "d0670dd", "2b44340" }
 
 for _, commit in ipairs(RELEASES) do
   local function list(pattern)
