@@ -20,9 +20,12 @@ for _, commit in ipairs(RELEASES) do
     end
 
     for _, path in ipairs(list "^examples/[^/]+[.]a?lua$") do
-      it("has an example that still works: " .. path, function()
-        programs.assertExampleWorks(path, read(path))
-      end)
+      -- The service runs until it is stopped, and so does not say what it prints.
+      if not path:find "service" then
+        it("has an example that still works: " .. path, function()
+          programs.assertExampleWorks(path, read(path))
+        end)
+      end
     end
 
     for _, path in ipairs(list "^(README|docs/.*)[.]md$") do
