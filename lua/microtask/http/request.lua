@@ -55,12 +55,18 @@ function makers.headers(request)
   return byName
 end
 
-function makers.query(request)
+---@param request microtask.HttpRequest
+---@return table<string, string> firstValues, table<string, string[]> allValues
+local function parseQuery(request)
   return wire.parseForm(request.url:match "^[^?#]*%?([^#]*)" or "")
 end
 
+function makers.query(request)
+  return (parseQuery(request))
+end
+
 function makers.queryAll(request)
-  return (select(2, makers.query(request)))
+  return (select(2, parseQuery(request)))
 end
 
 function makers.params()

@@ -85,7 +85,7 @@ end
 
 ---@param name string
 ---@param verb "read"|"write"
----@return fun(descriptor: integer): microtask.Promise
+---@return fun(descriptor: integer, ...): microtask.Promise
 local function newWaiter(name, verb)
   ---@type table<integer, microtask.Promise>
   local latest = setmetatable({}, { __mode = "v" })

@@ -71,8 +71,7 @@ function Link.new(transport, isClient, maxMessageBytes, site)
   -- A send that is cancelled still finishes its frame, since it may be another client's broadcast.
   self.writer = Writer.new(transport, site)
   function self.writer.onStalled()
-    self:noteEnd(closing.CUT, "", self.writer.failure)
-    self:cut()
+    self:cut(self.writer.failure)
   end
   return self
 end
@@ -330,14 +329,15 @@ function Link:goAway()
 end
 
 --- Closes the transport now. Unless the peer's close has come, that is a failure.
-function Link:cut()
+---@param failure? microtask.Error its cause, if that is known
+function Link:cut(failure)
   local resolveEnded = self.resolveEnded
   if not resolveEnded then
     return
   end
   self.resolveEnded, self.isAnswerOwed = false, false
   self.refusal = self.refusal or errors.closed("send to the WebSocket " .. self.transport.name)
-  self:noteEnd(closing.CUT, "", self:describe(closing.CUT))
+  self:noteEnd(closing.CUT, "", failure or self:describe(closing.CUT))
   if self.deadline then
     self.deadline:close()
   end

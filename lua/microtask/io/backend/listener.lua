@@ -107,10 +107,8 @@ function Listener:accept()
   if not descriptor then
     return nil, hostOrErrno ~= nil
   end
-  return adopt(
-    descriptor,
-    port and { host = hostOrErrno, port = port } or { path = self.bound.path }
-  )
+  local peer = port and { host = hostOrErrno, port = port } or { path = self.bound.path }
+  return (adopt(descriptor, peer))
 end
 
 function Listener:acceptSome()

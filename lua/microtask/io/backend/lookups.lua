@@ -123,7 +123,9 @@ local function readAnswer(what, found, problem)
     error(failures.fromErrno(what, problem))
   end
   local addresses, seen = {}, {}
-  for _, address in ipairs(failures.check(what, found, problem)) do
+  for _, address in
+    ipairs(failures.check(what, found, problem --[[@as string?]]))
+  do
     addresses[#addresses + 1] = not seen[address] and address or nil
     seen[address] = true
   end

@@ -139,7 +139,7 @@ end
 --- more call for each line would be a large part of its cost.
 ---@param maxBytes number
 ---@param awaitLine fun(): string?
----@return fun(): string? iterator
+---@return fun(state: table?, last: string?): string? iterator
 function Reader:lines(maxBytes, awaitLine)
   local left = MAX_LINE_STREAK
   return function(state, last)
