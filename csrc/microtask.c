@@ -83,6 +83,7 @@ END_HIDDEN
 #include "core/async/wait.c"
 #include "core/async/waitlist.c"
 
+#include "core/sync/aside.c"
 #include "core/sync/channel.c"
 #include "core/sync/grants.c"
 #include "core/sync/group.c"

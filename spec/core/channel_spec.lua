@@ -192,6 +192,38 @@ for name, receive in pairs {
       assert.equal("fourth", (microtask.await(robbed)))
     end)
 
+    it("wins its next race with a message that came in between", function()
+      local kept = lose()
+      channel:trySend "first"
+      assert.equal("first", microtask.await(microtask.Promise.race { kept, "nothing" }))
+    end)
+
+    for _, rule in ipairs { "race", "all" } do
+      it("within " .. rule .. " takes no message until the program comes back", function()
+        local Promise = microtask.Promise
+        local inner = Promise[rule] { receive(channel) }
+        local outer = Promise.race { inner, support.never() }
+        local function loseAndSend(message)
+          microtask.await(Promise.race { outer, "timed out" })
+          microtask.await(channel:send(message))
+        end
+        loseAndSend "first"
+        assert.equal("first", channel:tryReceive())
+        loseAndSend "second"
+        local result = microtask.await(rule == "race" and outer or inner)
+        assert.same(rule == "race" and "second" or { "second" }, result)
+      end)
+    end
+
+    it("can be awaited after the race that it was left in has been decided", function()
+      local kept, other, decide = receive(channel), microtask.Promise.withResolvers()
+      local race = microtask.Promise.race { kept, other }
+      support.reasonOf(microtask.timeout(1, microtask.await, race))
+      channel:trySend "first"
+      decide "other"
+      assert.same({ "other", "first" }, { microtask.await(race), (microtask.await(kept)) })
+    end)
+
     it("does not pile up on a quiet channel", function()
       local losers, waiting, kept = setmetatable({}, { __mode = "k" }), receive(channel), lose()
       for _ = 1, 1000 do

@@ -70,6 +70,16 @@ describe("a permit that is not yet awaited goes back", function()
     assertFree()
   end)
 
+  it("when the list that it is in has lost a race", function()
+    local other = microtask.Semaphore.new(1)
+    local held = await(other:acquire())
+    kept = Promise.all { lock:acquire(), other:acquire() }
+    await(Promise.race { kept, microtask.sleep(1) })
+    held:close()
+    assertFree()
+    assert.equal("fulfilled", (other:acquire():status()))
+  end)
+
   it("when its realm is stopped at its time limit, or closed", function()
     local plugin = microtask.Realm.new { timeLimitMs = 20, globals = { lock = lock } }
     support.raises("time limit", plugin.eval, plugin, "first = lock:acquire() while true do end")
@@ -88,6 +98,42 @@ describe("a permit that is not yet awaited goes back", function()
     held:close()
     microtask.defaultQueue:terminate()
     await(kept[2]):close()
+    assertFree()
+  end)
+end)
+
+describe("an acquire that has lost a race", function()
+  local function lose()
+    local loser = lock:acquire()
+    await(Promise.race { loser, "timed out" })
+    return loser
+  end
+
+  it("lets others go first, and gets a permit when the program comes back to it", function()
+    local held = await(lock:acquire())
+    local raced, awaited, other = lose(), lose(), lock:acquire()
+    held:close()
+    await(other):close()
+    await(Promise.race { raced, "timed out" }):close()
+    await(awaited):close()
+    assertFree()
+  end)
+
+  it("does not pile up behind a permit that is held", function()
+    local held, losers = await(lock:acquire()), setmetatable({}, { __mode = "k" })
+    local first, waiting = lose(), lock:acquire()
+    for _ = 1, 300 do
+      losers[lose()] = true
+    end
+    collectgarbage()
+    local count = 0
+    for _ in pairs(losers) do
+      count = count + 1
+    end
+    assert.is_true(count < 100)
+    held:close()
+    await(waiting):close()
+    await(first):close()
     assertFree()
   end)
 end)

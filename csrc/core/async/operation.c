@@ -22,9 +22,13 @@ Node *operation_begin(lua_State *L, Runtime *rt) {
   return NULL;
 }
 
-bool operation_is_abandoned(lua_State *L, Index operation) {
-  const Node *node = node_at(L, operation);
-  return (node->is_handled || node->is_given_up) && reactions_are_none(L, operation);
+void operation_set_aside(lua_State *L, Runtime *rt, Index operation, Index source) {
+  Node *node = node_at(L, operation);
+  node->is_resolved = false;
+  node->role = ROLE_ASIDE;
+  if (reactions_are_none(L, operation)) reactions_mark_loose(node);
+  if (node->is_enrolled) member_leave(L, rt, operation);
+  slot_store(L, operation, OPERATION_STOP, source);
 }
 
 void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist) {

@@ -18,9 +18,11 @@ INTERNAL Node *operation_begin(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Enrols an operation, and adds it to a waitlist. Runs no finalizer. */
 INTERNAL void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist);
 
-/* [-0, +0, -] Whether it has lost a race or its await was cancelled, and nothing waits for it now.
+/*
+ * [-0, +0, m] For an abandoned operation that has been taken out of its line: see `sync/aside.h`.
+ * It keeps `source` as its OPERATION_STOP, and nothing of the runtime's then keeps it alive.
  */
-INTERNAL bool operation_is_abandoned(lua_State *L, Index operation);
+INTERNAL void operation_set_aside(lua_State *L, Runtime *rt, Index operation, Index source);
 
 /* [-0, +1, e] `cancellable`. */
 INTERNAL void operation_start(lua_State *L, Runtime *rt, Index start);

@@ -18,17 +18,24 @@ void waitlist_add(lua_State *L, Index index, Index promise) {
   lua_pop(L, 1);
 }
 
-/* A receive that is set aside does not, nor while a job is about to rejoin it. */
+/* An operation that is set aside has left the line, until the job that rejoins it has run. */
 static bool still_waits(const Node *promise) {
   return promise->outcome == OUTCOME_PENDING && !promise->is_resolved &&
          promise->role != ROLE_ASIDE && promise->role != ROLE_OF_KIND;
 }
 
-Node *waitlist_peek(lua_State *L, Index index, lua_Integer offset) {
-  const Fifo *line = &((const Waitlist *)lua_touserdata(L, index))->line;
-  if (offset >= fifo_size(line)) return NULL;
-  lua_rawgeti(L, push_user_value(L, index, WAITLIST_TABLE), line->first + offset);
-  return still_waits(node_at(L, -1)) ? node_at(L, -1) : NULL;
+/* The line may be rebuilt on the way, which is why this starts from its end. */
+void waitlist_thin(lua_State *L, Runtime *rt, Index owner, int line, WaiterAction act) {
+  reserve_stack(L, 0);
+  Index index = push_user_value(L, owner, line);
+  Waitlist *list = lua_touserdata(L, index);
+  for (lua_Integer offset = fifo_size(&list->line); offset-- > 0; lua_settop(L, index)) {
+    if (offset >= fifo_size(&list->line)) continue;
+    lua_rawgeti(L, push_user_value(L, index, WAITLIST_TABLE), list->line.first + offset);
+    if (still_waits(node_at(L, -1))) act(L, rt, owner, index);
+  }
+  list->kept = fifo_size(&list->line);
+  lua_pop(L, 1);
 }
 
 Node *waitlist_take(lua_State *L) {
@@ -38,6 +45,7 @@ Node *waitlist_take(lua_State *L) {
   lua_getiuservalue(L, index, WAITLIST_TABLE);
   while (found == NULL && fifo_size(&list->line) > 0) {
     fifo_pop(L, &list->line, index + 1);
+    if (list->kept > 0) list->kept--;
     if (still_waits(node_at(L, -1)))
       found = node_at(L, -1);
     else

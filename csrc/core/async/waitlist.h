@@ -11,6 +11,7 @@
 typedef struct Waitlist {
   Fifo line;
   lua_Integer departures; /* since the last rebuilding */
+  lua_Integer kept;       /* how many are left of those that the last thinning kept */
 } Waitlist;
 
 /* [-0, +1, m] */
@@ -22,8 +23,11 @@ INTERNAL void waitlist_add(lua_State *L, Index list, Index promise);
 /* [-1, +(0|1), -] Replaces a waitlist with its oldest promise that still waits, if there is one. */
 INTERNAL Node *waitlist_take(lua_State *L);
 
-/* [-0, +?, -] Leaves on top the promise that has `offset` before it, if that one still waits. */
-INTERNAL Node *waitlist_peek(lua_State *L, Index list, lua_Integer offset);
+/* [-0, +?, m] Given a promise on top, which it may take out of the line. */
+typedef void (*WaiterAction)(lua_State *L, Runtime *rt, Index owner, Index list);
+
+/* [-0, +0, m] Acts on each promise that still waits in the line that is a user value of `owner`. */
+INTERNAL void waitlist_thin(lua_State *L, Runtime *rt, Index owner, int line, WaiterAction act);
 
 /* [-0, +0, -] Hears that a promise in the line has stopped waiting. */
 INTERNAL void waitlist_note_departure(lua_State *L, Index list);
@@ -34,6 +38,12 @@ INTERNAL void waitlist_trim(lua_State *L, Index list);
 /* It may also hold only promises that have left. */
 HOT bool waitlist_may_have_waiters(const Waitlist *list) {
   return fifo_size(&list->line) > 0;
+}
+
+/* Thinning takes time for each promise, so the line must have doubled since the last. */
+HOT bool waitlist_needs_thinning(const Waitlist *list) {
+  enum { SHORT_LINE = 32 };
+  return fifo_size(&list->line) >= 2 * list->kept + SHORT_LINE;
 }
 
 #endif

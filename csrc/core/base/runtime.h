@@ -174,6 +174,7 @@ struct Runtime {
   lua_Integer starvation_jobs;
   lua_Integer realm_ids;
   bool has_kept;
+  bool has_loosened_combinators; /* ever */
   bool in_observer;
   bool marks_chunks; /* see `push_chunk_name` */
   uint32_t listened; /* one bit for each Event that has a listener */

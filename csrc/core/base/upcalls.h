@@ -16,8 +16,9 @@ typedef struct Upcalls {
   void (*member_follows_thenable)(lua_State *L, Runtime *rt, Index member);
   /* [-0, +0, m] A loose promise is about to get a reaction. See `reaction_list.h`. */
   void (*promise_wanted)(lua_State *L, Runtime *rt, Index promise);
-  /* [-0, +0, m] Many coroutines have been made, since the calls that had the others have not ended.
-   */
+  /* [-0, +0, e] An operation that is set aside is about to be given to a combinator. */
+  void (*operation_wanted)(lua_State *L, Runtime *rt, Index operation);
+  /* [-0, +0, m] Many coroutines have been made, because the calls that have them go on. */
   void (*calls_piled_up)(lua_State *L, Runtime *rt);
   /* [-0, +0, m] A task of some scope has begun to wait (1), or has run or been cancelled (-1). */
   void (*task_counted)(lua_State *L, Runtime *rt, Index task, int change);

@@ -6,7 +6,7 @@
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../promise/resolvers.h"
-#include "../sync/channel.h"
+#include "../sync/aside.h"
 #include "bind.h"
 
 static int lib_new_error(lua_State *L) {
@@ -139,7 +139,8 @@ static int lib_finally(lua_State *L) {
 
 static int lib_status(lua_State *L) {
   const Node *promise = check_self(L, upvalue_runtime(L), TYPE_PROMISE, "status");
-  if (UNLIKELY(promise->role == ROLE_ASIDE)) channel_rejoin(L, upvalue_runtime(L), 1);
+  if (UNLIKELY(promise->role == ROLE_ASIDE)) aside_rejoin(L, upvalue_runtime(L), 1);
+  if (UNLIKELY(promise->role == ROLE_COLLECT)) combinator_wake_sources(L, upvalue_runtime(L), 1);
   if (promise->outcome == OUTCOME_PENDING) {
     lua_pushliteral(L, "pending");
     return 1;

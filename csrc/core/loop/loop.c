@@ -10,6 +10,7 @@
 #include "../run/core.h"
 #include "../run/loose.h"
 #include "../run/reports.h"
+#include "../sync/aside.h"
 #include "interrupt.h"
 #include "mailbox.h"
 
@@ -17,6 +18,7 @@ static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
                                 .member_follows_thenable = wait_for_thenable,
                                 .promise_wanted = loose_tighten,
+                                .operation_wanted = aside_rejoin,
                                 .calls_piled_up = loose_search,
                                 .task_counted = scope_count_task,
                                 .batch_ended = interrupt_check};

@@ -17,11 +17,15 @@
 
 #define MAX_ITEMS ((1 << 28) - 1)
 
+/* A source of combinators that are nested deeper than this is never taken to be abandoned. */
+#define MAX_ABANDONED_DEPTH 8
+
 typedef struct Combinator {
   Node node;
   Rule rule;
   bool has_nil;
-  bool has_permits; /* the receipt of each is in the results, at minus its position */
+  bool has_permits;  /* the receipt of each is in the results, at minus its position */
+  bool is_abandoned; /* or was, and so its sources may have been set aside */
   lua_Integer count, remaining;
 } Combinator;
 
@@ -151,6 +155,47 @@ static bool is_collecting(const Node *promise) {
   return promise->role == ROLE_COLLECT && promise->outcome == OUTCOME_PENDING;
 }
 
+static bool is_abandoned(lua_State *L, Index promise, int depth);
+
+/* [-0, +0, -] For the node on top of a list of reactions. */
+static bool is_abandoned_item(lua_State *L, int depth) {
+  Index item = lua_gettop(L);
+  if (node_at(L, item)->kind != KIND_ITEM || depth == MAX_ABANDONED_DEPTH || !lua_checkstack(L, 6))
+    return false;
+  Combinator *state = combinator_at(L, slot_push(L, item, ITEM_COMBINATOR));
+  combinator_push_promise(L, item + 1);
+  bool result = is_collecting(node_at(L, -1)) && is_abandoned(L, item + 2, depth + 1);
+  state->is_abandoned |= result;
+  lua_settop(L, item);
+  return result;
+}
+
+static bool is_abandoned(lua_State *L, Index promise, int depth) {
+  const Node *node = node_at(L, promise);
+  reactions_push_newest(L, promise);
+  bool had_waiter = !lua_isnil(L, -1) || node->is_handled || node->is_given_up;
+  while (!lua_isnil(L, -1) && is_abandoned_item(L, depth)) replace_with_slot(L, REACTION_NEXT);
+  bool has_waiter = !lua_isnil(L, -1);
+  lua_pop(L, 1);
+  return had_waiter && !has_waiter;
+}
+
+bool promise_is_abandoned_slowly(lua_State *L, Index promise) {
+  return is_abandoned(L, promise, 0);
+}
+
+/* [-0, +0, m] The permits that it has collected may go back while nothing waits for the list. */
+static void mark_permits(lua_State *L, Index combinator, bool is_unwanted) {
+  const Combinator *state = combinator_at(L, combinator);
+  if (!state->has_permits) return;
+  Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
+  for (lua_Integer position = 1; position <= state->count; position++, lua_pop(L, 1)) {
+    if (lua_rawgeti(L, results, -position) != LUA_TNIL)
+      values_mark_unwanted(L, results + 1, is_unwanted);
+  }
+  lua_pop(L, 1);
+}
+
 void combinator_loosen(lua_State *L, Runtime *rt, Index promise) {
   Node *node = node_at(L, promise);
   if (!is_collecting(node) || node->reactions != REACTIONS_NONE) return;
@@ -167,12 +212,14 @@ void combinator_loosen(lua_State *L, Runtime *rt, Index promise) {
     lua_rawset(L, link);
     slot_store(L, slot_push(L, promise, JOB_INPUT), COMBINATOR_PROMISE, link);
     reactions_mark_loose(node);
+    mark_permits(L, lua_gettop(L), true);
+    combinator_at(L, lua_gettop(L))->is_abandoned = rt->has_loosened_combinators = true;
   }
   lua_settop(L, link - 1);
 }
 
-void combinator_tighten(lua_State *L, Runtime *rt, Index promise) {
-  (void)rt;
+/* [-0, +0, -] Has the combinator, if there is one, hold its promise strongly again. */
+static void tighten(lua_State *L, Index promise) {
   if (node_at(L, promise)->role != ROLE_COLLECT) return;
   Index combinator = slot_push(L, promise, JOB_INPUT);
   if (slot_get(L, combinator, COMBINATOR_PROMISE) == LUA_TTABLE) {
@@ -184,13 +231,37 @@ void combinator_tighten(lua_State *L, Runtime *rt, Index promise) {
   lua_settop(L, combinator - 1);
 }
 
+void combinator_wake_sources(lua_State *L, Runtime *rt, Index promise) {
+  luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
+  Index combinator = slot_push(L, promise, JOB_INPUT);
+  Index item = combinator + 1;
+  Combinator *state = combinator_at(L, combinator);
+  if (state->is_abandoned) {
+    mark_permits(L, combinator, false);
+    slot_get(L, combinator, COMBINATOR_NEWEST_ITEM);
+    for (; !lua_isnil(L, item); lua_settop(L, item), replace_with_slot(L, ITEM_OLDER)) {
+      const Node *source = node_at(L, slot_push(L, item, ITEM_SOURCE));
+      if (source != NULL && (source->role == ROLE_ASIDE || source->role == ROLE_COLLECT))
+        rt->upcalls->promise_wanted(L, rt, item + 1);
+    }
+    state->is_abandoned = false;
+  }
+  lua_settop(L, combinator - 1);
+}
+
+void combinator_resume(lua_State *L, Runtime *rt, Index promise) {
+  if (node_at(L, promise)->role != ROLE_COLLECT) return;
+  tighten(L, promise);
+  combinator_wake_sources(L, rt, promise);
+}
+
 /* [-0, +1, -] Pushes the promise of a combinator that is about to settle or resolve it. */
-static Index push_promise_to_decide(lua_State *L, Runtime *rt, Index combinator) {
+static Index push_promise_to_decide(lua_State *L, Index combinator) {
   combinator_push_promise(L, combinator);
   Index promise = lua_gettop(L);
   Node *node = node_at(L, promise);
   if (node->role != ROLE_COLLECT) return promise;
-  combinator_tighten(L, rt, promise);
+  tighten(L, promise);
   node->role = ROLE_NONE;
   slot_clear(L, promise, JOB_INPUT);
   return promise;
@@ -229,7 +300,7 @@ static void release_permits(lua_State *L, const Combinator *state, Index results
 
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
-  Index promise = push_promise_to_decide(L, rt, combinator);
+  Index promise = push_promise_to_decide(L, combinator);
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
   bool is_voided = UNLIKELY(state->has_permits) && push_voided_permit(L, state, results);
   if (UNLIKELY(state->has_permits)) release_permits(L, state, results, !is_voided);
@@ -301,7 +372,7 @@ static int finalize_withdrawer(lua_State *L) {
   lua_pushvalue(L, PROMISE);
   bool is_reported = lua_rawget(L, GIVEN_UP) != LUA_TNIL && !node_at(L, PROMISE)->is_handled &&
                      decides_at_once(combinator_at(L, COMBINATOR)->rule, true);
-  combinator_tighten(L, rt, PROMISE);
+  tighten(L, PROMISE);
   withdraw_items(L, rt, COMBINATOR, is_reported ? CANCELLATION : 0);
   return 0;
 }
@@ -322,7 +393,7 @@ static void decide(lua_State *L, Runtime *rt, Index combinator, Outcome outcome)
   if (state->is_resolved) return;
   state->is_resolved = true;
   Index promise = lua_gettop(L);
-  push_promise_to_decide(L, rt, combinator);
+  push_promise_to_decide(L, combinator);
   lua_insert(L, promise);
   if (outcome != OUTCOME_ONE_VALUE)
     promise_settle(L, rt, promise, outcome);
@@ -390,8 +461,11 @@ static lua_Integer take_fulfilled(lua_State *L, Runtime *rt, Index combinator, I
 
 /* [-1, +2, m] For the value on top. */
 static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer position) {
-  bool is_chained = promise_from(L, rt, 1)->outcome == OUTCOME_PENDING;
+  const Node *node = promise_from(L, rt, 1);
   Index source = lua_gettop(L);
+  /* A message that is already there must beat the items that come later in a race. */
+  if (UNLIKELY(node->role == ROLE_ASIDE)) rt->upcalls->operation_wanted(L, rt, source);
+  bool is_chained = node->outcome == OUTCOME_PENDING;
   Index item = source + 1;
   job_new(L, rt, KIND_ITEM, sizeof(Item), is_chained ? ITEM_OLDER : JOB_INPUT);
   item_at(L, item)->position = (int)position;

@@ -24,8 +24,24 @@ INTERNAL void combinator_push_promise(lua_State *L, Index combinator);
  */
 INTERNAL void combinator_loosen(lua_State *L, Runtime *rt, Index promise);
 
-/* [-0, +0, -] Undoes that, for any promise. */
-INTERNAL void combinator_tighten(lua_State *L, Runtime *rt, Index promise);
+/* [-0, +0, m] Undoes that, for any promise, and wakes its sources. Runs no finalizer. */
+INTERNAL void combinator_resume(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +0, m] Tells the sources of a ROLE_COLLECT promise that the program has come back to it. */
+INTERNAL void combinator_wake_sources(lua_State *L, Runtime *rt, Index promise);
+
+/* [-0, +0, -] The rest of the next function. */
+INTERNAL bool promise_is_abandoned_slowly(lua_State *L, Index promise);
+
+/*
+ * [-0, +0, -] Whether a pending promise has lost a race or had its await cancelled, and nothing
+ * waits for it now. It also is if only combinators wait for it, and they are abandoned themselves.
+ */
+HOT bool promise_is_abandoned(lua_State *L, const Runtime *rt, Index promise) {
+  const Node *node = node_at(L, promise);
+  return (node->is_handled || node->is_given_up || rt->has_loosened_combinators) &&
+         promise_is_abandoned_slowly(L, promise);
+}
 
 /* [-0, +1, e] Pushes the promise of a new combinator. */
 INTERNAL void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list);

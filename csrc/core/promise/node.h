@@ -68,7 +68,7 @@ typedef enum Role {
   ROLE_PASS,         /* settles as the promise that it follows did */
   ROLE_FOLLOW,       /* no job: it waits for a thenable to call back */
   ROLE_COLLECT,      /* no job: it waits for the combinator that is its input */
-  ROLE_ASIDE,        /* no job: a receive that has left its line until something waits for it */
+  ROLE_ASIDE,        /* no job: an operation that has left its line: see `sync/aside.h` */
   ROLE_RESUME,       /* goes on from its await */
   ROLE_INTERRUPT,    /* has its await raise the failure that is its input */
   ROLE_OF_KIND       /* does the one thing that its kind is for */

@@ -51,8 +51,9 @@ bool reactions_are_none(lua_State *L, Index promise) {
   return is_empty;
 }
 
-/* An operation is also loose while only a loose call waits for it. */
-static bool may_be_loose_operation(const Node *promise) {
+/* An operation or a combinator may also be loose while only others that are loose wait for it. */
+static bool may_be_loose(const Node *promise) {
+  if (promise->role == ROLE_ASIDE || promise->role == ROLE_COLLECT) return true;
   return promise->kind == KIND_OPERATION && !promise->is_enrolled &&
          promise->context_slot != CONTEXT_IS_DEFAULT;
 }
@@ -60,7 +61,7 @@ static bool may_be_loose_operation(const Node *promise) {
 void reactions_add_further(lua_State *L, Index promise) {
   Index reaction = lua_gettop(L);
   reactions_push_newest(L, promise);
-  if (UNLIKELY(lua_isnil(L, -1) || may_be_loose_operation(node_at(L, promise)))) {
+  if (UNLIKELY(lua_isnil(L, -1) || may_be_loose(node_at(L, promise)))) {
     Runtime *rt = runtime_find(L);
     rt->upcalls->promise_wanted(L, rt, promise);
   }
@@ -174,7 +175,9 @@ void reactions_remove(lua_State *L, Index promise, Index reaction) {
   if (!lua_isnil(L, newer)) {
     slot_store(L, newer, REACTION_NEXT, older);
   } else {
-    if (lua_isnil(L, older)) node_at(L, promise)->reactions = REACTIONS_NONE;
+    Node *node = node_at(L, promise);
+    if (lua_isnil(L, older)) node->reactions = REACTIONS_NONE;
+    if (lua_isnil(L, older) && node->role == ROLE_ASIDE) reactions_mark_loose(node);
     set_newest(L, promise, older);
   }
   if (is_indexed(L, promise)) count_removal(L, promise);

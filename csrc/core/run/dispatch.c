@@ -11,7 +11,7 @@
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../promise/resolvers.h"
-#include "../sync/channel.h"
+#include "../sync/aside.h"
 #include "../sync/group.h"
 #include "../sync/receipt.h"
 #include "recovery.h"
@@ -29,7 +29,7 @@ static bool run_by_kind(lua_State *L, Runtime *rt, Queue *queue, const Node *nod
   case KIND_THENABLE: thenable_run(L, rt, DRAIN_JOB); break;
   case KIND_COMBINATOR: combinator_count_item(L, rt, DRAIN_JOB); break;
   case KIND_ITEM: combinator_run_item(L, rt, DRAIN_JOB); break;
-  case KIND_OPERATION: channel_rejoin(L, rt, DRAIN_JOB); break;
+  case KIND_OPERATION: aside_rejoin(L, rt, DRAIN_JOB); break;
   case KIND_SCOPE_PROMISE: scope_run_ending(L, rt, DRAIN_JOB); break;
   case KIND_WATCHER: group_run_watcher(L, rt, DRAIN_JOB); break;
   case KIND_WAKER:

@@ -7,6 +7,7 @@
 #include "../promise/combinators.h"
 #include "../promise/queue.h"
 #include "../promise/reaction_list.h"
+#include "../sync/aside.h"
 #include "../sync/channel.h"
 #include "../sync/object.h"
 
@@ -21,11 +22,11 @@
 void loose_tighten(lua_State *L, Runtime *rt, Index promise) {
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
   if (node_at(L, promise)->role == ROLE_ASIDE)
-    channel_rejoin_later(L, rt, promise);
+    aside_rejoin_later(L, rt, promise);
   else if (is_one_of(node_at(L, promise), MEMBER_KINDS))
     member_enrol(L, rt, promise);
   else
-    combinator_tighten(L, rt, promise);
+    combinator_resume(L, rt, promise);
 }
 
 /* [-0, +0, -] The waitlist that a pending promise is in, or NULL. */

@@ -5,8 +5,7 @@
 #include "../async/waitlist.h"
 #include "../base/errors.h"
 #include "../base/repair_list.h"
-#include "../promise/job.h"
-#include "../promise/reaction_list.h"
+#include "../promise/combinators.h"
 #include "object.h"
 #include "receipt.h"
 
@@ -23,7 +22,6 @@ enum {
 typedef struct Channel {
   Fifo buffer, returned;
   const Waitlist *senders, *receivers;
-  lua_Integer kept_receivers; /* by the last `thin_receivers` */
   double capacity;
   bool is_closed;
 } Channel;
@@ -33,9 +31,6 @@ typedef struct Channel {
  * So a ticket stands in for it there, and lets go of the promise that holds the message.
  */
 enum { TICKET_CHANNELS = SLOT(2, ONLY(KIND_PROXY)) };
-
-/* A receive that is set aside keeps its channel here, and a `select` its list of them. */
-enum { RECEIVER_SOURCE = OPERATION_STOP };
 
 /* Worst first. */
 typedef enum Offer { OFFER_UNHEARD, OFFER_SET_ASIDE, OFFER_TAKEN } Offer;
@@ -86,21 +81,11 @@ static void deliver(lua_State *L, Runtime *rt, Index channel, Index receiver, bo
   receipt_fulfil(L, rt, receiver, is_select ? 2 : 1, channel);
 }
 
-/* [-0, +0, m] Nothing of the runtime's then keeps the receiver alive. */
-static void set_aside(lua_State *L, Runtime *rt, Index receiver, Index source) {
-  Node *node = node_at(L, receiver);
-  node->is_resolved = false;
-  node->role = ROLE_ASIDE;
-  reactions_mark_loose(node);
-  if (node->is_enrolled) member_leave(L, rt, receiver);
-  slot_store(L, receiver, RECEIVER_SOURCE, source);
-}
-
 /* [-0, +0, m] `source` is the channel, or the list of a `select`. */
 static Offer offer_to(lua_State *L, Runtime *rt, Index receiver, Index source, Index channel,
                       Index message) {
-  if (UNLIKELY(operation_is_abandoned(L, receiver)) && !lua_isnil(L, message)) {
-    set_aside(L, rt, receiver, source);
+  if (UNLIKELY(promise_is_abandoned(L, rt, receiver)) && !lua_isnil(L, message)) {
+    operation_set_aside(L, rt, receiver, source);
     return OFFER_SET_ASIDE;
   }
   lua_pushvalue(L, message);
@@ -189,32 +174,19 @@ static void set_aside_if_abandoned(lua_State *L, Runtime *rt, Index channel, Ind
   bool is_ticket = node_at(L, waiter)->kind == KIND_PROXY;
   Index receiver = is_ticket ? slot_push(L, waiter, PROXY_PROMISE) : waiter;
   const Node *node = node_at(L, receiver);
-  if (node == NULL || node->outcome != OUTCOME_PENDING || !operation_is_abandoned(L, receiver))
+  if (node == NULL || node->outcome != OUTCOME_PENDING || !promise_is_abandoned(L, rt, receiver))
     return;
-  set_aside(L, rt, receiver, is_ticket ? slot_push(L, waiter, TICKET_CHANNELS) : channel);
+  operation_set_aside(L, rt, receiver, is_ticket ? slot_push(L, waiter, TICKET_CHANNELS) : channel);
   if (is_ticket)
     leave_all(L, waiter);
   else
     waitlist_note_departure(L, line);
 }
 
-/*
- * [-0, +0, m] A quiet channel must not keep a receive for every race that it has lost. The line may
- * be rebuilt on the way, which is why this starts from its end.
- */
-static void thin_receivers(lua_State *L, Runtime *rt, Index index) {
-  enum { SHORT_LINE = 32 };
-  Channel *channel = channel_at(L, index);
-  lua_Integer size = fifo_size(&channel->receivers->line);
-  if (size < channel->kept_receivers) channel->kept_receivers = size;
-  if (size < 2 * channel->kept_receivers + SHORT_LINE) return;
-  reserve_stack(L, 0);
-  Index line = push_user_value(L, index, CHANNEL_RECEIVERS);
-  for (lua_Integer offset = size - 1; offset >= 0; offset--, lua_settop(L, line)) {
-    if (waitlist_peek(L, line, offset) != NULL) set_aside_if_abandoned(L, rt, index, line);
-  }
-  channel->kept_receivers = fifo_size(&channel->receivers->line);
-  lua_pop(L, 1);
+/* [-0, +0, m] A quiet channel must not keep a receive for every race that it has lost. */
+HOT void thin_receivers(lua_State *L, Runtime *rt, Index channel) {
+  if (UNLIKELY(waitlist_needs_thinning(channel_at(L, channel)->receivers)))
+    waitlist_thin(L, rt, channel, CHANNEL_RECEIVERS, set_aside_if_abandoned);
 }
 
 /* [-0, +0, m] */
@@ -369,27 +341,11 @@ void channel_select(lua_State *L, Runtime *rt, Index channels) {
   select_into(L, rt, channels, lua_gettop(L));
 }
 
-void channel_rejoin_later(lua_State *L, Runtime *rt, Index receiver) {
-  job_enqueue(L, rt, receiver);
-  node_at(L, receiver)->role = ROLE_OF_KIND;
-  member_enrol(L, rt, receiver);
-}
-
-void channel_rejoin(lua_State *L, Runtime *rt, Index receiver) {
-  Node *node = node_at(L, receiver);
-  node->role = ROLE_NONE;
-  if (node->outcome != OUTCOME_PENDING) return;
-  Index source = lua_gettop(L) + 1;
-  reserve_stack(L, 0);
-  slot_take(L, receiver, RECEIVER_SOURCE);
-  member_enrol(L, rt, receiver);
-  if (member_is_cancelled(L, rt, receiver))
-    member_interrupt(L, rt, receiver);
-  else if (lua_istable(L, source))
+void channel_rejoin(lua_State *L, Runtime *rt, Index source, Index receiver) {
+  if (lua_istable(L, source))
     select_into(L, rt, source, receiver);
   else
     receive_into(L, rt, source, receiver);
-  lua_settop(L, source - 1);
 }
 
 void channel_close(lua_State *L, Runtime *rt, Index channel) {

@@ -1,7 +1,7 @@
 /*
  * Channels. A message moves only when the promises of both sides can be settled, so cancellation
- * never loses one. A receive that has lost a race is set aside, and takes no message unless the
- * program comes back to it. Each function takes the index of a channel's state: see `object.h`.
+ * never loses one. Nor does a lost race: see `aside.h`. Each function takes the index of a
+ * channel's state: see `object.h`.
  */
 #ifndef MICROTASK_CHANNEL_H
 #define MICROTASK_CHANNEL_H
@@ -30,11 +30,8 @@ INTERNAL bool channel_has_line(lua_State *L, Index channel, const void *waitlist
 /* [-0, +?, m] Leaves a promise on top. Nobody else may hold the list of states. */
 INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 
-/* [-0, +0, m] Has a job rejoin a receive that was set aside. Runs no finalizer. */
-INTERNAL void channel_rejoin_later(lua_State *L, Runtime *rt, Index receiver);
-
-/* [-0, +0, e] Has such a receive, or such a `select`, begin again. */
-INTERNAL void channel_rejoin(lua_State *L, Runtime *rt, Index receiver);
+/* [-0, +0, e] Has a receive begin again, or a `select`, whose `source` is its list of states. */
+INTERNAL void channel_rejoin(lua_State *L, Runtime *rt, Index source, Index receiver);
 
 /* [-0, +0, m] It is safe to repeat, which is how a lack of memory is repaired. */
 INTERNAL void channel_close(lua_State *L, Runtime *rt, Index channel);

@@ -4,6 +4,7 @@
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "../base/repair_list.h"
+#include "../promise/combinators.h"
 #include "grants.h"
 #include "object.h"
 
@@ -52,29 +53,38 @@ static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index op
 
 /* [-0, +0, m] `grants_reserve` must have been called. */
 static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operation) {
-  Node *node = node_at(L, operation);
-  int note = repair_note(L, rt, operation);
   slot_take(L, operation, OPERATION_VALUE);
-  if (operation_is_abandoned(L, operation)) values_mark_unwanted(L, lua_gettop(L), true);
-  repair_dismiss(rt, note);
-  node->is_resolved = true;
+  node_at(L, operation)->is_resolved = true;
   semaphore->free--;
   grants_add(L, rt, lua_gettop(L));
   promise_settle(L, rt, operation, OUTCOME_VALUES);
   rt->watchdog.grace = RECEIPT_GRACE;
 }
 
-void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
-  if (operation_begin(L, rt) == NULL) return;
-  Index operation = lua_gettop(L);
+void semaphore_join(lua_State *L, Runtime *rt, Index index, Index operation) {
   Semaphore *semaphore = semaphore_at(L, index);
-  prepare_receipt(L, rt, index, operation);
   if (semaphore->free > 0) {
     grants_reserve(L, rt);
     grant(L, rt, semaphore, operation);
   } else {
     operation_wait_in_line(L, rt, operation, push_user_value(L, index, SEMAPHORE_WAITERS));
   }
+}
+
+/* [-0, +0, m] For the operation on top. A lock that is held for long must not keep every loser. */
+static void thin_acquirer(lua_State *L, Runtime *rt, Index semaphore, Index line) {
+  if (!promise_is_abandoned(L, rt, lua_gettop(L))) return;
+  operation_set_aside(L, rt, lua_gettop(L), semaphore);
+  waitlist_note_departure(L, line);
+}
+
+void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
+  if (UNLIKELY(waitlist_needs_thinning(semaphore_at(L, index)->waiters)))
+    waitlist_thin(L, rt, index, SEMAPHORE_WAITERS, thin_acquirer);
+  if (operation_begin(L, rt) == NULL) return;
+  Index operation = lua_gettop(L);
+  prepare_receipt(L, rt, index, operation);
+  semaphore_join(L, rt, index, operation);
   lua_settop(L, operation);
 }
 
@@ -87,7 +97,10 @@ void semaphore_serve(lua_State *L, Runtime *rt, Index index) {
     grants_reserve(L, rt);
     lua_pushvalue(L, waiters);
     if (waitlist_take(L) == NULL) break;
-    grant(L, rt, semaphore, waiters + 1);
+    if (UNLIKELY(promise_is_abandoned(L, rt, waiters + 1)))
+      operation_set_aside(L, rt, waiters + 1, index);
+    else
+      grant(L, rt, semaphore, waiters + 1);
   }
   repair_dismiss(rt, note);
   waitlist_trim(L, waiters);

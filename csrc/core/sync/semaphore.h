@@ -10,6 +10,9 @@ INTERNAL void semaphore_new(lua_State *L, Runtime *rt, double permits);
 /* [-0, +1, m] Pushes the promise of a permit. `semaphore` is the index of the state. */
 INTERNAL void semaphore_acquire(lua_State *L, Runtime *rt, Index semaphore);
 
+/* [-0, +?, m] Gives an acquire a free permit, or else the last place in the line. */
+INTERNAL void semaphore_join(lua_State *L, Runtime *rt, Index semaphore, Index operation);
+
 /* [-0, +0, m] Gives the free permits to those that wait. It is safe to repeat. */
 INTERNAL void semaphore_serve(lua_State *L, Runtime *rt, Index semaphore);
 
