@@ -200,7 +200,6 @@ for name, receive in pairs {
 
     for _, rule in ipairs { "race", "all" } do
       it("within " .. rule .. " takes no message until the program comes back", function()
-        local Promise = microtask.Promise
         local inner = Promise[rule] { receive(channel) }
         local outer = Promise.race { inner, support.never() }
         local function loseAndSend(message)

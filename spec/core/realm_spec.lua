@@ -268,6 +268,23 @@ describe("closing a realm", function()
     end
   end)
 
+  it("unwinds a generator that swallows the error and yields again", function()
+    log, note = support.journal()
+    local globals = { mt = microtask, note = note, defer = support.defer }
+    local realm = microtask.Realm.new { globals = globals }
+    local generator = realm:eval [[
+      return mt.asyncGenerator(function()
+        local _ <close> = defer(function(_, reason) note(reason.name) end)
+        pcall(mt.yield, 1)
+        mt.yield(2)
+      end)()
+    ]]
+    await(generator:next())
+    realm:close()
+    microtask.run()
+    assert.same({ "AbortError" }, log)
+  end)
+
   it("drops a generator that will not unwind, a second later", function()
     local _ <close> = require("microtask.testing").virtualClock()
     local realm = microtask.Realm.new { globals = { mt = microtask } }

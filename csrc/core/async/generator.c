@@ -175,12 +175,26 @@ static int pause_generator(lua_State *L, int status, lua_KContext frame) {
   return lua_yieldk(L, 1, 0, obey_request);
 }
 
+/* [-0, +0, -] */
+static bool is_being_unwound(lua_State *L, const Activation *active) {
+  activation_push_call(L, active);
+  replace_with_slot(L, GENERATOR_REQUEST);
+  bool is_unwound = node_at(L, -1)->input == REQUEST_UNWIND;
+  lua_pop(L, 1);
+  return is_unwound;
+}
+
 int generator_yield(lua_State *L, Runtime *rt) {
-  const Activation *active = running_call(L, rt);
+  Activation *active = running_call(L, rt);
   if (active == NULL || active->call->kind != KIND_GENERATOR) {
     return luaL_error(L, "cannot yield outside the body of an asyncGenerator");
   }
   if (!lua_isyieldable(L)) return await_refuse(L, rt, "yield");
+  /* Nothing would resume a closed realm's generator, so its `yield` raises, as its `await` does. */
+  if (UNLIKELY(rt->context->is_in_realm) && is_being_unwound(L, active)) {
+    lua_settop(L, 0);
+    return await_arguments(L, rt, active);
+  }
   lua_settop(L, 1);
   return await_then(L, rt, pause_generator);
 }
