@@ -285,6 +285,27 @@ describe("a script under the command", function()
     end
   end)
 
+  it("is ended by one SIGTERM if it swallows it, but not before a shield has #slow", function()
+    local loop, children = "while true do pcall(await, sleep(1)) end", {}
+    local save = "local function save() await(sleep(2500)) print 'saved' end "
+      .. "require('microtask').shield(save) print() "
+    for index, body in ipairs {
+      loop,
+      "spawn(function() " .. loop .. " end)",
+      "await(spawn(function() " .. loop .. " end))",
+    } do
+      children[index] = start(save .. body)
+      await(children[index].stdout:readLine())
+      children[index]:kill "SIGTERM"
+    end
+    for _, child in ipairs(children) do
+      assert.equal("saved\n", await(child.stdout:readAll()))
+      contains(await(child.stderr:readAll()), "ended before it had unwound")
+      assert.equal(143, await(child:wait()).code)
+      await(child:close())
+    end
+  end)
+
   it("unwinds from a blocking read of its input", function()
     for _, loop in ipairs { "while true do io.read() end", "for _ in io.lines() do end" } do
       local child <close> = start(loop)
@@ -303,6 +324,25 @@ describe("a script under the command", function()
     child:kill "SIGINT"
     assert.equal("saved\n", await(child.stdout:readAll()))
     assertEnds(130, child)
+  end)
+
+  it("waits for such a shield when it is stopped in an await, fails or exits", function()
+    local save = "require('microtask').shield(function() await(sleep(100)) print 'saved' end) "
+    for ending, status in pairs {
+      ["print() await(sleep(1e9))"] = 143,
+      ["print() error 'boom'"] = 1,
+      ["print() require('microtask.process').exit(3)"] = 3,
+    } do
+      local child <close> = start(save .. ending)
+      await(child.stdout:readLine())
+      if status == 143 then
+        child:kill "SIGTERM"
+      end
+      assert.same(
+        { "saved\n", status },
+        { await(child.stdout:readAll()), await(child:wait()).code }
+      )
+    end
   end)
 
   it("fails if its output cannot be written", function()

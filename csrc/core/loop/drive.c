@@ -70,12 +70,12 @@ static bool survive_time_limit(lua_State *L, Runtime *rt, Index kept) {
   return survive(L, "timeLimit", kept);
 }
 
-/* [-0, +0, v] */
-static void check_time_limit(lua_State *L, Runtime *rt) {
-  if (rt->loop->time_limit == 0) return;
+/* [-0, +0, v] Says whether the limit had passed, and the watcher has put it off. */
+static bool check_time_limit(lua_State *L, Runtime *rt) {
   Index kept = lua_gettop(L) + 1;
-  survive_time_limit(L, rt, kept);
+  bool is_put_off = survive_time_limit(L, rt, kept);
   if (lua_gettop(L) == kept) lua_error(L);
+  return is_put_off;
 }
 
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
@@ -108,6 +108,8 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
   Turn *turn = data;
   if (!drain_now(L, rt, &turn->drain)) return;
   for (;;) {
+    /* A signal may have set the limit in the meantime. */
+    turn->drain.deadline = rt->loop->time_limit;
     if (rt->loop->phase == PHASE_NONE && !turn_is_needed(L, rt)) {
       if (!announce_exit(L, rt, turn) || !turn_is_needed(L, rt)) return;
     }
@@ -204,9 +206,10 @@ int drive_run(lua_State *L, Runtime *rt) {
   bool has_promise = lua_gettop(L) > 0;
   reserve_stack(L, 0);
   if (has_promise) run_until_settled(L, rt, 1);
-  Turn turn = blocking_turn(L, rt);
-  if (!drive(L, rt, run_while_alive, &turn)) lua_error(L);
-  check_time_limit(L, rt);
+  do {
+    Turn turn = blocking_turn(L, rt);
+    if (!drive(L, rt, run_while_alive, &turn)) lua_error(L);
+  } while (check_time_limit(L, rt));
   return has_promise ? return_values(L, 1) : 0;
 }
 

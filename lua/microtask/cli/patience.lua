@@ -1,5 +1,5 @@
--- How long a script that has failed may take to unwind. After Ctrl-C somebody is there to press it
--- again, but here a loop that swallows its cancellation would keep a broken service alive for ever.
+-- How long a script that has been stopped may take to unwind. After Ctrl-C somebody is there to
+-- press it again, but otherwise a loop that swallows its cancellation would go on for ever.
 
 require "microtask.base.claim"()
 local command = require("microtask.core").command
@@ -11,14 +11,18 @@ local waits = require "microtask.base.waits"
 local LEAST_MS, MOST_MS, LOOK_MS = 2000, 30000, 100
 
 --- Sets the loop's time limit.
+---@param status integer to exit with
+---@param finishesShields boolean however long they take
 ---@return fun(): true onLimit extends it while clean-up is under way, and else ends the process
-return function()
+return function(status, finishesShields)
   local deadline = driver.realNow() + MOST_MS
   runner.setTimeLimit(LEAST_MS)
   return function()
-    if driver.realNow() >= deadline or not (command.hasShields() or waits.any()) then
+    local hasShields = command.hasShields()
+    local mayGoOn = driver.realNow() < deadline and (hasShields or waits.any())
+    if not (mayGoOn or hasShields and finishesShields) then
       runner.setWatcher(nil)
-      exit(1, "the script was ended before it had unwound")
+      exit(status, "the script was ended before it had unwound")
     end
     runner.setTimeLimit(LOOK_MS)
     return true

@@ -8,6 +8,10 @@ local stops = require "microtask.cli.stops"
 
 local session = {}
 
+--- The process has one time limit, whichever session has set it.
+---@type (fun(): true)?
+local onTimeLimit
+
 ---@class microtask.Outcome
 ---@field status integer the exit status that it calls for
 ---@field report string for stderr
@@ -54,7 +58,6 @@ end
 ---@field requestStop fun(request: table): microtask.Error
 ---@field stop microtask.Stop?
 ---@field hasFailed boolean?
----@field onTimeLimit (fun(): true)?
 ---@field removeListener fun()?
 
 --- Reports an error, unless it only repeats the stop. A script's first failure stops it.
@@ -70,7 +73,7 @@ local function note(self, ok, reason, traceback)
   self.hasFailed = true
   self.onFailure(outcome)
   if not (self.stop or self.isNested) then
-    self.onTimeLimit = require "microtask.cli.patience"()
+    onTimeLimit = require "microtask.cli.patience"(outcome.status, false)
     self.requestStop { status = outcome.status, message = "the script has failed" }
   end
 end
@@ -80,6 +83,9 @@ end
 ---@param stop microtask.Stop
 local function beginStop(self, stop)
   self.stop = stop
+  if stop.mustEnd and not onTimeLimit then
+    onTimeLimit = require "microtask.cli.patience"(stop.status, true)
+  end
   self.removeListener = microtask.on("starvation", function(queue)
     queue:terminate()
   end)
@@ -95,7 +101,7 @@ end
 ---@return any answer
 local function watch(self, reason, kind)
   if kind == "timeLimit" then
-    return self.onTimeLimit and self.onTimeLimit()
+    return onTimeLimit and onTimeLimit()
   elseif fieldOf(reason, "name") ~= "UncaughtError" then
     return false
   elseif self.stop and isCausedBy(reason, self.stop.reason) then
@@ -123,6 +129,10 @@ end
 local function unwind(self, stop)
   self.scope:finish(microtask.Promise.resolve())
   persist(self, microtask.await, self.ended)
+  -- Shields are not among the scope's calls. Inside it, `run` returns once they too have ended.
+  if not self.isNested and command.hasShields() then
+    persist(self, runner.callInScope, self.scope, microtask.run)
+  end
   if stop.finish then
     persist(self, stop.finish)
   end

@@ -6,16 +6,17 @@ local microtask = require "microtask"
 local modules = require("microtask.core").modules
 
 local SIGNALS = {
-  SIGHUP = { status = 129, message = "stopped by SIGHUP" },
+  SIGHUP = { status = 129, message = "stopped by SIGHUP", mustEnd = true },
   SIGINT = { status = 130, message = "interrupted by Ctrl-C", isInterruption = true },
-  SIGPIPE = { status = 141, message = "the output is closed" },
-  SIGTERM = { status = 143, message = "stopped by SIGTERM" },
+  SIGPIPE = { status = 141, message = "the output is closed", mustEnd = true },
+  SIGTERM = { status = 143, message = "stopped by SIGTERM", mustEnd = true },
 }
 
 ---@class microtask.Stop
 ---@field status integer the exit status that it calls for
 ---@field reason microtask.Error what it raises in the code that it stops
 ---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
+---@field mustEnd boolean? nobody may be there to send a second signal
 ---@field finish fun()? called at the top level, once the script has unwound
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
@@ -35,6 +36,7 @@ function stops.listen(onStop)
       first = {
         status = request.status,
         isInterruption = request.isInterruption,
+        mustEnd = request.mustEnd,
         finish = request.finish,
       }
       first.reason = microtask.newError("AbortError", request.message)
