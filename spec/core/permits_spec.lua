@@ -80,6 +80,22 @@ describe("a permit that is not yet awaited goes back", function()
     assert.equal("fulfilled", (other:acquire():status()))
   end)
 
+  it("when the list that it is in is complete, and nothing gets that list", function()
+    local reason = reasonOf(microtask.timeout(1, function()
+      kept = Promise.all { Promise.allSettled { lock:acquire() } }
+      await(never())
+    end))
+    await(lock:acquire()):close()
+    assert.equal(reason, reasonOf(kept))
+    local last, finish = Promise.withResolvers()
+    kept = Promise.all { lock:acquire(), last }
+    await(Promise.race { kept, microtask.sleep(1) })
+    finish()
+    run()
+    assertFree()
+    assert.equal("AbortError", reasonOf(kept).name)
+  end)
+
   it("when its realm is stopped at its time limit, or closed", function()
     local plugin = microtask.Realm.new { timeLimitMs = 20, globals = { lock = lock } }
     support.raises("time limit", plugin.eval, plugin, "first = lock:acquire() while true do end")
@@ -162,6 +178,17 @@ describe("a permit stays", function()
     run()
     local _ <close> = await(kept)
     assertHeld()
+  end)
+
+  it("with code that has got it through lists within lists", function()
+    local other = microtask.Semaphore.new(1)
+    local lists
+    reasonOf(microtask.timeout(1, function()
+      lists = await(Promise.all { Promise.all { lock:acquire(), 2 }, other:acquire() })
+      await(never())
+    end))
+    assertHeld()
+    assert.same({ 2, "pending" }, { lists[1][2], (other:acquire():status()) })
   end)
 
   for _, rule in ipairs { "resolve", "all", "allSettled", "any", "race" } do

@@ -269,47 +269,38 @@ static Index push_promise_to_decide(lua_State *L, Index combinator) {
 
 /* [-0, +0, m] Keeps the receipt on top unspent, since the list may never be delivered. */
 static void keep_permit(lua_State *L, Combinator *state, Index results, int position) {
-  values_mark_unwanted(L, lua_gettop(L), false);
+  values_mark_unwanted(L, lua_gettop(L), state->is_abandoned);
   lua_pushvalue(L, -1);
   lua_rawseti(L, results, -position);
   state->has_permits = true;
 }
 
-/* [-0, +(0|1), -] Pushes the failure of a permit that has gone back in the meantime, if one has. */
-static bool push_voided_permit(lua_State *L, const Combinator *state, Index results) {
+/* [-0, +1, m] Pushes the receipt of the results, and moves those of the permits into it. */
+static void push_receipt(lua_State *L, const Combinator *state, Index results) {
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  Index parts = lua_gettop(L);
   for (lua_Integer position = 1; position <= state->count; position++, lua_pop(L, 1)) {
     if (lua_rawgeti(L, results, -position) == LUA_TNIL) continue;
-    if (check_voided(L, OUTCOME_VALUES) == OUTCOME_REJECTED) return true;
-  }
-  return false;
-}
-
-/* [-0, +0, m] Takes the receipts out of the results. */
-static void release_permits(lua_State *L, const Combinator *state, Index results,
-                            bool is_delivered) {
-  for (lua_Integer position = 1; position <= state->count; position++, lua_pop(L, 1)) {
-    if (lua_rawgeti(L, results, -position) == LUA_TNIL) continue;
-    if (is_delivered)
-      values_spend(L, lua_gettop(L));
-    else
-      values_mark_unwanted(L, lua_gettop(L), true);
+    values_add_part(L, parts, parts + 1);
     lua_pushnil(L);
     lua_rawseti(L, results, -position);
   }
+  values_new_with_parts(L, results, parts);
+  lua_replace(L, parts);
 }
 
 /* [-0, +0, m] */
 static void conclude(lua_State *L, Runtime *rt, Index combinator, Combinator *state) {
   Index promise = push_promise_to_decide(L, combinator);
   Index results = slot_push(L, combinator, COMBINATOR_RESULTS);
-  bool is_voided = UNLIKELY(state->has_permits) && push_voided_permit(L, state, results);
-  if (UNLIKELY(state->has_permits)) release_permits(L, state, results, !is_voided);
+  Outcome outcome = state->has_permits ? OUTCOME_VALUES : OUTCOME_ONE_VALUE;
   if (state->rule == RULE_ANY)
     aggregate(L, rt, state);
   else
     mark_length(L, results, state);
-  bool is_rejected = is_voided || state->rule == RULE_ANY;
-  promise_settle(L, rt, promise, is_rejected ? OUTCOME_REJECTED : OUTCOME_ONE_VALUE);
+  if (UNLIKELY(state->has_permits)) push_receipt(L, state, results);
+  promise_settle(L, rt, promise, state->rule == RULE_ANY ? OUTCOME_REJECTED : outcome);
   lua_settop(L, promise - 1);
 }
 
@@ -416,7 +407,7 @@ void combinator_run_item(lua_State *L, Runtime *rt, Index item) {
     return;
   }
   if (decides_at_once(state->rule, is_rejected)) {
-    if (state->has_permits) release_permits(L, state, results, false);
+    mark_permits(L, combinator, true);
     if (is_permit) values_mark_unwanted(L, results + 1, false);
     if (!is_permit) keep_first_value(L, node->input);
     decide(L, rt, combinator, is_rejected || is_permit ? node->input : OUTCOME_ONE_VALUE);

@@ -4,22 +4,30 @@
 
 #include "node.h"
 
-/* The count is at [0]. A receipt has its origin at this key: see `sync/receipt.h`. */
+/*
+ * The count is at [0]. A receipt has its origin at this key: see `sync/receipt.h`. The result of
+ * `Promise.all` or `allSettled` over permits is a receipt too. Its origin is the list of theirs,
+ * which are its *parts*, and whatever is done to it is done to them.
+ */
 #define VALUES_ORIGIN (-1)
 
-/* A receipt that has gone back has a failure at this key, which whoever still holds it gets
- * instead. */
+/*
+ * A receipt that has gone back has a failure at this key, which whoever still holds it gets
+ * instead. Until then one with parts has those here, since any of them may go back.
+ */
 #define VALUES_VOIDED (-2)
 
-/* The receipt of a permit has `true` at this key once whatever waited for it has stopped waiting.
- */
+/* The receipt of a permit has `true` at this key while whatever waited for it has stopped. */
 #define VALUES_UNWANTED (-3)
 
-/* [-1, +1, -] Replaces the result on top with that failure, if it has one. Returns what it then is.
- */
+/* [-1, +1, -] Replaces parts with the failure of one, and lets the rest go, or else with nil. */
+INTERNAL bool values_find_voided_part(lua_State *L);
+
+/* [-1, +1, -] Replaces the result on top with that failure, if any. Returns what it then is. */
 HOT Outcome check_voided(lua_State *L, Outcome outcome) {
   if (outcome != OUTCOME_VALUES) return outcome;
-  bool is_voided = lua_rawgeti(L, -1, VALUES_VOIDED) != LUA_TNIL;
+  int type = lua_rawgeti(L, -1, VALUES_VOIDED);
+  bool is_voided = type != LUA_TNIL && (type != LUA_TTABLE || values_find_voided_part(L));
   lua_remove(L, is_voided ? -2 : -1);
   return is_voided ? OUTCOME_REJECTED : outcome;
 }
@@ -43,8 +51,11 @@ INTERNAL void values_void(lua_State *L, Runtime *rt, Index values, const char *c
 /* [-0, +1, m] Pushes a table for `n` values, with room for `room` of them and for an origin. */
 INTERNAL void values_new(lua_State *L, int n, int room);
 
-/* [-0, +0, -] If a table of values is a receipt, spends it. */
-INTERNAL void values_spend(lua_State *L, Index values);
+/* [-0, +0, m] Adds a permit's receipt, or the parts of one that has some, to a list of parts. */
+INTERNAL void values_add_part(lua_State *L, Index parts, Index receipt);
+
+/* [-0, +1, m] Pushes a receipt with one value and those parts. */
+INTERNAL void values_new_with_parts(lua_State *L, Index value, Index parts);
 
 /* [-n, +1, m] Replaces the `n` values on top with a table of them. */
 INTERNAL void pack_values(lua_State *L, int n);
