@@ -365,20 +365,43 @@ describe("calls that write one path at once", function()
     end, fs.writeFile, at "a", "second")
   end)
 
-  it("go on when the realm of one is closed, which leaves a whole file", function()
-    for turns = 0, 20 do
-      directory.write("a", "old")
-      local realm = microtask.Realm.new()
-      realm.env.fs = fs
-      realm:load "fs.writeFile(...)"(at "a", LARGE)
-      local appended = fs.appendFile(at "a", "!")
-      for _ = 1, turns do
-        await(microtask.nextTurn())
+  for name, links in pairs { ["a file"] = "", ["a file with two names"] = "ln a b" } do
+    it("go on when the realm of one is closed, which leaves " .. name .. " whole", function()
+      local old = LARGE:upper() .. "longer"
+      directory.write("source", LARGE)
+      output("touch a\n" .. links)
+      local write, copy = { fs.writeFile, at "a", LARGE }, { fs.copyFile, at "source", at "a" }
+      for _, call in ipairs { write, copy } do
+        local turns = 0
+        repeat
+          directory.write("a", old)
+          local realm = microtask.Realm.new()
+          local written = realm:call(table.unpack(call))
+          written:catch(type)
+          local appended = fs.appendFile(at "a", "!")
+          for _ = 1, turns do
+            await(microtask.nextTurn())
+          end
+          local hadEnded = written:status() ~= "pending"
+          realm:close()
+          await(appended)
+          assert(read "a" == old .. "!" or read "a" == LARGE .. "!", "it has other contents")
+          turns = turns + 1 + turns // 8
+        until hadEnded
       end
-      realm:close()
-      await(appended)
-      assert(read "a" == "old!" or read "a" == LARGE .. "!", "it has other contents")
-    end
+    end)
+  end
+
+  it("are not held up by a realm whose jobs do not run, and stop when it is closed", function()
+    output "mkfifo fifo"
+    local realm = microtask.Realm.new { queue = microtask.Queue.new { policy = "explicit" } }
+    realm:call(fs.writeFile, at "a", "first")
+    await(fs.appendFile(at "a", "!"))
+    realm:call(fs.copyFile, at "fifo", at "a")
+    await(microtask.sleep(5))
+    realm:close()
+    await(fs.appendFile(at "a", "?"))
+    assert.equal("first!?", read "a")
   end)
 
   it("do not mix their bytes through two names", function()

@@ -63,6 +63,29 @@ local function firstResult(fn, ...)
 end
 
 ---@class microtask.fs
+---@type fun(signal: microtask.AbortSignal, resolve: function, reject: function, call: table)
+local runInMainRealm = microtask.mainRealm:bind(function(signal, resolve, reject, call)
+  microtask.withSignal(signal, table.unpack(call)):andThen(resolve, reject)
+end)
+
+--- Closing a realm stops even its shielded calls, which would leave a file half written, and its
+--- turn taken for ever. So the work runs in the main realm, where that is an ordinary cancellation.
+---@param ... any the function, and its arguments
+---@return microtask.Promise
+local function startWrite(...)
+  if microtask.currentRealm() == microtask.mainRealm or microtask.isCancelled() then
+    return start(...)
+  end
+  local call, controller = { ... }, microtask.AbortController.new()
+  return lowlevel.noteSite(microtask.cancellable(function(resolve, reject)
+    microtask.detach(runInMainRealm, controller.signal, resolve, reject, call)
+    return function(reason)
+      controller:abort(reason)
+      return true
+    end
+  end))
+end
+
 local fs = {}
 
 ---@param path string
@@ -101,7 +124,12 @@ function fs.writeFile(path, data, options, ...)
   check.that("writeFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
   check.optional("writeFile", "sync", options.sync, "boolean")
   check.noOptions("writeFile", 4, ...)
-  return start(writing.write, path, data, { mode = parseMode(options.mode), sync = options.sync })
+  return startWrite(
+    writing.write,
+    path,
+    data,
+    { mode = parseMode(options.mode), sync = options.sync }
+  )
 end
 
 ---@param path string
@@ -115,7 +143,12 @@ function fs.appendFile(path, data, options, ...)
   check.that("appendFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
   check.optional("appendFile", "sync", options.sync, "boolean")
   check.noOptions("appendFile", 4, ...)
-  return start(writing.append, path, data, { mode = parseMode(options.mode), sync = options.sync })
+  return startWrite(
+    writing.append,
+    path,
+    data,
+    { mode = parseMode(options.mode), sync = options.sync }
+  )
 end
 
 ---@param path string
@@ -219,7 +252,7 @@ function fs.copyFile(from, to, ...)
   check.cString("copyFile", 1, from)
   check.cString("copyFile", 2, to)
   check.noOptions("copyFile", 3, ...)
-  return start(writing.copy, from, to)
+  return startWrite(writing.copy, from, to)
 end
 
 ---@param prefix string six random characters are added to it

@@ -13,7 +13,6 @@ local await = microtask.await
 ---@field kind string? calls of one kind can be done as one
 ---@field data string?
 ---@field permit microtask.Promise
----@field settle fun(hasSucceeded: boolean)? tells the calls whose data it has taken
 ---@field next microtask.Turn?
 ---@field wasCarried microtask.Promise? once another has taken its data: whether that one succeeded
 
@@ -22,13 +21,10 @@ local lines = setmetatable({}, { __mode = "v" })
 
 local turnMeta = {}
 
---- A call whose realm is closed goes no further than this, and others may be waiting for it.
+--- The line may refer to a turn for long after it has ended, and must not keep its data.
 ---@param turn microtask.Turn
 function turnMeta.__close(turn)
   turn.data = nil
-  if turn.settle then
-    turn.settle(false)
-  end
 end
 
 ---@param key string
@@ -65,7 +61,6 @@ end
 local function lead(turn, write)
   local outcome, settle = microtask.Promise.withResolvers()
   local count = 1
-  turn.settle = settle
   local ok, reason = pcall(write, function()
     local data = gather(turn, outcome)
     count = #data
