@@ -69,6 +69,35 @@ describe("a proxy's client gets what upstream meant", function()
     end)
   end)
 
+  it("from its headers, with a source that changes the body, or with no body", function()
+    askThrough(function(response)
+      local body = microtask.asyncGenerator(function()
+        microtask.yield(await(response:text()) .. "!")
+      end)
+      return { status = 201, headers = response.headers, body = body() }
+    end, function(response)
+      assert.equal(TEXT .. "!", response.body)
+    end)
+    askThrough(function(response)
+      local _ <close> = response
+      return { status = 201, headers = response.headers }
+    end, function(response)
+      assert.equal("", response.body)
+    end)
+  end)
+
+  it("with its length, for its own body and for a HEAD", function()
+    local upstream = serveUpstream()
+    local proxy = web.serve(function(request)
+      local response = await(fetch(web.url(upstream), { method = request.method }))
+      return request.method == "HEAD" and { headers = response.headers } or response
+    end)
+    local stream = web.send(proxy, web.head "HEAD /" .. web.head "GET /")
+    for _, read in ipairs { web.readHead, web.read } do
+      assert.equal(tostring(#TEXT), read(stream).headers["content-length"])
+    end
+  end)
+
   it("from a copy of some of its headers", function()
     askThrough(function(response)
       local given = response.headers

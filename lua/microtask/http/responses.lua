@@ -94,7 +94,8 @@ function responses.format(connection, request, response, kind)
   local status, headers, body, defaultType = 200, nil, response, TEXT
   if kind == "table" then
     status, headers, body, defaultType = unpackResponse(request, response)
-    headers = headers and relay.translateHeaders(headers, body)
+    headers = headers
+      and relay.translateHeaders(headers, body, request.method == "HEAD" or status == 304)
   elseif kind ~= "string" then
     fail(request, "a handler must return a string or a table, not %s", kind)
   end

@@ -21,17 +21,21 @@ local relay = {}
 ---@type table<table, string[]>
 local cookiesOf = setmetatable({}, { __mode = "k" })
 
---- The same lists by their joined text, which cannot be split since a cookie may hold a comma. By
---- this a copy of the headers keeps its cookies apart too, while the response is in use.
+--- The headers of each response, by its body.
+---@type table<microtask.Stream, table>
+local headersOf = setmetatable({}, { __mode = "k" })
+
+--- The lists of cookies by their joined text, which cannot be split since a cookie may hold a
+--- comma. So a copy of the headers keeps its cookies apart too, while the response is in use.
 ---@type table<string, string[]>
 local cookiesByText = setmetatable({}, { __mode = "v" })
 
 ---@param response microtask.Response
 ---@param cookies string[]
 function relay.note(response, cookies)
-  cookiesOf[response.headers] = cookies
+  cookiesOf[response.headers], headersOf[response.body] = cookies, response.headers
   if cookies[2] then
-    cookiesByText[response.headers["set-cookie"]], cookiesOf[response.body] = cookies, cookies
+    cookiesByText[response.headers["set-cookie"]] = cookies
   end
 end
 
@@ -48,8 +52,9 @@ end
 --- Gives the headers to send, which are the same table unless they came from `fetch`.
 ---@param headers table
 ---@param body any what is sent with them
+---@param isHeadOnly boolean no body will be sent, so a length is that of one that might have been
 ---@return table
-function relay.translateHeaders(headers, body)
+function relay.translateHeaders(headers, body, isHeadOnly)
   local own, joined = cookiesOf[headers], headers["set-cookie"]
   local cookies = own and own[2] and joined == table.concat(own, ", ") and own
     or joined and cookiesByText[joined]
@@ -64,8 +69,8 @@ function relay.translateHeaders(headers, body)
   if own then
     dropHopByHop(copy)
   end
-  if own and type(body) == "string" and body ~= "" then
-    -- The handler has read the body, and may have changed it.
+  if own and headersOf[body] ~= headers and not (isHeadOnly and (body or "") == "") then
+    -- The length is that of upstream's body, and the handler sends another.
     copy["content-length"] = nil
   end
   return copy
