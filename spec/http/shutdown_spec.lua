@@ -96,6 +96,40 @@ describe("a shutdown", function()
     await(ended)
   end)
 
+  it("answers a request that has arrived unread behind one that is being answered", function()
+    local begun, begin = microtask.Promise.withResolvers()
+    local released, release = microtask.Promise.withResolvers()
+    local server = web.serve(function(request)
+      begin()
+      await(released)
+      return request.path
+    end)
+    local stream = web.send(server, head "GET /first")
+    await(begun)
+    stream:write(head "GET /second")
+    local ended = server:shutdown()
+    release()
+    assert.equal("/first", web.read(stream).body)
+    local last = web.read(stream)
+    assert.same({ "/second", "close" }, { last.body, last.headers.connection })
+    await(ended)
+  end)
+
+  it("closes the backlog that it has taken when its realm is closed at once", function()
+    local realm = microtask.Realm.new()
+    local server = realm:call(web.serve, sayPath, { maxConnections = 2 })
+    local connecting = {}
+    for index = 1, 3 do
+      connecting[index] = net.connect { port = server.port }
+    end
+    realm:call(server.shutdown, server):catch(type)
+    realm:close()
+    for _, connected in ipairs(connecting) do
+      local stream <close> = await(connected)
+      assert.is_nil(await(stream:read()))
+    end
+  end)
+
   it("closes the backlog that it has taken when it is cancelled", function()
     local server = web.serve(function()
       await(sleep(60000))

@@ -295,7 +295,7 @@ function Connection:closeIfQuiet()
   end
 end
 
---- A request that has arrived is still answered.
+--- A request that has arrived is still answered, even one that the system has yet to hand over.
 function Connection:stop(stage, reason)
   self.owedBytes = self.owedBytes or math.huge
   if self.link and stage ~= "closed" then
@@ -303,10 +303,10 @@ function Connection:stop(stage, reason)
   end
   if stage == "cancelled" then
     self:close(reason)
-  elseif self.exchange then
-    decideIfLast(self, 0)
-  else
+  elseif not self.exchange then
     self:closeIfQuiet()
+  elseif self.body or self.link or not self.transport:hasInput() then
+    decideIfLast(self, 0)
   end
 end
 

@@ -29,9 +29,10 @@ local serving = microtask.AsyncLocal.new()
 ---@field connections table<microtask.Accepted, true>
 ---@field callInContext fun(fn: function, ...) calls as if from where the server was made
 ---@field package protocol microtask.Protocol
----@field package count integer of the connections, with those that a completion has yet to start
+---@field package count integer of the connections, with those that are only admitted
 ---@field package maxConnections number
 ---@field package backlog microtask.Connected[] the clients that a shutdown has yet to find room for
+---@field package admitted table<microtask.Accepted, true> those that a completion has yet to start
 ---@field package onEnded table<function, true>
 ---@field package leaveScope fun()?
 local Acceptor = {}
@@ -49,6 +50,7 @@ function Acceptor.new(options, protocol)
     count = 0,
     maxConnections = options.maxConnections or math.huge,
     backlog = {},
+    admitted = {},
     onEnded = {},
     site = lowlevel.callSite(),
   }, acceptorMeta)
@@ -69,8 +71,29 @@ end
 ---@package
 ---@param transport microtask.Connected
 function Acceptor:admit(transport)
-  self.count = self.count + 1
-  lowlevel.queueCompletion(self.callInContext, self.add, self, self.protocol(self, transport))
+  local connection = self.protocol(self, transport)
+  self.count, self.admitted[connection] = self.count + 1, true
+  lowlevel.queueCompletion(self.callInContext, self.addAdmitted, self, connection)
+end
+
+---@package
+---@param connection microtask.Accepted
+function Acceptor:addAdmitted(connection)
+  if self.admitted[connection] then
+    self.admitted[connection] = nil
+    self:add(connection)
+  end
+end
+
+--- It waits for no completion, since a realm that is closing runs none.
+---@package
+function Acceptor:dropUnstarted()
+  while self.backlog[1] do
+    table.remove(self.backlog):close()
+  end
+  for connection in pairs(self.admitted) do
+    self:addAdmitted(connection)
+  end
 end
 
 ---@package
@@ -80,7 +103,7 @@ function Acceptor:recount(change)
   if self.stage == "open" then
     return self.listener[self.count < self.maxConnections and "resume" or "pause"](self.listener)
   end
-  while self.backlog[1] and (self.count < self.maxConnections or self.stage == "cancelled") do
+  while self.backlog[1] and self.count < self.maxConnections do
     self:admit(table.remove(self.backlog, 1))
   end
   if self.count > 0 then
@@ -152,6 +175,9 @@ function Acceptor:stop(stage, reason)
   self.stage, self.reason = stage, reason
   self.listener:close()
   lowlevel.endWait(self)
+  if stage == "cancelled" then
+    self:dropUnstarted()
+  end
   for connection in pairs(self.connections) do
     connection:stop(stage, reason)
   end

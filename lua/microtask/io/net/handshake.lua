@@ -8,10 +8,10 @@ local timers = require "microtask.io.backend.timers"
 
 -- How long a client whose certificate was refused has to hear why.
 local REFUSED_MS = 1000
+-- How long a shutdown waits for a handshake to end.
+local DRAINING_MS = 1000
 
 local function ignore() end
-
-local DRAINING_MS = 1000
 
 ---@class microtask.Handshake: microtask.Accepted
 ---@field private acceptor microtask.Acceptor
