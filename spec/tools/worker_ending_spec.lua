@@ -57,6 +57,17 @@ describe("a worker's wait", function()
     support.lacks(microtask.dump(), "wait for the worker")
   end)
 
+  it("settles in the order of the calls", function()
+    local w, order = worker.spawn(SERVICE), ""
+    for digit = 1, 9 do
+      w:wait():andThen(function()
+        order = order .. digit
+      end)
+    end
+    await(w:close())
+    assert.equal("123456789", order)
+  end)
+
   it("keeps the loop alive", function()
     local source = [[package.path = [=[%s/?.lua;]=] .. package.path
       local w = require("microtask.worker").spawn "spec.support.service"

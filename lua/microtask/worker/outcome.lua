@@ -16,7 +16,7 @@ local microtask = require "microtask"
 ---@field private name string the worker's
 ---@field private site string? where it was started
 ---@field private inContext fun(fn: function, ...): any calls where a failure is to be reported
----@field private waits table<microtask.WorkerWait, true>
+---@field private waits microtask.WorkerWait[] oldest first
 ---@field private isHeard boolean?
 ---@field private isFinal boolean?
 local Outcome = {}
@@ -54,16 +54,22 @@ end
 ---@private
 ---@param wait microtask.WorkerWait
 function Outcome:forget(wait)
-  self.waits[wait] = nil
+  for index, other in ipairs(self.waits) do
+    if other == wait then
+      table.remove(self.waits, index)
+      break
+    end
+  end
   lowlevel.endWait(wait)
 end
 
 ---@private
 function Outcome:settleWaits()
-  local failure = self.failure
-  for wait in pairs(self.waits) do
+  local failure, waits = self.failure, self.waits
+  self.waits = {}
+  for _, wait in ipairs(waits) do
     self.isHeard = true
-    self:forget(wait)
+    lowlevel.endWait(wait)
     if failure then
       copies.reject(wait.promise, wait.reject, failure.reason, failure.lines)
     else
@@ -76,7 +82,8 @@ end
 function Outcome:wait()
   local wait = { what = "wait for " .. self.name, site = lowlevel.callSite() }
   wait.promise = microtask.cancellable(function(resolve, reject)
-    wait.resolve, wait.reject, self.waits[wait] = resolve, reject, true
+    wait.resolve, wait.reject = resolve, reject
+    table.insert(self.waits, wait)
     lowlevel.beginWait(wait)
     return function()
       self:forget(wait)
