@@ -131,8 +131,7 @@ CURLcode transfer_on_tls_context(CURL *easy, void *context, void *transfer) {
   return is_allowed(transfer, &notice) ? CURLE_OK : CURLE_ABORTED_BY_CALLBACK;
 }
 
-/* libcurl 7.88 is about to open a pair of sockets that children would inherit, and will name one.
- */
+/* libcurl 7.88 next opens a pair of sockets that children would inherit, and names only one. */
 static int on_lookup(void *resolver, void *reserved, void *data) {
   (void)resolver, (void)reserved;
   Transfer *transfer = data;

@@ -56,8 +56,7 @@ typedef struct Notice {
   lua_Integer answer;
 } Notice;
 
-/* [-0, +0, -] Gives the status of the listener's call, since no error may unwind through libcurl.
- */
+/* [-0, +0, -] Gives the status of the listener's call. No error may unwind through libcurl. */
 INTERNAL int client_notify(Client *client, Notice *notice);
 
 /* [-0, +0, v] These two go around each call of libcurl. The client must be in slot 1. */

@@ -80,8 +80,7 @@ typedef struct Stop {
   const char *code, *description;
 } Stop;
 
-/* The cause is the first error of TLS itself. Those of ciphers come before it, and summaries after.
- */
+/* The cause is TLS's own first error. Those of ciphers come before it, and summaries after. */
 static unsigned long find_cause(void) {
   unsigned long error = ERR_get_error();
   while (ERR_GET_LIB(error) != ERR_LIB_SSL && ERR_peek_error() != 0) error = ERR_get_error();

@@ -93,7 +93,8 @@ end
 ---@param handler fun(socket: microtask.WebSocket)
 ---@param options? microtask.UpgradeOptions
 ---@return microtask.Upgrade response
-function http.websocket(handler, options)
+function http.websocket(handler, options, ...)
+  check.noOptions("websocket", 3, ...)
   check.callable("websocket", 1, handler)
   options = check.options("websocket", 2, options, UPGRADE_KEYS)
   local problem = socketOptions.findProblem(options)
@@ -106,7 +107,8 @@ end
 ---@param url string
 ---@param options? microtask.ConnectWebSocketOptions
 ---@return microtask.Promise<microtask.WebSocket> socket a `microtask.WebSocket`
-function http.connectWebSocket(url, options)
+function http.connectWebSocket(url, options, ...)
+  check.noOptions("connectWebSocket", 3, ...)
   check.cString("connectWebSocket", 1, url)
   local plan, problem = client.plan(check.options("connectWebSocket", 2, options, client.KEYS))
   check.that("connectWebSocket", 2, plan, problem or "")

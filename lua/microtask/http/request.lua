@@ -165,15 +165,17 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
-function Request:text(options)
+function Request:text(options, ...)
   check.self("text", self, requestMeta)
+  check.noOptions("text", 2, ...)
   return start(readText, self, check.maxBytes("text", 1, options, MAX_BYTES))
 end
 
 ---@param options? {maxBytes: number?, null: any}
 ---@return microtask.Promise value
-function Request:json(options)
+function Request:json(options, ...)
   check.self("json", self, requestMeta)
+  check.noOptions("json", 2, ...)
   options = check.options("json", 1, options, bodies.JSON_OPTIONS)
   local maxBytes = check.default(options.maxBytes, MAX_BYTES)
   check.count("json", "maxBytes", maxBytes, 0)
@@ -182,8 +184,9 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<{[string]: string}> fields as in `query`, and then as in `queryAll`
-function Request:form(options)
+function Request:form(options, ...)
   check.self("form", self, requestMeta)
+  check.noOptions("form", 2, ...)
   return start(readForm, self, check.maxBytes("form", 1, options, MAX_BYTES))
 end
 

@@ -57,7 +57,8 @@ end
 ---@param url string
 ---@param options? microtask.FetchOptions
 ---@return microtask.Promise<microtask.Response> response a `microtask.Response`
-local function fetch(url, options)
+local function fetch(url, options, ...)
+  check.noOptions("fetch", 3, ...)
   check.cString("fetch", 1, url)
   options = check.options("fetch", 2, options, OPTIONS)
   local method, redirect =

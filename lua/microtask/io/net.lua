@@ -75,7 +75,8 @@ end
 
 ---@param options? microtask.Address without a port, it picks a free one
 ---@return microtask.UdpSocket
-function net.udp(options)
+function net.udp(options, ...)
+  check.noOptions("udp", 2, ...)
   options = check.options("udp", 1, options, udp.KEYS)
   local where = { host = options.host, port = check.default(options.port, 0) }
   local problem = address.findProblem(where)

@@ -155,7 +155,8 @@ local process = {}
 ---@param argv string[]
 ---@param options? microtask.RunOptions
 ---@return microtask.Promise<microtask.RunResult> result
-function process.run(argv, options)
+function process.run(argv, options, ...)
+  check.noOptions("run", 3, ...)
   options = check.options("run", 2, options, RUN_OPTIONS)
   local launch, place, problem = describeLaunch(argv, options)
   local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
@@ -169,7 +170,8 @@ end
 ---@param argv string[]
 ---@param options? microtask.SpawnOptions
 ---@return microtask.Child
-function process.spawn(argv, options)
+function process.spawn(argv, options, ...)
+  check.noOptions("spawn", 3, ...)
   options = check.options("spawn", 2, options, SPAWN_OPTIONS)
   local launch, place, problem = describeLaunch(argv, options)
   check.that("spawn", place or 1, not problem, problem or "")
@@ -226,7 +228,8 @@ end
 --- Unwinds the script, and then ends the process. What it has written to files and to its
 --- standard outputs is not withdrawn.
 ---@param status? integer 0 by default
-function process.exit(status)
+function process.exit(status, ...)
+  check.noOptions("exit", 2, ...)
   status = check.default(status, 0)
   local isStatus = math.type(status) and math.tointeger(status) and status >= 0 and status <= 255
   check.that("exit", 1, isStatus, "whole number from 0 to 255 expected")

@@ -137,17 +137,22 @@ function Stream:read(count, extra)
 end
 
 ---@param options? {maxBytes: number?}
+---@param extra? nil
 ---@return microtask.Promise<string?> line without its LF or CRLF
-function Stream:readLine(options)
+function Stream:readLine(options, extra)
   check.self("readLine", self, streamMeta)
+  if extra then
+    check.noOptions("readLine", 2, extra)
+  end
   return (read(self, takes.line, check.maxBytes("readLine", 1, options, MAX_LINE_BYTES)))
 end
 
 ---@param delimiter string
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string?> bytes those before the delimiter, which is consumed
-function Stream:readUntil(delimiter, options)
+function Stream:readUntil(delimiter, options, ...)
   check.self("readUntil", self, streamMeta)
+  check.noOptions("readUntil", 3, ...)
   check.type("readUntil", 1, delimiter, "string")
   check.that("readUntil", 1, delimiter ~= "", "the delimiter is empty")
   local maxBytes = check.maxBytes("readUntil", 2, options, MAX_LINE_BYTES)
@@ -156,15 +161,17 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
-function Stream:readAll(options)
+function Stream:readAll(options, ...)
   check.self("readAll", self, streamMeta)
+  check.noOptions("readAll", 2, ...)
   return (read(self, takes.all, check.maxBytes("readAll", 1, options, streams.MAX_BYTES)))
 end
 
 ---@param options? {maxBytes: number?}
 ---@return (fun(): string?) iterator, table state
-function Stream:lines(options)
+function Stream:lines(options, ...)
   check.self("lines", self, streamMeta)
+  check.noOptions("lines", 2, ...)
   local maxBytes = check.maxBytes("lines", 1, options, MAX_LINE_BYTES)
   local function awaitLine()
     return await(read(self, takes.line, maxBytes))

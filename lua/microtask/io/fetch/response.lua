@@ -32,16 +32,18 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
-function Response:text(options)
+function Response:text(options, ...)
   check.self("text", self, responseMeta)
+  check.noOptions("text", 2, ...)
   local maxBytes = check.maxBytes("text", 1, options, streams.MAX_BYTES)
   return start(bodies.readText, self.body, maxBytes)
 end
 
 ---@param options? {maxBytes: number?, null: any}
 ---@return microtask.Promise value
-function Response:json(options)
+function Response:json(options, ...)
   check.self("json", self, responseMeta)
+  check.noOptions("json", 2, ...)
   options = check.options("json", 1, options, bodies.JSON_OPTIONS)
   local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
   check.count("json", "maxBytes", maxBytes, 0)

@@ -44,8 +44,9 @@ local function deliver(self)
 end
 
 ---@return microtask.Promise<{value: {path: string}, done: boolean}> result
-function Watcher:next()
+function Watcher:next(...)
   check.self("next", self, watcherMeta)
+  check.noOptions("next", 1, ...)
   if self.resolve then
     error(self.what .. ": another 'next' is waiting; a watcher has one reader at a time", 2)
   end
@@ -60,8 +61,9 @@ function Watcher:next()
   return self.promise --[[@as microtask.Promise]]
 end
 
-function Watcher:close()
+function Watcher:close(...)
   check.self("close", self, watcherMeta)
+  check.noOptions("close", 1, ...)
   self.hasEnded, self.unread = true, {}
   self.stop()
   deliver(self)
@@ -70,7 +72,10 @@ function Watcher:close()
   end
 end
 
-watcherMeta.__close = Watcher.close
+---@param self microtask.Watcher
+function watcherMeta.__close(self)
+  self:close()
+end
 
 ---@param path string
 ---@return microtask.Watcher

@@ -78,10 +78,11 @@ end
 ---@param self microtask.SocketStream
 ---@param options? microtask.StartTlsOptions
 ---@return microtask.Promise self
-local function startTls(self, options)
+local function startTls(self, options, ...)
   if not (streams.is(self) and self.startTls) then
     error("calling 'startTls' on bad self (a socket expected): call it with a colon", 2)
   end
+  check.noOptions("startTls", 2, ...)
   check.optional("startTls", 1, options, "table")
   local given = {}
   for name, value in pairs(options or {}) do

@@ -106,13 +106,19 @@ function Udp:receive(...)
   return (messages:receive(self))
 end
 
-function Udp:close()
+function Udp:close(...)
   check.self("close", self, udpMeta)
+  check.noOptions("close", 1, ...)
   self.datagrams:close()
   self.messages:close(newClosedError(self.messages.what))
 end
 
-udpMeta.__close, udpMeta.__gc = Udp.close, Udp.close
+---@param self microtask.UdpSocket
+function udpMeta.__close(self)
+  self:close()
+end
+
+udpMeta.__gc = Udp.close
 
 ---@param where microtask.Address
 ---@return microtask.UdpSocket
