@@ -272,6 +272,19 @@ describe("a stream", function()
     assert.equal(("a\n"):rep(9999 - count) .. "rest", await(far:readAll()))
   end)
 
+  it("fails only the read whose result memory cannot hold #large", function()
+    if support.isSanitized then
+      return pending "a sanitizer cannot start under a cap on memory"
+    end
+    local source = [[
+      local run = require("microtask.process").run
+      print(select(2, pcall(await, run { "head", "-c", "120000000", "/dev/zero" })).code)
+      collectgarbage()
+      io.write(await(run { "echo", "alive" }).stdout)
+    ]]
+    assert.equal("ENOMEM\nalive\n", support.output(source, "ulimit -v 200000; "))
+  end)
+
   it("keeps no line while a loop waits for the next", function()
     local near, far, _ <close> = pair()
     local before, length = support.kilobytes(), nil

@@ -78,11 +78,26 @@ function Reader:onCancel(chunk)
   end
 end
 
+--- Joining the chunks of a long result can run out of memory, by when they have left the buffer.
+--- What is behind them would make no sense, so every later read fails too.
+---@param self microtask.Reader
+---@param problem any
+---@return microtask.Error reason
+local function loseBuffer(self, problem)
+  self.buffer = Buffer.new()
+  self.source:pause(self)
+  self.hasEnded, self.isFlowing = true, false
+  self.failure = errors.new(self.what, "ENOMEM", tostring(problem))
+  return self.failure
+end
+
 --- Settles the current read if it can, and otherwise asks for more bytes.
 ---@param self microtask.Reader
 local function tryToSettle(self)
-  local result, reason = self:take()
-  if result == false then
+  local ok, result, reason = pcall(self.take, self)
+  if not ok then
+    result, reason = nil, loseBuffer(self, result)
+  elseif result == false then
     self.streak = 0
     return self.isHeld or self.source:resume(self)
   end
