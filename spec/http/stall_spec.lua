@@ -20,7 +20,7 @@ local function flood(count, bytes)
   end
   local written = Promise.all(writes)
   written:catch(type)
-  return far, written
+  return far, written, near
 end
 
 local function floodWebSocket()
@@ -41,17 +41,22 @@ describe("a connection whose writes pile up #slow", function()
   web.forbidLeaks()
 
   -- The cases wait side by side, since each takes the same 5 seconds.
-  it("is cut only if over 16 MiB waits, and the peer takes nothing", function()
+  it("is cut only if its peer takes nothing, or falls ever further behind", function()
     local _, little = flood(15, MEGABYTE)
     local _, lone = flood(1, MEGABYTE:rep(40))
     local slowPeer, slow = flood(60, MEGABYTE)
     local stalledPeer, stalled = flood(40, MEGABYTE)
+    local laggingPeer, lagging, producer = flood(140, MEGABYTE)
     local subscriberCut = floodWebSocket()
-    while stalled:status() == "pending" or subscriberCut:status() == "pending" do
+    local allCut = Promise.allSettled { stalled, lagging, subscriberCut }
+    while allCut:status() == "pending" do
+      producer:write(MEGABYTE:rep(2)):catch(type)
+      pcall(await, laggingPeer:read(#MEGABYTE))
       await(slowPeer:read(#MEGABYTE))
       await(microtask.sleep(500))
     end
     helpers.failsWith("ETIMEDOUT", "16 MiB", stalled)
+    helpers.failsWith("ETIMEDOUT", "128 MiB", lagging)
     helpers.failsWith("ECONNRESET", "read", stalledPeer:readAll())
     local reason, closeCode = await(subscriberCut)
     assert.same({ "ETIMEDOUT", 1006 }, { reason.code, closeCode })

@@ -7,7 +7,7 @@ local timers = require "microtask.io.backend.timers"
 
 local MS_BETWEEN_LOOKS = 100
 
-local stall = {}
+local stall = { MS_BETWEEN_LOOKS = MS_BETWEEN_LOOKS }
 
 ---@class microtask.Progress
 ---@field job microtask.WriterJob|false|nil the write that was waiting at the last look

@@ -16,6 +16,9 @@ local MAX_STREAK = 64
 -- connection is cut once they hold this much, and the peer has taken nothing for this long.
 local MAX_WAITING_BYTES, MAX_STALLED_MS = 16 * 1024 * 1024, 5000
 local STALLED = "over 16 MiB waits to be sent, and the peer has taken nothing for 5 seconds"
+-- A peer that reads, but too slowly, is cut when a write is added to this much after as long.
+local MAX_BEHIND_BYTES = 128 * 1024 * 1024
+local BEHIND = "over 128 MiB waits to be sent, and the peer has been behind for 5 seconds"
 -- The least that a waiting job takes beside its bytes, so that short ones count too.
 local OVERHEAD_BYTES = 256
 
@@ -70,16 +73,29 @@ local function isOverloaded(self)
 end
 
 ---@param self microtask.Writer
+---@param why string
+local function giveUp(self, why)
+  local job, cut = self.current, self.onStalled or self.abort
+  if job and cut then
+    self.failure = self.failure or errors.new(self.what, "ETIMEDOUT", why)
+    cut(job.owner)
+  end
+end
+
+---@param self microtask.Writer
 local function watchForStall(self)
+  local overloadedMs, lastSeen = 0, self.last
   local function isExcused()
-    return not isOverloaded(self)
+    local isGrowing = self.last > lastSeen and self.weight > MAX_BEHIND_BYTES
+    overloadedMs, lastSeen =
+      isOverloaded(self) and overloadedMs + stall.MS_BETWEEN_LOOKS or 0, self.last
+    if isGrowing and overloadedMs > MAX_STALLED_MS then
+      lowlevel.queueCompletion(giveUp, self, BEHIND)
+    end
+    return overloadedMs == 0
   end
   self.stallTimer = stall.watch(self, MAX_STALLED_MS, isExcused, function()
-    local job, cut = self.current, self.onStalled or self.abort
-    if job and cut then
-      self.failure = self.failure or errors.new(self.what, "ETIMEDOUT", STALLED)
-      cut(job.owner)
-    end
+    giveUp(self, STALLED)
   end)
 end
 
