@@ -2,6 +2,7 @@
 local fetch = require "microtask.fetch"
 local microtask = require "microtask"
 local process = require "microtask.process"
+local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
@@ -96,6 +97,17 @@ describe("a proxy's client gets what upstream meant", function()
     for _, read in ipairs { web.readHead, web.read } do
       assert.equal(tostring(#TEXT), read(stream).headers["content-length"])
     end
+  end)
+
+  it("or else the handler is told that it has closed the response too soon", function()
+    local heard <close> = support.heard "suppressedError"
+    local upstream = serveUpstream()
+    local proxy = web.serve(function()
+      local response <close> = await(fetch(web.url(upstream)))
+      return response
+    end)
+    assert.equal(500, web.ask(proxy, web.head "GET /").status)
+    support.contains(heard[1], "<close>")
   end)
 
   it("from a copy of some of its headers", function()

@@ -464,6 +464,8 @@ describe("connectWebSocket", function()
     end
     local socket = connect(serve(echo))
     support.raises("not UTF-8", socket.send, socket, "1234567\255 and more")
+    support.raises("one string", socket.send, socket, "a", "b")
+    support.raises("one string", socket.sendBinary, socket, "a", "b")
     support.raises("call it with a colon", socket.receive)
     support.raises("3000 to 4999", socket.close, socket, 1006)
     support.raises("123 bytes", socket.close, socket, 1000, ("a"):rep(124))

@@ -259,6 +259,8 @@ describe("links, modes and copies", function()
       { support.readFile(at "b"), ("%o"):format(await(fs.stat(at "b")).mode) }
     )
     raises("a mode expected", fs.chmod, at "a", "rwx")
+    raises("in quotes", fs.chmod, at "a", 644)
+    raises("in quotes", fs.writeFile, at "a", "", { mode = 600 })
   end)
 
   it("refuses to remove a folder by the name of a dot, before it removes anything", function()

@@ -5,12 +5,15 @@ local bodies = require "microtask.io.bodies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
+local streams = require "microtask.io.stream"
 
 local await, format = microtask.await, responses.format
 
 -- A long string is written in slices, so that each slow client holds only one slice's copy of it.
 local SLICE_BYTES = 256 * 1024
 local LAST_CHUNK = "0\r\n\r\n"
+local CLOSED_EARLY = "the response's body is closed; "
+  .. "the server closes it, so do not hold it in a <close> variable"
 
 local sending = {}
 
@@ -179,6 +182,9 @@ function sending.sendSource(exchange, response)
   local closer <close> = setmetatable({ source = source }, closerMeta)
   if microtask.isCancelled() then
     await()
+  end
+  if streams.is(source) and source.closing then
+    responses.fail(exchange.request, CLOSED_EARLY)
   end
   -- The source may be about to read the request's body.
   local body, status = exchange.connection.body, response.status

@@ -13,7 +13,7 @@ local writing = require "microtask.io.fs.writing"
 local await, check = microtask.await, lowlevel.check
 
 local TYPE_AND_MODE_BITS = tonumber("177777", 8)
-local MODE_EXPECTED = "a mode expected, such as '644'"
+local MODE_EXPECTED = "a mode expected, such as '644' in quotes"
 local WRITE_OPTIONS = { mode = true, sync = true }
 local REOPEN = "this stream takes no more writes, so reopen the file to go on"
 
@@ -36,13 +36,20 @@ local function readWhole(path, maxBytes)
   return await(file:readAll { maxBytes = maxBytes })
 end
 
+--- Lua has no octal numbers, and 644 would be a sticky file that its owner cannot read.
+---@param number number
+---@return boolean
+local function looksOctal(number)
+  return number >= 600 and number <= 777
+end
+
 ---@param mode any as `stat` gives it, or octal digits such as "644"
 ---@return integer? bits
 local function parseMode(mode)
   local bits = type(mode) == "string"
       and mode:find "^0*[0-7]?[0-7][0-7][0-7]$"
       and tonumber(mode, 8)
-    or math.type(mode) and math.tointeger(mode)
+    or math.type(mode) and not looksOctal(mode) and math.tointeger(mode)
   return bits and bits & ~TYPE_AND_MODE_BITS == 0 and bits & files.MODE_BITS or nil
 end
 

@@ -9,6 +9,8 @@ local utf8 = require "utf8"
 
 local getmetatable, type, TEXT = getmetatable, type, Link.TEXT
 
+local ONE_MESSAGE = "a message is one string, so join the pieces"
+
 ---@class microtask.WebSocket
 ---@field protocol string? the subprotocol that was agreed on
 ---@field closeCode integer? once it has ended: the peer's, 1005 if that gave none, or 1006 if cut
@@ -24,6 +26,7 @@ local socketMeta = { __name = "WebSocket", __index = WebSocket }
 function WebSocket:send(text, extra)
   if extra and extra ~= "text" then
     check.noOptions("send", 2, extra)
+    check.that("send", 2, type(extra) ~= "string" or extra == "binary", ONE_MESSAGE)
   end
   if
     getmetatable(self) ~= socketMeta
@@ -43,6 +46,12 @@ function WebSocket:sendBinary(bytes, ...)
   check.self("sendBinary", self, socketMeta)
   check.type("sendBinary", 1, bytes, "string")
   check.noOptions("sendBinary", 2, ...)
+  check.that(
+    "sendBinary",
+    2,
+    type((...)) ~= "string" or ... == "text" or ... == "binary",
+    ONE_MESSAGE
+  )
   return self.link:send(self, Link.BINARY, bytes)
 end
 
