@@ -88,6 +88,19 @@ describe("a look-up", function()
 end)
 
 describe("connecting to a name", function()
+  it("gives a WebSocket's server the ASCII form of an international one", function()
+    local text = output [[
+      local http = require "microtask.http"
+      local server <close> = http.serve({ host = "127.0.0.9", port = 0 }, function(request)
+        print(request.headers.host:match "[^:]*")
+        return http.websocket(type)
+      end)
+      await(await(http.connectWebSocket("ws://bücher.test:" .. server.port)):close())
+      await(server:shutdown())
+    ]]
+    assert.equal("xn--bcher-kva.test\n", text)
+  end)
+
   it("races its addresses, and leaves nothing of the attempts that lose", function()
     local text = output [[
       local server <close> = net.listen({ host = "127.0.0.4", port = 0 }, function() end)

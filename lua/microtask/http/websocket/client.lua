@@ -2,15 +2,14 @@
 
 require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
-local curl = require "microtask.io.curl"
 local errors = require "microtask.io.errors"
-local escapeUrl = require "microtask.io.fetch.escape_url"
 local fetchHeaders = require "microtask.io.fetch.headers"
 local headers = require "microtask.http.headers"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local net = require "microtask.io.net"
 local newSocket = require "microtask.http.websocket.socket"
+local parse = require "microtask.io.fetch.parse_url"
 local socketOptions = require "microtask.http.websocket.options"
 local streams = require "microtask.io.stream"
 local tlsOptions = require "microtask.io.tls.options"
@@ -90,7 +89,7 @@ local function parseUrl(text)
       errors.new("connect " .. text, "EPROTONOSUPPORT", "the URL must begin with ws:// or wss://")
     )
   end
-  local url, problem = curl.parseUrl(scheme .. escapeUrl(rest))
+  local url, problem = parse(scheme .. rest)
   if not url then
     error(errors.new("connect " .. text, "EINVAL", "not a URL: " .. problem))
   elseif url.full ~= url.shown then

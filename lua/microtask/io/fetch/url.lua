@@ -1,26 +1,8 @@
 -- The URLs that `fetch` can go to.
 
 require("microtask.lowlevel").hideFrames()
-local curl = require "microtask.io.curl"
 local errors = require "microtask.io.errors"
-local escapeUrl = require "microtask.io.fetch.escape_url"
-local openssl = require "microtask.io.openssl"
-
---- libcurl converts an international name only in some builds, and only in some locales.
----@param text string
----@param base string?
----@return microtask.Url? url, string? problem
-local function parse(text, base)
-  local url, problem = curl.parseUrl(escapeUrl(text), base)
-  if not (url and url.host and url.host:find "[\128-\255]") then
-    return url, problem
-  end
-  local host, cause = openssl.toAscii(url.host)
-  if not host then
-    return nil, cause
-  end
-  return curl.parseUrl(escapeUrl(text), base, host)
-end
+local parse = require "microtask.io.fetch.parse_url"
 
 --- Gives the URL, or raises an IOError.
 ---@param text string

@@ -1,0 +1,29 @@
+-- Parsing a URL as people write it.
+
+require("microtask.lowlevel").hideFrames()
+local curl = require "microtask.io.curl"
+local openssl = require "microtask.io.openssl"
+
+---@param text string
+---@return string
+local function escapeUrl(text)
+  return (text:gsub("[ \128-\255]", function(byte)
+    return ("%%%02X"):format(byte:byte())
+  end))
+end
+
+--- libcurl converts an international name only in some builds, and only in some locales.
+---@param text string
+---@param base string?
+---@return microtask.Url? url, string? problem
+return function(text, base)
+  local url, problem = curl.parseUrl(escapeUrl(text), base)
+  if not (url and url.host and url.host:find "[\128-\255]") then
+    return url, problem
+  end
+  local host, cause = openssl.toAscii(url.host)
+  if not host then
+    return nil, cause
+  end
+  return curl.parseUrl(escapeUrl(text), base, host)
+end
