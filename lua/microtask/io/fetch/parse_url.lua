@@ -4,6 +4,7 @@ require("microtask.lowlevel").hideFrames()
 local curl = require "microtask.io.curl"
 local openssl = require "microtask.io.openssl"
 
+--- Browsers escape the spaces and the other alphabets in a URL, and libcurl would refuse them.
 ---@param text string
 ---@return string
 local function escapeUrl(text)
