@@ -75,6 +75,7 @@ end
 ---@type microtask.Removers?
 local noted
 
+---@type function
 local on = microtask.on
 
 ---@param event string
