@@ -95,6 +95,7 @@ build = {
       ["microtask.io.fetch.upload"] = "lua/microtask/io/fetch/upload.lua",
       ["microtask.io.fetch.url"] = "lua/microtask/io/fetch/url.lua",
       ["microtask.io.fs"] = "lua/microtask/io/fs.lua",
+      ["microtask.io.fs.start_write"] = "lua/microtask/io/fs/start_write.lua",
       ["microtask.io.fs.trees"] = "lua/microtask/io/fs/trees.lua",
       ["microtask.io.fs.turns"] = "lua/microtask/io/fs/turns.lua",
       ["microtask.io.fs.watcher"] = "lua/microtask/io/fs/watcher.lua",

@@ -6,6 +6,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newWatcher = require "microtask.io.fs.watcher"
 local start = require "microtask.io.start"
+local startWrite = require "microtask.io.fs.start_write"
 local streams = require "microtask.io.stream"
 local trees = require "microtask.io.fs.trees"
 local writing = require "microtask.io.fs.writing"
@@ -70,29 +71,6 @@ local function firstResult(fn, ...)
 end
 
 ---@class microtask.fs
----@type fun(signal: microtask.AbortSignal, resolve: function, reject: function, call: table)
-local runInMainRealm = microtask.mainRealm:bind(function(signal, resolve, reject, call)
-  microtask.withSignal(signal, table.unpack(call)):andThen(resolve, reject)
-end)
-
---- Closing a realm stops even its shielded calls, which would leave a file half written, and its
---- turn taken for ever. So the work runs in the main realm, where that is an ordinary cancellation.
----@param ... any the function, and its arguments
----@return microtask.Promise
-local function startWrite(...)
-  if microtask.currentRealm() == microtask.mainRealm or microtask.isCancelled() then
-    return start(...)
-  end
-  local call, controller = { ... }, microtask.AbortController.new()
-  return lowlevel.noteSite(microtask.cancellable(function(resolve, reject)
-    microtask.detach(runInMainRealm, controller.signal, resolve, reject, call)
-    return function(reason)
-      controller:abort(reason)
-      return true
-    end
-  end))
-end
-
 local fs = {}
 
 ---@param path string
