@@ -73,6 +73,15 @@ describe("fs", function()
     assert.same({ "file" }, await(fs.readdir(at "kept")))
   end)
 
+  it("refuses a file that is past the limit without reading it", function()
+    directory.shell "truncate -s 3G large"
+    local source = ([[
+      print(select(2, pcall(await, require("microtask.fs").readFile(%q))).code)
+      print(collectgarbage "count" < 20000)
+    ]]):format(at "large")
+    assert.equal("EFBIG\ntrue\n", support.output(source))
+  end)
+
   it("names the operation and the path in a failure", function()
     failsWith("ENOENT", "open " .. at "none", fs.readFile(at "none"))
     failsWith("ENOENT", "stat " .. at "none", fs.stat(at "none"))

@@ -1,10 +1,12 @@
 -- Files and directories.
 
 require("microtask.lowlevel").hideFrames()
+local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newWatcher = require "microtask.io.fs.watcher"
+local opened = require "microtask.io.backend.opened"
 local start = require "microtask.io.start"
 local startWrite = require "microtask.io.fs.start_write"
 local streams = require "microtask.io.stream"
@@ -34,6 +36,10 @@ end
 ---@return string
 local function readWhole(path, maxBytes)
   local file <close> = open(path, "r")
+  local stat = opened.statRegular(file.transport)
+  if stat and stat.size > maxBytes then
+    error(errors.tooLarge("read " .. path, maxBytes))
+  end
   return await(file:readAll { maxBytes = maxBytes })
 end
 
