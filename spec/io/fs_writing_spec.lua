@@ -30,9 +30,10 @@ local function read(name)
   return support.readFile(at(name))
 end
 
+--- Under coverage, a process that has changed its user says that it cannot write its counts.
 local function output(command)
   local result = directory.shell(command)
-  assert.equal("", result.stderr)
+  assert.equal("", (result.stderr:gsub("profiling:[^\n]*\n", "")))
   return (result.stdout:gsub("%s+", " "):gsub(" $", ""))
 end
 
