@@ -19,12 +19,6 @@ typedef struct Scratch {
   char names[XATTR_LIST_MAX], wanted[XATTR_SIZE_MAX], present[XATTR_SIZE_MAX];
 } Scratch;
 
-static int push_outcome(lua_State *L, bool ok) {
-  if (!ok) return fail_with_errno(L);
-  lua_pushboolean(L, true);
-  return 1;
-}
-
 /* These vouch for the old bytes, and a write in place would not keep them either. */
 static bool describes_contents(const char *name) {
   return strcmp(name, "security.capability") == 0 || strcmp(name, "security.ima") == 0 ||

@@ -9,19 +9,13 @@
 
 #include "posix.h"
 
-static int return_status(lua_State *L, int status) {
-  if (status != 0) return fail_with_errno(L);
-  lua_pushboolean(L, true);
-  return 1;
-}
-
 static int posix_reuse_port(lua_State *L) {
-  return return_status(
-      L, setsockopt(check_int(L, 1), SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)));
+  return push_outcome(
+      L, setsockopt(check_int(L, 1), SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) == 0);
 }
 
 static int posix_listen(lua_State *L) {
-  return return_status(L, listen(check_int(L, 1), check_int(L, 2)));
+  return push_outcome(L, listen(check_int(L, 1), check_int(L, 2)) == 0);
 }
 
 /*

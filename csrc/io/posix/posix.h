@@ -32,6 +32,12 @@ static inline int fail_with_errno(lua_State *L) {
   return 2;
 }
 
+static inline int push_outcome(lua_State *L, bool ok) {
+  if (!ok) return fail_with_errno(L);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
 static inline bool must_try_later(void) {
   return errno == EAGAIN || errno == EINTR;
 }
