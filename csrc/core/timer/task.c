@@ -230,6 +230,8 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   if (task->has_context) {
     lua_getiuservalue(L, index, TASK_CONTEXT);
     context_enter(L, rt);
+    /* A completion outlives the realm, in which all that it started would be cancelled. */
+    if (UNLIKELY(rt->context->realm->is_closed)) context_reset(L, rt);
   }
   if (task->is_promise) {
     promise_resolve(L, rt, push_user_value(L, index, TASK_ACTION), 0);

@@ -25,10 +25,10 @@ static void set_context(lua_State *L, const Runtime *rt, Task *task) {
   lua_setiuservalue(L, -2, TASK_CONTEXT);
 }
 
-/* [-0, +1, m] Pushes the current context, moved to the callback's own realm if it has one. */
-static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
+/* [-0, +1, m] Pushes the current context, moved to the callback's own realm. Says if it has one. */
+static bool push_context_for(lua_State *L, Runtime *rt, Index callback) {
   context_push(L, rt);
-  if (!rt->has_realms) return;
+  if (!rt->has_realms) return false;
   reserve_stack(L, 0);
   lua_pushvalue(L, callback);
   const Realm *realm = realm_of_function(L, rt);
@@ -36,6 +36,7 @@ static void push_context_for(lua_State *L, Runtime *rt, Index callback) {
     lua_pop(L, 1);
   else if (realm != NULL)
     context_derive(L, rt, CONTEXT_REALM);
+  return realm != NULL;
 }
 
 /* [-0, +1, m] */
@@ -75,8 +76,10 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
   lua_setiuservalue(L, -2, TASK_ACTION);
   task->has_arguments = n > 0;
   if (needs_context) {
-    push_context_for(L, rt, callback);
+    bool has_own_realm = push_context_for(L, rt, callback);
     set_context(L, rt, task);
+    /* A driver may be working for others too, who would wait for its completion for ever. */
+    if (kind == TASK_COMPLETION && !has_own_realm) task->has_realm = false;
   }
   if (n > 0) {
     lua_insert(L, -2);

@@ -35,8 +35,8 @@ struct Task {
   int heap_index; /* for the first timer of a run */
   int line;       /* in TASK_SITE */
   uint8_t kind, state;
-  bool has_ref : 1, has_context : 1, has_arguments : 1, has_realm : 1, has_scope : 1,
-      is_promise : 1;
+  bool has_ref : 1, has_context : 1, has_arguments : 1, has_scope : 1, is_promise : 1;
+  bool has_realm : 1; /* it ends with the realm of its context */
   bool is_own : 1; /* the runtime's, whose one argument is not packed */
 };
 
