@@ -34,3 +34,34 @@ describe("a completion", function()
     assert.same({ "open" }, log)
   end)
 end)
+
+describe("driver.callOutside", function()
+  local id = microtask.AsyncLocal.new()
+
+  it("leaves the locals behind, gives every result, and comes back", function()
+    id:run("inside", function()
+      local results = table.pack(driver.callOutside(function(...)
+        return id:get(), ...
+      end, 1, nil))
+      assert.same({ nil, 1, nil, n = 3 }, results)
+      assert.equal("inside", id:get())
+    end)
+  end)
+
+  it("passes an error on, and comes back", function()
+    id:run("inside", function()
+      local reason = {}
+      assert.equal(reason, select(2, pcall(driver.callOutside, error, reason)))
+      assert.equal("inside", id:get())
+    end)
+  end)
+
+  it("starts work that the caller's scope and realm do not end", function()
+    local plugin = microtask.Realm.new {
+      globals = { outside = driver.callOutside, hostSleep = microtask.sleep },
+    }
+    local slept = plugin:eval [[ return outside(hostSleep, 1) ]]
+    plugin:close()
+    assert.equal("fulfilled", microtask.await(microtask.Promise.allSettled { slept })[1].status)
+  end)
+end)

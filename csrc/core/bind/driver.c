@@ -97,6 +97,25 @@ static int call_in_context(lua_State *L) {
   return status == LUA_OK ? 1 : lua_error(L);
 }
 
+/* The stack holds the caller's context, and then the results or the error. */
+static int return_from_outside(lua_State *L, int status, lua_KContext unused) {
+  (void)unused;
+  reserve_stack(L, 0);
+  lua_pushvalue(L, 1);
+  context_enter(L, upvalue_runtime(L));
+  return status == LUA_OK || status == LUA_YIELD ? lua_gettop(L) - 1 : lua_error(L);
+}
+
+static int lib_call_outside(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_callable(L, ARGUMENT("callOutside", 1));
+  context_push(L, rt);
+  lua_insert(L, 1);
+  context_reset(L, rt);
+  int status = lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 0, 0, return_from_outside);
+  return return_from_outside(L, status, 0);
+}
+
 static int lib_capture_context(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   bool is_contained = lua_toboolean(L, 1);
@@ -213,6 +232,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"closeWithRealm", lib_close_with_realm},
                                        {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},
+                                       {"callOutside", lib_call_outside},
                                        {"essential", lib_essential},
                                        {"listenUntilRemoved", lib_listen_until_removed},
                                        {"callerSource", lib_caller_source},

@@ -60,7 +60,13 @@ function driver.keep(object) end
 ---@return fun(fn: function, ...): any call calls in the realm, scope and locals of now
 function driver.captureContext(containsRejections) end
 
---- Queues a task for the loop's I/O phase.
+--- Calls `fn` in the main realm, with no scope and no locals.
+---@param fn function
+---@return any ... its results
+function driver.callOutside(fn, ...) end
+
+--- Queues a task for the loop's I/O phase. It is dropped only if `fn` itself is a function of a
+--- closed realm. If the realm of now has closed by then, it runs as under `callOutside`.
 ---@param fn function
 ---@return microtask.Handle
 function driver.queueCompletion(fn, ...) end
