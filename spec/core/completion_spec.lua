@@ -65,3 +65,16 @@ describe("driver.callOutside", function()
     assert.equal("fulfilled", microtask.await(microtask.Promise.allSettled { slept })[1].status)
   end)
 end)
+
+describe("polling.noteWorkLeft", function()
+  it("keeps what is queued afterwards out of the report", function()
+    local result = support.script [[
+      local microtask = require "microtask"
+      microtask.setTimeout(print, 1)
+      require("microtask.core").polling.noteWorkLeft()
+      microtask.setTimeout(print, 1)
+      microtask.queueMicrotask(print)
+    ]]
+    support.contains(result.stderr, "work left (1 timer)")
+  end)
+end)

@@ -1,5 +1,6 @@
 /* How luv becomes the loop's poller, and how the loop hears of the drivers' waits. */
 #include "../async/scope.h"
+#include "../loop/loop.h"
 #include "../loop/state.h"
 #include "bind.h"
 
@@ -37,10 +38,18 @@ static int lib_root_scope(lua_State *L) {
   return 1;
 }
 
+static int lib_note_work_left(lua_State *L) {
+  loop_note_work_left(L, upvalue_runtime(L));
+  return 0;
+}
+
 void bind_polling(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {
-      {"setPoller", lib_set_poller},      {"onLuvLoaded", lib_on_luv_loaded},
-      {"setHasWaits", lib_set_has_waits}, {"setWaitLister", lib_set_wait_lister},
-      {"rootScope", lib_root_scope},      {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"setPoller", lib_set_poller},
+                                       {"onLuvLoaded", lib_on_luv_loaded},
+                                       {"setHasWaits", lib_set_has_waits},
+                                       {"setWaitLister", lib_set_wait_lister},
+                                       {"rootScope", lib_root_scope},
+                                       {"noteWorkLeft", lib_note_work_left},
+                                       {NULL, NULL}};
   add_functions(L, rt, functions);
 }

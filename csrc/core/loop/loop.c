@@ -40,14 +40,14 @@ static void add_count(luaL_Buffer *text, lua_Integer count, const char *noun) {
 }
 
 /* [-0, +1, m] Pushes the counts of the work that is left, or else nil. */
-static bool push_work_left(lua_State *L, Runtime *rt) {
+static void push_work_left(lua_State *L, Runtime *rt) {
   lua_Integer jobs = count_forgotten_jobs(L, rt);
   lua_Integer rejections = rejections_count(L, rt);
   lua_Integer timers = 0;
   for (int kind = TASK_TIMEOUT; kind <= TASK_FRAME; kind++) timers += rt->timers->referenced[kind];
   if (jobs + rejections + timers == 0) {
     lua_pushnil(L);
-    return false;
+    return;
   }
   luaL_Buffer text;
   luaL_buffinit(L, &text);
@@ -55,7 +55,14 @@ static bool push_work_left(lua_State *L, Runtime *rt) {
   add_count(&text, timers, "timer");
   add_count(&text, rejections, "unreported rejection");
   luaL_pushresult(&text);
-  return true;
+}
+
+void loop_note_work_left(lua_State *L, Runtime *rt) {
+  if (rt->loop->has_noted_work_left) return;
+  rt->loop->has_noted_work_left = true;
+  reserve_stack(L, 0);
+  push_work_left(L, rt);
+  loop_set_value(L, rt, LOOP_WORK_LEFT);
 }
 
 /* The tickets go before the mailbox, whose posts may free what their `on_cancel` uses. */
@@ -65,11 +72,11 @@ static int close_runtime(lua_State *L) {
   interrupt_forget(rt);
   if (loop_push_value(L, rt, LOOP_CANCEL_TICKETS) != LUA_TNIL) lua_pcall(L, 0, 0, 0);
   mailbox_close(rt);
-  reserve_stack(L, 0);
+  loop_note_work_left(L, rt);
   if (loop_push_value(L, rt, LOOP_CLOSE_LISTENER) != LUA_TNIL) {
-    push_work_left(L, rt);
+    loop_push_value(L, rt, LOOP_WORK_LEFT);
     lua_call(L, 1, 0);
-  } else if (!rt->loop->is_quiet && push_work_left(L, rt)) {
+  } else if (!rt->loop->is_quiet && loop_push_value(L, rt, LOOP_WORK_LEFT) != LUA_TNIL) {
     (void)fprintf(stderr, "microtask: the script ended with work left (%s); call microtask.run()\n",
                   lua_tostring(L, -1));
   }

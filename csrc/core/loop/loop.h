@@ -7,4 +7,10 @@
 /* [-0, +0, m] */
 INTERNAL Runtime *loop_open(lua_State *L);
 
+/*
+ * [-0, +0, m] Counts the work that the closing state will report as left. Only the first call
+ * counts, so that what the library's own clean-up queues afterwards is not blamed on the program.
+ */
+INTERNAL void loop_note_work_left(lua_State *L, Runtime *rt);
+
 #endif

@@ -14,6 +14,7 @@ enum {
   LOOP_LIST_WAITS,     /* adds the drivers' waits to what `inspect` gives */
   LOOP_CANCEL_TICKETS, /* these two are called as the state closes, if the host has asked */
   LOOP_CLOSE_LISTENER,
+  LOOP_WORK_LEFT, /* see `loop_note_work_left` */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -61,6 +62,7 @@ struct Loop {
   bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
   bool is_quiet;         /* say nothing of work that is left when the state closes */
+  bool has_noted_work_left;
   lua_Integer turns, long_tasks;
   double max_lag_ms;
 };

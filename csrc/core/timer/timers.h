@@ -37,7 +37,7 @@ struct Task {
   uint8_t kind, state;
   bool has_ref : 1, has_context : 1, has_arguments : 1, has_scope : 1, is_promise : 1;
   bool has_realm : 1; /* it ends with the realm of its context */
-  bool is_own : 1; /* the runtime's, whose one argument is not packed */
+  bool is_own : 1;    /* the runtime's, whose one argument is not packed */
 };
 
 typedef struct HeapEntry {

@@ -175,6 +175,9 @@ function polling.setHasWaits(hasWaits) end
 ---@param addWaits fun(list: microtask.Waiting[], root: microtask.CancelScope?)
 function polling.setWaitLister(addWaits) end
 
+--- Counts now the work that the closing state reports as left. Only the first call counts.
+function polling.noteWorkLeft() end
+
 --- What `Realm.new` is built on.
 ---@class microtask.core.realms
 local realms = {}
