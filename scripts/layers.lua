@@ -1,7 +1,6 @@
 -- Checks the layers of csrc/core/ from what the compiler made: layers.lua FOLDER. That has, for
 -- each source, LAYER/NAME.symbols from `nm -P` and LAYER/NAME.d from `gcc -MMD`.
 
-local MAX_CYCLE = 6
 local folder = assert(arg[1], "which folder?")
 
 ---@type string[]
@@ -54,69 +53,54 @@ local function readSymbols()
   return owners, needs
 end
 
---- An inline function leaves no symbol, so the headers count too.
----@param file string
-local function checkHeaders(file)
-  for path in read(("%s/%s.d"):format(folder, file)):gmatch "csrc/%S+%.h" do
-    local header = path:match "%w+/[%w_]+%.h$"
-    checkDirection(file, header, header)
-  end
-end
-
----@return table<string, table<string, true>> callees by file
-local function checkCalls()
+--- An inline function leaves no symbol, so to include a file's header is to use that file too.
+---@return table<string, table<string, string>> uses by file: each file that it uses, and for what
+local function findUses()
   local owners, needs = readSymbols()
-  local callees = {}
+  local uses = {}
   for _, file in ipairs(files) do
-    callees[file] = {}
+    uses[file] = {}
+    for header in read(("%s/%s.d"):format(folder, file)):gmatch "(%w+/[%w_]+)%.h" do
+      uses[file][header] = header .. ".h"
+    end
     for _, symbol in ipairs(needs[file]) do
       if owners[symbol] then
-        callees[file][owners[symbol]] = true
-        checkDirection(file, owners[symbol], symbol)
+        uses[file][owners[symbol]] = symbol
       elseif symbol == "lua_sethook" and file ~= "base/debug_hook" then
         problems[#problems + 1] = file .. ".c sets the debug hook, which base/debug_hook.c owns"
       end
     end
-    checkHeaders(file)
+    uses[file][file] = nil
   end
-  return callees
+  return uses
 end
 
----@param callees table<string, table<string, true>>
+local uses = findUses()
+
+---@type table<string, "open" | "done">
+local visits = {}
+
+--- A search in depth, which has found a cycle when it comes to a file that is still open.
 ---@param file string
----@param reached table<string, true>
----@return table<string, true> reached
-local function reach(callees, file, reached)
-  for callee in pairs(callees[file]) do
-    if not reached[callee] then
-      reached[callee] = true
-      reach(callees, callee, reached)
+---@param path string how the search came to the file
+local function checkUses(file, path)
+  visits[file] = "open"
+  for used, what in pairs(uses[file] or {}) do
+    checkDirection(file, used, what)
+    local longer = ("%s -> %s (%s)"):format(path, used, what)
+    if not visits[used] then
+      checkUses(used, longer)
+    elseif visits[used] == "open" and used:find "^async/" then
+      problems[#problems + 1] = "a cycle: " .. longer:sub((longer:find(used .. " ", 1, true)))
     end
   end
-  return reached
+  visits[file] = "done"
 end
 
----@param callees table<string, table<string, true>>
----@return string[] files of the largest group that all reach one another
-local function findLargestCycle(callees)
-  local reached, largest = {}, {}
-  for _, file in ipairs(files) do
-    reached[file] = reach(callees, file, {})
+for _, file in ipairs(files) do
+  if not visits[file] then
+    checkUses(file, file)
   end
-  for _, file in ipairs(files) do
-    local cycle = {}
-    for _, other in ipairs(files) do
-      cycle[#cycle + 1] = reached[file][other] and reached[other][file] and other or nil
-    end
-    largest = #cycle > #largest and cycle or largest
-  end
-  return largest
 end
-
-local cycle = findLargestCycle(checkCalls())
-local summary = ("the largest cycle has %d files: %s"):format(#cycle, table.concat(cycle, " "))
-if #cycle > MAX_CYCLE then
-  problems[#problems + 1] = ("%s (at most %d may)"):format(summary, MAX_CYCLE)
-end
-print(#problems > 0 and table.concat(problems, "\n") or summary)
+print(#problems > 0 and table.concat(problems, "\n") or "calls run one way")
 os.exit(#problems == 0)

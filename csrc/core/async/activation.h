@@ -1,8 +1,13 @@
-/* An async call while it runs, and the coroutine that it runs on. */
+/*
+ * An async call runs in stretches, each from a resume to the next suspension. An Activation
+ * describes one stretch, and lives on the C stack of whoever resumed the call. A call that starts
+ * another nests one inside its own, so the running calls form a chain, with the innermost first.
+ * This file also finds the coroutine of a call, and what a suspended one is waiting for.
+ */
 #ifndef MICROTASK_ACTIVATION_H
 #define MICROTASK_ACTIVATION_H
 
-#include "member.h"
+#include "enrolment.h"
 
 /* A generator runs as a call does, but its requests are the promises and the members. */
 #define COROUTINE_KINDS (CALL_KINDS | ONLY(KIND_GENERATOR))
@@ -11,6 +16,7 @@ enum {
   CALL_THREAD = SLOT(3, COROUTINE_KINDS),            /* until the body ends */
   GENERATOR_REQUEST = SLOT(4, ONLY(KIND_GENERATOR)), /* the one that it is working on */
   GENERATOR_BACKLOG = SLOT(1, ONLY(KIND_GENERATOR)), /* the Waitlist of requests behind that one */
+  REQUEST_VALUE = SLOT(2, ONLY(KIND_REQUEST)),
   REQUEST_GENERATOR = SLOT(3, ONLY(KIND_REQUEST))
 };
 

@@ -1,15 +1,6 @@
-/*
- * There is one way to wait. The call itself goes on the promise's list, or straight into the queue
- * if the result is there, and its coroutine yields. Nothing is allocated. What it waits for stays
- * first in the suspended frame, where the continuation and cancellation both find it.
- *
- * A job resumes a call in the context that the call began in. An await in any other context, such
- * as inside `AsyncLocal:run`, keeps that one in its frame too, and enters it again when it goes on.
- */
 #include "await.h"
 
 #include "../promise/reaction.h"
-#include "scope.h"
 #include "wait.h"
 
 /* A continuation's context describes the frame: these two bits, and then the number of values. */

@@ -1,4 +1,11 @@
-/* `await` inside an async call. */
+/*
+ * `await` inside an async call. The call itself goes on the promise's list, or straight into the
+ * queue if the result is there, and its coroutine yields. Nothing is allocated. What it waits for
+ * stays first in the suspended frame, where the continuation and cancellation both find it.
+ *
+ * A job resumes a call in the context that the call began in. An await in any other context, such
+ * as inside `AsyncLocal:run`, keeps that one in its frame too, and enters it again when it goes on.
+ */
 #ifndef MICROTASK_AWAIT_H
 #define MICROTASK_AWAIT_H
 

@@ -1,11 +1,18 @@
-/* Async calls: making one, and starting its body on a coroutine. */
+/*
+ * An async call is one run of an async function. It is a member, it is its own promise, and it has
+ * a coroutine from `pool.h`. This file makes a call and loads its coroutine, and `resume.h` runs
+ * it. The body runs under a protected call, which turns an error into a failure with its frames.
+ */
 #ifndef MICROTASK_CALL_H
 #define MICROTASK_CALL_H
 
 #include "activation.h"
 #include "pool.h"
 
-/* The stack of `call_launch`. */
+/* What stands for a count of arguments when there is nothing to resume. */
+#define NOT_READY (-1)
+
+/* The stack of a C function that makes a call, and then ends with `call_launch`. */
 enum { LAUNCH_CONTEXT = 1, LAUNCH_RESULT, LAUNCH_CALL };
 
 /* [-0, +0, v] Raises an error if one more nested call would be too many. */
@@ -26,12 +33,6 @@ INTERNAL void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index 
 
 /* [-(n+1), +0, m] Gives a call a coroutine that will run the callable below `n` arguments. */
 INTERNAL void call_load(lua_State *L, Runtime *rt, Index call, int n);
-
-/*
- * The rest of a C function whose stack begins with the caller's context, and ends with a call or a
- * generator: runs that until it suspends, brings the context back, and returns `result`. May yield.
- */
-INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
 /* What a call's coroutine runs. Its stack holds the catcher, the callable and the arguments. */
 INTERNAL int call_run_body(lua_State *L);

@@ -1,8 +1,3 @@
-/*
- * Cancelling has two passes. The first marks the scope and all the scopes inside it, and runs no
- * code. The second interrupts each of their members, oldest first, in the way that suits its kind.
- * No call runs in either pass: it is queued, and unwinds in a job.
- */
 #include "cancel.h"
 
 #include "../base/errors.h"
@@ -10,13 +5,12 @@
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../promise/rejections.h"
-#include "operation.h"
+#include "../timer/task.h"
 #include "scope_work.h"
 #include "wait.h"
 #include "waitlist.h"
 
-/* A listener may cancel another scope, and so on. Past this depth a job goes on, to spare the C
- * stack. */
+/* A listener may cancel another scope, and so on. Past this depth, a job takes over. */
 #define MAX_CALLBACK_DEPTH 40
 
 /* [-0, +0, -] */
@@ -136,6 +130,47 @@ static void withdraw_request(lua_State *L, Runtime *rt, Index request, Index fai
   waitlist_note_departure(L, lua_gettop(L));
 }
 
+bool cancel_call_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  if (!call_callback(L, rt, 1, 1, "the function that stops an operation")) {
+    failure_move_to_node(L, rt, operation);
+    report_suppressed(L, rt);
+    return false;
+  }
+  bool will_settle = lua_isboolean(L, -1) && lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return will_settle;
+}
+
+/* [-0, +0, m] */
+static void leave_line(lua_State *L, Runtime *rt, Index operation, Index waitlist, Index failure) {
+  slot_clear(L, operation, OPERATION_VALUE);
+  lua_pushvalue(L, failure);
+  promise_settle(L, rt, operation, OUTCOME_REJECTED);
+  waitlist_note_departure(L, waitlist);
+}
+
+/* [-0, +0, e] Stops the work, and rejects the operation unless its stop function will settle it. */
+static void stop_operation(lua_State *L, Runtime *rt, Index operation, Index failure) {
+  Index stop = slot_push(L, operation, OPERATION_STOP);
+  bool will_settle = false;
+  int note = repair_note(L, rt, operation);
+  slot_clear(L, operation, OPERATION_STOP);
+  if (test_type(L, rt, stop, TYPE_TASK))
+    task_cancel(L, rt, stop);
+  else if (test_type(L, rt, stop, TYPE_WAITLIST))
+    leave_line(L, rt, operation, stop, failure);
+  else if (!lua_isnil(L, stop) && node_at(L, operation)->role != ROLE_OF_KIND)
+    will_settle = cancel_call_stop(L, rt, operation, failure);
+  lua_settop(L, stop - 1);
+  repair_dismiss(rt, note);
+  Node *node = node_at(L, operation);
+  if (will_settle || node->is_resolved) return;
+  node->is_resolved = true;
+  lua_pushvalue(L, failure);
+  promise_settle(L, rt, operation, OUTCOME_REJECTED);
+}
+
 /* [-0, +0, m] */
 static void observe_cancel(lua_State *L, Runtime *rt, Index member, Index failure) {
   reserve_stack(L, 0);
@@ -156,7 +191,7 @@ void member_interrupt(lua_State *L, Runtime *rt, Index member) {
   } else if (node->kind == KIND_SCOPE_PROMISE) {
     cancel_scope(L, rt, slot_push(L, member, PROMISE_SCOPE), failure);
   } else if (node->kind == KIND_OPERATION && !node->is_resolved) {
-    if (is_first) operation_stop(L, rt, member, failure);
+    if (is_first) stop_operation(L, rt, member, failure);
   } else if (node->kind == KIND_REQUEST && !member_push_call(L, member)) {
     withdraw_request(L, rt, member, failure);
   } else {
@@ -164,6 +199,31 @@ void member_interrupt(lua_State *L, Runtime *rt, Index member) {
     wait_interrupt(L, rt, member, failure);
   }
   lua_settop(L, failure - 1);
+}
+
+static int interrupt_delayed(lua_State *L) {
+  reserve_stack(L, 0);
+  member_interrupt(L, runtime_find(L), 1);
+  return 0;
+}
+
+void member_interrupt_later(lua_State *L, Runtime *rt, Index member) {
+  wait_delay(L, rt, interrupt_delayed, member);
+}
+
+void member_follows_thenable(lua_State *L, Runtime *rt, Index member) {
+  Node *node = node_at(L, member);
+  reserve_stack(L, 0);
+  if (!node->is_enrolled || !member_is_cancelled(L, rt, member)) return;
+  node->was_cancelled = true;
+  member_interrupt_later(L, rt, member);
+}
+
+void member_enrol_follower(lua_State *L, Runtime *rt, Index member) {
+  const Node *node = node_at(L, member);
+  if (node->is_enrolled) return;
+  member_enrol(L, rt, member);
+  if (node->role == ROLE_FOLLOW) member_follows_thenable(L, rt, member);
 }
 
 /* [-0, +0, m] */

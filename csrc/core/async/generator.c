@@ -1,17 +1,11 @@
-/*
- * A generator has two sides. `next`, `throw` and `close` add a request to its backlog, and the
- * resumer's side takes them up one at a time: it hands the request to the body, and answers it when
- * the body yields or ends. The body's side is a row of continuations, because JavaScript awaits the
- * value of a `yield`, of a `return` and of a `close`, and each await must take its tick.
- */
 #include "generator.h"
 
 #include "../base/errors.h"
 #include "../base/repair_list.h"
 #include "../context/ownership.h"
+#include "../failure/failure.h"
 #include "await.h"
 #include "call.h"
-#include "resume.h"
 #include "waitlist.h"
 
 /*
@@ -26,18 +20,8 @@ enum {
       6, ONLY(KIND_GENERATOR)), /* the error that `close` raised, with the value to end on at [1] */
   GENERATOR_LOCALS =
       SLOT(7, ONLY(KIND_GENERATOR)), /* a context, kept over a yield inside `AsyncLocal:run` */
-  GENERATOR_CONTEXT_SLOT = 8,
-  REQUEST_VALUE = SLOT(2, ONLY(KIND_REQUEST))
+  GENERATOR_CONTEXT_SLOT = 8
 };
-
-typedef struct Generator {
-  Member member; /* never enrolled, but it has an age */
-  bool is_busy;
-} Generator;
-
-static Generator *generator_at(lua_State *L, Index index) {
-  return node_as(L, index, ONLY(KIND_GENERATOR));
-}
 
 int call_generator_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
@@ -61,53 +45,10 @@ int call_generator_function(lua_State *L) {
   return 1;
 }
 
-/* [-0, +0, m] */
-static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
-  if (!rt->has_realms) return;
-  node_push_context(L, rt, generator);
-  replace_with_user_value(L, CONTEXT_REALM);
-  context_change(L, rt, CONTEXT_REALM);
-}
-
-/* [-0, +0, m] */
-static void add_to_backlog(lua_State *L, Index generator, Index request) {
-  waitlist_add(L, slot_push(L, generator, GENERATOR_BACKLOG), request);
-  lua_pop(L, 1);
-}
-
 /* [-0, +(0|1), -] Pushes the oldest request that cancellation has not settled. */
 static Node *take_from_backlog(lua_State *L, Index generator) {
   slot_get(L, generator, GENERATOR_BACKLOG);
   return waitlist_take(L);
-}
-
-static int make_request(lua_State *L, Runtime *rt, int kind) {
-  enum { CONTEXT = 1, REQUEST, GENERATOR, VALUE };
-  Generator *generator = generator_at(L, 1);
-  lua_settop(L, 2);
-  reserve_stack(L, 0);
-  context_push(L, rt);
-  enter_realm_of(L, rt, 1);
-  if (realm_refuses_entry(L, rt, 3)) return 1;
-  member_new(L, rt, KIND_REQUEST)->input = (unsigned)kind;
-  lua_rotate(L, CONTEXT, 2);
-  slot_set(L, REQUEST, REQUEST_VALUE);
-  slot_store(L, REQUEST, REQUEST_GENERATOR, GENERATOR);
-  member_enrol(L, rt, REQUEST);
-  add_to_backlog(L, GENERATOR, REQUEST);
-  if (!generator->is_busy || generator->member.node.is_given_up) return call_launch(L, rt, REQUEST);
-  if (kind != REQUEST_UNWIND && member_is_cancelled(L, rt, REQUEST))
-    wait_interrupt_later(L, rt, REQUEST);
-  lua_pushvalue(L, CONTEXT);
-  context_enter(L, rt);
-  lua_settop(L, REQUEST);
-  return 1;
-}
-
-int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
-  call_check_depth(L, rt);
-  if (rt->has_realms) return context_protect(L, rt, make_request, (int)kind);
-  return make_request(L, rt, (int)kind);
 }
 
 /* The body's side. Each continuation follows one await or pause. */

@@ -1,14 +1,10 @@
 #include "operation.h"
 
-#include "../base/repair_list.h"
-#include "../failure/failure.h"
 #include "../promise/reaction_list.h"
-#include "../promise/rejections.h"
 #include "../promise/resolvers.h"
-#include "../timer/task.h"
 #include "../timer/task_start.h"
-#include "scope.h"
-#include "wait.h"
+#include "cancel.h"
+#include "scope_work.h"
 #include "waitlist.h"
 
 Node *operation_begin(lua_State *L, Runtime *rt) {
@@ -18,7 +14,7 @@ Node *operation_begin(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   if (!member_is_cancelled(L, rt, operation)) return node;
   member_enrol(L, rt, operation);
-  wait_interrupt_later(L, rt, operation);
+  member_interrupt_later(L, rt, operation);
   return NULL;
 }
 
@@ -37,54 +33,13 @@ void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index wa
   waitlist_add(L, waitlist, operation);
 }
 
-/* [-1, +0, e] Calls a stop function, and says whether it will settle the operation itself. */
-static bool call_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
-  lua_getiuservalue(L, failure, FAILURE_REASON);
-  if (!call_callback(L, rt, 1, 1, "the function that stops an operation")) {
-    failure_move_to_node(L, rt, operation);
-    report_suppressed(L, rt);
-    return false;
-  }
-  bool will_settle = lua_isboolean(L, -1) && lua_toboolean(L, -1);
-  lua_pop(L, 1);
-  return will_settle;
-}
-
-/* [-0, +0, m] */
-static void leave_line(lua_State *L, Runtime *rt, Index operation, Index waitlist, Index failure) {
-  slot_clear(L, operation, OPERATION_VALUE);
-  lua_pushvalue(L, failure);
-  promise_settle(L, rt, operation, OUTCOME_REJECTED);
-  waitlist_note_departure(L, waitlist);
-}
-
-void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure) {
-  Index stop = slot_push(L, operation, OPERATION_STOP);
-  bool will_settle = false;
-  int note = repair_note(L, rt, operation);
-  slot_clear(L, operation, OPERATION_STOP);
-  if (test_type(L, rt, stop, TYPE_TASK))
-    task_cancel(L, rt, stop);
-  else if (test_type(L, rt, stop, TYPE_WAITLIST))
-    leave_line(L, rt, operation, stop, failure);
-  else if (!lua_isnil(L, stop) && node_at(L, operation)->role != ROLE_OF_KIND)
-    will_settle = call_stop(L, rt, operation, failure);
-  lua_settop(L, stop - 1);
-  repair_dismiss(rt, note);
-  Node *node = node_at(L, operation);
-  if (will_settle || node->is_resolved) return;
-  node->is_resolved = true;
-  lua_pushvalue(L, failure);
-  promise_settle(L, rt, operation, OUTCOME_REJECTED);
-}
-
 /* [-1, +0, e] Keeps the stop function, or calls it if `start` has had its own scope cancelled. */
 static void keep_stop(lua_State *L, Runtime *rt, Index operation) {
   const Node *node = node_at(L, operation);
   if (!is_callable(L, lua_gettop(L))) return;
   if (node->was_cancelled && member_push_cancellation(L, rt, operation)) {
     lua_insert(L, -2);
-    call_stop(L, rt, operation, lua_gettop(L) - 1);
+    cancel_call_stop(L, rt, operation, lua_gettop(L) - 1);
   } else if (node->is_enrolled && !node->is_resolved) {
     slot_set(L, operation, OPERATION_STOP);
   }

@@ -1,18 +1,16 @@
-/* Operations: promises of work, such as a timer or a read, that cancellation can really stop. */
+/*
+ * An operation is the promise of work that can really be stopped, such as a timer or a read. This
+ * file starts operations, and gives each an OPERATION_STOP, which `cancel.c` uses to stop it. In a
+ * scope that is already cancelled the work never starts, and the promise rejects after a short
+ * delay.
+ */
 #ifndef MICROTASK_OPERATION_H
 #define MICROTASK_OPERATION_H
 
 #include "../timer/timers.h"
 #include "member.h"
 
-enum {
-  OPERATION_VALUE = SLOT(2, ONLY(KIND_OPERATION)), /* what it holds while it waits in a line */
-  OPERATION_STOP =
-      SLOT(3, ONLY(KIND_OPERATION)) /* what stops the work: a task, a waitlist or a function */
-};
-
-/* [-0, +1, m] Pushes an operation's promise, not yet enrolled. Returns NULL if the work must not
- * start. */
+/* [-0, +1, m] Pushes an operation, not yet enrolled. Returns NULL if the work must not start. */
 INTERNAL Node *operation_begin(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Enrols an operation, and adds it to a waitlist. Runs no finalizer. */
@@ -26,9 +24,6 @@ INTERNAL void operation_set_aside(lua_State *L, Runtime *rt, Index operation, In
 
 /* [-0, +1, e] `cancellable`. */
 INTERNAL void operation_start(lua_State *L, Runtime *rt, Index start);
-
-/* [-0, +0, e] */
-INTERNAL void operation_stop(lua_State *L, Runtime *rt, Index operation, Index failure);
 
 /* [-0, +1, m] Pushes a cancellable promise that a new task fulfils. */
 INTERNAL void operation_start_task(lua_State *L, Runtime *rt, TaskKind kind, double delay);

@@ -1,4 +1,8 @@
-/* The coroutines that async calls run on. A finished one is kept for the next call. */
+/*
+ * Making a coroutine costs more than the rest of a short call, so a finished one is kept for the
+ * next. The idle ones wait on the stack of a thread that never runs. Those that no call has needed
+ * between two collections are dropped.
+ */
 #ifndef MICROTASK_POOL_H
 #define MICROTASK_POOL_H
 
@@ -14,8 +18,10 @@ INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call);
 /* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. For `call`,
- * see `thread_list_note_new`. */
+/*
+ * [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. For `call`,
+ * see `thread_list_note_new`.
+ */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
   lua_State *thread = NULL;
   if (UNLIKELY(rt->idle_count == 0)) {

@@ -1,4 +1,8 @@
-/* What cancellation means for the rejections that follow it. */
+/*
+ * Cancelling a scope rejects many promises that nothing will handle, and a report of each would be
+ * noise. So before a rejection is reported, its reason is compared with those of the cancellations
+ * that the promise was part of.
+ */
 #ifndef MICROTASK_RELEVANCE_H
 #define MICROTASK_RELEVANCE_H
 

@@ -3,6 +3,7 @@
 #include "../base/repair_list.h"
 #include "../promise/queue.h"
 #include "generator.h"
+#include "wait.h"
 
 static void refuse_yield(lua_State *L, lua_Debug *event) {
   (void)event;
@@ -141,4 +142,36 @@ void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue
   lua_xmove(L, thread, count);
   int status = switch_to(L, rt, &active, &count);
   call_follow_through(L, rt, &active, status, count);
+}
+
+static int return_launched(lua_State *L, Runtime *rt) {
+  lua_settop(L, LAUNCH_RESULT);
+  lua_pushvalue(L, LAUNCH_CONTEXT);
+  context_enter(L, rt);
+  return 1;
+}
+
+static int end_delegation(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  Runtime *rt = runtime_find(L);
+  if (running_call(L, rt) != NULL) return return_launched(L, rt);
+  lua_settop(L, LAUNCH_RESULT);
+  return lua_yieldk(L, 0, 0, end_delegation);
+}
+
+int call_launch(lua_State *L, Runtime *rt, Index result) {
+  lua_copy(L, result, LAUNCH_RESULT);
+  if (lua_gettop(L) != LAUNCH_CALL) {
+    lua_copy(L, -1, LAUNCH_CALL);
+    lua_settop(L, LAUNCH_CALL);
+  }
+  if (!is_one_of(node_at(L, LAUNCH_CALL), COROUTINE_KINDS)) return return_launched(L, rt);
+  Activation *caller = running_call(L, rt);
+  if (caller != NULL && caller->nesting >= MAX_NESTING && lua_isyieldable(L)) {
+    calls_enrol_running(L, rt);
+    caller->state = CALL_DELEGATING;
+    return lua_yieldk(L, 1, 0, end_delegation);
+  }
+  call_begin(L, rt, NULL);
+  return return_launched(L, rt);
 }

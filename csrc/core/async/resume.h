@@ -9,22 +9,22 @@
 #define MICROTASK_RESUME_H
 
 #include "../failure/failure.h"
-#include "activation.h"
-#include "pool.h"
-#include "wait.h"
+#include "call.h"
+#include "cancel.h"
 
 #define MAX_NESTING 24
 
-/* This many values fit, beside our own, in the room that every C function and thread starts with.
- */
+/* This many values fit, beside our own, in the room that each C function and thread starts with. */
 #define FEW_VALUES 6
 
-/* What stands for a count of arguments when there is nothing to resume. */
-#define NOT_READY (-1)
-
-/* [-0, +?, e] Starts the call or generator on top of the stack. `queue` is that of a job, or NULL.
- */
+/* [-0, +?, e] Starts the call or generator on top. `queue` is that of a job, or NULL. */
 INTERNAL void call_begin(lua_State *L, Runtime *rt, Queue *queue);
+
+/*
+ * The rest of a C function whose stack begins with the caller's context, and ends with a call or a
+ * generator: runs that until it suspends, brings the context back, and returns `result`. May yield.
+ */
+INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
 /* [-0, +?, e] Resumes a call, but its await raises `failure`. */
 INTERNAL void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue);
@@ -50,8 +50,7 @@ HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node
                       .nesting = outer ? outer->nesting + 1 : 1};
 }
 
-/* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, and then its results.
- */
+/* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, then its results. */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
   const char *await_blocker = rt->await_blocker;
   rt->await_blocker = NULL;
@@ -86,7 +85,8 @@ HOT void take_results(lua_State *L, Runtime *rt, const Activation *active, int c
 /* [-count, +0, m] */
 HOT void resolve_call(lua_State *L, Runtime *rt, const Activation *active, int count) {
   promise_resolve_node(L, rt, active->index, active->call, count);
-  if (UNLIKELY(active->call->outcome == OUTCOME_PENDING)) wait_enrol_follower(L, rt, active->index);
+  if (UNLIKELY(active->call->outcome == OUTCOME_PENDING))
+    member_enrol_follower(L, rt, active->index);
 }
 
 /*

@@ -8,9 +8,11 @@ enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)), LISTENER_CONTEXT_SLOT =
 
 void scope_take_listener(lua_State *L, Runtime *rt, Index listener) {
   slot_take(L, listener, LISTENER_FUNCTION);
-  if (!node_at(L, listener)->is_enrolled) return;
-  member_leave(L, rt, listener);
-  node_push_context(L, rt, listener);
+  Member *member = member_at(L, listener);
+  if (!member->node.is_enrolled) return;
+  Index index = lua_gettop(L) + 1;
+  member_unlist(L, rt, listener, member, index, node_push_context(L, rt, listener));
+  lua_settop(L, index);
   replace_with_user_value(L, CONTEXT_SCOPE);
   if (replace_with_user_value(L, SCOPE_LISTENERS) == LUA_TTABLE) {
     lua_pushvalue(L, listener);
@@ -32,22 +34,54 @@ static void release_listeners(lua_State *L, Runtime *rt, Index scope) {
   lua_pop(L, 1);
 }
 
-void scope_count_work(lua_State *L, Runtime *rt, int change) {
-  for (Scope *scope; (scope = lua_touserdata(L, -1)) != NULL;
+/* [-1, +0, m] Undoes `scope_add_work`. Runs no finalizer. */
+static void scope_remove_work(lua_State *L, Runtime *rt) {
+  for (Scope *scope; (scope = lua_touserdata(L, -1)) != NULL && --scope->work == 0;
        replace_with_user_value(L, SCOPE_CREATOR)) {
-    bool had_work = scope->work > 0;
-    scope->work += change;
-    if (had_work && scope->work > 0) break;
-    if (!had_work || !scope->has_listeners) continue;
+    if (!scope->has_listeners) continue;
+    /* A call is enrolled only when it suspends, so those that are running are not counted yet. */
     calls_enrol_running(L, rt);
     if (scope->work == 0) release_listeners(L, rt, lua_gettop(L));
   }
   lua_pop(L, 1);
 }
 
+/* [-0, +0, m] Undoes `context_add_work`. */
+HOT void context_remove_work(lua_State *L, Runtime *rt, Index index, const Context *context) {
+  if (context->scope == NULL) return;
+  if (context->scope->work > 1) {
+    context->scope->work--;
+  } else {
+    lua_getiuservalue(L, index, CONTEXT_SCOPE);
+    scope_remove_work(L, rt);
+  }
+}
+
+void member_leave(lua_State *L, Runtime *rt, Index index) {
+  Member *member = node_as(L, index, MEMBER_PROMISE_KINDS);
+  Index top = lua_gettop(L);
+  const Context *context = node_get_context(L, rt, index, &member->node);
+  Index context_index = lua_gettop(L);
+  member_unlist(L, rt, index, member, context_index, context);
+  slot_clear(L, index, MEMBER_WORK);
+  context_remove_work(L, rt, context_index, context);
+  lua_settop(L, top);
+}
+
+void member_loosen(lua_State *L, Runtime *rt, Index member, Scope *owner) {
+  add_to_root_set(L, rt, ROOT_LOOSE_MEMBERS, member);
+  owner->has_loose_members = true;
+  slot_get(L, member, MEMBER_WORK);
+  member_leave(L, rt, member);
+  slot_set(L, member, MEMBER_WORK);
+}
+
 void scope_count_task(lua_State *L, Runtime *rt, Index task, int change) {
   Index context = push_user_value(L, task, TASK_CONTEXT);
-  context_count_work(L, rt, context, lua_touserdata(L, context), change);
+  if (change > 0)
+    context_add_work(L, context, lua_touserdata(L, context));
+  else
+    context_remove_work(L, rt, context, lua_touserdata(L, context));
   lua_pop(L, 1);
 }
 
@@ -62,14 +96,13 @@ static bool is_worth_skipping(lua_State *L, Index creator) {
   return !has_listeners;
 }
 
-/* [-0, +0, m] Skips the creators that have ended without listeners, so that no chain of them is
- * kept. */
+/* [-0, +0, m] Skips the creators that have ended without listeners, so that they can be freed. */
 static void skip_ended_creators(lua_State *L, Runtime *rt, Index scope) {
   Index creator = lua_gettop(L) + 1;
   while (is_worth_skipping(L, push_user_value(L, scope, SCOPE_CREATOR))) {
     set_user_value(L, scope, SCOPE_CREATOR, push_user_value(L, creator, SCOPE_CREATOR));
-    scope_count_work(L, rt, 1);
-    scope_count_work(L, rt, -1);
+    scope_add_work(L);
+    scope_remove_work(L, rt);
   }
   lua_pop(L, 1);
 }
@@ -81,7 +114,7 @@ void scope_count_ending(lua_State *L, Runtime *rt, Index index, Scope *scope) {
   }
   skip_ended_creators(L, rt, index);
   lua_pushvalue(L, index);
-  scope_count_work(L, rt, -1);
+  scope_remove_work(L, rt);
 }
 
 /* Upvalue 2 is the listener. */

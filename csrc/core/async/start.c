@@ -2,7 +2,6 @@
 
 #include "../context/ownership.h"
 #include "../promise/reaction_list.h"
-#include "call.h"
 #include "resume.h"
 
 /* Before its own arguments, a body is given the catcher and the callable. */

@@ -5,7 +5,6 @@
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
 #include "../timer/task_start.h"
-#include "cancel.h"
 
 /* Without it, a loop that swallows its cancellation would never let the event loop turn. */
 #define LATE_DELAY_MS 1
@@ -40,28 +39,9 @@ static int enqueue_delayed(lua_State *L) {
   return 0;
 }
 
-static int interrupt_delayed(lua_State *L) {
-  reserve_stack(L, 0);
-  member_interrupt(L, runtime_find(L), 1);
-  return 0;
-}
-
-/* [-0, +0, m] */
-static void delay(lua_State *L, Runtime *rt, lua_CFunction action, Index subject) {
+void wait_delay(lua_State *L, Runtime *rt, lua_CFunction action, Index subject) {
   task_start_own_timer(L, rt, LATE_DELAY_MS, action, subject);
   lua_pop(L, 1);
-}
-
-void wait_interrupt_later(lua_State *L, Runtime *rt, Index member) {
-  delay(L, rt, interrupt_delayed, member);
-}
-
-/* [-0, +(0|1), -] Pushes the failure if the member is already cancelled. */
-static bool is_late(lua_State *L, const Runtime *rt, Index member) {
-  Node *node = node_at(L, member);
-  if (!node->is_enrolled || !member_push_cancellation(L, rt, member)) return false;
-  node->was_cancelled = true;
-  return true;
 }
 
 /* A completed operation or shield has a result that must not be lost, and no reason to give. */
@@ -73,7 +53,9 @@ static bool needs_no_delay(const Node *source) {
 
 bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Index source,
                      bool spares_values) {
-  if (!is_late(L, rt, member)) return false;
+  Node *node = node_at(L, member);
+  if (!node->is_enrolled || !member_push_cancellation(L, rt, member)) return false;
+  node->was_cancelled = true;
   Index failure = lua_gettop(L);
   bool is_delayed = true;
   reserve_stack(L, 0);
@@ -89,7 +71,7 @@ bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Inde
   } else {
     reaction_take_input(L, rt, source, node_at(L, source), waiter, node_at(L, waiter));
   }
-  if (is_delayed) delay(L, rt, enqueue_delayed, waiter);
+  if (is_delayed) wait_delay(L, rt, enqueue_delayed, waiter);
   lua_pop(L, 1);
   return true;
 }
@@ -103,20 +85,6 @@ void wait_run_adoption(lua_State *L, Runtime *rt, Index job) {
     if (wait_begin_late(L, rt, job, job, source, false)) return;
   }
   reaction_attach(L, rt, source, job);
-}
-
-void wait_for_thenable(lua_State *L, Runtime *rt, Index member) {
-  reserve_stack(L, 0);
-  if (!is_late(L, rt, member)) return;
-  lua_pop(L, 1);
-  wait_interrupt_later(L, rt, member);
-}
-
-void wait_enrol_follower(lua_State *L, Runtime *rt, Index member) {
-  const Node *node = node_at(L, member);
-  if (node->is_enrolled) return;
-  member_enrol(L, rt, member);
-  if (node->role == ROLE_FOLLOW) wait_for_thenable(L, rt, member);
 }
 
 /*

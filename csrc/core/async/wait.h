@@ -4,7 +4,7 @@
  * The node on the source's list is called the waiter. It is the member itself, except that a
  * generator waits on behalf of its request. To end a wait, the waiter is taken off the list and
  * queued with the cancellation as its input. A wait that begins after the cancellation is called
- * late.
+ * late, and is ended by a timer.
  */
 #ifndef MICROTASK_WAIT_H
 #define MICROTASK_WAIT_H
@@ -21,22 +21,16 @@ INTERNAL bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index wai
 /* [-0, +?, m] Runs a ROLE_ADOPT job. */
 INTERNAL void wait_run_adoption(lua_State *L, Runtime *rt, Index job);
 
-/* [-0, +0, m] Hears that an enrolled member has begun to follow a thenable. */
-INTERNAL void wait_for_thenable(lua_State *L, Runtime *rt, Index member);
-
-/* [-0, +0, m] Enrols a member that is still pending because it was resolved with a promise or a
- * thenable. */
-INTERNAL void wait_enrol_follower(lua_State *L, Runtime *rt, Index member);
-
-/* [-0, +0, m] Ends a cancelled member's wait with `failure`, unless the source is worth waiting
- * for. */
+/* [-0, +0, m] Ends a cancelled member's wait, unless its source is cleaning up or is a shield. */
 INTERNAL void wait_interrupt(lua_State *L, Runtime *rt, Index member, Index failure);
 
-/* [-0, +0, m] Interrupts a member that began after its cancellation, a millisecond from now. */
-INTERNAL void wait_interrupt_later(lua_State *L, Runtime *rt, Index member);
+/* [-0, +0, m] Calls `action(subject)` after the delay of a late wait, which is a millisecond. */
+INTERNAL void wait_delay(lua_State *L, Runtime *rt, lua_CFunction action, Index subject);
 
-/* [-0, +0, m] Ends a member's wait, if it has one, and lets go of the call that was working on it.
- * A generator is marked `is_given_up`, and answers later requests as one that has ended. */
+/*
+ * [-0, +0, m] Ends a member's wait, if it has one, and drops the coroutine that was working on it.
+ * A generator is marked `is_given_up`, and answers later requests as one that has ended.
+ */
 INTERNAL void wait_abandon(lua_State *L, Index member);
 
 /* [-0, +1, m] Pushes the failure of a call whose coroutine `coroutine.close` has ended. */

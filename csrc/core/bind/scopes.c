@@ -1,5 +1,6 @@
 #include "../async/cancel.h"
 #include "../async/operation.h"
+#include "../async/scope_end.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
 #include "../failure/failure.h"

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "../async/cancel.h"
 #include "../async/scope_work.h"
 #include "../async/wait.h"
 #include "../promise/queue.h"
@@ -16,7 +17,7 @@
 
 static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
                                 .member_settled = member_leave,
-                                .member_follows_thenable = wait_for_thenable,
+                                .member_follows_thenable = member_follows_thenable,
                                 .promise_wanted = loose_tighten,
                                 .operation_wanted = aside_rejoin,
                                 .calls_piled_up = loose_search,

@@ -2,6 +2,7 @@
 
 #include "../async/cancel.h"
 #include "../async/generator.h"
+#include "../async/request.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
 #include "../failure/events.h"

@@ -6,6 +6,8 @@
 #include "dispatch.h"
 
 #include "../async/resume.h"
+#include "../async/scope_end.h"
+#include "../async/wait.h"
 #include "../base/repair_list.h"
 #include "../debug/steps.h"
 #include "../promise/combinators.h"

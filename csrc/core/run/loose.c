@@ -3,6 +3,7 @@
 #include "../async/call.h"
 #include "../async/operation.h"
 #include "../async/scope.h"
+#include "../async/scope_work.h"
 #include "../async/thread_list.h"
 #include "../promise/combinators.h"
 #include "../promise/queue.h"

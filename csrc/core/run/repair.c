@@ -3,6 +3,8 @@
 #include "../async/cancel.h"
 #include "../async/resume.h"
 #include "../async/scope.h"
+#include "../async/scope_work.h"
+#include "../async/wait.h"
 #include "../base/repair_list.h"
 #include "../debug/steps.h"
 #include "../realm/realm.h"

@@ -1,6 +1,7 @@
 #include "aside.h"
 
 #include "../async/cancel.h"
+#include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../promise/job.h"
 #include "channel.h"

@@ -1,6 +1,7 @@
 #include "channel.h"
 
 #include "../async/cancel.h"
+#include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../async/waitlist.h"
 #include "../base/errors.h"

@@ -1,6 +1,7 @@
 #include "grants.h"
 
 #include "../async/member.h"
+#include "../async/scope.h"
 #include "../promise/values.h"
 #include "object.h"
 

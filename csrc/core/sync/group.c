@@ -2,6 +2,8 @@
 
 #include "../async/call.h"
 #include "../async/cancel.h"
+#include "../async/resume.h"
+#include "../async/scope_end.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../promise/rejections.h"

@@ -1,5 +1,6 @@
 #include "inbox.h"
 
+#include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"

@@ -1,5 +1,6 @@
 #include "receipt.h"
 
+#include "../async/cancel.h"
 #include "../async/operation.h"
 #include "../async/wait.h"
 #include "channel.h"
@@ -34,7 +35,7 @@ void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index cha
   if (n == 1 && !is_receipt) {
     if (UNLIKELY(node->needs_routing)) slot_clear(L, operation, OPERATION_VALUE);
     promise_resolve_node(L, rt, operation, node, n);
-    if (UNLIKELY(node->outcome == OUTCOME_PENDING)) wait_enrol_follower(L, rt, operation);
+    if (UNLIKELY(node->outcome == OUTCOME_PENDING)) member_enrol_follower(L, rt, operation);
     return;
   }
   fill_values(L, operation, n);

@@ -5,6 +5,8 @@
 
 #include "../async/call.h"
 #include "../async/cancel.h"
+#include "../async/resume.h"
+#include "../async/scope_end.h"
 #include "../async/start.h"
 #include "../base/errors.h"
 #include "../failure/failure.h"
