@@ -50,6 +50,24 @@ function support.reasonOf(promise)
   return reason
 end
 
+--- Lets the loop turn that many times. A busy machine makes this longer, and never less thorough.
+function support.turns(count)
+  for _ = 1, count do
+    microtask.await(microtask.nextTurn())
+  end
+end
+
+--- Runs `fn` in a scope, and cancels that once `wait` has returned. `fn` must still be waiting
+--- then, and must fail with the scope's reason.
+function support.cancelAfter(wait, fn, ...)
+  local scope = microtask.CancelScope.new()
+  local call = scope:spawn(fn, ...)
+  wait()
+  assert.equal("pending", (call:status()))
+  scope:cancel()
+  assert.equal("AbortError", support.reasonOf(call).name)
+end
+
 function support.contains(text, part)
   text = tostring(text)
   assert(text:find(part, 1, true), ("%q is not in:\n%s"):format(part, text), 2)

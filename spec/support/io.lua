@@ -9,6 +9,8 @@ local uv = require "luv"
 
 local await = microtask.await
 
+local PATIENCE_SECONDS = 30
+
 local helpers = {}
 
 --- Ends a connection with a reset, which no public call does.
@@ -45,17 +47,49 @@ local function countHandles()
   return count
 end
 
---- An orphan stays a zombie where nothing adopts it, as in some containers.
-function helpers.isRunning(pid)
+--- The system's letter for what a process is doing, or nil if there is no such process.
+function helpers.stateOf(pid)
   local file <close> = io.open("/proc/" .. pid .. "/stat")
-  return file ~= nil and (file:read "a" or ""):find "%) [^Z]" ~= nil
+  return file and (file:read "a" or ""):match "%) (%a)"
 end
 
---- Turns the loop until a condition holds. The spec's time limit bounds it.
+--- An orphan stays a zombie where nothing adopts it, as in some containers.
+function helpers.isRunning(pid)
+  local state = helpers.stateOf(pid)
+  return state ~= nil and state ~= "Z"
+end
+
+--- Turns the loop until a condition holds, for what no event tells of.
 function helpers.eventually(condition)
+  local deadline = os.time() + PATIENCE_SECONDS
   while not condition() do
+    if os.time() > deadline then
+      error(("the condition is still false after %d seconds"):format(PATIENCE_SECONDS), 2)
+    end
     await(microtask.sleep(1))
   end
+end
+
+--- Makes a connection over loopback, and waits for its end. After that the loop has heard of all
+--- that this process had sent to itself before, be it bytes, a FIN or a reset.
+function helpers.roundTrip()
+  local server <close> = net.listen({ port = 0 }, function() end)
+  local client <close> = await(net.connect { port = server.port })
+  await(client:readAll())
+end
+
+--- Makes more requests of the file system, one after another, than any one call needs. So a call
+--- that began before has gone as far as it can.
+function helpers.fileRoundTrips()
+  for _ = 1, 50 do
+    await(require("microtask.fs").stat ".")
+  end
+end
+
+--- Gives two sockets of this process the turns to move 64 MB, at one read of 64 kB for each. So
+--- whatever is unsent afterwards has been held back.
+function helpers.letBytesFlow()
+  support.turns(1000)
 end
 
 --- Makes each spec of the file fail if it leaves a handle or a descriptor open.
@@ -81,10 +115,11 @@ function helpers.forbidLeaks(tidyUp)
       tidyUp()
     end
     -- A closed socket may linger for a moment, and the collector may close what another file left.
-    local deadline, after = microtask.now() + 1000, count()
-    while hasGrown(after) and microtask.now() < deadline do
+    -- The looks are counted and not timed, so that a busy machine gets as many.
+    local looksLeft, after = 200, count()
+    while hasGrown(after) and looksLeft > 0 do
       await(microtask.sleep(5))
-      after = count()
+      looksLeft, after = looksLeft - 1, count()
     end
     if hasGrown(after) then
       assert.same(before, after)

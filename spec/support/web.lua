@@ -59,6 +59,12 @@ function web.send(server, bytes, tls)
   return stream
 end
 
+--- Waits until the server has given up on a new, silent client. By its own clock, the shorter of
+--- its timeouts has then passed for every older connection too.
+function web.outlastTimeout(server)
+  await(web.send(server):readAll())
+end
+
 --- The text of a request: `head("GET /", "accept: x")`.
 function web.head(line, ...)
   return table.concat({ line .. " HTTP/1.1", "host: test", ... }, "\r\n") .. "\r\n\r\n"
