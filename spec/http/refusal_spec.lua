@@ -5,7 +5,7 @@ local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await, sleep = microtask.await, microtask.sleep
+local await = microtask.await
 local ask, head, serve = web.ask, web.head, web.serve
 
 local CHUNKED = "transfer-encoding: chunked"
@@ -134,15 +134,17 @@ describe("the HTTP server refuses", function()
   it("a body that goes wrong later, and cancels its handler", function()
     local heard <close> = support.heard "suppressedError"
     for status, rest in pairs { [400] = "zz\r\n", [413] = "9\r\n123456789\r\n" } do
+      local begun, begin = microtask.Promise.withResolvers()
       local code
       local stream = web.send(
         serve(function(request)
+          begin()
           code = support.reasonOf(request:text()).code
           return "too late"
         end, { maxBodyBytes = 9 }),
         chunked "1\r\na\r\n"
       )
-      await(sleep(5))
+      await(begun)
       await(stream:write(rest))
       expectRefusal(status, stream)
       assert.equal(status == 400 and "EPROTO" or "EFBIG", code)
@@ -208,14 +210,15 @@ describe("the HTTP server refuses", function()
 
   it("no slow handler, and no quiet source", function()
     local channel = microtask.Channel.new(1)
-    local stream = web.send(
-      serve(function()
-        await(sleep(60))
-        return { body = channel }
-      end, { idleTimeoutMs = 20, headerTimeoutMs = 20 }),
-      head "GET /"
-    )
-    await(sleep(150))
+    local released, release = microtask.Promise.withResolvers()
+    local server = serve(function()
+      await(released)
+      return { body = channel }
+    end, { idleTimeoutMs = 50, headerTimeoutMs = 50 })
+    local stream = web.send(server, head "GET /")
+    web.outlastTimeout(server)
+    release()
+    web.outlastTimeout(server)
     channel:trySend "late"
     channel:close()
     assert.equal("late", web.read(stream).body)
@@ -230,7 +233,7 @@ describe("the HTTP server refuses", function()
     local requests = head("GET /"):rep(500000)
     local written = stream:write(requests)
     written:catch(type)
-    await(sleep(200))
+    helpers.letBytesFlow()
     assert.same({ "pending", true }, { written:status(), count < 1000 })
     for _ = 1, 1000 do
       assert(web.read(stream).body == page)

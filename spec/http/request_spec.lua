@@ -5,7 +5,7 @@ local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await, sleep = microtask.await, microtask.sleep
+local await = microtask.await
 local ask, head, serve = web.ask, web.head, web.serve
 
 local function echo(request)
@@ -180,14 +180,16 @@ describe("a request", function()
 
   it("is answered in order when it is pipelined, whether or not its body was read", function()
     local server = serve(function(request)
-      await(sleep(tonumber(request.headers.ms)))
-      return request.headers.ms
+      support.turns(tonumber(request.headers.turns))
+      return request.headers.turns
     end)
     local large = ("x"):rep(300000)
     local stream = web.send(server)
-    stream:write(web.post(large, "ms: 20") .. head("GET /", "ms: 0") .. web.post("y", "ms: 1"))
+    stream:write(
+      web.post(large, "turns: 100") .. head("GET /", "turns: 0") .. web.post("y", "turns: 1")
+    )
     assert.same(
-      { "20", "0", "1" },
+      { "100", "0", "1" },
       { web.read(stream).body, web.read(stream).body, web.read(stream).body }
     )
   end)
@@ -225,17 +227,20 @@ describe("a request", function()
   end)
 
   it("keeps a body that has arrived by the end of the response", function()
-    local kept
+    local begun, begin = microtask.Promise.withResolvers()
+    local released, release = microtask.Promise.withResolvers()
     local stream = web.send(
       serve(function(request)
-        kept = request
-        await(sleep(20))
+        begin(request)
+        await(released)
         return ""
       end),
       head("POST /", "content-length: 2") .. "a"
     )
-    await(sleep(1))
+    local kept = await(begun)
     await(stream:write "b")
+    helpers.roundTrip()
+    release()
     web.read(stream)
     assert.equal("ab", echo(kept))
   end)
@@ -302,7 +307,7 @@ describe("a request", function()
       head("POST /", "content-length: " .. #body)
     )
     local written = stream:write(body)
-    await(sleep(100))
+    helpers.letBytesFlow()
     assert.equal("pending", written:status())
     release()
     assert.equal(tostring(#body), web.read(stream).body)

@@ -5,7 +5,7 @@ local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await, sleep = microtask.await, microtask.sleep
+local await = microtask.await
 local head, serve = web.head, web.serve
 
 local function generate(...)
@@ -138,7 +138,7 @@ describe("a response", function()
 
   it("from a handler that fails is reported with the line", function()
     local result = support.script [[
-      local function find() await(microtask.sleep(1)) error { secret = true } end
+      local function find() await(microtask.nextTurn()) error { secret = true } end
       local server <close> = require("microtask.http").serve({ port = 0 }, function()
         await(microtask.spawn(find))
       end)
@@ -171,7 +171,7 @@ describe("a response", function()
     end
     assert.same({ "a", "b" }, { web.readChunk(stream), web.readChunk(stream) })
     stream:close()
-    await(sleep(10))
+    helpers.roundTrip()
     assert.is_true(channel:trySend "nobody takes this")
     assert.equal(1, #channel)
   end)
@@ -211,7 +211,7 @@ describe("a response", function()
     local heard <close> = support.heard "suppressedError"
     local function failing()
       return generate("a", function()
-        await(sleep(5))
+        helpers.roundTrip()
         error "late"
       end)
     end
@@ -243,7 +243,7 @@ describe("a response", function()
         end)(),
       }
       local heard <close> = support.heard "suppressedError"
-      await(sleep(100))
+      helpers.letBytesFlow()
       assert.is_true(count < 20)
       stream:close()
       helpers.eventually(function()

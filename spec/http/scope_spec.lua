@@ -14,7 +14,7 @@ local function newStuckHandler()
   local cancelled, cancel = microtask.Promise.withResolvers()
   return function()
     begin()
-    cancel(support.reasonOf(sleep(60000)))
+    cancel(support.reasonOf(sleep(math.huge)))
     await()
   end,
     begun,
@@ -34,7 +34,7 @@ describe("a request's scope", function()
     resets = helpers.reset,
     ["closes behind input that is held back"] = function(stream)
       await(stream:write(head("GET /"):rep(3000)))
-      await(sleep(20))
+      helpers.roundTrip()
       stream:close()
     end,
   } do
@@ -60,7 +60,7 @@ describe("a request's scope", function()
       web.post "a" .. web.post "b" .. head "GET /"
     )
     await(stream:shutdown())
-    await(sleep(20))
+    helpers.roundTrip()
     assert.same(
       { "a", "b", #text },
       { web.read(stream).body, web.read(stream).body, #web.read(stream).body }
@@ -77,21 +77,24 @@ describe("a request's scope", function()
       head("POST /", "content-length: 2") .. "a"
     )
     await(stream:shutdown())
-    await(sleep(20))
+    helpers.roundTrip()
     assert.same({ #text }, { #web.read(stream).body, await(stream:read()) })
   end)
 
   it("has ended once the response is sent, so later work outlives the client", function()
+    local released, release = microtask.Promise.withResolvers()
     local later
     local stream = web.send(
       serve(function()
-        later = sleep(30)
+        later = microtask.spawn(await, released)
         return ""
       end),
       head "GET /"
     )
     web.read(stream)
     stream:close()
+    helpers.roundTrip()
+    release()
     await(later)
     assert.equal("fulfilled", later:status())
   end)
@@ -101,7 +104,7 @@ describe("a request's scope", function()
     local server = id:run("server", serve, function(request)
       local outer = id:get()
       return id:run(request.path, microtask.spawn, function()
-        await(sleep(1))
+        await(microtask.nextTurn())
         return outer .. id:get()
       end)
     end)
@@ -114,7 +117,7 @@ describe("a request's scope", function()
     web
       .send(
         serve(function()
-          pcall(await, sleep(60000))
+          pcall(await, sleep(math.huge))
           return { body = { read = error, close = close } }
         end),
         head "GET /"
@@ -130,7 +133,7 @@ describe("a request's scope", function()
     end))
     local line
     local function fail()
-      await(sleep(1))
+      await(microtask.nextTurn())
       line = support.here(1)
       error { "no message" }
     end
@@ -151,7 +154,7 @@ describe("a request's scope", function()
   it("reports a failure of clean-up", function()
     local heard <close> = support.heard "suppressedError"
     local server = serve(function()
-      pcall(await, sleep(60000))
+      pcall(await, sleep(math.huge))
       error "in clean-up"
     end)
     web.send(server, head "GET /"):close()
@@ -170,7 +173,7 @@ describe("an HTTP server", function()
   it("shuts down by closing idle connections, and finishing the rest", function()
     local released, release = microtask.Promise.withResolvers()
     local server = serve(function(request)
-      await(request.path == "/slow" and released or sleep(0))
+      await(request.path == "/slow" and released or microtask.nextTurn())
       return "done"
     end)
     local busy, partial = web.send(server, head "GET /slow"), web.send(server, "GET")
@@ -190,11 +193,11 @@ describe("an HTTP server", function()
     for index = 1, 3 do
       kept[index] = web.send(server)
     end
+    local start = microtask.now()
     for _, index in ipairs { 2, 3, 1 } do
       await(kept[index]:write(head "GET /"))
       web.read(kept[index])
     end
-    local start = microtask.now()
     local first, second = web.send(server, head "GET /"), web.send(server, head "GET /")
     assert.same({ 200, 200 }, { web.read(first).status, web.read(second).status })
     assert.is_true(microtask.now() - start > 900)

@@ -1,5 +1,6 @@
 -- Drives examples/service.alua as its users would.
 local fetch = require "microtask.fetch"
+local helpers = require "spec.support.io"
 local http = require "microtask.http"
 local json = require "microtask.json"
 local microtask = require "microtask"
@@ -71,11 +72,17 @@ describe("the example service", function()
 
   it("gives up on a slow upstream, and closes its connection to it", function()
     local cancelled, cancel = microtask.Promise.withResolvers()
+    local wasAsked = false
     local _, _, call = startService(function()
-      cancel(support.reasonOf(microtask.sleep(60000)))
+      wasAsked = true
+      cancel(support.reasonOf(microtask.sleep(math.huge)))
       await()
-    end, 400)
-    assert.equal(504, (call "/upstream"))
+    end, 100)
+    -- On a busy machine the service may give up before it has even asked.
+    helpers.eventually(function()
+      assert.equal(504, (call "/upstream"))
+      return wasAsked
+    end)
     assert.equal("AbortError", await(cancelled).name)
   end)
 end)

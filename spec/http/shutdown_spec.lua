@@ -10,7 +10,7 @@ local it = web.closing(it)
 local await, sleep, head = microtask.await, microtask.sleep, web.head
 
 local function sayPath(request)
-  await(sleep(1))
+  await(microtask.nextTurn())
   return request.path
 end
 
@@ -45,7 +45,7 @@ describe("a shutdown", function()
         running = running + 1
         most = math.max(most, running)
         await(released)
-        await(sleep(1))
+        await(microtask.nextTurn())
         running = running - 1
         return request.path
       end, { tls = tls.server, maxConnections = 2 })
@@ -57,7 +57,10 @@ describe("a shutdown", function()
           return web.read(stream).body == "/" .. index or nil
         end)
       end
-      await(sleep(10))
+      helpers.eventually(function()
+        return running >= 2
+      end)
+      helpers.roundTrip()
       local ended = server:shutdown()
       helpers.failsWith("ECONNREFUSED", "connect", net.connect { port = server.port })
       release()
@@ -132,7 +135,7 @@ describe("a shutdown", function()
 
   it("closes the backlog that it has taken when it is cancelled", function()
     local server = web.serve(function()
-      await(sleep(60000))
+      await(sleep(math.huge))
     end, { maxConnections = 1 })
     local streams = { web.send(server, head "GET /"), web.send(server), web.send(server) }
     support.reasonOf(microtask.timeout(5, server.shutdown, server))

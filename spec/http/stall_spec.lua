@@ -30,7 +30,7 @@ local function floodWebSocket()
       for _ = 1, 100000 do
         socket:send(("x"):rep(100))
       end
-      resolve(support.reasonOf(microtask.sleep(60000)), socket.closeCode)
+      resolve(support.reasonOf(microtask.sleep(math.huge)), socket.closeCode)
     end)
   end)
   web.send(server, web.upgradeHead())
