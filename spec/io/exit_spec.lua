@@ -18,7 +18,8 @@ local PRELUDE = [[
 ]]
 
 local STATES = {
-  ["a fetch"] = "fetch('http://127.0.0.1:' .. port) await(microtask.sleep(5))",
+  ["a fetch"] = "fetch('http://127.0.0.1:' .. port) "
+    .. "repeat await(microtask.sleep(1)) until io.open 'accepted'",
   ["a look-up"] = "forever(function() await(net.lookup 'localhost') end)",
   ["a child"] = "print(process.spawn { 'sleep', '60' }.pid)",
   ["a blocked write"] = "await(net.connect { port = port }):write(('x'):rep(1 << 24))",
@@ -29,7 +30,7 @@ local STATES = {
   ["a read of its input"] = "process.stdin:read()",
 }
 
-local WAIT = "ready() await(microtask.sleep(1e9))"
+local WAIT = "ready() await(microtask.sleep(math.huge))"
 local ROUTES = {
   ["the script's end"] = { runner = support.lua, ending = "ready()", status = 0 },
   ["an error"] = { runner = support.command, ending = "ready() error 'expected'", status = 1 },
@@ -44,7 +45,7 @@ local ROUTES = {
   SIGTERM = { runner = support.command, ending = WAIT, status = 143 },
   ["a closed output"] = {
     runner = support.command,
-    ending = "while true do ready() await(microtask.sleep(1)) end",
+    ending = "while true do ready() await(microtask.nextTurn()) end",
     status = 141,
   },
 }
@@ -68,6 +69,7 @@ for state, beginning in pairs(STATES) do
             release()
           end)
           local silent <close> = net.listen({ port = 0 }, function()
+            directory.write("accepted", "")
             await(released)
           end)
           local line = ("exec %s s.lua %d"):format(way.runner, silent.port)

@@ -2,7 +2,8 @@
 local support = require "spec.support.init"
 
 local RESOLVER = os.getenv "MICROTASK_BUILD" .. "/spec/host/libfake_resolver.so"
-local PRELOAD = ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s "):format(RESOLVER)
+-- A look-up that hangs takes a minute, so a script that waits for one is ended, and fails.
+local PRELOAD = ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s timeout 40 "):format(RESOLVER)
 
 local PRELUDE = [[
   local net, uv = require "microtask.net", require "luv"
@@ -47,7 +48,7 @@ describe("fetch", function()
       local first <close> = silence("127.0.0.2", server.port)
       local second <close> = silence("127.0.0.3", server.port)
       local name = "is_127.0.0.2_127.0.0.6_127.0.0.3_127.0.0.4_127.0.0.5"
-      await(microtask.timeout(20000, post, name, server.port))
+      post(name, server.port)
       print(requests, require("microtask.io.fetch.client").countTransfers())
     ]]
     assert.equal("1\t0\n", text)
@@ -78,13 +79,11 @@ describe("fetch", function()
   it("waits for no look-up that hangs: not for another name, and not as it closes", function()
     local text = output [[
       local server <close> = serve "127.0.0.1"
-      local start = microtask.now()
       abandonLookups(30)
       print(post("is_127.0.0.1", server.port))
       require("microtask.io.fetch.client").disconnect()
-      print(microtask.now() - start < 50000)
     ]]
-    assert.equal("127.0.0.1\ntrue\n", text)
+    assert.equal("127.0.0.1\n", text)
   end)
 
   it("gives a child no descriptor of a look-up", function()
@@ -92,12 +91,17 @@ describe("fetch", function()
       local function listInherited()
         return await(require("microtask.process").run { "ls", "/proc/self/fd" }).stdout
       end
+      local function countThreads()
+        return #await(require("microtask.fs").readdir "/proc/self/task")
+      end
       local before = listInherited()
       abandonLookups(3)
-      local waiting = microtask.timeout(50, post, "hang", 1):catch(type)
-      await(microtask.sleep(5))
+      local threads, scope = countThreads(), microtask.CancelScope.new()
+      local waiting = scope:spawn(post, "hang", 1)
+      repeat await(microtask.nextTurn()) until countThreads() > threads
       print(listInherited() == before)
-      await(waiting)
+      scope:cancel()
+      pcall(await, waiting)
     ]]
     assert.equal("true\n", text)
   end)

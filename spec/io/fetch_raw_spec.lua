@@ -147,7 +147,7 @@ describe("fetch, with a compressed body", function()
     local body <close> =
       encoded("gzip, gzip", pack "z.gzipSync(z.gzipSync(Buffer.alloc(1e8)))").body
     local before, size = support.kilobytes(), #await(body:read())
-    await(microtask.sleep(20))
+    helpers.letBytesFlow()
     assert(support.kilobytes() - before < 2000)
     for chunk in
       function()

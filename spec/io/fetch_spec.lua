@@ -224,7 +224,9 @@ describe("fetch", function()
   end)
 
   it("fulfils at the headers, and closes the connection when cancelled", function()
-    assert.equal("TimeoutError", reasonOf(timeout(20, fetch, base .. "/hang/head")).name)
+    support.cancelAfter(function()
+      waitForHanging(1)
+    end, fetch, base .. "/hang/head")
     local response = get "/hang/body"
     assert.equal("first", await(response.body:read()))
     reasonOf(timeout(1, response.text, response))

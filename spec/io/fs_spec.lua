@@ -152,8 +152,7 @@ describe("fs", function()
 
   it("can be cancelled while a FIFO has no writer, and reads one that has", function()
     directory.shell "mkfifo fifo"
-    local reason = support.reasonOf(microtask.timeout(10, fs.readFile, at "fifo"))
-    assert.equal("TimeoutError", reason.name)
+    support.cancelAfter(helpers.fileRoundTrips, fs.readFile, at "fifo")
     local fifo <close> = await(fs.open(at "fifo"))
     await(fs.writeFile(at "fifo", "through"))
     assert.equal("through", await(fifo:readAll()))
@@ -230,12 +229,9 @@ describe("an open file", function()
 
   it("waits for a FIFO's reader, until it is cancelled", function()
     directory.shell "mkfifo fifo"
-    assert.equal(
-      "TimeoutError",
-      support.reasonOf(microtask.timeout(10, fs.open, at "fifo", "w")).name
-    )
+    support.cancelAfter(helpers.fileRoundTrips, fs.open, at "fifo", "w")
     local written = fs.writeFile(at "fifo", "through")
-    await(microtask.sleep(10))
+    helpers.fileRoundTrips()
     assert.equal("through", await(fs.readFile(at "fifo")))
     await(written)
   end)
@@ -353,9 +349,9 @@ describe("fs.watch", function()
   it("gives each changed entry of a folder, once while it is unread", function()
     local watcher <close> = fs.watch(directory.path)
     directory.shell "for i in 1 2 3; do echo >>a; echo >>b; done"
-    await(microtask.sleep(10))
+    helpers.fileRoundTrips()
     assert.same({ at "a", at "b" }, { nextPath(watcher), nextPath(watcher) })
-    assert.equal("TimeoutError", support.reasonOf(microtask.timeout(10, nextPath, watcher)).name)
+    support.cancelAfter(helpers.fileRoundTrips, nextPath, watcher)
     directory.write("c", "")
     for change in microtask.each(watcher) do
       assert.equal(at "c", change.path)

@@ -2,7 +2,8 @@
 local support = require "spec.support.init"
 
 local RESOLVER = os.getenv "MICROTASK_BUILD" .. "/spec/host/libfake_resolver.so"
-local PRELOAD = ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s "):format(RESOLVER)
+-- A look-up that hangs takes a minute, so a script that waits for one is ended, and fails.
+local PRELOAD = ("ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=%s timeout 40 "):format(RESOLVER)
 
 local PRELUDE = [[
   local net, uv = require "microtask.net", require "luv"

@@ -7,8 +7,7 @@ local web = require "spec.support.web"
 require("microtask.luasocket").install()
 local socket = require "socket"
 
-local Promise, await, sleep, spawn =
-  microtask.Promise, microtask.await, microtask.sleep, microtask.spawn
+local Promise, await, spawn = microtask.Promise, microtask.await, microtask.spawn
 local reasonOf, timeout = support.reasonOf, microtask.timeout
 local it = web.closing(it)
 
@@ -64,14 +63,13 @@ local function isOpen(client)
   return client:getfd() >= 0
 end
 
---- Runs a function in a scope, and cancels that once the function has had time to reach its wait.
+--- Each call of a socket's may let the loop turn once before it tries, and then it waits.
+local function reachWait()
+  support.turns(5)
+end
+
 local function cancel(fn, ...)
-  local scope = microtask.CancelScope.new()
-  local call = scope:spawn(fn, ...)
-  await(sleep(5))
-  await(microtask.nextTurn())
-  scope:cancel()
-  assert.equal("AbortError", reasonOf(call).name)
+  support.cancelAfter(reachWait, fn, ...)
 end
 
 local function ask(client, question)
@@ -169,7 +167,7 @@ describe("a cancelled receive", function()
     local client, far = PAIRS.TCP()
     local scope = microtask.CancelScope.new()
     scope:spawn(client.receive, client)
-    await(sleep(5))
+    reachWait()
     far:write "line\n"
     scope:cancel()
     assert.equal("line", client:receive())

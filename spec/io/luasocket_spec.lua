@@ -73,7 +73,7 @@ describe("LuaSocket, once installed,", function()
   it("keeps what a cancelled receive had read for the next", function()
     local client, far = pair()
     await(far:write "one\ntwo\nthree")
-    assert.equal("TimeoutError", reasonOf(timeout(50, client.receive, client, 100, "x")).name)
+    support.cancelAfter(helpers.roundTrip, client.receive, client, 100, "x")
     assert.equal(client, socket.select({ client }, nil)[1])
     assert.same(
       { "one", ">tw", "o" },
@@ -110,7 +110,7 @@ describe("LuaSocket, once installed,", function()
   it("wakes the calls that wait on a socket when it is closed", function()
     local client = pair()
     local line, selected = spawn(client.receive, client), spawn(socket.select, { client })
-    await(sleep(1))
+    support.turns(2)
     support.contains(microtask.dump(), "receive on a socket of LuaSocket's")
     client:close()
     assert.same({ nil, "closed", "" }, { await(line) })
@@ -152,7 +152,7 @@ describe("LuaSocket, once installed,", function()
     local server, near = keep(assert(socket.bind("127.0.0.1", 0))), keep(socket.udp())
     assert(near:setsockname("127.0.0.1", 0))
     local selected, accepted = spawn(socket.select, { near }), spawn(server.accept, server)
-    local nap = timeout(1, socket.sleep, 60)
+    local nap = timeout(1, socket.sleep, 3600)
     assert.equal("TimeoutError", reasonOf(nap).name)
     keep(assert(socket.connect("127.0.0.1", (select(2, server:getsockname())))))
     keep(assert(await(accepted)))
@@ -162,7 +162,7 @@ describe("LuaSocket, once installed,", function()
     local both = spawn(function()
       return near:receive() .. near:receivefrom()
     end)
-    await(sleep(1))
+    support.turns(3)
     far:sendto("b", near:getsockname())
     assert.equal("ab", await(both))
   end)
@@ -295,17 +295,22 @@ describe("a client that was written for LuaSocket:", function()
   local certificates = require "spec.support.certificates"()
 
   for _, scheme in ipairs { "http", "https" } do
-    it(scheme .. " overlaps fifty requests, and a timeout stops one", function()
+    it(scheme .. " overlaps fifty requests, and one can be cancelled", function()
       local meet, body = newBarrier(50), ("x"):rep(100000)
+      local asked, ask = Promise.withResolvers()
       local server = web.serve(function(request)
-        await(request.path == "/never" and support.never())
+        if request.path == "/never" then
+          ask()
+          await(support.never())
+        end
         local text = await(request:text())
         meet()
         return request.path .. text
       end, { tls = scheme == "https" and certificates.server() or nil })
       local client = require(scheme == "https" and "ssl.https" or "socket.http")
-      local stopped = reasonOf(timeout(100, client.request, web.url(server, "/never", scheme)))
-      assert.equal("TimeoutError", stopped.name)
+      support.cancelAfter(function()
+        await(asked)
+      end, client.request, web.url(server, "/never", scheme))
       local requests = {}
       for index = 1, 50 do
         requests[index] = spawn(client.request, web.url(server, "/" .. index, scheme), body)
@@ -319,14 +324,15 @@ describe("a client that was written for LuaSocket:", function()
 
   it("LuaSec keeps its own timeouts and their words", function()
     local tls = keep(assert(require("ssl").wrap(pair(), { mode = "client", protocol = "any" })))
-    -- The first try computes keys, and on a busy machine it must still leave some time to wait.
+    -- The first try computes keys, which must not use up the time.
+    local _ <close> = require("microtask.testing").virtualClock()
     tls:settimeout(0.5)
     local handshake = spawn(tls.dohandshake, tls)
     assert.equal("pending", handshake:status())
     assert.same({ false, "wantread" }, { await(handshake) })
   end)
 
-  it("lua-redis overlaps fifty calls, and a timeout stops one", function()
+  it("lua-redis overlaps fifty calls, and one can be cancelled", function()
     local redis = assert(loadfile "/usr/share/lua/5.3/redis.lua")()
     local probe = assert(socket.bind("127.0.0.1", 0))
     local _, port = probe:getsockname()
@@ -351,11 +357,16 @@ describe("a client that was written for LuaSocket:", function()
         return connect():blpop("list" .. index, 0)[2]
       end)
     end
+    local function waitForBlocked(count)
+      helpers.eventually(function()
+        return control:info().clients.blocked_clients == count
+      end)
+    end
     local stopped = connect()
-    assert.equal("TimeoutError", reasonOf(timeout(20, stopped.blpop, stopped, "none", 0)).name)
-    helpers.eventually(function()
-      return control:info().clients.blocked_clients == "50"
-    end)
+    support.cancelAfter(function()
+      waitForBlocked "51"
+    end, stopped.blpop, stopped, "none", 0)
+    waitForBlocked "50"
     for index = 50, 1, -1 do
       control:rpush("list" .. index, "item" .. index)
       assert.equal("item" .. index, await(pops[index]))

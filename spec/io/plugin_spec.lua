@@ -48,7 +48,7 @@ describe("a closed realm", function()
       socket = await(http.connectWebSocket("ws://127.0.0.1:" .. web.port))
       return plain.port, web.port]]
     local clients = { await(net.connect { port = plain }), await(net.connect { port = web }) }
-    await(microtask.sleep(10))
+    helpers.roundTrip()
     plugin:close()
     for _, client in ipairs(clients) do
       local _ <close> = client
@@ -90,7 +90,7 @@ describe("a closed realm", function()
       plugin:close()
       local process = require "microtask.process"
       await(process.stdout:write "open")
-      await(process.run { "sh", "-c", "kill -USR1 $PPID; sleep 1" })]]
+      await(process.run { "sh", "-c", "kill -USR1 $PPID" })]]
     assert.same({ "open", 128 + 10 }, { result.stdout, result.status })
   end)
 

@@ -57,7 +57,7 @@ describe("a server's shutdown", function()
     local suppressed <close> = support.heard "suppressedError"
     local server = net.listen({ port = 0 }, function(stream)
       local _ <close> = support.defer(function(_, reason)
-        await(microtask.shield(sleep, 5))
+        await(microtask.shield(support.turns, 10))
         note(reason.name)
       end)
       greetAndWait(stream)
@@ -73,7 +73,7 @@ describe("a server's shutdown", function()
     local server = net.listen({ port = 0 }, greetAndWait)
     local client <close> = greeted(server)
     reasonOf(timeout(1, function()
-      pcall(await, sleep(60000))
+      pcall(await, sleep(math.huge))
       await(server:shutdown())
     end))
     assert.is_nil(await(client:read()))
@@ -87,7 +87,7 @@ describe("a server", function()
     local first <close> = greeted(server)
     local _ <close> = greeted(server)
     local third <close> = await(net.connect { port = server.port })
-    assert.equal("TimeoutError", reasonOf(timeout(30, third.readLine, third)).name)
+    support.cancelAfter(helpers.roundTrip, third.readLine, third)
     first:write "bye\n"
     assert.equal("hello", await(third:readLine()))
   end)
@@ -112,16 +112,20 @@ describe("a server", function()
     local directory <close> = support.directory()
     local where = { path = directory.path .. "/socket" }
     local first <close> = helpers.startScript(([[
-      net.listen({ path = %q }, function() print "visited" end)
+      local visits = 0
+      net.listen({ path = %q }, function(stream)
+        visits = visits + 1
+        await(stream:write("visit " .. visits))
+      end)
       print "listening"
       microtask.run()
     ]]):format(where.path))
     await(first.stdout:readLine())
     raises("EADDRINUSE", net.listen, where, print)
-    await(sleep(20))
+    local visitor <close> = await(net.connect(where))
+    assert.equal("visit 1", await(visitor:readAll()))
     first:kill "SIGKILL"
     await(first:wait())
-    assert.equal("", await(first.stdout:readAll()))
 
     local second = net.listen(where, greetAndWait)
     local _ <close> = helpers.stopping(second)
@@ -143,20 +147,19 @@ describe("a server", function()
         local file = io.open "/dev/null"
         files[#files + 1] = file
       until not file
-      local ending = "waits"
+      local ended, finish = Promise.withResolvers()
       raw:connect("127.0.0.1", server.port, function()
-        raw:read_start(function(problem) ending = problem or "served" raw:close() end)
+        raw:read_start(function(problem) finish(problem or "served") raw:close() end)
       end)
       local turns = microtask.loopStats().turns
       await(microtask.sleep(200))
-      print(ending, microtask.loopStats().turns - turns < 50)
+      print(ended:status(), microtask.loopStats().turns - turns < 50)
       files[1]:close()
-      repeat await(microtask.sleep(5)) until ending ~= "waits"
-      print(ending)
+      print(await(ended))
       for index = 2, #files do files[index]:close() end
       server:close()
     ]]
-    assert.equal("waits\ttrue\nserved\n", support.output(source, "ulimit -n 64; "))
+    assert.equal("pending\ttrue\nserved\n", support.output(source, "ulimit -n 64; "))
   end)
 
   it("refuses bad options", function()

@@ -25,7 +25,7 @@ end
 
 local function pause()
   for _ = 1, random(0, 3) do
-    await(random(20) == 1 and microtask.sleep(1) or microtask.nextTurn())
+    support.turns(random(20) == 1 and 20 or 1)
   end
 end
 

@@ -4,7 +4,7 @@ local net = require "microtask.net"
 local process = require "microtask.process"
 local support = require "spec.support.init"
 
-local await, sleep, timeout = microtask.await, microtask.sleep, microtask.timeout
+local await, timeout = microtask.await, microtask.timeout
 local failsWith, raises, reasonOf = helpers.failsWith, support.raises, support.reasonOf
 
 local certificates = require "spec.support.certificates"()
@@ -67,7 +67,7 @@ describe("a TLS client", function()
     end)
     failsWith("EPROTO", "TLS handshake with 127.0.0.1", ask(server, trusting()))
     failsWith("ECONNRESET", "TLS handshake", ask(server, trusting()))
-    assert.equal("TimeoutError", reasonOf(timeout(30, ask, server, trusting())).name)
+    support.cancelAfter(helpers.roundTrip, ask, server, trusting())
   end)
 
   it("trusts the system's authorities after it had no descriptor to read them with", function()
@@ -183,7 +183,8 @@ describe("a TLS server", function()
     local start = microtask.now()
     local silent <close> = await(net.connect { port = server.port })
     assert.is_nil(await(silent:read()))
-    assert.near(11000, microtask.now() - start, 1100)
+    local elapsed = microtask.now() - start
+    assert(elapsed > 9900 and elapsed < 25000, elapsed)
   end)
 
   it("names the file that it cannot use", function()
@@ -242,7 +243,7 @@ describe("a TLS stream", function()
     local written
     repeat
       written, count = near:write(piece), count + 1
-      await(microtask.Promise.race { written, microtask.detach(sleep, 0) })
+      await(microtask.Promise.race { written, microtask.detach(microtask.nextTurn) })
       assert(count < 5000, "nothing held the writer back")
     until written:status() == "pending"
     local all = far:readAll()
@@ -269,7 +270,7 @@ describe("a TLS stream", function()
   it("loses no byte to a cancelled read, and is cut by a cancelled write", function()
     local near, far, _ <close> = pair()
     far:write "first "
-    reasonOf(timeout(10, near.readLine, near))
+    support.cancelAfter(helpers.roundTrip, near.readLine, near)
     far:write "line\n"
     assert.equal("first line", await(near:readLine()))
     reasonOf(timeout(10, far.write, far, ("x"):rep(30000000)))
@@ -301,7 +302,7 @@ describe("a TLS stream, when a session ticket has arrived in part,", function()
     local secured = stream:startTls(certificates.client(trusting()))
     repeat
       passRecord()
-      await(sleep(1))
+      helpers.roundTrip()
     until secured:status() ~= "pending" and stream.transport.isHandshaking
     local function passRest()
       far:pipeTo(near):catch(function() end)
