@@ -17,52 +17,93 @@ void stop_locked(Worker *worker) {
   if (!worker->has_ended && worker->remote != NULL) os_interrupt(worker->thread, &worker->work);
 }
 
-/* The upvalues of the next three. A function from `wrap` also has its coroutine. */
-#define TRACKED_WORKER lua_upvalueindex(1)
-#define TRACKED_FUNCTION lua_upvalueindex(2)
-#define TRACKED_COROUTINE lua_upvalueindex(3)
+/*
+ * A hook belongs to one coroutine, so the running one must be known. The functions below note it,
+ * and call Lua's own as plain C functions. A `lua_call` would count against the limit on nested C
+ * calls, and would change the names and the places that errors give.
+ */
+typedef struct Tracker {
+  Worker *worker;
+  lua_CFunction create, resume, close;
+} Tracker;
 
-static int resume_tracked(lua_State *L) {
-  Worker *worker = lua_touserdata(L, TRACKED_WORKER);
-  int coroutine = lua_isnone(L, TRACKED_COROUTINE) ? 1 : TRACKED_COROUTINE;
-  luaL_checktype(L, coroutine, LUA_TTHREAD);
+/* As in Lua's own `wrap`, the first upvalue is the coroutine, where there is one. */
+#define WRAPPED_COROUTINE lua_upvalueindex(1)
+#define TRACKER lua_upvalueindex(2)
+
+/* The first argument is the coroutine. `enter` must not raise while it runs. */
+static int enter_tracked(lua_State *L, Worker *worker, lua_CFunction enter) {
   lua_State *outer = atomic_load_explicit(&worker->coroutine, memory_order_relaxed);
-  atomic_store_explicit(&worker->coroutine, lua_tothread(L, coroutine), memory_order_relaxed);
-  lua_pushvalue(L, TRACKED_FUNCTION);
-  lua_insert(L, 1);
-  int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+  atomic_store_explicit(&worker->coroutine, lua_tothread(L, 1), memory_order_relaxed);
+  int results = enter(L);
   atomic_store_explicit(&worker->coroutine, outer, memory_order_relaxed);
   if (worker->must_stop) {
     mt_remote *remote = worker->remote;
     mt_terminate_in_handler(remote, L);
   }
-  return status == LUA_OK ? lua_gettop(L) : lua_error(L);
+  return results;
 }
 
-/* The function that Lua's own `wrap` gives has its coroutine as its one upvalue. */
+static int resume_tracked(lua_State *L) {
+  const Tracker *tracker = lua_touserdata(L, TRACKER);
+  if (!lua_isthread(L, 1)) return tracker->resume(L);
+  return enter_tracked(L, tracker->worker, tracker->resume);
+}
+
+/* Lua's `close` does not return for a coroutine that is running, or that has resumed another. */
+static int close_tracked(lua_State *L) {
+  const Tracker *tracker = lua_touserdata(L, TRACKER);
+  lua_State *coroutine = lua_tothread(L, 1);
+  lua_Debug frame;
+  if (coroutine == NULL || (lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame)))
+    return tracker->close(L);
+  return enter_tracked(L, tracker->worker, tracker->close);
+}
+
+/* Lua's own raises the coroutine's error, which would leave no chance to note that it has ended. */
+static int resume_wrapped(lua_State *L) {
+  const Tracker *tracker = lua_touserdata(L, TRACKER);
+  lua_pushvalue(L, WRAPPED_COROUTINE);
+  lua_insert(L, 1);
+  int results = enter_tracked(L, tracker->worker, tracker->resume);
+  if (lua_toboolean(L, -results)) return results - 1;
+  int status = lua_status(lua_tothread(L, 1));
+  if (status != LUA_OK && status != LUA_YIELD) enter_tracked(L, tracker->worker, tracker->close);
+  if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
+    luaL_where(L, 1);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+  }
+  return lua_error(L);
+}
+
 static int wrap_tracked(lua_State *L) {
-  luaL_checktype(L, 1, LUA_TFUNCTION);
-  lua_pushvalue(L, TRACKED_WORKER);
-  lua_pushvalue(L, TRACKED_FUNCTION);
-  lua_pushvalue(L, 1);
-  lua_call(L, 1, 1);
-  lua_getupvalue(L, -1, 1);
-  lua_pushcclosure(L, resume_tracked, 3);
+  const Tracker *tracker = lua_touserdata(L, TRACKER);
+  tracker->create(L);
+  lua_pushvalue(L, TRACKER);
+  lua_pushcclosure(L, resume_wrapped, 2);
   return 1;
 }
 
-static void replace_function(lua_State *L, Worker *worker, const char *name,
-                             lua_CFunction tracked) {
-  lua_pushlightuserdata(L, worker);
-  lua_getfield(L, -2, name);
-  lua_pushcclosure(L, tracked, 2);
-  lua_setfield(L, -2, name);
+/* [-0, +0, e] */
+static lua_CFunction get_function(lua_State *L, int library, const char *name) {
+  lua_getfield(L, library, name);
+  lua_CFunction function = lua_tocfunction(L, -1);
+  lua_pop(L, 1);
+  return function;
 }
 
 void stop_track_coroutines(lua_State *L, Worker *worker) {
+  static const luaL_Reg functions[] = {
+      {"resume", resume_tracked}, {"close", close_tracked}, {"wrap", wrap_tracked}, {NULL, NULL}};
   lua_getglobal(L, "coroutine");
-  replace_function(L, worker, "resume", resume_tracked);
-  replace_function(L, worker, "close", resume_tracked);
-  replace_function(L, worker, "wrap", wrap_tracked);
+  int library = lua_gettop(L);
+  lua_pushnil(L);
+  Tracker *tracker = lua_newuserdatauv(L, sizeof *tracker, 0);
+  tracker->worker = worker;
+  tracker->create = get_function(L, library, "create");
+  tracker->resume = get_function(L, library, "resume");
+  tracker->close = get_function(L, library, "close");
+  luaL_setfuncs(L, functions, 2);
   lua_pop(L, 1);
 }
