@@ -43,6 +43,19 @@ INTERNAL void os_allow_interrupts(OsWork *work, bool is_allowed);
  */
 INTERNAL void os_interrupt(OsThread thread, OsWork *work);
 
+/*
+ * Has `exit` call the handler, where possible before all others. It may call it twice.
+ * The lock must be held.
+ */
+INTERNAL void os_at_exit(void (*handler)(void));
+
+/*
+ * For that handler: the thread runs no more, so it cannot use a library that is taking itself
+ * apart. The exit may then wait for something that the thread holds, and so gets a deadline. The
+ * lock must be held.
+ */
+INTERNAL void os_freeze(OsThread thread);
+
 /* The one lock of all workers. It is held only briefly. */
 INTERNAL void workers_lock(void);
 INTERNAL void workers_unlock(void);

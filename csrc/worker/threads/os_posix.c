@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,12 +12,34 @@
 /* It is ignored by default, and hardly any program has a use for it. */
 #define INTERRUPT_SIGNAL SIGURG
 
+#define EXIT_DEADLINE_MS 1000
+
+static pthread_once_t has_key = PTHREAD_ONCE_INIT;
+static pthread_key_t own_work; /* NULL on a thread that is not ours */
+
+static bool ignore_interrupt(OsWork *work) {
+  (void)work;
+  return true;
+}
+
+static OsWork uninterruptible_work = {.on_interrupt = ignore_interrupt};
+
+static void make_key(void) {
+  pthread_key_create(&own_work, NULL);
+}
+
 static void *run_work(void *work) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, INTERRUPT_SIGNAL);
+  os_allow_interrupts(work, false);
+  pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
   ((OsWork *)work)->run(work);
   return NULL;
 }
 
 int os_start_thread(OsThread *thread, OsWork *work) {
+  pthread_once(&has_key, make_key);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, OS_STACK_SIZE);
@@ -36,13 +60,13 @@ bool os_is_other_thread(OsThread thread) {
   return !pthread_equal(thread, pthread_self());
 }
 
-static pthread_once_t has_key = PTHREAD_ONCE_INIT;
-static pthread_key_t own_work;
 static struct sigaction host_action;
+static _Atomic bool is_freezing;
 
 static void take_signal(int number, siginfo_t *info, void *context) {
   int saved = errno;
   OsWork *work = pthread_getspecific(own_work);
+  while (work != NULL && is_freezing) pause();
   if (work == NULL || !work->on_interrupt(work)) {
     if ((host_action.sa_flags & SA_SIGINFO) != 0)
       host_action.sa_sigaction(number, info, context);
@@ -52,29 +76,94 @@ static void take_signal(int number, siginfo_t *info, void *context) {
   errno = saved;
 }
 
-static void make_key(void) {
-  pthread_key_create(&own_work, NULL);
+/*
+ * A listener for the signal may have replaced the action since the last time. With no SA_RESTART,
+ * the signal also ends a blocking call.
+ */
+static void send_signal(pthread_t thread) {
+  struct sigaction action = {.sa_sigaction = take_signal, .sa_flags = SA_SIGINFO};
+  struct sigaction current;
+  sigaction(INTERRUPT_SIGNAL, NULL, &current);
+  if (current.sa_sigaction != take_signal) {
+    host_action = current;
+    sigaction(INTERRUPT_SIGNAL, &action, NULL);
+  }
+  pthread_kill(thread, INTERRUPT_SIGNAL);
 }
 
 void os_allow_interrupts(OsWork *work, bool is_allowed) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, INTERRUPT_SIGNAL);
-  pthread_once(&has_key, make_key);
-  pthread_setspecific(own_work, is_allowed ? work : NULL);
-  pthread_sigmask(is_allowed ? SIG_UNBLOCK : SIG_BLOCK, &signals, NULL);
+  pthread_setspecific(own_work, is_allowed ? work : &uninterruptible_work);
+  work->is_interruptible = is_allowed;
 }
 
-/* With no SA_RESTART, the signal also ends a blocking call. */
 void os_interrupt(OsThread thread, OsWork *work) {
-  static bool has_handler;
+  if (work->is_interruptible) send_signal(thread);
+}
+
+#ifdef __GLIBC__
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *in_library);
+
+static void (*exit_handler)(void);
+static int exit_status;
+
+static void call_exit_handler(void *unused) {
+  (void)unused;
+  exit_handler();
+}
+
+/*
+ * `exit` calls the newest handler first, and a library that a worker loads, such as OpenSSL, adds a
+ * newer one than ours. Only the destructors of the exiting thread's C++ variables come before them
+ * all. Those of the main thread run at no other time.
+ */
+static void go_first_at_exit(void (*handler)(void)) {
+  if (gettid() != getpid() || exit_handler != NULL) return;
+  exit_handler = handler;
+  __cxa_thread_atexit_impl(call_exit_handler, NULL, &exit_status);
+}
+
+/* `fcloseall` flushes the streams as `exit` would have. */
+static void exit_at_deadline(OsWork *work) {
   (void)work;
-  if (!has_handler) {
-    struct sigaction action = {.sa_sigaction = take_signal, .sa_flags = SA_SIGINFO};
-    sigaction(INTERRUPT_SIGNAL, NULL, &host_action);
-    has_handler = sigaction(INTERRUPT_SIGNAL, &action, NULL) == 0;
-  }
-  pthread_kill(thread, INTERRUPT_SIGNAL);
+  struct timespec left = {EXIT_DEADLINE_MS / 1000, EXIT_DEADLINE_MS % 1000 * 1000000L};
+  while (nanosleep(&left, &left) != 0) continue;
+  fcloseall();
+  _exit(exit_status);
+}
+
+static void start_deadline(int status, void *unused) {
+  static OsWork work = {.run = exit_at_deadline};
+  OsThread thread;
+  (void)unused;
+  exit_status = status;
+  if (os_start_thread(&thread, &work) == 0) os_detach_thread(thread);
+}
+
+/* libuv's destructor, for one, waits for a thread of its pool that is stuck in a worker's call. */
+static void limit_exit(void) {
+  on_exit(start_deadline, NULL);
+}
+
+#else
+
+/* Other C libraries do not let a handler go first, or tell it the exit's status. */
+#define go_first_at_exit(handler) ((void)0)
+#define limit_exit() ((void)0)
+
+#endif
+
+void os_at_exit(void (*handler)(void)) {
+  static bool has_handler;
+  has_handler = has_handler || atexit(handler) == 0;
+  go_first_at_exit(handler);
+}
+
+void os_freeze(OsThread thread) {
+  if (!is_freezing) limit_exit();
+  is_freezing = true;
+  send_signal(thread);
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <process.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
@@ -47,6 +48,16 @@ void os_interrupt(OsThread thread, OsWork *work) {
   if (is_stopped) work->on_interrupt(work);
   if (is_stopped) CancelSynchronousIo(thread);
   ResumeThread(thread);
+}
+
+void os_at_exit(void (*handler)(void)) {
+  static bool has_handler;
+  has_handler = has_handler || atexit(handler) == 0;
+}
+
+/* The process kills its other threads before any library takes itself apart. */
+void os_freeze(OsThread thread) {
+  (void)thread;
 }
 
 static SRWLOCK lock = SRWLOCK_INIT;

@@ -91,14 +91,18 @@ static void run_worker(OsWork *work) {
 /* Other libraries take themselves apart after this, and a busy worker would be using them. */
 static void end_all_workers(void) {
   workers_end(NULL);
+  workers_lock();
+  for (const Worker *worker = running_workers; worker != NULL; worker = worker->next) {
+    if (os_is_other_thread(worker->thread)) os_freeze(worker->thread);
+  }
+  workers_unlock();
 }
 
 int worker_start(Worker *worker) {
-  static bool has_exit_handler;
   worker->work.run = run_worker;
   worker->work.on_interrupt = stop_here;
   workers_lock();
-  has_exit_handler = has_exit_handler || atexit(end_all_workers) == 0;
+  os_at_exit(end_all_workers);
   int failure = os_start_thread(&worker->thread, &worker->work);
   if (failure == 0) {
     worker->holders++;

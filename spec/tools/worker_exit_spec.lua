@@ -1,0 +1,64 @@
+-- The process exits with its own status and all its output, whatever its workers are doing.
+local support = require "spec.support.init"
+
+local BUILD = assert(os.getenv "MICROTASK_BUILD", "run scripts/test")
+
+local START = [[package.path = [=[%s/?.lua;]=] .. package.path
+  local microtask = require "microtask"
+  local w = require("microtask.worker").spawn "spec.support.service"
+  microtask.await(w:call("eval", %q))
+  io.write "unflushed" ]]
+
+-- What a worker goes on doing once it has answered.
+local WORKS = {
+  ["has a thread of libuv's pool stuck in a FIFO"] = [[
+    require("luv").fs_open("fifo", "r", 0, print)
+    await(require("microtask.fs").stat ".")]],
+  ["is stuck in a FIFO in a finalizer"] = [[
+    kept = setmetatable({}, { __gc = function() io.open "fifo" end })]],
+  ["uses OpenSSL in a finalizer that never ends"] = [[
+    local ssl = require "ssl"
+    kept = setmetatable({}, { __gc = function()
+      while true do ssl.newcontext { mode = "client", protocol = "any" } end
+    end })]],
+  ["keeps the pool busy"] = [[
+    local fs = require "microtask.fs"
+    for _ = 1, 8 do spawn(function() while true do await(fs.readdir ".") end end) end]],
+}
+
+local ROUTES = {
+  ["the script's end"] = { runner = support.lua, ending = "", status = 0 },
+  ["os.exit"] = { runner = support.lua, ending = "os.exit(3)", status = 3 },
+  ["os.exit that closes"] = { runner = support.command, ending = "os.exit(4, true)", status = 4 },
+  ["a host's lua_close"] = { runner = BUILD .. "/spec/host/run", ending = "", status = 0 },
+  ["a host's exit"] = { runner = BUILD .. "/spec/host/run", ending = "os.exit(5)", status = 5 },
+}
+
+local function run(work, route)
+  local directory <close> = support.directory()
+  directory.write("s.lua", START:format(support.root, work) .. route.ending)
+  return directory.shell(("mkfifo fifo && timeout -s KILL 30 %s s.lua"):format(route.runner))
+end
+
+for doing, work in pairs(WORKS) do
+  describe("a process whose worker " .. doing .. " #unix", function()
+    for name, route in pairs(ROUTES) do
+      it("exits by " .. name .. (name == "os.exit" and "" or " #slow"), function()
+        assert.same({ stdout = "unflushed", stderr = "", status = route.status }, run(work, route))
+      end)
+    end
+  end)
+end
+
+describe("a library that a worker was the first to load #unix", function()
+  it("is still whole while the worker closes at os.exit", function()
+    local work = [[
+      local function use()
+        return require("ssl").newcontext { mode = "client", protocol = "any" } and "whole"
+      end
+      use()
+      kept = setmetatable({}, { __gc = function() io.write(" ", use() or "broken") end })]]
+    local result = run(work, ROUTES["os.exit"])
+    assert.same({ stdout = "unflushed whole", stderr = "", status = 3 }, result)
+  end)
+end)
