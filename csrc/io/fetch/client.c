@@ -183,7 +183,6 @@ int client_new(lua_State *L) {
   return 2;
 }
 
-/* libcurl is never ended, since a thread of its own may still be looking up a name. */
 void client_define(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"act", client_act}, {"start", transfer_start}, {"close", client_close}, {NULL, NULL}};
@@ -192,7 +191,6 @@ void client_define(lua_State *L) {
     lua_setfield(L, -2, "__index");
     lua_pushcfunction(L, client_close);
     lua_setfield(L, -2, "__gc");
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) luaL_error(L, "cannot start libcurl");
   }
   lua_pop(L, 1);
 }
