@@ -52,7 +52,6 @@ typedef enum Root {
   ROOT_GRANTS,  /* list: see `grants.h` */
   ROOT_GRANT_RECEIPTS, /* weak list: the same */
   ROOT_TIMERS,
-  ROOT_TIMER_HEAP, /* the memory of the heap's entries */
   ROOT_LOOP,
   ROOT_COUNT
 } Root;

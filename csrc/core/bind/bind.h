@@ -17,6 +17,7 @@ INTERNAL void bind_channels(lua_State *L, Runtime *rt);
 /* The private parts. */
 INTERNAL void bind_driver(lua_State *L, Runtime *rt);
 INTERNAL void bind_inboxes(lua_State *L, Runtime *rt);
+INTERNAL void bind_real_clock(lua_State *L, Runtime *rt);
 INTERNAL void bind_polling(lua_State *L, Runtime *rt);
 INTERNAL void bind_realm_making(lua_State *L, Runtime *rt);
 INTERNAL void bind_observer(lua_State *L, Runtime *rt);

@@ -1,6 +1,5 @@
 #include "../promise/promise.h"
 #include "../sync/group.h"
-#include "../sync/timeout.h"
 #include "bind.h"
 
 static int lib_group(lua_State *L) {
@@ -27,21 +26,8 @@ static int lib_group_cancel(lua_State *L) {
   return 0;
 }
 
-static int lib_timeout(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
-  double ms = check_duration(L, ARGUMENT("timeout", 1));
-  if (!lua_isfunction(L, 2) && test_promise(L, rt, 2) != NULL) {
-    refuse_because(L, ARGUMENT("timeout", 2),
-                   "a promise's work began outside the timeout and would go on: pass the function "
-                   "that starts it, or timeout(ms, await, promise) only to stop waiting");
-  }
-  check_callable(L, ARGUMENT("timeout", 2));
-  return timeout_start(L, rt, ms);
-}
-
 void bind_groups(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {
-      {"group", lib_group}, {"timeout", lib_timeout}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"group", lib_group}, {NULL, NULL}};
   static const luaL_Reg methods[] = {
       {"spawn", lib_group_spawn}, {"cancel", lib_group_cancel}, {NULL, NULL}};
   add_functions(L, rt, functions);

@@ -13,11 +13,11 @@ static int lib_set_virtual_time(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   bool is_virtual = lua_toboolean(L, 1);
   lua_settop(L, 2);
-  lua_pushboolean(L, rt->timers->is_virtual);
+  lua_pushboolean(L, rt->timers->program_clock.is_virtual);
   if (!lua_isnil(L, 2)) rt->loop->silence_ms = luaL_checknumber(L, 2);
-  if (is_virtual == rt->timers->is_virtual || rt->loop->steering.is_on) return 1;
+  if (is_virtual == rt->timers->program_clock.is_virtual || rt->loop->steering.is_on) return 1;
   clock_set_virtual(rt->timers, is_virtual);
-  if (is_virtual) rt->loop->task_start = clock_now(rt->timers);
+  if (is_virtual) rt->loop->task_start = program_now(rt);
   return 1;
 }
 

@@ -4,6 +4,7 @@
 #include "../async/scope.h"
 #include "../loop/drain.h"
 #include "../loop/drive.h"
+#include "../timer/clock.h"
 #include "../timer/task_start.h"
 #include "bind.h"
 
@@ -73,7 +74,7 @@ static int lib_complete(lua_State *L) {
 
 static int lib_jump(lua_State *L) {
   Runtime *rt = check_steered(L);
-  rt->loop->task_start = rt->timers->virtual_now = luaL_checknumber(L, 1);
+  rt->loop->task_start = rt->timers->program_clock.virtual_now = luaL_checknumber(L, 1);
   lua_pushnumber(L, steering_sum_due_delays(rt));
   return 1;
 }
@@ -81,7 +82,7 @@ static int lib_jump(lua_State *L) {
 static int lib_look(lua_State *L) {
   const Runtime *rt = check_steered(L);
   lua_pushnumber(L, steering_next_due(rt));
-  lua_pushboolean(L, rt->timers->heap.size > 0);
+  lua_pushboolean(L, clock_has_timers(&rt->timers->program_clock));
   lua_pushinteger(L, (lua_Integer)rt->serial);
   lua_pushboolean(L, rt->timers->expecting_inboxes > rt->loop->steering.expecting_inboxes);
   return 4;

@@ -1,5 +1,6 @@
 #include "../async/operation.h"
 #include "../loop/state.h"
+#include "../sync/timeout.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
@@ -95,17 +96,36 @@ static int lib_handle_unref(lua_State *L) {
 static int lib_handle_refresh(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const Task *task = check_self(L, rt, TYPE_TASK, "refresh");
-  if (task->kind > TASK_INTERVAL)
-    return luaL_error(L, "only a timeout or an interval has 'refresh'");
+  if (task->clock == NULL) return luaL_error(L, "only a timeout or an interval has 'refresh'");
   lua_settop(L, 1);
   task_refresh(L, rt, 1);
   return 1;
 }
 
-static int lib_sleep(lua_State *L) {
+static int start_sleep(lua_State *L, TaskKind kind) {
   check_no_options(L, ARGUMENT("sleep", 2));
-  operation_start_task(L, upvalue_runtime(L), TASK_TIMEOUT, check_ms(L, ARGUMENT("sleep", 1)));
+  operation_start_task(L, upvalue_runtime(L), kind, check_ms(L, ARGUMENT("sleep", 1)));
   return 1;
+}
+
+static int lib_sleep(lua_State *L) {
+  return start_sleep(L, TASK_TIMEOUT);
+}
+
+static int start_timeout(lua_State *L, TaskKind kind) {
+  Runtime *rt = upvalue_runtime(L);
+  double ms = check_duration(L, ARGUMENT("timeout", 1));
+  if (!lua_isfunction(L, 2) && test_promise(L, rt, 2) != NULL) {
+    refuse_because(L, ARGUMENT("timeout", 2),
+                   "a promise's work began outside the timeout and would go on: pass the function "
+                   "that starts it, or timeout(ms, await, promise) only to stop waiting");
+  }
+  check_callable(L, ARGUMENT("timeout", 2));
+  return timeout_start(L, rt, kind, ms);
+}
+
+static int lib_timeout(lua_State *L) {
+  return start_timeout(L, TASK_TIMEOUT);
 }
 
 static int lib_next_turn(lua_State *L) {
@@ -116,13 +136,13 @@ static int lib_next_turn(lua_State *L) {
 static int lib_yield_after(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   double ms = check_ms(L, ARGUMENT("yieldAfter", 1));
-  if (clock_now(rt->timers) - rt->loop->task_start >= ms) return lib_next_turn(L);
+  if (program_now(rt) - rt->loop->task_start >= ms) return lib_next_turn(L);
   promise_from(L, rt, 0);
   return 1;
 }
 
 static int lib_now(lua_State *L) {
-  lua_pushnumber(L, clock_now(upvalue_runtime(L)->timers));
+  lua_pushnumber(L, program_now(upvalue_runtime(L)));
   return 1;
 }
 
@@ -138,6 +158,7 @@ void bind_timers(lua_State *L, Runtime *rt) {
                                        {"clearImmediate", lib_clear_immediate},
                                        {"cancelAnimationFrame", lib_cancel_animation_frame},
                                        {"sleep", lib_sleep},
+                                       {"timeout", lib_timeout},
                                        {"nextTurn", lib_next_turn},
                                        {"yieldAfter", lib_yield_after},
                                        {"now", lib_now},
@@ -150,4 +171,48 @@ void bind_timers(lua_State *L, Runtime *rt) {
   static const luaL_Reg metamethods[] = {{"__close", lib_handle_cancel}, {NULL, NULL}};
   add_functions(L, rt, functions);
   define_type(L, rt, TYPE_TASK, "Handle", methods, metamethods);
+}
+
+/* [-1, +0, v] Takes `realClock` off the stack, which leaves the arguments of the public function.
+ */
+static void remove_real_clock(lua_State *L, const char *method) {
+  if (!lua_rawequal(L, 1, lua_upvalueindex(2)))
+    luaL_error(L, "calling '%s' on bad self (realClock expected): call it with a colon", method);
+  lua_remove(L, 1);
+}
+
+static int lib_real_clock_now(lua_State *L) {
+  remove_real_clock(L, "now");
+  lua_pushnumber(L, clock_now(&upvalue_runtime(L)->timers->real_clock));
+  return 1;
+}
+
+static int lib_real_clock_sleep(lua_State *L) {
+  remove_real_clock(L, "sleep");
+  return start_sleep(L, TASK_REAL_TIMEOUT);
+}
+
+static int lib_real_clock_timeout(lua_State *L) {
+  remove_real_clock(L, "timeout");
+  return start_timeout(L, TASK_REAL_TIMEOUT);
+}
+
+static int lib_real_clock_set_timeout(lua_State *L) {
+  remove_real_clock(L, "setTimeout");
+  return start_timer(L, "setTimeout", TASK_REAL_TIMEOUT);
+}
+
+static int lib_real_clock_set_interval(lua_State *L) {
+  remove_real_clock(L, "setInterval");
+  return start_timer(L, "setInterval", TASK_REAL_INTERVAL);
+}
+
+void bind_real_clock(lua_State *L, Runtime *rt) {
+  static const luaL_Reg methods[] = {{"now", lib_real_clock_now},
+                                     {"sleep", lib_real_clock_sleep},
+                                     {"timeout", lib_real_clock_timeout},
+                                     {"setTimeout", lib_real_clock_set_timeout},
+                                     {"setInterval", lib_real_clock_set_interval},
+                                     {NULL, NULL}};
+  add_namespace(L, rt, "realClock", methods);
 }

@@ -20,7 +20,7 @@ void embed_wake_host(lua_State *L, Runtime *rt) {
   Loop *loop = rt->loop;
   if (!loop->is_watched || rt->depth > 0 || rt->closed || watchdog_is_terminating(rt)) return;
   double ms = drive_ms_until_due(L, rt);
-  double due = clock_now(rt->timers) + ms;
+  double due = program_now(rt) + ms;
   if (ms < 0 || due + 1 >= loop->host_wakes_at) return;
   loop->host_wakes_at = due;
   wakeup_send(&loop->mailbox->wakeup);

@@ -16,7 +16,7 @@ static int attempt_step(lua_State *L, void *data) {
   double wait_ms = drive_step(L, rt, *ms >= 0 ? *ms : HUGE_VAL);
   if (wait_ms < 0 && rt->loop->ticket_count > 0) wait_ms = HUGE_VAL;
   *ms = wait_ms < 0 ? MT_IDLE : poller_shorten(L, rt, wait_ms);
-  rt->loop->host_wakes_at = wait_ms < 0 ? HUGE_VAL : clock_now(rt->timers) + *ms;
+  rt->loop->host_wakes_at = wait_ms < 0 ? HUGE_VAL : program_now(rt) + *ms;
   return 0;
 }
 

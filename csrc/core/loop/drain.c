@@ -38,7 +38,8 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
     task_push_source(L, rt, index);
     loop_set_value(L, rt, LOOP_SOURCE);
   }
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "task", index);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && task_is_traced(task))
+    task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
   bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
   if (UNLIKELY(rt->features)) {
@@ -166,7 +167,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) take_source_from_next_job(L, rt);
   if (!run_drain(L, rt, drain)) return false;
-  double now = clock_now(rt->timers);
+  double now = program_now(rt);
   double duration = now - loop->task_start;
   loop->is_timing = false;
   loop->task_start = now;
@@ -175,7 +176,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   if (!events_heard(rt, EVENT_LONG_TASK)) return true;
   report_long_task(L, rt, duration);
   bool is_done = !drain_has_work(rt) || run_drain(L, rt, drain);
-  loop->task_start = clock_now(rt->timers);
+  loop->task_start = program_now(rt);
   return is_done;
 }
 
@@ -201,11 +202,11 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = rt->loop;
   if (!loop->is_timing) {
     begin_task(rt);
-    loop->task_start = clock_now(rt->timers);
+    loop->task_start = program_now(rt);
     lua_pushnil(L);
     loop_set_value(L, rt, LOOP_SOURCE);
   } else if (loop->left_at != 0) {
-    loop->task_start += clock_now(rt->timers) - loop->left_at;
+    loop->task_start += program_now(rt) - loop->left_at;
   }
   loop->left_at = 0;
   return finish_task(L, rt, drain);

@@ -88,7 +88,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   bool ok = run_below_top_level(L, rt, body, turn, 0);
   rt->loop->script_scope = NULL;
   /* What a top-level await lets run is part of the paused task. A host's own work is not. */
-  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = clock_now(rt->timers);
+  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = program_now(rt);
   return ok;
 }
 
@@ -220,7 +220,7 @@ static void run_one_turn(lua_State *L, Runtime *rt, void *data) {
 
 double drive_ms_until_due(lua_State *L, Runtime *rt) {
   if (!turn_is_needed(L, rt)) return -1;
-  return poller_shorten(L, rt, fmax(turn_next_due(rt) - clock_now(rt->timers), 0));
+  return poller_shorten(L, rt, fmax(turn_next_due(rt) - program_now(rt), 0));
 }
 
 double drive_step(lua_State *L, Runtime *rt, double budget_ms) {
@@ -251,14 +251,15 @@ static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
   if (!drain_now(L, rt, &turn->drain)) return;
   do {
     if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
-  } while (rt->timers->is_virtual &&
-           (rt->timers->virtual_now < turn->horizon || turn_next_due(rt) <= turn->horizon));
+  } while (rt->timers->program_clock.is_virtual &&
+           (rt->timers->program_clock.virtual_now < turn->horizon ||
+            turn_next_due(rt) <= turn->horizon));
 }
 
 void drive_advance(lua_State *L, Runtime *rt, double ms) {
   Turn turn = blocking_turn(L, rt);
   turn.has_horizon = true;
-  turn.horizon = rt->timers->virtual_now + ms;
+  turn.horizon = rt->timers->program_clock.virtual_now + ms;
   if (!drive(L, rt, run_to_horizon, &turn)) lua_error(L);
   check_time_limit(L, rt);
 }

@@ -57,6 +57,12 @@ static bool keeps_busy(lua_State *L, Index index, Index root) {
   return is_inside;
 }
 
+/* A real timer is shown only to explain why the loop is alive. It is in no scope's context. */
+static bool is_shown(const Task *task, bool has_ticks) {
+  if (is_real_kind(task->kind)) return task->has_ref;
+  return task->kind == TASK_TICK ? has_ticks : task->kind <= TASK_FRAME;
+}
+
 /* [-0, +1, m] Lists the timers, immediates and frames, and perhaps the ticks. */
 static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
@@ -66,8 +72,7 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   for (int place = 1; place <= rt->timers->tasks.used; place++) {
     lua_rawgeti(L, found + 1, place);
     const Task *task = lua_touserdata(L, -1);
-    bool is_wanted =
-        task != NULL && (task->kind == TASK_TICK ? has_ticks : task->kind <= TASK_FRAME);
+    bool is_wanted = task != NULL && is_shown(task, has_ticks);
     if (is_wanted && (root == 0 || keeps_busy(L, found + 2, root))) lua_rawseti(L, found, ++count);
     lua_settop(L, found + 1);
   }
@@ -75,15 +80,16 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
 }
 
 static void add_tasks(lua_State *L, Runtime *rt, Index list, Index root) {
-  static const char *const KINDS[] = {"timer", "timer", "immediate", "frame"};
+  static const char *const KINDS[] = {"timer", "timer", "immediate", "frame", "timer", "timer"};
   Index task = list + 2;
   push_tasks(L, rt, root, false);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
-    const char *kind = KINDS[((Task *)lua_touserdata(L, task))->kind];
+    TaskKind kind = ((Task *)lua_touserdata(L, task))->kind;
     task_push_site(L, rt, task);
     lua_pushfstring(L, "stack traceback:\n\t%s: where the %s was made",
-                    lua_isnil(L, -1) ? "?" : lua_tostring(L, -1), kind);
-    add_entry(L, list, kind);
+                    lua_isnil(L, -1) ? "?" : lua_tostring(L, -1),
+                    is_real_kind(kind) ? "library's real-time timer" : KINDS[kind]);
+    add_entry(L, list, KINDS[kind]);
     lua_settop(L, list + 1);
   }
   lua_settop(L, list);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../context/context.h"
+#include "../timer/clock.h"
 #include "interrupt.h"
 #include "mailbox.h"
 
@@ -64,6 +65,7 @@ static void run_callbacks(lua_State *L, Runtime *rt) {
 }
 
 double poller_shorten(lua_State *L, Runtime *rt, double ms) {
+  if (ms > 0) ms = fmin(ms, clock_ms_until_due(&rt->timers->real_clock));
   return find_poller(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
 }
 
@@ -76,7 +78,9 @@ bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
 }
 
 void poller_wait(lua_State *L, Runtime *rt, double ms) {
+  const Clock *real_clock = &rt->timers->real_clock;
   poller_sleep(L, rt, ms, -1);
+  if (clock_has_timers(real_clock)) rt->loop->polled_at = clock_now(real_clock);
   if (rt->loop->mailbox != NULL) mailbox_collect(L, rt);
   if (rt->loop->has_poller) run_callbacks(L, rt);
 }

@@ -7,7 +7,7 @@
 /* [-0, +0, e] Whether I/O keeps the loop alive. */
 INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
 
-/* [-0, +0, e] `ms`, or the time until the poller has work of its own if that is less. */
+/* [-0, +0, e] `ms`, or the time until the poller or the real clock has work, if that is less. */
 INTERNAL double poller_shorten(lua_State *L, Runtime *rt, double ms);
 
 /* [-0, +0, e] Only waits, for one more descriptor too, and says whether that one has input. */

@@ -58,6 +58,7 @@ struct Loop {
   int interrupt_put_off;                   /* see `library_puts_off_stop` */
   const Scope *script_scope;               /* see `turn_is_needed` */
 
+  double polled_at; /* on the real clock, and only while that has timers */
   bool has_poller;
   bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */

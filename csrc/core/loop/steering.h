@@ -2,6 +2,7 @@
  * A steered loop never waits and never polls. Its caller takes it through each phase, and decides
  * which completions come and when its virtual clock moves. The explorer is built on this. The tasks
  * that were waiting before are parked meanwhile, so that every run begins with an empty loop.
+ * The library's real timers are like I/O: they stay on their clock, and wait until it is over.
  */
 #ifndef MICROTASK_STEERING_H
 #define MICROTASK_STEERING_H

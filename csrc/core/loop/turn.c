@@ -6,7 +6,6 @@
 #include "../async/start.h"
 #include "../realm/watchdog.h"
 #include "../timer/clock.h"
-#include "../timer/heap.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
 #include "interrupt.h"
@@ -35,19 +34,11 @@ double turn_next_due(const Runtime *rt) {
   const Loop *loop = rt->loop;
   if (drain_has_work(rt) || !list_is_empty(&rt->timers->batch) ||
       rt->timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&rt->timers->completions) ||
-      mailbox_has_posts(loop)) {
+      mailbox_has_posts(loop) || clock_ms_until_due(&rt->timers->real_clock) == 0) {
     return -HUGE_VAL;
   }
-  const Task *timer = heap_first(&rt->timers->heap);
-  double due = timer != NULL ? timer->deadline : HUGE_VAL;
+  double due = clock_next_due(&rt->timers->program_clock);
   return list_is_empty(&rt->timers->frames) ? due : fmin(due, rt->timers->frame_due);
-}
-
-static void collect_due_timers(Runtime *rt, double now) {
-  for (Task *timer; (timer = heap_first(&rt->timers->heap)) != NULL && timer->deadline <= now;) {
-    heap_remove(&rt->timers->heap, timer);
-    list_append(&rt->timers->batch, timer);
-  }
 }
 
 /* [-0, +0, e] */
@@ -61,22 +52,23 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
 
 /* [-0, +0, e] Time jumps only when nothing else could have happened first. */
 static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
-  if (poller_is_alive(L, rt) || mailbox_expects_posts(rt->loop)) {
+  if (poller_is_alive(L, rt) || mailbox_expects_posts(rt->loop) ||
+      count_real_references(rt->timers) > 0) {
     double start = system_clock();
     double silence_ms = rt->loop->silence_ms;
     wait_really(L, rt, turn, silence_ms > 0 ? silence_ms + 1 : 0);
     if (system_clock() - start < silence_ms || turn_next_due(rt) < due) return;
   }
-  rt->timers->virtual_now = due;
+  rt->timers->program_clock.virtual_now = due;
 }
 
 /* [-0, +0, e] */
 static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
   double due = turn->has_horizon ? fmin(turn_next_due(rt), turn->horizon) : turn_next_due(rt);
-  double ms = turn->may_block && due != -HUGE_VAL ? due - clock_now(rt->timers) : 0;
+  double ms = turn->may_block && due != -HUGE_VAL ? due - program_now(rt) : 0;
   if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt)))
     wait_really(L, rt, turn, 0);
-  else if (rt->timers->is_virtual && due != HUGE_VAL)
+  else if (rt->timers->program_clock.is_virtual && due != HUGE_VAL)
     wait_virtually(L, rt, turn, due);
   else
     wait_really(L, rt, turn, ms);
@@ -89,14 +81,16 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
   case PHASE_NONE:
     loop->turns++;
     loop->phase = PHASE_TIMERS;
-    loop->task_start = clock_now(rt->timers);
-    collect_due_timers(rt, loop->task_start);
+    loop->task_start = program_now(rt);
+    clock_collect_due(&rt->timers->program_clock, loop->task_start, &rt->timers->batch);
     return true;
   case PHASE_TIMERS:
     loop->phase = PHASE_IO;
     if (!loop->steering.is_on) wait_for_work(L, rt, turn);
-    loop->task_start = clock_now(rt->timers);
+    loop->task_start = program_now(rt);
     list_move(&rt->timers->completions, &rt->timers->batch);
+    if (!loop->steering.is_on)
+      clock_collect_due(&rt->timers->real_clock, loop->polled_at, &rt->timers->batch);
     return !drain_has_work(rt) || drain_now(L, rt, &turn->drain);
   case PHASE_IO:
     loop->phase = PHASE_IMMEDIATES;

@@ -2,8 +2,10 @@
  * One turn of the loop:
  *   1. the timers that are due, collected before any fires;
  *   2. the wait for I/O or for the next deadline, and then the completions;
- *   3. the immediates;
- *   4. the frame, if one is due.
+ *   3. the library's real timers that were due when I/O was last polled, in the same phase. What a
+ *      peer has sent while the loop was blocked is thus seen before the deadline for it;
+ *   4. the immediates;
+ *   5. the frame, if one is due.
  * A phase runs only what was waiting when it began.
  */
 #ifndef MICROTASK_TURN_H
@@ -28,7 +30,10 @@ INTERNAL void turn_begin_phase(lua_State *L, Runtime *rt);
 /* [-0, +0, e] Whether anything keeps the loop alive. */
 INTERNAL bool turn_is_needed(lua_State *L, Runtime *rt);
 
-/* When the loop next has something to run, I/O aside: -HUGE_VAL for now, HUGE_VAL for never. */
+/*
+ * When the loop next has something to run, on the program's clock: -HUGE_VAL for now, HUGE_VAL for
+ * never. I/O and real timers that are still to come do not count.
+ */
 INTERNAL double turn_next_due(const Runtime *rt);
 
 #endif

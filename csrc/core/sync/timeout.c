@@ -33,38 +33,37 @@ static int expire(lua_State *L) {
 }
 
 /* [-0, +2, m] Pushes a scope that has its deadline, and its promise. */
-static void push_timed_scope(lua_State *L, Runtime *rt, double ms, Index scope) {
+static void push_timed_scope(lua_State *L, Runtime *rt, TaskKind kind, double ms, Index scope) {
   scope_new(L, rt);
   /* A timer that can never fire would only hide a deadlock. */
   if (!isinf(ms)) {
-    task_start_deadline(L, rt, ms, expire, scope);
+    task_start_deadline(L, rt, kind, ms, expire, scope);
     lua_setiuservalue(L, scope, SCOPE_TIMER);
   }
   scope_push_ending(L, scope);
 }
 
-static int start_timed_call(lua_State *L, Runtime *rt, int unused) {
+static int start_timed_call(lua_State *L, Runtime *rt, int kind) {
   enum { MS = 2, CALLABLE };
-  (void)unused;
   context_push(L, rt);
   lua_insert(L, LAUNCH_CONTEXT);
   Index last = lua_gettop(L);
   Index scope = last + 1;
   Index promise = last + 2;
-  push_timed_scope(L, rt, lua_tonumber(L, MS), scope);
+  push_timed_scope(L, rt, (TaskKind)kind, lua_tonumber(L, MS), scope);
   call_create_watched(L, rt, scope, CALLABLE, last, promise);
   scope_begin(L, rt, scope);
   return call_launch(L, rt, promise);
 }
 
-int timeout_start(lua_State *L, Runtime *rt, double ms) {
+int timeout_start(lua_State *L, Runtime *rt, TaskKind kind, double ms) {
   enum { CALLABLE = 2 };
   Index last = lua_gettop(L);
   Index scope = last + 1;
   call_check_depth(L, rt);
   if (!call_can_start_first(L, rt, CALLABLE, last))
-    return context_protect(L, rt, start_timed_call, 0);
-  push_timed_scope(L, rt, ms, scope);
+    return context_protect(L, rt, start_timed_call, (int)kind);
+  push_timed_scope(L, rt, kind, ms, scope);
   call_start_first(L, rt, scope, CALLABLE, last, scope + 1);
   lua_pop(L, 1);
   return 1;
@@ -80,9 +79,9 @@ int timeout_start_endless(lua_State *L, Runtime *rt) {
   if (!call_can_start_first(L, rt, CALLABLE, last)) {
     lua_pushnumber(L, HUGE_VAL);
     lua_insert(L, 1);
-    return context_protect(L, rt, start_timed_call, 0);
+    return context_protect(L, rt, start_timed_call, TASK_TIMEOUT);
   }
-  push_timed_scope(L, rt, HUGE_VAL, scope);
+  push_timed_scope(L, rt, TASK_TIMEOUT, HUGE_VAL, scope);
   call_start_first(L, rt, scope, CALLABLE, last, 0);
   if (node_at(L, call)->outcome == OUTCOME_PENDING) {
     reaction_attach(L, rt, call, promise);

@@ -2,11 +2,13 @@
 #ifndef MICROTASK_TIMEOUT_H
 #define MICROTASK_TIMEOUT_H
 
-#include "../base/runtime.h"
+#include "../timer/timers.h"
 
-/* The rest of a C function whose stack holds the milliseconds, a callable and its arguments. May
- * yield. */
-INTERNAL int timeout_start(lua_State *L, Runtime *rt, double ms);
+/*
+ * The rest of a C function whose stack holds the milliseconds, a callable and its arguments. `kind`
+ * is that of the deadline's timer. May yield.
+ */
+INTERNAL int timeout_start(lua_State *L, Runtime *rt, TaskKind kind, double ms);
 
 /*
  * The same with no milliseconds, for a driver. If the call never suspends, its scope ends at once

@@ -1,14 +1,38 @@
 #include "clock.h"
 
 #include <math.h>
+#include <string.h>
+
+/* The registry keeps the memory, under the heap's address. */
+void clock_resize_heap(lua_State *L, Clock *clock) {
+  Heap *heap = &clock->heap;
+  int capacity = 2 * clock->timer_count + 8;
+  HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
+  if (capacity <= clock->timer_count) {
+    lua_pop(L, 1);
+    return;
+  }
+  if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, heap);
+  heap->entries = entries;
+  heap->capacity = capacity;
+}
+
+void clock_collect_due(Clock *clock, double now, Task *list) {
+  for (Task *timer; (timer = heap_first(&clock->heap)) != NULL && timer->deadline <= now;) {
+    heap_remove(&clock->heap, timer);
+    list_append(list, timer);
+  }
+}
 
 void clock_set_virtual(Timers *timers, bool is_virtual) {
-  double now = clock_now(timers);
+  Clock *clock = &timers->program_clock;
+  double now = clock_now(clock);
   if (is_virtual)
-    timers->virtual_now = timers->frame_origin = ceil(now);
+    clock->virtual_now = timers->frame_origin = ceil(now);
   else
-    timers->origin = system_clock() - now;
-  timers->is_virtual = is_virtual;
+    clock->origin = system_clock() - now;
+  clock->is_virtual = is_virtual;
 }
 
 /* Asked from inside a frame, it is the very next one, however long that frame has taken. */
@@ -17,7 +41,7 @@ void clock_request_frame(Timers *timers) {
     timers->frame_due += timers->frame_due <= timers->frame_time ? timers->frame_ms : 0;
     return;
   }
-  double now = clock_now(timers);
+  double now = clock_now(&timers->program_clock);
   double passed = floor((now - timers->frame_origin) / timers->frame_ms);
   timers->frame_due = timers->frame_origin + (passed + 1) * timers->frame_ms;
   if (timers->frame_due <= now) timers->frame_due += timers->frame_ms;

@@ -1,9 +1,21 @@
-/* The loop's clock, real or virtual, and the frames that it counts off. */
+/*
+ * A clock has its own time and its own heap of timers, and each timer points at its clock. The
+ * program's clock may be virtual, and also counts off the frames. The library's is always real,
+ * since a peer, a child or a thread knows nothing of virtual time.
+ */
 #ifndef MICROTASK_CLOCK_H
 #define MICROTASK_CLOCK_H
 
+#include <math.h>
+
 #include "../system/system.h"
-#include "timers.h"
+#include "heap.h"
+
+/* [-0, +0, m] Gives the heap room for twice the timers that wait. A finalizer may use that up. */
+INTERNAL void clock_resize_heap(lua_State *L, Clock *clock);
+
+/* Moves the timers that are due at `now` to the end of a list, in order. */
+INTERNAL void clock_collect_due(Clock *clock, double now, Task *list);
 
 /* Time goes on from where it stands, so it never runs backwards. */
 INTERNAL void clock_set_virtual(Timers *timers, bool is_virtual);
@@ -14,8 +26,26 @@ INTERNAL void clock_request_frame(Timers *timers);
 /* Begins a frame that is due, and counts those that were missed. */
 INTERNAL void clock_begin_frame(Timers *timers, double now);
 
-static inline double clock_now(const Timers *timers) {
-  return timers->is_virtual ? timers->virtual_now : system_clock() - timers->origin;
+static inline double clock_now(const Clock *clock) {
+  return clock->is_virtual ? clock->virtual_now : system_clock() - clock->origin;
+}
+
+static inline double program_now(const Runtime *rt) {
+  return clock_now(&rt->timers->program_clock);
+}
+
+static inline bool clock_has_timers(const Clock *clock) {
+  return clock->heap.size > 0;
+}
+
+/* The deadline of its first timer, or HUGE_VAL. */
+static inline double clock_next_due(const Clock *clock) {
+  return clock_has_timers(clock) ? heap_first(&clock->heap)->deadline : HUGE_VAL;
+}
+
+/* How long it is until then, which is 0 once it has passed. */
+static inline double clock_ms_until_due(const Clock *clock) {
+  return clock_has_timers(clock) ? fmax(clock_next_due(clock) - clock_now(clock), 0) : HUGE_VAL;
 }
 
 #endif

@@ -1,7 +1,5 @@
 #include "task.h"
 
-#include <string.h>
-
 #include "../base/repair_list.h"
 #include "../promise/promise.h"
 #include "clock.h"
@@ -12,7 +10,7 @@
 
 void tasks_open(lua_State *L, Runtime *rt) {
   Timers *timers = lua_newuserdatauv(L, sizeof *timers, 0);
-  *timers = (Timers){.origin = system_clock(), .frame_ms = 16.7};
+  *timers = (Timers){.program_clock = {.origin = system_clock()}, .frame_ms = 16.7};
   Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames,
                    &timers->batch};
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
@@ -24,20 +22,6 @@ void tasks_open(lua_State *L, Runtime *rt) {
 
 static bool is_waiting(const Task *task) {
   return task->state == TASK_IN_HEAP || task->state == TASK_IN_LIST;
-}
-
-/* [-0, +0, m] A finalizer may have added tasks by the time the memory is there. */
-static void resize_heap(lua_State *L, Runtime *rt, int capacity) {
-  Heap *heap = &rt->timers->heap;
-  HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
-  if (capacity <= rt->timers->tasks.count) {
-    lua_pop(L, 1);
-    return;
-  }
-  if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
-  heap->entries = entries;
-  heap->capacity = capacity;
-  set_root(L, rt, ROOT_TIMER_HEAP);
 }
 
 /* [-0, +0, m] */
@@ -66,7 +50,8 @@ void tasks_trim(lua_State *L, Runtime *rt) {
   const SlotMap *map = &rt->timers->tasks;
   if (map->used <= SMALL_MAP || map->count >= map->used / 8) return;
   compact_tasks(L, rt);
-  resize_heap(L, rt, 2 * map->count + 8);
+  clock_resize_heap(L, &rt->timers->program_clock);
+  clock_resize_heap(L, &rt->timers->real_clock);
 }
 
 /* [-0, +1, -] */
@@ -108,13 +93,18 @@ static void count_reference(Timers *timers, const Task *task, int change) {
   timers->referenced_total += change;
 }
 
+static void arm_timer(Task *timer, double now) {
+  timer->deadline = now + timer->delay;
+  heap_insert(&timer->clock->heap, timer);
+}
+
 static void link_task(Timers *timers, Task *task) {
+  if (task->clock != NULL) {
+    task->clock->timer_count++;
+    arm_timer(task, clock_now(task->clock));
+    return;
+  }
   switch (task->kind) {
-  case TASK_TIMEOUT:
-  case TASK_INTERVAL:
-    task->deadline = clock_now(timers) + task->delay;
-    heap_insert(&timers->heap, task);
-    break;
   case TASK_FRAME:
     if (list_is_empty(&timers->frames)) clock_request_frame(timers);
     list_append(&timers->frames, task);
@@ -125,9 +115,10 @@ static void link_task(Timers *timers, Task *task) {
   }
 }
 
-static void unlink_task(Timers *timers, Task *task) {
+static void unlink_task(Task *task) {
+  if (task->clock != NULL) task->clock->timer_count--;
   if (task->state == TASK_IN_HEAP)
-    heap_remove(&timers->heap, task);
+    heap_remove(&task->clock->heap, task);
   else
     list_remove(task);
   task->state = TASK_IDLE;
@@ -148,8 +139,8 @@ static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *t
 void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = rt->timers;
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
-  while (timers->heap.capacity <= timers->tasks.count)
-    resize_heap(L, rt, 2 * timers->tasks.count + 8);
+  Clock *clock = task->clock;
+  while (clock != NULL && clock->heap.capacity <= clock->timer_count) clock_resize_heap(L, clock);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
   push_from_scratch(L, rt, SCRATCH_TASKS);
   task->place = slot_map_add(L, &timers->tasks, index);
@@ -157,12 +148,13 @@ void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   count_reference(timers, task, 1);
   link_task(timers, task);
   count_in_scope(L, rt, index, task, 1);
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) task_observe(L, rt, "scheduled", index);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && !is_real_kind(task->kind))
+    task_observe(L, rt, "scheduled", index);
 }
 
 /* [-0, +0, -] Its scope goes on counting it. */
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
-  unlink_task(rt->timers, task);
+  unlink_task(task);
   count_reference(rt->timers, task, -1);
   slot_map_remove(rt->scratch, &rt->timers->tasks, SCRATCH_TASKS, task->place);
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
@@ -182,7 +174,7 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   if (was_waiting) unschedule(L, rt, index, task);
   task->state = TASK_CANCELLED;
   if (was_waiting) count_in_scope(L, rt, index, task, -1);
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting)
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && was_waiting && !is_real_kind(task->kind))
     task_observe(L, rt, "unscheduled", index);
   if (task->is_own) return; /* Nobody else holds it, so it need not let go of anything. */
   clear_user_value(L, index, TASK_ACTION);
@@ -219,10 +211,9 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
     task_cancel(L, rt, index);
     return true;
   }
-  if (task->kind == TASK_INTERVAL) {
+  if (task->kind == TASK_INTERVAL || task->kind == TASK_REAL_INTERVAL) {
     list_remove(task);
-    task->deadline = now + task->delay;
-    heap_insert(&timers->heap, task);
+    arm_timer(task, task->clock == &timers->program_clock ? now : clock_now(task->clock));
     count_in_scope(L, rt, index, task, 1);
   } else {
     unschedule(L, rt, index, task);
@@ -242,7 +233,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   int count = push_arguments(L, timers, index, task);
   rt->await_blocker = "a loop callback";
   int status = lua_pcall(L, count, 0, index + 1);
-  if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->kind == TASK_TIMEOUT)
+  if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->clock != NULL)
     repair_note(L, rt, index);
   count_in_scope(L, rt, index, task, -1);
   return status == LUA_OK;

@@ -23,7 +23,8 @@ INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
 
 /*
  * [-0, +?, m] Takes the task on top of the stack off its list, and runs it in its context, which
- * stays the current one. Returns false if it has failed, and left its error on top.
+ * stays the current one. `now` is on the program's clock. Returns false if it has failed, and left
+ * its error on top.
  */
 INTERNAL bool task_run(lua_State *L, Runtime *rt, Index task, double now);
 

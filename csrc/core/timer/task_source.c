@@ -18,8 +18,16 @@ void task_record_site(lua_State *L, Task *task) {
   lua_setiuservalue(L, -2, TASK_SITE);
 }
 
+/* It is kept as text, since a function would keep its realm alive for as long as the timer. */
+void task_record_users_site(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  push_source_of_thread(L, rt, L, 1);
+  lua_setiuservalue(L, -2, TASK_SITE);
+}
+
 void task_push_site(lua_State *L, Runtime *rt, Index index) {
   Index function = push_user_value(L, index, TASK_SITE);
+  if (lua_type(L, function) == LUA_TSTRING) return;
   push_source_of_line(L, rt, function, ((Task *)lua_touserdata(L, index))->line);
   if (lua_isnil(L, -1)) push_source_of_function(L, rt, push_user_value(L, index, TASK_ACTION));
   lua_replace(L, function);
@@ -35,7 +43,10 @@ void task_push_source(lua_State *L, Runtime *rt, Index task) {
 }
 
 void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
-  static const char *const NAMES[] = {"timer", "interval", "immediate", "frame", "io", "tick"};
+  static const char *const NAMES[TASK_KINDS] = {
+      [TASK_TIMEOUT] = "timer", [TASK_INTERVAL] = "interval", [TASK_IMMEDIATE] = "immediate",
+      [TASK_FRAME] = "frame",   [TASK_REAL_TIMEOUT] = "io",   [TASK_COMPLETION] = "io",
+      [TASK_TICK] = "tick"};
   if (!observe_wants_steps(rt)) return;
   const Task *task = lua_touserdata(L, index);
   reserve_stack(L, 0);

@@ -7,6 +7,9 @@
 /* [-0, +0, -] Notes the line that is making the task on top. */
 INTERNAL void task_record_site(lua_State *L, Task *task);
 
+/* [-0, +0, m] The same for a real timer, whose nearest frames are the library's. */
+INTERNAL void task_record_users_site(lua_State *L, Runtime *rt);
+
 /* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
 INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);
 
@@ -15,5 +18,13 @@ INTERNAL void task_push_source(lua_State *L, Runtime *rt, Index task);
 
 /* [-0, +0, m] Tells the tracer, if there is one. */
 INTERNAL void task_observe(lua_State *L, Runtime *rt, const char *step, Index task);
+
+/*
+ * Whether the tracer hears a task run. Of the library's timers it hears only a single one that the
+ * loop has waited for, as it would hear I/O, because that explains what the program does next.
+ */
+static inline bool task_is_traced(const Task *task) {
+  return !is_real_kind(task->kind) || (task->kind == TASK_REAL_TIMEOUT && task->has_ref);
+}
 
 #endif

@@ -12,7 +12,13 @@ static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, in
   task->delay = delay > 0 ? delay : 0;
   task->serial = ++rt->serial;
   task->has_ref = true;
-  if (kind < TASK_COMPLETION) task_record_site(L, task);
+  if (kind <= TASK_FRAME) {
+    if (kind <= TASK_INTERVAL) task->clock = &rt->timers->program_clock;
+    task_record_site(L, task);
+  } else if (is_real_kind(kind)) {
+    task->clock = &rt->timers->real_clock;
+    task_record_users_site(L, rt);
+  }
   return task;
 }
 
@@ -40,9 +46,9 @@ static bool push_context_for(lua_State *L, Runtime *rt, Index callback) {
 }
 
 /* [-0, +1, m] */
-static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                           Index subject) {
-  Task *task = new_task(L, rt, TASK_TIMEOUT, delay, TASK_ARGUMENTS);
+static Task *new_own_timer(lua_State *L, Runtime *rt, TaskKind kind, double delay,
+                           lua_CFunction action, Index subject) {
+  Task *task = new_task(L, rt, kind, delay, TASK_ARGUMENTS);
   lua_pushcfunction(L, action);
   lua_setiuservalue(L, -2, TASK_ACTION);
   lua_pushvalue(L, subject);
@@ -53,14 +59,14 @@ static Task *new_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunctio
 
 void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                           Index subject) {
-  Task *task = new_own_timer(L, rt, delay, action, subject);
+  Task *task = new_own_timer(L, rt, TASK_TIMEOUT, delay, action, subject);
   task_schedule(L, rt, lua_gettop(L), task);
 }
 
-void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                         Index subject) {
-  Task *task = new_own_timer(L, rt, delay, action, subject);
-  if (rt->context != rt->default_context) {
+void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, double delay,
+                         lua_CFunction action, Index subject) {
+  Task *task = new_own_timer(L, rt, kind, delay, action, subject);
+  if (rt->context != rt->default_context && !is_real_kind(kind)) {
     context_push(L, rt);
     set_context(L, rt, task);
   }
@@ -69,7 +75,8 @@ void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction 
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
   if (n > 0) pack_values(L, n);
-  bool needs_context = rt->context != rt->default_context || rt->has_realms;
+  bool needs_context =
+      (rt->context != rt->default_context || rt->has_realms) && !is_real_kind(kind);
   int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
   Task *task = new_task(L, rt, kind, delay, n > 0 ? TASK_ARGUMENTS : slots);
   lua_pushvalue(L, callback);
@@ -90,7 +97,7 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 }
 
 void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
-  bool has_context = rt->context != rt->default_context;
+  bool has_context = rt->context != rt->default_context && !is_real_kind(kind);
   Task *task = new_task(L, rt, kind, delay, has_context ? TASK_CONTEXT : TASK_SITE);
   lua_pushvalue(L, promise);
   lua_setiuservalue(L, -2, TASK_ACTION);

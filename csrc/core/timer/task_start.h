@@ -1,4 +1,4 @@
-/* Making tasks. */
+/* Making tasks. The kind says which clock a timer is on, and a real one takes no context. */
 #ifndef MICROTASK_TASK_START_H
 #define MICROTASK_TASK_START_H
 
@@ -12,9 +12,9 @@ INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay
 INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                                    Index subject);
 
-/* [-0, +1, m] The same, in the current context. */
-INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
-                                  Index subject);
+/* [-0, +1, m] The same for either kind of timeout. The program's is in the current context. */
+INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, double delay,
+                                  lua_CFunction action, Index subject);
 
 /* [-0, +1, m] Pushes a new task that will fulfil the promise. */
 INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,

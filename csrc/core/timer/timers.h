@@ -1,4 +1,4 @@
-/* The tasks that wait for their turn, and the clock that they wait on. The loop runs them. */
+/* The tasks that wait for their turn, and the clocks that they wait on. The loop runs them. */
 #ifndef MICROTASK_TIMERS_H
 #define MICROTASK_TIMERS_H
 
@@ -9,7 +9,9 @@ typedef enum TaskKind {
   TASK_TIMEOUT,
   TASK_INTERVAL,
   TASK_IMMEDIATE,
-  TASK_FRAME,
+  TASK_FRAME,        /* those up to here are the program's, and the next two the library's */
+  TASK_REAL_TIMEOUT, /* these are on the real clock, and in no realm or scope */
+  TASK_REAL_INTERVAL,
   TASK_COMPLETION,
   TASK_TICK,
   TASK_KINDS
@@ -20,15 +22,18 @@ typedef enum TaskState { TASK_IDLE, TASK_IN_HEAP, TASK_IN_LIST, TASK_CANCELLED }
 /* A task has only as many of these user values as it needs. */
 enum {
   TASK_ACTION = 1, /* a callback, or a promise to fulfil */
-  TASK_SITE,       /* the function that made it */
+  TASK_SITE,       /* the function that made it; for a real timer, the user's "file:line" */
   TASK_CONTEXT,
   TASK_ARGUMENTS
 };
+
+typedef struct Clock Clock;
 
 /* A callback that waits for its turn. It is also the handle that the user gets. */
 typedef struct Task Task;
 struct Task {
   Task *previous, *next;
+  Clock *clock; /* NULL unless it is a timer */
   double deadline, delay;
   uint64_t serial;
   int place;      /* in the timers' slot map, which keeps it alive while it waits */
@@ -47,30 +52,44 @@ typedef struct HeapEntry {
 
 #define HEAP_TAILS 64
 
-/* See `heap.c`. Invariant: `capacity` is at least the number of tasks that wait. */
+/* See `heap.c`. */
 typedef struct Heap {
   HeapEntry *entries;
   int size, capacity;
   Task *tails[HEAP_TAILS];
 } Heap;
 
-struct Timers {
-  SlotMap tasks;
+/* See `clock.h`. */
+struct Clock {
+  double origin; /* its time is the system's less this */
+  bool is_virtual;
+  double virtual_now;
+  int timer_count; /* also those that have left the heap to be run; the heap has room for all */
   Heap heap;
+};
+
+struct Timers {
+  Clock program_clock, real_clock;
+  SlotMap tasks;
   Task ticks, completions, immediates, frames; /* heads of circular lists */
   Task batch;                                  /* what the loop's current phase has still to run */
   lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
   lua_Integer referenced_total;
   lua_Integer expecting_inboxes; /* each will have a completion, so it keeps the loop alive too */
 
-  double origin; /* `now` is the real clock less this */
-  bool is_virtual;
-  double virtual_now;
-
   double frame_ms, frame_origin, frame_due, frame_time;
   bool is_in_frame;
   lua_Integer dropped_frames;
 };
+
+static inline bool is_real_kind(TaskKind kind) {
+  return kind == TASK_REAL_TIMEOUT || kind == TASK_REAL_INTERVAL;
+}
+
+/* How many of the library's timers keep the loop alive. */
+static inline lua_Integer count_real_references(const Timers *timers) {
+  return timers->referenced[TASK_REAL_TIMEOUT] + timers->referenced[TASK_REAL_INTERVAL];
+}
 
 static inline void list_init(Task *list) {
   list->previous = list->next = list;

@@ -122,6 +122,34 @@ function driver.unwrapAsync(fn) end
 ---@return number ms
 function driver.realNow() end
 
+--- The library's own clock, which is never virtual. Its timers belong to no realm and no spec, and
+--- fire after the completions of a turn, so I/O that was ready by a deadline is seen before it.
+---@class microtask.RealClock
+driver.realClock = {}
+
+---@return number ms
+function driver.realClock:now() end
+
+---@param ms number
+---@return microtask.Promise
+function driver.realClock:sleep(ms) end
+
+--- Only the deadline is real. The work inside keeps the program's clock.
+---@param ms number
+---@param fn function
+---@return microtask.Promise
+function driver.realClock:timeout(ms, fn, ...) end
+
+---@param fn function runs as under `callOutside`
+---@param ms? number
+---@return microtask.Handle
+function driver.realClock:setTimeout(fn, ms, ...) end
+
+---@param fn function runs as under `callOutside`
+---@param ms? number
+---@return microtask.Handle
+function driver.realClock:setInterval(fn, ms, ...) end
+
 --- Holds one cancellable operation at a time, which keeps the loop alive.
 ---@class microtask.Inbox
 local Inbox = {}
