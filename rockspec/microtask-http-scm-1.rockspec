@@ -33,31 +33,9 @@ build = {
     .. " @build/llhttp.arguments -o wire.so"
     .. with("OPENSSL", "-lcrypto")
     .. with("WSLAY", "-lwslay"),
+  install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/http '$(LUADIR)/microtask'",
   install = {
     lib = { ["microtask.http.wire"] = "wire.so" },
-    lua = {
-      ["microtask.http.body"] = "lua/microtask/http/body.lua",
-      ["microtask.http.connection"] = "lua/microtask/http/connection.lua",
-      ["microtask.http.endings"] = "lua/microtask/http/endings.lua",
-      ["microtask.http.exchange"] = "lua/microtask/http/exchange.lua",
-      ["microtask.http.headers"] = "lua/microtask/http/headers.lua",
-      ["microtask.http.public"] = "lua/microtask/http/public.lua",
-      ["microtask.http.request"] = "lua/microtask/http/request.lua",
-      ["microtask.http.responses"] = "lua/microtask/http/responses.lua",
-      ["microtask.http.router"] = "lua/microtask/http/router.lua",
-      ["microtask.http.sending"] = "lua/microtask/http/sending.lua",
-      ["microtask.http.service"] = "lua/microtask/http/service.lua",
-      ["microtask.http.timeouts"] = "lua/microtask/http/timeouts.lua",
-      ["microtask.http.types.wire"] = "lua/microtask/http/types/wire.lua",
-      ["microtask.http.websocket.client"] = "lua/microtask/http/websocket/client.lua",
-      ["microtask.http.websocket.closing"] = "lua/microtask/http/websocket/closing.lua",
-      ["microtask.http.websocket.handler"] = "lua/microtask/http/websocket/handler.lua",
-      ["microtask.http.websocket.link"] = "lua/microtask/http/websocket/link.lua",
-      ["microtask.http.websocket.options"] = "lua/microtask/http/websocket/options.lua",
-      ["microtask.http.websocket.origins"] = "lua/microtask/http/websocket/origins.lua",
-      ["microtask.http.websocket.socket"] = "lua/microtask/http/websocket/socket.lua",
-      ["microtask.http.websocket.upgrade"] = "lua/microtask/http/websocket/upgrade.lua",
-    },
   },
   copy_directories = {},
 }

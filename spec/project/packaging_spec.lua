@@ -35,15 +35,18 @@ describe("the lists of what the project holds", function()
     end
   end)
 
-  it("the rockspecs have every file of lua/, once", function()
-    local listed = {}
+  it("the rockspecs install every file of lua/, once", function()
+    local installed = {}
     for _, path in ipairs(support.lines "ls rockspec/*.rockspec") do
       local rockspec = {}
       assert(loadfile(path, "t", rockspec))()
-      for _, source in pairs(rockspec.build.install.lua) do
-        listed[#listed + 1] = source:match "^lua/.*"
-      end
+      local build = rockspec.build.platforms and rockspec.build.platforms.unix or rockspec.build
+      local folder = support.lines("mktemp -d")[1]
+      assert(os.execute((build.install_command:gsub("%$%(LUADIR%)", folder))))
+      local files = support.lines(("find %s -type f -printf 'lua/%%P\n'"):format(folder))
+      assert(os.execute("rm -r " .. folder))
+      table.move(files, 1, #files, #installed + 1, installed)
     end
-    assert.same(sorted(support.lines "find lua -type f"), sorted(listed))
+    assert.same(sorted(support.lines "find lua -type f"), sorted(installed))
   end)
 end)
