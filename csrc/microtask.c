@@ -130,6 +130,7 @@ END_HIDDEN
 #include "core/bind/driver.c"
 #include "core/bind/groups.c"
 #include "core/bind/inboxes.c"
+#include "core/bind/loader.c"
 #include "core/bind/module.c"
 #include "core/bind/observer.c"
 #include "core/bind/polling.c"

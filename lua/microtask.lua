@@ -1,14 +1,8 @@
 -- An async runtime with JavaScript's promise and microtask model. This file lists what is public.
 
-require "microtask.base.claim"()
 local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
 local public = require("microtask.core").public
-
--- busted forgets modules between files. The runtime stays, so its types must stay too.
-if modules.shared.module then
-  return modules.shared.module --[[@as microtask]]
-end
 
 polling.onLuvLoaded(function()
   require "microtask.base.poller"
@@ -89,5 +83,6 @@ local microtask = {
   newError = public.newError,
 }
 
+-- The C API finds the public functions here.
 modules.shared.module = microtask
 return microtask

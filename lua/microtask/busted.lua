@@ -1,7 +1,6 @@
 -- The busted helper: `busted --helper=microtask.busted`. It runs each spec in a root scope, which
 -- is how it knows the spec's own work from that of hooks.
 
-require "microtask.base.claim"()
 local busted = require "busted"
 local check = require "microtask.base.check"
 local hidden = require "microtask.busted.hidden"
@@ -9,10 +8,6 @@ local leftovers = require "microtask.busted.leftovers"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
-
-if modules.shared.busted then
-  return modules.shared.busted --[[@as microtask.busted]]
-end
 
 local await = microtask.await
 
@@ -275,5 +270,4 @@ function helper.timeLimit(ms)
   end
 end
 
-modules.shared.busted = helper
 return helper

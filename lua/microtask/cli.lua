@@ -1,8 +1,7 @@
 -- The `microtask` command.
 
-require "microtask.base.claim"()
-local forgetModules = require "microtask.cli.modules"
 local commandCalls = require("microtask.core").command
+local forgetModules = require "microtask.cli.modules"
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local script = require "microtask.cli.script"

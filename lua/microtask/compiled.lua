@@ -1,7 +1,6 @@
 -- The output of `microtask compile` calls this on its first line. People keep that output, so this
 -- module's name and arguments must never change.
 
-require "microtask.base.claim"()
 require "microtask"
 local debug = require "debug"
 local globals = require "microtask.base.globals"

@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.fetch"
 local fetch = require "microtask.base.optional" "fetch"
 

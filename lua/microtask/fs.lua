@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.fs"
 local fs = require "microtask.base.optional" "fs"
 

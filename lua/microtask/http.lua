@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.http.public"
 local http = require "microtask.base.optional"("http", "http")
 

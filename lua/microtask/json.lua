@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.json"
 local json = require "microtask.base.optional" "json"
 

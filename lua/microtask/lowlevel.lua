@@ -1,7 +1,6 @@
 -- What the author of a driver needs beyond `cancellable`. The workers and the I/O and HTTP rocks
 -- are built on this and on the public calls alone. docs/drivers.md describes it.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require "microtask"
@@ -10,7 +9,7 @@ local waits = require "microtask.base.waits"
 
 ---@class microtask.lowlevel
 local lowlevel = {
-  --- A module calls this first, to keep its functions out of users' tracebacks.
+  --- A driver's module calls this, to keep its functions out of users' tracebacks.
   hideFrames = modules.claim,
   check = {
     that = check.that,

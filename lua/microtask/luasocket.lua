@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.luasocket"
 local luasocket = require "microtask.base.optional" "luasocket"
 

@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.net"
 local net = require "microtask.base.optional" "net"
 

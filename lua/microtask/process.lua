@@ -1,5 +1,3 @@
-require "microtask.base.claim"()
-
 ---@module "microtask.io.process"
 local process = require "microtask.base.optional" "process"
 

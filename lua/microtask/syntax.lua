@@ -1,6 +1,5 @@
 -- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg, and not the runtime.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 
 ---@class microtask.syntax

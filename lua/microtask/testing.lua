@@ -1,6 +1,5 @@
 -- Helpers for tests: a clock that jumps instead of waiting, and an explorer of schedules.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require "microtask"
@@ -10,9 +9,9 @@ local runner = require("microtask.core").runner
 local CLOCK_OPTIONS, LATENCY_OPTIONS = { silenceMs = true }, { maxMs = true }
 local EXPLORE_OPTIONS = { runs = true, seed = true, maxTurns = true, replay = true, trace = true }
 
---- Time is virtual while a clock is in this table, by its age. It outlives a reload of the module.
+--- Time is virtual while a clock is in this table, by its age.
 ---@type table<microtask.VirtualClock, integer>
-local openClocks = modules.shared.openClocks or {}
+local openClocks = {}
 modules.shared.openClocks = openClocks
 
 --- The newest clock's silence counts.

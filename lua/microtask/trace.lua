@@ -1,6 +1,5 @@
 -- Records a run, and writes it as text, as Chrome's trace JSON, or as one HTML page.
 
-require "microtask.base.claim"()
 require "microtask"
 local Recorder = require "microtask.trace.recorder"
 local Sources = require "microtask.trace.sources"

@@ -1,18 +1,9 @@
 -- Workers: threads with Lua states of their own.
 
-require("microtask.lowlevel").hideFrames()
-local lowlevel = require "microtask.lowlevel"
-
--- busted forgets modules between files. The threads stay, so whatever hears from them must too.
-local KEY = "microtask.worker"
-local registry = require("debug").getregistry()
-if registry[KEY] then
-  return registry[KEY] --[[@as microtask.worker]]
-end
-
 local Thread = require "microtask.worker.thread"
 local copies = require "microtask.worker.copies"
 local functions = require "microtask.worker.functions"
+local lowlevel = require "microtask.lowlevel"
 local pool = require "microtask.worker.pool"
 
 local check = lowlevel.check
@@ -122,5 +113,4 @@ function worker.spawn(moduleName, ...)
   return setmetatable({ thread = thread }, workerMeta)
 end
 
-registry[KEY] = worker
 return worker

@@ -13,9 +13,10 @@ struct Claim {
   char source[];
 };
 
-void library_claim(lua_State *L, Runtime *rt, int level) {
+void library_claim(lua_State *L, Runtime *rt, Index function) {
   lua_Debug info;
-  if (!lua_getstack(L, level, &info) || !lua_getinfo(L, "S", &info)) return;
+  lua_pushvalue(L, function);
+  lua_getinfo(L, ">S", &info);
   if (*info.what == 'C' || is_library_code(rt, &info)) return;
   Claim *claim = lua_newuserdatauv(L, sizeof *claim + info.srclen, 1);
   claim->next = rt->claims;

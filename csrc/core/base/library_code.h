@@ -1,6 +1,6 @@
 /*
- * Which Lua functions are the library's. Each module claims its own lines as it loads, so it does
- * not matter what its chunk is called or how it was bundled.
+ * Which Lua functions are the library's. The loader claims each module's lines, so it does not
+ * matter what its chunk is called or how it was bundled.
  *
  * This decides which frames a traceback hides, and where the watchdog and Ctrl-C prefer to stop. No
  * job runs or is dropped because of it. Stripped chunks cannot be told apart, so all of them count
@@ -11,8 +11,8 @@
 
 #include "runtime.h"
 
-/* [-0, +0, m] Claims the function that is running at a level of the stack, and all inside it. */
-INTERNAL void library_claim(lua_State *L, Runtime *rt, int level);
+/* [-0, +0, m] Claims a function and all that are defined inside it. */
+INTERNAL void library_claim(lua_State *L, Runtime *rt, Index function);
 
 /* `info` must have the fields that `lua_getinfo` fills for "S". */
 INTERNAL bool is_library_code(const Runtime *rt, const lua_Debug *info);

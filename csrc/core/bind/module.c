@@ -4,14 +4,23 @@
 #include "../base/library_code.h"
 #include "../loop/loop.h"
 #include "bind.h"
+#include "loader.h"
 
 static int lib_claim(lua_State *L) {
-  library_claim(L, upvalue_runtime(L), 1);
+  lua_Debug caller;
+  if (!lua_getstack(L, 1, &caller)) return 0;
+  lua_getinfo(L, "f", &caller);
+  library_claim(L, upvalue_runtime(L), -1);
   return 0;
 }
 
+static int lib_search(lua_State *L) {
+  luaL_checkstring(L, 1);
+  return loader_search(L, 1) ? 2 : 0;
+}
+
 static void bind_modules(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"claim", lib_claim}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"claim", lib_claim}, {"search", lib_search}, {NULL, NULL}};
   add_functions(L, rt, functions);
   lua_newtable(L);
   lua_setfield(L, -2, "shared");
@@ -47,6 +56,7 @@ static Runtime *open_runtime(lua_State *L) {
     lua_setfield(L, -2, parts[i].name);
   }
   set_root(L, rt, ROOT_MODULE);
+  loader_install(L, rt);
   runtime_publish(L, rt);
   return rt;
 }

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "../../include/microtask.h"
-#include "../base/prelude.h"
+#include "../base/library_code.h"
 
 #define FOLDER "[embedded]/"
 
@@ -23,6 +23,7 @@ static int load_embedded_module(lua_State *L) {
   if (luaL_loadbufferx(L, (const char *)file->bytes, file->size, name, "t") != LUA_OK) {
     return lua_error(L);
   }
+  library_claim(L, runtime_find(L), -1);
   lua_call(L, 0, 1);
   return 1;
 }

@@ -11,8 +11,10 @@
 static bool find_poller(lua_State *L, Runtime *rt) {
   if (rt->loop->has_poller) return true;
   Index top = lua_gettop(L);
-  if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
-      lua_getfield(L, -1, "luv") == LUA_TTABLE &&
+  lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  /* This runs on every turn, so it avoids the loader's `__index`. */
+  lua_pushliteral(L, "luv");
+  if (lua_rawget(L, -2) == LUA_TTABLE &&
       loop_push_value(L, rt, LOOP_FIND_POLLER) == LUA_TFUNCTION) {
     lua_call(L, 0, 0);
   }

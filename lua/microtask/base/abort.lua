@@ -1,6 +1,5 @@
 -- Abort signals, and their bridges to and from cancellation scopes.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public

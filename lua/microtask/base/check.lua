@@ -1,6 +1,5 @@
 -- Argument checks. A public function calls these directly, so each error points at its caller.
 
-require "microtask.base.claim"()
 local driver = require("microtask.core").driver
 
 local check = {}

@@ -1,7 +1,6 @@
 -- `dump`: all that waits, as a tree of scopes. A server has thousands of calls that differ only in
 -- their peer, so entries that are alike are printed once, with their count.
 
-require "microtask.base.claim"()
 local microtask = require("microtask.core").public
 local observer = require("microtask.core").observer
 local waits = require "microtask.base.waits"

@@ -1,6 +1,5 @@
 -- The runtime's names that a realm has as globals, and so has a script that the command runs.
 
-require "microtask.base.claim"()
 local microtask = require("microtask.core").public
 
 local NAMES = [[

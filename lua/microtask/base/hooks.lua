@@ -1,6 +1,5 @@
 -- `promiseHooks`.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local observer = require("microtask.core").observer
 

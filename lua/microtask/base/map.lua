@@ -1,6 +1,5 @@
 -- `map`: a group that starts the next item as each one ends.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local each = require "microtask.base.each"

@@ -1,21 +1,8 @@
 -- luv as the loop's poller.
 
-require "microtask.base.claim"()
-local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
-
-if modules.shared.poller then
-  return modules.shared.poller
-end
-
 local uv = require "luv"
 local waits = require "microtask.base.waits"
-
--- luv closes its loop when the table that it first gave out is collected, and busted forgets
--- modules between files. So that table is kept, and is what `require` gives from now on.
-function package.preload.luv()
-  return uv
-end
 
 local poller = { uv = uv }
 local descriptor = uv.backend_fd() or -1
@@ -73,5 +60,4 @@ function poller.finishClosing()
 end
 
 polling.setPoller(poller --[[@as microtask.Poller]], descriptor)
-modules.shared.poller = poller
 return poller

@@ -1,6 +1,5 @@
 -- `Realm.new`, and the globals that a realm starts with.
 
-require "microtask.base.claim"()
 local addOwnModules = require "microtask.base.realm.modules"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver

@@ -1,6 +1,5 @@
 -- `retry`.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public

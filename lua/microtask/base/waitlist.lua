@@ -1,7 +1,5 @@
 -- A first come, first served line that anyone can leave in constant time.
 
-require "microtask.base.claim"()
-
 ---@class (private) microtask.Waiter
 ---@field previous microtask.Waiter?
 ---@field next microtask.Waiter?

@@ -1,14 +1,8 @@
 -- The work outside the core, such as a read, that keeps the loop alive while it is in progress.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
-local modules = require("microtask.core").modules
 local polling = require("microtask.core").polling
-
-if modules.shared.waits then
-  return modules.shared.waits
-end
 
 local rootScope, setHasWaits = polling.rootScope, polling.setHasWaits
 
@@ -101,5 +95,4 @@ polling.setWaitLister(function(list, root)
   end
 end)
 
-modules.shared.waits = waits
 return waits

@@ -1,6 +1,5 @@
 -- Has busted load `.alua` specs. It passes over a file that none of its loaders knows, in silence.
 
-require "microtask.base.claim"()
 local busted = require "busted"
 local syntax = require "microtask.syntax"
 

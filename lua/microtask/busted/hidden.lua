@@ -1,6 +1,5 @@
 -- Failures that a spec's own code could hide: behind a `pcall`, or from later specs by a listener.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local microtask = require "microtask"
 local runner = require("microtask.core").runner

@@ -1,6 +1,5 @@
 -- Ending the work that a spec has left in its root scope.
 
-require "microtask.base.claim"()
 local driver = require("microtask.core").driver
 local microtask = require "microtask"
 local runner = require("microtask.core").runner

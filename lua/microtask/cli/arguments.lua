@@ -1,6 +1,5 @@
 -- The command line.
 
-require "microtask.base.claim"()
 local argparse = require "argparse"
 local isSameFile = require("microtask.core").command.isSameFile
 

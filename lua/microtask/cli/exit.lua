@@ -1,6 +1,5 @@
 -- Ending the process.
 
-require "microtask.base.claim"()
 local command = require("microtask.core").command
 local stops = require "microtask.cli.stops"
 

@@ -1,8 +1,6 @@
 -- A script loads its own copy of each module that the command has used. argparse, for one, keeps
 -- the `arg` that it finds as it is loaded. This must be loaded before any of them.
 
-require "microtask.base.claim"()
-
 local wasLoaded = {}
 for name in pairs(package.loaded) do
   wasLoaded[name] = true

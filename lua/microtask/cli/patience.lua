@@ -1,7 +1,6 @@
 -- How long a script that has been stopped may take to unwind. After Ctrl-C somebody is there to
 -- press it again, but otherwise a loop that swallows its cancellation would go on for ever.
 
-require "microtask.base.claim"()
 local command = require("microtask.core").command
 local driver = require("microtask.core").driver
 local exit = require "microtask.cli.exit"

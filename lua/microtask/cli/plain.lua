@@ -4,7 +4,6 @@
 -- `local async function f() end`. Only the compiler can find such a line, and it takes milliseconds
 -- to load. So it is asked only if Lua refuses the script, or one of those words is before another.
 
-require "microtask.base.claim"()
 local splitPreamble = require "microtask.syntax.preamble"
 
 local NO_KEYWORDS = "a .lua script has no keywords async, await and yield: "

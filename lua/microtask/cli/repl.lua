@@ -1,6 +1,5 @@
 -- The read-eval-print loop.
 
-require "microtask.base.claim"()
 local compiler = require "microtask.syntax.compiler"
 local microtask = require "microtask"
 local runner = require("microtask.core").runner

@@ -1,6 +1,5 @@
 -- Running one chunk as the program, to the end of the process.
 
-require "microtask.base.claim"()
 local exit = require "microtask.cli.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules

@@ -1,6 +1,5 @@
 -- Running the user's code in a scope that a signal, a failure or `process.exit` cancels.
 
-require "microtask.base.claim"()
 local command = require("microtask.core").command
 local microtask = require "microtask"
 local runner = require("microtask.core").runner

@@ -1,7 +1,6 @@
 -- A value as the REPL shows it. Penlight lays tables out, but knows no limit and no `__tostring`.
 -- So it is given a sketch: a copy of bounded size, in which a value that has a text is that text.
 
-require "microtask.base.claim"()
 local microtask = require "microtask"
 local pretty = require "pl.pretty"
 local shorten = require("microtask.trace.values").shorten

@@ -1,6 +1,5 @@
 -- What `microtask compile` writes: Lua that plain `lua` runs as the command would run its source.
 
-require "microtask.base.claim"()
 local compiler = require "microtask.syntax.compiler"
 local globals = require "microtask.base.globals"
 

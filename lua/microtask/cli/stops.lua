@@ -1,6 +1,5 @@
 -- What makes the command stop a script: a signal, a failure, or the script's own `process.exit`.
 
-require "microtask.base.claim"()
 local command = require("microtask.core").command
 local microtask = require "microtask"
 local modules = require("microtask.core").modules

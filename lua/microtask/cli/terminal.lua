@@ -1,6 +1,5 @@
 -- Reading a line from the terminal while the loop goes on running.
 
-require "microtask.base.claim"()
 local command = require("microtask.core").command
 local microtask = require "microtask"
 local session = require "microtask.cli.session"

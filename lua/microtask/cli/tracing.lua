@@ -1,6 +1,5 @@
 -- What `--trace` adds to a run of the command.
 
-require "microtask.base.claim"()
 local exit = require "microtask.cli.exit"
 local observer = require("microtask.core").observer
 local script = require "microtask.cli.script"

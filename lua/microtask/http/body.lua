@@ -1,6 +1,5 @@
 -- A request's body, as the transport of a stream that is made only if the handler asks for it.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local streams = require "microtask.io.stream"
 

@@ -3,7 +3,6 @@
 -- The next request is read only when the response before it has been written. So responses are in
 -- order, and a client that pipelines without reading is held back by TCP itself.
 
-require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Writer = require "microtask.io.stream.writer"

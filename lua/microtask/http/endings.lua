@@ -1,6 +1,5 @@
 -- The ways in which a client's connection ends.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"

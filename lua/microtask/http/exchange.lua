@@ -4,7 +4,6 @@
 -- a connection has one Exchange for all its requests. Only a request that fails or is cancelled
 -- pays for hearing that its scope has ended.
 
-require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
 local debug = require "debug"
 local lowlevel = require "microtask.lowlevel"

@@ -1,6 +1,5 @@
 -- The headers of a head that has arrived.
 
-require("microtask.lowlevel").hideFrames()
 local wire = require "microtask.http.wire"
 
 local headers = {}

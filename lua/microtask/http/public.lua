@@ -1,6 +1,5 @@
 -- The calls of `microtask.http`: checking their arguments.
 
-require("microtask.lowlevel").hideFrames()
 local Service = require "microtask.http.service"
 local client = require "microtask.http.websocket.client"
 local listenOptions = require "microtask.io.net.listen_options"

@@ -1,6 +1,5 @@
 -- The metatable of the request that a handler is given. Most of it is made when it is first read.
 
-require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.http.body"
 local bodies = require "microtask.io.bodies"
 local errors = require "microtask.io.errors"

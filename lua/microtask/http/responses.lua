@@ -1,6 +1,5 @@
 -- What a handler may return, and the bytes that it becomes.
 
-require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local json = require "microtask.io.json"
 local microtask = require "microtask"

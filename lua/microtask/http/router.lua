@@ -1,6 +1,5 @@
 -- The router: a tree of segments, which `findRoute` searches with literals first.
 
-require("microtask.lowlevel").hideFrames()
 local findRoute = require("microtask.http.wire").findRoute
 local lowlevel = require "microtask.lowlevel"
 local responses = require "microtask.http.responses"

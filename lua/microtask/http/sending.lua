@@ -1,6 +1,5 @@
 -- Sending a response. All of this runs in the request's scope.
 
-require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -4,7 +4,6 @@
 -- notes the tick at which it began to wait, and is looked at on every tick. Ticks are counted and
 -- not measured, so a handler that blocks the loop makes no client seem slow.
 
-require("microtask.lowlevel").hideFrames()
 local Connection = require "microtask.http.connection"
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"

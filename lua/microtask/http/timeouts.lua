@@ -1,6 +1,5 @@
 -- Looking at a connection on each tick, for a client that is too slow or has gone unnoticed.
 
-require("microtask.lowlevel").hideFrames()
 local hasMoved = require("microtask.io.stream.stall").hasMoved
 
 -- How long a client has to read its last response, and to stop sending.

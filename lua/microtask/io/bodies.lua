@@ -1,6 +1,5 @@
 -- What the bodies of `fetch` and of the HTTP server have in common.
 
-require("microtask.lowlevel").hideFrames()
 local json = require "microtask.io.json"
 local microtask = require "microtask"
 

@@ -1,6 +1,5 @@
 -- The reasons that I/O rejects with.
 
-require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
 --- For the failures that come with only a code, as those of sockets do.

@@ -1,6 +1,5 @@
 -- `fetch`: checking its arguments.
 
-require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local headers = require "microtask.io.fetch.headers"
 local json = require "microtask.io.json"

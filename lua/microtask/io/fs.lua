@@ -1,6 +1,5 @@
 -- Files and directories.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"

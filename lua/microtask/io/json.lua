@@ -1,6 +1,5 @@
 -- JSON. The work is done in C; this file has the arguments, the marks and the errors.
 
-require("microtask.lowlevel").hideFrames()
 local check = require("microtask.lowlevel").check
 local microtask = require "microtask"
 local utf8 = require "utf8"

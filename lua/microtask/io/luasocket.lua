@@ -2,7 +2,6 @@
 -- the methods that wait are replaced: each tries the real one with no timeout, and awaits between
 -- tries.
 
-require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local check = require("microtask.lowlevel").check
 local connecting = require "microtask.io.luasocket.connecting"

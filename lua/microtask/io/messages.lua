@@ -1,7 +1,6 @@
 -- Messages that have arrived and wait for `receive`. One stays here until the moment that a
 -- `receive` is fulfilled with it, which is why a cancelled one loses none.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 
 -- About what a message takes beside its bytes, so that empty ones count too.

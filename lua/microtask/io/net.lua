@@ -1,6 +1,5 @@
 -- TCP, TLS, UDP and Unix sockets.
 
-require("microtask.lowlevel").hideFrames()
 local address = require "microtask.io.net.address"
 local connect = require "microtask.io.net.connect"
 local descriptors = require "microtask.io.backend.descriptors"

@@ -1,6 +1,5 @@
 -- Child processes, signals, the standard streams, and exiting.
 
-require("microtask.lowlevel").hideFrames()
 local Writer = require "microtask.io.stream.writer"
 local children = require "microtask.io.process.child"
 local lend = require "microtask.io.stream.lend"

@@ -1,6 +1,5 @@
 -- How a public call begins the async function that does its work.
 
-require("microtask.lowlevel").hideFrames()
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,7 +1,6 @@
 -- A stream of bytes: the one interface of files, sockets, pipes and bodies. What differs between
 -- them is the transport, which `lua/microtask/io/types/transport.lua` describes.
 
-require("microtask.lowlevel").hideFrames()
 local Reader = require "microtask.io.stream.reader"
 local Writer = require "microtask.io.stream.writer"
 local errors = require "microtask.io.errors"

@@ -1,7 +1,6 @@
 -- Compiling one chunk. The grammar judges its form, and Lua itself the rest: labels, `...`,
 -- constants, and its own limits.
 
-require "microtask.base.claim"()
 local Rewriter = require "microtask.syntax.rewriter"
 local grammar = require "microtask.syntax.grammar"
 local report = require "microtask.syntax.report"

@@ -3,7 +3,6 @@
 -- It never backtracks over more than a few tokens, which keeps its time linear. So it can tell a
 -- `microtask.Rewriter` of each construct as it passes, and needs no tree of captures.
 
-require "microtask.base.claim"()
 local lpeg = require "lpeg"
 local tokens = require "microtask.syntax.tokens"
 

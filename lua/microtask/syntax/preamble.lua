@@ -1,7 +1,5 @@
 -- A file may begin with a byte order mark and a `#!` line, which `load` does not take.
 
-require "microtask.base.claim"()
-
 ---@param source string
 ---@return integer start of the code
 ---@return string comment that can stand for the `#!` line

@@ -1,6 +1,5 @@
 -- The text of a syntax error.
 
-require "microtask.base.claim"()
 local utf8 = require "utf8"
 
 local SHOWN_BYTES = 60

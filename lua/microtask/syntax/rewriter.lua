@@ -1,7 +1,6 @@
 -- Hears of each construct from the grammar, and collects the edits that turn the async forms into
 -- calls. No edit adds or removes a line break. Each method is given the position after its text.
 
-require "microtask.base.claim"()
 local tokens = require "microtask.syntax.tokens"
 
 -- Lua itself stops short of 200 levels.

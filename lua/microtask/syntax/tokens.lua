@@ -1,6 +1,5 @@
 -- Lua's tokens, as LPeg patterns. None of them consumes the space that follows it.
 
-require "microtask.base.claim"()
 local lpeg = require "lpeg"
 
 local P, R, S, Cmt = lpeg.P, lpeg.R, lpeg.S, lpeg.Cmt

@@ -1,6 +1,5 @@
 -- The I/O phase of a run: which latencies settle in it, and whether time passes first.
 
-require "microtask.base.claim"()
 local steering = require("microtask.core").steering
 
 --- A latency or a timer that has been passed over in this many turns goes next.

@@ -1,6 +1,5 @@
 -- Running a test again and again, and explaining the schedule that fails.
 
-require "microtask.base.claim"()
 local Run = require "microtask.testing.run"
 local Sampler = require "microtask.testing.sampler"
 local Story = require "microtask.testing.story"

@@ -1,7 +1,5 @@
 -- The latencies that are pending in a run, oldest first.
 
-require "microtask.base.claim"()
-
 ---@class microtask.Latency
 ---@field label any
 ---@field site string? known only while a run is being explained

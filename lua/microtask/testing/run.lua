@@ -1,6 +1,5 @@
 -- One run of a test, under one strategy.
 
-require "microtask.base.claim"()
 local Latencies = require "microtask.testing.latencies"
 local core = require "microtask.core"
 local microtask = require "microtask"

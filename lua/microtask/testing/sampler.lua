@@ -1,8 +1,6 @@
 -- Random schedules. Most bugs need few departures, so most runs get one to three, at places that
 -- are drawn beforehand from how many choices an earlier run made. Some runs are random throughout.
 
-require "microtask.base.claim"()
-
 -- Holding back is the one departure that gets past a heartbeat, so it is drawn twice as often.
 local KINDS = { "h", "h", "o", "t", "i", "c" }
 local MAX_FIRST_HOLDS = 50

@@ -1,8 +1,6 @@
 -- A schedule is the departures of a run from the natural order. People paste its text into specs,
 -- so that has a version, and what the choices of a version mean never changes.
 
-require "microtask.base.claim"()
-
 --- A run's choices are counted by kind, so that one departure seldom renumbers the others.
 ---@alias microtask.ChoiceKind
 ---| "c" # whether to cancel, before a job or task

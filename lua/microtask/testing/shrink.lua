@@ -1,6 +1,5 @@
 -- Finding a schedule that fails in the same way with fewer departures.
 
-require "microtask.base.claim"()
 local schedule = require "microtask.testing.schedule"
 
 -- The effort is counted in turns and not in time, so that every machine finds the same schedule.

@@ -1,6 +1,5 @@
 -- A run's choices in words, for the text of its failure and for its trace.
 
-require "microtask.base.claim"()
 local observer = require("microtask.core").observer
 local shorten = require("microtask.trace.values").shorten
 

@@ -1,8 +1,6 @@
 -- Going through every schedule, those with the fewest departures first. Each run offers the
 -- schedules that add one departure after its last, so none comes twice.
 
-require "microtask.base.claim"()
-
 -- With more runs than this on offer, the newest goes first. That keeps memory flat.
 local MAX_BREADTH = 200
 

@@ -1,6 +1,5 @@
 -- The errors that `explore` raises.
 
-require "microtask.base.claim"()
 local core = require "microtask.core"
 local microtask = require "microtask"
 

@@ -1,6 +1,5 @@
 -- Chrome's trace-event format, which Perfetto and DevTools open.
 
-require "microtask.base.claim"()
 local json = require "dkjson"
 local words = require "microtask.trace.words"
 

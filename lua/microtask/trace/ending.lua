@@ -1,6 +1,5 @@
 -- How a recorded run ended, and what was still waiting then.
 
-require "microtask.base.claim"()
 local microtask = require "microtask"
 local observer = require("microtask.core").observer
 local waits = require "microtask.base.waits"

@@ -1,8 +1,6 @@
 -- The latest events of a recording. A million are kept by default, so they are stored in columns,
 -- and all that alike events have in common is stored once, as their shape.
 
-require "microtask.base.claim"()
-
 ---@class microtask.TraceShape
 ---@field step string
 ---@field depth integer how many tasks, checkpoints and jobs it is inside

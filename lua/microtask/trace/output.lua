@@ -1,6 +1,5 @@
 -- Hearing what a program writes to standard output, by wrapping the three functions that do.
 
-require "microtask.base.claim"()
 local tap = require("microtask.core").observer.tap
 
 --- Whether `write` gives a whole float its ".0" differs between releases of Lua, so Lua is asked.

@@ -1,6 +1,5 @@
 -- The HTML page: the files of `page/` and the recording, put together in one file.
 
-require "microtask.base.claim"()
 local debug = require "debug"
 local json = require "dkjson"
 local modules = require("microtask.core").modules

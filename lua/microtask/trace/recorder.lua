@@ -1,7 +1,6 @@
 -- Turns what the core tells of into events. It holds no promise, job or value of the program's, so
 -- it changes nothing about what is collected.
 
-require "microtask.base.claim"()
 local Log = require "microtask.trace.log"
 local core = require "microtask.core"
 local ending = require "microtask.trace.ending"

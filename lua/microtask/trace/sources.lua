@@ -1,6 +1,5 @@
 -- The chunks that a recording has seen: a name of its own for each, and its text.
 
-require "microtask.base.claim"()
 local debug = require "debug"
 
 local MAX_BYTES, MAX_CHUNKS = 4 * 1024 * 1024, 10000

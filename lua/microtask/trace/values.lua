@@ -1,7 +1,5 @@
 -- A program's values as text. It calls no `__tostring`, since that would run the program's code.
 
-require "microtask.base.claim"()
-
 local MAX_VALUES, MAX_VALUE_BYTES = 4, 60
 --- A message begins with a path and a line, which are what a reader is looking for.
 local MAX_REASON_BYTES = 5000

@@ -1,6 +1,5 @@
 -- Events in words, for all three formats.
 
-require "microtask.base.claim"()
 local utf8 = require "utf8"
 
 local words = {}

@@ -5,11 +5,16 @@ local public = require "microtask.types.public"
 
 --- What lets a Lua module be part of the library.
 ---@class microtask.core.modules
----@field shared table<string, any> state of Lua modules that must outlive a reload
+---@field shared table<string, any> state that Lua modules share without loading each other
 local modules = {}
 
 --- Marks the calling module as the library's, which hides it from tracebacks.
 function modules.claim() end
+
+--- Asks `package.searchers` for a module, without running it.
+---@param name string
+---@return function? loader, any data
+function modules.search(name) end
 
 --- What code that drives I/O, or builds on promises, needs beyond the public calls.
 ---@class microtask.core.driver

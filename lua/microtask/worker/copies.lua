@@ -1,6 +1,5 @@
 -- Values and failures, on their way from one state to another.
 
-require("microtask.lowlevel").hideFrames()
 local functions = require "microtask.worker.functions"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

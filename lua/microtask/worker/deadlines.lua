@@ -1,7 +1,6 @@
 -- Deadlines on the real clock. The loop's own timers may be virtual, or go with their realm, and a
 -- thread's time is real.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local threads = require "microtask.worker.threads"
 

@@ -1,7 +1,6 @@
 -- A function on its way to a worker: its bytecode, and for each upvalue the name of a module or of
 -- a module's field, which the worker loads for itself.
 
-require("microtask.lowlevel").hideFrames()
 local debug = require "debug"
 local microtask = require "microtask"
 

@@ -1,6 +1,5 @@
 -- What a worker's thread runs: it loads its module, and then answers calls until it is closed.
 
-require("microtask.lowlevel").hideFrames()
 local copies = require "microtask.worker.copies"
 local functions = require "microtask.worker.functions"
 local lowlevel = require "microtask.lowlevel"

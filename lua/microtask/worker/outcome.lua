@@ -1,7 +1,6 @@
 -- How a worker has ended, and who hears of it: those that wait for it, or else the event that
 -- reports a rejection which nothing has handled.
 
-require("microtask.lowlevel").hideFrames()
 local copies = require "microtask.worker.copies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

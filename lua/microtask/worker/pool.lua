@@ -1,6 +1,5 @@
 -- The threads that `worker.run` shares. Each runs one call at a time, and is started when needed.
 
-require("microtask.lowlevel").hideFrames()
 local Thread = require "microtask.worker.thread"
 local threads = require "microtask.worker.threads"
 

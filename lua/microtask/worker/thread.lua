@@ -1,6 +1,5 @@
 -- A worker's thread as its maker sees it: the calls that it has been given, and its end.
 
-require("microtask.lowlevel").hideFrames()
 local Outcome = require "microtask.worker.outcome"
 local copies = require "microtask.worker.copies"
 local deadlines = require "microtask.worker.deadlines"

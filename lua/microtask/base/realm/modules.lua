@@ -1,7 +1,6 @@
 -- A realm's own `require` and `package`. They work as Lua's do, with three searchers: the realm's
 -- `package.preload`, its `package.path`, and then the host's `require`.
 
-require "microtask.base.claim"()
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 

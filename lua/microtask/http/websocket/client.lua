@@ -1,6 +1,5 @@
 -- The client's side of a WebSocket: connecting, and the opening handshake.
 
-require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
 local errors = require "microtask.io.errors"
 local fetchHeaders = require "microtask.io.fetch.headers"

@@ -1,6 +1,5 @@
 -- The codes and the payload of a WebSocket's close, and how long closing may take.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local stall = require "microtask.io.stream.stall"
 local timers = require "microtask.io.backend.timers"

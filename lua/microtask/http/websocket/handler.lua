@@ -1,6 +1,5 @@
 -- The life of a server's WebSocket handler, which ends with its client's.
 
-require("microtask.lowlevel").hideFrames()
 local closing = require "microtask.http.websocket.closing"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -2,7 +2,6 @@
 --
 -- Frames are read as they arrive, whatever the program is doing, until too many messages wait.
 
-require("microtask.lowlevel").hideFrames()
 local Messages = require "microtask.io.messages"
 local Writer = require "microtask.io.stream.writer"
 local closing = require "microtask.http.websocket.closing"

@@ -1,6 +1,5 @@
 -- The options that a WebSocket has on either side.
 
-require("microtask.lowlevel").hideFrames()
 local TOKEN = require("microtask.io.fetch.headers").TOKEN
 local listLength = require("microtask.lowlevel").listLength
 

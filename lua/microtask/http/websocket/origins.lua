@@ -1,7 +1,6 @@
 -- Which pages may open a WebSocket. A browser lets a page of any site try, and sends the user's
 -- cookies along, so only the `origin` header tells our own pages from a stranger's.
 
-require("microtask.lowlevel").hideFrames()
 local listLength = require("microtask.lowlevel").listLength
 local microtask = require "microtask"
 

@@ -1,6 +1,5 @@
 -- The WebSocket that a program holds. An open link refers to it weakly, so it can be collected.
 
-require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
 local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"

@@ -1,6 +1,5 @@
 -- The server's side of a WebSocket: the response that opens it, and the opening handshake.
 
-require("microtask.lowlevel").hideFrames()
 local Link = require "microtask.http.websocket.link"
 local headers = require "microtask.http.headers"
 local microtask = require "microtask"

@@ -1,6 +1,5 @@
 -- Hearing of changes to a file, or in a folder.
 
-require("microtask.lowlevel").hideFrames()
 local Draft = require "microtask.io.backend.draft"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"

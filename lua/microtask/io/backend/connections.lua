@@ -1,6 +1,5 @@
 -- Connecting to one address.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"

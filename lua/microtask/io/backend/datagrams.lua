@@ -1,6 +1,5 @@
 -- A UDP socket of luv's.
 
-require("microtask.lowlevel").hideFrames()
 local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"

@@ -1,7 +1,6 @@
 -- Waiting for a descriptor that belongs to someone else. libuv would make it non-blocking, so what
 -- libuv watches is an epoll descriptor of our own, which watches that one.
 
-require("microtask.lowlevel").hideFrames()
 local Readiness = require "microtask.io.backend.readiness"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"

@@ -1,7 +1,6 @@
 -- A draft: a new file that takes the place of another once it is complete. Where the file system
 -- allows, it has no name until then, so not even a process that is killed leaves it behind.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local files = require "microtask.io.backend.files"
 local handles = require "microtask.io.backend.handles"

@@ -1,6 +1,5 @@
 -- luv's and the system's failures, as IOErrors.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local posix = require "microtask.io.posix"
 local uv = require("microtask.io.backend.handles").uv

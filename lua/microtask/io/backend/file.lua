@@ -1,6 +1,5 @@
 -- The transport over a file, which is read and written on libuv's thread pool.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"

@@ -1,6 +1,5 @@
 -- The file system's calls. Each awaits its result.
 
-require("microtask.lowlevel").hideFrames()
 local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"
 local newFile = require "microtask.io.backend.file"

@@ -4,7 +4,6 @@
 -- Finalizers run newest first when the state closes. So a guard that is newer than every handle and
 -- request of ours goes first, and lets libuv finish with them all. After that nothing may use luv.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 
 ---@return boolean

@@ -5,7 +5,6 @@
 -- holds. So the socket stays open, and discards its input, until the peer has them or a time has
 -- passed.
 
-require("microtask.lowlevel").hideFrames()
 local handles = require "microtask.io.backend.handles"
 local posix = require "microtask.io.posix"
 local timers = require "microtask.io.backend.timers"

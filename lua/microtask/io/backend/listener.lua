@@ -1,6 +1,5 @@
 -- A listening socket. While it does not accept, new connections wait in the system's backlog.
 
-require("microtask.lowlevel").hideFrames()
 local Readiness = require "microtask.io.backend.readiness"
 local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"

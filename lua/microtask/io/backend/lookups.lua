@@ -1,7 +1,6 @@
 -- Finding the addresses of a host. Each name that is being looked up has a thread, which goes on
 -- until the resolver answers, even when nobody waits for it any more.
 
-require("microtask.lowlevel").hideFrames()
 local Readiness = require "microtask.io.backend.readiness"
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"

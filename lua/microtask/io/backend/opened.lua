@@ -1,6 +1,5 @@
 -- The calls on an open file that a stream does not offer. Each takes the file's transport.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local microtask = require "microtask"

@@ -1,6 +1,5 @@
 -- Starting child processes, and signalling them.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local signals = require "microtask.io.backend.signals"

@@ -1,6 +1,5 @@
 -- Hearing that a descriptor of our own is readable.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 

@@ -1,7 +1,6 @@
 -- Work that libuv does on its thread pool, as cancellable promises. Work that a thread has already
 -- begun cannot be stopped, so the two functions differ in what cancelling it then does.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"

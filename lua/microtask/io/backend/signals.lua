@@ -1,6 +1,5 @@
 -- Signals: their names, listening for them, and SIGPIPE.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local posix = require "microtask.io.posix"

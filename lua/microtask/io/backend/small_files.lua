@@ -1,6 +1,5 @@
 -- Reading a file of settings at once, and telling cheaply whether it has changed.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local uv = require("microtask.io.backend.handles").uv

@@ -1,6 +1,5 @@
 -- The transport over luv's sockets and pipes.
 
-require("microtask.lowlevel").hideFrames()
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local linger = require "microtask.io.backend.linger"

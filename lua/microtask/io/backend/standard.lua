@@ -1,7 +1,6 @@
 -- The transports over standard input, output and error. Other processes share those descriptors, so
 -- they are never made non-blocking or closed, and no input is taken before a read asks for it.
 
-require("microtask.lowlevel").hideFrames()
 local Readiness = require "microtask.io.backend.readiness"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"

@@ -1,6 +1,5 @@
 -- Timers on the real clock, since the system does not know of virtual time.
 
-require("microtask.lowlevel").hideFrames()
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,6 +1,5 @@
 -- The transport of a response's body: back-pressure on the transfer, and decoding.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 

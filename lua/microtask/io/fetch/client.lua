@@ -1,6 +1,5 @@
 -- The one libcurl client: waking it from the loop, and passing on its events.
 
-require("microtask.lowlevel").hideFrames()
 local Readiness = require "microtask.io.backend.readiness"
 local curl = require "microtask.io.curl"
 local failures = require "microtask.io.backend.failures"

@@ -1,6 +1,5 @@
 -- Undoing a response's Content-Encoding, only as fast as the body is read.
 
-require("microtask.lowlevel").hideFrames()
 local curl = require "microtask.io.curl"
 
 local FORMATS = { gzip = "gzip", ["x-gzip"] = "gzip", deflate = "deflate", br = "br" }

@@ -1,6 +1,5 @@
 -- One HTTP request and its response, with no redirect followed.
 
-require("microtask.lowlevel").hideFrames()
 local Body = require "microtask.io.fetch.body"
 local Race = require "microtask.io.fetch.race"
 local Upload = require "microtask.io.fetch.upload"

@@ -1,6 +1,5 @@
 -- The IOError for a transfer that has failed.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local openssl = require "microtask.io.openssl"

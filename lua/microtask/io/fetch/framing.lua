@@ -1,6 +1,5 @@
 -- What a response's headers say of the length and the coding of its body.
 
-require("microtask.lowlevel").hideFrames()
 local Decoding = require "microtask.io.fetch.decoding"
 
 -- These have no body, or only a part of the coded bytes, which cannot be decoded.

@@ -1,6 +1,5 @@
 -- Headers, between a table by lower-case name and the lines that travel.
 
-require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
 local MAX_LENGTH_DIGITS = 18

@@ -1,6 +1,5 @@
 -- Parsing a URL as people write it.
 
-require("microtask.lowlevel").hideFrames()
 local curl = require "microtask.io.curl"
 local openssl = require "microtask.io.openssl"
 

@@ -4,7 +4,6 @@
 -- while a request has no connection, a rival transfer begins from time to time, which may use only
 -- an address that no other has tried. The first to connect carries the request. No other sends any.
 
-require("microtask.lowlevel").hideFrames()
 local client = require "microtask.io.fetch.client"
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"

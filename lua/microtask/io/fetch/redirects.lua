@@ -1,7 +1,6 @@
 -- Sending a request, and following its redirects by the web's rules. libcurl's own following keeps
 -- a PUT or a DELETE across a 303, which the web turns into a GET.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local exchange = require "microtask.io.fetch.exchange"
 local microtask = require "microtask"

@@ -2,8 +2,6 @@
 -- which is not quite what upstream meant: cookies are joined, and some headers were about the
 -- connection to us.
 
-require("microtask.lowlevel").hideFrames()
-
 -- RFC 9110 forbids passing these on, and any that `connection` names.
 local HOP_BY_HOP = {
   "connection",

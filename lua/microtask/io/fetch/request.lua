@@ -1,6 +1,5 @@
 -- What libcurl is asked to do for one URL.
 
-require("microtask.lowlevel").hideFrames()
 local Decoding = require "microtask.io.fetch.decoding"
 local errors = require "microtask.io.errors"
 local headers = require "microtask.io.fetch.headers"

@@ -1,6 +1,5 @@
 -- What `fetch` gives.
 
-require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local check = require("microtask.lowlevel").check
 local relay = require "microtask.io.fetch.relay"

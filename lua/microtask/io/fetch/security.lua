@@ -1,7 +1,6 @@
 -- TLS for a request. libcurl carries the bytes, but the certificates are judged by the contexts
 -- that `net` uses.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local tlsOptions = require "microtask.io.tls.options"
 

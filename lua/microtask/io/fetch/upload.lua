@@ -1,6 +1,5 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
-require("microtask.lowlevel").hideFrames()
 local bodies = require "microtask.io.bodies"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"

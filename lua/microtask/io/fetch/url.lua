@@ -1,6 +1,5 @@
 -- The URLs that `fetch` can go to.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local parse = require "microtask.io.fetch.parse_url"
 

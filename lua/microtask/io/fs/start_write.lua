@@ -1,6 +1,5 @@
 -- How a call that writes a whole file begins its work.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local start = require "microtask.io.start"

@@ -1,6 +1,5 @@
 -- Work on whole trees of folders. Each function awaits.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local microtask = require "microtask"

@@ -3,7 +3,6 @@
 -- A write takes several turns of the loop, so a program that begins one in each frame would queue
 -- them without end. Therefore the call whose turn it is may carry the data of those behind it.
 
-require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
 local await = microtask.await

@@ -1,6 +1,5 @@
 -- `fs.watch`: a source of changes, for `each`.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local trees = require "microtask.io.fs.trees"

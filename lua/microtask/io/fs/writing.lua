@@ -4,7 +4,6 @@
 -- renamed over it. What a rename would change in some other way is written in place, and that is
 -- shielded from cancellation. Each function awaits.
 
-require("microtask.lowlevel").hideFrames()
 local Draft = require "microtask.io.backend.draft"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"

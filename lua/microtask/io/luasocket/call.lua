@@ -1,7 +1,6 @@
 -- One call of a socket's method: trying the real method, and waiting between tries for as long as
 -- the socket's timeouts allow.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local waiting = require "microtask.io.luasocket.waiting"

@@ -1,7 +1,6 @@
 -- The methods that take a host. LuaSocket would block to look it up, and so is given its addresses
 -- one at a time.
 
-require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local lowlevel = require "microtask.lowlevel"
 local names = require "microtask.io.luasocket.names"

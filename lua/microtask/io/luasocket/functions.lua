@@ -1,6 +1,5 @@
 -- `socket.connect`, `select` and `sleep`.
 
-require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,6 +1,5 @@
 -- The methods that read and write.
 
-require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local posix = require "microtask.io.posix"
 local waiting = require "microtask.io.luasocket.waiting"

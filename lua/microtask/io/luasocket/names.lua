@@ -4,7 +4,6 @@
 -- A look-up cannot be stopped, and one that hangs keeps its worker. So that it holds up no other
 -- name, callers that ask the same share one look-up, and a slow one makes room for another worker.
 
-require("microtask.lowlevel").hideFrames()
 local Call = require "microtask.io.luasocket.call"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

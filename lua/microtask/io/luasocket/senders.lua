@@ -1,7 +1,6 @@
 -- Which scopes have sent on each stream socket. A `receive` that one of them gives up leaves a
 -- reply on its way, which the socket's next user would take for its own.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 

@@ -2,7 +2,6 @@
 -- that nothing else runs while they wait, and that no wait is given up. Where that is untrue
 -- the socket is closed, since an error is better than a reply that was meant for another caller.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local methods = require "microtask.io.luasocket.methods"
 local microtask = require "microtask"

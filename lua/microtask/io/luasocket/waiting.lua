@@ -1,6 +1,5 @@
 -- Waiting for sockets of LuaSocket's: until one is ready or is closed, or the time is up.
 
-require("microtask.lowlevel").hideFrames()
 local descriptors = require "microtask.io.backend.descriptors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,6 +1,5 @@
 -- What every server does, whatever it speaks: accepting, counting its connections, and stopping.
 
-require("microtask.lowlevel").hideFrames()
 local Listener = require "microtask.io.backend.listener"
 local connections = require "microtask.io.backend.connections"
 local lowlevel = require "microtask.lowlevel"

@@ -1,6 +1,5 @@
 -- Checking network addresses.
 
-require("microtask.lowlevel").hideFrames()
 local check = require("microtask.lowlevel").check
 
 local DEFAULT_HOST = "127.0.0.1"

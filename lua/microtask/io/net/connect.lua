@@ -1,7 +1,6 @@
 -- Connecting to a host that may have several addresses. As in RFC 8305 they are raced, so that one
 -- which never answers costs only a short delay.
 
-require("microtask.lowlevel").hideFrames()
 local connections = require "microtask.io.backend.connections"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"

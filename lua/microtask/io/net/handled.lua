@@ -1,6 +1,5 @@
 -- A connection of `net.listen`: one call of the handler, in a scope of its own.
 
-require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,7 +1,6 @@
 -- A server's connection during its TLS handshake. One that fails is dropped in silence, since any
 -- stranger can cause that.
 
-require("microtask.lowlevel").hideFrames()
 local Tls = require "microtask.io.tls.transport"
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"

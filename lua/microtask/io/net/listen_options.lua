@@ -1,6 +1,5 @@
 -- Checking the options that every server takes.
 
-require("microtask.lowlevel").hideFrames()
 local address = require "microtask.io.net.address"
 local tlsOptions = require "microtask.io.tls.options"
 

@@ -1,6 +1,5 @@
 -- The object that `net.listen` and `http.serve` give.
 
-require("microtask.lowlevel").hideFrames()
 local Acceptor = require "microtask.io.net.acceptor"
 local afterHandshake = require "microtask.io.net.handshake"
 local lowlevel = require "microtask.lowlevel"

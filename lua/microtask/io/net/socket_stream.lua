@@ -1,6 +1,5 @@
 -- What the stream of a connection has beyond other streams: its addresses, and `startTls`.
 
-require("microtask.lowlevel").hideFrames()
 local Tls = require "microtask.io.tls.transport"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"

@@ -1,6 +1,5 @@
 -- UDP sockets.
 
-require("microtask.lowlevel").hideFrames()
 local Datagrams = require "microtask.io.backend.datagrams"
 local Messages = require "microtask.io.messages"
 local address = require "microtask.io.net.address"

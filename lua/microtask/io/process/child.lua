@@ -1,6 +1,5 @@
 -- Child processes. Each leads a process group, so that stopping it stops what it has started.
 
-require("microtask.lowlevel").hideFrames()
 local Output = require "microtask.io.process.output"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -2,7 +2,6 @@
 -- while the program waits for something else of the child's, an output that nothing has begun to
 -- read is kept here, for a later read.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local streams = require "microtask.io.stream"

@@ -1,6 +1,5 @@
 -- Bytes that have arrived and have not been read, kept as the chunks that they came in.
 
-require("microtask.lowlevel").hideFrames()
 local cutLine = require("microtask.io.posix").cutLine
 
 ---@class microtask.Buffer

@@ -1,7 +1,5 @@
 -- Handing a stream to a child process.
 
-require("microtask.lowlevel").hideFrames()
-
 --- Gives a stream's descriptor for a child process. Bytes that we hold could not go with it.
 ---@param stream microtask.Stream
 ---@param isInput boolean the child will read it

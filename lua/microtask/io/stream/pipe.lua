@@ -1,6 +1,5 @@
 -- Copying one stream to another.
 
-require("microtask.lowlevel").hideFrames()
 local microtask = require "microtask"
 
 local await = microtask.await

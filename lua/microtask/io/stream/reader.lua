@@ -1,7 +1,6 @@
 -- The reading half of a stream. Bytes stay in the buffer until the moment that a read is fulfilled
 -- with them, which is why a cancelled read loses none.
 
-require("microtask.lowlevel").hideFrames()
 local Buffer = require "microtask.io.stream.buffer"
 local cutLine = require("microtask.io.posix").cutLine
 local errors = require "microtask.io.errors"

@@ -1,7 +1,6 @@
 -- Telling a peer that reads slowly from one that has stopped. A write ends only when the system has
 -- all of it, so the bytes that the peer has yet to acknowledge are looked at too.
 
-require("microtask.lowlevel").hideFrames()
 local lowlevel = require "microtask.lowlevel"
 local timers = require "microtask.io.backend.timers"
 

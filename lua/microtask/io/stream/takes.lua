@@ -1,6 +1,5 @@
 -- The ways in which a read takes bytes from the buffer.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 
 --- Gives a read's result, false if it must wait, or nil and a reason.

@@ -1,8 +1,6 @@
 -- The few values that were used last. Its owner hears of each one that leaves, and so can free at
 -- once what OpenSSL has behind it, which the collector does not see.
 
-require("microtask.lowlevel").hideFrames()
-
 ---@class microtask.Cache
 ---@field private capacity integer
 ---@field private onLeave fun(value: any)?

@@ -4,7 +4,6 @@
 -- A context keeps the text of its files. What OpenSSL has made of that is kept only for the few
 -- that were used last, and is made again when it is needed.
 
-require("microtask.lowlevel").hideFrames()
 local Cache = require "microtask.io.tls.cache"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.tls.files"

@@ -1,6 +1,5 @@
 -- The files of certificates and keys, as they are now. One is read only if it may have changed.
 
-require("microtask.lowlevel").hideFrames()
 local Cache = require "microtask.io.tls.cache"
 local smallFiles = require "microtask.io.backend.small_files"
 

@@ -1,6 +1,5 @@
 -- The options of TLS, and the context that they describe.
 
-require("microtask.lowlevel").hideFrames()
 local Context = require "microtask.io.tls.context"
 local check = require("microtask.lowlevel").check
 local listLength = require("microtask.lowlevel").listLength

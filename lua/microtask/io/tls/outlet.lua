@@ -1,7 +1,6 @@
 -- Encrypted bytes on their way to the transport below. OpenSSL speaks when it must, even in the
 -- middle of our writes, and nothing that it has said can be taken back or put in another order.
 
-require("microtask.lowlevel").hideFrames()
 local errors = require "microtask.io.errors"
 
 -- Only a peer that provokes replies and reads none can make this much wait behind a write.

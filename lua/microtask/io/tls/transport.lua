@@ -1,6 +1,5 @@
 -- TLS, as a transport over another. To the one below, it is the reader.
 
-require("microtask.lowlevel").hideFrames()
 local Outlet = require "microtask.io.tls.outlet"
 local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"

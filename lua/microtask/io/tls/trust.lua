@@ -1,7 +1,6 @@
 -- Whom a connection trusts: the authorities of a `caFile`, or the system's. Those take tens of
 -- milliseconds to parse, and nearly a megabyte, so each version of them is parsed once.
 
-require("microtask.lowlevel").hideFrames()
 local Cache = require "microtask.io.tls.cache"
 local files = require "microtask.io.tls.files"
 local openssl = require "microtask.io.openssl"

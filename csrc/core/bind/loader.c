@@ -1,0 +1,132 @@
+#include "loader.h"
+
+#include <string.h>
+
+#include "../base/library_code.h"
+
+#define KEPT_MODULES lua_upvalueindex(2)
+
+/* The arguments of both metamethods. */
+enum { LOADED_ARGUMENT = 1, NAME_ARGUMENT, MODULE_ARGUMENT };
+
+static bool is_library_name(const char *name) {
+  return strcmp(name, "microtask") == 0 || strncmp(name, "microtask.", strlen("microtask.")) == 0;
+}
+
+/* luv closes its loop when the table that it first gave out is collected, so it is kept too. */
+static bool is_kept_name(const char *name) {
+  return is_library_name(name) || strcmp(name, "luv") == 0;
+}
+
+/*
+ * [-0, +0, -] Gives the name that a frame is loading, or "" if it is not one of Lua's `require`.
+ * That function has the name in its first slot and `package.loaded` in its second. The global
+ * `require` would not identify it, since a program may have wrapped that.
+ */
+static const char *name_being_required(lua_State *L, int level, Index loaded) {
+  lua_Debug frame;
+  if (!lua_getstack(L, level, &frame) || !lua_getinfo(L, "S", &frame)) return "";
+  if (*frame.what != 'C') return "";
+  int top = lua_gettop(L);
+  bool is_require = lua_getlocal(L, &frame, 2) && lua_rawequal(L, -1, loaded) &&
+                    lua_getlocal(L, &frame, 1) && lua_type(L, -1) == LUA_TSTRING;
+  const char *name = is_require ? lua_tostring(L, -1) : "";
+  lua_settop(L, top);
+  return name;
+}
+
+/* [-0, +0, -] Whether `require` has called this metamethod, and for a module that is to be kept. */
+static bool is_requiring_kept_module(lua_State *L) {
+  return lua_type(L, NAME_ARGUMENT) == LUA_TSTRING &&
+         is_kept_name(lua_tostring(L, NAME_ARGUMENT)) &&
+         strcmp(name_being_required(L, 1, LOADED_ARGUMENT), lua_tostring(L, NAME_ARGUMENT)) == 0;
+}
+
+bool loader_search(lua_State *L, Index name) {
+  int top = lua_gettop(L);
+  lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  if (lua_getfield(L, -1, "package") == LUA_TTABLE &&
+      lua_getfield(L, -1, "searchers") == LUA_TTABLE) {
+    for (int i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++, lua_pop(L, 2)) {
+      lua_pushvalue(L, name);
+      lua_call(L, 1, 2);
+      if (!lua_isfunction(L, -2)) continue;
+      lua_rotate(L, top + 1, 2);
+      lua_settop(L, top + 2);
+      return true;
+    }
+  }
+  lua_settop(L, top);
+  return false;
+}
+
+/* [-0, +0, m] Sets `modules[name]` to the value at the top. */
+static void store_module(lua_State *L, Index modules) {
+  lua_pushvalue(L, NAME_ARGUMENT);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, modules);
+}
+
+/* `__index`. When it gives nothing, `require` searches by itself and says where it has looked. */
+static int provide_module(lua_State *L) {
+  if (!is_requiring_kept_module(L)) return 0;
+  lua_pushvalue(L, NAME_ARGUMENT);
+  if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
+    if (!is_library_name(lua_tostring(L, NAME_ARGUMENT))) return 0;
+    if (!loader_search(L, NAME_ARGUMENT)) return 0;
+    library_claim(L, upvalue_runtime(L), -2);
+    lua_pushvalue(L, NAME_ARGUMENT);
+    lua_insert(L, -2);
+    lua_call(L, 2, 1);
+    if (lua_isnil(L, -1)) lua_pushboolean(L, true);
+    store_module(L, KEPT_MODULES);
+  }
+  store_module(L, LOADED_ARGUMENT);
+  return 1;
+}
+
+/* `__newindex`. It sees luv, and the modules that were loading when the core opened. A stand-in
+ * that a test has assigned is not kept. */
+static int note_module(lua_State *L) {
+  if (is_requiring_kept_module(L)) store_module(L, KEPT_MODULES);
+  store_module(L, LOADED_ARGUMENT);
+  return 0;
+}
+
+/* [-0, +0, m] */
+static void claim_loading_modules(lua_State *L, Runtime *rt, Index loaded) {
+  lua_Debug frame;
+  for (int level = 0; lua_getstack(L, level, &frame); level++) {
+    if (!is_library_name(name_being_required(L, level + 1, loaded))) continue;
+    lua_getinfo(L, "f", &frame);
+    library_claim(L, rt, -1);
+    lua_pop(L, 1);
+  }
+}
+
+/* [-0, +1, m] Pushes a table of the modules to keep that are loaded already. */
+static void push_kept_modules(lua_State *L, Index loaded) {
+  lua_newtable(L);
+  for (lua_pushnil(L); lua_next(L, loaded); lua_pop(L, 1)) {
+    if (lua_type(L, -2) != LUA_TSTRING || !is_kept_name(lua_tostring(L, -2))) continue;
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, lua_tostring(L, -3));
+  }
+}
+
+void loader_install(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+  Index loaded = lua_gettop(L);
+  claim_loading_modules(L, rt, loaded);
+  if (!lua_getmetatable(L, loaded)) {
+    static const luaL_Reg metamethods[] = {
+        {"__index", provide_module}, {"__newindex", note_module}, {NULL, NULL}};
+    lua_newtable(L);
+    lua_pushlightuserdata(L, rt);
+    push_kept_modules(L, loaded);
+    luaL_setfuncs(L, metamethods, 2);
+    lua_setmetatable(L, loaded);
+  }
+  lua_settop(L, loaded - 1);
+}
