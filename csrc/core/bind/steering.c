@@ -93,6 +93,12 @@ static int lib_is_alive(lua_State *L) {
   return 1;
 }
 
+static int lib_has_real_timers(lua_State *L) {
+  const Runtime *rt = check_steered(L);
+  lua_pushboolean(L, count_real_references(rt->timers) > rt->loop->steering.real_references);
+  return 1;
+}
+
 static int lib_first_deadline(lua_State *L) {
   lua_pushnumber(L, steering_first_deadline(check_steered(L), (uint64_t)luaL_checkinteger(L, 1)));
   return 1;
@@ -116,6 +122,7 @@ void bind_steering(lua_State *L, Runtime *rt) {
                                        {"jump", lib_jump},
                                        {"look", lib_look},
                                        {"isAlive", lib_is_alive},
+                                       {"hasRealTimers", lib_has_real_timers},
                                        {"firstDeadline", lib_first_deadline},
                                        {"hasMembers", lib_has_members},
                                        {NULL, NULL}};

@@ -23,8 +23,9 @@ enum {
 typedef struct Steering {
   bool is_on;
   Task parked;
-  int tick_count;   /* in this phase */
-  bool was_virtual; /* the rest is what to put back */
+  lua_Integer real_references; /* as the run began */
+  int tick_count;              /* in this phase */
+  bool was_virtual;            /* the rest is what to put back */
   double virtual_now, frame_origin, frame_due;
   lua_Integer expecting_inboxes;
 } Steering;

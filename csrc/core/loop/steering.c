@@ -72,6 +72,7 @@ void steering_restart(lua_State *L, Runtime *rt, double now) {
     while (!list_is_empty(lists[i])) drop(L, rt, lists[i]->next);
   }
   rt->loop->phase = PHASE_NONE;
+  rt->loop->steering.real_references = count_real_references(timers);
   rt->loop->steering.tick_count = 0;
   rt->loop->is_timing = timers->is_in_frame = false;
   rt->loop->task_start = timers->program_clock.virtual_now = timers->frame_origin = now;

@@ -225,6 +225,9 @@ function Run:runToEnd(call, maxTurns)
       local message = ("the run did not end within maxTurns, %.0f turns"):format(maxTurns)
       return self:fail("endless", microtask.newError("TimeoutError", message))
     elseif not self:runTurn(call) then
+      if steering.hasRealTimers() then
+        return self:fail "io"
+      end
       local message = "nothing is left that could settle what the test awaits"
       return self:fail("deadlock", microtask.newError("DeadlockError", message))
     end

@@ -368,6 +368,9 @@ function steering.look() end
 ---@return boolean isAlive a task that is not parked keeps the loop alive
 function steering.isAlive() end
 
+---@return boolean hasRealTimers the run has set a referenced timer on the real clock
+function steering.hasRealTimers() end
+
 ---@param serial integer
 ---@return number deadline the first among the timers up to that serial, or `math.huge`
 function steering.firstDeadline(serial) end
