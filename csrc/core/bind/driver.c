@@ -211,11 +211,6 @@ static int lib_is_called_with_colon(lua_State *L) {
   return 1;
 }
 
-static int lib_real_now(lua_State *L) {
-  lua_pushnumber(L, system_clock());
-  return 1;
-}
-
 static int lib_keep(lua_State *L) {
   luaL_argcheck(L, lua_topointer(L, 1) != NULL, 1, "an object");
   checkpoint_keep(L, upvalue_runtime(L), 1);
@@ -242,7 +237,6 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"listLength", lib_list_length},
                                        {"forgetItem", lib_forget_item},
                                        {"isCalledWithColon", lib_is_called_with_colon},
-                                       {"realNow", lib_real_now},
                                        {"keep", lib_keep},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);

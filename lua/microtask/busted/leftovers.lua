@@ -16,7 +16,7 @@ local leftovers = {}
 ---@return table[] items as `inspect` gives them
 function leftovers.listAfterHooks(scope, countBefore)
   local hasChanged = #runner.inspectScope(scope) ~= countBefore
-  local deadline = driver.realNow() + (hasChanged and CLOSING_MS or 0)
+  local deadline = driver.realClock:now() + (hasChanged and CLOSING_MS or 0)
   local function hasIo()
     for _, item in ipairs(runner.inspectScope(scope)) do
       if item.kind == "io" then
@@ -24,7 +24,7 @@ function leftovers.listAfterHooks(scope, countBefore)
       end
     end
   end
-  while driver.realNow() < deadline and hasIo() do
+  while driver.realClock:now() < deadline and hasIo() do
     await(microtask.nextTurn())
   end
   return runner.inspectScope(scope)
@@ -35,11 +35,11 @@ function leftovers.stop(scope)
   scope:cancel(microtask.newError("AbortError", "the spec has ended"))
   runner.cancelTasks(scope)
   runner.setTimeLimit(UNWIND_LIMIT_MS)
-  local deadline = driver.realNow() + UNWIND_LIMIT_MS
+  local deadline = driver.realClock:now() + UNWIND_LIMIT_MS
   repeat
     pcall(await, microtask.sleep(1))
-  until #runner.inspectScope(scope) == 0 or driver.realNow() >= deadline
-  if driver.realNow() >= deadline then
+  until #runner.inspectScope(scope) == 0 or driver.realClock:now() >= deadline
+  if driver.realClock:now() >= deadline then
     microtask.defaultQueue:terminate()
   end
   runner.dropCalls(scope)

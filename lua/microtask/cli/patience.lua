@@ -14,11 +14,11 @@ local LEAST_MS, MOST_MS, LOOK_MS = 2000, 30000, 100
 ---@param finishesShields boolean however long they take
 ---@return fun(): true onLimit extends it while clean-up is under way, and else ends the process
 return function(status, finishesShields)
-  local deadline = driver.realNow() + MOST_MS
+  local deadline = driver.realClock:now() + MOST_MS
   runner.setTimeLimit(LEAST_MS)
   return function()
     local hasShields = command.hasShields()
-    local mayGoOn = driver.realNow() < deadline and (hasShields or waits.any())
+    local mayGoOn = driver.realClock:now() < deadline and (hasShields or waits.any())
     if not (mayGoOn or hasShields and finishesShields) then
       runner.setWatcher(nil)
       exit(status, "the script was ended before it had unwound")

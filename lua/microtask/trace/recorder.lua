@@ -7,7 +7,7 @@ local ending = require "microtask.trace.ending"
 local microtask = require "microtask"
 local values = require "microtask.trace.values"
 
-local markedSource, realNow = core.observer.markedSource, core.driver.realNow
+local markedSource, realClock = core.observer.markedSource, core.driver.realClock
 
 local BEGINNINGS = { jobEnd = "job", taskEnd = "task", checkpointEnd = "checkpoint" }
 
@@ -48,7 +48,7 @@ function Recorder.new(limit, sources)
     log = Log.new(limit),
     sources = sources,
     draft = {},
-    start = realNow(),
+    start = realClock:now(),
     depth = 0,
     openSteps = {},
     openKinds = { [0] = "the script" },
@@ -91,7 +91,7 @@ end
 ---@param size integer?
 local function add(self, id, text, causeId, size)
   self.draft.hasText = text ~= nil
-  self.log:add(self.log:intern(self.draft), realNow() - self.start, id, causeId, size, text)
+  self.log:add(self.log:intern(self.draft), realClock:now() - self.start, id, causeId, size, text)
 end
 
 ---@param self microtask.Recorder

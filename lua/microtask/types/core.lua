@@ -124,9 +124,6 @@ function driver.canAwait() end
 ---@return any inner what `async` was given, or else the value itself
 function driver.unwrapAsync(fn) end
 
----@return number ms
-function driver.realNow() end
-
 --- The library's own clock, which is never virtual. Its timers belong to no realm and no spec, and
 --- fire after the completions of a turn, so I/O that was ready by a deadline is seen before it.
 ---@class microtask.RealClock
