@@ -238,6 +238,11 @@ describe("the standard streams", function()
     local _ <close> = setmetatable({}, { __close = function() io.stderr:write "closed " end })
   ]]
 
+  -- The reader waits at the FIFO, so the write is still pending as the script unwinds.
+  local START_READER = [[
+    local _ <close> = setmetatable({}, { __close = function() io.open("go", "w"):close() end })
+  ]]
+
   local function run(command, source)
     local directory <close> = support.directory()
     directory.write(
@@ -252,8 +257,12 @@ describe("the standard streams", function()
   end
 
   it("leave the rest of a shared input to the next program", function()
+    local flags = "grep flags /proc/self/fdinfo/0"
     local result = run(
-      "(echo a; sleep 0.3; echo b) | { LUA s.lua; cat; }",
+      ("mkfifo go; (echo a; cat go) | { %s >f; LUA s.lua; %s | cmp - f; echo b >go; cat; }"):format(
+        flags,
+        flags
+      ),
       "print(await(process.stdin:readLine()) .. '!')"
     )
     assert.same({ stdout = "a!\nb\n", stderr = "", status = 0 }, result)
@@ -272,15 +281,16 @@ describe("the standard streams", function()
     function()
       local source = [[
       local file = await(require("microtask.fs").open "in")
-      pcall(await, microtask.timeout(30, function()
-        local piped = file:pipeTo(process.stdout)
-        await(microtask.sleep(20))
-        process.stdout:write "withdrawn"
-        await(piped)
-      end))
+      local scope = microtask.CancelScope.new()
+      local piped = scope:spawn(file.pipeTo, file, process.stdout)
+      repeat await(microtask.sleep(1)) until microtask.dump():find "write stdout"
+      local queued = scope:spawn(process.stdout.write, process.stdout, "withdrawn")
+      scope:cancel()
+      await(microtask.Promise.allSettled { piped, queued })
+      io.open("go", "w"):close()
       await(file:pipeTo(process.stdout))
     ]]
-      local result = run("seq 100000 >in; LUA s.lua | { sleep 0.5; cmp - in; }", source)
+      local result = run("seq 100000 >in; mkfifo go; LUA s.lua | { cat go; cmp - in; }", source)
       assert.same({ stdout = "", stderr = "", status = 0 }, result)
     end
   )
@@ -329,9 +339,11 @@ describe("the standard streams", function()
     ["under a pcall"] = "pcall(process.exit, 3) await(sleep(1e9))",
   } do
     it("are written out by process.exit " .. place, function()
-      local source = CLEAN_UP
+      local source = START_READER
+        .. CLEAN_UP
         .. "process.spawn { 'sleep', '60' } process.stdout:write(('x'):rep(300000)) "
-      local result = run("{ COMMAND s.lua; echo $? >&2; } | { sleep 0.1; wc -c; }", source .. call)
+      local result =
+        run("mkfifo go; { COMMAND s.lua; echo $? >&2; } | { cat go; wc -c; }", source .. call)
       assert.same({ stdout = "300000\n", stderr = "closed 3\n", status = 0 }, result)
     end)
   end
@@ -342,7 +354,7 @@ describe("the standard streams", function()
       microtask.detach(process.stdout.write, process.stdout, ("x"):rep(300000))
       process.exit()
     ]]
-    local result = run("COMMAND s.lua | { sleep 0.1; wc -c; }", source)
+    local result = run("mkfifo go; COMMAND s.lua | { cat go; wc -c; }", START_READER .. source)
     assert.same({ stdout = "300000\n", stderr = "bye", status = 0 }, result)
   end)
 

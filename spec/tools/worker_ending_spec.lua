@@ -45,8 +45,11 @@ describe("a worker's wait", function()
 
   it("rejects if the worker had to be stopped #slow", function()
     local w <close> = worker.spawn(SERVICE)
+    local scope = microtask.CancelScope.new()
+    local call = scope:spawn(w.call, w, "eval", "await(require('microtask').shield(sleep, 1e9))")
     await(w:call "echo")
-    assert.equal("TimeoutError", reasonOf(timeout(200, w.call, w, "spin", math.huge)).name)
+    scope:cancel "enough"
+    assert.equal("enough", reasonOf(call))
     contains(reasonOf(w:wait()), "was stopped")
   end)
 

@@ -11,6 +11,9 @@ local START = [[package.path = [=[%s/?.lua;]=] .. package.path
 
 -- What a worker goes on doing once it has answered.
 local WORKS = {
+  spins = "setImmediate(function() while true do local _ = {} end end)",
+  ["waits in os.execute"] = [[
+    setImmediate(os.execute, "exec >&- 2>&-; while [ -e fifo ]; do sleep 0.05; done")]],
   ["has a thread of libuv's pool stuck in a FIFO"] = [[
     require("luv").fs_open("fifo", "r", 0, print)
     await(require("microtask.fs").stat ".")]],

@@ -1,3 +1,4 @@
+local lfs = require "lfs"
 local microtask = require "microtask"
 local support = require "spec.support.init"
 local worker = require "microtask.worker"
@@ -20,6 +21,26 @@ local LINGERS = (support.isWindows and "" or "exec ")
 
 local function countThreads()
   return tonumber(support.readFile("/proc/self/status"):match "Threads:%s*(%d+)")
+end
+
+--- Linux goes on counting a thread for a moment after it has been joined.
+local function waitForThreads(count)
+  while countThreads() > count do
+    await(sleep(1))
+  end
+end
+
+--- Cancels a call of `eval` once it has begun, which a busy worker could not say by a message.
+local function cancelOnceBegun(w, source, reason)
+  local directory <close>, scope = support.directory(), microtask.CancelScope.new()
+  local marker = directory.path .. "/begun"
+  local call =
+    scope:spawn(w.call, w, "eval", ("io.open(%q, 'w'):close() "):format(marker) .. source)
+  while not lfs.attributes(marker) do
+    await(sleep(1))
+  end
+  scope:cancel(reason)
+  return reasonOf(call)
 end
 
 describe("worker.run", function()
@@ -94,23 +115,29 @@ describe("worker.run", function()
 
   it("withdraws a call that waits for a thread", function()
     local busy, directory <close> = {}, support.directory()
+    local holding, waiting = microtask.CancelScope.new(), microtask.CancelScope.new()
     for index = 1, worker.cores do
-      busy[index] = worker.run(sleep, 30)
+      busy[index] = holding:spawn(worker.run, sleep, 1e9)
     end
     local path = directory.path .. "/made"
-    assert.equal("TimeoutError", reasonOf(timeout(1, worker.run, io.open, path, "w")).name)
-    await(microtask.Promise.all(busy))
-    await(worker.run(sleep, 5))
+    local call = waiting:spawn(worker.run, io.open, path, "w")
+    waiting:cancel "withdrawn"
+    assert.equal("withdrawn", reasonOf(call))
+    holding:cancel()
+    await(microtask.Promise.allSettled(busy))
+    await(worker.run(type, 1))
     assert.is_nil(io.open(path))
   end)
 
   it("gives no call a thread in which another has left work", function()
-    for _ = 1, worker.cores do
-      await(worker.run(function()
-        _ENV.setTimeout(error, 20, "left behind")
-      end))
+    for _ = 0, worker.cores do
+      assert.is_nil(await(worker.run(function()
+        local earlier = rawget(_G, "leftBehind")
+        rawset(_G, "leftBehind", true)
+        _ENV.setTimeout(print, 1e9)
+        return earlier
+      end)))
     end
-    await(worker.run(sleep, 60))
   end)
 
   it(
@@ -163,10 +190,11 @@ end)
 describe("a worker of one's own", function()
   it("keeps its state, starts calls in order, and overlaps them where they await", function()
     local w <close> = worker.spawn "spec.support.service"
-    await(
-      microtask.Promise.all { w:call("note", "a", 60), w:call("note", "b", 1), w:call("note", "c") }
-    )
-    assert.same({ "a", "b", "c", "b ended", "a ended" }, await(w:call "log"))
+    local first =
+      w:call("eval", "log, gate, open = 'a', Promise.withResolvers() await(gate) return log")
+    w:call("eval", "log = log .. 'b'")
+    w:call("eval", "log = log .. 'c' open()")
+    assert.equal("abc", await(first))
     contains(
       reasonOf(w:call "missing"),
       "TypeError: the module 'spec.support.service' has no function 'missing'"
@@ -181,7 +209,8 @@ describe("a worker of one's own", function()
     await(w:call "echo")
     scope:cancel(reason)
     assert.equal(reason, reasonOf(call))
-    assert.equal("TimeoutError", reasonOf(timeout(100, w.call, w, "note", "b", 60000)).name)
+    local note = "require('spec.support.service').note('b', 60000)"
+    cancelOnceBegun(w, note, microtask.newError("TimeoutError", "too late"))
     local log = await(w:call "log")
     contains(log[2], "a stopped by table")
     assert.equal("b stopped by TimeoutError", log[4])
@@ -202,7 +231,7 @@ describe("a worker of one's own", function()
     w:call("note", "nobody awaits this", 60000)
     await(w:call "echo")
     await(w:close())
-    assert.is_true(countThreads() <= before + 1, "one may be the timer of the closing")
+    waitForThreads(before)
     assert.same(
       { "ClosedError", "ClosedError" },
       { reasonOf(call).name, reasonOf(w:call "echo").name }
@@ -222,7 +251,7 @@ describe("a worker of one's own", function()
   it(
     "is stopped if a cancelled call spins, in whatever way, or given up if it is in C #slow",
     function()
-      local results = {}
+      local results, before = {}, not support.isWindows and countThreads()
       for _, source in ipairs {
         "while true do pcall(function() while true do end end) end",
         [[coroutine.wrap(function()
@@ -240,7 +269,7 @@ describe("a worker of one's own", function()
         local w = start()
         local other = w:call("note", "a", 60000)
         results[#results + 1] = microtask.spawn(function()
-          assert.equal("TimeoutError", reasonOf(timeout(200, w.call, w, "eval", source)).name)
+          assert.equal("enough", cancelOnceBegun(w, source, "enough"))
           await(w:close())
         end)
         results[#results + 1] = microtask.spawn(function()
@@ -248,11 +277,9 @@ describe("a worker of one's own", function()
         end)
       end
       await(microtask.Promise.all(results))
-      await(sleep(500))
-      local cpu = os.clock()
-      await(sleep(100))
-      -- On Windows, os.clock is the time on the wall.
-      assert.is_true(support.isWindows or os.clock() - cpu < 0.05, "a thread still spins")
+      if before then
+        waitForThreads(before)
+      end
     end
   )
 
@@ -405,21 +432,6 @@ describe("the exit", function()
   it("waits for a call, with no luv", function()
     local source = [[w:call("spin", 30):andThen(print); microtask.run(); print(package.loaded.luv)]]
     assert.equal("spun\nnil\n", support.output(START .. source))
-  end)
-
-  it("is neither held up nor crashed by a busy worker #slow #unix", function()
-    for _, ending in ipairs { "", "os.exit(0)" } do
-      local works = { "while true do local _ = {} end", "os.execute 'exec sleep 2 >&- 2>&-'" }
-      for _, work in ipairs(works) do
-        assert.equal(
-          "",
-          support.output(
-            START .. ("w:call('eval', %q); await(microtask.sleep(20)); "):format(work) .. ending,
-            "timeout 1.5 "
-          )
-        )
-      end
-    end
   end)
 
   it("is the same in a host, whose workers need no file", function()
