@@ -3,8 +3,6 @@
  * gives it only two threads, so there two names that hang would hold up every other.
  */
 #include <netdb.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,25 +66,12 @@ static int posix_new_lookup(lua_State *L) {
   return 1;
 }
 
-/* The thread begins with every signal blocked, since they are meant for the loop's thread. */
-static int start_lookup_thread(Lookup *lookup) {
-  sigset_t all;
-  sigset_t before;
-  pthread_t thread;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = pthread_create(&thread, NULL, run_lookup_thread, lookup);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (error == 0) pthread_detach(thread);
-  return error;
-}
-
 static int lookup_start(lua_State *L) {
   Lookup *lookup = check_lookup(L);
   lookup->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (lookup->event < 0) return fail_with_errno(L);
   lookup->holders++;
-  errno = start_lookup_thread(lookup);
+  errno = start_background_thread(run_lookup_thread, lookup);
   if (errno != 0) {
     lookup->holders--;
     return fail_with_errno(L);
@@ -141,10 +126,6 @@ void define_lookups(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"start", lookup_start}, {"run", lookup_run},     {"readResult", lookup_read_result},
       {"__gc", lookup_close},  {"close", lookup_close}, {NULL, NULL}};
-  luaL_newmetatable(L, LOOKUP_TYPE);
-  luaL_setfuncs(L, methods, 0);
-  lua_pushvalue(L, -1);
-  lua_setfield(L, -2, "__index");
-  lua_pop(L, 1);
+  define_type(L, LOOKUP_TYPE, methods);
   luaL_setfuncs(L, functions, 0);
 }

@@ -12,6 +12,7 @@
 #endif
 
 /* Each adds its functions to the table on top. */
+INTERNAL void define_children(lua_State *L);
 INTERNAL void define_descriptors(lua_State *L);
 INTERNAL void define_files(lua_State *L);
 INTERNAL void define_hosts(lua_State *L);
@@ -20,6 +21,19 @@ INTERNAL void define_lookups(lua_State *L);
 INTERNAL void define_signals(lua_State *L);
 INTERNAL void define_sockets(lua_State *L);
 INTERNAL void define_text(lua_State *L);
+INTERNAL void define_threads(lua_State *L);
+
+/* It is detached, and takes no signals, which are meant for the loop's. Gives 0, or an errno. */
+INTERNAL int start_background_thread(void *(*run)(void *), void *argument);
+
+/* [-0, +0, m] Registers a userdata's metatable, which also holds its methods. */
+static inline void define_type(lua_State *L, const char *name, const luaL_Reg *methods) {
+  luaL_newmetatable(L, name);
+  luaL_setfuncs(L, methods, 0);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, -2, "__index");
+  lua_pop(L, 1);
+}
 
 static inline int check_int(lua_State *L, int argument) {
   return (int)luaL_checkinteger(L, argument);

@@ -1,11 +1,22 @@
-/* The actions of signals, which belong to the whole process. This module is never unloaded. */
+/*
+ * The actions of signals. libuv replaces a signal's action for its first listener in any state, and
+ * leaves the default one when its last goes. So the users of each signal are counted here, and the
+ * action from before the first is put back after the last.
+ */
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "posix.h"
+
+static pthread_mutex_t signals_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+  int users;
+  struct sigaction earlier;
+} taken_signals[NSIG];
+static bool survives_broken_pipes;
 
 static bool has_lost_its_reader(FILE *stream) {
   struct pollfd watched = {.fd = fileno(stream)};
@@ -30,27 +41,73 @@ static void replace_default_action(int number, const struct sigaction *action) {
 }
 
 /* A handler, unlike ignoring the signal, is not passed on to child processes. */
-static int posix_survive_broken_pipes(lua_State *L) {
-  (void)L;
+static void catch_broken_pipes(void) {
   replace_default_action(SIGPIPE,
                          &(struct sigaction){.sa_handler = on_broken_pipe, .sa_flags = SA_RESTART});
+}
+
+static int posix_survive_broken_pipes(lua_State *L) {
+  (void)L;
+  pthread_mutex_lock(&signals_lock);
+  survives_broken_pipes = true;
+  catch_broken_pipes();
+  pthread_mutex_unlock(&signals_lock);
   return 0;
 }
 
-/* The upvalues are the signal and its action. */
-static int restore_action(lua_State *L) {
-  replace_default_action((int)lua_tointeger(L, lua_upvalueindex(1)),
-                         lua_touserdata(L, lua_upvalueindex(2)));
-  return 0;
-}
-
-static int posix_save_action(lua_State *L) {
+static int check_signal(lua_State *L) {
   int number = check_int(L, 1);
-  lua_settop(L, 1);
-  struct sigaction *action = lua_newuserdatauv(L, sizeof *action, 0);
-  sigaction(number, NULL, memset(action, 0, sizeof *action));
-  lua_pushcclosure(L, restore_action, 2);
-  return 1;
+  luaL_argcheck(L, number > 0 && number < NSIG, 1, "no signal has this number");
+  return number;
+}
+
+/* Gives whether this is the first user. */
+static bool add_user(int number) {
+  pthread_mutex_lock(&signals_lock);
+  bool is_first = taken_signals[number].users++ == 0;
+  if (is_first) sigaction(number, NULL, &taken_signals[number].earlier);
+  pthread_mutex_unlock(&signals_lock);
+  return is_first;
+}
+
+static void remove_user(int number) {
+  pthread_mutex_lock(&signals_lock);
+  if (--taken_signals[number].users == 0) {
+    replace_default_action(number, &taken_signals[number].earlier);
+    if (survives_broken_pipes) catch_broken_pipes();
+  }
+  pthread_mutex_unlock(&signals_lock);
+}
+
+/*
+ * If libuv has changed nothing, it had the signal already, for a program that uses luv itself. Put
+ * back with no listener left, that action would swallow the signal.
+ */
+static void forget_action_of_libuv(int number) {
+  struct sigaction *earlier = &taken_signals[number].earlier;
+  struct sigaction current;
+  pthread_mutex_lock(&signals_lock);
+  sigaction(number, NULL, &current);
+  if (current.sa_handler == earlier->sa_handler)
+    *earlier = (struct sigaction){.sa_handler = SIG_DFL};
+  pthread_mutex_unlock(&signals_lock);
+}
+
+static int posix_take_signal(lua_State *L) {
+  int number = check_signal(L);
+  luaL_checktype(L, 2, LUA_TFUNCTION);
+  bool is_first = add_user(number);
+  int status = lua_pcall(L, lua_gettop(L) - 2, 2, 0);
+  if (status != LUA_OK || lua_isnil(L, -2))
+    remove_user(number);
+  else if (is_first)
+    forget_action_of_libuv(number);
+  return status == LUA_OK ? 2 : lua_error(L);
+}
+
+static int posix_give_back_signal(lua_State *L) {
+  remove_user(check_signal(L));
+  return 0;
 }
 
 /* Another thread may be doing the same, so an action that ignores the signal is never put back. */
@@ -65,7 +122,8 @@ static int posix_call_keeping_pipe_action(lua_State *L) {
 
 void define_signals(lua_State *L) {
   static const luaL_Reg functions[] = {{"surviveBrokenPipes", posix_survive_broken_pipes},
-                                       {"saveAction", posix_save_action},
+                                       {"takeSignal", posix_take_signal},
+                                       {"giveBackSignal", posix_give_back_signal},
                                        {"callKeepingPipeAction", posix_call_keeping_pipe_action},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);

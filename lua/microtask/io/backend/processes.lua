@@ -2,10 +2,13 @@
 
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local posix = require "microtask.io.posix"
 local signals = require "microtask.io.backend.signals"
 local socket = require "microtask.io.backend.socket"
 
 local uv = handles.uv
+
+local SIGCHLD = signals.numbers.SIGCHLD
 
 ---@class microtask.Exit
 ---@field ok boolean
@@ -73,13 +76,17 @@ local function spawn(self, launch, stdio, onExit)
     env = launch.env,
     detached = self.leadsGroup,
   }
+  local record = posix.newChild(self.leadsGroup, launch.killAfterMs)
   local handle, pid
-  local function terminate()
-    self:signal(signals.numbers.SIGTERM)
-  end
-  handle, pid = uv.spawn(launch.argv[1], options, function(code, signal)
-    handles.releasesAtExit[terminate] = nil
+  local function release()
+    handles.releasesAtExit[release] = nil
     handles.close(handle)
+    posix.giveBackSignal(SIGCHLD)
+    record:abandon()
+  end
+  handle, pid = posix.takeSignal(SIGCHLD, uv.spawn, launch.argv[1], options, function(code, signal)
+    record:forget()
+    release()
     local name = signal ~= 0 and (signals.names[signal] or ("SIG" .. signal)) or nil
     self.exit = { ok = code == 0 and not name, code = not name and code or nil, signal = name }
     onExit()
@@ -88,7 +95,8 @@ local function spawn(self, launch, stdio, onExit)
     return pid
   end
   handle:unref()
-  self.pid, handles.releasesAtExit[terminate] = pid, true
+  record:setPid(pid)
+  self.pid, handles.releasesAtExit[release] = pid, true
 end
 
 --- Raises an IOError if the program cannot be started.

@@ -33,45 +33,25 @@ function signals.surviveBrokenPipes()
   end
 end
 
---- libuv replaces a signal's action, and leaves the default one when its last listener goes. So the
---- action from before the first listener is kept here, to be put back then.
----@type table<integer, {listeners: table<fun(), true>, restore: fun()}>
-local takenOver = {}
-
----@param number integer
----@param remove fun()
-local function giveBack(number, remove)
-  local record = takenOver[number]
-  record.listeners[remove] = nil
-  if not next(record.listeners) then
-    takenOver[number] = nil
-    record.restore()
-    if survivesBrokenPipes then
-      posix.surviveBrokenPipes()
-    end
-  end
-end
-
 ---@param number integer
 ---@param callback fun() called from the poller
 ---@return fun() remove
 function signals.listen(number, callback)
   local what = "listen for " .. signals.names[number]
   local handle = failures.check(what, handles.new "signal")
+  local ok, message = posix.takeSignal(number, handle.start, handle, number, callback)
+  if not ok then
+    handles.close(handle)
+    error(failures.fromLuv(what, message))
+  end
   local function remove()
     if handles.releasesAtExit[remove] then
       handles.releasesAtExit[remove] = nil
       handles.close(handle)
-      giveBack(number, remove)
+      posix.giveBackSignal(number)
     end
   end
-  takenOver[number] = takenOver[number] or { listeners = {}, restore = posix.saveAction(number) }
-  takenOver[number].listeners[remove], handles.releasesAtExit[remove] = true, true
-  local ok, message = handle:start(number, callback)
-  if not ok then
-    remove()
-    error(failures.fromLuv(what, message))
-  end
+  handles.releasesAtExit[remove] = true
   return remove
 end
 

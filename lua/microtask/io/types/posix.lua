@@ -71,9 +71,33 @@ function posix.surviveBrokenPipes() end
 ---@return any result
 function posix.callKeepingPipeAction(fn, ...) end
 
+--- Calls a function of luv's that has libuv catch the signal. Unless it fails, that counts as one
+--- more user of the signal in the process.
 ---@param signal integer
----@return fun() restore gives the signal today's action, if it has the default one by then
-function posix.saveAction(signal) end
+---@param start function
+---@return any result, any message
+function posix.takeSignal(signal, start, ...) end
+
+--- For once that handle is closed. After its last user the signal has its earlier action again.
+---@param signal integer
+function posix.giveBackSignal(signal) end
+
+--- The process's record of a child. Unless it is forgotten, the child is ended and reaped when the
+--- record is abandoned or collected, or the process exits.
+---@class microtask.ChildRecord
+---@field setPid fun(self, pid: integer)
+---@field noteReaped fun(self)
+---@field forget fun(self)
+---@field abandon fun(self)
+
+---@param leadsGroup boolean
+---@param killAfterMs number
+---@return microtask.ChildRecord
+function posix.newChild(leadsGroup, killAfterMs) end
+
+--- Says whether libuv could start its pool of threads, or has. If it cannot, it aborts.
+---@return true? ok, integer errno
+function posix.checkPool() end
 
 --- Never waits. It costs a fraction of luv's `try_write`.
 ---@param socket integer

@@ -1,0 +1,182 @@
+/*
+ * The children of every state. A state ends and reaps its own. Those that it leaves behind, as it
+ * closes or as the process exits, are ended here in the same way: SIGTERM, and SIGKILL once their
+ * time is up. libuv reaps only the children whose handles are open, so they are reaped here too.
+ */
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "posix.h"
+
+#define CHILD_TYPE "microtask.io.Child"
+#define LOOK_EVERY_MS 5
+
+/* A child that is given longer than this is left to end by itself after the exit. */
+#define LONGEST_EXIT_WAIT_MS 750
+
+typedef struct Child Child;
+struct Child {
+  Child *next;
+  pid_t pid; /* 0 until it has been started */
+  bool leads_group;
+  double kill_after_ms;
+  double kill_time;  /* 0 until it has had SIGTERM from here */
+  bool is_reaped;    /* then its number may be another process's */
+  bool is_gone;      /* and so is its group, or that has had SIGKILL */
+  bool is_abandoned; /* no state points to it */
+};
+
+static pthread_mutex_t children_lock = PTHREAD_MUTEX_INITIALIZER;
+static Child *children;
+static bool has_reaper;
+
+static double read_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* Gives whether any process was there. */
+static bool signal_child(const Child *child, int number) {
+  if (child->leads_group) return kill(-child->pid, number) == 0;
+  return !child->is_reaped && kill(child->pid, number) == 0;
+}
+
+static void try_to_reap(Child *child) {
+  child->is_reaped = child->is_reaped || waitpid(child->pid, NULL, WNOHANG) != 0;
+}
+
+static void begin_ending(Child *child) {
+  if (child->pid == 0 || child->is_gone || child->kill_time != 0) return;
+  child->kill_time = read_clock() + child->kill_after_ms;
+  try_to_reap(child);
+  signal_child(child, SIGTERM);
+}
+
+static void go_on_ending(Child *child) {
+  bool is_late = read_clock() >= child->kill_time;
+  try_to_reap(child);
+  bool has_members = signal_child(child, is_late ? SIGKILL : 0);
+  child->is_gone = child->is_reaped && (is_late || !has_members);
+}
+
+/* The lock must be held. Gives whether any child is left that is due to be killed by that time. */
+static bool look_at_children(double time) {
+  bool is_any_left = false;
+  for (Child **link = &children; *link != NULL;) {
+    Child *child = *link;
+    if (child->kill_time != 0 && !child->is_gone) {
+      go_on_ending(child);
+      is_any_left |= !child->is_gone && child->kill_time <= time;
+    }
+    if (child->is_gone && child->is_abandoned) {
+      *link = child->next;
+      free(child);
+    } else {
+      link = &child->next;
+    }
+  }
+  return is_any_left;
+}
+
+/* The lock must be held, and is let go of between looks. */
+static void wait_for_children(double ms) {
+  double end = read_clock() + ms;
+  while (look_at_children(end) && read_clock() < end) {
+    pthread_mutex_unlock(&children_lock);
+    poll(NULL, 0, LOOK_EVERY_MS);
+    pthread_mutex_lock(&children_lock);
+  }
+}
+
+static void *run_reaper(void *unused) {
+  pthread_mutex_lock(&children_lock);
+  wait_for_children(HUGE_VAL);
+  has_reaper = false;
+  pthread_mutex_unlock(&children_lock);
+  return unused;
+}
+
+static pid_t parent_process;
+
+/* A copy of the process that a host has forked has no children, and may find the lock held. */
+static void end_all_children(void) {
+  if (getpid() != parent_process) return;
+  pthread_mutex_lock(&children_lock);
+  for (Child *child = children; child != NULL; child = child->next) begin_ending(child);
+  wait_for_children(LONGEST_EXIT_WAIT_MS);
+  pthread_mutex_unlock(&children_lock);
+}
+
+/* It is made before the child is started, so that a lack of memory cannot lose a child. */
+static int posix_new_child(lua_State *L) {
+  Child made = {.leads_group = lua_toboolean(L, 1), .kill_after_ms = luaL_checknumber(L, 2)};
+  Child **holder = lua_newuserdatauv(L, sizeof(Child *), 0);
+  *holder = malloc(sizeof made);
+  if (*holder == NULL) return luaL_error(L, "not enough memory");
+  pthread_mutex_lock(&children_lock);
+  if (parent_process == 0 && atexit(end_all_children) == 0) parent_process = getpid();
+  made.next = children;
+  **holder = made;
+  children = *holder;
+  pthread_mutex_unlock(&children_lock);
+  luaL_setmetatable(L, CHILD_TYPE);
+  return 1;
+}
+
+static int child_set_pid(lua_State *L) {
+  Child *child = *(Child **)luaL_checkudata(L, 1, CHILD_TYPE);
+  pid_t pid = check_int(L, 2);
+  pthread_mutex_lock(&children_lock);
+  if (child != NULL) child->pid = pid;
+  pthread_mutex_unlock(&children_lock);
+  return 0;
+}
+
+static int child_note_reaped(lua_State *L) {
+  Child *child = *(Child **)luaL_checkudata(L, 1, CHILD_TYPE);
+  pthread_mutex_lock(&children_lock);
+  if (child != NULL) child->is_reaped = true;
+  pthread_mutex_unlock(&children_lock);
+  return 0;
+}
+
+static int let_go_of_child(lua_State *L, bool has_ended) {
+  Child **holder = luaL_checkudata(L, 1, CHILD_TYPE);
+  Child *child = *holder;
+  if (child == NULL) return 0;
+  *holder = NULL;
+  pthread_mutex_lock(&children_lock);
+  child->is_abandoned = true;
+  child->is_gone |= has_ended || child->pid == 0;
+  begin_ending(child);
+  if (look_at_children(HUGE_VAL) && !has_reaper) {
+    has_reaper = start_background_thread(run_reaper, NULL) == 0;
+    if (!has_reaper) wait_for_children(LONGEST_EXIT_WAIT_MS);
+  }
+  pthread_mutex_unlock(&children_lock);
+  return 0;
+}
+
+static int child_forget(lua_State *L) {
+  return let_go_of_child(L, true);
+}
+
+static int child_abandon(lua_State *L) {
+  return let_go_of_child(L, false);
+}
+
+void define_children(lua_State *L) {
+  static const luaL_Reg functions[] = {{"newChild", posix_new_child}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"setPid", child_set_pid}, {"noteReaped", child_note_reaped},
+                                     {"forget", child_forget},  {"abandon", child_abandon},
+                                     {"__gc", child_abandon},   {NULL, NULL}};
+  define_type(L, CHILD_TYPE, methods);
+  luaL_setfuncs(L, functions, 0);
+}
