@@ -48,14 +48,14 @@ local function countHandles()
 end
 
 --- The system's letter for what a process is doing, or nil if there is no such process.
-function helpers.stateOf(pid)
+local function stateOf(pid)
   local file <close> = io.open("/proc/" .. pid .. "/stat")
   return file and (file:read "a" or ""):match "%) (%a)"
 end
 
 --- An orphan stays a zombie where nothing adopts it, as in some containers.
 function helpers.isRunning(pid)
-  local state = helpers.stateOf(pid)
+  local state = stateOf(pid)
   return state ~= nil and state ~= "Z"
 end
 
@@ -68,6 +68,13 @@ function helpers.eventually(condition)
     end
     await(microtask.sleep(1))
   end
+end
+
+--- Waits until another process is asleep in a system call, or has ended.
+function helpers.waitUntilStill(pid)
+  helpers.eventually(function()
+    return stateOf(pid) == "S" or not helpers.isRunning(pid)
+  end)
 end
 
 --- Makes a connection over loopback, and waits for its end. After that the loop has heard of all
