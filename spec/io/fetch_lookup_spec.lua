@@ -92,7 +92,8 @@ describe("fetch", function()
         return await(require("microtask.process").run { "ls", "/proc/self/fd" }).stdout
       end
       local function countThreads()
-        return #await(require("microtask.fs").readdir "/proc/self/task")
+        local status <close> = assert(io.open "/proc/self/status")
+        return tonumber(status:read("a"):match "Threads:%s*(%d+)")
       end
       local before = listInherited()
       abandonLookups(3)
