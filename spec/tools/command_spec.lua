@@ -1,3 +1,4 @@
+local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local process = require "microtask.process"
 local support = require "spec.support.init"
@@ -182,6 +183,15 @@ describe("a script under the command", function()
     local _ <close> = setmetatable({}, {__close = function() io.stderr:write "closed\n" end})
   ]]
 
+  -- `outlastStop` goes on for some turns after the script's stop has cancelled `nap`.
+  local OUTLAST_STOP = [[
+    local nap = sleep(1e9)
+    local function outlastStop()
+      pcall(await, nap)
+      for _ = 1, 100 do await(require("microtask").nextTurn()) end
+    end
+  ]]
+
   local function start(script, shell)
     local line = (shell or "") .. "exec " .. command .. ' -e "$0"'
     local child = process.spawn { "sh", "-c", line, CLEAN_UP .. "print 'ready' " .. script }
@@ -204,11 +214,11 @@ describe("a script under the command", function()
   end
 
   it("finishes a shield that the top level awaits", function()
-    local child <close> = start [[
+    local child <close> = start(OUTLAST_STOP .. [[
       await(require("microtask").shield(function()
-        print "begun" await(sleep(200)) print "done"
+        print "begun" outlastStop() print "done"
       end))
-    ]]
+    ]])
     await(child.stdout:readLine())
     child:kill "SIGTERM"
     assert.equal("done\n", await(child.stdout:readAll()))
@@ -253,7 +263,7 @@ describe("a script under the command", function()
   it("goes on ignoring a hang-up that was ignored at the start", function()
     local child <close> = start("await(sleep(1e9))", "trap '' HUP; ")
     child:kill "SIGHUP"
-    await(microtask.sleep(50))
+    helpers.waitUntilStill(child.pid)
     child:kill "SIGTERM"
     assertEnds(143, child)
   end)
@@ -271,11 +281,13 @@ describe("a script under the command", function()
 
   it("is ended without clean-up if it never lets the loop look #large", function()
     local children = {
-      SIGTERM = start "coroutine.wrap(function() while true do end end)()",
-      SIGHUP = start "while true do pcall(function() while true do end end) end",
+      SIGTERM = start "coroutine.wrap(function() print() while true do end end)()",
+      SIGHUP = start "while true do pcall(function() print() while true do end end) end",
       SIGPIPE = start "coroutine.wrap(function() while true do print 'y' end end)()",
     }
-    await(microtask.sleep(20))
+    for _, child in pairs(children) do
+      await(child.stdout:readLine())
+    end
     children.SIGTERM:kill "SIGTERM"
     children.SIGHUP:kill "SIGHUP"
     children.SIGPIPE.stdout:close()
@@ -309,17 +321,17 @@ describe("a script under the command", function()
   it("unwinds from a blocking read of its input", function()
     for _, loop in ipairs { "while true do io.read() end", "for _ in io.lines() do end" } do
       local child <close> = start(loop)
-      await(microtask.sleep(50))
+      helpers.waitUntilStill(child.pid)
       child:kill "SIGTERM"
       assertEnds(143, child)
     end
   end)
 
   it("waits for a shield that nothing awaits, though not for what is detached", function()
-    local child <close> = start [[
+    local child <close> = start(OUTLAST_STOP .. [[
       require("microtask").detach(sleep, 1e9)
-      require("microtask").shield(spawn, function() print() await(sleep(200)) print "saved" end)
-    ]]
+      require("microtask").shield(spawn, function() print() outlastStop() print "saved" end)
+    ]])
     await(child.stdout:readLine())
     child:kill "SIGINT"
     assert.equal("saved\n", await(child.stdout:readAll()))
@@ -327,13 +339,13 @@ describe("a script under the command", function()
   end)
 
   it("waits for such a shield when it is stopped in an await, fails or exits", function()
-    local save = "require('microtask').shield(function() await(sleep(100)) print 'saved' end) "
+    local save = "require('microtask').shield(function() outlastStop() print 'saved' end) "
     for ending, status in pairs {
       ["print() await(sleep(1e9))"] = 143,
       ["print() error 'boom'"] = 1,
       ["print() require('microtask.process').exit(3)"] = 3,
     } do
-      local child <close> = start(save .. ending)
+      local child <close> = start(OUTLAST_STOP .. save .. ending)
       await(child.stdout:readLine())
       if status == 143 then
         child:kill "SIGTERM"
