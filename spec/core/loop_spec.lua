@@ -260,11 +260,12 @@ describe("the loop in real time", function()
   end)
 
   it("is stopped by Ctrl-C, asleep or busy #unix", function()
-    for _, work in ipairs { "await(microtask.sleep(60000))", "while true do await() end" } do
-      local result = support.script(([[
-        io.popen("sleep 0.2; kill -INT $PPID")
-        microtask.run(function() %s end)
-      ]]):format(work))
+    for _, work in ipairs {
+      [[local _ = io.popen "while grep -q ') [RD]' /proc/$PPID/stat; do :; done; kill -INT $PPID"
+        await(microtask.sleep(60000))]],
+      [[local _ = io.popen "kill -INT $PPID" while true do await() end]],
+    } do
+      local result = support.script(("microtask.run(function() await() %s end)"):format(work))
       assert.equal(1, result.status)
       contains(result.stderr, "interrupted")
     end

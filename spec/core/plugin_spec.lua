@@ -191,6 +191,7 @@ describe("closing a realm", function()
   end)
 
   it("closes the realms and the guards that it has made", function()
+    local _ <close> = require("microtask.testing").virtualClock()
     local plugin = newPlugin "p"
     plugin:eval [[
       microtask.Realm.new():eval "setInterval(error, 1)"
