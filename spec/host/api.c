@@ -298,8 +298,10 @@ static void closing_runs_no_callback(lua_State *unused) {
   lua_register(L, "startLoad", start_load);
   RUN(L, "package.path = savedPath local net = require 'microtask.net'\n"
          "local function ran() os.exit(3) end\n"
-         "local server = net.listen({port = 0}, function(s) pcall(await, s:read()) ran() end)\n"
-         "await(net.connect {port = server.port}):read():finally(ran) await(sleep(5))\n"
+         "local begun, begin = Promise.withResolvers()\n"
+         "local server = net.listen({port = 0}, function(s)\n"
+         "begin() pcall(await, s:read()) ran() end)\n"
+         "await(net.connect {port = server.port}):read():finally(ran) await(begun)\n"
          "spawn(function() local _ <close> = setmetatable({}, {__close = ran})\n"
          "await(startLoad()) end) setTimeout(ran, 0) queueMicrotask(ran)\n"
          "require('microtask.core').command.closeQuietly()");
@@ -311,8 +313,30 @@ static void closing_runs_no_callback(lua_State *unused) {
   mt_remote_release(remote);
 }
 
-static void *terminate_soon(void *remote) {
-  nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+#define SPIN_MS 20
+
+static clockid_t script_clock;
+
+static double script_ms(void) {
+  struct timespec used;
+  CHECK(clock_gettime(script_clock, &used) == 0);
+  return (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
+}
+
+/* A script that has used this much of the processor is in its loop, however busy the machine is. */
+static void *terminate_once_spinning(void *remote) {
+  double start = script_ms();
+  while (script_ms() - start < SPIN_MS) poll(NULL, 0, 1);
+  CHECK(mt_terminate(remote));
+  return NULL;
+}
+
+static void *terminate_once_asleep(void *remote) {
+  double before = 0;
+  do {
+    before = script_ms();
+    poll(NULL, 0, 1);
+  } while (script_ms() > before);
   CHECK(mt_terminate(remote));
   return NULL;
 }
@@ -342,10 +366,11 @@ static int spin_through_host(lua_State *L) {
 static void termination_stops_any_script(lua_State *L) {
   mt_remote *remote = mt_remote_acquire(L);
   mt_allow_termination(L);
+  CHECK(pthread_getcpuclockid(pthread_self(), &script_clock) == 0);
   mt_push(L, "mainRealm");
   for (const char *const *source = RUNAWAYS; *source != NULL; source++) {
     pthread_t thread;
-    pthread_create(&thread, NULL, terminate_soon, remote);
+    pthread_create(&thread, NULL, terminate_once_spinning, remote);
     mt_status status = eval(L, 1, *source, 0);
     if (status == MT_OK) status = mt_run(L);
     pthread_join(thread, NULL);
@@ -358,12 +383,12 @@ static void termination_stops_any_script(lua_State *L) {
   }
   pthread_t thread;
   RUN(L, "timer = setTimeout(print, 1e9)");
-  pthread_create(&thread, NULL, terminate_soon, remote);
+  pthread_create(&thread, NULL, terminate_once_asleep, remote);
   CHECK(mt_run(L) == MT_TERMINATED);
   pthread_join(thread, NULL);
   RUN(L, "timer:cancel()");
   lua_register(L, "spin", spin_through_host);
-  pthread_create(&thread, NULL, terminate_soon, remote);
+  pthread_create(&thread, NULL, terminate_once_spinning, remote);
   CHECK(luaL_dostring(L, "while true do spin() end") && mt_recover(L));
   pthread_join(thread, NULL);
   CHECK(mt_terminate(remote));

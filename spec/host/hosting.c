@@ -126,7 +126,7 @@ static void only_five_libraries_are_needed(lua_State *unused) {
       CHECK(has_text(L, -1, missing == 0 ? "'base'" : NEEDED[missing].name));
     } else {
       RUN(L, "local m = require 'microtask' local realm <close> = m.Realm.new { path = '' }\n"
-             "local p = m.timeout(1, realm:eval 'return function() await(sleep(50)) end')\n"
+             "local p = m.timeout(1, realm:eval 'return function() await(sleep(1e9)) end')\n"
              "assert(m.dump():find 'eval:1' and not pcall(m.await, p) and p:traceback())\n"
              "assert(require('microtask.testing').explore(function() end).runs == 1)\n"
              "assert(select(2, pcall(require, 'microtask.worker')):find \"'debug' not found\")");

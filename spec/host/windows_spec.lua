@@ -39,8 +39,10 @@ describe("on Windows", function()
 
   it("a busy worker neither holds up nor crashes the exit", function()
     for _, ending in ipairs { "", "os.exit(0)" } do
-      local source = [[require("microtask.worker").run(load "while true do local _ = {} end")
-        await(microtask.sleep(200)) ]]
+      local source = [[
+        local spin = load "io.open('busy', 'w'):close() while true do local _ = {} end"
+        require("microtask.worker").run(spin)
+        repeat await(microtask.sleep(1)) until io.open "busy" ]]
       assert.equal("", support.output(source .. ending))
     end
   end)
