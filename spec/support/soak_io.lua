@@ -142,10 +142,15 @@ await(microtask.group(function()
     repeatAndCancel(operation, count // 2)
     local lua, resident, descriptors = measure()
     repeatAndCancel(operation, count)
-    local luaAfter, residentAfter, descriptorsAfter = measure()
-    local growth = { (luaAfter - lua) * 1024 / count, (residentAfter - resident) * 1024 / rounds }
-    if growth[1] > 32 or growth[2] > 600 or descriptorsAfter > descriptors then
-      print(name, growth[1], growth[2], descriptorsAfter - descriptors)
+    -- What was cancelled may still be closing, so only growth that stays counts.
+    for looksLeft = 100, 0, -1 do
+      local luaAfter, residentAfter, descriptorsAfter = measure()
+      local growth = { (luaAfter - lua) * 1024 / count, (residentAfter - resident) * 1024 / rounds }
+      if growth[1] <= 32 and growth[2] <= 600 and descriptorsAfter <= descriptors then
+        break
+      elseif looksLeft == 0 then
+        print(name, growth[1], growth[2], descriptorsAfter - descriptors)
+      end
     end
   end
 end))
