@@ -10,20 +10,26 @@ struct Claim {
   const Claim *next;
   int first_line, last_line;
   size_t size;
-  char source[];
+  const char *source; /* follows the first claim in its chunk, since a name may be a whole bundle */
 };
+
+static bool is_same_chunk(const Claim *claim, const lua_Debug *info) {
+  return claim->size == info->srclen && memcmp(claim->source, info->source, claim->size) == 0;
+}
 
 void library_claim(lua_State *L, Runtime *rt, Index function) {
   lua_Debug info;
   lua_pushvalue(L, function);
   lua_getinfo(L, ">S", &info);
   if (*info.what == 'C' || is_library_code(rt, &info)) return;
-  Claim *claim = lua_newuserdatauv(L, sizeof *claim + info.srclen, 1);
+  const Claim *earlier = rt->claims;
+  while (earlier != NULL && !is_same_chunk(earlier, &info)) earlier = earlier->next;
+  Claim *claim = lua_newuserdatauv(L, sizeof *claim + (earlier != NULL ? 0 : info.srclen), 1);
   claim->next = rt->claims;
   claim->first_line = info.linedefined;
   claim->last_line = *info.what == 'm' ? INT_MAX : info.lastlinedefined;
   claim->size = info.srclen;
-  memcpy(claim->source, info.source, info.srclen);
+  claim->source = earlier != NULL ? earlier->source : memcpy(claim + 1, info.source, info.srclen);
   push_root(L, rt, ROOT_CLAIMS);
   lua_setiuservalue(L, -2, 1);
   set_root(L, rt, ROOT_CLAIMS);
@@ -32,9 +38,8 @@ void library_claim(lua_State *L, Runtime *rt, Index function) {
 
 bool is_library_code(const Runtime *rt, const lua_Debug *info) {
   for (const Claim *claim = rt->claims; claim != NULL; claim = claim->next) {
-    if (claim->size == info->srclen && info->linedefined >= claim->first_line &&
-        info->lastlinedefined <= claim->last_line &&
-        memcmp(claim->source, info->source, claim->size) == 0) {
+    if (info->linedefined >= claim->first_line && info->lastlinedefined <= claim->last_line &&
+        is_same_chunk(claim, info)) {
       return true;
     }
   }
