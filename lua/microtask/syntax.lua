@@ -65,11 +65,8 @@ end
 --- Lets `require` find `.alua` files, where it finds no other.
 function syntax.install(...)
   check.noOptions("install", 1, ...)
-  local debug = require "debug"
-  local ours = debug.getinfo(search, "S").source
   for _, searcher in ipairs(package.searchers) do
-    -- By its source, since this module may have been loaded before.
-    if type(searcher) == "function" and debug.getinfo(searcher, "S").source == ours then
+    if searcher == search then
       return
     end
   end
