@@ -11,7 +11,7 @@ describe("the lists of what the project holds", function()
       prefix, names = prefix or "", names or {}
       for name, value in pairs(module) do
         names[#names + 1] = type(value) == "function" and prefix .. name or nil
-        if type(value) == "table" and name ~= "shared" then
+        if type(value) == "table" and name ~= "shared" and name ~= "loaders" then
           functionsOf(value, prefix .. name .. ".", names)
         end
       end

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "../base/library_code.h"
+#include "../system/system.h"
 
+#define LOADERS_KEY "microtask.loaders"
 #define KEPT_MODULES lua_upvalueindex(2)
 
 /* The arguments of both metamethods. */
@@ -42,21 +44,46 @@ static bool is_requiring_kept_module(lua_State *L) {
          strcmp(name_being_required(L, 1, LOADED_ARGUMENT), lua_tostring(L, NAME_ARGUMENT)) == 0;
 }
 
-bool loader_search(lua_State *L, Index name) {
-  int top = lua_gettop(L);
+void loader_push_found(lua_State *L) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LOADERS_KEY);
+}
+
+/* [-0, +0, m] Marks a module's code, and notes its loader for workers. */
+static void adopt_loader(lua_State *L, Runtime *rt, const char *name, Index loader) {
+  library_claim(L, rt, loader);
+  loader_push_found(L);
+  lua_pushvalue(L, loader);
+  lua_setfield(L, -2, name);
+  lua_pop(L, 1);
+}
+
+/* [-1, +2, e] Calls the searcher at the top, and gives whether it has found a loader. */
+static bool call_searcher(lua_State *L, const char *name) {
+  lua_pushstring(L, name);
+  system_clear_error();
+  lua_call(L, 1, 2);
+  if (lua_isfunction(L, -2)) return true;
+  /* Lua's searchers take any failure to open a file for its absence. */
+  if (system_lacked_descriptors()) {
+    luaL_error(L, "cannot load module '%s': too many open files", name);
+  }
+  return false;
+}
+
+bool loader_search(lua_State *L, Runtime *rt, const char *name) {
+  Index loader = lua_gettop(L) + 1;
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   if (lua_getfield(L, -1, "package") == LUA_TTABLE &&
       lua_getfield(L, -1, "searchers") == LUA_TTABLE) {
     for (int i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++, lua_pop(L, 2)) {
-      lua_pushvalue(L, name);
-      lua_call(L, 1, 2);
-      if (!lua_isfunction(L, -2)) continue;
-      lua_rotate(L, top + 1, 2);
-      lua_settop(L, top + 2);
+      if (!call_searcher(L, name)) continue;
+      lua_rotate(L, loader, 2);
+      lua_settop(L, loader + 1);
+      adopt_loader(L, rt, name, loader);
       return true;
     }
   }
-  lua_settop(L, top);
+  lua_settop(L, loader - 1);
   return false;
 }
 
@@ -72,9 +99,8 @@ static int provide_module(lua_State *L) {
   if (!is_requiring_kept_module(L)) return 0;
   lua_pushvalue(L, NAME_ARGUMENT);
   if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
-    if (!is_library_name(lua_tostring(L, NAME_ARGUMENT))) return 0;
-    if (!loader_search(L, NAME_ARGUMENT)) return 0;
-    library_claim(L, upvalue_runtime(L), -2);
+    const char *name = lua_tostring(L, NAME_ARGUMENT);
+    if (!is_library_name(name) || !loader_search(L, upvalue_runtime(L), name)) return 0;
     lua_pushvalue(L, NAME_ARGUMENT);
     lua_insert(L, -2);
     lua_call(L, 2, 1);
@@ -94,12 +120,13 @@ static int note_module(lua_State *L) {
 }
 
 /* [-0, +0, m] */
-static void claim_loading_modules(lua_State *L, Runtime *rt, Index loaded) {
+static void adopt_loading_modules(lua_State *L, Runtime *rt, Index loaded) {
   lua_Debug frame;
   for (int level = 0; lua_getstack(L, level, &frame); level++) {
-    if (!is_library_name(name_being_required(L, level + 1, loaded))) continue;
+    const char *name = name_being_required(L, level + 1, loaded);
+    if (!is_library_name(name)) continue;
     lua_getinfo(L, "f", &frame);
-    library_claim(L, rt, -1);
+    adopt_loader(L, rt, name, lua_gettop(L));
     lua_pop(L, 1);
   }
 }
@@ -118,7 +145,7 @@ void loader_install(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   Index loaded = lua_gettop(L);
-  claim_loading_modules(L, rt, loaded);
+  adopt_loading_modules(L, rt, loaded);
   if (!lua_getmetatable(L, loaded)) {
     static const luaL_Reg metamethods[] = {
         {"__index", provide_module}, {"__newindex", note_module}, {NULL, NULL}};

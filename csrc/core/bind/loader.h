@@ -16,7 +16,13 @@
 /* [-0, +0, m] Also marks the modules whose `require` is in progress. */
 INTERNAL void loader_install(lua_State *L, Runtime *rt);
 
-/* [-0, +(0|2), e] Asks `package.searchers`. If one has the module, pushes its loader and data. */
-INTERNAL bool loader_search(lua_State *L, Index name);
+/*
+ * [-0, +(0|2), e] Asks `package.searchers` for a module of the library's. If one has it, marks its
+ * code and pushes its loader and the searcher's data.
+ */
+INTERNAL bool loader_search(lua_State *L, Runtime *rt, const char *name);
+
+/* [-0, +1, m] Pushes the table of the loaders that have been found, by name. */
+INTERNAL void loader_push_found(lua_State *L);
 
 #endif

@@ -15,8 +15,7 @@ static int lib_claim(lua_State *L) {
 }
 
 static int lib_search(lua_State *L) {
-  luaL_checkstring(L, 1);
-  return loader_search(L, 1) ? 2 : 0;
+  return loader_search(L, upvalue_runtime(L), luaL_checkstring(L, 1)) ? 2 : 0;
 }
 
 static void bind_modules(lua_State *L, Runtime *rt) {
@@ -24,6 +23,8 @@ static void bind_modules(lua_State *L, Runtime *rt) {
   add_functions(L, rt, functions);
   lua_newtable(L);
   lua_setfield(L, -2, "shared");
+  loader_push_found(L);
+  lua_setfield(L, -2, "loaders");
 }
 
 static void bind_public(lua_State *L, Runtime *rt) {

@@ -20,7 +20,7 @@ typedef struct EmbeddedFile {
 static int load_embedded_module(lua_State *L) {
   const EmbeddedFile *file = lua_touserdata(L, lua_upvalueindex(1));
   const char *name = lua_pushfstring(L, "@" FOLDER "%s", file->path);
-  if (luaL_loadbufferx(L, (const char *)file->bytes, file->size, name, "t") != LUA_OK) {
+  if (luaL_loadbufferx(L, (const char *)file->bytes, file->size, name, "bt") != LUA_OK) {
     return lua_error(L);
   }
   library_claim(L, runtime_find(L), -1);

@@ -5,6 +5,8 @@
 #ifndef MICROTASK_SYSTEM_H
 #define MICROTASK_SYSTEM_H
 
+#include <errno.h>
+
 #include "compiler.h"
 
 /* Monotonic milliseconds. */
@@ -100,5 +102,14 @@ typedef _Atomic int SharedInt;
 INTERNAL int shared_load(const SharedInt *shared);
 INTERNAL int shared_exchange(SharedInt *shared, int value);
 INTERNAL int shared_add(SharedInt *shared, int change);
+
+static inline void system_clear_error(void) {
+  errno = 0;
+}
+
+/* Whether the last call of the C library's that failed did so because no descriptor was free. */
+static inline bool system_lacked_descriptors(void) {
+  return errno == EMFILE || errno == ENFILE;
+}
 
 #endif

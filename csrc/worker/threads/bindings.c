@@ -31,8 +31,6 @@ static int threads_release(lua_State *L) {
 
 static int threads_start(lua_State *L) {
   lua_Integer id = luaL_checkinteger(L, 1);
-  const char *settings[] = {luaL_checkstring(L, 2), luaL_checkstring(L, 3), luaL_checkstring(L, 4)};
-  size_t size = strlen(settings[0]) + strlen(settings[1]) + strlen(settings[2]) + 3;
   Worker **handle = lua_newuserdatauv(L, sizeof(Worker *), 0);
   *handle = NULL;
   luaL_setmetatable(L, HANDLE_TYPE);
@@ -41,13 +39,10 @@ static int threads_start(lua_State *L) {
   worker->holders = 1;
   worker->id = id;
   worker->maker = mt_remote_acquire(L);
-  worker->settings = message_new(MESSAGE_CALL, id, size);
+  worker->settings = settings_pack(L, 2);
   worker->farewell = message_new(MESSAGE_ENDED, id, MAX_FAREWELL_SIZE);
   if (worker->settings == NULL || worker->farewell == NULL)
     return luaL_error(L, "not enough memory");
-  char *at = worker->settings->bytes;
-  for (int i = 0; i < 3; at += strlen(settings[i++]) + 1)
-    memcpy(at, settings[i], strlen(settings[i]) + 1);
   int failure = worker_start(worker);
   return failure == 0 ? 1 : luaL_error(L, "cannot start a worker's thread: %s", strerror(failure));
 }
@@ -210,6 +205,7 @@ static const luaL_Reg THREADS_FUNCTIONS[] = {{"pack", threads_pack},
 
 int open_threads(lua_State *L) {
   mt_import(L);
+  settings_open(L);
   luaL_newmetatable(L, HANDLE_TYPE);
   lua_pushcfunction(L, threads_release);
   lua_setfield(L, -2, "__gc");

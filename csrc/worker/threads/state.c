@@ -4,23 +4,14 @@
 
 #include "threads.h"
 
-/* [-0, +1, m] Gives the setting after it. */
-static const char *push_setting(lua_State *L, const char *setting) {
-  lua_pushstring(L, setting);
-  return setting + strlen(setting) + 1;
-}
-
 static int open_and_serve(lua_State *L) {
   Worker *worker = lua_touserdata(L, 1);
   lua_setfield(L, LUA_REGISTRYINDEX, OWN_WORKER);
   /* As `lua5.4` does, and with the same pause while the libraries, which all stay, are loaded. */
   lua_gc(L, LUA_GCSTOP);
   luaL_openlibs(L);
-  lua_getglobal(L, "package");
-  const char *setting = push_setting(L, worker->settings->bytes);
-  lua_setfield(L, -2, "path");
-  setting = push_setting(L, setting);
-  lua_setfield(L, -2, "cpath");
+  settings_apply(L, worker);
+  int module_name = lua_gettop(L);
   stop_track_coroutines(L, worker);
 #ifdef MT_MODULE
   mt_import(L);
@@ -34,7 +25,7 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCGEN, 0, 0);
   worker->remote = mt_remote_acquire(L);
   os_allow_interrupts(&worker->work, true);
-  push_setting(L, setting);
+  lua_pushvalue(L, module_name);
   lua_call(L, 1, 0);
   return 0;
 }

@@ -26,6 +26,7 @@
 #include "message.c"
 #include "pack.c"
 #include "seen.c"
+#include "settings.c"
 #include "state.c"
 #include "stop.c"
 #include "unpack.c"

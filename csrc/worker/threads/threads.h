@@ -58,8 +58,8 @@ struct Worker {
   lua_Integer id;
   OsThread thread;
   mt_remote *maker;
-  Message *settings; /* `package.path`, `package.cpath` and a module's name, each with its NUL */
-  Message *farewell; /* made early, so that a lack of memory cannot hide the end */
+  Message *settings;              /* see settings.c; NULL once its state has them */
+  Message *farewell;              /* made early, so that a lack of memory cannot hide the end */
   _Atomic(lua_State *) coroutine; /* the innermost plain one that is running */
   atomic_bool must_stop, has_mail;
   double idle_since; /* these two are its own thread's: see `worker_linger` */
@@ -109,6 +109,17 @@ typedef struct Seen {
 
 /* [-0, +0, m] Gives the number that the address has already, or else numbers it and gives 0. */
 INTERNAL lua_Integer seen_add(lua_State *L, Seen *seen, const void *address);
+
+/* settings.c */
+
+/* [-0, +0, e] */
+INTERNAL void settings_open(lua_State *L);
+
+/* [-0, +0, e] The paths and the name are three arguments. Gives NULL if memory has run out. */
+INTERNAL Message *settings_pack(lua_State *L, int first);
+
+/* [-0, +1, m] Sets up `package` in a worker's new state, and pushes the name of its module. */
+INTERNAL void settings_apply(lua_State *L, Worker *worker);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */
 

@@ -6,12 +6,13 @@ local public = require "microtask.types.public"
 --- What lets a Lua module be part of the library.
 ---@class microtask.core.modules
 ---@field shared table<string, any> state that Lua modules share without loading each other
+---@field loaders table<string, function> those of the library's modules that have been found
 local modules = {}
 
 --- Marks the calling module as the library's, which hides it from tracebacks.
 function modules.claim() end
 
---- Asks `package.searchers` for a module, without running it.
+--- Asks `package.searchers` for a module of the library's, without running it.
 ---@param name string
 ---@return function? loader, any data
 function modules.search(name) end
