@@ -6,8 +6,20 @@ local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
 
-local CLOCK_OPTIONS, LATENCY_OPTIONS = { silenceMs = true }, { maxMs = true }
-local EXPLORE_OPTIONS = { runs = true, seed = true, maxTurns = true, replay = true, trace = true }
+local rules = check.rules
+
+local CLOCK_OPTIONS = { silenceMs = { rules.nonNegative, default = 20 } }
+local LATENCY_OPTIONS = { maxMs = { rules.nonNegative, default = 60000 } }
+local SEED = rules.expect("whole number", function(value)
+  return math.type(value) and math.tointeger(value)
+end)
+local EXPLORE_OPTIONS = {
+  runs = { rules.count(1), default = 1000 },
+  seed = { SEED, default = 1 },
+  maxTurns = { rules.count(1), default = 100000 },
+  replay = rules.type "string",
+  trace = rules.cString,
+}
 
 --- Time is virtual while a clock is in this table, by its age.
 ---@type table<microtask.VirtualClock, integer>
@@ -60,9 +72,7 @@ local testing = {}
 ---@param options? {silenceMs: number?} how long open I/O may be silent before time jumps
 ---@return microtask.VirtualClock
 function testing.virtualClock(options)
-  local silenceMs =
-    check.default(check.options("virtualClock", 1, options, CLOCK_OPTIONS).silenceMs, 20)
-  check.nonNegative("virtualClock", "silenceMs", silenceMs)
+  local silenceMs = check.options("virtualClock", 1, options, CLOCK_OPTIONS).silenceMs
   local clock = setmetatable({ silenceMs = silenceMs }, clockMeta)
   -- A run of `explore` is in virtual time already, and must leave no clock behind.
   openClocks[clock] = not modules.shared.run and followNewestClock() + 1 or nil
@@ -78,11 +88,7 @@ function testing.latency(label, options)
   if type(label) ~= "string" and not math.type(label) then
     check.optional("latency", 1, label, "string")
   end
-  local maxMs = 60000
-  if options ~= nil then
-    maxMs = check.default(check.options("latency", 2, options, LATENCY_OPTIONS).maxMs, maxMs)
-    check.nonNegative("latency", "maxMs", maxMs)
-  end
+  local maxMs = check.options("latency", 2, options, LATENCY_OPTIONS).maxMs
   local run = modules.shared.run
   return run and run:latency(label, maxMs) or microtask.nextTurn()
 end
@@ -129,22 +135,19 @@ end
 function testing.explore(fn, options)
   check.callable("explore", 1, fn)
   options = check.options("explore", 2, options, EXPLORE_OPTIONS)
-  local runs, seed = check.default(options.runs, 1000), check.default(options.seed, 1)
-  local maxTurns = check.default(options.maxTurns, 100000)
-  check.count("explore", "runs", runs, 1)
-  check.count("explore", "maxTurns", maxTurns, 1)
-  check.that("explore", "seed", math.type(seed) and math.tointeger(seed), "whole number expected")
-  check.optional("explore", "replay", options.replay, "string")
-  check.cString("explore", "trace", check.default(options.trace, ""))
   if options.trace then
     -- Failing to save it later would lose the schedule.
     local file <close>, problem = require("io").open(options.trace, "ab")
     check.that("explore", "trace", file, problem or "")
   end
   local explore = require "microtask.testing.explore"
-  local exploration = { fn = fn, seed = math.tointeger(seed), maxTurns = maxTurns }
+  local exploration = { fn = fn, seed = math.tointeger(options.seed), maxTurns = options.maxTurns }
   if not options.replay then
-    return explore.search(exploration, math.tointeger(runs) or math.maxinteger, options.trace)
+    return explore.search(
+      exploration,
+      math.tointeger(options.runs) or math.maxinteger,
+      options.trace
+    )
   end
   local ownSeed, departures = require("microtask.testing.schedule").parse(options.replay)
   check.that("explore", "replay", ownSeed, tostring(departures))

@@ -9,8 +9,10 @@ local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"
 local words = require "microtask.trace.words"
 
-local DEFAULT_LIMIT = 2000000
-local OPTIONS = { limit = true, sources = true }
+local OPTIONS = {
+  limit = { check.rules.count(1), default = 2000000 },
+  sources = { check.rules.type "table", default = {} },
+}
 
 ---@class microtask.Recording
 ---@field package recorder microtask.Recorder
@@ -82,19 +84,14 @@ local trace = {}
 ---@return microtask.Recording
 function trace.start(options)
   options = check.options("start", 1, options, OPTIONS)
-  local limit, sources = check.default(options.limit, DEFAULT_LIMIT), {}
-  check.count("start", "limit", limit, 1)
-  check.optional("start", "sources", options.sources, "table")
-  for name, text in pairs(options.sources or {}) do
-    check.that(
-      "start",
-      "sources",
-      type(name) == "string" and type(text) == "string",
-      "text by name expected"
-    )
+  local sources = {}
+  for name, text in pairs(options.sources) do
+    local isText = type(name) == "string" and type(text) == "string"
+    check.that("start", "sources", isText, "text by name expected")
     sources[name] = text
   end
-  local recorder = Recorder.new(math.tointeger(limit) or math.maxinteger, Sources.new(sources))
+  local recorder =
+    Recorder.new(math.tointeger(options.limit) or math.maxinteger, Sources.new(sources))
   local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
   -- The unwinding of a script that has failed would bury the failure, and what was waiting then.
   local function noteStep(_, step, ...)

@@ -5,6 +5,7 @@ local json = require "microtask.json"
 local microtask = require "microtask"
 local net = require "microtask.net"
 local process = require "microtask.process"
+local support = require "spec.support"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
@@ -92,5 +93,57 @@ describe("options that a call does not take", function()
       error { status = 1 }
     end)
     assert.same({ status = 1 }, reason)
+  end)
+end)
+
+describe("a schema", function()
+  local check = require("microtask.lowlevel").check
+  local rules = check.rules
+  local BASE = {
+    size = { rules.count(1), default = 4 },
+    tag = true,
+    function(options)
+      return options.size == 13 and "13 is unlucky" or nil
+    end,
+  }
+  local SCHEMA = check.extend(BASE, {
+    name = function(name)
+      return nil, name:upper()
+    end,
+    words = rules.list("a list of words", check.isCString),
+    log = rules.nested("a log", { level = { rules.nonNegative, default = 1 } }),
+    function(options)
+      return options.log and not options.name and "a log needs a name" or nil
+    end,
+  })
+  local function make(options)
+    return (check.options("make", 1, options, SCHEMA))
+  end
+
+  it("gives a copy with defaults and converted values, at every depth", function()
+    local given = { name = "a", tag = false, log = {} }
+    assert.same({ size = 4, name = "A", tag = false, log = { level = 1 } }, make(given))
+    assert.same({ name = "a", tag = false, log = {} }, given)
+    assert.same({ size = 4 }, make())
+    assert.same({ size = 2 }, make(setmetatable({}, { __index = { size = 2 } })))
+  end)
+
+  it("names what is wrong, at the caller's line", function()
+    for message, options in pairs {
+      ["argument #1 to 'make' (table of options expected, got boolean)"] = false,
+      ["argument #1 to 'make' (unknown option '1')"] = { "a" },
+      ["option 'size' to 'make' (whole number from 1 expected, got boolean)"] = { size = false },
+      ["argument #1 to 'make' ('words' must be a list of words)"] = { words = { 1 } },
+      ["argument #1 to 'make' ('log' must be a table)"] = { log = true },
+      ["option 'log' to 'make' (unknown option 'a' of a log)"] = { log = { a = 1 } },
+      ["option 'log' to 'make' ('level': non-negative number expected, got -1)"] = {
+        log = { level = -1 },
+      },
+      ["argument #1 to 'make' (13 is unlucky)"] = { size = 13 },
+      ["argument #1 to 'make' (a log needs a name)"] = { log = {} },
+    } do
+      local caller = load("local make, options = ...; make(options)", "=caller")
+      support.raises("caller:1: bad " .. message, caller, make, options)
+    end
   end)
 end)

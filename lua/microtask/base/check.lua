@@ -1,8 +1,17 @@
--- Argument checks. A public function calls these directly, so each error points at its caller.
+-- Argument checks, and the schemas that describe tables of options. A public function calls a check
+-- directly, so each error points at its caller.
 
 local driver = require("microtask.core").driver
 
-local check = {}
+--- Gives the problem with an option's value, or else nil and, if it converts it, the value to keep.
+---@alias microtask.Rule fun(value: any, key: any): string?, any
+
+--- Maps each option's name to a rule, to `{ rule, default = value }`, or to true for any value. Its
+--- list items are rules for the whole table, which run afterwards and may complete it.
+---@alias microtask.Schema table<string|integer, microtask.Rule|table|true>
+
+local rules = {}
+local check = { rules = rules }
 
 local CALLER = 4
 
@@ -109,15 +118,6 @@ end
 ---@param name string
 ---@param place integer|string
 ---@param value any
-function check.callable(name, place, value)
-  if not check.isCallable(value) then
-    refuse(name, place, mismatch("function", value))
-  end
-end
-
----@param name string
----@param place integer|string
----@param value any
 ---@param class table a metatable with a `__name`
 function check.instance(name, place, value, class)
   if getmetatable(value) ~= class then
@@ -135,13 +135,49 @@ function check.self(name, value, class)
   end
 end
 
----@param name string
----@param place integer|string
----@param value any
-function check.nonNegative(name, place, value)
-  if not (math.type(value) and value >= 0) then
-    refuse(name, place, mismatch("non-negative number", value))
+---@param expected string
+---@param test fun(value: any): any
+---@return microtask.Rule
+function rules.expect(expected, test)
+  return function(value)
+    if not test(value) then
+      return mismatch(expected, value)
+    end
   end
+end
+
+---@param description string
+---@param test fun(value: any): any
+---@return microtask.Rule
+function rules.mustBe(description, test)
+  return function(value, key)
+    if not test(value) then
+      return ("'%s' must be %s"):format(key, description)
+    end
+  end
+end
+
+---@param expected type
+---@return microtask.Rule
+function rules.type(expected)
+  return rules.expect(expected, function(value)
+    return type(value) == expected
+  end)
+end
+
+---@param description string
+---@param isItem fun(item: any): any
+---@return microtask.Rule
+function rules.list(description, isItem)
+  return rules.mustBe(description, function(list)
+    local length = type(list) == "table" and driver.listLength(list)
+    for index = 1, length or 0 do
+      if not isItem(list[index]) then
+        return false
+      end
+    end
+    return length
+  end)
 end
 
 ---@param value any
@@ -153,58 +189,160 @@ local function findCountProblem(value, least)
   end
 end
 
---- A whole number, or `math.huge` for no limit.
----@param name string
----@param place integer|string
----@param value any
 ---@param least integer
-function check.count(name, place, value, least)
-  local problem = findCountProblem(value, least)
-  if problem then
-    refuse(name, place, problem)
+---@return microtask.Rule
+function rules.count(least)
+  return function(value)
+    return findCountProblem(value, least)
   end
 end
 
---- A string that the system would not cut short.
----@param name string
----@param place integer|string
----@param value any
-function check.cString(name, place, value)
+---@type microtask.Rule
+function rules.cString(value)
   if type(value) ~= "string" then
-    refuse(name, place, mismatch("string", value))
-  elseif not check.isCString(value) then
-    refuse(name, place, "it contains a NUL byte")
+    return mismatch("string", value)
+  elseif value:find("\0", 1, true) then
+    return "it contains a NUL byte"
   end
 end
 
-local NO_OPTIONS = {}
-
----@param options any not nil
----@param known table<string, boolean>
----@return string? problem
-local function findOptionsProblem(options, known)
-  if type(options) ~= "table" then
-    return mismatch("table of options", options)
+---@type microtask.Rule
+function rules.callable(value)
+  if type(value) ~= "function" and not check.isCallable(value) then
+    return mismatch("function", value)
   end
-  for key in next, options do
-    if not known[key] then
+end
+
+rules.nonNegative = rules.expect("non-negative number", function(value)
+  return math.type(value) and value >= 0
+end)
+
+---@type microtask.Rule
+function rules.positive(value)
+  if not (math.type(value) and value > 0) then
+    return "positive number expected; math.huge is no limit"
+  end
+end
+
+---@param rule fun(value: any, detail: any): string?
+---@return fun(name: string, place: integer|string, value: any, detail: any)
+local function checkBy(rule)
+  return function(name, place, value, detail)
+    local problem = rule(value, detail)
+    if problem then
+      refuse(name, place, problem)
+    end
+  end
+end
+
+check.callable = checkBy(rules.callable)
+check.nonNegative = checkBy(rules.nonNegative)
+--- A whole number from the fourth argument, or `math.huge` for no limit.
+check.count = checkBy(findCountProblem)
+--- A string that the system would not cut short.
+check.cString = checkBy(rules.cString)
+
+---@param given any
+---@param schema microtask.Schema
+---@return string? problem
+local function findUnknown(given, schema)
+  if type(given) ~= "table" then
+    return mismatch("table of options", given)
+  end
+  for key in next, given do
+    if not schema[key] or type(key) ~= "string" then
       return ("unknown option '%s'"):format(tostring(key))
     end
   end
 end
 
+---@param given table which has no unknown option
+---@param schema microtask.Schema
+---@return string? problem, table options, string? key of the option that has the problem
+local function applyRules(given, schema)
+  local options = {}
+  for key, rule in next, schema do
+    local value = given[key]
+    if type(rule) == "table" then
+      options[key], rule = rule.default, rule[1]
+    end
+    if value ~= nil then
+      local problem, converted
+      if rule ~= true then
+        problem, converted = rule(value, key)
+      end
+      if problem then
+        return problem, options, key --[[@as string]]
+      end
+      options[key] = converted or value
+    end
+  end
+  for index = 1, #schema do
+    local problem = schema[index](options)
+    if problem then
+      return problem, options
+    end
+  end
+  return nil, options
+end
+
+--- For an option that is itself a table of options.
+---@param title string such as "a TLS server"
+---@param schema microtask.Schema
+---@return microtask.Rule
+function rules.nested(title, schema)
+  return function(given, key)
+    if type(given) ~= "table" then
+      return ("'%s' must be a table"):format(key)
+    end
+    local unknown = findUnknown(given, schema)
+    if unknown then
+      return ("%s of %s"):format(unknown, title)
+    end
+    local problem, options, inner = applyRules(given, schema)
+    if problem and inner and not problem:find(inner, 1, true) then
+      return ("'%s': %s"):format(inner, problem)
+    end
+    return problem, options
+  end
+end
+
+---@param base microtask.Schema
+---@param more microtask.Schema
+---@return microtask.Schema both
+function check.extend(base, more)
+  local both = {}
+  for key, rule in next, base do
+    both[key] = rule
+  end
+  for key, rule in next, more do
+    both[math.type(key) and #base + key or key] = rule
+  end
+  return both
+end
+
+-- Most calls give no options, so they share one table of defaults for each schema.
+local defaults = setmetatable({}, { __mode = "k" })
+
 ---@param name string
 ---@param position integer
----@param options any
----@param known table<string, true>
----@return table options
-function check.options(name, position, options, known)
-  if options == nil then
-    return NO_OPTIONS
+---@param given any
+---@param schema microtask.Schema
+---@return table options a copy with the defaults filled in; for nil, one that calls share
+function check.options(name, position, given, schema)
+  if given == nil and defaults[schema] then
+    return defaults[schema]
   end
-  local problem = findOptionsProblem(options, known)
+  local unknown = given ~= nil and findUnknown(given, schema)
+  if unknown then
+    refuse(name, position, unknown)
+  end
+  local problem, options, key = applyRules(given or {}, schema)
   if problem then
-    refuse(name, position, problem)
+    local needsName = key and not problem:find("'" .. key .. "'", 1, true)
+    refuse(name, needsName and key or position, problem)
+  elseif given == nil then
+    defaults[schema] = options
   end
   return options
 end
@@ -238,7 +376,7 @@ end
 
 local LIMIT_OPTIONS = { maxBytes = true }
 
---- Reads options that hold nothing but `maxBytes`.
+--- Reads options that hold nothing but `maxBytes`. It makes no table, since each read may call it.
 ---@param name string
 ---@param position integer
 ---@param options any
@@ -248,12 +386,12 @@ function check.maxBytes(name, position, options, default)
   if options == nil then
     return default
   end
-  local problem = findOptionsProblem(options, LIMIT_OPTIONS)
-  if problem then
-    refuse(name, position, problem)
+  local unknown = findUnknown(options, LIMIT_OPTIONS)
+  if unknown then
+    refuse(name, position, unknown)
   end
   local maxBytes = check.default(options.maxBytes, default)
-  problem = findCountProblem(maxBytes, 0)
+  local problem = findCountProblem(maxBytes, 0)
   if problem then
     refuse(name, "maxBytes", problem)
   end

@@ -3,7 +3,8 @@
 local check = require "microtask.base.check"
 local observer = require("microtask.core").observer
 
-local HOOKS = { init = true, settled = true, before = true, after = true }
+local HOOK = check.rules.callable
+local HOOKS = { init = HOOK, settled = HOOK, before = HOOK, after = HOOK }
 
 ---@class microtask.PromiseHooks
 ---@field init? fun(promise: microtask.Promise, parent: microtask.Promise?)
@@ -15,11 +16,8 @@ local HOOKS = { init = true, settled = true, before = true, after = true }
 ---@return fun() remove
 local function promiseHooks(hooks)
   check.type("promiseHooks", 1, hooks, "table")
-  for name, hook in next, check.options("promiseHooks", 1, hooks, HOOKS) do
-    check.callable("promiseHooks", name, hook)
-  end
   local removers = {}
-  for name, hook in next, hooks do
+  for name, hook in next, check.options("promiseHooks", 1, hooks, HOOKS) do
     removers[#removers + 1] = observer.observe(name, hook)
   end
   return function()

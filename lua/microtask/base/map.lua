@@ -5,7 +5,7 @@ local driver = require("microtask.core").driver
 local each = require "microtask.base.each"
 local microtask = require("microtask.core").public
 
-local OPTIONS = { concurrency = true }
+local OPTIONS = { concurrency = { check.rules.count(1), default = math.huge } }
 
 -- The group hears of every failure itself.
 local function ignore() end
@@ -79,9 +79,7 @@ local function map(source, fn, options)
     check.type("map", 1, source, "table")
   end
   check.callable("map", 2, fn)
-  local concurrency =
-    check.default(check.options("map", 3, options, OPTIONS).concurrency, math.huge)
-  check.count("map", "concurrency", concurrency, 1)
+  local concurrency = check.options("map", 3, options, OPTIONS).concurrency
   local length, problem = driver.listLength(source)
   if not (length or isLazy) then
     return microtask.Promise.reject(microtask.newError("TypeError", "map: " .. problem))

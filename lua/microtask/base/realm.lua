@@ -7,12 +7,23 @@ local microtask = require("microtask.core").public
 local realms = require("microtask.core").realms
 local runtimeGlobals = require "microtask.base.globals"
 
+local rules = check.rules
+
 local BASE_NAMES = [[
   _VERSION assert collectgarbage dofile error getmetatable ipairs loadfile next package pairs pcall
   print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall
 ]]
 local LIBRARY_NAMES = "coroutine debug io math os string table utf8"
-local OPTIONS = { name = true, queue = true, globals = true, timeLimitMs = true, path = true }
+local QUEUE = rules.expect("Queue", function(value)
+  return getmetatable(value) == getmetatable(microtask.defaultQueue)
+end)
+local OPTIONS = {
+  name = { rules.cString, default = "realm" },
+  queue = { QUEUE, default = microtask.defaultQueue },
+  globals = rules.type "table",
+  timeLimitMs = { rules.positive, default = math.huge },
+  path = rules.cString,
+}
 
 ---@param target table
 ---@param source table?
@@ -86,17 +97,8 @@ local Realm = {}
 ---@return microtask.Realm
 function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
-  local name = check.default(options.name, "realm")
-  local queue = check.default(options.queue, microtask.defaultQueue)
-  check.cString("Realm.new", "name", name)
-  check.instance("Realm.new", "queue", queue, getmetatable(microtask.defaultQueue))
-  check.optional("Realm.new", "globals", options.globals, "table")
-  check.cString("Realm.new", "path", check.default(options.path, ""))
-  local limit = check.default(options.timeLimitMs, math.huge)
-  check.that("Realm.new", "timeLimitMs", math.type(limit) and limit > 0, "positive number expected")
-
   local env = standardGlobals()
-  local realm = realms.newRealm(name, queue, env, limit)
+  local realm = realms.newRealm(options.name, options.queue, env, options.timeLimitMs)
   env.load = loaderFor(realm)
   if options.path then
     addOwnModules(env, options.path, LIBRARY_NAMES)

@@ -4,9 +4,15 @@ local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 
-local await = microtask.await
+local await, rules = microtask.await, check.rules
 
-local OPTIONS = { attempts = true, delayMs = true, factor = true, maxDelayMs = true, when = true }
+local OPTIONS = {
+  attempts = { rules.count(1), default = 3 },
+  delayMs = { rules.nonNegative, default = 0 },
+  factor = { rules.nonNegative, default = 2 },
+  maxDelayMs = { rules.nonNegative, default = math.huge },
+  when = rules.callable,
+}
 
 ---@class microtask.RetryOptions
 ---@field attempts number?
@@ -42,21 +48,7 @@ end
 ---@return microtask.Promise<T>
 local function retry(fn, options)
   check.callable("retry", 1, fn)
-  options = check.options("retry", 2, options, OPTIONS)
-  local plan = {
-    attempts = check.default(options.attempts, 3),
-    delayMs = check.default(options.delayMs, 0),
-    factor = check.default(options.factor, 2),
-    maxDelayMs = check.default(options.maxDelayMs, math.huge),
-    when = options.when,
-  }
-  check.count("retry", "attempts", plan.attempts, 1)
-  check.nonNegative("retry", "delayMs", plan.delayMs)
-  check.nonNegative("retry", "factor", plan.factor)
-  check.nonNegative("retry", "maxDelayMs", plan.maxDelayMs)
-  if plan.when ~= nil then
-    check.callable("retry", "when", plan.when)
-  end
+  local plan = check.options("retry", 2, options, OPTIONS)
   return driver.noteSite(microtask.spawn(keepTrying, fn, plan))
 end
 

@@ -1,32 +1,26 @@
 -- The calls of `microtask.http`: checking their arguments.
 
+local LISTEN_OPTIONS = require "microtask.io.net.listen_options"
+local SOCKET_OPTIONS = require "microtask.http.websocket.options"
 local Service = require "microtask.http.service"
 local client = require "microtask.http.websocket.client"
-local listenOptions = require "microtask.io.net.listen_options"
 local lowlevel = require "microtask.lowlevel"
 local newRouter = require "microtask.http.router"
 local newServer = require "microtask.io.net.server"
 local origins = require "microtask.http.websocket.origins"
-local socketOptions = require "microtask.http.websocket.options"
 local start = require "microtask.io.start"
 local upgrade = require "microtask.http.websocket.upgrade"
 
-local check = lowlevel.check
+local check, rules = lowlevel.check, lowlevel.check.rules
 
-local DEFAULTS = {
-  maxHeaderBytes = 64 * 1024,
-  maxBodyBytes = 128 * 1024 * 1024,
-  maxMessageBytes = 2 * 1024 * 1024,
-  headerTimeoutMs = 10000,
-  idleTimeoutMs = 60000,
-}
-local SERVE_KEYS = setmetatable({}, {
-  __index = function(_, key)
-    return DEFAULTS[key] or listenOptions.KEYS[key]
-  end,
+local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
+  maxHeaderBytes = { rules.count(1), default = 64 * 1024 },
+  maxBodyBytes = { rules.count(0), default = 128 * 1024 * 1024 },
+  maxMessageBytes = { rules.count(0), default = 2 * 1024 * 1024 },
+  headerTimeoutMs = { rules.positive, default = 10000 },
+  idleTimeoutMs = { rules.positive, default = 60000 },
 })
-local UPGRADE_KEYS = { protocols = true, maxMessageBytes = true, origins = true }
-local ORIGINS_EXPECTED = '"*", or a list such as { "https://app.example" }, with no path, expected'
+local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
 local ALPN = { "http/1.1", "http/1.0" }
 
 --- Each may be `math.huge`.
@@ -59,24 +53,12 @@ local http = {}
 function http.serve(options, handler, ...)
   check.type("serve", 1, options, "table")
   check.noOptions("serve", 3, ...)
-  local problem = listenOptions.findProblem(check.options("serve", 1, options, SERVE_KEYS))
-  check.that("serve", 1, not problem, problem or "")
-  local limits = {}
-  for name, default in pairs(DEFAULTS) do
-    limits[name] = check.default(options[name], default)
-    if name:find "Ms$" then
-      local isPositive = math.type(limits[name]) and limits[name] > 0
-      check.that("serve", name, isPositive, "positive number expected; math.huge is no limit")
-    else
-      check.count("serve", name, limits[name], name == "maxHeaderBytes" and 1 or 0)
-    end
-  end
+  options = check.options("serve", 1, options, SERVE_OPTIONS)
   check.callable("serve", 2, handler)
-  local listening = listenOptions.complete(options)
-  if listening.tls and not listening.tls.alpn then
-    listening.tls = setmetatable({ alpn = ALPN }, { __index = listening.tls })
+  if options.tls then
+    options.tls.alpn = options.tls.alpn or ALPN
   end
-  return newServer(listening, Service.newProtocol(lowlevel.inOwnRealm(handler), limits))
+  return newServer(options, Service.newProtocol(lowlevel.inOwnRealm(handler), options))
 end
 
 ---@param routes table<string, microtask.HttpHandler> by patterns such as "GET /users/:id"
@@ -95,12 +77,7 @@ end
 function http.websocket(handler, options, ...)
   check.noOptions("websocket", 3, ...)
   check.callable("websocket", 1, handler)
-  options = check.options("websocket", 2, options, UPGRADE_KEYS)
-  local problem = socketOptions.findProblem(options)
-  check.that("websocket", 2, not problem, problem or "")
-  local allowedOrigins = origins.toSet(check.default(options.origins, {}))
-  check.that("websocket", "origins", allowedOrigins, ORIGINS_EXPECTED)
-  return upgrade.new(handler, options, allowedOrigins --[[@as table]])
+  return upgrade.new(handler, check.options("websocket", 2, options, UPGRADE_OPTIONS))
 end
 
 ---@param url string
@@ -109,8 +86,8 @@ end
 function http.connectWebSocket(url, options, ...)
   check.noOptions("connectWebSocket", 3, ...)
   check.cString("connectWebSocket", 1, url)
-  local plan, problem = client.plan(check.options("connectWebSocket", 2, options, client.KEYS))
-  check.that("connectWebSocket", 2, plan, problem or "")
+  local plan = check.options("connectWebSocket", 2, check.default(options, {}), client.OPTIONS)
+  plan.site = lowlevel.callSite()
   return start(client.connect, url, plan)
 end
 

@@ -13,6 +13,7 @@ local check = lowlevel.check
 
 -- Any client can send this much, and decoding may take 50 times its size in memory.
 local MAX_BYTES = 2 * 1024 * 1024
+local JSON_OPTIONS = { maxBytes = { check.rules.count(0), default = MAX_BYTES }, null = true }
 -- Very short names collide in Lua's tables, and a form of nothing else would take near a second.
 local BYTES_FOR_A_NAME = 8
 
@@ -175,10 +176,8 @@ end
 function Request:json(options, ...)
   check.self("json", self, requestMeta)
   check.noOptions("json", 2, ...)
-  options = check.options("json", 1, options, bodies.JSON_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, MAX_BYTES)
-  check.count("json", "maxBytes", maxBytes, 0)
-  return start(readJson, self, maxBytes, options.null)
+  options = check.options("json", 1, options, JSON_OPTIONS)
+  return start(readJson, self, options.maxBytes, options.null)
 end
 
 ---@param options? {maxBytes: number?}

@@ -5,7 +5,7 @@ local microtask = require "microtask"
 
 local await = microtask.await
 
-local bodies = { JSON_OPTIONS = { maxBytes = true, null = true } }
+local bodies = {}
 
 --- Whether it is a stream, or a source for `each` that is no list.
 ---@param value any

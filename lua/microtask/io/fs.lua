@@ -12,11 +12,9 @@ local streams = require "microtask.io.stream"
 local trees = require "microtask.io.fs.trees"
 local writing = require "microtask.io.fs.writing"
 
-local await, check = microtask.await, lowlevel.check
+local await, check, rules = microtask.await, lowlevel.check, lowlevel.check.rules
 
 local TYPE_AND_MODE_BITS = tonumber("177777", 8)
-local MODE_EXPECTED = "a mode expected, such as '644' in quotes"
-local WRITE_OPTIONS = { mode = true, sync = true }
 local REOPEN = "this stream takes no more writes, so reopen the file to go on"
 
 ---@param path string
@@ -49,15 +47,26 @@ local function looksOctal(number)
   return number >= 600 and number <= 777
 end
 
----@param mode any as `stat` gives it, or octal digits such as "644"
----@return integer? bits
-local function parseMode(mode)
-  local bits = type(mode) == "string"
-      and mode:find "^0*[0-7]?[0-7][0-7][0-7]$"
-      and tonumber(mode, 8)
-    or math.type(mode) and not looksOctal(mode) and math.tointeger(mode)
-  return bits and bits & ~TYPE_AND_MODE_BITS == 0 and bits & files.MODE_BITS or nil
+--- A mode is as `stat` gives it, or octal digits such as "644". This converts it to its bits.
+---@type microtask.Rule
+local function readMode(mode)
+  local bits
+  if type(mode) == "string" then
+    bits = mode:find "^0*[0-7]?[0-7][0-7][0-7]$" and tonumber(mode, 8)
+  elseif math.type(mode) and not looksOctal(mode) then
+    bits = math.tointeger(mode)
+  end
+  if not bits or bits & ~TYPE_AND_MODE_BITS ~= 0 then
+    return "a mode expected, such as '644' in quotes"
+  end
+  return nil, bits & files.MODE_BITS
 end
+
+local OPEN_OPTIONS = { mode = readMode }
+local WRITE_OPTIONS = { mode = readMode, sync = rules.type "boolean" }
+local MKDIR_OPTIONS = { mode = readMode, recursive = rules.type "boolean" }
+local REMOVE_OPTIONS = { recursive = rules.type "boolean" }
+local WALK_OPTIONS = { skip = rules.callable, onError = rules.callable }
 
 --- A count comes after the text from `gsub`, and an index after the item from `map`.
 ---@param options any
@@ -87,10 +96,9 @@ function fs.open(path, mode, options, ...)
   check.optional("open", 2, mode, "string")
   local plainMode = (mode or "r"):gsub("b", "", 1)
   check.that("open", 2, files.MODES[plainMode], "the modes are 'r', 'r+', 'w', 'wx' and 'a'")
-  options = check.options("open", 3, withoutCount(options), { mode = true })
-  check.that("open", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  options = check.options("open", 3, withoutCount(options), OPEN_OPTIONS)
   check.noOptions("open", 4, ...)
-  return start(open, path, plainMode, parseMode(options.mode))
+  return start(open, path, plainMode, options.mode)
 end
 
 ---@param path string
@@ -111,15 +119,8 @@ function fs.writeFile(path, data, options, ...)
   check.cString("writeFile", 1, path)
   check.type("writeFile", 2, data, "string")
   options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
-  check.that("writeFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
-  check.optional("writeFile", "sync", options.sync, "boolean")
   check.noOptions("writeFile", 4, ...)
-  return startWrite(
-    writing.write,
-    path,
-    data,
-    { mode = parseMode(options.mode), sync = options.sync }
-  )
+  return startWrite(writing.write, path, data, options)
 end
 
 ---@param path string
@@ -130,15 +131,8 @@ function fs.appendFile(path, data, options, ...)
   check.cString("appendFile", 1, path)
   check.type("appendFile", 2, data, "string")
   options = check.options("appendFile", 3, withoutCount(options), WRITE_OPTIONS)
-  check.that("appendFile", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
-  check.optional("appendFile", "sync", options.sync, "boolean")
   check.noOptions("appendFile", 4, ...)
-  return startWrite(
-    writing.append,
-    path,
-    data,
-    { mode = parseMode(options.mode), sync = options.sync }
-  )
+  return startWrite(writing.append, path, data, options)
 end
 
 ---@param path string
@@ -162,12 +156,10 @@ end
 ---@return microtask.Promise
 function fs.mkdir(path, options, ...)
   check.cString("mkdir", 1, path)
-  options = check.options("mkdir", 2, options, { recursive = true, mode = true })
-  check.optional("mkdir", "recursive", options.recursive, "boolean")
-  check.that("mkdir", "mode", options.mode == nil or parseMode(options.mode), MODE_EXPECTED)
+  options = check.options("mkdir", 2, options, MKDIR_OPTIONS)
   check.noOptions("mkdir", 3, ...)
   local make = options.recursive and path ~= "" and trees.make or files.mkdir
-  return start(make, path, parseMode(options.mode))
+  return start(make, path, options.mode)
 end
 
 ---@param from string
@@ -185,8 +177,7 @@ end
 ---@return microtask.Promise
 function fs.remove(path, options, ...)
   check.cString("remove", 1, path)
-  options = check.options("remove", 2, options, { recursive = true })
-  check.optional("remove", "recursive", options.recursive, "boolean")
+  options = check.options("remove", 2, options, REMOVE_OPTIONS)
   check.noOptions("remove", 3, ...)
   return start(trees.remove, path, options.recursive)
 end
@@ -230,9 +221,10 @@ end
 ---@return microtask.Promise
 function fs.chmod(path, mode, ...)
   check.cString("chmod", 1, path)
-  check.that("chmod", 2, parseMode(mode), MODE_EXPECTED)
+  local problem, bits = readMode(mode)
+  check.that("chmod", 2, not problem, problem or "")
   check.noOptions("chmod", 3, ...)
-  return start(files.chmod, path, parseMode(mode))
+  return start(files.chmod, path, bits)
 end
 
 ---@param from string
@@ -262,10 +254,7 @@ end
 ---@return fun(): string?, string? iterator of each path and its type, which awaits
 function fs.walk(folder, options, ...)
   check.cString("walk", 1, folder)
-  options = check.options("walk", 2, withoutCount(options), { skip = true, onError = true })
-  for name, callback in pairs(options) do
-    check.callable("walk", name, callback)
-  end
+  options = check.options("walk", 2, withoutCount(options), WALK_OPTIONS)
   check.noOptions("walk", 3, ...)
   return trees.walk(folder, options.skip, options.onError)
 end

@@ -1,10 +1,10 @@
 -- TCP, TLS, UDP and Unix sockets.
 
+local LISTEN_OPTIONS = require "microtask.io.net.listen_options"
 local address = require "microtask.io.net.address"
 local connect = require "microtask.io.net.connect"
 local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
-local listenOptions = require "microtask.io.net.listen_options"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -16,18 +16,28 @@ local udp = require "microtask.io.net.udp"
 
 local await, check = microtask.await, lowlevel.check
 
-local CONNECT_KEYS = { host = true, port = true, path = true, tls = true }
+local readTls = check.rules.nested("a TLS client", tlsOptions.CLIENT)
+
+local CONNECT_OPTIONS = check.extend(address.PORT_OR_PATH, {
+  tls = function(given, key)
+    if type(given) == "table" then
+      return readTls(given, key)
+    elseif type(given) ~= "boolean" then
+      return "'tls' must be a boolean or a table"
+    end
+    return nil, given and {}
+  end,
+})
 local MAX_DESCRIPTOR = 0x7fffffff
 
 ---@class microtask.ConnectOptions: microtask.Address
 ---@field tls (boolean|microtask.TlsOptions)?
 
----@param where microtask.Address
----@param tls microtask.TlsOptions
+---@param where table
 ---@param serverName string?
 ---@return microtask.SocketStream
-local function connectSecurely(where, tls, serverName)
-  local context = tlsOptions.load(tls, false)
+local function connectSecurely(where, serverName)
+  local context = tlsOptions.load(where.tls, false)
   return await(socketStream.secure(connect(where), context, false, serverName))
 end
 
@@ -39,17 +49,13 @@ local net = {}
 function net.connect(options, ...)
   check.type("connect", 1, options, "table")
   check.noOptions("connect", 2, ...)
-  local tls = options.tls == true and {} or options.tls --[[@as microtask.TlsOptions]]
-  local problem = address.findProblem(check.options("connect", 1, options, CONNECT_KEYS))
-    or tls and tlsOptions.findProblem(tls, false)
-  check.that("connect", 1, not problem, problem or "")
-  local where = address.complete(options)
-  if not tls then
+  local where = check.options("connect", 1, options, CONNECT_OPTIONS)
+  if not where.tls then
     return start(connect, where)
   end
-  local serverName, lack = tlsOptions.findServerName(tls, where.host)
+  local serverName, lack = tlsOptions.findServerName(where.tls, where.host)
   check.that("connect", 1, not lack, lack or "")
-  return start(connectSecurely, where, tls, serverName)
+  return start(connectSecurely, where, serverName)
 end
 
 ---@param options microtask.ListenOptions port 0 picks a free one
@@ -58,10 +64,9 @@ end
 function net.listen(options, handler, ...)
   check.type("listen", 1, options, "table")
   check.noOptions("listen", 3, ...)
-  local problem = listenOptions.findProblem(check.options("listen", 1, options, listenOptions.KEYS))
-  check.that("listen", 1, not problem, problem or "")
+  options = check.options("listen", 1, options, LISTEN_OPTIONS)
   check.callable("listen", 2, handler)
-  return newServer(listenOptions.complete(options), handledBy(handler))
+  return newServer(options, handledBy(handler))
 end
 
 ---@param host string
@@ -76,11 +81,7 @@ end
 ---@return microtask.UdpSocket
 function net.udp(options, ...)
   check.noOptions("udp", 2, ...)
-  options = check.options("udp", 1, options, udp.KEYS)
-  local where = { host = options.host, port = check.default(options.port, 0) }
-  local problem = address.findProblem(where)
-  check.that("udp", 1, not problem, problem or "")
-  return udp.new(address.complete(where))
+  return udp.new(check.options("udp", 1, options, address.HOST_AND_ANY_PORT))
 end
 
 ---@param name string

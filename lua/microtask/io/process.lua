@@ -12,19 +12,9 @@ local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 
 local await, check, isCString = microtask.await, lowlevel.check, lowlevel.check.isCString
+local rules = check.rules
 
-local KILL_AFTER_MS = 500
-local RUN_OPTIONS =
-  { stdin = true, cwd = true, env = true, killAfterMs = true, maxBytes = true, terminal = true }
-local SPAWN_OPTIONS = {
-  stdin = true,
-  stdout = true,
-  stderr = true,
-  cwd = true,
-  env = true,
-  killAfterMs = true,
-  terminal = true,
-}
+local ENV_EXPECTED = "a table from names to strings expected, with no NUL byte"
 local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
 
 ---@class microtask.ChildOptions
@@ -62,46 +52,36 @@ local function findArgvProblem(argv)
   end
 end
 
----@param env table<string, string>
----@return string[]? entries nil if one is invalid
+---@type microtask.Rule
 local function listEnvironment(env)
+  if type(env) ~= "table" then
+    return ENV_EXPECTED
+  end
   local entries = {}
   for name, value in pairs(env) do
     if not (isCString(name) and name:find "^[^=]+$" and isCString(value)) then
-      return nil
+      return ENV_EXPECTED
     end
     entries[#entries + 1] = name .. "=" .. value
   end
   table.sort(entries)
-  return entries
+  return nil, entries
 end
 
---- Returns what is wrong instead of raising it, so that the error can point at the caller.
----@param argv any
----@param options table
----@return microtask.Launch launch, (integer|string)? place, string? problem
-local function describeLaunch(argv, options)
-  local env = type(options.env) == "table" and listEnvironment(options.env) or nil
-  local killAfterMs = check.default(options.killAfterMs, KILL_AFTER_MS)
-  local launch = {
-    argv = argv,
-    cwd = options.cwd,
-    env = env,
-    killAfterMs = killAfterMs,
-    terminal = options.terminal,
-    stdio = {},
-  }
-  if options.cwd ~= nil and not isCString(options.cwd) then
-    return launch, "cwd", "a string with no NUL byte expected"
-  elseif options.env ~= nil and not env then
-    return launch, "env", "a table from names to strings expected, with no NUL byte"
-  elseif type(check.default(options.terminal, false)) ~= "boolean" then
-    return launch, "terminal", "boolean expected"
-  elseif not (math.type(killAfterMs) and killAfterMs >= 0) then
-    return launch, "killAfterMs", "non-negative number expected"
-  end
-  return launch, 1, findArgvProblem(argv)
-end
+local STDIO = rules.expect("'pipe', 'inherit', 'ignore' or a stream", function(value)
+  return STDIO_MODES[value] or streams.is(value)
+end)
+local CHILD_OPTIONS = {
+  cwd = rules.cString,
+  env = listEnvironment,
+  killAfterMs = { rules.nonNegative, default = 500 },
+  terminal = rules.type "boolean",
+}
+local RUN_OPTIONS = check.extend(CHILD_OPTIONS, {
+  stdin = rules.type "string",
+  maxBytes = { rules.count(0), default = streams.MAX_BYTES },
+})
+local SPAWN_OPTIONS = check.extend(CHILD_OPTIONS, { stdin = STDIO, stdout = STDIO, stderr = STDIO })
 
 local function ignore() end
 
@@ -128,16 +108,14 @@ local function communicate(child, input, limit)
   }
 end
 
----@param launch microtask.Launch
----@param input string?
----@param maxBytes number
+---@param launch table a `microtask.Launch` with the options of `run`
 ---@return table
-local function runToEnd(launch, input, maxBytes)
+local function runToEnd(launch)
   if microtask.isCancelled() then
     await()
   end
   local child <close> = children.start(launch)
-  local ok, result = pcall(communicate, child, input, { maxBytes = maxBytes })
+  local ok, result = pcall(communicate, child, launch.stdin, { maxBytes = launch.maxBytes })
   if not ok then
     children.stop(child)
     error(result, 0)
@@ -156,14 +134,11 @@ local process = {}
 ---@return microtask.Promise<microtask.RunResult> result
 function process.run(argv, options, ...)
   check.noOptions("run", 3, ...)
-  options = check.options("run", 2, options, RUN_OPTIONS)
-  local launch, place, problem = describeLaunch(argv, options)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
-  check.that("run", place or 1, not problem, problem or "")
-  check.optional("run", "stdin", options.stdin, "string")
-  check.count("run", "maxBytes", maxBytes, 0)
-  launch.stdio = { options.stdin and "pipe" or "ignore", "pipe", "pipe" }
-  return start(runToEnd, launch, options.stdin, maxBytes)
+  local launch = check.options("run", 2, check.default(options, {}), RUN_OPTIONS)
+  local problem = findArgvProblem(argv)
+  check.that("run", 1, not problem, problem or "")
+  launch.argv, launch.stdio = argv, { launch.stdin and "pipe" or "ignore", "pipe", "pipe" }
+  return start(runToEnd, launch)
 end
 
 ---@param argv string[]
@@ -171,23 +146,18 @@ end
 ---@return microtask.Child
 function process.spawn(argv, options, ...)
   check.noOptions("spawn", 3, ...)
-  options = check.options("spawn", 2, options, SPAWN_OPTIONS)
-  local launch, place, problem = describeLaunch(argv, options)
-  check.that("spawn", place or 1, not problem, problem or "")
+  local launch = check.options("spawn", 2, check.default(options, {}), SPAWN_OPTIONS)
+  local problem = findArgvProblem(argv)
+  check.that("spawn", 1, not problem, problem or "")
+  launch.argv, launch.stdio = argv, {}
   local lent = {}
   for index, name in ipairs(processes.STREAMS) do
-    local given = check.default(options[name], "pipe")
+    local given = launch[name] or "pipe"
     if streams.is(given) then
       launch.stdio[index], problem = lend(given --[[@as microtask.Stream]], name == "stdin")
       check.that("spawn", name, not problem, problem or "")
       lent[given] = true
     else
-      check.that(
-        "spawn",
-        name,
-        STDIO_MODES[given],
-        "'pipe', 'inherit', 'ignore' or a stream expected"
-      )
       launch.stdio[index] = given
     end
   end

@@ -1,6 +1,7 @@
 -- The client's side of a WebSocket: connecting, and the opening handshake.
 
 local Link = require "microtask.http.websocket.link"
+local SOCKET_OPTIONS = require "microtask.http.websocket.options"
 local errors = require "microtask.io.errors"
 local fetchHeaders = require "microtask.io.fetch.headers"
 local headers = require "microtask.http.headers"
@@ -9,14 +10,13 @@ local microtask = require "microtask"
 local net = require "microtask.io.net"
 local newSocket = require "microtask.http.websocket.socket"
 local parse = require "microtask.io.fetch.parse_url"
-local socketOptions = require "microtask.http.websocket.options"
 local streams = require "microtask.io.stream"
 local tlsOptions = require "microtask.io.tls.options"
 local wire = require "microtask.http.wire"
 
-local await = microtask.await
+local await, check, rules = microtask.await, lowlevel.check, lowlevel.check.rules
 
-local MAX_HEADER_BYTES, MAX_MESSAGE_BYTES = 64 * 1024, 16 * 1024 * 1024
+local MAX_HEADER_BYTES = 64 * 1024
 local FILES = { "caFile", "certFile", "keyFile" }
 local SCHEMES = { ws = "http", wss = "https", http = "http", https = "https" }
 local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-extensions" }
@@ -29,54 +29,55 @@ local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-exte
 ---@field certFile string?
 ---@field keyFile string?
 
-local client = {
-  KEYS = {
-    protocols = true,
-    maxMessageBytes = true,
-    headers = true,
-    tls = true,
-    caFile = true,
-    certFile = true,
-    keyFile = true,
-  },
-}
+local readTls = rules.nested("a TLS client", tlsOptions.CLIENT)
 
----@class microtask.WebSocketPlan
----@field headers table<string, string>
----@field tls microtask.TlsOptions
----@field maxMessageBytes number
----@field site string?
-
----@param options table
----@return microtask.WebSocketPlan? plan, string? problem
-function client.plan(options)
-  for _, name in ipairs { "headers", "tls" } do
-    if options[name] ~= nil and type(options[name]) ~= "table" then
-      return nil, ("'%s' must be a table"):format(name)
-    end
-  end
-  local tls = {}
-  for name, value in pairs(options.tls or {}) do
-    tls[name] = value
+--- The files may be given inside `tls` or beside it, so it is checked once they are together.
+---@type microtask.Rule
+local function gatherTls(options)
+  local given = {}
+  for name, value in pairs(options.tls) do
+    given[name] = value
   end
   for _, name in ipairs(FILES) do
-    tls[name] = lowlevel.check.default(options[name], tls[name])
+    given[name] = check.default(options[name], given[name])
   end
-  local byName, problem = fetchHeaders.normalize(options.headers or {})
-  problem = problem or socketOptions.findProblem(options) or tlsOptions.findProblem(tls, false)
-  if problem then
-    return nil, problem
-  elseif options.protocols and options.protocols[1] then
+  local problem, tls = readTls(given, "tls")
+  options.tls = tls
+  return problem
+end
+
+---@type microtask.Rule
+local function gatherHeaders(options)
+  local byName, problem = fetchHeaders.normalize(options.headers)
+  if options.protocols and options.protocols[1] then
     byName["sec-websocket-protocol"] = table.concat(options.protocols, ", ")
   end
-  local maxMessageBytes = options.maxMessageBytes or MAX_MESSAGE_BYTES
-  return {
-    headers = byName,
-    tls = tls,
-    maxMessageBytes = maxMessageBytes,
-    site = lowlevel.callSite(),
-  }
+  options.headers = byName
+  return problem
 end
+
+local TABLE = rules.mustBe("a table", function(value)
+  return type(value) == "table"
+end)
+
+local client = {}
+
+client.OPTIONS = check.extend(SOCKET_OPTIONS, {
+  maxMessageBytes = { SOCKET_OPTIONS.maxMessageBytes, default = 16 * 1024 * 1024 },
+  headers = { TABLE, default = {} },
+  tls = { TABLE, default = {} },
+  caFile = true,
+  certFile = true,
+  keyFile = true,
+  gatherTls,
+  gatherHeaders,
+})
+
+--- The options once they are checked.
+---@class microtask.WebSocketPlan: microtask.ConnectWebSocketOptions
+---@field headers table<string, string>
+---@field maxMessageBytes number
+---@field site string?
 
 ---@param text string
 ---@return microtask.Url

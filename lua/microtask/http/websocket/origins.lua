@@ -1,10 +1,11 @@
 -- Which pages may open a WebSocket. A browser lets a page of any site try, and sends the user's
 -- cookies along, so only the `origin` header tells our own pages from a stranger's.
 
-local listLength = require("microtask.lowlevel").listLength
 local microtask = require "microtask"
+local rules = require("microtask.lowlevel").check.rules
 
 local ANY = "*"
+local EXPECTED = '"*", or a list such as { "https://app.example" }, with no path, expected'
 -- Any client chooses these values, so a report shows only their start.
 local MAX_SHOWN_BYTES = 200
 
@@ -23,23 +24,20 @@ local function isOrigin(value)
     or type(value) == "string" and value:find "^%a[%w+.-]*://[^/*?#%s]+$" ~= nil
 end
 
---- Reads the `origins` option.
----@param given any
----@return table<string, true>? allowed in lower case; nil if the option is bad
-function origins.toSet(given)
+local findListProblem = rules.list("origins", isOrigin)
+
+--- Converts the `origins` option to a set, in lower case.
+---@type microtask.Rule
+function origins.read(given)
   local list = given == ANY and { ANY } or given
-  local length = type(list) == "table" and listLength(list)
-  if not length then
-    return nil
+  if findListProblem(list, "origins") then
+    return EXPECTED
   end
   local allowed = {}
-  for index = 1, length do
-    if not isOrigin(list[index]) then
-      return nil
-    end
-    allowed[list[index]:lower()] = true
+  for _, origin in ipairs(list) do
+    allowed[origin:lower()] = true
   end
-  return allowed
+  return nil, allowed
 end
 
 --- A client that is no browser sends no origin, and has nobody else's cookies.

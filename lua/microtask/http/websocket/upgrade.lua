@@ -26,16 +26,15 @@ local upgrade = {
 }
 
 ---@param handler fun(socket: microtask.WebSocket)
----@param options microtask.WebSocketOptions
----@param allowedOrigins table<string, true>
+---@param options table which fits the schema of `http.websocket`
 ---@return microtask.Upgrade
-function upgrade.new(handler, options, allowedOrigins)
+function upgrade.new(handler, options)
   return setmetatable({
     [upgrade.HANDLER] = handler,
     headers = {},
     protocols = { table.unpack(options.protocols or {}) },
     maxMessageBytes = options.maxMessageBytes,
-    origins = allowedOrigins,
+    origins = options.origins,
   }, upgradeMeta)
 end
 

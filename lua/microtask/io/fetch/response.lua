@@ -6,6 +6,9 @@ local relay = require "microtask.io.fetch.relay"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 
+local JSON_OPTIONS =
+  { maxBytes = { check.rules.count(0), default = streams.MAX_BYTES }, null = true }
+
 ---@class microtask.Response
 ---@field status integer
 ---@field ok boolean
@@ -43,10 +46,8 @@ end
 function Response:json(options, ...)
   check.self("json", self, responseMeta)
   check.noOptions("json", 2, ...)
-  options = check.options("json", 1, options, bodies.JSON_OPTIONS)
-  local maxBytes = check.default(options.maxBytes, streams.MAX_BYTES)
-  check.count("json", "maxBytes", maxBytes, 0)
-  return start(readJson, self, maxBytes, options.null)
+  options = check.options("json", 1, options, JSON_OPTIONS)
+  return start(readJson, self, options.maxBytes, options.null)
 end
 
 --- A cookie may hold a comma, so `headers["set-cookie"]` cannot be split.

@@ -1,45 +1,31 @@
--- Checking the options that every server takes.
+-- The options that every server takes.
 
 local address = require "microtask.io.net.address"
+local check = require("microtask.lowlevel").check
 local tlsOptions = require "microtask.io.tls.options"
+
+local rules = check.rules
 
 ---@class microtask.ListenOptions: microtask.Address
 ---@field tls microtask.TlsOptions?
 ---@field reusePort boolean? lets several servers listen on one port, and share its connections
 ---@field maxConnections number? at this many, accepting pauses
 
-local listenOptions = {
-  KEYS = {
-    host = true,
-    port = true,
-    path = true,
-    tls = true,
-    reusePort = true,
-    maxConnections = true,
-  },
-}
+local readTls = rules.nested("a TLS server", tlsOptions.SERVER)
 
----@param given table
----@return string? problem
-function listenOptions.findProblem(given)
-  local most = given.maxConnections
-  if given.reusePort ~= nil and type(given.reusePort) ~= "boolean" then
-    return "'reusePort' must be a boolean"
-  elseif given.reusePort and given.path then
-    return "'reusePort' needs a port, not a path"
-  elseif most ~= nil and not (math.type(most) and most >= 1 and most == math.floor(most)) then
-    return "'maxConnections' must be a whole number from 1"
-  end
-  return address.findProblem(given) or given.tls and tlsOptions.findProblem(given.tls, true) or nil
-end
-
----@param given table which has no problem
----@return microtask.ListenOptions copy
-function listenOptions.complete(given)
-  local options = address.complete(given) --[[@as microtask.ListenOptions]]
-  options.reusePort, options.maxConnections = given.reusePort, given.maxConnections
-  options.tls = given.tls or nil
-  return options
-end
-
-return listenOptions
+return check.extend(address.PORT_OR_PATH, {
+  tls = function(given, key)
+    if given then
+      return readTls(given, key)
+    end
+  end,
+  reusePort = rules.mustBe("a boolean", function(value)
+    return type(value) == "boolean"
+  end),
+  maxConnections = rules.mustBe("a whole number from 1", function(most)
+    return math.type(most) and most >= 1 and most == math.floor(most)
+  end),
+  function(given)
+    return given.reusePort and given.path and "'reusePort' needs a port, not a path" or nil
+  end,
+})

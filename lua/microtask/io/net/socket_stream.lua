@@ -74,6 +74,9 @@ local function findRefusal(self)
   end
 end
 
+local AS_CLIENT = check.extend(tlsOptions.CLIENT, { server = check.rules.type "boolean" })
+local AS_SERVER = check.extend(tlsOptions.SERVER, { server = true })
+
 ---@param self microtask.SocketStream
 ---@param options? microtask.StartTlsOptions
 ---@return microtask.Promise self
@@ -82,19 +85,13 @@ local function startTls(self, options, ...)
     error("calling 'startTls' on bad self (a socket expected): call it with a colon", 2)
   end
   check.noOptions("startTls", 2, ...)
-  check.optional("startTls", 1, options, "table")
-  local given = {}
-  for name, value in pairs(options or {}) do
-    given[name] = value
-  end
-  check.optional("startTls", "server", given.server, "boolean")
-  local isServer, serverName = given.server or false, nil
-  given.server = nil
-  local problem = tlsOptions.findProblem(given, isServer)
-  if not (problem or isServer) then
+  local isServer = type(options) == "table" and options.server == true
+  local given = check.options("startTls", 1, options, isServer and AS_SERVER or AS_CLIENT)
+  local serverName, problem
+  if not isServer then
     serverName, problem = tlsOptions.findServerName(given, self.hostName)
+    check.that("startTls", 1, not problem, problem or "")
   end
-  check.that("startTls", 1, not problem, problem or "")
   if self.reader:isWaiting() or self.writer.current then
     error(("start TLS with %s: a read or a write is waiting"):format(self.name), 2)
   end

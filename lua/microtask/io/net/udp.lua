@@ -30,7 +30,7 @@ local RETRY_MS = 1
 local Udp = {}
 local udpMeta = { __name = "UdpSocket", __index = Udp }
 
-local udp = { KEYS = { host = true, port = true } }
+local udp = {}
 
 ---@param what string
 ---@return microtask.Error
@@ -84,9 +84,7 @@ function Udp:send(bytes, to, ...)
   check.type("send", 1, bytes, "string")
   check.type("send", 2, to, "table")
   check.noOptions("send", 3, ...)
-  local problem = address.findProblem(check.options("send", 2, to, udp.KEYS))
-  check.that("send", 2, not problem, problem or "")
-  return start(send, self, bytes, address.complete(to))
+  return start(send, self, bytes, check.options("send", 2, to, address.HOST_AND_PORT))
 end
 
 ---@return microtask.Promise<string> datagram its bytes, and its sender's address

@@ -2,8 +2,9 @@
 
 local Context = require "microtask.io.tls.context"
 local check = require("microtask.lowlevel").check
-local listLength = require("microtask.lowlevel").listLength
 local openssl = require "microtask.io.openssl"
+
+local rules = check.rules
 
 ---@class microtask.TlsOptions
 ---@field caFile string? the authorities to trust. A server that has it demands a certificate
@@ -28,55 +29,32 @@ local function isName(value)
   return isText(value) and #value <= MAX_NAME_BYTES and not value:find "^%."
 end
 
----@param value any
----@return boolean
-local function isListOfNames(value)
-  local length = type(value) == "table" and listLength(value)
-  for index = 1, length or 0 do
-    if not isName(value[index]) then
-      return false
-    end
+local options = {}
+
+---@type microtask.Rule
+function options.findKeyProblem(given)
+  if given.keyFile and not given.certFile then
+    return "'keyFile' needs a 'certFile'"
   end
-  return length and true or false
 end
 
----@param value any
----@return boolean
-local function isBoolean(value)
-  return type(value) == "boolean"
-end
-
-local FILE = { test = isText, expected = "a path" }
-local RULES = {
+local FILE = rules.mustBe("a path", isText)
+local EITHER_SIDE = {
   caFile = FILE,
   certFile = FILE,
   keyFile = FILE,
-  alpn = { test = isListOfNames, expected = "a list of names" },
-  serverName = { test = isName, expected = "a host's name or address", isForClients = true },
-  verify = { test = isBoolean, expected = "a boolean", isForClients = true },
+  alpn = rules.list("a list of names", isName),
 }
-
-local options = {}
-
----@param given any
----@param isServer boolean
----@return string? problem
-function options.findProblem(given, isServer)
-  if type(given) ~= "table" then
-    return isServer and "'tls' must be a table" or "'tls' must be a boolean or a table"
-  end
-  for name, value in pairs(given) do
-    local rule = RULES[name]
-    if not rule or rule.isForClients and isServer then
-      return ("unknown option '%s' of a TLS %s"):format(name, isServer and "server" or "client")
-    elseif not rule.test(value) then
-      return ("'%s' must be %s"):format(name, rule.expected)
-    end
-  end
-  if not given.certFile and (isServer or given.keyFile) then
-    return isServer and "a TLS server needs a 'certFile'" or "'keyFile' needs a 'certFile'"
-  end
-end
+options.CLIENT = check.extend(EITHER_SIDE, {
+  serverName = rules.mustBe("a host's name or address", isName),
+  verify = rules.type "boolean",
+  options.findKeyProblem,
+})
+options.SERVER = check.extend(EITHER_SIDE, {
+  function(given)
+    return not given.certFile and "a TLS server needs a 'certFile'" or nil
+  end,
+})
 
 --- The name that a client asks for and checks, as certificates have it. A dot at its end, and the
 --- zone of an IPv6 address, are for the resolver alone.
