@@ -1,9 +1,9 @@
 -- Abort signals, and their bridges to and from cancellation scopes.
 
+local Fifo = require "microtask.base.fifo"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
-local waitlist = require "microtask.base.waitlist"
 
 --- What a signal tells of: a scope, or a controller's stand-in for one.
 ---@class (private) microtask.AbortSource
@@ -50,7 +50,7 @@ end
 
 ---@class (private) microtask.Trigger: microtask.AbortSource
 ---@field reason any
----@field listeners microtask.Waitlist
+---@field listeners microtask.Fifo
 local Trigger = {}
 local triggerMeta = { __index = Trigger }
 
@@ -67,7 +67,11 @@ function Trigger:onCancel(listener)
       microtask.Promise.try(inOwnRealm, reason)
     end),
   }
-  local leave = waitlist.join(self.listeners, waiter)
+  local listeners = self.listeners
+  local function leave()
+    listeners:remove(waiter)
+  end
+  listeners:push(waiter)
   driver.closeWithRealm(waiter, leave, listener)
   return leave
 end
@@ -80,7 +84,7 @@ local controllerMeta = { __name = "AbortController", __index = Controller }
 
 ---@return microtask.AbortController
 local function newController()
-  local trigger = setmetatable({ listeners = waitlist.new() }, triggerMeta)
+  local trigger = setmetatable({ listeners = Fifo.new() }, triggerMeta)
   local signal = setmetatable({ source = trigger }, signalMeta)
   return setmetatable({ signal = signal, trigger = trigger }, controllerMeta)
 end
@@ -105,7 +109,7 @@ local function tellListeners(trigger)
   end
   depth = depth + 1
   local _ <close> = leaveLevel
-  for waiter in waitlist.take, trigger.listeners do
+  for waiter in Fifo.take, trigger.listeners do
     waiter.tell(trigger.reason)
   end
 end
