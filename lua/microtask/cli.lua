@@ -112,7 +112,7 @@ return function(argv)
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
       runScript(command)
     end
-    local _ <close> = script.luvGuard
+    local _ <close> = script.exitGuard
     local converse = require "microtask.cli.repl"
     forgetModules()
     exit(converse())

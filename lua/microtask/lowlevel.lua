@@ -1,10 +1,15 @@
 -- What the author of a driver needs beyond `cancellable`. The workers and the I/O and HTTP rocks
 -- are built on this and on the public calls alone. docs/drivers.md describes it.
 
+local Fifo = require "microtask.base.fifo"
+local budget = require "microtask.base.budget"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
+local exit = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
+local operations = require "microtask.base.operation"
+local ownership = require "microtask.base.ownership"
 local waits = require "microtask.base.waits"
 
 ---@class microtask.lowlevel
@@ -32,6 +37,19 @@ local lowlevel = {
   listLength = driver.listLength,
   canAwait = driver.canAwait,
   forgetItem = driver.forgetItem,
+
+  -- Waiting for the system, owning what it gives, and ending with the state.
+  operation = operations.start,
+  protect = operations.protect,
+  own = ownership.own,
+  close = ownership.close,
+  disown = ownership.disown,
+  atExit = exit.add,
+  checkOpen = exit.checkOpen,
+  callOutside = driver.callOutside,
+  realClock = driver.realClock,
+  spendBudget = budget.spend,
+  newFifo = Fifo.new,
 
   -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
   queueCompletion = driver.queueCompletion,
@@ -71,6 +89,14 @@ end
 ---@return any uv
 function lowlevel.luv()
   return require("microtask.base.poller").uv
+end
+
+--- Makes a handle of luv's that does not keep the loop alive.
+---@param kind string such as "tcp"
+---@param ... any
+---@return any handle, string? message
+function lowlevel.newHandle(kind, ...)
+  return require("microtask.base.poller").newHandle(kind, ...)
 end
 
 --- For a driver that calls a user's function directly, from an async call of its own.
@@ -115,9 +141,9 @@ function lowlevel.joinScope(stop)
   end
 end
 
---- Under the command, gives a function that unwinds the script, calls `finish`, which may await,
---- and ends the process. It raises, except inside a callback of luv's.
----@return fun(status: integer, finish: fun()?)?
+--- Under the command, gives a function that unwinds the script and ends the process. That raises,
+--- except inside a callback of luv's.
+---@return fun(status: integer)?
 function lowlevel.findExit()
   return modules.shared.exit
 end

@@ -1,5 +1,7 @@
 -- luv as the loop's poller.
 
+local budget = require "microtask.base.budget"
+local exit = require "microtask.base.exit"
 local polling = require("microtask.core").polling
 local uv = require "luv"
 local waits = require "microtask.base.waits"
@@ -39,25 +41,43 @@ end
 
 function poller.poll()
   local handle = referenceKeeper()
+  budget.refill()
+  waits.isPolling = true
   uv.run "nowait"
+  waits.isPolling = false
   handle:unref()
 end
 
---- luv 1.44 crashes as the state closes if a handle has been closed and its loop has not turned
---- since. The program's other handles are closed first, so that no callback of theirs runs.
-function poller.finishClosing()
-  local open, isAnyClosing = {}, false
-  uv.walk(function(handle)
-    isAnyClosing = isAnyClosing or handle:is_closing()
-    open[#open + 1] = not handle:is_closing() and handle:has_ref() and handle or nil
-  end)
-  if isAnyClosing then
-    for _, handle in ipairs(open) do
-      handle:close()
-    end
-    uv.run "nowait"
+--- Makes a handle that does not keep the loop alive, and that the state's end closes in time.
+---@param kind string such as "tcp"
+---@param ... any
+---@return any handle, string? message
+function poller.newHandle(kind, ...)
+  exit.checkOpen()
+  local handle, message = uv["new_" .. kind](...)
+  if handle then
+    uv.unref(handle)
+    exit.renewGuard()
+  end
+  return handle, message
+end
+
+---@param handle any
+local function closeIfOpen(handle)
+  if not handle:is_closing() then
+    handle:close()
   end
 end
+
+-- luv 1.44 frees a closing handle in its finalizer, while libuv still lists it, and then crashes.
+-- So every handle is closed here, and libuv gets to finish with them all.
+exit.add("release", function()
+  uv.walk(function(handle)
+    -- A program's own handle that is newer than the exit's guard is gone already.
+    pcall(closeIfOpen, handle)
+  end)
+  uv.run()
+end)
 
 polling.setPoller(poller --[[@as microtask.Poller]], descriptor)
 return poller

@@ -24,7 +24,10 @@ local inboxes = setmetatable({}, { __mode = "k" })
 ---@type fun(wait: microtask.Wait)?
 local beginListener
 
-local waits = {}
+local waits = {
+  --- luv's callbacks are running, so a result must wait for a task.
+  isPolling = false,
+}
 
 ---@param wait microtask.Wait
 function waits.begin(wait)

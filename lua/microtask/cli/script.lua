@@ -1,6 +1,7 @@
 -- Running one chunk as the program, to the end of the process.
 
 local exit = require "microtask.cli.exit"
+local exitSteps = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local observer = require("microtask.core").observer
@@ -11,6 +12,25 @@ local script = { hasEnded = false }
 
 local DEADLOCK = 13
 
+--- That of the script's first failure.
+---@type integer?
+local failedStatus
+
+--- `os.exit` leaves the state open unless it is told otherwise, but children must still be stopped,
+--- and peers given their bytes. And a script that has caught its failure's stop has still failed.
+local function takeOverExit()
+  local realExit = os.exit
+  rawset(os, "exit", function(code, closesState)
+    if code == nil or code == true or code == 0 then
+      code = failedStatus or 0
+    end
+    if not closesState and (code == false or math.tointeger(code)) then
+      exitSteps.run()
+    end
+    return realExit(code, closesState)
+  end)
+end
+
 --- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
 ---@param keepsGlobals? boolean those that are there already
 function script.prepare(keepsGlobals)
@@ -19,26 +39,12 @@ function script.prepare(keepsGlobals)
     _G[name] = keepsGlobals and rawget(_G, name) or value
   end
   syntax.install()
+  takeOverExit()
 end
 
 --- Closing the state first closes the variables of the main thread, and this is the outermost.
-script.luvGuard = setmetatable({}, {
-  __close = function()
-    if package.loaded.luv then
-      require("microtask.base.poller").finishClosing()
-    end
-  end,
-})
-
---- A script that has caught the stop must not turn its failure into a success.
----@param status integer
-local function forbidSuccess(status)
-  local realExit = os.exit
-  rawset(os, "exit", function(code, ...)
-    local isSuccess = code == nil or code == true or code == 0
-    return realExit(isSuccess and status or code, ...)
-  end)
-end
+--- The exit's steps then come before the finalizers of the script's own handles of luv's.
+script.exitGuard = setmetatable({}, { __close = exitSteps.run })
 
 --- It is printed at once, since unwinding takes time. A trace ends with the first.
 ---@param outcome microtask.Outcome
@@ -47,7 +53,7 @@ local function reportFailure(outcome)
     script.hasEnded = true
     observer.tell("ended", outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)
     observer.tell "unwinding"
-    forbidSuccess(outcome.status)
+    failedStatus = outcome.status
   end
   io.stdout:flush()
   io.stderr:write("microtask: ", outcome.report, "\n")
@@ -56,7 +62,7 @@ end
 --- Runs the function, and then the loop. It never returns.
 ---@param fn function
 function script.run(fn)
-  local _ <close> = script.luvGuard
+  local _ <close> = script.exitGuard
   local status, stop = session.run(function()
     fn()
     microtask.run()

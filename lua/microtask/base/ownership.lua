@@ -1,0 +1,202 @@
+-- The one way to own a resource. Its `close` runs once, at the first of these: a call of
+-- `lowlevel.close`, the cancellation of its scope, the close of its realm, its collection, and the
+-- end of the state.
+
+local check = require "microtask.base.check"
+local driver = require("microtask.core").driver
+local exit = require "microtask.base.exit"
+local microtask = require("microtask.core").public
+local waits = require "microtask.base.waits"
+
+---@class microtask.OwnOptions
+---@field endsWith "scope"|"realm"|"state"|nil the current one of these; by default the realm
+---@field listener function? the resource also ends with the realm of this function
+---@field what string? with this, it keeps the loop alive until it has closed, and `dump` lists it
+
+---@alias microtask.Close fun(resource: any, reason: any): microtask.Promise?
+
+---@class (private) microtask.Ownership: microtask.Wait
+---@field resource table|userdata
+---@field close microtask.Close|false until it has been called
+---@field serial integer
+---@field closed microtask.Promise? what `close` gave
+---@field leaveScope fun()?
+
+local WEAK_VALUES = { __mode = "v" }
+local OPTIONS = {
+  endsWith = check.rules.mustBe("'scope', 'realm' or 'state'", function(value)
+    return value == "scope" or value == "realm" or value == "state"
+  end),
+  listener = check.rules.callable,
+  what = check.rules.type "string",
+}
+
+--- A record is reachable only through its resource, so it is finalized when that is dropped.
+---@type table<any, microtask.Ownership>
+local records = setmetatable({}, { __mode = "k" })
+local serial = 0
+
+---@param record microtask.Ownership
+local function release(record)
+  record.close = false
+  waits.finish(record)
+  if record.leaveScope then
+    record.leaveScope()
+  end
+end
+
+---@param record microtask.Ownership
+---@param reason any
+local function runClose(record, reason)
+  local close = record.close --[[@as microtask.Close]]
+  record.close = false
+  local ok, result = pcall(close, record.resource, reason)
+  if ok and microtask.Promise.is(result) then
+    record.closed = result
+    local function onClosed()
+      release(record)
+    end
+    result:andThen(onClosed, onClosed)
+    return
+  end
+  release(record)
+  if not ok then
+    error(result, 0)
+  end
+end
+
+--- It runs outside every scope and realm, so that what has ended the resource cannot cut it short.
+---@param record microtask.Ownership
+---@param reason any
+local function closeOnce(record, reason)
+  if record.close then
+    driver.callOutside(runClose, record, reason)
+  end
+end
+
+---@param closed microtask.Promise
+local function reportFailure(closed)
+  closed:catch(function()
+    microtask.reportSuppressed(closed)
+  end)
+end
+
+--- For the endings that have no caller to tell of a failure.
+---@param record microtask.Ownership
+---@param reason any
+local function closeAndReport(record, reason)
+  if not record.close then
+    return
+  end
+  local ok, failure = pcall(closeOnce, record, reason)
+  if not ok then
+    driver.callOutside(reportFailure, microtask.Promise.reject(failure))
+  elseif record.closed then
+    driver.callOutside(reportFailure, record.closed)
+  end
+end
+
+local recordMeta = { __gc = closeAndReport }
+
+---@param resource any
+local function closeForRealm(resource)
+  closeAndReport(records[resource])
+end
+
+--- The scope holds the record weakly, or a resource that has been dropped would last as long as it.
+---@param weak {[1]: microtask.Ownership?}
+---@return fun(reason: any): boolean stop for `cancellable`, which then waits for `leaveScope`
+local function newScopeStop(weak)
+  return function(reason)
+    local record = weak[1]
+    if record then
+      closeAndReport(record, reason)
+    end
+    return record ~= nil
+  end
+end
+
+---@param record microtask.Ownership
+local function joinScope(record)
+  local isCancelled, reason = microtask.isCancelled()
+  if isCancelled then
+    return closeAndReport(record, reason)
+  end
+  microtask.cancellable(function(resolve)
+    record.leaveScope = resolve
+    return newScopeStop(setmetatable({ record }, WEAK_VALUES))
+  end)
+end
+
+local ownership = {}
+
+--- If its scope or realm has ended already, `close` is called at once.
+---@generic T: table|userdata
+---@param resource T
+---@param close fun(resource: T, reason: any): microtask.Promise? has a reason only if cancelled
+---@param options? microtask.OwnOptions
+---@return T resource
+function ownership.own(resource, close, options)
+  local isObject = type(resource) == "table" or type(resource) == "userdata"
+  check.that("own", 1, isObject, "table or userdata expected")
+  check.that("own", 1, not (records[resource] and records[resource].close), "it is owned already")
+  check.callable("own", 2, close)
+  options = check.options("own", 3, options, OPTIONS)
+  serial = serial + 1
+  local record = setmetatable({ resource = resource, close = close, serial = serial }, recordMeta)
+  records[resource] = record
+  exit.renewGuard()
+  if options.what then
+    record.what, record.site = options.what, driver.callerSource()
+    waits.begin(record)
+  end
+  if options.endsWith == "scope" then
+    joinScope(record)
+  end
+  if options.endsWith ~= "state" then
+    driver.closeWithRealm(resource, closeForRealm, options.listener)
+  end
+  return resource
+end
+
+--- Does nothing more if the resource has ended already.
+---@param resource any
+---@param reason? any for its `close`
+---@return microtask.Promise? closed if `close` gave a promise, one that settles as that does
+function ownership.close(resource, reason)
+  local record = records[resource]
+  if not record then
+    return nil
+  end
+  closeOnce(record, reason)
+  local closed = record.closed
+  if closed and closed:status() ~= "fulfilled" then
+    -- The caller gets a promise of its own context, where a failure that it ignores is reported.
+    return closed:andThen()
+  end
+  return closed
+end
+
+--- For a resource that has ended by itself, or has passed to another owner: `close` will not run.
+---@param resource any
+function ownership.disown(resource)
+  local record = records[resource]
+  if record and record.close then
+    release(record)
+  end
+end
+
+exit.add("close", function()
+  local open = {}
+  for _, record in pairs(records) do
+    open[#open + 1] = record.close and record or nil
+  end
+  table.sort(open, function(first, second)
+    return first.serial > second.serial
+  end)
+  for _, record in ipairs(open) do
+    exit.try(closeOnce, record)
+  end
+end)
+
+return ownership

@@ -1,0 +1,154 @@
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local support = require "spec.support.init"
+
+local await, operation, reasonOf = microtask.await, lowlevel.operation, support.reasonOf
+local uv = lowlevel.luv()
+
+--- Calls the function from a callback of luv's.
+local function fromPoller(fn)
+  local timer = uv.new_timer()
+  timer:start(0, 0, function()
+    timer:close()
+    fn()
+  end)
+end
+
+--- Begins an operation in a scope of its own, and gives the spec its controls.
+local function begin(stop, options)
+  local work = { scope = microtask.CancelScope.new() }
+  work.scope:spawn(function()
+    work.promise = operation("do the work", function(resolve, reject)
+      work.resolve, work.reject = resolve, reject
+      return stop
+    end, options)
+  end)
+  work.promise:catch(function() end)
+  return work
+end
+
+local function countWaits()
+  return select(2, microtask.dump():gsub("do the work", ""))
+end
+
+describe("lowlevel.operation", function()
+  it("is listed with its line until a callback's result has been delivered in a task", function()
+    local status, promise
+    local site = support.here(1)
+    promise = operation("do the work", function(resolve)
+      fromPoller(function()
+        resolve(1, nil, 3)
+        resolve "again"
+        status = promise:status()
+      end)
+    end)
+    support.contains(microtask.dump(), "I/O: do the work\n  " .. site)
+    assert.same({ 1, nil, 3, n = 3 }, table.pack(await(promise)))
+    assert.same({ "pending", 0 }, { status, countWaits() })
+  end)
+
+  it("rejects, and is not listed, if its start raises", function()
+    assert.equal(
+      "no",
+      reasonOf(operation("do the work", function()
+        error("no", 0)
+      end))
+    )
+    assert.equal(0, countWaits())
+  end)
+
+  it("is stopped once by a cancellation, and discards a result that comes later", function()
+    local log, note = support.journal()
+    local work = begin(note, { discard = note })
+    work.scope:cancel "enough"
+    assert.same({ "enough", 0 }, { reasonOf(work.promise), countWaits() })
+    work.resolve "late"
+    work.resolve "later"
+    assert.same({ "enough", "late" }, log)
+  end)
+
+  describe("whose stop gives true", function()
+    local function cancelled(options)
+      local work = begin(function()
+        return true
+      end, options)
+      work.scope:cancel "enough"
+      assert.same({ "pending", 1 }, { work.promise:status(), countWaits() })
+      return work
+    end
+
+    it("is fulfilled if the work happened all the same", function()
+      local work = cancelled()
+      work.resolve "done"
+      assert.equal("done", await(work.promise))
+    end)
+
+    it("rejects with the cancellation if the work failed, or its result is discarded", function()
+      local log, note = support.journal()
+      local failed = cancelled()
+      failed.reject "ECANCELED"
+      local undone = cancelled { discard = note }
+      undone.resolve "done"
+      assert.same({ "enough", "enough" }, { reasonOf(failed.promise), reasonOf(undone.promise) })
+      assert.same({ "done" }, log)
+    end)
+  end)
+
+  it("is not stopped, and loses no result, if the cancellation overtakes its delivery", function()
+    local work = begin(error)
+    fromPoller(function()
+      lowlevel.queueCompletion(work.scope.cancel, work.scope)
+      work.resolve "done"
+    end)
+    assert.equal("done", await(work.promise))
+  end)
+
+  it("delivers, and leaves no wait, after its realm has closed", function()
+    local log, note = support.journal()
+    local realm, resolve = microtask.Realm.new(), nil
+    realm:call(operation, "do the work", function(resolveWork)
+      resolve = resolveWork
+      return function()
+        return true
+      end
+    end, { discard = note })
+    realm:close()
+    await(microtask.Promise.new(function(onCalled)
+      fromPoller(function()
+        resolve "late"
+        lowlevel.queueCompletion(onCalled)
+      end)
+    end))
+    assert.same({ { "late" }, 0 }, { log, countWaits() })
+  end)
+
+  it("fails alone if a protected callback raises", function()
+    assert.equal(
+      "broken",
+      reasonOf(operation("do the work", function(_, reject)
+        fromPoller(lowlevel.protect(function()
+          error("broken", 0)
+        end, reject))
+      end))
+    )
+  end)
+
+  it("is stopped when the state closes, and cannot begin after that", function()
+    local output = support.output [[
+      local operation = require("microtask.lowlevel").operation
+      older = setmetatable({}, { __gc = function() print(pcall(operation, "wait", print)) end })
+      operation("wait", function() return function(reason) print(reason.message) end end)
+      operation("write", function() return error end, { finishesAtExit = true })
+    ]]
+    assert.equal(
+      "the Lua state is closing\nfalse\tI/O cannot begin while the Lua state is closing\n",
+      output
+    )
+  end)
+
+  it("refuses what is not a description, a function or a known option", function()
+    support.raises("bad argument #1 to 'operation'", operation, print)
+    support.raises("bad argument #2 to 'operation'", operation, "wait")
+    support.raises("'undo'", operation, "wait", print, { undo = print })
+  end)
+end)
