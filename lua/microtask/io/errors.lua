@@ -37,6 +37,17 @@ function errors.new(what, code, description)
   return reason
 end
 
+--- For an error that our own code has raised in the middle of an operation.
+---@param what string
+---@param raised any
+---@return any reason ENOMEM if memory has run out, and otherwise the error itself
+function errors.fromRaised(what, raised)
+  if raised == "not enough memory" then
+    return errors.new(what, "ENOMEM", raised)
+  end
+  return raised
+end
+
 ---@param what string
 ---@param maxBytes number
 ---@return microtask.Error

@@ -1,6 +1,5 @@
 -- How a public call begins the async function that does its work.
 
-local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
@@ -9,6 +8,6 @@ local microtask = require "microtask"
 ---@param ... any
 ---@return microtask.Promise
 return function(fn, ...)
-  handles.checkOpen()
+  lowlevel.checkOpen()
   return lowlevel.noteSite(microtask.spawn(fn, ...))
 end

@@ -1,45 +1,60 @@
--- Waiting for a descriptor that belongs to someone else. libuv would make it non-blocking, so what
--- libuv watches is an epoll descriptor of our own, which watches that one.
+-- Waiting for descriptors that belong to someone else. libuv would make them non-blocking, so what
+-- libuv watches is an epoll descriptor of our own, which watches those.
 
 local Readiness = require "microtask.io.backend.readiness"
 local failures = require "microtask.io.backend.failures"
-local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local posix = require "microtask.io.posix"
+local uv = require("microtask.io.backend.handles").uv
+
+local ENDS_WITH_STATE = { endsWith = "state" }
 
 local descriptors = {}
 
---- Calls back once, from the poller, and gives a function that releases what it holds.
+--- Gives a readiness that is readable when one of these is ready. Close it with `lowlevel.close`.
 ---@param what string
 ---@param interests microtask.Interests
----@param onReady fun()
----@return fun() release
-function descriptors.watch(what, interests, onReady)
-  handles.checkOpen()
+---@return microtask.Readiness? readiness nil for a regular file, which is always ready
+function descriptors.newReadiness(what, interests)
+  lowlevel.checkOpen()
   local watcher, errno = posix.newWatcher(interests)
   if not watcher then
     local failure = failures.fromErrno(what, errno)
-    -- epoll refuses a regular file, which is always ready.
     if failure.code ~= "EPERM" then
       error(failure)
     end
-    onReady()
-    return function() end
+    return nil
   end
-  local readiness = Readiness.new(what, watcher)
+  local ok, readiness = pcall(Readiness.new, what, watcher)
+  if not ok then
+    uv.fs_close(watcher)
+    error(readiness, 0)
+  end
+  return lowlevel.own(readiness, function()
+    readiness:close()
+    uv.fs_close(watcher)
+  end, ENDS_WITH_STATE)
+end
+
+--- Calls back once, and gives a function that releases what it holds.
+---@param what string
+---@param interests microtask.Interests
+---@param onReady fun() called from the poller, or in a completion
+---@param onError fun(raised: any)
+---@return fun() release
+function descriptors.watch(what, interests, onReady, onError)
+  local readiness = descriptors.newReadiness(what, interests)
   local function release()
-    if handles.releasesAtExit[release] then
-      handles.releasesAtExit[release] = nil
-      readiness:close()
-      handles.uv.fs_close(watcher)
-    end
+    lowlevel.close(readiness)
   end
-  handles.releasesAtExit[release] = true
-  readiness:start(function()
-    release()
-    onReady()
-  end)
+  if readiness then
+    readiness:start(function()
+      release()
+      onReady()
+    end, onError)
+  else
+    lowlevel.queueCompletion(onReady)
+  end
   return release
 end
 
@@ -48,25 +63,9 @@ end
 ---@param isForWriting boolean
 ---@return microtask.Promise ready
 function descriptors.wait(what, descriptor, isForWriting)
-  local wait = { what = what, site = lowlevel.callSite() }
-  wait.promise = microtask.cancellable(function(resolve)
-    local release = descriptors.watch(
-      what,
-      { [descriptor] = isForWriting and "w" or "r" },
-      function()
-        lowlevel.queueCompletion(function()
-          lowlevel.endWait(wait)
-          resolve()
-        end)
-      end
-    )
-    lowlevel.beginWait(wait)
-    return function()
-      lowlevel.endWait(wait)
-      release()
-    end
+  return lowlevel.operation(what, function(resolve, reject)
+    return descriptors.watch(what, { [descriptor] = isForWriting and "w" or "r" }, resolve, reject)
   end)
-  return lowlevel.noteSite(wait.promise)
 end
 
 return descriptors

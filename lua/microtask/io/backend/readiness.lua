@@ -2,6 +2,7 @@
 
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 
 ---@class microtask.Readiness
 ---@field private handle any
@@ -18,9 +19,10 @@ function Readiness.new(what, descriptor)
   )
 end
 
----@param callback fun() called from the poller, on each turn while the descriptor is readable
-function Readiness:start(callback)
-  self.handle:start("r", callback)
+---@param onReadable fun() called from the poller, on each turn while the descriptor is readable
+---@param onError fun(raised: any) called if that raises
+function Readiness:start(onReadable, onError)
+  self.handle:start("r", lowlevel.protect(onReadable, onError))
 end
 
 function Readiness:stop()
