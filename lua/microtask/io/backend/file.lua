@@ -1,37 +1,26 @@
 -- The transport over a file, which is read and written on libuv's thread pool.
 
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
-local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local posix = require "microtask.io.posix"
-
-local uv = handles.uv
+local uv = require("microtask.io.backend.handles").uv
 
 local CHUNK_BYTES = 256 * 1024
 local CURRENT_POSITION = -1
 local STANDARD_INPUT = 0
+local ENDS_WITH_STATE = { endsWith = "state" }
 
 ---@class microtask.File: microtask.Transport
 ---@field descriptor integer?
 ---@field steps fun()[] the first is in progress, and a thread may be using the descriptor for it
 ---@field read {isUnwanted: boolean?}? the one that is among the steps
 ---@field readAhead integer how far the descriptor's position is past that of the stream
----@field closing microtask.Promise?
----@field onIdle fun()?
+---@field onIdle fun()? set once it is closing, and called in the place of the next step
 ---@field advice string? is added to the failure of a write
 local File = { finishesWrites = true, mayGrow = true }
 local fileMeta = { __index = File }
-
----@param self microtask.File
----@param step fun() must lead to `endStep`
-local function addStep(self, step)
-  handles.checkOpen()
-  table.insert(self.steps, step)
-  if #self.steps == 1 then
-    step()
-  end
-end
 
 ---@param self microtask.File
 local function endStep(self)
@@ -42,6 +31,30 @@ local function endStep(self)
   return self.steps[1] and self.steps[1]()
 end
 
+--- The step must lead to `endStep`. It is given a function that protects its callbacks.
+---@param self microtask.File
+---@param verb string
+---@param fail fun(failure: any) hears if the step or one of those raises
+---@param step fun(protect: fun(callback: function): function)
+local function addStep(self, verb, fail, step)
+  local function onError(raised)
+    fail(errors.fromRaised(verb .. " " .. self.name, raised))
+    endStep(self)
+  end
+  local function protect(callback)
+    return lowlevel.protect(callback, onError)
+  end
+  table.insert(
+    self.steps,
+    protect(function()
+      step(protect)
+    end)
+  )
+  if #self.steps == 1 then
+    self.steps[1]()
+  end
+end
+
 ---@param self microtask.File
 local function rewind(self)
   if self.readAhead > 0 then
@@ -50,35 +63,33 @@ local function rewind(self)
   end
 end
 
----@param self microtask.File
+--- Reads one chunk for each time that it is asked, so it never needs pausing.
 ---@param reader microtask.Reader
----@param read {isUnwanted: boolean?}
-local function readChunk(self, reader, read)
-  rewind(self)
-  handles.guard(uv.fs_read(self.descriptor, CHUNK_BYTES, CURRENT_POSITION, function(message, chunk)
+function File:resume(reader)
+  if self.read then
+    return
+  end
+  local read = {}
+  local function finish(failure)
+    self.read = nil
+    reader:finish(failure)
+  end
+  local function onRead(message, chunk)
     if read.isUnwanted or self.onIdle then
       self.readAhead = self.readAhead + #(chunk or "")
     elseif message or chunk == "" then
-      self.read = nil
-      reader:finish(message and failures.fromLuv(reader.what, message))
+      finish(message and failures.fromLuv(reader.what, message))
     else
       self.read = nil
       reader:receive(chunk)
     end
     endStep(self)
-  end))
-end
-
---- Reads one chunk for each time that it is asked, so it never needs pausing.
----@param reader microtask.Reader
-function File:resume(reader)
-  if not self.read then
-    local read = {}
-    self.read = read
-    addStep(self, function()
-      readChunk(self, reader, read)
-    end)
   end
+  self.read = read
+  addStep(self, "read", finish, function(protect)
+    rewind(self)
+    assert(uv.fs_read(self.descriptor, CHUNK_BYTES, CURRENT_POSITION, protect(onRead)))
+  end)
 end
 
 function File.pause() end
@@ -100,27 +111,26 @@ local function newWriteFailure(self, message)
 end
 
 --- A chunk at a time, so that a long write can be cancelled.
-function File:write(done, data, start)
-  local function writeFrom(offset)
-    rewind(self)
-    local chunk = data:sub(offset + 1, offset + CHUNK_BYTES)
-    self.isFinishingWrite = offset + #chunk == #data
-    handles.guard(uv.fs_write(self.descriptor, chunk, CURRENT_POSITION, function(message, count)
-      if not message and offset + count < #data and not self.onIdle then
-        return writeFrom(offset + count)
+function File:write(done, data, offset)
+  local function writeChunk(protect)
+    local function onWritten(message, count)
+      offset, self.isFinishingWrite = offset + (count or 0), false
+      if not message and offset < #data and not self.onIdle then
+        return writeChunk(protect)
       end
-      self.isFinishingWrite = false
       done(message and newWriteFailure(self, message))
       endStep(self)
-    end))
+    end
+    rewind(self)
+    local chunk = data:sub(offset + 1, offset + CHUNK_BYTES)
+    assert(uv.fs_write(self.descriptor, chunk, CURRENT_POSITION, protect(onWritten)))
+    self.isFinishingWrite = offset + #chunk == #data
   end
-  addStep(self, function()
-    writeFrom(start)
-  end)
+  addStep(self, "write", done, writeChunk)
 end
 
 function File:seek(done, whence, offset)
-  addStep(self, function()
+  addStep(self, "seek", done, function()
     rewind(self)
     local position, errno = posix.seek(self.descriptor, whence, offset)
     done(not position and failures.fromErrno("seek " .. self.name, errno) or nil, position)
@@ -129,11 +139,12 @@ function File:seek(done, whence, offset)
 end
 
 function File:sync(done)
-  addStep(self, function()
-    handles.guard(uv.fs_fsync(self.descriptor, function(message)
-      done(message and failures.fromLuv("sync " .. self.name, message))
-      endStep(self)
-    end))
+  local function onSynced(message)
+    done(message and failures.fromLuv("sync " .. self.name, message))
+    endStep(self)
+  end
+  addStep(self, "sync", done, function(protect)
+    assert(uv.fs_fsync(self.descriptor, protect(onSynced)))
   end)
 end
 
@@ -164,22 +175,27 @@ local function release(self)
   end
 end
 
-function File:close()
+--- The descriptor stays open for as long as a thread may be using it.
+---@param self microtask.File
+---@return microtask.Promise? closed
+local function close(self)
   if not self.steps[1] then
     local failure = release(self)
     return failure and microtask.Promise.reject(failure)
   end
-  self.closing = self.closing
-    or microtask.Promise.new(function(resolve, reject)
-      local wait = { what = "close " .. self.name }
-      lowlevel.beginWait(wait)
-      function self.onIdle()
-        local failure = release(self)
-        lowlevel.endWait(wait)
-        lowlevel.queueCompletion(failure and reject or resolve, failure)
+  return lowlevel.operation("close " .. self.name, function(resolve, reject)
+    function self.onIdle()
+      local failure = release(self)
+      if failure then
+        return reject(failure)
       end
-    end)
-  return self.closing
+      resolve()
+    end
+  end)
+end
+
+function File:close()
+  return lowlevel.close(self)
 end
 
 ---@param descriptor integer which it owns from here on
@@ -189,5 +205,5 @@ end
 return function(descriptor, name, direction)
   local self = { descriptor = descriptor, name = name, steps = {}, readAhead = 0 }
   self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
-  return setmetatable(self, fileMeta)
+  return lowlevel.own(setmetatable(self, fileMeta), close, ENDS_WITH_STATE)
 end

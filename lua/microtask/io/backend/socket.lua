@@ -1,8 +1,10 @@
 -- The transport over luv's sockets and pipes.
 
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local linger = require "microtask.io.backend.linger"
+local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
 local signals = require "microtask.io.backend.signals"
 
@@ -18,10 +20,12 @@ local BREAKS = {
 }
 local CHUNK_BYTES = 64 * 1024
 local CURRENT_POSITION = -1
+local ENDS_WITH_STATE = { endsWith = "state" }
 
 ---@class (private) microtask.Socket: microtask.Connected
 ---@field handle any
 ---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
+---@field isClosed boolean?
 ---@field hasWritten boolean
 ---@field isWriting boolean libuv holds part of a write
 ---@field reset string? luv's message, if a write has been told that the connection broke
@@ -42,20 +46,40 @@ local function confirmEnd(self, reader)
   return self.socket and code ~= "EAGAIN" and message or self.reset
 end
 
+---@param self microtask.Socket
+---@param reader microtask.Receiver
+---@param message string? luv's, unless the input has simply ended
+local function endInput(self, reader, message)
+  self:pause(reader)
+  message = message or confirmEnd(self, reader)
+  reader:finish(message and failures.fromLuv(reader.what, message))
+end
+
+---@param self microtask.Socket
+---@param reader microtask.Receiver
+---@param raised any
+local function failInput(self, reader, raised)
+  self:pause(reader)
+  reader:finish(errors.fromRaised(reader.what, raised))
+end
+
+--- The callback does the work of `lowlevel.protect` itself, since every chunk comes through it.
 ---@param reader microtask.Receiver
 function Socket:resume(reader)
   if reader.isFlowing then
     return
   end
-  handles.checkOpen()
   local receive = reader.receive
   local ok, problem = self.handle:read_start(function(message, chunk)
+    local isTaken, raised
     if chunk then
-      return receive(reader, chunk)
+      isTaken, raised = pcall(receive, reader, chunk)
+    else
+      isTaken, raised = pcall(endInput, self, reader, message)
     end
-    self:pause(reader)
-    message = message or confirmEnd(self, reader)
-    reader:finish(message and failures.fromLuv(reader.what, message))
+    if not isTaken then
+      pcall(failInput, self, reader, raised)
+    end
   end)
   reader.isFlowing = ok ~= nil
   if not ok then
@@ -66,7 +90,9 @@ end
 ---@param reader microtask.Receiver
 function Socket:pause(reader)
   reader.isFlowing = false
-  return handles.isStateClosing or self.handle:read_stop()
+  if not self.isClosed then
+    self.handle:read_stop()
+  end
 end
 
 --- Which code a closed peer causes is only a matter of timing, so a writer is always told EPIPE.
@@ -82,7 +108,7 @@ end
 function Socket:tryWrite(data)
   self.hasWritten = true
   local descriptor = self.socket
-  if descriptor and not handles.isStateClosing then
+  if descriptor then
     local count, errno = send(descriptor --[[@as integer]], data)
     if count then
       return count
@@ -102,7 +128,7 @@ end
 ---@param isWriting boolean
 local function noteWriting(self, isWriting)
   self.isWriting = isWriting
-  if self.socket and not handles.isStateClosing then
+  if self.socket then
     posix.resetOnClose(self.socket --[[@as integer]], isWriting)
   end
 end
@@ -117,9 +143,9 @@ local function submit(self, done, begin, ...)
     done(message and failToWrite(self, message))
   end
   local arguments = { ... }
-  arguments[#arguments + 1] = onEnded
+  arguments[#arguments + 1] = lowlevel.protect(onEnded, done)
   local request, message = begin(self.handle, table.unpack(arguments))
-  if not handles.guard(request) then
+  if not request then
     onEnded(message)
   end
 end
@@ -173,14 +199,19 @@ function Socket:endLoan(hasStarted)
 end
 
 --- After half of a write there is nothing whole left to deliver.
-function Socket:close()
-  local isOpen = not handles.isStateClosing and not self.handle:is_closing()
-  local mustLinger = isOpen and self.socket and self.hasWritten and not self.isWriting
-  self.socket = false
+---@param self microtask.Socket
+local function close(self)
+  local mustLinger = self.socket and self.hasWritten and not self.isWriting
+  self.socket, self.isClosed = false, true
   if mustLinger then
-    return linger(self.handle)
+    linger(self.handle)
+  else
+    handles.close(self.handle)
   end
-  handles.close(self.handle)
+end
+
+function Socket:close()
+  lowlevel.close(self)
 end
 
 function Socket:cut()
@@ -208,7 +239,7 @@ function socket.new(handle, name, peer, direction)
   if self.isWritable then
     signals.surviveBrokenPipes()
   end
-  return setmetatable(self, socketMeta)
+  return lowlevel.own(setmetatable(self, socketMeta), close, ENDS_WITH_STATE)
 end
 
 ---@param descriptor integer which no other process shares, and which it owns from here on

@@ -1,17 +1,17 @@
 -- The transports over standard input, output and error. Other processes share those descriptors, so
 -- they are never made non-blocking or closed, and no input is taken before a read asks for it.
 
-local Readiness = require "microtask.io.backend.readiness"
+local descriptors = require "microtask.io.backend.descriptors"
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
-local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local newFile = require "microtask.io.backend.file"
 local posix = require "microtask.io.posix"
 local signals = require "microtask.io.backend.signals"
-
-local uv = handles.uv
+local uv = require("microtask.io.backend.handles").uv
 
 local CAN_BE_POLLED = { tty = true, pipe = true, tcp = true, udp = true }
+local ENDS_WITH_STATE = { endsWith = "state" }
 local NUMBERS = { stdin = 0, stdout = 1, stderr = 2 }
 
 ---@class (private) microtask.Standard: microtask.Transport
@@ -24,8 +24,7 @@ local standardMeta = { __index = Standard }
 
 ---@param reader microtask.Reader
 function Standard:resume(reader)
-  handles.checkOpen()
-  self.readiness:start(function()
+  local function onReadable()
     if not reader:isWaiting() then
       return self.readiness:stop()
     end
@@ -38,6 +37,10 @@ function Standard:resume(reader)
       return reader:receive(chunk)
     end
     reader:finish(errno and failures.fromErrno(reader.what, errno))
+  end
+  self.readiness:start(onReadable, function(raised)
+    self.readiness:stop()
+    reader:finish(errors.fromRaised(reader.what, raised))
   end)
 end
 
@@ -49,37 +52,36 @@ function Standard:tryWrite(data, offset)
   return reached or 0, not reached and failures.fromErrno("write " .. self.name, errno) or nil
 end
 
-function Standard:close()
-  self.writing = nil
-  if self.readiness and not handles.isStateClosing then
-    self.readiness:stop()
-  end
-end
-
 function Standard:abandon()
   local offset = self.writing.offset
-  self:close()
+  self.writing = nil
+  if self.readiness then
+    self.readiness:stop()
+  end
   return offset
 end
 
 function Standard:write(done, data, offset)
-  handles.checkOpen()
-  local writing, failure = { offset = offset }, nil
+  local writing = { offset = offset }
+  local function finish(failure)
+    self:abandon()
+    done(failure)
+  end
   local function writeMore()
     if self.writing ~= writing then
       return
     end
+    local failure
     writing.offset, failure = self:tryWrite(data, writing.offset)
     if failure or writing.offset == #data then
-      self:close()
-      done(failure)
+      finish(failure)
     elseif not self.readiness then
       lowlevel.queueCompletion(writeMore)
     end
   end
   self.writing = writing
   if self.readiness then
-    return self.readiness:start(writeMore)
+    return self.readiness:start(writeMore, finish)
   end
   writeMore()
 end
@@ -90,6 +92,19 @@ end
 
 function Standard:lend()
   return self.number
+end
+
+function Standard:close()
+  lowlevel.close(self)
+end
+
+---@param self microtask.Standard
+local function release(self)
+  self.writing = nil
+  lowlevel.close(self.readiness)
+  if self.descriptor ~= self.number then
+    uv.fs_close(self.descriptor)
+  end
 end
 
 --- A terminal that is ready may still have no room for a whole write. Opening it again gives a
@@ -104,7 +119,7 @@ end
 ---@param name "stdin"|"stdout"|"stderr"
 ---@return microtask.Transport
 return function(name)
-  handles.checkOpen()
+  lowlevel.checkOpen()
   local number, isOutput = NUMBERS[name], name ~= "stdin"
   local kind = uv.guess_handle(number)
   if not CAN_BE_POLLED[kind] and not isOutput then
@@ -113,13 +128,13 @@ return function(name)
   local self = { name = name, number = number, isReadable = not isOutput, isWritable = isOutput }
   self.descriptor = isOutput and kind == "tty" and reopenTerminal(number) or number
   self.finishesWrites = isOutput
+  lowlevel.own(setmetatable(self, standardMeta), release, ENDS_WITH_STATE)
   if CAN_BE_POLLED[kind] then
-    local watcher, errno = posix.newWatcher { [self.descriptor] = isOutput and "w" or "r" }
-    self.readiness =
-      Readiness.new("open " .. name, watcher or error(failures.fromErrno("open " .. name, errno)))
+    local interests = { [self.descriptor] = isOutput and "w" or "r" }
+    self.readiness = descriptors.newReadiness("open " .. name, interests)
   end
   if isOutput then
     signals.surviveBrokenPipes()
   end
-  return setmetatable(self, standardMeta)
+  return self --[[@as microtask.Standard]]
 end
