@@ -8,12 +8,10 @@ local OVERHEAD_BYTES = 128
 
 ---@class microtask.Messages: microtask.Wait
 ---@field weight integer about how much memory the messages take
----@field count integer
 ---@field hasEnded boolean
 ---@field package failure any
 ---@field package inbox microtask.Inbox
----@field package items table<integer, any> each message's bytes, and then its detail
----@field package first integer
+---@field unread microtask.Fifo of tables with `bytes` and `detail`
 ---@field package queueDelivery fun()
 local Messages = {}
 local messagesMeta = { __index = Messages }
@@ -22,16 +20,14 @@ function Messages.onCancel() end
 
 ---@param self microtask.Messages
 local function settle(self)
-  local inbox, items, first = self.inbox, self.items, self.first
-  local promise = (self.count > 0 or self.hasEnded) and inbox:peek()
+  local inbox, unread = self.inbox, self.unread
+  local promise = (unread.count > 0 or self.hasEnded) and inbox:peek()
   if not promise then
     return
-  elseif self.count > 0 then
-    local bytes, detail = items[first], items[first + 1]
-    items[first], items[first + 1], self.count = nil, nil, self.count - 1
-    self.first = self.count > 0 and first + 2 or 1
-    self.weight = self.weight - #bytes - OVERHEAD_BYTES
-    inbox:resolve(bytes, detail)
+  elseif unread.count > 0 then
+    local message = unread:take()
+    self.weight = self.weight - #message.bytes - OVERHEAD_BYTES
+    inbox:resolve(message.bytes, message.detail)
   elseif self.failure then
     lowlevel.noteSite(promise, self.site)
     inbox:reject(self.failure)
@@ -44,7 +40,7 @@ end
 ---@param site string?
 ---@return microtask.Messages
 function Messages.new(what, site)
-  local self = { what = what, site = site, items = {}, first = 1, count = 0, weight = 0 }
+  local self = { what = what, site = site, unread = lowlevel.newFifo(), weight = 0 }
   self.hasEnded, self.queueDelivery = false, lowlevel.newCompletion(settle, self)
   self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
   return self
@@ -53,9 +49,8 @@ end
 ---@param bytes string
 ---@param detail any what `receive` gives second
 function Messages:add(bytes, detail)
-  local place = self.first + 2 * self.count
-  self.items[place], self.items[place + 1] = bytes, detail
-  self.count, self.weight = self.count + 1, self.weight + #bytes + OVERHEAD_BYTES
+  self.unread:push { bytes = bytes, detail = detail, previous = false, next = false }
+  self.weight = self.weight + #bytes + OVERHEAD_BYTES
   self.queueDelivery()
 end
 
@@ -75,7 +70,7 @@ function Messages:close(failure)
   if promise then
     promise:catch(function() end)
   end
-  self.items, self.count, self.weight, self.hasEnded, self.failure = {}, 0, 0, true, failure
+  self.unread, self.weight, self.hasEnded, self.failure = lowlevel.newFifo(), 0, true, failure
   self.inbox:reject(failure)
 end
 
@@ -86,7 +81,7 @@ function Messages:receive(owner)
   local promise = self.inbox:expect(owner)
   if not promise then
     error(self.what .. ": another receive is waiting; a socket has one reader at a time", 3)
-  elseif self.count > 0 or self.hasEnded then
+  elseif self.weight > 0 or self.hasEnded then
     settle(self)
   end
   return promise

@@ -27,7 +27,7 @@ local function cancelAfterGrace(exchange, link, timer)
     receiveCount = link.receiveCount
     timer:start(GRACE_MS, (link.hasToldEnd or stalledMs >= patienceMs) and cancel or waitForReader)
   end
-  local isBehind = receiveCount > 0 and link.messages.count > 0
+  local isBehind = receiveCount > 0 and link.messages.weight > 0
   timer:start(GRACE_MS, isBehind and waitForReader or cancel)
 end
 

@@ -68,7 +68,7 @@ function Link.new(transport, isClient, maxMessageBytes, site)
   }, linkMeta)
   self.ended, self.resolveEnded = microtask.Promise.withResolvers()
   -- A send that is cancelled still finishes its frame, since it may be another client's broadcast.
-  self.writer = Writer.new(transport, site)
+  self.writer = Writer.new(transport)
   function self.writer.onStalled()
     self:cut(self.writer.failure)
   end
@@ -210,7 +210,7 @@ end
 function Link:nextMessage(owner)
   local messages = self.messages
   self.receiveCount = self.receiveCount + 1
-  if messages.hasEnded and messages.count == 0 then
+  if messages.hasEnded and messages.weight == 0 then
     self.hasToldEnd = true
     self:answerClose()
   elseif not self.isFlowing and not self.closeCode then
@@ -264,7 +264,7 @@ function Link:onClose(payload)
   end
   self:noteEnd(code, reason)
   self.isAnswerOwed = true
-  if self.messages.count > 0 and not self.refusal then
+  if self.messages.weight > 0 and not self.refusal then
     self.deadline = closing.after(closing.MAX_ANSWER_DELAY_MS, self, self.answerClose)
   else
     lowlevel.queueCompletion(self.answerClose, self)
