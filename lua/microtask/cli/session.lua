@@ -2,6 +2,7 @@
 
 local command = require("microtask.core").command
 local microtask = require "microtask"
+local operations = require "microtask.base.operation"
 local runner = require("microtask.core").runner
 local stops = require "microtask.cli.stops"
 
@@ -132,9 +133,7 @@ local function unwind(self, stop)
   if not self.isNested and command.hasShields() then
     persist(self, runner.callInScope, self.scope, microtask.run)
   end
-  if stop.finish then
-    persist(self, stop.finish)
-  end
+  persist(self, operations.finishBeforeExit)
   -- A rejection is reported only at the end of a drain, which the last await has cut short.
   persist(self, runner.drain, false)
   self.removeListener()

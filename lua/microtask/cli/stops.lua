@@ -1,6 +1,7 @@
 -- What makes the command stop a script: a signal, a failure, or the script's own `process.exit`.
 
 local command = require("microtask.core").command
+local exit = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 
@@ -16,7 +17,6 @@ local SIGNALS = {
 ---@field reason microtask.Error what it raises in the code that it stops
 ---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
 ---@field mustEnd boolean? nobody may be there to send a second signal
----@field finish fun()? called at the top level, once the script has unwound
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
 
@@ -36,17 +36,16 @@ function stops.listen(onStop)
         status = request.status,
         isInterruption = request.isInterruption,
         mustEnd = request.mustEnd,
-        finish = request.finish,
       }
       first.reason = microtask.newError("AbortError", request.message)
       onStop(first)
     end
     return first.reason
   end
-  function modules.shared.exit(status, finish)
+  function modules.shared.exit(status)
     local mayRaise = command.beginExit()
-    local reason =
-      stop { status = status, message = "the script exits with status " .. status, finish = finish }
+    exit.isRequested = true
+    local reason = stop { status = status, message = "the script exits with status " .. status }
     if mayRaise then
       error(reason, 0)
     end

@@ -248,7 +248,7 @@ end
 --- Cancelling one of its writes closes the connection.
 ---@return microtask.Writer
 function Connection:getWriter()
-  self.writer = self.writer or Writer.new(self.transport, self.service.site, self.close)
+  self.writer = self.writer or Writer.new(self.transport, self.close)
   return self.writer --[[@as microtask.Writer]]
 end
 

@@ -1,6 +1,5 @@
 -- Child processes, signals, the standard streams, and exiting.
 
-local Writer = require "microtask.io.stream.writer"
 local children = require "microtask.io.process.child"
 local lend = require "microtask.io.stream.lend"
 local lowlevel = require "microtask.lowlevel"
@@ -204,15 +203,14 @@ function process.exit(status, ...)
   check.that("exit", 1, isStatus, "whole number from 0 to 255 expected")
   local exit = lowlevel.findExit()
     or error("process.exit works only under the microtask command", 2)
-  Writer.beginExit()
-  exit(math.tointeger(status) --[[@as integer]], Writer.finishExit)
+  exit(math.tointeger(status) --[[@as integer]])
 end
 
 -- Each of these streams takes a descriptor, so it is opened at its first use. It is no realm's.
 return setmetatable(process, {
   __index = function(_, key)
     if key == "stdin" or key == "stdout" or key == "stderr" then
-      process[key] = streams.newShared(newStandard(key))
+      process[key] = streams.new(newStandard(key), nil, true)
       return process[key]
     end
   end,

@@ -4,7 +4,6 @@
 local Reader = require "microtask.io.stream.reader"
 local Writer = require "microtask.io.stream.writer"
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local pipe = require "microtask.io.stream.pipe"
@@ -15,6 +14,7 @@ local Promise, await, check, takeSome =
   microtask.Promise, microtask.await, lowlevel.check, takes.some
 local readFrom, writeTo, select, type = Reader.read, Writer.write, select, type
 
+local CLOSED, ENDS_WITH_STATE = Promise.resolve(), { endsWith = "state" }
 local MAX_LINE_BYTES = 16 * 1024 * 1024
 local NOT_A_FILE = { seek = "ESPIPE", sync = "EINVAL" }
 local ORIGINS = { set = true, cur = true, ["end"] = true }
@@ -36,11 +36,14 @@ local isStream = setmetatable({}, { __mode = "k" })
 
 local streams = { MAX_BYTES = 128 * 1024 * 1024 }
 
---- Whoever shares a file's position goes on from where the stream's reads have come to.
 ---@param self microtask.Stream
-local function giveBackReadAhead(self)
-  if self.sharesPosition then
-    self.transport:giveBack(self.reader.buffer.size)
+---@return microtask.Promise? flushed fulfilled when the writes so far have ended, if any has not
+function streams.flushed(self)
+  local writer = self.writer
+  if writer and writer.current then
+    return Promise.new(function(resolve)
+      writer:whenIdle(resolve)
+    end)
   end
 end
 
@@ -48,37 +51,48 @@ end
 ---@param self microtask.Stream
 ---@return microtask.Promise? closed if that takes time
 local function abort(self)
-  giveBackReadAhead(self)
+  lowlevel.disown(self)
+  if self.sharesPosition then
+    -- Whoever shares the file's position goes on from where the stream's reads have come to.
+    self.transport:giveBack(self.reader.buffer.size)
+  end
   for _, half in pairs { self.reader, self.writer } do
     half:close()
   end
   local closed = self.transport:close()
-  self.closing = self.closing or closed or Promise.resolve()
+  self.closing = self.closing or closed or CLOSED
   return closed
 end
 
---- Makes a stream that outlives the current realm.
+---@param self microtask.Stream
+---@return microtask.Promise? closed
+local function close(self)
+  local flushed = self.transport.finishesWrites and streams.flushed(self)
+  if not flushed then
+    return abort(self)
+  end
+  self.closing = lowlevel.noteSite(microtask.spawn(function()
+    await(flushed)
+    await(abort(self))
+  end))
+  return self.closing --[[@as microtask.Promise]]
+end
+
 ---@param transport microtask.Transport
 ---@param site string? the "file:line" that opened it
+---@param isShared? boolean it outlives the current realm
 ---@return microtask.Stream
-function streams.newShared(transport, site)
+function streams.new(transport, site, isShared)
   local self = {
     name = transport.name,
     transport = transport,
     closing = false,
     sharesPosition = transport.isReadable and transport.seek ~= nil,
     reader = transport.isReadable and Reader.new(transport, site) or nil,
-    writer = (transport.isWritable or transport.seek) and Writer.new(transport, site, abort) or nil,
+    writer = (transport.isWritable or transport.seek) and Writer.new(transport, abort) or nil,
   }
   isStream[self] = true
-  return handles.guard(setmetatable(self, streamMeta))
-end
-
----@param transport microtask.Transport
----@param site string?
----@return microtask.Stream
-function streams.new(transport, site)
-  return lowlevel.closeWithRealm(streams.newShared(transport, site), Stream.close)
+  return lowlevel.own(setmetatable(self, streamMeta), close, isShared and ENDS_WITH_STATE or nil)
 end
 
 ---@param value any
@@ -277,35 +291,11 @@ end
 
 -- Closing
 
----@param self microtask.Stream
----@return microtask.Promise? flushed fulfilled when the writes so far have ended, if any has not
-function streams.flushed(self)
-  local writer = self.writer
-  if writer and writer.current then
-    return Promise.new(function(resolve)
-      writer:whenIdle(resolve)
-    end)
-  end
-end
-
----@param self microtask.Stream
----@param flushed microtask.Promise
-local function closeAfter(self, flushed)
-  await(flushed)
-  await(abort(self))
-end
-
 ---@return microtask.Promise closed
 function Stream:close(...)
   check.self("close", self, streamMeta)
   check.noOptions("close", 1, ...)
-  local flushed = not self.closing and self.transport.finishesWrites and streams.flushed(self)
-  if flushed then
-    self.closing = lowlevel.noteSite(microtask.shield(closeAfter, self, flushed))
-  elseif not self.closing then
-    abort(self)
-  end
-  return self.closing --[[@as microtask.Promise]]
+  return lowlevel.close(self) or self.closing --[[@as microtask.Promise]]
 end
 
 --- Only a file with work in progress has to wait, so this works where `await` does not.
@@ -314,21 +304,6 @@ function streamMeta.__close(self)
   local closing = self:close()
   if closing:status() ~= "fulfilled" then
     await(microtask.shield(await, closing))
-  end
-end
-
-local COLLECTED = Promise.resolve()
-
---- An older finalizer may still have the stream, and must find it closed.
----@param self microtask.Stream
-function streamMeta.__gc(self)
-  if not self.closing then
-    self.closing = COLLECTED
-    giveBackReadAhead(self)
-    self.transport:close()
-    if self.reader then
-      self.reader:finish(errors.closed(self.reader.what))
-    end
   end
 end
 

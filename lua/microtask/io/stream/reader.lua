@@ -8,14 +8,12 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"
 
-local isCancelled, takeSome = microtask.isCancelled, takes.some
+local isCancelled, spendBudget, takeSome = microtask.isCancelled, lowlevel.spendBudget, takes.some
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
--- After this many reads that did not have to wait, the loop gets a turn.
-local MAX_STREAK = 32
--- The same for the lines of a `for` loop, which cost far less.
-local MAX_LINE_STREAK = 512
+-- A line of a `for` loop costs far less than a read, so this many are counted as one.
+local LINES_PER_READ = 8
 
 --- A read is settled in one of two ways. Usually `tryToSettle` takes its result from the buffer, at
 --- once or in a completion. But a plain `read` on a flowing source with an empty buffer is direct:
@@ -32,7 +30,7 @@ local MAX_LINE_STREAK = 512
 ---@field take microtask.Take the current read's
 ---@field amount number its count or limit
 ---@field delimiter string?
----@field streak integer
+---@field mustYield boolean a loop over lines has spent the budget
 ---@field mayBeWaiting boolean false only if no read waits
 ---@field isHeld boolean a write or a seek must move the file's position first
 ---@field isDue boolean a completion has been queued
@@ -52,7 +50,7 @@ function Reader.new(source, site)
     hasEnded = false,
     take = takeSome,
     amount = 0,
-    streak = 0,
+    mustYield = false,
     mayBeWaiting = false,
     isHeld = false,
     isDue = false,
@@ -86,7 +84,7 @@ local function loseBuffer(self, problem)
   self.buffer = Buffer.new()
   self.source:pause(self)
   self.hasEnded, self.isFlowing = true, false
-  self.failure = errors.new(self.what, "ENOMEM", tostring(problem))
+  self.failure = errors.fromRaised(self.what, problem)
   return self.failure
 end
 
@@ -97,7 +95,6 @@ local function tryToSettle(self)
   if not ok then
     result, reason = nil, loseBuffer(self, result)
   elseif result == false then
-    self.streak = 0
     return self.isHeld or self.source:resume(self)
   end
   self.isDirect, self.mayBeWaiting = false, false
@@ -136,12 +133,12 @@ function Reader:read(owner, take, amount, delimiter)
   end
   self.take, self.mayBeWaiting = take, true
   if take == takeSome and self.isFlowing and self.buffer.size == 0 and not self.isDue then
-    self.isDirect, self.streak, self.amount = true, 0, 0
+    self.isDirect, self.amount = true, 0
     return promise
   end
   self.isDirect, self.amount, self.delimiter = false, amount, delimiter
-  self.streak = (self.streak + 1) % (MAX_STREAK + 1)
-  if self.streak == 0 then
+  if self.mustYield or spendBudget() then
+    self.mustYield = false
     queueDelivery(self)
   elseif self.inbox:peek() then
     tryToSettle(self)
@@ -155,11 +152,12 @@ end
 ---@param awaitLine fun(): string?
 ---@return fun(state: table?, last: string?): string? iterator
 function Reader:lines(maxBytes, awaitLine)
-  local left = MAX_LINE_STREAK
+  local left = LINES_PER_READ
   return function(state, last)
     if left == 0 then
-      left, self.streak = MAX_LINE_STREAK, MAX_STREAK
-    elseif not (self.mayBeWaiting or isCancelled()) then
+      left, self.mustYield = LINES_PER_READ, spendBudget()
+    end
+    if not (self.mustYield or self.mayBeWaiting or isCancelled()) then
       local buffer = self.buffer
       local offset = buffer.offset
       local line, length = cutLine(buffer.chunks[buffer.first] or "", offset, maxBytes)

@@ -1,25 +1,14 @@
 -- The writing half of a stream. Its jobs go to the transport one at a time, in the order that they
 -- were made. A write is fulfilled once the system has taken all of it.
 
+local Backlog = require "microtask.io.stream.backlog"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local stall = require "microtask.io.stream.stall"
 
-local isCancelled = microtask.isCancelled
+local isCancelled, spendBudget = microtask.isCancelled, lowlevel.spendBudget
 
--- After this many writes that did not have to wait, the loop gets a turn.
-local MAX_STREAK = 64
-
--- Writes that nobody awaits pile up without end behind a peer that has stopped reading. So a
--- connection is cut once they hold this much, and the peer has taken nothing for this long.
-local MAX_WAITING_BYTES, MAX_STALLED_MS = 16 * 1024 * 1024, 5000
-local STALLED = "over 16 MiB waits to be sent, and the peer has taken nothing for 5 seconds"
--- A peer that reads, but too slowly, is cut when a write is added to this much after as long.
-local MAX_BEHIND_BYTES = 128 * 1024 * 1024
-local BEHIND = "over 128 MiB waits to be sent, and the peer has been behind for 5 seconds"
--- The least that a waiting job takes beside its bytes, so that short ones count too.
-local OVERHEAD_BYTES = 256
+local FINISHES_AT_EXIT = { finishesAtExit = true }
 
 -- A write has no result, so all that need not wait can share one promise.
 local WRITTEN = microtask.Promise.resolve()
@@ -36,98 +25,18 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field isDone boolean? and a completion will settle it
 ---@field failure microtask.Error?
 
----@class microtask.Writer: microtask.Wait
+---@class microtask.Writer
 ---@field sink microtask.Transport
----@field backlog table<integer, microtask.WriterJob> with a hole for each that was withdrawn
----@field first integer
----@field last integer
----@field weight integer about how much memory the writes of the backlog take
----@field stallTimer microtask.RealTimer|false from when that is too much until the last job ends
----@field onStalled fun(owner: any)? cuts the connection; by default it is `abort`
 ---@field current microtask.WriterJob|false
 ---@field failure any why no more can be written
 ---@field isShut boolean
----@field streak integer
----@field onIdle table<function, true> each is called once, when the last job has ended
----@field abort fun(owner: any)?
+---@field onStalled fun(owner: any)? cuts the connection; by default it is `abort`
+---@field package abort fun(owner: any)?
+---@field package backlog microtask.Backlog? from the first job that has had to wait for another
+---@field package newest microtask.WriterJob? until it is idle
+---@field package onIdle fun()[]? each is called once, when the last job has ended
 local Writer = { WRITTEN = WRITTEN }
 local writerMeta = { __index = Writer }
-
---- The writers that are at work and that an exit waits for.
----@type table<microtask.Writer, true>
-local unfinished = {}
-local isExiting = false
-
----@param job microtask.WriterJob|false|nil
----@return integer
-local function weigh(job)
-  return job and job.verb == "write" and #job.subject + OVERHEAD_BYTES or 0
-end
-
---- One write cannot grow, however long it is, so it may wait alone for as long as it takes.
----@param self microtask.Writer
----@return boolean
-local function isOverloaded(self)
-  return self.weight > 0 and self.weight + weigh(self.current) > MAX_WAITING_BYTES
-end
-
----@param self microtask.Writer
----@param why string
-local function giveUp(self, why)
-  local job, cut = self.current, self.onStalled or self.abort
-  if job and cut then
-    self.failure = self.failure or errors.new(self.what, "ETIMEDOUT", why)
-    cut(job.owner)
-  end
-end
-
----@param self microtask.Writer
-local function watchForStall(self)
-  local overloadedMs, lastSeen = 0, self.last
-  local function isExcused()
-    local isGrowing = self.last > lastSeen and self.weight > MAX_BEHIND_BYTES
-    overloadedMs, lastSeen =
-      isOverloaded(self) and overloadedMs + stall.MS_BETWEEN_LOOKS or 0, self.last
-    if isGrowing and overloadedMs > MAX_STALLED_MS then
-      lowlevel.queueCompletion(giveUp, self, BEHIND)
-    end
-    return overloadedMs == 0
-  end
-  self.stallTimer = stall.watch(self, MAX_STALLED_MS, isExcused, function()
-    giveUp(self, STALLED)
-  end)
-end
-
----@param self microtask.Writer
----@param job microtask.WriterJob
-local function addToBacklog(self, job)
-  self.last, self.weight = self.last + 1, self.weight + weigh(job)
-  self.backlog[self.last] = job
-  if self.sink.peer and not self.stallTimer and isOverloaded(self) then
-    watchForStall(self)
-  end
-end
-
----@param self microtask.Writer
----@param place integer
----@return microtask.WriterJob? job unless it has been withdrawn
-local function takeFromBacklog(self, place)
-  local job = self.backlog[place]
-  self.backlog[place], self.weight = nil, self.weight - weigh(job)
-  return job
-end
-
----@param self microtask.Writer
----@return microtask.WriterJob?
-local function takeNext(self)
-  while self.first <= self.last do
-    local job = takeFromBacklog(self, self.first)
-    self.first = self.first + 1
-    if job then
-      return job
-    end
-  end
-end
 
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
@@ -147,6 +56,26 @@ end
 
 local advance
 
+--- Once a write has failed, what follows it would make no sense, and fails in the same way.
+---@param self microtask.Writer
+---@param job microtask.WriterJob
+---@param result any
+local function settle(self, job, result)
+  if self.current ~= job then
+    return
+  elseif job.failure and job.verb == "write" then
+    self.failure = self.failure or job.failure
+    job.reject(self.failure)
+  elseif job.failure then
+    job.reject(job.failure)
+  elseif result == nil then
+    job.resolve()
+  else
+    job.resolve(result)
+  end
+  advance(self)
+end
+
 --- Starts a job, or rejects it and says so.
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
@@ -158,46 +87,33 @@ local function start(self, job)
     )
     return false
   end
-  self.current, self.promise, self.what = job, job.promise, job.verb .. " " .. self.sink.name
-  lowlevel.beginWait(self)
-  unfinished[self] = self.sink.finishesWrites
-  local function settle(failure, result)
-    if self.current == job then
-      self.failure = self.failure or job.verb == "write" and failure or false
-      if failure then
-        job.reject(job.verb == "write" and self.failure or failure)
-      else
-        job.resolve(table.unpack { result })
-      end
-      advance(self)
-    end
-  end
+  self.current = job
   function job.done(failure, result)
     job.isDone, job.failure = true, failure
-    lowlevel.queueCompletion(settle, failure, result)
+    lowlevel.queueCompletion(settle, self, job, result)
   end
-  perform(self, job)
+  local ok, raised = pcall(perform, self, job)
+  if not ok then
+    job.done(errors.fromRaised(job.verb .. " " .. self.sink.name, raised))
+  end
   return true
 end
 
 --- Goes on with the backlog, now that the current job has been settled.
 ---@param self microtask.Writer
 function advance(self)
-  self.current, self.promise = false, false
-  for job in takeNext, self do
-    if start(self, job) then
-      return
+  self.current = false
+  local backlog, listeners = self.backlog, self.onIdle
+  if backlog then
+    for job in backlog.take, backlog do
+      if start(self, job) then
+        return
+      end
     end
   end
-  lowlevel.endWait(self)
-  unfinished[self] = nil
-  if self.stallTimer then
-    self.stallTimer:close()
-    self.stallTimer = false
-  end
-  for listener in pairs(self.onIdle) do
-    self.onIdle[listener] = nil
-    listener()
+  self.newest, self.onIdle = nil, nil
+  for index = 1, listeners and #listeners or 0 do
+    listeners[index]()
   end
 end
 
@@ -206,14 +122,13 @@ end
 --- starts only in a completion, by when the cancellation has reached it too.
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
----@param reason any
 ---@return boolean? isTooLate it will be settled by its own outcome
-local function cancelCurrent(self, job, reason)
-  if job.isDone or job.verb ~= "write" or self.sink.isFinishingWrite then
+local function cancel(self, job)
+  if job ~= self.current then
+    self.backlog:remove(job)
+  elseif job.isDone or job.verb ~= "write" or self.sink.isFinishingWrite then
     return not job.failure
-  end
-  job.reject(reason)
-  if self.sink.abandon then
+  elseif self.sink.abandon then
     job.offset = self.sink:abandon()
     job.done()
   elseif self.abort then
@@ -222,41 +137,30 @@ local function cancelCurrent(self, job, reason)
 end
 
 ---@param sink microtask.Transport
----@param site string?
 ---@param abort? fun(owner: any) without it, a write that has begun goes on when it is cancelled
 ---@return microtask.Writer
-function Writer.new(sink, site, abort)
-  local self = setmetatable({ sink = sink, site = site, abort = abort, onIdle = {} }, writerMeta)
-  self.backlog, self.first, self.last, self.weight, self.stallTimer = {}, 1, 0, 0, false
-  self.current, self.failure, self.isShut, self.streak = false, false, false, 0
-  return self
+function Writer.new(sink, abort)
+  local self = { sink = sink, abort = abort, current = false, failure = false, isShut = false }
+  return setmetatable(self, writerMeta)
 end
 
 ---@param job microtask.WriterJob
 ---@return microtask.Promise
 function Writer:add(job)
-  if isExiting and self.sink.abandon and isCancelled() then
-    return microtask.detach(self.add, self, job)
-  end
-  job.promise = microtask.cancellable(function(resolve, reject)
-    local place = self.last + 1
+  job.promise = lowlevel.operation(job.verb .. " " .. self.sink.name, function(resolve, reject)
     job.resolve, job.reject = resolve, reject
     if self.current then
-      addToBacklog(self, job)
-    else
-      start(self, job)
+      self.backlog = self.backlog or Backlog.new()
+      self.backlog:add(job, self)
+      self.newest = job
+    elseif start(self, job) then
+      self.newest = job
     end
-    return function(reason)
-      if isExiting and self.sink.finishesWrites then
-        return true
-      elseif job == self.current then
-        return cancelCurrent(self, job, reason)
-      end
-      takeFromBacklog(self, place)
+    return function()
+      return cancel(self, job)
     end
-  end)
-  self.promise = self.current and self.current.promise
-  return lowlevel.noteSite(job.promise)
+  end, self.sink.finishesWrites and FINISHES_AT_EXIT or nil)
+  return job.promise
 end
 
 --- The write is done, so cancelling it only fulfils it sooner.
@@ -277,9 +181,7 @@ function Writer:write(owner, data)
   if sink.tryWrite and not (self.current or self.failure or self.isShut or isCancelled()) then
     offset, failure = sink:tryWrite(data)
     if offset == #data and not failure then
-      local streak = (self.streak + 1) % MAX_STREAK
-      self.streak = streak
-      return streak > 0 and WRITTEN or microtask.cancellable(waitForTurn)
+      return spendBudget() and microtask.cancellable(waitForTurn) or WRITTEN
     end
   end
   return self:add {
@@ -292,10 +194,28 @@ function Writer:write(owner, data)
 end
 
 ---@param promise microtask.Promise that of the newest job
----@return microtask.WriterJob? job unless it has been settled, or was refused
+---@return microtask.WriterJob? job unless it did not have to wait, or was refused
 function Writer:findJob(promise)
-  local job = self.backlog[self.last] or self.current
+  local job = self.newest
   return job and job.promise == promise and job or nil
+end
+
+--- A write ends only when the system has all of it, so what the peer has yet to acknowledge counts
+--- too. The sink must be a connection.
+---@return any, any progress for a `microtask.Stall`
+function Writer:measureProgress()
+  local connection = self.sink --[[@as microtask.Connected]]
+  return self.current, connection:countUnacknowledged()
+end
+
+--- Cuts the connection of a peer that does not keep up.
+---@param why string
+function Writer:giveUp(why)
+  local job, cut = self.current, self.onStalled or self.abort
+  if job and cut then
+    self.failure = self.failure or errors.new("write " .. self.sink.name, "ETIMEDOUT", why)
+    cut(job.owner)
+  end
 end
 
 ---@param listener fun() called now, or when the jobs so far have ended
@@ -303,22 +223,8 @@ function Writer:whenIdle(listener)
   if not self.current then
     return listener()
   end
-  self.onIdle[listener] = true
-end
-
---- From now on, cancellation leaves alone what has been written to files and the standard outputs.
---- Those two outputs also take what clean-up writes.
-function Writer.beginExit()
-  isExiting = true
-end
-
---- Awaits the end of those writes.
-function Writer.finishExit()
-  while next(unfinished) do
-    microtask.await(microtask.Promise.new(function(resolve)
-      next(unfinished):whenIdle(resolve)
-    end))
-  end
+  self.onIdle = self.onIdle or {}
+  table.insert(self.onIdle, listener)
 end
 
 --- Rejects the jobs that have not ended. A write that the system has taken has ended.
