@@ -11,7 +11,7 @@ description = {
   labels = { "async", "promise", "event-loop" },
 }
 
-dependencies = { "lua >= 5.4, < 5.6", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5", "penlight >= 1.13" }
+dependencies = { "lua >= 5.4, < 5.6", "lpeg >= 1.0", "argparse >= 0.7", "dkjson >= 2.5" }
 
 local function forPlatform(flags, extension, libraries, install)
   local function compile(source, name)

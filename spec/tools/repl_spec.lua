@@ -130,6 +130,16 @@ describe("the REPL shows", function()
     assert.equal(('{\n  "%s"\n}'):format(("x"):rep(80)), show { ("x"):rep(80) })
   end)
 
+  it("a list in order, then the other keys sorted, and a short inner table on one line", function()
+    local mixed = { [2] = "b", [1] = "a", z = 1.0, ["end"] = 2, [4] = false, ["1st"] = 3 }
+    assert.equal('{ "a", "b", ["1st"] = 3, ["end"] = 2, [4] = false, z = 1.0 }', show(mixed))
+    local long = ("x"):rep(80)
+    assert.equal(
+      ('{\n  a = { 1 },\n  b = {\n    "%s"\n  }\n}'):format(long),
+      show { b = { long }, a = { 1 } }
+    )
+  end)
+
   it("promises and errors, also inside tables", function()
     local failure = microtask.newError("IOError", "no such file")
     local rejected = microtask.Promise.reject(failure)

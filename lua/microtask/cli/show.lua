@@ -1,31 +1,19 @@
--- A value as the REPL shows it. Penlight lays tables out, but knows no limit and no `__tostring`.
--- So it is given a sketch: a copy of bounded size, in which a value that has a text is that text.
+-- A value as the REPL shows it. The text is bounded, however large the value is.
 
 local microtask = require "microtask"
-local pretty = require "pl.pretty"
 local shorten = require("microtask.trace.values").shorten
 
 local MAX_DEPTH, MAX_ENTRIES, MAX_ENTRIES_IN_ALL, MAX_LINE = 6, 100, 1000, 72
 local MAX_STRING_BYTES = 1000
 
----@class (private) microtask.Sketching
+---@class (private) microtask.Showing
 ---@field depth integer
 ---@field entriesLeft integer
 ---@field isOpen table<any, true> the tables and promises that the current value is inside
----@field texts string[] what each mark in the sketch stands for
 
 local describe
 
---- Penlight would quote a text, so it gets a mark that is replaced afterwards.
----@param state microtask.Sketching
----@param text string
----@return string mark
-local function mark(state, text)
-  state.texts[#state.texts + 1] = text
-  return ("%p:%d"):format(state, #state.texts)
-end
-
----@param state microtask.Sketching
+---@param state microtask.Showing
 ---@param promise microtask.Promise
 ---@return string
 local function describePromise(state, promise)
@@ -37,32 +25,44 @@ local function describePromise(state, promise)
   return ("Promise { <%s>%s }"):format(status[1], table.concat(values, ","))
 end
 
-local sketch
-
---- Penlight writes names and numbers well, and would quote any other key.
----@param state microtask.Sketching
+---@param state microtask.Showing
 ---@param key any
----@return any
-local function sketchKey(state, key)
-  local isSimple = math.type(key) or type(key) == "string" and key:find "^[%w_]+$"
-  return isSimple and key or mark(state, describe(state, key))
+---@return string
+local function describeKey(state, key)
+  local isName = type(key) == "string" and key:find "^[%a_][%w_]*$" and load("local " .. key)
+  return isName and shorten(key, MAX_STRING_BYTES) or ("[%s]"):format(describe(state, key))
 end
 
----@param state microtask.Sketching
+--- The list's items come first, and then the other entries in alphabetical order.
+---@param state microtask.Showing
 ---@param value table
----@return table
-local function sketchTable(state, value)
-  local copy, count = {}, 0
-  for key, item in next, value do
-    count = count + 1
-    if count > MAX_ENTRIES or state.entriesLeft == 0 then
-      copy[#copy + 1] = mark(state, "...")
-      break
-    end
-    state.entriesLeft = state.entriesLeft - 1
-    copy[sketchKey(state, key)] = sketch(state, item)
+---@return string text on one line, if that is short
+local function describeTable(state, value)
+  local entries, others, isCut = {}, {}, false
+  local function takeRoom()
+    isCut = #entries + #others == MAX_ENTRIES or state.entriesLeft == 0
+    state.entriesLeft = math.max(state.entriesLeft - 1, 0)
+    return not isCut
   end
-  return copy
+  while rawget(value, #entries + 1) ~= nil and takeRoom() do
+    entries[#entries + 1] = describe(state, rawget(value, #entries + 1))
+  end
+  for key, item in next, value do
+    if not entries[key] then
+      if not takeRoom() then
+        break
+      end
+      others[#others + 1] = describeKey(state, key) .. " = " .. describe(state, item)
+    end
+  end
+  table.sort(others)
+  table.move(others, 1, #others, #entries + 1, entries)
+  entries[#entries + 1] = isCut and "..." or nil
+  local line = ("{ %s }"):format(table.concat(entries, ", "))
+  if #line <= MAX_LINE and not line:find "\n" then
+    return line
+  end
+  return ("{\n  %s\n}"):format((table.concat(entries, ",\n"):gsub("\n", "\n  ")))
 end
 
 --- An object with a name, such as a channel, is not shown by its insides.
@@ -74,37 +74,25 @@ local function isPlainTable(value)
   return type(value) == "table" and not hasText
 end
 
----@param state microtask.Sketching
+---@param state microtask.Showing
 ---@param value any
----@return any
-function sketch(state, value)
+---@return string
+function describe(state, value)
   local isPromise = microtask.Promise.is(value)
   if type(value) == "string" then
-    return mark(state, (("%q"):format(shorten(value, MAX_STRING_BYTES)):gsub("\n", "n")))
+    return (("%q"):format(shorten(value, MAX_STRING_BYTES)):gsub("\n", "n"))
   elseif not (isPromise or isPlainTable(value)) then
     local ok, text = pcall(tostring, value)
-    return mark(state, ok and text or "<its __tostring fails>")
+    return ok and text or "<its __tostring fails>"
   elseif not isPromise and next(value) == nil then
-    return mark(state, "{}")
+    return "{}"
   elseif state.isOpen[value] or state.depth == MAX_DEPTH then
-    return mark(state, state.isOpen[value] and "<cycle>" or "{...}")
+    return state.isOpen[value] and "<cycle>" or "{...}"
   end
   state.depth, state.isOpen[value] = state.depth + 1, true
-  local copy = isPromise and mark(state, describePromise(state, value)) or sketchTable(state, value)
+  local text = isPromise and describePromise(state, value) or describeTable(state, value)
   state.depth, state.isOpen[value] = state.depth - 1, nil
-  return copy
-end
-
----@param state microtask.Sketching
----@param value any
----@return string text on one line, if that is short
-function describe(state, value)
-  local text = pretty.write(sketch(state, value))
-  text = text:gsub(("[\"']%p:(%%d+)[\"']"):format(state), function(number)
-    return state.texts[tonumber(number)]
-  end)
-  local line = text:gsub("\n *", " ")
-  return #line <= MAX_LINE and line or text
+  return text
 end
 
 ---@param value any
@@ -113,5 +101,5 @@ return function(value)
   if not (microtask.Promise.is(value) or isPlainTable(value)) then
     return tostring(value)
   end
-  return describe({ depth = 0, entriesLeft = MAX_ENTRIES_IN_ALL, isOpen = {}, texts = {} }, value)
+  return describe({ depth = 0, entriesLeft = MAX_ENTRIES_IN_ALL, isOpen = {} }, value)
 end
