@@ -99,6 +99,14 @@ function lowlevel.newHandle(kind, ...)
   return require("microtask.base.poller").newHandle(kind, ...)
 end
 
+--- In an async call, raises the cancellation of the current scope, if there is one. It is raised by
+--- `await`, so that it keeps the frames of the code that cancelled.
+function lowlevel.checkpoint()
+  if microtask.isCancelled() then
+    microtask.await()
+  end
+end
+
 --- For a driver that calls a user's function directly, from an async call of its own.
 ---@param fn function
 ---@return function fn or an async wrapper, if it has a realm to run in

@@ -20,6 +20,21 @@ describe("lowlevel.newCompletion", function()
   end)
 end)
 
+describe("lowlevel.checkpoint", function()
+  it("does not suspend, and raises only once its scope is cancelled", function()
+    local log, note = support.journal()
+    local scope = microtask.CancelScope.new()
+    local call = scope:spawn(function()
+      lowlevel.checkpoint()
+      note "passed"
+      scope:cancel "enough"
+      lowlevel.checkpoint()
+    end)
+    assert.same({ "passed" }, log)
+    assert.equal("enough", support.reasonOf(call))
+  end)
+end)
+
 describe("lowlevel.spawnInScope", function()
   it("settles as its call does, and at once if that never suspends", function()
     assert.same({ "fulfilled", 1, 2 }, { lowlevel.spawnInScope(table.unpack, { 1, 2 }):status() })
