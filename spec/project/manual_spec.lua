@@ -61,7 +61,7 @@ describe("the manual", function()
       for key, value in pairs(require(name)) do
         assert(part:find("[`. ]" .. key .. "%f[%W]"), key)
         for inner in pairs(type(value) == "table" and not getmetatable(value) and value or {}) do
-          assert(part:find(key .. "." .. inner, 1, true), key .. "." .. inner)
+          assert(part:find(key .. "[.:]" .. inner), key .. "." .. inner)
         end
       end
     end)
