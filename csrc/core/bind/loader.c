@@ -4,6 +4,7 @@
 
 #include "../base/library_code.h"
 #include "../system/system.h"
+#include "luv.h"
 
 #define LOADERS_KEY "microtask.loaders"
 #define KEPT_MODULES lua_upvalueindex(2)
@@ -70,7 +71,8 @@ static bool call_searcher(lua_State *L, const char *name) {
   return false;
 }
 
-bool loader_search(lua_State *L, Runtime *rt, const char *name) {
+/* [-0, +(0|2), e] */
+static bool find_loader(lua_State *L, const char *name) {
   Index loader = lua_gettop(L) + 1;
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   if (lua_getfield(L, -1, "package") == LUA_TTABLE &&
@@ -79,12 +81,17 @@ bool loader_search(lua_State *L, Runtime *rt, const char *name) {
       if (!call_searcher(L, name)) continue;
       lua_rotate(L, loader, 2);
       lua_settop(L, loader + 1);
-      adopt_loader(L, rt, name, loader);
       return true;
     }
   }
   lua_settop(L, loader - 1);
   return false;
+}
+
+bool loader_search(lua_State *L, Runtime *rt, const char *name) {
+  if (!find_loader(L, name)) return false;
+  adopt_loader(L, rt, name, lua_gettop(L) - 1);
+  return true;
 }
 
 /* [-0, +0, m] Sets `modules[name]` to the value at the top. */
@@ -100,10 +107,14 @@ static int provide_module(lua_State *L) {
   lua_pushvalue(L, NAME_ARGUMENT);
   if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
     const char *name = lua_tostring(L, NAME_ARGUMENT);
-    if (!is_library_name(name) || !loader_search(L, upvalue_runtime(L), name)) return 0;
+    bool is_luv = !is_library_name(name);
+    if (is_luv ? !find_loader(L, name) : !loader_search(L, upvalue_runtime(L), name)) return 0;
     lua_pushvalue(L, NAME_ARGUMENT);
     lua_insert(L, -2);
-    lua_call(L, 2, 1);
+    if (is_luv)
+      luv_open(L, upvalue_runtime(L));
+    else
+      lua_call(L, 2, 1);
     if (lua_isnil(L, -1)) lua_pushboolean(L, true);
     store_module(L, KEPT_MODULES);
   }
@@ -111,8 +122,8 @@ static int provide_module(lua_State *L) {
   return 1;
 }
 
-/* `__newindex`. It sees luv, and the modules that were loading when the core opened. A stand-in
- * that a test has assigned is not kept. */
+/* `__newindex`. It sees the modules that were loading when the core opened. A stand-in that
+ * a test has assigned is not kept. */
 static int note_module(lua_State *L) {
   if (is_requiring_kept_module(L)) store_module(L, KEPT_MODULES);
   store_module(L, LOADED_ARGUMENT);

@@ -167,6 +167,15 @@ void system_fill_standard_descriptors(void) {
   }
 }
 
+bool system_has_free_descriptors(int count) {
+  if (count == 0) return true;
+  int descriptor = open("/", O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return !system_lacked_descriptors();
+  bool has_more = system_has_free_descriptors(count - 1);
+  close(descriptor);
+  return has_more;
+}
+
 bool system_is_same_file(const char *path, const char *other) {
   struct stat first;
   struct stat second;

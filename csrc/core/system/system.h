@@ -70,6 +70,9 @@ INTERNAL bool system_output_is_closed(void);
  */
 INTERNAL void system_fill_standard_descriptors(void);
 
+/* Whether so many more could be opened just now. */
+INTERNAL bool system_has_free_descriptors(int count);
+
 /* Whether both paths lead to one regular file, by whatever names or links. */
 INTERNAL bool system_is_same_file(const char *path, const char *other);
 

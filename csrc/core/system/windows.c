@@ -198,6 +198,12 @@ bool system_output_is_lost(void) {
 void system_fill_standard_descriptors(void) {
 }
 
+/* Handles have no small limit. */
+bool system_has_free_descriptors(int count) {
+  (void)count;
+  return true;
+}
+
 static bool identify_file(const char *path, BY_HANDLE_FILE_INFORMATION *identity) {
   DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
   HANDLE file = CreateFileA(path, 0, sharing, NULL, OPEN_EXISTING, 0, NULL);

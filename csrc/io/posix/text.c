@@ -1,4 +1,4 @@
-/* Cutting lines, and the words for an errno. */
+/* Cutting lines, asking whether more bytes would fit, and the words for an errno. */
 #include <errno.h>
 #include <string.h>
 
@@ -15,6 +15,18 @@ static int posix_cut_line(lua_State *L) {
   lua_pushlstring(L, chunk + offset, length - (length > 0 && end[-1] == '\r'));
   lua_pushinteger(L, (lua_Integer)length + 1);
   return 2;
+}
+
+/* The block is never touched, so it costs no more than the allocator's bookkeeping. */
+static int posix_has_room(lua_State *L) {
+  lua_Integer size = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, size > 0, 1, "positive size expected");
+  void *data = NULL;
+  lua_Alloc allocate = lua_getallocf(L, &data);
+  void *block = allocate(data, NULL, 0, (size_t)size);
+  lua_pushboolean(L, block != NULL);
+  if (block != NULL) allocate(data, block, (size_t)size, 0);
+  return 1;
 }
 
 #define NAMED(number)                                                                              \
@@ -42,7 +54,9 @@ static int posix_describe(lua_State *L) {
 }
 
 void define_text(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"cutLine", posix_cut_line}, {"describe", posix_describe}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"cutLine", posix_cut_line},
+                                       {"hasRoom", posix_has_room},
+                                       {"describe", posix_describe},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

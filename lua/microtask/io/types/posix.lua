@@ -95,6 +95,11 @@ function posix.giveBackSignal(signal) end
 ---@return microtask.ChildRecord
 function posix.newChild(leadsGroup, killAfterMs) end
 
+--- Whether the state's allocator would grant a block of this size just now.
+---@param bytes integer above 0
+---@return boolean
+function posix.hasRoom(bytes) end
+
 --- Says whether libuv could start its pool of threads, or has. If it cannot, it aborts.
 ---@return true? ok, integer errno
 function posix.checkPool() end

@@ -1,0 +1,56 @@
+-- luv is opened so that it cannot crash the process, whoever asks for it and whatever is scarce.
+local support = require "spec.support.init"
+
+describe("luv", function()
+  for _, name in ipairs { "luv", "microtask.net" } do
+    it(
+      "runs its callbacks on the main thread when an async call first requires " .. name,
+      function()
+        local source = [[await(microtask.spawn(require, %q))
+        local timer = require("luv").new_timer()
+        timer:start(0, 0, function() print((select(2, coroutine.running()))) timer:close() end)
+        microtask.run()]]
+        assert.equal("true\n", support.output(source:format(name)))
+      end
+    )
+  end
+
+  it("stays loaded when the last state that used it has closed", function()
+    local source = [[package.path = [=[%s/?.lua;]=] .. package.path
+      local w = require("microtask.worker").spawn "spec.support.service"
+      await(w:call("eval", "require 'luv'"))
+      await(w:close())
+      print(package.loaded.luv, io.open "/proc/self/maps":read "a":find "luv" ~= nil)]]
+    assert.equal("nil\ttrue\n", support.output(source:format(support.root)))
+  end)
+
+  for place, use in pairs {
+    ["the main state"] = "use()",
+    ["a worker"] = "await(worker.run(use))",
+  } do
+    it("fails in " .. place .. " that lacks descriptors, and works once it has them", function()
+      local source = [[local worker = require "microtask.worker"
+        local function use() return await(require("microtask.fs").stat "/").type end
+        local function try() return pcall(function() return %s end) end
+        local held, failures = {}, 0
+        await(worker.run(type, 1))
+        for file in function() return (io.open "/dev/null") end do held[#held + 1] = file end
+        while not try() do
+          failures = failures + 1
+          table.remove(held):close()
+          collectgarbage()
+        end
+        print(failures >= 6, try())]]
+      assert.equal("true\ttrue\tdirectory\n", support.output(source:format(use), "ulimit -n 64; "))
+    end)
+  end
+end)
+
+describe("posix.hasRoom", function()
+  it("says whether a block would be granted", function()
+    local hasRoom = require("microtask.io.posix").hasRoom
+    assert.is_true(hasRoom(1 << 20))
+    -- A sanitizer's allocator would end the process at such a size.
+    assert.is_true(support.isSanitized or not hasRoom(1 << 60))
+  end)
+end)
