@@ -80,9 +80,8 @@ function works.hang()
 end
 
 function works.orphan(_, use)
-  local child = process.spawn { "sh", "-c", "trap '' TERM; echo; exec sleep 100" }
-  use:noteChild(child.pid)
-  await(child.stdout:readLine())
+  local pipe <close> = io.popen "setsid -f sh -c 'echo $$; exec sleep 100' 2>/dev/null"
+  use:noteChild(pipe:read "n")
 end
 
 return {

@@ -19,7 +19,7 @@ local FATES = {
 --- Returns at the cell's moment, with the work going on. A `fate` follows in the next turn.
 function guest.start(cell, setting, fate)
   guest.use = Use.new(cell, setting)
-  guest.use:hearSuppressed()
+  guest.use:hearFailures()
   guest.use:start()
   guest.use:reachMoment()
   if fate then

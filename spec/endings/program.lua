@@ -43,7 +43,7 @@ end
 local function runCell(cell)
   local column, use = columns[cell.column], Use.new(cell, setting)
   local before = census.take(setting.folder)
-  local _ <close> = setmetatable({}, { __close = use:hearSuppressed() })
+  local _ <close> = use:hearFailures()
   collectgarbage "stop"
   do
     local _ <close> = census.leaveFree(cell.freeDescriptors)
@@ -87,7 +87,7 @@ local function runExit(cell)
   -- These are kept where only the state's close can end them.
   plan.use, plan.held = Use.new(cell, setting), census.leaveFree(cell.freeDescriptors)
   package.loaded["spec.endings.program"] = plan
-  plan.use:hearSuppressed()
+  plan.use:hearFailures()
   column.run(plan.use)
 end
 

@@ -20,13 +20,8 @@ local function isEnded(reason)
   return type(reason) == "table" and ENDED[reason.code or reason.name]
 end
 
--- `require` takes a file that it cannot open for one that is not there.
-local LACKS = {
-  "too many open files",
-  "cannot make the pipe",
-  "module '[%w._]+' not found",
-  "needs the microtask%-%l+ rock",
-}
+-- Lua's `require` takes a file that it cannot open for one that is not there.
+local LACKS = { "too many open files", "cannot make the pipe", "module '[%w._-]+' not found" }
 
 --- Whether the reason is a lack of descriptors that the cell has brought about.
 local function isPlannedLack(cell, reason)
@@ -59,14 +54,24 @@ function Use:track(what, promise)
   return promise
 end
 
---- A worker that fails for lack of descriptors as it is being closed is rightly reported. Any other
---- suppressed error fails the cell. Gives the listener's remover.
-function Use:hearSuppressed()
-  return microtask.on("suppressedError", function(reason, traceback)
-    if not (isPlannedLack(self.cell, reason) and tostring(reason):find "^the worker") then
-      io.stderr:write(traceback, "\n")
+--- A worker that cannot start for lack of descriptors is rightly reported. Any other failure that
+--- nothing handles fails the cell. Gives a guard.
+function Use:hearFailures()
+  local function report(reason, text)
+    if not isPlannedLack(self.cell, reason) then
+      io.stderr:write(text, "\n")
     end
+  end
+  local removeSuppressed = microtask.on("suppressedError", report)
+  local removeUnhandled = microtask.on("unhandledRejection", function(reason, promise)
+    report(reason, "unhandled rejection: " .. promise:traceback())
   end)
+  return setmetatable({}, {
+    __close = function()
+      removeSuppressed()
+      removeUnhandled()
+    end,
+  })
 end
 
 --- Calls `step` again and again, until it fails or gives false.
