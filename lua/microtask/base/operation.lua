@@ -18,84 +18,72 @@ local waits = require "microtask.base.waits"
 ---@field options microtask.OperationOptions
 ---@field resolve function of its promise
 ---@field reject function
----@field stop (fun(reason: any): boolean?)|false|nil
----@field outcome "fulfilled"|"rejected"|nil what the driver has said
----@field count integer of the values that it gave
----@field value any the only one, or else a list of them
+---@field stop (fun(reason: any): boolean?)|false
+---@field hasOutcome boolean the driver has called one of its two functions
+---@field undelivered table? the result, if that must be discarded should the state end first
 ---@field cancellation {reason: any}?
----@field isOver boolean? it takes no outcome any more
+---@field isOver boolean it is no longer waited for
 
 local OPTIONS = { discard = check.rules.callable, finishesAtExit = check.rules.type "boolean" }
+local NO_OPTIONS = {}
 
----@type table<microtask.Operation, true>
-local pending = {}
+--- A driver gives the same table each time, which is then checked only once.
+local checkedOptions = setmetatable({}, { __mode = "k" })
 
+--- Of the operations that have `finishesAtExit`.
+local unfinishedCount = 0
 ---@type fun()?
-local onOperationEnded
+local onAllFinished
 
 ---@param self microtask.Operation
 local function finish(self)
-  self.isOver, pending[self] = true, nil
+  if self.isOver then
+    return
+  end
+  self.isOver = true
   waits.finish(self)
-  if onOperationEnded then
-    onOperationEnded()
-  end
-end
-
----@param self microtask.Operation
----@return any ...
-local function unpackValues(self)
-  if self.count > 1 then
-    return table.unpack(self.value, 1, self.count)
-  elseif self.count == 1 then
-    return self.value
-  end
-end
-
----@param self microtask.Operation
-local function discardResult(self)
-  if self.outcome == "fulfilled" and self.options.discard then
-    self.options.discard(unpackValues(self))
+  if self.options.finishesAtExit then
+    unfinishedCount = unfinishedCount - 1
+    if unfinishedCount == 0 and onAllFinished then
+      onAllFinished()
+    end
   end
 end
 
 --- An effect that has happened, and that cannot be taken back, is a success even if a cancellation
 --- came too late to stop it.
 ---@param self microtask.Operation
-local function deliver(self)
-  if self.isOver then
-    return
-  end
+---@param isFulfilled boolean
+---@param ... any
+local function deliver(self, isFulfilled, ...)
+  local discard = isFulfilled and self.options.discard
+  local isUnwanted = self.isOver or self.cancellation and (discard or not isFulfilled)
   finish(self)
-  if self.cancellation and (self.outcome == "rejected" or self.options.discard) then
+  if not isUnwanted then
+    return (isFulfilled and self.resolve or self.reject)(...)
+  elseif self.cancellation then
     self.reject(self.cancellation.reason)
-    discardResult(self)
-  elseif self.outcome == "rejected" then
-    self.reject(self.value)
-  else
-    self.resolve(unpackValues(self))
+  end
+  if discard then
+    discard(...)
   end
 end
 
 --- Takes the driver's first outcome. If memory runs out here, it may still give another.
 ---@param self microtask.Operation
----@param outcome "fulfilled"|"rejected"
+---@param isFulfilled boolean
 ---@param ... any
-local function takeOutcome(self, outcome, ...)
-  if self.outcome then
+local function takeOutcome(self, isFulfilled, ...)
+  if self.hasOutcome then
     return
+  elseif self.isOver or not waits.isPolling then
+    self.hasOutcome = true
+    return deliver(self, isFulfilled, ...)
+  elseif isFulfilled and self.options.discard then
+    self.undelivered = table.pack(...)
   end
-  local count, mustQueue = select("#", ...), waits.isPolling and not self.isOver
-  self.count, self.value = count, count > 1 and { ... } or (...)
-  if mustQueue then
-    driver.queueCompletion(deliver, self)
-  end
-  self.outcome = outcome
-  if self.isOver then
-    discardResult(self)
-  elseif not mustQueue then
-    deliver(self)
-  end
+  driver.queueCompletion(deliver, self, isFulfilled, ...)
+  self.hasOutcome = true
 end
 
 ---@param self microtask.Operation
@@ -108,13 +96,10 @@ local function cancel(self, reason)
     return true
   end
   self.cancellation = { reason = reason }
-  if self.outcome then
-    return true
-  elseif not self.stop then
-    finish(self)
-    return false
+  local ok, willSettle = true, self.hasOutcome
+  if self.stop and not self.hasOutcome then
+    ok, willSettle = pcall(self.stop, reason)
   end
-  local ok, willSettle = pcall(self.stop, reason)
   if ok and willSettle == true then
     return true
   end
@@ -130,20 +115,20 @@ end
 ---@return function stop
 local function begin(self, start)
   local function resolve(...)
-    takeOutcome(self, "fulfilled", ...)
+    takeOutcome(self, true, ...)
   end
   local function reject(reason)
-    takeOutcome(self, "rejected", reason)
+    takeOutcome(self, false, reason)
   end
   waits.begin(self)
-  pending[self] = true
+  unfinishedCount = unfinishedCount + (self.options.finishesAtExit and 1 or 0)
   local ok, result = pcall(start, resolve, reject)
   exit.renewGuard()
   if not ok then
     finish(self)
     error(result, 0)
   end
-  self.stop = check.isCallable(result) and result
+  self.stop = result ~= nil and check.isCallable(result) and result
   return function(reason)
     return cancel(self, reason)
   end
@@ -157,20 +142,37 @@ local operations = {}
 ---@param options? microtask.OperationOptions
 ---@return microtask.Promise
 function operations.start(what, start, options)
-  check.type("operation", 1, what, "string")
-  check.callable("operation", 2, start)
-  options = check.options("operation", 3, options, OPTIONS)
+  if type(what) ~= "string" or type(start) ~= "function" then
+    check.type("operation", 1, what, "string")
+    check.callable("operation", 2, start)
+  end
+  if options == nil then
+    options = NO_OPTIONS
+  elseif not checkedOptions[options] then
+    checkedOptions[options] = check.options("operation", 3, options, OPTIONS) and true
+  end
   exit.checkOpen()
   if exit.isRequested and options.finishesAtExit and microtask.isCancelled() then
     -- This is the clean-up of a program that is exiting, and what it writes is wanted too.
     return driver.callOutside(operations.start, what, start, options)
   end
-  local self = { what = what, site = driver.callerSource(), options = options }
-  self.promise = microtask.cancellable(function(resolve, reject)
+  local self = {
+    what = what,
+    site = driver.callerSource(),
+    promise = false,
+    options = options,
+    resolve = error,
+    reject = error,
+    stop = false,
+    hasOutcome = false,
+    isOver = false,
+  }
+  local promise = microtask.cancellable(function(resolve, reject)
     self.resolve, self.reject = resolve, reject
     return begin(self, start)
   end)
-  return driver.noteSite(self.promise, self.site)
+  self.promise = promise
+  return self.site and driver.noteSite(promise, self.site) or promise
 end
 
 --- luv ends the process if a callback raises.
@@ -186,21 +188,11 @@ function operations.protect(fn, onError)
   end
 end
 
----@return boolean
-local function mustAnyFinish()
-  for operation in pairs(pending) do
-    if operation.options.finishesAtExit then
-      return true
-    end
-  end
-  return false
-end
-
 --- After `process.exit`, awaits the end of the operations that have `finishesAtExit`.
 function operations.finishBeforeExit()
-  while exit.isRequested and mustAnyFinish() do
+  while exit.isRequested and unfinishedCount > 0 do
     microtask.await(microtask.Promise.new(function(resolve)
-      onOperationEnded = resolve
+      onAllFinished = resolve
     end))
   end
 end
@@ -209,10 +201,13 @@ end
 ---@param self microtask.Operation
 ---@param reason microtask.Error
 local function abandon(self, reason)
+  local result = self.undelivered
   finish(self)
-  if self.outcome then
-    discardResult(self)
-  elseif self.stop and not (self.cancellation or self.options.finishesAtExit) then
+  if result then
+    self.options.discard(table.unpack(result, 1, result.n))
+  elseif
+    self.stop and not (self.hasOutcome or self.cancellation or self.options.finishesAtExit)
+  then
     self.stop(reason)
   end
 end
@@ -220,8 +215,9 @@ end
 exit.add("stop", function()
   local reason = microtask.newError("AbortError", "the Lua state is closing")
   -- Stopping one may begin or end another, so they are listed first.
-  for _, operation in ipairs(waits.list()) do
-    if pending[operation] then
+  for _, wait in ipairs(waits.list()) do
+    local operation = wait --[[@as microtask.Operation]]
+    if operation.isOver == false then
       exit.try(abandon, operation, reason)
     end
   end

@@ -22,6 +22,7 @@ local waits = require "microtask.base.waits"
 ---@field closed microtask.Promise? what `close` gave
 ---@field leaveScope fun()?
 
+local NO_OPTIONS = {}
 local WEAK_VALUES = { __mode = "v" }
 local OPTIONS = {
   endsWith = check.rules.mustBe("'scope', 'realm' or 'state'", function(value)
@@ -31,6 +32,9 @@ local OPTIONS = {
   what = check.rules.type "string",
 }
 
+--- A driver gives the same table each time, which is then checked only once.
+local checkedOptions = setmetatable({}, { __mode = "k" })
+
 --- A record is reachable only through its resource, so it is finalized when that is dropped.
 ---@type table<any, microtask.Ownership>
 local records = setmetatable({}, { __mode = "k" })
@@ -39,7 +43,11 @@ local serial = 0
 ---@param record microtask.Ownership
 local function release(record)
   record.close = false
-  waits.finish(record)
+  -- Its finalizer would find nothing to do.
+  setmetatable(record, nil)
+  if record.what then
+    waits.finish(record)
+  end
   if record.leaveScope then
     record.leaveScope()
   end
@@ -51,7 +59,7 @@ local function runClose(record, reason)
   local close = record.close --[[@as microtask.Close]]
   record.close = false
   local ok, result = pcall(close, record.resource, reason)
-  if ok and microtask.Promise.is(result) then
+  if ok and result and microtask.Promise.is(result) then
     record.closed = result
     local function onClosed()
       release(record)
@@ -137,11 +145,17 @@ local ownership = {}
 ---@param options? microtask.OwnOptions
 ---@return T resource
 function ownership.own(resource, close, options)
-  local isObject = type(resource) == "table" or type(resource) == "userdata"
-  check.that("own", 1, isObject, "table or userdata expected")
-  check.that("own", 1, not (records[resource] and records[resource].close), "it is owned already")
-  check.callable("own", 2, close)
-  options = check.options("own", 3, options, OPTIONS)
+  if type(resource) ~= "table" or type(close) ~= "function" or records[resource] then
+    local isObject = type(resource) == "table" or type(resource) == "userdata"
+    check.that("own", 1, isObject, "table or userdata expected")
+    check.that("own", 1, not (records[resource] and records[resource].close), "it is owned already")
+    check.callable("own", 2, close)
+  end
+  if options == nil then
+    options = NO_OPTIONS
+  elseif not checkedOptions[options] then
+    checkedOptions[options] = check.options("own", 3, options, OPTIONS) and true
+  end
   serial = serial + 1
   local record = setmetatable({ resource = resource, close = close, serial = serial }, recordMeta)
   records[resource] = record
