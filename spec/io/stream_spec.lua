@@ -285,6 +285,22 @@ describe("a stream", function()
     assert.equal("ENOMEM\nalive\n", support.output(source, "ulimit -v 200000; "))
   end)
 
+  it("fails only the read whose buffer would take the last of the memory #large", function()
+    if support.isSanitized then
+      return pending "a sanitizer cannot start under a cap on memory"
+    end
+    local source = [[
+      local fs, process = require "microtask.fs", require "microtask.process"
+      local endless = { maxBytes = math.huge }
+      local child <close> = process.spawn { "cat", "/dev/zero" }
+      local file <close> = await(fs.open "/dev/zero")
+      print(select(2, pcall(await, child.stdout:readAll(endless))).code)
+      print(select(2, pcall(await, file:readLine(endless))).code)
+      io.write(await(process.run { "echo", "alive" }).stdout)
+    ]]
+    assert.equal("ENOMEM\nENOMEM\nalive\n", support.output(source, "ulimit -v 300000; "))
+  end)
+
   it("keeps no line while a loop waits for the next", function()
     local near, far, _ <close> = pair()
     local before, length = support.kilobytes(), nil

@@ -4,6 +4,7 @@
 local Buffer = require "microtask.io.stream.buffer"
 local cutLine = require("microtask.io.posix").cutLine
 local errors = require "microtask.io.errors"
+local hasHeadroom = require "microtask.io.headroom"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"
@@ -75,8 +76,8 @@ function Reader:onCancel(chunk)
   end
 end
 
---- Joining the chunks of a long result can run out of memory, by when they have left the buffer.
---- What is behind them would make no sense, so every later read fails too.
+--- Memory can run out while a long result is gathered or joined, and its bytes are then lost. What
+--- is behind them would make no sense, so every later read fails too.
 ---@param self microtask.Reader
 ---@param problem any
 ---@return microtask.Error reason
@@ -200,8 +201,12 @@ function Reader:receive(chunk)
     end
   end
   self.buffer:add(chunk)
-  if self.buffer.size >= HIGH_WATER and not wantsMore(self) then
-    self.source:pause(self)
+  if self.buffer.size >= HIGH_WATER then
+    if not hasHeadroom(#chunk) then
+      loseBuffer(self, "not enough memory")
+    elseif not wantsMore(self) then
+      self.source:pause(self)
+    end
   end
   queueDelivery(self)
 end
