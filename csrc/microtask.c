@@ -28,6 +28,7 @@ END_HIDDEN
 #endif
 
 #include "core/base/block_cache.c"
+#include "core/base/callback.c"
 #include "core/base/debug_hook.c"
 #include "core/base/errors.c"
 #include "core/base/fifo.c"

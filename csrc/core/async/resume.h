@@ -52,12 +52,9 @@ HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node
 
 /* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, then its results. */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
-  const char *await_blocker = rt->await_blocker;
-  rt->await_blocker = NULL;
   rt->active = active;
-  int status = lua_resume(active->thread, L, *count, count);
+  int status = resume_with_await(L, rt, active->thread, count);
   rt->active = active->outer;
-  rt->await_blocker = await_blocker;
   return status;
 }
 

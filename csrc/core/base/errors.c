@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "callback.h"
+
 void make_error(lua_State *L, Runtime *rt, const char *name) {
   lua_createtable(L, 0, 3);
   lua_insert(L, -2);
@@ -111,12 +113,9 @@ static int describe_reason(lua_State *L) {
 }
 
 const char *push_description(lua_State *L, Runtime *rt, Index reason) {
-  const char *await_blocker = rt->await_blocker;
   lua_pushcfunction(L, describe_reason);
   lua_pushvalue(L, reason);
-  rt->await_blocker = "a __tostring metamethod";
-  int status = lua_pcall(L, 1, 1, 0);
-  rt->await_blocker = await_blocker;
+  int status = call_without_await(L, rt, 1, 1, 0, "a __tostring metamethod");
   if (status != LUA_OK) {
     bool has_text = lua_type(L, -1) == LUA_TSTRING;
     lua_pushfstring(L, "(a %s value whose __tostring failed%s%s)", luaL_typename(L, reason),

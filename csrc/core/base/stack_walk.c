@@ -41,7 +41,7 @@ static lua_CFunction c_function_of(lua_State *thread, lua_Debug *frame) {
 }
 
 bool is_boundary(const Runtime *rt, lua_State *thread, lua_Debug *frame) {
-  return rt->boundary != NULL && c_function_of(thread, frame) == rt->boundary;
+  return c_function_of(thread, frame) == rt->boundary;
 }
 
 int top_level_start(const Runtime *rt) {

@@ -159,6 +159,20 @@ int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant) {
   return end_protected(L, lua_pcallk(L, lua_gettop(L) - 2, 1, 0, 0, end_protected), 0);
 }
 
+bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {
+  BoundaryCall crossing = {rt, body, data};
+  Index context = lua_gettop(L) - n + 1;
+  context_push(L, rt);
+  lua_pushcfunction(L, rt->boundary);
+  lua_pushlightuserdata(L, &crossing);
+  lua_rotate(L, context, 3);
+  context_reset(L, rt);
+  int status = call_below_top_level(L, rt, n + 1, 0, 0, "a promise handler or a microtask");
+  lua_rotate(L, context, -1);
+  context_enter(L, rt);
+  return status == LUA_OK;
+}
+
 /* [-0, +0, -] Copies one part of the current context to the one on top. */
 static void inherit_part(lua_State *L, const Runtime *rt, int part) {
   context_push_part(L, rt, part);

@@ -10,6 +10,7 @@
 #ifndef MICROTASK_CONTEXT_H
 #define MICROTASK_CONTEXT_H
 
+#include "../base/callback.h"
 #include "realm_record.h"
 
 /* The first four are its parts. */
@@ -72,6 +73,12 @@ INTERNAL int context_call_then_restore(lua_State *L);
  */
 typedef int (*Rest)(lua_State *L, Runtime *rt, int variant);
 INTERNAL int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant);
+
+/*
+ * [-n, +(0|1), m] Runs `body` on a stack of the `n` values on top, in the default context and away
+ * from the top level. On error pushes it, with the runtime as it was.
+ */
+INTERNAL bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n);
 
 /* [-0, +1, -] */
 HOT void context_push(lua_State *L, const Runtime *rt) {

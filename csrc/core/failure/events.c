@@ -72,12 +72,9 @@ static bool try_callback(lua_State *L, Runtime *rt, int n, int results, const ch
   Index catcher = lua_gettop(L) - n;
   push_root(L, rt, ROOT_CATCHER);
   lua_insert(L, catcher);
-  const char *outer = rt->await_blocker;
-  rt->await_blocker = what;
   rt->callback_depth++;
-  int status = lua_pcall(L, n, results, catcher);
+  int status = call_without_await(L, rt, n, results, catcher, what);
   rt->callback_depth--;
-  rt->await_blocker = outer;
   lua_remove(L, catcher);
   return status == LUA_OK;
 }

@@ -53,15 +53,12 @@ static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
  * Our own handler knows that. That of `lua` does not, so there the signal is held back.
  */
 static void run_callbacks(lua_State *L, Runtime *rt) {
-  const char *await_blocker = rt->await_blocker;
-  rt->await_blocker = "a luv callback";
   poller_push_function(L, rt, "poll");
   bool must_release = !interrupt_is_listening(rt) && !system_hold_interrupts(true);
   rt->loop->is_polling = true;
-  int status = lua_pcall(L, 0, 0, 0);
+  int status = call_without_await(L, rt, 0, 0, 0, "a luv callback");
   rt->loop->is_polling = false;
   if (must_release) system_hold_interrupts(false);
-  rt->await_blocker = await_blocker;
   context_reset(L, rt);
   if (status != LUA_OK) lua_error(L);
 }

@@ -79,10 +79,7 @@ void promise_execute(lua_State *L, Runtime *rt, Index executor) {
   lua_pushvalue(L, executor);
   push_resolver(L, rt, promise, resolve_function);
   if (arguments == 2) push_resolver(L, rt, promise, reject_function);
-  const char *outer = rt->await_blocker;
-  rt->await_blocker = "a promise executor";
-  int status = lua_pcall(L, arguments, 0, promise - 1);
-  rt->await_blocker = outer;
+  int status = call_without_await(L, rt, arguments, 0, promise - 1, "a promise executor");
   if (UNLIKELY(status != LUA_OK)) {
     failure_from_error(L, rt);
     reject_unless_resolved(L, rt, promise, promise);
@@ -95,10 +92,7 @@ void promise_try(lua_State *L, Runtime *rt, int n) {
   promise_new(L, rt);
   push_root(L, rt, ROOT_CATCHER);
   lua_rotate(L, promise, 2);
-  const char *outer = rt->await_blocker;
-  rt->await_blocker = "Promise.try";
-  int status = lua_pcall(L, n, LUA_MULTRET, catcher);
-  rt->await_blocker = outer;
+  int status = call_without_await(L, rt, n, LUA_MULTRET, catcher, "Promise.try");
   reserve_stack(L, 0);
   if (status == LUA_OK) {
     promise_resolve(L, rt, promise, lua_gettop(L) - catcher);

@@ -10,40 +10,6 @@
 /* Jobs between two looks at the clock and at Ctrl-C. */
 #define JOBS_PER_BATCH 1024
 
-typedef struct BoundaryCall {
-  Runtime *rt;
-  Body body;
-  void *data;
-} BoundaryCall;
-
-static int cross_boundary(lua_State *L) {
-  const BoundaryCall *crossing = lua_touserdata(L, 1);
-  lua_remove(L, 1);
-  reserve_stack(L, 0);
-  crossing->body(L, crossing->rt, crossing->data);
-  return 0;
-}
-
-bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {
-  BoundaryCall crossing = {rt, body, data};
-  Index context = lua_gettop(L) - n + 1;
-  rt->boundary = cross_boundary;
-  context_push(L, rt);
-  lua_pushcfunction(L, cross_boundary);
-  lua_pushlightuserdata(L, &crossing);
-  lua_rotate(L, context, 3);
-  context_reset(L, rt);
-  const char *await_blocker = rt->await_blocker;
-  rt->await_blocker = "a promise handler or a microtask";
-  rt->depth++;
-  int status = lua_pcall(L, n + 1, 0, 0);
-  rt->depth--;
-  rt->await_blocker = await_blocker;
-  lua_rotate(L, context, -1);
-  context_enter(L, rt);
-  return status == LUA_OK;
-}
-
 void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
   if (!rt->has_kept)
     lua_newtable(L);

@@ -23,14 +23,6 @@ INTERNAL lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue);
 /* [-0, +0, m] Keeps a value alive until a checkpoint ends. */
 INTERNAL void checkpoint_keep(lua_State *L, Runtime *rt, Index value);
 
-typedef void (*Body)(lua_State *L, Runtime *rt, void *data);
-
-/*
- * [-n, +(0|1), m] Runs `body` on a stack of the `n` values on top, in the default context and away
- * from the top level. On error pushes it, with the runtime as it was.
- */
-INTERNAL bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n);
-
 static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
   if (!drain->can_pause) return false;
   return rt->top_level_woken || (drain->deadline != 0 && system_clock() >= drain->deadline);

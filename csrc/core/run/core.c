@@ -67,6 +67,7 @@ static void open_main_realm(lua_State *L, Runtime *rt) {
 Runtime *core_open(lua_State *L, const Upcalls *upcalls) {
   reserve_stack(L, 0);
   Runtime *rt = runtime_new(L, upcalls);
+  callbacks_open(rt);
   stack_walk_open(L, rt);
   errors_open(L, rt);
   failures_open(L, rt);

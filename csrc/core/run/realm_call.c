@@ -6,30 +6,19 @@
 #include "checkpoint.h"
 #include "recovery.h"
 
-static int enter_realm(lua_State *L) {
-  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
-  return lua_gettop(L);
-}
-
 /* [-(n+1), +(results|1), m] On error pushes a failure. */
 static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   Index function = lua_gettop(L) - n;
-  rt->realm_entry = enter_realm;
   context_push(L, rt);
   push_root(L, rt, ROOT_CATCHER);
-  lua_pushcfunction(L, enter_realm);
+  lua_pushcfunction(L, rt->realm_entry);
   lua_rotate(L, function, 3);
   lua_pushvalue(L, realm);
   context_change(L, rt, CONTEXT_REALM);
 
-  const char *await_blocker = rt->await_blocker;
-  rt->await_blocker = "a realm call";
-  rt->depth++;
   rt->entered++;
-  bool ok = lua_pcall(L, n + 1, LUA_MULTRET, function + 1) == LUA_OK;
+  bool ok = call_below_top_level(L, rt, n + 1, LUA_MULTRET, function + 1, "a realm call") == LUA_OK;
   rt->entered--;
-  rt->depth--;
-  rt->await_blocker = await_blocker;
 
   lua_remove(L, function + 1);
   lua_rotate(L, function, -1);

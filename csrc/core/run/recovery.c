@@ -13,7 +13,6 @@
 #include "../sync/grants.h"
 #include "../sync/receipt.h"
 #include "../timer/task.h"
-#include "checkpoint.h"
 
 /* The stack of `drop_jobs`. */
 enum { DROP_REALM = 1, DROP_FAILURE, DROP_QUEUE, DROP_RING, DROP_JOB };

@@ -231,8 +231,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   push_root(L, rt, ROOT_CATCHER);
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, timers, index, task);
-  rt->await_blocker = "a loop callback";
-  int status = lua_pcall(L, count, 0, index + 1);
+  int status = call_without_await(L, rt, count, 0, index + 1, "a loop callback");
   if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->clock != NULL)
     repair_note(L, rt, index);
   count_in_scope(L, rt, index, task, -1);
