@@ -47,7 +47,6 @@ END_HIDDEN
 #include "core/failure/failure.c"
 #include "core/failure/frames.c"
 #include "core/failure/listeners.c"
-#include "core/failure/observe.c"
 #include "core/failure/origin.c"
 #include "core/failure/source.c"
 

@@ -90,7 +90,7 @@ local function checkUses(file, path)
     local longer = ("%s -> %s (%s)"):format(path, used, what)
     if not visits[used] then
       checkUses(used, longer)
-    elseif visits[used] == "open" and used:find "^async/" then
+    elseif visits[used] == "open" then
       problems[#problems + 1] = "a cycle: " .. longer:sub((longer:find(used .. " ", 1, true)))
     end
   end

@@ -2,8 +2,8 @@
 #include "../debug/job_source.h"
 #include "../debug/steps.h"
 #include "../debug/waiting.h"
+#include "../failure/events.h"
 #include "../failure/frames.h"
-#include "../failure/observe.h"
 #include "../promise/promise.h"
 #include "bind.h"
 

@@ -3,7 +3,7 @@
 
 #include "../context/context.h"
 #include "../context/ownership.h"
-#include "../failure/observe.h"
+#include "../failure/events.h"
 #include "../realm/realm.h"
 #include "../run/realm_call.h"
 #include "bind.h"

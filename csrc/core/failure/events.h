@@ -1,4 +1,7 @@
-/* Listeners: for `on`, for promise hooks and for the tracer. */
+/*
+ * The listeners of `on`, of promise hooks and of the tracer, and the reports of failures that go to
+ * them. The two are one file because they call each other: a listener's own failure is reported.
+ */
 #ifndef MICROTASK_EVENTS_H
 #define MICROTASK_EVENTS_H
 
@@ -17,7 +20,7 @@ typedef enum Event {
   EVENT_SETTLED,
   EVENT_BEFORE,
   EVENT_AFTER,
-  EVENT_STEP, /* the tracer's: see `observe.h` */
+  EVENT_STEP, /* the tracer's */
   EVENT_COUNT
 } Event;
 
@@ -57,5 +60,33 @@ INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, int results, const
 HOT bool events_heard(const Runtime *rt, Event event) {
   return (rt->listened >> event) & 1U;
 }
+
+/*
+ * The rest is what promise hooks and the tracer hear. Call these only under FEATURE_OBSERVED. Each
+ * is [-0, +0, m] unless noted. A listener's own work is not observed, and its errors are reported,
+ * not raised. The tracer hears steps: a name, and some values, to which `debug/steps.c` adds
+ * details.
+ */
+
+INTERNAL void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent);
+INTERNAL void observe_settled(lua_State *L, Runtime *rt, Index promise);
+
+/* Whether the tracer would hear a step now. */
+INTERNAL bool observe_wants_steps(const Runtime *rt);
+
+/* [-n, +0, m] */
+INTERNAL void observe_step(lua_State *L, Runtime *rt, const char *step, int n);
+
+/* A step that is about one call or queue. */
+INTERNAL void observe_subject(lua_State *L, Runtime *rt, const char *step, Index subject);
+
+/* A step that is about a job. */
+INTERNAL void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job);
+
+/* The step "failed": a failure is about to be reported as this event. */
+INTERNAL void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event);
+
+/* [-n, +0, m] Calls the listeners of an observation. */
+INTERNAL void observe_event(lua_State *L, Runtime *rt, Event event, int n);
 
 #endif

@@ -7,8 +7,8 @@
 
 #include "../context/context.h"
 #include "../debug/job_source.h"
+#include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../failure/observe.h"
 #include "../run/recovery.h"
 #include "../run/repair.h"
 #include "../run/reports.h"

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_PROMISE_H
 #define MICROTASK_PROMISE_H
 
-#include "../failure/observe.h"
+#include "../failure/events.h"
 #include "values.h"
 
 /* [-0, +0, -] Gives the new promise on top a metatable, and the current context in a slot. */

@@ -1,7 +1,7 @@
 #include "queue.h"
 
+#include "../failure/events.h"
 #include "../failure/listeners.h"
-#include "../failure/observe.h"
 #include "rejections.h"
 
 Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
@@ -128,6 +128,13 @@ void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring) {
   lua_rawseti(L, ring, ring_key(&queue->ring, 0));
 }
 
+void queue_release_rejections(lua_State *L, Runtime *rt, Index queue) {
+  lua_getiuservalue(L, queue, QUEUE_HELD_REJECTIONS);
+  rejections_track_first(L, rt);
+  ((Queue *)lua_touserdata(L, queue))->has_held_rejections = false;
+  clear_user_value(L, queue, QUEUE_HELD_REJECTIONS);
+}
+
 void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   Queue *state = lua_touserdata(L, queue);
   ring_clear(L, &state->ring, push_user_value(L, queue, QUEUE_RING));
@@ -136,7 +143,7 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   state->is_terminated = state->is_draining;
   state->budget = 0;
   remove_from_ready(L, rt, state);
-  if (state->has_held_rejections) rejections_release(L, rt, queue);
+  if (state->has_held_rejections) queue_release_rejections(L, rt, queue);
   if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "terminated", queue);
 }
 

@@ -54,6 +54,9 @@ INTERNAL void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring);
  * queue each collection too. */
 INTERNAL void queue_sweep(lua_State *L, Index queue);
 
+/* [-0, +0, m] Lets the rejections that an empty queue has held be reported. */
+INTERNAL void queue_release_rejections(lua_State *L, Runtime *rt, Index queue);
+
 /* [-0, +0, m] Drops every waiting job, and ends the current drain. */
 INTERNAL void queue_terminate(lua_State *L, Runtime *rt, Index queue);
 

@@ -3,7 +3,6 @@
 #include "../failure/failure.h"
 #include "../failure/origin.h"
 #include "node.h"
-#include "queue.h"
 
 #define MIN_REJECTED_LIMIT 32
 
@@ -68,20 +67,17 @@ void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {
   node_at(L, promise)->is_reported = false;
 }
 
-/* The held ones are older than any that are waiting, so they go first. */
-void rejections_release(lua_State *L, Runtime *rt, Index queue) {
-  Index held = push_user_value(L, queue, QUEUE_HELD_REJECTIONS);
-  lua_Integer count = (lua_Integer)lua_rawlen(L, held);
+void rejections_track_first(lua_State *L, Runtime *rt) {
+  Index older = lua_gettop(L);
+  lua_Integer count = (lua_Integer)lua_rawlen(L, older);
   push_root(L, rt, ROOT_REJECTED);
   for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
-    lua_rawgeti(L, held + 1, i);
-    lua_rawseti(L, held, count + i);
+    lua_rawgeti(L, older + 1, i);
+    lua_rawseti(L, older, count + i);
   }
   lua_pop(L, 1);
   set_root(L, rt, ROOT_REJECTED);
   rt->rejected_count += count;
-  ((Queue *)lua_touserdata(L, queue))->has_held_rejections = false;
-  clear_user_value(L, queue, QUEUE_HELD_REJECTIONS);
 }
 
 void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {

@@ -28,8 +28,8 @@ INTERNAL void rejections_give_up(lua_State *L, Runtime *rt, Index promise, Index
 /* [-0, +0, m] Hears that a promise got a handler after it was reported. */
 INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 
-/* [-0, +0, m] Hears that a queue with held rejections is empty. */
-INTERNAL void rejections_release(lua_State *L, Runtime *rt, Index queue);
+/* [-1, +0, m] Tracks the list of rejections on top, which are older than all the others. */
+INTERNAL void rejections_track_first(lua_State *L, Runtime *rt);
 
 static inline bool rejections_are_waiting(const Runtime *rt) {
   return rt->rejected_count > 0 || rt->handled_late_count > 0 || rt->batch_next < rt->batch_size;

@@ -102,7 +102,7 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   queue->is_draining = queue->is_terminated = false;
   queue->budget = 0;
   queue_update_readiness(L, rt, index);
-  if (queue->has_held_rejections && queue->ring.size == 0) rejections_release(L, rt, index);
+  if (queue->has_held_rejections && queue->ring.size == 0) queue_release_rejections(L, rt, index);
   if (is_observed) observe_subject(L, rt, "checkpointEnd", index);
   if (!ok) lua_error(L);
   return queue->finished - before;

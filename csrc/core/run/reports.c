@@ -10,7 +10,6 @@
 #include "../context/locals.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
-#include "../failure/observe.h"
 #include "../promise/node.h"
 #include "../promise/queue.h"
 

@@ -6,47 +6,6 @@
 #include "channel.h"
 #include "semaphore.h"
 
-/* [-0, +0, m] Whether the lone value on top would be followed, and not delivered. */
-static bool is_thenable(lua_State *L, Runtime *rt) {
-  if (!may_be_thenable(lua_type(L, -1))) return false;
-  if (test_promise(L, rt, -1) != NULL) return true;
-  if (!push_then_method(L, rt, lua_gettop(L))) return false;
-  lua_pop(L, 1);
-  return true;
-}
-
-void receipt_prepare(lua_State *L, Index operation, int n) {
-  if (n == 1 && !node_at(L, operation)->needs_routing) return;
-  values_new(L, n, n);
-  slot_set(L, operation, OPERATION_VALUE);
-}
-
-/* [-n, +1, -] Moves the `n` values on top into the operation's table. */
-static void fill_values(lua_State *L, Index operation, int n) {
-  slot_take(L, operation, OPERATION_VALUE);
-  lua_insert(L, -(n + 1));
-  for (int i = n; i >= 1; i--) lua_rawseti(L, -(i + 1), i);
-}
-
-void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index channel) {
-  Node *node = node_at(L, operation);
-  bool is_receipt = node->needs_routing && !lua_isnil(L, -n) && (n > 1 || !is_thenable(L, rt));
-  node->is_resolved = true;
-  if (n == 1 && !is_receipt) {
-    if (UNLIKELY(node->needs_routing)) slot_clear(L, operation, OPERATION_VALUE);
-    promise_resolve_node(L, rt, operation, node, n);
-    if (UNLIKELY(node->outcome == OUTCOME_PENDING)) member_enrol_follower(L, rt, operation);
-    return;
-  }
-  fill_values(L, operation, n);
-  if (is_receipt) {
-    lua_pushvalue(L, channel);
-    lua_rawseti(L, -2, VALUES_ORIGIN);
-    rt->watchdog.grace = RECEIPT_GRACE;
-  }
-  promise_settle(L, rt, operation, OUTCOME_VALUES);
-}
-
 /* [-0, +?, m] Pushes the table of values that the job would have been given, if it is one. */
 static bool push_values_of(lua_State *L, Runtime *rt, Index job) {
   const Node *node = node_at(L, job);

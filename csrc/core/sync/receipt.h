@@ -10,15 +10,6 @@
 
 #include "../promise/node.h"
 
-/*
- * [-0, +0, m] Gives an operation that will receive `n` values the table for them, if it needs one,
- * as its OPERATION_VALUE. So a message that has left its channel needs no more memory.
- */
-INTERNAL void receipt_prepare(lua_State *L, Index operation, int n);
-
-/* [-n, +0, m] Resolves such an operation with `n` values that came from a channel's state. */
-INTERNAL void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index channel);
-
 /* [-0, +0, m] For a job that is dropped with its whole queue: voids it if it holds a permit. */
 INTERNAL void receipt_void_permit(lua_State *L, Runtime *rt, Index job);
 

@@ -1,6 +1,6 @@
 #include "task_source.h"
 
-#include "../failure/observe.h"
+#include "../failure/events.h"
 #include "../failure/source.h"
 
 /* Only the nearest Lua frame: a whole traceback would cost more
