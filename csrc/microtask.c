@@ -62,6 +62,7 @@ END_HIDDEN
 
 #include "core/timer/clock.c"
 #include "core/timer/heap.c"
+#include "core/timer/parking.c"
 #include "core/timer/task.c"
 #include "core/timer/task_source.c"
 #include "core/timer/task_start.c"

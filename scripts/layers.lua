@@ -1,5 +1,6 @@
--- Checks the layers of csrc/core/ from what the compiler made: layers.lua FOLDER. That has, for
--- each source, LAYER/NAME.symbols from `nm -P` and LAYER/NAME.d from `gcc -MMD`.
+-- Checks that the files of csrc/core/ use one another one way, down the layers, and that each layer
+-- alone changes its state: layers.lua FOLDER. That has, for each source, LAYER/NAME.symbols from
+-- `nm -P` and LAYER/NAME.d from `gcc -MMD`.
 
 local folder = assert(arg[1], "which folder?")
 
@@ -32,7 +33,7 @@ local files, heights = listFiles()
 ---@param to string
 ---@param what string
 local function checkDirection(from, to, what)
-  if (heights[to:match "^%w+"] or 0) > heights[from:match "^%w+"] then
+  if heights[to:match "^%w+"] > heights[from:match "^%w+"] then
     problems[#problems + 1] = ("%s.c uses %s, which is in a layer above it"):format(from, what)
   end
 end
@@ -53,6 +54,16 @@ local function readSymbols()
   return owners, needs
 end
 
+---@param file string
+---@return string[] headers of the core that it includes at any depth, such as "base/ring"
+local function listHeaders(file)
+  local headers = {}
+  for header, layer in read(("%s/%s.d"):format(folder, file)):gmatch "((%w+)/[%w_]+)%.h" do
+    headers[#headers + 1] = heights[layer] and header or nil
+  end
+  return headers
+end
+
 --- An inline function leaves no symbol, so to include a file's header is to use that file too.
 ---@return table<string, table<string, string>> uses by file: each file that it uses, and for what
 local function findUses()
@@ -60,7 +71,7 @@ local function findUses()
   local uses = {}
   for _, file in ipairs(files) do
     uses[file] = {}
-    for header in read(("%s/%s.d"):format(folder, file)):gmatch "(%w+/[%w_]+)%.h" do
+    for _, header in ipairs(listHeaders(file)) do
       uses[file][header] = header .. ".h"
     end
     for _, symbol in ipairs(needs[file]) do
@@ -102,5 +113,75 @@ for _, file in ipairs(files) do
     checkUses(file, file)
   end
 end
-print(#problems > 0 and table.concat(problems, "\n") or "calls run one way")
+
+---@param path string such as "base/ring.h"
+---@return string code without its comments
+local function readCode(path)
+  return (read("csrc/core/" .. path):gsub("/%*.-%*/", ""))
+end
+
+--- Each layer's state is declared in its own headers, and no layer below can name it.
+---@param codes table<string, string> by path
+---@return table<string, string> layers by name: the lowest that has it
+local function findOwners(codes)
+  local owners = {}
+  for path, code in pairs(codes) do
+    local layer = path:match "^%w+"
+    for name in code:gmatch "[%w_]+" do
+      if not owners[name] or heights[layer] < heights[owners[name]] then
+        owners[name] = layer
+      end
+    end
+  end
+  return owners
+end
+
+--- The compiler refuses a write through a layer's reader, so these are the ways that are left.
+local CHANGES = { "edit_%l+_state", "ROOT_[%u_]+", "set_feature%(rt, ([%u_]+)" }
+
+--- `Runtime` itself is the state of base/, and has no reader.
+local RUNTIME_CHANGES = {
+  "%f[%w]rt%->[%w_.%[%]]+ [-+|&]?= ",
+  "%f[%w]rt%->[%w_.%[%]]+[-+][-+]",
+  "[-+][-+]rt%->[%w_]+",
+  "&rt%->[%w_]+",
+  "runtime[%l_]*%(L%)%->[%w_]+",
+  "%(%w+ %*%)rt%f[^%w_-]",
+}
+
+---@param path string
+---@param code string
+---@param owners table<string, string>
+local function checkChanges(path, code, owners)
+  local function check(what, owner)
+    if owner ~= path:match "^%w+" then
+      problems[#problems + 1] = ("%s changes the state of %s/: %s"):format(path, owner, what)
+    end
+  end
+  code = code:gsub("push_root%b()", "")
+  for _, pattern in ipairs(CHANGES) do
+    for name in code:gmatch(pattern) do
+      check(name, owners[name])
+    end
+  end
+  for _, pattern in ipairs(RUNTIME_CHANGES) do
+    for change in code:gmatch(pattern) do
+      check(change, "base")
+    end
+  end
+end
+
+local codes = {}
+for _, file in ipairs(files) do
+  codes[file .. ".c"] = readCode(file .. ".c")
+  for _, header in ipairs(listHeaders(file)) do
+    codes[header .. ".h"] = codes[header .. ".h"] or readCode(header .. ".h")
+  end
+end
+local owners = findOwners(codes)
+for path, code in pairs(codes) do
+  checkChanges(path, code, owners)
+end
+
+print(#problems > 0 and table.concat(problems, "\n") or "the layers are in order")
 os.exit(#problems == 0)

@@ -46,7 +46,7 @@ void call_push_member(lua_State *L, Index call) {
 }
 
 void calls_enrol_running(lua_State *L, Runtime *rt) {
-  for (const Activation *active = rt->active; active != NULL; active = active->outer) {
+  for (const Activation *active = async_state(rt)->active; active != NULL; active = active->outer) {
     if (active->call->kind == KIND_GENERATOR || active->call->is_enrolled) continue;
     activation_push_call(L, active);
     member_enrol(L, rt, lua_gettop(L));

@@ -83,8 +83,13 @@ HOT void call_note_thread(Node *call, lua_State *thread) {
 
 /* The activation of the call that runs on `L`, if there is one. */
 HOT Activation *running_call(const lua_State *L, const Runtime *rt) {
-  Activation *active = rt->active;
+  Activation *active = async_state(rt)->active;
   return active != NULL && active->thread == L ? active : NULL;
+}
+
+/* Whether nothing of the runtime's is executing below the caller. */
+static inline bool at_top_level(const lua_State *L, const Runtime *rt) {
+  return L == rt->main_thread && rt->depth == 0 && async_state(rt)->active == NULL;
 }
 
 /* [-0, +1, -] */

@@ -32,8 +32,8 @@ HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext frame) {
     lua_rotate(L, awaited_slots(frame) + 1, -1);
     context_enter(L, rt);
   }
-  if (UNLIKELY(rt->active->state == CALL_INTERRUPTED)) {
-    rt->active->state = CALL_RUNNING;
+  if (UNLIKELY(async_state(rt)->active->state == CALL_INTERRUPTED)) {
+    async_state(rt)->active->state = CALL_RUNNING;
     return raise_failure(L, rt, lua_gettop(L));
   }
   if (!(frame & FRAME_HAS_PROMISE)) return (int)(frame / FRAME_VALUE);
@@ -64,7 +64,7 @@ static int return_awaited(lua_State *L, int status, lua_KContext frame) {
 /* Whether the call's job would be the next to run anyway, so that it need not suspend. */
 HOT bool can_skip_switch(const Runtime *rt, const Activation *active) {
   return active->queue != NULL && active->delegators == 0 &&
-         !(active->call->needs_routing && rt->has_other_queues) &&
+         !(active->call->needs_routing && promise_state(rt)->has_other_queues) &&
          queue_take_shortcut(rt, active->queue);
 }
 
@@ -99,7 +99,7 @@ HOT void prepare_to_resume(Node *call) {
 /* [-0, +0, m] Whether an await needs no context in its frame, and cannot be late. Enrols the call.
  */
 HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
-  const Context *context = rt->context;
+  const Context *context = current_context(rt);
   if (UNLIKELY(context != active->context)) return false;
   if (!context->is_cancellable) return true;
   if (UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR))
@@ -135,7 +135,7 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
   bool is_late = !is_ordinary_await(L, rt, active) &&
                  enrol_or_wait_late(L, rt, active, promise != NULL, spares_values);
   if (!is_late && !schedule_resume(L, rt, active, promise)) return next(L, LUA_OK, frame);
-  if (rt->context != active->context) {
+  if (current_context(rt) != active->context) {
     context_push(L, rt);
     frame |= FRAME_HAS_CONTEXT;
   }
@@ -177,7 +177,7 @@ int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
 }
 
 int await_then(lua_State *L, Runtime *rt, lua_KFunction next) {
-  return await_with(L, rt, rt->active, next, true);
+  return await_with(L, rt, async_state(rt)->active, next, true);
 }
 
 int await_refuse(lua_State *L, const Runtime *rt, const char *name) {

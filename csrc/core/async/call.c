@@ -37,7 +37,7 @@ void call_load(lua_State *L, Runtime *rt, Index call, int n) {
 
 void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
   Index call = lua_gettop(L) - n;
-  if (rt->has_realms) realm_enter_for(L, rt, call);
+  if (context_state(rt)->has_realms) realm_enter_for(L, rt, call);
   if (realm_refuses_entry(L, rt, LAUNCH_CONTEXT)) {
     lua_replace(L, call);
     lua_settop(L, call);
@@ -51,14 +51,14 @@ void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
 void call_create_watched(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                          Index reaction) {
   reserve_stack(L, last - first);
-  if (lua_touserdata(L, scope) != rt->context->scope) scope_enter(L, rt, scope);
+  if (lua_touserdata(L, scope) != current_context(rt)->scope) scope_enter(L, rt, scope);
   for (Index value = first; value <= last; value++) lua_pushvalue(L, value);
   call_create(L, rt, KIND_CALL, last - first);
   reaction_attach(L, rt, lua_gettop(L), reaction);
 }
 
 void call_check_depth(lua_State *L, const Runtime *rt) {
-  if (rt->active != NULL && rt->active->depth >= MAX_DEPTH) {
+  if (async_state(rt)->active != NULL && async_state(rt)->active->depth >= MAX_DEPTH) {
     luaL_error(L, "stack overflow (more than %d nested async calls)", MAX_DEPTH);
   }
 }

@@ -77,7 +77,7 @@ static int interrupt_deferred(lua_State *L) {
 
 /* [-0, +0, e] For the list on top. */
 static void interrupt_members(lua_State *L, Runtime *rt) {
-  if (rt->callback_depth < MAX_CALLBACK_DEPTH) {
+  if (failure_state(rt)->callback_depth < MAX_CALLBACK_DEPTH) {
     for_each_member(L, rt, member_interrupt);
     return;
   }

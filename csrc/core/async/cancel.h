@@ -7,7 +7,7 @@
 #ifndef MICROTASK_CANCEL_H
 #define MICROTASK_CANCEL_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +0, e] Does nothing to a scope that has ended or is cancelled already. */
 INTERNAL void cancel_scope(lua_State *L, Runtime *rt, Index scope, Index failure);

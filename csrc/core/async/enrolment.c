@@ -73,6 +73,18 @@ void members_recall(lua_State *L, Runtime *rt, Scope *scope) {
   scope->has_loose_members = false;
 }
 
+void members_renew_loose_set(lua_State *L, Runtime *rt) {
+  Index set = lua_gettop(L) + 1;
+  push_root(L, rt, ROOT_LOOSE_MEMBERS);
+  push_weak_table(L, "k");
+  for (lua_pushnil(L); lua_next(L, set); lua_rawset(L, set + 1)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  set_root(L, rt, ROOT_LOOSE_MEMBERS);
+  lua_pop(L, 1);
+}
+
 void scope_begin(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
   if (UNLIKELY(scope->is_hidden)) add_to_root_set(L, rt, ROOT_SCRIPT_SCOPES, index);

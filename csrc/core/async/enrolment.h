@@ -22,6 +22,9 @@ INTERNAL void member_unlist(lua_State *L, Runtime *rt, Index index, Member *memb
 /* [-0, +0, m] Enrols the loose members again, for a scope that needs its list to be whole. */
 INTERNAL void members_recall(lua_State *L, Runtime *rt, Scope *scope);
 
+/* [-0, +0, m] Moves them to a new table, since Lua never shrinks one that only loses keys. */
+INTERNAL void members_renew_loose_set(lua_State *L, Runtime *rt);
+
 /* [-0, +0, m] Joins a new scope to the one around it, which may from then on wait for it to end. */
 INTERNAL void scope_begin(lua_State *L, Runtime *rt, Index scope);
 

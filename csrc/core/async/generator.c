@@ -30,11 +30,11 @@ int call_generator_function(lua_State *L) {
   pack_values(L, lua_gettop(L));
   Generator *generator =
       push_object(L, rt, TYPE_GENERATOR, sizeof *generator, GENERATOR_CONTEXT_SLOT);
-  generator->member = (Member){.node = {.kind = KIND_GENERATOR}, .serial = ++rt->serial};
+  generator->member = (Member){.node = {.kind = KIND_GENERATOR}, .serial = next_serial(rt)};
   slot_store(L, 2, GENERATOR_BODY, 1);
   waitlist_new(L, rt);
   slot_set(L, 2, GENERATOR_BACKLOG);
-  if (!rt->has_realms) return 1;
+  if (!context_state(rt)->has_realms) return 1;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   if (lua_isnil(L, lua_upvalueindex(WRAPPER_REALM)))
     context_push_part(L, rt, CONTEXT_REALM);
@@ -86,7 +86,7 @@ static int raise_closing(lua_State *L, int status, lua_KContext frame) {
   push_error(L, rt, "GeneratorClosed", "the generator is being closed");
   lua_insert(L, 1);
   lua_rawseti(L, 1, 1);
-  activation_push_call(L, rt->active);
+  activation_push_call(L, async_state(rt)->active);
   slot_store(L, 2, GENERATOR_CLOSING, 1);
   lua_settop(L, 1);
   return lua_error(L);
@@ -112,7 +112,7 @@ static int pause_generator(lua_State *L, int status, lua_KContext frame) {
   if (running_call(L, rt) == NULL) return await_again(L, frame, pause_generator);
   await_take(L, rt, frame);
   lua_settop(L, 1);
-  rt->active->state = CALL_YIELDED;
+  async_state(rt)->active->state = CALL_YIELDED;
   return lua_yieldk(L, 1, 0, obey_request);
 }
 
@@ -132,7 +132,7 @@ int generator_yield(lua_State *L, Runtime *rt) {
   }
   if (!lua_isyieldable(L)) return await_refuse(L, rt, "yield");
   /* Nothing would resume a closed realm's generator, so its `yield` raises, as its `await` does. */
-  if (UNLIKELY(rt->context->is_in_realm) && is_being_unwound(L, active)) {
+  if (UNLIKELY(current_context(rt)->is_in_realm) && is_being_unwound(L, active)) {
     lua_settop(L, 0);
     return await_arguments(L, rt, active);
   }

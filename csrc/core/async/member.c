@@ -6,7 +6,7 @@ Node *member_new_in_scope(lua_State *L, Runtime *rt, Kind kind, Index scope) {
   enum { CONTEXT_SLOT = SLOT_NUMBER(MEMBER_WORK) + 1 };
   Member *member = lua_newuserdatauv(L, member_size(rt), CONTEXT_SLOT);
   member->node = (Node){.kind = kind};
-  member->serial = ++rt->serial;
+  member->serial = next_serial(rt);
   push_metatable(L, rt, TYPE_PROMISE);
   lua_setmetatable(L, -2);
   lua_pushvalue(L, scope);

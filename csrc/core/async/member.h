@@ -8,6 +8,7 @@
 #define MICROTASK_MEMBER_H
 
 #include "../promise/promise.h"
+#include "state.h"
 
 #define CALL_KINDS (ONLY(KIND_CALL) | ONLY(KIND_SHIELD))
 #define MEMBER_PROMISE_KINDS                                                                       \
@@ -45,13 +46,13 @@ HOT Member *member_at(lua_State *L, Index index) {
 }
 
 HOT size_t member_size(const Runtime *rt) {
-  return rt->context->is_in_realm ? sizeof(RealmMember) : sizeof(Member);
+  return current_context(rt)->is_in_realm ? sizeof(RealmMember) : sizeof(Member);
 }
 
 /* [-0, +1, m] Pushes a pending promise that is a Member, and is not enrolled yet. */
 HOT Node *member_new(lua_State *L, Runtime *rt, Kind kind) {
   Member *member = (Member *)promise_allocate(L, rt, kind, member_size(rt), MEMBER_WORK);
-  member->serial = ++rt->serial;
+  member->serial = next_serial(rt);
   promise_announce(L, rt, 0);
   return &member->node;
 }

@@ -9,7 +9,7 @@
 
 Node *operation_begin(lua_State *L, Runtime *rt) {
   Node *node = member_new(L, rt, KIND_OPERATION);
-  if (!context_may_be_cancelled(rt->context)) return node;
+  if (!context_may_be_cancelled(current_context(rt))) return node;
   Index operation = lua_gettop(L);
   reserve_stack(L, 0);
   if (!member_is_cancelled(L, rt, operation)) return node;

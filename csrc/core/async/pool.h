@@ -9,9 +9,6 @@
 #include "../base/debug_hook.h"
 #include "thread_list.h"
 
-/* [-0, +0, m] */
-INTERNAL void pool_open(lua_State *L, Runtime *rt);
-
 /* [-0, +1, m] */
 INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call);
 
@@ -23,13 +20,14 @@ INTERNAL void pool_trim(lua_State *L, Runtime *rt);
  * see `thread_list_note_new`.
  */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
+  AsyncState *state = edit_async_state(rt);
   lua_State *thread = NULL;
-  if (UNLIKELY(rt->idle_count == 0)) {
+  if (UNLIKELY(state->idle_count == 0)) {
     thread = pool_push_new_thread(L, rt, call);
   } else {
-    lua_xmove(rt->scratch, L, 1);
-    thread = rt->idle_threads[--rt->idle_count];
-    if (rt->idle_count < rt->idle_low_water) rt->idle_low_water = rt->idle_count;
+    lua_xmove(state->idle_stack, L, 1);
+    thread = state->idle_threads[--state->idle_count];
+    if (state->idle_count < state->idle_low_water) state->idle_low_water = state->idle_count;
   }
   if (UNLIKELY(lua_gethookmask(L) || (rt->threads_may_have_hooks && lua_gethookmask(thread))))
     hook_pass_on(L, rt);
@@ -38,13 +36,14 @@ HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
 
 /* [-1, +0, m] Takes back a thread whose body has returned and whose stack is empty. */
 HOT void pool_give(lua_State *L, Runtime *rt, lua_State *thread, Node *call) {
-  if (UNLIKELY(rt->idle_count == POOL_LIMIT)) {
+  AsyncState *state = edit_async_state(rt);
+  if (UNLIKELY(state->idle_count == POOL_LIMIT)) {
     lua_pop(L, 1);
     return;
   }
   if (UNLIKELY(call->has_unlisted_thread)) thread_list_add_late(L, rt, call);
-  lua_xmove(L, rt->scratch, 1);
-  rt->idle_threads[rt->idle_count++] = thread;
+  lua_xmove(L, state->idle_stack, 1);
+  state->idle_threads[state->idle_count++] = thread;
 }
 
 #endif

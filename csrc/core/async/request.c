@@ -5,7 +5,7 @@
 
 /* [-0, +0, m] */
 static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
-  if (!rt->has_realms) return;
+  if (!context_state(rt)->has_realms) return;
   node_push_context(L, rt, generator);
   replace_with_user_value(L, CONTEXT_REALM);
   context_change(L, rt, CONTEXT_REALM);
@@ -42,6 +42,6 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
 
 int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
   call_check_depth(L, rt);
-  if (rt->has_realms) return context_protect(L, rt, make_request, (int)kind);
+  if (context_state(rt)->has_realms) return context_protect(L, rt, make_request, (int)kind);
   return make_request(L, rt, (int)kind);
 }

@@ -38,12 +38,12 @@ INTERNAL void call_follow_through(lua_State *L, Runtime *rt, Activation *active,
 
 HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node *call,
                               lua_State *thread, Queue *queue) {
-  Activation *outer = rt->active;
+  Activation *outer = async_state(rt)->active;
   return (Activation){.outer = outer,
                       .call = call,
                       .thread = thread,
                       .resumer = L,
-                      .context = rt->context,
+                      .context = current_context(rt),
                       .queue = queue,
                       .index = index,
                       .depth = outer ? outer->depth + 1 : 1,
@@ -52,9 +52,9 @@ HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node
 
 /* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, then its results. */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
-  rt->active = active;
+  edit_async_state(rt)->active = active;
   int status = resume_with_await(L, rt, active->thread, count);
-  rt->active = active->outer;
+  edit_async_state(rt)->active = active->outer;
   return status;
 }
 

@@ -35,24 +35,24 @@ void scope_push_root(lua_State *L, Runtime *rt) {
 
 /* [-0, +1, m] */
 static void push_small_table(lua_State *L, Runtime *rt) {
-  if (rt->spare_table_count == 0) {
+  if (async_state(rt)->spare_table_count == 0) {
     lua_createtable(L, SMALL_TABLE, 0);
     return;
   }
   push_root(L, rt, ROOT_SPARE_TABLES);
-  lua_rawgeti(L, -1, rt->spare_table_count);
+  lua_rawgeti(L, -1, async_state(rt)->spare_table_count);
   lua_pushboolean(L, false);
-  lua_rawseti(L, -3, rt->spare_table_count--);
+  lua_rawseti(L, -3, edit_async_state(rt)->spare_table_count--);
   lua_replace(L, -2);
 }
 
 void scope_release_table(lua_State *L, Runtime *rt, Index index, Scope *scope) {
   if (scope->members.count == 0 && scope->members.used <= SMALL_TABLE &&
-      rt->spare_table_count < MAX_SPARE_TABLES) {
+      async_state(rt)->spare_table_count < MAX_SPARE_TABLES) {
     push_root(L, rt, ROOT_SPARE_TABLES);
     lua_getiuservalue(L, index, SCOPE_MEMBERS);
-    lua_rawseti(L, -2, rt->spare_table_count + 1);
-    rt->spare_table_count++;
+    lua_rawseti(L, -2, async_state(rt)->spare_table_count + 1);
+    edit_async_state(rt)->spare_table_count++;
     lua_pop(L, 1);
   }
   scope->members = (SlotMap){0};
@@ -76,7 +76,7 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
   Index promise = lua_gettop(L);
   slot_store(L, promise, PROMISE_SCOPE, promise - 1);
   lua_setiuservalue(L, promise - 1, SCOPE_PROMISE);
-  if (rt->context->scope != NULL) {
+  if (current_context(rt)->scope != NULL) {
     scope_push_root(L, rt);
     lua_setiuservalue(L, promise - 1, SCOPE_ROOT);
   }
@@ -89,9 +89,9 @@ static bool is_plain(const Context *context) {
 
 void scope_enter(lua_State *L, Runtime *rt, Index scope) {
   const Context *own = lua_touserdata(L, scope);
-  bool is_alike =
-      own->realm == rt->context->realm && ((is_plain(own) && is_plain(rt->context)) ||
-                                           context_differs_only_in(L, rt, scope, CONTEXT_SCOPE));
+  bool is_alike = own->realm == current_context(rt)->realm &&
+                  ((is_plain(own) && is_plain(current_context(rt))) ||
+                   context_differs_only_in(L, rt, scope, CONTEXT_SCOPE));
   lua_pushvalue(L, scope);
   if (is_alike)
     context_enter(L, rt);
@@ -174,7 +174,7 @@ bool member_is_cancelled(lua_State *L, const Runtime *rt, Index member) {
 }
 
 bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
-  const Realm *realm = rt->context->realm;
+  const Realm *realm = current_context(rt)->realm;
   if (!realm->is_closed || realm == ((Context *)lua_touserdata(L, outer))->realm) return false;
   lua_pushvalue(L, outer);
   context_enter(L, rt);

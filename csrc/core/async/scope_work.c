@@ -1,7 +1,7 @@
 #include "scope_work.h"
 
 #include "../context/belongings.h"
-#include "../timer/timers.h"
+#include "../timer/state.h"
 #include "activation.h"
 
 enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)), LISTENER_CONTEXT_SLOT = 2 };
@@ -128,7 +128,7 @@ static int remove_cancel_listener(lua_State *L) {
 /* [-0, +1, m] */
 static Index push_listener(lua_State *L, Runtime *rt, Index scope, Index callable) {
   Member *member = lua_newuserdatauv(L, member_size(rt), LISTENER_CONTEXT_SLOT);
-  *member = (Member){.node = {.kind = KIND_LISTENER}, .serial = ++rt->serial};
+  *member = (Member){.node = {.kind = KIND_LISTENER}, .serial = next_serial(rt)};
   slot_store(L, lua_gettop(L), LISTENER_FUNCTION, callable);
   context_push(L, rt);
   lua_pushvalue(L, scope);
@@ -161,6 +161,7 @@ void scope_listen(lua_State *L, Runtime *rt, Index scope, Index callable, bool i
   bool waits = is_kept ? !member_is_cancelled(L, rt, listener) : add_to_set(L, rt, scope, listener);
   if (waits) member_enrol(L, rt, listener);
   lua_settop(L, listener + 1);
-  if (waits && !rt->context->is_in_realm) realm_own(L, rt, listener, listener + 1, callable);
+  if (waits && !current_context(rt)->is_in_realm)
+    realm_own(L, rt, listener, listener + 1, callable);
   lua_remove(L, listener);
 }

@@ -1,6 +1,7 @@
 #include "start.h"
 
 #include "../context/ownership.h"
+#include "../promise/job.h"
 #include "../promise/reaction_list.h"
 #include "resume.h"
 
@@ -48,13 +49,13 @@ static int start_here(lua_State *L, Runtime *rt, int kind) {
 
 static int start_with_care(lua_State *L, Runtime *rt) {
   call_check_depth(L, rt);
-  if (rt->has_realms) return context_protect(L, rt, start_here, KIND_CALL);
+  if (context_state(rt)->has_realms) return context_protect(L, rt, start_here, KIND_CALL);
   return start_here(L, rt, KIND_CALL);
 }
 
 HOT bool can_start_directly(const Runtime *rt, int count) {
   return !(rt->features & FEATURE_OBSERVED) && count <= FEW_VALUES &&
-         (rt->active == NULL || rt->active->nesting < MAX_NESTING);
+         (async_state(rt)->active == NULL || async_state(rt)->active->nesting < MAX_NESTING);
 }
 
 /* [-0, +1, m] Pushes a coroutine that will call `callable` with the values from `first` to `last`.
@@ -92,21 +93,14 @@ HOT int start_directly(lua_State *L, Runtime *rt, int callable, Index first, Ind
     call_note_thread(call, thread);
     if (!has_suspended(rt, &active)) call_follow_through(L, rt, &active, status, count);
   }
-  if (UNLIKELY(rt->context != context)) node_enter_context(L, rt, index, call);
+  if (UNLIKELY(current_context(rt) != context)) node_enter_context(L, rt, index, call);
   return 1;
-}
-
-/* [-0, +0, m] Whether a call of the callable would stay in the current realm. */
-static bool stays_in_realm(lua_State *L, Runtime *rt, Index callable) {
-  lua_pushvalue(L, callable);
-  const Realm *realm = realm_of_function(L, rt);
-  if (realm != NULL) lua_pop(L, 1);
-  return realm == NULL || realm == rt->context->realm;
 }
 
 int call_start(lua_State *L, Runtime *rt) {
   Index top = lua_gettop(L);
-  if (can_start_directly(rt, top) && (!rt->has_realms || stays_in_realm(L, rt, 1))) {
+  if (can_start_directly(rt, top) &&
+      !(context_state(rt)->has_realms && is_of_another_realm(L, rt, 1))) {
     return start_directly(L, rt, 1, 2, top);
   }
   return start_with_care(L, rt);
@@ -115,9 +109,10 @@ int call_start(lua_State *L, Runtime *rt) {
 int call_async_function(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   Index top = lua_gettop(L);
-  const Realm *realm =
-      UNLIKELY(rt->has_realms) ? lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM)) : NULL;
-  if (can_start_directly(rt, top) && (realm == NULL || realm == rt->context->realm)) {
+  const Realm *realm = UNLIKELY(context_state(rt)->has_realms)
+                           ? lua_touserdata(L, lua_upvalueindex(WRAPPER_REALM))
+                           : NULL;
+  if (can_start_directly(rt, top) && (realm == NULL || realm == current_context(rt)->realm)) {
     return start_directly(L, rt, lua_upvalueindex(WRAPPER_CALLABLE), 1, top);
   }
   lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
@@ -126,7 +121,8 @@ int call_async_function(lua_State *L) {
 }
 
 bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last) {
-  return can_start_directly(rt, last - first) && (!rt->has_realms || stays_in_realm(L, rt, first));
+  return can_start_directly(rt, last - first) &&
+         !(context_state(rt)->has_realms && is_of_another_realm(L, rt, first));
 }
 
 typedef struct Stopped {

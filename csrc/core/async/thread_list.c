@@ -10,7 +10,7 @@ static void compact_threads(lua_State *L, Runtime *rt) {
   push_weak_table(L, "v");
   push_root(L, rt, ROOT_THREADS);
   lua_Integer live = 0;
-  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+  for (lua_Integer i = 1; i <= async_state(rt)->thread_entries; i++) {
     if (lua_rawgeti(L, -1, i) == LUA_TNIL)
       lua_pop(L, 1);
     else
@@ -18,16 +18,16 @@ static void compact_threads(lua_State *L, Runtime *rt) {
   }
   lua_pop(L, 1);
   set_root(L, rt, ROOT_THREADS);
-  rt->thread_entries = live;
-  rt->thread_entry_limit = 2 * live;
+  edit_async_state(rt)->thread_entries = live;
+  edit_async_state(rt)->thread_entry_limit = 2 * live;
 }
 
 /* [-0, +0, m] */
 static void add_thread(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_THREADS);
   lua_pushvalue(L, -2);
-  lua_rawseti(L, -2, rt->thread_entries + 1);
-  rt->thread_entries++;
+  lua_rawseti(L, -2, async_state(rt)->thread_entries + 1);
+  edit_async_state(rt)->thread_entries++;
   lua_pop(L, 1);
 }
 
@@ -38,17 +38,18 @@ static void note_crowded_scope(lua_State *L, Runtime *rt) {
   lua_pushboolean(L, true);
   lua_rawset(L, -3);
   lua_pop(L, 1);
-  rt->context->scope->is_crowded = true;
+  current_context(rt)->scope->is_crowded = true;
 }
 
 void thread_list_note_new(lua_State *L, Runtime *rt, Node *call) {
-  const Scope *scope = rt->context->scope;
+  const Scope *scope = current_context(rt)->scope;
   if (call != NULL && scope != NULL && scope->members.count >= CROWD) {
     if (!scope->is_crowded) note_crowded_scope(L, rt);
     call->has_unlisted_thread = true;
     return;
   }
-  if (rt->thread_entries > rt->thread_entry_limit + MIN_ENTRY_LIMIT) compact_threads(L, rt);
+  if (async_state(rt)->thread_entries > async_state(rt)->thread_entry_limit + MIN_ENTRY_LIMIT)
+    compact_threads(L, rt);
   add_thread(L, rt);
 }
 
@@ -104,7 +105,7 @@ void thread_list_push_all(lua_State *L, Runtime *rt) {
   lua_newtable(L);
   lua_newtable(L);
   push_root(L, rt, ROOT_THREADS);
-  for (lua_Integer i = 1; i <= rt->thread_entries; i++, lua_settop(L, scopes + 1)) {
+  for (lua_Integer i = 1; i <= async_state(rt)->thread_entries; i++, lua_settop(L, scopes + 1)) {
     if (lua_rawgeti(L, -1, i) != LUA_TNIL) lua_rawseti(L, list, ++count);
   }
   push_root(L, rt, ROOT_CROWDED_SCOPES);
@@ -120,7 +121,7 @@ void thread_list_push_all(lua_State *L, Runtime *rt) {
 static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
   lua_Integer live = 0;
   push_root(L, rt, ROOT_THREADS);
-  for (lua_Integer i = 1; i <= rt->thread_entries; i++) {
+  for (lua_Integer i = 1; i <= async_state(rt)->thread_entries; i++) {
     live += lua_rawgeti(L, -1, i) != LUA_TNIL;
     lua_pop(L, 1);
   }
@@ -129,6 +130,6 @@ static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
 }
 
 void thread_list_trim(lua_State *L, Runtime *rt) {
-  if (rt->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;
-  if (count_live_threads(L, rt) < rt->thread_entries / 4) compact_threads(L, rt);
+  if (async_state(rt)->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;
+  if (count_live_threads(L, rt) < async_state(rt)->thread_entries / 4) compact_threads(L, rt);
 }

@@ -128,7 +128,7 @@ void push_closed_failure(lua_State *L, Runtime *rt) {
 /* [-0, +0, m] */
 static void withdraw(lua_State *L, Runtime *rt, Index waiter, Index source, Index failure) {
   if (!reactions_prepare_removal(L, source, waiter)) return;
-  job_reserve(L, rt, waiter, ++rt->serial);
+  job_reserve(L, rt, waiter, next_serial(rt));
   rejections_give_up(L, rt, source, failure);
   reactions_remove(L, source, waiter);
   load_failure(L, waiter, failure);

@@ -1,5 +1,7 @@
 #include "waitlist.h"
 
+#include "state.h"
+
 enum { WAITLIST_TABLE = 1 };
 
 Waitlist *waitlist_new(lua_State *L, Runtime *rt) {

@@ -90,6 +90,7 @@ static int error_concat(lua_State *L) {
 void errors_open(lua_State *L, Runtime *rt) {
   static const luaL_Reg metamethods[] = {
       {"__tostring", error_tostring}, {"__concat", error_concat}, {NULL, NULL}};
+  new_root_table(L, rt, ROOT_TRACEBACKS, "k");
   push_metatable(L, rt, TYPE_ERROR);
   lua_pushlightuserdata(L, rt);
   luaL_setfuncs(L, metamethods, 1);

@@ -32,16 +32,6 @@
 
 typedef int Index;
 
-typedef struct Activation Activation;
-typedef struct Claim Claim;
-typedef struct Context Context;
-typedef struct Loop Loop;
-typedef struct Queue Queue;
-typedef struct Realm Realm;
-typedef struct Runtime Runtime;
-typedef struct Scope Scope;
-typedef struct Timers Timers;
-
 /* [-0, +0, m] */
 static inline void reserve_stack(lua_State *L, int extra) {
   luaL_checkstack(L, extra + HELPER_SLOTS, "too many values");

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "repair_list.h"
+
 /* A string, because an address would differ between two copies of the library in one process. */
 static const char RUNTIME_KEY[] = "microtask.state";
 
@@ -23,6 +25,21 @@ void push_weak_table(lua_State *L, const char *mode) {
   lua_pushstring(L, mode);
   lua_setfield(L, -2, "__mode");
   lua_setmetatable(L, -2);
+}
+
+void new_root_table(lua_State *L, const Runtime *rt, Root root, const char *mode) {
+  if (mode != NULL)
+    push_weak_table(L, mode);
+  else
+    lua_newtable(L);
+  set_root(L, rt, root);
+}
+
+lua_State *new_root_stack(lua_State *L, const Runtime *rt, Root root, int slots) {
+  lua_State *thread = lua_newthread(L);
+  set_root(L, rt, root);
+  if (!lua_checkstack(thread, slots)) luaL_error(L, "not enough memory");
+  return thread;
 }
 
 void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value) {
@@ -58,53 +75,19 @@ bool in_finalizer(lua_State *L) {
   return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
-static void make_roots(lua_State *L, Runtime *rt) {
-  static const struct {
-    Root root;
-    const char *mode;
-  } tables[] = {
-      {ROOT_READY_QUEUES, NULL},  {ROOT_GROWN_QUEUES, "k"},      {ROOT_REALMS, "v"},
-      {ROOT_CLOSED_REALMS, NULL}, {ROOT_THREADS, "v"},           {ROOT_RAISED_IN_CALL, "k"},
-      {ROOT_CAUGHT, "k"},         {ROOT_REJECTED, NULL},         {ROOT_HANDLED_LATE, NULL},
-      {ROOT_GIVEN_UP, "k"},       {ROOT_RAISED_ELSEWHERE, "kv"}, {ROOT_STOPS, "k"},
-      {ROOT_TICKETS, NULL},       {ROOT_CROWDED_SCOPES, "k"},    {ROOT_SPARE_TABLES, NULL},
-      {ROOT_SITES, "k"},          {ROOT_TRACEBACKS, "k"},        {ROOT_SHIELDS, "k"},
-      {ROOT_GRANTS, NULL},        {ROOT_GRANT_RECEIPTS, "v"},    {ROOT_SCRIPT_SCOPES, "k"},
-      {ROOT_LOOSE_MEMBERS, "k"},
-  };
-  for (int root = 0; root < ROOT_COUNT; root++) {
+Runtime *runtime_new(lua_State *L, size_t size) {
+  Runtime *rt = memset(lua_newuserdatauv(L, size, 0), 0, size);
+  for (Root root = 0; root < MAX_ROOTS; root++) {
     lua_pushboolean(L, false);
     rt->roots[root] = luaL_ref(L, LUA_REGISTRYINDEX);
   }
-  for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-    if (tables[i].mode)
-      push_weak_table(L, tables[i].mode);
-    else
-      lua_newtable(L);
-    set_root(L, rt, tables[i].root);
-  }
-  lua_pushliteral(L, "andThen");
-  set_root(L, rt, ROOT_AND_THEN);
-  lua_pushliteral(L, "__call");
-  set_root(L, rt, ROOT_CALL);
-  lua_pushliteral(L, "__index");
-  set_root(L, rt, ROOT_INDEX);
-}
-
-static void make_metatables(lua_State *L, Runtime *rt) {
-  for (int type = 0; type < TYPE_COUNT; type++) {
+  set_root(L, rt, ROOT_RUNTIME);
+  for (Type type = 0; type < MAX_TYPES; type++) {
     lua_newtable(L);
     rt->metatable_addresses[type] = lua_topointer(L, -1);
     rt->metatables[type] = luaL_ref(L, LUA_REGISTRYINDEX);
   }
-}
-
-Runtime *runtime_new(lua_State *L, const Upcalls *upcalls) {
-  Runtime *rt = lua_newuserdatauv(L, sizeof *rt, 0);
-  *rt = (Runtime){.upcalls = upcalls, .starvation_jobs = 100000};
-  make_roots(L, rt);
-  set_root(L, rt, ROOT_RUNTIME);
-  make_metatables(L, rt);
+  rt->repairs = new_root_stack(L, rt, ROOT_REPAIRS, MAX_REPAIRS + 1);
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
   rt->main_thread = lua_tothread(L, -1);
   lua_pop(L, 1);

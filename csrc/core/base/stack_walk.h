@@ -50,4 +50,9 @@ INTERNAL int raise_past_handler(lua_State *L, Runtime *rt);
  */
 INTERNAL void restore_raised_error(lua_State *L, Runtime *rt);
 
+/* [-0, +0, -] For when that error has been dealt with. */
+static inline void forget_raised_error(lua_State *L, const Runtime *rt) {
+  clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
+}
+
 #endif

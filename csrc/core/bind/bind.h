@@ -2,7 +2,13 @@
 #ifndef MICROTASK_BIND_H
 #define MICROTASK_BIND_H
 
+#include "../loop/state.h"
 #include "check.h"
+
+enum { ROOT_MODULE = LOOP_ROOTS_END };
+
+static_assert((int)ROOT_MODULE < (int)MAX_ROOTS && (int)RUN_TYPES_END <= (int)MAX_TYPES,
+              "base/runtime.h must make room for more");
 
 INTERNAL void bind_promises(lua_State *L, Runtime *rt);
 INTERNAL void bind_async(lua_State *L, Runtime *rt);

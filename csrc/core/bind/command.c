@@ -6,11 +6,12 @@
 #include "../failure/frames.h"
 #include "../loop/inspect.h"
 #include "../loop/interrupt.h"
+#include "../loop/loop.h"
 #include "../loop/poller.h"
 #include "bind.h"
 
 static int lib_close_quietly(lua_State *L) {
-  upvalue_runtime(L)->loop->is_quiet = true;
+  loop_close_quietly(upvalue_runtime(L));
   return 0;
 }
 
@@ -62,7 +63,7 @@ static int lib_check_signals(lua_State *L) {
 
 static int lib_begin_exit(lua_State *L) {
   interrupt_note_stop();
-  lua_pushboolean(L, !upvalue_runtime(L)->loop->is_polling);
+  lua_pushboolean(L, !loop_state(upvalue_runtime(L))->is_polling);
   return 1;
 }
 

@@ -48,7 +48,7 @@ static int lib_spawn_in_scope(lua_State *L) {
 static int lib_label_scope(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   luaL_argcheck(L, !lua_isnoneornil(L, 1), 1, "a label expected");
-  const Scope *scope = rt->context->scope;
+  const Scope *scope = current_context(rt)->scope;
   if (scope == NULL || scope->is_hidden) return luaL_error(L, "there is no scope to label");
   context_label_scope(L, rt, 1);
   return 1;
@@ -66,7 +66,7 @@ static int lib_unwrap_async(lua_State *L) {
 static int lib_has_realm(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   lua_settop(L, 1);
-  lua_pushboolean(L, rt->has_realms && realm_of_function(L, rt) != NULL);
+  lua_pushboolean(L, context_state(rt)->has_realms && realm_of_function(L, rt) != NULL);
   return 1;
 }
 

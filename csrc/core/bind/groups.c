@@ -1,4 +1,3 @@
-#include "../promise/promise.h"
 #include "../sync/group.h"
 #include "bind.h"
 

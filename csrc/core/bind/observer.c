@@ -26,20 +26,20 @@ static int lib_marked_source(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const Node *promise = test_promise(L, rt, 1);
   reserve_stack(L, 0);
-  rt->marks_chunks = true;
+  mark_chunk_names(rt, true);
   if (promise != NULL && promise->outcome == OUTCOME_REJECTED)
     failure_push_place(L, rt, slot_push(L, 1, PROMISE_RESULT));
   else
     push_source_of_caller(L, rt);
-  rt->marks_chunks = false;
+  mark_chunk_names(rt, false);
   return 1;
 }
 
 static int lib_waiting_calls(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  rt->marks_chunks = lua_toboolean(L, 1);
+  mark_chunk_names(rt, lua_toboolean(L, 1));
   waiting_push_calls(L, rt);
-  rt->marks_chunks = false;
+  mark_chunk_names(rt, false);
   return 1;
 }
 

@@ -1,16 +1,15 @@
 /* How luv becomes the loop's poller, and how the loop hears of the drivers' waits. */
 #include "../async/scope.h"
 #include "../loop/loop.h"
+#include "../loop/poller.h"
 #include "../loop/state.h"
 #include "bind.h"
 
 static int lib_set_poller(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
   luaL_checktype(L, 1, LUA_TTABLE);
-  rt->loop->poller_descriptor = (int)luaL_checkinteger(L, 2);
+  int descriptor = (int)luaL_checkinteger(L, 2);
   lua_settop(L, 1);
-  loop_set_value(L, rt, LOOP_POLLER);
-  rt->loop->has_poller = true;
+  poller_set(L, upvalue_runtime(L), descriptor);
   return 0;
 }
 
@@ -22,7 +21,7 @@ static int lib_on_luv_loaded(lua_State *L) {
 }
 
 static int lib_set_has_waits(lua_State *L) {
-  upvalue_runtime(L)->loop->has_waits = lua_toboolean(L, 1);
+  loop_set_has_waits(upvalue_runtime(L), lua_toboolean(L, 1));
   return 0;
 }
 

@@ -19,10 +19,10 @@ static int lib_new_error(lua_State *L) {
 
 static int lib_queue_microtask(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (rt->context == rt->function_context && !rt->has_realms && default_queue_is_open(rt) &&
-      lua_gettop(L) == 1 && lua_isfunction(L, 1)) {
-    job_enqueue_directly(L, rt);
-    rt->function_jobs++;
+  if (current_context(rt) == promise_state(rt)->function_context &&
+      !context_state(rt)->has_realms && default_queue_is_open(rt) && lua_gettop(L) == 1 &&
+      lua_isfunction(L, 1)) {
+    job_enqueue_function(L, rt);
     return 0;
   }
   check_callable(L, ARGUMENT("queueMicrotask", 1));

@@ -50,7 +50,7 @@ static int lib_queue_checkpoint(lua_State *L) {
 static int lib_queue_run_one(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_queue(L, "runOne");
-  Drain drain = {.id = ++rt->serial, .is_exact = true, .is_single = true};
+  Drain drain = {.id = next_serial(rt), .is_exact = true, .is_single = true};
   lua_pushboolean(L, checkpoint_run(L, rt, 1, &drain) > 0);
   return 1;
 }
@@ -66,7 +66,7 @@ static int lib_guard_close(lua_State *L) {
 static void open_guard(lua_State *L, GuardKind kind) {
   Runtime *rt = upvalue_runtime(L);
   guard_open(L, rt, 1, kind);
-  if (!rt->context->is_in_realm) return;
+  if (!current_context(rt)->is_in_realm) return;
   push_closure(L, rt, lib_guard_close, 0);
   realm_own(L, rt, lua_gettop(L) - 1, lua_gettop(L), 0);
   lua_pop(L, 1);

@@ -4,6 +4,7 @@
 #include "../context/context.h"
 #include "../context/ownership.h"
 #include "../failure/events.h"
+#include "../promise/queue.h"
 #include "../realm/realm.h"
 #include "../run/realm_call.h"
 #include "bind.h"
@@ -15,10 +16,7 @@ static int lib_new_realm(lua_State *L) {
   luaL_checktype(L, 3, LUA_TTABLE);
   double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
   Realm *realm = realm_new(L, rt, 1, 2, 3);
-  context_push_part(L, rt, CONTEXT_REALM);
-  realm->maker = lua_touserdata(L, -1);
-  lua_setiuservalue(L, -2, REALM_MAKER);
-  rt->has_realms = true;
+  realm_note_maker(L, rt, realm);
   if (limit_ms < HUGE_VAL) realm->limit_ms = limit_ms;
   return 1;
 }
@@ -96,7 +94,7 @@ static int lib_realm_set_queue(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_REALM, "setQueue");
   check_type(L, rt, METHOD_ARGUMENT("setQueue", 2), TYPE_QUEUE);
-  if (rt->entered > 0) {
+  if (run_state(rt)->entered > 0) {
     return luaL_error(L, "cannot call 'setQueue' while a job or a realm call is executing");
   }
   realm_set_queue(L, rt, 1, 2);
@@ -105,7 +103,7 @@ static int lib_realm_set_queue(lua_State *L) {
 
 static int lib_realm_close(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (check_self(L, rt, TYPE_REALM, "close") == rt->main_realm) {
+  if (check_self(L, rt, TYPE_REALM, "close") == context_state(rt)->main_realm) {
     return luaL_error(L, "cannot close the main realm");
   }
   realm_close(L, rt, 1);

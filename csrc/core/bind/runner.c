@@ -5,19 +5,16 @@
 #include "../async/scope.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
-#include "../timer/clock.h"
-#include "../timer/task_start.h"
+#include "../loop/loop.h"
 #include "bind.h"
 
 static int lib_set_virtual_time(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   bool is_virtual = lua_toboolean(L, 1);
   lua_settop(L, 2);
-  lua_pushboolean(L, rt->timers->program_clock.is_virtual);
-  if (!lua_isnil(L, 2)) rt->loop->silence_ms = luaL_checknumber(L, 2);
-  if (is_virtual == rt->timers->program_clock.is_virtual || rt->loop->steering.is_on) return 1;
-  clock_set_virtual(rt->timers, is_virtual);
-  if (is_virtual) rt->loop->task_start = program_now(rt);
+  lua_pushboolean(L, timer_state(rt)->program_clock.is_virtual);
+  if (!lua_isnil(L, 2)) loop_set_silence_ms(rt, luaL_checknumber(L, 2));
+  drive_set_virtual_time(rt, is_virtual);
   return 1;
 }
 
@@ -38,14 +35,14 @@ static int lib_drain(lua_State *L) {
 
 static int lib_set_time_limit(lua_State *L) {
   double ms = lua_isnoneornil(L, 1) ? HUGE_VAL : check_duration(L, ARGUMENT("setTimeLimit", 1));
-  upvalue_runtime(L)->loop->time_limit = isinf(ms) ? 0 : system_clock() + ms;
+  loop_set_time_limit(upvalue_runtime(L), isinf(ms) ? 0 : system_clock() + ms);
   return 0;
 }
 
 static int lib_set_watcher(lua_State *L) {
   if (!lua_isnoneornil(L, 1)) check_callable(L, ARGUMENT("setWatcher", 1));
   lua_settop(L, 1);
-  drive_set_watcher(L);
+  drive_set_watcher(L, upvalue_runtime(L));
   return 0;
 }
 

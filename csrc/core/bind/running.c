@@ -4,6 +4,8 @@
 #include "../failure/events.h"
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
+#include "../loop/loop.h"
+#include "../timer/clock.h"
 #include "bind.h"
 
 static int lib_run(lua_State *L) {
@@ -46,13 +48,13 @@ static int lib_configure(lua_State *L) {
   static const char *const names[] = {"frameMs", "longTaskMs", "starvationJobs", NULL};
   Runtime *rt = upvalue_runtime(L);
   push_options(L, ARGUMENT("configure", 1), names);
-  double frame_ms = check_setting(L, 2, names[0], rt->timers->frame_ms);
-  double long_task_ms = check_setting(L, 3, names[1], rt->loop->long_task_ms);
-  double jobs = check_setting(L, 4, names[2], (double)rt->starvation_jobs);
+  double frame_ms = check_setting(L, 2, names[0], timer_state(rt)->frame_ms);
+  double long_task_ms = check_setting(L, 3, names[1], loop_state(rt)->long_task_ms);
+  double jobs = check_setting(L, 4, names[2], (double)run_state(rt)->starvation_jobs);
   if (isinf(frame_ms)) return luaL_error(L, "bad argument #1 to 'configure' (frameMs is infinite)");
-  rt->timers->frame_ms = frame_ms;
-  rt->loop->long_task_ms = long_task_ms;
-  rt->starvation_jobs = (lua_Integer)ceil(fmin(jobs, 0x1p60));
+  clock_set_frame_ms(rt, frame_ms);
+  loop_set_long_task_ms(rt, long_task_ms);
+  set_starvation_jobs(rt, (lua_Integer)ceil(fmin(jobs, 0x1p60)));
   return 0;
 }
 
@@ -75,11 +77,11 @@ static int lib_inspect(lua_State *L) {
 
 static int lib_loop_stats(lua_State *L) {
   const Runtime *rt = upvalue_runtime(L);
-  const Loop *loop = rt->loop;
+  const Loop *loop = loop_state(rt);
   lua_createtable(L, 0, 4);
   set_integer(L, "turns", loop->turns);
   set_integer(L, "longTasks", loop->long_tasks);
-  set_integer(L, "droppedFrames", rt->timers->dropped_frames);
+  set_integer(L, "droppedFrames", timer_state(rt)->dropped_frames);
   lua_pushnumber(L, loop->max_lag_ms);
   lua_setfield(L, -2, "maxLagMs");
   return 1;

@@ -53,7 +53,7 @@ static int lib_scope_is_cancelled(lua_State *L) {
 
 static int lib_is_cancelled(lua_State *L) {
   const Runtime *rt = upvalue_runtime(L);
-  if (!context_may_be_cancelled(rt->context)) return return_cancellation(L, false);
+  if (!context_may_be_cancelled(current_context(rt))) return return_cancellation(L, false);
   context_push(L, rt);
   return return_cancellation(L, context_cancellation(L));
 }

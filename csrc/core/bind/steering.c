@@ -10,17 +10,17 @@
 
 static Runtime *check_steered(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  if (!rt->loop->steering.is_on) luaL_error(L, "the loop is not being steered");
+  if (!loop_state(rt)->steering.is_on) luaL_error(L, "the loop is not being steered");
   return rt;
 }
 
 static int lib_begin_steering(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   drive_check_top_level(L, rt, "explore");
-  if (rt->loop->steering.is_on) return luaL_error(L, "the loop is being steered already");
+  if (loop_state(rt)->steering.is_on) return luaL_error(L, "the loop is being steered already");
   do {
     drive_drain(L, rt, true);
-  } while (rt->loop->phase != PHASE_NONE);
+  } while (loop_state(rt)->phase != PHASE_NONE);
   steering_begin(rt);
   return 0;
 }
@@ -40,13 +40,13 @@ static int lib_restart(lua_State *L) {
 static int lib_next_phase(lua_State *L) {
   Runtime *rt = check_steered(L);
   steering_advance(L, rt);
-  lua_pushboolean(L, rt->loop->phase == PHASE_IO);
+  lua_pushboolean(L, loop_state(rt)->phase == PHASE_IO);
   return 1;
 }
 
 static int lib_has_work(lua_State *L) {
   const Runtime *rt = upvalue_runtime(L);
-  lua_pushboolean(L, !list_is_empty(&rt->timers->batch) || drain_has_work(rt));
+  lua_pushboolean(L, !list_is_empty(&loop_state(rt)->batch) || drain_has_work(rt));
   return 1;
 }
 
@@ -57,7 +57,7 @@ static int lib_run_batch(lua_State *L) {
 
 static int lib_pause(lua_State *L) {
   Runtime *rt = check_steered(L);
-  rt->top_level_woken = true;
+  set_top_level_woken(rt, true);
   return 0;
 }
 
@@ -66,15 +66,13 @@ static int lib_complete(lua_State *L) {
   lua_settop(L, 1);
   reserve_stack(L, 0);
   Task *task = task_start(L, rt, TASK_COMPLETION, 0, 1, 0);
-  if (task->state != TASK_IN_LIST) return 0;
-  list_remove(task);
-  list_append(&rt->timers->batch, task);
+  if (task->state == TASK_IN_LIST) steering_add_to_batch(rt, task);
   return 0;
 }
 
 static int lib_jump(lua_State *L) {
   Runtime *rt = check_steered(L);
-  rt->loop->task_start = rt->timers->program_clock.virtual_now = luaL_checknumber(L, 1);
+  steering_jump(rt, luaL_checknumber(L, 1));
   lua_pushnumber(L, steering_sum_due_delays(rt));
   return 1;
 }
@@ -82,9 +80,10 @@ static int lib_jump(lua_State *L) {
 static int lib_look(lua_State *L) {
   const Runtime *rt = check_steered(L);
   lua_pushnumber(L, steering_next_due(rt));
-  lua_pushboolean(L, clock_has_timers(&rt->timers->program_clock));
+  lua_pushboolean(L, clock_has_timers(&timer_state(rt)->program_clock));
   lua_pushinteger(L, (lua_Integer)rt->serial);
-  lua_pushboolean(L, rt->timers->expecting_inboxes > rt->loop->steering.expecting_inboxes);
+  lua_pushboolean(L,
+                  sync_state(rt)->expecting_inboxes > loop_state(rt)->steering.expecting_inboxes);
   return 4;
 }
 
@@ -95,7 +94,8 @@ static int lib_is_alive(lua_State *L) {
 
 static int lib_has_real_timers(lua_State *L) {
   const Runtime *rt = check_steered(L);
-  lua_pushboolean(L, count_real_references(rt->timers) > rt->loop->steering.real_references);
+  lua_pushboolean(L, count_real_references(timer_state(rt)) >
+                         loop_state(rt)->steering.real_references);
   return 1;
 }
 

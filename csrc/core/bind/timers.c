@@ -80,7 +80,7 @@ static int lib_handle_cancel(lua_State *L) {
 
 static int set_ref(lua_State *L, const char *method, bool has_ref) {
   Runtime *rt = upvalue_runtime(L);
-  task_set_ref(rt->timers, check_self(L, rt, TYPE_TASK, method), has_ref);
+  task_set_ref(rt, check_self(L, rt, TYPE_TASK, method), has_ref);
   lua_settop(L, 1);
   return 1;
 }
@@ -136,7 +136,7 @@ static int lib_next_turn(lua_State *L) {
 static int lib_yield_after(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   double ms = check_ms(L, ARGUMENT("yieldAfter", 1));
-  if (program_now(rt) - rt->loop->task_start >= ms) return lib_next_turn(L);
+  if (program_now(rt) - loop_state(rt)->task_start >= ms) return lib_next_turn(L);
   promise_from(L, rt, 0);
   return 1;
 }
@@ -183,7 +183,7 @@ static void remove_real_clock(lua_State *L, const char *method) {
 
 static int lib_real_clock_now(lua_State *L) {
   remove_real_clock(L, "now");
-  lua_pushnumber(L, clock_now(&upvalue_runtime(L)->timers->real_clock));
+  lua_pushnumber(L, clock_now(&timer_state(upvalue_runtime(L))->real_clock));
   return 1;
 }
 

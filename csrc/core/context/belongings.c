@@ -6,7 +6,7 @@
 /* [-0, +0, e] For the realm on top. */
 static void add_closer(lua_State *L, Runtime *rt, Index resource, Index closer) {
   const Realm *realm = lua_touserdata(L, -1);
-  if (realm == rt->main_realm) return;
+  if (realm == context_state(rt)->main_realm) return;
   if (realm->is_closed) {
     lua_pushvalue(L, closer);
     lua_pushvalue(L, resource);
@@ -21,7 +21,7 @@ static void add_closer(lua_State *L, Runtime *rt, Index resource, Index closer) 
 }
 
 void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index callable) {
-  if (!rt->has_realms) return;
+  if (!context_state(rt)->has_realms) return;
   Index top = lua_gettop(L);
   reserve_stack(L, 0);
   context_push_part(L, rt, CONTEXT_REALM);
@@ -29,7 +29,7 @@ void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index ca
   if (callable != 0) {
     lua_pushvalue(L, callable);
     const Realm *own = realm_of_function(L, rt);
-    if (own != NULL && own != rt->context->realm) add_closer(L, rt, resource, closer);
+    if (own != NULL && own != current_context(rt)->realm) add_closer(L, rt, resource, closer);
   }
   lua_settop(L, top);
 }
@@ -46,7 +46,7 @@ static int call_listener(lua_State *L) {
   context_push_restorer(L, rt, CONTEXT_REALM);
   lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
   lua_rotate(L, 1, 3);
-  if (realm != rt->context->realm) {
+  if (realm != current_context(rt)->realm) {
     lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
     context_change(L, rt, CONTEXT_REALM);
   }
@@ -58,7 +58,7 @@ void realm_push_listener(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   lua_pushvalue(L, callable);
   if (realm_of_function(L, rt) == NULL) context_push_part(L, rt, CONTEXT_REALM);
-  lua_pushlightuserdata(L, &rt->wrapper_mark);
+  lua_pushlightuserdata(L, &edit_context_state(rt)->wrapper_mark);
   context_push_part(L, rt, CONTEXT_REALM);
   push_closure(L, rt, call_listener, LISTENER_ADDER - 1);
 }
@@ -83,7 +83,7 @@ bool realm_listener_may_hear(lua_State *L, Index listener, const Realm *owner, I
 
 void realm_push_owner_of_listener(lua_State *L, const Runtime *rt, Index listener) {
   lua_getupvalue(L, listener, LISTENER_ADDER);
-  if (lua_touserdata(L, -1) != rt->main_realm) return;
+  if (lua_touserdata(L, -1) != context_state(rt)->main_realm) return;
   lua_pop(L, 1);
   lua_getupvalue(L, listener, WRAPPER_REALM);
 }

@@ -8,7 +8,7 @@ static Context *make_context(lua_State *L, const Runtime *rt) {
                        .scope = lua_touserdata(L, before_parts + CONTEXT_SCOPE),
                        .has_locals = !lua_isnil(L, before_parts + CONTEXT_LOCALS),
                        .has_label = !lua_isnil(L, before_parts + CONTEXT_LABEL)};
-  context->is_in_realm = context->realm != rt->main_realm;
+  context->is_in_realm = context->realm != context_state(rt)->main_realm;
   context->is_cancellable = context->is_in_realm || context->scope != NULL;
   lua_insert(L, before_parts + 1);
   for (int part = CONTEXT_LABEL; part >= CONTEXT_REALM; part--) {
@@ -17,16 +17,18 @@ static Context *make_context(lua_State *L, const Runtime *rt) {
   return context;
 }
 
-void contexts_open(lua_State *L, Runtime *rt) {
-  push_root(L, rt, ROOT_MAIN_REALM);
+void contexts_open(lua_State *L, Runtime *rt, void (*realm_changed)(lua_State *, Runtime *)) {
+  ContextState *state = edit_context_state(rt);
+  state->realm_changed = realm_changed;
+  state->main_realm = lua_touserdata(L, -1);
+  lua_pushvalue(L, -1);
+  set_root(L, rt, ROOT_MAIN_REALM);
   lua_settop(L, lua_gettop(L) + CONTEXT_LABEL - CONTEXT_REALM);
   Context *context = make_context(L, rt);
   context->promise_count = PROMISES_BEFORE_METATABLE;
   context->metatable_reference = rt->metatables[TYPE_PROMISE];
-  rt->context = rt->default_context = rt->function_context = context;
+  state->current = state->default_context = context;
   lua_pushvalue(L, -1);
-  lua_pushvalue(L, -1);
-  set_root(L, rt, ROOT_FUNCTION_CONTEXT);
   set_root(L, rt, ROOT_DEFAULT_CONTEXT);
   set_root(L, rt, ROOT_CONTEXT);
 }
@@ -55,23 +57,25 @@ static void make_metatable(lua_State *L, Runtime *rt) {
 
 /* A finalizer that runs during the allocation may leave another context behind. */
 void context_install_metatable(lua_State *L, Runtime *rt) {
+  ContextState *state = edit_context_state(rt);
   luaL_checkstack(L, CONTEXT_METATABLE + 2, NULL);
-  while (rt->context->metatable_reference == 0 && rt->context->metatable == NULL)
+  while (current_context(rt)->metatable_reference == 0 && current_context(rt)->metatable == NULL)
     make_metatable(L, rt);
-  if (rt->context->metatable_reference != 0) return;
-  if (rt->metatable_context != NULL) rt->metatable_context->metatable_reference = 0;
+  if (current_context(rt)->metatable_reference != 0) return;
+  if (state->metatable_context != NULL) state->metatable_context->metatable_reference = 0;
   context_push_part(L, rt, CONTEXT_METATABLE);
   set_root(L, rt, ROOT_PROMISE_METATABLE);
-  rt->metatable_context = rt->context;
-  rt->promise_metatable = rt->context->metatable;
-  rt->context->metatable_reference = rt->roots[ROOT_PROMISE_METATABLE];
+  state->metatable_context = current_context(rt);
+  state->promise_metatable = current_context(rt)->metatable;
+  current_context(rt)->metatable_reference = rt->roots[ROOT_PROMISE_METATABLE];
 }
 
 void context_uninstall_metatable(lua_State *L, Runtime *rt) {
-  if (rt->metatable_context == NULL) return;
-  rt->metatable_context->metatable_reference = 0;
-  rt->metatable_context = NULL;
-  rt->promise_metatable = NULL;
+  ContextState *state = edit_context_state(rt);
+  if (state->metatable_context == NULL) return;
+  state->metatable_context->metatable_reference = 0;
+  state->metatable_context = NULL;
+  state->promise_metatable = NULL;
   clear_root(L, rt, ROOT_PROMISE_METATABLE);
 }
 
@@ -81,7 +85,7 @@ void context_derive(lua_State *L, Runtime *rt, int part) {
   for (int each = CONTEXT_REALM; each <= CONTEXT_LABEL; each++) lua_getiuservalue(L, base, each);
   if (!lua_rawequal(L, value, value + part)) {
     lua_copy(L, value, value + part);
-    bool is_default = lua_touserdata(L, value + CONTEXT_REALM) == rt->main_realm &&
+    bool is_default = lua_touserdata(L, value + CONTEXT_REALM) == context_state(rt)->main_realm &&
                       lua_isnil(L, value + CONTEXT_SCOPE) && lua_isnil(L, value + CONTEXT_LOCALS) &&
                       lua_isnil(L, value + CONTEXT_LABEL);
     if (is_default)
@@ -180,11 +184,11 @@ static void inherit_part(lua_State *L, const Runtime *rt, int part) {
 }
 
 void context_init_inside(lua_State *L, const Runtime *rt, Context *context) {
-  *context = (Context){.realm = rt->context->realm,
+  *context = (Context){.realm = current_context(rt)->realm,
                        .scope = (Scope *)context,
-                       .has_locals = rt->context->has_locals,
-                       .has_label = rt->context->has_label,
-                       .is_in_realm = rt->context->is_in_realm,
+                       .has_locals = current_context(rt)->has_locals,
+                       .has_label = current_context(rt)->has_label,
+                       .is_in_realm = current_context(rt)->is_in_realm,
                        .is_cancellable = true};
   lua_pushvalue(L, -1);
   lua_setiuservalue(L, -2, CONTEXT_SCOPE);
@@ -201,11 +205,11 @@ void context_label_scope(lua_State *L, Runtime *rt, Index label) {
   context_push(L, rt);
   lua_pushvalue(L, label);
   lua_setiuservalue(L, -2, CONTEXT_LABEL);
-  rt->context->has_label = true;
-  if ((Context *)rt->context->scope == rt->context) return;
+  current_context(rt)->has_label = true;
+  if ((Context *)current_context(rt)->scope == current_context(rt)) return;
   replace_with_user_value(L, CONTEXT_SCOPE);
   set_user_value(L, lua_gettop(L), CONTEXT_LABEL, label);
-  ((Context *)rt->context->scope)->has_label = true;
+  ((Context *)current_context(rt)->scope)->has_label = true;
 }
 
 bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, int part) {

@@ -31,8 +31,9 @@ struct Context {
   bool is_cancellable; /* it has a scope, or a realm that can be closed */
 };
 
-/* [-0, +0, m] Makes the default context, and enters it. */
-INTERNAL void contexts_open(lua_State *L, Runtime *rt);
+/* [-1, +0, m] Makes the realm on top the main one, and enters a default context that has it. */
+INTERNAL void contexts_open(lua_State *L, Runtime *rt,
+                            void (*realm_changed)(lua_State *, Runtime *));
 
 /* [-0, +0, m] Gives the current context a `metatable_reference`. */
 INTERNAL void context_install_metatable(lua_State *L, Runtime *rt);
@@ -93,17 +94,44 @@ static inline void context_push_part(lua_State *L, const Runtime *rt, int part) 
 
 /* [-1, +0, -] Makes the context on top the current one. */
 static inline void context_enter(lua_State *L, Runtime *rt) {
-  const Realm *before = rt->context->realm;
-  rt->context = lua_touserdata(L, -1);
-  if (UNLIKELY(rt->context->realm != before)) rt->upcalls->realm_changed(L, rt);
+  const Realm *before = current_context(rt)->realm;
+  edit_context_state(rt)->current = lua_touserdata(L, -1);
+  if (UNLIKELY(current_context(rt)->realm != before)) context_state(rt)->realm_changed(L, rt);
   set_root(L, rt, ROOT_CONTEXT);
 }
 
 /* [-0, +0, -] Enters the default context. */
 HOT void context_reset(lua_State *L, Runtime *rt) {
-  if (rt->context == rt->default_context) return;
+  if (current_context(rt) == context_state(rt)->default_context) return;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   context_enter(L, rt);
+}
+
+/* [-0, +0, -] Whether the metatable on top is that of some context's promises. */
+static inline bool has_context_key(lua_State *L, const Runtime *rt) {
+  bool has_key = lua_rawgetp(L, -1, rt) != LUA_TNIL;
+  lua_pop(L, 1);
+  return has_key;
+}
+
+/* [-0, +(0|1), -] As `test_type`, but a match leaves the metatable pushed, which saves a call. */
+HOT void *peek_type(lua_State *L, const Runtime *rt, int value, Type type) {
+  void *object = lua_touserdata(L, value);
+  if (object == NULL || !lua_getmetatable(L, value)) return NULL;
+  const void *metatable = lua_topointer(L, -1);
+  if (metatable == rt->metatable_addresses[type]) return object;
+  if (type == TYPE_PROMISE &&
+      (metatable == context_state(rt)->promise_metatable || has_context_key(L, rt)))
+    return object;
+  lua_pop(L, 1);
+  return NULL;
+}
+
+/* [-0, +0, -] The userdata at `value` if it is of that type, or else NULL. */
+HOT void *test_type(lua_State *L, const Runtime *rt, int value, Type type) {
+  void *object = peek_type(L, rt, value, type);
+  if (object != NULL) lua_pop(L, 1);
+  return object;
 }
 
 #endif

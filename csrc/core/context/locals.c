@@ -27,7 +27,7 @@ void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
 }
 
 bool context_push_local(lua_State *L, Runtime *rt, Index local) {
-  if (!rt->context->has_locals) return false;
+  if (!current_context(rt)->has_locals) return false;
   context_push(L, rt);
   replace_with_user_value(L, CONTEXT_LOCALS);
   lua_pushvalue(L, local);

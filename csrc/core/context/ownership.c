@@ -93,7 +93,7 @@ static int call_bound(lua_State *L) {
 }
 
 void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function) {
-  lua_pushlightuserdata(L, &rt->wrapper_mark);
+  lua_pushlightuserdata(L, &edit_context_state(rt)->wrapper_mark);
   push_closure(L, rt, function, WRAPPER_MARK - 1);
 }
 
@@ -108,6 +108,41 @@ void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
   lua_pushvalue(L, callable);
   lua_pushvalue(L, realm);
   wrapper_new(L, rt, call_bound);
+}
+
+void ownership_open(lua_State *L, Runtime *rt) {
+  new_root_table(L, rt, ROOT_REALMS, "v");
+  new_root_table(L, rt, ROOT_CLOSED_REALMS, NULL);
+  lua_pushliteral(L, "__call");
+  set_root(L, rt, ROOT_CALL);
+}
+
+void realm_register(lua_State *L, Runtime *rt, Realm *realm) {
+  realm->id = edit_context_state(rt)->realm_ids++;
+  push_root(L, rt, ROOT_REALMS);
+  lua_pushvalue(L, -2);
+  lua_rawseti(L, -2, realm->id);
+  lua_pop(L, 1);
+}
+
+void realm_note_maker(lua_State *L, Runtime *rt, Realm *realm) {
+  context_push_part(L, rt, CONTEXT_REALM);
+  realm->maker = lua_touserdata(L, -1);
+  lua_setiuservalue(L, -2, REALM_MAKER);
+  edit_context_state(rt)->has_realms = true;
+}
+
+void realm_set_closed_stand_in(lua_State *L, Runtime *rt) {
+  set_root(L, rt, ROOT_CLOSED_REALM);
+}
+
+void realm_remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
+  push_root(L, rt, ROOT_CLOSED_REALMS);
+  lua_rawgeti(L, -1, id / 64 + 1);
+  lua_Unsigned bits = (lua_Unsigned)lua_tointeger(L, -1) | (lua_Unsigned)1 << (id & 63);
+  lua_pushinteger(L, (lua_Integer)bits);
+  lua_rawseti(L, -3, id / 64 + 1);
+  lua_pop(L, 2);
 }
 
 /* [-1, +1, -] Replaces a Lua function with its realm, or with nil. */
@@ -138,7 +173,8 @@ static void find_by_chunk_name(lua_State *L, Runtime *rt) {
 /* [-1, +1, -] Replaces a wrapper with an upvalue, and any other C function with nil. */
 static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
   Index function = lua_gettop(L);
-  if (lua_getupvalue(L, function, WRAPPER_MARK) && lua_touserdata(L, -1) == &rt->wrapper_mark)
+  if (lua_getupvalue(L, function, WRAPPER_MARK) &&
+      lua_touserdata(L, -1) == &context_state(rt)->wrapper_mark)
     lua_getupvalue(L, function, upvalue);
   else
     lua_pushnil(L);
@@ -186,7 +222,7 @@ void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   const Realm *realm = realm_of_function(L, rt);
   if (realm == NULL) return;
-  if (realm == rt->context->realm)
+  if (realm == current_context(rt)->realm)
     lua_pop(L, 1);
   else
     context_change(L, rt, CONTEXT_REALM);

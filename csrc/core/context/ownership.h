@@ -7,6 +7,21 @@
 /* The upvalues of a wrapper: what `async`, `asyncGenerator` or `realm:bind` returns. */
 enum { WRAPPER_CALLABLE = 2, WRAPPER_REALM, WRAPPER_MARK };
 
+/* [-0, +0, m] */
+INTERNAL void ownership_open(lua_State *L, Runtime *rt);
+
+/* [-0, +0, m] Gives the new realm on top the id by which its functions will find it. */
+INTERNAL void realm_register(lua_State *L, Runtime *rt, Realm *realm);
+
+/* [-0, +0, -] Notes that the program has made the realm on top, in the current one. */
+INTERNAL void realm_note_maker(lua_State *L, Runtime *rt, Realm *realm);
+
+/* [-0, +0, m] Keeps the functions of a realm closed even after the realm has been collected. */
+INTERNAL void realm_remember_closed(lua_State *L, Runtime *rt, lua_Integer id);
+
+/* [-1, +0, -] Sets the closed realm that such functions then belong to. */
+INTERNAL void realm_set_closed_stand_in(lua_State *L, Runtime *rt);
+
 /* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
 INTERNAL void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function);
 

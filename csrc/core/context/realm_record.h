@@ -5,7 +5,7 @@
 #ifndef MICROTASK_REALM_RECORD_H
 #define MICROTASK_REALM_RECORD_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 enum {
   REALM_QUEUE = 1,

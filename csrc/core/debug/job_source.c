@@ -21,7 +21,7 @@ static int count_frames_above_boundary(const Runtime *rt, lua_State *thread) {
 
 void push_source_of_caller(lua_State *L, Runtime *rt) {
   lua_State *thread = L;
-  for (const Activation *active = rt->active;; active = active->outer) {
+  for (const Activation *active = async_state(rt)->active;; active = active->outer) {
     if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return;
     if (active == NULL || active->thread != thread || active->queue != NULL) break;
     thread = active->resumer;

@@ -32,12 +32,12 @@ static void push_job_details(lua_State *L, Runtime *rt) {
 static int call_with_details(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   reserve_stack(L, 0);
-  rt->marks_chunks = true;
+  mark_chunk_names(rt, true);
   if (test_type(L, rt, STEP_QUEUE, TYPE_QUEUE))
     push_job_details(L, rt);
   else if (test_promise(L, rt, STEP_SUBJECT) || test_type(L, rt, STEP_SUBJECT, TYPE_GENERATOR))
     push_source_of_call(L, rt, STEP_SUBJECT);
-  rt->marks_chunks = false;
+  mark_chunk_names(rt, false);
   lua_pushvalue(L, lua_upvalueindex(2));
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, 0);

@@ -1,7 +1,6 @@
 #include "waiting.h"
 
 #include "../async/activation.h"
-#include "../async/operation.h"
 #include "../async/thread_list.h"
 #include "../promise/reaction_list.h"
 #include "traceback.h"

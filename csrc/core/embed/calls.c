@@ -1,8 +1,11 @@
 /* Calls between the host and Lua, in both directions. */
+#include "../async/activation.h"
 #include "../base/stack_walk.h"
+#include "../bind/bind.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../loop/drive.h"
+#include "../loop/loop.h"
 #include "../loop/mailbox.h"
 #include "../realm/watchdog.h"
 #include "../timer/clock.h"
@@ -17,12 +20,12 @@ Runtime *embed_runtime(lua_State *L) {
 
 /* luv gives whole milliseconds, so the same deadline may seem to have moved by one. */
 void embed_wake_host(lua_State *L, Runtime *rt) {
-  Loop *loop = rt->loop;
+  const Loop *loop = loop_state(rt);
   if (!loop->is_watched || rt->depth > 0 || rt->closed || watchdog_is_terminating(rt)) return;
   double ms = drive_ms_until_due(L, rt);
   double due = program_now(rt) + ms;
   if (ms < 0 || due + 1 >= loop->host_wakes_at) return;
-  loop->host_wakes_at = due;
+  loop_set_host_wakes_at(rt, due);
   wakeup_send(&loop->mailbox->wakeup);
 }
 

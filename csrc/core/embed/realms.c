@@ -2,6 +2,7 @@
 
 #include "../bind/check.h"
 #include "../realm/realm.h"
+#include "../realm/state.h"
 #include "embed.h"
 
 void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_ms) {
@@ -93,7 +94,7 @@ mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results) {
 mt_status mt_realm_close(lua_State *L, int realm) {
   Runtime *rt = runtime_find(L);
   Realm *state = rt != NULL ? test_type(L, rt, realm, TYPE_REALM) : NULL;
-  bool can_close = state != NULL && state != rt->main_realm;
+  bool can_close = state != NULL && state != context_state(rt)->main_realm;
   if (can_close) realm_mark_closed(rt, state);
   mt_status status = embed_try_method(L, realm, "close", 0, 0);
   if (status != MT_ERROR || !can_close || !state->needs_unwinding) return status;

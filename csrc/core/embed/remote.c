@@ -40,10 +40,10 @@ int mt_terminate(mt_remote *remote) {
 static void begin_termination(lua_State *L, lua_Debug *frame) {
   (void)frame;
   Runtime *rt = runtime_find(L);
-  if (rt->loop->is_polling) return;
+  if (loop_state(rt)->is_polling) return;
   hook_withdraw(L, rt, HOOK_INTERRUPT);
   if (!watchdog_is_terminating(rt)) return;
-  watchdog_allow_termination(rt, rt->watchdog.request);
+  watchdog_allow_termination(rt, realm_state(rt)->watchdog.request);
   watchdog_watch_thread(L, rt);
 }
 
@@ -51,10 +51,10 @@ void mt_terminate_in_handler(mt_remote *remote, lua_State *coroutine) {
   Runtime *rt = remote->runtime;
   if (rt == NULL) return;
   shared_exchange(&remote->wants_termination, true);
-  rt->watchdog.request = &remote->wants_termination;
+  watchdog_set_request(rt, &remote->wants_termination);
   HookRequest request = {.callback = begin_termination, .mask = LUA_MASKCOUNT, .count = 1};
   hook_request(rt->main_thread, rt, HOOK_INTERRUPT, request);
-  if (rt->active != NULL) hook_apply(rt->active->thread, rt);
+  if (async_state(rt)->active != NULL) hook_apply(async_state(rt)->active->thread, rt);
   if (coroutine != NULL) hook_apply(coroutine, rt);
   wakeup_send(&remote->wakeup);
 }

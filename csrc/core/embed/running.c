@@ -3,6 +3,7 @@
 
 #include "../loop/drain.h"
 #include "../loop/drive.h"
+#include "../loop/loop.h"
 #include "../loop/mailbox.h"
 #include "../loop/poller.h"
 #include "../timer/clock.h"
@@ -14,9 +15,9 @@ static int attempt_step(lua_State *L, void *data) {
   Runtime *rt = embed_runtime(L);
   drive_check_top_level(L, rt, "mt_step");
   double wait_ms = drive_step(L, rt, *ms >= 0 ? *ms : HUGE_VAL);
-  if (wait_ms < 0 && rt->loop->ticket_count > 0) wait_ms = HUGE_VAL;
+  if (wait_ms < 0 && loop_state(rt)->ticket_count > 0) wait_ms = HUGE_VAL;
   *ms = wait_ms < 0 ? MT_IDLE : poller_shorten(L, rt, wait_ms);
-  rt->loop->host_wakes_at = wait_ms < 0 ? HUGE_VAL : program_now(rt) + *ms;
+  loop_set_host_wakes_at(rt, wait_ms < 0 ? HUGE_VAL : program_now(rt) + *ms);
   return 0;
 }
 
@@ -30,7 +31,7 @@ mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
 static int attempt_run(lua_State *L, void *unused) {
   (void)unused;
   embed_call(L, NULL, "run", 0, 0);
-  embed_runtime(L)->loop->host_wakes_at = HUGE_VAL;
+  loop_set_host_wakes_at(embed_runtime(L), HUGE_VAL);
   return 0;
 }
 
@@ -41,8 +42,8 @@ mt_status mt_run(lua_State *L) {
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
   Runtime *rt = embed_runtime(L);
   descriptors[0] = mailbox_open(L, rt)->wakeup.descriptor;
-  descriptors[1] = rt->loop->poller_descriptor;
-  rt->loop->is_watched = true;
+  descriptors[1] = loop_state(rt)->poller_descriptor;
+  loop_note_watched(rt);
   if (drain_has_work(rt)) embed_wake_host(L, rt);
   return descriptors[1] >= 0 ? 2 : 1;
 }

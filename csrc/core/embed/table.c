@@ -5,8 +5,6 @@
 #include "../../include/microtask_module.h"
 #include "../async/scope.h"
 #include "../bind/bind.h"
-#include "../loop/mailbox.h"
-#include "embed.h"
 
 /* Where the first release kept its runtime. It has no table. */
 #define OLD_RUNTIME_KEY "microtask.runtime"
@@ -20,7 +18,7 @@
 static const mt_api API = {
     .version = MT_API_VERSION,
     .build = BUILD_NAME,
-    .layout = sizeof(Runtime) + 31 * (sizeof(Loop) + 31 * (sizeof(Timers) + 31 * sizeof(Scope))),
+    .layout = sizeof(Loop) + 31 * sizeof(Scope),
     .keep_loaded = system_keep_loaded,
     .push = mt_push,
     .queue_new = mt_queue_new,

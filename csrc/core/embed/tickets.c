@@ -1,27 +1,14 @@
 /* Promises that the host settles. Each is a cancellable operation, kept in ROOT_TICKETS. */
 #include "../base/errors.h"
+#include "../loop/loop.h"
 #include "../loop/mailbox.h"
 #include "embed.h"
 
 enum { TICKET_RESOLVE = 1, TICKET_REJECT, TICKET_CANCEL };
 
-/* [-0, +(0|1), -] Takes a ticket's three functions, if it is still good. */
-static bool take_ticket(lua_State *L, Runtime *rt, mt_ticket ticket) {
-  push_root(L, rt, ROOT_TICKETS);
-  if (lua_rawgeti(L, -1, ticket) == LUA_TNIL) {
-    lua_pop(L, 2);
-    return false;
-  }
-  lua_pushnil(L);
-  lua_rawseti(L, -3, ticket);
-  lua_remove(L, -2);
-  rt->loop->ticket_count--;
-  return true;
-}
-
 /* Upvalue 2 is the ticket, and 3 the host's callback or nil. */
 static int cancel_ticket(lua_State *L) {
-  if (!take_ticket(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)))) return 0;
+  if (!loop_take_ticket(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)))) return 0;
   lua_pushvalue(L, lua_upvalueindex(3));
   lua_pushvalue(L, 1);
   if (!lua_isnil(L, -2)) lua_call(L, 1, 0);
@@ -30,23 +17,19 @@ static int cancel_ticket(lua_State *L) {
 
 /* The start of the operation. Upvalue 2 is the ticket, and 3 the function that stops it. */
 static int issue_ticket(lua_State *L) {
-  Runtime *rt = upvalue_runtime(L);
   lua_pushvalue(L, lua_upvalueindex(3));
-  push_root(L, rt, ROOT_TICKETS);
   lua_createtable(L, TICKET_CANCEL, 0);
   for (int which = TICKET_RESOLVE; which <= TICKET_CANCEL; which++) {
     lua_pushvalue(L, which);
     lua_rawseti(L, -2, which);
   }
-  lua_rawseti(L, -2, lua_tointeger(L, lua_upvalueindex(2)));
-  rt->loop->ticket_count++;
-  lua_pushvalue(L, lua_upvalueindex(3));
+  loop_add_ticket(L, upvalue_runtime(L), lua_tointeger(L, lua_upvalueindex(2)));
   return 1;
 }
 
 mt_ticket mt_promise_new(lua_State *L, mt_callback on_cancel, void *data) {
   Runtime *rt = embed_runtime(L);
-  mt_ticket ticket = (mt_ticket)++rt->serial;
+  mt_ticket ticket = (mt_ticket)next_serial(rt);
   lua_pushinteger(L, ticket);
   lua_pushinteger(L, ticket);
   if (on_cancel != NULL)
@@ -65,13 +48,13 @@ mt_ticket mt_promise_new(lua_State *L, mt_callback on_cancel, void *data) {
 /* [-n, +0, v] */
 static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
   Runtime *rt = embed_runtime(L);
-  if (!take_ticket(L, rt, ticket)) {
+  if (!loop_take_ticket(L, rt, ticket)) {
     lua_pop(L, n);
     return false;
   }
   /* Even with no job to run, the loop may now have nothing left to wait for. */
-  if (rt->loop->is_watched && rt->depth == 0 && !rt->closed)
-    wakeup_send(&rt->loop->mailbox->wakeup);
+  if (loop_state(rt)->is_watched && rt->depth == 0 && !rt->closed)
+    wakeup_send(&loop_state(rt)->mailbox->wakeup);
   lua_rawgeti(L, -1, which);
   lua_remove(L, -2);
   lua_insert(L, -(n + 1));
@@ -116,5 +99,5 @@ void mt_on_close(lua_State *L, mt_callback callback, void *data) {
   loop_set_value(L, rt, LOOP_CLOSE_LISTENER);
   lua_pushcfunction(L, cancel_all_tickets);
   loop_set_value(L, rt, LOOP_CANCEL_TICKETS);
-  rt->loop->is_quiet = true;
+  loop_close_quietly(rt);
 }

@@ -10,17 +10,18 @@
 #include "frames.h"
 #include "listeners.h"
 #include "origin.h"
+#include "source.h"
 
 static void refresh_listened(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_LISTENERS);
-  rt->listened = 0;
+  edit_failure_state(rt)->listened = 0;
   for (int event = 0; event < EVENT_COUNT; event++) {
     lua_rawgeti(L, -1, event + 1);
-    if (!listeners_are_none(L, lua_gettop(L))) rt->listened |= 1U << event;
+    if (!listeners_are_none(L, lua_gettop(L))) edit_failure_state(rt)->listened |= 1U << event;
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
-  set_feature(rt, FEATURE_OBSERVED, rt->listened >> EVENT_INIT);
+  set_feature(rt, FEATURE_OBSERVED, failure_state(rt)->listened >> EVENT_INIT);
 }
 
 void events_open(lua_State *L, Runtime *rt) {
@@ -71,9 +72,9 @@ static bool try_callback(lua_State *L, Runtime *rt, int n, int results, const ch
   Index catcher = lua_gettop(L) - n;
   push_root(L, rt, ROOT_CATCHER);
   lua_insert(L, catcher);
-  rt->callback_depth++;
+  edit_failure_state(rt)->callback_depth++;
   int status = call_without_await(L, rt, n, results, catcher, what);
-  rt->callback_depth--;
+  edit_failure_state(rt)->callback_depth--;
   lua_remove(L, catcher);
   return status == LUA_OK;
 }
@@ -133,7 +134,7 @@ static bool listener_hears(lua_State *L, const Runtime *rt, Index failure) {
 
 bool failure_is_heard(lua_State *L, Runtime *rt, Index failure, Event event) {
   if (!events_heard(rt, event)) return false;
-  if (!rt->has_realms) return true;
+  if (!context_state(rt)->has_realms) return true;
   reserve_stack(L, 0);
   Index array = push_listeners_of(L, rt, event);
   listeners_to_array(L);
@@ -285,20 +286,20 @@ static int emit_protected(lua_State *L) {
 /* The runtime is in the middle of a step, which even a failed report must not cut. */
 void observe_event(lua_State *L, Runtime *rt, Event event, int n) {
   Index top = lua_gettop(L) - n;
-  if (!rt->in_observer && events_heard(rt, event) && lua_checkstack(L, 3)) {
+  if (!failure_state(rt)->in_observer && events_heard(rt, event) && lua_checkstack(L, 3)) {
     lua_pushcfunction(L, emit_protected);
     lua_pushlightuserdata(L, rt);
     lua_pushinteger(L, event);
     lua_rotate(L, top + 1, 3);
-    rt->in_observer = true;
+    edit_failure_state(rt)->in_observer = true;
     lua_pcall(L, n + 2, 0, 0);
-    rt->in_observer = false;
+    edit_failure_state(rt)->in_observer = false;
   }
   lua_settop(L, top);
 }
 
 bool observe_wants_steps(const Runtime *rt) {
-  return !rt->in_observer && events_heard(rt, EVENT_STEP);
+  return !failure_state(rt)->in_observer && events_heard(rt, EVENT_STEP);
 }
 
 void observe_step(lua_State *L, Runtime *rt, const char *step, int n) {
@@ -344,9 +345,9 @@ void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   lua_pushstring(L, event == EVENT_UNCAUGHT_ERROR     ? "uncaught error"
                     : event == EVENT_SUPPRESSED_ERROR ? "suppressed error"
                                                       : "unhandled rejection");
-  rt->marks_chunks = true;
+  mark_chunk_names(rt, true);
   failure_push_report(L, rt, failure, "");
-  rt->marks_chunks = false;
+  mark_chunk_names(rt, false);
   lua_pushboolean(L, event != EVENT_SUPPRESSED_ERROR && !failure_is_heard(L, rt, failure, event));
   observe_step(L, rt, "failed", 3);
 }

@@ -5,7 +5,7 @@
 #ifndef MICROTASK_EVENTS_H
 #define MICROTASK_EVENTS_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 typedef enum Event {
   EVENT_UNCAUGHT_ERROR,
@@ -58,7 +58,7 @@ INTERNAL int raise_uncaught(lua_State *L, Runtime *rt, Index failure, const char
 INTERNAL bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *what);
 
 HOT bool events_heard(const Runtime *rt, Event event) {
-  return (rt->listened >> event) & 1U;
+  return (failure_state(rt)->listened >> event) & 1U;
 }
 
 /*

@@ -46,7 +46,7 @@ Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level)
     lua_setiuservalue(L, -2, FAILURE_FUNCTIONS + i);
     failure->frames[i] = (Frame){frame.name, frame.namewhat, frame.currentline};
   }
-  if (rt->context != rt->default_context) {
+  if (current_context(rt) != context_state(rt)->default_context) {
     context_push(L, rt);
     lua_setiuservalue(L, -2, FAILURE_CONTEXT);
   }
@@ -178,6 +178,9 @@ static int catch_failure(lua_State *L) {
 }
 
 void failures_open(lua_State *L, Runtime *rt) {
+  new_root_table(L, rt, ROOT_RAISED_IN_CALL, "k");
+  new_root_table(L, rt, ROOT_RAISED_ELSEWHERE, "kv");
+  new_root_table(L, rt, ROOT_CAUGHT, "k");
   push_closure(L, rt, catch_failure, 0);
   set_root(L, rt, ROOT_CATCHER);
 }

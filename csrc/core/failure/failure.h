@@ -6,7 +6,7 @@
 #ifndef MICROTASK_FAILURE_H
 #define MICROTASK_FAILURE_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* The function of frame `i` is user value `FAILURE_FUNCTIONS + i`. */
 enum {

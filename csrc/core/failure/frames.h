@@ -2,7 +2,7 @@
 #ifndef MICROTASK_FRAMES_H
 #define MICROTASK_FRAMES_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 #define AWAITED "awaited at"
 

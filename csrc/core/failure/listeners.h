@@ -5,7 +5,7 @@
 #ifndef MICROTASK_LISTENERS_H
 #define MICROTASK_LISTENERS_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +1, m] Pushes an empty list. */
 INTERNAL void listeners_new(lua_State *L);

@@ -8,7 +8,7 @@
 #ifndef MICROTASK_ORIGIN_H
 #define MICROTASK_ORIGIN_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-1, +0, -] Places the failure below the context on top. */
 INTERNAL void failure_place(lua_State *L);

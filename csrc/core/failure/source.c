@@ -11,7 +11,8 @@ const char *push_chunk_name(lua_State *L, const Runtime *rt, const lua_Debug *in
   bool is_named = *info->source == '@' || *info->source == '=';
   if (!is_named || info->srclen > MAX_NAME_SIZE) return lua_pushstring(L, info->short_src);
   size_t shown = strlen(info->source);
-  if (!rt->marks_chunks || shown == info->srclen) return lua_pushstring(L, info->source + 1);
+  if (!failure_state(rt)->marks_chunks || shown == info->srclen)
+    return lua_pushstring(L, info->source + 1);
   return lua_pushfstring(L, "%s\1%s\1", info->source + 1, info->source + shown + 1);
 }
 

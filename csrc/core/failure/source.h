@@ -2,7 +2,7 @@
 #ifndef MICROTASK_SOURCE_H
 #define MICROTASK_SOURCE_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* How far to look on a stack for the user's code. */
 #define MAX_FRAMES_SEARCHED 64
@@ -15,6 +15,11 @@ INTERNAL bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int
  * apart a realm's chunks of one name, so for it their hidden part follows, between two bytes 1.
  */
 INTERNAL const char *push_chunk_name(lua_State *L, const Runtime *rt, const lua_Debug *info);
+
+/* Turns that on, for names that a tracer will get, or off again. */
+static inline void mark_chunk_names(Runtime *rt, bool is_on) {
+  edit_failure_state(rt)->marks_chunks = is_on;
+}
 
 /* Each pushes a string, or else nil. [-0, +1, m] */
 INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function);

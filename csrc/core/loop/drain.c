@@ -9,6 +9,7 @@
 #include "../debug/job_source.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
+#include "../realm/watchdog.h"
 #include "../run/recovery.h"
 #include "../run/repair.h"
 #include "../run/reports.h"
@@ -20,12 +21,13 @@
 #include "interrupt.h"
 
 static bool has_runnable_jobs(const Runtime *rt) {
-  const Queue *queue = rt->default_queue;
-  return rt->ready_end > 0 || (queue->ring.size > 0 && !queue_is_blocked(queue));
+  const Queue *queue = default_queue(rt);
+  return promise_state(rt)->ready_end > 0 || (queue->ring.size > 0 && !queue_is_blocked(queue));
 }
 
 bool drain_has_work(const Runtime *rt) {
-  return !list_is_empty(&rt->timers->ticks) || has_runnable_jobs(rt) || rejections_are_waiting(rt);
+  return !list_is_empty(&timer_state(rt)->ticks) || has_runnable_jobs(rt) ||
+         rejections_are_waiting(rt);
 }
 
 /* [-0, +0, e] */
@@ -57,8 +59,8 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
 /* [-0, +0, e] Whoever steers the loop gets no say between ticks, and so could never end them. */
 static void limit_steered_ticks(lua_State *L, Runtime *rt) {
   enum { MAX_TICKS = 1000000 };
-  if (++rt->loop->steering.tick_count < MAX_TICKS) return;
-  rt->loop->steering.tick_count = 0;
+  if (++edit_loop_state(rt)->steering.tick_count < MAX_TICKS) return;
+  edit_loop_state(rt)->steering.tick_count = 0;
   tasks_drop_ticks(L, rt, NULL);
   lua_pushliteral(L, "ticks that queue ticks have kept the run from its next turn");
   failure_wrap(L);
@@ -67,9 +69,9 @@ static void limit_steered_ticks(lua_State *L, Runtime *rt) {
 
 /* [-0, +0, e] */
 static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
-  while (!list_is_empty(&rt->timers->ticks)) {
-    run_first(L, rt, &rt->timers->ticks, 0);
-    if (UNLIKELY(rt->loop->steering.is_on)) limit_steered_ticks(L, rt);
+  while (!list_is_empty(&timer_state(rt)->ticks)) {
+    run_first(L, rt, &timer_state(rt)->ticks, 0);
+    if (UNLIKELY(loop_state(rt)->steering.is_on)) limit_steered_ticks(L, rt);
     interrupt_check(L, rt);
     if (drain_must_pause(rt, drain)) return false;
   }
@@ -79,7 +81,7 @@ static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
 /* [-1, +0, e] Checkpoints the queue on top, and remembers it if that pauses. */
 static bool checkpoint_top(lua_State *L, Runtime *rt, Drain *drain) {
   checkpoint_run(L, rt, lua_gettop(L), drain);
-  rt->loop->has_paused_queue = drain->is_paused;
+  edit_loop_state(rt)->has_paused_queue = drain->is_paused;
   if (drain->is_paused)
     loop_set_value(L, rt, LOOP_PAUSED_QUEUE);
   else
@@ -92,9 +94,9 @@ static bool resume_checkpoint(lua_State *L, Runtime *rt, Drain *drain) {
   loop_push_value(L, rt, LOOP_PAUSED_QUEUE);
   lua_pushnil(L);
   loop_set_value(L, rt, LOOP_PAUSED_QUEUE);
-  rt->loop->has_paused_queue = false;
+  edit_loop_state(rt)->has_paused_queue = false;
   const Queue *queue = lua_touserdata(L, -1);
-  if (queue == rt->default_queue || queue->policy == POLICY_AUTO)
+  if (queue == default_queue(rt) || queue->policy == POLICY_AUTO)
     return checkpoint_top(L, rt, drain);
   lua_pop(L, 1);
   return true;
@@ -102,16 +104,17 @@ static bool resume_checkpoint(lua_State *L, Runtime *rt, Drain *drain) {
 
 /* [-0, +0, e] */
 static bool run_checkpoints(lua_State *L, Runtime *rt, Drain *drain) {
-  bool is_resumed = rt->loop->has_paused_queue;
+  bool is_resumed = loop_state(rt)->has_paused_queue;
   if (is_resumed && !resume_checkpoint(L, rt, drain)) return false;
   do {
-    if (!is_resumed && !checkpoint_is_needless(rt, rt->default_queue)) {
+    if (!is_resumed && !checkpoint_is_needless(rt, default_queue(rt))) {
       push_root(L, rt, ROOT_DEFAULT_QUEUE);
       if (!checkpoint_top(L, rt, drain)) return false;
     }
     is_resumed = false;
     /* Only those that are ready now, or two queues could keep the default one waiting for ever. */
-    for (lua_Integer left = rt->ready_end - rt->ready_first; left > 0; left--) {
+    for (lua_Integer left = promise_state(rt)->ready_end - promise_state(rt)->ready_first; left > 0;
+         left--) {
       if (!queue_take_ready(L, rt)) break;
       if (!checkpoint_top(L, rt, drain)) return false;
     }
@@ -121,7 +124,7 @@ static bool run_checkpoints(lua_State *L, Runtime *rt, Drain *drain) {
 
 /* [-0, +0, e] */
 static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   drain->id = loop->drain_id;
   for (;;) {
     if (!loop->is_in_checkpoint && !run_ticks(L, rt, drain)) return false;
@@ -132,8 +135,8 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
       repairs_run(L, rt);
       if (has_runnable_jobs(rt)) continue;
     }
-    if (!list_is_empty(&rt->timers->ticks)) continue;
-    if (UNLIKELY(rt->grant_count > 0) && permits_take_back(L, rt)) continue;
+    if (!list_is_empty(&timer_state(rt)->ticks)) continue;
+    if (UNLIKELY(sync_state(rt)->grant_count > 0) && permits_take_back(L, rt)) continue;
     if (!rejections_report(L, rt, false)) return true;
   }
 }
@@ -164,7 +167,7 @@ static void take_source_from_next_job(lua_State *L, Runtime *rt) {
 
 /* [-0, +0, e] */
 static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) take_source_from_next_job(L, rt);
   if (!run_drain(L, rt, drain)) return false;
   double now = program_now(rt);
@@ -181,25 +184,25 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
 }
 
 static void begin_task(Runtime *rt) {
-  rt->loop->is_timing = true;
-  rt->loop->drain_id = ++rt->serial;
-  rt->watchdog.period++;
+  edit_loop_state(rt)->is_timing = true;
+  edit_loop_state(rt)->drain_id = next_serial(rt);
+  watchdog_begin_period(rt);
 }
 
 /* The end of one task serves as the start of the next, which saves a reading of the clock. */
 bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   if (loop->phase == PHASE_TIMERS) {
-    double lag = loop->task_start - rt->timers->batch.next->deadline;
+    double lag = loop->task_start - loop->batch.next->deadline;
     if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
   }
   begin_task(rt);
-  run_first(L, rt, &rt->timers->batch, loop->task_start);
-  return !rt->top_level_woken && finish_task(L, rt, drain);
+  run_first(L, rt, &loop->batch, loop->task_start);
+  return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
 }
 
 bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   if (!loop->is_timing) {
     begin_task(rt);
     loop->task_start = program_now(rt);

@@ -18,8 +18,8 @@
 #include "turn.h"
 
 bool drive_can_wait(lua_State *L, const Runtime *rt) {
-  return at_top_level(L, rt) && rt->await_blocker == NULL && !rt->in_observer && !rt->closed &&
-         !in_finalizer(L);
+  return at_top_level(L, rt) && rt->await_blocker == NULL && !failure_state(rt)->in_observer &&
+         !rt->closed && !in_finalizer(L);
 }
 
 void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
@@ -33,16 +33,13 @@ void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
   lua_error(L);
 }
 
-/* Its address is the watcher's key in the registry. */
-static const char WATCHER_KEY = 0;
-
-void drive_set_watcher(lua_State *L) {
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &WATCHER_KEY);
+void drive_set_watcher(lua_State *L, Runtime *rt) {
+  loop_set_value(L, rt, LOOP_WATCHER);
 }
 
 /* [-0, +1, -] Tells the watcher of the error on top, and pushes its answer, or else nil. */
-static bool ask_watcher(lua_State *L, const char *kind) {
-  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &WATCHER_KEY) == LUA_TNIL) return false;
+static bool ask_watcher(lua_State *L, const Runtime *rt, const char *kind) {
+  if (loop_push_value(L, rt, LOOP_WATCHER) == LUA_TNIL) return false;
   lua_pushvalue(L, -2);
   lua_pushstring(L, kind);
   return lua_pcall(L, 2, 1, 0) == LUA_OK && lua_toboolean(L, -1);
@@ -52,8 +49,8 @@ static bool ask_watcher(lua_State *L, const char *kind) {
  * [-1, +(0|1), -] Tells the watcher of the error on top, and returns whether the loop goes on. An
  * error that must be raised, at once or in the end, is left at `kept`.
  */
-static bool survive(lua_State *L, const char *kind, Index kept) {
-  bool goes_on = ask_watcher(L, kind);
+static bool survive(lua_State *L, const Runtime *rt, const char *kind, Index kept) {
+  bool goes_on = ask_watcher(L, rt, kind);
   if (goes_on && lua_isboolean(L, -1)) {
     lua_pop(L, 2);
     return true;
@@ -65,9 +62,9 @@ static bool survive(lua_State *L, const char *kind, Index kept) {
 
 /* [-0, +(0|1), m] As `survive`, but it also returns false if the limit has not passed. */
 static bool survive_time_limit(lua_State *L, Runtime *rt, Index kept) {
-  if (rt->loop->time_limit == 0 || system_clock() < rt->loop->time_limit) return false;
+  if (loop_state(rt)->time_limit == 0 || system_clock() < loop_state(rt)->time_limit) return false;
   inspect_push_error(L, rt, "TimeoutError", "the time limit has passed");
-  return survive(L, "timeLimit", kept);
+  return survive(L, rt, "timeLimit", kept);
 }
 
 /* [-0, +0, v] Says whether the limit had passed, and the watcher has put it off. */
@@ -80,21 +77,22 @@ static bool check_time_limit(lua_State *L, Runtime *rt) {
 
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
 static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
+  Loop *loop = edit_loop_state(rt);
   reserve_stack(L, 0);
   turn->drain.can_pause = true;
-  const Scope *scope = rt->context->scope;
+  const Scope *scope = current_context(rt)->scope;
   bool is_script = scope != NULL && scope->is_hidden && !scope->is_root;
-  rt->loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
+  loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
   bool ok = run_below_top_level(L, rt, body, turn, 0);
-  rt->loop->script_scope = NULL;
+  loop->script_scope = NULL;
   /* What a top-level await lets run is part of the paused task. A host's own work is not. */
-  if (rt->loop->is_timing && !rt->top_level_woken) rt->loop->left_at = program_now(rt);
+  if (loop->is_timing && !run_state(rt)->top_level_woken) loop->left_at = program_now(rt);
   return ok;
 }
 
 static Turn blocking_turn(lua_State *L, Runtime *rt) {
   check_time_limit(L, rt);
-  return (Turn){.drain = {.deadline = rt->loop->time_limit}, .may_block = true};
+  return (Turn){.drain = {.deadline = loop_state(rt)->time_limit}, .may_block = true};
 }
 
 /* [-0, +0, e] `beforeExit` listeners have a last chance to add work. Returns false if paused. */
@@ -109,8 +107,8 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
   if (!drain_now(L, rt, &turn->drain)) return;
   for (;;) {
     /* A signal may have set the limit in the meantime. */
-    turn->drain.deadline = rt->loop->time_limit;
-    if (rt->loop->phase == PHASE_NONE && !turn_is_needed(L, rt)) {
+    turn->drain.deadline = loop_state(rt)->time_limit;
+    if (loop_state(rt)->phase == PHASE_NONE && !turn_is_needed(L, rt)) {
       if (!announce_exit(L, rt, turn) || !turn_is_needed(L, rt)) return;
     }
     if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
@@ -142,7 +140,7 @@ static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
     observe_step(L, rt, "deadlock", 2);
   }
   inspect_push_error(L, rt, "DeadlockError",
-                     queue_is_blocked(rt->default_queue)
+                     queue_is_blocked(default_queue(rt))
                          ? "this await cannot end while a scope or suppression holds the queue"
                          : "nothing is left that could settle what this awaits");
   lua_error(L);
@@ -156,12 +154,13 @@ static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
 static bool drive_until_woken(lua_State *L, Runtime *rt, bool outlasts_script) {
   Index kept = lua_gettop(L) + 1;
   for (;;) {
-    Turn turn = {.drain = {.deadline = rt->loop->time_limit}, .may_block = true};
+    Turn turn = {.drain = {.deadline = loop_state(rt)->time_limit}, .may_block = true};
     turn.outlasts_script = outlasts_script;
     bool ok = drive(L, rt, run_while_alive, &turn);
-    bool is_woken = rt->top_level_woken;
-    rt->top_level_woken = false;
-    bool goes_on = ok ? !is_woken && survive_time_limit(L, rt, kept) : survive(L, "await", kept);
+    bool is_woken = run_state(rt)->top_level_woken;
+    set_top_level_woken(rt, false);
+    bool goes_on =
+        ok ? !is_woken && survive_time_limit(L, rt, kept) : survive(L, rt, "await", kept);
     if (is_woken || !goes_on) return is_woken;
   }
 }
@@ -170,7 +169,7 @@ static bool drive_until_woken(lua_State *L, Runtime *rt, bool outlasts_script) {
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   check_time_limit(L, rt);
   /* An await that begins after the script was stopped is part of its clean-up. */
-  bool outlasts_script = context_may_be_cancelled(rt->context);
+  bool outlasts_script = context_may_be_cancelled(current_context(rt));
   job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
   Index waker = lua_gettop(L);
   if (promise != 0)
@@ -241,9 +240,16 @@ static void run_drain_only(lua_State *L, Runtime *rt, void *data) {
 void drive_drain(lua_State *L, Runtime *rt, bool ends_turn) {
   Turn turn = blocking_turn(L, rt);
   turn.may_block = false;
-  bool has_turn = ends_turn && rt->loop->phase != PHASE_NONE;
+  bool has_turn = ends_turn && loop_state(rt)->phase != PHASE_NONE;
   if (!drive(L, rt, has_turn ? run_one_turn : run_drain_only, &turn)) lua_error(L);
   check_time_limit(L, rt);
+}
+
+void drive_set_virtual_time(Runtime *rt, bool is_virtual) {
+  if (is_virtual == timer_state(rt)->program_clock.is_virtual || loop_state(rt)->steering.is_on)
+    return;
+  clock_set_virtual(rt, is_virtual);
+  if (is_virtual) edit_loop_state(rt)->task_start = program_now(rt);
 }
 
 static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
@@ -251,15 +257,15 @@ static void run_to_horizon(lua_State *L, Runtime *rt, void *data) {
   if (!drain_now(L, rt, &turn->drain)) return;
   do {
     if (!turn_run(L, rt, turn) || drain_must_pause(rt, &turn->drain)) return;
-  } while (rt->timers->program_clock.is_virtual &&
-           (rt->timers->program_clock.virtual_now < turn->horizon ||
+  } while (timer_state(rt)->program_clock.is_virtual &&
+           (timer_state(rt)->program_clock.virtual_now < turn->horizon ||
             turn_next_due(rt) <= turn->horizon));
 }
 
 void drive_advance(lua_State *L, Runtime *rt, double ms) {
   Turn turn = blocking_turn(L, rt);
   turn.has_horizon = true;
-  turn.horizon = rt->timers->program_clock.virtual_now + ms;
+  turn.horizon = timer_state(rt)->program_clock.virtual_now + ms;
   if (!drive(L, rt, run_to_horizon, &turn)) lua_error(L);
   check_time_limit(L, rt);
 }
@@ -267,23 +273,24 @@ void drive_advance(lua_State *L, Runtime *rt, double ms) {
 /* A woken top level pauses the loop after one job or task, which is just what a single step is. */
 static void run_batch(lua_State *L, Runtime *rt, void *data) {
   Drain *drain = &((Turn *)data)->drain;
-  bool goes_on = !drain_has_work(rt) || (drain_now(L, rt, drain) && !rt->top_level_woken);
-  while (goes_on && !list_is_empty(&rt->timers->batch))
+  bool goes_on =
+      !drain_has_work(rt) || (drain_now(L, rt, drain) && !run_state(rt)->top_level_woken);
+  while (goes_on && !list_is_empty(&loop_state(rt)->batch))
     goes_on = drain_after_task(L, rt, drain) && !drain_must_pause(rt, drain);
-  rt->top_level_woken = false;
-  if (rt->loop->is_timing && !drain_has_work(rt)) drain_now(L, rt, drain);
+  set_top_level_woken(rt, false);
+  if (loop_state(rt)->is_timing && !drain_has_work(rt)) drain_now(L, rt, drain);
 }
 
 void drive_batch(lua_State *L, Runtime *rt, bool is_single) {
   Turn turn = blocking_turn(L, rt);
   turn.drain.is_exact = true;
-  rt->top_level_woken = is_single;
+  set_top_level_woken(rt, is_single);
   bool ok = drive(L, rt, run_batch, &turn);
-  rt->top_level_woken = false;
+  set_top_level_woken(rt, false);
   if (!ok) lua_error(L);
 }
 
 void drive_end_termination(lua_State *L, Runtime *rt) {
-  rt->loop->is_in_checkpoint = false;
+  edit_loop_state(rt)->is_in_checkpoint = false;
   recovery_end_termination(L, rt);
 }

@@ -13,7 +13,7 @@ INTERNAL void drive_check_top_level(lua_State *L, Runtime *rt, const char *name)
  * a top-level await. If it answers true, the await goes on. With any other true value it goes on
  * too, and then raises that value.
  */
-INTERNAL void drive_set_watcher(lua_State *L);
+INTERNAL void drive_set_watcher(lua_State *L, Runtime *rt);
 
 /* The rest of a top-level `await`. */
 INTERNAL int drive_await(lua_State *L, Runtime *rt);
@@ -27,6 +27,9 @@ INTERNAL double drive_step(lua_State *L, Runtime *rt, double budget_ms);
 
 /* [-0, +0, e] Drains without beginning a turn. With `ends_turn`, also finishes a paused one. */
 INTERNAL void drive_drain(lua_State *L, Runtime *rt, bool ends_turn);
+
+/* Does nothing while the loop is steered. */
+INTERNAL void drive_set_virtual_time(Runtime *rt, bool is_virtual);
 
 /* [-0, +0, e] Runs the loop for some virtual time. */
 INTERNAL void drive_advance(lua_State *L, Runtime *rt, double ms);

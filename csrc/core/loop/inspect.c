@@ -68,8 +68,8 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
   Index found = lua_gettop(L);
   lua_Integer count = 0;
-  push_from_scratch(L, rt, SCRATCH_TASKS);
-  for (int place = 1; place <= rt->timers->tasks.used; place++) {
+  tasks_push_table(L, rt);
+  for (int place = 1; place <= timer_state(rt)->tasks.used; place++) {
     lua_rawgeti(L, found + 1, place);
     const Task *task = lua_touserdata(L, -1);
     bool is_wanted = task != NULL && is_shown(task, has_ticks);

@@ -33,12 +33,12 @@ static volatile int closed_writes;
 static void tell_of_signals(lua_State *L, Runtime *rt) {
   static const char *const NAMES[SIGNAL_COUNT] = {"SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE",
                                                   "SIGQUIT"};
-  rt->loop->interrupt_put_off = 0;
+  edit_loop_state(rt)->interrupt_put_off = 0;
   hook_withdraw(L, rt, HOOK_INTERRUPT);
-  shared_exchange(&rt->loop->has_signal, false);
+  shared_exchange(&edit_loop_state(rt)->has_signal, false);
   lua_pushnil(L);
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
-    if (!shared_exchange(&rt->loop->pending_signals[signal], false)) continue;
+    if (!shared_exchange(&edit_loop_state(rt)->pending_signals[signal], false)) continue;
     /* A socket whose peer has left causes the same signal as a closed standard output. */
     if (signal == SIGNAL_BROKEN_PIPE && !system_output_is_closed()) continue;
     loop_push_value(L, rt, LOOP_INTERRUPT_LISTENER);
@@ -64,9 +64,10 @@ static void stop_spinning(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
   bool was_blocked = frame->event == LUA_HOOKRET && system_stdio_was_interrupted();
   bool is_spinning = frame->event != LUA_HOOKRET && system_clock() - signal_time >= SPIN_MS;
-  if (rt->loop->is_polling || !(was_blocked || is_spinning)) {
+  if (loop_state(rt)->is_polling || !(was_blocked || is_spinning)) {
     look_after(L, rt, INSTRUCTIONS_BETWEEN_LOOKS, 0);
-  } else if (!was_blocked && library_puts_off_stop(L, rt, frame, &rt->loop->interrupt_put_off)) {
+  } else if (!was_blocked &&
+             library_puts_off_stop(L, rt, frame, &edit_loop_state(rt)->interrupt_put_off)) {
     look_after(L, rt, 1, 0);
   } else {
     tell_of_signals(L, rt);
@@ -101,12 +102,13 @@ static bool count_stop(Signal signal) {
  * thread, since a loop that prints into a closed pipe would keep starting its count anew.
  */
 static void ask_for_attention(Runtime *rt) {
-  lua_State *running = rt->active != NULL ? rt->active->thread : rt->main_thread;
-  bool is_first = !shared_exchange(&rt->loop->has_signal, true);
+  lua_State *running =
+      async_state(rt)->active != NULL ? async_state(rt)->active->thread : rt->main_thread;
+  bool is_first = !shared_exchange(&edit_loop_state(rt)->has_signal, true);
   if (is_first) signal_time = system_clock();
   if (!is_first && running == hooked_thread) return;
   hooked_thread = running;
-  wakeup_send(&rt->loop->mailbox->wakeup);
+  wakeup_send(&loop_state(rt)->mailbox->wakeup);
   look_after(running, rt, 1, LUA_MASKRET);
 }
 
@@ -117,7 +119,7 @@ static void note_signal(Signal signal) {
     count_broken_pipe();
   else if (signal != SIGNAL_QUIT && !count_stop(signal))
     return;
-  shared_exchange(&rt->loop->pending_signals[signal], true);
+  shared_exchange(&edit_loop_state(rt)->pending_signals[signal], true);
   ask_for_attention(rt);
 }
 
@@ -145,13 +147,14 @@ void interrupt_forget(const Runtime *rt) {
 }
 
 void interrupt_check(lua_State *L, Runtime *rt) {
-  if (rt->loop->mailbox != NULL) {
+  if (loop_state(rt)->mailbox != NULL) {
     watchdog_check_between_jobs(L, rt);
-    if (shared_load(&rt->loop->has_signal)) {
+    if (shared_load(&edit_loop_state(rt)->has_signal)) {
       tell_of_signals(L, rt);
       lua_pop(L, 1);
     }
-    if (listening_runtime == rt && !shared_load(&rt->loop->has_signal)) system_reprieve();
+    if (listening_runtime == rt && !shared_load(&edit_loop_state(rt)->has_signal))
+      system_reprieve();
   }
   hook_attend(L, rt);
 }

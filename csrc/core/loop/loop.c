@@ -3,29 +3,14 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "../async/cancel.h"
-#include "../async/scope_work.h"
-#include "../async/wait.h"
 #include "../promise/queue.h"
-#include "../realm/watchdog.h"
 #include "../run/core.h"
-#include "../run/loose.h"
 #include "../run/reports.h"
-#include "../sync/aside.h"
 #include "interrupt.h"
 #include "mailbox.h"
 
-static const Upcalls UPCALLS = {.realm_changed = watchdog_follow_context,
-                                .member_settled = member_leave,
-                                .member_follows_thenable = member_follows_thenable,
-                                .promise_wanted = loose_tighten,
-                                .operation_wanted = aside_rejoin,
-                                .calls_piled_up = loose_search,
-                                .task_counted = scope_count_task,
-                                .batch_ended = interrupt_check};
-
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {
-  lua_Integer count = rt->default_queue->ring.size + rt->timers->referenced[TASK_TICK];
+  lua_Integer count = default_queue(rt)->ring.size + timer_state(rt)->referenced[TASK_TICK];
   while (queue_take_ready(L, rt)) {
     count += ((Queue *)lua_touserdata(L, -1))->ring.size;
     lua_pop(L, 1);
@@ -45,7 +30,8 @@ static void push_work_left(lua_State *L, Runtime *rt) {
   lua_Integer jobs = count_forgotten_jobs(L, rt);
   lua_Integer rejections = rejections_count(L, rt);
   lua_Integer timers = 0;
-  for (int kind = TASK_TIMEOUT; kind <= TASK_FRAME; kind++) timers += rt->timers->referenced[kind];
+  for (int kind = TASK_TIMEOUT; kind <= TASK_FRAME; kind++)
+    timers += timer_state(rt)->referenced[kind];
   if (jobs + rejections + timers == 0) {
     lua_pushnil(L);
     return;
@@ -59,17 +45,38 @@ static void push_work_left(lua_State *L, Runtime *rt) {
 }
 
 void loop_note_work_left(lua_State *L, Runtime *rt) {
-  if (rt->loop->has_noted_work_left) return;
-  rt->loop->has_noted_work_left = true;
+  if (loop_state(rt)->has_noted_work_left) return;
+  edit_loop_state(rt)->has_noted_work_left = true;
   reserve_stack(L, 0);
   push_work_left(L, rt);
   loop_set_value(L, rt, LOOP_WORK_LEFT);
 }
 
+void loop_add_ticket(lua_State *L, Runtime *rt, lua_Integer ticket) {
+  push_root(L, rt, ROOT_TICKETS);
+  lua_insert(L, -2);
+  lua_rawseti(L, -2, ticket);
+  lua_pop(L, 1);
+  edit_loop_state(rt)->ticket_count++;
+}
+
+bool loop_take_ticket(lua_State *L, Runtime *rt, lua_Integer ticket) {
+  push_root(L, rt, ROOT_TICKETS);
+  if (lua_rawgeti(L, -1, ticket) == LUA_TNIL) {
+    lua_pop(L, 2);
+    return false;
+  }
+  lua_pushnil(L);
+  lua_rawseti(L, -3, ticket);
+  lua_remove(L, -2);
+  edit_loop_state(rt)->ticket_count--;
+  return true;
+}
+
 /* The tickets go before the mailbox, whose posts may free what their `on_cancel` uses. */
 static int close_runtime(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
-  rt->closed = true;
+  runtime_mark_closed(rt);
   interrupt_forget(rt);
   if (loop_push_value(L, rt, LOOP_CANCEL_TICKETS) != LUA_TNIL) lua_pcall(L, 0, 0, 0);
   mailbox_close(rt);
@@ -77,7 +84,7 @@ static int close_runtime(lua_State *L) {
   if (loop_push_value(L, rt, LOOP_CLOSE_LISTENER) != LUA_TNIL) {
     loop_push_value(L, rt, LOOP_WORK_LEFT);
     lua_call(L, 1, 0);
-  } else if (!rt->loop->is_quiet && loop_push_value(L, rt, LOOP_WORK_LEFT) != LUA_TNIL) {
+  } else if (!loop_state(rt)->is_quiet && loop_push_value(L, rt, LOOP_WORK_LEFT) != LUA_TNIL) {
     (void)fprintf(stderr, "microtask: the script ended with work left (%s); call microtask.run()\n",
                   lua_tostring(L, -1));
   }
@@ -86,11 +93,15 @@ static int close_runtime(lua_State *L) {
 
 Runtime *loop_open(lua_State *L) {
   system_fill_standard_descriptors();
-  Runtime *rt = core_open(L, &UPCALLS);
-  Loop *loop = lua_newuserdatauv(L, sizeof *loop, LOOP_FIND_POLLER);
-  *loop = (Loop){
-      .long_task_ms = 50, .silence_ms = 20, .poller_descriptor = -1, .host_wakes_at = HUGE_VAL};
-  rt->loop = loop;
+  Runtime *rt = core_open(L, sizeof(Loop), interrupt_check);
+  Loop *loop = edit_loop_state(rt);
+  loop->long_task_ms = 50;
+  loop->silence_ms = 20;
+  loop->poller_descriptor = -1;
+  loop->host_wakes_at = HUGE_VAL;
+  list_init(&loop->batch);
+  new_root_table(L, rt, ROOT_TICKETS, NULL);
+  lua_newuserdatauv(L, 0, LOOP_FIND_POLLER);
   lua_createtable(L, 0, 1);
   push_closure(L, rt, close_runtime, 0);
   lua_setfield(L, -2, "__gc");

@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "../realm/watchdog.h"
 #include "../timer/task_start.h"
 
 Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
-  if (rt->loop->mailbox != NULL) return rt->loop->mailbox;
+  if (loop_state(rt)->mailbox != NULL) return loop_state(rt)->mailbox;
   Mailbox *mailbox = rt->closed ? NULL : calloc(1, sizeof *mailbox);
   Mutex *lock = mutex_new();
   if (mailbox == NULL || lock == NULL || !wakeup_open(&mailbox->wakeup)) {
@@ -17,7 +18,7 @@ Mailbox *mailbox_open(lua_State *L, Runtime *rt) {
   shared_exchange(&mailbox->holders, 1);
   mailbox->lock = lock;
   mailbox->runtime = rt;
-  return rt->loop->mailbox = mailbox;
+  return edit_loop_state(rt)->mailbox = mailbox;
 }
 
 void mailbox_hold(Mailbox *mailbox) {
@@ -70,7 +71,7 @@ static Post take_post(Mailbox *mailbox) {
 
 /* A post stays in the mailbox until this moment, so that nothing on the way can lose it. */
 static int deliver_post(lua_State *L) {
-  Loop *loop = upvalue_runtime(L)->loop;
+  Loop *loop = edit_loop_state(upvalue_runtime(L));
   loop->posts_scheduled--;
   Post post = take_post(loop->mailbox);
   post.callback(L, post.data);
@@ -78,7 +79,7 @@ static int deliver_post(lua_State *L) {
 }
 
 void mailbox_collect(lua_State *L, Runtime *rt) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   wakeup_clear(&loop->mailbox->wakeup);
   int count = shared_load(&loop->mailbox->post_count);
   if (loop->posts_scheduled == count) return;
@@ -91,18 +92,18 @@ void mailbox_collect(lua_State *L, Runtime *rt) {
 }
 
 void mailbox_close(Runtime *rt) {
-  Mailbox *mailbox = rt->loop->mailbox;
+  Mailbox *mailbox = loop_state(rt)->mailbox;
   if (mailbox == NULL) return;
   mailbox->runtime = NULL;
   mutex_lock(mailbox->lock);
   mailbox->is_closed = true;
   shared_exchange(&mailbox->allows_termination, false);
   mutex_unlock(mailbox->lock);
-  while (mailbox_has_posts(rt->loop)) {
+  while (mailbox_has_posts(loop_state(rt))) {
     Post post = take_post(mailbox);
     post.callback(NULL, post.data);
   }
-  rt->loop->mailbox = NULL;
-  rt->watchdog.request = NULL;
+  edit_loop_state(rt)->mailbox = NULL;
+  watchdog_set_request(rt, NULL);
   mailbox_release(mailbox);
 }

@@ -7,9 +7,15 @@
 #include "interrupt.h"
 #include "mailbox.h"
 
+void poller_set(lua_State *L, Runtime *rt, int descriptor) {
+  loop_set_value(L, rt, LOOP_POLLER);
+  edit_loop_state(rt)->poller_descriptor = descriptor;
+  edit_loop_state(rt)->has_poller = true;
+}
+
 /* [-0, +0, e] */
 static bool find_poller(lua_State *L, Runtime *rt) {
-  if (rt->loop->has_poller) return true;
+  if (loop_state(rt)->has_poller) return true;
   Index top = lua_gettop(L);
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   /* This runs on every turn, so it avoids the loader's `__index`. */
@@ -19,7 +25,7 @@ static bool find_poller(lua_State *L, Runtime *rt) {
     lua_call(L, 0, 0);
   }
   lua_settop(L, top);
-  return rt->loop->has_poller;
+  return loop_state(rt)->has_poller;
 }
 
 /* [-0, +1, m] */
@@ -31,7 +37,7 @@ static void poller_push_function(lua_State *L, Runtime *rt, const char *name) {
 
 bool poller_is_alive(lua_State *L, Runtime *rt) {
   if (!find_poller(L, rt)) return false;
-  if (rt->timers->expecting_inboxes > 0) return true;
+  if (sync_state(rt)->expecting_inboxes > 0) return true;
   poller_push_function(L, rt, "isAlive");
   lua_call(L, 0, 1);
   bool is_alive = lua_toboolean(L, -1);
@@ -55,31 +61,31 @@ static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
 static void run_callbacks(lua_State *L, Runtime *rt) {
   poller_push_function(L, rt, "poll");
   bool must_release = !interrupt_is_listening(rt) && !system_hold_interrupts(true);
-  rt->loop->is_polling = true;
+  edit_loop_state(rt)->is_polling = true;
   int status = call_without_await(L, rt, 0, 0, 0, "a luv callback");
-  rt->loop->is_polling = false;
+  edit_loop_state(rt)->is_polling = false;
   if (must_release) system_hold_interrupts(false);
   context_reset(L, rt);
   if (status != LUA_OK) lua_error(L);
 }
 
 double poller_shorten(lua_State *L, Runtime *rt, double ms) {
-  if (ms > 0) ms = fmin(ms, clock_ms_until_due(&rt->timers->real_clock));
+  if (ms > 0) ms = fmin(ms, clock_ms_until_due(&timer_state(rt)->real_clock));
   return find_poller(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
 }
 
 /* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */
 bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
   ms = poller_shorten(L, rt, ms);
-  int descriptors[WAIT_DESCRIPTORS] = {descriptor, rt->loop->poller_descriptor,
-                                       mailbox_descriptor(rt->loop)};
+  int descriptors[WAIT_DESCRIPTORS] = {descriptor, loop_state(rt)->poller_descriptor,
+                                       mailbox_descriptor(loop_state(rt))};
   return (ms > 0 || descriptor >= 0) && system_wait(ms, descriptors);
 }
 
 void poller_wait(lua_State *L, Runtime *rt, double ms) {
-  const Clock *real_clock = &rt->timers->real_clock;
+  const Clock *real_clock = &timer_state(rt)->real_clock;
   poller_sleep(L, rt, ms, -1);
-  if (clock_has_timers(real_clock)) rt->loop->polled_at = clock_now(real_clock);
-  if (rt->loop->mailbox != NULL) mailbox_collect(L, rt);
-  if (rt->loop->has_poller) run_callbacks(L, rt);
+  if (clock_has_timers(real_clock)) edit_loop_state(rt)->polled_at = clock_now(real_clock);
+  if (loop_state(rt)->mailbox != NULL) mailbox_collect(L, rt);
+  if (loop_state(rt)->has_poller) run_callbacks(L, rt);
 }

@@ -4,6 +4,9 @@
 
 #include "state.h"
 
+/* [-1, +0, -] Makes the table on top the poller. */
+INTERNAL void poller_set(lua_State *L, Runtime *rt, int descriptor);
+
 /* [-0, +0, e] Whether I/O keeps the loop alive. */
 INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
 

@@ -1,9 +1,15 @@
 /* The loop's state. It is all here, and not on the C stack, so that the loop can pause anywhere. */
-#ifndef MICROTASK_STATE_H
-#define MICROTASK_STATE_H
+#ifndef MICROTASK_LOOP_STATE_H
+#define MICROTASK_LOOP_STATE_H
 
-#include "../system/system.h"
-#include "../timer/timers.h"
+#include "../run/state.h"
+#include "../timer/parking.h"
+
+enum {
+  ROOT_LOOP = RUN_ROOTS_END, /* has the user values below, and the finalizer that closes the loop */
+  ROOT_TICKETS, /* ticket to the functions that end a promise which the host will settle */
+  LOOP_ROOTS_END
+};
 
 typedef enum Phase { PHASE_NONE, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES, PHASE_FRAME } Phase;
 
@@ -15,6 +21,7 @@ enum {
   LOOP_CANCEL_TICKETS, /* these two are called as the state closes, if the host has asked */
   LOOP_CLOSE_LISTENER,
   LOOP_WORK_LEFT, /* see `loop_note_work_left` */
+  LOOP_WATCHER,   /* see `drive_set_watcher` */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -22,16 +29,16 @@ enum {
 /* See `steering.h`. */
 typedef struct Steering {
   bool is_on;
-  Task parked;
-  lua_Integer real_references; /* as the run began */
-  int tick_count;              /* in this phase */
-  bool was_virtual;            /* the rest is what to put back */
-  double virtual_now, frame_origin, frame_due;
-  lua_Integer expecting_inboxes;
+  int tick_count;                /* in this phase */
+  lua_Integer real_references;   /* as the run began */
+  lua_Integer expecting_inboxes; /* as the steering began */
+  Parked parked;
 } Steering;
 
-struct Loop {
+typedef struct Loop {
+  RunState below;
   Phase phase;
+  Task batch;            /* the head of the list of what that phase has still to run */
   bool is_in_checkpoint; /* the drain was paused after its ticks */
   bool has_paused_queue;
   uint64_t drain_id;
@@ -67,7 +74,9 @@ struct Loop {
   bool has_noted_work_left;
   lua_Integer turns, long_tasks;
   double max_lag_ms;
-};
+} Loop;
+
+LAYER_STATE(Loop, loop_state, edit_loop_state)
 
 /* [-0, +1, -] */
 static inline int loop_push_value(lua_State *L, const Runtime *rt, int slot) {

@@ -8,51 +8,27 @@
 #include "interrupt.h"
 #include "turn.h"
 
-static void move_each(Task *from, Task *to) {
-  while (!list_is_empty(from)) {
-    Task *task = from->next;
-    list_remove(task);
-    list_append(to, task);
-  }
-}
-
-/* A parked task is in a list like any other, so it can still be cancelled. */
 void steering_begin(Runtime *rt) {
-  Timers *timers = rt->timers;
-  Steering *steering = &rt->loop->steering;
-  *steering = (Steering){.is_on = true,
-                         .was_virtual = timers->program_clock.is_virtual,
-                         .virtual_now = timers->program_clock.virtual_now,
-                         .frame_origin = timers->frame_origin,
-                         .frame_due = timers->frame_due,
-                         .expecting_inboxes = timers->expecting_inboxes};
-  list_init(&steering->parked);
-  clock_collect_due(&timers->program_clock, HUGE_VAL, &steering->parked);
-  move_each(&timers->completions, &steering->parked);
-  move_each(&timers->immediates, &steering->parked);
-  move_each(&timers->frames, &steering->parked);
-  timers->program_clock.is_virtual = true;
+  edit_loop_state(rt)->steering =
+      (Steering){.is_on = true, .expecting_inboxes = sync_state(rt)->expecting_inboxes};
+  tasks_park(rt, &edit_loop_state(rt)->steering.parked);
 }
 
 void steering_end(Runtime *rt) {
-  Timers *timers = rt->timers;
-  Steering *steering = &rt->loop->steering;
-  while (!list_is_empty(&steering->parked)) {
-    Task *task = steering->parked.next;
-    list_remove(task);
-    switch (task->kind) {
-    case TASK_COMPLETION: list_append(&timers->completions, task); break;
-    case TASK_IMMEDIATE: list_append(&timers->immediates, task); break;
-    case TASK_FRAME: list_append(&timers->frames, task); break;
-    default: heap_insert(&task->clock->heap, task);
-    }
-  }
-  timers->program_clock.is_virtual = steering->was_virtual;
-  timers->program_clock.virtual_now = steering->virtual_now;
-  timers->frame_origin = steering->frame_origin;
-  timers->frame_due = steering->frame_due;
-  rt->loop->task_start = program_now(rt);
-  steering->is_on = rt->top_level_woken = false;
+  tasks_unpark(rt, &edit_loop_state(rt)->steering.parked);
+  edit_loop_state(rt)->task_start = program_now(rt);
+  edit_loop_state(rt)->steering.is_on = false;
+  set_top_level_woken(rt, false);
+}
+
+void steering_jump(Runtime *rt, double now) {
+  clock_jump(rt, now);
+  edit_loop_state(rt)->task_start = now;
+}
+
+void steering_add_to_batch(Runtime *rt, Task *task) {
+  list_remove(task);
+  list_append(&edit_loop_state(rt)->batch, task);
 }
 
 /* [-0, +0, m] */
@@ -63,39 +39,41 @@ static void drop(lua_State *L, Runtime *rt, const Task *task) {
 }
 
 void steering_restart(lua_State *L, Runtime *rt, double now) {
-  Timers *timers = rt->timers;
-  const Task *lists[] = {&timers->batch, &timers->ticks, &timers->immediates, &timers->frames};
+  Loop *loop = edit_loop_state(rt);
+  const Timers *timers = timer_state(rt);
+  const Task *lists[] = {&loop->batch, &timers->ticks, &timers->immediates, &timers->frames};
   reserve_stack(L, 0);
   for (const Task *timer; (timer = heap_first(&timers->program_clock.heap)) != NULL;)
     drop(L, rt, timer);
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) {
     while (!list_is_empty(lists[i])) drop(L, rt, lists[i]->next);
   }
-  rt->loop->phase = PHASE_NONE;
-  rt->loop->steering.real_references = count_real_references(timers);
-  rt->loop->steering.tick_count = 0;
-  rt->loop->is_timing = timers->is_in_frame = false;
-  rt->loop->task_start = timers->program_clock.virtual_now = timers->frame_origin = now;
+  loop->phase = PHASE_NONE;
+  loop->steering.real_references = count_real_references(timers);
+  loop->steering.tick_count = 0;
+  loop->is_timing = false;
+  loop->task_start = now;
+  clock_restart(rt, now);
 }
 
 void steering_advance(lua_State *L, Runtime *rt) {
   interrupt_check(L, rt);
-  rt->loop->steering.tick_count = 0;
+  edit_loop_state(rt)->steering.tick_count = 0;
   do {
     turn_begin_phase(L, rt);
-  } while (rt->loop->phase != PHASE_IO && list_is_empty(&rt->timers->batch));
+  } while (loop_state(rt)->phase != PHASE_IO && list_is_empty(&loop_state(rt)->batch));
 }
 
 double steering_next_due(const Runtime *rt) {
-  const Timers *timers = rt->timers;
+  const Timers *timers = timer_state(rt);
   if (!list_is_empty(&timers->immediates) || !list_is_empty(&timers->completions)) return -HUGE_VAL;
   double due = clock_next_due(&timers->program_clock);
   return list_is_empty(&timers->frames) ? due : fmin(due, timers->frame_due);
 }
 
 bool steering_is_alive(const Runtime *rt) {
-  const Task *parked = &rt->loop->steering.parked;
-  lua_Integer count = rt->timers->referenced_total - count_real_references(rt->timers);
+  const Task *parked = &loop_state(rt)->steering.parked.tasks;
+  lua_Integer count = timer_state(rt)->referenced_total - count_real_references(timer_state(rt));
   for (const Task *task = parked->next; task != parked; task = task->next) count -= task->has_ref;
   return count > 0;
 }
@@ -111,11 +89,12 @@ static double sum_delays(const Heap *heap, int index, double now) {
 }
 
 double steering_sum_due_delays(const Runtime *rt) {
-  return sum_delays(&rt->timers->program_clock.heap, 0, rt->timers->program_clock.virtual_now);
+  return sum_delays(&timer_state(rt)->program_clock.heap, 0,
+                    timer_state(rt)->program_clock.virtual_now);
 }
 
 double steering_first_deadline(const Runtime *rt, uint64_t serial) {
-  const Heap *heap = &rt->timers->program_clock.heap;
+  const Heap *heap = &timer_state(rt)->program_clock.heap;
   double first = HUGE_VAL;
   for (int index = 0; index < heap->size; index++) {
     for (const Task *timer = heap->entries[index].task; timer != NULL; timer = timer->next) {

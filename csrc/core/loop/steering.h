@@ -16,6 +16,12 @@ INTERNAL void steering_end(Runtime *rt);
 /* [-0, +0, m] Drops the timers, immediates and frames that are not parked, and sets the clock. */
 INTERNAL void steering_restart(lua_State *L, Runtime *rt, double now);
 
+/* Moves the virtual time to `now`. */
+INTERNAL void steering_jump(Runtime *rt, double now);
+
+/* Has a completion that is waiting run in the current phase. */
+INTERNAL void steering_add_to_batch(Runtime *rt, Task *task);
+
 /* [-0, +0, e] Goes on to the next phase that has a task, or to the I/O phase if that is first. */
 INTERNAL void steering_advance(lua_State *L, Runtime *rt);
 

@@ -17,28 +17,29 @@
  * for what the script has detached.
  */
 static bool script_has_unwound(lua_State *L, Runtime *rt) {
-  const Scope *scope = rt->loop->script_scope;
+  const Scope *scope = loop_state(rt)->script_scope;
   return scope != NULL && scope->is_cancelled && scope->members.count == 0 &&
          !shields_are_pending(L, rt);
 }
 
 /* A thread posts before it lets go of the mailbox, so the two are read in the opposite order. */
 bool turn_is_needed(lua_State *L, Runtime *rt) {
-  const Loop *loop = rt->loop;
+  const Loop *loop = loop_state(rt);
   if (script_has_unwound(L, rt)) return drain_has_work(rt);
-  return rt->timers->referenced_total > 0 || drain_has_work(rt) || mailbox_expects_posts(loop) ||
-         mailbox_has_posts(loop) || poller_is_alive(L, rt);
+  return timer_state(rt)->referenced_total > 0 || drain_has_work(rt) ||
+         mailbox_expects_posts(loop) || mailbox_has_posts(loop) || poller_is_alive(L, rt);
 }
 
 double turn_next_due(const Runtime *rt) {
-  const Loop *loop = rt->loop;
-  if (drain_has_work(rt) || !list_is_empty(&rt->timers->batch) ||
-      rt->timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&rt->timers->completions) ||
-      mailbox_has_posts(loop) || clock_ms_until_due(&rt->timers->real_clock) == 0) {
+  const Timers *timers = timer_state(rt);
+  const Loop *loop = loop_state(rt);
+  if (drain_has_work(rt) || !list_is_empty(&loop->batch) ||
+      timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&timers->completions) ||
+      mailbox_has_posts(loop) || clock_ms_until_due(&timers->real_clock) == 0) {
     return -HUGE_VAL;
   }
-  double due = clock_next_due(&rt->timers->program_clock);
-  return list_is_empty(&rt->timers->frames) ? due : fmin(due, rt->timers->frame_due);
+  double due = clock_next_due(&timers->program_clock);
+  return list_is_empty(&timers->frames) ? due : fmin(due, timers->frame_due);
 }
 
 /* [-0, +0, e] */
@@ -52,14 +53,14 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
 
 /* [-0, +0, e] Time jumps only when nothing else could have happened first. */
 static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
-  if (poller_is_alive(L, rt) || mailbox_expects_posts(rt->loop) ||
-      count_real_references(rt->timers) > 0) {
+  if (poller_is_alive(L, rt) || mailbox_expects_posts(loop_state(rt)) ||
+      count_real_references(timer_state(rt)) > 0) {
     double start = system_clock();
-    double silence_ms = rt->loop->silence_ms;
+    double silence_ms = loop_state(rt)->silence_ms;
     wait_really(L, rt, turn, silence_ms > 0 ? silence_ms + 1 : 0);
     if (system_clock() - start < silence_ms || turn_next_due(rt) < due) return;
   }
-  rt->timers->program_clock.virtual_now = due;
+  clock_jump(rt, due);
 }
 
 /* [-0, +0, e] */
@@ -68,7 +69,7 @@ static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
   double ms = turn->may_block && due != -HUGE_VAL ? due - program_now(rt) : 0;
   if (ms <= 0 || (!turn->has_horizon && !turn_is_needed(L, rt)))
     wait_really(L, rt, turn, 0);
-  else if (rt->timers->program_clock.is_virtual && due != HUGE_VAL)
+  else if (timer_state(rt)->program_clock.is_virtual && due != HUGE_VAL)
     wait_virtually(L, rt, turn, due);
   else
     wait_really(L, rt, turn, ms);
@@ -76,44 +77,44 @@ static void wait_for_work(lua_State *L, Runtime *rt, const Turn *turn) {
 
 /* [-0, +0, e] Fills the batch for the next phase. Returns false if it has paused. */
 static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
-  Loop *loop = rt->loop;
+  Loop *loop = edit_loop_state(rt);
   switch (loop->phase) {
   case PHASE_NONE:
     loop->turns++;
     loop->phase = PHASE_TIMERS;
     loop->task_start = program_now(rt);
-    clock_collect_due(&rt->timers->program_clock, loop->task_start, &rt->timers->batch);
+    clock_collect_due(rt, TASK_TIMEOUT, loop->task_start, &loop->batch);
     return true;
   case PHASE_TIMERS:
     loop->phase = PHASE_IO;
     if (!loop->steering.is_on) wait_for_work(L, rt, turn);
     loop->task_start = program_now(rt);
-    list_move(&rt->timers->completions, &rt->timers->batch);
+    tasks_take(rt, TASK_COMPLETION, &loop->batch);
     if (!loop->steering.is_on)
-      clock_collect_due(&rt->timers->real_clock, loop->polled_at, &rt->timers->batch);
+      clock_collect_due(rt, TASK_REAL_TIMEOUT, loop->polled_at, &loop->batch);
     return !drain_has_work(rt) || drain_now(L, rt, &turn->drain);
   case PHASE_IO:
     loop->phase = PHASE_IMMEDIATES;
-    list_move(&rt->timers->immediates, &rt->timers->batch);
+    tasks_take(rt, TASK_IMMEDIATE, &loop->batch);
     return true;
   default:
     loop->phase = PHASE_FRAME;
-    clock_begin_frame(rt->timers, loop->task_start);
-    list_move(&rt->timers->frames, &rt->timers->batch);
+    clock_begin_frame(rt, loop->task_start);
+    tasks_take(rt, TASK_FRAME, &loop->batch);
     return true;
   }
 }
 
 static bool is_last_phase(const Runtime *rt) {
-  const Loop *loop = rt->loop;
+  const Loop *loop = loop_state(rt);
   if (loop->phase != PHASE_IMMEDIATES) return loop->phase == PHASE_FRAME;
-  return list_is_empty(&rt->timers->frames) || loop->task_start < rt->timers->frame_due;
+  return list_is_empty(&timer_state(rt)->frames) || loop->task_start < timer_state(rt)->frame_due;
 }
 
 /* [-0, +0, m] */
 static void end_turn(lua_State *L, Runtime *rt) {
-  rt->loop->phase = PHASE_NONE;
-  rt->timers->is_in_frame = false;
+  edit_loop_state(rt)->phase = PHASE_NONE;
+  clock_end_frame(rt);
   tasks_trim(L, rt);
 }
 
@@ -124,7 +125,7 @@ void turn_begin_phase(lua_State *L, Runtime *rt) {
 
 bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
   for (;;) {
-    while (!list_is_empty(&rt->timers->batch)) {
+    while (!list_is_empty(&loop_state(rt)->batch)) {
       if (!drain_after_task(L, rt, &turn->drain)) return false;
       if (drain_must_pause(rt, &turn->drain)) return false;
     }

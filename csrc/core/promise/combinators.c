@@ -213,7 +213,8 @@ void combinator_loosen(lua_State *L, Runtime *rt, Index promise) {
     slot_store(L, slot_push(L, promise, JOB_INPUT), COMBINATOR_PROMISE, link);
     reactions_mark_loose(node);
     mark_permits(L, lua_gettop(L), true);
-    combinator_at(L, lua_gettop(L))->is_abandoned = rt->has_loosened_combinators = true;
+    combinator_at(L, lua_gettop(L))->is_abandoned =
+        edit_promise_state(rt)->has_loosened_combinators = true;
   }
   lua_settop(L, link - 1);
 }
@@ -242,7 +243,7 @@ void combinator_wake_sources(lua_State *L, Runtime *rt, Index promise) {
     for (; !lua_isnil(L, item); lua_settop(L, item), replace_with_slot(L, ITEM_OLDER)) {
       const Node *source = node_at(L, slot_push(L, item, ITEM_SOURCE));
       if (source != NULL && (source->role == ROLE_ASIDE || source->role == ROLE_COLLECT))
-        rt->upcalls->promise_wanted(L, rt, item + 1);
+        promise_state(rt)->upcalls.promise_wanted(L, rt, item + 1);
     }
     state->is_abandoned = false;
   }
@@ -455,7 +456,8 @@ static void watch_item(lua_State *L, Runtime *rt, Index combinator, lua_Integer 
   const Node *node = promise_from(L, rt, 1);
   Index source = lua_gettop(L);
   /* A message that is already there must beat the items that come later in a race. */
-  if (UNLIKELY(node->role == ROLE_ASIDE)) rt->upcalls->operation_wanted(L, rt, source);
+  if (UNLIKELY(node->role == ROLE_ASIDE))
+    promise_state(rt)->upcalls.operation_wanted(L, rt, source);
   bool is_chained = node->outcome == OUTCOME_PENDING;
   Index item = source + 1;
   job_new(L, rt, KIND_ITEM, sizeof(Item), is_chained ? ITEM_OLDER : JOB_INPUT);

@@ -39,7 +39,7 @@ INTERNAL bool promise_is_abandoned_slowly(lua_State *L, Index promise);
  */
 HOT bool promise_is_abandoned(lua_State *L, const Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
-  return (node->is_handled || node->is_given_up || rt->has_loosened_combinators) &&
+  return (node->is_handled || node->is_given_up || promise_state(rt)->has_loosened_combinators) &&
          promise_is_abandoned_slowly(L, promise);
 }
 

@@ -5,7 +5,7 @@
 #include "../context/ownership.h"
 
 Node *job_new(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot) {
-  bool has_context = rt->context != rt->default_context;
+  bool has_context = current_context(rt) != context_state(rt)->default_context;
   int slots = SLOT_NUMBER(last_slot) + has_context;
   Node *node = memset(lua_newuserdatauv(L, size, slots), 0, size);
   *node = (Node){.kind = kind, .role = ROLE_OF_KIND};
@@ -24,15 +24,17 @@ void job_push_callback(lua_State *L, Runtime *rt, Index callable) {
 
 /* [-1, +0, -] */
 static void set_function_context(lua_State *L, Runtime *rt) {
-  rt->function_context = lua_touserdata(L, -1);
+  edit_promise_state(rt)->function_context = lua_touserdata(L, -1);
   set_root(L, rt, ROOT_FUNCTION_CONTEXT);
 }
 
 /* [-0, +0, m] */
 static bool can_be_bare_job(lua_State *L, Runtime *rt, Index callable) {
-  return (rt->context == rt->function_context || rt->function_jobs == 0) &&
-         !rt->context->is_in_realm && lua_isfunction(L, callable) &&
-         !(rt->has_realms && is_of_another_realm(L, rt, callable)) && default_queue_is_open(rt);
+  return (current_context(rt) == promise_state(rt)->function_context ||
+          promise_state(rt)->function_jobs == 0) &&
+         !current_context(rt)->is_in_realm && lua_isfunction(L, callable) &&
+         !(context_state(rt)->has_realms && is_of_another_realm(L, rt, callable)) &&
+         default_queue_is_open(rt);
 }
 
 void job_enqueue_callback(lua_State *L, Runtime *rt, Index callable) {
@@ -42,17 +44,16 @@ void job_enqueue_callback(lua_State *L, Runtime *rt, Index callable) {
     lua_pop(L, 1);
     return;
   }
-  if (rt->context != rt->function_context) {
+  if (current_context(rt) != promise_state(rt)->function_context) {
     context_push(L, rt);
     set_function_context(L, rt);
   }
   lua_pushvalue(L, callable);
-  job_enqueue_directly(L, rt);
-  rt->function_jobs++;
+  job_enqueue_function(L, rt);
 }
 
 void job_forget_function_context(lua_State *L, Runtime *rt) {
-  if (rt->function_jobs > 0) return;
+  if (promise_state(rt)->function_jobs > 0) return;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   set_function_context(L, rt);
 }
@@ -80,7 +81,7 @@ bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable) {
   const Realm *realm = realm_of_function(L, rt);
   if (realm == NULL) return false;
   lua_pop(L, 1);
-  return realm != rt->context->realm;
+  return realm != current_context(rt)->realm;
 }
 
 /* As in V8, a reaction with no handler belongs to the realm that settles its promise. */
@@ -88,7 +89,7 @@ Realm *job_push_realm(lua_State *L, Runtime *rt, Index job) {
   const Node *node = node_at(L, job);
   if (node == NULL || !node->needs_routing) {
     push_root(L, rt, ROOT_MAIN_REALM);
-    return rt->main_realm;
+    return context_state(rt)->main_realm;
   }
   if (node->is_foreign && handler_slot(node) != 0) {
     slot_get(L, job, handler_slot(node));

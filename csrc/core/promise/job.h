@@ -64,24 +64,40 @@ HOT void job_mark_foreign(Node *node) {
 
 /* [-0, +0, m] Notes that the node, as a job, will call `handler`. */
 HOT void job_note_handler(lua_State *L, Runtime *rt, Node *node, Index handler) {
-  if (UNLIKELY(rt->has_realms) && is_of_another_realm(L, rt, handler)) job_mark_foreign(node);
+  if (UNLIKELY(context_state(rt)->has_realms) && is_of_another_realm(L, rt, handler))
+    job_mark_foreign(node);
 }
 
 /* Whether a job of the main realm can go straight onto the default queue. */
 HOT bool default_queue_is_open(const Runtime *rt) {
-  const Ring *ring = &rt->default_queue->ring;
+  const Ring *ring = &default_queue(rt)->ring;
   return !(rt->features & (FEATURE_OBSERVED | FEATURE_REROUTED)) && ring->size < ring->capacity;
 }
 
 HOT bool can_enqueue_directly(const Runtime *rt, const Node *job) {
-  return default_queue_is_open(rt) && !(job->needs_routing && rt->has_other_queues);
+  return default_queue_is_open(rt) && !(job->needs_routing && promise_state(rt)->has_other_queues);
 }
 
 /* [-1, +0, -] Adds the job on top of any thread's stack to the default queue, which must be open.
  */
 HOT void job_enqueue_directly(lua_State *L, Runtime *rt) {
-  lua_xmove(L, rt->scratch, 1);
-  ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
+  lua_xmove(L, promise_state(rt)->ring_stack, 1);
+  ring_push(promise_state(rt)->ring_stack, &default_queue(rt)->ring, 1);
+}
+
+/* [-1, +0, -] The same for a bare function, whose context must be `function_context`. */
+HOT void job_enqueue_function(lua_State *L, Runtime *rt) {
+  job_enqueue_directly(L, rt);
+  edit_promise_state(rt)->function_jobs++;
+}
+
+/* [-0, +0, -] Enters the context of a bare function that has been taken from the queue. */
+HOT void job_begin_function(lua_State *L, Runtime *rt) {
+  edit_promise_state(rt)->function_jobs--;
+  if (UNLIKELY(current_context(rt) != promise_state(rt)->function_context)) {
+    push_root(L, rt, ROOT_FUNCTION_CONTEXT);
+    context_enter(L, rt);
+  }
 }
 
 /* [-0, +0, m] Adds a node to its realm's queue. */

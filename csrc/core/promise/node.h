@@ -10,6 +10,7 @@
 #define MICROTASK_NODE_H
 
 #include "../context/context.h"
+#include "state.h"
 
 typedef enum Kind {
   /* Promises. */
@@ -192,9 +193,9 @@ HOT Context *node_get_context(lua_State *L, const Runtime *rt, Index index, cons
     return lua_touserdata(L, -1);
   }
   lua_getmetatable(L, index);
-  if (lua_topointer(L, -1) == rt->context->metatable) {
+  if (lua_topointer(L, -1) == current_context(rt)->metatable) {
     context_push(L, rt);
-    return rt->context;
+    return current_context(rt);
   }
   lua_rawgetp(L, -1, rt);
   return lua_touserdata(L, -1);
@@ -205,7 +206,7 @@ static inline Context *node_push_context(lua_State *L, const Runtime *rt, Index 
   const Node *node = node_at(L, index);
   if (node->context_slot == CONTEXT_IS_DEFAULT) {
     push_root(L, rt, ROOT_DEFAULT_CONTEXT);
-    return rt->default_context;
+    return context_state(rt)->default_context;
   }
   Context *context = node_get_context(L, rt, index, node);
   if (node->context_slot == CONTEXT_IN_METATABLE) lua_replace(L, -2);
@@ -225,7 +226,7 @@ HOT void node_enter_context(lua_State *L, Runtime *rt, Index index, const Node *
     context_reset(L, rt);
   } else if (node->context_slot == CONTEXT_IN_METATABLE) {
     lua_getmetatable(L, index);
-    if (lua_topointer(L, -1) != rt->context->metatable) {
+    if (lua_topointer(L, -1) != current_context(rt)->metatable) {
       lua_rawgetp(L, -1, rt);
       context_enter(L, rt);
     }

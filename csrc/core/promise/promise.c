@@ -11,17 +11,30 @@
 /* As Lua's own limit on a chain of `__index` tables, which may be a cycle. */
 #define MAX_INDEX_CHAIN 2000
 
+void promises_open(lua_State *L, Runtime *rt, PromiseUpcalls upcalls) {
+  edit_promise_state(rt)->upcalls = upcalls;
+  new_root_table(L, rt, ROOT_REJECTED, NULL);
+  new_root_table(L, rt, ROOT_HANDLED_LATE, NULL);
+  new_root_table(L, rt, ROOT_GIVEN_UP, "k");
+  new_root_table(L, rt, ROOT_SITES, "k");
+  lua_pushliteral(L, "andThen");
+  set_root(L, rt, ROOT_AND_THEN);
+  lua_pushliteral(L, "__index");
+  set_root(L, rt, ROOT_INDEX);
+}
+
 void promise_keep_context_in_slot(lua_State *L, Runtime *rt, Node *promise, int number) {
   push_metatable(L, rt, TYPE_PROMISE);
   lua_setmetatable(L, -2);
   context_push(L, rt);
   node_set_context(L, promise, number);
-  if (rt->context->promise_count < PROMISES_BEFORE_METATABLE) rt->context->promise_count++;
+  if (current_context(rt)->promise_count < PROMISES_BEFORE_METATABLE)
+    current_context(rt)->promise_count++;
 }
 
 /* [-0, +0, m] Reserves a slot for every reaction, so that running out of memory loses none. */
 static void reserve_reactions(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
-  uint64_t batch = ++rt->serial;
+  uint64_t batch = next_serial(rt);
   reactions_push_newest(L, promise);
   Index reaction = lua_gettop(L);
   for (Node *node; (node = node_at(L, reaction)) != NULL; replace_with_slot(L, REACTION_NEXT)) {
@@ -77,7 +90,7 @@ HOT void settle_with_one_reaction(lua_State *L, Runtime *rt, Index index, Node *
 
 static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *promise) {
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
-  if (promise->is_enrolled) rt->upcalls->member_settled(L, rt, index);
+  if (promise->is_enrolled) promise_state(rt)->upcalls.member_settled(L, rt, index);
   if (promise->outcome == OUTCOME_REJECTED) {
     if (promise->has_site) rejections_apply_site(L, rt, index);
     if (!promise->is_handled) rejections_track(L, rt, index);
@@ -156,8 +169,8 @@ bool push_then_method(lua_State *L, const Runtime *rt, Index value) {
  */
 static bool can_adopt_for_itself(lua_State *L, const Runtime *rt, Index index,
                                  const Node *promise) {
-  if (!promise->needs_routing && !rt->context->is_in_realm) return true;
-  return promise->is_enrolled || node_context(L, rt, index)->realm == rt->context->realm;
+  if (!promise->needs_routing && !current_context(rt)->is_in_realm) return true;
+  return promise->is_enrolled || node_context(L, rt, index)->realm == current_context(rt)->realm;
 }
 
 /* [-1, +0, m] Has the promise follow the one on top, from the next tick on. */
@@ -192,7 +205,7 @@ static void follow_thenable(lua_State *L, Runtime *rt, Index index, Node *promis
   job_enqueue(L, rt, job);
   lua_settop(L, method - 2);
   promise->role = ROLE_FOLLOW;
-  if (promise->is_enrolled) rt->upcalls->member_follows_thenable(L, rt, index);
+  if (promise->is_enrolled) promise_state(rt)->upcalls.member_follows_thenable(L, rt, index);
 }
 
 /* [-1, +0, m] */

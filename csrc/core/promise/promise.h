@@ -5,6 +5,9 @@
 #include "../failure/events.h"
 #include "values.h"
 
+/* [-0, +0, m] */
+INTERNAL void promises_open(lua_State *L, Runtime *rt, PromiseUpcalls upcalls);
+
 /* [-0, +0, -] Gives the new promise on top a metatable, and the current context in a slot. */
 INTERNAL void promise_keep_context_in_slot(lua_State *L, Runtime *rt, Node *promise, int number);
 
@@ -13,7 +16,7 @@ INTERNAL void promise_keep_context_in_slot(lua_State *L, Runtime *rt, Node *prom
  * hooks have not heard of it yet.
  */
 HOT Node *promise_allocate(lua_State *L, Runtime *rt, Kind kind, size_t size, Slot last_slot) {
-  bool needs_slot = rt->context->promise_count < PROMISES_BEFORE_METATABLE;
+  bool needs_slot = current_context(rt)->promise_count < PROMISES_BEFORE_METATABLE;
   int slots = SLOT_NUMBER(last_slot) + needs_slot;
   Node *promise = lua_newuserdatauv(L, size, slots);
   if (UNLIKELY(needs_slot)) {
@@ -21,10 +24,10 @@ HOT Node *promise_allocate(lua_State *L, Runtime *rt, Kind kind, size_t size, Sl
     promise_keep_context_in_slot(L, rt, promise, slots);
     return promise;
   }
-  if (UNLIKELY(rt->context->metatable_reference == 0)) context_install_metatable(L, rt);
-  const Context *context = rt->context;
+  if (UNLIKELY(current_context(rt)->metatable_reference == 0)) context_install_metatable(L, rt);
+  const Context *context = current_context(rt);
   *promise = (Node){.kind = kind};
-  if (context != rt->default_context) {
+  if (context != context_state(rt)->default_context) {
     promise->context_slot = CONTEXT_IN_METATABLE;
     promise->needs_routing = context->is_in_realm;
   }

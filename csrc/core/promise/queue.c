@@ -1,5 +1,6 @@
 #include "queue.h"
 
+#include "../context/realm_record.h"
 #include "../failure/events.h"
 #include "../failure/listeners.h"
 #include "rejections.h"
@@ -10,6 +11,16 @@ Queue *queue_new(lua_State *L, Runtime *rt, Policy policy) {
   ring_init(L, &queue->ring);
   lua_setiuservalue(L, -2, QUEUE_RING);
   return queue;
+}
+
+void queues_open(lua_State *L, Runtime *rt) {
+  new_root_table(L, rt, ROOT_READY_QUEUES, NULL);
+  new_root_table(L, rt, ROOT_GROWN_QUEUES, "k");
+  edit_promise_state(rt)->ring_stack = new_root_stack(L, rt, ROOT_RING_STACK, LUA_MINSTACK);
+  edit_promise_state(rt)->default_queue = queue_new(L, rt, POLICY_AUTO);
+  lua_getiuservalue(L, -1, QUEUE_RING);
+  lua_xmove(L, promise_state(rt)->ring_stack, 1);
+  set_root(L, rt, ROOT_DEFAULT_QUEUE);
 }
 
 static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
@@ -34,12 +45,12 @@ void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
 
 static void add_to_ready(lua_State *L, Runtime *rt, Index index) {
   Queue *queue = lua_touserdata(L, index);
-  if (queue->ready_place != 0 || queue->policy != POLICY_AUTO || queue == rt->default_queue) return;
+  if (queue->ready_place != 0 || queue->policy != POLICY_AUTO || queue == default_queue(rt)) return;
   push_root(L, rt, ROOT_READY_QUEUES);
   lua_pushvalue(L, index);
-  lua_rawseti(L, -2, rt->ready_end + 1);
+  lua_rawseti(L, -2, promise_state(rt)->ready_end + 1);
   lua_pop(L, 1);
-  queue->ready_place = ++rt->ready_end;
+  queue->ready_place = ++edit_promise_state(rt)->ready_end;
 }
 
 static bool is_vacant(lua_State *L, lua_Integer place) {
@@ -50,14 +61,17 @@ static bool is_vacant(lua_State *L, lua_Integer place) {
 
 /* [-0, +0, -] The list may have holes, but never at either end. */
 static void remove_from_ready(lua_State *L, Runtime *rt, Queue *queue) {
+  PromiseState *state = edit_promise_state(rt);
   if (queue->ready_place == 0) return;
   push_root(L, rt, ROOT_READY_QUEUES);
   lua_pushnil(L);
   lua_rawseti(L, -2, queue->ready_place);
   queue->ready_place = 0;
-  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_end)) rt->ready_end--;
-  while (rt->ready_first < rt->ready_end && is_vacant(L, rt->ready_first + 1)) rt->ready_first++;
-  if (rt->ready_first == rt->ready_end) rt->ready_first = rt->ready_end = 0;
+  while (state->ready_first < state->ready_end && is_vacant(L, state->ready_end))
+    state->ready_end--;
+  while (state->ready_first < state->ready_end && is_vacant(L, state->ready_first + 1))
+    state->ready_first++;
+  if (state->ready_first == state->ready_end) state->ready_first = state->ready_end = 0;
   lua_pop(L, 1);
 }
 
@@ -70,9 +84,9 @@ void queue_update_readiness(lua_State *L, Runtime *rt, Index index) {
 }
 
 bool queue_take_ready(lua_State *L, Runtime *rt) {
-  if (rt->ready_end == 0) return false;
+  if (promise_state(rt)->ready_end == 0) return false;
   push_root(L, rt, ROOT_READY_QUEUES);
-  lua_rawgeti(L, -1, rt->ready_first + 1);
+  lua_rawgeti(L, -1, promise_state(rt)->ready_first + 1);
   lua_remove(L, -2);
   remove_from_ready(L, rt, lua_touserdata(L, -1));
   return true;
@@ -81,6 +95,15 @@ bool queue_take_ready(lua_State *L, Runtime *rt) {
 void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy) {
   ((Queue *)lua_touserdata(L, queue))->policy = policy;
   queue_update_readiness(L, rt, queue);
+}
+
+void realm_set_queue(lua_State *L, Runtime *rt, Index index, Index queue) {
+  Realm *realm = lua_touserdata(L, index);
+  realm->queue = lua_touserdata(L, queue);
+  set_user_value(L, index, REALM_QUEUE, queue);
+  bool is_other = realm->queue != default_queue(rt);
+  edit_promise_state(rt)->has_other_queues |= is_other;
+  if (realm == context_state(rt)->main_realm) set_feature(rt, FEATURE_REROUTED, is_other);
 }
 
 void queue_listen(lua_State *L, Runtime *rt, Index index, Index listener) {
@@ -110,9 +133,9 @@ void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count) {
   queue_reserve(L, rt, lua_gettop(L), count);
   queue_sweep(L, lua_gettop(L));
   lua_pop(L, 1);
-  lua_pushinteger(rt->scratch, count);
-  ring_push(rt->scratch, &rt->default_queue->ring, SCRATCH_RING);
-  rt->default_queue->ring.size += count - 1;
+  lua_pushinteger(promise_state(rt)->ring_stack, count);
+  ring_push(promise_state(rt)->ring_stack, &default_queue(rt)->ring, 1);
+  default_queue(rt)->ring.size += count - 1;
 }
 
 void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring) {
@@ -139,7 +162,7 @@ void queue_terminate(lua_State *L, Runtime *rt, Index queue) {
   Queue *state = lua_touserdata(L, queue);
   ring_clear(L, &state->ring, push_user_value(L, queue, QUEUE_RING));
   lua_pop(L, 1);
-  if (state == rt->default_queue) rt->function_jobs = 0;
+  if (state == default_queue(rt)) edit_promise_state(rt)->function_jobs = 0;
   state->is_terminated = state->is_draining;
   state->budget = 0;
   remove_from_ready(L, rt, state);
@@ -160,7 +183,10 @@ static void shrink_queue(lua_State *L, Runtime *rt, Index index) {
     queue->shrunk_in = queue->drain;
     set_user_value(L, index, QUEUE_RING, lua_gettop(L));
     queue->budget = 0; /* so that a drain in progress fetches the new table */
-    if (queue == rt->default_queue) move_to_scratch(L, rt, SCRATCH_RING);
+    if (queue == default_queue(rt)) {
+      lua_pop(promise_state(rt)->ring_stack, 1);
+      lua_xmove(L, promise_state(rt)->ring_stack, 1);
+    }
   }
   lua_settop(L, index);
   if (queue->ring.capacity == RING_MIN_CAPACITY) set_grown(L, rt, index, false);
@@ -178,10 +204,7 @@ void queues_shrink(lua_State *L, Runtime *rt) {
     shrink_queue(L, rt, grown + 1);
   }
   lua_pop(L, 1);
-  if (rt->ready_end == 0) {
-    lua_newtable(L);
-    set_root(L, rt, ROOT_READY_QUEUES);
-  }
+  if (promise_state(rt)->ready_end == 0) new_root_table(L, rt, ROOT_READY_QUEUES, NULL);
 }
 
 void queue_sweep(lua_State *L, Index queue) {

@@ -3,7 +3,7 @@
 #define MICROTASK_QUEUE_H
 
 #include "../base/ring.h"
-#include "../base/runtime.h"
+#include "state.h"
 
 typedef enum Policy { POLICY_AUTO, POLICY_EXPLICIT, POLICY_SCOPED } Policy;
 
@@ -31,6 +31,9 @@ struct Queue {
   lua_Integer warned_at;   /* `finished` when that drain last reported starvation, or began */
   uint64_t shrunk_in;      /* the drain during or after which the ring last shrank */
 };
+
+/* [-0, +0, m] Also makes the default queue. */
+INTERNAL void queues_open(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] */
 INTERNAL Queue *queue_new(lua_State *L, Runtime *rt, Policy policy);
@@ -69,6 +72,9 @@ INTERNAL bool queue_take_ready(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Shrinks the rings that have grown. Called once in each collection. */
 INTERNAL void queues_shrink(lua_State *L, Runtime *rt);
 
+/* [-0, +0, -] Has a realm's jobs go to a queue. */
+INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue);
+
 /* [-0, +0, m] */
 INTERNAL void queue_set_policy(lua_State *L, Runtime *rt, Index queue, Policy policy);
 
@@ -81,7 +87,7 @@ INTERNAL void queue_listen(lua_State *L, Runtime *rt, Index queue, Index listene
  */
 HOT bool queue_take_shortcut(const Runtime *rt, Queue *queue) {
   if (queue->ring.size > 0 || queue->budget <= 0 || rt->features != 0) return false;
-  if (queue != rt->default_queue) return false;
+  if (queue != default_queue(rt)) return false;
   queue->budget--;
   queue->finished++;
   return true;

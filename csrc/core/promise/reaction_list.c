@@ -63,7 +63,7 @@ void reactions_add_further(lua_State *L, Index promise) {
   reactions_push_newest(L, promise);
   if (UNLIKELY(lua_isnil(L, -1) || may_be_loose(node_at(L, promise)))) {
     Runtime *rt = runtime_find(L);
-    rt->upcalls->promise_wanted(L, rt, promise);
+    promise_state(rt)->upcalls.promise_wanted(L, rt, promise);
   }
   set_newer(L, promise, reaction + 1, reaction);
   slot_set(L, reaction, REACTION_NEXT);

@@ -17,28 +17,50 @@ static void append_to_root(lua_State *L, Runtime *rt, Root list, lua_Integer *co
 
 /* [-0, +0, -] Most rejections are caught at once. A long drain must not keep them all alive. */
 static void forget_handled(lua_State *L, Runtime *rt) {
+  PromiseState *state = edit_promise_state(rt);
   push_root(L, rt, ROOT_REJECTED);
   Index list = lua_gettop(L);
   lua_Integer kept = 0;
-  for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
+  for (lua_Integer i = 1; i <= state->rejected_count; i++) {
     lua_rawgeti(L, list, i);
     if (node_at(L, -1)->is_handled)
       lua_pop(L, 1);
     else
       lua_rawseti(L, list, ++kept);
   }
-  for (lua_Integer i = kept + 1; i <= rt->rejected_count; i++) {
+  for (lua_Integer i = kept + 1; i <= state->rejected_count; i++) {
     lua_pushnil(L);
     lua_rawseti(L, list, i);
   }
   lua_pop(L, 1);
-  rt->rejected_count = kept;
-  rt->rejected_limit = 2 * kept;
+  state->rejected_count = kept;
+  state->rejected_limit = 2 * kept;
 }
 
 void rejections_track(lua_State *L, Runtime *rt, Index promise) {
-  if (rt->rejected_count >= rt->rejected_limit + MIN_REJECTED_LIMIT) forget_handled(L, rt);
-  append_to_root(L, rt, ROOT_REJECTED, &rt->rejected_count, promise);
+  if (promise_state(rt)->rejected_count >= promise_state(rt)->rejected_limit + MIN_REJECTED_LIMIT)
+    forget_handled(L, rt);
+  append_to_root(L, rt, ROOT_REJECTED, &edit_promise_state(rt)->rejected_count, promise);
+}
+
+/* [-0, +1, m] Pushes one of the runtime's lists, and gives it an empty one instead. */
+static lua_Integer take_list(lua_State *L, Runtime *rt, Root list, lua_Integer *count) {
+  lua_newtable(L);
+  push_root(L, rt, list);
+  lua_insert(L, -2);
+  set_root(L, rt, list);
+  lua_Integer taken = *count;
+  *count = 0;
+  return taken;
+}
+
+lua_Integer rejections_take(lua_State *L, Runtime *rt) {
+  edit_promise_state(rt)->rejected_limit = 0;
+  return take_list(L, rt, ROOT_REJECTED, &edit_promise_state(rt)->rejected_count);
+}
+
+lua_Integer rejections_take_handled_late(lua_State *L, Runtime *rt) {
+  return take_list(L, rt, ROOT_HANDLED_LATE, &edit_promise_state(rt)->handled_late_count);
 }
 
 void failure_move_to_node(lua_State *L, const Runtime *rt, Index node) {
@@ -63,7 +85,7 @@ void rejections_give_up(lua_State *L, Runtime *rt, Index promise, Index failure)
 }
 
 void rejections_handled_late(lua_State *L, Runtime *rt, Index promise) {
-  append_to_root(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count, promise);
+  append_to_root(L, rt, ROOT_HANDLED_LATE, &edit_promise_state(rt)->handled_late_count, promise);
   node_at(L, promise)->is_reported = false;
 }
 
@@ -71,13 +93,13 @@ void rejections_track_first(lua_State *L, Runtime *rt) {
   Index older = lua_gettop(L);
   lua_Integer count = (lua_Integer)lua_rawlen(L, older);
   push_root(L, rt, ROOT_REJECTED);
-  for (lua_Integer i = 1; i <= rt->rejected_count; i++) {
+  for (lua_Integer i = 1; i <= promise_state(rt)->rejected_count; i++) {
     lua_rawgeti(L, older + 1, i);
     lua_rawseti(L, older, count + i);
   }
   lua_pop(L, 1);
   set_root(L, rt, ROOT_REJECTED);
-  rt->rejected_count += count;
+  edit_promise_state(rt)->rejected_count += count;
 }
 
 void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_REJECTIONS_H
 #define MICROTASK_REJECTIONS_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +0, m] */
 INTERNAL void rejections_track(lua_State *L, Runtime *rt, Index promise);
@@ -31,8 +31,9 @@ INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 /* [-1, +0, m] Tracks the list of rejections on top, which are older than all the others. */
 INTERNAL void rejections_track_first(lua_State *L, Runtime *rt);
 
-static inline bool rejections_are_waiting(const Runtime *rt) {
-  return rt->rejected_count > 0 || rt->handled_late_count > 0 || rt->batch_next < rt->batch_size;
-}
+/* [-0, +1, m] Each pushes a list that awaits reports, begins a new one, and returns the old length.
+ */
+INTERNAL lua_Integer rejections_take(lua_State *L, Runtime *rt);
+INTERNAL lua_Integer rejections_take_handled_late(lua_State *L, Runtime *rt);
 
 #endif

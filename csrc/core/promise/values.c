@@ -109,7 +109,7 @@ void values_mark_unwanted(lua_State *L, Index values, bool is_unwanted) {
 static void values_spend(lua_State *L, Index values) {
   if (!values_take_origin(L, values)) return;
   Runtime *rt = runtime_find(L);
-  rt->watchdog.grace = RECEIPT_GRACE;
+  receipt_begin_grace(rt);
   if (lua_istable(L, -1)) {
     lua_pushnil(L);
     lua_rawsetp(L, -2, rt);

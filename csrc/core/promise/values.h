@@ -32,9 +32,18 @@ HOT Outcome check_voided(lua_State *L, Outcome outcome) {
   return is_voided ? OUTCOME_REJECTED : outcome;
 }
 
-/* After a receipt, a time limit waits this many instructions, so that `await` and `<close>` get it.
+/* After a receipt, a time limit waits for two instructions, so that `await` and `<close>` get it.
  */
-#define RECEIPT_GRACE 2
+static inline void receipt_begin_grace(Runtime *rt) {
+  edit_promise_state(rt)->receipt_grace = 2;
+}
+
+/* Uses up one of those, if any is left. */
+static inline bool receipt_take_grace(Runtime *rt) {
+  if (promise_state(rt)->receipt_grace == 0) return false;
+  edit_promise_state(rt)->receipt_grace--;
+  return true;
+}
 
 /* [-0, +(0|1), -] Removes and pushes the origin of a table of values, if it has one. */
 INTERNAL bool values_take_origin(lua_State *L, Index values);

@@ -5,21 +5,20 @@
 #include "../async/request.h"
 #include "../async/scope.h"
 #include "../base/errors.h"
+#include "../context/ownership.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/job.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
+#include "state.h"
 
 #define UNWIND_LIMIT_MS 1000
 
 Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) {
   Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_OVERRUN);
   Index index = lua_gettop(L);
-  realm->id = rt->realm_ids++;
-  realm->queue = lua_touserdata(L, queue);
-  rt->has_other_queues |= realm->queue != rt->default_queue;
-  set_user_value(L, index, REALM_QUEUE, queue);
+  realm_set_queue(L, rt, index, queue);
   set_user_value(L, index, REALM_NAME, name);
   set_user_value(L, index, REALM_ENV, env);
   scope_new_endless(L, rt);
@@ -28,27 +27,8 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   lua_setiuservalue(L, index, REALM_GENERATORS);
   push_weak_table(L, "k");
   lua_setiuservalue(L, index, REALM_CLOSERS);
-  push_root(L, rt, ROOT_REALMS);
-  lua_pushvalue(L, index);
-  lua_rawseti(L, -2, realm->id);
-  lua_pop(L, 1);
+  realm_register(L, rt, realm);
   return realm;
-}
-
-void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue) {
-  ((Realm *)lua_touserdata(L, realm))->queue = lua_touserdata(L, queue);
-  set_user_value(L, realm, REALM_QUEUE, queue);
-  rt->has_other_queues |= lua_touserdata(L, queue) != rt->default_queue;
-  set_feature(rt, FEATURE_REROUTED, rt->main_realm->queue != rt->default_queue);
-}
-
-static void remember_closed(lua_State *L, Runtime *rt, lua_Integer id) {
-  push_root(L, rt, ROOT_CLOSED_REALMS);
-  lua_rawgeti(L, -1, id / 64 + 1);
-  lua_Unsigned bits = (lua_Unsigned)lua_tointeger(L, -1) | (lua_Unsigned)1 << (id & 63);
-  lua_pushinteger(L, (lua_Integer)bits);
-  lua_rawseti(L, -3, id / 64 + 1);
-  lua_pop(L, 2);
 }
 
 static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
@@ -146,7 +126,7 @@ static int stop_work(lua_State *L) {
   Runtime *rt = runtime_find(L);
   reserve_stack(L, 0);
   drop_timers(L, rt, REALM);
-  remember_closed(L, rt, ((Realm *)lua_touserdata(L, REALM))->id);
+  realm_remember_closed(L, rt, ((Realm *)lua_touserdata(L, REALM))->id);
   lua_getiuservalue(L, REALM, REALM_SCOPE);
   lua_getiuservalue(L, REALM, REALM_NAME);
   push_error(L, rt, "AbortError", "realm '%s' was closed", lua_tostring(L, NAME));
@@ -179,21 +159,21 @@ static int try_stage(lua_State *L, Runtime *rt, lua_CFunction stage, Index realm
 
 void realm_mark_closed(Runtime *rt, Realm *realm) {
   if (realm->is_closed) return;
-  realm->is_closed = realm->needs_unwinding = rt->has_realms_to_unwind = true;
+  realm->is_closed = realm->needs_unwinding = edit_realm_state(rt)->has_realms_to_unwind = true;
 }
 
 void realm_close(lua_State *L, Runtime *rt, Index index) {
   static const lua_CFunction stages[] = {stop_work, release_resources};
   Realm *realm = lua_touserdata(L, index);
-  bool had_others = rt->has_realms_to_unwind;
+  bool had_others = realm_state(rt)->has_realms_to_unwind;
   realm_mark_closed(rt, realm);
   if (!realm->needs_unwinding) return;
   realm->needs_unwinding = false;
-  rt->has_realms_to_unwind = had_others;
+  edit_realm_state(rt)->has_realms_to_unwind = had_others;
   for (size_t i = 0; i < sizeof stages / sizeof *stages; i++) {
     int status = try_stage(L, rt, stages[i], index);
     if (status == LUA_OK) continue;
-    realm->needs_unwinding = rt->has_realms_to_unwind = true;
+    realm->needs_unwinding = edit_realm_state(rt)->has_realms_to_unwind = true;
     if (status != LUA_ERRMEM) lua_error(L);
     lua_pop(L, 1);
   }
@@ -208,7 +188,7 @@ void realms_finish_closing(lua_State *L, Runtime *rt) {
   for (lua_pushnil(L); lua_next(L, list + 1); lua_settop(L, list + 2)) {
     if (((Realm *)lua_touserdata(L, -1))->needs_unwinding) lua_rawseti(L, list, ++count);
   }
-  rt->has_realms_to_unwind = false;
+  edit_realm_state(rt)->has_realms_to_unwind = false;
   for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, list, i);
     realm_close(L, rt, lua_gettop(L));

@@ -7,9 +7,6 @@
 /* [-0, +1, m] */
 INTERNAL Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env);
 
-/* [-0, +0, -] */
-INTERNAL void realm_set_queue(lua_State *L, Runtime *rt, Index realm, Index queue);
-
 /* From now on its callbacks are dropped. This needs no memory; `realm_close` does the rest. */
 INTERNAL void realm_mark_closed(Runtime *rt, Realm *realm);
 

@@ -13,13 +13,14 @@
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 #include "../debug/traceback.h"
+#include "../promise/values.h"
 
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
 
 /* Charges the current realm for its time so far. */
 static void charge_realm(Runtime *rt) {
-  Watchdog *watchdog = &rt->watchdog;
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   if (watchdog->realm == NULL) return;
   double now = system_clock();
   watchdog->realm->used_ms += now - watchdog->since;
@@ -45,17 +46,18 @@ void watchdog_push_termination(lua_State *L, Runtime *rt) {
 
 /* [-0, +1, m] */
 static void push_overrun(lua_State *L, Runtime *rt) {
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   context_push_part(L, rt, CONTEXT_REALM);
   Index index = lua_gettop(L);
   const Realm *realm = lua_touserdata(L, index);
-  if (rt->watchdog.overrun != realm) {
+  if (watchdog->overrun != realm) {
     const char *name = lua_tostring(L, push_user_value(L, index, REALM_NAME));
     lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
     make_stop(L, rt, "TimeoutError");
     lua_setiuservalue(L, index, REALM_OVERRUN);
     lua_copy(L, index, -1);
     set_root(L, rt, ROOT_OVERRUN);
-    rt->watchdog.overrun = realm;
+    watchdog->overrun = realm;
     set_feature(rt, FEATURE_STOPPING, true);
   }
   replace_with_user_value(L, REALM_OVERRUN);
@@ -63,7 +65,7 @@ static void push_overrun(lua_State *L, Runtime *rt) {
 
 /* As far as is known without a look at the clock. */
 static bool is_overdue(const Runtime *rt) {
-  const Watchdog *watchdog = &rt->watchdog;
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
   if (watchdog_is_terminating(rt)) return true;
   if (watchdog->realm == NULL) return false;
   return watchdog->realm->used_ms > watchdog->realm->limit_ms ||
@@ -82,17 +84,15 @@ static void watch(lua_State *thread, Runtime *rt, bool must_stop) {
 
 static void check_time(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   bool is_call = frame->event == LUA_HOOKCALL || frame->event == LUA_HOOKTAILCALL;
-  if (!is_call || ++rt->watchdog.calls % CALLS_PER_CHECK == 0) charge_realm(rt);
+  if (!is_call || ++watchdog->calls % CALLS_PER_CHECK == 0) charge_realm(rt);
   bool must_stop = is_overdue(rt);
   if (is_call && !must_stop) return;
   watch(L, rt, must_stop);
   if (is_call || !must_stop) return;
-  if (rt->watchdog.grace > 0 && !rt->watchdog.is_unwinding) {
-    rt->watchdog.grace--;
-    return;
-  }
-  if (library_puts_off_stop(L, rt, frame, &rt->watchdog.put_off)) return;
+  if (!watchdog->is_unwinding && receipt_take_grace(rt)) return;
+  if (library_puts_off_stop(L, rt, frame, &watchdog->put_off)) return;
   reserve_stack(L, 0);
   if (watchdog_is_terminating(rt))
     watchdog_push_termination(L, rt);
@@ -105,21 +105,26 @@ void watchdog_watch_thread(lua_State *thread, Runtime *rt) {
   watch(thread, rt, is_overdue(rt));
 }
 
+void watchdog_watch_unwinding(lua_State *thread, Runtime *rt) {
+  edit_realm_state(rt)->watchdog.put_off = 0;
+  watchdog_watch_thread(thread, rt);
+}
+
 void watchdog_allow_termination(Runtime *rt, SharedInt *request) {
-  rt->watchdog.request = request;
+  edit_realm_state(rt)->watchdog.request = request;
   set_feature(rt, FEATURE_STOPPING, true);
   watchdog_watch_thread(rt->main_thread, rt);
 }
 
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
-  Watchdog *watchdog = &rt->watchdog;
-  Realm *realm = rt->context->realm;
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
+  Realm *realm = current_context(rt)->realm;
   if (realm->limit_ms == 0) realm = NULL;
   if (realm == watchdog->realm) return;
   charge_realm(rt);
   watchdog->realm = realm;
   if (realm != NULL) {
-    if (realm->period != watchdog->period || (rt->depth == 0 && rt->active == NULL))
+    if (realm->period != watchdog->period || (rt->depth == 0 && async_state(rt)->active == NULL))
       realm->used_ms = 0;
     realm->period = watchdog->period;
     watchdog->since = system_clock();
@@ -130,14 +135,23 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
 }
 
 void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   clear_root(L, rt, ROOT_OVERRUN);
-  clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
-  rt->watchdog.overrun = NULL;
-  set_feature(rt, FEATURE_STOPPING, rt->watchdog.request != NULL);
-  rt->watchdog.is_unwinding = false;
-  rt->watchdog.put_off = 0;
+  forget_raised_error(L, rt);
+  watchdog->overrun = NULL;
+  set_feature(rt, FEATURE_STOPPING, watchdog->request != NULL);
+  watchdog->is_unwinding = false;
+  watchdog->put_off = 0;
   charge_realm(rt);
   realm->used_ms = 0;
+}
+
+void watchdog_end_termination(lua_State *L, Runtime *rt) {
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
+  clear_root(L, rt, ROOT_TERMINATION);
+  forget_raised_error(L, rt);
+  shared_exchange(watchdog->request, false);
+  watchdog->checks_passed = watchdog->put_off = 0;
 }
 
 void watchdog_raise_if_terminated(lua_State *L, Runtime *rt) {
@@ -153,7 +167,7 @@ void watchdog_check_between_jobs(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_TERMINATION);
   bool is_unwinding = lua_toboolean(L, -1);
   lua_pop(L, 1);
-  if (is_unwinding || ++rt->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_CHECK) {
+  if (is_unwinding || ++edit_realm_state(rt)->watchdog.checks_passed > 4 * INSTRUCTIONS_PER_CHECK) {
     watchdog_raise_if_terminated(L, rt);
   }
 }

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_WATCHDOG_H
 #define MICROTASK_WATCHDOG_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* From now on, execution is terminated while the flag is set. */
 INTERNAL void watchdog_allow_termination(Runtime *rt, SharedInt *request);
@@ -13,8 +13,14 @@ INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
 /* Has a thread stop when the time has come, which may be at once. */
 INTERNAL void watchdog_watch_thread(lua_State *thread, Runtime *rt);
 
+/* The same for a call of the realm that has overrun, whose library code gets time to clean up. */
+INTERNAL void watchdog_watch_unwinding(lua_State *thread, Runtime *rt);
+
 /* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
 INTERNAL void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm);
+
+/* [-0, +0, -] Lets code run again after a termination. */
+INTERNAL void watchdog_end_termination(lua_State *L, Runtime *rt);
 
 /* [-0, +0, v] */
 INTERNAL void watchdog_raise_if_terminated(lua_State *L, Runtime *rt);
@@ -25,8 +31,24 @@ INTERNAL void watchdog_check_between_jobs(lua_State *L, Runtime *rt);
 /* [-0, +1, m] Pushes the error that unwinds everything. It says where it was first needed. */
 INTERNAL void watchdog_push_termination(lua_State *L, Runtime *rt);
 
+/* Has each realm's time counted from zero, as when a task begins. */
+static inline void watchdog_begin_period(Runtime *rt) {
+  edit_realm_state(rt)->watchdog.period++;
+}
+
+/* Until the overrun ends, that realm's code is stopped at once. */
+static inline void watchdog_begin_unwinding(Runtime *rt) {
+  edit_realm_state(rt)->watchdog.is_unwinding = true;
+}
+
+/* Only names the flag that asks for termination, or NULL for none. A signal handler may call it. */
+static inline void watchdog_set_request(Runtime *rt, SharedInt *request) {
+  edit_realm_state(rt)->watchdog.request = request;
+}
+
 static inline bool watchdog_is_terminating(const Runtime *rt) {
-  return rt->watchdog.request != NULL && shared_load(rt->watchdog.request);
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
+  return watchdog->request != NULL && shared_load(watchdog->request);
 }
 
 #endif

@@ -11,7 +11,7 @@
 #define JOBS_PER_BATCH 1024
 
 void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
-  if (!rt->has_kept)
+  if (!run_state(rt)->has_kept)
     lua_newtable(L);
   else
     push_root(L, rt, ROOT_KEPT);
@@ -19,7 +19,7 @@ void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
   lua_pushboolean(L, true);
   lua_rawset(L, -3);
   set_root(L, rt, ROOT_KEPT);
-  rt->has_kept = true;
+  edit_run_state(rt)->has_kept = true;
 }
 
 /* [-0, +0, e] */
@@ -36,7 +36,7 @@ static void warn_of_starvation(lua_State *L, Runtime *rt, Queue *queue) {
 /* [-0, +0, e] */
 static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drain) {
   while (queue->ring.size > 0 && !queue->is_terminated) {
-    lua_Integer until_warning = queue->warned_at + rt->starvation_jobs - queue->finished;
+    lua_Integer until_warning = queue->warned_at + run_state(rt)->starvation_jobs - queue->finished;
     if (until_warning <= 0) {
       warn_of_starvation(L, rt, queue);
       continue;
@@ -44,7 +44,7 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
     lua_Integer batch = drain->is_exact ? 1 : JOBS_PER_BATCH;
     queue->budget = until_warning < batch ? until_warning : batch;
     dispatch_jobs(L, rt, queue);
-    rt->upcalls->batch_ended(L, rt);
+    run_state(rt)->batch_ended(L, rt);
     if (drain->is_single) return;
     if (drain_must_pause(rt, drain)) {
       drain->is_paused = true;
@@ -55,9 +55,9 @@ static void run_until_empty(lua_State *L, Runtime *rt, Queue *queue, Drain *drai
 
 /* [-0, +0, e] */
 static void complete(lua_State *L, Runtime *rt, const Queue *queue) {
-  if (rt->has_kept) {
+  if (run_state(rt)->has_kept) {
     clear_root(L, rt, ROOT_KEPT);
-    rt->has_kept = false;
+    edit_run_state(rt)->has_kept = false;
   }
   if (!queue->has_listeners) return;
   context_reset(L, rt);
@@ -85,19 +85,19 @@ static void join_drain(Queue *queue, const Drain *drain) {
 lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain) {
   Queue *queue = lua_touserdata(L, index);
   if (checkpoint_is_needless(rt, queue) || queue_is_blocked(queue)) return 0;
-  if (rt->in_observer || rt->closed || in_finalizer(L)) return 0;
+  if (failure_state(rt)->in_observer || rt->closed || in_finalizer(L)) return 0;
   lua_Integer before = queue->finished;
   bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;
   if (is_observed) observe_subject(L, rt, "checkpoint", index);
   join_drain(queue, drain);
-  if (rt->depth == 0) rt->watchdog.period++;
+  if (rt->depth == 0) watchdog_begin_period(rt);
   reserve_stack(L, 0);
   calls_enrol_running(L, rt);
   queue->is_draining = true;
   lua_pushvalue(L, index);
-  rt->entered++;
+  edit_run_state(rt)->entered++;
   bool ok = run_below_top_level(L, rt, drain_queue, drain, 1);
-  rt->entered--;
+  edit_run_state(rt)->entered--;
   if (!ok && watchdog_is_terminating(rt)) queue_terminate(L, rt, index);
   queue->is_draining = queue->is_terminated = false;
   queue->budget = 0;
@@ -119,17 +119,18 @@ static void repair_by_hand(lua_State *L, Runtime *rt, void *unused) {
 }
 
 static bool is_between_jobs(lua_State *L, const Runtime *rt) {
-  return at_top_level(L, rt) && rt->callback_depth == 0 && !rt->in_observer && !in_finalizer(L);
+  return at_top_level(L, rt) && failure_state(rt)->callback_depth == 0 &&
+         !failure_state(rt)->in_observer && !in_finalizer(L);
 }
 
 lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
   if (queue_is_blocked(lua_touserdata(L, queue))) return 0;
   bool repairs = repairs_are_waiting(rt) && is_between_jobs(L, rt);
   if (repairs && !run_below_top_level(L, rt, repair_by_hand, NULL, 0)) lua_error(L);
-  Drain drain = {.id = ++rt->serial};
+  Drain drain = {.id = next_serial(rt)};
   lua_Integer count = checkpoint_run(L, rt, queue, &drain);
   bool reports = rejections_are_waiting(rt) && events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
-                 at_top_level(L, rt) && !rt->in_observer && !in_finalizer(L);
+                 at_top_level(L, rt) && !failure_state(rt)->in_observer && !in_finalizer(L);
   if (reports && !run_below_top_level(L, rt, report_by_hand, NULL, 0)) lua_error(L);
   return count;
 }

@@ -3,6 +3,7 @@
 #define MICROTASK_CHECKPOINT_H
 
 #include "../promise/queue.h"
+#include "state.h"
 
 /* What the caller asks of a checkpoint, and hears back. */
 typedef struct Drain {
@@ -25,13 +26,14 @@ INTERNAL void checkpoint_keep(lua_State *L, Runtime *rt, Index value);
 
 static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
   if (!drain->can_pause) return false;
-  return rt->top_level_woken || (drain->deadline != 0 && system_clock() >= drain->deadline);
+  return run_state(rt)->top_level_woken ||
+         (drain->deadline != 0 && system_clock() >= drain->deadline);
 }
 
 /* Whether a checkpoint of this queue would do nothing at all. */
 HOT bool checkpoint_is_needless(const Runtime *rt, const Queue *queue) {
   return queue->ring.size == 0 && !queue->has_listeners && !queue->has_held_rejections &&
-         !rt->has_kept;
+         !run_state(rt)->has_kept;
 }
 
 #endif

@@ -2,16 +2,19 @@
 
 #include "../async/cancel.h"
 #include "../async/pool.h"
+#include "../async/scope_work.h"
 #include "../base/errors.h"
 #include "../base/stack_walk.h"
+#include "../context/ownership.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../realm/realm.h"
+#include "../realm/watchdog.h"
+#include "../sync/aside.h"
 #include "../timer/task.h"
 #include "loose.h"
-#include "repair.h"
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
 static void drop_sentinel(lua_State *L, Runtime *rt) {
@@ -39,44 +42,51 @@ static void watch_collector(lua_State *L, Runtime *rt) {
   drop_sentinel(L, rt);
 }
 
-static void open_main_realm(lua_State *L, Runtime *rt) {
+/* [-0, +0, m] Also makes the realm that stands for each closed one that has been collected. */
+static void open_realms(lua_State *L, Runtime *rt) {
   Index queue = lua_gettop(L) + 1;
-  rt->default_queue = queue_new(L, rt, POLICY_AUTO);
-  lua_pushliteral(L, "main");
+  Index globals = queue + 1;
+  Index name = queue + 2;
+  Index realm = queue + 3;
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
   lua_pushglobaltable(L);
-  Realm *main_realm = realm_new(L, rt, queue + 1, queue, queue + 2);
-  set_root(L, rt, ROOT_MAIN_REALM);
+  lua_pushliteral(L, "main");
+  realm_new(L, rt, name, queue, globals);
+  contexts_open(L, rt, watchdog_follow_context);
 
-  rt->main_realm = main_realm;
-  contexts_open(L, rt);
-
+  lua_pop(L, 1);
   lua_pushliteral(L, "closed");
-  realm_new(L, rt, queue + 3, queue, queue + 2)->is_closed = true;
+  realm_new(L, rt, name, queue, globals)->is_closed = true;
   push_error(L, rt, "AbortError", "the realm was closed");
   failure_wrap(L);
-  cancel_scope(L, rt, push_user_value(L, queue + 4, REALM_SCOPE), queue + 5);
-  lua_settop(L, queue + 4);
-  set_root(L, rt, ROOT_CLOSED_REALM);
-
-  lua_settop(L, queue);
-  lua_getiuservalue(L, queue, QUEUE_RING);
-  move_to_scratch(L, rt, SCRATCH_RING);
-  set_root(L, rt, ROOT_DEFAULT_QUEUE);
+  cancel_scope(L, rt, push_user_value(L, realm, REALM_SCOPE), realm + 1);
+  lua_settop(L, realm);
+  realm_set_closed_stand_in(L, rt);
+  lua_settop(L, queue - 1);
 }
 
-Runtime *core_open(lua_State *L, const Upcalls *upcalls) {
+Runtime *core_open(lua_State *L, size_t size, BatchEnded batch_ended) {
   reserve_stack(L, 0);
-  Runtime *rt = runtime_new(L, upcalls);
+  Runtime *rt = runtime_new(L, size);
   callbacks_open(rt);
   stack_walk_open(L, rt);
   errors_open(L, rt);
+  ownership_open(L, rt);
   failures_open(L, rt);
   events_open(L, rt);
+  promises_open(L, rt,
+                (PromiseUpcalls){.member_settled = member_leave,
+                                 .member_follows_thenable = member_follows_thenable,
+                                 .promise_wanted = loose_tighten,
+                                 .operation_wanted = aside_rejoin});
+  queues_open(L, rt);
   combinators_open(L, rt);
-  pool_open(L, rt);
-  repairs_open(L, rt);
-  tasks_open(L, rt);
-  open_main_realm(L, rt);
+  tasks_open(L, rt, scope_count_task);
+  async_open(L, rt, loose_search);
+  sync_open(L, rt);
+  open_realms(L, rt);
+  edit_run_state(rt)->batch_ended = batch_ended;
+  set_starvation_jobs(rt, 100000);
   watch_collector(L, rt);
   return rt;
 }

@@ -35,7 +35,7 @@ static bool run_by_kind(lua_State *L, Runtime *rt, Queue *queue, const Node *nod
   case KIND_SCOPE_PROMISE: scope_run_ending(L, rt, DRAIN_JOB); break;
   case KIND_WATCHER: group_run_watcher(L, rt, DRAIN_JOB); break;
   case KIND_WAKER:
-    rt->top_level_woken = true;
+    edit_run_state(rt)->top_level_woken = true;
     queue->budget = 0;
     break;
   case KIND_CALLBACK:
@@ -105,7 +105,7 @@ static bool helps_to_unwind(lua_State *L, const Node *node) {
 /* [-0, +0, m] Makes the job's realm the current one, and says whether the job should run. */
 static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
   const Realm *realm = job_push_realm(L, rt, DRAIN_JOB);
-  if (realm == rt->context->realm)
+  if (realm == current_context(rt)->realm)
     lua_pop(L, 1);
   else
     context_change(L, rt, CONTEXT_REALM);
@@ -146,11 +146,7 @@ HOT void end_job(lua_State *L, Runtime *rt, Queue *queue, bool ok) {
 
 /* [-1, +0, e] An error leaves for `dispatch_jobs`, which is cheaper than protecting each call. */
 HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
-  rt->function_jobs--;
-  if (UNLIKELY(rt->context != rt->function_context)) {
-    push_root(L, rt, ROOT_FUNCTION_CONTEXT);
-    context_enter(L, rt);
-  }
+  job_begin_function(L, rt);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {
     end_job(L, rt, queue, run_job_with_care(L, rt, queue, NULL));
     return;
@@ -174,7 +170,7 @@ HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
     Node *node = node_at(L, DRAIN_JOB);
     node_enter_context(L, rt, DRAIN_JOB, node);
     bool needs_care =
-        (node->needs_routing && (node->is_foreign || rt->context->realm->is_closed)) ||
+        (node->needs_routing && (node->is_foreign || current_context(rt)->realm->is_closed)) ||
         (rt->features & FEATURE_OBSERVED);
     end_job(L, rt, queue,
             UNLIKELY(needs_care) ? run_job_with_care(L, rt, queue, node)

@@ -3,6 +3,7 @@
 #define MICROTASK_DISPATCH_H
 
 #include "../promise/queue.h"
+#include "state.h"
 
 /* The stack that a job runs on. */
 enum { DRAIN_QUEUE = 1, DRAIN_CATCHER, DRAIN_RING, DRAIN_JOB };

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_GUARD_H
 #define MICROTASK_GUARD_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 typedef enum GuardKind {
   GUARD_INERT, /* a scope that does not run, or any guard once it is closed */

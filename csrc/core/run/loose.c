@@ -1,7 +1,6 @@
 #include "loose.h"
 
 #include "../async/call.h"
-#include "../async/operation.h"
 #include "../async/scope.h"
 #include "../async/scope_work.h"
 #include "../async/thread_list.h"
@@ -142,14 +141,14 @@ static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
 
 /* The loose members that have survived count as kept, since they soon come back. */
 static bool has_doubled(const Runtime *rt, const Scope *scope) {
-  return scope->members.count > 2 * (scope->kept_count + rt->loose_survivors);
+  return scope->members.count > 2 * (scope->kept_count + run_state(rt)->loose_survivors);
 }
 
 /* Only a job can change what a call waits for. Each search in vain doubles the jobs that it takes.
  */
 static bool may_have_changed(const Runtime *rt, const Scope *scope) {
-  lua_Integer jobs = rt->default_queue->finished - rt->loose_searched_at;
-  return 2 * jobs >= (lua_Integer)scope->members.count << rt->loose_misses;
+  lua_Integer jobs = default_queue(rt)->finished - run_state(rt)->loose_searched_at;
+  return 2 * jobs >= (lua_Integer)scope->members.count << run_state(rt)->loose_misses;
 }
 
 /* [-0, +0, m] Returns how many members it has loosened. */
@@ -165,6 +164,7 @@ static int loosen_members(lua_State *L, Runtime *rt, Index index, Scope *scope) 
 
 /* [-0, +0, m] A search takes time for each member, so there must be work to spread that over. */
 static void search_scope(lua_State *L, Runtime *rt, Index index) {
+  RunState *state = edit_run_state(rt);
   Scope *scope = lua_touserdata(L, index);
   int count = scope->members.count;
   if (count < scope->kept_count) scope->kept_count = count;
@@ -172,32 +172,28 @@ static void search_scope(lua_State *L, Runtime *rt, Index index) {
   if (count == 0 || !(is_due || may_have_changed(rt, scope))) return;
   int loosened = loosen_members(L, rt, index, scope);
   scope->kept_count = scope->members.count;
-  rt->loose_searched_at = rt->default_queue->finished;
-  if (loosened > rt->loose_peak) rt->loose_peak = loosened;
-  if (loosened > 0 && rt->loose_survivors < loosened)
-    rt->loose_misses = 0;
-  else if (!is_due && rt->loose_misses < MAX_MISSES)
-    rt->loose_misses++;
+  state->loose_searched_at = default_queue(rt)->finished;
+  if (loosened > state->loose_peak) state->loose_peak = loosened;
+  if (loosened > 0 && state->loose_survivors < loosened)
+    state->loose_misses = 0;
+  else if (!is_due && state->loose_misses < MAX_MISSES)
+    state->loose_misses++;
 }
 
-/* [-0, +0, m] Lua never shrinks a table that only loses keys, so the set moves to a new one. */
-static void renew_set(lua_State *L, Runtime *rt) {
+/* [-0, +0, m] Counts the loose members that a collection has left, and shrinks their set. */
+static void count_survivors(lua_State *L, Runtime *rt) {
+  RunState *state = edit_run_state(rt);
   Index set = lua_gettop(L) + 1;
   lua_Integer count = 0;
   push_root(L, rt, ROOT_LOOSE_MEMBERS);
   for (lua_pushnil(L); lua_next(L, set); lua_pop(L, 1)) count++;
-  if (count > rt->loose_peak) rt->loose_peak = count;
-  if (count < rt->loose_peak / 4) {
-    push_weak_table(L, "k");
-    for (lua_pushnil(L); lua_next(L, set); lua_rawset(L, set + 1)) {
-      lua_pushvalue(L, -2);
-      lua_insert(L, -2);
-    }
-    set_root(L, rt, ROOT_LOOSE_MEMBERS);
-    rt->loose_peak = count;
+  if (count > state->loose_peak) state->loose_peak = count;
+  if (count < state->loose_peak / 4) {
+    members_renew_loose_set(L, rt);
+    state->loose_peak = count;
   }
   lua_pop(L, 1);
-  rt->loose_survivors = count;
+  state->loose_survivors = count;
 }
 
 /* A hook or a tracer would hear of every call's rejection, so then none is loosened. */
@@ -213,6 +209,6 @@ void loose_search(lua_State *L, Runtime *rt) {
 
 void loose_after_collection(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
-  renew_set(L, rt);
+  count_survivors(L, rt);
   loose_search(L, rt);
 }

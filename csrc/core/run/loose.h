@@ -11,7 +11,7 @@
 #ifndef MICROTASK_LOOSE_H
 #define MICROTASK_LOOSE_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +0, m] Loosens what it can. It may run a finalizer. */
 INTERNAL void loose_search(lua_State *L, Runtime *rt);

@@ -16,9 +16,9 @@ static bool call_inside(lua_State *L, Runtime *rt, Index realm, int n) {
   lua_pushvalue(L, realm);
   context_change(L, rt, CONTEXT_REALM);
 
-  rt->entered++;
+  edit_run_state(rt)->entered++;
   bool ok = call_below_top_level(L, rt, n + 1, LUA_MULTRET, function + 1, "a realm call") == LUA_OK;
-  rt->entered--;
+  edit_run_state(rt)->entered--;
 
   lua_remove(L, function + 1);
   lua_rotate(L, function, -1);
@@ -36,7 +36,7 @@ static bool call_on_budget(lua_State *L, Runtime *rt, Index realm, int n) {
   uint64_t period = state->period;
   state->used_ms = 0;
   bool ok = call_inside(L, rt, realm, n);
-  if (rt->watchdog.overrun == state && !rt->watchdog.is_unwinding) {
+  if (realm_state(rt)->watchdog.overrun == state && !realm_state(rt)->watchdog.is_unwinding) {
     lua_settop(L, before);
     recovery_take_overrun(L, rt);
     ok = false;
@@ -52,7 +52,7 @@ int realm_call(lua_State *L, Runtime *rt, Index realm, int n) {
   bool is_outermost = at_top_level(L, rt);
   reserve_stack(L, 0);
   if (is_outermost && (rt->features & FEATURE_STOPPING)) recovery_conclude(L, rt, true);
-  bool has_own_budget = state->limit_ms > 0 && state != rt->context->realm;
+  bool has_own_budget = state->limit_ms > 0 && state != current_context(rt)->realm;
   bool ok = has_own_budget ? call_on_budget(L, rt, realm, n) : call_inside(L, rt, realm, n);
   if (rt->features & FEATURE_STOPPING) watchdog_raise_if_terminated(L, rt);
   if (is_outermost && state->queue->policy == POLICY_AUTO) {

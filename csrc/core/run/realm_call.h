@@ -2,7 +2,7 @@
 #ifndef MICROTASK_REALM_CALL_H
 #define MICROTASK_REALM_CALL_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-(n+1), +results, e] Calls a function in the realm, as an API call. Returns the count. */
 INTERNAL int realm_call(lua_State *L, Runtime *rt, Index realm, int n);

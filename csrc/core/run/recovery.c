@@ -5,6 +5,7 @@
  */
 #include "recovery.h"
 
+#include "../async/relevance.h"
 #include "../async/resume.h"
 #include "../base/stack_walk.h"
 #include "../failure/origin.h"
@@ -34,8 +35,7 @@ static void unwind_call(lua_State *L, Runtime *rt) {
   node_enter_context(L, rt, DROP_JOB, node_at(L, DROP_JOB));
   slot_clear(L, DROP_JOB, JOB_INPUT);
   lua_State *thread = call_thread(L, DROP_JOB);
-  rt->watchdog.put_off = 0;
-  if (thread != NULL) watchdog_watch_thread(thread, rt);
+  if (thread != NULL) watchdog_watch_unwinding(thread, rt);
   if (rt->features & FEATURE_OBSERVED) observe_subject(L, rt, "resume", DROP_JOB);
   call_interrupt(L, rt, DROP_JOB, DROP_FAILURE, NULL);
 }
@@ -60,14 +60,10 @@ static void drop_jobs(lua_State *L, Runtime *rt, void *unused) {
   }
 }
 
-/* [-0, +0, m] The promises that the error on top has rejected on its way need no report. */
-static void note_reported(lua_State *L, Runtime *rt) {
-  add_to_root_set(L, rt, ROOT_STOPS, lua_gettop(L));
-}
-
 void recovery_terminate_queue(lua_State *L, Runtime *rt, Index index) {
   const Ring *ring = &((const Queue *)lua_touserdata(L, index))->ring;
-  for (uint32_t offset = 0; rt->grant_count > 0 && offset < ring->size; offset++, lua_pop(L, 2)) {
+  for (uint32_t offset = 0; sync_state(rt)->grant_count > 0 && offset < ring->size;
+       offset++, lua_pop(L, 2)) {
     Index table = push_user_value(L, index, QUEUE_RING);
     if (lua_rawgeti(L, table, ring_key(ring, offset)) == LUA_TUSERDATA)
       receipt_void_permit(L, rt, table + 1);
@@ -77,11 +73,8 @@ void recovery_terminate_queue(lua_State *L, Runtime *rt, Index index) {
 
 void recovery_end_termination(lua_State *L, Runtime *rt) {
   watchdog_push_termination(L, rt);
-  note_reported(L, rt);
-  clear_root(L, rt, ROOT_TERMINATION);
-  clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
-  shared_exchange(rt->watchdog.request, false);
-  rt->watchdog.checks_passed = rt->watchdog.put_off = 0;
+  relevance_note_reported(L, rt);
+  watchdog_end_termination(L, rt);
   tasks_drop_ticks(L, rt, NULL);
   push_root(L, rt, ROOT_DEFAULT_QUEUE);
   do {
@@ -97,7 +90,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   Index index = lua_gettop(L);
   Realm *realm = lua_touserdata(L, index);
   lua_getiuservalue(L, index, REALM_OVERRUN);
-  note_reported(L, rt);
+  relevance_note_reported(L, rt);
   failure_wrap(L);
   context_push(L, rt);
   lua_pushvalue(L, index);
@@ -105,7 +98,7 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   failure_place(L);
   lua_pushvalue(L, index);
   lua_pushvalue(L, index + 1);
-  rt->watchdog.is_unwinding = true;
+  watchdog_begin_unwinding(rt);
   bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
   watchdog_end_overrun(L, rt, realm);
   if (!ok) lua_error(L);
@@ -127,7 +120,8 @@ static bool is_overrun(lua_State *L, Runtime *rt) {
 
 bool recovery_conclude(lua_State *L, Runtime *rt, bool ok) {
   watchdog_check_between_jobs(L, rt);
-  if (rt->watchdog.overrun == NULL || rt->watchdog.is_unwinding) return ok;
+  if (realm_state(rt)->watchdog.overrun == NULL || realm_state(rt)->watchdog.is_unwinding)
+    return ok;
   reserve_stack(L, 0);
   ok = ok || is_overrun(L, rt);
   recovery_take_overrun(L, rt);

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_RECOVERY_H
 #define MICROTASK_RECOVERY_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +1, e] Drops what the realm that has overrun had queued, and pushes its failure. */
 INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);

@@ -11,16 +11,10 @@
 #include "../sync/channel.h"
 #include "../sync/group.h"
 #include "../sync/semaphore.h"
-#include "../timer/timers.h"
+#include "../timer/state.h"
 
 /* The stack of `repair_all`. */
 enum { REPAIR_FAILURE = 1, REPAIR_SUBJECT };
-
-void repairs_open(lua_State *L, Runtime *rt) {
-  rt->repairs = lua_newthread(L);
-  set_root(L, rt, ROOT_REPAIRS);
-  if (!lua_checkstack(rt->repairs, MAX_REPAIRS + 1)) luaL_error(L, "not enough memory");
-}
 
 /* [-0, +1, -] Pushes the promise that a node's job would have settled, or else nil. */
 static const Node *push_lost_promise(lua_State *L, Index node) {
@@ -74,7 +68,7 @@ static void repair_task(lua_State *L) {
 static int repair_all(lua_State *L) {
   Runtime *rt = runtime_find(L);
   reserve_stack(L, 0);
-  if (rt->has_realms_to_unwind) realms_finish_closing(L, rt);
+  if (realm_state(rt)->has_realms_to_unwind) realms_finish_closing(L, rt);
   lua_pushliteral(L, "not enough memory");
   failure_wrap(L);
   for (int place; (place = rt->repair_count) > 0; lua_settop(L, REPAIR_FAILURE)) {

@@ -2,16 +2,13 @@
 #ifndef MICROTASK_REPAIR_H
 #define MICROTASK_REPAIR_H
 
-#include "../base/runtime.h"
-
-/* [-0, +0, m] */
-INTERNAL void repairs_open(lua_State *L, Runtime *rt);
+#include "state.h"
 
 /* [-0, +0, e] No job may be running. If memory is still short, the rest waits for the next time. */
 INTERNAL void repairs_run(lua_State *L, Runtime *rt);
 
 static inline bool repairs_are_waiting(const Runtime *rt) {
-  return rt->repair_count > 0 || rt->has_realms_to_unwind;
+  return rt->repair_count > 0 || realm_state(rt)->has_realms_to_unwind;
 }
 
 #endif

@@ -36,20 +36,9 @@ static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise, const Queue
   return must_wait;
 }
 
-/* [-0, +1, m] Pushes one of the runtime's lists, and gives it an empty one instead. */
-static lua_Integer take_list(lua_State *L, Runtime *rt, Root list, lua_Integer *count) {
-  lua_newtable(L);
-  push_root(L, rt, list);
-  lua_insert(L, -2);
-  set_root(L, rt, list);
-  lua_Integer taken = *count;
-  *count = 0;
-  return taken;
-}
-
 /* [-0, +0, m] Decides what this pass reports, before its listeners can handle something. */
 static void fix_batch(lua_State *L, Runtime *rt, const Queue *exempt) {
-  lua_Integer count = take_list(L, rt, ROOT_REJECTED, &rt->rejected_count);
+  lua_Integer count = rejections_take(L, rt);
   Index list = lua_gettop(L);
   lua_Integer size = 0;
   for (lua_Integer i = 1; i <= count; i++) {
@@ -62,14 +51,13 @@ static void fix_batch(lua_State *L, Runtime *rt, const Queue *exempt) {
   if (size == 0) lua_pushboolean(L, false);
   set_root(L, rt, ROOT_BATCH);
   lua_settop(L, list - 1);
-  rt->rejected_limit = 0;
-  rt->batch_next = 0;
-  rt->batch_size = size;
+  edit_run_state(rt)->batch_next = 0;
+  edit_run_state(rt)->batch_size = size;
 }
 
 /* [-0, +0, e] */
 static void report_handled_late(lua_State *L, Runtime *rt) {
-  lua_Integer count = take_list(L, rt, ROOT_HANDLED_LATE, &rt->handled_late_count);
+  lua_Integer count = rejections_take_handled_late(L, rt);
   Index list = lua_gettop(L);
   for (lua_Integer i = 1; i <= count; i++, lua_settop(L, list)) {
     lua_rawgeti(L, list, i);
@@ -113,43 +101,43 @@ static void report_rejection(lua_State *L, Runtime *rt, Index promise, bool only
 /* [-0, +1, -] */
 static void take_from_batch(lua_State *L, Runtime *rt) {
   push_root(L, rt, ROOT_BATCH);
-  lua_rawgeti(L, -1, ++rt->batch_next);
+  lua_rawgeti(L, -1, ++edit_run_state(rt)->batch_next);
   lua_remove(L, -2);
-  if (rt->batch_next < rt->batch_size) return;
-  lua_pushboolean(L, false);
-  set_root(L, rt, ROOT_BATCH);
+  if (run_state(rt)->batch_next >= run_state(rt)->batch_size) clear_root(L, rt, ROOT_BATCH);
 }
 
 /* [-0, +0, m] After a report has raised, the rest of its batch may have been handled. */
 static void skip_handled(lua_State *L, Runtime *rt) {
+  RunState *state = edit_run_state(rt);
   push_root(L, rt, ROOT_BATCH);
   Index batch = lua_gettop(L);
-  lua_Integer size = rt->batch_next;
-  for (lua_Integer i = rt->batch_next + 1; i <= rt->batch_size; i++) {
+  lua_Integer size = state->batch_next;
+  for (lua_Integer i = state->batch_next + 1; i <= state->batch_size; i++) {
     lua_rawgeti(L, batch, i);
     if (node_at(L, -1)->is_handled)
       lua_pop(L, 1);
     else
       lua_rawseti(L, batch, ++size);
   }
-  rt->batch_size = size;
+  state->batch_size = size;
   lua_pop(L, 1);
 }
 
 /* As in Node, jobs that the `rejectionHandled` listeners queue do not hold back this pass's
  * reports. */
 bool rejections_report(lua_State *L, Runtime *rt, bool only_if_heard) {
+  const RunState *state = run_state(rt);
   if (!rejections_are_waiting(rt)) return false;
   reserve_stack(L, 0);
-  const Queue *exempt = rt->default_queue->ring.size == 0 ? rt->default_queue : NULL;
-  bool is_resumed = rt->batch_next < rt->batch_size;
-  bool has_reported = is_resumed || rt->handled_late_count > 0;
-  while (rt->handled_late_count > 0) report_handled_late(L, rt);
+  const Queue *exempt = default_queue(rt)->ring.size == 0 ? default_queue(rt) : NULL;
+  bool is_resumed = state->batch_next < state->batch_size;
+  bool has_reported = is_resumed || promise_state(rt)->handled_late_count > 0;
+  while (promise_state(rt)->handled_late_count > 0) report_handled_late(L, rt);
   if (is_resumed)
     skip_handled(L, rt);
-  else if (rt->rejected_count > 0)
+  else if (promise_state(rt)->rejected_count > 0)
     fix_batch(L, rt, exempt);
-  while (rt->batch_next < rt->batch_size) {
+  while (state->batch_next < state->batch_size) {
     take_from_batch(L, rt);
     report_rejection(L, rt, lua_gettop(L), only_if_heard);
     lua_pop(L, 1);
@@ -158,21 +146,21 @@ bool rejections_report(lua_State *L, Runtime *rt, bool only_if_heard) {
   return has_reported;
 }
 
-static lua_Integer count_unhandled(lua_State *L, Runtime *rt, Root list, lua_Integer after,
-                                   lua_Integer last) {
+/* [-1, +0, -] For the list on top. */
+static lua_Integer count_unhandled(lua_State *L, Runtime *rt, lua_Integer after, lua_Integer last) {
   lua_Integer count = 0;
-  push_root(L, rt, list);
-  for (lua_Integer i = after + 1; i <= last; i++) {
+  for (lua_Integer i = after + 1; i <= last; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, -1, i);
     count += !node_at(L, -1)->is_handled &&
              relevance_of_rejection(L, rt, lua_gettop(L)) != RELEVANCE_EXPECTED;
-    lua_pop(L, 1);
   }
   lua_pop(L, 1);
   return count;
 }
 
 lua_Integer rejections_count(lua_State *L, Runtime *rt) {
-  return count_unhandled(L, rt, ROOT_REJECTED, 0, rt->rejected_count) +
-         count_unhandled(L, rt, ROOT_BATCH, rt->batch_next, rt->batch_size);
+  push_root(L, rt, ROOT_REJECTED);
+  lua_Integer count = count_unhandled(L, rt, 0, promise_state(rt)->rejected_count);
+  push_root(L, rt, ROOT_BATCH);
+  return count + count_unhandled(L, rt, run_state(rt)->batch_next, run_state(rt)->batch_size);
 }

@@ -2,7 +2,6 @@
 
 #include "../async/cancel.h"
 #include "../async/enrolment.h"
-#include "../async/operation.h"
 #include "../promise/job.h"
 #include "channel.h"
 #include "semaphore.h"

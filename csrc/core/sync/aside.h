@@ -7,7 +7,7 @@
 #ifndef MICROTASK_ASIDE_H
 #define MICROTASK_ASIDE_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +0, e] Also the job of the next function. */
 INTERNAL void aside_rejoin(lua_State *L, Runtime *rt, Index operation);

@@ -117,7 +117,7 @@ static void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, In
   if (is_receipt) {
     lua_pushvalue(L, channel);
     lua_rawseti(L, -2, VALUES_ORIGIN);
-    rt->watchdog.grace = RECEIPT_GRACE;
+    receipt_begin_grace(rt);
   }
   promise_settle(L, rt, operation, OUTCOME_VALUES);
 }

@@ -6,7 +6,7 @@
 #ifndef MICROTASK_CHANNEL_H
 #define MICROTASK_CHANNEL_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +1, m] Pushes a channel. */
 INTERNAL void channel_new(lua_State *L, Runtime *rt, double capacity);

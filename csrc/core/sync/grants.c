@@ -1,9 +1,7 @@
 #include "grants.h"
 
-#include "../async/member.h"
 #include "../async/scope.h"
 #include "../promise/values.h"
-#include "object.h"
 
 #define MIN_GRANT_LIMIT 32
 
@@ -17,18 +15,19 @@ static void store_in_list(lua_State *L, const Runtime *rt, Root list, lua_Intege
 
 /* A long drain must not keep all that it has spent. */
 void grants_reserve(lua_State *L, Runtime *rt) {
-  if (rt->grant_count >= rt->grant_limit + MIN_GRANT_LIMIT) grants_forget_spent(L, rt);
+  const SyncState *state = sync_state(rt);
+  if (state->grant_count >= state->grant_limit + MIN_GRANT_LIMIT) grants_forget_spent(L, rt);
   lua_pushboolean(L, false);
-  store_in_list(L, rt, ROOT_GRANTS, rt->grant_count + 1);
+  store_in_list(L, rt, ROOT_GRANTS, state->grant_count + 1);
   lua_pushboolean(L, false);
-  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, rt->grant_count + 1);
+  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, state->grant_count + 1);
 }
 
 void grants_add(lua_State *L, Runtime *rt, Index receipt) {
   lua_rawgeti(L, receipt, GRANT_PERMIT);
-  store_in_list(L, rt, ROOT_GRANTS, ++rt->grant_count);
+  store_in_list(L, rt, ROOT_GRANTS, ++edit_sync_state(rt)->grant_count);
   lua_pushvalue(L, receipt);
-  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, rt->grant_count);
+  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, sync_state(rt)->grant_count);
 }
 
 /* [-0, +0, -] Whether the table on top has a key. */
@@ -40,7 +39,7 @@ static bool has_key(lua_State *L, const void *key) {
 
 /* [-0, +0, -] For the permit on top. */
 static bool is_unspent(lua_State *L, const Runtime *rt) {
-  return has_key(L, rt) && has_key(L, state_key(rt, TYPE_PERMIT));
+  return has_key(L, rt) && has_key(L, type_key(rt, TYPE_PERMIT));
 }
 
 bool grants_push(lua_State *L, const Runtime *rt, lua_Integer place) {
@@ -55,25 +54,26 @@ bool grants_push(lua_State *L, const Runtime *rt, lua_Integer place) {
 }
 
 void grants_forget_spent(lua_State *L, Runtime *rt) {
+  SyncState *state = edit_sync_state(rt);
   Index permits = lua_gettop(L) + 1;
   Index receipts = permits + 1;
   lua_Integer kept = 0;
   push_root(L, rt, ROOT_GRANTS);
   push_root(L, rt, ROOT_GRANT_RECEIPTS);
-  for (lua_Integer place = 1; place <= rt->grant_count; place++, lua_settop(L, receipts)) {
+  for (lua_Integer place = 1; place <= state->grant_count; place++, lua_settop(L, receipts)) {
     lua_rawgeti(L, permits, place);
     if (!is_unspent(L, rt)) continue;
     lua_rawgeti(L, receipts, place);
     lua_rawseti(L, receipts, ++kept);
     lua_rawseti(L, permits, kept);
   }
-  for (lua_Integer place = kept + 1; place <= rt->grant_count; place++) {
+  for (lua_Integer place = kept + 1; place <= state->grant_count; place++) {
     lua_pushboolean(L, false);
     lua_rawseti(L, permits, place);
   }
   lua_pop(L, 2);
-  rt->grant_count = kept;
-  rt->grant_limit = 2 * kept;
+  state->grant_count = kept;
+  state->grant_limit = 2 * kept;
 }
 
 bool grant_void_if_lost(lua_State *L, Runtime *rt, Index receipt, bool is_needed) {
@@ -97,7 +97,7 @@ bool grant_void_if_lost(lua_State *L, Runtime *rt, Index receipt, bool is_needed
 void grants_void_for_realm(lua_State *L, Runtime *rt, const Realm *realm) {
   Index top = lua_gettop(L);
   Index receipt = top + 2;
-  for (lua_Integer place = 1; place <= rt->grant_count; place++, lua_settop(L, top)) {
+  for (lua_Integer place = 1; place <= sync_state(rt)->grant_count; place++, lua_settop(L, top)) {
     if (!grants_push(L, rt, place) || lua_isnil(L, receipt)) continue;
     lua_rawgeti(L, receipt, GRANT_CONTEXT);
     if (((const Context *)lua_touserdata(L, -1))->realm == realm)

@@ -9,7 +9,7 @@
 #ifndef MICROTASK_GRANTS_H
 #define MICROTASK_GRANTS_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* A permit's receipt has one value, and after it the context and the call, if any, that asked. */
 enum { GRANT_PERMIT = 1, GRANT_CONTEXT, GRANT_CALL };

@@ -66,7 +66,7 @@ int group_spawn(lua_State *L, Runtime *rt) {
   const Group *group = group_at(L, 1);
   if (group->running == 0) return luaL_error(L, "cannot spawn into a group that has ended");
   call_check_depth(L, rt);
-  bool keeps_context = group->scope == rt->context->scope && !rt->has_realms;
+  bool keeps_context = group->scope == current_context(rt)->scope && !context_state(rt)->has_realms;
   return keeps_context ? start_child(L, rt, 0) : context_protect(L, rt, start_child, 0);
 }
 

@@ -27,7 +27,7 @@ static void empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
   for (int slot = INBOX_PROMISE; slot <= INBOX_KEPT; slot++) clear_user_value(L, index, slot);
   inbox->operation = NULL;
   inbox->has_value = false;
-  rt->timers->expecting_inboxes--;
+  edit_sync_state(rt)->expecting_inboxes--;
 }
 
 /* Upvalue 2 is the inbox. A value that was on its way goes back to the driver. */
@@ -86,7 +86,7 @@ void inbox_expect(lua_State *L, Runtime *rt, Index index, Index kept) {
   }
   set_user_value(L, index, INBOX_PROMISE, promise);
   set_user_value(L, index, INBOX_KEPT, kept);
-  rt->timers->expecting_inboxes += inbox->operation == NULL;
+  edit_sync_state(rt)->expecting_inboxes += inbox->operation == NULL;
   inbox->operation = operation;
 }
 

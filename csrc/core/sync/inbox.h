@@ -6,7 +6,7 @@
 #ifndef MICROTASK_INBOX_H
 #define MICROTASK_INBOX_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +1, m] The driver is a table with an `onCancel` method. */
 INTERNAL void inbox_new(lua_State *L, Runtime *rt, Index driver);

@@ -6,16 +6,13 @@
 #ifndef MICROTASK_OBJECT_H
 #define MICROTASK_OBJECT_H
 
-#include "../base/runtime.h"
-
-HOT const void *state_key(const Runtime *rt, Type type) {
-  return &rt->metatables[type];
-}
+#include "../context/context.h"
+#include "state.h"
 
 /* [-0, +0, m] Gives the table on top a type, with the value at `state` as its state. */
 static inline void object_init(lua_State *L, const Runtime *rt, Type type, Index state) {
   lua_pushvalue(L, state);
-  lua_rawsetp(L, -2, state_key(rt, type));
+  lua_rawsetp(L, -2, type_key(rt, type));
   push_metatable(L, rt, type);
   lua_setmetatable(L, -2);
 }
@@ -29,7 +26,7 @@ static inline void object_new(lua_State *L, const Runtime *rt, Type type, Index 
 /* [-0, +(0|1), -] Pushes the state of a value, if that is of the type. */
 HOT bool object_push_state(lua_State *L, const Runtime *rt, int value, Type type) {
   if (!lua_istable(L, value)) return false;
-  lua_rawgetp(L, value, state_key(rt, type));
+  lua_rawgetp(L, value, type_key(rt, type));
   if (test_type(L, rt, -1, type) != NULL) return true;
   lua_pop(L, 1);
   return false;

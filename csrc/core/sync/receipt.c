@@ -1,7 +1,5 @@
 #include "receipt.h"
 
-#include "../async/cancel.h"
-#include "../async/operation.h"
 #include "../async/wait.h"
 #include "channel.h"
 #include "semaphore.h"

@@ -58,7 +58,7 @@ static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operati
   semaphore->free--;
   grants_add(L, rt, lua_gettop(L));
   promise_settle(L, rt, operation, OUTCOME_VALUES);
-  rt->watchdog.grace = RECEIPT_GRACE;
+  receipt_begin_grace(rt);
 }
 
 void semaphore_join(lua_State *L, Runtime *rt, Index index, Index operation) {
@@ -109,7 +109,7 @@ void semaphore_serve(lua_State *L, Runtime *rt, Index index) {
 
 /* [-0, +1, -] Pushes the state of a permit's semaphore, and returns that if the permit is open. */
 static Semaphore *push_semaphore_of(lua_State *L, const Runtime *rt, Index permit) {
-  lua_rawgetp(L, permit, state_key(rt, TYPE_PERMIT));
+  lua_rawgetp(L, permit, type_key(rt, TYPE_PERMIT));
   return test_type(L, rt, -1, TYPE_SEMAPHORE);
 }
 
@@ -117,7 +117,7 @@ void permit_close(lua_State *L, Runtime *rt, Index permit) {
   Semaphore *semaphore = push_semaphore_of(L, rt, permit);
   if (semaphore != NULL) {
     lua_pushnil(L);
-    lua_rawsetp(L, permit, state_key(rt, TYPE_PERMIT));
+    lua_rawsetp(L, permit, type_key(rt, TYPE_PERMIT));
     semaphore->free++;
     semaphore_serve(L, rt, lua_gettop(L));
   }
@@ -138,7 +138,7 @@ bool permits_take_back(lua_State *L, Runtime *rt) {
   bool has_taken = false;
   reserve_stack(L, 0);
   grants_forget_spent(L, rt);
-  for (lua_Integer i = 1; i <= rt->grant_count; i++, lua_settop(L, permit - 1)) {
+  for (lua_Integer i = 1; i <= sync_state(rt)->grant_count; i++, lua_settop(L, permit - 1)) {
     if (!grants_push(L, rt, i)) continue;
     if (!lua_isnil(L, receipt) && !grant_void_if_lost(L, rt, receipt, has_waiters(L, rt, permit)))
       continue;

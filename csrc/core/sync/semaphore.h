@@ -2,7 +2,7 @@
 #ifndef MICROTASK_SEMAPHORE_H
 #define MICROTASK_SEMAPHORE_H
 
-#include "../base/runtime.h"
+#include "state.h"
 
 /* [-0, +1, m] Pushes a semaphore. */
 INTERNAL void semaphore_new(lua_State *L, Runtime *rt, double permits);

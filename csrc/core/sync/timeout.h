@@ -2,7 +2,7 @@
 #ifndef MICROTASK_TIMEOUT_H
 #define MICROTASK_TIMEOUT_H
 
-#include "../timer/timers.h"
+#include "../timer/state.h"
 
 /*
  * The rest of a C function whose stack holds the milliseconds, a callable and its arguments. `kind`

@@ -18,14 +18,16 @@ void clock_resize_heap(lua_State *L, Clock *clock) {
   heap->capacity = capacity;
 }
 
-void clock_collect_due(Clock *clock, double now, Task *list) {
+void clock_collect_due(Runtime *rt, TaskKind kind, double now, Task *list) {
+  Clock *clock = clock_of(edit_timer_state(rt), kind);
   for (Task *timer; (timer = heap_first(&clock->heap)) != NULL && timer->deadline <= now;) {
     heap_remove(&clock->heap, timer);
     list_append(list, timer);
   }
 }
 
-void clock_set_virtual(Timers *timers, bool is_virtual) {
+void clock_set_virtual(Runtime *rt, bool is_virtual) {
+  Timers *timers = edit_timer_state(rt);
   Clock *clock = &timers->program_clock;
   double now = clock_now(clock);
   if (is_virtual)
@@ -33,6 +35,12 @@ void clock_set_virtual(Timers *timers, bool is_virtual) {
   else
     clock->origin = system_clock() - now;
   clock->is_virtual = is_virtual;
+}
+
+void clock_restart(Runtime *rt, double now) {
+  clock_end_frame(rt);
+  clock_jump(rt, now);
+  edit_timer_state(rt)->frame_origin = now;
 }
 
 /* Asked from inside a frame, it is the very next one, however long that frame has taken. */
@@ -47,7 +55,8 @@ void clock_request_frame(Timers *timers) {
   if (timers->frame_due <= now) timers->frame_due += timers->frame_ms;
 }
 
-void clock_begin_frame(Timers *timers, double now) {
+void clock_begin_frame(Runtime *rt, double now) {
+  Timers *timers = edit_timer_state(rt);
   double missed = floor((now - timers->frame_due) / timers->frame_ms);
   timers->dropped_frames += (lua_Integer)fmin(missed, INT32_MAX);
   timers->frame_due = fmin(timers->frame_due + missed * timers->frame_ms, now);

@@ -14,24 +14,40 @@
 /* [-0, +0, m] Gives the heap room for twice the timers that wait. A finalizer may use that up. */
 INTERNAL void clock_resize_heap(lua_State *L, Clock *clock);
 
-/* Moves the timers that are due at `now` to the end of a list, in order. */
-INTERNAL void clock_collect_due(Clock *clock, double now, Task *list);
+/* Moves the timers that are due at `now`, on the clock of that kind, to the end of a list. */
+INTERNAL void clock_collect_due(Runtime *rt, TaskKind kind, double now, Task *list);
 
 /* Time goes on from where it stands, so it never runs backwards. */
-INTERNAL void clock_set_virtual(Timers *timers, bool is_virtual);
+INTERNAL void clock_set_virtual(Runtime *rt, bool is_virtual);
+
+/* Sets the virtual time, and counts the frames from there. */
+INTERNAL void clock_restart(Runtime *rt, double now);
 
 /* Sets the time of the next frame, when the first callback asks for one. */
 INTERNAL void clock_request_frame(Timers *timers);
 
 /* Begins a frame that is due, and counts those that were missed. */
-INTERNAL void clock_begin_frame(Timers *timers, double now);
+INTERNAL void clock_begin_frame(Runtime *rt, double now);
+
+static inline void clock_end_frame(Runtime *rt) {
+  edit_timer_state(rt)->is_in_frame = false;
+}
+
+static inline void clock_set_frame_ms(Runtime *rt, double ms) {
+  edit_timer_state(rt)->frame_ms = ms;
+}
+
+/* Moves the program's virtual time to `now`. */
+static inline void clock_jump(Runtime *rt, double now) {
+  edit_timer_state(rt)->program_clock.virtual_now = now;
+}
 
 static inline double clock_now(const Clock *clock) {
   return clock->is_virtual ? clock->virtual_now : system_clock() - clock->origin;
 }
 
 static inline double program_now(const Runtime *rt) {
-  return clock_now(&rt->timers->program_clock);
+  return clock_now(&timer_state(rt)->program_clock);
 }
 
 static inline bool clock_has_timers(const Clock *clock) {

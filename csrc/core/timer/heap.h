@@ -2,7 +2,7 @@
 #ifndef MICROTASK_HEAP_H
 #define MICROTASK_HEAP_H
 
-#include "timers.h"
+#include "state.h"
 
 /* There must be room for one more entry. */
 INTERNAL void heap_insert(Heap *heap, Task *timer);

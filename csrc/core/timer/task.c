@@ -8,16 +8,16 @@
 
 #define SMALL_MAP 256
 
-void tasks_open(lua_State *L, Runtime *rt) {
-  Timers *timers = lua_newuserdatauv(L, sizeof *timers, 0);
-  *timers = (Timers){.program_clock = {.origin = system_clock()}, .frame_ms = 16.7};
-  Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames,
-                   &timers->batch};
+void tasks_open(lua_State *L, Runtime *rt, TaskCounted task_counted) {
+  Timers *timers = edit_timer_state(rt);
+  timers->task_counted = task_counted;
+  timers->program_clock.origin = system_clock();
+  timers->frame_ms = 16.7;
+  Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames};
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
-  set_root(L, rt, ROOT_TIMERS);
-  rt->timers = timers;
+  timers->task_stack = new_root_stack(L, rt, ROOT_TASK_STACK, LUA_MINSTACK);
   lua_newtable(L);
-  move_to_scratch(L, rt, SCRATCH_TASKS);
+  lua_xmove(L, timers->task_stack, 1);
 }
 
 static bool is_waiting(const Task *task) {
@@ -26,9 +26,9 @@ static bool is_waiting(const Task *task) {
 
 /* [-0, +0, m] */
 static void compact_tasks(lua_State *L, Runtime *rt) {
-  SlotMap *map = &rt->timers->tasks;
+  SlotMap *map = &edit_timer_state(rt)->tasks;
   lua_createtable(L, map->count, 0);
-  push_from_scratch(L, rt, SCRATCH_TASKS);
+  tasks_push_table(L, rt);
   int count = 0;
   for (int place = 1; count < map->count; place++) {
     if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA)
@@ -43,15 +43,16 @@ static void compact_tasks(lua_State *L, Runtime *rt) {
     lua_pop(L, 1);
   }
   *map = (SlotMap){.count = count, .used = count};
-  move_to_scratch(L, rt, SCRATCH_TASKS);
+  lua_pop(timer_state(rt)->task_stack, 1);
+  lua_xmove(L, timer_state(rt)->task_stack, 1);
 }
 
 void tasks_trim(lua_State *L, Runtime *rt) {
-  const SlotMap *map = &rt->timers->tasks;
+  const SlotMap *map = &timer_state(rt)->tasks;
   if (map->used <= SMALL_MAP || map->count >= map->used / 8) return;
   compact_tasks(L, rt);
-  clock_resize_heap(L, &rt->timers->program_clock);
-  clock_resize_heap(L, &rt->timers->real_clock);
+  clock_resize_heap(L, &edit_timer_state(rt)->program_clock);
+  clock_resize_heap(L, &edit_timer_state(rt)->real_clock);
 }
 
 /* [-0, +1, -] */
@@ -104,15 +105,8 @@ static void link_task(Timers *timers, Task *task) {
     arm_timer(task, clock_now(task->clock));
     return;
   }
-  switch (task->kind) {
-  case TASK_FRAME:
-    if (list_is_empty(&timers->frames)) clock_request_frame(timers);
-    list_append(&timers->frames, task);
-    break;
-  case TASK_IMMEDIATE: list_append(&timers->immediates, task); break;
-  case TASK_COMPLETION: list_append(&timers->completions, task); break;
-  default: list_append(&timers->ticks, task);
-  }
+  if (task->kind == TASK_FRAME && list_is_empty(&timers->frames)) clock_request_frame(timers);
+  list_append(list_of(timers, task->kind), task);
 }
 
 static void unlink_task(Task *task) {
@@ -124,25 +118,27 @@ static void unlink_task(Task *task) {
   task->state = TASK_IDLE;
 }
 
-static bool is_in_closed_realm(lua_State *L, Index index, const Task *task) {
+/* [-0, +0, -] */
+HOT bool is_in_closed_realm(lua_State *L, Index index, const Task *task) {
   if (!task->has_realm) return false;
-  bool is_closed = push_realm_of_task(L, index)->is_closed;
+  lua_getiuservalue(L, index, TASK_CONTEXT);
+  bool is_closed = ((const Context *)lua_touserdata(L, -1))->realm->is_closed;
   lua_pop(L, 1);
   return is_closed;
 }
 
 /* [-0, +0, m] */
 static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *task, int change) {
-  if (task->has_scope) rt->upcalls->task_counted(L, rt, index, change);
+  if (task->has_scope) timer_state(rt)->task_counted(L, rt, index, change);
 }
 
 void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
-  Timers *timers = rt->timers;
+  Timers *timers = edit_timer_state(rt);
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
   Clock *clock = task->clock;
   while (clock != NULL && clock->heap.capacity <= clock->timer_count) clock_resize_heap(L, clock);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
-  push_from_scratch(L, rt, SCRATCH_TASKS);
+  tasks_push_table(L, rt);
   task->place = slot_map_add(L, &timers->tasks, index);
   lua_pop(L, 1);
   count_reference(timers, task, 1);
@@ -155,8 +151,8 @@ void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
 /* [-0, +0, -] Its scope goes on counting it. */
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   unlink_task(task);
-  count_reference(rt->timers, task, -1);
-  slot_map_remove(rt->scratch, &rt->timers->tasks, SCRATCH_TASKS, task->place);
+  count_reference(edit_timer_state(rt), task, -1);
+  slot_map_remove(timer_state(rt)->task_stack, &edit_timer_state(rt)->tasks, 1, task->place);
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
@@ -181,15 +177,16 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   if (task->has_arguments) clear_user_value(L, index, TASK_ARGUMENTS);
 }
 
-void task_set_ref(Timers *timers, Task *task, bool has_ref) {
+void task_set_ref(Runtime *rt, Task *task, bool has_ref) {
+  Timers *timers = edit_timer_state(rt);
   if (is_waiting(task)) count_reference(timers, task, -1);
   task->has_ref = has_ref;
   if (is_waiting(task)) count_reference(timers, task, 1);
 }
 
 void task_push(lua_State *L, const Runtime *rt, const Task *task) {
-  lua_rawgeti(rt->scratch, SCRATCH_TASKS, task->place);
-  lua_xmove(rt->scratch, L, 1);
+  lua_rawgeti(timer_state(rt)->task_stack, 1, task->place);
+  lua_xmove(timer_state(rt)->task_stack, L, 1);
 }
 
 /* [-0, +n, m] */
@@ -205,9 +202,9 @@ static int push_arguments(lua_State *L, const Timers *timers, Index index, const
 
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
 bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
-  Timers *timers = rt->timers;
+  Timers *timers = edit_timer_state(rt);
   Task *task = lua_touserdata(L, index);
-  if (UNLIKELY(rt->has_realms_to_unwind) && is_in_closed_realm(L, index, task)) {
+  if (UNLIKELY(is_in_closed_realm(L, index, task))) {
     task_cancel(L, rt, index);
     return true;
   }
@@ -222,7 +219,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
     lua_getiuservalue(L, index, TASK_CONTEXT);
     context_enter(L, rt);
     /* A completion outlives the realm, in which all that it started would be cancelled. */
-    if (UNLIKELY(rt->context->realm->is_closed)) context_reset(L, rt);
+    if (UNLIKELY(current_context(rt)->realm->is_closed)) context_reset(L, rt);
   }
   if (task->is_promise) {
     promise_resolve(L, rt, push_user_value(L, index, TASK_ACTION), 0);
@@ -239,7 +236,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
 }
 
 void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm) {
-  const Task *ticks = &rt->timers->ticks;
+  const Task *ticks = &timer_state(rt)->ticks;
   for (Task *tick = ticks->next, *next; tick != ticks; tick = next) {
     next = tick->next;
     task_push(L, rt, tick);

@@ -2,10 +2,10 @@
 #ifndef MICROTASK_TASK_H
 #define MICROTASK_TASK_H
 
-#include "timers.h"
+#include "state.h"
 
 /* [-0, +0, m] */
-INTERNAL void tasks_open(lua_State *L, Runtime *rt);
+INTERNAL void tasks_open(lua_State *L, Runtime *rt, TaskCounted task_counted);
 
 /* [-0, +0, m] Has an idle task wait for its turn, unless its realm is closed. */
 INTERNAL void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task);
@@ -16,7 +16,7 @@ INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
 /* [-0, +0, m] Only a tracer can make it run a finalizer. */
 INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
 
-INTERNAL void task_set_ref(Timers *timers, Task *task, bool has_ref);
+INTERNAL void task_set_ref(Runtime *rt, Task *task, bool has_ref);
 
 /* [-0, +1, -] Pushes a task that is waiting. */
 INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
@@ -33,5 +33,16 @@ INTERNAL void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm);
 
 /* [-0, +0, m] Gives back the memory of tasks that no longer wait. */
 INTERNAL void tasks_trim(lua_State *L, Runtime *rt);
+
+/* Moves the waiting tasks of a kind that has no clock to a list, which must be empty. */
+static inline void tasks_take(Runtime *rt, TaskKind kind, Task *list) {
+  list_move(list_of(edit_timer_state(rt), kind), list);
+}
+
+/* [-0, +1, -] Pushes the table of the slot map that holds every waiting task. */
+HOT void tasks_push_table(lua_State *L, const Runtime *rt) {
+  lua_pushvalue(timer_state(rt)->task_stack, 1);
+  lua_xmove(timer_state(rt)->task_stack, L, 1);
+}
 
 #endif

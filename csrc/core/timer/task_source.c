@@ -52,9 +52,9 @@ void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
   reserve_stack(L, 0);
   lua_pushvalue(L, index);
   lua_pushstring(L, NAMES[task->kind]);
-  rt->marks_chunks = true;
+  mark_chunk_names(rt, true);
   task_push_source(L, rt, index);
-  rt->marks_chunks = false;
+  mark_chunk_names(rt, false);
   lua_pushnumber(L, task->delay);
   observe_step(L, rt, step, 4);
 }

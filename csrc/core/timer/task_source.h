@@ -2,7 +2,7 @@
 #ifndef MICROTASK_TASK_SOURCE_H
 #define MICROTASK_TASK_SOURCE_H
 
-#include "timers.h"
+#include "state.h"
 
 /* [-0, +0, -] Notes the line that is making the task on top. */
 INTERNAL void task_record_site(lua_State *L, Task *task);

@@ -10,13 +10,13 @@ static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, in
   Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
   task->kind = (uint8_t)kind;
   task->delay = delay > 0 ? delay : 0;
-  task->serial = ++rt->serial;
+  task->serial = next_serial(rt);
   task->has_ref = true;
   if (kind <= TASK_FRAME) {
-    if (kind <= TASK_INTERVAL) task->clock = &rt->timers->program_clock;
+    if (kind <= TASK_INTERVAL) task->clock = &edit_timer_state(rt)->program_clock;
     task_record_site(L, task);
   } else if (is_real_kind(kind)) {
-    task->clock = &rt->timers->real_clock;
+    task->clock = &edit_timer_state(rt)->real_clock;
     task_record_users_site(L, rt);
   }
   return task;
@@ -25,7 +25,7 @@ static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, in
 /* [-1, +0, -] Gives the context on top to the task below it. */
 static void set_context(lua_State *L, const Runtime *rt, Task *task) {
   const Context *context = lua_touserdata(L, -1);
-  task->has_context = context != rt->default_context;
+  task->has_context = context != context_state(rt)->default_context;
   task->has_realm = context->is_in_realm;
   task->has_scope = context->scope != NULL && !task->is_promise && !task->is_own;
   lua_setiuservalue(L, -2, TASK_CONTEXT);
@@ -34,11 +34,11 @@ static void set_context(lua_State *L, const Runtime *rt, Task *task) {
 /* [-0, +1, m] Pushes the current context, moved to the callback's own realm. Says if it has one. */
 static bool push_context_for(lua_State *L, Runtime *rt, Index callback) {
   context_push(L, rt);
-  if (!rt->has_realms) return false;
+  if (!context_state(rt)->has_realms) return false;
   reserve_stack(L, 0);
   lua_pushvalue(L, callback);
   const Realm *realm = realm_of_function(L, rt);
-  if (realm == rt->context->realm)
+  if (realm == current_context(rt)->realm)
     lua_pop(L, 1);
   else if (realm != NULL)
     context_derive(L, rt, CONTEXT_REALM);
@@ -66,7 +66,7 @@ void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction
 void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, double delay,
                          lua_CFunction action, Index subject) {
   Task *task = new_own_timer(L, rt, kind, delay, action, subject);
-  if (rt->context != rt->default_context && !is_real_kind(kind)) {
+  if (current_context(rt) != context_state(rt)->default_context && !is_real_kind(kind)) {
     context_push(L, rt);
     set_context(L, rt, task);
   }
@@ -75,8 +75,9 @@ void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, double delay,
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
   if (n > 0) pack_values(L, n);
-  bool needs_context =
-      (rt->context != rt->default_context || rt->has_realms) && !is_real_kind(kind);
+  bool needs_context = (current_context(rt) != context_state(rt)->default_context ||
+                        context_state(rt)->has_realms) &&
+                       !is_real_kind(kind);
   int slots = needs_context ? TASK_CONTEXT : TASK_SITE;
   Task *task = new_task(L, rt, kind, delay, n > 0 ? TASK_ARGUMENTS : slots);
   lua_pushvalue(L, callback);
@@ -97,7 +98,8 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
 }
 
 void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index promise) {
-  bool has_context = rt->context != rt->default_context && !is_real_kind(kind);
+  bool has_context =
+      current_context(rt) != context_state(rt)->default_context && !is_real_kind(kind);
   Task *task = new_task(L, rt, kind, delay, has_context ? TASK_CONTEXT : TASK_SITE);
   lua_pushvalue(L, promise);
   lua_setiuservalue(L, -2, TASK_ACTION);

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_TASK_START_H
 #define MICROTASK_TASK_START_H
 
-#include "timers.h"
+#include "state.h"
 
 /* [-n, +1, m] Schedules a call of `callback` with the `n` values on top, and pushes the task. */
 INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,

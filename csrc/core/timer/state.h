@@ -1,9 +1,15 @@
-/* The tasks that wait for their turn, and the clocks that they wait on. The loop runs them. */
-#ifndef MICROTASK_TIMERS_H
-#define MICROTASK_TIMERS_H
+/*
+ * The state of this layer: the tasks that wait for their turn, and their clocks. The loop runs
+ * them.
+ */
+#ifndef MICROTASK_TIMER_STATE_H
+#define MICROTASK_TIMER_STATE_H
 
-#include "../base/runtime.h"
 #include "../base/slot_map.h"
+#include "../promise/state.h"
+
+enum { ROOT_TASK_STACK = PROMISE_ROOTS_END, TIMER_ROOTS_END };
+enum { TYPE_TASK = PROMISE_TYPES_END, TIMER_TYPES_END };
 
 typedef enum TaskKind {
   TASK_TIMEOUT,
@@ -68,22 +74,44 @@ struct Clock {
   Heap heap;
 };
 
-struct Timers {
-  Clock program_clock, real_clock;
+/* [-0, +0, m] An upcall: a scope's task has begun to wait (1), or has run or been cancelled (-1).
+ */
+typedef void (*TaskCounted)(lua_State *L, Runtime *rt, Index task, int change);
+
+typedef struct Timers {
+  PromiseState below;
   SlotMap tasks;
+  lua_State *task_stack; /* holds just the table of that map */
+  TaskCounted task_counted;
   Task ticks, completions, immediates, frames; /* heads of circular lists */
-  Task batch;                                  /* what the loop's current phase has still to run */
   lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
   lua_Integer referenced_total;
-  lua_Integer expecting_inboxes; /* each will have a completion, so it keeps the loop alive too */
 
   double frame_ms, frame_origin, frame_due, frame_time;
   bool is_in_frame;
   lua_Integer dropped_frames;
-};
+  Clock program_clock, real_clock;
+} Timers;
+
+LAYER_STATE(Timers, timer_state, edit_timer_state)
 
 static inline bool is_real_kind(TaskKind kind) {
   return kind == TASK_REAL_TIMEOUT || kind == TASK_REAL_INTERVAL;
+}
+
+/* The clock that a kind of timer is on. */
+static inline Clock *clock_of(Timers *timers, TaskKind kind) {
+  return is_real_kind(kind) ? &timers->real_clock : &timers->program_clock;
+}
+
+/* The list that any other kind of task waits in. */
+static inline Task *list_of(Timers *timers, TaskKind kind) {
+  switch (kind) {
+  case TASK_FRAME: return &timers->frames;
+  case TASK_IMMEDIATE: return &timers->immediates;
+  case TASK_COMPLETION: return &timers->completions;
+  default: return &timers->ticks;
+  }
 }
 
 /* How many of the library's timers keep the loop alive. */
