@@ -1,5 +1,8 @@
 -- Messages that have arrived and wait for `receive`. One stays here until the moment that a
 -- `receive` is fulfilled with it, which is why a cancelled one loses none.
+--
+-- Usually each message is received before the next arrives. So the oldest has fields of its own,
+-- and only those behind it pay for a place in a queue.
 
 local lowlevel = require "microtask.lowlevel"
 
@@ -11,23 +14,29 @@ local OVERHEAD_BYTES = 128
 ---@field hasEnded boolean
 ---@field package failure any
 ---@field package inbox microtask.Inbox
----@field unread microtask.Fifo of tables with `bytes` and `detail`
+---@field package bytes string|false of the oldest message
+---@field package detail any
+---@field package later microtask.Fifo? of tables with `bytes` and `detail`
 ---@field package queueDelivery fun()
 local Messages = {}
 local messagesMeta = { __index = Messages }
 
 function Messages.onCancel() end
 
+--- Gives the `receive` that waits a message, or else the end.
 ---@param self microtask.Messages
 local function settle(self)
-  local inbox, unread = self.inbox, self.unread
-  local promise = (unread.count > 0 or self.hasEnded) and inbox:peek()
+  local inbox, bytes, detail = self.inbox, self.bytes, self.detail
+  local promise = (bytes or self.hasEnded) and inbox:peek()
   if not promise then
     return
-  elseif unread.count > 0 then
-    local message = unread:take()
-    self.weight = self.weight - #message.bytes - OVERHEAD_BYTES
-    inbox:resolve(message.bytes, message.detail)
+  elseif bytes then
+    self.bytes, self.weight = false, self.weight - #bytes - OVERHEAD_BYTES
+    if self.weight > 0 then
+      local following = self.later:take()
+      self.bytes, self.detail = following.bytes, following.detail
+    end
+    inbox:resolve(bytes, detail)
   elseif self.failure then
     lowlevel.noteSite(promise, self.site)
     inbox:reject(self.failure)
@@ -40,7 +49,7 @@ end
 ---@param site string?
 ---@return microtask.Messages
 function Messages.new(what, site)
-  local self = { what = what, site = site, unread = lowlevel.newFifo(), weight = 0 }
+  local self = { what = what, site = site, bytes = false, detail = false, weight = 0 }
   self.hasEnded, self.queueDelivery = false, lowlevel.newCompletion(settle, self)
   self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
   return self
@@ -49,7 +58,12 @@ end
 ---@param bytes string
 ---@param detail any what `receive` gives second
 function Messages:add(bytes, detail)
-  self.unread:push { bytes = bytes, detail = detail, previous = false, next = false }
+  if self.bytes then
+    self.later = self.later or lowlevel.newFifo()
+    self.later:push { bytes = bytes, detail = detail, previous = false, next = false }
+  else
+    self.bytes, self.detail = bytes, detail
+  end
   self.weight = self.weight + #bytes + OVERHEAD_BYTES
   self.queueDelivery()
 end
@@ -70,7 +84,8 @@ function Messages:close(failure)
   if promise then
     promise:catch(function() end)
   end
-  self.unread, self.weight, self.hasEnded, self.failure = lowlevel.newFifo(), 0, true, failure
+  self.bytes, self.later, self.weight = false, nil, 0
+  self.hasEnded, self.failure = true, failure
   self.inbox:reject(failure)
 end
 
@@ -81,7 +96,7 @@ function Messages:receive(owner)
   local promise = self.inbox:expect(owner)
   if not promise then
     error(self.what .. ": another receive is waiting; a socket has one reader at a time", 3)
-  elseif self.weight > 0 or self.hasEnded then
+  elseif self.bytes or self.hasEnded then
     settle(self)
   end
   return promise
