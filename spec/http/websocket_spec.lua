@@ -3,6 +3,7 @@ local helpers = require "spec.support.io"
 local http = require "microtask.http"
 local microtask = require "microtask"
 local net = require "microtask.net"
+local process = require "microtask.process"
 local support = require "spec.support.init"
 local web = require "spec.support.web"
 
@@ -391,14 +392,46 @@ describe("a WebSocket", function()
     assert.equal("/a%20b?c!", await(web.keep(await(http.connectWebSocket(url, options))):receive()))
   end)
 
-  it("is closed when a client's is collected", function()
-    local handler, cancelled = newStuckHandler()
-    await(http.connectWebSocket(web.url(serve(handler), "/", "ws")):andThen(type))
+  --- A server, and a promise of the code that its first client closes with.
+  local function newCodeServer(serverOptions)
+    local code, see = microtask.Promise.withResolvers()
+    local function handler(socket)
+      pcall(await, socket:receive())
+      see(socket.closeCode)
+    end
+    return serve(handler, nil, serverOptions), code
+  end
+
+  it("is closed with 1001 when a client's is collected", function()
+    local server, code = newCodeServer()
+    await(http.connectWebSocket(web.url(server, "/", "ws")):andThen(type))
     helpers.eventually(function()
       collectgarbage()
-      return cancelled:status() ~= "pending"
+      return code:status() ~= "pending"
     end)
-    assert.equal("ECONNRESET", await(cancelled).code)
+    assert.equal(1001, await(code))
+  end)
+
+  it("is closed with 1001 when the realm that opened a client's closes", function()
+    local server, code = newCodeServer()
+    local realm = microtask.Realm.new { name = "plug-in" }
+    local socket = await(realm:call(http.connectWebSocket, web.url(server, "/", "ws")))
+    local waiting = socket:receive()
+    realm:close()
+    assert.equal("ClosedError", support.reasonOf(socket:send "late").name)
+    await(socket:close())
+    assert.same({ 1001, 1001, nil }, { await(code), socket.closeCode, await(waiting) })
+  end)
+
+  it("is closed with 1001 when a program ends with a client's open", function()
+    for scheme, tls in pairs { ws = false } do
+      local server, code = newCodeServer { tls = tls or nil }
+      local format = "kept = await(require 'microtask.http'.connectWebSocket(%q, { caFile = %q }))"
+      local source = format:format(web.url(server, "/", scheme), certificates.caFile)
+      local command = ('exec %s -e "$0"'):format(support.command)
+      local result = await(process.run { "sh", "-c", command, source })
+      assert.same({ true, "", 1001 }, { result.ok, result.stderr, await(code) }, scheme)
+    end
   end)
 end)
 

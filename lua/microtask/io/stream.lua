@@ -101,11 +101,12 @@ function streams.is(value)
   return isStream[value] or false
 end
 
---- Lets a protocol read the transport from now on. The stream still closes it when collected.
+--- Gives the transport to a protocol, which reads, writes and closes it from now on.
 ---@param self microtask.Stream with no read waiting
 ---@return string unread
 function streams.handOver(self)
   local reader = assert(self.reader)
+  lowlevel.disown(self)
   self.transport:pause(reader)
   return reader.buffer.size > 0 and reader.buffer:take(reader.buffer.size) or ""
 end

@@ -2,6 +2,7 @@
 
 local Link = require "microtask.http.websocket.link"
 local SOCKET_OPTIONS = require "microtask.http.websocket.options"
+local closing = require "microtask.http.websocket.closing"
 local errors = require "microtask.io.errors"
 local fetchHeaders = require "microtask.io.fetch.headers"
 local headers = require "microtask.http.headers"
@@ -164,6 +165,12 @@ local function findProblem(status, answered, asked)
   end
 end
 
+--- As a browser does for a page that is left.
+---@param socket microtask.WebSocket
+local function goAway(socket)
+  socket.link:close(closing.GOING_AWAY)
+end
+
 ---@param stream microtask.SocketStream
 ---@param url microtask.Url
 ---@param plan microtask.WebSocketPlan
@@ -180,7 +187,7 @@ local function shakeHands(stream, url, plan)
   end
   local link = Link.new(stream.transport, true, plan.maxMessageBytes, plan.site)
   link:start(rest .. streams.handOver(stream))
-  return newSocket(link, answered["sec-websocket-protocol"], stream)
+  return lowlevel.own(newSocket(link, answered["sec-websocket-protocol"]), goAway)
 end
 
 ---@param text string

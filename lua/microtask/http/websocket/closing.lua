@@ -1,12 +1,6 @@
--- The codes and the payload of a WebSocket's close, and how long closing may take.
+-- The codes and the payload of a WebSocket's close.
 
-local lowlevel = require "microtask.lowlevel"
-local stall = require "microtask.io.stream.stall"
-local timers = require "microtask.io.backend.timers"
 local utf8 = require "utf8"
-
--- How long the peer may take to answer our close, or to take more of the bytes before it.
-local MAX_SILENT_MS = 2000
 
 local closing = {
   NORMAL = 1000,
@@ -18,7 +12,6 @@ local closing = {
   TOO_LARGE = 1009,
   HANDLER_FAILED = 1011,
   MAX_REASON_BYTES = 123,
-  MAX_ANSWER_DELAY_MS = 500,
 }
 
 --- The IOError of each code that a connection can fail with.
@@ -61,36 +54,6 @@ end
 ---@return string payload
 function closing.format(code, reason)
   return code and closing.isCode(code) and string.pack(">I2", code) .. (reason or "") or ""
-end
-
---- Calls a method of the link in a completion. The timer keeps the loop alive until it is closed.
----@param ms integer
----@param link microtask.Link
----@param act fun(link: microtask.Link)
----@return microtask.RealTimer
-function closing.after(ms, link, act)
-  local timer = timers.new(true)
-  timer:start(ms, function()
-    lowlevel.queueCompletion(act, link)
-  end)
-  return timer
-end
-
---- The same, once the peer has had all our bytes for a while, or has stopped taking them.
----@param link microtask.Link
----@param act fun(link: microtask.Link)
----@return microtask.RealTimer
-function closing.whenStalled(link, act)
-  local receiveCount = link.receiveCount
-  -- The answer may be behind messages that the program is still working through.
-  local function isCatchingUp()
-    local hasReceived = link.receiveCount ~= receiveCount
-    receiveCount = link.receiveCount
-    return hasReceived and not link.isFlowing
-  end
-  return stall.watch(link.writer, MAX_SILENT_MS, isCatchingUp, function()
-    act(link)
-  end)
 end
 
 return closing

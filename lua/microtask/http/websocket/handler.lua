@@ -3,64 +3,58 @@
 local closing = require "microtask.http.websocket.closing"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local timers = require "microtask.io.backend.timers"
 
-local await = microtask.await
+local await, race = microtask.await, microtask.Promise.race
 
 -- How long a handler may go on after the client's close, before it is cancelled.
 local GRACE_MS = 500
 
---- A handler that only sends would never learn that the client has closed, so it is cancelled. But
---- one that is working through the messages from before the close is given time for each.
----@param exchange microtask.ServerExchange
+--- A handler that is working through the messages from before the close is given time for each.
 ---@param link microtask.Link
----@param timer microtask.RealTimer
-local function cancelAfterGrace(exchange, link, timer)
-  local patienceMs = exchange.connection.service.limits.idleTimeoutMs
-  local receiveCount, stalledMs = link.receiveCount, 0
-  local function cancel()
-    local reason = microtask.newError("AbortError", "the client has closed the WebSocket")
-    lowlevel.queueCompletion(exchange.cancel, exchange, reason)
-  end
-  local function waitForReader()
-    stalledMs = link.receiveCount == receiveCount and stalledMs + GRACE_MS or 0
-    receiveCount = link.receiveCount
-    timer:start(GRACE_MS, (link.hasToldEnd or stalledMs >= patienceMs) and cancel or waitForReader)
-  end
-  local isBehind = receiveCount > 0 and link.messages.weight > 0
-  timer:start(GRACE_MS, isBehind and waitForReader or cancel)
+---@param patienceMs number
+local function waitOutGrace(link, patienceMs)
+  link:waitForReader(patienceMs)
+  await(lowlevel.realClock:sleep(GRACE_MS))
 end
 
---- A send that fails because the socket has ended is the client's doing, and is not reported.
----@param link microtask.Link
----@param reason any
----@return boolean
-local function isOwnFailure(link, reason)
-  return reason ~= nil
-    and (reason == link.refusal or reason == link.failure or reason == link.writer.failure)
-end
-
---- Awaits the handler's end even in a cancelled scope, and then closes its socket.
+--- A handler that only sends would never learn that the client has gone, so it is cancelled.
 ---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
----@param handler function
----@param socket microtask.WebSocket
-return function(exchange, link, handler, socket)
-  local timer <close> = timers.new()
-  local result = microtask.spawn(handler, socket)
-  function link.onPeerGone()
-    if link.failure then
-      exchange:cancel(link.failure)
-      return
-    end
-    cancelAfterGrace(exchange, link, timer)
+---@param result microtask.Promise the handler's
+local function stopHandler(exchange, link, result)
+  local reason = link.failure
+  if not reason then
+    local patienceMs = exchange.connection.service.limits.idleTimeoutMs
+    pcall(
+      await,
+      microtask.group(function(group)
+        await(race { result, group:spawn(waitOutGrace, link, patienceMs) })
+        group:cancel()
+      end)
+    )
+    reason = microtask.newError("AbortError", "the client has closed the WebSocket")
   end
-  pcall(await, microtask.shield(await, result))
-  link.onPeerGone = nil
-  local state, reason = result:status()
-  local hasFailed = state == "rejected" and not isOwnFailure(link, reason)
-  link:closeFor(socket, hasFailed and closing.HANDLER_FAILED or closing.NORMAL)
-  if hasFailed then
+  if result:status() == "pending" then
+    exchange:cancel(reason)
+  end
+end
+
+--- Awaits the end of the handler, and then of the connection. It must run in a shield, since it
+--- goes on after the request's scope has been cancelled.
+---@param exchange microtask.ServerExchange
+---@param link microtask.Link
+---@param result microtask.Promise the handler's
+return function(exchange, link, result)
+  pcall(await, race { result, link.peerGone })
+  if result:status() == "pending" then
+    stopHandler(exchange, link, result)
+  end
+  local ok, reason = pcall(await, result)
+  if ok or link:hasCaused(reason) then
+    link:close(closing.NORMAL)
+  else
+    link:close(closing.HANDLER_FAILED)
     exchange:report(result)
   end
+  await(link.ended)
 end

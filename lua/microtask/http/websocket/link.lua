@@ -1,8 +1,13 @@
 -- The protocol of an open WebSocket, on either side: messages, pings and the closing handshake.
 --
 -- Frames are read as they arrive, whatever the program is doing, until too many messages wait.
+--
+-- Two promises tell of the end. `peerGone` says that the peer will send no more messages: its close
+-- has come, it has broken the protocol, or the connection is lost. `ended` says that the transport
+-- has been closed. The closing handshake, at the foot of this file, leads from one to the other.
 
 local Messages = require "microtask.io.messages"
+local Stall = require "microtask.io.stall"
 local Writer = require "microtask.io.stream.writer"
 local closing = require "microtask.http.websocket.closing"
 local errors = require "microtask.io.errors"
@@ -11,35 +16,39 @@ local microtask = require "microtask"
 local utf8 = require "utf8"
 local wire = require "microtask.http.wire"
 
+local await, race, realClock = microtask.await, microtask.Promise.race, lowlevel.realClock
 local formatFrame, isAscii, readMessage = wire.formatFrame, wire.isAscii, wire.readMessage
 
 local TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 local MAX_WAITING_BYTES = 1024 * 1024
 -- RFC 6455 lets us answer only the newest ping, which bounds what a peer that never reads can cost.
 local MAX_WAITING_PONGS = 1024
+-- How long the peer may take to answer our close, or to take more of the bytes before it.
+local MAX_SILENT_MS = 2000
+-- How long our answer to the peer's close waits for the program to reply to what came before that.
+local MAX_ANSWER_DELAY_MS = 500
 local WEAK_VALUES = { __mode = "v" }
 
+--- Fields that each message tests are false and not nil, which would send Lua on to the metatable.
 ---@class microtask.Link: microtask.Receiver
----@field transport microtask.Connected
 ---@field writer microtask.Writer
----@field messages microtask.Messages
----@field closeCode integer|false once the peer's close has come, or the connection has failed
----@field closeReason string?
 ---@field failure microtask.Error? why it did not end with a closing handshake
----@field refusal microtask.Error|false what sends reject with, once our close has been sent
----@field ended microtask.Promise fulfilled when the transport has been closed
----@field onPeerGone fun()? called once, when `closeCode` has been set
----@field receiveCount integer how often a message has been asked for
----@field hasToldEnd boolean? and one was asked for after the last
----@field closer microtask.WebSocket|false once the program has closed it
----@field private framer microtask.Framer
----@field private sockets microtask.WebSocket[] holds the one, weakly
----@field private pongs string[]
----@field private isPonging boolean
----@field private hasHungUp boolean?
----@field private isAnswerOwed boolean? the peer's close waits until its messages have been read
----@field private deadline microtask.RealTimer?
----@field private resolveEnded function|false
+---@field peerGone microtask.Promise
+---@field ended microtask.Promise
+---@field package transport microtask.Connected
+---@field package messages microtask.Messages
+---@field package framer microtask.Framer
+---@field package sockets microtask.WebSocket[] holds the one, weakly
+---@field package pongs string[]|false those that wait, for as long as any are being sent
+---@field package receiveCount integer how often a message has been asked for
+---@field package hasToldEnd boolean? and one was asked for after the last
+---@field package closeCode integer|false once the peer has gone
+---@field package closeReason string?
+---@field package refusal microtask.Error|false what sends reject with, once our close has been sent
+---@field package isUnwanted boolean? the program has closed it
+---@field package hasHungUp boolean?
+---@field package resolvePeerGone function
+---@field package resolveEnded function|false until the transport has been closed
 local Link = { TEXT = TEXT, BINARY = BINARY }
 local linkMeta = { __index = Link }
 
@@ -59,14 +68,12 @@ function Link.new(transport, isClient, maxMessageBytes, site)
     messages = Messages.new(what, site),
     receiveCount = 0,
     sockets = setmetatable({}, WEAK_VALUES),
-    pongs = {},
-    isPonging = false,
     closeCode = false,
     refusal = false,
-    closer = false,
     isFlowing = false,
   }, linkMeta)
-  self.ended, self.resolveEnded = microtask.Promise.withResolvers()
+  self.peerGone, self.resolvePeerGone = lowlevel.callOutside(microtask.Promise.withResolvers)
+  self.ended, self.resolveEnded = lowlevel.callOutside(microtask.Promise.withResolvers)
   -- A send that is cancelled still finishes its frame, since it may be another client's broadcast.
   self.writer = Writer.new(transport)
   function self.writer.onStalled()
@@ -95,21 +102,18 @@ function Link:flow()
   end
 end
 
--- Writing
-
---- The protocol's own frames belong to no scope, and their failure shows itself in other ways.
----@private
----@param bytes string
----@param onEnded fun(self: microtask.Link)
-function Link:writeAside(bytes, onEnded)
-  local function onSettled()
-    onEnded(self)
+--- The protocol's own work belongs to no scope and no realm. If it fails, the connection is cut.
+---@param self microtask.Link
+---@param fn fun(self: microtask.Link, ...)
+---@param ... any
+local function spawnAside(self, fn, ...)
+  local function onError(raised)
+    self:cut(errors.fromRaised(self.what, raised))
   end
-  onSettled = lowlevel.essential(onSettled)
-  microtask.detach(function()
-    self.writer:write(self, bytes):andThen(onSettled, onSettled)
-  end)
+  lowlevel.callOutside(microtask.spawn, lowlevel.protect(fn, onError), self, ...)
 end
+
+-- Writing
 
 --- A send that nobody awaits may fail in silence. Any peer can cause that; `receive` tells of it.
 ---@param owner table kept from being collected while the write waits
@@ -125,11 +129,15 @@ function Link:send(owner, opcode, payload)
   return sent
 end
 
----@private
-function Link:sendPongs()
-  local pongs = self.pongs
-  self.pongs, self.isPonging = {}, #pongs > 0 and not self.refusal
-  return self.isPonging and self:writeAside(table.concat(pongs), self.sendPongs)
+--- Sends the pongs that wait, until none is left.
+---@param self microtask.Link
+local function sendPongs(self)
+  while self.pongs[1] and not self.refusal do
+    local bytes = table.concat(self.pongs --[[@as string[] ]])
+    self.pongs = {}
+    pcall(await, self.writer:write(self, bytes))
+  end
+  self.pongs = false
 end
 
 -- Reading
@@ -137,11 +145,11 @@ end
 ---@private
 ---@param payload string
 function Link:onPing(payload)
-  self.pongs[math.min(#self.pongs + 1, MAX_WAITING_PONGS)] = formatFrame(self.framer, PONG, payload)
-  if not self.isPonging then
-    self.isPonging = true
-    lowlevel.queueCompletion(self.sendPongs, self)
+  if not self.pongs then
+    self.pongs = {}
+    lowlevel.queueCompletion(spawnAside, self, sendPongs)
   end
+  self.pongs[math.min(#self.pongs + 1, MAX_WAITING_PONGS)] = formatFrame(self.framer, PONG, payload)
 end
 
 ---@private
@@ -151,7 +159,7 @@ function Link:onMessage(opcode, payload)
   local messages = self.messages
   if opcode == TEXT and not (isAscii(payload) or utf8.len(payload)) then
     self:fail(closing.BAD_TEXT)
-  elseif self.closer and messages.weight >= MAX_WAITING_BYTES then
+  elseif messages.weight >= MAX_WAITING_BYTES and self.isUnwanted then
     -- The program has closed it and does not read, and the peer's close is behind these messages.
     messages:finish(errors.closed(self.what))
   elseif not messages.hasEnded then
@@ -176,20 +184,19 @@ function Link:receive(chunk)
   end
   if
     self.messages.weight >= MAX_WAITING_BYTES
-    and not (self.closer or self.closeCode or self.hasHungUp)
+    and not (self.isUnwanted or self.closeCode or self.hasHungUp)
   then
     self.transport:pause(self)
   end
 end
 
---- After a whole closing handshake, this is only the peer going first.
+--- After the peer's close this is only the peer going first, and it may still read our answer.
 function Link:finish(failure)
   self.transport:pause(self)
-  if self.isAnswerOwed then
-    return lowlevel.queueCompletion(self.answerClose, self)
+  self:notePeerGone(closing.CUT, "", failure or self:describe(closing.CUT))
+  if self.failure then
+    lowlevel.queueCompletion(self.cut, self)
   end
-  self:noteEnd(closing.CUT, "", not self.closeCode and failure or self:describe(closing.CUT))
-  lowlevel.queueCompletion(self.cut, self)
 end
 
 --- While too many messages wait, nothing is read that could tell of the peer's end. After a FIN no
@@ -212,11 +219,33 @@ function Link:nextMessage(owner)
   self.receiveCount = self.receiveCount + 1
   if messages.hasEnded and messages.weight == 0 then
     self.hasToldEnd = true
-    self:answerClose()
+    self:beginClosing()
   elseif not self.isFlowing and not self.closeCode then
     self:flow()
   end
   return messages:receive(owner)
+end
+
+--- If the program is behind with its messages, awaits until it has asked for one after the last.
+---@param patienceMs number how long it may take over each
+function Link:waitForReader(patienceMs)
+  if self.receiveCount == 0 or self.messages.weight == 0 then
+    return
+  end
+  local stall = Stall.new(patienceMs)
+  while not (self.hasToldEnd or stall:look(Stall.MS_BETWEEN_LOOKS, self.receiveCount)) do
+    await(realClock:sleep(Stall.MS_BETWEEN_LOOKS))
+  end
+end
+
+--- Whether a send or a receive has failed with that reason because the socket has ended.
+---@param reason any
+---@return boolean
+function Link:hasCaused(reason)
+  if not reason then
+    return false
+  end
+  return reason == self.refusal or reason == self.failure or reason == self.writer.failure
 end
 
 -- Closing
@@ -233,16 +262,14 @@ end
 ---@param code integer
 ---@param reason string
 ---@param failure microtask.Error?
-function Link:noteEnd(code, reason, failure)
+function Link:notePeerGone(code, reason, failure)
   if not self.closeCode then
     self.closeCode, self.closeReason, self.failure = code, reason, failure
     if self.sockets[1] then
       self:publishTo(self.sockets[1])
     end
     self.messages:finish(failure)
-    lowlevel.queueCompletion(function()
-      return self.onPeerGone and self.onPeerGone()
-    end)
+    lowlevel.queueCompletion(self.resolvePeerGone)
   end
 end
 
@@ -250,11 +277,17 @@ end
 ---@private
 ---@param code integer
 function Link:fail(code)
-  self:noteEnd(code, "", self:describe(code))
-  lowlevel.queueCompletion(self.close, self)
+  self:notePeerGone(code, "", self:describe(code))
+  lowlevel.queueCompletion(self.beginClosing, self)
 end
 
---- The answer waits a little for the messages before it to be read, so that they can be replied to.
+--- The program cuts this wait short when it closes the socket, or has had every message.
+---@param self microtask.Link
+local function answerLater(self)
+  pcall(await, realClock:timeout(MAX_ANSWER_DELAY_MS, await, self.ended))
+  self:beginClosing()
+end
+
 ---@private
 ---@param payload string
 function Link:onClose(payload)
@@ -262,69 +295,86 @@ function Link:onClose(payload)
   if not reason then
     return self:fail(code)
   end
-  self:noteEnd(code, reason)
-  self.isAnswerOwed = true
-  if self.messages.weight > 0 and not self.refusal then
-    self.deadline = closing.after(closing.MAX_ANSWER_DELAY_MS, self, self.answerClose)
+  self:notePeerGone(code, reason)
+  if self.messages.weight > 0 then
+    lowlevel.queueCompletion(spawnAside, self, answerLater)
   else
-    lowlevel.queueCompletion(self.answerClose, self)
+    lowlevel.queueCompletion(self.beginClosing, self)
   end
+end
+
+--- A write that fails is no cause to stop, since the peer's close may have come, and be unread.
+---@param self microtask.Link
+---@param bytes string
+local function exchangeCloses(self, bytes)
+  pcall(await, self.writer:write(self, bytes))
+  await(self.peerGone)
+  if self.failure and self.resolveEnded then
+    -- The peer may still be sending, and to close now would reset it before it had read our close.
+    self.transport:shutdown(ignore)
+    await(self.ended)
+  end
+end
+
+--- While reading is paused, the peer's close may be behind messages that the program is taking.
+---@param self microtask.Link
+local function waitForStall(self)
+  Stall.wait(MAX_SILENT_MS, function()
+    local job, unacknowledged = self.writer:measureProgress()
+    if self.isFlowing then
+      return job, unacknowledged
+    end
+    return self.receiveCount, unacknowledged
+  end)
+end
+
+--- The closing handshake. It keeps the loop alive.
+---@param self microtask.Link
+---@param payload string
+local function closeGracefully(self, payload)
+  local what = "close the WebSocket " .. self.transport.name
+  lowlevel.own(self, self.cut, { what = what, endsWith = "state" })
+  local bytes = table.concat(self.pongs or {}) .. formatFrame(self.framer, CLOSE, payload)
+  await(microtask.group(function(group)
+    await(race { group:spawn(exchangeCloses, self, bytes), group:spawn(waitForStall, self) })
+    group:cancel()
+  end))
+  self:cut()
 end
 
 ---@private
-function Link:answerClose()
-  if self.isAnswerOwed then
-    self.isAnswerOwed = false
-    self:close()
-    self.writer:whenIdle(function()
-      lowlevel.queueCompletion(self.cut, self)
-    end)
-  end
+function Link:refuseSends()
+  self.refusal = self.refusal or errors.closed("send to the WebSocket " .. self.transport.name)
 end
 
---- Sends our close, after the messages so far, and gives the peer a while to finish.
+--- Sends our close, after the messages so far, unless that has been done.
 ---@param code? integer unless the peer's close, or its fault, has decided that
 ---@param reason? string
-function Link:close(code, reason)
+function Link:beginClosing(code, reason)
   if self.refusal then
     return
+  elseif self.closeCode then
+    code, reason =
+      self.closeCode, --[[@as integer]]
+      nil
   end
-  if #self.pongs > 0 then
-    self:sendPongs()
-  end
-  self.refusal = errors.closed("send to the WebSocket " .. self.transport.name)
-  if self.deadline then
-    self.deadline:close()
-  end
-  self.deadline = closing.whenStalled(self, self.cut)
-  local payload = self.closeCode and closing.format(self.closeCode --[[@as integer]])
-    or closing.format(code, reason)
-  self:writeAside(formatFrame(self.framer, CLOSE, payload), self.onCloseSent)
+  self:refuseSends()
+  spawnAside(self, closeGracefully, closing.format(code, reason))
 end
 
---- The same, for the program's own close. The timer keeps its socket until the handshake has ended.
----@param socket microtask.WebSocket
+--- The same, for a program that may receive no more. So reading goes on, to find the peer's close.
 ---@param code integer
 ---@param reason? string
-function Link:closeFor(socket, code, reason)
-  self.closer = socket
-  self:close(code, reason)
-  if self.resolveEnded and not self.closeCode then
+function Link:close(code, reason)
+  self.isUnwanted = true
+  self:beginClosing(code, reason)
+  if not self.closeCode then
     self.transport:resume(self)
   end
 end
 
----@private
-function Link:onCloseSent()
-  if self.isAnswerOwed then
-    self:answerClose()
-  elseif self.failure and self.resolveEnded then
-    self.transport:shutdown(ignore)
-  end
-end
-
 function Link:goAway()
-  self:close(closing.GOING_AWAY)
+  self:beginClosing(closing.GOING_AWAY)
 end
 
 --- Closes the transport now. Unless the peer's close has come, that is a failure.
@@ -334,12 +384,10 @@ function Link:cut(failure)
   if not resolveEnded then
     return
   end
-  self.resolveEnded, self.isAnswerOwed = false, false
-  self.refusal = self.refusal or errors.closed("send to the WebSocket " .. self.transport.name)
-  self:noteEnd(closing.CUT, "", failure or self:describe(closing.CUT))
-  if self.deadline then
-    self.deadline:close()
-  end
+  self.resolveEnded = false
+  lowlevel.disown(self)
+  self:refuseSends()
+  self:notePeerGone(closing.CUT, "", failure or self:describe(closing.CUT))
   self.writer:close()
   self.transport:close()
   resolveEnded()

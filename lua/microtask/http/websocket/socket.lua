@@ -14,8 +14,7 @@ local ONE_MESSAGE = "a message is one string, so join the pieces"
 ---@field protocol string? the subprotocol that was agreed on
 ---@field closeCode integer? once it has ended: the peer's, 1005 if that gave none, or 1006 if cut
 ---@field closeReason string?
----@field package link microtask.Link
----@field package stream microtask.Stream? a client's, which closes the transport if it is collected
+---@field link microtask.Link
 local WebSocket = {}
 local socketMeta = { __name = "WebSocket", __index = WebSocket }
 
@@ -80,7 +79,7 @@ function WebSocket:close(code, reason, ...)
   check.type("close", 2, reason, "string")
   local fits = #reason <= closing.MAX_REASON_BYTES and utf8.len(reason)
   check.that("close", 2, fits, "at most 123 bytes of UTF-8 expected")
-  self.link:closeFor(self, code, reason)
+  self.link:close(code, reason)
   return self.link.ended
 end
 
@@ -92,10 +91,9 @@ end
 
 ---@param link microtask.Link
 ---@param protocol string?
----@param stream microtask.Stream?
 ---@return microtask.WebSocket
-return function(link, protocol, stream)
-  local self = { link = link, protocol = protocol, stream = stream }
+return function(link, protocol)
+  local self = { link = link, protocol = protocol }
   link:publishTo(setmetatable(self, socketMeta))
   return self
 end

@@ -6,8 +6,8 @@ local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
 local origins = require "microtask.http.websocket.origins"
 local responses = require "microtask.http.responses"
-local runHandler = require "microtask.http.websocket.handler"
 local sending = require "microtask.http.sending"
+local superviseHandler = require "microtask.http.websocket.handler"
 local wire = require "microtask.http.wire"
 
 local await = microtask.await
@@ -94,9 +94,8 @@ function upgrade.serve(exchange, response)
   if service.acceptor.stage == "draining" then
     link:goAway()
   end
-  runHandler(exchange, link, response[upgrade.HANDLER], newSocket(link, protocol))
-  await(microtask.shield(await, link.ended))
-  connection:close()
+  local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
+  await(microtask.shield(superviseHandler, exchange, link, result))
 end
 
 return upgrade
