@@ -1,4 +1,4 @@
--- A client's connection: its input, and its requests one after another.
+-- A client's connection: its input, its requests one after another, and the ways that it ends.
 --
 -- The next request is read only when the response before it has been written. So responses are in
 -- order, and a client that pipelines without reading is held back by TCP itself.
@@ -6,12 +6,14 @@
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Writer = require "microtask.io.stream.writer"
-local endings = require "microtask.http.endings"
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local requestMeta = require "microtask.http.request"
+local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
-local readHead, setmetatable = wire.readHead, setmetatable
+local pcall, readHead, setmetatable = pcall, wire.readHead, setmetatable
 
 -- Input is paused once this much is waiting for its turn.
 local MAX_WAITING_BYTES = 64 * 1024
@@ -38,15 +40,14 @@ local ARRIVING_MS = 250
 ---@field exchange microtask.ServerExchange|false until its scope has ended
 ---@field body microtask.RequestBody|false until its last byte has arrived
 ---@field writer microtask.Writer|false made when a write has to wait
----@field watch microtask.ConnectionWatch? what the last tick saw
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
 ---@field owedBytes number|false once the server is stopping, how much more input may be answered
 ---@field package wake fun() has `advance` called in a completion, where it may run a handler
 ---@field package spare microtask.ServerExchange the one that every request uses
----@field input string
----@field offset integer how much of that has been taken
----@field hasInputEnded boolean
+---@field package input string
+---@field package offset integer how much of that has been taken
+---@field package hasInputEnded boolean
 ---@field package refusal integer|false the status of a fault that was found in the body
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
@@ -79,8 +80,16 @@ function Connection.new(service, transport)
   }, connectionMeta)
 end
 
+---@param self microtask.Connection
+local function advanceOrFail(self)
+  local ok, raised = pcall(self.advance, self)
+  if not ok then
+    self:fail(raised)
+  end
+end
+
 function Connection:start()
-  self.wake, self.spare = lowlevel.newCompletion(self.advance, self), Exchange.new(self)
+  self.wake, self.spare = lowlevel.newCompletion(advanceOrFail, self), Exchange.new(self)
   self.service:add(self)
   self.transport:resume(self)
 end
@@ -139,8 +148,13 @@ function Connection:receive(chunk)
   end
 end
 
-function Connection:finish()
+--- If `receive` has raised, it is not known how much of the input was taken, so none is used.
+function Connection:finish(failure)
   self.hasInputEnded = true
+  if failure and (type(failure) ~= "table" or failure.code == "ENOMEM") then
+    self.input, self.offset = "", 0
+    lowlevel.queueCompletion(self.fail, self, failure)
+  end
   self.wake()
 end
 
@@ -201,7 +215,7 @@ local function readRequest(self)
 end
 
 --- Requests that came before the end of the input are still answered, unless a handler waits.
----@private
+---@package
 function Connection:advance()
   local phase, exchange = self.phase, self.exchange
   if phase == "busy" and self.refusal then
@@ -237,7 +251,7 @@ function Connection:endExchange()
   elseif self.phase == "closed" then
     service:remove(self)
   elseif self.phase == "busy" and (self.body or #self.input > 0) then
-    endings.closeInStages(self)
+    self:closeInStages()
   elseif self.phase ~= "closing" then
     self:close()
   end
@@ -263,8 +277,97 @@ end
 
 -- The end
 
-Connection.refuse, Connection.close, Connection.abandon =
-  endings.refuse, endings.close, endings.abandon
+---@param self microtask.Connection
+---@param phase "closing"|"closed"
+---@param reason any for a handler that is still at work
+local function dropRequest(self, phase, reason)
+  local exchange, body = self.exchange, self.body
+  self.phase, self.since = phase, self.service.tick
+  self.input, self.offset, self.body, self.isLast = "", 0, false, true
+  if exchange then
+    exchange:cancel(reason)
+  end
+  if body then
+    body:fail(reason)
+  end
+end
+
+--- The server goes on counting the connection until its request's scope has ended.
+---@param reason? any
+function Connection:close(reason)
+  if self.phase == "closed" then
+    return
+  end
+  local exchange, writer = self.exchange, self.writer
+  dropRequest(self, "closed", reason)
+  if writer then
+    writer:close()
+  end
+  if self.link then
+    self.link:cut()
+  elseif exchange and exchange.needsReset then
+    self.transport:cut()
+  else
+    self.transport:close()
+  end
+  if not self.exchange then
+    self.service:remove(self)
+  end
+end
+
+---@param why? string
+function Connection:abandon(why)
+  why = why or "the client has gone away"
+  self:close(self.exchange and microtask.newError("AbortError", why) or nil)
+end
+
+--- Our own code has raised, perhaps for lack of memory. Only this client suffers by that.
+---@param raised any
+function Connection:fail(raised)
+  local reason = errors.fromRaised("serve " .. self.transport.name, raised)
+  self:close(reason)
+  microtask.reportSuppressed(lowlevel.noteSite(microtask.Promise.reject(reason), self.service.site))
+end
+
+--- Input that reaches a closed socket causes a reset, which may destroy the response before the
+--- client has read it. So we end our side first, and discard input for a while.
+---@package
+---@param reason? any
+function Connection:closeInStages(reason)
+  if self.hasInputEnded or self.service.acceptor.stage ~= "open" then
+    return self:close(reason)
+  end
+  dropRequest(self, "closing", reason)
+  if self.phase == "closing" then
+    self.transport:shutdown(ignore)
+    self.transport:resume(self)
+  end
+end
+
+---@param status integer
+---@return microtask.Error reason for the handler of a body that has gone wrong
+local function describeFault(status)
+  if status == 413 then
+    return errors.new("read the request's body", "EFBIG", "it is larger than maxBodyBytes")
+  end
+  return errors.new("read the request's body", "EPROTO", "its chunks or trailers are malformed")
+end
+
+--- Answers a request that breaks the protocol or a limit. Nothing after it can be trusted.
+---@param status integer
+function Connection:refuse(status)
+  local exchange, body, writer = self.exchange, self.body, self.writer
+  local reason = body and describeFault(status) or nil
+  if exchange and (exchange.hasBegun or writer and writer.current) then
+    return self:close(reason)
+  elseif exchange or not (body and body.isDiscarded) then
+    local bytes = responses.formatRefusal(self.parser, status)
+    if self.transport:tryWrite(bytes) < #bytes then
+      return self:close(reason)
+    end
+  end
+  self:closeInStages(reason)
+end
 
 --- Whether bytes have arrived that may be a request, and that nothing has looked at.
 ---@return boolean

@@ -1,8 +1,8 @@
 -- A connection's current request and its response, in a scope of their own.
 --
 -- This is the path of every request, so one async call runs the handler and sends its response, and
--- a connection has one Exchange for all its requests. Only a request that fails or is cancelled
--- pays for hearing that its scope has ended.
+-- a connection has one Exchange for all its requests. A request begins, is served, and is concluded
+-- once its scope has ended.
 
 local Acceptor = require "microtask.io.net.acceptor"
 local debug = require "debug"
@@ -15,6 +15,7 @@ local upgrade = require "microtask.http.websocket.upgrade"
 local await, labelScope = microtask.await, lowlevel.labelScope
 local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
 local type, UPGRADE = type, upgrade.HANDLER
+local getStatus = microtask.Promise.resolve().status
 
 ---@class microtask.ServerExchange
 ---@field connection microtask.Connection
@@ -23,9 +24,8 @@ local type, UPGRADE = type, upgrade.HANDLER
 ---@field isEnding boolean only a string is left to write, which a FIN does not stop
 ---@field needsReset boolean? the response ends with the connection, and is not yet whole
 ---@field package scope microtask.CancelScope|false
----@field package ended microtask.Promise|false the scope's, from when its call has first suspended
----@field package isSent boolean
----@field package hasEndedEarly boolean it has failed before it first suspended
+---@field package ended microtask.Promise|false the scope's
+---@field package onEnded function? from the first request that has had to wait
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
@@ -39,8 +39,6 @@ function Exchange.new(connection)
     isEnding = false,
     scope = false,
     ended = false,
-    isSent = false,
-    hasEndedEarly = false,
   }, exchangeMeta)
 end
 
@@ -65,7 +63,6 @@ end
 ---@param handler microtask.HttpHandler
 ---@param request microtask.HttpRequest
 local function serve(self, handler, request)
-  local _ <close> = self
   self.scope = labelScope(request)
   local response = handler(request)
   local kind = type(response)
@@ -80,50 +77,51 @@ local function serve(self, handler, request)
   else
     sendString(self, response, kind)
   end
-  self.isSent = true
 end
 
---- Answers for a handler or a response that has failed, if it is not too late for that.
 ---@param self microtask.ServerExchange
-local function recover(self)
-  local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
+local function finish(self)
+  self.request, self.scope, self.ended = false, false, false
+  self.hasBegun, self.isEnding = false, false
+  return self.connection:endExchange()
+end
+
+--- A request that has failed still gets an answer, unless some of one has been written.
+---@param self microtask.ServerExchange
+local function conclude(self)
+  local connection, request, ended = self.connection, self.request, self.ended
   local state, reason = ended:status()
-  local faults = self.request._faults
-  local status = faults and faults[reason]
+  if state == "fulfilled" and connection.phase == "busy" then
+    return finish(self)
+  end
+  local status = request._faults and request._faults[reason]
   if state == "rejected" and not status then
     self:report(ended)
   end
-  self.scope, self.ended = false, false
+  self.scope = false
   if connection.phase == "busy" and not self.hasBegun then
-    return self:begin(self.request, function()
+    -- If this answer fails too, there is no third.
+    self.hasBegun = true
+    return self:begin(request, function()
       return responses.forStatus(status or 500)
     end)
   elseif connection.phase ~= "closing" then
     connection:close(reason)
   end
-  connection:endExchange()
+  return finish(self)
 end
 
+--- The connection must end even if the server's realm has closed, or `conclude` has raised.
 ---@param self microtask.ServerExchange
-local function recoverOnceEnded(self)
-  local onEnded = lowlevel.essential(function()
-    self.connection.service.acceptor.callInContext(recover, self)
+---@return function
+local function newOnEnded(self)
+  return lowlevel.essential(function()
+    local ok, raised = pcall(conclude, self)
+    if not ok then
+      self.connection:fail(raised)
+      finish(self)
+    end
   end)
-  self.ended:andThen(onEnded, onEnded)
-end
-
---- The call of `serve` has ended, in whatever way.
----@param self microtask.ServerExchange
-function exchangeMeta.__close(self)
-  local connection = self.connection
-  if self.isSent and connection.phase == "busy" then
-    self.request, self.scope, self.ended = false, false, false
-    self.isSent, self.hasBegun, self.isEnding = false, false, false
-    return connection:endExchange()
-  elseif self.ended then
-    return recoverOnceEnded(self)
-  end
-  self.hasEndedEarly = true
 end
 
 ---@param request microtask.HttpRequest
@@ -131,14 +129,11 @@ end
 function Exchange:begin(request, handler)
   self.request = request
   local ended = spawnInScope(serve, self, handler, request)
-  if not self.request then
-    return
+  if getStatus(ended) == "fulfilled" and self.connection.phase == "busy" then
+    return finish(self)
   end
-  self.ended = ended
-  if self.hasEndedEarly then
-    self.hasEndedEarly = false
-    recoverOnceEnded(self)
-  end
+  self.ended, self.onEnded = ended, self.onEnded or newOnEnded(self)
+  ended:andThen(self.onEnded, self.onEnded)
 end
 
 return Exchange

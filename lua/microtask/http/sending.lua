@@ -22,7 +22,7 @@ local sending = {}
 local function awaitWrite(exchange, written)
   if not pcall(await, written) then
     exchange.connection:abandon()
-    await()
+    lowlevel.checkpoint()
   end
 end
 
@@ -179,9 +179,7 @@ end
 function sending.sendSource(exchange, response)
   local source = bodies.isSource(response.body) and response.body
   local closer <close> = setmetatable({ source = source }, closerMeta)
-  if microtask.isCancelled() then
-    await()
-  end
+  lowlevel.checkpoint()
   if streams.is(source) and source.closing then
     responses.fail(exchange.request, CLOSED_EARLY)
   end

@@ -6,22 +6,24 @@
 
 local Connection = require "microtask.http.connection"
 local lowlevel = require "microtask.lowlevel"
-local timers = require "microtask.io.backend.timers"
-local watch = require "microtask.http.timeouts"
+local timeouts = require "microtask.http.timeouts"
+
+local realClock = lowlevel.realClock
 
 local TICKS_PER_TIMEOUT, MIN_TICK_MS, MAX_TICK_MS = 10, 10, 250
 -- A client that was answered less than this long ago is likely to be sending its next request.
 local SPARE_MS = 1000
 
----@class microtask.Service: microtask.Wait
+---@class microtask.Service
 ---@field handler microtask.HttpHandler
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
 ---@field acceptor microtask.Acceptor
+---@field site string? the "file:line" that started it
 ---@field tick integer
+---@field tickMs integer
 ---@field answerCount integer
----@field private tickMs integer
 ---@field private connections table<microtask.Connection, true>
----@field private timer microtask.RealTimer|false while there are connections
+---@field private timer microtask.Handle|false while there are connections
 local Service = {}
 local serviceMeta = { __index = Service }
 
@@ -49,19 +51,14 @@ end
 function Service:onTick()
   self.tick = self.tick + 1
   for connection in pairs(self.connections) do
-    watch(connection)
+    local ok, raised = pcall(timeouts.check, connection)
+    if not ok then
+      connection:fail(raised)
+    end
   end
   if self.acceptor:isCrowded() then
     self.acceptor:makeRoom(self:listSpare())
   end
-  return self.timer and self:startTick()
-end
-
----@private
-function Service:startTick()
-  self.timer:start(self.tickMs, function()
-    lowlevel.queueCompletion(self.acceptor.callInContext, self.onTick, self)
-  end)
 end
 
 --- Connections keep the loop alive, even after the server has been closed.
@@ -69,9 +66,10 @@ end
 function Service:add(connection)
   self.connections[connection] = true
   if not self.timer then
-    self.timer = timers.new()
-    self:startTick()
-    lowlevel.beginWait(self)
+    local acceptor = self.acceptor
+    local what = acceptor.what:gsub("^listen", "serve the clients of")
+    local timer = realClock:setInterval(acceptor.callInContext, self.tickMs, self.onTick, self)
+    self.timer = lowlevel.own(timer, timer.cancel, { what = what, endsWith = "state" })
   end
 end
 
@@ -79,9 +77,8 @@ end
 function Service:remove(connection)
   self.connections[connection] = nil
   if self.timer and not next(self.connections) then
-    self.timer:close()
+    lowlevel.close(self.timer)
     self.timer = false
-    lowlevel.endWait(self)
   end
   self.acceptor:remove(connection)
 end
@@ -101,10 +98,7 @@ function Service.newProtocol(handler, limits)
     timer = false,
   }, serviceMeta)
   return function(acceptor, transport)
-    if not self.acceptor then
-      self.acceptor, self.site = acceptor, acceptor.site
-      self.what = acceptor.what:gsub("^listen", "serve the clients of")
-    end
+    self.acceptor, self.site = acceptor, acceptor.site
     return Connection.new(self, transport)
   end
 end
