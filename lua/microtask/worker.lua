@@ -24,6 +24,12 @@ local function release(thread)
   end
 end
 
+---@param thread microtask.Thread
+local function onEnded(thread)
+  release(thread)
+  lowlevel.disown(thread)
+end
+
 local function findDropped()
   if heldCount >= collectionCount and collectgarbage "isrunning" then
     collectgarbage()
@@ -72,7 +78,7 @@ function workerMeta.__close(self)
 end
 
 ---@param self microtask.Worker
-function workerMeta.__gc(self)
+local function drop(self)
   release(self.thread)
   self.thread:drop()
 end
@@ -103,14 +109,10 @@ function worker.spawn(moduleName, ...)
   findDropped()
   local thread = Thread.new(moduleName)
   held[thread], heldCount = true, heldCount + 1
-  local leaveScope = lowlevel.joinScope(function()
-    return thread:close()
-  end)
-  function thread.onEnded()
-    release(thread)
-    leaveScope()
-  end
-  return setmetatable({ thread = thread }, workerMeta)
+  thread.onEnded = onEnded
+  -- The thread ends with the scope. The collector can only take the worker, which is its handle.
+  lowlevel.own(thread, Thread.close, { endsWith = "scope" })
+  return lowlevel.own(setmetatable({ thread = thread }, workerMeta), drop, { endsWith = "state" })
 end
 
 return worker

@@ -32,11 +32,11 @@ end
 
 --- Cancels a call of `eval` once it has begun, which a busy worker could not say by a message.
 local function cancelOnceBegun(w, source, reason)
-  local directory <close>, scope = support.directory(), microtask.CancelScope.new()
-  local marker = directory.path .. "/begun"
-  local call =
-    scope:spawn(w.call, w, "eval", ("io.open(%q, 'w'):close() "):format(marker) .. source)
-  while not lfs.attributes(marker) do
+  local scope, marker =
+    microtask.CancelScope.new(), (support.isWindows and os.getenv "TEMP" or "") .. os.tmpname()
+  support.writeFile(marker, "")
+  local call = scope:spawn(w.call, w, "eval", ("os.remove(%q) "):format(marker) .. source)
+  while lfs.attributes(marker) do
     await(sleep(1))
   end
   scope:cancel(reason)

@@ -95,40 +95,6 @@ static int threads_stop(lua_State *L) {
   return act_locked(L, stop_locked);
 }
 
-typedef struct Alarm {
-  OsWork work;
-  mt_remote *maker;
-  Message *message;
-  long ms;
-} Alarm;
-
-static void sleep_and_post(OsWork *work) {
-  Alarm *alarm = (Alarm *)work;
-  os_sleep(alarm->ms);
-  message_post(alarm->maker, alarm->message);
-  mt_remote_release(alarm->maker);
-  free(alarm);
-}
-
-static int threads_tick(lua_State *L) {
-  Alarm made = {.work.run = sleep_and_post,
-                .ms = (long)luaL_checkinteger(L, 1),
-                .maker = mt_remote_acquire(L)};
-  made.message = message_new(MESSAGE_TICK, 0, 0);
-  Alarm *alarm = made.message != NULL ? malloc(sizeof *alarm) : NULL;
-  OsThread thread;
-  if (alarm != NULL) *alarm = made;
-  if (alarm != NULL && os_start_thread(&thread, &alarm->work) == 0) {
-    os_detach_thread(thread);
-    lua_pushboolean(L, true);
-    return 1;
-  }
-  free(alarm);
-  free(made.message);
-  mt_remote_release(made.maker);
-  return 0;
-}
-
 static int end_own_workers(lua_State *L) {
   workers_end(*(mt_remote **)lua_touserdata(L, 1));
   return 0;
@@ -196,7 +162,6 @@ static const luaL_Reg THREADS_FUNCTIONS[] = {{"pack", threads_pack},
                                              {"close", threads_close},
                                              {"stop", threads_stop},
                                              {"release", threads_release},
-                                             {"tick", threads_tick},
                                              {"listenAsMaker", threads_listen_as_maker},
                                              {"listenAsWorker", threads_listen_as_worker},
                                              {"reply", threads_reply},

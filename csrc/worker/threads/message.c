@@ -6,7 +6,7 @@
 #define MESSAGE_TYPE "microtask.worker.Message"
 
 static const char *const KIND_NAMES[] = {"call",     "cancel", "dropped", "fulfilled", "rejected",
-                                         "retiring", "failed", "ended",   "tick",      NULL};
+                                         "retiring", "failed", "ended",   NULL};
 
 Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
   Message *message = malloc(sizeof *message + capacity);

@@ -65,7 +65,6 @@ INTERNAL bool os_wait_for_news(int ms);
 INTERNAL void os_send_news(void);
 
 INTERNAL double os_seconds(void);
-INTERNAL void os_sleep(long ms);
 INTERNAL void os_yield(void);
 INTERNAL long os_count_cores(void);
 

@@ -196,11 +196,6 @@ double os_seconds(void) {
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-void os_sleep(long ms) {
-  struct timespec left = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L};
-  while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
-}
-
 void os_yield(void) {
   sched_yield();
 }

@@ -87,10 +87,6 @@ double os_seconds(void) {
   return (double)count.QuadPart / (double)frequency.QuadPart;
 }
 
-void os_sleep(long ms) {
-  Sleep((DWORD)ms);
-}
-
 void os_yield(void) {
   SwitchToThread();
 }

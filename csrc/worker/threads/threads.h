@@ -19,8 +19,7 @@ typedef enum MessageKind {
   MESSAGE_REJECTED,
   MESSAGE_RETIRING,
   MESSAGE_FAILED,
-  MESSAGE_ENDED,
-  MESSAGE_TICK
+  MESSAGE_ENDED
 } MessageKind;
 
 /* Values as bytes, in memory that belongs to no state. */

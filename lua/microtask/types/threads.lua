@@ -24,7 +24,7 @@ function threads.unpack(packed, lookUp) end
 function threads.discard(packed) end
 
 --- The listener hears what `reply` sends, with a call's id, but "failed" and "ended" with a
---- worker's, and "tick". With "ended" comes the text of a failure that the worker could not send.
+--- worker's. With "ended" comes the text of a failure that the worker could not send.
 ---@param listener fun(kind: string, id: integer, contents: any)
 function threads.listenAsMaker(listener) end
 
@@ -57,10 +57,6 @@ function threads.stop(handle) end
 ---@param handle microtask.ThreadHandle
 ---@param isGivenUp? boolean the exit will not wait for it
 function threads.release(handle, isGivenUp) end
-
----@param ms integer on the real clock
----@return boolean? isSet the maker's listener will hear "tick"
-function threads.tick(ms) end
 
 ---@param listener fun(kind: "call"|"cancel"|"dropped"|"close", id: integer, packed: any)
 function threads.listenAsWorker(listener) end

@@ -95,7 +95,10 @@ local function serve()
   local root, unwound = CancelScope.new()
   local callInRoot = await(root:spawn(lowlevel.captureContext))
   module = moduleName and callInRoot(require, moduleName)
-  local listening = { what = "wait for the maker's next call" }
+  local stopWaiting
+  lowlevel.operation("wait for the maker's next call", function(resolve)
+    stopWaiting = resolve
+  end)
   local function close()
     if not root:isCancelled() then
       root:cancel(microtask.newError("AbortError", "the worker is closing"))
@@ -108,18 +111,15 @@ local function serve()
     elseif kind == "cancel" and scopes[id] then
       scopes[id]:cancel((copies.unpackFailure(packed)))
     elseif kind == "dropped" then
-      lowlevel.endWait(listening)
+      stopWaiting()
     elseif kind == "close" then
       close()
     end
   end)
-  lowlevel.beginWait(listening)
   if not runUntilEmpty(unwound) then
     close()
     await(unwound)
   end
-  -- The poller must finish closing its handles before the state closes.
-  microtask.step()
 end
 
 ---@param reason any

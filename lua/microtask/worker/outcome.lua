@@ -5,7 +5,7 @@ local copies = require "microtask.worker.copies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
----@class microtask.WorkerWait: microtask.Wait
+---@class microtask.WorkerWait: microtask.FifoEntry
 ---@field promise microtask.Promise
 ---@field resolve function
 ---@field reject function
@@ -15,7 +15,7 @@ local microtask = require "microtask"
 ---@field private name string the worker's
 ---@field private site string? where it was started
 ---@field private inContext fun(fn: function, ...): any calls where a failure is to be reported
----@field private waits microtask.WorkerWait[] oldest first
+---@field private waits microtask.Fifo of `microtask.WorkerWait`
 ---@field private isHeard boolean?
 ---@field private isFinal boolean?
 local Outcome = {}
@@ -35,7 +35,8 @@ end
 ---@return microtask.Outcome
 function Outcome.new(name, isShared)
   local inContext = isShared and callHere or lowlevel.captureContext()
-  local self = { name = name, site = lowlevel.callSite(), inContext = inContext, waits = {} }
+  local self = { name = name, site = lowlevel.callSite(), inContext = inContext }
+  self.waits = lowlevel.newFifo()
   return setmetatable(self, outcomeMeta)
 end
 
@@ -51,24 +52,10 @@ function Outcome:noteHeard()
 end
 
 ---@private
----@param wait microtask.WorkerWait
-function Outcome:forget(wait)
-  for index, other in ipairs(self.waits) do
-    if other == wait then
-      table.remove(self.waits, index)
-      break
-    end
-  end
-  lowlevel.endWait(wait)
-end
-
----@private
 function Outcome:settleWaits()
-  local failure, waits = self.failure, self.waits
-  self.waits = {}
-  for _, wait in ipairs(waits) do
+  local failure = self.failure
+  for wait in self.waits.take, self.waits do
     self.isHeard = true
-    lowlevel.endWait(wait)
     if failure then
       copies.reject(wait.promise, wait.reject, failure.reason, failure.lines)
     else
@@ -79,19 +66,18 @@ end
 
 ---@return microtask.Promise ended rejected if the worker has failed
 function Outcome:wait()
-  local wait = { what = "wait for " .. self.name, site = lowlevel.callSite() }
-  wait.promise = microtask.cancellable(function(resolve, reject)
+  local wait = {}
+  wait.promise = lowlevel.operation("wait for " .. self.name, function(resolve, reject)
     wait.resolve, wait.reject = resolve, reject
-    table.insert(self.waits, wait)
-    lowlevel.beginWait(wait)
+    self.waits:push(wait)
     return function()
-      self:forget(wait)
+      self.waits:remove(wait)
     end
   end)
   if self.isFinal then
     self:settleWaits()
   end
-  return lowlevel.noteSite(wait.promise, wait.site)
+  return wait.promise
 end
 
 ---@param site string?

@@ -1,6 +1,7 @@
 -- The threads that `worker.run` shares. Each runs one call at a time, and is started when needed.
 
 local Thread = require "microtask.worker.thread"
+local lowlevel = require "microtask.lowlevel"
 local threads = require "microtask.worker.threads"
 
 ---@class microtask.Pool: microtask.Dispatcher
@@ -13,10 +14,8 @@ local idle = {}
 local MAX_THREADS = 2 * pool.SIZE
 local usableCount, threadCount = 0, 0
 
---- The calls that wait for a thread. A cancelled one leaves a hole.
----@type table<integer, microtask.WorkerCall>
-local backlog = {}
-local first, last = 1, 0
+--- The calls that wait for a thread.
+local backlog = lowlevel.newFifo()
 
 local advance
 
@@ -54,33 +53,25 @@ local function takeThread()
 end
 
 function advance()
-  while first <= last do
-    local call = backlog[first]
-    local ok, thread = true, nil
-    if call then
-      ok, thread = pcall(takeThread)
-      if ok and not thread then
-        return
-      end
-    end
-    backlog[first], first = nil, first + 1
+  while backlog.count > 0 do
+    local ok, result = pcall(takeThread)
     if not ok then
-      Thread.fail(call, thread)
-    elseif thread then
-      thread:dispatch(call)
+      Thread.fail(backlog:take(), result)
+    elseif result then
+      result:dispatch(backlog:take())
+    else
+      return
     end
   end
 end
 
 function pool.dispatch(_, call)
-  last = last + 1
-  backlog[last], call.place = call, last
+  backlog:push(call)
   advance()
 end
 
 function pool.withdraw(_, call)
-  backlog[call.place] = nil
-  return true
+  return backlog:remove(call)
 end
 
 return pool

@@ -2,29 +2,28 @@
 
 local Outcome = require "microtask.worker.outcome"
 local copies = require "microtask.worker.copies"
-local deadlines = require "microtask.worker.deadlines"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local threads = require "microtask.worker.threads"
 
----@class microtask.WorkerCall: microtask.Wait
+local clearTimeout, realClock = microtask.clearTimeout, lowlevel.realClock
+
+---@class microtask.WorkerCall: microtask.FifoEntry
 ---@field id integer
 ---@field packed microtask.Packed
----@field hasEnded boolean?
+---@field promise microtask.Promise
 ---@field resolve function
 ---@field reject function
 ---@field dispatcher microtask.Dispatcher what it was given to
----@field place integer? in the pool's backlog
 ---@field thread microtask.Thread? once it has been sent
----@field isCancelled boolean?
----@field cancellation any
+---@field deadline microtask.Handle? once it has been cancelled, and its thread is to unwind it
 
 --- What takes calls: a thread, or the pool.
 ---@class microtask.Dispatcher
 ---@field dispatch fun(self, call: microtask.WorkerCall)
 ---@field withdraw fun(self, call: microtask.WorkerCall): boolean whether it had not started
 
----@class microtask.Thread: microtask.Dispatcher, microtask.Wait
+---@class microtask.Thread: microtask.Dispatcher
 ---@field name string
 ---@field outcome microtask.Outcome
 ---@field refusal any why it takes no more calls
@@ -39,6 +38,8 @@ local threads = require "microtask.worker.threads"
 ---@field package refusalLines string? of its traceback in the worker
 ---@field package mustRetire boolean? a call of the pool has left work behind in it
 ---@field package isStopping boolean?
+---@field package timer microtask.Handle? stops it, once it is expected to end
+---@field package endWait function? of the operation that waits for that end
 ---@field package hasEnded boolean?
 ---@field package ended microtask.Promise
 ---@field package resolveEnded function
@@ -58,6 +59,7 @@ local function ignore() end
 
 -- A call has this long to unwind, and a thread to close. Then the thread has this long to stop.
 local UNWINDING_MS, STOPPING_MS = 500, 100
+local SIGNAL_EVERY_MS = 25
 
 local stop
 
@@ -65,10 +67,9 @@ local stop
 
 ---@param call microtask.WorkerCall
 local function forget(call)
-  sent[call.id], call.hasEnded = nil, true
-  deadlines.clear(call)
+  sent[call.id] = nil
+  clearTimeout(call.deadline)
   threads.discard(call.packed)
-  lowlevel.endWait(call)
   if call.thread then
     call.thread.calls[call.id] = nil
   end
@@ -80,7 +81,6 @@ end
 ---@return boolean willSettle
 local function cancel(call, reason)
   local thread = call.thread
-  call.isCancelled, call.cancellation = true, reason
   if not thread then
     call.dispatcher:withdraw(call)
     forget(call)
@@ -92,9 +92,7 @@ local function cancel(call, reason)
     end
     return false
   end
-  deadlines.set(call, UNWINDING_MS, function()
-    stop(thread)
-  end)
+  call.deadline = realClock:setTimeout(stop, UNWINDING_MS, thread)
   local packed = threads.pack(reason)
     or copies.pack("reason", microtask.newError("AbortError", "the call was cancelled"))
   threads.send(thread.handle, "cancel", call.id, packed)
@@ -107,32 +105,28 @@ end
 ---@return microtask.Promise
 function Thread.newCall(what, packed, dispatcher)
   lastId = lastId + 1
-  local call = { id = lastId, what = what, packed = packed, dispatcher = dispatcher }
-  call.promise = microtask.cancellable(function(resolve, reject)
+  local call = { id = lastId, packed = packed, dispatcher = dispatcher }
+  call.promise = lowlevel.operation(what, function(resolve, reject)
     call.resolve, call.reject = resolve, reject
     return function(reason)
       return cancel(call, reason)
     end
   end)
-  -- The call goes first, so that the rest is done while the worker wakes.
   if call.resolve then
     dispatcher:dispatch(call)
   else
     forget(call)
   end
-  call.site = lowlevel.callSite()
-  if not call.hasEnded then
-    lowlevel.beginWait(call)
-  end
-  return lowlevel.noteSite(call.promise, call.site)
+  return call.promise
 end
 
+--- One that has been cancelled rejects with the reason of that.
 ---@param call microtask.WorkerCall
 ---@param reason any
 ---@param lines string?
 function Thread.fail(call, reason, lines)
   forget(call)
-  copies.reject(call.promise --[[@as microtask.Promise]], call.reject, reason, lines)
+  copies.reject(call.promise, call.reject, reason, lines)
 end
 
 function Thread:dispatch(call)
@@ -170,8 +164,6 @@ local function onReply(call, kind, packed)
     settle(call, pcall(copies.unpack, packed))
   elseif kind == "rejected" then
     Thread.fail(call, copies.unpackFailure(packed))
-  elseif call.isCancelled then
-    Thread.fail(call, call.cancellation)
   elseif thread.isDropped and thread.refusal == nil then
     local why = "%s was dropped, and ended since it had nothing left to do"
     Thread.fail(call, microtask.newError("ClosedError", why:format(thread.name)))
@@ -195,10 +187,9 @@ end
 function Thread.new(moduleName)
   lastId = lastId + 1
   local name = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
-  local self = { id = lastId, name = name, what = "close " .. name, isClosing = true, calls = {} }
-  self.site, self.outcome = lowlevel.callSite(), Outcome.new(name, not moduleName)
+  local self = { id = lastId, name = name, calls = {}, outcome = Outcome.new(name, not moduleName) }
   self.handle = threads.start(self.id, package.path, package.cpath, moduleName or "")
-  self.ended, self.resolveEnded = microtask.Promise.withResolvers()
+  self.ended, self.resolveEnded = lowlevel.callOutside(microtask.Promise.withResolvers)
   running[self.id] = setmetatable(self, threadMeta)
   return self
 end
@@ -214,10 +205,12 @@ end
 --- Keeps the loop alive until the thread has ended, and stops one that takes too long.
 ---@param self microtask.Thread
 local function expectEnd(self)
-  lowlevel.beginWait(self)
-  deadlines.set(self, UNWINDING_MS, function()
-    stop(self)
-  end)
+  if not self.timer then
+    self.timer = realClock:setTimeout(stop, UNWINDING_MS, self)
+    lowlevel.callOutside(lowlevel.operation, "close " .. self.name, function(resolve)
+      self.endWait = resolve
+    end)
+  end
 end
 
 --- A call that nobody awaits has lost nothing that its maker wanted, and so is not reported.
@@ -226,7 +219,7 @@ function Thread:close()
   refuseCalls(self, "is closed")
   if running[self.id] and not self.outcome.failure then
     for _, call in pairs(self.calls) do
-      assert(call.promise):catch(ignore)
+      call.promise:catch(ignore)
     end
     threads.close(self.handle)
     expectEnd(self)
@@ -252,12 +245,10 @@ local function failCalls(self)
     return a.id < b.id
   end)
   for _, call in ipairs(calls) do
-    if call.isCancelled then
-      Thread.fail(call, call.cancellation)
-    else
+    if not call.deadline then
       self.outcome:noteHeard()
-      Thread.fail(call, self.refusal, self.refusalLines)
     end
+    Thread.fail(call, self.refusal, not call.deadline and self.refusalLines or nil)
   end
 end
 
@@ -265,9 +256,11 @@ end
 ---@param self microtask.Thread
 local function finish(self)
   running[self.id] = nil
-  deadlines.clear(self)
+  clearTimeout(self.timer)
   threads.release(self.handle, not self.hasEnded)
-  lowlevel.endWait(self)
+  if self.endWait then
+    self.endWait()
+  end
   failCalls(self)
   self.outcome:settle()
   self.resolveEnded()
@@ -320,9 +313,8 @@ end
 
 --- The signal is repeated, since it may only interrupt one blocking call of several.
 ---@param self microtask.Thread
----@param msLeft? integer
-function stop(self, msLeft)
-  if self.isStopping and not msLeft then
+function stop(self)
+  if self.isStopping then
     return
   end
   if self.refusal == nil then
@@ -331,23 +323,23 @@ function stop(self, msLeft)
     -- That call rejects, so this is not reported a second time.
     self.outcome:noteHeard()
   end
-  self.isStopping, msLeft = true, msLeft or STOPPING_MS
+  self.isStopping = true
   threads.stop(self.handle)
-  deadlines.clear(self)
-  deadlines.set(self, deadlines.TICK_MS, function()
-    if msLeft > deadlines.TICK_MS then
-      stop(self, msLeft - deadlines.TICK_MS)
+  local msLeft = STOPPING_MS
+  clearTimeout(self.timer)
+  self.timer = realClock:setInterval(function()
+    msLeft = msLeft - SIGNAL_EVERY_MS
+    if msLeft > 0 then
+      threads.stop(self.handle)
     else
       finish(self)
     end
-  end)
+  end, SIGNAL_EVERY_MS)
 end
 
 threads.listenAsMaker(function(kind, id, contents)
   local call, thread = sent[id], running[id]
-  if kind == "tick" then
-    deadlines.onTick()
-  elseif call and kind == "retiring" then
+  if call and kind == "retiring" then
     call.thread.mustRetire = true
   elseif call and not call.thread.isStopping then
     -- Stopping interrupts a system call, so what a worker says after that is not to be trusted.
