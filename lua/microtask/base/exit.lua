@@ -61,11 +61,13 @@ function exit.checkOpen()
   end
 end
 
-local newestGuard = { generation = 0 }
+--- The newest guard, and the newer ones that finalizers have made. Any other is garbage.
+---@type table?, table<table, true>?
+local newestGuard, laterGuards
 
 local guardMeta = {
   __gc = function(guard)
-    if guard.generation == newestGuard.generation then
+    if guard == newestGuard or (laterGuards and laterGuards[guard]) then
       exit.run()
     end
   end,
@@ -74,9 +76,13 @@ local guardMeta = {
 --- Has the steps run before the finalizer of any object that exists now. Lua does not finalize what
 --- is made as the state closes, so inside a finalizer the guard before this one stays in force too.
 function exit.renewGuard()
-  local earlier = collectgarbage "isrunning" == nil and newestGuard
-  local generation = newestGuard.generation + (earlier and 0 or 1)
-  newestGuard = setmetatable({ generation = generation, earlier = earlier }, guardMeta)
+  local guard = setmetatable({}, guardMeta)
+  if collectgarbage "isrunning" == nil then
+    laterGuards = laterGuards or {}
+    laterGuards[guard] = true
+  else
+    newestGuard, laterGuards = guard, nil
+  end
 end
 
 return exit
