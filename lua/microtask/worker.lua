@@ -49,7 +49,7 @@ function Worker:call(name, ...)
   check.self("call", self, workerMeta)
   check.type("call", 1, name, "string")
   local thread = self.thread
-  local what = ("call %s in %s"):format(name, thread.name)
+  local what = "call " .. name .. " in " .. thread.name
   -- A tail call would let go of `self`, which could be dropped before the call has been sent.
   local results = Thread.newCall(what, copies.pack("argument", name, ...), thread)
   return results

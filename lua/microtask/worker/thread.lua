@@ -11,7 +11,8 @@ local clearTimeout, realClock = microtask.clearTimeout, lowlevel.realClock
 ---@class microtask.WorkerCall: microtask.FifoEntry
 ---@field id integer
 ---@field packed microtask.Packed
----@field promise microtask.Promise
+---@field promise microtask.Promise?
+---@field earlyFailure any[]? the reason and the lines of one that came before the promise
 ---@field resolve function
 ---@field reject function
 ---@field dispatcher microtask.Dispatcher what it was given to
@@ -68,10 +69,13 @@ local stop
 ---@param call microtask.WorkerCall
 local function forget(call)
   sent[call.id] = nil
-  clearTimeout(call.deadline)
-  threads.discard(call.packed)
+  if call.deadline then
+    call.deadline:cancel()
+  end
   if call.thread then
     call.thread.calls[call.id] = nil
+  else
+    threads.discard(call.packed)
   end
 end
 
@@ -99,23 +103,29 @@ local function cancel(call, reason)
   return true
 end
 
+--- The call is sent first, so that its promise is made while the worker is at work.
 ---@param what string
 ---@param packed microtask.Packed
 ---@param dispatcher microtask.Dispatcher
 ---@return microtask.Promise
 function Thread.newCall(what, packed, dispatcher)
   lastId = lastId + 1
-  local call = { id = lastId, packed = packed, dispatcher = dispatcher }
+  local call =
+    { id = lastId, packed = packed, dispatcher = dispatcher, resolve = ignore, reject = ignore }
+  if not microtask.isCancelled() then
+    dispatcher:dispatch(call)
+  end
   call.promise = lowlevel.operation(what, function(resolve, reject)
     call.resolve, call.reject = resolve, reject
     return function(reason)
       return cancel(call, reason)
     end
   end)
-  if call.resolve then
-    dispatcher:dispatch(call)
-  else
-    forget(call)
+  if call.earlyFailure then
+    Thread.fail(call, table.unpack(call.earlyFailure, 1, 2))
+  elseif call.resolve == ignore then
+    -- Its scope or its realm had ended, so the operation never began.
+    cancel(call)
   end
   return call.promise
 end
@@ -126,7 +136,11 @@ end
 ---@param lines string?
 function Thread.fail(call, reason, lines)
   forget(call)
-  copies.reject(call.promise, call.reject, reason, lines)
+  if call.promise then
+    copies.reject(call.promise, call.reject, reason, lines)
+  else
+    call.earlyFailure = { reason, lines }
+  end
 end
 
 function Thread:dispatch(call)
@@ -219,7 +233,7 @@ function Thread:close()
   refuseCalls(self, "is closed")
   if running[self.id] and not self.outcome.failure then
     for _, call in pairs(self.calls) do
-      call.promise:catch(ignore)
+      assert(call.promise):catch(ignore)
     end
     threads.close(self.handle)
     expectEnd(self)
@@ -343,7 +357,7 @@ threads.listenAsMaker(function(kind, id, contents)
     call.thread.mustRetire = true
   elseif call and not call.thread.isStopping then
     -- Stopping interrupts a system call, so what a worker says after that is not to be trusted.
-    onReply(call, kind, contents)
+    return onReply(call, kind, contents)
   elseif thread and kind == "failed" then
     noteFailure(thread, copies.unpackFailure(contents))
   elseif thread then
