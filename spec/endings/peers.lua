@@ -26,9 +26,17 @@ local echoMessages = tolerant(function(socket)
   end
 end)
 
+local endless = microtask.asyncGenerator(function()
+  while true do
+    microtask.yield(("x"):rep(1 << 16))
+  end
+end)
+
 local function answer(request)
   if request.path == "/socket" then
     return http.websocket(echoMessages, { maxMessageBytes = math.huge })
+  elseif request.path == "/endless" then
+    return { body = endless() }
   end
   -- fetch would keep an idle connection for some seconds, which the census would have to sit out.
   return { body = request.body, headers = { connection = "close" } }

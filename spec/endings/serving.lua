@@ -58,6 +58,11 @@ function serving.newRow(protocol)
       await(service.visited)
     end
   end
+  row.works["a shutdown with a client"] = function(service, use)
+    serving.invite(service.server, use, { bytes = protocol.question })
+    await(service.visited)
+    use:track("the shutdown", service.server:shutdown())
+  end
   return row
 end
 

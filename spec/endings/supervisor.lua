@@ -132,15 +132,30 @@ local function runProgram(batch, shared)
   return report, problems
 end
 
+local runBatch
+
+--- A leak of memory shows only at the exit, so the cells are halved until one is left to blame.
+local function findCulprit(batch, shared, failures)
+  local known, middle = #failures, #batch // 2
+  runBatch(table.move(batch, 1, middle, 1, {}), shared, failures)
+  if #failures == known then
+    runBatch(table.move(batch, middle + 1, #batch, 1, {}), shared, failures)
+  end
+  return #failures > known
+end
+
 --- A failure spoils its program, so the columns that remain get a new one.
-local function runBatch(batch, shared, failures)
+function runBatch(batch, shared, failures)
   local report, problems = runProgram(batch, shared)
   if not problems[1] then
     return
   end
   local cell = batch[math.max(report.begun, 1)]
-  local heading = ("ENDINGS_CELL=%s"):format(cells.describe(cell))
+  local heading = "ENDINGS_CELL=" .. cells.describe(cell)
   if report.hasPassed and batch[2] then
+    if findCulprit(batch, shared, failures) then
+      return
+    end
     heading = ("the exit after the cells from %s to %s"):format(batch[1].id, cell.id)
   end
   table.insert(failures, heading .. "\n" .. table.concat(problems, "\n"))
@@ -180,7 +195,9 @@ end
 function supervisor.run(list, shared)
   local failures = {}
   await(microtask.map(divide(list), function(batch)
-    runBatch(batch, shared, failures)
+    local found = {}
+    runBatch(batch, shared, found)
+    table.move(found, 1, #found, #failures + 1, failures)
   end, { concurrency = PROGRAMS_AT_ONCE }))
   return failures
 end

@@ -5,8 +5,9 @@ return echoes.complete {
   endsWithScope = true,
   large = ("x"):rep(1 << 20),
   open = function(use)
-    -- It outlives its pipes, so that only a signal ends it.
-    local child = process.spawn { "sh", "-c", "cat; exec sleep 100" }
+    -- It outlives its pipes, so that only a signal ends it. An orphan stays in its group until the
+    -- system reaps it, which stopping the child would wait for.
+    local child = process.spawn({ "sh", "-c", "cat; exec sleep 100" }, { killAfterMs = 10 })
     use:noteChild(child.pid)
     return child
   end,

@@ -1,41 +1,37 @@
--- A request whose body is a channel, and whose response echoes it.
-local echoes = require "spec.endings.echoes"
+-- A response whose body never ends.
 local fetch = require "microtask.fetch"
 local microtask = require "microtask"
 
-local function urlOf(use)
-  local peers = use.setting.peers
-  if use.cell.usesTls then
-    return "https://127.0.0.1:" .. peers.https
-  end
-  return "http://127.0.0.1:" .. peers.http
-end
+local await = microtask.await
 
-local function post(use, body)
-  return fetch(urlOf(use), { method = "POST", body = body, caFile = use.setting.peers.caFile })
-end
+-- More than can have been taken in before an ending.
+local PROBE_BYTES = 1 << 20
 
-return echoes.complete {
+return {
   endsWithScope = true,
+  mayBeDropped = true,
   mayUseTls = true,
   open = function(use)
-    local upload = microtask.Channel.new(math.huge)
-    upload:trySend "first"
-    return { upload = upload, response = microtask.await(post(use, upload)) }
+    local peers = use.setting.peers
+    local url = ("http://127.0.0.1:%d/endless"):format(peers.http)
+    if use.cell.usesTls then
+      url = ("https://127.0.0.1:%d/endless"):format(peers.https)
+    end
+    return await(fetch(url, { caFile = peers.caFile }))
   end,
-  close = function(transfer)
-    local _ <close> = transfer.response
+  close = function(response)
+    return response.body:close()
   end,
-  write = function(transfer, bytes)
-    return transfer.upload:send(bytes)
-  end,
-  read = function(transfer)
-    return transfer.response.body:read()
+  probe = function(response)
+    return #assert(await(response.body:read(PROBE_BYTES)), "the body has ended") == PROBE_BYTES
   end,
   works = {
-    ["waiting for another's text"] = function(_, use)
-      local response <close> = microtask.await(post(use, ("x"):rep(100000)))
-      microtask.await(use:track("the text", response:text()))
+    ["waiting with the body unread"] = function() end,
+    ["waiting in a loop of reads"] = function(response, use)
+      await(response.body:read())
+      use:loop("the reads", function()
+        await(response.body:read())
+      end)
     end,
   },
 }
