@@ -38,6 +38,16 @@ describe("a closed realm", function()
     assert.equal("ClosedError", support.reasonOf(plugin.env.udp:receive()).name)
   end)
 
+  it("does not close again a UDP socket that was closed and then collected", function()
+    local suppressed <close> = support.heard "suppressedError"
+    local plugin = start "net.udp():close()"
+    helpers.roundTrip()
+    collectgarbage()
+    plugin:close()
+    helpers.roundTrip()
+    assert.equal(0, #suppressed)
+  end)
+
   it("has closed its servers with their clients, of TCP, HTTP and WebSocket", function()
     local plugin, plain, web = start [[
       local http = require "microtask.http"

@@ -4,6 +4,7 @@ local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lookups = require "microtask.io.backend.lookups"
+local lowlevel = require "microtask.lowlevel"
 
 ---@class microtask.Datagrams
 ---@field bound microtask.Address
@@ -30,14 +31,18 @@ function Datagrams.new(where)
   return setmetatable(self, datagramsMeta)
 end
 
---- The socket is not connected, so the system tells it of no peer's failure.
+local function ignore() end
+
+--- The socket is not connected, so the system tells it of no peer's failure. A datagram that there
+--- is no memory for is dropped, as the system drops one that it has no room for.
 ---@param onDatagram fun(bytes: string, sender: microtask.Address) called from the poller
 function Datagrams:resume(onDatagram)
-  handles.checkOpen()
+  self.handle:recv_start(lowlevel.protect(function(_, bytes, sender)
+    if bytes and sender then
+      onDatagram(bytes, { host = sender.ip, port = sender.port })
+    end
+  end, ignore))
   self.isReceiving = true
-  self.handle:recv_start(function(_, bytes, sender)
-    return bytes and sender and onDatagram(bytes, { host = sender.ip, port = sender.port })
-  end)
 end
 
 function Datagrams:pause()

@@ -5,19 +5,15 @@ local Messages = require "microtask.io.messages"
 local address = require "microtask.io.net.address"
 local connections = require "microtask.io.backend.connections"
 local errors = require "microtask.io.errors"
-local handles = require "microtask.io.backend.handles"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local start = require "microtask.io.start"
-local timers = require "microtask.io.backend.timers"
 
 local await, check = microtask.await, lowlevel.check
 
 -- Past this much, datagrams stay with the system, which drops what it has no room for.
 local HIGH_WATER = 256 * 1024
--- After this many sends that did not have to wait, the loop gets a turn.
-local MAX_STREAK = 64
 -- The system's buffer is full only for as long as the network takes to carry some of it away.
 local RETRY_MS = 1
 
@@ -26,7 +22,6 @@ local RETRY_MS = 1
 ---@field port integer
 ---@field package datagrams microtask.Datagrams
 ---@field package messages microtask.Messages
----@field package streak integer
 local Udp = {}
 local udpMeta = { __name = "UdpSocket", __index = Udp }
 
@@ -61,17 +56,15 @@ local function send(self, bytes, to)
   local what = "send " .. connections.name(to)
   local host = findAddress(what, to.host, self.datagrams.isIPv6)
   while true do
-    if microtask.isCancelled() then
-      await()
-    elseif self.messages.hasEnded then
+    lowlevel.checkpoint()
+    if self.messages.hasEnded then
       error(newClosedError(what))
     elseif self.datagrams:trySend(what, bytes, host, to.port) then
       break
     end
-    await(timers.sleep(what, RETRY_MS))
+    await(lowlevel.realClock:sleep(RETRY_MS))
   end
-  self.streak = (self.streak + 1) % MAX_STREAK
-  if self.streak == 0 then
+  if lowlevel.spendBudget() then
     await(microtask.shield(microtask.nextTurn))
   end
 end
@@ -106,8 +99,7 @@ end
 function Udp:close(...)
   check.self("close", self, udpMeta)
   check.noOptions("close", 1, ...)
-  self.datagrams:close()
-  self.messages:close(newClosedError(self.messages.what))
+  lowlevel.close(self)
 end
 
 ---@param self microtask.UdpSocket
@@ -115,16 +107,20 @@ function udpMeta.__close(self)
   self:close()
 end
 
-udpMeta.__gc = Udp.close
+---@param self microtask.UdpSocket
+local function close(self)
+  self.datagrams:close()
+  self.messages:close(newClosedError(self.messages.what))
+end
 
 ---@param where microtask.Address
 ---@return microtask.UdpSocket
 function udp.new(where)
   local datagrams = Datagrams.new(where)
   local bound = datagrams.bound
-  local self = { host = bound.host, port = bound.port, datagrams = datagrams, streak = 0 }
+  local self = { host = bound.host, port = bound.port, datagrams = datagrams }
   self.messages = Messages.new("receive " .. connections.name(bound), lowlevel.callSite())
-  return lowlevel.closeWithRealm(handles.guard(setmetatable(self, udpMeta)), Udp.close)
+  return lowlevel.own(setmetatable(self, udpMeta), close)
 end
 
 return udp
