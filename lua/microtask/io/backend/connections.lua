@@ -4,11 +4,11 @@ local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local socket = require "microtask.io.backend.socket"
 
 -- libuv cuts a longer path short, and says nothing. The smallest `sun_path` has 104 bytes.
 local MAX_SOCKET_PATH = 103
+local CLOSES_UNWANTED = { discard = lowlevel.close }
 
 local connections = {
   --- After this much silence the system probes the peer, which may have vanished without a word.
@@ -46,34 +46,31 @@ end
 
 ---@param name string
 ---@param where microtask.Address whose host is in numbers
----@param own fun(transport: microtask.Transport): any makes what will close it
----@return microtask.Promise owner
-function connections.connect(name, where, own)
-  local wait = { what = "connect " .. name, site = lowlevel.callSite() }
-  wait.promise = microtask.cancellable(function(resolve, reject)
-    local handle = where.path and connections.newPipe(wait.what, where.path) or handles.new "tcp"
+---@param wrap fun(transport: microtask.Connected): table makes the resource that will close it
+---@return microtask.Promise resource
+function connections.connect(name, where, wrap)
+  local what = "connect " .. name
+  return lowlevel.operation(what, function(resolve, reject)
+    local handle = where.path and connections.newPipe(what, where.path) or handles.new "tcp"
     local function stop()
-      lowlevel.endWait(wait)
       handles.close(handle)
     end
-    local function onEnded(message)
-      lowlevel.endWait(wait)
-      if message or handle:is_closing() then
-        stop()
-        return reject(failures.fromLuv(wait.what, message or "ECANCELED"))
-      end
-      resolve(own(socket.new(handle, name, where)))
+    local function fail(reason)
+      stop()
+      reject(errors.fromRaised(what, reason))
     end
-    lowlevel.beginWait(wait)
-    local request, message = beginConnecting(handle, where, function(message)
-      lowlevel.queueCompletion(onEnded, message)
-    end)
-    if not handles.guard(request) then
+    local function onEnded(message)
+      if message then
+        return fail(failures.fromLuv(what, message))
+      end
+      resolve(wrap(socket.new(handle, name, where)))
+    end
+    local request, message = beginConnecting(handle, where, lowlevel.protect(onEnded, fail))
+    if not request then
       onEnded(message)
     end
     return stop
-  end)
-  return wait.promise
+  end, CLOSES_UNWANTED)
 end
 
 return connections

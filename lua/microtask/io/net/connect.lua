@@ -6,7 +6,6 @@ local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local socketStream = require "microtask.io.net.socket_stream"
-local timers = require "microtask.io.backend.timers"
 
 local Promise, await = microtask.Promise, microtask.await
 
@@ -30,11 +29,10 @@ local function alternateFamilies(hosts)
 end
 
 --- Gives the first stream to connect, or else raises the last failure.
----@param what string
 ---@param hosts string[]
 ---@param attempt fun(host: string): microtask.Promise<microtask.SocketStream>
 ---@return microtask.SocketStream
-local function race(what, hosts, attempt)
+local function race(hosts, attempt)
   local winner, failure
   local function try(group, host)
     local ok, result = pcall(await, attempt(host))
@@ -51,7 +49,7 @@ local function race(what, hosts, attempt)
     local tries = {}
     for index, host in ipairs(hosts) do
       tries[index] = group:spawn(try, group, host)
-      await(Promise.race { tries[index], timers.sleep(what, HEAD_START_MS) })
+      await(Promise.race { tries[index], lowlevel.realClock:sleep(HEAD_START_MS) })
     end
     await(Promise.all(tries))
     -- This stops the sleeps that are left.
@@ -66,18 +64,18 @@ end
 return function(where)
   local name, site = connections.name(where), lowlevel.callSite()
   local inContext = lowlevel.captureContext()
-  local function own(transport)
+  local function wrap(transport)
     return inContext(socketStream.new, transport, site, where.host)
   end
   local function attempt(host)
-    return connections.connect(name, { host = host, port = where.port }, own)
+    return connections.connect(name, { host = host, port = where.port }, wrap)
   end
   if where.path then
-    return await(connections.connect(name, where, own))
+    return await(connections.connect(name, where, wrap))
   end
   local hosts = lookups.find("connect " .. name, where.host)
   if #hosts == 1 then
     return await(attempt(hosts[1]))
   end
-  return race("connect " .. name, alternateFamilies(hosts), attempt)
+  return race(alternateFamilies(hosts), attempt)
 end
