@@ -231,24 +231,41 @@ describe("a script with sockets", function()
     end)
   end
 
-  it("delivers what it has written before it ends, though its peer is slow and talks", function()
-    local received, resolve = microtask.Promise.withResolvers()
-    local exiting, noteExiting = microtask.Promise.withResolvers()
-    local server <close> = net.listen({ port = 0 }, function(stream)
-      await(exiting)
-      await(stream:write "late")
-      resolve(stream:readAll())
-      await(received)
+  local WRITE = [[
+    local stream = await(require("microtask.net").connect { port = %d })
+    await(stream:write(("x"):rep(1e6)))
+    print "written" io.stdout:flush()
+  ]]
+
+  for name, way in pairs {
+    ["its end"] = { support.lua, "" },
+    ["a close and its end"] = { support.lua, "stream:close()" },
+    ["a close and the loop's end"] = { support.lua, "stream:close() microtask.run()" },
+    ["the command's os.exit"] = { support.command, "os.exit(0)" },
+  } do
+    it("delivers what it wrote before " .. name .. ", though its peer is slow and talks", function()
+      local received, resolve = microtask.Promise.withResolvers()
+      local exiting, noteExiting = microtask.Promise.withResolvers()
+      local server <close> = net.listen({ port = 0 }, function(stream)
+        await(exiting)
+        await(stream:write "late")
+        resolve(stream:readAll())
+        await(received)
+      end)
+      local source = "local microtask = require 'microtask' local await = microtask.await "
+        .. WRITE:format(server.port)
+        .. way[2]
+      local line = ("exec %s -e %s"):format(way[1], support.quote(source))
+      local child <close> = require("microtask.process").spawn { "sh", "-c", line }
+      await(child.stdout:readLine())
+      -- After its last line, the child either sleeps while it waits for its peer, or is gone.
+      helpers.waitUntilStill(child.pid)
+      noteExiting()
+      assert.equal(1e6, #await(received))
+      assert.equal("", await(child.stderr:readAll()))
+      assert.is_true(await(child:wait()).ok)
     end)
-    local source = "await(await(net.connect { port = %d }):write(('x'):rep(1e6))) print 'written'"
-    local child <close> = helpers.startScript(source:format(server.port))
-    await(child.stdout:readLine())
-    -- After its last line, the child either sleeps while it waits for its peer, or is gone.
-    helpers.waitUntilStill(child.pid)
-    noteExiting()
-    assert.equal(1e6, #await(received))
-    assert.is_true(await(child:wait()).ok)
-  end)
+  end
 
   it("is stopped by Ctrl-C", function()
     local child <close> = helpers.startScript(CONNECTED .. "print 'ready' microtask.run()")
@@ -274,19 +291,14 @@ describe("a program's own luv handles", function()
     support.contains(log[1], "cannot await inside a luv callback")
   end)
 
-  it("work without the I/O rock, which the base rock asks for by name", function()
+  it("work without the I/O rock", function()
     local output = support.output [[
-      local searchpath = package.searchpath
-      function package.searchpath(name, ...)
-        return not name:find "%.io%." and searchpath(name, ...) or nil
-      end
-      print(select(2, pcall(require, "microtask.fs")))
       local timer = require("luv").new_timer()
       print(await(Promise.new(function(resolve)
         timer:start(1, 0, function() timer:close() resolve "fired" end)
       end)), microtask.step() and microtask.step())
     ]]
-    assert.matches("microtask.fs needs the microtask%-io rock.*\nfired\tnil\n", output)
+    assert.equal("fired\tnil\n", output)
   end)
 
   it("shorten the time that step gives", function()

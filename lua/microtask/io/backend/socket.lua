@@ -22,12 +22,13 @@ local CHUNK_BYTES = 64 * 1024
 local CURRENT_POSITION = -1
 local ENDS_WITH_STATE = { endsWith = "state" }
 
----@class (private) microtask.Socket: microtask.Connected
+---@class microtask.Socket: microtask.Connected
 ---@field handle any
 ---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
 ---@field isClosed boolean?
 ---@field hasWritten boolean
 ---@field isWriting boolean libuv holds part of a write
+---@field lastBytes string? what is left to send of those that `closeAfter` was given
 ---@field reset string? luv's message, if a write has been told that the connection broke
 local Socket = {}
 local socketMeta = { __index = Socket }
@@ -201,16 +202,23 @@ end
 --- After half of a write there is nothing whole left to deliver.
 ---@param self microtask.Socket
 local function close(self)
-  local mustLinger = self.socket and self.hasWritten and not self.isWriting
+  local mustLinger = self.socket and (self.hasWritten or self.lastBytes) and not self.isWriting
   self.socket, self.isClosed = false, true
   if mustLinger then
-    linger(self.handle)
+    linger(self)
   else
     handles.close(self.handle)
   end
 end
 
 function Socket:close()
+  lowlevel.close(self)
+end
+
+function Socket:closeAfter(bytes)
+  if not self.isClosed then
+    self.lastBytes = bytes
+  end
   lowlevel.close(self)
 end
 

@@ -96,5 +96,9 @@ function Connected:hasInput() end
 ---@return "end"|"reset"|nil
 function Connected:findHangUp() end
 
+--- Closes it, and still delivers these few bytes, even if the loop never turns again.
+---@param bytes string?
+function Connected:closeAfter(bytes) end
+
 --- Closes it with a reset, so that the peer cannot take this for the end of what was written.
 function Connected:cut() end
