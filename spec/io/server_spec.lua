@@ -162,6 +162,35 @@ describe("a server", function()
     assert.equal("pending\ttrue\nserved\n", support.output(source, "ulimit -n 64; "))
   end)
 
+  -- A limit on memory cannot aim at one allocation, so these calls pretend to lack it, once.
+  for name, call in pairs {
+    handle = { "microtask.io.backend.handles", "new" },
+    transport = { "microtask.io.backend.socket", "new" },
+    stream = { "microtask.io.net.socket_stream", "new", report = "ENOMEM" },
+  } do
+    it("loses only the client whose " .. name .. " there is no memory for", function()
+      local suppressed <close> = support.heard "suppressedError"
+      local server = net.listen({ port = 0, maxConnections = 1 }, greetAndWait)
+      local _ <close> = helpers.stopping(server)
+      local raw, ended, resolve = require("luv").new_tcp(), microtask.Promise.withResolvers()
+      local module, key = require(call[1]), call[2]
+      local original = module[key]
+      module[key] = function()
+        module[key] = original
+        error("not enough memory", 0)
+      end
+      raw:connect("127.0.0.1", server.port, function()
+        raw:read_start(function(problem, chunk)
+          raw:close()
+          resolve(problem or chunk)
+        end)
+      end)
+      assert.is_nil(await(ended))
+      greeted(server):close()
+      assert.equal(call.report, suppressed[1] and suppressed[1].code)
+    end)
+  end
+
   it("refuses bad options", function()
     raises("'maxConnections' must be", net.listen, { port = 0, maxConnections = 0 }, print)
     raises("'reusePort' must be", net.listen, { port = 0, reusePort = 1 }, print)

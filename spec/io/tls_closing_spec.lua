@@ -48,6 +48,7 @@ local ENDINGS = {
   ["the script's end"] = { support.lua, "" },
   ["the script's end under the command"] = { support.command, "" },
   ["process.exit"] = { support.command, "exit(3)" },
+  ["the command's os.exit"] = { support.command, "os.exit(0)" },
   ["closing the state"] = { support.lua, "os.exit(0, true)" },
   ["a close just before the exit"] = { support.command, "stream:close() exit()" },
   ["the collector"] = { support.lua, "stream = nil collectgarbage() collectgarbage() io.read()" },

@@ -277,6 +277,37 @@ describe("a TLS stream", function()
     assert.equal("ECONNRESET", reasonOf(near:readAll()).code)
   end)
 
+  -- A limit on memory cannot aim at one allocation, so here a session pretends to lack it.
+  local function starve(session, method, callsLeft)
+    return setmetatable({}, {
+      __index = function(_, name)
+        return function(_, ...)
+          callsLeft = callsLeft - (name == method and 1 or 0)
+          if name == method and callsLeft < 0 then
+            error("not enough memory", 0)
+          end
+          return session[name](session, ...)
+        end
+      end,
+    })
+  end
+
+  it("fails a read that there is no memory to decrypt", function()
+    local near, far, _ <close> = pair()
+    near.transport.session = starve(near.transport.session, "decrypt", 0)
+    far:write "x"
+    failsWith("ENOMEM", "read 127.0.0.1", near:read())
+  end)
+
+  it("is cut by a write whose later part there is no memory to encrypt", function()
+    local near, far, _ <close> = pair()
+    near.transport.sender.session = starve(near.transport.session, "encrypt", 200)
+    local all = far:readAll()
+    failsWith("ENOMEM", "write 127.0.0.1", near:write(("x"):rep(20000000)))
+    near:close()
+    assert.equal("ECONNRESET", reasonOf(all).code)
+  end)
+
   it("cannot be given to a child", function()
     local near, _, _ <close> = pair()
     raises("no descriptor", process.spawn, { "cat" }, { stdin = near })
@@ -323,6 +354,20 @@ describe("a TLS stream, when a session ticket has arrived in part,", function()
     passRest()
     await(microtask.Promise.all { written, shut })
     assert.equal("cba\n", await(stream:readAll()))
+  end)
+
+  it("sends its closing message once the rest has", function()
+    local stream, passRest, _, _ <close> = connectMidTicket()
+    local socket, sent, resolve = stream.transport.lower, microtask.Promise.withResolvers()
+    local closeAfter = socket.closeAfter
+    function socket:closeAfter(bytes)
+      resolve(bytes)
+      closeAfter(self, bytes)
+    end
+    stream:close()
+    assert.equal("pending", sent:status())
+    passRest()
+    assert.is_string(await(sent))
   end)
 
   it("fails the write if the connection ends first", function()

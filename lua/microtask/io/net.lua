@@ -7,14 +7,13 @@ local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local newServer = require "microtask.io.net.server"
 local socketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
 local tlsOptions = require "microtask.io.tls.options"
 local udp = require "microtask.io.net.udp"
 
-local await, check = microtask.await, lowlevel.check
+local check = lowlevel.check
 
 local readTls = check.rules.nested("a TLS client", tlsOptions.CLIENT)
 
@@ -38,7 +37,7 @@ local MAX_DESCRIPTOR = 0x7fffffff
 ---@return microtask.SocketStream
 local function connectSecurely(where, serverName)
   local context = tlsOptions.load(where.tls, false)
-  return await(socketStream.secure(connect(where), context, false, serverName))
+  return socketStream.secure(connect(where), context, false, serverName)
 end
 
 ---@class microtask.net

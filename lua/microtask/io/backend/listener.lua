@@ -5,9 +5,9 @@ local connections = require "microtask.io.backend.connections"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lookups = require "microtask.io.backend.lookups"
+local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
 local socket = require "microtask.io.backend.socket"
-local timers = require "microtask.io.backend.timers"
 
 -- The system lowers this to its own limit.
 local BACKLOG = 65535
@@ -17,9 +17,10 @@ local RETRY_MS = 50
 
 ---@class microtask.Listener
 ---@field bound microtask.Address
----@field private handle any
----@field private readiness microtask.Readiness
----@field private retry microtask.RealTimer
+---@field what string
+---@field package handle any
+---@field package readiness microtask.Readiness
+---@field private retry microtask.Handle? the timer of a rest
 ---@field private onAccepted fun(transport: microtask.Connected)
 ---@field private isAccepting boolean
 local Listener = {}
@@ -65,6 +66,14 @@ local function bind(what, handle, subject, where)
   return bound, Readiness.new(what, handle:fileno())
 end
 
+---@param self microtask.Listener
+local function close(self)
+  self:pause()
+  self.readiness:close()
+  handles.close(self.handle)
+end
+
+--- It keeps the loop alive until `lowlevel.close` closes it.
 ---@param where microtask.ListenOptions
 ---@param onAccepted fun(transport: microtask.Connected) called from the poller
 ---@return microtask.Listener listener which does not accept yet
@@ -76,28 +85,34 @@ function Listener.new(where, onAccepted)
     handles.close(handle)
     error(result, 0)
   end
-  return setmetatable({
+  local self = {
     bound = result,
+    what = "listen " .. connections.name(result),
     handle = handle,
     readiness = readiness,
-    retry = timers.new(),
     onAccepted = onAccepted,
     isAccepting = false,
-  }, listenerMeta)
+  }
+  local options = { what = self.what, endsWith = "state" }
+  return lowlevel.own(setmetatable(self, listenerMeta), close, options)
 end
 
+---@param client any a new handle
 ---@param descriptor integer
----@param peer microtask.Address
+---@param host string? with the port, unless there is a path
+---@param port integer?
+---@param path string?
 ---@return microtask.Connected
-local function adopt(descriptor, peer)
-  local client = handles.new(peer.path and "pipe" or "tcp")
+local function adopt(client, descriptor, host, port, path)
   client:open(descriptor)
-  if not peer.path then
+  if port then
     client:nodelay(true)
   end
+  local peer = port and { host = host, port = port } or { path = path }
   return socket.new(client, connections.name(peer), peer)
 end
 
+--- A client that there is no memory for is dropped.
 ---@private
 ---@return microtask.Connected? transport
 ---@return boolean? hasFailed
@@ -106,8 +121,17 @@ function Listener:accept()
   if not descriptor then
     return nil, hostOrErrno ~= nil
   end
-  local peer = port and { host = hostOrErrno, port = port } or { path = self.bound.path }
-  return (adopt(descriptor, peer))
+  local hasHandle, client = pcall(handles.new, port and "tcp" or "pipe")
+  if not hasHandle then
+    handles.uv.fs_close(descriptor)
+    return nil, true
+  end
+  local isAdopted, transport = pcall(adopt, client, descriptor, hostOrErrno, port, self.bound.path)
+  if not isAdopted then
+    handles.close(client)
+    return nil, true
+  end
+  return transport
 end
 
 function Listener:acceptSome()
@@ -130,47 +154,45 @@ function Listener:isHoldingBack()
 end
 
 --- Clients may come as fast as they are taken, so it stops at as many as can have been waiting.
----@return microtask.Connected[] waiting the oldest first
-function Listener:takeBacklog()
-  local waiting = {}
-  for transport in self.accept, self do
-    waiting[#waiting + 1] = transport
-    if #waiting == BACKLOG then
-      break
+---@param onAccepted fun(transport: microtask.Connected) gets the oldest first
+function Listener:takeBacklog(onAccepted)
+  for _ = 1, BACKLOG do
+    local transport = self:accept()
+    if not transport then
+      return
     end
+    onAccepted(transport)
   end
-  return waiting
 end
 
 --- The socket stays readable while descriptors or memory are lacking, and would make the loop spin.
 ---@private
 function Listener:rest()
+  local retry = lowlevel.realClock:setTimeout(self.resume, RETRY_MS, self)
   self:pause()
-  self.retry:start(RETRY_MS, function()
-    self:resume()
-  end)
+  self.retry = retry
+  retry:unref()
 end
 
 function Listener:resume()
   if not self.isAccepting then
-    self.isAccepting = true
-    self.retry:stop()
+    self:pause()
     self.readiness:start(function()
       self:acceptSome()
+    end, function()
+      self:rest()
     end)
+    self.isAccepting = true
   end
 end
 
 function Listener:pause()
   self.isAccepting = false
   self.readiness:stop()
-end
-
-function Listener:close()
-  self.isAccepting = false
-  self.retry:close()
-  self.readiness:close()
-  handles.close(self.handle)
+  if self.retry then
+    self.retry:cancel()
+    self.retry = nil
+  end
 end
 
 return Listener

@@ -1,7 +1,7 @@
 -- What every server does, whatever it speaks: accepting, counting its connections, and stopping.
 
 local Listener = require "microtask.io.backend.listener"
-local connections = require "microtask.io.backend.connections"
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
@@ -16,26 +16,63 @@ local microtask = require "microtask"
 ---@alias microtask.Protocol
 ---| fun(acceptor: microtask.Acceptor, transport: microtask.Connected): microtask.Accepted
 
+local await = microtask.await
+
 local RANKS = { open = 1, closed = 2, draining = 3, cancelled = 4 }
 
 --- The acceptor whose handler has led to the running code.
 local serving = microtask.AsyncLocal.new()
 
----@class microtask.Acceptor: microtask.Wait
+---@class microtask.Acceptor
+---@field what string
+---@field site string? the "file:line" that made the server
 ---@field listener microtask.Listener
 ---@field stage microtask.Stage
----@field reason any why it is cancelled
----@field connections table<microtask.Accepted, true>
 ---@field callInContext fun(fn: function, ...) calls as if from where the server was made
 ---@field package protocol microtask.Protocol
----@field package count integer of the connections, with those that are only admitted
+---@field package reason any why it is cancelled
+---@field package connections table<microtask.Accepted, true>
+---@field package count integer of those
 ---@field package maxConnections number
----@field package backlog microtask.Connected[] the clients that a shutdown has yet to find room for
----@field package admitted table<microtask.Accepted, true> those that a completion has yet to start
----@field package onEnded table<function, true>
----@field package leaveScope fun()?
+---@field package waiting microtask.Fifo of the clients that are accepted, and not yet started
+---@field package queueStart fun() has `startWaiting` called in a completion
+---@field package ended microtask.Promise fulfilled once it has stopped, and has no client left
+---@field package resolveEnded fun()
 local Acceptor = {}
 local acceptorMeta = { __index = Acceptor }
+
+--- Follows each change in the number of clients, or in the stage.
+---@param self microtask.Acceptor
+local function update(self)
+  local waitingCount = self.waiting.count
+  if waitingCount > 0 and self.count < self.maxConnections then
+    self.queueStart()
+  end
+  if self.stage ~= "open" then
+    if self.count + waitingCount == 0 then
+      lowlevel.disown(self)
+      self.resolveEnded()
+    end
+  elseif self.count + waitingCount < self.maxConnections then
+    self.listener:resume()
+  else
+    self.listener:pause()
+  end
+end
+
+---@param self microtask.Acceptor
+local function startWaiting(self)
+  while self.waiting.count > 0 and self.count < self.maxConnections do
+    self:add(self.protocol, self.waiting:take().transport)
+  end
+  update(self)
+end
+
+---@param self microtask.Acceptor
+---@param reason any
+local function cancel(self, reason)
+  self:stop("cancelled", reason)
+end
 
 --- No client may end the process, so a rejection that a handler leaves unhandled is contained.
 ---@param options microtask.ListenOptions
@@ -48,99 +85,58 @@ function Acceptor.new(options, protocol)
     connections = {},
     count = 0,
     maxConnections = options.maxConnections or math.huge,
-    backlog = {},
-    admitted = {},
-    onEnded = {},
+    waiting = lowlevel.newFifo(),
     site = lowlevel.callSite(),
   }, acceptorMeta)
   self.callInContext = serving:run(self, lowlevel.captureContext, true)
+  self.queueStart = lowlevel.callOutside(lowlevel.newCompletion, startWaiting, self)
+  self.ended, self.resolveEnded = lowlevel.callOutside(microtask.Promise.withResolvers)
   self.listener = Listener.new(options, function(transport)
-    self:admit(transport)
-    self:recount(0)
+    self.waiting:push { transport = transport, previous = false, next = false }
+    update(self)
   end)
-  self.what = "listen " .. connections.name(self.listener.bound)
+  self.what = self.listener.what
   self.listener:resume()
-  lowlevel.beginWait(self)
-  self.leaveScope = lowlevel.joinScope(function(reason)
-    self:stop("cancelled", reason)
-  end)
-  return self
+  return lowlevel.own(self, cancel, { endsWith = "scope" })
 end
 
----@package
+---@param self microtask.Acceptor
+---@param protocol microtask.Protocol
 ---@param transport microtask.Connected
-function Acceptor:admit(transport)
-  local connection = self.protocol(self, transport)
-  self.count, self.admitted[connection] = self.count + 1, true
-  lowlevel.queueCompletion(self.callInContext, self.addAdmitted, self, connection)
-end
-
----@package
----@param connection microtask.Accepted
-function Acceptor:addAdmitted(connection)
-  if self.admitted[connection] then
-    self.admitted[connection] = nil
-    self:add(connection)
-  end
-end
-
---- It waits for no completion, since a realm that is closing runs none.
----@package
-function Acceptor:dropUnstarted()
-  while self.backlog[1] do
-    table.remove(self.backlog):close()
-  end
-  for connection in pairs(self.admitted) do
-    self:addAdmitted(connection)
-  end
-end
-
----@package
----@param change integer
-function Acceptor:recount(change)
-  self.count = self.count + change
-  if self.stage == "open" then
-    return self.listener[self.count < self.maxConnections and "resume" or "pause"](self.listener)
-  end
-  while self.backlog[1] and self.count < self.maxConnections do
-    self:admit(table.remove(self.backlog, 1))
-  end
-  if self.count > 0 then
-    return
-  elseif self.leaveScope then
-    self.leaveScope()
-  end
-  for listener in pairs(self.onEnded) do
-    self.onEnded[listener] = nil
-    listener()
-  end
-end
-
----@package
----@param connection microtask.Accepted
-function Acceptor:add(connection)
-  self.connections[connection] = true
-  if self.stage ~= "cancelled" then
-    connection:start()
-  end
-  if self.stage ~= "open" and self.connections[connection] then
+local function startConnection(self, protocol, transport)
+  local connection = protocol(self, transport)
+  self.connections[connection], self.count = true, self.count + 1
+  local ok, raised = pcall(connection.start, connection)
+  if not ok then
+    self:remove(connection)
+    error(raised, 0)
+  elseif self.stage ~= "open" and self.connections[connection] then
     connection:stop(self.stage, self.reason)
   end
 end
 
---- Has a connection go on in another protocol.
----@param connection microtask.Accepted
----@param successor microtask.Accepted
-function Acceptor:replace(connection, successor)
-  self.connections[connection] = nil
-  self:add(successor)
+--- Serves a client. If that cannot begin, the failure is reported and the client alone is lost.
+---@param protocol microtask.Protocol
+---@param transport microtask.Connected
+function Acceptor:add(protocol, transport)
+  if self.stage == "cancelled" then
+    return transport:close()
+  end
+  local ok, raised = pcall(self.callInContext, startConnection, self, protocol, transport)
+  if not ok then
+    transport:close()
+    local failed = microtask.Promise.reject(errors.fromRaised("accept " .. transport.name, raised))
+    lowlevel.noteSite(failed, self.site):catch(function()
+      microtask.reportSuppressed(failed)
+    end)
+  end
 end
 
 ---@param connection microtask.Accepted
 function Acceptor:remove(connection)
   if self.connections[connection] then
-    self.connections[connection] = nil
-    self:recount(-1)
+    self.connections[connection], self.count = nil, self.count - 1
+    update(self)
   end
 end
 
@@ -169,41 +165,33 @@ function Acceptor:stop(stage, reason)
     return
   elseif stage == "draining" and self.stage == "open" then
     -- To these clients the connection has been made, and they may have sent their requests.
-    self.backlog = self.listener:takeBacklog()
+    self.listener:takeBacklog(function(transport)
+      self.waiting:push { transport = transport }
+    end)
   end
   self.stage, self.reason = stage, reason
-  self.listener:close()
-  lowlevel.endWait(self)
-  if stage == "cancelled" then
-    self:dropUnstarted()
+  lowlevel.close(self.listener)
+  while stage == "cancelled" and self.waiting.count > 0 do
+    self.waiting:take().transport:close()
   end
   for connection in pairs(self.connections) do
     connection:stop(stage, reason)
   end
-  self:recount(0)
+  update(self)
 end
 
---- Once it is cancelled, a handler that awaits this must not be left waiting for its own end.
----@return microtask.Promise ended
+--- Stops accepting, and awaits the end of the last connection.
 function Acceptor:drain()
-  local isInHandler = serving:get() == self
-  local isCancelled, cancellation = microtask.isCancelled()
-  self:stop(isCancelled and "cancelled" or "draining", cancellation)
-  return microtask.cancellable(function(resolve, reject)
-    local function onEnded()
-      if isCancelled then
-        return reject(cancellation)
-      end
-      resolve()
+  self:stop "draining"
+  local hasEnded, cancellation = pcall(await, self.ended)
+  if not hasEnded then
+    self:stop("cancelled", cancellation)
+    -- A handler that has called this would be waiting for its own end.
+    if serving:get() ~= self then
+      await(microtask.shield(await, self.ended))
     end
-    self.onEnded[onEnded] = true
-    self:recount(0)
-    return function(reason)
-      isCancelled, cancellation = true, reason
-      self:stop("cancelled", reason)
-      return not isInHandler
-    end
-  end)
+    error(cancellation, 0)
+  end
 end
 
 --- Reports a handler's failure, unless that only repeats the cancellation of its scope.

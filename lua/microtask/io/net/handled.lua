@@ -12,7 +12,7 @@ local await = microtask.await
 ---@field private acceptor microtask.Acceptor
 ---@field private transport microtask.Connected
 ---@field private handler fun(stream: microtask.Stream)
----@field private scope microtask.CancelScope? once it has started
+---@field private scope microtask.CancelScope
 local Handled = {}
 local handledMeta = { __index = Handled }
 
@@ -40,11 +40,8 @@ function Handled:start()
 end
 
 function Handled:stop(stage, reason)
-  if stage == "cancelled" and self.scope then
+  if stage == "cancelled" then
     self.scope:cancel(reason)
-  elseif stage == "cancelled" then
-    self.transport:close()
-    self.acceptor:remove(self)
   end
 end
 

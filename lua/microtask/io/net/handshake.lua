@@ -3,7 +3,9 @@
 
 local Tls = require "microtask.io.tls.transport"
 local lowlevel = require "microtask.lowlevel"
-local timers = require "microtask.io.backend.timers"
+local microtask = require "microtask"
+
+local await, realClock = microtask.await, lowlevel.realClock
 
 -- How long a client whose certificate was refused has to hear why.
 local REFUSED_MS = 1000
@@ -12,61 +14,55 @@ local DRAINING_MS = 1000
 
 local function ignore() end
 
----@class microtask.Handshake: microtask.Accepted
----@field private acceptor microtask.Acceptor
----@field private transport microtask.Connected
----@field private timer microtask.RealTimer?
----@field private tls microtask.Tls
----@field private protocol microtask.Protocol what follows the handshake
+---@class (private) microtask.Handshake: microtask.Accepted
+---@field acceptor microtask.Acceptor
+---@field transport microtask.Connected
+---@field tls microtask.Tls
+---@field protocol microtask.Protocol what follows the handshake
+---@field scope microtask.CancelScope
 local Handshake = {}
 local handshakeMeta = { __index = Handshake }
 
----@private
----@param failure microtask.Error?
-function Handshake:onEnded(failure)
-  local isWanted = self.acceptor.connections[self]
-  if isWanted and failure and failure.code == "ECERT" then
-    return self:waitForClient()
-  elseif failure or not isWanted then
-    return self:drop()
-  end
-  self.acceptor:replace(self, self.protocol(self.acceptor, self.tls))
+---@param transport microtask.Connected
+---@return microtask.Promise ended
+local function discardInput(transport)
+  local what = "read " .. transport.name
+  return lowlevel.operation(what, function(resolve)
+    local function finish()
+      resolve()
+    end
+    transport:resume { what = what, isFlowing = false, receive = ignore, finish = finish }
+  end)
 end
 
---- In TLS 1.3 the client is writing already. Closing would reset the connection, and that write
---- would fail before the client had read the refusal.
----@private
-function Handshake:waitForClient()
-  local function finish()
-    lowlevel.queueCompletion(self.acceptor.callInContext, self.drop, self)
+---@param self microtask.Handshake
+local function run(self)
+  self.scope = microtask.CancelScope.current() --[[@as microtask.CancelScope]]
+  local acceptor, tls = self.acceptor, self.tls
+  local isSecure, failure = pcall(tls.shakeHands, tls, true)
+  if isSecure then
+    acceptor:add(self.protocol, tls)
+  else
+    -- In TLS 1.3 a refused client is writing already. Closing would reset the connection, and that
+    -- write would fail before the client had read the refusal.
+    if failure.code == "ECERT" then
+      pcall(await, realClock:timeout(REFUSED_MS, discardInput, self.transport))
+    end
+    tls:close()
   end
-  self.timer = timers.new(true)
-  self.timer:start(REFUSED_MS, finish)
-  local sink = { what = self.tls.what, isFlowing = false, receive = ignore, finish = finish }
-  self.transport:resume(sink)
-end
-
----@private
-function Handshake:drop()
-  if self.timer then
-    self.timer:close()
-  end
-  self.tls:close()
-  self.acceptor:remove(self)
+  acceptor:remove(self)
 end
 
 function Handshake:start()
-  self.tls:shakeHands(true, function(failure)
-    lowlevel.queueCompletion(self.acceptor.callInContext, self.onEnded, self, failure)
-  end)
+  lowlevel.callOutside(lowlevel.spawnInScope, run, self)
 end
 
 --- The client's request comes after the handshake, so a shutdown gives that a moment to end.
 function Handshake:stop(stage)
   if stage == "cancelled" then
-    self:drop()
+    self.scope:cancel()
   elseif stage == "draining" then
-    self.tls:limitHandshake(DRAINING_MS)
+    realClock:setTimeout(self.scope.cancel, DRAINING_MS, self.scope):unref()
   end
 end
 

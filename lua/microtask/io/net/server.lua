@@ -3,6 +3,7 @@
 local Acceptor = require "microtask.io.net.acceptor"
 local afterHandshake = require "microtask.io.net.handshake"
 local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local tlsOptions = require "microtask.io.tls.options"
 
 local check = lowlevel.check
@@ -32,7 +33,7 @@ end
 function Server:shutdown(...)
   check.self("shutdown", self, serverMeta)
   check.noOptions("shutdown", 1, ...)
-  return lowlevel.noteSite(self.acceptor:drain())
+  return lowlevel.noteSite(microtask.spawn(Acceptor.drain, self.acceptor))
 end
 
 ---@param options microtask.ListenOptions

@@ -4,6 +4,7 @@ local Tls = require "microtask.io.tls.transport"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 local tlsOptions = require "microtask.io.tls.options"
 
@@ -24,40 +25,31 @@ local check = lowlevel.check
 
 local socketStream = {}
 
---- Has a stream go on over TLS. It is closed if the handshake fails, or is cancelled.
 ---@param self microtask.SocketStream
 ---@param context microtask.TlsContext
 ---@param isServer boolean
 ---@param serverName string?
----@return microtask.Promise self
-function socketStream.secure(self, context, isServer, serverName)
+local function switchToTls(self, context, isServer, serverName)
   local tls = Tls.new(self.transport, context, serverName)
-  local wait = { what = tls.what, site = lowlevel.callSite() }
   self.transport:pause(self.reader)
   self.transport, self.reader.source, self.writer.sink = tls, tls, tls
-  wait.promise = microtask.cancellable(function(resolve, reject)
-    local function settle(failure)
-      lowlevel.endWait(wait)
-      self.alpn = tls.alpn
-      if failure then
-        self:close()
-        return reject(failure)
-      end
-      resolve(self)
-    end
-    lowlevel.beginWait(wait)
-    tls:shakeHands(isServer, function(failure)
-      lowlevel.queueCompletion(settle, failure)
-    end)
-    return function()
-      lowlevel.endWait(wait)
-      self:close()
-    end
-  end)
-  if wait.promise:status() == "rejected" then
+  tls:shakeHands(isServer)
+  self.alpn = tls.alpn
+end
+
+--- Awaits a handshake, after which the stream goes on over TLS. It is closed if that raises.
+---@param self microtask.SocketStream
+---@param context microtask.TlsContext
+---@param isServer boolean
+---@param serverName string?
+---@return microtask.SocketStream self
+function socketStream.secure(self, context, isServer, serverName)
+  local ok, failure = pcall(switchToTls, self, context, isServer, serverName)
+  if not ok then
     self:close()
+    error(failure, 0)
   end
-  return wait.promise
+  return self
 end
 
 --- Bytes that came before the handshake could be anyone's, and must never be read as the peer's.
@@ -101,7 +93,7 @@ local function startTls(self, options, ...)
     self:close()
     return lowlevel.noteSite(microtask.Promise.reject(refusal))
   end
-  return lowlevel.noteSite(socketStream.secure(self, result, isServer, serverName))
+  return start(socketStream.secure, self, result, isServer, serverName)
 end
 
 ---@param transport microtask.Connected
