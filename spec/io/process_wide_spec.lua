@@ -154,3 +154,39 @@ describe("a child that may take long to end", function()
     uv.kill(tonumber(pid), "sigkill")
   end)
 end)
+
+describe("a child's group whose leader has gone", function()
+  it("is ended with the state while `run` still waits for its output", function()
+    local pid = support.output [[
+      require("microtask.process").run { "sh", "-c", "sleep 60 & echo $$ $! >p; mv p pids" }
+      local lfs = require "lfs"
+      repeat await(microtask.sleep(1)) until lfs.attributes "pids"
+      local leader, member = io.open "pids":read("n", "n")
+      repeat await(microtask.sleep(1)) until not lfs.attributes("/proc/" .. leader)
+      io.write(member)
+      os.exit(0)]]
+    assert.is_false(helpers.isRunning(pid))
+  end)
+end)
+
+describe("a child's output that does not fit in memory #slow", function()
+  for name, call in pairs {
+    run = "process.run(argv, { maxBytes = math.huge })",
+    wait = "process.spawn(argv):wait()",
+  } do
+    it("fails that " .. name .. " alone", function()
+      local source = [[local process, argv = require "microtask.process", { "cat", "/dev/zero" }
+        print(select(2, pcall(await, %s)).code)
+        io.write(await(process.run { "echo", "next" }).stdout)
+        os.exit(0)]]
+      assert.equal("ENOMEM\nnext\n", support.output(source:format(call), "ulimit -v 100000; "))
+    end)
+  end
+end)
+
+describe("a child that could not be started", function()
+  it("does not crash a state that closes at once", function()
+    local source = [[print((pcall(require("microtask.process").spawn, { "/no/such" })))]]
+    assert.equal("false\n", support.output(source))
+  end)
+end)

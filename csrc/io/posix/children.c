@@ -26,7 +26,7 @@ struct Child {
   pid_t pid; /* 0 until it has been started */
   bool leads_group;
   double kill_after_ms;
-  double kill_time;  /* 0 until it has had SIGTERM from here */
+  double kill_time;  /* 0 until it has had SIGTERM */
   bool is_reaped;    /* then its number may be another process's */
   bool is_gone;      /* and so is its group, or that has had SIGKILL */
   bool is_abandoned; /* no state points to it */
@@ -34,7 +34,7 @@ struct Child {
 
 static pthread_mutex_t children_lock = PTHREAD_MUTEX_INITIALIZER;
 static Child *children;
-static bool has_reaper;
+static bool has_reaper, is_exiting;
 
 static double read_clock(void) {
   struct timespec now;
@@ -48,20 +48,15 @@ static bool signal_child(const Child *child, int number) {
   return !child->is_reaped && kill(child->pid, number) == 0;
 }
 
-static void try_to_reap(Child *child) {
-  child->is_reaped = child->is_reaped || waitpid(child->pid, NULL, WNOHANG) != 0;
-}
-
 static void begin_ending(Child *child) {
   if (child->pid == 0 || child->is_gone || child->kill_time != 0) return;
   child->kill_time = read_clock() + child->kill_after_ms;
-  try_to_reap(child);
   signal_child(child, SIGTERM);
 }
 
 static void go_on_ending(Child *child) {
   bool is_late = read_clock() >= child->kill_time;
-  try_to_reap(child);
+  child->is_reaped = child->is_reaped || waitpid(child->pid, NULL, WNOHANG) != 0;
   bool has_members = signal_child(child, is_late ? SIGKILL : 0);
   child->is_gone = child->is_reaped && (is_late || !has_members);
 }
@@ -71,7 +66,7 @@ static bool look_at_children(double time) {
   bool is_any_left = false;
   for (Child **link = &children; *link != NULL;) {
     Child *child = *link;
-    if (child->kill_time != 0 && !child->is_gone) {
+    if ((child->is_abandoned || is_exiting) && child->kill_time != 0 && !child->is_gone) {
       go_on_ending(child);
       is_any_left |= !child->is_gone && child->kill_time <= time;
     }
@@ -109,6 +104,7 @@ static pid_t parent_process;
 static void end_all_children(void) {
   if (getpid() != parent_process) return;
   pthread_mutex_lock(&children_lock);
+  is_exiting = true;
   for (Child *child = children; child != NULL; child = child->next) begin_ending(child);
   wait_for_children(LONGEST_EXIT_WAIT_MS);
   pthread_mutex_unlock(&children_lock);
@@ -139,12 +135,24 @@ static int child_set_pid(lua_State *L) {
   return 0;
 }
 
-static int child_note_reaped(lua_State *L) {
+static int act_on_child(lua_State *L, void (*act)(Child *child)) {
   Child *child = *(Child **)luaL_checkudata(L, 1, CHILD_TYPE);
   pthread_mutex_lock(&children_lock);
-  if (child != NULL) child->is_reaped = true;
+  if (child != NULL) act(child);
   pthread_mutex_unlock(&children_lock);
   return 0;
+}
+
+static void note_reaped(Child *child) {
+  child->is_reaped = true;
+}
+
+static int child_note_reaped(lua_State *L) {
+  return act_on_child(L, note_reaped);
+}
+
+static int child_terminate(lua_State *L) {
+  return act_on_child(L, begin_ending);
 }
 
 static int let_go_of_child(lua_State *L, bool has_ended) {
@@ -174,9 +182,13 @@ static int child_abandon(lua_State *L) {
 
 void define_children(lua_State *L) {
   static const luaL_Reg functions[] = {{"newChild", posix_new_child}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"setPid", child_set_pid}, {"noteReaped", child_note_reaped},
-                                     {"forget", child_forget},  {"abandon", child_abandon},
-                                     {"__gc", child_abandon},   {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"setPid", child_set_pid},
+                                     {"noteReaped", child_note_reaped},
+                                     {"terminate", child_terminate},
+                                     {"forget", child_forget},
+                                     {"abandon", child_abandon},
+                                     {"__gc", child_abandon},
+                                     {NULL, NULL}};
   define_type(L, CHILD_TYPE, methods);
   luaL_setfuncs(L, functions, 0);
 }

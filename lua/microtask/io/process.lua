@@ -110,15 +110,10 @@ end
 ---@param launch table a `microtask.Launch` with the options of `run`
 ---@return table
 local function runToEnd(launch)
-  if microtask.isCancelled() then
-    await()
-  end
-  local child <close> = children.start(launch)
-  local ok, result = pcall(communicate, child, launch.stdin, { maxBytes = launch.maxBytes })
-  if not ok then
-    children.stop(child)
-    error(result, 0)
-  end
+  lowlevel.checkpoint()
+  local child <close> = children.start(launch, true)
+  local result = communicate(child, launch.stdin, { maxBytes = launch.maxBytes })
+  children.release(child)
   return result
 end
 
@@ -178,19 +173,10 @@ function process.onSignal(signal, listener, ...)
   local number = signals.numbers[signal]
   check.that("onSignal", 1, number, signals.EXPECTED)
   check.callable("onSignal", 2, listener)
-  local callInContext, isRemoved = lowlevel.captureContext(), false
-  local function onCompletion()
-    return isRemoved or callInContext(listener, signals.names[number])
+  local listening = signals.listen(number, listener)
+  return function()
+    lowlevel.close(listening)
   end
-  local remove = signals.listen(number, function()
-    lowlevel.queueCompletion(onCompletion)
-  end)
-  local function stop()
-    isRemoved = true
-    remove()
-  end
-  lowlevel.closeWithRealm(remove, stop, listener)
-  return stop
 end
 
 --- Unwinds the script, and then ends the process. What it has written to files and to its

@@ -1,7 +1,9 @@
 -- Starting child processes, and signalling them.
 
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
 local signals = require "microtask.io.backend.signals"
 local socket = require "microtask.io.backend.socket"
@@ -27,7 +29,11 @@ local SIGCHLD = signals.numbers.SIGCHLD
 ---@field pid integer
 ---@field exit microtask.Exit?
 ---@field pipes table<integer, microtask.Transport> by the place in `stdio`
+---@field package name string of its program
 ---@field package leadsGroup boolean
+---@field package record microtask.ChildRecord ends it if this state no longer can
+---@field package handle any
+---@field package waits microtask.Fifo of tables with the `resolve` and `reject` of an operation
 local Process = {}
 local processMeta = { __index = Process }
 
@@ -41,6 +47,71 @@ function Process:signal(signal)
     return uv.kill(-self.pid, signal) ~= nil
   end
   return not self.exit and uv.kill(self.pid, signal) ~= nil
+end
+
+--- Sends SIGTERM, which neither the state's end nor the exit will then repeat.
+function Process:terminate()
+  self.record:terminate()
+end
+
+--- What is left of its group may now outlive this process.
+function Process:forget()
+  self.record:forget()
+end
+
+---@return microtask.Promise<microtask.Exit> exit
+---@return fun(reason: any) fail ends this wait early
+function Process:wait()
+  local wait = {}
+  local function leave()
+    self.waits:remove(wait)
+  end
+  local exited = lowlevel.operation("wait for " .. self.name, function(resolve, reject)
+    wait.resolve, wait.reject = resolve, reject
+    if self.exit then
+      return resolve(self.exit)
+    end
+    self.waits:push(wait)
+    return leave
+  end)
+  return exited, function(reason)
+    leave()
+    return wait.reject and wait.reject(reason)
+  end
+end
+
+--- libuv reaps a child only while its handle is open.
+---@param self microtask.Process
+local function closeHandle(self)
+  handles.close(self.handle)
+  posix.giveBackSignal(SIGCHLD)
+  if not self.exit then
+    self.record:abandon()
+  end
+end
+
+---@param self microtask.Process
+---@param code integer
+---@param signal integer
+local function noteExit(self, code, signal)
+  self.record:noteReaped()
+  if signal == 0 then
+    self.exit = { ok = code == 0, code = code }
+  else
+    self.exit = { ok = false, signal = signals.names[signal] or ("SIG" .. signal) }
+  end
+  lowlevel.close(self)
+  for wait in self.waits.take, self.waits do
+    wait.resolve(self.exit)
+  end
+end
+
+---@param self microtask.Process
+---@param reason any
+local function failWaits(self, reason)
+  for wait in self.waits.take, self.waits do
+    wait.reject(errors.fromRaised("wait for " .. self.name, reason))
+  end
 end
 
 ---@param modes (string|integer)[]
@@ -76,27 +147,22 @@ local function spawn(self, launch, stdio, onExit)
     env = launch.env,
     detached = self.leadsGroup,
   }
-  local record = posix.newChild(self.leadsGroup, launch.killAfterMs)
-  local handle, pid
-  local function release()
-    handles.releasesAtExit[release] = nil
-    handles.close(handle)
-    posix.giveBackSignal(SIGCHLD)
-    record:abandon()
-  end
-  handle, pid = posix.takeSignal(SIGCHLD, uv.spawn, launch.argv[1], options, function(code, signal)
-    record:forget()
-    release()
-    local name = signal ~= 0 and (signals.names[signal] or ("SIG" .. signal)) or nil
-    self.exit = { ok = code == 0 and not name, code = not name and code or nil, signal = name }
+  local callback = lowlevel.protect(function(code, signal)
+    noteExit(self, code, signal)
     onExit()
+  end, function(reason)
+    failWaits(self, reason)
   end)
-  if not handles.guard(handle) then
-    return pid
+  local handle, result = posix.takeSignal(SIGCHLD, uv.spawn, self.name, options, callback)
+  -- After a failure too, luv has a handle, and `own` has the state's end deal with that in time.
+  lowlevel.own(self, closeHandle, { endsWith = "state" })
+  if not handle then
+    lowlevel.disown(self)
+    return result
   end
+  self.record:setPid(result)
+  self.handle, self.pid = handle, result
   handle:unref()
-  record:setPid(pid)
-  self.pid, handles.releasesAtExit[release] = pid, true
 end
 
 --- Raises an IOError if the program cannot be started.
@@ -104,8 +170,10 @@ end
 ---@param onExit fun() called from the poller
 ---@return microtask.Process
 function processes.start(launch, onExit)
-  handles.checkOpen()
-  local self = setmetatable({ pipes = {}, leadsGroup = not launch.terminal }, processMeta)
+  lowlevel.checkOpen()
+  local self = { name = launch.argv[1], leadsGroup = not launch.terminal, pipes = {} }
+  self.record, self.waits = posix.newChild(self.leadsGroup, launch.killAfterMs), lowlevel.newFifo()
+  setmetatable(self, processMeta)
   local theirs, ours, message = makePipes(launch.stdio)
   message = message or spawn(self, launch, theirs, onExit)
   for index, descriptor in pairs(ours) do
@@ -113,14 +181,14 @@ function processes.start(launch, onExit)
     if message then
       uv.fs_close(descriptor)
     else
-      local name = ("%s of %s"):format(processes.STREAMS[index], launch.argv[1])
+      local name = ("%s of %s"):format(processes.STREAMS[index], self.name)
       self.pipes[index] = socket.fromPipe(descriptor, name, index == 1 and "w" or "r")
     end
   end
   if message then
     error(
       failures.fromLuv(
-        "spawn " .. launch.argv[1] .. (launch.cwd and " in " .. launch.cwd or ""),
+        "spawn " .. self.name .. (launch.cwd and " in " .. launch.cwd or ""),
         message
       )
     )

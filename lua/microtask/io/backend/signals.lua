@@ -2,6 +2,7 @@
 
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
 
 local uv = handles.uv
@@ -33,26 +34,39 @@ function signals.surviveBrokenPipes()
   end
 end
 
+--- A signal that finds no memory for its task is lost. No promise waits for it, so none can fail.
+local function ignore() end
+
+---@param listening {handle: any, number: integer, isClosed: boolean?}
+local function stopListening(listening)
+  listening.isClosed = true
+  handles.close(listening.handle)
+  posix.giveBackSignal(listening.number)
+end
+
+--- The listener is called in a task, with the signal's name and in the context of now.
 ---@param number integer
----@param callback fun() called from the poller
----@return fun() remove
-function signals.listen(number, callback)
-  local what = "listen for " .. signals.names[number]
+---@param listener fun(signal: string)
+---@return table listening for `lowlevel.close`
+function signals.listen(number, listener)
+  local name, callInContext = signals.names[number], lowlevel.captureContext()
+  local what = "listen for " .. name
   local handle = failures.check(what, handles.new "signal")
-  local ok, message = posix.takeSignal(number, handle.start, handle, number, callback)
+  local listening = { handle = handle, number = number }
+  local function tell()
+    if not listening.isClosed then
+      callInContext(listener, name)
+    end
+  end
+  local onSignal = lowlevel.protect(function()
+    lowlevel.queueCompletion(tell)
+  end, ignore)
+  local ok, message = posix.takeSignal(number, handle.start, handle, number, onSignal)
   if not ok then
     handles.close(handle)
     error(failures.fromLuv(what, message))
   end
-  local function remove()
-    if handles.releasesAtExit[remove] then
-      handles.releasesAtExit[remove] = nil
-      handles.close(handle)
-      posix.giveBackSignal(number)
-    end
-  end
-  handles.releasesAtExit[remove] = true
-  return remove
+  return lowlevel.own(listening, stopListening, { listener = listener })
 end
 
 return signals

@@ -7,13 +7,12 @@ local processes = require "microtask.io.backend.processes"
 local signals = require "microtask.io.backend.signals"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
-local timers = require "microtask.io.backend.timers"
 
-local Promise, await, check = microtask.Promise, microtask.await, lowlevel.check
+local await, check, realClock = microtask.await, lowlevel.check, lowlevel.realClock
 
 local CHECK_EVERY_MS = 5
 
----@class microtask.Child: microtask.Wait
+---@class microtask.Child
 ---@field pid integer
 ---@field stdin microtask.Stream each of these three is there only if it is a pipe
 ---@field stdout microtask.Stream
@@ -21,19 +20,18 @@ local CHECK_EVERY_MS = 5
 ---@field package process microtask.Process
 ---@field package outputs table<"stdout"|"stderr", microtask.ChildOutput>
 ---@field package killAfterMs number
----@field package exited microtask.Promise
----@field package stopped microtask.Promise?
+---@field package isStopping boolean?
 local Child = {}
 local childMeta = { __name = "Child", __index = Child }
 
 ---@param self microtask.Child
 ---@return microtask.Exit
 local function waitForExit(self)
-  local overflowed, _, reject = Promise.withResolvers()
+  local exited, fail = self.process:wait()
   local outputs = self.outputs
-  local _ <close> = outputs.stdout and outputs.stdout:keep(reject)
-  local _ <close> = outputs.stderr and outputs.stderr:keep(reject)
-  return await(Promise.race { self.exited, overflowed })
+  local _ <close> = outputs.stdout and outputs.stdout:keep(fail)
+  local _ <close> = outputs.stderr and outputs.stderr:keep(fail)
+  return await(exited)
 end
 
 ---@return microtask.Promise<microtask.Exit> exit a `microtask.Exit`
@@ -54,34 +52,39 @@ function Child:kill(signal, ...)
   return not self.process.exit and self.process:signal(number)
 end
 
---- Only our own child's end can be heard of, so the rest of its group is polled for.
----@param self microtask.Child
----@param resolve function
-local function endGroup(self, resolve)
-  local timer, deadline = timers.new(true), timers.now() + self.killAfterMs
-  local function look()
-    local isLate = timers.now() >= deadline
-    local hasMembers = self.process:signal(isLate and signals.numbers.SIGKILL or 0)
-    if self.process.exit and (isLate or not hasMembers) then
-      timer:close()
-      return lowlevel.queueCompletion(resolve)
-    end
-    timer:start(CHECK_EVERY_MS, look)
+--- Ends the group with TERM and then KILL, even if its leader has gone.
+---@param process microtask.Process
+---@param killAfterMs number
+local function endGroup(process, killAfterMs)
+  local deadline = realClock:now() + killAfterMs
+  process:terminate()
+  pcall(await, realClock:timeout(killAfterMs, process.wait, process))
+  -- Only our own child's end can be heard of, so the rest of its group is polled for.
+  while process:signal(0) and realClock:now() < deadline do
+    await(realClock:sleep(CHECK_EVERY_MS))
   end
-  self.process:signal(signals.numbers.SIGTERM)
-  timer:start(1, look)
+  if realClock:now() >= deadline then
+    process:signal(signals.numbers.SIGKILL)
+  end
+  await((process:wait()))
+  process:forget()
 end
 
-local children = {}
-
---- Ends the group with TERM and then KILL, even if its leader has gone.
 ---@param self microtask.Child
----@return microtask.Promise reaped
-function children.stop(self)
-  self.stopped = self.stopped or Promise.new(function(resolve)
-    endGroup(self, resolve)
+local function closeStreams(self)
+  for _, stream in pairs { self.stdin, self.stdout, self.stderr } do
+    stream:close()
+  end
+end
+
+---@param self microtask.Child
+---@return microtask.Promise stopped
+local function stop(self)
+  self.isStopping = true
+  return microtask.spawn(function()
+    endGroup(self.process, self.killAfterMs)
+    closeStreams(self)
   end)
-  return self.stopped
 end
 
 --- Stops the child if it is still running, and closes its streams.
@@ -90,10 +93,8 @@ function Child:close(...)
   check.self("close", self, childMeta)
   check.noOptions("close", 1, ...)
   return microtask.shield(function()
-    await(not self.process.exit and children.stop(self) or self.stopped)
-    for _, stream in pairs { self.stdin, self.stdout, self.stderr } do
-      stream:close()
-    end
+    await(lowlevel.close(self))
+    closeStreams(self)
   end)
 end
 
@@ -116,44 +117,48 @@ end
 
 ---@param self microtask.Child
 local function openStreams(self)
+  local site = lowlevel.callSite()
   self.outputs = {}
   for index, pipe in pairs(self.process.pipes) do
     local name = processes.STREAMS[index]
     self.outputs[name] = pipe.isReadable and Output.new(pipe) or nil
-    self[name] = streams.new(self.outputs[name] or pipe, self.site)
+    self[name] = streams.new(self.outputs[name] or pipe, site)
   end
   if self.stdout and self.stderr then
     keepWhileRead(self.outputs.stdout, self.outputs.stderr)
   end
 end
 
+local children = {}
+
+--- For a child that has ended by itself. What it has left running in its group is let be.
+---@param self microtask.Child
+function children.release(self)
+  if not self.isStopping then
+    self.process:forget()
+    lowlevel.disown(self)
+  end
+end
+
 --- The child belongs to the current scope until it has been reaped. Raises an IOError if the
 --- program cannot be started.
 ---@param launch microtask.Launch
+---@param holdsGroup? boolean its group then belongs to the scope too, until `children.release`
 ---@return microtask.Child
-function children.start(launch)
+function children.start(launch, holdsGroup)
   local isCancelled, reason = microtask.isCancelled()
   if isCancelled then
     error(reason, 0)
   end
-  local exited, resolve = Promise.withResolvers()
-  local self = setmetatable({ exited = exited, killAfterMs = launch.killAfterMs }, childMeta)
-  self.what, self.site = "spawn " .. launch.argv[1], lowlevel.callSite()
-  local leaveScope
+  local self = setmetatable({ killAfterMs = launch.killAfterMs }, childMeta)
   self.process = processes.start(launch, function()
-    lowlevel.endWait(self)
-    lowlevel.queueCompletion(function()
-      resolve(self.process.exit)
-      leaveScope()
-    end)
+    if not holdsGroup then
+      children.release(self)
+    end
   end)
   self.pid = self.process.pid
   openStreams(self)
-  lowlevel.beginWait(self)
-  leaveScope = lowlevel.joinScope(function()
-    return self:close()
-  end)
-  return self
+  return lowlevel.own(self, stop, { endsWith = "scope", what = "spawn " .. launch.argv[1] })
 end
 
 return children

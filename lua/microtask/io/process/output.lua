@@ -3,7 +3,7 @@
 -- read is kept here, for a later read.
 
 local errors = require "microtask.io.errors"
-local lowlevel = require "microtask.lowlevel"
+local mayGrow = require "microtask.io.headroom"
 local streams = require "microtask.io.stream"
 
 local TOO_MUCH = "over 128 MiB of it is unread; read it, or give that option as 'ignore'"
@@ -27,16 +27,24 @@ function Output.new(pipe)
   return setmetatable(self, outputMeta)
 end
 
+--- Fails those that wait for the child. The pipe is then left unread, so nothing is lost.
+---@private
+---@param code string
+---@param description string
+function Output:refuse(code, description)
+  for onFull in pairs(self.keepers) do
+    self.keepers[onFull] = nil
+    onFull(errors.new("keep the " .. self.name, code, description))
+  end
+end
+
 --- Reads the pipe for as long as that is wanted, and there is room.
 ---@private
 function Output:regulate()
   if not self.kept or self.hasEnded then
     return
   elseif self.keptBytes > streams.MAX_BYTES then
-    for onFull in pairs(self.keepers) do
-      self.keepers[onFull] = nil
-      lowlevel.queueCompletion(onFull, errors.new("keep the " .. self.name, "EFBIG", TOO_MUCH))
-    end
+    self:refuse("EFBIG", TOO_MUCH)
   end
   if next(self.keepers) then
     self.pipe:resume(self)
@@ -46,7 +54,7 @@ function Output:regulate()
 end
 
 --- Keeps what the child writes, until the result is closed or a read begins.
----@param onFull fun(failure: microtask.Error) called in a completion
+---@param onFull fun(failure: microtask.Error) may be called from the poller
 ---@return table guard for a `<close>` variable
 function Output:keep(onFull)
   self.keepers[onFull] = true
@@ -62,6 +70,9 @@ end
 function Output:receive(chunk)
   table.insert(self.kept --[[@as table]], chunk)
   self.keptBytes, self.holdsBytes = self.keptBytes + #chunk, true
+  if not mayGrow(#chunk) then
+    self:refuse("ENOMEM", "not enough memory")
+  end
   self:regulate()
 end
 
@@ -77,14 +88,15 @@ function Output:resume(reader)
     for _, chunk in ipairs(kept) do
       reader:receive(chunk)
     end
-    if self.onFirstRead then
-      self.onFirstRead(reader)
-    end
   end
   if self.hasEnded then
-    return reader:finish(self.failure)
+    reader:finish(self.failure)
+  else
+    self.pipe:resume(reader)
   end
-  self.pipe:resume(reader)
+  if kept and self.onFirstRead then
+    self.onFirstRead(reader)
+  end
 end
 
 function Output:pause(reader)

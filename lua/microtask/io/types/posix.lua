@@ -87,6 +87,7 @@ function posix.giveBackSignal(signal) end
 ---@class microtask.ChildRecord
 ---@field setPid fun(self, pid: integer)
 ---@field noteReaped fun(self)
+---@field terminate fun(self) sends SIGTERM once, from which `killAfterMs` counts
 ---@field forget fun(self)
 ---@field abandon fun(self)
 
