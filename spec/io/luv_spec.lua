@@ -24,6 +24,13 @@ describe("luv", function()
     assert.equal("nil\ttrue\n", support.output(source:format(support.root)))
   end)
 
+  it("does not crash a state that closes before it has made a handle", function()
+    local source = [[local lowlevel = require "microtask.lowlevel"
+      kept = lowlevel.own({}, function() print "closed" end)
+      lowlevel.luv()]]
+    assert.equal("closed\n", support.output(source))
+  end)
+
   for place, use in pairs {
     ["the main state"] = "use()",
     ["a worker"] = "await(worker.run(use))",

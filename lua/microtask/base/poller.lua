@@ -16,6 +16,7 @@ local keeper
 local function referenceKeeper()
   if not keeper or keeper:is_closing() then
     keeper = uv.new_async(function() end)
+    exit.renewGuard()
   end
   keeper:ref()
   return keeper
@@ -78,6 +79,9 @@ exit.add("release", function()
   end)
   uv.run()
 end)
+
+-- The step must also come before the finalizer of luv's loop.
+exit.renewGuard()
 
 polling.setPoller(poller --[[@as microtask.Poller]], descriptor)
 return poller
