@@ -256,25 +256,49 @@ local function findUnknown(given, schema)
   end
 end
 
+---@class (private) microtask.ParsedSchema
+---@field rules table<string, microtask.Rule>
+---@field defaults table
+---@field hasRules boolean
+---@field forNil table? the options that all the calls that give none share
+
+---@type table<microtask.Schema, microtask.ParsedSchema>
+local parsedSchemas = setmetatable({}, { __mode = "k" })
+
+---@param schema table
+---@return microtask.ParsedSchema
+local function parse(schema)
+  local parsed = { rules = {}, defaults = {}, hasRules = false }
+  for key, rule in next, schema do
+    if type(rule) == "table" then
+      parsed.defaults[key], rule = rule.default, rule[1]
+    end
+    parsed.rules[key] = rule ~= true and rule or nil
+    parsed.hasRules = parsed.hasRules or schema[key] ~= true
+  end
+  parsedSchemas[schema] = parsed
+  return parsed
+end
+
 ---@param given table which has no unknown option
 ---@param schema microtask.Schema
 ---@return string? problem, table options, string? key of the option that has the problem
 local function applyRules(given, schema)
-  local options = {}
-  for key, rule in next, schema do
-    local value = given[key]
-    if type(rule) == "table" then
-      options[key], rule = rule.default, rule[1]
-    end
-    if value ~= nil then
-      local problem, converted
-      if rule ~= true then
-        problem, converted = rule(value, key)
-      end
+  local parsed, options = parsedSchemas[schema] or parse(schema), {}
+  for key, default in next, parsed.defaults do
+    options[key] = default
+  end
+  -- A table may inherit options, and then only the schema can list them.
+  for key in next, getmetatable(given) and schema or given do
+    local value, rule = given[key], parsed.rules[key]
+    if value ~= nil and rule then
+      local problem, converted = rule(value, key)
       if problem then
         return problem, options, key --[[@as string]]
       end
       options[key] = converted or value
+    elseif value ~= nil then
+      options[key] = value
     end
   end
   for index = 1, #schema do
@@ -321,28 +345,28 @@ function check.extend(base, more)
   return both
 end
 
--- Most calls give no options, so they share one table of defaults for each schema.
-local defaults = setmetatable({}, { __mode = "k" })
-
 ---@param name string
 ---@param position integer
 ---@param given any
 ---@param schema microtask.Schema
----@return table options a copy with the defaults filled in; for nil, one that calls share
+---@return table options a copy, if the schema has rules; for nil, one that calls share
 function check.options(name, position, given, schema)
-  if given == nil and defaults[schema] then
-    return defaults[schema]
+  local parsed = parsedSchemas[schema] or parse(schema)
+  if given == nil and parsed.forNil then
+    return parsed.forNil
   end
   local unknown = given ~= nil and findUnknown(given, schema)
   if unknown then
     refuse(name, position, unknown)
+  elseif given and not parsed.hasRules then
+    return given
   end
   local problem, options, key = applyRules(given or {}, schema)
   if problem then
     local needsName = key and not problem:find("'" .. key .. "'", 1, true)
     refuse(name, needsName and key or position, problem)
   elseif given == nil then
-    defaults[schema] = options
+    parsed.forNil = options
   end
   return options
 end
