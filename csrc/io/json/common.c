@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "json.h"
 
 /* The second byte's range rules out overlong forms, surrogates and all past U+10FFFF. */
@@ -14,15 +12,4 @@ size_t utf8_sequence_length(const unsigned char *bytes, size_t left) {
     if ((bytes[i] & 0xC0) != 0x80) return 0;
   }
   return length;
-}
-
-/* A coroutine that dies of an error closes nothing, so the collector may have to release it. */
-void *push_owned(lua_State *L, size_t size, const char *type, lua_CFunction release) {
-  void *memory = memset(lua_newuserdatauv(L, size, 0), 0, size);
-  if (luaL_newmetatable(L, type)) {
-    luaL_setfuncs(L, (luaL_Reg[]){{"__close", release}, {"__gc", release}, {NULL, NULL}}, 0);
-  }
-  lua_setmetatable(L, -2);
-  lua_toclose(L, -1);
-  return memory;
 }

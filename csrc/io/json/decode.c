@@ -137,7 +137,7 @@ static int open_container(Decoder *decoder, int metatable, lua_Integer count) {
     decoder->refusal = "it is nested deeper than 1000 levels";
     return false;
   }
-  luaL_checkstack(decoder->L, LUA_MINSTACK, NULL);
+  if (!lua_checkstack(decoder->L, LUA_MINSTACK)) raise_no_memory(decoder->L);
   lua_newtable(decoder->L);
   lua_pushvalue(decoder->L, metatable);
   lua_setmetatable(decoder->L, -2);
@@ -245,10 +245,8 @@ static size_t find_misplaced_token(const Decoder *decoder, const Input *input, s
 static int refuse_as_parser_did(const Decoder *decoder, const Input *input) {
   char stage[16] = "";
   char problem[160] = "";
-  unsigned char *message = yajl_get_error(decoder->parser, false, NULL, 0);
-  if (message != NULL)
-    (void)sscanf((const char *)message, "%15s%*[^:]: %159[^.\n]", stage, problem);
-  yajl_free_error(decoder->parser, message);
+  const unsigned char *message = yajl_get_error(decoder->parser, false, NULL, 0);
+  (void)sscanf((const char *)message, "%15s%*[^:]: %159[^.\n]", stage, problem);
   size_t at = input->start + yajl_get_bytes_consumed(decoder->parser);
   if (strcmp(stage, "lexical") != 0)
     at = find_misplaced_token(decoder, input, at);
@@ -257,25 +255,20 @@ static int refuse_as_parser_did(const Decoder *decoder, const Input *input) {
   return refuse_text(decoder->L, decoder->refusal != NULL ? decoder->refusal : problem, at);
 }
 
-static int release_parser(lua_State *L) {
-  yajl_handle *parser = lua_touserdata(L, 1);
-  if (*parser != NULL) yajl_free(*parser);
-  *parser = NULL;
-  return 0;
-}
-
-/* [-0, +1, m] */
-static yajl_handle push_parser(Decoder *decoder) {
+/* [-0, +1, -] The parser is never freed, since its memory goes by itself. */
+static yajl_handle new_parser(Decoder *decoder, ParserMemory *memory) {
   static const yajl_callbacks CALLBACKS = {on_null,   on_boolean, NULL,      NULL,
                                            on_number, on_string,  on_object, on_key,
                                            on_end,    on_array,   on_end};
-  yajl_handle *parser =
-      push_owned(decoder->L, sizeof(yajl_handle), "microtask.JsonParser", release_parser);
-  *parser = yajl_alloc(&CALLBACKS, NULL, decoder);
-  if (*parser == NULL) luaL_error(decoder->L, "not enough memory");
-  yajl_config(*parser, yajl_dont_validate_strings, 1);
-  yajl_config(*parser, yajl_allow_trailing_garbage, 1);
-  return *parser;
+  lua_pushnil(decoder->L);
+  memory->L = decoder->L;
+  memory->large_blocks = lua_gettop(decoder->L);
+  memory->used = 0;
+  yajl_alloc_funcs functions = {parser_allocate, parser_reallocate, parser_free, memory};
+  yajl_handle parser = yajl_alloc(&CALLBACKS, &functions, decoder);
+  yajl_config(parser, yajl_dont_validate_strings, 1);
+  yajl_config(parser, yajl_allow_trailing_garbage, 1);
+  return parser;
 }
 
 /* [-0, +0, v] For a text that the parser has taken up to `limit`, where the screening stopped. */
@@ -294,13 +287,14 @@ static void check_end(Decoder *decoder, const Input *input, size_t limit) {
 int json_decode(lua_State *L) {
   Input input = {0};
   Container open[MAX_DEPTH + 1];
+  ParserMemory memory;
   Decoder decoder = {.L = L, .open = open};
   open[0] = (Container){0};
   input.bytes = (const unsigned char *)luaL_checklstring(L, TEXT, &input.size);
   input.start = strncmp((const char *)input.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
   lua_settop(L, NULL_VALUE);
   size_t limit = screen(L, &input);
-  decoder.parser = push_parser(&decoder);
+  decoder.parser = new_parser(&decoder, &memory);
   if (yajl_parse(decoder.parser, input.bytes + input.start, limit - input.start) != yajl_status_ok)
     return refuse_as_parser_did(&decoder, &input);
   check_end(&decoder, &input, limit);

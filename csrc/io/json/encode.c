@@ -204,7 +204,7 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
   Step step = {
       .outer = outer, .table = lua_topointer(L, table), .depth = outer ? outer->depth + 1 : 1};
   check_nesting(out, &step);
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (!lua_checkstack(L, LUA_MINSTACK)) raise_no_memory(L);
   int contents = table;
   int order = 0;
   if (is_foreign) {
@@ -314,7 +314,7 @@ int json_encode(lua_State *L) {
   Output out;
   output_begin(L, &out);
   out.outer_depth = lua_touserdata(L, OUTER_DEPTH);
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (!lua_checkstack(L, LUA_MINSTACK)) raise_no_memory(L);
   lua_pushvalue(L, 1);
   put_value(&out, NULL);
   lua_pushlstring(L, out.bytes, out.size);

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "../no_memory.h"
+
 #ifndef INTERNAL
 #define INTERNAL extern
 #endif
@@ -27,8 +29,19 @@
 /* The length of the UTF-8 sequence that begins with a byte past ASCII, or 0 if it is not valid. */
 INTERNAL size_t utf8_sequence_length(const unsigned char *bytes, size_t left);
 
-/* [-0, +1, m] Pushes zeroed memory that `release` is given when the C function ends, in any way. */
-INTERNAL void *push_owned(lua_State *L, size_t size, const char *type, lua_CFunction release);
+#define PARSER_WORDS 1024
+
+typedef struct ParserMemory {
+  lua_State *L;
+  int large_blocks; /* where nil, or the table that keeps them, is on the stack */
+  size_t used;
+  size_t words[PARSER_WORDS]; /* most texts need no more */
+} ParserMemory;
+
+/* [-0, +0, m] YAJL's `malloc`, `realloc` and `free`, on a ParserMemory. */
+INTERNAL void *parser_allocate(void *data, size_t size);
+INTERNAL void *parser_reallocate(void *memory, void *old, size_t size);
+INTERNAL void parser_free(void *data, void *block);
 
 #define NUMBER_TEXT_SIZE 40
 

@@ -9,6 +9,7 @@
 #include "decode.c"
 #include "encode.c"
 #include "integer.c"
+#include "memory.c"
 #include "number.c"
 #include "output.c"
 
