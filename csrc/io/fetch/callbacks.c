@@ -20,6 +20,7 @@ static size_t refuse(Transfer *transfer, int number, const char *explanation) {
 /* Returns false if the listener has raised, and the transfer must end. */
 static bool notify(Transfer *transfer, Notice *notice) {
   notice->subject = transfer->id;
+  notice->can_end_transfer = true;
   int status = client_notify(transfer->client, notice);
   if (status == LUA_ERRMEM) refuse(transfer, ENOMEM, NULL);
   return status == LUA_OK;

@@ -37,7 +37,7 @@ static int call_listener(lua_State *L) {
   return 0;
 }
 
-/* A lack of memory for a transfer's bytes is that transfer's failure, and not the client's. */
+/* A lack of memory in a transfer's callback is that transfer's failure, and not the client's. */
 int client_notify(Client *client, Notice *notice) {
   lua_State *L = client->L;
   if (L == NULL) return LUA_ERRRUN;
@@ -46,7 +46,7 @@ int client_notify(Client *client, Notice *notice) {
   lua_pushlightuserdata(L, notice);
   int status = lua_pcall(L, 2, 0, 0);
   if (status == LUA_OK) return status;
-  bool ends_transfer = status == LUA_ERRMEM && notice->size > 0;
+  bool ends_transfer = status == LUA_ERRMEM && notice->can_end_transfer;
   if (client->has_error || ends_transfer) lua_pop(L, 1);
   client->has_error = client->has_error || !ends_transfer;
   return status;
@@ -54,7 +54,7 @@ int client_notify(Client *client, Notice *notice) {
 
 Client *client_enter(lua_State *L) {
   Client *client = luaL_checkudata(L, 1, CLIENT_TYPE);
-  if (client->multi == NULL) luaL_error(L, "the client is closed");
+  if (client->epoll < 0) luaL_error(L, "the client is closed");
   if (client->L != NULL) luaL_error(L, "libcurl cannot be called from its own callback");
   client->L = L;
   return client;
@@ -86,13 +86,14 @@ static int on_timer(CURLM *multi, long ms, void *client) {
   return 0;
 }
 
-static void report_ended(Client *client) {
+static void report_ended(Client *client, bool lacked_memory) {
   int left = 0;
   for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &left)) != NULL;) {
-    char *transfer = NULL;
-    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
-    Notice notice = {.event = "ended", .number = message->data.result};
-    notice.subject = ((Transfer *)(void *)transfer)->id;
+    char *data = NULL;
+    curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &data);
+    Transfer *transfer = (void *)data;
+    Notice notice = {.event = "ended", .subject = transfer->id, .number = message->data.result};
+    if (lacked_memory && notice.number != CURLE_OK) transfer->refusal = ENOMEM;
     client_notify(client, &notice);
   }
 }
@@ -102,17 +103,38 @@ static int select_flags(uint32_t events) {
          (events & EPOLLOUT ? CURL_CSELECT_OUT : 0) | (events & EPOLLERR ? CURL_CSELECT_ERR : 0);
 }
 
+static void close_multi(Client *client) {
+  while (client->transfers != NULL) transfer_release(client->transfers);
+  curl_multi_cleanup(client->multi);
+  client->multi = NULL;
+}
+
+/* A multi handle that had no memory to note a socket crashes when it meets that number again. */
+static void abandon_multi(Client *client) {
+  for (Transfer *transfer = client->transfers; transfer != NULL; transfer = transfer->next) {
+    transfer->refusal = ENOMEM;
+    Notice notice = {.event = "ended", .subject = transfer->id, .number = CURLE_OUT_OF_MEMORY};
+    client_notify(client, &notice);
+  }
+  close_multi(client);
+}
+
+static void act_on(Client *client, curl_socket_t socket, int flags) {
+  int running = 0;
+  if (client->multi == NULL) return;
+  errno = 0;
+  CURLMcode code = curl_multi_socket_action(client->multi, socket, flags, &running);
+  /* libcurl often blames the URL or the peer for a lack of memory, but `malloc` has set errno. */
+  report_ended(client, errno == ENOMEM);
+  if (code == CURLM_OUT_OF_MEMORY) abandon_multi(client);
+}
+
 static int client_act(lua_State *L) {
   struct epoll_event ready[MAX_EVENTS];
-  int running = 0;
   Client *client = client_enter(L);
   int count = epoll_wait(client->epoll, ready, MAX_EVENTS, 0);
-  for (int i = 0; i < count; i++) {
-    curl_multi_socket_action(client->multi, ready[i].data.fd, select_flags(ready[i].events),
-                             &running);
-  }
-  curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &running);
-  report_ended(client);
+  for (int i = 0; i < count; i++) act_on(client, ready[i].data.fd, select_flags(ready[i].events));
+  act_on(client, CURL_SOCKET_TIMEOUT, 0);
   client_leave(L, client);
   return 0;
 }
@@ -120,11 +142,10 @@ static int client_act(lua_State *L) {
 /* The listener hears nothing of this, since it may be the state that is closing. */
 static int client_close(lua_State *L) {
   Client *client = luaL_checkudata(L, 1, CLIENT_TYPE);
-  if (client->multi == NULL || client->L != NULL) return 0;
-  while (client->transfers != NULL) transfer_release(client->transfers);
-  curl_multi_cleanup(client->multi);
-  client->multi = NULL;
+  if (client->epoll < 0 || client->L != NULL) return 0;
+  close_multi(client);
   close(client->epoll);
+  client->epoll = -1;
   return 0;
 }
 
@@ -137,12 +158,23 @@ int find_free_descriptors(int open_descriptor, int found[2]) {
 
 /* libcurl opens a pair of sockets here, which it does not name, and which children would inherit.
  */
-static int open_multi(Client *client) {
+int client_open_multi(Client *client) {
   int pair[2];
   int problem = find_free_descriptors(client->epoll, pair);
   client->multi = problem == 0 ? curl_multi_init() : NULL;
   if (client->multi == NULL) return problem != 0 ? problem : ENOMEM;
   for (int i = 0; i < 2; i++) fcntl(pair[i], F_SETFD, FD_CLOEXEC);
+  curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+  curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+  curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer);
+  curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+  /* The default follows the number of transfers, and so drops connections between bursts. */
+  curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, 256L);
+#if LIBCURL_VERSION_NUM >= 0x081400
+  /* Otherwise closing would wait for look-ups that hang, and twenty would hold up all others. */
+  curl_multi_setopt(client->multi, CURLMOPT_QUICK_EXIT, 1L);
+  curl_multi_setopt(client->multi, CURLMOPT_RESOLVE_THREADS_MAX, 1024L);
+#endif
   return 0;
 }
 
@@ -156,29 +188,19 @@ static bool has_openssl_3(void) {
 int client_new(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
   Client *client = lua_newuserdatauv(L, sizeof *client, 1);
-  *client = (Client){.has_openssl = has_openssl_3()};
+  *client = (Client){.epoll = -1, .has_openssl = has_openssl_3()};
   luaL_setmetatable(L, CLIENT_TYPE);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   client->epoll = epoll_create1(EPOLL_CLOEXEC);
   if (client->epoll < 0) return luaL_fileresult(L, false, NULL);
-  int problem = open_multi(client);
+  int problem = client_open_multi(client);
   if (problem != 0) {
     close(client->epoll);
+    client->epoll = -1;
     errno = problem;
     return luaL_fileresult(L, false, NULL);
   }
-  curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-  curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
-  curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer);
-  curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
-  /* The default follows the number of transfers, and so drops connections between bursts. */
-  curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, 256L);
-#if LIBCURL_VERSION_NUM >= 0x081400
-  /* Otherwise closing would wait for look-ups that hang, and twenty would hold up all others. */
-  curl_multi_setopt(client->multi, CURLMOPT_QUICK_EXIT, 1L);
-  curl_multi_setopt(client->multi, CURLMOPT_RESOLVE_THREADS_MAX, 1024L);
-#endif
   lua_pushinteger(L, client->epoll);
   return 2;
 }

@@ -14,7 +14,7 @@
 
 typedef enum Format { FORMAT_GZIP, FORMAT_DEFLATE, FORMAT_BROTLI } Format;
 
-static const char NO_MEMORY[] = "not enough memory";
+static const char NO_MEMORY[] = NO_MEMORY_MESSAGE;
 
 /* Its user value is the string that `input` points into. */
 typedef struct Decoder {
@@ -28,7 +28,6 @@ typedef struct Decoder {
 
 /* Some servers send "deflate" without zlib's header, whose first four bits are the method. */
 static bool begin(Decoder *decoder) {
-  decoder->has_begun = true;
   if (decoder->format == FORMAT_BROTLI) {
     decoder->brotli = BrotliDecoderCreateInstance(NULL, NULL, NULL);
     return decoder->brotli != NULL;
@@ -77,15 +76,12 @@ static void pass_the_end(Decoder *decoder) {
   }
 }
 
-/* Lua takes these very words for its own error of memory. */
-static int raise_no_memory(lua_State *L) {
-  lua_pushstring(L, NO_MEMORY);
-  return lua_error(L);
-}
-
 static int decoder_pull(lua_State *L) {
   Decoder *decoder = luaL_checkudata(L, 1, DECODER_TYPE);
-  if (decoder->input_size > 0 && !decoder->has_begun && !begin(decoder)) return raise_no_memory(L);
+  if (decoder->input_size > 0 && !decoder->has_begun) {
+    if (!begin(decoder)) return raise_no_memory(L);
+    decoder->has_begun = true;
+  }
   if (decoder->input_size > 0 && decoder->has_ended) pass_the_end(decoder);
   if (!decoder->has_begun || decoder->has_ended) return 0;
   uint8_t piece[PIECE_BYTES];

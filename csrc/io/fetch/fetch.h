@@ -7,6 +7,8 @@
 #include <lua.h>
 #include <stdbool.h>
 
+#include "../no_memory.h"
+
 #if LIBCURL_VERSION_NUM < 0x075700
 #error "microtask-io needs libcurl 7.87 or later"
 #endif
@@ -19,9 +21,9 @@ typedef struct Transfer Transfer;
 
 /* Its user value is the Lua function that hears libcurl's callbacks. */
 typedef struct Client {
-  CURLM *multi; /* NULL once it is closed */
-  int epoll;
-  bool has_openssl;    /* libcurl has the TLS library whose contexts we can configure */
+  CURLM *multi;     /* NULL from a lack of memory until the next transfer, and once it is closed */
+  int epoll;        /* negative once it is closed */
+  bool has_openssl; /* libcurl has the TLS library whose contexts we can configure */
   Transfer *transfers; /* those that are open */
   lua_State *L;        /* while libcurl runs, the caller: slot 1 has the client */
   bool has_error;      /* the listener has raised, and its error is on top of that stack */
@@ -54,6 +56,7 @@ typedef struct Notice {
   char *space;
   size_t size;
   lua_Integer answer;
+  bool can_end_transfer; /* the callback that sends it is able to */
 } Notice;
 
 /* [-0, +0, -] Gives the status of the listener's call. No error may unwind through libcurl. */
@@ -65,6 +68,9 @@ INTERNAL void client_leave(lua_State *L, Client *client);
 
 /* Finds the two descriptors that would be opened next. Returns an errno if there are not two. */
 INTERNAL int find_free_descriptors(int open_descriptor, int found[2]);
+
+/* Makes the multi handle, or returns an errno. */
+INTERNAL int client_open_multi(Client *client);
 
 INTERNAL int client_new(lua_State *L);
 INTERNAL void client_define(lua_State *L);

@@ -10,6 +10,14 @@
 /* The arguments of `client:start`, and what it makes. */
 enum { START_CLIENT = 1, START_ID, START_REQUEST, START_TRANSFER };
 
+/* [-0, +0, e] libcurl copies the text, and would go on without the option if it could not. */
+static void set_text(lua_State *L, CURL *easy, CURLoption option, const char *name,
+                     const char *text) {
+  CURLcode code = curl_easy_setopt(easy, option, text);
+  if (code == CURLE_OUT_OF_MEMORY) raise_no_memory(L);
+  if (code != CURLE_OK) luaL_error(L, "cannot set the %s: %s", name, curl_easy_strerror(code));
+}
+
 static void set_common_options(Transfer *transfer) {
   CURL *easy = transfer->easy;
   curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
@@ -26,10 +34,11 @@ static void set_common_options(Transfer *transfer) {
 }
 
 /*
- * The listener puts its own rules into each context of OpenSSL's, so libcurl loads no authorities,
- * and checks only a proxy's name. A session that was resumed would not be judged at all.
+ * [-0, +0, e] The listener puts its own rules into each context of OpenSSL's, so libcurl loads no
+ * authorities, and checks only a proxy's name. A session that was resumed would not be judged at
+ * all.
  */
-static void allow_https(Transfer *transfer) {
+static void allow_https(lua_State *L, Transfer *transfer) {
   CURL *easy = transfer->easy;
   curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, transfer_on_tls_context);
@@ -37,7 +46,7 @@ static void allow_https(Transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_CAINFO, (char *)NULL);
   curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
   curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, (char *)NULL);
-  curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, "/dev/null");
+  set_text(L, easy, CURLOPT_PROXY_CAPATH, "proxy", "/dev/null");
   /* This changes nothing from TLS 1.1 on. It is the mark by which a proxy's context is known. */
   curl_easy_setopt(easy, CURLOPT_PROXY_SSL_OPTIONS, (long)CURLSSLOPT_ALLOW_BEAST);
   curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
@@ -46,8 +55,7 @@ static void allow_https(Transfer *transfer) {
 /* [-0, +0, e] Says whether the request has that field. */
 static bool set_text_option(lua_State *L, CURL *easy, const char *field, CURLoption option) {
   bool is_given = lua_getfield(L, START_REQUEST, field) == LUA_TSTRING;
-  CURLcode code = is_given ? curl_easy_setopt(easy, option, lua_tostring(L, -1)) : CURLE_OK;
-  if (code != CURLE_OK) luaL_error(L, "cannot set the %s: %s", field, curl_easy_strerror(code));
+  if (is_given) set_text(L, easy, option, field, lua_tostring(L, -1));
   lua_pop(L, 1);
   return is_given;
 }
@@ -58,7 +66,7 @@ static void set_lines(lua_State *L, const char *field, struct curl_slist **list)
   if (lua_getfield(L, START_REQUEST, field) == LUA_TTABLE) {
     for (lua_Integer i = 1; lua_rawgeti(L, lines, i) == LUA_TSTRING; i++) {
       struct curl_slist *longer = curl_slist_append(*list, lua_tostring(L, -1));
-      if (longer == NULL) luaL_error(L, "not enough memory");
+      if (longer == NULL) raise_no_memory(L);
       *list = longer;
       lua_pop(L, 1);
     }
@@ -78,7 +86,8 @@ static void set_headers(lua_State *L, Transfer *transfer) {
 static void set_request_options(lua_State *L, CURL *easy) {
   set_text_option(L, easy, "url", CURLOPT_URL);
   set_text_option(L, easy, "method", CURLOPT_CUSTOMREQUEST);
-  if (set_text_option(L, easy, "proxy", CURLOPT_PROXY)) curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+  if (set_text_option(L, easy, "proxy", CURLOPT_PROXY))
+    set_text(L, easy, CURLOPT_NOPROXY, "proxy", "");
   /* libcurl reuses a secure connection only for the same path, and never needs to look in it. */
   set_text_option(L, easy, "pool", CURLOPT_CAPATH);
   if (lua_getfield(L, START_REQUEST, "bodySize") == LUA_TNUMBER) {
@@ -99,12 +108,15 @@ int transfer_start(lua_State *L) {
   lua_settop(L, START_REQUEST);
   Transfer *transfer = lua_newuserdatauv(L, sizeof *transfer, 1);
   Client *client = lua_touserdata(L, START_CLIENT);
+  int problem = client->multi == NULL ? client_open_multi(client) : 0;
+  if (problem == ENOMEM) return raise_no_memory(L);
+  if (problem != 0) return luaL_error(L, "%s", strerror(problem));
   *transfer = (Transfer){.id = id, .client = client, .next = client->transfers};
   luaL_setmetatable(L, TRANSFER_TYPE);
   lua_pushvalue(L, START_CLIENT);
   lua_setiuservalue(L, START_TRANSFER, 1);
   transfer->easy = curl_easy_init();
-  if (transfer->easy == NULL) return luaL_error(L, "not enough memory");
+  if (transfer->easy == NULL) return raise_no_memory(L);
   if (transfer->next != NULL) transfer->next->previous = transfer;
   client->transfers = transfer;
   lua_getfield(L, START_REQUEST, "mayRepeat");
@@ -113,11 +125,12 @@ int transfer_start(lua_State *L) {
   transfer->may_have_rivals = lua_toboolean(L, -1);
   transfer_set_callbacks(transfer);
   set_common_options(transfer);
-  if (client->has_openssl) allow_https(transfer);
+  if (client->has_openssl) allow_https(L, transfer);
   set_request_options(L, transfer->easy);
   set_headers(L, transfer);
   CURLMcode code = curl_multi_add_handle(client_enter(L)->multi, transfer->easy);
   client_leave(L, client);
+  if (code == CURLM_OUT_OF_MEMORY) return raise_no_memory(L);
   return code == CURLM_OK ? 1 : luaL_error(L, "%s", curl_multi_strerror(code));
 }
 
@@ -213,7 +226,7 @@ static void push_cause(lua_State *L, const Transfer *transfer, CURLcode code) {
   const char *words = *transfer->message != '\0' ? transfer->message : curl_easy_strerror(code);
   long number = transfer->refusal;
   if (number != 0) {
-    words = transfer->explanation;
+    words = number == ENOMEM ? NULL : transfer->explanation;
   } else if (code == CURLE_OUT_OF_MEMORY && transfer->was_sent && !transfer->has_response) {
     words = "a line of the response's headers is too long";
     number = EPROTO;
