@@ -29,7 +29,7 @@ int tls_new_authorities(lua_State *L) {
   Authorities *authorities = lua_newuserdatauv(L, sizeof *authorities, 0);
   *authorities = (Authorities){0};
   luaL_setmetatable(L, AUTHORITIES_TYPE);
-  ERR_clear_error();
+  forget_errors();
   X509_STORE *store = X509_STORE_new();
   if (store == NULL || !fill_store(store, text, size, folders)) {
     X509_STORE_free(store);

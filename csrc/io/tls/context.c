@@ -87,9 +87,9 @@ int tls_new_context(lua_State *L) {
   *context = (Context){.is_server = is_server, .protocols_size = size};
   memcpy(context->protocols, protocols, size);
   luaL_setmetatable(L, CONTEXT_TYPE);
-  ERR_clear_error();
+  forget_errors();
   context->handle = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
-  if (context->handle == NULL) return luaL_error(L, "TLS: %s", describe_error(ERR_get_error()));
+  if (context->handle == NULL) return raise_failure(L);
   configure(context);
   const char *faulty = use_certificates(L, context);
   if (faulty != NULL) {
@@ -129,10 +129,11 @@ static int context_impose_on(lua_State *L) {
   SSL_CTX *to = lua_touserdata(L, 2);
   const char *name = luaL_optstring(L, 3, NULL);
   X509_VERIFY_PARAM *rules = SSL_CTX_get0_param(to);
+  forget_errors();
   require_tls_1_2(to);
   bool is_done = copy_trust(from, to) && copy_own_certificate(from, to) &&
                  (name == NULL || expect_address(rules, name) || expect_host(rules, name));
-  return is_done ? 0 : luaL_error(L, "TLS: %s", describe_error(ERR_get_error()));
+  return is_done ? 0 : raise_failure(L);
 }
 
 /*

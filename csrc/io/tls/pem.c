@@ -9,12 +9,23 @@ static int refuse_password(char *password, int size, int is_writing, void *data)
   return -1;
 }
 
+/* Without memory for its key, OpenSSL keeps a certificate that can never be used. */
+static bool has_lost_a_key(const STACK_OF(X509_INFO) * entries) {
+  for (int i = 0; lacked_memory() && i < sk_X509_INFO_num(entries); i++) {
+    const X509 *certificate = sk_X509_INFO_value(entries, i)->x509;
+    if (certificate != NULL && X509_get0_pubkey(certificate) == NULL) return true;
+  }
+  return false;
+}
+
 STACK_OF(X509_INFO) * pem_read_entries(const char *text, size_t size) {
   BIO *bio = BIO_new_mem_buf(text, (int)size);
   if (bio == NULL) return NULL;
   STACK_OF(X509_INFO) *entries = PEM_X509_INFO_read_bio(bio, NULL, refuse_password, NULL);
   BIO_free(bio);
-  return entries;
+  if (!has_lost_a_key(entries)) return entries;
+  sk_X509_INFO_pop_free(entries, X509_INFO_free);
+  return NULL;
 }
 
 bool pem_use_chain(SSL_CTX *handle, const char *text, size_t size) {
@@ -43,6 +54,7 @@ bool pem_use_key(SSL_CTX *handle, const char *text, size_t size) {
 }
 
 int push_load_failure(lua_State *L, const char *option) {
+  if (lacked_memory()) return raise_no_memory(L);
   const char *description = describe_error(ERR_peek_error());
   ERR_clear_error();
   luaL_pushfail(L);

@@ -11,12 +11,11 @@ typedef struct Session {
   bool is_secure;
 } Session;
 
-/* OpenSSL explains a failure only if its queue of errors was empty before the call. */
 static Session *check_session(lua_State *L) {
   Session *session = luaL_checkudata(L, 1, SESSION_TYPE);
   luaL_argcheck(L, session->ssl != NULL, 1, "it is closed");
   session->wire.input_size = 0;
-  if (ERR_peek_error() != 0) ERR_clear_error();
+  forget_errors();
   return session;
 }
 
@@ -41,12 +40,12 @@ int tls_new_session(lua_State *L) {
   /* The choice of a protocol reads the context's own memory. */
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
-  ERR_clear_error();
+  forget_errors();
   session->ssl = SSL_new(context->handle);
   BIO *bio = session->ssl != NULL ? wire_new_bio(&session->wire) : NULL;
   if (bio != NULL) SSL_set_bio(session->ssl, bio, bio);
   if (bio == NULL || (!context->is_server && !become_client(session->ssl, context, name)))
-    return luaL_error(L, "TLS: %s", describe_error(ERR_get_error()));
+    return raise_failure(L);
   if (context->is_server) SSL_set_accept_state(session->ssl);
   return 1;
 }
@@ -80,17 +79,25 @@ typedef struct Stop {
   const char *code, *description;
 } Stop;
 
-/* The cause is TLS's own first error. Those of ciphers come before it, and summaries after. */
+static const Stop OUT_OF_MEMORY = {"ENOMEM", NO_MEMORY_MESSAGE};
+
+/*
+ * The cause is TLS's own first error. Those of ciphers come before it, and summaries after. A lack
+ * of memory is looked for in them all, since OpenSSL clears errno as it sends its alert.
+ */
 static unsigned long find_cause(void) {
-  unsigned long error = ERR_get_error();
-  while (ERR_GET_LIB(error) != ERR_LIB_SSL && ERR_peek_error() != 0) error = ERR_get_error();
-  return error;
+  unsigned long cause = 0;
+  for (unsigned long error = ERR_get_error(); error != 0; error = ERR_get_error()) {
+    if (ERR_GET_REASON(error) == ERR_R_MALLOC_FAILURE) errno = ENOMEM;
+    if (ERR_GET_LIB(cause) != ERR_LIB_SSL) cause = error;
+  }
+  return cause;
 }
 
 static Stop find_failure(const Session *session) {
   unsigned long error = find_cause();
   long verdict = SSL_get_verify_result(session->ssl);
-  ERR_clear_error();
+  if (lacked_memory() || verdict == X509_V_ERR_OUT_OF_MEM) return OUT_OF_MEMORY;
   if (verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE)
     return (Stop){"ECERT", X509_verify_cert_error_string(verdict)};
   return (Stop){find_code(error), describe_error(error)};
@@ -130,7 +137,7 @@ static Stop push_decrypted(lua_State *L, Session *session) {
   return stop;
 }
 
-static int session_decrypt(lua_State *L) {
+static int decrypt_input(lua_State *L) {
   Session *session = check_session(L);
   session->wire.input = luaL_checklstring(L, 2, &session->wire.input_size);
   Stop stop = push_decrypted(L, session);
@@ -138,7 +145,7 @@ static int session_decrypt(lua_State *L) {
   return stop.code == NULL ? 2 : 2 + push_stop(L, stop);
 }
 
-static int session_encrypt(lua_State *L) {
+static int encrypt_slice(lua_State *L) {
   size_t size = 0;
   Session *session = check_session(L);
   const char *bytes = luaL_checklstring(L, 2, &size);
@@ -151,6 +158,31 @@ static int session_encrypt(lua_State *L) {
   }
   wire_take_output(L, &session->wire);
   return 1;
+}
+
+/*
+ * [-n, +m, e] Calls `step` with the arguments, and says whether Lua had the memory for its results.
+ * Without it bytes are lost that OpenSSL has counted, so the caller must end the session.
+ */
+static bool has_memory_for(lua_State *L, lua_CFunction step) {
+  lua_pushcfunction(L, step);
+  lua_insert(L, 1);
+  int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+  if (status != LUA_OK && status != LUA_ERRMEM) lua_error(L);
+  return status == LUA_OK;
+}
+
+static int session_decrypt(lua_State *L) {
+  if (has_memory_for(L, decrypt_input)) return lua_gettop(L);
+  lua_pushliteral(L, "");
+  lua_pushnil(L);
+  return 2 + push_stop(L, OUT_OF_MEMORY);
+}
+
+static int session_encrypt(lua_State *L) {
+  if (has_memory_for(L, encrypt_slice)) return lua_gettop(L);
+  luaL_pushfail(L);
+  return 1 + push_stop(L, OUT_OF_MEMORY);
 }
 
 static int session_closing_message(lua_State *L) {

@@ -2,11 +2,14 @@
 #ifndef MICROTASK_TLS_H
 #define MICROTASK_TLS_H
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdbool.h>
+
+#include "../no_memory.h"
 
 #if OPENSSL_VERSION_NUMBER < 0x30000000L
 #error "microtask-io needs OpenSSL 3.0 or later"
@@ -50,7 +53,8 @@ INTERNAL STACK_OF(X509_INFO) * pem_read_entries(const char *text, size_t size);
 INTERNAL bool pem_use_chain(SSL_CTX *handle, const char *text, size_t size);
 INTERNAL bool pem_use_key(SSL_CTX *handle, const char *text, size_t size);
 
-/* [-0, +3, m] Pushes a failure, the option whose file is at fault, and that cause. */
+/* [-0, +3, m] Pushes a failure, the option whose file is at fault, and that cause. It raises if
+ * the cause is a lack of memory. */
 INTERNAL int push_load_failure(lua_State *L, const char *option);
 
 /* The first gives false for a name that is no address. */
@@ -73,6 +77,26 @@ INTERNAL int tls_to_ascii(lua_State *L);
 static inline const char *describe_error(unsigned long error) {
   const char *reason = ERR_reason_error_string(error);
   return reason != NULL ? reason : "OpenSSL gave no reason";
+}
+
+/* OpenSSL explains a failure only if its queue of errors was empty before the call. */
+static inline void forget_errors(void) {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+  errno = 0;
+}
+
+/*
+ * Says why a call has failed since `forget_errors`. OpenSSL often blames the certificate or the
+ * peer that it had no memory to read, but `malloc` has set errno.
+ */
+static inline bool lacked_memory(void) {
+  return errno == ENOMEM;
+}
+
+/* [-0, +0, v] */
+static inline int raise_failure(lua_State *L) {
+  if (lacked_memory()) return raise_no_memory(L);
+  return luaL_error(L, "TLS: %s", describe_error(ERR_get_error()));
 }
 
 #endif

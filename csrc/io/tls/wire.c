@@ -1,4 +1,5 @@
 /* A BIO over a Wire. OpenSSL's own memory BIO would copy its input, and never shrinks. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,18 +38,23 @@ static long wire_control(BIO *bio, int command, long number, void *pointer) {
 /* Every state in the process shares this, which is why the module is never unloaded. */
 static BIO_METHOD *wire_method;
 
-static void make_wire_method(void) {
-  wire_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "microtask");
-  if (wire_method == NULL) return;
-  BIO_meth_set_read_ex(wire_method, wire_read);
-  BIO_meth_set_write_ex(wire_method, wire_write);
-  BIO_meth_set_ctrl(wire_method, wire_control);
+static BIO_METHOD *new_wire_method(void) {
+  BIO_METHOD *method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "microtask");
+  if (method == NULL) return NULL;
+  BIO_meth_set_read_ex(method, wire_read);
+  BIO_meth_set_write_ex(method, wire_write);
+  BIO_meth_set_ctrl(method, wire_control);
+  return method;
 }
 
+/* If there is no memory for the method, the next session tries again. */
 BIO *wire_new_bio(Wire *wire) {
-  static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
-  if (!CRYPTO_THREAD_run_once(&once, make_wire_method) || wire_method == NULL) return NULL;
-  BIO *bio = BIO_new(wire_method);
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&lock);
+  if (wire_method == NULL) wire_method = new_wire_method();
+  const BIO_METHOD *method = wire_method;
+  pthread_mutex_unlock(&lock);
+  BIO *bio = method != NULL ? BIO_new(method) : NULL;
   if (bio != NULL) BIO_set_data(bio, wire);
   return bio;
 }
