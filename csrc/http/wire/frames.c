@@ -13,7 +13,7 @@
 
 typedef struct Framer {
   wslay_frame_context_ptr wslay;
-  bool is_client;
+  bool is_client, is_reading;
   lua_Number max_message_size;
   Span input;
   char *output;
@@ -55,7 +55,7 @@ static int wire_new_framer(lua_State *L) {
   luaL_setmetatable(L, FRAMER_TYPE);
   if (wslay_frame_context_init(&framer->wslay, &callbacks, framer) == 0) return 1;
   framer->wslay = NULL;
-  return luaL_error(L, "not enough memory");
+  return raise_no_memory(L);
 }
 
 static Framer *check_framer(lua_State *L) {
@@ -110,7 +110,7 @@ static bool take_part(lua_State *L, Framer *framer, const struct wslay_frame_ioc
   return true;
 }
 
-static int wire_read_message(lua_State *L) {
+static int read_message(lua_State *L) {
   Framer *framer = check_framer(L);
   framer->input = check_input(L, 2);
   for (;;) {
@@ -132,6 +132,10 @@ static int wire_read_message(lua_State *L) {
   return 3;
 }
 
+static int wire_read_message(lua_State *L) {
+  return read_unless_cut_short(L, &check_framer(L)->is_reading, read_message);
+}
+
 static int wire_format_frame(lua_State *L) {
   Framer *framer = check_framer(L);
   Span payload = check_span(L, 3);
@@ -144,8 +148,9 @@ static int wire_format_frame(lua_State *L) {
   luaL_Buffer buffer;
   char *start = luaL_buffinitsize(L, &buffer, payload.size + MAX_FRAME_HEADER_SIZE);
   framer->output = start;
+  errno = 0;
   if (wslay_frame_send(framer->wslay, &frame) != (ssize_t)payload.size)
-    return luaL_error(L, "a WebSocket frame cannot be made");
+    return raise_failure(L, "a WebSocket frame cannot be made");
   luaL_pushresultsize(&buffer, (size_t)(framer->output - start));
   return 1;
 }

@@ -11,6 +11,25 @@ Span check_input(lua_State *L, int argument) {
   return (Span){input.at + offset, input.size - offset};
 }
 
+/* Lua takes these very words, with no position, for its own memory error. */
+int raise_no_memory(lua_State *L) {
+  lua_pushliteral(L, "not enough memory");
+  return lua_error(L);
+}
+
+int raise_failure(lua_State *L, const char *message) {
+  return errno == ENOMEM ? raise_no_memory(L) : luaL_error(L, "%s", message);
+}
+
+int read_unless_cut_short(lua_State *L, bool *is_reading, lua_CFunction read) {
+  check_input(L, 2);
+  if (*is_reading) return raise_no_memory(L);
+  *is_reading = true;
+  int count = read(L);
+  *is_reading = false;
+  return count;
+}
+
 void pile_add(lua_State *L, Pile *pile, Span piece) {
   if (piece.size == 0) return;
   if (pile->capacity - pile->size < piece.size) {

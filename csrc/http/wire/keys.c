@@ -18,15 +18,17 @@ static int return_base64(lua_State *L, const unsigned char *bytes, int size) {
 
 static int wire_new_key(lua_State *L) {
   unsigned char key[KEY_SIZE];
-  if (RAND_bytes(key, sizeof key) != 1) return luaL_error(L, "OpenSSL has no random bytes");
+  errno = 0;
+  if (RAND_bytes(key, sizeof key) != 1) return raise_failure(L, "OpenSSL has no random bytes");
   return return_base64(L, key, sizeof key);
 }
 
 static int wire_answer_key(lua_State *L) {
   const char *text = lua_pushfstring(L, "%s" KEY_SUFFIX, luaL_checkstring(L, 1));
   unsigned char digest[SHA_DIGEST_LENGTH];
+  errno = 0;
   if (SHA1((const unsigned char *)text, strlen(text), digest) == NULL)
-    return luaL_error(L, "OpenSSL has no SHA-1");
+    return raise_failure(L, "OpenSSL has no SHA-1");
   return return_base64(L, digest, sizeof digest);
 }
 

@@ -90,7 +90,7 @@ static int judge_fault(const Parser *parser, llhttp_errno_t fault) {
   return fault == HPE_INVALID_VERSION && is_later ? 505 : 400;
 }
 
-static int parser_read_head(lua_State *L) {
+static int read_head(lua_State *L) {
   Parser *parser = check_object(L);
   Span input = check_input(L, 2);
   if (parser->pile.size == 0) input = skip_empty_lines(input);
@@ -117,10 +117,18 @@ static int parser_read_head(lua_State *L) {
   return 3;
 }
 
+static int wire_read_head(lua_State *L) {
+  return read_unless_cut_short(L, &((Parser *)check_object(L))->is_reading, read_head);
+}
+
+static int wire_read_body(lua_State *L) {
+  return read_unless_cut_short(L, &((Parser *)check_object(L))->is_reading, parser_read_body);
+}
+
 void define_parser(lua_State *L) {
   static const luaL_Reg functions[] = {{"newParser", wire_new_parser},
-                                       {"readHead", parser_read_head},
-                                       {"readBody", parser_read_body},
+                                       {"readHead", wire_read_head},
+                                       {"readBody", wire_read_body},
                                        {NULL, NULL}};
   luaL_newmetatable(L, PARSER_TYPE);
   luaL_setfuncs(L, functions, 1);

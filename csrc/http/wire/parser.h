@@ -29,6 +29,7 @@ typedef struct Parser {
   llhttp_t llhttp;
   Head head;
   Asked asked;
+  bool is_reading;
   Pile pile;      /* the head so far, if it has come in pieces */
   char last_byte; /* of those that `has_plain_lines` has seen */
   uint64_t max_head_size, max_body_size;

@@ -33,7 +33,7 @@ static bool search(lua_State *L, Span path, bool is_escaped, int parameter_count
   if (path.size == 0) return push_route(L, parameter_count);
   int node = lua_gettop(L);
   int piece = node + 1;
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (!lua_checkstack(L, LUA_MINSTACK)) raise_no_memory(L);
   Span rest = skip(path, 1);
   size_t size = count_before(rest, "/");
   push_piece(L, (Span){rest.at, size}, is_escaped);

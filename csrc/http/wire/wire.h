@@ -2,6 +2,7 @@
 #ifndef MICROTASK_WIRE_H
 #define MICROTASK_WIRE_H
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdbool.h>
@@ -29,6 +30,18 @@ INTERNAL void pile_clear(lua_State *L, Pile *pile);
 
 /* [-0, +0, v] The part of a string argument after the offset that is the next argument. */
 INTERNAL Span check_input(lua_State *L, int argument);
+
+/* [-0, +0, v] */
+INTERNAL int raise_no_memory(lua_State *L);
+
+/* [-0, +0, v] For a call of OpenSSL's, before which errno was 0. A lack of memory comes first. */
+INTERNAL int raise_failure(lua_State *L, const char *message);
+
+/*
+ * [-0, +n, e] Calls `read`, whose input is the second argument. A read that runs out of memory has
+ * taken input that it never gave back, so each later read of that object raises the same error.
+ */
+INTERNAL int read_unless_cut_short(lua_State *L, bool *is_reading, lua_CFunction read);
 
 /* The parts of a request's target. The path is "/" if the target has only a host. */
 INTERNAL Span find_authority(Span target);
