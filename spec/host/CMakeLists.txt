@@ -17,10 +17,11 @@ endif()
 target_link_options(copier PRIVATE -Wl,--wrap=malloc,--wrap=realloc)
 
 # These are loaded ahead of any sanitizer's runtime, so they must not need one.
-foreach(name IN ITEMS fake_resolver slow_lookup)
+foreach(name IN ITEMS failing_malloc fake_resolver slow_lookup)
   add_library(${name} MODULE ${name}.c)
   set_target_properties(${name} PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
 endforeach()
+target_include_directories(failing_malloc PRIVATE ${LUA_INCLUDE_DIR})
 
 add_lua_module(primes ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/module/primes.c)
 target_include_directories(primes PRIVATE ${PROJECT_SOURCE_DIR}/csrc/include)
