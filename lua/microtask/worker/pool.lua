@@ -25,7 +25,9 @@ local function onIdle(thread)
   advance()
 end
 
-local function onEnded()
+---@param thread microtask.Thread
+local function onEnded(thread)
+  lowlevel.disown(thread)
   usableCount = usableCount - 1
   advance()
 end
@@ -48,7 +50,7 @@ local function takeThread()
     local thread = Thread.new()
     usableCount, threadCount = usableCount + 1, threadCount + 1
     thread.onIdle, thread.onEnded, thread.onGone = onIdle, onEnded, onGone
-    return thread
+    return lowlevel.own(thread, Thread.close, { endsWith = "state" })
   end
 end
 
