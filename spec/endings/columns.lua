@@ -94,8 +94,11 @@ columns.cancel = {
   rounds = 2,
   run = endOwner(inScope),
   check = function(use)
-    use:expect(use:row().endsWithScope and "closed" or "either")
-    use:close()
+    local row = use:row()
+    use:expect(row.endsWithScope and "closed" or "either")
+    if not row.endsWithScope then
+      use:close()
+    end
   end,
 }
 
@@ -189,7 +192,7 @@ end)
 
 columns["worker-close"] = { seeds = 2, usesWorker = true, run = closeWorker }
 
-columns["worker-error"] = { seeds = 1, usesWorker = true, run = endWorker("fail", type) }
+columns["worker-error"] = { seeds = 1, usesWorker = true, run = endWorker("fail", function() end) }
 
 columns["worker-stop"] = {
   seeds = 1,
@@ -270,6 +273,7 @@ addExit("exit-os-closing", { status = 8, stderr = WORK_LEFT }, function()
   os.exit(8, true)
 end)
 
+-- The frames of a traceback are taken out before the text is matched.
 local TRACEBACK = "^microtask: the script fails\nstack traceback:\n$"
 addExit("exit-error", { status = 1, stderr = TRACEBACK }, function()
   error("the script fails", 0)

@@ -85,8 +85,8 @@ local function runExit(cell)
     require(cell.module)
   end
   -- These are kept where only the state's close can end them.
-  plan.use, plan.held = Use.new(cell, setting), census.leaveFree(cell.freeDescriptors)
   package.loaded["spec.endings.program"] = plan
+  plan.use, plan.held = Use.new(cell, setting), census.leaveFree(cell.freeDescriptors)
   plan.use:hearFailures()
   column.run(plan.use)
 end
