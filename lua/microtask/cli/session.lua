@@ -1,6 +1,7 @@
 -- Running the user's code in a scope that a signal, a failure or `process.exit` cancels.
 
 local command = require("microtask.core").command
+local limitUnwinding = require "microtask.cli.patience"
 local microtask = require "microtask"
 local operations = require "microtask.base.operation"
 local runner = require("microtask.core").runner
@@ -73,7 +74,7 @@ local function note(self, ok, reason, traceback)
   self.hasFailed = true
   self.onFailure(outcome)
   if not (self.stop or self.isNested) then
-    onTimeLimit = require "microtask.cli.patience"(outcome.status, false)
+    onTimeLimit = limitUnwinding(outcome.status, false)
     self.requestStop { status = outcome.status, message = "the script has failed" }
   end
 end
@@ -84,7 +85,7 @@ end
 local function beginStop(self, stop)
   self.stop = stop
   if stop.mustEnd and not onTimeLimit then
-    onTimeLimit = require "microtask.cli.patience"(stop.status, true)
+    onTimeLimit = limitUnwinding(stop.status, true)
   end
   self.removeListener = microtask.on("starvation", function(queue)
     queue:terminate()
