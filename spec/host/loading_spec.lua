@@ -121,6 +121,19 @@ describe("the loader", function()
     end)
   end
 
+  it("finds the trace page's files for a preloaded module, or says that it cannot", function()
+    local source = WAYS["as stripped bytecode"]
+      .. [[
+      local recording = require("microtask.trace").start()
+      recording:stop()
+      print(recording:html():match "^<!%a+ html>" ~= nil)
+      package.path = ""
+      print(select(2, pcall(recording.html, recording)))
+    ]]
+    local expected = "the trace page needs the files of microtask/trace/page/ on package.path"
+    assert.equal("true\n" .. expected .. "\n", outputOf(source))
+  end)
+
   it("leaves the program's own code in a bundle visible", function()
     local source = [[
       local fail = load(bundle, "=all")()

@@ -6,15 +6,24 @@ local modules = require("microtask.core").modules
 local utf8 = require "utf8"
 local words = require "microtask.trace.words"
 
-local FOLDER = debug.getinfo(1, "S").source:match "^@(.*)%.lua$" .. "/"
 local DATA_TAG = '<script id="recording" type="application/json">'
+
+--- The folder lies beside this file. A preloaded module may have a chunk name that is no path.
+---@return string
+local function findFolder()
+  local path = debug.getinfo(1, "S").source:match "^@(.*page%.lua)$"
+    or package.searchpath("microtask.trace.page", package.path)
+    or error("the trace page needs the files of microtask/trace/page/ on package.path", 0)
+  return path:sub(1, -#".lua" - 1) .. "/"
+end
 
 --- A host that has embedded the library has these files in memory.
 ---@param name string
 ---@return string
 local function readPart(name)
-  local embedded = (modules.shared.embeddedFiles or {})[FOLDER .. name]
-  local file <close> = not embedded and assert(require("io").open(FOLDER .. name, "rb"))
+  local path = findFolder() .. name
+  local embedded = (modules.shared.embeddedFiles or {})[path]
+  local file <close> = not embedded and assert(require("io").open(path, "rb"))
   return embedded or file and file:read "a"
 end
 
