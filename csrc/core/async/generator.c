@@ -171,9 +171,7 @@ static void list_with_own_realm(lua_State *L, const Runtime *rt, Index generator
   node_push_context(L, rt, generator);
   replace_with_user_value(L, CONTEXT_REALM);
   replace_with_user_value(L, REALM_GENERATORS);
-  lua_pushvalue(L, generator);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  set_add(L, generator);
   lua_pop(L, 1);
 }
 

@@ -15,9 +15,7 @@ void scope_take_listener(lua_State *L, Runtime *rt, Index listener) {
   lua_settop(L, index);
   replace_with_user_value(L, CONTEXT_SCOPE);
   if (replace_with_user_value(L, SCOPE_LISTENERS) == LUA_TTABLE) {
-    lua_pushvalue(L, listener);
-    lua_pushnil(L);
-    lua_rawset(L, -3);
+    set_remove(L, listener);
   }
   lua_pop(L, 1);
 }
@@ -145,9 +143,7 @@ static bool add_to_set(lua_State *L, Runtime *rt, Index index, Index listener) {
   if (scope->work == 0 || member_is_cancelled(L, rt, listener)) return false;
   /* A finalizer may have made the set in the meantime. */
   if (lua_getiuservalue(L, index, SCOPE_LISTENERS) == LUA_TNIL) lua_pop(L, 1);
-  lua_pushvalue(L, listener);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  set_add(L, listener);
   lua_setiuservalue(L, index, SCOPE_LISTENERS);
   scope->has_listeners = true;
   return true;

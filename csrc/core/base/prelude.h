@@ -55,6 +55,20 @@ static inline bool try_to_push_list(lua_State *L, lua_Integer size) {
   return false;
 }
 
+/* [-0, +0, m] Makes a value a key of the table on top. Runs no finalizer. */
+static inline void set_add(lua_State *L, Index value) {
+  lua_pushvalue(L, value);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -3);
+}
+
+/* [-0, +0, -] */
+static inline void set_remove(lua_State *L, Index value) {
+  lua_pushvalue(L, value);
+  lua_pushnil(L);
+  lua_rawset(L, -3);
+}
+
 /* [-0, +1, -] Pushes a user value and returns its index. */
 HOT Index push_user_value(lua_State *L, Index owner, int slot) {
   lua_getiuservalue(L, owner, slot);

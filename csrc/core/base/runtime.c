@@ -44,9 +44,7 @@ lua_State *new_root_stack(lua_State *L, const Runtime *rt, Root root, int slots)
 
 void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value) {
   push_root(L, rt, set);
-  lua_pushvalue(L, value);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  set_add(L, value);
   lua_pop(L, 1);
 }
 

@@ -92,7 +92,8 @@ static int call_bound(lua_State *L) {
   return lua_gettop(L);
 }
 
-void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function) {
+/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
+static void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function) {
   lua_pushlightuserdata(L, &edit_context_state(rt)->wrapper_mark);
   push_closure(L, rt, function, WRAPPER_MARK - 1);
 }

@@ -22,9 +22,6 @@ INTERNAL void realm_remember_closed(lua_State *L, Runtime *rt, lua_Integer id);
 /* [-1, +0, -] Sets the closed realm that such functions then belong to. */
 INTERNAL void realm_set_closed_stand_in(lua_State *L, Runtime *rt);
 
-/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
-INTERNAL void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function);
-
 /* [-0, +1, m] Pushes a wrapper that belongs to the callable's realm. With none, that upvalue is
  * nil. */
 INTERNAL void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index callable);

@@ -99,9 +99,7 @@ void failure_push_last_raised(lua_State *L, Runtime *rt) {
 
 void failure_forget_raised(lua_State *L, const Runtime *rt, Index thread) {
   push_root(L, rt, ROOT_RAISED_IN_CALL);
-  lua_pushvalue(L, thread);
-  lua_pushnil(L);
-  lua_rawset(L, -3);
+  set_remove(L, thread);
   lua_pop(L, 1);
 }
 

@@ -61,7 +61,8 @@ static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
   return is_visible;
 }
 
-void frames_add(lua_State *L, Runtime *rt, Index lines, Index index, const char *heading) {
+/* [-0, +0, m] Adds the user's frames of a failure, after `heading` unless they come first. */
+static void frames_add(lua_State *L, Runtime *rt, Index lines, Index index, const char *heading) {
   const Failure *failure = lua_touserdata(L, index);
   bool needs_heading = lua_rawlen(L, lines) > 0;
   reserve_stack(L, 0);

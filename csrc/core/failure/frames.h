@@ -6,11 +6,7 @@
 
 #define AWAITED "awaited at"
 
-/* [-0, +0, m] Adds the user's frames of a failure, after `heading` unless they come first. */
-INTERNAL void frames_add(lua_State *L, Runtime *rt, Index lines, Index failure,
-                         const char *heading);
-
-/* [-0, +0, m] The same for a thread's stack from `level` on. */
+/* [-0, +0, m] Adds the user's frames from `level` on, after `heading` unless they come first. */
 INTERNAL void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_State *thread,
                                 int level, const char *heading);
 

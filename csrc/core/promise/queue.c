@@ -25,12 +25,10 @@ void queues_open(lua_State *L, Runtime *rt) {
 
 static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
   push_root(L, rt, ROOT_GROWN_QUEUES);
-  lua_pushvalue(L, queue);
   if (is_grown)
-    lua_pushboolean(L, true);
+    set_add(L, queue);
   else
-    lua_pushnil(L);
-  lua_rawset(L, -3);
+    set_remove(L, queue);
   lua_pop(L, 1);
 }
 

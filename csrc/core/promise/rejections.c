@@ -15,26 +15,29 @@ static void append_to_root(lua_State *L, Runtime *rt, Root list, lua_Integer *co
   lua_pop(L, 1);
 }
 
+lua_Integer rejections_skip_handled(lua_State *L, lua_Integer after, lua_Integer last) {
+  lua_Integer kept = after;
+  for (lua_Integer i = after + 1; i <= last; i++) {
+    lua_rawgeti(L, -1, i);
+    if (node_at(L, -1)->is_handled)
+      lua_pop(L, 1);
+    else
+      lua_rawseti(L, -2, ++kept);
+  }
+  for (lua_Integer i = kept + 1; i <= last; i++) {
+    lua_pushnil(L);
+    lua_rawseti(L, -2, i);
+  }
+  lua_pop(L, 1);
+  return kept;
+}
+
 /* [-0, +0, -] Most rejections are caught at once. A long drain must not keep them all alive. */
 static void forget_handled(lua_State *L, Runtime *rt) {
   PromiseState *state = edit_promise_state(rt);
   push_root(L, rt, ROOT_REJECTED);
-  Index list = lua_gettop(L);
-  lua_Integer kept = 0;
-  for (lua_Integer i = 1; i <= state->rejected_count; i++) {
-    lua_rawgeti(L, list, i);
-    if (node_at(L, -1)->is_handled)
-      lua_pop(L, 1);
-    else
-      lua_rawseti(L, list, ++kept);
-  }
-  for (lua_Integer i = kept + 1; i <= state->rejected_count; i++) {
-    lua_pushnil(L);
-    lua_rawseti(L, list, i);
-  }
-  lua_pop(L, 1);
-  state->rejected_count = kept;
-  state->rejected_limit = 2 * kept;
+  state->rejected_count = rejections_skip_handled(L, 0, state->rejected_count);
+  state->rejected_limit = 2 * state->rejected_count;
 }
 
 void rejections_track(lua_State *L, Runtime *rt, Index promise) {

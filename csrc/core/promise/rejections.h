@@ -36,4 +36,7 @@ INTERNAL void rejections_track_first(lua_State *L, Runtime *rt);
 INTERNAL lua_Integer rejections_take(lua_State *L, Runtime *rt);
 INTERNAL lua_Integer rejections_take_handled_late(lua_State *L, Runtime *rt);
 
+/* [-1, +0, -] Drops the handled ones from that part of the list on top, and returns its new end. */
+INTERNAL lua_Integer rejections_skip_handled(lua_State *L, lua_Integer after, lua_Integer last);
+
 #endif

@@ -15,9 +15,7 @@ void checkpoint_keep(lua_State *L, Runtime *rt, Index value) {
     lua_newtable(L);
   else
     push_root(L, rt, ROOT_KEPT);
-  lua_pushvalue(L, value);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  set_add(L, value);
   set_root(L, rt, ROOT_KEPT);
   edit_run_state(rt)->has_kept = true;
 }

@@ -106,21 +106,11 @@ static void take_from_batch(lua_State *L, Runtime *rt) {
   if (run_state(rt)->batch_next >= run_state(rt)->batch_size) clear_root(L, rt, ROOT_BATCH);
 }
 
-/* [-0, +0, m] After a report has raised, the rest of its batch may have been handled. */
+/* [-0, +0, -] After a report has raised, the rest of its batch may have been handled. */
 static void skip_handled(lua_State *L, Runtime *rt) {
   RunState *state = edit_run_state(rt);
   push_root(L, rt, ROOT_BATCH);
-  Index batch = lua_gettop(L);
-  lua_Integer size = state->batch_next;
-  for (lua_Integer i = state->batch_next + 1; i <= state->batch_size; i++) {
-    lua_rawgeti(L, batch, i);
-    if (node_at(L, -1)->is_handled)
-      lua_pop(L, 1);
-    else
-      lua_rawseti(L, batch, ++size);
-  }
-  state->batch_size = size;
-  lua_pop(L, 1);
+  state->batch_size = rejections_skip_handled(L, state->batch_next, state->batch_size);
 }
 
 /* As in Node, jobs that the `rejectionHandled` listeners queue do not hold back this pass's

@@ -71,9 +71,7 @@ static void list_with_realm(lua_State *L, Index task) {
     if (lua_getiuservalue(L, realm, REALM_TIMERS) == LUA_TNIL) lua_pop(L, 1);
     set_user_value(L, realm, REALM_TIMERS, lua_gettop(L));
   }
-  lua_pushvalue(L, task);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  set_add(L, task);
   lua_settop(L, realm - 1);
 }
 
@@ -81,9 +79,7 @@ static void list_with_realm(lua_State *L, Index task) {
 static void strike_from_realm(lua_State *L, Index task) {
   push_realm_of_task(L, task);
   if (replace_with_user_value(L, REALM_TIMERS) == LUA_TTABLE) {
-    lua_pushvalue(L, task);
-    lua_pushnil(L);
-    lua_rawset(L, -3);
+    set_remove(L, task);
   }
   lua_pop(L, 1);
 }
