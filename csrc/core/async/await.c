@@ -89,15 +89,13 @@ HOT bool schedule_resume(lua_State *L, Runtime *rt, const Activation *active, No
   return true;
 }
 
-/* Until `schedule_resume` lists the call, its input must be anything but OUTCOME_PENDING, which
- * means "listed". */
+/* An input of OUTCOME_PENDING would mean that the call is already on a promise's list. */
 HOT void prepare_to_resume(Node *call) {
   call->role = ROLE_RESUME;
   call->input = OUTCOME_NO_VALUE;
 }
 
-/* [-0, +0, m] Whether an await needs no context in its frame, and cannot be late. Enrols the call.
- */
+/* [-0, +0, m] Enrols the call, if it is in its own context and not cancelled, and says if so. */
 HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
   const Context *context = current_context(rt);
   if (UNLIKELY(context != active->context)) return false;

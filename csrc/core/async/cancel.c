@@ -108,7 +108,7 @@ void cancel_again(lua_State *L, Runtime *rt, Index scope) {
   lua_pop(L, 1);
 }
 
-/* If only its realm has closed, and its scope goes on, it is just removed. */
+/* Calls a listener. If its realm has closed but its scope is not cancelled, only removes it. */
 static void tell_listener(lua_State *L, Runtime *rt, Index member, Index failure) {
   node_push_context(L, rt, member);
   replace_with_user_value(L, CONTEXT_SCOPE);

@@ -72,7 +72,7 @@ static int run_generator(lua_State *L) {
   return await_result(L, LUA_OK, 0);
 }
 
-/* Stands in for the body when a generator that is not running is closed. */
+/* Runs in place of the body when a generator that has not started, or has ended, is closed. */
 static int run_nothing(lua_State *L) {
   return await_result(L, LUA_OK, 0);
 }
@@ -164,8 +164,7 @@ static void enter_context_of(lua_State *L, Runtime *rt, Index generator, Index r
   context_enter(L, rt);
 }
 
-/* [-0, +0, m] A paused generator is nobody's member, so its realm must know it in order to unwind
- * it. */
+/* [-0, +0, m] No scope lists a paused generator, so its realm must, in order to unwind it. */
 static void list_with_own_realm(lua_State *L, const Runtime *rt, Index generator) {
   if (!node_at(L, generator)->needs_routing) return;
   node_push_context(L, rt, generator);

@@ -22,7 +22,7 @@ static bool only_repeats(lua_State *L, Runtime *rt, Index reason, Index failure,
   return repeats;
 }
 
-/* [-1, +0, m] Weighs a cancellation that the promise was part of. */
+/* [-1, +0, m] Compares the reason with that of a cancellation, whose failure is on top. */
 static Relevance compare_with_cancellation(lua_State *L, Runtime *rt, Index reason,
                                            Relevance so_far) {
   bool is_same = only_repeats(L, rt, reason, lua_gettop(L), MAX_AGGREGATE_DEPTH);

@@ -9,7 +9,7 @@
 #define SMALL_TABLE 2
 #define MAX_SPARE_TABLES 256
 
-/* Each scope on the way is pointed at its grandparent, so that long chains do not stay long. */
+/* Each scope on the way is pointed at its grandparent, so that the next search is shorter. */
 Scope *scope_find_owner(lua_State *L) {
   while (scope_has_passed_on(lua_touserdata(L, -1))) {
     lua_getiuservalue(L, -1, SCOPE_PARENT);

@@ -58,8 +58,7 @@ HOT bool can_start_directly(const Runtime *rt, int count) {
          (async_state(rt)->active == NULL || async_state(rt)->active->nesting < MAX_NESTING);
 }
 
-/* [-0, +1, m] Pushes a coroutine that will call `callable` with the values from `first` to `last`.
- */
+/* [-0, +1, m] Pushes a coroutine that will call `callable` with the values `first` to `last`. */
 HOT lua_State *push_loaded_thread(lua_State *L, Runtime *rt, Node *call, int callable, Index first,
                                   Index last) {
   lua_State *thread = push_body_thread(L, rt, call);

@@ -67,8 +67,7 @@ static int push_members(lua_State *L, Index scope) {
   return count;
 }
 
-/* [-0, +2, -] Pushes a member of a list and its coroutine. Returns the member if that was left off.
- */
+/* [-0, +2, -] Pushes a member and its coroutine. Returns the member if that is unlisted. */
 static Node *push_unlisted(lua_State *L, Index members, int position) {
   lua_rawgeti(L, members, position);
   Node *call = node_at(L, -1);

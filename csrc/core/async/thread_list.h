@@ -1,15 +1,15 @@
 /*
  * How `inspect` finds every suspended call. Each coroutine goes on a weak list when it is made,
- * which costs a call nothing once the coroutine is pooled. A crowded scope lists its calls anyway,
- * so to save the second entry their coroutines are left off, and the scope is noted instead.
+ * which costs a call nothing once the coroutine is pooled. A scope with many members is called
+ * crowded. It lists its calls anyway, so to save memory their coroutines stay unlisted, and the
+ * scope itself is noted instead.
  */
 #ifndef MICROTASK_THREAD_LIST_H
 #define MICROTASK_THREAD_LIST_H
 
 #include "scope.h"
 
-/* [-0, +0, m] Hears of the new coroutine on top. `call` is NULL unless it will join the current
- * scope. */
+/* [-0, +0, m] Lists the new coroutine on top, unless `call` is about to join a crowded scope. */
 INTERNAL void thread_list_note_new(lua_State *L, Runtime *rt, Node *call);
 
 /* [-0, +0, m] Adds the coroutine on top, which was left off for `call`. Runs no finalizer. */

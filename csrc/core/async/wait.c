@@ -10,9 +10,10 @@
 #define LATE_DELAY_MS 1
 
 /*
- * [-0, +0, -] Whether a cancelled member should go on waiting for `source`. It waits only for calls
- * that started after it. So a callee finishes its clean-up before its caller does, and two calls
- * can never wait for each other.
+ * [-0, +0, -] Whether a cancelled member should go on waiting for `source`. It waits for a shield,
+ * and for cancelled work that is still cleaning up. Of calls, it waits only for those that started
+ * after it. So a callee finishes before its caller does, and two calls can never wait for each
+ * other.
  */
 static bool is_worth_waiting_for(lua_State *L, const Runtime *rt, Index member, Index source) {
   const Node *node = node_at(L, source);
@@ -44,7 +45,7 @@ void wait_delay(lua_State *L, Runtime *rt, lua_CFunction action, Index subject) 
   lua_pop(L, 1);
 }
 
-/* A completed operation or shield has a result that must not be lost, and no reason to give. */
+/* Waiting for a pending source lets the loop turn, and a finished result must not be lost. */
 static bool needs_no_delay(const Node *source) {
   if (source->outcome == OUTCOME_PENDING) return true;
   return source->outcome != OUTCOME_REJECTED &&

@@ -29,8 +29,7 @@ HOT int call_without_await(lua_State *L, Runtime *rt, int n, int results, int ha
   return status;
 }
 
-/* [-(n+1), +(results|1), -] The same for jobs, tasks and realm calls, which are not the top level.
- */
+/* [-(n+1), +(results|1), -] The same for a job, a task or a realm call, which adds to `depth`. */
 HOT int call_below_top_level(lua_State *L, Runtime *rt, int n, int results, int handler,
                              const char *what) {
   rt->depth++;

@@ -13,8 +13,7 @@ INTERNAL void push_error(lua_State *L, Runtime *rt, const char *name, const char
 /* [-1, +1, m] Replaces a message with an error. */
 INTERNAL void make_error(lua_State *L, Runtime *rt, const char *name);
 
-/* [-0, +1, m] Pushes any reason as text, less any traceback that was set. A broken `__tostring`
- * cannot make it raise. */
+/* [-0, +1, m] Pushes any reason as text, without a traceback, even if its `__tostring` fails. */
 INTERNAL const char *push_description(lua_State *L, Runtime *rt, Index reason);
 
 /* [-0, +0, -] */

@@ -21,9 +21,9 @@ INTERNAL bool is_library_code(const Runtime *rt, const lua_Debug *info);
 INTERNAL bool is_library_function(lua_State *L, const Runtime *rt, Index value);
 
 /*
- * [-0, +0, -] For a debug hook that wants to raise: whether to let one more instruction run,
- * because the library is changing something that other code shares. `put_off` counts how often it
- * has.
+ * [-0, +0, -] Whether a debug hook that wants to raise should let one more instruction run first.
+ * The library's code may be half way through changing something that other code shares. `put_off`
+ * counts the instructions that have been allowed, of which there is a limit.
  */
 INTERNAL bool library_puts_off_stop(lua_State *L, const Runtime *rt, lua_Debug *frame,
                                     int *put_off);

@@ -16,8 +16,7 @@ INTERNAL void slot_map_trim(lua_State *L, SlotMap *map, Index owner, int slot);
 INTERNAL void slot_map_append_to(lua_State *L, const SlotMap *map, Index table, Index list,
                                  int *count);
 
-/* [-0, +0, m] For the table on top. Returns the value's place, which is never 0. Runs no finalizer.
- */
+/* [-0, +0, m] Adds to the table on top, and returns a place that is not 0. Runs no finalizer. */
 HOT int slot_map_add(lua_State *L, SlotMap *map, Index value) {
   int place = map->first_free;
   if (place == 0) {

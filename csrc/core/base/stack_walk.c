@@ -19,8 +19,7 @@ static int find_protected_calls(lua_State *fresh) {
   return 0;
 }
 
-/* The program may have replaced its own globals, so they are read from a state that it never saw.
- */
+/* The program may have replaced `pcall` and `xpcall`, so they are read from a new state. */
 void stack_walk_open(lua_State *L, Runtime *rt) {
   lua_State *fresh = luaL_newstate();
   if (fresh != NULL) {
@@ -117,8 +116,7 @@ static int return_error(lua_State *L) {
   return 1;
 }
 
-/* [-0, +0, -] Makes sure that the nearest message handler is harmless. Returns false if it cannot.
- */
+/* [-0, +0, -] Replaces the nearest `xpcall`'s handler with one that does nothing, if it can. */
 static bool disarm_handler(lua_State *L, const Runtime *rt) {
   enum { HANDLER = 2 }; /* `xpcall` leaves its handler where it got it. */
   lua_Debug frame;

@@ -46,8 +46,7 @@ INTERNAL bool is_under_script(lua_State *L);
  */
 INTERNAL int raise_past_handler(lua_State *L, Runtime *rt);
 
-/* [-1, +1, -] Replaces a caught error with the one that `raise_past_handler` meant, if they differ.
- */
+/* [-1, +1, -] Replaces a caught error with the one that `raise_past_handler` was given. */
 INTERNAL void restore_raised_error(lua_State *L, Runtime *rt);
 
 /* [-0, +0, -] For when that error has been dealt with. */

@@ -25,8 +25,7 @@ INTERNAL int check_choice(lua_State *L, Argument argument, const char *const cho
 /* [-?, +n, e] Makes an optional table the last argument, and pushes each of its named fields. */
 INTERNAL void push_options(lua_State *L, Argument argument, const char *const names[]);
 
-/* Raises if an argument that is left over is a plain table with fields, which is meant as options.
- */
+/* Raises if an extra argument is a plain table with fields, which the caller means as options. */
 INTERNAL void check_no_options(lua_State *L, Argument argument);
 
 /* Any number but NaN. */

@@ -1,5 +1,4 @@
-/* The module `microtask.core`: one table for each purpose, so that a Lua module takes only what it
- * needs. */
+/* The module `microtask.core`. It has a table for each purpose, so a module takes just one. */
 #include "../../include/microtask.h"
 #include "../base/library_code.h"
 #include "../loop/loop.h"

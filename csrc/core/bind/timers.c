@@ -173,8 +173,7 @@ void bind_timers(lua_State *L, Runtime *rt) {
   define_type(L, rt, TYPE_TASK, "Handle", methods, metamethods);
 }
 
-/* [-1, +0, v] Takes `realClock` off the stack, which leaves the arguments of the public function.
- */
+/* [-1, +0, v] Removes `realClock`, which leaves the arguments of the public function. */
 static void remove_real_clock(lua_State *L, const char *method) {
   if (!lua_rawequal(L, 1, lua_upvalueindex(2)))
     luaL_error(L, "calling '%s' on bad self (realClock expected): call it with a colon", method);

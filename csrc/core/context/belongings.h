@@ -5,8 +5,9 @@
 #include "realm_record.h"
 
 /*
- * [-0, +1, m] Pushes a wrapper that calls a listener in its own realm, or else in the one of now,
- * unless that has closed. So what it opens is never taken for the realm's that caused its event.
+ * [-0, +1, m] Pushes a wrapper that calls a listener in the listener's own realm, or else in the
+ * one that is current now. So what the listener opens never belongs to the realm that caused the
+ * event. Once that realm has closed, the wrapper does nothing.
  */
 INTERNAL void realm_push_listener(lua_State *L, Runtime *rt, Index callable);
 

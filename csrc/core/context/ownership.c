@@ -183,8 +183,7 @@ static void unwrap(lua_State *L, const Runtime *rt, int upvalue) {
   lua_settop(L, function);
 }
 
-/* [-1, +1, -] Replaces a value with its `__call`, if it has one. `luaL_getmetafield` might run a
- * finalizer. */
+/* [-1, +1, -] Replaces a value with its `__call`, if it has one. Runs no finalizer. */
 static bool follow_call(lua_State *L, const Runtime *rt) {
   if (!lua_getmetatable(L, -1)) return false;
   push_root(L, rt, ROOT_CALL);

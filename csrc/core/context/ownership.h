@@ -22,8 +22,7 @@ INTERNAL void realm_remember_closed(lua_State *L, Runtime *rt, lua_Integer id);
 /* [-1, +0, -] Sets the closed realm that such functions then belong to. */
 INTERNAL void realm_set_closed_stand_in(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Pushes a wrapper that belongs to the callable's realm. With none, that upvalue is
- * nil. */
+/* [-0, +1, m] Pushes a wrapper with the callable's realm, or with nil if that has none. */
 INTERNAL void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index callable);
 
 /* [-0, +1, m] Pushes a wrapper of `callable` that belongs to the realm. */

@@ -4,9 +4,7 @@
 
 #include "../base/runtime.h"
 
-/* [-1, +1, m] Replaces a tracer's listener with one that gives it what
- * `lua/microtask/types/core.lua` lists.
- */
+/* [-1, +1, m] Wraps a tracer's listener, to give it the details that `types/core.lua` lists. */
 INTERNAL void steps_add_details(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes what to give `observe_after`. */

@@ -4,8 +4,7 @@
 
 #include "../base/runtime.h"
 
-/* [-0, +1, m] Pushes a list of `microtask.WaitingCall`, which `lua/microtask/types/core.lua`
- * describes. */
+/* [-0, +1, m] Pushes a list of `microtask.WaitingCall`, which `types/core.lua` describes. */
 INTERNAL void waiting_push_calls(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes a `microtask.ScopeFacts`. */

@@ -23,7 +23,7 @@ void failure_wrap(lua_State *L) {
   new_failure(L, 0);
 }
 
-/* What lies below a job or a task only waits for it, and has no part in its failure. */
+/* The frames below a job or a task belong to the code that runs the loop, and are left out. */
 static int count_frames(const Runtime *rt, lua_State *thread, int level) {
   bool may_have_boundary = rt->depth > 0 && thread == rt->main_thread;
   lua_Debug frame;
@@ -111,10 +111,10 @@ int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call) {
 }
 
 /*
- * [-0, +0, -] Whether a reason that is given anew, as to `reject`, is the one that an await last
- * raised here. Equal strings prove nothing, and one object may stand for many failures, as
- * NOT_FOUND would. So it must be an object that has come from another coroutine, and this is
- * believed once for a chain.
+ * [-0, +0, -] Whether a reason that is given to `reject`, say, is the one that an await last raised
+ * here, so that its earlier frames belong in the traceback. Equal strings prove nothing, and one
+ * object, such as a constant NOT_FOUND, may be raised many times. So the reason must be an object
+ * that was raised in another coroutine, and a chain of failures may have only one such link.
  */
 static bool may_be_passed_on(lua_State *L, Index raised, Index reason) {
   const Failure *failure = failure_at(L, raised);
@@ -154,8 +154,7 @@ void failure_from_error(lua_State *L, Runtime *rt) {
   set_for_thread(L, rt, ROOT_CAUGHT);
 }
 
-/* [-0, +0, -] Whether the error has left code that can await, or comes straight from the runtime.
- */
+/* [-0, +0, -] Whether the error comes from code that can await, or straight from the runtime. */
 static bool may_come_from_await(lua_State *L, const Runtime *rt) {
   lua_Debug frame;
   if (rt->await_blocker == NULL) return true;

@@ -56,7 +56,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   lua_settop(L, index - 1);
 }
 
-/* [-0, +0, e] Whoever steers the loop gets no say between ticks, and so could never end them. */
+/* [-0, +0, e] A steered loop does not pause between ticks, so it needs a limit on them. */
 static void limit_steered_ticks(lua_State *L, Runtime *rt) {
   enum { MAX_TICKS = 1000000 };
   if (++edit_loop_state(rt)->steering.tick_count < MAX_TICKS) return;

@@ -85,7 +85,8 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
   bool ok = run_below_top_level(L, rt, body, turn, 0);
   loop->script_scope = NULL;
-  /* What a top-level await lets run is part of the paused task. A host's own work is not. */
+  /* Code after a top-level await counts as part of the paused task, but work by the host does not.
+   */
   if (loop->is_timing && !run_state(rt)->top_level_woken) loop->left_at = program_now(rt);
   return ok;
 }

@@ -21,8 +21,7 @@ INTERNAL int drive_await(lua_State *L, Runtime *rt);
 /* The rest of `run`, whose stack is empty or holds the promise of its function. */
 INTERNAL int drive_run(lua_State *L, Runtime *rt);
 
-/* [-0, +0, e] Returns the ms until more is due, or -1 if the loop is idle. A budget may be
- * HUGE_VAL. */
+/* [-0, +0, e] Returns the ms until more is due, or -1 if idle. The budget may be HUGE_VAL. */
 INTERNAL double drive_step(lua_State *L, Runtime *rt, double budget_ms);
 
 /* [-0, +0, e] Drains without beginning a turn. With `ends_turn`, also finishes a paused one. */

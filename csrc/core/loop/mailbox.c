@@ -25,8 +25,7 @@ void mailbox_hold(Mailbox *mailbox) {
   shared_add(&mailbox->holders, 1);
 }
 
-/* The loop may be waiting for this holder. The lock keeps the wakeup open until it has been sent.
- */
+/* The loop may be waiting for this holder. The lock keeps the wakeup open while it is sent. */
 void mailbox_release(Mailbox *mailbox) {
   mutex_lock(mailbox->lock);
   bool is_last = shared_add(&mailbox->holders, -1) == 1;

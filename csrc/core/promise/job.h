@@ -78,8 +78,7 @@ HOT bool can_enqueue_directly(const Runtime *rt, const Node *job) {
   return default_queue_is_open(rt) && !(job->needs_routing && promise_state(rt)->has_other_queues);
 }
 
-/* [-1, +0, -] Adds the job on top of any thread's stack to the default queue, which must be open.
- */
+/* [-1, +0, -] Moves the job on top of any thread to the default queue, which must be open. */
 HOT void job_enqueue_directly(lua_State *L, Runtime *rt) {
   lua_xmove(L, promise_state(rt)->ring_stack, 1);
   ring_push(promise_state(rt)->ring_stack, &default_queue(rt)->ring, 1);

@@ -185,8 +185,7 @@ static inline void node_set_context(lua_State *L, Node *node, int number) {
   lua_setiuservalue(L, -2, number);
 }
 
-/* [-0, +(1|2), -] Leaves the context that a node was made in on top. It must not be the default
- * one. */
+/* [-0, +(1|2), -] Leaves a node's context on top. That must not be the default one. */
 HOT Context *node_get_context(lua_State *L, const Runtime *rt, Index index, const Node *node) {
   if (node->context_slot != CONTEXT_IN_METATABLE) {
     lua_getiuservalue(L, index, (int)node->context_slot);

@@ -98,7 +98,7 @@ static void after_settling(lua_State *L, Runtime *rt, Index index, const Node *p
   if (rt->features & FEATURE_OBSERVED) observe_settled(L, rt, index);
 }
 
-/* [-1, +0, m] Cancellation can settle a promise ahead of its resolver, which then has no say. */
+/* [-1, +0, m] Does nothing to a promise that a cancellation has already settled. */
 HOT void settle(lua_State *L, Runtime *rt, Index index, Node *promise, Outcome outcome) {
   if (UNLIKELY(promise->outcome != OUTCOME_PENDING)) {
     lua_pop(L, 1);
@@ -119,8 +119,7 @@ void promise_settle(lua_State *L, Runtime *rt, Index promise, Outcome outcome) {
   settle(L, rt, promise, node_at(L, promise), outcome);
 }
 
-/* [-0, +0, -] The library rejects, with the failure on top, on behalf of whoever made the promise.
- */
+/* [-0, +0, -] Gives the failure on top the promise's context, if only the library raised it. */
 static void place_unless_users(lua_State *L, const Runtime *rt, Index promise) {
   Index failure = lua_gettop(L);
   if (node_push_context(L, rt, promise)->has_locals && !failure_is_users(L, rt, failure))

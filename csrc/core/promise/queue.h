@@ -15,7 +15,7 @@ enum {
 
 struct Queue {
   Ring ring;
-  lua_Integer budget;   /* jobs that the drain may run before it next looks up */
+  lua_Integer budget;   /* jobs that the drain may run before it next checks for a pause */
   lua_Integer finished; /* jobs ever run */
   Policy policy;
   int running_scopes, suppressions;
@@ -53,8 +53,7 @@ INTERNAL void queue_push(lua_State *L, Runtime *rt, Index queue, Index job);
 INTERNAL void queue_add_empty_jobs(lua_State *L, Runtime *rt, uint32_t count);
 INTERNAL void queue_pass_empty_jobs(lua_State *L, Queue *queue, Index ring);
 
-/* [-0, +0, -] Lets go of the jobs that have run. It follows each batch of jobs, and for the default
- * queue each collection too. */
+/* [-0, +0, -] Clears the slots of the jobs that have run, so that they can be collected. */
 INTERNAL void queue_sweep(lua_State *L, Index queue);
 
 /* [-0, +0, m] Lets the rejections that an empty queue has held be reported. */

@@ -116,8 +116,7 @@ void reaction_run_handler(lua_State *L, Runtime *rt, Index job, Node *node, Inde
   promise_resolve_node(L, rt, job, node, lua_gettop(L) - below_results);
 }
 
-/* [-0, +(0|1), -] Pushes the promise's only reaction, if that can take the value above it right
- * now. */
+/* [-0, +(0|1), -] Pushes the promise's only reaction, if that could be the next job. */
 HOT Node *push_next_in_chain(lua_State *L, const Runtime *rt, Index index, const Node *promise,
                              Queue *queue) {
   if (promise->reactions != REACTIONS_ONE || queue->ring.size > 0 ||

@@ -147,8 +147,7 @@ bool reactions_prepare_removal(lua_State *L, Index promise, Index reaction) {
   return is_listed(L, promise, reaction);
 }
 
-/* [-0, +1, -] Pushes the node before `reaction`, or else nil, and empties its entry in the index.
- */
+/* [-0, +1, -] Pushes the node before `reaction`, or nil, and empties its entry in the index. */
 static void take_newer(lua_State *L, Index promise, Index reaction) {
   if (!is_indexed(L, promise)) {
     search_for_newer(L, promise, reaction, SIZE_MAX);

@@ -31,8 +31,7 @@ INTERNAL void rejections_handled_late(lua_State *L, Runtime *rt, Index promise);
 /* [-1, +0, m] Tracks the list of rejections on top, which are older than all the others. */
 INTERNAL void rejections_track_first(lua_State *L, Runtime *rt);
 
-/* [-0, +1, m] Each pushes a list that awaits reports, begins a new one, and returns the old length.
- */
+/* [-0, +1, m] Each pushes a list that awaits reports, returns its length, and starts another. */
 INTERNAL lua_Integer rejections_take(lua_State *L, Runtime *rt);
 INTERNAL lua_Integer rejections_take_handled_late(lua_State *L, Runtime *rt);
 

@@ -32,8 +32,7 @@ HOT Outcome check_voided(lua_State *L, Outcome outcome) {
   return is_voided ? OUTCOME_REJECTED : outcome;
 }
 
-/* After a receipt, a time limit waits for two instructions, so that `await` and `<close>` get it.
- */
+/* Has a time limit wait two instructions, so that a permit can reach its `<close>` variable. */
 static inline void receipt_begin_grace(Runtime *rt) {
   edit_promise_state(rt)->receipt_grace = 2;
 }

@@ -42,8 +42,7 @@ static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
   lua_settop(L, timers - 1);
 }
 
-/* Its argument is a closed realm's scope. What other realms have running inside that is left alone.
- */
+/* Its argument is a closed realm's scope. The work of other realms inside it is left alone. */
 static int drop_unfinished(lua_State *L) {
   int count = 0;
   reserve_stack(L, 0);
@@ -137,8 +136,7 @@ static int stop_work(lua_State *L) {
   return 0;
 }
 
-/* Its argument is the realm. It comes second, so that a read is cancelled before its stream closes.
- */
+/* Its argument is the realm. It runs second, so a read is cancelled before its stream closes. */
 static int release_resources(lua_State *L) {
   reserve_stack(L, 0);
   run_closers(L, runtime_find(L), 1);

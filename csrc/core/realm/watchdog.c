@@ -74,7 +74,7 @@ static bool is_overdue(const Runtime *rt) {
 
 static void check_time(lua_State *L, lua_Debug *frame);
 
-/* Has a thread look up from its work now and then, or at every instruction if it must stop. */
+/* Has a thread check the time now and then, or at every instruction if it must stop. */
 static void watch(lua_State *thread, Runtime *rt, bool must_stop) {
   HookRequest request = {.callback = check_time,
                          .mask = LUA_MASKCOUNT | LUA_MASKCALL,

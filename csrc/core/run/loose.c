@@ -38,9 +38,10 @@ static const void *line_of(lua_State *L, const Runtime *rt, Index promise) {
 }
 
 /*
- * [-0, +?, m] Lua does not say which variables are to be closed, so any value that could be is
- * taken for one. Three could do nothing that shows: a promise, a restorer, and the channel in whose
- * `line` the call waits, since whoever can see that channel keeps the call alive.
+ * [-0, +?, m] Lua does not say which variables are to be closed, so any value with `__close` counts
+ * as one. Closing three kinds of value has no effect that a program could see: a promise, a
+ * restorer, and the channel in whose `line` the call waits, since any code that has that channel
+ * keeps the call alive.
  */
 static bool may_be_closed(lua_State *L, const Runtime *rt, Index value, const void *line) {
   if (luaL_getmetafield(L, value, "__close") == LUA_TNIL) return false;
@@ -139,13 +140,12 @@ static void loosen_each(lua_State *L, Runtime *rt, Scope *owner, Kind kind,
   lua_pop(L, 1);
 }
 
-/* The loose members that have survived count as kept, since they soon come back. */
+/* Loose members that survive a collection are soon enrolled again, so they count as kept. */
 static bool has_doubled(const Runtime *rt, const Scope *scope) {
   return scope->members.count > 2 * (scope->kept_count + run_state(rt)->loose_survivors);
 }
 
-/* Only a job can change what a call waits for. Each search in vain doubles the jobs that it takes.
- */
+/* Only a job can change what a call waits for. Each search in vain doubles the jobs needed. */
 static bool may_have_changed(const Runtime *rt, const Scope *scope) {
   lua_Integer jobs = default_queue(rt)->finished - run_state(rt)->loose_searched_at;
   return 2 * jobs >= (lua_Integer)scope->members.count << run_state(rt)->loose_misses;

@@ -13,8 +13,7 @@
 #include "../promise/node.h"
 #include "../promise/queue.h"
 
-/* [-0, +0, m] Leaves a rejection with its realm's queue, if that still has jobs and is not
- * `exempt`. */
+/* [-0, +0, m] Has a rejection wait for its realm's queue, if that has jobs and is not exempt. */
 static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise, const Queue *exempt) {
   node_push_context(L, rt, promise);
   replace_with_user_value(L, CONTEXT_REALM);
@@ -113,8 +112,7 @@ static void skip_handled(lua_State *L, Runtime *rt) {
   state->batch_size = rejections_skip_handled(L, state->batch_next, state->batch_size);
 }
 
-/* As in Node, jobs that the `rejectionHandled` listeners queue do not hold back this pass's
- * reports. */
+/* As in Node, jobs that `rejectionHandled` listeners queue do not delay this pass's reports. */
 bool rejections_report(lua_State *L, Runtime *rt, bool only_if_heard) {
   const RunState *state = run_state(rt);
   if (!rejections_are_waiting(rt)) return false;

@@ -17,8 +17,7 @@ enum {
   CHANNEL_OBJECT
 };
 
-/* Invariant: a receiver waits only while there is no message, and a sender only while the buffer is
- * full. */
+/* Receivers wait only while there is no message, and senders only while the buffer is full. */
 typedef struct Channel {
   Fifo buffer, returned;
   const Waitlist *senders, *receivers;
@@ -32,7 +31,7 @@ typedef struct Channel {
  */
 enum { TICKET_CHANNELS = SLOT(2, ONLY(KIND_PROXY)) };
 
-/* Worst first. */
+/* What came of offering a message to the receivers, from the worst to the best. */
 typedef enum Offer { OFFER_UNHEARD, OFFER_SET_ASIDE, OFFER_TAKEN } Offer;
 
 static Channel *channel_at(lua_State *L, Index index) {
@@ -101,8 +100,7 @@ static void fill_values(lua_State *L, Index operation, int n) {
   for (int i = n; i >= 1; i--) lua_rawseti(L, -(i + 1), i);
 }
 
-/* [-n, +0, m] Resolves such an operation. In a realm, the values become a receipt: see `receipt.h`.
- */
+/* [-n, +0, m] Resolves such an operation. In a realm, the values travel as in `receipt.h`. */
 static void receipt_fulfil(lua_State *L, Runtime *rt, Index operation, int n, Index channel) {
   Node *node = node_at(L, operation);
   bool is_receipt = node->needs_routing && !lua_isnil(L, -n) && (n > 1 || !is_thenable(L, rt));
@@ -175,8 +173,7 @@ static void store(lua_State *L, Index channel) {
   lua_pop(L, 1);
 }
 
-/* [-0, +(0|1), m] Pushes the message of the oldest sender that waits, and lets that one go on. The
- * buffer then has room for the message. */
+/* [-0, +(0|1), m] Fulfils the oldest sender, and pushes its message with room to store it. */
 static bool take_from_sender(lua_State *L, Runtime *rt, Index channel, const Channel *state) {
   if (fifo_size(&state->buffer) > 0) {
     fifo_reserve(L, &state->buffer, push_user_value(L, channel, CHANNEL_BUFFER));
@@ -242,8 +239,7 @@ static void wait_in_line(lua_State *L, Runtime *rt, Index channel, int line, Ind
   lua_pop(L, 1);
 }
 
-/* [-0, +0, -] Gives back the memory of a burst that is over. It may run a finalizer, so it comes
- * last. */
+/* [-0, +0, -] Frees the memory of a past burst. It may run a finalizer, so call it last. */
 static void trim(lua_State *L, Index index, Channel *channel) {
   if (!fifo_is_wasteful(&channel->buffer) && !fifo_is_wasteful(&channel->senders->line) &&
       !fifo_is_wasteful(&channel->receivers->line)) {

@@ -13,7 +13,7 @@ static void store_in_list(lua_State *L, const Runtime *rt, Root list, lua_Intege
   lua_pop(L, 1);
 }
 
-/* A long drain must not keep all that it has spent. */
+/* Spent permits are dropped whenever the list has doubled, so that a long drain can free them. */
 void grants_reserve(lua_State *L, Runtime *rt) {
   const SyncState *state = sync_state(rt);
   if (state->grant_count >= state->grant_limit + MIN_GRANT_LIMIT) grants_forget_spent(L, rt);

@@ -104,8 +104,7 @@ static void note_failure(lua_State *L, Runtime *rt, Index group, Index child) {
   }
 }
 
-/* [-0, +?, m] Children that an outer cancellation stopped have not done their work, whatever the
- * body says. */
+/* [-0, +?, m] If an outer cancellation stopped a child, the group fails whatever the body gave. */
 static void finish_group(lua_State *L, Runtime *rt, Index group) {
   Index scope = push_user_value(L, group, GROUP_SCOPE);
   if (lua_getiuservalue(L, group, GROUP_FAILED) == LUA_TNIL &&

@@ -20,8 +20,7 @@ enum { WATCHER_GROUP = SLOT(1, ONLY(KIND_WATCHER)), WATCHER_CHILD = SLOT(3, ONLY
 /* The rest of a C function whose stack holds the body. May yield. */
 INTERNAL int group_start(lua_State *L, Runtime *rt);
 
-/* The rest of a C function whose stack holds a group's state, a callable and its arguments. May
- * yield. */
+/* The rest of a C function whose stack holds a group, a callable and its arguments. May yield. */
 INTERNAL int group_spawn(lua_State *L, Runtime *rt);
 
 /* [-1, +0, e] Cancels a group for the reason on top. */

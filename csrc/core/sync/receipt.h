@@ -16,8 +16,7 @@ INTERNAL void receipt_void_permit(lua_State *L, Runtime *rt, Index job);
 /* [-0, +0, m] For a job that will never run. */
 INTERNAL void receipt_give_back(lua_State *L, Runtime *rt, Index job);
 
-/* [-0, +0, -] For a job whose input is a table of values: makes it a failure, if that has gone
- * back. */
+/* [-0, +0, -] If a job's input is a receipt that has been voided, makes it the failure. */
 INTERNAL void receipt_check_input(lua_State *L, Index job);
 
 #endif

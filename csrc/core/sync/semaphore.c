@@ -29,8 +29,7 @@ void semaphore_new(lua_State *L, Runtime *rt, double permits) {
   lua_remove(L, -2);
 }
 
-/* [-0, +0, m] An operation has its receipt from the start, so that a permit changes hands cheaply.
- */
+/* [-0, +0, m] The receipt is made in advance, so that granting a permit needs little memory. */
 static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index operation) {
   Index receipt = lua_gettop(L) + 1;
   const Activation *active = running_call(L, rt);

@@ -74,8 +74,7 @@ struct Clock {
   Heap heap;
 };
 
-/* [-0, +0, m] An upcall: a scope's task has begun to wait (1), or has run or been cancelled (-1).
- */
+/* [-0, +0, m] An upcall: a scope's task has begun to wait (1), or has run or stopped (-1). */
 typedef void (*TaskCounted)(lua_State *L, Runtime *rt, Index task, int change);
 
 typedef struct Timers {

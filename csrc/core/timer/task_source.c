@@ -3,8 +3,7 @@
 #include "../failure/events.h"
 #include "../failure/source.h"
 
-/* Only the nearest Lua frame: a whole traceback would cost more
- * than the timer. */
+/* It notes only the nearest Lua frame, since a whole traceback would cost more than the timer. */
 void task_record_site(lua_State *L, Task *task) {
   enum { MAX_LEVEL = 3 };
   lua_Debug caller;

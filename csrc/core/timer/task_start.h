@@ -20,8 +20,7 @@ INTERNAL void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, doub
 INTERNAL void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double delay,
                                     Index promise);
 
-/* [-1, +1, m] Replaces a callback with an idle completion, which may be scheduled any number of
- * times. */
+/* [-1, +1, m] Replaces a callback with an idle completion, which can be scheduled many times. */
 INTERNAL Task *task_new_completion(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] The same, but it runs in the current context, with one argument. */
