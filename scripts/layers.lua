@@ -145,7 +145,6 @@ local RUNTIME_CHANGES = {
   "%f[%w]rt%->[%w_.%[%]]+[-+][-+]",
   "[-+][-+]rt%->[%w_]+",
   "&rt%->[%w_]+",
-  "runtime[%l_]*%(L%)%->[%w_]+",
   "%(%w+ %*%)rt%f[^%w_-]",
 }
 
@@ -158,7 +157,7 @@ local function checkChanges(path, code, owners)
       problems[#problems + 1] = ("%s changes the state of %s/: %s"):format(path, owner, what)
     end
   end
-  code = code:gsub("push_root%b()", "")
+  code = code:gsub("push_root%b()", ""):gsub("[%l_]*runtime[%l_]*%(L%)", "rt")
   for _, pattern in ipairs(CHANGES) do
     for name in code:gmatch(pattern) do
       check(name, owners[name])
