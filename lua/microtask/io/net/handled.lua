@@ -10,30 +10,27 @@ local await = microtask.await
 
 ---@class microtask.Handled: microtask.Accepted
 ---@field private acceptor microtask.Acceptor
----@field private transport microtask.Connected
+---@field private stream microtask.Stream
 ---@field private handler fun(stream: microtask.Stream)
 ---@field private scope microtask.CancelScope
 local Handled = {}
 local handledMeta = { __index = Handled }
 
 --- Writes that the handler did not await still reach the client.
----@param handler function
----@param stream microtask.Stream
-local function serve(handler, stream)
-  local _ <close> = stream
-  await(microtask.spawn(handler, stream))
-  await(streams.flushed(stream))
+---@private
+function Handled:serve()
+  self.scope = microtask.CancelScope.current() --[[@as microtask.CancelScope]]
+  local _ <close> = self.stream
+  await(self.handler(self.stream))
+  await(streams.flushed(self.stream))
 end
 
 function Handled:start()
-  local stream = socketStream.new(self.transport, self.acceptor.site)
-  local scope, ended = microtask.CancelScope.new()
-  self.scope = scope
-  scope:finish(scope:spawn(serve, self.handler, stream))
+  local ended = lowlevel.spawnInScope(self.serve, self)
   local onEnded = lowlevel.essential(function()
     self.acceptor:remove(self)
     if ended:status() == "rejected" then
-      Acceptor.report(ended, scope)
+      Acceptor.report(ended, self.scope)
     end
   end)
   ended:andThen(onEnded, onEnded)
@@ -48,10 +45,9 @@ end
 ---@param handler fun(stream: microtask.Stream)
 ---@return microtask.Protocol
 return function(handler)
+  handler = lowlevel.inOwnRealm(handler)
   return function(acceptor, transport)
-    return setmetatable(
-      { acceptor = acceptor, transport = transport, handler = handler },
-      handledMeta
-    )
+    local stream = socketStream.new(transport, acceptor.site)
+    return setmetatable({ acceptor = acceptor, stream = stream, handler = handler }, handledMeta)
   end
 end
