@@ -25,12 +25,12 @@ local ENDS_WITH_STATE = { endsWith = "state" }
 ---@class microtask.Socket: microtask.Connected
 ---@field handle any
 ---@field socket integer|false its descriptor, while it is open and is no pipe or terminal
----@field isClosed boolean?
+---@field isClosed boolean
 ---@field hasWritten boolean
 ---@field isWriting boolean libuv holds part of a write
 ---@field lastBytes string? what is left to send of those that `closeAfter` was given
 ---@field reset string? luv's message, if a write has been told that the connection broke
-local Socket = {}
+local Socket = { isReadable = true, isWritable = true }
 local socketMeta = { __index = Socket }
 
 --- Before version 1.52, libuv takes a hang-up after a short read for the end, without reading on to
@@ -242,9 +242,12 @@ function socket.new(handle, name, peer, direction)
     socket = not direction and handle:fileno(),
     hasWritten = false,
     isWriting = false,
+    isClosed = false,
   }
-  self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
-  if self.isWritable then
+  if direction then
+    self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
+  end
+  if direction ~= "r" then
     signals.surviveBrokenPipes()
   end
   return lowlevel.own(setmetatable(self, socketMeta), close, ENDS_WITH_STATE)
