@@ -47,7 +47,7 @@ function socketStream.secure(self, context, isServer, serverName)
   local ok, failure = pcall(switchToTls, self, context, isServer, serverName)
   if not ok then
     self:close()
-    error(failure, 0)
+    error(errors.fromRaised("TLS handshake with " .. self.name, failure), 0)
   end
   return self
 end
