@@ -154,14 +154,13 @@ function Listener:isHoldingBack()
 end
 
 --- Clients may come as fast as they are taken, so it stops at as many as can have been waiting.
----@param onAccepted fun(transport: microtask.Connected) gets the oldest first
-function Listener:takeBacklog(onAccepted)
+function Listener:takeBacklog()
   for _ = 1, BACKLOG do
     local transport = self:accept()
     if not transport then
       return
     end
-    onAccepted(transport)
+    self.onAccepted(transport)
   end
 end
 
@@ -176,7 +175,6 @@ end
 
 function Listener:resume()
   if not self.isAccepting then
-    self:pause()
     self.readiness:start(function()
       self:acceptSome()
     end, function()

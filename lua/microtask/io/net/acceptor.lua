@@ -100,21 +100,6 @@ function Acceptor.new(options, protocol)
   return lowlevel.own(self, cancel, { endsWith = "scope" })
 end
 
----@param self microtask.Acceptor
----@param protocol microtask.Protocol
----@param transport microtask.Connected
-local function startConnection(self, protocol, transport)
-  local connection = protocol(self, transport)
-  self.connections[connection], self.count = true, self.count + 1
-  local ok, raised = pcall(connection.start, connection)
-  if not ok then
-    self:remove(connection)
-    error(raised, 0)
-  elseif self.stage ~= "open" and self.connections[connection] then
-    connection:stop(self.stage, self.reason)
-  end
-end
-
 --- Serves a client. If that cannot begin, the failure is reported and the client alone is lost.
 ---@param protocol microtask.Protocol
 ---@param transport microtask.Connected
@@ -122,9 +107,18 @@ function Acceptor:add(protocol, transport)
   if self.stage == "cancelled" then
     return transport:close()
   end
-  local ok, raised = pcall(self.callInContext, startConnection, self, protocol, transport)
+  local connection
+  local ok, raised = pcall(self.callInContext, function()
+    connection = protocol(self, transport)
+    self.connections[connection], self.count = true, self.count + 1
+    connection:start()
+    if self.stage ~= "open" and self.connections[connection] then
+      connection:stop(self.stage, self.reason)
+    end
+  end)
   if not ok then
     transport:close()
+    self:remove(connection)
     local failed = microtask.Promise.reject(errors.fromRaised("accept " .. transport.name, raised))
     lowlevel.noteSite(failed, self.site):catch(function()
       microtask.reportSuppressed(failed)
@@ -165,9 +159,7 @@ function Acceptor:stop(stage, reason)
     return
   elseif stage == "draining" and self.stage == "open" then
     -- To these clients the connection has been made, and they may have sent their requests.
-    self.listener:takeBacklog(function(transport)
-      self.waiting:push { transport = transport }
-    end)
+    self.listener:takeBacklog()
   end
   self.stage, self.reason = stage, reason
   lowlevel.close(self.listener)
