@@ -80,16 +80,8 @@ function Connection.new(service, transport)
   }, connectionMeta)
 end
 
----@param self microtask.Connection
-local function advanceOrFail(self)
-  local ok, raised = pcall(self.advance, self)
-  if not ok then
-    self:fail(raised)
-  end
-end
-
 function Connection:start()
-  self.wake, self.spare = lowlevel.newCompletion(advanceOrFail, self), Exchange.new(self)
+  self.wake, self.spare = lowlevel.newCompletion(self.advance, self), Exchange.new(self)
   self.service:add(self)
   self.transport:resume(self)
 end
@@ -215,7 +207,7 @@ local function readRequest(self)
 end
 
 --- Requests that came before the end of the input are still answered, unless a handler waits.
----@package
+---@private
 function Connection:advance()
   local phase, exchange = self.phase, self.exchange
   if phase == "busy" and self.refusal then
@@ -224,8 +216,10 @@ function Connection:advance()
     phase, self.phase, self.since = "idle", "idle", self.service.tick
   end
   if phase ~= "busy" and #self.input > 0 then
-    readRequest(self)
-    if self.hasInputEnded then
+    local ok, raised = pcall(readRequest, self)
+    if not ok then
+      self:fail(raised)
+    elseif self.hasInputEnded then
       self.wake()
     end
   elseif phase == "closed" or phase == "upgraded" then

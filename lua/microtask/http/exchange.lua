@@ -1,8 +1,9 @@
 -- A connection's current request and its response, in a scope of their own.
 --
--- This is the path of every request, so one async call runs the handler and sends its response, and
--- a connection has one Exchange for all its requests. A request begins, is served, and is concluded
--- once its scope has ended.
+-- `begin` starts one async call, `serve`, which runs the handler and sends its response. If that
+-- raises or is cancelled, `recover` follows once the scope has ended. This is the path of every
+-- request, so only one that fails pays for hearing of that, and a connection has one Exchange for
+-- all its requests.
 
 local Acceptor = require "microtask.io.net.acceptor"
 local debug = require "debug"
@@ -12,10 +13,9 @@ local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 local upgrade = require "microtask.http.websocket.upgrade"
 
-local await, labelScope = microtask.await, lowlevel.labelScope
+local await, essential, labelScope = microtask.await, lowlevel.essential, lowlevel.labelScope
 local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
 local type, UPGRADE = type, upgrade.HANDLER
-local getStatus = microtask.Promise.resolve().status
 
 ---@class microtask.ServerExchange
 ---@field connection microtask.Connection
@@ -24,10 +24,13 @@ local getStatus = microtask.Promise.resolve().status
 ---@field isEnding boolean only a string is left to write, which a FIN does not stop
 ---@field needsReset boolean? the response ends with the connection, and is not yet whole
 ---@field package scope microtask.CancelScope|false
----@field package ended microtask.Promise|false the scope's
----@field package onEnded function? from the first request that has had to wait
+---@field package ended microtask.Promise|false the newest scope's
+---@field package isSent boolean
+---@field package hasFailed boolean `serve` has raised, or has been cancelled
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
+
+local serve, recoverLater
 
 ---@param connection microtask.Connection
 ---@return microtask.ServerExchange
@@ -39,30 +42,23 @@ function Exchange.new(connection)
     isEnding = false,
     scope = false,
     ended = false,
+    isSent = false,
+    hasFailed = false,
   }, exchangeMeta)
 end
 
----@param reason any
-function Exchange:cancel(reason)
-  return self.scope and self.scope:cancel(reason)
-end
-
---- A bad response has none of the user's frames, so it is shown with its handler's line.
----@param failed microtask.Promise
-function Exchange:report(failed)
-  local scope = self.scope --[[@as microtask.CancelScope]]
-  local request = self.request --[[@as microtask.HttpRequest]]
-  local service = self.connection.service
-  local handler = lowlevel.unwrapAsync(request._handler or service.handler)
-  local info = type(handler) == "function" and debug.getinfo(handler, "S")
-  local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
-  Acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
+---@param request microtask.HttpRequest
+---@param handler microtask.HttpHandler
+function Exchange:begin(request, handler)
+  self.request = request
+  self.ended = spawnInScope(serve, self, handler, request)
 end
 
 ---@param self microtask.ServerExchange
 ---@param handler microtask.HttpHandler
 ---@param request microtask.HttpRequest
-local function serve(self, handler, request)
+function serve(self, handler, request)
+  local _ <close> = self
   self.scope = labelScope(request)
   local response = handler(request)
   local kind = type(response)
@@ -77,63 +73,85 @@ local function serve(self, handler, request)
   else
     sendString(self, response, kind)
   end
+  self.isSent = true
 end
 
+--- The call of `serve` has ended, in whatever way.
 ---@param self microtask.ServerExchange
-local function finish(self)
-  self.request, self.scope, self.ended = false, false, false
-  self.hasBegun, self.isEnding = false, false
+function exchangeMeta.__close(self)
+  if self.hasFailed or not self.isSent then
+    return recoverLater(self)
+  end
+  self.request, self.scope = false, false
+  self.isSent, self.hasBegun, self.isEnding = false, false, false
   return self.connection:endExchange()
+end
+
+--- A closed realm drops a call that will not unwind, so this cannot count on `__close`.
+---@param reason any
+function Exchange:cancel(reason)
+  if self.scope then
+    recoverLater(self)
+    self.scope:cancel(reason)
+  end
+end
+
+--- A bad response has none of the user's frames, so it is shown with its handler's line.
+---@param failed microtask.Promise
+function Exchange:report(failed)
+  local scope = self.scope --[[@as microtask.CancelScope]]
+  local request = self.request --[[@as microtask.HttpRequest]]
+  local service = self.connection.service
+  local handler = lowlevel.unwrapAsync(request._handler or service.handler)
+  local info = type(handler) == "function" and debug.getinfo(handler, "S")
+  local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
+  Acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
 end
 
 --- A request that has failed still gets an answer, unless some of one has been written.
 ---@param self microtask.ServerExchange
-local function conclude(self)
-  local connection, request, ended = self.connection, self.request, self.ended
+local function recover(self)
+  local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
   local state, reason = ended:status()
-  if state == "fulfilled" and connection.phase == "busy" then
-    return finish(self)
-  end
-  local status = request._faults and request._faults[reason]
+  local faults = self.request._faults
+  local status = faults and faults[reason]
   if state == "rejected" and not status then
     self:report(ended)
   end
-  self.scope = false
+  self.scope, self.hasFailed = false, false
   if connection.phase == "busy" and not self.hasBegun then
     -- If this answer fails too, there is no third.
     self.hasBegun = true
-    return self:begin(request, function()
+    return self:begin(self.request, function()
       return responses.forStatus(status or 500)
     end)
   elseif connection.phase ~= "closing" then
     connection:close(reason)
   end
-  return finish(self)
+  connection:endExchange()
 end
 
---- The connection must end even if the server's realm has closed, or `conclude` has raised.
+--- Has `recover` called once the scope has ended, even if the server's realm has closed.
 ---@param self microtask.ServerExchange
----@return function
-local function newOnEnded(self)
-  return lowlevel.essential(function()
-    local ok, raised = pcall(conclude, self)
-    if not ok then
-      self.connection:fail(raised)
-      finish(self)
-    end
-  end)
-end
-
----@param request microtask.HttpRequest
----@param handler microtask.HttpHandler
-function Exchange:begin(request, handler)
-  self.request = request
-  local ended = spawnInScope(serve, self, handler, request)
-  if getStatus(ended) == "fulfilled" and self.connection.phase == "busy" then
-    return finish(self)
+function recoverLater(self)
+  if self.hasFailed then
+    return
   end
-  self.ended, self.onEnded = ended, self.onEnded or newOnEnded(self)
-  ended:andThen(self.onEnded, self.onEnded)
+  self.hasFailed = true
+  local connection = self.connection
+  local onEnded = essential(lowlevel.protect(function()
+    recover(self)
+  end, function(raised)
+    connection:fail(raised)
+    connection:endExchange()
+  end))
+  -- The scope's promise is known only when `begin` has returned, as it has by the next job.
+  local listen = essential(function()
+    self.ended:andThen(onEnded, onEnded)
+  end)
+  connection.service.acceptor.callInContext(function()
+    microtask.Promise.resolve():andThen(listen)
+  end)
 end
 
 return Exchange

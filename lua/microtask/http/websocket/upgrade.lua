@@ -96,6 +96,7 @@ function upgrade.serve(exchange, response)
   end
   local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
   await(microtask.shield(superviseHandler, exchange, link, result))
+  connection:close()
 end
 
 return upgrade
