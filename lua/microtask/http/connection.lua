@@ -174,13 +174,19 @@ end
 --- A fault in what has arrived of the body is found before any handler runs.
 ---@param self microtask.Connection
 local function readRequest(self)
+  local input = self.input
   local offset, head, method, url, path, statedLength, expectsContinue =
-    readHead(self.parser, self.input, self.offset)
+    readHead(self.parser, input, self.offset)
   if not offset then
     return self:refuse(head)
   end
-  consume(self, offset)
-  local service, body = self.service, false ---@type microtask.Service, microtask.RequestBody|false
+  if offset == #input and self.isFlowing then
+    -- Most requests are the whole input, and are spared a call.
+    self.input, self.offset = "", 0
+  else
+    consume(self, offset)
+  end
+  local service, body = self.service, nil ---@type microtask.Service, microtask.RequestBody?
   if not method then
     if head and self.phase ~= "head" then
       self.phase, self.since = "head", service.tick

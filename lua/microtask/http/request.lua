@@ -33,7 +33,7 @@ local NOT_OPTIONS = {}
 ---@field _head string the fields with a `_` are the server's own
 ---@field _connection microtask.Connection
 ---@field _handler microtask.HttpHandler? that the router has chosen
----@field _body microtask.RequestBody|false
+---@field _body microtask.RequestBody?
 ---@field _faults table<any, integer>? the statuses of failures that are the client's doing
 local Request = {}
 local requestMeta = { __name = "Request" }
@@ -41,7 +41,7 @@ local requestMeta = { __name = "Request" }
 ---@param self microtask.HttpRequest
 ---@return microtask.RequestBody
 local function getBody(self)
-  self._body = self._body or Body.new(false, 0)
+  self._body = rawget(self, "_body") or Body.new(false, 0)
   return self._body --[[@as microtask.RequestBody]]
 end
 
