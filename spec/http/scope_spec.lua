@@ -269,6 +269,23 @@ describe("an HTTP server", function()
     assert.same({ "enough" }, { await(cancelled), await(idle:read()), await(busy:read()) })
   end)
 
+  it("ends with its realm, even if a handler never unwinds #slow", function()
+    local result = support.script [[
+      local realm, begun, begin = require("microtask").Realm.new {}, Promise.withResolvers()
+      local function refuseToStop() return true end
+      local server = realm:call(require("microtask.http").serve, { port = 0 }, function()
+        begin()
+        await(require("microtask").cancellable(function() return refuseToStop end))
+      end)
+      local stream <close> = await(require("microtask.net").connect { port = server.port })
+      stream:write "GET / HTTP/1.1\r\nhost: a\r\n\r\n"
+      await(begun)
+      realm:close()
+      print(await(stream:read()))
+    ]]
+    assert.same({ 0, "nil\n" }, { result.status, result.stdout })
+  end)
+
   it(
     "finishes a request after it is closed, survives a stray rejection, and lets the script end",
     function()

@@ -424,7 +424,7 @@ describe("a WebSocket", function()
   end)
 
   it("is closed with 1001 when a program ends with a client's open", function()
-    for scheme, tls in pairs { ws = false } do
+    for scheme, tls in pairs { ws = false, wss = certificates.server() } do
       local server, code = newCodeServer { tls = tls or nil }
       local format = "kept = await(require 'microtask.http'.connectWebSocket(%q, { caFile = %q }))"
       local source = format:format(web.url(server, "/", scheme), certificates.caFile)

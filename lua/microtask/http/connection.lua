@@ -326,7 +326,7 @@ end
 function Connection:fail(raised)
   local reason = errors.fromRaised("serve " .. self.transport.name, raised)
   self:close(reason)
-  microtask.reportSuppressed(lowlevel.noteSite(microtask.Promise.reject(reason), self.service.site))
+  self.service:report(reason)
 end
 
 --- Input that reaches a closed socket causes a reset, which may destroy the response before the

@@ -66,12 +66,16 @@ local function holdHead(exchange, head)
     head = ""
     return taken
   end
-  lowlevel.queueCompletion(function()
-    if head ~= "" and exchange.connection.phase == "busy" then
+  local connection = exchange.connection
+  local function sendHead()
+    if head ~= "" and connection.phase == "busy" then
       exchange.hasBegun = true
-      exchange.connection:writeAside(takeHead())
+      connection:writeAside(takeHead())
     end
-  end)
+  end
+  lowlevel.queueCompletion(lowlevel.protect(sendHead, function(raised)
+    connection:fail(raised)
+  end))
   return takeHead
 end
 

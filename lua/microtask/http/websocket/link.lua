@@ -11,6 +11,7 @@ local Stall = require "microtask.io.stall"
 local Writer = require "microtask.io.stream.writer"
 local closing = require "microtask.http.websocket.closing"
 local errors = require "microtask.io.errors"
+local hasHeadroom = require "microtask.io.headroom"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local utf8 = require "utf8"
@@ -21,6 +22,8 @@ local formatFrame, isAscii, readMessage = wire.formatFrame, wire.isAscii, wire.r
 
 local TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 local MAX_WAITING_BYTES = 1024 * 1024
+-- A chunk of this size may be part of a message that takes all the memory there is.
+local LARGE_CHUNK_BYTES = 1024
 -- RFC 6455 lets us answer only the newest ping, which bounds what a peer that never reads can cost.
 local MAX_WAITING_PONGS = 1024
 -- How long the peer may take to answer our close, or to take more of the bytes before it.
@@ -37,7 +40,7 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field ended microtask.Promise
 ---@field package transport microtask.Connected
 ---@field package messages microtask.Messages
----@field package framer microtask.Framer
+---@field package framer microtask.Framer? until it has ended, since it may hold much of a message
 ---@field package sockets microtask.WebSocket[] holds the one, weakly
 ---@field package pongs string[]|false those that wait, for as long as any are being sent
 ---@field package receiveCount integer how often a message has been asked for
@@ -102,15 +105,29 @@ function Link:flow()
   end
 end
 
---- The protocol's own work belongs to no scope and no realm. If it fails, the connection is cut.
+---@param self microtask.Link
+---@param fn function
+---@return function protected cuts the connection if `fn` raises
+local function protect(self, fn)
+  return lowlevel.protect(fn, function(raised)
+    self:cut(errors.fromRaised(self.what, raised))
+  end)
+end
+
+--- Leaves to a completion what a callback of luv's must not do itself.
+---@param self microtask.Link
+---@param fn fun(self: microtask.Link, ...)
+---@param ... any
+local function queue(self, fn, ...)
+  lowlevel.queueCompletion(protect(self, fn), self, ...)
+end
+
+--- The protocol's own work belongs to no scope and no realm.
 ---@param self microtask.Link
 ---@param fn fun(self: microtask.Link, ...)
 ---@param ... any
 local function spawnAside(self, fn, ...)
-  local function onError(raised)
-    self:cut(errors.fromRaised(self.what, raised))
-  end
-  lowlevel.callOutside(microtask.spawn, lowlevel.protect(fn, onError), self, ...)
+  lowlevel.callOutside(microtask.spawn, protect(self, fn), self, ...)
 end
 
 -- Writing
@@ -147,7 +164,7 @@ end
 function Link:onPing(payload)
   if not self.pongs then
     self.pongs = {}
-    lowlevel.queueCompletion(spawnAside, self, sendPongs)
+    queue(self, spawnAside, sendPongs)
   end
   self.pongs[math.min(#self.pongs + 1, MAX_WAITING_PONGS)] = formatFrame(self.framer, PONG, payload)
 end
@@ -182,7 +199,9 @@ function Link:receive(chunk)
       self:fail(opcode)
     end
   end
-  if
+  if #chunk >= LARGE_CHUNK_BYTES and not hasHeadroom(#chunk) then
+    self:finish(errors.fromRaised(self.what, "not enough memory"))
+  elseif
     self.messages.weight >= MAX_WAITING_BYTES
     and not (self.isUnwanted or self.closeCode or self.hasHungUp)
   then
@@ -195,7 +214,7 @@ function Link:finish(failure)
   self.transport:pause(self)
   self:notePeerGone(closing.CUT, "", failure or self:describe(closing.CUT))
   if self.failure then
-    lowlevel.queueCompletion(self.cut, self)
+    queue(self, self.cut)
   end
 end
 
@@ -278,7 +297,7 @@ end
 ---@param code integer
 function Link:fail(code)
   self:notePeerGone(code, "", self:describe(code))
-  lowlevel.queueCompletion(self.beginClosing, self)
+  queue(self, self.beginClosing)
 end
 
 --- The program cuts this wait short when it closes the socket, or has had every message.
@@ -297,9 +316,9 @@ function Link:onClose(payload)
   end
   self:notePeerGone(code, reason)
   if self.messages.weight > 0 then
-    lowlevel.queueCompletion(spawnAside, self, answerLater)
+    queue(self, spawnAside, answerLater)
   else
-    lowlevel.queueCompletion(self.beginClosing, self)
+    queue(self, self.beginClosing)
   end
 end
 
@@ -353,13 +372,11 @@ end
 function Link:beginClosing(code, reason)
   if self.refusal then
     return
-  elseif self.closeCode then
-    code, reason =
-      self.closeCode, --[[@as integer]]
-      nil
   end
   self:refuseSends()
-  spawnAside(self, closeGracefully, closing.format(code, reason))
+  local peersCode = self.closeCode
+  local payload = peersCode and closing.format(peersCode) or closing.format(code, reason)
+  spawnAside(self, closeGracefully, payload)
 end
 
 --- The same, for a program that may receive no more. So reading goes on, to find the peer's close.
@@ -388,6 +405,7 @@ function Link:cut(failure)
   lowlevel.disown(self)
   self:refuseSends()
   self:notePeerGone(closing.CUT, "", failure or self:describe(closing.CUT))
+  self.framer = nil
   self.writer:close()
   self.transport:close()
   resolveEnded()
