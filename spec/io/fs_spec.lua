@@ -158,6 +158,38 @@ describe("fs", function()
     assert.equal("through", await(fifo:readAll()))
   end)
 
+  it("leaves nothing open when its realm closes, after whichever job", function()
+    directory.write("a", "text")
+    collectgarbage "stop"
+    local _ <close> = support.defer(function()
+      collectgarbage "restart"
+    end)
+    local before = helpers.countDescriptors()
+    for _, call in ipairs { { fs.readFile, at "a" }, { fs.readdir, directory.path } } do
+      local drains = 0
+      repeat
+        local queue = microtask.Queue.new { policy = "explicit" }
+        local realm = microtask.Realm.new { queue = queue }
+        local work = realm:call(table.unpack(call))
+        for _ = 1, drains do
+          helpers.fileRoundTrips()
+          queue:checkpoint()
+        end
+        local hadEnded = work:status() ~= "pending"
+        -- The thread returns, and the job that would take its result never runs.
+        helpers.fileRoundTrips()
+        realm:close()
+        helpers.fileRoundTrips()
+        assert.is_true(helpers.countDescriptors() <= before)
+        helpers.eventually(function()
+          queue:checkpoint()
+          return work:status() ~= "pending"
+        end)
+        drains = drains + 1
+      until hadEnded
+    end
+  end)
+
   it("has a dropped file closed by the collector", function()
     local before = helpers.countDescriptors()
     await(fs.open("/dev/null"):andThen(function() end))

@@ -4,6 +4,7 @@
 local failures = require "microtask.io.backend.failures"
 local files = require "microtask.io.backend.files"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local newFile = require "microtask.io.backend.file"
 local posix = require "microtask.io.posix"
 
@@ -19,7 +20,6 @@ local CAN_LINK = uv.fs_access("/proc/self/fd", "R")
 ---@field transport microtask.File
 ---@field path string? its temporary name, while it has one
 ---@field private target string
----@field package discard fun()
 local Draft = {}
 local draftMeta = { __index = Draft }
 
@@ -27,29 +27,43 @@ local draftMeta = { __index = Draft }
 ---@return string path
 function Draft:chooseName()
   local name = (".microtask-%016x"):format(string.unpack("j", assert(uv.random(8))))
-  self.path = files.folderOf(self.target) .. name
-  return self.path
+  return files.folderOf(self.target) .. name
 end
 
 --- It does not wait, since a realm or a state that is closing cannot.
 ---@param self microtask.Draft
+local function discard(self)
+  if self.path then
+    uv.fs_unlink(self.path)
+  end
+end
+
+---@param self microtask.Draft
 function draftMeta.__close(self)
-  handles.releasesLast[self.discard] = nil
-  self.discard()
+  lowlevel.close(self)
 end
 
 --- Closing the result removes the draft, unless it has taken its place.
 ---@param target string not a link
 ---@return microtask.Draft
 function Draft.new(target)
-  local self = setmetatable({ target = target }, draftMeta)
-  function self.discard()
-    if self.path then
-      uv.fs_unlink(self.path)
-    end
+  return lowlevel.own(setmetatable({ target = target }, draftMeta), discard)
+end
+
+--- A thread may create the file after the draft has been closed.
+---@private
+---@param what string
+---@param permissions integer
+---@return integer descriptor
+function Draft:openWithName(what, permissions)
+  local path = self:chooseName()
+  local function release(descriptor)
+    uv.fs_close(descriptor)
+    uv.fs_unlink(path)
   end
-  handles.releasesLast[self.discard] = true
-  return self
+  local descriptor = files.openDescriptor(what, path, files.MODES.wx.flags, permissions, release)
+  self.path = path
+  return descriptor
 end
 
 ---@param name string for messages
@@ -66,9 +80,7 @@ function Draft:open(name, permissions)
       unnamed,
       permissions
     )
-  descriptor = descriptor
-    or files.openDescriptor(what, self:chooseName(), files.MODES.wx.flags, permissions)
-  self.transport = newFile(descriptor, name, "w")
+  self.transport = newFile(descriptor or self:openWithName(what, permissions), name, "w")
   return self.transport
 end
 
@@ -79,7 +91,8 @@ function Draft:link(isFirst)
   if self.path or isFirst and posix.link(descriptor, self.target) then
     return
   end
-  local ok, errno = posix.link(descriptor, self:chooseName())
+  self.path = self:chooseName()
+  local ok, errno = posix.link(descriptor, self.path)
   if not ok then
     error(failures.fromErrno("write " .. self.transport.name, errno))
   end

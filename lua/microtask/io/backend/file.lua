@@ -14,7 +14,8 @@ local ENDS_WITH_STATE = { endsWith = "state" }
 
 ---@class microtask.File: microtask.Transport
 ---@field descriptor integer?
----@field steps fun()[] the first is in progress, and a thread may be using the descriptor for it
+---@field steps microtask.Fifo of tables with `run`, which wait for the one in progress
+---@field isBusy boolean a step is in progress, and a thread may be using the descriptor for it
 ---@field read {isUnwanted: boolean?}? the one that is among the steps
 ---@field readAhead integer how far the descriptor's position is past that of the stream
 ---@field onIdle fun()? set once it is closing, and called in the place of the next step
@@ -27,8 +28,9 @@ local function endStep(self)
   if self.onIdle then
     return self.onIdle()
   end
-  table.remove(self.steps, 1)
-  return self.steps[1] and self.steps[1]()
+  local step = self.steps:take()
+  self.isBusy = step ~= nil
+  return step and step.run()
 end
 
 --- The step must lead to `endStep`. It is given a function that protects its callbacks.
@@ -44,15 +46,16 @@ local function addStep(self, verb, fail, step)
   local function protect(callback)
     return lowlevel.protect(callback, onError)
   end
-  table.insert(
-    self.steps,
-    protect(function()
-      step(protect)
-    end)
-  )
-  if #self.steps == 1 then
-    self.steps[1]()
+  local run = protect(step)
+  if self.isBusy then
+    return self.steps:push {
+      run = function()
+        run(protect)
+      end,
+    }
   end
+  self.isBusy = true
+  run(protect)
 end
 
 ---@param self microtask.File
@@ -138,14 +141,27 @@ function File:seek(done, whence, offset)
   end)
 end
 
-function File:sync(done)
-  local function onSynced(message)
-    done(message and failures.fromLuv("sync " .. self.name, message))
+--- Has a thread call a function of luv's on the descriptor, which stays open meanwhile.
+---@param done microtask.Done
+---@param verb string
+---@param call function
+---@param ... any its arguments between the descriptor and the callback
+function File:request(done, verb, call, ...)
+  local arguments = { ... }
+  local function onEnded(message, result)
+    done(message and failures.fromLuv(verb .. " " .. self.name, message), result)
     endStep(self)
   end
-  addStep(self, "sync", done, function(protect)
-    assert(uv.fs_fsync(self.descriptor, protect(onSynced)))
+  addStep(self, verb, done, function(protect)
+    table.insert(arguments, protect(onEnded))
+    assert(call(self.descriptor, table.unpack(arguments)))
   end)
+end
+
+function File:sync(done)
+  self:request(function(failure)
+    done(failure)
+  end, "sync", uv.fs_fsync)
 end
 
 function File.shutdown(_, done)
@@ -153,7 +169,7 @@ function File.shutdown(_, done)
 end
 
 function File:lend()
-  if self.steps[1] then
+  if self.isBusy then
     return nil
   end
   rewind(self)
@@ -179,7 +195,7 @@ end
 ---@param self microtask.File
 ---@return microtask.Promise? closed
 local function close(self)
-  if not self.steps[1] then
+  if not self.isBusy then
     local failure = release(self)
     return failure and microtask.Promise.reject(failure)
   end
@@ -203,7 +219,8 @@ end
 ---@param direction "r"|"w"|"rw"
 ---@return microtask.File
 return function(descriptor, name, direction)
-  local self = { descriptor = descriptor, name = name, steps = {}, readAhead = 0 }
+  local self = { descriptor = descriptor, name = name, readAhead = 0, isBusy = false }
+  self.steps = lowlevel.newFifo()
   self.isReadable, self.isWritable = direction ~= "w", direction ~= "r"
   return lowlevel.own(setmetatable(self, fileMeta), close, ENDS_WITH_STATE)
 end

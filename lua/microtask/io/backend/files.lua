@@ -1,11 +1,12 @@
 -- The file system's calls. Each awaits its result.
 
+local Held = require "microtask.io.backend.held"
 local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newFile = require "microtask.io.backend.file"
 local requests = require "microtask.io.backend.requests"
 local socket = require "microtask.io.backend.socket"
-local timers = require "microtask.io.backend.timers"
 
 local await, uv = microtask.await, handles.uv
 local flag = uv.constants
@@ -92,21 +93,31 @@ function files.stat(what, path, followsLink)
   return stat, found.dev .. ":" .. found.ino
 end
 
+---@param what string
+---@param path string
+---@return microtask.Stat? stat nil if there is no such file
+---@return string? identity
+function files.find(what, path)
+  return files.unless(MISSING, files.stat, what, path, true)
+end
+
 --- A thread that waited in `open` could never be cancelled, so it is told not to. A FIFO then
 --- refuses a writer until it has a reader, and no event says when that is.
 ---@param what string
 ---@param path string
 ---@param flags integer
 ---@param permissions integer
+---@param release? fun(descriptor: integer) for one that the caller does not get; it must close it
 ---@return integer descriptor
-function files.openDescriptor(what, path, flags, permissions)
+function files.openDescriptor(what, path, flags, permissions, release)
+  local descriptor <close> = Held.new(release or uv.fs_close)
   local delayMs = 1
   flags = flags | flag.O_NONBLOCK | flag.O_NOCTTY
   while true do
     local ok, result =
-      pcall(await, requests.change(what, uv.fs_close, uv.fs_open, path, flags, permissions))
+      pcall(descriptor.request, descriptor, what, uv.fs_open, path, flags, permissions)
     if ok then
-      return result
+      return descriptor:take()
     elseif
       microtask.isCancelled()
       or result.code ~= "ENXIO"
@@ -114,7 +125,7 @@ function files.openDescriptor(what, path, flags, permissions)
     then
       error(result, 0)
     end
-    await(timers.sleep(what, delayMs))
+    await(lowlevel.realClock:sleep(delayMs))
     delayMs = math.min(2 * delayMs, MAX_MS_BETWEEN_OPENS)
   end
 end
@@ -144,7 +155,7 @@ end
 ---@param mode integer
 ---@return integer? descriptor nil if there is a file already
 local function create(what, path, flags, mode)
-  if files.unless(MISSING, files.stat, what, path, true) then
+  if files.find(what, path) then
     return nil
   end
   local target = flags & flag.O_EXCL == 0 and files.followLinks(path) or path
@@ -195,7 +206,7 @@ end
 ---@param path string
 ---@return microtask.Transport?
 function files.openOld(path)
-  local stat = files.unless(MISSING, files.stat, "open " .. path, path, true)
+  local stat = files.find("open " .. path, path)
   local flags = stat and (stat.uid == uv.getuid() and flag.O_WRONLY or CREATE)
   return flags and files.unless(MISSING, openTransport, path, flags, "w")
 end
@@ -213,25 +224,11 @@ end
 ---@return string[] names sorted
 ---@return table<string, string?> types by name, where the file system gives them
 function files.list(what, path)
-  local directory = await(requests.change(what, uv.fs_closedir, openDirectory, path))
-  local function release()
-    if handles.releasesLast[release] then
-      handles.releasesLast[release] = nil
-      uv.fs_closedir(directory)
-    end
-  end
-  handles.releasesLast[release] = true
-  -- An error can end the top level's await while a thread is still reading.
-  local reading = microtask.Promise.resolve()
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      return reading:status() == "pending" or release()
-    end,
-  })
+  local directory <close> = Held.new(uv.fs_closedir)
+  directory:request(what, openDirectory, path)
   local names, types = {}, {}
   repeat
-    reading = requests.change(what, nil, uv.fs_readdir, directory)
-    local entries = await(reading) or {}
+    local entries = directory:request(what, uv.fs_readdir, directory.value) or {}
     for _, entry in ipairs(entries) do
       names[#names + 1], types[entry.name] =
         entry.name, entry.type ~= "unknown" and entry.type or nil

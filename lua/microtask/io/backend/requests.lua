@@ -1,5 +1,5 @@
 -- Work that libuv does on its thread pool, as operations. Work that a thread has already begun
--- cannot be stopped, so the two functions differ in what cancelling it then does.
+-- cannot be stopped, so the functions differ in what cancelling it then does.
 
 local failures = require "microtask.io.backend.failures"
 local lowlevel = require "microtask.lowlevel"
@@ -9,13 +9,17 @@ local requests = {}
 
 ---@param what string
 ---@param hasEffect boolean
+---@param held microtask.Held?
 ---@param call function of luv's
 ---@param ... any its arguments, but for the callback
 ---@return microtask.Start
-local function newStart(what, hasEffect, call, ...)
+local function newStart(what, hasEffect, held, call, ...)
   local arguments = table.pack(...)
   return function(resolve, reject)
     local function onEnded(message, result)
+      if held then
+        held:endUse(result)
+      end
       if message then
         return reject(failures.fromLuv(what, message))
       end
@@ -25,6 +29,8 @@ local function newStart(what, hasEffect, call, ...)
     local request, message = call(table.unpack(arguments, 1, arguments.n + 1))
     if not request then
       return onEnded(message)
+    elseif held then
+      held:beginUse()
     end
     return function()
       uv.cancel(request)
@@ -39,7 +45,7 @@ end
 ---@param ... any
 ---@return microtask.Promise
 function requests.query(what, call, ...)
-  return lowlevel.operation(what, newStart(what, false, call, ...))
+  return lowlevel.operation(what, newStart(what, false, nil, call, ...))
 end
 
 --- For work with an effect. Cancelling it waits, and it is fulfilled if it did happen, unless
@@ -50,7 +56,18 @@ end
 ---@param ... any
 ---@return microtask.Promise
 function requests.change(what, undo, call, ...)
-  return lowlevel.operation(what, newStart(what, true, call, ...), undo and { discard = undo })
+  local options = undo and { discard = undo }
+  return lowlevel.operation(what, newStart(what, true, nil, call, ...), options)
+end
+
+--- The same, for work that opens or uses something that is held.
+---@param what string
+---@param held microtask.Held
+---@param call function
+---@param ... any
+---@return microtask.Promise
+function requests.use(what, held, call, ...)
+  return lowlevel.operation(what, newStart(what, true, held, call, ...))
 end
 
 return requests

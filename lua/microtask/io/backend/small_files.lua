@@ -1,5 +1,6 @@
 -- Reading a file of settings at once, and telling cheaply whether it has changed.
 
+local Held = require "microtask.io.backend.held"
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local uv = require("microtask.io.backend.handles").uv
@@ -42,30 +43,22 @@ function smallFiles.stampEach(folder, pattern)
   return table.concat(stamps)
 end
 
+--- Gives the bytes, or raises an IOError.
 ---@param what string
----@param descriptor integer
+---@param path string
 ---@return string
-local function readAll(what, descriptor)
+function smallFiles.read(what, path)
+  local file <close> = Held.new(uv.fs_close)
+  file.value = failures.check(what, uv.fs_open(path, "r", 0))
   local chunks, size = {}, 0
   repeat
-    local chunk = failures.check(what, uv.fs_read(descriptor, CHUNK_BYTES, CURRENT_POSITION))
+    local chunk = failures.check(what, uv.fs_read(file.value, CHUNK_BYTES, CURRENT_POSITION))
     chunks[#chunks + 1], size = chunk, size + #chunk
     if size > MAX_BYTES then
       error(errors.new(what, "EFBIG", ("more than %d bytes"):format(MAX_BYTES)))
     end
   until chunk == ""
   return table.concat(chunks)
-end
-
---- Gives the bytes, or raises an IOError.
----@param what string
----@param path string
----@return string
-function smallFiles.read(what, path)
-  local descriptor = failures.check(what, uv.fs_open(path, "r", 0))
-  local ok, result = pcall(readAll, what, descriptor)
-  uv.fs_close(descriptor)
-  return ok and result or error(result, 0)
 end
 
 return smallFiles

@@ -2,6 +2,7 @@
 
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
 local OWNER_BITS = tonumber("700", 8)
@@ -95,9 +96,8 @@ end
 function trees.walk(root, skip, onError)
   local stack, unlisted = {}, root --[[@as string?]]
   return function()
-    if microtask.isCancelled() then
-      microtask.await()
-    elseif unlisted then
+    lowlevel.checkpoint()
+    if unlisted then
       handle(onError, unlisted == root, pcall(pushEntries, stack, unlisted))
     end
     unlisted = nil
