@@ -413,6 +413,42 @@ describe("calls that write one path at once", function()
   end)
 end)
 
+describe("`process.exit`", function()
+  local function exitAfter(source)
+    directory.write(
+      "s.lua",
+      'local fs, microtask = require "microtask.fs", require "microtask" '
+        .. source
+        .. ' require("microtask.process").exit(3)'
+    )
+    local result = directory.shell("timeout 60 " .. support.command .. " s.lua")
+    assert.same({ 3, "" }, { result.status, result.stderr })
+  end
+
+  it("finishes the whole-file writes that nobody has awaited, in their order", function()
+    directory.write("source", LARGE)
+    exitAfter [[
+      fs.writeFile("a", "one") fs.appendFile("a", "two") fs.appendFile("a", "three")
+      fs.copyFile("source", "b") fs.appendFile("b", "!")
+      spawn(function()
+        pcall(await, microtask.sleep(1e9))
+        fs.writeFile("c", "last")
+      end)
+    ]]
+    assert.same({ "onetwothree", "last" }, { read "a", read "c" })
+    assert(read "b" == LARGE .. "!", "it has other contents")
+  end)
+
+  it("does not wait for a FIFO", function()
+    output "mkfifo unread unwritten; echo old >a"
+    exitAfter [[
+      fs.writeFile("unread", "x") fs.appendFile("unread", "y")
+      fs.copyFile("unwritten", "a") fs.appendFile("a", "new")
+    ]]
+    assert.equal("old\nnew", read "a")
+  end)
+end)
+
 describe("the option `mode`", function()
   it("is that of what a call creates, whatever the umask, and of nothing else", function()
     local source = [[

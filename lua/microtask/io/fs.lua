@@ -7,7 +7,6 @@ local microtask = require "microtask"
 local newWatcher = require "microtask.io.fs.watcher"
 local opened = require "microtask.io.backend.opened"
 local start = require "microtask.io.start"
-local startWrite = require "microtask.io.fs.start_write"
 local streams = require "microtask.io.stream"
 local trees = require "microtask.io.fs.trees"
 local writing = require "microtask.io.fs.writing"
@@ -120,7 +119,7 @@ function fs.writeFile(path, data, options, ...)
   check.type("writeFile", 2, data, "string")
   options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.noOptions("writeFile", 4, ...)
-  return startWrite(writing.write, path, data, options)
+  return writing.write(path, data, options)
 end
 
 ---@param path string
@@ -132,7 +131,7 @@ function fs.appendFile(path, data, options, ...)
   check.type("appendFile", 2, data, "string")
   options = check.options("appendFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.noOptions("appendFile", 4, ...)
-  return startWrite(writing.append, path, data, options)
+  return writing.append(path, data, options)
 end
 
 ---@param path string
@@ -234,7 +233,7 @@ function fs.copyFile(from, to, ...)
   check.cString("copyFile", 1, from)
   check.cString("copyFile", 2, to)
   check.noOptions("copyFile", 3, ...)
-  return startWrite(writing.copy, from, to)
+  return writing.copy(from, to)
 end
 
 ---@param prefix string six random characters are added to it

@@ -204,11 +204,11 @@ end
 --- The same, for a file that is there already. Linux can refuse one that another user has planted
 --- in a folder such as /tmp, but does so only for a call that could create it.
 ---@param path string
+---@param stat microtask.Stat
 ---@return microtask.Transport?
-function files.openOld(path)
-  local stat = files.find("open " .. path, path)
-  local flags = stat and (stat.uid == uv.getuid() and flag.O_WRONLY or CREATE)
-  return flags and files.unless(MISSING, openTransport, path, flags, "w")
+function files.openOld(path, stat)
+  local flags = stat.uid == uv.getuid() and flag.O_WRONLY or CREATE
+  return files.unless(MISSING, openTransport, path, flags, "w")
 end
 
 ---@param path string

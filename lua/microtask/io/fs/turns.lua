@@ -1,93 +1,109 @@
 -- The calls that write one path take turns, in the order that they were made.
 --
+-- Each call is an operation, whose work runs outside its caller's realm. Closing a realm stops even
+-- its shielded calls, and so would leave a file half written.
+--
 -- A write takes several turns of the loop, so a program that begins one in each frame would queue
 -- them without end. Therefore the call whose turn it is may carry the data of those behind it.
 
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
-local await = microtask.await
+local ENDS_WITH_SCOPE, FINISHES_AT_EXIT = { endsWith = "scope" }, { finishesAtExit = true }
 
----@class (private) microtask.Turn
----@field line {lock: microtask.Semaphore, last: microtask.Turn?}
----@field kind string? calls of one kind can be done as one
+---@class microtask.Turn: microtask.FifoEntry
 ---@field data string?
----@field permit microtask.Promise
----@field next microtask.Turn?
----@field wasCarried microtask.Promise? once another has taken its data: whether that one succeeded
+---@field package write fun(turn: microtask.Turn)
+---@field package kind string? calls of one kind can be done as one
+---@field package line microtask.Fifo? the calls behind it, for as long as it may carry their data
+---@field package group microtask.Turn[] itself, and those whose data it carries
+---@field package controller microtask.AbortController cancels its work
+---@field package inCallersScope fun(fn: function, ...)
+---@field package resolve function
+---@field package reject function
+local Turn = {}
+local turnMeta = { __index = Turn }
 
---- A line lasts while a call refers to it.
-local lines = setmetatable({}, { __mode = "v" })
+--- The calls that wait, for each path that is being written.
+---@type table<string, microtask.Fifo>
+local lines = {}
 
-local turnMeta = {}
-
---- The line may refer to a turn for long after it has ended, and must not keep its data.
----@param turn microtask.Turn
-function turnMeta.__close(turn)
-  turn.data = nil
-end
-
----@param key string
----@param kind string?
----@param data string?
----@return microtask.Turn
-local function join(key, kind, data)
-  local line = lines[key] or { lock = microtask.Semaphore.new(1) }
-  local turn = { line = line, kind = kind, data = data, permit = line.lock:acquire() }
-  if line.last then
-    line.last.next = turn
-  end
-  lines[key], line.last = line, turn
-  return setmetatable(turn, turnMeta)
-end
-
----@param turn microtask.Turn
----@param outcome microtask.Promise
+--- The work must then write all of this data, or none.
 ---@return string[] data its own, and that of the calls of its kind that wait right behind it
-local function gather(turn, outcome)
-  local data, other = { turn.data }, turn.next
-  while other and other.kind == turn.kind and not other.wasCarried do
-    if other.permit:status() == "pending" then
-      data[#data + 1], other.wasCarried = other.data, outcome
-    end
-    other = other.next
+function Turn:gather()
+  local data, line = { self.data }, self.line
+  while line and line.count > 0 and line.next.kind == self.kind do
+    local other = line:take()
+    table.insert(self.group, other)
+    table.insert(data, other.data)
   end
   return data
 end
 
---- If it fails with the data of others, which may be the cause, each call is left to try alone.
+--- For work that may never end, such as a write to a FIFO. `process.exit` does not wait for it.
+function Turn:stopAtExit()
+  self.inCallersScope(lowlevel.own, self.controller, self.controller.abort, ENDS_WITH_SCOPE)
+end
+
 ---@param turn microtask.Turn
----@param write fun(gather: fun(): string[])
-local function lead(turn, write)
-  local outcome, settle = microtask.Promise.withResolvers()
-  local count = 1
-  local ok, reason = pcall(write, function()
-    local data = gather(turn, outcome)
-    count = #data
-    return data
-  end)
-  settle(ok)
-  if not ok and (count == 1 or microtask.isCancelled()) then
-    error(reason, 0)
-  elseif not ok then
-    write(function()
-      return { turn.data }
-    end)
+local function awaitWork(turn)
+  microtask.await(microtask.withSignal(turn.controller.signal, turn.write, turn))
+end
+
+--- If it fails with the data of others, which may be the cause, each call tries again alone.
+---@param turn microtask.Turn
+---@param line microtask.Fifo?
+local function perform(turn, line)
+  turn.line, turn.group = line, { turn }
+  local ok, reason = pcall(awaitWork, turn)
+  lowlevel.disown(turn.controller)
+  local group = turn.group
+  for _, member in ipairs(group) do
+    if ok then
+      member.resolve()
+    elseif #group > 1 then
+      perform(member)
+    else
+      member.reject(reason)
+    end
   end
 end
 
---- Awaits the call's turn, and then calls `write`, unless an earlier call has done its work.
 ---@param key string
----@param write fun(gather: fun(): string[]) must write all that it gathers, or nothing
----@param kind? string
----@param data? string
-return function(key, write, kind, data)
-  local turn <close> = join(key, kind, data)
-  local hasTurn, result = pcall(await, turn.permit)
-  local _ <close> = hasTurn and result or nil
-  if turn.wasCarried and await(microtask.shield(await, turn.wasCarried)) then
-    return
-  elseif not hasTurn then
-    error(result, 0)
+---@param line microtask.Fifo
+local function serve(key, line)
+  for turn in line.take, line do
+    perform(turn, line)
   end
-  lead(turn, write)
+  lines[key] = nil
+end
+
+---@param key string
+---@param turn microtask.Turn
+---@return fun(reason: any): boolean stop
+local function join(key, turn)
+  local line = lines[key] or lowlevel.newFifo()
+  line:push(turn)
+  if not lines[key] then
+    lines[key] = line
+    lowlevel.callOutside(microtask.spawn, serve, key, line)
+  end
+  return function(reason)
+    turn.controller:abort(reason)
+    return not line:remove(turn)
+  end
+end
+
+--- Calls `write` in the call's turn, unless an earlier call has done its work by then.
+---@param path string
+---@param write fun(turn: microtask.Turn)
+---@param options {kind: string?, data: string?, key: string?} `key` by default is the path
+---@return microtask.Promise
+return function(path, write, options)
+  local turn = setmetatable({ write = write, kind = options.kind, data = options.data }, turnMeta)
+  turn.controller, turn.inCallersScope = microtask.AbortController.new(), lowlevel.captureContext()
+  return lowlevel.operation("write " .. path, function(resolve, reject)
+    turn.resolve, turn.reject = resolve, reject
+    return join(options.key or path, turn)
+  end, FINISHES_AT_EXIT)
 end

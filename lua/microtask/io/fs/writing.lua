@@ -2,7 +2,7 @@
 --
 -- The new contents go into a draft, which is given all else that the old file has, and is then
 -- renamed over it. What a rename would change in some other way is written in place, and that is
--- shielded from cancellation. Each function awaits.
+-- shielded from cancellation. Each function awaits, but for the three calls at the end.
 
 local Draft = require "microtask.io.backend.draft"
 local errors = require "microtask.io.errors"
@@ -33,7 +33,7 @@ end
 ---@class (private) microtask.Writing: microtask.WriteOptions
 ---@field path string
 ---@field contents string|microtask.Stream
----@field gather (fun(): string[])? the contents of this call, and of those that wait behind it
+---@field turn microtask.Turn? gathers the contents of the calls that wait behind this one
 ---@field copiesMode boolean? an old file gets `mode` too
 
 local writing = { MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024 }
@@ -109,12 +109,13 @@ local function writeInPlace(job, file)
     job.contents = await(contents:readAll { maxBytes = writing.MAX_FILE_BYTES })
   end
   -- Its other names have lines of their own. No path has a NUL.
-  takeTurn(("\0%d:%d"):format(stat.dev, stat.ino), function()
+  local key = ("\0%d:%d"):format(stat.dev, stat.ino)
+  await(takeTurn(job.path, function()
     await(shield(function()
       overwrite(job, file)
       return job.sync and sync(file)
     end))
-  end)
+  end, { key = key }))
 end
 
 -- By a draft
@@ -167,7 +168,7 @@ local function writeByDraft(job, target, old)
     -- Whoever lets go of it last frees its blocks, and that should be the thread that renames.
     old:close()
   end
-  fill(file, job.gather and table.remove(job.gather()) or job.contents)
+  fill(file, job.turn and table.remove(job.turn:gather()) or job.contents)
   if mode and mode > PERMISSION_BITS then
     -- A write clears the set-ID bits.
     opened.chmod(draft.transport, mode)
@@ -183,8 +184,9 @@ end
 
 --- Opening the old file has the system judge whether we may write it, and follow its links.
 ---@param job microtask.Writing
-local function replace(job)
-  local transport = files.openOld(job.path)
+---@param found microtask.Stat?
+local function replace(job, found)
+  local transport = found and files.openOld(job.path, found)
   local old <close> = transport and newStream(transport)
   local stat = transport and opened.statRegular(transport)
   local target = (not old or stat and stat.nlink <= 1) and files.followLinks(job.path)
@@ -206,50 +208,71 @@ local function kindOf(verb, options)
   return ("%s %s %s"):format(verb, options.mode, options.sync)
 end
 
+--- A FIFO or a device may keep a call waiting for ever.
+---@param turn microtask.Turn
+---@param ... microtask.Stat? of the files that it uses
+local function noteTypes(turn, ...)
+  for _, stat in pairs { ... } do
+    if stat.type ~= "file" then
+      return turn:stopAtExit()
+    end
+  end
+end
+
 ---@param path string
 ---@param data string
 ---@param options microtask.WriteOptions
+---@return microtask.Promise
 function writing.write(path, data, options)
-  takeTurn(path, function(gather)
-    local mode = options.mode
-    replace { path = path, contents = data, gather = gather, mode = mode, sync = options.sync }
-  end, kindOf("write", options), data)
+  return takeTurn(path, function(turn)
+    local found, mode = files.find("open " .. path, path), options.mode
+    noteTypes(turn, found)
+    replace({ path = path, contents = data, turn = turn, mode = mode, sync = options.sync }, found)
+  end, { kind = kindOf("write", options), data = data })
 end
 
 --- libuv's own copy cannot be cancelled, and removes the target when it fails.
 ---@param from string
 ---@param to string
+---@return microtask.Promise
 function writing.copy(from, to)
   local what = ("copy %s to %s"):format(from, to)
-  takeTurn(to, function()
+  return takeTurn(to, function(turn)
     local original, identity = files.stat(what, from, true)
     if original.type == "directory" then
       error(errors.new(what, "EISDIR"))
-    elseif select(3, pcall(files.stat, what, to, true)) ~= identity then
+    end
+    local found, targetIdentity = files.find("open " .. to, to)
+    if targetIdentity ~= identity then
+      noteTypes(turn, original, found)
       local source <close> = newStream(files.open(from, "r"))
       local mode = original.mode & PERMISSION_BITS
-      replace { path = to, contents = source, mode = mode, copiesMode = true }
+      replace({ path = to, contents = source, mode = mode, copiesMode = true }, found)
     end
-  end)
+  end, {})
 end
 
 --- Bytes that have been appended stay if the sync then fails, so with `sync` none are gathered.
 ---@param path string
 ---@param data string
 ---@param options microtask.WriteOptions
+---@return microtask.Promise
 function writing.append(path, data, options)
-  takeTurn(path, function(gather)
+  return takeTurn(path, function(turn)
+    noteTypes(turn, (files.find("open " .. path, path)))
     local file <close> = newStream(files.open(path, "a", options.mode))
     if not opened.statRegular(file.transport) then
       await(file:write(data))
       return
     end
-    await(shield(opened.append, file.transport, options.sync and data or table.concat(gather())))
+    await(
+      shield(opened.append, file.transport, options.sync and data or table.concat(turn:gather()))
+    )
     if options.sync then
       await(shield(sync, file))
       await(shield(syncFolder, path))
     end
-  end, kindOf("append", options), data)
+  end, { kind = kindOf("append", options), data = data })
 end
 
 return writing
