@@ -418,6 +418,16 @@ describe("fs.watch", function()
     assert.is_true(await(watcher:next()).done)
   end)
 
+  it("is closed by the collector, but not while a `next` waits", function()
+    local dropped = setmetatable({ fs.watch(directory.path) }, { __mode = "v" })
+    local change = dropped[1]:next()
+    support.kilobytes()
+    directory.write("a", "")
+    assert.equal(at "a", await(change).value.path)
+    support.kilobytes()
+    assert.is_nil(dropped[1])
+  end)
+
   it("ends with its scope", function()
     local watcher
     support.reasonOf(microtask.timeout(1, function()

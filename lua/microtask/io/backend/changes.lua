@@ -11,7 +11,8 @@ local uv = handles.uv
 -- not see those for a watch that has ended, so half as many already count as a full queue.
 local FULL_QUEUE = 8192
 
----@type table<fun(), true>
+--- Each watcher's `onChange`, and the same with protection.
+---@type table<function, fun()>
 local listeners = {}
 local eventsInPoll = 0
 
@@ -25,7 +26,7 @@ local function countEvent()
   if eventsInPoll == 1 then
     lowlevel.queueCompletion(resetCount)
   elseif eventsInPoll == FULL_QUEUE then
-    for listener in pairs(listeners) do
+    for _, listener in pairs(listeners) do
       listener()
     end
   end
@@ -36,28 +37,29 @@ end
 --- last part of the watched path as its name, and "." cannot be taken for an entry.
 ---@param path string
 ---@param onChange fun(name: string?, isLast: boolean?) has no name for the path itself
+---@param onError fun(raised: any) hears if that raises
 ---@return fun() stop
-return function(path, onChange)
+return function(path, onChange, onError)
   local what = "watch " .. path
-  handles.checkOpen()
   local folder, only = failures.check(what, uv.fs_realpath(path)), nil
   if failures.check(what, uv.fs_stat(folder)).type ~= "directory" then
     folder, only = folder:match "^(.*)/(.*)$"
   end
-  local handle = handles.new "fs_event"
-  local ok, message = handle:start(folder .. "/.", {}, function(_, name, events)
+  local function onEvent(_, name, events)
     if name == "." and not events.change then
       onChange(nil, true)
     elseif name == only or not only and not Draft.explains(folder, name, events.change) then
       onChange(not only and name ~= "." and name or nil)
     end
     countEvent()
-  end)
+  end
+  local handle = handles.new "fs_event"
+  local ok, message = handle:start(folder .. "/.", {}, lowlevel.protect(onEvent, onError))
   if not ok then
     handles.close(handle)
     error(failures.fromLuv(what, message))
   end
-  listeners[onChange] = true
+  listeners[onChange] = lowlevel.protect(onChange, onError)
   return function()
     listeners[onChange] = nil
     handles.close(handle)

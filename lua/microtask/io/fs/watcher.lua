@@ -1,7 +1,7 @@
 -- `fs.watch`: a source of changes, for `each`.
 
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local trees = require "microtask.io.fs.trees"
 local watchChanges = require "microtask.io.backend.changes"
 
@@ -9,66 +9,100 @@ local check = lowlevel.check
 
 -- Past this many unread paths, a change is given as one to the watched folder itself.
 local MAX_UNREAD = 65536
+local ENDS_WITH_SCOPE = { endsWith = "scope" }
 
----@class microtask.Watcher: microtask.Wait
----@field package unread table<integer, string> from `first` to `last`
----@field package isUnread table<string, true>
----@field package first integer
----@field package last integer
----@field package hasEnded boolean? no more changes will be added
----@field package resolve function? of the `next` that waits
----@field package stop fun()
----@field package leaveScope fun()?
+--- libuv's callback refers only to this, so that a watcher that is dropped can be collected.
+---@class (private) microtask.Changes
+---@field path string
+---@field unread microtask.Fifo of tables with a `path`
+---@field isUnread table<string, true>
+---@field hasEnded boolean? no more will be added
+---@field failure any
+---@field reader {resolve: function, reject: function}? the `next` that waits
+---@field stop fun()
+
+---@class microtask.Watcher
+---@field package changes microtask.Changes
 local Watcher = {}
 local watcherMeta = { __name = "Watcher", __index = Watcher }
 
----@param self microtask.Watcher
-local function withdraw(self)
-  self.resolve = nil
-  lowlevel.endWait(self)
+--- A change stays unread until a `next` is fulfilled with it, so cancelling one loses none.
+---@param changes microtask.Changes
+local function deliver(changes)
+  local reader = changes.reader
+  local change = reader and changes.unread:take()
+  if not (reader and (change or changes.hasEnded)) then
+    return
+  end
+  changes.reader = nil
+  if change then
+    changes.isUnread[change.path] = nil
+    reader.resolve { value = { path = change.path }, done = false }
+  elseif changes.failure then
+    reader.reject(changes.failure)
+  else
+    reader.resolve { done = true }
+  end
 end
 
---- A change stays unread until a `next` is fulfilled with it, so cancelling one loses none.
----@param self microtask.Watcher
-local function deliver(self)
-  local resolve, path = self.resolve, self.unread[self.first]
-  if resolve and (path or self.hasEnded) then
-    withdraw(self)
-    if not path then
-      return resolve { done = true }
-    end
-    self.unread[self.first], self.isUnread[path], self.first = nil, nil, self.first + 1
-    resolve { value = { path = path }, done = false }
+---@param changes microtask.Changes
+---@param name string? nil for the watched path itself
+local function add(changes, name)
+  local path = changes.path
+  if name and changes.unread.count < MAX_UNREAD then
+    path = trees.join(path, name)
   end
+  if not changes.isUnread[path] then
+    changes.unread:push { path = path }
+    changes.isUnread[path] = true
+    lowlevel.queueCompletion(deliver, changes)
+  end
+end
+
+---@param changes microtask.Changes
+---@param failure? any for the `next` that follows the last change
+local function finish(changes, failure)
+  changes.hasEnded, changes.failure = true, failure
+  changes.stop()
+end
+
+---@param path string
+---@return microtask.Changes
+local function watch(path)
+  local changes = { path = path, unread = lowlevel.newFifo(), isUnread = {} }
+  local function onChange(name, isLast)
+    add(changes, name)
+    return isLast and finish(changes)
+  end
+  changes.stop = watchChanges(path, onChange, function(raised)
+    finish(changes, errors.fromRaised("watch " .. path, raised))
+    lowlevel.queueCompletion(deliver, changes)
+  end)
+  return changes
 end
 
 ---@return microtask.Promise<{value: {path: string}, done: boolean}> result
 function Watcher:next(...)
   check.self("next", self, watcherMeta)
   check.noOptions("next", 1, ...)
-  if self.resolve then
-    error(self.what .. ": another 'next' is waiting; a watcher has one reader at a time", 2)
+  local what = "watch " .. self.changes.path
+  if self.changes.reader then
+    error(what .. ": another 'next' is waiting; a watcher has one reader at a time", 2)
   end
-  self.promise = microtask.cancellable(function(resolve)
-    self.resolve = resolve
-    lowlevel.beginWait(self)
-    deliver(self)
+  return lowlevel.operation(what, function(resolve, reject)
+    self.changes.reader = { resolve = resolve, reject = reject }
+    deliver(self.changes)
+    -- This also keeps the watcher from being collected while it is waited for.
     return function()
-      withdraw(self)
+      self.changes.reader = nil
     end
   end)
-  return self.promise --[[@as microtask.Promise]]
 end
 
 function Watcher:close(...)
   check.self("close", self, watcherMeta)
   check.noOptions("close", 1, ...)
-  self.hasEnded, self.unread = true, {}
-  self.stop()
-  deliver(self)
-  if self.leaveScope then
-    self.leaveScope()
-  end
+  lowlevel.close(self)
 end
 
 ---@param self microtask.Watcher
@@ -76,25 +110,16 @@ function watcherMeta.__close(self)
   self:close()
 end
 
+---@param self microtask.Watcher
+local function close(self)
+  local changes = self.changes
+  finish(changes)
+  changes.unread, changes.isUnread = lowlevel.newFifo(), {}
+  deliver(changes)
+end
+
 ---@param path string
 ---@return microtask.Watcher
 return function(path)
-  local self = setmetatable({ what = "watch " .. path, site = lowlevel.callSite() }, watcherMeta)
-  self.unread, self.isUnread, self.first, self.last = {}, {}, 1, 0
-  self.stop = watchChanges(path, function(name, isLast)
-    local changed = name and self.last - self.first < MAX_UNREAD and trees.join(path, name) or path
-    if not self.isUnread[changed] then
-      self.last = self.last + 1
-      self.unread[self.last], self.isUnread[changed] = changed, true
-      lowlevel.queueCompletion(deliver, self)
-    end
-    if isLast then
-      self.hasEnded = true
-      self.stop()
-    end
-  end)
-  self.leaveScope = lowlevel.joinScope(function()
-    self:close()
-  end)
-  return self
+  return lowlevel.own(setmetatable({ changes = watch(path) }, watcherMeta), close, ENDS_WITH_SCOPE)
 end
