@@ -82,6 +82,20 @@ describe("fs", function()
     assert.equal("EFBIG\ntrue\n", support.output(source))
   end)
 
+  it("fails only the read that memory cannot hold #large", function()
+    if support.isSanitized then
+      return pending "a sanitizer cannot start under a cap on memory"
+    end
+    directory.shell "truncate -s 120M large; truncate -s 1G larger; printf ok >small"
+    local source = ([[
+      for _, path in ipairs { %q, %q, "/dev/zero", %q } do
+        local _, result = pcall(await, require("microtask.fs").readFile(path))
+        print(result.code or result)
+      end
+    ]]):format(at "large", at "larger", at "small")
+    assert.equal(("ENOMEM\n"):rep(3) .. "ok\n", support.output(source, "ulimit -v 200000; "))
+  end)
+
   it("names the operation and the path in a failure", function()
     failsWith("ENOENT", "open " .. at "none", fs.readFile(at "none"))
     failsWith("ENOENT", "stat " .. at "none", fs.stat(at "none"))
