@@ -15,85 +15,82 @@ local MAX_THREADS = 128
 local MAX_NAME_BYTES = 255
 local NUMBERS_ONLY = { socktype = "stream", numerichost = true }
 
---- It gets the addresses, or else an errno or a message.
----@alias microtask.LookupWaiter fun(found: string[]?, problem: integer|string|nil)
-
 --- All the calls that wait for one name, so that a name that hangs takes one thread.
----@class (private) microtask.Question
+---@class (private) microtask.Question: microtask.FifoEntry
 ---@field name string
----@field waiters microtask.LookupWaiter[] the oldest first
----@field place integer? in the queue, until it has a thread
+---@field waiters microtask.Fifo of tables with `resolve` and `reject`
 
 ---@type table<string, microtask.Question>
 local questions = {}
----@type table<integer, microtask.Question> with a hole for each that was withdrawn
-local queue, first, last, threadCount = {}, 1, 0, 0
+local withoutThread, threadCount = lowlevel.newFifo(), 0
 
 local lookups = {}
 
 ---@param question microtask.Question
----@param found string[]?
----@param problem integer|string|nil
-local function answer(question, found, problem)
+---@param how "resolve"|"reject"
+---@param ... any to resolve: the addresses, or else nil and an errno or a message
+local function answer(question, how, ...)
   questions[question.name] = nil
-  for _, waiter in ipairs(question.waiters) do
-    lowlevel.queueCompletion(waiter, found, problem)
+  for waiter in question.waiters.take, question.waiters do
+    waiter[how](...)
   end
 end
 
-local startQueued
+---@param question microtask.Question
+---@param raised any
+local function fail(question, raised)
+  answer(question, "reject", errors.fromRaised("lookup " .. question.name, raised))
+end
+
+local startThreads
 
 ---@param question microtask.Question
-local function start(question)
+local function startThread(question)
   local lookup = posix.newLookup(question.name)
   local descriptor, errno = lookup:start()
   if not descriptor then
     lookup:close()
-    return answer(question, nil, errno)
+    return answer(question, "resolve", nil, errno)
   end
   local readiness = Readiness.new("lookup " .. question.name, descriptor)
   threadCount = threadCount + 1
   readiness:start(function()
     threadCount = threadCount - 1
     readiness:close()
-    answer(question, lookup:readResult())
+    startThreads()
+    answer(question, "resolve", lookup:readResult())
     lookup:close()
-    startQueued()
+  end, function(raised)
+    fail(question, raised)
   end)
 end
 
-function startQueued()
-  while first <= last and threadCount < MAX_THREADS do
-    local question = queue[first]
-    queue[first], first = nil, first + 1
-    if question then
-      question.place = nil
-      start(question)
+function startThreads()
+  while withoutThread.count > 0 and threadCount < MAX_THREADS do
+    local question = withoutThread:take()
+    local ok, raised = pcall(startThread, question)
+    if not ok then
+      fail(question, raised)
     end
   end
 end
 
 ---@param name string
----@param waiter microtask.LookupWaiter
+---@param waiter {resolve: function, reject: function}
 ---@return fun() withdraw
 local function ask(name, waiter)
   local question = questions[name]
   if not question then
-    last = last + 1
-    question = { name = name, waiters = {}, place = last }
-    questions[name], queue[last] = question, question
+    question = { name = name, waiters = lowlevel.newFifo() }
+    withoutThread:push(question)
+    questions[name] = question
   end
-  local waiters = question.waiters
-  waiters[#waiters + 1] = waiter
-  startQueued()
+  question.waiters:push(waiter)
+  startThreads()
   return function()
-    for index = #waiters, 1, -1 do
-      if waiters[index] == waiter then
-        table.remove(waiters, index)
-      end
-    end
-    if question.place and #waiters == 0 then
-      questions[name], queue[question.place] = nil, nil
+    question.waiters:remove(waiter)
+    if question.waiters.count == 0 and withoutThread:remove(question) then
+      questions[name] = nil
     end
   end
 end
@@ -141,19 +138,10 @@ function lookups.find(what, host)
   if numeric then
     return { numeric[1].addr }
   end
-  local wait = { what = what, site = lowlevel.callSite() }
-  wait.promise = microtask.cancellable(function(resolve)
-    local withdraw = ask(name, function(found, problem)
-      lowlevel.endWait(wait)
-      resolve(found, problem)
-    end)
-    lowlevel.beginWait(wait)
-    return function()
-      lowlevel.endWait(wait)
-      withdraw()
-    end
+  local answered = lowlevel.operation(what, function(resolve, reject)
+    return ask(name, { resolve = resolve, reject = reject })
   end)
-  return readAnswer(what, microtask.await(wait.promise))
+  return readAnswer(what, microtask.await(answered))
 end
 
 --- The first address of a host of this machine. It does not wait for the loop.
@@ -161,7 +149,7 @@ end
 ---@param host string
 ---@return string address, "inet"|"inet6" family
 function lookups.findOwn(what, host)
-  handles.checkOpen()
+  lowlevel.checkOpen()
   local lookup = posix.newLookup(toName(what, host))
   lookup:run()
   local address = readAnswer(what, lookup:readResult())[1]

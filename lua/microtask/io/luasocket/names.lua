@@ -53,9 +53,6 @@ local function askResolver(lookUp, name, ...)
   return results
 end
 
--- A worker ends with the realm that made it, and these serve every realm.
-local askInMainRealm = microtask.mainRealm:bind(askResolver)
-
 --- Each caller gets tables of its own.
 ---@param value any
 ---@return any
@@ -80,8 +77,9 @@ local function findResults(key, ...)
     if not inProgress[key] then
       local lookUp = setmetatable({ key = key, place = place }, lookUpMeta)
       inProgress[key] = lookUp
-      lookUp.promise = microtask.detach(askInMainRealm, lookUp, ...)
-      local _ <close> = microtask.setTimeout(usualPlace.close, SLOW_MS, usualPlace)
+      -- A worker ends with the realm that made it, and these serve every realm.
+      lookUp.promise = lowlevel.callOutside(microtask.spawn, askResolver, lookUp, ...)
+      local _ <close> = lowlevel.realClock:setTimeout(usualPlace.close, SLOW_MS, usualPlace)
       return await(lookUp.promise)
     end
     place:close()

@@ -1,6 +1,7 @@
 -- Waiting for sockets of LuaSocket's: until one is ready or is closed, or the time is up.
 
 local descriptors = require "microtask.io.backend.descriptors"
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
@@ -27,28 +28,28 @@ end
 ---@param ms number which may be `math.huge`
 ---@return boolean isReady or else the time is up
 function waiting.forAny(what, interests, ms)
-  local wait = { what = what, site = lowlevel.callSite() }
-  wait.promise = microtask.cancellable(function(resolve)
+  return microtask.await(lowlevel.operation(what, function(resolve, reject)
     local release, timer, wake
     local function stop()
       release()
       microtask.clearTimeout(timer)
       listWaker(interests, wake, nil)
-      lowlevel.endWait(wait)
     end
     function wake(isReady)
       stop()
       resolve(isReady)
     end
     release = descriptors.watch(what, interests, function()
-      lowlevel.queueCompletion(wake, true)
+      wake(true)
+    end, function(raised)
+      reject(errors.fromRaised(what, raised))
+      stop()
     end)
+    -- The timeout is the program's own, and so it follows the program's clock.
     timer = ms < math.huge and microtask.setTimeout(wake, ms, false) or nil
     listWaker(interests, wake, true)
-    lowlevel.beginWait(wait)
     return stop
-  end)
-  return microtask.await(wait.promise)
+  end))
 end
 
 ---@param descriptor number
