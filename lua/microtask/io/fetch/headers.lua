@@ -93,8 +93,12 @@ end
 ---@param block string the status line, and then the headers
 ---@return table<string, string[]> values by lower-case name
 function headers.fromBlock(block)
+  -- Few blocks have such a line, and a plain search costs far less than the pattern.
+  if block:find("\n ", 1, true) or block:find("\n\t", 1, true) then
+    block = block:gsub("\r?\n[ \t]+", " ")
+  end
   local values = {}
-  for name, rest in block:gsub("\r?\n[ \t]+", " "):gmatch "\n([^:\n]+):[ \t]*([^\n]*)" do
+  for name, rest in block:gmatch "\n([^:\n]+):[ \t]*([^\n]*)" do
     local key = name:lower()
     values[key] = values[key] or {}
     table.insert(values[key], rest:match "^.*[^ \t\r]" or "")
