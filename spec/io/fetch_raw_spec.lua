@@ -401,6 +401,23 @@ describe("fetch and the system", function()
     assert.equal("ENOMEM\nENOMEM\nok\n", result.stdout, result.stderr)
   end)
 
+  it("fails only the request in whose callback an error is raised", function()
+    local headers = require "microtask.io.fetch.headers"
+    local fromBlock = headers.fromBlock
+    local _ <close> = support.defer(function()
+      headers.fromBlock = fromBlock
+    end)
+    function headers.fromBlock(block)
+      return block:find "^HTTP/1.1 500" and error("a fault", 0) or fromBlock(block)
+    end
+    local url, _, _ <close> = serve(function(head)
+      return head:find "^GET /bad" and "HTTP/1.1 500 No\r\n\r\n" or OK
+    end)
+    local bad, good = fetch(url .. "/bad"), fetch(url)
+    assert.equal("a fault", support.reasonOf(bad))
+    assert.equal("", await(await(good):text()))
+  end)
+
   it("names a lack of descriptors", function()
     local url, _, _ <close> = serve(function()
       return "HTTP/1.1 200 OK\r\n\r\n"

@@ -3,13 +3,10 @@
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 
--- Decoding gives way to the loop after this many steps.
-local STEPS_AT_ONCE = 8
-local NO_MEMORY = "not enough memory"
-
 ---@class microtask.BodySource
 ---@field what string
 ---@field resume fun(self) asks again for the bytes that `offer` has refused
+---@field fail fun(self, reason: any)
 ---@field close fun(self)
 
 ---@class microtask.Body: microtask.Transport
@@ -47,13 +44,10 @@ end
 ---@private
 function Body:decode()
   local hasGiven = false
-  for _ = 1, STEPS_AT_ONCE do
+  repeat
     local piece, problem = self.decoding:pull()
     if problem then
-      self:finish(
-        errors.new(self.source.what, "EPROTO", "the body cannot be decompressed: " .. problem)
-      )
-      return self.source:close()
+      error(errors.new(self.source.what, "EPROTO", "the body cannot be decompressed: " .. problem))
     elseif not piece then
       self.isDecoding = false
       return self.hasAllInput and self:finish()
@@ -61,7 +55,7 @@ function Body:decode()
       hasGiven = true
       self.reader:receive(piece)
     end
-  end
+  until self.isFull or lowlevel.spendBudget()
   return hasGiven or lowlevel.queueCompletion(self.resume, self)
 end
 
@@ -87,20 +81,13 @@ function Body:endInput()
 end
 
 --- A small body can inflate to more than memory holds, which must fail only its own reader.
----@private
-function Body:decodeOrFail()
-  local ok, problem = pcall(self.decode, self)
-  if not ok then
-    local isMemory = problem == NO_MEMORY
-    self:finish(isMemory and errors.new(self.source.what, "ENOMEM", NO_MEMORY) or problem)
-    self.source:close()
-  end
-end
-
 function Body:resume()
   self.isFull = false
   if self.isDecoding then
-    self:decodeOrFail()
+    local ok, raised = pcall(self.decode, self)
+    if not ok then
+      return self.source:fail(raised)
+    end
   end
   if self.hasRefused and not self.isDecoding and not self.reader.hasEnded then
     self.hasRefused = false

@@ -3,9 +3,11 @@
 local Readiness = require "microtask.io.backend.readiness"
 local curl = require "microtask.io.curl"
 local failures = require "microtask.io.backend.failures"
-local handles = require "microtask.io.backend.handles"
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local signals = require "microtask.io.backend.signals"
-local timers = require "microtask.io.backend.timers"
+
+local realClock = lowlevel.realClock
 
 -- Connections are kept for this long after the last transfer. Node's servers keep theirs for 5 s.
 local KEEP_ALIVE_MS = 4000
@@ -15,20 +17,29 @@ local KEEP_ALIVE_MS = 4000
 local SWEEP_MS, SWEEPS = 1050, 6
 local SWEEP = { url = "http://127.0.0.1:1", proxy = "", isRival = true }
 local NO_ID = 0
+local ENDS_WITH_STATE = { endsWith = "state" }
 
 --- One transfer for an exchange, which hears each of its events by a method of that name.
 ---@class microtask.Attempt
 ---@field id integer
----@field exchange table
+---@field exchange {what: string, fail: fun(self, reason: any)}
 ---@field transfer microtask.CurlTransfer
 
----@type microtask.CurlClient?
-local multi
+--- What exists from the first transfer until the connections have been idle for a while.
+---@class (private) microtask.Pool
+---@field multi microtask.CurlClient
+---@field readiness microtask.Readiness
+---@field laterTimer microtask.Handle? libcurl's own
+---@field soonTimer microtask.Handle the same when it has no delay, as for each new transfer
+---@field idleTimer microtask.Handle
+---@field sweepTimer microtask.Handle
+---@field sweepsLeft integer
+
+---@type microtask.Pool?
+local pool
 ---@type table<integer, microtask.Attempt>
 local attempts = {}
-local lastId, openCount, sweepsLeft = NO_ID, 0, 0
-local watcher
-local curlTimer, idleTimer, sweepTimer = timers.new(), timers.new(), timers.new()
+local lastId, openCount = NO_ID, 0
 
 --- What a callback or a finalizer has closed while libcurl was running, which is not reentrant.
 ---@type microtask.CurlTransfer[]
@@ -54,23 +65,47 @@ local function callCurl(method, ...)
   return result
 end
 
-local function act()
-  return multi and callCurl(multi.act, multi)
+--- For an error that is no one transfer's. Any of them may have lost an event by it.
+---@param raised any
+local function failAll(raised)
+  for _, attempt in pairs(attempts) do
+    attempt.exchange:fail(raised)
+  end
+end
+
+local act = lowlevel.protect(function()
+  return pool and callCurl(pool.multi.act, pool.multi)
+end, failAll)
+
+---@param self microtask.Pool
+---@param ms integer negative to stop it
+local function setCurlTimer(self, ms)
+  microtask.clearTimeout(self.laterTimer)
+  self.laterTimer = ms > 0 and realClock:setTimeout(act, ms):unref() or nil
+  if ms == 0 then
+    self.soonTimer:refresh()
+  end
 end
 
 ---@param event string
 ---@param subject integer
 ---@param number integer
 ---@param detail any
----@return any
+---@return any answer
 local function listen(event, subject, number, detail)
-  if event ~= "timer" then
-    local attempt = attempts[subject]
-    return attempt and attempt.exchange[event](attempt.exchange, number, detail, attempt)
-  elseif number < 0 then
-    return curlTimer:stop()
+  if event == "timer" then
+    return pool and setCurlTimer(pool, number)
   end
-  curlTimer:start(number, act)
+  local attempt = attempts[subject]
+  if not attempt then
+    return nil
+  end
+  local exchange = attempt.exchange
+  local ok, result = pcall(exchange[event] --[[@as function]], exchange, number, detail, attempt)
+  if not ok then
+    return exchange:fail(result)
+  end
+  return result
 end
 
 ---@return integer
@@ -80,63 +115,93 @@ end
 
 --- Closes every connection, with any transfer that is on it.
 function client.disconnect()
-  curlTimer:stop()
-  idleTimer:stop()
-  sweepTimer:stop()
-  if multi then
-    watcher:close()
-    multi:close()
-  end
-  multi, sweepsLeft = nil, 0
+  lowlevel.close(pool)
 end
 
-handles.releasesAtExit[client.disconnect] = true
-
----@param what string
----@return microtask.CurlClient
-local function connect(what)
-  local made, descriptor, errno = curl.newClient(listen)
-  if not made then
-    error(failures.fromErrno(what, errno --[[@as integer]]))
-  end
-  signals.surviveBrokenPipes()
-  watcher = Readiness.new(what, descriptor)
-  watcher:start(act)
-  return made
+---@param self microtask.Pool
+local function closePool(self)
+  pool = nil
+  microtask.clearTimeout(self.laterTimer)
+  self.soonTimer:cancel()
+  self.idleTimer:cancel()
+  self.sweepTimer:cancel()
+  self.readiness:close()
+  self.multi:close()
 end
 
-local function sweep()
-  if multi and openCount > 0 then
-    local transfer = callCurl(multi.start, multi, NO_ID, SWEEP)
+local function disconnectIfIdle()
+  if openCount == 0 then
+    client.disconnect()
+  end
+end
+
+local sweep = lowlevel.protect(function()
+  local self = assert(pool)
+  self.sweepsLeft = self.sweepsLeft - 1
+  if self.sweepsLeft > 0 then
+    self.sweepTimer:refresh()
+  end
+  if openCount > 0 then
+    local transfer = callCurl(self.multi.start, self.multi, NO_ID, SWEEP)
     act()
     callCurl(transfer.close, transfer)
   end
-  sweepsLeft = sweepsLeft - 1
-  if sweepsLeft > 0 then
-    sweepTimer:start(SWEEP_MS, sweep)
+end, failAll)
+
+---@param what string
+---@return microtask.Pool
+local function newPool(what)
+  local multi, descriptor, errno = curl.newClient(listen)
+  if not multi then
+    error(failures.fromErrno(what, errno --[[@as integer]]))
   end
+  signals.surviveBrokenPipes()
+  local self = { multi = multi, readiness = Readiness.new(what, descriptor), sweepsLeft = SWEEPS }
+  self.soonTimer = realClock:setTimeout(act, 0):unref()
+  self.idleTimer = realClock:setTimeout(disconnectIfIdle, KEEP_ALIVE_MS):unref()
+  self.sweepTimer = realClock:setTimeout(sweep, SWEEP_MS):unref()
+  self.readiness:start(act, failAll)
+  return lowlevel.own(self, closePool, ENDS_WITH_STATE)
 end
 
-local function closeIdleConnectionsLater()
-  if sweepsLeft == 0 then
-    sweepTimer:start(SWEEP_MS, sweep)
+---@param self microtask.Pool
+local function closeIdleConnectionsLater(self)
+  if self.sweepsLeft == 0 then
+    self.sweepTimer:refresh()
   end
-  sweepsLeft = SWEEPS
+  self.sweepsLeft = SWEEPS
   if openCount == 0 then
-    idleTimer:start(KEEP_ALIVE_MS, client.disconnect)
+    self.idleTimer:refresh()
   end
 end
 
----@param exchange microtask.Wait
+--- No more is heard of it. A transfer that has not ended takes its connection with it.
+---@param attempt microtask.Attempt
+function client.close(attempt)
+  if not attempts[attempt.id] then
+    return
+  end
+  attempts[attempt.id], openCount = nil, openCount - 1
+  if isInsideCurl then
+    leftToClose[#leftToClose + 1] = attempt.transfer
+  else
+    callCurl(attempt.transfer.close, attempt.transfer)
+  end
+  if pool then
+    closeIdleConnectionsLater(pool)
+  end
+end
+
+--- The caller must then own something that closes the attempt.
+---@param exchange {what: string, fail: fun(self, reason: any)}
 ---@param request microtask.CurlRequest
 ---@return microtask.Attempt
 function client.start(exchange, request)
-  multi = multi or connect(exchange.what)
+  pool = pool or newPool(exchange.what)
   lastId = lastId + 1
   local attempt = { id = lastId, exchange = exchange }
-  attempt.transfer = handles.guard(callCurl(multi.start, multi, attempt.id, request))
+  attempt.transfer = callCurl(pool.multi.start, pool.multi, attempt.id, request)
   attempts[attempt.id], openCount = attempt, openCount + 1
-  idleTimer:stop()
   return attempt
 end
 
@@ -148,21 +213,6 @@ end
 ---@param attempt microtask.Attempt
 function client.wake(attempt)
   callCurl(attempt.transfer.wake, attempt.transfer)
-end
-
---- No more is heard of it. A transfer that has not ended takes its connection with it.
----@param attempt microtask.Attempt
-function client.close(attempt)
-  if not attempts[attempt.id] or handles.isStateClosing then
-    return
-  end
-  attempts[attempt.id], openCount = nil, openCount - 1
-  closeIdleConnectionsLater()
-  if isInsideCurl then
-    leftToClose[#leftToClose + 1] = attempt.transfer
-  else
-    callCurl(attempt.transfer.close, attempt.transfer)
-  end
 end
 
 return client

@@ -7,7 +7,6 @@ local client = require "microtask.io.fetch.client"
 local errors = require "microtask.io.errors"
 local explainFailure = require "microtask.io.fetch.failure"
 local framing = require "microtask.io.fetch.framing"
-local handles = require "microtask.io.backend.handles"
 local headers = require "microtask.io.fetch.headers"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -16,6 +15,7 @@ local streams = require "microtask.io.stream"
 
 -- CURLE_COULDNT_CONNECT and CURLE_OPERATION_TIMEDOUT.
 local UNANSWERED = { [7] = true, [28] = true }
+local ENDS_WITH_SCOPE = { endsWith = "scope" }
 
 ---@class microtask.Request: microtask.CurlRequest
 ---@field method string
@@ -29,7 +29,7 @@ local UNANSWERED = { [7] = true, [28] = true }
 ---@field values table<string, string[]> of each header, by lower-case name
 ---@field body microtask.Stream
 
----@class (private) microtask.HttpExchange: microtask.Wait, microtask.BodySource
+---@class (private) microtask.HttpExchange: microtask.BodySource
 ---@field request microtask.Request
 ---@field attempt microtask.Attempt the first, or else the one that has won the race
 ---@field race microtask.Race|false|nil false once it is over
@@ -40,7 +40,6 @@ local UNANSWERED = { [7] = true, [28] = true }
 ---@field isStarved boolean? libcurl is waiting for more of the request's body
 ---@field resolve function?
 ---@field reject function?
----@field leaveScope function?
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
@@ -58,30 +57,35 @@ local function endRace(self, winner)
 end
 
 function Exchange:close()
-  if handles.isStateClosing then
-    return
-  end
-  endRace(self, self.attempt)
-  client.close(self.attempt)
-  lowlevel.endWait(self)
-  if self.pumpScope then
-    self.pumpScope:cancel(microtask.newError("AbortError", self.what .. ": the request has ended"))
-  end
-  return self.leaveScope and self.leaveScope()
+  lowlevel.close(self)
 end
 
 --- Before the headers a failure is the fetch's, and after them it is the body's.
----@param self microtask.HttpExchange
 ---@param reason any
-local function fail(self, reason)
+function Exchange:fail(reason)
+  reason = errors.fromRaised(self.what, reason)
   self.body:finish(reason or errors.closed(self.what))
   self:close()
-  if self.stream then
-    lowlevel.queueCompletion(self.reject, reason)
+  if self.reject then
+    self.reject(reason)
   end
 end
 
--- What libcurl tells of, from inside the poller.
+--- As a signal does on the web, cancelling the scope ends the body too, however late.
+---@param self microtask.HttpExchange
+---@param reason any
+local function close(self, reason)
+  if reason ~= nil then
+    self.body:finish(reason or errors.closed(self.what))
+  end
+  endRace(self, self.attempt)
+  client.close(self.attempt)
+  if self.pumpScope then
+    self.pumpScope:cancel(microtask.newError("AbortError", self.what .. ": the request has ended"))
+  end
+end
+
+-- What libcurl tells of, from inside its callbacks. If one of these raises, the exchange fails.
 
 ---@param address string
 ---@param attempt microtask.Attempt
@@ -105,11 +109,8 @@ end
 ---@return boolean mayGoOn
 function Exchange:secure(_, foreign, attempt)
   endRace(self, attempt)
-  local ok, reason = pcall(security.impose, self.request.security, foreign)
-  if not ok then
-    fail(self, reason)
-  end
-  return ok
+  security.impose(self.request.security, foreign)
+  return true
 end
 
 ---@param status integer
@@ -120,17 +121,15 @@ function Exchange:response(status, block)
   local decoding, problem = framing.read(head, self.request.method)
   self.body.decoding = decoding
   if problem then
-    fail(self, errors.new(self.what, "EPROTO", problem))
-    return false
+    error(errors.new(self.what, "EPROTO", problem))
   end
   -- After such a status libcurl sends no more, but it ends no transfer whose sending is paused.
   if status >= 300 and self.isStarved then
     lowlevel.queueCompletion(self.resume, self)
   end
-  lowlevel.endWait(self)
-  lowlevel.queueCompletion(self.resolve, head)
+  self.resolve(head)
   -- The client keeps us, so none of these may keep a dropped response from being collected.
-  self.stream, self.resolve, self.reject, self.promise = nil, nil, nil, nil
+  self.stream, self.resolve, self.reject = nil, nil, nil
   return true
 end
 
@@ -156,9 +155,9 @@ function Exchange:ended(result, _, attempt)
     self.body:endInput()
     return self:close()
   elseif result == 0 then
-    return fail(self, errors.new(self.what, "ECONNRESET", "the headers were cut short"))
+    return self:fail(errors.new(self.what, "ECONNRESET", "the headers were cut short"))
   end
-  fail(self, explainFailure(self.what, attempt.transfer, result))
+  self:fail(explainFailure(self.what, attempt.transfer, result))
 end
 
 --- The pump has a scope of its own, since a server may answer before it has read the whole body.
@@ -173,29 +172,30 @@ local function startPump(self, body)
     return wasStarved and self:resume()
   end))
   ended:catch(lowlevel.essential(function(reason)
-    return scope:isCancelled() or fail(self, reason)
+    return scope:isCancelled() or self:fail(reason)
   end))
 end
+
+local DISCARDS_HEAD = {
+  discard = function(head)
+    head.body:close()
+  end,
+}
 
 ---@param request microtask.Request
 ---@return microtask.Promise head a `microtask.Head`
 return function(request)
-  local self = setmetatable({ what = "fetch " .. request.shown, site = request.site }, exchangeMeta)
-  self.promise = microtask.cancellable(function(resolve, reject)
-    self.resolve, self.reject, self.request = resolve, reject, request
+  local self = setmetatable({ what = "fetch " .. request.shown, request = request }, exchangeMeta)
+  return lowlevel.operation(self.what, function(resolve, reject)
+    self.resolve, self.reject = resolve, reject
     self.upload = Upload.new(self.what, request.body, request.bodySize)
     self.body = Body.new(request.shown, self)
     self.stream = streams.new(self.body, request.site)
     self.body.reader = assert(self.stream.reader)
     self.attempt = client.start(self, request)
-    lowlevel.beginWait(self)
-    -- As a signal does on the web, cancelling the scope ends the body too, however late.
-    self.leaveScope = lowlevel.joinScope(function(reason)
-      fail(self, reason)
-    end)
+    lowlevel.own(self, close, ENDS_WITH_SCOPE)
     if request.body and type(request.body) ~= "string" then
       startPump(self, request.body)
     end
-  end)
-  return self.promise --[[@as microtask.Promise]]
+  end, DISCARDS_HEAD)
 end

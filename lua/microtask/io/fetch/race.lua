@@ -6,42 +6,43 @@
 
 local client = require "microtask.io.fetch.client"
 local lowlevel = require "microtask.lowlevel"
-local timers = require "microtask.io.backend.timers"
 
 local ATTEMPT_DELAY_MS = 250
+local ENDS_WITH_STATE = { endsWith = "state" }
 
 ---@class microtask.Race
----@field private exchange microtask.Wait
----@field private request microtask.CurlRequest
----@field private attempts table<microtask.Attempt, true> those that are still in it
+---@field package attempts table<microtask.Attempt, true> those that are still in it
 ---@field private claims table<string, microtask.Attempt> by address
----@field private timer microtask.RealTimer
+---@field private timer microtask.Handle
+---@field package needsRival boolean? an address has been claimed since the last tick
 local Race = {}
 local raceMeta = { __index = Race }
+
+--- Once an address has failed, libcurl 7.88 goes on to the next only when it is run again.
+---@param self microtask.Race
+---@param exchange table
+---@param request microtask.CurlRequest
+local function tick(self, exchange, request)
+  for attempt in pairs(self.attempts) do
+    client.wake(attempt)
+  end
+  if self.needsRival then
+    self.needsRival, request.isRival = false, true
+    local rival = lowlevel.own(client.start(exchange, request), client.close, ENDS_WITH_STATE)
+    self.attempts[rival] = true
+  end
+end
 
 ---@param first microtask.Attempt
 ---@param request microtask.CurlRequest
 ---@return microtask.Race
 function Race.new(first, request)
-  local self = { exchange = first.exchange, request = request, timer = timers.new() }
-  self.attempts, self.claims = { [first] = true }, {}
-  return setmetatable(self, raceMeta)
-end
-
---- Once an address has failed, libcurl 7.88 goes on to the next only when it is run again.
----@private
----@param needsRival boolean
-function Race:tick(needsRival)
-  self.timer:start(ATTEMPT_DELAY_MS, function()
-    self:tick(false)
-    for attempt in pairs(self.attempts) do
-      client.wake(attempt)
-    end
-    if needsRival then
-      self.request.isRival = true
-      self.attempts[client.start(self.exchange, self.request)] = true
-    end
+  local self, exchange = { attempts = { [first] = true }, claims = {} }, first.exchange
+  local onTick = lowlevel.protect(tick, function(raised)
+    exchange:fail(raised)
   end)
+  self.timer = lowlevel.realClock:setInterval(onTick, ATTEMPT_DELAY_MS, self, exchange, request)
+  return setmetatable(self, raceMeta)
 end
 
 ---@param attempt microtask.Attempt
@@ -49,8 +50,8 @@ end
 ---@return boolean mayConnect
 function Race:claim(attempt, address)
   if not self.claims[address] then
-    self.claims[address] = attempt
-    self:tick(true)
+    self.claims[address], self.needsRival = attempt, true
+    self.timer:refresh()
   elseif self.claims[address] ~= attempt then
     lowlevel.queueCompletion(client.wake, attempt)
   end
@@ -72,7 +73,7 @@ end
 --- Closes every other attempt.
 ---@param winner microtask.Attempt?
 function Race:finish(winner)
-  self.timer:close()
+  self.timer:cancel()
   for attempt in pairs(self.attempts) do
     if attempt ~= winner then
       client.close(attempt)

@@ -4,7 +4,6 @@ local bodies = require "microtask.io.bodies"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local timers = require "microtask.io.backend.timers"
 
 local await = microtask.await
 
@@ -43,10 +42,23 @@ function Upload:take(most)
   local piece = self.chunk:sub(self.offset + 1, self.offset + most)
   self.offset = self.offset + #piece
   if self.offset == #self.chunk and self.onTaken then
-    lowlevel.queueCompletion(self.onTaken)
+    self.onTaken()
     self.onTaken = nil
   end
   return (piece ~= "" or self.isLast) and piece
+end
+
+---@private
+---@param chunk any
+---@param count integer of the bytes before it
+function Upload:checkChunk(chunk, count)
+  if type(chunk) ~= "string" then
+    local problem = ("fetch: the body gave a %s, not a string"):format(type(chunk))
+    error(microtask.newError("TypeError", problem))
+  elseif self.size and count + #chunk > self.size then
+    local problem = "the body is longer than its content-length of " .. self.size
+    error(errors.new(self.what, "EMSGSIZE", problem))
+  end
 end
 
 --- Reads a chunk only when the one before has been taken, so memory stays bounded.
@@ -57,8 +69,12 @@ end
 ---@param body any a stream, or a source for `each`
 ---@param wake fun() tells libcurl that there is more
 function Upload:pump(body, wake)
-  local count, held = 0, nil
-  local timer <close> = self.size and timers.new()
+  local count, held, timer = 0, nil, nil
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      microtask.clearTimeout(timer)
+    end,
+  })
   local function release()
     if held then
       self.chunk, self.offset, held = held, 0, nil
@@ -66,41 +82,21 @@ function Upload:pump(body, wake)
     wake()
   end
   for chunk in bodies.chunksOf(body) do
-    if type(chunk) ~= "string" then
-      error(
-        microtask.newError(
-          "TypeError",
-          "fetch: the body gave a " .. type(chunk) .. ", not a string"
-        )
-      )
-    end
+    self:checkChunk(chunk, count)
     count = count + #chunk
-    if self.size and count > self.size then
-      error(
-        errors.new(
-          self.what,
-          "EMSGSIZE",
-          "the body is longer than its content-length of " .. self.size
-        )
-      )
-    elseif chunk ~= "" and count == self.size then
+    if chunk ~= "" and count == self.size then
       held = chunk
-      assert(timer):start(MAX_HELD_MS, release)
+      timer = lowlevel.realClock:setTimeout(release, MAX_HELD_MS)
     elseif chunk ~= "" then
-      local taken, resolve = microtask.Promise.withResolvers()
-      held, self.onTaken = chunk, resolve
-      release()
-      await(taken)
+      await(lowlevel.operation(self.what, function(resolve)
+        held, self.onTaken = chunk, resolve
+        release()
+      end))
     end
   end
   if self.size and count < self.size then
-    error(
-      errors.new(
-        self.what,
-        "EMSGSIZE",
-        ("the body has %d bytes, but its content-length is %d"):format(count, self.size)
-      )
-    )
+    local problem = ("the body has %d bytes, but its content-length is %d"):format(count, self.size)
+    error(errors.new(self.what, "EMSGSIZE", problem))
   end
   self.isLast = true
   release()
