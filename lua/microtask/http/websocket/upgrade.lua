@@ -76,14 +76,17 @@ local function answer(response, asked)
   return given
 end
 
---- Runs in the request's scope, until the connection has ended.
+--- Answers the handshake. What this needs is then free, and not held for the connection's life.
 ---@param exchange microtask.ServerExchange
 ---@param response microtask.Upgrade
-function upgrade.serve(exchange, response)
+---@return microtask.Link? link unless the request was refused
+---@return string? protocol
+local function shakeHands(exchange, response)
   local connection, asked = exchange.connection, headers.parse(exchange.request._head)
   local refusal = findRefusal(exchange, asked, response)
   if refusal then
-    return sending.sendString(exchange, refusal, "table")
+    sending.sendString(exchange, refusal, "table")
+    return nil
   end
   local given, protocol = answer(response, asked)
   sending.write(exchange, responses.formatUpgrade(connection.parser, exchange.request, given))
@@ -94,9 +97,19 @@ function upgrade.serve(exchange, response)
   if service.acceptor.stage == "draining" then
     link:goAway()
   end
-  local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
-  await(microtask.shield(superviseHandler, exchange, link, result))
-  connection:close()
+  return link, protocol
+end
+
+--- Runs in the request's scope, until the connection has ended.
+---@param exchange microtask.ServerExchange
+---@param response microtask.Upgrade
+function upgrade.serve(exchange, response)
+  local link, protocol = shakeHands(exchange, response)
+  if link then
+    local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
+    await(microtask.shield(superviseHandler, exchange, link, result))
+    exchange.connection:close()
+  end
 end
 
 return upgrade
