@@ -9,9 +9,16 @@
 
 #include "posix.h"
 
-static int posix_reuse_port(lua_State *L) {
-  return push_outcome(
-      L, setsockopt(check_int(L, 1), SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) == 0);
+static int posix_new_sharing_socket(lua_State *L) {
+  int descriptor = socket(lua_toboolean(L, 1) ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (descriptor < 0) return fail_with_errno(L);
+  if (setsockopt(descriptor, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int)) != 0) {
+    int count = fail_with_errno(L);
+    close(descriptor);
+    return count;
+  }
+  lua_pushinteger(L, descriptor);
+  return 1;
 }
 
 static int posix_listen(lua_State *L) {
@@ -62,7 +69,7 @@ static int posix_accept(lua_State *L) {
 }
 
 void define_listeners(lua_State *L) {
-  static const luaL_Reg functions[] = {{"reusePort", posix_reuse_port},
+  static const luaL_Reg functions[] = {{"newSharingSocket", posix_new_sharing_socket},
                                        {"listen", posix_listen},
                                        {"isDeadSocket", posix_is_dead_socket},
                                        {"accept", posix_accept},

@@ -26,35 +26,30 @@ local RETRY_MS = 50
 local Listener = {}
 local listenerMeta = { __index = Listener }
 
+---@generic T
 ---@param what string
----@param where microtask.ListenOptions
----@return any handle, string subject what to bind it to
-local function newHandle(what, where)
-  if where.path then
-    return connections.newPipe(what, where.path), where.path
-  end
-  local host, family = lookups.findOwn(what, where.host)
-  return failures.check(what, handles.new("tcp", family)), host
-end
-
----@param what string
----@param isDone boolean?
+---@param result T?
 ---@param errno integer
-local function checkErrno(what, isDone, errno)
-  return isDone or error(failures.fromErrno(what, errno))
+---@return T result
+local function checkErrno(what, result, errno)
+  return result or error(failures.fromErrno(what, errno))
 end
 
+--- The handle has no socket yet, since luv leaks one that it fails to make with a socket.
 ---@param what string
 ---@param handle any
----@param subject string
 ---@param where microtask.ListenOptions
 ---@return microtask.Address bound, microtask.Readiness
-local function bind(what, handle, subject, where)
-  if where.reusePort then
-    checkErrno(what, posix.reusePort(handle:fileno()))
-  elseif where.path and posix.isDeadSocket(subject) then
+local function bind(what, handle, where)
+  local subject, family = where.path, nil
+  if not subject then
+    subject, family = lookups.findOwn(what, where.host)
+  elseif posix.isDeadSocket(subject) then
     -- A server that is killed leaves its file behind.
     handles.uv.fs_unlink(subject)
+  end
+  if where.reusePort then
+    handle:open(checkErrno(what, posix.newSharingSocket(family == "inet6")))
   end
   failures.check(what, handle:bind(subject, where.port))
   if not where.path then
@@ -79,8 +74,8 @@ end
 ---@return microtask.Listener listener which does not accept yet
 function Listener.new(where, onAccepted)
   local what = "listen " .. connections.name(where)
-  local handle, subject = newHandle(what, where)
-  local ok, result, readiness = pcall(bind, what, handle, subject, where)
+  local handle = where.path and connections.newPipe(what, where.path) or handles.new "tcp"
+  local ok, result, readiness = pcall(bind, what, handle, where)
   if not ok then
     handles.close(handle)
     error(result, 0)

@@ -128,9 +128,10 @@ function posix.resetOnClose(socket, resets) end
 ---@return "end"|"reset"|nil
 function posix.findHangUp(socket) end
 
----@param socket integer
----@return boolean? ok, integer errno
-function posix.reusePort(socket) end
+--- Makes a TCP socket that may be bound to the same port as others of its kind.
+---@param isIPv6 boolean
+---@return integer? socket, integer errno
+function posix.newSharingSocket(isIPv6) end
 
 ---@param socket integer
 ---@param backlog integer
