@@ -55,9 +55,8 @@ static const llhttp_settings_t READ_BODY = {
     .on_message_complete = pause_llhttp,
 };
 
-int parser_read_body(lua_State *L) {
-  Parser *parser = check_object(L);
-  Span input = check_input(L, 2);
+int parser_read_body(lua_State *L, void *object, Span input) {
+  Parser *parser = object;
   /* Without chunks, what follows the body needs no room. */
   uint64_t left = parser->llhttp.content_length;
   if ((parser->llhttp.flags & F_CHUNKED) == 0 && input.size > left) input.size = left;

@@ -110,9 +110,9 @@ static bool take_part(lua_State *L, Framer *framer, const struct wslay_frame_ioc
   return true;
 }
 
-static int read_message(lua_State *L) {
-  Framer *framer = check_framer(L);
-  framer->input = check_input(L, 2);
+static int read_message(lua_State *L, void *object, Span input) {
+  Framer *framer = object;
+  framer->input = input;
   for (;;) {
     struct wslay_frame_iocb frame;
     ssize_t result = wslay_frame_recv(framer->wslay, &frame);
@@ -133,7 +133,8 @@ static int read_message(lua_State *L) {
 }
 
 static int wire_read_message(lua_State *L) {
-  return read_unless_cut_short(L, &check_framer(L)->is_reading, read_message);
+  Framer *framer = check_framer(L);
+  return read_unless_cut_short(L, framer, &framer->is_reading, read_message);
 }
 
 static int wire_format_frame(lua_State *L) {

@@ -21,11 +21,12 @@ int raise_failure(lua_State *L, const char *message) {
   return errno == ENOMEM ? raise_no_memory(L) : luaL_error(L, "%s", message);
 }
 
-int read_unless_cut_short(lua_State *L, bool *is_reading, lua_CFunction read) {
-  check_input(L, 2);
+int read_unless_cut_short(lua_State *L, void *object, bool *is_reading,
+                          int (*read)(lua_State *L, void *object, Span input)) {
+  Span input = check_input(L, 2);
   if (*is_reading) return raise_no_memory(L);
   *is_reading = true;
-  int count = read(L);
+  int count = read(L, object, input);
   *is_reading = false;
   return count;
 }

@@ -55,6 +55,15 @@ static Span push_whole_head(lua_State *L, Parser *parser, Span last_piece) {
   return head;
 }
 
+/* Most targets are their own path, with nothing to cut off, to decode or to refuse. */
+static bool is_plain_path(Span target) {
+  for (size_t i = 0; i < target.size; i++) {
+    char byte = target.at[i];
+    if (byte == '?' || byte == '#' || byte == '%' || byte == '.' || byte == '\0') return false;
+  }
+  return target.at[0] == '/';
+}
+
 /* The offset and the head are on the stack. */
 static int return_request(lua_State *L, Parser *parser, Span head) {
   llhttp_t *llhttp = &parser->llhttp;
@@ -66,7 +75,10 @@ static int return_request(lua_State *L, Parser *parser, Span head) {
   Span target = parser->head.target;
   lua_pushstring(L, llhttp_method_name(llhttp->method));
   lua_pushlstring(L, target.at, target.size);
-  if (!push_safe_path(L, find_path(target))) return refuse(L, 400);
+  if (is_plain_path(target))
+    lua_pushvalue(L, -1);
+  else if (!push_safe_path(L, find_path(target)))
+    return refuse(L, 400);
   if ((llhttp->flags & F_CHUNKED) == 0 && llhttp->content_length == 0) {
     parser_reset(parser);
     return 5;
@@ -90,9 +102,8 @@ static int judge_fault(const Parser *parser, llhttp_errno_t fault) {
   return fault == HPE_INVALID_VERSION && is_later ? 505 : 400;
 }
 
-static int read_head(lua_State *L) {
-  Parser *parser = check_object(L);
-  Span input = check_input(L, 2);
+static int read_head(lua_State *L, void *object, Span input) {
+  Parser *parser = object;
   if (parser->pile.size == 0) input = skip_empty_lines(input);
   parser->asked = (Asked){0};
   uint64_t room = parser->max_head_size - parser->pile.size;
@@ -118,11 +129,13 @@ static int read_head(lua_State *L) {
 }
 
 static int wire_read_head(lua_State *L) {
-  return read_unless_cut_short(L, &((Parser *)check_object(L))->is_reading, read_head);
+  Parser *parser = check_object(L);
+  return read_unless_cut_short(L, parser, &parser->is_reading, read_head);
 }
 
 static int wire_read_body(lua_State *L) {
-  return read_unless_cut_short(L, &((Parser *)check_object(L))->is_reading, parser_read_body);
+  Parser *parser = check_object(L);
+  return read_unless_cut_short(L, parser, &parser->is_reading, parser_read_body);
 }
 
 void define_parser(lua_State *L) {

@@ -54,7 +54,7 @@ INTERNAL int judge_request(const Parser *parser, Span head);
  */
 INTERNAL bool has_plain_lines(Parser *parser, Span piece);
 
-INTERNAL int parser_read_body(lua_State *L);
+INTERNAL int parser_read_body(lua_State *L, void *object, Span input);
 
 /* Makes it ready for a new message. */
 INTERNAL void parser_reset(Parser *parser);

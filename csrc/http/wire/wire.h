@@ -41,7 +41,8 @@ INTERNAL int raise_failure(lua_State *L, const char *message);
  * [-0, +n, e] Calls `read`, whose input is the second argument. A read that runs out of memory has
  * taken input that it never gave back, so each later read of that object raises the same error.
  */
-INTERNAL int read_unless_cut_short(lua_State *L, bool *is_reading, lua_CFunction read);
+INTERNAL int read_unless_cut_short(lua_State *L, void *object, bool *is_reading,
+                                   int (*read)(lua_State *L, void *object, Span input));
 
 /* The parts of a request's target. The path is "/" if the target has only a host. */
 INTERNAL Span find_authority(Span target);
