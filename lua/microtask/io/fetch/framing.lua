@@ -4,6 +4,7 @@ local Decoding = require "microtask.io.fetch.decoding"
 
 -- These have no body, or only a part of the coded bytes, which cannot be decoded.
 local UNDECODED_STATUSES = { [204] = true, [206] = true, [304] = true }
+local ALWAYS_FITS_DIGITS = 18
 
 local framing = {}
 
@@ -11,6 +12,9 @@ local framing = {}
 ---@param values string[]
 ---@return string? length
 local function findLength(values)
+  if #values == 1 and #values[1] <= ALWAYS_FITS_DIGITS and values[1]:find "^[1-9]%d*$" then
+    return values[1]
+  end
   local length
   for item in (table.concat(values, ",") .. ","):gmatch "([^,]*)," do
     local digits = item:match "^[ \t]*(%d+)[ \t]*$"
