@@ -61,7 +61,8 @@ function Draft:openWithName(what, permissions)
     uv.fs_close(descriptor)
     uv.fs_unlink(path)
   end
-  local descriptor = files.openDescriptor(what, path, files.MODES.wx.flags, permissions, release)
+  local flags = files.MODES.wx.flags
+  local descriptor = files.openDescriptor(what, path, flags, permissions, { release = release })
   self.path = path
   return descriptor
 end

@@ -101,16 +101,20 @@ function files.find(what, path)
   return files.unless(MISSING, files.stat, what, path, true)
 end
 
+---@class microtask.OpenOptions
+---@field release fun(descriptor: integer)? closes one that the caller does not get
+---@field onWait fun()? is called each time that a FIFO has no reader
+
 --- A thread that waited in `open` could never be cancelled, so it is told not to. A FIFO then
 --- refuses a writer until it has a reader, and no event says when that is.
 ---@param what string
 ---@param path string
 ---@param flags integer
 ---@param permissions integer
----@param release? fun(descriptor: integer) for one that the caller does not get; it must close it
+---@param options? microtask.OpenOptions
 ---@return integer descriptor
-function files.openDescriptor(what, path, flags, permissions, release)
-  local descriptor <close> = Held.new(release or uv.fs_close)
+function files.openDescriptor(what, path, flags, permissions, options)
+  local descriptor <close> = Held.new(options and options.release or uv.fs_close)
   local delayMs = 1
   flags = flags | flag.O_NONBLOCK | flag.O_NOCTTY
   while true do
@@ -124,6 +128,8 @@ function files.openDescriptor(what, path, flags, permissions, release)
       or files.stat(what, path, true).type ~= "fifo"
     then
       error(result, 0)
+    elseif options and options.onWait then
+      options.onWait()
     end
     await(lowlevel.realClock:sleep(delayMs))
     delayMs = math.min(2 * delayMs, MAX_MS_BETWEEN_OPENS)
@@ -173,13 +179,14 @@ end
 ---@param flags integer
 ---@param direction "r"|"w"|"rw"
 ---@param permissions integer? if it is created
+---@param options? microtask.OpenOptions
 ---@return microtask.Transport
-local function openTransport(path, flags, direction, permissions)
+local function openTransport(path, flags, direction, permissions, options)
   local what = "open " .. path
   local descriptor = permissions
       and flags & flag.O_CREAT ~= 0
       and create(what, path, flags, permissions)
-    or files.openDescriptor(what, path, flags, permissions or FILE_PERMISSIONS)
+    or files.openDescriptor(what, path, flags, permissions or FILE_PERMISSIONS, options)
   local kind = uv.guess_handle(descriptor)
   local newTransport = (kind == "pipe" or kind == "tty") and socket.fromPipe or newFile
   return newTransport(descriptor, path, direction)
@@ -188,9 +195,11 @@ end
 ---@param path string
 ---@param mode string one of MODES
 ---@param permissions? integer if it is created
+---@param options? microtask.OpenOptions
 ---@return microtask.Transport
-function files.open(path, mode, permissions)
-  return openTransport(path, files.MODES[mode].flags, files.MODES[mode].direction, permissions)
+function files.open(path, mode, permissions, options)
+  local how = files.MODES[mode]
+  return openTransport(path, how.flags, how.direction, permissions, options)
 end
 
 --- Opens a file to be written, and leaves what it holds.

@@ -41,7 +41,9 @@ function Turn:gather()
 end
 
 --- For work that may never end, such as a write to a FIFO. `process.exit` does not wait for it.
+--- It may be called more than once.
 function Turn:stopAtExit()
+  lowlevel.disown(self.controller)
   self.inCallersScope(lowlevel.own, self.controller, self.controller.abort, ENDS_WITH_SCOPE)
 end
 

@@ -259,9 +259,12 @@ end
 ---@return microtask.Promise
 function writing.append(path, data, options)
   return takeTurn(path, function(turn)
-    noteTypes(turn, (files.find("open " .. path, path)))
-    local file <close> = newStream(files.open(path, "a", options.mode))
+    local function onWait()
+      turn:stopAtExit()
+    end
+    local file <close> = newStream(files.open(path, "a", options.mode, { onWait = onWait }))
     if not opened.statRegular(file.transport) then
+      turn:stopAtExit()
       await(file:write(data))
       return
     end
