@@ -141,28 +141,22 @@ function File:seek(done, whence, offset)
   end)
 end
 
---- Has a thread call a function of luv's on the descriptor, which stays open meanwhile.
----@param done microtask.Done
----@param verb string
----@param call function
----@param ... any its arguments between the descriptor and the callback
-function File:request(done, verb, call, ...)
-  local arguments = { ... }
-  local function onEnded(message, result)
-    done(message and failures.fromLuv(verb .. " " .. self.name, message), result)
+function File:sync(done)
+  local function onSynced(message)
+    done(message and failures.fromLuv("sync " .. self.name, message))
     endStep(self)
   end
-  addStep(self, verb, done, function(protect)
-    table.insert(arguments, protect(onEnded))
-    assert(call(self.descriptor, table.unpack(arguments)))
+  addStep(self, "sync", done, function(protect)
+    assert(uv.fs_fsync(self.descriptor, protect(onSynced)))
   end)
 end
 
-function File:sync(done)
-  self:request(function(failure)
-    done(failure)
-  end, "sync", uv.fs_fsync)
+--- With `endUse`, this lets `requests.use` be a step of a file that has no other.
+function File:beginUse()
+  self.isBusy = true
 end
+
+File.endUse = endStep
 
 function File.shutdown(_, done)
   done()

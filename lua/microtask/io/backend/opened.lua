@@ -2,9 +2,9 @@
 
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
-local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local posix = require "microtask.io.posix"
+local requests = require "microtask.io.backend.requests"
 
 local await, uv = microtask.await, handles.uv
 
@@ -13,24 +13,12 @@ local NO_ROOM = { ENOSPC = true, EDQUOT = true, EFBIG = true }
 
 local opened = {}
 
---- Cancelling it waits for its outcome.
 ---@param file microtask.File
 ---@param call function
 ---@param ... any after the descriptor
 ---@return any result
 local function change(file, call, ...)
-  local arguments = { ... }
-  return await(lowlevel.operation("write " .. file.name, function(resolve, reject)
-    file:request(function(failure, result)
-      if failure then
-        return reject(failure)
-      end
-      resolve(result)
-    end, "write", call, table.unpack(arguments))
-    return function()
-      return true
-    end
-  end))
+  return await(requests.use("write " .. file.name, file, call, file.descriptor, ...))
 end
 
 --- Opening the file has just fetched all this, so it takes no time.

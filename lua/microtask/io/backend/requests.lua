@@ -9,7 +9,7 @@ local requests = {}
 
 ---@param what string
 ---@param hasEffect boolean
----@param held microtask.Held?
+---@param held microtask.Held|microtask.File|nil
 ---@param call function of luv's
 ---@param ... any its arguments, but for the callback
 ---@return microtask.Start
@@ -60,9 +60,9 @@ function requests.change(what, undo, call, ...)
   return lowlevel.operation(what, newStart(what, true, nil, call, ...), options)
 end
 
---- The same, for work that opens or uses something that is held.
+--- The same, for work that opens or uses something which must not be released meanwhile.
 ---@param what string
----@param held microtask.Held
+---@param held microtask.Held|microtask.File
 ---@param call function
 ---@param ... any
 ---@return microtask.Promise
