@@ -247,8 +247,11 @@ columns["exit-end"] = {
   status = 0,
   run = function(use)
     if use.cell.isInWorker then
-      use.guest = worker.spawn "spec.endings.guest"
-      return pcall(await, use:track("the call", use.guest:call("start", use.cell, use.setting)))
+      local started = microtask.spawn(function()
+        use.guest = worker.spawn "spec.endings.guest"
+        await(use.guest:call("start", use.cell, use.setting))
+      end)
+      return pcall(await, use:track("the worker's start", started))
     end
     use:open()
     local cancel = inScope(use, use.work)
