@@ -80,7 +80,7 @@ describe("a signal that has had listeners", function()
 end)
 
 describe("SIGCHLD", function()
-  it("has its earlier action again once the children of every state have gone", function()
+  it("has its earlier action again once every state's children have gone #slow", function()
     local source = [[
       local function isIgnored()
         local mask = io.open "/proc/self/status":read "a":match "SigIgn:%s*(%x+)"

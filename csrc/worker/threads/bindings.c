@@ -20,11 +20,9 @@ static int threads_release(lua_State *L) {
   if (worker == NULL) return 0;
   *handle = NULL;
   workers_lock();
-  bool has_ended = worker->has_ended;
-  worker->is_unjoined = !has_ended && worker->holders > 1;
   worker->is_given_up |= lua_toboolean(L, 2);
+  if (worker->has_ended) worker_join_locked(worker);
   workers_unlock();
-  if (has_ended) os_join_thread(worker->thread);
   worker_release(worker);
   return 0;
 }

@@ -67,9 +67,9 @@ struct Worker {
 
   /* `workers_lock` guards the rest. */
   Worker *next;
-  int holders; /* its thread, and its maker's handle */
+  int holders; /* its maker's handle, and its thread until that is joined or detached */
   Message *first, *last;
-  bool is_listening, is_closing, has_heard_close, has_ended, is_given_up, is_unjoined;
+  bool is_listening, is_closing, has_heard_close, has_ended, is_given_up;
 };
 
 /* message.c */
@@ -125,6 +125,9 @@ INTERNAL void settings_apply(lua_State *L, Worker *worker);
 /* Starts the thread, or gives an errno. */
 INTERNAL int worker_start(Worker *worker);
 INTERNAL void worker_release(Worker *worker);
+
+/* For one that has ended. It lets go of the lock meanwhile, and may free the worker. */
+INTERNAL void worker_join_locked(Worker *worker);
 
 /* Has the worker's loop take one message. */
 INTERNAL void worker_ring(Worker *worker);

@@ -10,15 +10,24 @@
 
 #define LINGER_SECONDS 150e-6
 
-/* The workers of every state, since `exit` must find them all. */
+/* The workers of every state whose threads have not been joined, since `exit` must find them all.
+ */
 static Worker *running_workers;
+
+/* Gives whether it was listed. */
+static bool unlist_locked(const Worker *worker) {
+  Worker **link = &running_workers;
+  while (*link != NULL && *link != worker) link = &(*link)->next;
+  if (*link == NULL) return false;
+  *link = worker->next;
+  return true;
+}
 
 void worker_release(Worker *worker) {
   workers_lock();
   bool is_last = --worker->holders == 0;
   workers_unlock();
   if (!is_last) return;
-  if (worker->is_unjoined) os_detach_thread(worker->thread);
   for (Message *message = worker->first, *next; message != NULL; message = next) {
     next = message->next;
     free(message);
@@ -78,14 +87,24 @@ static void run_worker(OsWork *work) {
   Message *farewell = worker->farewell;
   worker->farewell = NULL;
   workers_lock();
-  Worker **link = &running_workers;
-  while (*link != worker) link = &(*link)->next;
-  *link = worker->next;
   worker->has_ended = true;
+  bool is_given_up = worker->is_given_up;
+  if (is_given_up) unlist_locked(worker);
   os_send_news();
   workers_unlock();
   message_post(worker->maker, farewell);
+  if (!is_given_up) return;
+  os_detach_thread(worker->thread);
   worker_release(worker);
+}
+
+/* Until it has returned, the thread runs the destructors that libraries have for its data. */
+void worker_join_locked(Worker *worker) {
+  if (!unlist_locked(worker)) return;
+  workers_unlock();
+  os_join_thread(worker->thread);
+  worker_release(worker);
+  workers_lock();
 }
 
 /* Other libraries take themselves apart after this, and a busy worker would be using them. */
@@ -93,7 +112,7 @@ static void end_all_workers(void) {
   workers_end(NULL);
   workers_lock();
   for (const Worker *worker = running_workers; worker != NULL; worker = worker->next) {
-    if (os_is_other_thread(worker->thread)) os_freeze(worker->thread);
+    if (!worker->has_ended && os_is_other_thread(worker->thread)) os_freeze(worker->thread);
   }
   workers_unlock();
 }
@@ -118,7 +137,7 @@ static bool visit_locked(const mt_remote *maker, void (*visit)(Worker *worker)) 
   bool is_any = false;
   for (Worker *worker = running_workers; worker != NULL; worker = worker->next) {
     if (maker != NULL && worker->maker != maker) continue;
-    if (worker->is_given_up || !os_is_other_thread(worker->thread)) continue;
+    if (worker->has_ended || worker->is_given_up || !os_is_other_thread(worker->thread)) continue;
     visit(worker);
     is_any = true;
   }
@@ -129,6 +148,13 @@ static void give_up_locked(Worker *worker) {
   worker->is_given_up = true;
 }
 
+static Worker *find_ended_locked(const mt_remote *maker) {
+  for (Worker *worker = running_workers; worker != NULL; worker = worker->next) {
+    if (worker->has_ended && (maker == NULL || worker->maker == maker)) return worker;
+  }
+  return NULL;
+}
+
 void workers_end(const mt_remote *maker) {
   workers_lock();
   for (int ms = 0; ms < CLOSING_MS + STOPPING_MS;) {
@@ -136,5 +162,6 @@ void workers_end(const mt_remote *maker) {
     if (!os_wait_for_news(LOOK_MS)) ms += LOOK_MS;
   }
   visit_locked(maker, give_up_locked);
+  for (Worker *ended; (ended = find_ended_locked(maker)) != NULL;) worker_join_locked(ended);
   workers_unlock();
 }
