@@ -39,8 +39,8 @@ local function stopHandler(exchange, link, result)
   end
 end
 
---- Awaits the end of the handler, and then of the connection. It must run in a shield, since it
---- goes on after the request's scope has been cancelled.
+--- Awaits the end of the handler, and then of the connection. It must run outside the request's
+--- scope and realm, since it goes on after those have ended.
 ---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
 ---@param result microtask.Promise the handler's

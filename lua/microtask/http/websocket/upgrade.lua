@@ -2,6 +2,7 @@
 
 local Link = require "microtask.http.websocket.link"
 local headers = require "microtask.http.headers"
+local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
 local origins = require "microtask.http.websocket.origins"
@@ -100,6 +101,15 @@ local function shakeHands(exchange, response)
   return link, protocol
 end
 
+--- The supervisor ends by itself once the handler has, so a cancelled scope only waits for it.
+---@param ended microtask.Promise
+---@return microtask.Promise
+local function waitForEnd(ended)
+  return ended
+end
+
+local ENDS_WITH_SCOPE = { endsWith = "scope" }
+
 --- Runs in the request's scope, until the connection has ended.
 ---@param exchange microtask.ServerExchange
 ---@param response microtask.Upgrade
@@ -107,7 +117,10 @@ function upgrade.serve(exchange, response)
   local link, protocol = shakeHands(exchange, response)
   if link then
     local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
-    await(microtask.shield(superviseHandler, exchange, link, result))
+    local ended = lowlevel.callOutside(microtask.spawn, superviseHandler, exchange, link, result)
+    lowlevel.own(ended, waitForEnd, ENDS_WITH_SCOPE)
+    await(ended)
+    lowlevel.disown(ended)
     exchange.connection:close()
   end
 end
