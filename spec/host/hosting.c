@@ -69,9 +69,9 @@ static void a_call_rejects_after_a_step_with_no_memory(lua_State *L) {
 
 static void a_realm_has_its_own_modules(lua_State *L) {
   mt_realm_new_with_path(L, "plugin", 0, 0, "lua/microtask/base/?.lua");
-  CHECK(eval(L, 1, "return require('waitlist').new, package.loaded.waitlist", 2) == MT_OK);
+  CHECK(eval(L, 1, "return require('fifo').new, package.loaded.fifo", 2) == MT_OK);
   CHECK(lua_isfunction(L, 2) && lua_istable(L, 3));
-  RUN(L, "assert(package.loaded.waitlist == nil)");
+  RUN(L, "assert(package.loaded.fifo == nil)");
 }
 
 static void do_nothing(lua_State *L, void *data) {
