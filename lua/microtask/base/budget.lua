@@ -7,10 +7,11 @@ local left = CALLS_PER_TURN
 
 local budget = {}
 
+---@param calls? integer how many this one counts as
 ---@return boolean isSpent the caller must give its result in a later turn
-function budget.spend()
-  if left > 1 then
-    left = left - 1
+function budget.spend(calls)
+  left = left - (calls or 1)
+  if left > 0 then
     return false
   end
   left = CALLS_PER_TURN

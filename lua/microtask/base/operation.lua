@@ -11,14 +11,14 @@ local waits = require "microtask.base.waits"
 ---@field discard fun(...)? releases a result that the caller will not get
 ---@field finishesAtExit boolean? an exit does not stop it, and `process.exit` waits for it
 
----@alias microtask.Start
----| fun(resolve: fun(...), reject: fun(reason: any)): (fun(reason: any): boolean?)?
+---@alias microtask.StopWork fun(reason: any): boolean?
+---@alias microtask.Start fun(resolve: fun(...), reject: fun(reason: any)): microtask.StopWork?
 
 ---@class (private) microtask.Operation: microtask.Wait
 ---@field options microtask.OperationOptions
 ---@field resolve function of its promise
 ---@field reject function
----@field stop (fun(reason: any): boolean?)|false
+---@field stop microtask.StopWork|false
 ---@field hasOutcome boolean the driver has called one of its two functions
 ---@field undelivered table? the result, if that must be discarded should the state end first
 ---@field cancellation {reason: any}?

@@ -16,7 +16,7 @@ local waits = require "microtask.base.waits"
 ---@alias microtask.Close fun(resource: any, reason: any): microtask.Promise?
 
 ---@class (private) microtask.Ownership: microtask.Wait
----@field resource table|userdata
+---@field resource table|userdata|false until it has closed
 ---@field close microtask.Close|false until it has been called
 ---@field serial integer
 ---@field closed microtask.Promise? what `close` gave
@@ -42,8 +42,8 @@ local serial = 0
 
 ---@param record microtask.Ownership
 local function release(record)
-  record.close = false
-  -- Its finalizer would find nothing to do.
+  -- Its finalizer would find nothing to do, and would only keep the resource for one more cycle.
+  record.close, record.resource = false, false
   setmetatable(record, nil)
   if record.what then
     waits.finish(record)

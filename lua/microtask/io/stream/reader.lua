@@ -13,8 +13,8 @@ local isCancelled, spendBudget, takeSome = microtask.isCancelled, lowlevel.spend
 
 -- The source is paused once this much is waiting to be read.
 local HIGH_WATER = 256 * 1024
--- A line of a `for` loop costs far less than a read, so this many are counted as one.
-local LINES_PER_READ = 8
+-- A line of a `for` loop costs far less than a read, so a batch of them counts as a few.
+local LINES_PER_BATCH, READS_PER_BATCH = 256, 32
 
 --- A read is settled in one of two ways. Usually `tryToSettle` takes its result from the buffer, at
 --- once or in a completion. But a plain `read` on a flowing source with an empty buffer is direct:
@@ -153,12 +153,11 @@ end
 ---@param awaitLine fun(): string?
 ---@return fun(state: table?, last: string?): string? iterator
 function Reader:lines(maxBytes, awaitLine)
-  local left = LINES_PER_READ
+  local left = LINES_PER_BATCH
   return function(state, last)
     if left == 0 then
-      left, self.mustYield = LINES_PER_READ, spendBudget()
-    end
-    if not (self.mustYield or self.mayBeWaiting or isCancelled()) then
+      left, self.mustYield = LINES_PER_BATCH, spendBudget(READS_PER_BATCH)
+    elseif not (self.mayBeWaiting or isCancelled()) then
       local buffer = self.buffer
       local offset = buffer.offset
       local line, length = cutLine(buffer.chunks[buffer.first] or "", offset, maxBytes)
