@@ -57,10 +57,13 @@ describe("a library that a worker was the first to load #unix", function()
   it("is still whole while the worker closes at os.exit", function()
     local work = [[
       local function use()
-        return require("ssl").newcontext { mode = "client", protocol = "any" } and "whole"
+        local context = require("ssl").newcontext { mode = "client", protocol = "any" }
+        -- Lua does not finalize what is made as the state closes.
+        getmetatable(context).__gc(context)
+        return "whole"
       end
       use()
-      kept = setmetatable({}, { __gc = function() io.write(" ", use() or "broken") end })]]
+      kept = setmetatable({}, { __gc = function() io.write(" ", use()) end })]]
     local result = run(work, ROUTES["os.exit"])
     assert.same({ stdout = "unflushed whole", stderr = "", status = 3 }, result)
   end)

@@ -69,15 +69,19 @@ function Process:wait()
   local exited = lowlevel.operation("wait for " .. self.name, function(resolve, reject)
     wait.resolve, wait.reject = resolve, reject
     if self.exit then
-      return resolve(self.exit)
+      resolve(self.exit)
+    else
+      self.waits:push(wait)
     end
-    self.waits:push(wait)
     return leave
   end)
-  return exited, function(reason)
-    leave()
-    return wait.reject and wait.reject(reason)
-  end
+  return exited,
+    function(reason)
+      leave()
+      if wait.reject then
+        wait.reject(reason)
+      end
+    end
 end
 
 --- libuv reaps a child only while its handle is open.
