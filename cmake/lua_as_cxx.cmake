@@ -61,7 +61,8 @@ set(functions
     luaL_checkinteger luaL_checklstring luaL_checknumber luaL_checkoption luaL_checkstack
     luaL_checktype luaL_checkudata luaL_checkversion_ luaL_error luaL_getmetafield luaL_getsubtable
     luaL_gsub luaL_loadbufferx luaL_newmetatable luaL_newstate luaL_optnumber luaL_prepbuffsize
-    luaL_pushresult luaL_ref luaL_setfuncs luaL_setmetatable luaL_tolstring luaL_typeerror
+    luaL_pushresult luaL_ref luaL_setfuncs luaL_setmetatable luaL_testudata luaL_tolstring
+    luaL_typeerror
     luaL_where lua_absindex lua_callk lua_checkstack lua_close lua_concat lua_copy lua_createtable
     lua_dump lua_error lua_gc lua_getallocf lua_getfield lua_getglobal lua_gethook lua_gethookcount
     lua_gethookmask lua_getinfo lua_getiuservalue lua_getlocal lua_getmetatable lua_getstack lua_gettop

@@ -14,13 +14,17 @@ Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
   return message;
 }
 
-void empty_box(Message **box) {
+/* Without its metatable the box costs the collector no call of a finalizer. */
+void discard_box(lua_State *L, int index) {
+  Message **box = lua_touserdata(L, index);
   free(*box);
   *box = NULL;
+  lua_pushnil(L);
+  lua_setmetatable(L, index);
 }
 
 int threads_discard(lua_State *L) {
-  empty_box(luaL_checkudata(L, 1, MESSAGE_TYPE));
+  if (luaL_testudata(L, 1, MESSAGE_TYPE) != NULL) discard_box(L, 1);
   return 0;
 }
 
@@ -52,6 +56,7 @@ Message *take_addressed(lua_State *L, int argument) {
   Message **box = check_box(L, argument);
   Message *message = *box;
   *box = NULL;
+  discard_box(L, argument);
   message->kind = kind; /* NOLINT(clang-analyzer-core.NullDereference): `check_box` has raised */
   message->id = id;
   return message;

@@ -201,8 +201,8 @@ int threads_pack(lua_State *L) {
   lua_settop(L, packer.path);
   for (int value = 1; value <= count; value++) {
     if (put_value(&packer, value, 0)) continue;
-    empty_box(packer.box);
-    empty_box(packer.seen.box);
+    discard_box(L, count + 1);
+    discard_box(L, count + 2);
     lua_pushinteger(L, value);
     fail_at(&packer);
     luaL_pushfail(L);
@@ -210,7 +210,7 @@ int threads_pack(lua_State *L) {
     lua_pushvalue(L, packer.path);
     return 3;
   }
-  empty_box(packer.seen.box);
+  discard_box(L, count + 2);
   lua_settop(L, count + 1);
   return 1;
 }

@@ -80,8 +80,11 @@ INTERNAL Message *message_new(MessageKind kind, lua_Integer id, size_t capacity)
 /* [-0, +1, m] Pushes an empty box, which frees the message that is put into it. */
 INTERNAL Message **push_box(lua_State *L);
 
-/* The collector does not know how large a message is, and so would be in no hurry to do this. */
-INTERNAL void empty_box(Message **box);
+/*
+ * [-0, +0, -] Frees the message now, since the collector does not know how large it is. The index
+ * is absolute.
+ */
+INTERNAL void discard_box(lua_State *L, int index);
 
 /* [-0, +0, v] */
 INTERNAL Message **check_box(lua_State *L, int argument);

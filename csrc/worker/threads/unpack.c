@@ -129,6 +129,6 @@ int threads_unpack(lua_State *L) {
     luaL_checkstack(L, LUA_MINSTACK, "too many values");
     take_value(&unpacker);
   }
-  empty_box(box);
+  discard_box(L, BOX);
   return lua_gettop(L) - NUMBERED;
 }

@@ -61,27 +61,23 @@ function exit.checkOpen()
   end
 end
 
---- The newest guard, and the newer ones that finalizers have made. Any other is garbage.
----@type table?, table<table, true>?
-local newestGuard, laterGuards
+local guardMeta = { __gc = exit.run }
 
-local guardMeta = {
-  __gc = function(guard)
-    if guard == newestGuard or (laterGuards and laterGuards[guard]) then
-      exit.run()
-    end
-  end,
-}
+--- The guards that are in force. Each holds the one before it, if that is in force too.
+---@type table?
+local newestGuard
 
 --- Has the steps run before the finalizer of any object that exists now. Lua does not finalize what
 --- is made as the state closes, so inside a finalizer the guard before this one stays in force too.
 function exit.renewGuard()
-  local guard = setmetatable({}, guardMeta)
+  local earlier = newestGuard
   if collectgarbage "isrunning" == nil then
-    laterGuards = laterGuards or {}
-    laterGuards[guard] = true
-  else
-    newestGuard, laterGuards = guard, nil
+    newestGuard = setmetatable({ earlier }, guardMeta)
+    return
+  end
+  newestGuard = setmetatable({}, guardMeta)
+  while earlier do
+    earlier = setmetatable(earlier, nil)[1]
   end
 end
 
