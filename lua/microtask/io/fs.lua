@@ -1,5 +1,6 @@
 -- Files and directories.
 
+local Held = require "microtask.io.backend.held"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"
@@ -21,22 +22,64 @@ local REOPEN = "this stream takes no more writes, so reopen the file to go on"
 ---@param permissions? integer
 ---@return microtask.Stream
 local function open(path, mode, permissions)
-  local site = lowlevel.callSite()
-  local file = files.open(path, mode, permissions) --[[@as microtask.File]]
-  file.advice = REOPEN
-  return streams.new(file, site)
+  local site, how = lowlevel.callSite(), files.MODES[mode]
+  local file <close> = Held.new(path)
+  files.open(file, how.flags, permissions)
+  local transport = files.toTransport(file, how.direction) --[[@as microtask.File]]
+  transport.advice = REOPEN
+  return streams.new(transport, site)
 end
 
+--- A small file needs no stream, unless it has another size than it states.
 ---@param path string
 ---@param maxBytes number
 ---@return string
 local function readWhole(path, maxBytes)
-  local file <close> = open(path, "r")
-  local stat = opened.statRegular(file.transport)
+  local file <close> = Held.new(path)
+  files.open(file, files.MODES.r.flags)
+  local stat = opened.statRegular(file)
   if stat and stat.size > maxBytes then
     error(errors.tooLarge("read " .. path, maxBytes))
   end
-  return await(file:readAll { maxBytes = maxBytes })
+  local bytes = stat and opened.readSmall(file, stat.size)
+  if stat and bytes and #bytes == stat.size then
+    return bytes
+  end
+  local stream <close> = streams.new(files.toTransport(file, "r"), lowlevel.callSite())
+  if bytes and bytes ~= "" then
+    stream.reader:receive(bytes)
+  end
+  return await(stream:readAll { maxBytes = maxBytes })
+end
+
+---@class microtask.Stat
+---@field type "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"
+---@field size integer
+---@field mode integer
+---@field uid integer
+---@field gid integer
+---@field mtimeMs number
+
+---@param what string
+---@param path string
+---@param followsLink boolean
+---@return microtask.Stat
+local function describe(what, path, followsLink)
+  local stat = files.stat(what, path, followsLink)
+  return {
+    type = stat.type,
+    size = stat.size,
+    mode = stat.mode,
+    uid = stat.uid,
+    gid = stat.gid,
+    mtimeMs = stat.mtime.sec * 1e3 + stat.mtime.nsec / 1e6,
+  }
+end
+
+---@param path string
+---@return string[] names
+local function listNames(path)
+  return (files.list("readdir " .. path, path))
 end
 
 --- Lua has no octal numbers, and 644 would be a sticky file that its owner cannot read.
@@ -74,13 +117,6 @@ local function withoutCount(options)
   if math.type(options) ~= "integer" then
     return options
   end
-end
-
----@param fn function
----@param ... any
----@return any first
-local function firstResult(fn, ...)
-  return (fn(...))
 end
 
 ---@class microtask.fs
@@ -139,7 +175,7 @@ end
 function fs.stat(path, ...)
   check.cString("stat", 1, path)
   check.noOptions("stat", 2, ...)
-  return start(firstResult, files.stat, "stat " .. path, path, true)
+  return start(describe, "stat " .. path, path, true)
 end
 
 ---@param path string
@@ -147,7 +183,7 @@ end
 function fs.readdir(path, ...)
   check.cString("readdir", 1, path)
   check.noOptions("readdir", 2, ...)
-  return start(firstResult, files.list, "readdir " .. path, path)
+  return start(listNames, path)
 end
 
 ---@param path string
@@ -186,7 +222,7 @@ end
 function fs.lstat(path, ...)
   check.cString("lstat", 1, path)
   check.noOptions("lstat", 2, ...)
-  return start(firstResult, files.stat, "lstat " .. path, path, false)
+  return start(describe, "lstat " .. path, path, false)
 end
 
 ---@param path string

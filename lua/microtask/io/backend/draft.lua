@@ -1,24 +1,26 @@
 -- A draft: a new file that takes the place of another once it is complete. Where the file system
 -- allows, it has no name until then, so not even a process that is killed leaves it behind.
 
+local Held = require "microtask.io.backend.held"
 local failures = require "microtask.io.backend.failures"
 local files = require "microtask.io.backend.files"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
-local newFile = require "microtask.io.backend.file"
 local posix = require "microtask.io.posix"
 
 local uv = handles.uv
 local flag = uv.constants
 
 local NAME_PATTERN = "^%.microtask%-" .. ("%x"):rep(16) .. "$"
+local NEEDS_NAME = { ENOTSUP = true, EISDIR = true }
 
 -- Only through /proc can an ordinary user give a name to a file that has none.
 local CAN_LINK = uv.fs_access("/proc/self/fd", "R")
 
 ---@class microtask.Draft
----@field transport microtask.File
+---@field file microtask.Held
 ---@field path string? its temporary name, while it has one
+---@field package isClosed boolean?
 ---@field private target string
 local Draft = {}
 local draftMeta = { __index = Draft }
@@ -32,76 +34,64 @@ end
 
 --- It does not wait, since a realm or a state that is closing cannot.
 ---@param self microtask.Draft
-local function discard(self)
-  if self.path then
+local function removeName(self)
+  if self.isClosed and self.path then
     uv.fs_unlink(self.path)
   end
 end
 
 ---@param self microtask.Draft
-function draftMeta.__close(self)
-  lowlevel.close(self)
+local function discard(self)
+  self.isClosed = true
+  removeName(self)
+  lowlevel.close(self.file)
 end
+
+draftMeta.__close = lowlevel.close
 
 --- Closing the result removes the draft, unless it has taken its place.
 ---@param target string not a link
----@return microtask.Draft
-function Draft.new(target)
-  return lowlevel.own(setmetatable({ target = target }, draftMeta), discard)
-end
-
---- A thread may create the file after the draft has been closed.
----@private
----@param what string
----@param permissions integer
----@return integer descriptor
-function Draft:openWithName(what, permissions)
-  local path = self:chooseName()
-  local function release(descriptor)
-    uv.fs_close(descriptor)
-    uv.fs_unlink(path)
-  end
-  local flags = files.MODES.wx.flags
-  local descriptor = files.openDescriptor(what, path, flags, permissions, { release = release })
-  self.path = path
-  return descriptor
-end
-
 ---@param name string for messages
+---@return microtask.Draft
+function Draft.new(target, name)
+  local self = setmetatable({ target = target }, draftMeta)
+  self.file = Held.new(name, function(descriptor)
+    -- A thread may create the file after the draft has been closed.
+    removeName(self)
+    return uv.fs_close(descriptor)
+  end)
+  return lowlevel.own(self, discard)
+end
+
 ---@param permissions integer which the umask narrows
----@return microtask.File
-function Draft:open(name, permissions)
-  local what, unnamed = "open " .. name, flag.O_WRONLY | posix.O_TMPFILE
-  local descriptor = CAN_LINK
-    and files.unless(
-      { ENOTSUP = true, EISDIR = true },
-      files.openDescriptor,
-      what,
-      files.folderOf(self.target),
-      unnamed,
-      permissions
-    )
-  self.transport = newFile(descriptor or self:openWithName(what, permissions), name, "w")
-  return self.transport
+function Draft:open(permissions)
+  if CAN_LINK then
+    local folder, unnamed = files.folderOf(self.target), flag.O_WRONLY | posix.O_TMPFILE
+    files.unless(NEEDS_NAME, files.openAt, self.file, folder, unnamed, permissions)
+  end
+  if not self.file.value then
+    self.path = self:chooseName()
+    files.openAt(self.file, self.path, files.MODES.wx.flags, permissions)
+  end
 end
 
 --- Gives it a name, which must be done before its file is closed.
 ---@param isFirst boolean no file was at the target, so it may get that name at once
 function Draft:link(isFirst)
-  local descriptor = self.transport.descriptor --[[@as integer]]
+  local descriptor = self.file.value
   if self.path or isFirst and posix.link(descriptor, self.target) then
     return
   end
   self.path = self:chooseName()
   local ok, errno = posix.link(descriptor, self.path)
   if not ok then
-    error(failures.fromErrno("write " .. self.transport.name, errno))
+    error(failures.fromErrno("write " .. self.file.name, errno))
   end
 end
 
 function Draft:takePlace()
   if self.path then
-    files.rename(self.path, self.target, "write " .. self.transport.name)
+    files.rename(self.path, self.target, "write " .. self.file.name)
     self.path = nil
   end
 end

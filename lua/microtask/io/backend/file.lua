@@ -151,13 +151,6 @@ function File:sync(done)
   end)
 end
 
---- With `endUse`, this lets `requests.use` be a step of a file that has no other.
-function File:beginUse()
-  self.isBusy = true
-end
-
-File.endUse = endStep
-
 function File.shutdown(_, done)
   done()
 end

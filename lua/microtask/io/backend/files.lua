@@ -22,6 +22,7 @@ local CREATE = flag.O_WRONLY | flag.O_CREAT
 
 local files = {
   FILE_PERMISSIONS = FILE_PERMISSIONS,
+  OVERWRITE = CREATE,
   MODE_BITS = tonumber("7777", 8),
   ---@type table<string, {flags: integer, direction: "r"|"w"|"rw"}>
   MODES = {
@@ -67,69 +68,43 @@ function files.folderOf(path)
   return path:match "^.*/" or "./"
 end
 
----@class microtask.Stat
----@field type "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"
----@field size integer
----@field mode integer
----@field uid integer
----@field gid integer
----@field mtimeMs number
-
 ---@param what string
 ---@param path string
 ---@param followsLink boolean
----@return microtask.Stat
----@return string identity the same for every name of one file
+---@return table stat as luv gives it
 function files.stat(what, path, followsLink)
-  local found = await(requests.query(what, followsLink and uv.fs_stat or uv.fs_lstat, path))
-  local stat = {
-    type = found.type,
-    size = found.size,
-    mode = found.mode,
-    uid = found.uid,
-    gid = found.gid,
-    mtimeMs = found.mtime.sec * 1e3 + found.mtime.nsec / 1e6,
-  }
-  return stat, found.dev .. ":" .. found.ino
+  return await(requests.query(what, followsLink and uv.fs_stat or uv.fs_lstat, path))
 end
 
 ---@param what string
 ---@param path string
----@return microtask.Stat? stat nil if there is no such file
----@return string? identity
+---@return table? stat nil if there is no such file
 function files.find(what, path)
   return files.unless(MISSING, files.stat, what, path, true)
 end
 
----@class microtask.OpenOptions
----@field release fun(descriptor: integer)? closes one that the caller does not get
----@field onWait fun()? is called each time that a FIFO has no reader
-
 --- A thread that waited in `open` could never be cancelled, so it is told not to. A FIFO then
 --- refuses a writer until it has a reader, and no event says when that is.
----@param what string
+---@param file microtask.Held gets the descriptor
 ---@param path string
 ---@param flags integer
----@param permissions integer
----@param options? microtask.OpenOptions
----@return integer descriptor
-function files.openDescriptor(what, path, flags, permissions, options)
-  local descriptor <close> = Held.new(options and options.release or uv.fs_close)
-  local delayMs = 1
+---@param permissions integer which the umask narrows
+---@param onWait? fun() is called each time that a FIFO has no reader
+function files.openAt(file, path, flags, permissions, onWait)
+  local what, delayMs = "open " .. file.name, 1
   flags = flags | flag.O_NONBLOCK | flag.O_NOCTTY
   while true do
-    local ok, result =
-      pcall(descriptor.request, descriptor, what, uv.fs_open, path, flags, permissions)
+    local ok, reason = pcall(file.request, file, what, uv.fs_open, path, flags, permissions)
     if ok then
-      return descriptor:take()
+      return lowlevel.checkpoint()
     elseif
       microtask.isCancelled()
-      or result.code ~= "ENXIO"
+      or reason.code ~= "ENXIO"
       or files.stat(what, path, true).type ~= "fifo"
     then
-      error(result, 0)
-    elseif options and options.onWait then
-      options.onWait()
+      error(reason, 0)
+    elseif onWait then
+      onWait()
     end
     await(lowlevel.realClock:sleep(delayMs))
     delayMs = math.min(2 * delayMs, MAX_MS_BETWEEN_OPENS)
@@ -155,69 +130,47 @@ function files.followLinks(path)
 end
 
 --- The umask can only narrow the mode, so the file is never more open than it is meant to be.
----@param what string
----@param path string
+---@param file microtask.Held stays unopened if there is a file already
 ---@param flags integer
 ---@param mode integer
----@return integer? descriptor nil if there is a file already
-local function create(what, path, flags, mode)
-  if files.find(what, path) then
-    return nil
-  end
-  local target = flags & flag.O_EXCL == 0 and files.followLinks(path) or path
-  local descriptor =
-    files.unless({ EEXIST = true }, files.openDescriptor, what, target, flags | flag.O_EXCL, mode)
-  if descriptor then
+local function create(file, flags, mode)
+  local target = flags & flag.O_EXCL == 0 and files.followLinks(file.name) or file.name
+  files.unless({ EEXIST = true }, files.openAt, file, target, flags | flag.O_EXCL, mode)
+  if file.value then
     -- A file system that has no modes refuses this, and has ignored the mode in `open` too.
-    uv.fs_fchmod(descriptor, mode)
+    uv.fs_fchmod(file.value, mode)
   end
-  return descriptor
+end
+
+---@param file microtask.Held whose name is the path
+---@param flags integer
+---@param mode? integer if it is created, whatever the umask
+---@param onWait? fun() as for `openAt`
+function files.open(file, flags, mode, onWait)
+  if mode and flags & flag.O_CREAT ~= 0 and not files.find("open " .. file.name, file.name) then
+    create(file, flags, mode)
+  end
+  if not file.value then
+    files.openAt(file, file.name, flags, mode or FILE_PERMISSIONS, onWait)
+  end
+end
+
+--- Opens a file to be written, unless it has gone. Linux can refuse one that another user has
+--- planted in a folder such as /tmp, but does so only for a call that could create it.
+---@param file microtask.Held
+---@param stat table
+function files.openOld(file, stat)
+  files.unless(MISSING, files.open, file, stat.uid == uv.getuid() and flag.O_WRONLY or CREATE)
 end
 
 --- A FIFO or a terminal may keep a read waiting for ever, so those are polled.
----@param path string
----@param flags integer
+---@param file microtask.Held gives up its descriptor
 ---@param direction "r"|"w"|"rw"
----@param permissions integer? if it is created
----@param options? microtask.OpenOptions
 ---@return microtask.Transport
-local function openTransport(path, flags, direction, permissions, options)
-  local what = "open " .. path
-  local descriptor = permissions
-      and flags & flag.O_CREAT ~= 0
-      and create(what, path, flags, permissions)
-    or files.openDescriptor(what, path, flags, permissions or FILE_PERMISSIONS, options)
-  local kind = uv.guess_handle(descriptor)
+function files.toTransport(file, direction)
+  local kind = uv.guess_handle(file.value)
   local newTransport = (kind == "pipe" or kind == "tty") and socket.fromPipe or newFile
-  return newTransport(descriptor, path, direction)
-end
-
----@param path string
----@param mode string one of MODES
----@param permissions? integer if it is created
----@param options? microtask.OpenOptions
----@return microtask.Transport
-function files.open(path, mode, permissions, options)
-  local how = files.MODES[mode]
-  return openTransport(path, how.flags, how.direction, permissions, options)
-end
-
---- Opens a file to be written, and leaves what it holds.
----@param path string
----@param permissions? integer if it is created
----@return microtask.Transport
-function files.openToOverwrite(path, permissions)
-  return openTransport(path, CREATE, "w", permissions)
-end
-
---- The same, for a file that is there already. Linux can refuse one that another user has planted
---- in a folder such as /tmp, but does so only for a call that could create it.
----@param path string
----@param stat microtask.Stat
----@return microtask.Transport?
-function files.openOld(path, stat)
-  local flags = stat.uid == uv.getuid() and flag.O_WRONLY or CREATE
-  return files.unless(MISSING, openTransport, path, flags, "w")
+  return newTransport(file:take(), file.name, direction)
 end
 
 ---@param path string
@@ -233,7 +186,7 @@ end
 ---@return string[] names sorted
 ---@return table<string, string?> types by name, where the file system gives them
 function files.list(what, path)
-  local directory <close> = Held.new(uv.fs_closedir)
+  local directory <close> = Held.new(path, uv.fs_closedir)
   directory:request(what, openDirectory, path)
   local names, types = {}, {}
   repeat
@@ -243,6 +196,7 @@ function files.list(what, path)
         entry.name, entry.type ~= "unknown" and entry.type or nil
     end
   until #entries == 0
+  lowlevel.checkpoint()
   table.sort(names)
   return names, types
 end

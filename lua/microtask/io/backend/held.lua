@@ -1,23 +1,28 @@
 -- A descriptor or a folder that no transport owns. It is owned from before a thread of libuv's pool
 -- opens it, and is released only while no thread is using it.
 
+local failures = require "microtask.io.backend.failures"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local requests = require "microtask.io.backend.requests"
+local uv = require("microtask.io.backend.handles").uv
 
 ---@class microtask.Held
+---@field name string for messages
 ---@field value any the result of its first request
----@field package release fun(value: any)
+---@field package release fun(value: any): boolean?, string?
 ---@field package isInUse boolean?
 ---@field package isClosed boolean?
 local Held = {}
 local heldMeta = { __index = Held }
 
+--- Some file systems report a failed write only now.
 ---@param self microtask.Held
 local function releaseIfDue(self)
-  if self.isClosed and self.value and not self.isInUse then
-    self.release(self.value)
+  local value = self.value
+  if self.isClosed and value and not self.isInUse then
     self.value = nil
+    failures.check("close " .. self.name, self.release(value))
   end
 end
 
@@ -27,15 +32,14 @@ local function close(self)
   releaseIfDue(self)
 end
 
----@param self microtask.Held
-function heldMeta.__close(self)
-  lowlevel.close(self)
-end
+heldMeta.__close = lowlevel.close
 
----@param release fun(value: any)
+---@param name string
+---@param release? fun(value: any): boolean?, string? by default it closes a descriptor
 ---@return microtask.Held
-function Held.new(release)
-  return lowlevel.own(setmetatable({ release = release }, heldMeta), close)
+function Held.new(name, release)
+  local self = { name = name, release = release or uv.fs_close }
+  return lowlevel.own(setmetatable(self, heldMeta), close)
 end
 
 --- A thread has returned, whether or not anybody still waits for it.
@@ -49,15 +53,13 @@ function Held:beginUse()
   self.isInUse = true
 end
 
---- Awaits a request that opens it or uses it.
+--- Awaits a request that opens it or uses it. One that has happened succeeds even if cancelled.
 ---@param what string
 ---@param call function of luv's
 ---@param ... any
 ---@return any result
 function Held:request(what, call, ...)
-  local result = microtask.await(requests.use(what, self, call, ...))
-  lowlevel.checkpoint()
-  return result
+  return microtask.await(requests.use(what, self, call, ...))
 end
 
 ---@return any value which the caller must release from now on

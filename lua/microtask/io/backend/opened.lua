@@ -1,63 +1,85 @@
--- The calls on an open file that a stream does not offer. Each takes the file's transport.
+-- The calls on an open file that has no stream. Most of them await.
 
 local failures = require "microtask.io.backend.failures"
-local handles = require "microtask.io.backend.handles"
-local microtask = require "microtask"
 local posix = require "microtask.io.posix"
-local requests = require "microtask.io.backend.requests"
+local uv = require("microtask.io.backend.handles").uv
 
-local await, uv = microtask.await, handles.uv
-
+local CHUNK_BYTES = 256 * 1024
 local CURRENT_POSITION = -1
 local NO_ROOM = { ENOSPC = true, EDQUOT = true, EFBIG = true }
 
 local opened = {}
 
----@param file microtask.File
+---@param file microtask.Held
 ---@param call function
 ---@param ... any after the descriptor
 ---@return any result
 local function change(file, call, ...)
-  return await(requests.use("write " .. file.name, file, call, file.descriptor, ...))
+  return file:request("write " .. file.name, call, file.value, ...)
 end
 
 --- Opening the file has just fetched all this, so it takes no time.
----@param file microtask.Transport
+---@param file microtask.Held
 ---@return table? stat as luv gives it; nil unless it is a regular file
 function opened.statRegular(file)
-  local descriptor = file.seek and (file --[[@as microtask.File]]).descriptor
-  local stat = descriptor and failures.check("stat " .. file.name, uv.fs_fstat(descriptor))
-  return stat and stat.type == "file" and stat or nil
+  local stat = failures.check("stat " .. file.name, uv.fs_fstat(file.value))
+  return stat.type == "file" and stat or nil
 end
 
----@param file microtask.File
+--- Asks for one byte more than the file should have, so that one read also finds its end.
+---@param file microtask.Held
+---@param size integer
+---@return string? bytes nil unless the file is small. Those of /proc have a size of 0.
+function opened.readSmall(file, size)
+  if size > 0 and size < CHUNK_BYTES then
+    return file:request("read " .. file.name, uv.fs_read, file.value, size + 1, CURRENT_POSITION)
+  end
+end
+
+--- A chunk at a time, so that a long write can be cancelled.
+---@param file microtask.Held
+---@param data string
+function opened.write(file, data)
+  local written = 0
+  while written < #data do
+    local chunk = data:sub(written + 1, written + CHUNK_BYTES)
+    written = written + change(file, uv.fs_write, chunk, CURRENT_POSITION)
+  end
+end
+
+---@param file microtask.Held
+function opened.sync(file)
+  file:request("sync " .. file.name, uv.fs_fsync, file.value)
+end
+
+---@param file microtask.Held
 ---@param mode integer
 function opened.chmod(file, mode)
   change(file, uv.fs_fchmod, mode)
 end
 
----@param file microtask.File
+---@param file microtask.Held
 ---@param size integer
 function opened.truncate(file, size)
   change(file, uv.fs_ftruncate, size)
 end
 
 --- Copies the owner, the ACL, the other extended attributes and the flags.
----@param from microtask.File
----@param to microtask.File
+---@param from microtask.Held
+---@param to microtask.Held
 function opened.copyAttributes(from, to)
-  local ok, errno = posix.copyAttributes(from.descriptor, to.descriptor)
+  local ok, errno = posix.copyAttributes(from.value, to.value)
   if not ok then
     error(failures.fromErrno("write " .. to.name, errno))
   end
 end
 
 --- Raises, with the file as it was, if the file system can tell that it has no room for this size.
----@param file microtask.File
+---@param file microtask.Held
 ---@param size integer
 ---@param oldSize integer
 function opened.reserve(file, size, oldSize)
-  local ok, errno = posix.reserve(file.descriptor, size)
+  local ok, errno = posix.reserve(file.value, size)
   local failure = not ok and failures.fromErrno("write " .. file.name, errno)
   if failure and NO_ROOM[failure.code] then
     opened.truncate(file, oldSize)
@@ -67,16 +89,16 @@ end
 
 --- One system call writes it all, so that no other writer's bytes come between. If the disk takes
 --- only a part, that is cut off again, unless another process has appended since.
----@param file microtask.File
+---@param file microtask.Held
 ---@param data string
 function opened.append(file, data)
   local written = change(file, uv.fs_write, data, CURRENT_POSITION)
-  local start = posix.seek(file.descriptor, "cur", 0) - written
+  local start = posix.seek(file.value, "cur", 0) - written
   while written < #data do
     local ok, result = pcall(change, file, uv.fs_write, data:sub(written + 1), CURRENT_POSITION)
     if not ok then
       if assert(opened.statRegular(file)).size == start + written then
-        uv.fs_ftruncate(file.descriptor, start)
+        uv.fs_ftruncate(file.value, start)
       end
       error(result, 0)
     end

@@ -9,7 +9,7 @@ local requests = {}
 
 ---@param what string
 ---@param hasEffect boolean
----@param held microtask.Held|microtask.File|nil
+---@param held microtask.Held?
 ---@param call function of luv's
 ---@param ... any its arguments, but for the callback
 ---@return microtask.Start
@@ -62,7 +62,7 @@ end
 
 --- The same, for work that opens or uses something which must not be released meanwhile.
 ---@param what string
----@param held microtask.Held|microtask.File
+---@param held microtask.Held
 ---@param call function
 ---@param ... any
 ---@return microtask.Promise

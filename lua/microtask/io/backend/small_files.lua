@@ -48,7 +48,7 @@ end
 ---@param path string
 ---@return string
 function smallFiles.read(what, path)
-  local file <close> = Held.new(uv.fs_close)
+  local file <close> = Held.new(path)
   file.value = failures.check(what, uv.fs_open(path, "r", 0))
   local chunks, size = {}, 0
   repeat

@@ -5,6 +5,8 @@
 -- shielded from cancellation. Each function awaits, but for the three calls at the end.
 
 local Draft = require "microtask.io.backend.draft"
+local Held = require "microtask.io.backend.held"
+local bodies = require "microtask.io.bodies"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"
@@ -16,6 +18,7 @@ local takeTurn = require "microtask.io.fs.turns"
 local await, shield, unless = microtask.await, microtask.shield, files.unless
 
 local PRIVATE, PERMISSION_BITS = tonumber("600", 8), tonumber("777", 8)
+local NOTHING_TO_SYNC = { EINVAL = true }
 
 --- With these the system refuses a draft, though the file itself may be written. A lack of room or
 --- of descriptors is not among them, since a write in place would then risk the old contents.
@@ -33,113 +36,125 @@ end
 ---@class (private) microtask.Writing: microtask.WriteOptions
 ---@field path string
 ---@field contents string|microtask.Stream
+---@field size integer? of the contents, unless they come from a source that may never end
 ---@field turn microtask.Turn? gathers the contents of the calls that wait behind this one
 ---@field copiesMode boolean? an old file gets `mode` too
 
 local writing = { MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024 }
 
----@param transport microtask.Transport
----@return microtask.Stream
-local function newStream(transport)
-  return streams.new(transport, lowlevel.callSite())
+--- Makes a file the contents of the job.
+---@param job microtask.Writing
+---@param path string
+---@return microtask.Stream source which the caller must close
+local function openSource(job, path)
+  local file <close> = Held.new(path)
+  files.open(file, files.MODES.r.flags)
+  local stat = opened.statRegular(file)
+  local source = streams.new(files.toTransport(file, "r"), lowlevel.callSite())
+  job.contents, job.size = source, stat and stat.size
+  return source
 end
 
----@param file microtask.Stream
+---@param file microtask.Held
 ---@param contents string|microtask.Stream
 ---@return integer size
 local function fill(file, contents)
-  if type(contents) ~= "string" then
-    return await(contents:pipeTo(file))
+  if type(contents) == "string" then
+    opened.write(file, contents)
+    return #contents
   end
-  await(file:write(contents))
-  return #contents
+  local size = 0
+  for chunk in bodies.chunksOf(contents) do
+    size = size + fill(file, chunk)
+  end
+  return size
 end
 
---- A pipe or a terminal has nothing to sync.
----@param file microtask.Stream
+---@param file microtask.Held
 local function sync(file)
-  unless({ EINVAL = true }, await, file:sync())
+  unless(NOTHING_TO_SYNC, opened.sync, file)
 end
 
 ---@param path string
 local function syncFolder(path)
   local target = files.followLinks(path)
   if target then
-    local folder <close> = newStream(files.open(files.folderOf(target), "r"))
+    local folder <close> = Held.new(files.folderOf(target))
+    files.open(folder, files.MODES.r.flags)
     sync(folder)
+  end
+end
+
+--- For a pipe, a terminal or a device.
+---@param file microtask.Held
+---@param contents string|microtask.Stream
+---@param mustSync boolean?
+local function writeAsStream(file, contents, mustSync)
+  local stream <close> = streams.new(files.toTransport(file, "w"), lowlevel.callSite())
+  await(type(contents) == "string" and stream:write(contents) or contents:pipeTo(stream))
+  if mustSync then
+    unless(NOTHING_TO_SYNC, await, stream:sync())
   end
 end
 
 -- In place
 
---- Only its owner may change a file's permissions, and others may still write to it.
----@param job microtask.Writing
----@param file microtask.File
-local function copyMode(job, file)
-  if job.copiesMode then
-    unless(REFUSALS, opened.chmod, file, job.mode)
-  end
-end
-
 --- The room is taken first, and the old end is cut off last, so a full disk changes nothing.
 ---@param job microtask.Writing
----@param file microtask.Stream
+---@param file microtask.Held
 local function overwrite(job, file)
-  local contents, transport = job.contents, file.transport --[[@as microtask.File]]
-  local oldSize = assert(opened.statRegular(transport)).size
-  local expected = type(contents) == "string" and #contents
-    or assert(opened.statRegular(contents.transport)).size
-  opened.reserve(transport, expected, oldSize)
-  copyMode(job, transport)
-  local size = fill(file, contents)
-  if size < math.max(oldSize, expected) then
-    opened.truncate(transport, size)
+  local oldSize = assert(opened.statRegular(file)).size
+  opened.reserve(file, job.size, oldSize)
+  if job.copiesMode then
+    -- Only its owner may change a file's permissions, and others may still write to it.
+    unless(REFUSALS, opened.chmod, file, job.mode)
+  end
+  local size = fill(file, job.contents)
+  if size < math.max(oldSize, job.size) then
+    opened.truncate(file, size)
+  end
+  if job.sync then
+    sync(file)
   end
 end
 
 --- A source that is no regular file may never end, so it is read while that can be cancelled.
 ---@param job microtask.Writing
----@param file microtask.Stream
+---@param file microtask.Held which this opens, if it is not open
 local function writeInPlace(job, file)
-  local stat, contents = opened.statRegular(file.transport), job.contents
+  if not file.value then
+    files.open(file, files.OVERWRITE, job.mode)
+  end
+  local stat, source = opened.statRegular(file), job.contents --[[@as microtask.Stream]]
   if not stat then
-    fill(file, contents)
-    return job.sync and sync(file)
-  elseif type(contents) ~= "string" and not opened.statRegular(contents.transport) then
-    job.contents = await(contents:readAll { maxBytes = writing.MAX_FILE_BYTES })
+    return writeAsStream(file, job.contents, job.sync)
+  elseif not job.size then
+    job.contents = await(source:readAll { maxBytes = writing.MAX_FILE_BYTES })
+    job.size = #job.contents
   end
   -- Its other names have lines of their own. No path has a NUL.
   local key = ("\0%d:%d"):format(stat.dev, stat.ino)
   await(takeTurn(job.path, function()
-    await(shield(function()
-      overwrite(job, file)
-      return job.sync and sync(file)
-    end))
+    await(shield(overwrite, job, file))
   end, { key = key }))
 end
 
 -- By a draft
 
 --- It has its final mode before its first byte, and is never more open than that.
----@param job microtask.Writing
 ---@param draft microtask.Draft
----@param old microtask.Stream?
----@return microtask.Stream file, integer? mode
-local function beginDraft(job, draft, old)
-  local oldMode = old and assert(opened.statRegular(old.transport)).mode & files.MODE_BITS
-  local mode = job.copiesMode and job.mode or oldMode or job.mode
-  local file = newStream(draft:open(job.path, old and PRIVATE or mode or files.FILE_PERMISSIONS))
-  local ok, reason = pcall(function()
-    if old then
-      opened.copyAttributes(old.transport --[[@as microtask.File]], draft.transport)
-    end
-    return mode and opened.chmod(draft.transport, mode)
-  end)
-  if not ok then
-    file:close()
-    error(reason, 0)
+---@param old microtask.Held
+---@param mode integer?
+---@return true
+local function beginDraft(draft, old, mode)
+  draft:open(old.value and PRIVATE or mode or files.FILE_PERMISSIONS)
+  if old.value then
+    opened.copyAttributes(old, draft.file)
   end
-  return file, mode
+  if mode then
+    opened.chmod(draft.file, mode)
+  end
+  return true
 end
 
 --- A mount point is known only by its refusing the rename.
@@ -148,53 +163,55 @@ end
 local function putInPlace(job, draft)
   unless(REFUSALS, draft.takePlace, draft)
   if draft.path then
-    local source <close> = newStream(files.open(draft.path, "r"))
-    local file <close> = newStream(files.openToOverwrite(job.path, job.mode))
-    job.contents = source
+    local _ <close> = openSource(job, draft.path)
+    local file <close> = Held.new(job.path)
     writeInPlace(job, file)
   end
 end
 
 ---@param job microtask.Writing
 ---@param target string
----@param old microtask.Stream?
+---@param old microtask.Held
+---@param oldMode integer? nil if there is no old file
 ---@return boolean isDone false if no draft can stand for the file
-local function writeByDraft(job, target, old)
-  local draft <close> = Draft.new(target)
-  local file <close>, mode = unless(REFUSALS, beginDraft, job, draft, old)
-  if not file then
+local function writeByDraft(job, target, old, oldMode)
+  local draft <close> = Draft.new(target, job.path)
+  local mode = job.copiesMode and job.mode or oldMode or job.mode
+  if not unless(REFUSALS, beginDraft, draft, old, mode) then
     return false
-  elseif old then
-    -- Whoever lets go of it last frees its blocks, and that should be the thread that renames.
-    old:close()
   end
-  fill(file, job.turn and table.remove(job.turn:gather()) or job.contents)
+  -- Whoever lets go of it last frees its blocks, and that should be the thread that renames.
+  lowlevel.close(old)
+  fill(draft.file, job.turn and table.remove(job.turn:gather()) or job.contents)
   if mode and mode > PERMISSION_BITS then
     -- A write clears the set-ID bits.
-    opened.chmod(draft.transport, mode)
+    opened.chmod(draft.file, mode)
   end
   if job.sync then
-    sync(file)
+    sync(draft.file)
   end
-  draft:link(not old)
-  await(shield(await, file:close()))
+  lowlevel.checkpoint()
+  draft:link(not oldMode)
+  lowlevel.close(draft.file)
   putInPlace(job, draft)
   return true
 end
 
 --- Opening the old file has the system judge whether we may write it, and follow its links.
 ---@param job microtask.Writing
----@param found microtask.Stat?
+---@param found table? the stat of the old file
 local function replace(job, found)
-  local transport = found and files.openOld(job.path, found)
-  local old <close> = transport and newStream(transport)
-  local stat = transport and opened.statRegular(transport)
-  local target = (not old or stat and stat.nlink <= 1) and files.followLinks(job.path)
-  if not (target and writeByDraft(job, target, old)) then
-    local file <close> = old or newStream(files.openToOverwrite(job.path, job.mode))
-    writeInPlace(job, file)
+  local old <close> = Held.new(job.path)
+  if found then
+    files.openOld(old, found)
   end
-  if job.sync and (stat or not old) then
+  local isNew = not old.value
+  local stat = old.value and opened.statRegular(old)
+  local target = (isNew or stat and stat.nlink <= 1) and files.followLinks(job.path)
+  if not (target and writeByDraft(job, target, old, stat and stat.mode & files.MODE_BITS)) then
+    writeInPlace(job, old)
+  end
+  if job.sync and (isNew or stat) then
     await(shield(syncFolder, job.path))
   end
 end
@@ -210,7 +227,7 @@ end
 
 --- A FIFO or a device may keep a call waiting for ever.
 ---@param turn microtask.Turn
----@param ... microtask.Stat? of the files that it uses
+---@param ... table? the stats of the files that it uses
 local function noteTypes(turn, ...)
   for _, stat in pairs { ... } do
     if stat.type ~= "file" then
@@ -225,9 +242,11 @@ end
 ---@return microtask.Promise
 function writing.write(path, data, options)
   return takeTurn(path, function(turn)
-    local found, mode = files.find("open " .. path, path), options.mode
+    local found = files.find("open " .. path, path)
     noteTypes(turn, found)
-    replace({ path = path, contents = data, turn = turn, mode = mode, sync = options.sync }, found)
+    local job = { path = path, contents = data, size = #data, turn = turn }
+    job.mode, job.sync = options.mode, options.sync
+    replace(job, found)
   end, { kind = kindOf("write", options), data = data })
 end
 
@@ -238,16 +257,16 @@ end
 function writing.copy(from, to)
   local what = ("copy %s to %s"):format(from, to)
   return takeTurn(to, function(turn)
-    local original, identity = files.stat(what, from, true)
+    local original = files.stat(what, from, true)
     if original.type == "directory" then
       error(errors.new(what, "EISDIR"))
     end
-    local found, targetIdentity = files.find("open " .. to, to)
-    if targetIdentity ~= identity then
+    local found = files.find("open " .. to, to)
+    if not (found and found.dev == original.dev and found.ino == original.ino) then
       noteTypes(turn, original, found)
-      local source <close> = newStream(files.open(from, "r"))
-      local mode = original.mode & PERMISSION_BITS
-      replace({ path = to, contents = source, mode = mode, copiesMode = true }, found)
+      local job = { path = to, mode = original.mode & PERMISSION_BITS, copiesMode = true }
+      local _ <close> = openSource(job, from)
+      replace(job, found)
     end
   end, {})
 end
@@ -259,18 +278,15 @@ end
 ---@return microtask.Promise
 function writing.append(path, data, options)
   return takeTurn(path, function(turn)
-    local function onWait()
+    local file <close> = Held.new(path)
+    files.open(file, files.MODES.a.flags, options.mode, function()
       turn:stopAtExit()
-    end
-    local file <close> = newStream(files.open(path, "a", options.mode, { onWait = onWait }))
-    if not opened.statRegular(file.transport) then
+    end)
+    if not opened.statRegular(file) then
       turn:stopAtExit()
-      await(file:write(data))
-      return
+      return writeAsStream(file, data)
     end
-    await(
-      shield(opened.append, file.transport, options.sync and data or table.concat(turn:gather()))
-    )
+    opened.append(file, options.sync and data or table.concat(turn:gather()))
     if options.sync then
       await(shield(sync, file))
       await(shield(syncFolder, path))
