@@ -17,7 +17,8 @@ local ENDS_WITH_SCOPE, FINISHES_AT_EXIT = { endsWith = "scope" }, { finishesAtEx
 ---@field package kind string? calls of one kind can be done as one
 ---@field package line microtask.Fifo? the calls behind it, for as long as it may carry their data
 ---@field package group microtask.Turn[] itself, and those whose data it carries
----@field package controller microtask.AbortController cancels its work
+---@field package scope microtask.CancelScope? of its work, once that has begun
+---@field package cancellation {reason: any}?
 ---@field package inCallersScope fun(fn: function, ...)
 ---@field package resolve function
 ---@field package reject function
@@ -27,6 +28,15 @@ local turnMeta = { __index = Turn }
 --- The calls that wait, for each path that is being written.
 ---@type table<string, microtask.Fifo>
 local lines = {}
+
+---@param turn microtask.Turn
+---@param reason any
+local function cancel(turn, reason)
+  turn.cancellation = { reason = reason }
+  if turn.scope then
+    turn.scope:cancel(reason)
+  end
+end
 
 --- The work must then write all of this data, or none.
 ---@return string[] data its own, and that of the calls of its kind that wait right behind it
@@ -43,13 +53,19 @@ end
 --- For work that may never end, such as a write to a FIFO. `process.exit` does not wait for it.
 --- It may be called more than once.
 function Turn:stopAtExit()
-  lowlevel.disown(self.controller)
-  self.inCallersScope(lowlevel.own, self.controller, self.controller.abort, ENDS_WITH_SCOPE)
+  lowlevel.disown(self)
+  self.inCallersScope(lowlevel.own, self, cancel, ENDS_WITH_SCOPE)
 end
 
 ---@param turn microtask.Turn
 local function awaitWork(turn)
-  microtask.await(microtask.withSignal(turn.controller.signal, turn.write, turn))
+  if turn.cancellation then
+    error(turn.cancellation.reason, 0)
+  end
+  local scope, ended = microtask.CancelScope.new()
+  turn.scope = scope
+  scope:finish(scope:spawn(turn.write, turn))
+  microtask.await(ended)
 end
 
 --- If it fails with the data of others, which may be the cause, each call tries again alone.
@@ -58,7 +74,7 @@ end
 local function perform(turn, line)
   turn.line, turn.group = line, { turn }
   local ok, reason = pcall(awaitWork, turn)
-  lowlevel.disown(turn.controller)
+  lowlevel.disown(turn)
   local group = turn.group
   for _, member in ipairs(group) do
     if ok then
@@ -91,7 +107,7 @@ local function join(key, turn)
     lowlevel.callOutside(microtask.spawn, serve, key, line)
   end
   return function(reason)
-    turn.controller:abort(reason)
+    cancel(turn, reason)
     return not line:remove(turn)
   end
 end
@@ -103,7 +119,7 @@ end
 ---@return microtask.Promise
 return function(path, write, options)
   local turn = setmetatable({ write = write, kind = options.kind, data = options.data }, turnMeta)
-  turn.controller, turn.inCallersScope = microtask.AbortController.new(), lowlevel.captureContext()
+  turn.inCallersScope = lowlevel.captureContext()
   return lowlevel.operation("write " .. path, function(resolve, reject)
     turn.resolve, turn.reject = resolve, reject
     return join(options.key or path, turn)
