@@ -52,30 +52,6 @@ local function readWhole(path, maxBytes)
   return await(stream:readAll { maxBytes = maxBytes })
 end
 
----@class microtask.Stat
----@field type "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"
----@field size integer
----@field mode integer
----@field uid integer
----@field gid integer
----@field mtimeMs number
-
----@param what string
----@param path string
----@param followsLink boolean
----@return microtask.Stat
-local function describe(what, path, followsLink)
-  local stat = files.stat(what, path, followsLink)
-  return {
-    type = stat.type,
-    size = stat.size,
-    mode = stat.mode,
-    uid = stat.uid,
-    gid = stat.gid,
-    mtimeMs = stat.mtime.sec * 1e3 + stat.mtime.nsec / 1e6,
-  }
-end
-
 ---@param path string
 ---@return string[] names
 local function listNames(path)
@@ -175,7 +151,7 @@ end
 function fs.stat(path, ...)
   check.cString("stat", 1, path)
   check.noOptions("stat", 2, ...)
-  return start(describe, "stat " .. path, path, true)
+  return files.describe("stat " .. path, path, true)
 end
 
 ---@param path string
@@ -222,7 +198,7 @@ end
 function fs.lstat(path, ...)
   check.cString("lstat", 1, path)
   check.noOptions("lstat", 2, ...)
-  return start(describe, "lstat " .. path, path, false)
+  return files.describe("lstat " .. path, path, false)
 end
 
 ---@param path string
@@ -230,7 +206,7 @@ end
 function fs.readlink(path, ...)
   check.cString("readlink", 1, path)
   check.noOptions("readlink", 2, ...)
-  return start(files.readlink, path)
+  return files.readlink(path)
 end
 
 ---@param target string what the link will point to
@@ -248,7 +224,7 @@ end
 function fs.realpath(path, ...)
   check.cString("realpath", 1, path)
   check.noOptions("realpath", 2, ...)
-  return start(files.realpath, path)
+  return files.realpath(path)
 end
 
 ---@param path string

@@ -1,4 +1,4 @@
--- The file system's calls. Each awaits its result.
+-- The file system's calls. Each awaits its result, unless it gives a promise.
 
 local Held = require "microtask.io.backend.held"
 local handles = require "microtask.io.backend.handles"
@@ -68,12 +68,41 @@ function files.folderOf(path)
   return path:match "^.*/" or "./"
 end
 
+---@class microtask.Stat
+---@field type "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"
+---@field size integer
+---@field mode integer
+---@field uid integer
+---@field gid integer
+---@field mtimeMs number
+
+---@param found table as luv gives it
+---@return microtask.Stat
+local function toStat(found)
+  return {
+    type = found.type,
+    size = found.size,
+    mode = found.mode,
+    uid = found.uid,
+    gid = found.gid,
+    mtimeMs = found.mtime.sec * 1e3 + found.mtime.nsec / 1e6,
+  }
+end
+
+---@param what string
+---@param path string
+---@param followsLink boolean
+---@return microtask.Promise<microtask.Stat>
+function files.describe(what, path, followsLink)
+  return requests.query(what, toStat, followsLink and uv.fs_stat or uv.fs_lstat, path)
+end
+
 ---@param what string
 ---@param path string
 ---@param followsLink boolean
 ---@return table stat as luv gives it
 function files.stat(what, path, followsLink)
-  return await(requests.query(what, followsLink and uv.fs_stat or uv.fs_lstat, path))
+  return await(requests.query(what, nil, followsLink and uv.fs_stat or uv.fs_lstat, path))
 end
 
 ---@param what string
@@ -117,12 +146,14 @@ end
 ---@return string? target
 function files.followLinks(path)
   for _ = 0, MAX_LINKS do
-    local text = files.unless({ EINVAL = true, ENOENT = true }, files.readlink, path)
+    local text = files.unless({ EINVAL = true, ENOENT = true }, await, files.readlink(path))
     if not text then
       return path
     end
     local folder = files.folderOf(path)
-    if await(requests.query("open " .. path, uv.fs_statfs, folder)).type == PROC_SUPER_MAGIC then
+    if
+      await(requests.query("open " .. path, nil, uv.fs_statfs, folder)).type == PROC_SUPER_MAGIC
+    then
       return nil
     end
     path = text:find "^/" and text or folder .. text
@@ -202,15 +233,15 @@ function files.list(what, path)
 end
 
 ---@param path string
----@return string target
+---@return microtask.Promise<string> target
 function files.readlink(path)
-  return await(requests.query("readlink " .. path, uv.fs_readlink, path))
+  return requests.query("readlink " .. path, nil, uv.fs_readlink, path)
 end
 
 ---@param path string
----@return string
+---@return microtask.Promise<string>
 function files.realpath(path)
-  return await(requests.query("realpath " .. path, uv.fs_realpath, path))
+  return requests.query("realpath " .. path, nil, uv.fs_realpath, path)
 end
 
 ---@param target string

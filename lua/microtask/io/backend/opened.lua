@@ -93,7 +93,7 @@ end
 ---@param data string
 function opened.append(file, data)
   local written = change(file, uv.fs_write, data, CURRENT_POSITION)
-  local start = posix.seek(file.value, "cur", 0) - written
+  local start = written < #data and posix.seek(file.value, "cur", 0) - written
   while written < #data do
     local ok, result = pcall(change, file, uv.fs_write, data:sub(written + 1), CURRENT_POSITION)
     if not ok then

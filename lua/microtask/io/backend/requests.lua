@@ -10,11 +10,12 @@ local requests = {}
 ---@param what string
 ---@param hasEffect boolean
 ---@param held microtask.Held?
+---@param convert (fun(result: any): any)?
 ---@param call function of luv's
 ---@param ... any its arguments, but for the callback
 ---@return microtask.Start
-local function newStart(what, hasEffect, held, call, ...)
-  local arguments = table.pack(...)
+local function newStart(what, hasEffect, held, convert, call, ...)
+  local arguments, count = { ... }, select("#", ...) + 1
   return function(resolve, reject)
     local function onEnded(message, result)
       if held then
@@ -23,10 +24,10 @@ local function newStart(what, hasEffect, held, call, ...)
       if message then
         return reject(failures.fromLuv(what, message))
       end
-      resolve(result)
+      resolve(convert and convert(result) or result)
     end
-    arguments[arguments.n + 1] = lowlevel.protect(onEnded, reject)
-    local request, message = call(table.unpack(arguments, 1, arguments.n + 1))
+    arguments[count] = lowlevel.protect(onEnded, reject)
+    local request, message = call(table.unpack(arguments, 1, count))
     if not request then
       return onEnded(message)
     elseif held then
@@ -41,11 +42,12 @@ end
 
 --- For work that changes nothing. Cancelling it rejects at once.
 ---@param what string
+---@param convert (fun(result: any): any)?
 ---@param call function
 ---@param ... any
 ---@return microtask.Promise
-function requests.query(what, call, ...)
-  return lowlevel.operation(what, newStart(what, false, nil, call, ...))
+function requests.query(what, convert, call, ...)
+  return lowlevel.operation(what, newStart(what, false, nil, convert, call, ...))
 end
 
 --- For work with an effect. Cancelling it waits, and it is fulfilled if it did happen, unless
@@ -57,7 +59,7 @@ end
 ---@return microtask.Promise
 function requests.change(what, undo, call, ...)
   local options = undo and { discard = undo }
-  return lowlevel.operation(what, newStart(what, true, nil, call, ...), options)
+  return lowlevel.operation(what, newStart(what, true, nil, nil, call, ...), options)
 end
 
 --- The same, for work that opens or uses something which must not be released meanwhile.
@@ -67,7 +69,7 @@ end
 ---@param ... any
 ---@return microtask.Promise
 function requests.use(what, held, call, ...)
-  return lowlevel.operation(what, newStart(what, true, held, call, ...))
+  return lowlevel.operation(what, newStart(what, true, held, nil, call, ...))
 end
 
 return requests

@@ -222,7 +222,7 @@ end
 ---@param options microtask.WriteOptions
 ---@return string
 local function kindOf(verb, options)
-  return ("%s %s %s"):format(verb, options.mode, options.sync)
+  return verb .. (options.mode or "") .. (options.sync and " sync" or "")
 end
 
 --- A FIFO or a device may keep a call waiting for ever.
