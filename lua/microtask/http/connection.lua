@@ -326,7 +326,7 @@ end
 function Connection:fail(raised)
   local reason = errors.fromRaised("serve " .. self.transport.name, raised)
   self:close(reason)
-  self.service:report(reason)
+  self.service.acceptor:reportOwn(reason)
 end
 
 --- Input that reaches a closed socket causes a reset, which may destroy the response before the

@@ -6,7 +6,6 @@
 
 local Connection = require "microtask.http.connection"
 local lowlevel = require "microtask.lowlevel"
-local microtask = require "microtask"
 local timeouts = require "microtask.http.timeouts"
 
 local realClock = lowlevel.realClock
@@ -32,14 +31,6 @@ local serviceMeta = { __index = Service }
 ---@return number ms that have surely passed since a moment of that tick
 function Service:msSince(tick)
   return (self.tick - tick - 1) * self.tickMs
-end
-
---- Reports an error of our own code.
----@param reason any
-function Service:report(reason)
-  local failed = lowlevel.noteSite(microtask.Promise.reject(reason), self.site)
-  failed:catch(function() end)
-  microtask.reportSuppressed(failed)
 end
 
 ---@private
@@ -78,7 +69,7 @@ function Service:add(connection)
     local acceptor = self.acceptor
     local what = acceptor.what:gsub("^listen", "serve the clients of")
     local onTick = lowlevel.protect(self.onTick, function(raised)
-      self:report(raised)
+      acceptor:reportOwn(raised)
     end)
     local timer = realClock:setInterval(acceptor.callInContext, self.tickMs, onTick, self)
     self.timer = lowlevel.own(timer, timer.cancel, { what = what, endsWith = "state" })

@@ -100,6 +100,14 @@ function Acceptor.new(options, protocol)
   return lowlevel.own(self, cancel, { endsWith = "scope" })
 end
 
+--- Reports an error of the server's own code.
+---@param reason any
+function Acceptor:reportOwn(reason)
+  local failed = lowlevel.noteSite(microtask.Promise.reject(reason), self.site)
+  failed:catch(function() end)
+  microtask.reportSuppressed(failed)
+end
+
 --- Serves a client. If that cannot begin, the failure is reported and the client alone is lost.
 ---@param protocol microtask.Protocol
 ---@param transport microtask.Connected
@@ -119,10 +127,7 @@ function Acceptor:add(protocol, transport)
   if not ok then
     transport:close()
     self:remove(connection)
-    local failed = microtask.Promise.reject(errors.fromRaised("accept " .. transport.name, raised))
-    lowlevel.noteSite(failed, self.site):catch(function()
-      microtask.reportSuppressed(failed)
-    end)
+    self:reportOwn(errors.fromRaised("accept " .. transport.name, raised))
   end
 end
 
