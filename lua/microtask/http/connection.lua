@@ -82,7 +82,7 @@ end
 
 function Connection:start()
   self.wake, self.spare = lowlevel.newCompletion(self.advance, self), Exchange.new(self)
-  self.service:add(self)
+  self.service:startTicking()
   self.transport:resume(self)
 end
 
@@ -249,7 +249,7 @@ function Connection:endExchange()
     self.body:discard()
     self.wake()
   elseif self.phase == "closed" then
-    service:remove(self)
+    service.acceptor:remove(self)
   elseif self.phase == "busy" and (self.body or #self.input > 0) then
     self:closeInStages()
   elseif self.phase ~= "closing" then
@@ -311,7 +311,7 @@ function Connection:close(reason)
     self.transport:close()
   end
   if not self.exchange then
-    self.service:remove(self)
+    self.service.acceptor:remove(self)
   end
 end
 

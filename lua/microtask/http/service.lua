@@ -22,8 +22,7 @@ local SPARE_MS = 1000
 ---@field tick integer
 ---@field tickMs integer
 ---@field answerCount integer
----@field private connections table<microtask.Connection, true>
----@field private timer microtask.Handle|false while there are connections
+---@field package timer microtask.Handle|false until a tick finds no client, or the server has ended
 local Service = {}
 local serviceMeta = { __index = Service }
 
@@ -37,7 +36,8 @@ end
 ---@return microtask.Connection[] spare that may be closed for a new client, longest idle first
 function Service:listSpare()
   local spare = {}
-  for connection in pairs(self.connections) do
+  for connection in pairs(self.acceptor.connections) do
+    ---@cast connection microtask.Connection
     local hasRested = connection.phase == "idle" and self:msSince(connection.since) >= SPARE_MS
     spare[#spare + 1] = hasRested and not connection:hasUnread() and connection or nil
   end
@@ -47,24 +47,35 @@ function Service:listSpare()
   return spare
 end
 
+---@package
+function Service:stopTicking()
+  lowlevel.close(self.timer)
+  self.timer = false
+end
+
 ---@private
 function Service:onTick()
+  local acceptor = self.acceptor
   self.tick = self.tick + 1
-  for connection in pairs(self.connections) do
-    local ok, raised = pcall(timeouts.check, connection)
-    if not ok then
-      connection:fail(raised)
+  for connection in pairs(acceptor.connections) do
+    ---@cast connection microtask.Connection
+    -- A client that is still in its TLS handshake has no phase, and a time limit of its own.
+    if connection.phase then
+      local ok, raised = pcall(timeouts.check, connection)
+      if not ok then
+        connection:fail(raised)
+      end
     end
   end
-  if self.acceptor:isCrowded() then
-    self.acceptor:makeRoom(self:listSpare())
+  if acceptor:isCrowded() then
+    acceptor:makeRoom(self:listSpare())
+  elseif not next(acceptor.connections) then
+    self:stopTicking()
   end
 end
 
---- Connections keep the loop alive, even after the server has been closed.
----@param connection microtask.Connection
-function Service:add(connection)
-  self.connections[connection] = true
+--- The timer is what keeps the loop alive for the clients of a server that has been closed.
+function Service:startTicking()
   if not self.timer then
     local acceptor = self.acceptor
     local what = acceptor.what:gsub("^listen", "serve the clients of")
@@ -74,16 +85,6 @@ function Service:add(connection)
     local timer = realClock:setInterval(acceptor.callInContext, self.tickMs, onTick, self)
     self.timer = lowlevel.own(timer, timer.cancel, { what = what, endsWith = "state" })
   end
-end
-
----@param connection microtask.Connection
-function Service:remove(connection)
-  self.connections[connection] = nil
-  if self.timer and not next(self.connections) then
-    lowlevel.close(self.timer)
-    self.timer = false
-  end
-  self.acceptor:remove(connection)
 end
 
 ---@param handler microtask.HttpHandler
@@ -97,11 +98,15 @@ function Service.newProtocol(handler, limits)
     tick = 0,
     answerCount = 0,
     tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
-    connections = {},
     timer = false,
   }, serviceMeta)
   return function(acceptor, transport)
-    self.acceptor, self.site = acceptor, acceptor.site
+    if not self.acceptor then
+      self.acceptor, self.site = acceptor, acceptor.site
+      function acceptor.onEnded()
+        self:stopTicking()
+      end
+    end
     return Connection.new(self, transport)
   end
 end

@@ -29,9 +29,10 @@ local serving = microtask.AsyncLocal.new()
 ---@field listener microtask.Listener
 ---@field stage microtask.Stage
 ---@field callInContext fun(fn: function, ...) calls as if from where the server was made
+---@field onEnded fun()? called once it has stopped, and has no client left
 ---@field package protocol microtask.Protocol
 ---@field package reason any why it is cancelled
----@field package connections table<microtask.Accepted, true>
+---@field connections table<microtask.Accepted, true> which only the acceptor changes
 ---@field package count integer of those
 ---@field package maxConnections number
 ---@field package waiting microtask.Fifo of the clients that are accepted, and not yet started
@@ -52,6 +53,7 @@ local function update(self)
     if self.count + waitingCount == 0 then
       lowlevel.disown(self)
       self.resolveEnded()
+      return self.onEnded and self.onEnded()
     end
   elseif self.count + waitingCount < self.maxConnections then
     self.listener:resume()
