@@ -30,6 +30,7 @@ local ARRIVING_MS = 250
 ---| "closed"
 
 --- Fields that each request tests are false and not nil, which would send Lua on to the metatable.
+--- But a connection begins with only 16, since one more would double the size of its table.
 ---@class microtask.Connection: microtask.Accepted, microtask.Receiver
 ---@field service microtask.Service
 ---@field transport microtask.Connected
@@ -42,13 +43,13 @@ local ARRIVING_MS = 250
 ---@field writer microtask.Writer|false made when a write has to wait
 ---@field link microtask.Link
 ---@field isLast boolean no request will be read after this one
----@field owedBytes number|false once the server is stopping, how much more input may be answered
+---@field owedBytes number? once the server is stopping, how much more input may be answered
 ---@field package wake fun() has `advance` called in a completion, where it may run a handler
 ---@field package spare microtask.ServerExchange the one that every request uses
 ---@field package input string
 ---@field package offset integer how much of that has been taken
 ---@field package hasInputEnded boolean
----@field package refusal integer|false the status of a fault that was found in the body
+---@field package refusal integer? the status of a fault that was found in the body
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
 
@@ -70,13 +71,11 @@ function Connection.new(service, transport)
     body = false,
     writer = false,
     isLast = false,
-    owedBytes = false,
     wake = ignore,
     isFlowing = false,
     input = "",
     offset = 0,
     hasInputEnded = false,
-    refusal = false,
   }, connectionMeta)
 end
 
