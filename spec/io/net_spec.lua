@@ -32,6 +32,22 @@ describe("net", function()
     support.contains(table.concat(await(net.lookup "localhost"), " "), "127.0.0.1")
   end)
 
+  it("sends without delay and probes a silent peer, at both ends", function()
+    local function describeOptions(stream)
+      local probe = require("socket").tcp()
+      probe:setfd(stream.transport.socket)
+      local text = ("%s %s"):format(probe:getoption "tcp-nodelay", probe:getoption "keepalive")
+      probe:setfd(-1)
+      return text
+    end
+    local server <close> = net.listen({ port = 0 }, function(stream)
+      stream:write(describeOptions(stream))
+    end)
+    local stream <close> = await(net.connect { port = server.port })
+    assert.equal("true true", describeOptions(stream))
+    assert.equal("true true", await(stream:readAll()))
+  end)
+
   it("names the operation and the address in a failure", function()
     local server = net.listen({ port = 0 }, echo)
     local address = "127.0.0.1:" .. server.port

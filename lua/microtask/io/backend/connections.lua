@@ -8,12 +8,17 @@ local socket = require "microtask.io.backend.socket"
 
 -- libuv cuts a longer path short, and says nothing. The smallest `sun_path` has 104 bytes.
 local MAX_SOCKET_PATH = 103
+-- After this much silence the system probes the peer, which may have vanished without a word.
+local KEEPALIVE_SECONDS = 60
 local CLOSES_UNWANTED = { discard = lowlevel.close }
 
-local connections = {
-  --- After this much silence the system probes the peer, which may have vanished without a word.
-  KEEPALIVE_SECONDS = 60,
-}
+local connections = {}
+
+---@param handle any of TCP
+function connections.setOptions(handle)
+  handle:nodelay(true)
+  handle:keepalive(true, KEEPALIVE_SECONDS)
+end
 
 ---@param where microtask.Address
 ---@return string
@@ -39,8 +44,7 @@ local function beginConnecting(handle, where, callback)
   if where.path then
     return handle:connect(where.path, callback)
   end
-  handle:nodelay(true)
-  handle:keepalive(true, connections.KEEPALIVE_SECONDS)
+  connections.setOptions(handle)
   return handle:connect(where.host, where.port, callback)
 end
 

@@ -53,7 +53,8 @@ local function bind(what, handle, where)
   end
   failures.check(what, handle:bind(subject, where.port))
   if not where.path then
-    handle:keepalive(true, connections.KEEPALIVE_SECONDS)
+    -- The sockets that it accepts inherit these.
+    connections.setOptions(handle)
   end
   local name = not where.path and failures.check(what, handle:getsockname())
   checkErrno(what, posix.listen(handle:fileno(), BACKLOG))
@@ -100,9 +101,6 @@ end
 ---@return microtask.Connected
 local function adopt(client, descriptor, host, port, path)
   client:open(descriptor)
-  if port then
-    client:nodelay(true)
-  end
   local peer = port and { host = host, port = port } or { path = path }
   return socket.new(client, connections.name(peer), peer)
 end
