@@ -28,6 +28,17 @@ local function alternateFamilies(hosts)
   return ordered
 end
 
+--- Whether it is four bytes in plain decimal. To ask luv would make it read /etc/protocols.
+---@param host string
+---@return boolean
+local function isIPv4(host)
+  local first, second, third, fourth = host:match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$"
+  if not first or host:find "%f[%d]0%d" then
+    return false
+  end
+  return math.max(tonumber(first), tonumber(second), tonumber(third), tonumber(fourth)) <= 255
+end
+
 --- Gives the first stream to connect, or else raises the last failure.
 ---@param hosts string[]
 ---@param attempt fun(host: string): microtask.Promise<microtask.SocketStream>
@@ -72,6 +83,8 @@ return function(where)
   end
   if where.path then
     return await(connections.connect(name, where, wrap))
+  elseif isIPv4(where.host) then
+    return await(attempt(where.host))
   end
   local hosts = lookups.find("connect " .. name, where.host)
   if #hosts == 1 then
