@@ -28,10 +28,7 @@ local handshakeMeta = { __index = Handshake }
 local function discardInput(transport)
   local what = "read " .. transport.name
   return lowlevel.operation(what, function(resolve)
-    local function finish()
-      resolve()
-    end
-    transport:resume { what = what, isFlowing = false, receive = ignore, finish = finish }
+    transport:resume { what = what, isFlowing = false, receive = ignore, finish = resolve }
   end)
 end
 
