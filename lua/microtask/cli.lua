@@ -61,7 +61,7 @@ local function runScript(command)
   chunk = orExit(chunk, message)
   script.run(function()
     if command.trace then
-      require("microtask.cli.tracing").begin(command, source, name)
+      script.beforeExit = require("microtask.cli.tracing").start(command, source, name)
     end
     forgetModules()
     chunk(table.unpack(command.scriptArguments))

@@ -8,13 +8,43 @@ local observer = require("microtask.core").observer
 local session = require "microtask.cli.session"
 local syntax = require "microtask.syntax"
 
-local script = { hasEnded = false }
+local script = {
+  --- Called once, as the process is about to exit. If it raises, the exit is a failure.
+  ---@type fun()?
+  beforeExit = nil,
+}
 
-local DEADLOCK = 13
+local FAILED, DEADLOCK = 1, 13
 
 --- That of the script's first failure.
 ---@type integer?
 local failedStatus
+
+local hasEnded = false
+
+--- Tells a trace how the script has ended. Only the first ending counts.
+---@param kind "done"|"failure"|"deadlock"|"stopped"
+---@param report string?
+local function noteEnding(kind, report)
+  if not hasEnded then
+    hasEnded = true
+    observer.tell("ended", kind, report)
+  end
+end
+
+---@return boolean ok
+local function callBeforeExit()
+  local beforeExit = script.beforeExit
+  if not beforeExit then
+    return true
+  end
+  script.beforeExit = nil
+  local ok, reason = pcall(beforeExit)
+  if not ok then
+    io.stderr:write("microtask: ", tostring(reason), "\n")
+  end
+  return ok
+end
 
 --- `os.exit` leaves the state open unless it is told otherwise, but children must still be stopped,
 --- and peers given their bytes. And a script that has caught its failure's stop has still failed.
@@ -23,6 +53,11 @@ local function takeOverExit()
   rawset(os, "exit", function(code, closesState)
     if code == nil or code == true or code == 0 then
       code = failedStatus or 0
+    else
+      noteEnding("stopped", ("The script called os.exit(%s)."):format(code))
+    end
+    if not callBeforeExit() then
+      code, closesState = FAILED, true
     end
     if not closesState and (code == false or math.tointeger(code)) then
       exitSteps.run()
@@ -49,9 +84,8 @@ script.exitGuard = setmetatable({}, { __close = exitSteps.run })
 --- It is printed at once, since unwinding takes time. A trace ends with the first.
 ---@param outcome microtask.Outcome
 local function reportFailure(outcome)
-  if not script.hasEnded then
-    script.hasEnded = true
-    observer.tell("ended", outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)
+  if not hasEnded then
+    noteEnding(outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)
     observer.tell "unwinding"
     failedStatus = outcome.status
   end
@@ -67,11 +101,8 @@ function script.run(fn)
     fn()
     microtask.run()
   end, reportFailure)
-  if not script.hasEnded then
-    script.hasEnded = true
-    local message = status ~= 0 and stop and stop.reason.message or nil
-    observer.tell("ended", message and "stopped" or "done", message)
-  end
+  local message = status ~= 0 and stop and stop.reason.message or nil
+  noteEnding(message and "stopped" or "done", message)
   exit(status)
 end
 
