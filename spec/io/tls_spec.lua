@@ -308,6 +308,13 @@ describe("a TLS stream", function()
     assert.equal("ECONNRESET", reasonOf(all).code)
   end)
 
+  it("is cut by a close whose message there is no memory for", function()
+    local near, far, _ <close> = pair()
+    near.transport.sender.session = starve(near.transport.session, "closingMessage", 0)
+    near:close()
+    assert.equal("ECONNRESET", reasonOf(far:readAll()).code)
+  end)
+
   it("cannot be given to a child", function()
     local near, _, _ <close> = pair()
     raises("no descriptor", process.spawn, { "cat" }, { stdin = near })

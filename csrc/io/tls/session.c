@@ -145,7 +145,7 @@ static int decrypt_input(lua_State *L) {
   return stop.code == NULL ? 2 : 2 + push_stop(L, stop);
 }
 
-static int encrypt_slice(lua_State *L) {
+static int session_encrypt(lua_State *L) {
   size_t size = 0;
   Session *session = check_session(L);
   const char *bytes = luaL_checklstring(L, 2, &size);
@@ -160,29 +160,16 @@ static int encrypt_slice(lua_State *L) {
   return 1;
 }
 
-/*
- * [-n, +m, e] Calls `step` with the arguments, and says whether Lua had the memory for its results.
- * Without it bytes are lost that OpenSSL has counted, so the caller must end the session.
- */
-static bool has_memory_for(lua_State *L, lua_CFunction step) {
-  lua_pushcfunction(L, step);
+/* If Lua lacks memory, bytes are lost that OpenSSL has counted, so the session must end. */
+static int session_decrypt(lua_State *L) {
+  lua_pushcfunction(L, decrypt_input);
   lua_insert(L, 1);
   int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
-  if (status != LUA_OK && status != LUA_ERRMEM) lua_error(L);
-  return status == LUA_OK;
-}
-
-static int session_decrypt(lua_State *L) {
-  if (has_memory_for(L, decrypt_input)) return lua_gettop(L);
+  if (status == LUA_OK) return lua_gettop(L);
+  if (status != LUA_ERRMEM) return lua_error(L);
   lua_pushliteral(L, "");
   lua_pushnil(L);
   return 2 + push_stop(L, OUT_OF_MEMORY);
-}
-
-static int session_encrypt(lua_State *L) {
-  if (has_memory_for(L, encrypt_slice)) return lua_gettop(L);
-  luaL_pushfail(L);
-  return 1 + push_stop(L, OUT_OF_MEMORY);
 }
 
 static int session_closing_message(lua_State *L) {

@@ -196,12 +196,13 @@ local function release(self)
   endInput(self, failure)
 end
 
---- The transport below delivers the closing message, even if the loop never turns again.
+--- The transport below delivers the closing message, even if the loop never turns again. If there
+--- is no memory for that, the peer sees the connection cut.
 ---@param self microtask.Tls
 local function closeNow(self)
-  local lastBytes = self.sender:makeClosingMessage(self.lastData)
+  local isMade, lastBytes = pcall(self.sender.makeClosingMessage, self.sender, self.lastData)
   release(self)
-  self.lower:closeAfter(lastBytes)
+  self.lower:closeAfter(isMade and lastBytes or nil)
 end
 
 --- Meanwhile it drops what the peer sends, who may be waiting to write before it reads.
