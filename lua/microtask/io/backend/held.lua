@@ -11,8 +11,8 @@ local uv = require("microtask.io.backend.handles").uv
 ---@field name string for messages
 ---@field value any the result of its first request
 ---@field package release fun(value: any): boolean?, string?
----@field package isInUse boolean?
----@field package isClosed boolean?
+---@field package isInUse boolean
+---@field package isClosed boolean
 local Held = {}
 local heldMeta = { __index = Held }
 
@@ -38,7 +38,7 @@ heldMeta.__close = lowlevel.close
 ---@param release? fun(value: any): boolean?, string? by default it closes a descriptor
 ---@return microtask.Held
 function Held.new(name, release)
-  local self = { name = name, release = release or uv.fs_close }
+  local self = { name = name, release = release or uv.fs_close, isInUse = false, isClosed = false }
   return lowlevel.own(setmetatable(self, heldMeta), close)
 end
 

@@ -118,10 +118,18 @@ end
 ---@param options {kind: string?, data: string?, key: string?} `key` by default is the path
 ---@return microtask.Promise
 return function(path, write, options)
-  local turn = setmetatable({ write = write, kind = options.kind, data = options.data }, turnMeta)
-  turn.inCallersScope = lowlevel.captureContext()
   return lowlevel.operation("write " .. path, function(resolve, reject)
-    turn.resolve, turn.reject = resolve, reject
-    return join(options.key or path, turn)
+    local turn = {
+      write = write,
+      kind = options.kind,
+      data = options.data,
+      line = nil,
+      group = nil,
+      scope = nil,
+      inCallersScope = lowlevel.captureContext(),
+      resolve = resolve,
+      reject = reject,
+    }
+    return join(options.key or path, setmetatable(turn, turnMeta))
   end, FINISHES_AT_EXIT)
 end
