@@ -69,24 +69,20 @@ end
 ---@param body any a stream, or a source for `each`
 ---@param wake fun() tells libcurl that there is more
 function Upload:pump(body, wake)
-  local count, held, timer = 0, nil, nil
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      microtask.clearTimeout(timer)
-    end,
-  })
+  local count, held = 0, nil
   local function release()
     if held then
       self.chunk, self.offset, held = held, 0, nil
     end
     wake()
   end
+  local timer <close> = self.size and lowlevel.realClock:setTimeout(release, MAX_HELD_MS)
   for chunk in bodies.chunksOf(body) do
     self:checkChunk(chunk, count)
     count = count + #chunk
-    if chunk ~= "" and count == self.size then
+    if timer and chunk ~= "" and count == self.size then
       held = chunk
-      timer = lowlevel.realClock:setTimeout(release, MAX_HELD_MS)
+      timer:refresh()
     elseif chunk ~= "" then
       await(lowlevel.operation(self.what, function(resolve)
         held, self.onTaken = chunk, resolve
