@@ -5,7 +5,7 @@ local errors = require "microtask.io.errors"
 local exchange = require "microtask.io.fetch.exchange"
 local microtask = require "microtask"
 local newResponse = require "microtask.io.fetch.response"
-local parseUrl = require "microtask.io.fetch.url"
+local parse = require "microtask.io.fetch.parse_url"
 local requestFor = require "microtask.io.fetch.request"
 
 local MAX_REDIRECTS = 20
@@ -13,6 +13,25 @@ local REDIRECTS = { [301] = true, [302] = true, [303] = true, [307] = true, [308
 local ORIGIN_HEADERS = { "authorization", "cookie", "host" }
 local BODY_HEADERS =
   { "content-type", "content-length", "content-encoding", "content-language", "content-location" }
+
+--- Gives a URL that `fetch` can go to, or raises an IOError.
+---@param text string
+---@param base microtask.Url? that has redirected to it
+---@return microtask.Url
+local function parseUrl(text, base)
+  -- Such a reference means the same resource, but libcurl 7.88 would drop the end of its path.
+  if base and text:match "^[^#]*" == "" then
+    return base
+  end
+  local url, problem = parse(text, base and base.full)
+  local what = base and ("fetch %s, redirected to %s"):format(base.shown, text) or "fetch " .. text
+  if not url then
+    error(errors.new(what, "EINVAL", "not a URL: " .. problem))
+  elseif url.scheme ~= "http" and url.scheme ~= "https" then
+    error(errors.new(what, "EPROTONOSUPPORT", "only http and https are supported"))
+  end
+  return url
+end
 
 ---@param plan microtask.Plan
 ---@param names string[]
