@@ -23,7 +23,7 @@ local CAN_LINK = uv.fs_access("/proc/self/fd", "R")
 ---@field package isClosed boolean?
 ---@field private target string
 local Draft = {}
-local draftMeta = { __index = Draft }
+local draftMeta = { __index = Draft, __close = lowlevel.close }
 
 ---@private
 ---@return string path
@@ -46,8 +46,6 @@ local function discard(self)
   removeName(self)
   lowlevel.close(self.file)
 end
-
-draftMeta.__close = lowlevel.close
 
 --- Closing the result removes the draft, unless it has taken its place.
 ---@param target string not a link

@@ -20,7 +20,7 @@ local ENDS_WITH_STATE = { endsWith = "state" }
 ---@field readAhead integer how far the descriptor's position is past that of the stream
 ---@field onIdle fun()? set once it is closing, and called in the place of the next step
 ---@field advice string? is added to the failure of a write
-local File = { finishesWrites = true, mayGrow = true }
+local File = { finishesWrites = true, mayGrow = true, close = lowlevel.close }
 local fileMeta = { __index = File }
 
 ---@param self microtask.File
@@ -195,10 +195,6 @@ local function close(self)
       resolve()
     end
   end)
-end
-
-function File:close()
-  return lowlevel.close(self)
 end
 
 ---@param descriptor integer which it owns from here on

@@ -14,7 +14,7 @@ local uv = require("microtask.io.backend.handles").uv
 ---@field package isInUse boolean
 ---@field package isClosed boolean
 local Held = {}
-local heldMeta = { __index = Held }
+local heldMeta = { __index = Held, __close = lowlevel.close }
 
 --- Some file systems report a failed write only now.
 ---@param self microtask.Held
@@ -31,8 +31,6 @@ local function close(self)
   self.isClosed = true
   releaseIfDue(self)
 end
-
-heldMeta.__close = lowlevel.close
 
 ---@param name string
 ---@param release? fun(value: any): boolean?, string? by default it closes a descriptor

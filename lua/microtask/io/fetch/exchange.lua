@@ -40,7 +40,7 @@ local ENDS_WITH_SCOPE = { endsWith = "scope" }
 ---@field isStarved boolean? libcurl is waiting for more of the request's body
 ---@field resolve function?
 ---@field reject function?
-local Exchange = {}
+local Exchange = { close = lowlevel.close }
 local exchangeMeta = { __index = Exchange }
 
 function Exchange:resume()
@@ -54,10 +54,6 @@ local function endRace(self, winner)
     self.race:finish(winner)
   end
   self.attempt, self.race = winner, false
-end
-
-function Exchange:close()
-  lowlevel.close(self)
 end
 
 --- Before the headers a failure is the fetch's, and after them it is the body's.

@@ -24,7 +24,7 @@ local ENDS_WITH_SCOPE = { endsWith = "scope" }
 ---@class microtask.Watcher
 ---@field package changes microtask.Changes
 local Watcher = {}
-local watcherMeta = { __name = "Watcher", __index = Watcher }
+local watcherMeta = { __name = "Watcher", __index = Watcher, __close = lowlevel.close }
 
 --- A change stays unread until a `next` is fulfilled with it, so cancelling one loses none.
 ---@param changes microtask.Changes
@@ -103,11 +103,6 @@ function Watcher:close(...)
   check.self("close", self, watcherMeta)
   check.noOptions("close", 1, ...)
   lowlevel.close(self)
-end
-
----@param self microtask.Watcher
-function watcherMeta.__close(self)
-  self:close()
 end
 
 ---@param self microtask.Watcher
