@@ -208,11 +208,5 @@ int client_new(lua_State *L) {
 void client_define(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"act", client_act}, {"start", transfer_start}, {"close", client_close}, {NULL, NULL}};
-  if (luaL_newmetatable(L, CLIENT_TYPE)) {
-    luaL_newlib(L, methods);
-    lua_setfield(L, -2, "__index");
-    lua_pushcfunction(L, client_close);
-    lua_setfield(L, -2, "__gc");
-  }
-  lua_pop(L, 1);
+  define_type(L, CLIENT_TYPE, methods, client_close);
 }

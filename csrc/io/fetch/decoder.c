@@ -131,10 +131,5 @@ void decoder_define(lua_State *L) {
                                      {"isWhole", decoder_is_whole},
                                      {"close", decoder_close},
                                      {NULL, NULL}};
-  luaL_newmetatable(L, DECODER_TYPE);
-  luaL_newlib(L, methods);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, decoder_close);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
+  define_type(L, DECODER_TYPE, methods, decoder_close);
 }

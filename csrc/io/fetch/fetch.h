@@ -90,4 +90,16 @@ INTERNAL void decoder_define(lua_State *L);
 
 INTERNAL int url_parse(lua_State *L);
 
+/* [-0, +0, m] Registers the metatable of a userdata. */
+static inline void define_type(lua_State *L, const char *name, const luaL_Reg *methods,
+                               lua_CFunction collect) {
+  luaL_newmetatable(L, name);
+  lua_newtable(L);
+  luaL_setfuncs(L, methods, 0);
+  lua_setfield(L, -2, "__index");
+  lua_pushcfunction(L, collect);
+  lua_setfield(L, -2, "__gc");
+  lua_pop(L, 1);
+}
+
 #endif

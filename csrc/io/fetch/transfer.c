@@ -256,10 +256,5 @@ void transfer_define(lua_State *L) {
                                      {"wake", transfer_wake},
                                      {"close", transfer_close},
                                      {NULL, NULL}};
-  luaL_newmetatable(L, TRANSFER_TYPE);
-  luaL_newlib(L, methods);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, transfer_collect);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
+  define_type(L, TRANSFER_TYPE, methods, transfer_collect);
 }
