@@ -59,7 +59,8 @@ endif()
 set(functions
     luaL_addlstring luaL_addstring luaL_addvalue luaL_argerror luaL_buffinit luaL_checkany
     luaL_checkinteger luaL_checklstring luaL_checknumber luaL_checkoption luaL_checkstack
-    luaL_checktype luaL_checkudata luaL_checkversion_ luaL_error luaL_getmetafield luaL_getsubtable
+    luaL_checktype luaL_checkudata luaL_checkversion_ luaL_error luaL_execresult
+    luaL_getmetafield luaL_getsubtable
     luaL_gsub luaL_loadbufferx luaL_newmetatable luaL_newstate luaL_optnumber luaL_prepbuffsize
     luaL_pushresult luaL_ref luaL_setfuncs luaL_setmetatable luaL_testudata luaL_tolstring
     luaL_typeerror

@@ -78,7 +78,9 @@ local lowlevel = {
 --- Makes a new state like the command's: it gets those globals and a `require` that finds `.alua`
 --- files, and says nothing of work that is left when it closes.
 function lowlevel.prepareState()
-  require("microtask.core").command.closeQuietly()
+  local command = require("microtask.core").command
+  command.closeQuietly()
+  rawset(os, "execute", command.execute)
   for name, value in pairs(require "microtask.base.globals") do
     _G[name] = value
   end

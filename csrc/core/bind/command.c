@@ -67,6 +67,16 @@ static int lib_begin_exit(lua_State *L) {
   return 1;
 }
 
+static int lib_execute(lua_State *L) {
+  if (lua_isnoneornil(L, 1)) {
+    lua_pushboolean(L, system_execute("exit 0") == 0);
+    return 1;
+  }
+  int results = luaL_execresult(L, system_execute(luaL_checkstring(L, 1)));
+  interrupt_raise(L, upvalue_runtime(L));
+  return results;
+}
+
 static int lib_output_is_lost(lua_State *L) {
   lua_pushboolean(L, system_output_is_lost());
   return 1;
@@ -105,6 +115,7 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"waitForInput", lib_wait_for_input},
                                        {"checkSignals", lib_check_signals},
                                        {"beginExit", lib_begin_exit},
+                                       {"execute", lib_execute},
                                        {"outputIsLost", lib_output_is_lost},
                                        {"isSameFile", lib_is_same_file},
                                        {NULL, NULL}};

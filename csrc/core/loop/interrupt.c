@@ -48,6 +48,13 @@ static void tell_of_signals(lua_State *L, Runtime *rt) {
   }
 }
 
+/* [-0, +0, e] Tells the listener, and raises what it gives. */
+static void raise_stop(lua_State *L, Runtime *rt) {
+  tell_of_signals(L, rt);
+  if (!lua_isnil(L, -1)) lua_error(L);
+  lua_pop(L, 1);
+}
+
 static void stop_spinning(lua_State *L, lua_Debug *frame);
 
 static void look_after(lua_State *thread, Runtime *rt, int instructions, int events) {
@@ -70,9 +77,7 @@ static void stop_spinning(lua_State *L, lua_Debug *frame) {
              library_puts_off_stop(L, rt, frame, &edit_loop_state(rt)->interrupt_put_off)) {
     look_after(L, rt, 1, 0);
   } else {
-    tell_of_signals(L, rt);
-    if (!lua_isnil(L, -1)) lua_error(L);
-    lua_pop(L, 1);
+    raise_stop(L, rt);
   }
 }
 
@@ -144,6 +149,10 @@ void interrupt_forget(const Runtime *rt) {
   system_reprieve();
   system_release_signals();
   listening_runtime = NULL;
+}
+
+void interrupt_raise(lua_State *L, Runtime *rt) {
+  if (!loop_state(rt)->is_polling && shared_load(&loop_state(rt)->has_signal)) raise_stop(L, rt);
 }
 
 void interrupt_check(lua_State *L, Runtime *rt) {

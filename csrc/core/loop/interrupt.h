@@ -15,6 +15,9 @@ INTERNAL void interrupt_note_stop(void);
 
 INTERNAL bool interrupt_is_listening(const Runtime *rt);
 
+/* [-0, +0, e] After a blocking call: raises the stop that a signal has asked for meanwhile. */
+INTERNAL void interrupt_raise(lua_State *L, Runtime *rt);
+
 /* [-0, +0, e] */
 INTERNAL void interrupt_check(lua_State *L, Runtime *rt);
 

@@ -14,10 +14,12 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -185,6 +187,37 @@ bool system_is_same_file(const char *path, const char *other) {
 
 bool system_input_is_terminal(void) {
   return isatty(STDIN_FILENO);
+}
+
+/* Gives 0, or else an errno. */
+static int start_shell(pid_t *child, const char *command) {
+  extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
+  char *arguments[] = {"sh", "-c", (char *)command, NULL};
+  posix_spawnattr_t attributes;
+  sigset_t signals;
+  int error = posix_spawnattr_init(&attributes);
+  if (error != 0) return error;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  sigdelset(&signals, SIGHUP);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  error = posix_spawn(child, "/bin/sh", NULL, &attributes, arguments, environ);
+  posix_spawnattr_destroy(&attributes);
+  return error;
+}
+
+int system_execute(const char *command) {
+  pid_t child = 0;
+  int status = 0;
+  errno = start_shell(&child, command);
+  if (errno != 0) return -1;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) return -1;
+  }
+  errno = 0;
+  return status;
 }
 
 bool system_hold_interrupts(bool is_held) {

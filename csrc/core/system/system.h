@@ -78,6 +78,12 @@ INTERNAL bool system_is_same_file(const char *path, const char *other);
 
 INTERNAL bool system_input_is_terminal(void);
 
+/*
+ * As `system`, which however has the whole process ignore Ctrl-C while it waits. The shell starts
+ * with no signal blocked, and with none ignored but for a hang-up under `nohup`.
+ */
+INTERNAL int system_execute(const char *command);
+
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */
 INTERNAL bool system_hold_interrupts(bool is_held);
 

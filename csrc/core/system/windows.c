@@ -4,6 +4,7 @@
  */
 #include "system.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -226,6 +227,12 @@ bool system_is_same_file(const char *path, const char *other) {
 bool system_input_is_terminal(void) {
   DWORD mode = 0;
   return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode);
+}
+
+/* Here `system` leaves Ctrl-C alone. */
+int system_execute(const char *command) {
+  errno = 0;
+  return system(command);
 }
 
 /* Another thread's handler cannot be held back. */

@@ -73,6 +73,7 @@ function script.prepare(keepsGlobals)
   for name, value in pairs(require "microtask.base.globals") do
     _G[name] = keepsGlobals and rawget(_G, name) or value
   end
+  rawset(os, "execute", require("microtask.core").command.execute)
   syntax.install()
   takeOverExit()
 end

@@ -410,6 +410,11 @@ function command.onSignal(listener) end
 --- Calls the listener for the signals that have come since the loop last looked.
 function command.checkSignals() end
 
+--- `os.execute`, but the process does not ignore Ctrl-C while it waits.
+---@param line? string
+---@return boolean? ok, string? how, integer? code
+function command.execute(line) end
+
 --- From here on, a signal that asks for a stop ends the process.
 ---@return boolean mayRaise false inside a callback of luv's
 function command.beginExit() end
