@@ -53,6 +53,28 @@ describe("luv", function()
   end
 end)
 
+describe("the command's os.exit", function()
+  local function run(source)
+    local directory <close> = support.directory()
+    directory.write("s.lua", "local uv = require 'luv' io.write 'unflushed' " .. source)
+    return directory.shell("mkfifo fifo && timeout -s KILL 30 " .. support.command .. " s.lua")
+  end
+
+  for _, ending in ipairs { "os.exit(3)", "os.exit(3, true)" } do
+    it("does not wait for ever for a thread of the pool, as " .. ending .. " #slow", function()
+      local stick = "uv.fs_open('fifo', 'r', 0, print) await(require('microtask.fs').stat '.') "
+      assert.same({ stdout = "unflushed", stderr = "", status = 3 }, run(stick .. ending))
+    end)
+
+    it("may be called by one of several callbacks that are ready, as " .. ending, function()
+      local source = [[for _ = 1, 8 do uv.fs_stat(".", function() %s end) end
+        await(sleep(1e9))]]
+      local result = run(source:format(ending))
+      assert.same({ "unflushed", 3 }, { result.stdout, result.status })
+    end)
+  end
+end)
+
 describe("posix.hasRoom", function()
   it("says whether a block would be granted", function()
     local hasRoom = require("microtask.io.posix").hasRoom

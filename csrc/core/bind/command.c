@@ -1,4 +1,7 @@
 /* What the `microtask` command needs from the core. */
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "../async/scope.h"
 #include "../async/start.h"
 #include "../base/block_cache.h"
@@ -77,6 +80,12 @@ static int lib_execute(lua_State *L) {
   return results;
 }
 
+static int lib_exit_at_once(lua_State *L) {
+  int status = (int)luaL_checkinteger(L, 1);
+  (void)fflush(NULL);
+  _Exit(status);
+}
+
 static int lib_output_is_lost(lua_State *L) {
   lua_pushboolean(L, system_output_is_lost());
   return 1;
@@ -116,6 +125,7 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"checkSignals", lib_check_signals},
                                        {"beginExit", lib_begin_exit},
                                        {"execute", lib_execute},
+                                       {"exitAtOnce", lib_exit_at_once},
                                        {"outputIsLost", lib_output_is_lost},
                                        {"isSameFile", lib_is_same_file},
                                        {NULL, NULL}};

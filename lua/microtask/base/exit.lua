@@ -17,6 +17,9 @@ local STAGES = { "stop", "close", "deliver", "release" }
 local exit = {
   --- The program has called `process.exit`, and is unwinding.
   isRequested = false,
+  --- Once the command's `os.exit` has been called, the process is sure to end with this.
+  ---@type integer?
+  status = nil,
 }
 
 ---@type microtask.ExitStage?

@@ -1,10 +1,14 @@
 -- luv as the loop's poller.
 
 local budget = require "microtask.base.budget"
+local command = require("microtask.core").command
 local exit = require "microtask.base.exit"
 local polling = require("microtask.core").polling
 local uv = require "luv"
 local waits = require "microtask.base.waits"
+
+-- An exit waits this long for the calls that the threads of libuv's pool have begun.
+local POOL_PATIENCE_MS = 2000
 
 local poller = { uv = uv }
 local descriptor = uv.backend_fd() or -1
@@ -70,13 +74,32 @@ local function closeIfOpen(handle)
   end
 end
 
+--- libuv's destructor would wait for the thread too, so the process ends without it.
+local function leaveStuckPool()
+  command.exitAtOnce(exit.status --[[@as integer]])
+end
+
 -- luv 1.44 frees a closing handle in its finalizer, while libuv still lists it, and then crashes.
--- So every handle is closed here, and libuv gets to finish with them all.
+-- So every handle is closed here, and libuv gets to finish with them all. A state that closes in a
+-- process that goes on must wait for the pool however long it takes, since that uses its memory.
 exit.add("release", function()
+  if exit.status and uv.loop_mode() then
+    -- Inside a callback, libuv has work on the C stack that a second run would wait for in vain.
+    -- So would luv's finalizers, and therefore the state is left open.
+    os.exit(exit.status)
+  end
   uv.walk(function(handle)
     -- A program's own handle that is newer than the exit's guard is gone already.
     pcall(closeIfOpen, handle)
   end)
+  local deadline = exit.status and uv.new_timer()
+  if deadline then
+    uv.update_time()
+    deadline:start(POOL_PATIENCE_MS, 0, leaveStuckPool)
+    deadline:unref()
+    uv.run()
+    deadline:close()
+  end
   uv.run()
 end)
 

@@ -59,7 +59,8 @@ local function takeOverExit()
     if not callBeforeExit() then
       code, closesState = FAILED, true
     end
-    if not closesState and (code == false or math.tointeger(code)) then
+    exitSteps.status = code == false and 1 or math.tointeger(code)
+    if exitSteps.status and not closesState then
       exitSteps.run()
     end
     return realExit(code, closesState)

@@ -415,6 +415,10 @@ function command.checkSignals() end
 ---@return boolean? ok, string? how, integer? code
 function command.execute(line) end
 
+--- Flushes the C library's streams, and ends the process without its exit handlers.
+---@param status integer
+function command.exitAtOnce(status) end
+
 --- From here on, a signal that asks for a stop ends the process.
 ---@return boolean mayRaise false inside a callback of luv's
 function command.beginExit() end
