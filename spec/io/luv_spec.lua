@@ -31,6 +31,19 @@ describe("luv", function()
     assert.equal("closed\n", support.output(source))
   end)
 
+  it("fails a file call while its pool's threads do not fit in memory #slow", function()
+    local source = [[local fs, ballast = require "microtask.fs", {}
+      pcall(function() while true do ballast[#ballast + 1] = ("x"):rep(1 << 20) end end)
+      for _ = 1, 8 do table.remove(ballast) end
+      collectgarbage()
+      print(select(2, pcall(await, fs.stat "/")).code)
+      ballast = nil
+      collectgarbage()
+      print(await(fs.stat "/").type)]]
+    local setUp = "ulimit -v 200000; MALLOC_MMAP_THRESHOLD_=65536 "
+    assert.equal("EAGAIN\ndirectory\n", support.output(source, setUp))
+  end)
+
   for place, use in pairs {
     ["the main state"] = "use()",
     ["a worker"] = "await(worker.run(use))",

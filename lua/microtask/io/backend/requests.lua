@@ -3,6 +3,7 @@
 
 local failures = require "microtask.io.backend.failures"
 local lowlevel = require "microtask.lowlevel"
+local posix = require "microtask.io.posix"
 local uv = require("microtask.io.backend.handles").uv
 
 local requests = {}
@@ -17,6 +18,10 @@ local requests = {}
 local function newStart(what, hasEffect, held, convert, call, ...)
   local arguments, count = { ... }, select("#", ...) + 1
   return function(resolve, reject)
+    local hasPool, errno = posix.checkPool()
+    if not hasPool then
+      return reject(failures.fromErrno(what, errno))
+    end
     local function onEnded(message, result)
       if held then
         held:endUse(result)
