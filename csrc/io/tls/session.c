@@ -79,8 +79,6 @@ typedef struct Stop {
   const char *code, *description;
 } Stop;
 
-static const Stop OUT_OF_MEMORY = {"ENOMEM", NO_MEMORY_MESSAGE};
-
 /*
  * The cause is TLS's own first error. Those of ciphers come before it, and summaries after. A lack
  * of memory is looked for in them all, since OpenSSL clears errno as it sends its alert.
@@ -97,7 +95,8 @@ static unsigned long find_cause(void) {
 static Stop find_failure(const Session *session) {
   unsigned long error = find_cause();
   long verdict = SSL_get_verify_result(session->ssl);
-  if (lacked_memory() || verdict == X509_V_ERR_OUT_OF_MEM) return OUT_OF_MEMORY;
+  if (lacked_memory() || verdict == X509_V_ERR_OUT_OF_MEM)
+    return (Stop){"ENOMEM", NO_MEMORY_MESSAGE};
   if (verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE)
     return (Stop){"ECERT", X509_verify_cert_error_string(verdict)};
   return (Stop){find_code(error), describe_error(error)};
@@ -137,7 +136,8 @@ static Stop push_decrypted(lua_State *L, Session *session) {
   return stop;
 }
 
-static int decrypt_input(lua_State *L) {
+/* If it raises, bytes are lost that OpenSSL has counted, so the caller must read no more. */
+static int session_decrypt(lua_State *L) {
   Session *session = check_session(L);
   session->wire.input = luaL_checklstring(L, 2, &session->wire.input_size);
   Stop stop = push_decrypted(L, session);
@@ -158,18 +158,6 @@ static int session_encrypt(lua_State *L) {
   }
   wire_take_output(L, &session->wire);
   return 1;
-}
-
-/* If Lua lacks memory, bytes are lost that OpenSSL has counted, so the session must end. */
-static int session_decrypt(lua_State *L) {
-  lua_pushcfunction(L, decrypt_input);
-  lua_insert(L, 1);
-  int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
-  if (status == LUA_OK) return lua_gettop(L);
-  if (status != LUA_ERRMEM) return lua_error(L);
-  lua_pushliteral(L, "");
-  lua_pushnil(L);
-  return 2 + push_stop(L, OUT_OF_MEMORY);
 }
 
 static int session_closing_message(lua_State *L) {
