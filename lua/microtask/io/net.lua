@@ -33,11 +33,12 @@ local MAX_DESCRIPTOR = 0x7fffffff
 ---@field tls (boolean|microtask.TlsOptions)?
 
 ---@param where table
+---@param site string?
 ---@param serverName string?
 ---@return microtask.SocketStream
-local function connectSecurely(where, serverName)
+local function connectSecurely(where, site, serverName)
   local context = tlsOptions.load(where.tls, false)
-  return socketStream.secure(connect(where), context, false, serverName)
+  return socketStream.secure(connect(where, site), context, false, serverName)
 end
 
 ---@class microtask.net
@@ -50,11 +51,11 @@ function net.connect(options, ...)
   check.noOptions("connect", 2, ...)
   local where = check.options("connect", 1, options, CONNECT_OPTIONS)
   if not where.tls then
-    return start(connect, where)
+    return start(connect, where, lowlevel.callSite())
   end
   local serverName, lack = tlsOptions.findServerName(where.tls, where.host)
   check.that("connect", 1, not lack, lack or "")
-  return start(connectSecurely, where, serverName)
+  return start(connectSecurely, where, lowlevel.callSite(), serverName)
 end
 
 ---@param options microtask.ListenOptions port 0 picks a free one

@@ -71,10 +71,10 @@ local function race(hosts, attempt)
 end
 
 ---@param where microtask.Address
+---@param site string? the "file:line" that asked for it
 ---@return microtask.SocketStream
-return function(where)
-  local name, site = connections.name(where), lowlevel.callSite()
-  local inContext = lowlevel.captureContext()
+return function(where, site)
+  local name, inContext = connections.name(where), lowlevel.captureContext()
   local function wrap(transport)
     return inContext(socketStream.new, transport, site, where.host)
   end
