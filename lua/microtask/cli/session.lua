@@ -19,10 +19,16 @@ local onTimeLimit
 ---@field reason any that the report is about
 
 ---@param reason any
+---@return any name if it is an error object
+local function nameOf(reason)
+  return type(reason) == "table" and rawget(reason, "name")
+end
+
+---@param reason any
 ---@param traceback string
 ---@return microtask.Outcome
 function session.describeFailure(reason, traceback)
-  local name = type(reason) == "table" and rawget(reason, "name")
+  local name = nameOf(reason)
   if name == "UncaughtError" then
     return { status = 1, report = tostring(reason.message), reason = reason.reason }
   elseif name == "DeadlockError" then
@@ -31,22 +37,15 @@ function session.describeFailure(reason, traceback)
   return { status = 1, report = traceback, reason = reason }
 end
 
----@param reason any
----@param name string
----@return any
-local function fieldOf(reason, name)
-  return type(reason) == "table" and rawget(reason, name) or nil
-end
-
 --- A stop also ends a top-level await that nothing can settle any more, and a blocking read.
 ---@param reason any
 ---@param cancellation any
 ---@return boolean
 local function isCausedBy(reason, cancellation)
-  reason = fieldOf(reason, "name") == "UncaughtError" and reason.reason or reason
-  local inner = fieldOf(reason, "name") == "AggregateError" and reason.errors[1]
+  reason = nameOf(reason) == "UncaughtError" and reason.reason or reason
+  local inner = nameOf(reason) == "AggregateError" and reason.errors[1]
   return rawequal(inner or reason, cancellation)
-    or fieldOf(reason, "name") == "DeadlockError"
+    or nameOf(reason) == "DeadlockError"
     or type(reason) == "string" and reason:find "Interrupted system call$" ~= nil
 end
 
@@ -103,7 +102,7 @@ end
 local function watch(self, reason, kind)
   if kind == "timeLimit" then
     return onTimeLimit and onTimeLimit()
-  elseif fieldOf(reason, "name") ~= "UncaughtError" then
+  elseif nameOf(reason) ~= "UncaughtError" then
     return false
   elseif self.stop and isCausedBy(reason, self.stop.reason) then
     return false
@@ -120,7 +119,7 @@ local function persist(self, ...)
   repeat
     local ok, reason, traceback = command.protect(...)
     note(self, ok, reason, traceback)
-  until ok or fieldOf(reason, "name") ~= "UncaughtError"
+  until ok or nameOf(reason) ~= "UncaughtError"
 end
 
 --- Waits until every call of the scope has unwound.
