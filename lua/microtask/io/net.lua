@@ -15,12 +15,10 @@ local udp = require "microtask.io.net.udp"
 
 local check = lowlevel.check
 
-local readTls = check.rules.nested("a TLS client", tlsOptions.CLIENT)
-
 local CONNECT_OPTIONS = check.extend(address.PORT_OR_PATH, {
   tls = function(given, key)
     if type(given) == "table" then
-      return readTls(given, key)
+      return tlsOptions.readClient(given, key)
     elseif type(given) ~= "boolean" then
       return "'tls' must be a boolean or a table"
     end

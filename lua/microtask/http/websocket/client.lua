@@ -30,8 +30,6 @@ local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-exte
 ---@field certFile string?
 ---@field keyFile string?
 
-local readTls = rules.nested("a TLS client", tlsOptions.CLIENT)
-
 --- The files may be given inside `tls` or beside it, so it is checked once they are together.
 ---@type microtask.Rule
 local function gatherTls(options)
@@ -42,7 +40,7 @@ local function gatherTls(options)
   for _, name in ipairs(FILES) do
     given[name] = check.default(options[name], given[name])
   end
-  local problem, tls = readTls(given, "tls")
+  local problem, tls = tlsOptions.readClient(given, "tls")
   options.tls = tls
   return problem
 end

@@ -50,6 +50,7 @@ options.CLIENT = check.extend(EITHER_SIDE, {
   verify = rules.type "boolean",
   options.findKeyProblem,
 })
+options.readClient = rules.nested("a TLS client", options.CLIENT)
 options.SERVER = check.extend(EITHER_SIDE, {
   function(given)
     return not given.certFile and "a TLS server needs a 'certFile'" or nil
