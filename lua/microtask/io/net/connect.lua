@@ -32,11 +32,11 @@ end
 ---@param host string
 ---@return boolean
 local function isIPv4(host)
-  local first, second, third, fourth = host:match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$"
-  if not first or host:find "%f[%d]0%d" then
+  local a, b, c, d = host:match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$"
+  if not a or host:find "%f[%d]0%d" then
     return false
   end
-  return math.max(tonumber(first), tonumber(second), tonumber(third), tonumber(fourth)) <= 255
+  return tonumber(a) < 256 and tonumber(b) < 256 and tonumber(c) < 256 and tonumber(d) < 256
 end
 
 --- Gives the first stream to connect, or else raises the last failure.
