@@ -1,11 +1,10 @@
 -- A run's choices in words, for the text of its failure and for its trace.
 
 local observer = require("microtask.core").observer
-local shorten = require("microtask.trace.values").shorten
+local values = require "microtask.trace.values"
 
 --- Of each stretch of natural choices, only this many from each end are listed.
 local KEPT = 5
-local MAX_ITEM_BYTES = 60
 
 local HOW = {
   tie = ", in the same turn as the last",
@@ -98,10 +97,7 @@ end
 ---@param item any
 ---@param site string?
 function Story:chooses(position, item, site)
-  local kind = type(item)
-  local shown = kind == "string" and '"' .. shorten(item, MAX_ITEM_BYTES) .. '"'
-    or (kind == "number" or kind == "boolean" or kind == "nil") and tostring(item)
-    or "a " .. kind
+  local _, shown = values.describeOutcome("fulfilled", item)
   self:add(site, position > 1, ("choose gives item %d, %s"):format(position, shown))
 end
 
