@@ -1,10 +1,12 @@
 -- What the author of a driver needs beyond `cancellable`. The workers and the I/O and HTTP rocks
 -- are built on this and on the public calls alone. docs/drivers.md describes it.
 
+-- The core comes first, since it marks as the library's only the modules that load after it.
+local driver = require("microtask.core").driver
+
 local Fifo = require "microtask.base.fifo"
 local budget = require "microtask.base.budget"
 local check = require "microtask.base.check"
-local driver = require("microtask.core").driver
 local exit = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
@@ -51,23 +53,19 @@ local lowlevel = {
   spendBudget = budget.spend,
   newFifo = Fifo.new,
 
-  -- A callback of luv's or of C must not raise or await, so it hands its result to the loop.
+  -- The parts of an operation, for a path that runs at a high rate.
   queueCompletion = driver.queueCompletion,
   newCompletion = driver.newCompletion,
-  captureContext = driver.captureContext,
-  essential = driver.essential,
-  closeWithRealm = driver.closeWithRealm,
+  beginWait = waits.begin,
+  endWait = waits.finish,
+  newInbox = waits.newInbox,
 
   -- A server runs each handler in a scope of its own.
+  captureContext = driver.captureContext,
+  essential = driver.essential,
   spawnInScope = driver.spawnInScope,
   labelScope = driver.labelScope,
   unwrapAsync = driver.unwrapAsync,
-
-  -- Between these two calls the loop stays alive, and `inspect` and `dump` list the wait.
-  beginWait = waits.begin,
-  endWait = waits.finish,
-  -- The same, with `cancellable` and `queueCompletion`, for work that is repeated at a high rate.
-  newInbox = waits.newInbox,
 
   -- A failure that has none of the user's frames is reported with the line that began the work.
   callSite = driver.callerSource,
@@ -114,41 +112,6 @@ end
 ---@return function fn or an async wrapper, if it has a realm to run in
 function lowlevel.inOwnRealm(fn)
   return driver.hasRealm(fn) and microtask.async(fn) or fn
-end
-
-local function ignore() end
-
---- Ties a resource to the current scope. Cancelling the scope calls `stop`, and waits for the
---- promise that it returns, if any. In a scope that is cancelled already, `stop` is called at once.
----@param stop fun(reason: any): microtask.Promise?
----@return fun() leave for when the resource has ended in any other way
-function lowlevel.joinScope(stop)
-  check.callable("joinScope", 1, stop)
-  local isStopping, cancellation = microtask.isCancelled()
-  if isStopping then
-    stop(cancellation)
-    return ignore
-  end
-  local resolveMember
-  microtask.cancellable(function(resolve)
-    resolveMember = resolve
-    return function(reason)
-      isStopping = true
-      local stopped = stop(reason)
-      if stopped then
-        local onStopped = driver.essential(function()
-          resolve()
-        end)
-        stopped:andThen(onStopped, onStopped)
-      end
-      return stopped ~= nil
-    end
-  end)
-  return function()
-    if resolveMember and not isStopping then
-      resolveMember()
-    end
-  end
 end
 
 --- Under the command, gives a function that unwinds the script and ends the process. That raises,

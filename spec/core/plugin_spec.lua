@@ -219,21 +219,6 @@ describe("closing a realm", function()
     end
   )
 
-  it("closes a driver's resources, but keeps none alive", function()
-    local closeWithRealm = require("microtask.lowlevel").closeWithRealm
-    local plugin, kept = newPlugin "p", { "kept" }
-    local failures <close> = support.heard "suppressedError"
-    plugin:call(function()
-      closeWithRealm(kept, note)
-      closeWithRealm({ "dropped" }, note)
-      closeWithRealm(log, error)
-    end)
-    collectgarbage()
-    plugin:close()
-    assert.same({ { kept }, 1 }, { log, #failures })
-    raises("an object expected", closeWithRealm, "name", note)
-  end)
-
   it("keeps memory flat over 10,000 reloads #large", function()
     local files = {
       ["init.lua"] = [[local state = ("x"):rep(1000)
