@@ -79,6 +79,19 @@ describe("a closed realm", function()
     assert.equal("whole", support.readFile(directory.path .. "/log"))
   end)
 
+  it("leaves a host's file, whose write it had cancelled, able to close", function()
+    local directory <close> = support.directory()
+    local file = await(require("microtask.fs").open(directory.path .. "/log", "w"))
+    local plugin = start(
+      [[local scope = require("microtask").CancelScope.new()
+        scope:spawn(file.write, file, ("x"):rep(1 << 22))
+        scope:cancel()]],
+      { file = file }
+    )
+    plugin:close()
+    await(file:close())
+  end)
+
   it("has ended its children and its workers", function()
     local plugin, pid = start [[
       worker = require("microtask.worker").spawn "string"

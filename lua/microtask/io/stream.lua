@@ -59,7 +59,8 @@ local function abort(self)
   for _, half in pairs { self.reader, self.writer } do
     half:close()
   end
-  local closed = self.transport:close()
+  -- Whoever closes the stream later waits for this too, so it must belong to no realm.
+  local closed = lowlevel.callOutside(self.transport.close, self.transport)
   self.closing = self.closing or closed or CLOSED
   return closed
 end
