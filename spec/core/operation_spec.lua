@@ -122,6 +122,33 @@ describe("lowlevel.operation", function()
     assert.same({ { "late" }, 0 }, { log, countWaits() })
   end)
 
+  it("is no longer waited for once its closed realm has given up on it", function()
+    local _ <close> = require("microtask.testing").virtualClock()
+    local realm = microtask.Realm.new()
+    realm:call(operation, "do the work", function()
+      return function()
+        return true
+      end
+    end)
+    realm:close()
+    assert.equal(1, countWaits())
+    await(microtask.sleep(1001))
+    assert.equal(0, countWaits())
+  end)
+
+  it("reports a discard that raises, though a callback has caused it", function()
+    local heard <close> = support.heard "suppressedError"
+    local work = begin(nil, { discard = error })
+    work.scope:cancel()
+    await(operation("call back", function(resolve)
+      fromPoller(function()
+        work.resolve "late"
+        resolve()
+      end)
+    end))
+    assert.matches("late$", heard[1])
+  end)
+
   it("fails alone if a protected callback raises", function()
     assert.equal(
       "broken",
@@ -139,11 +166,37 @@ describe("lowlevel.operation", function()
       older = setmetatable({}, { __gc = function() print(pcall(operation, "wait", print)) end })
       operation("wait", function() return function(reason) print(reason.message) end end)
       operation("write", function() return error end, { finishesAtExit = true })
+      operation("flush", function() return error end, { finishesAtExit = io.flush })
     ]]
     assert.equal(
       "the Lua state is closing\nfalse\tI/O cannot begin while the Lua state is closing\n",
       output
     )
+  end)
+
+  it("holds up process.exit only if it has begun by then, and has not given that up", function()
+    local source = [[
+      local lowlevel, microtask = require "microtask.lowlevel", require "microtask"
+      local FINISHES = { finishesAtExit = true }
+      local function write(text)
+        return lowlevel.operation("write", function(resolve)
+          lowlevel.realClock:setTimeout(function() io.write(text) resolve() end, 2)
+        end, FINISHES)
+      end
+      for _ = 1, 2 do
+        microtask.detach(function() while true do await(write "") end end)
+      end
+      local function block(_, _, stopAtExit)
+        lowlevel.realClock:setTimeout(stopAtExit, 10)
+        return function() io.write ", stopped" end
+      end
+      write "written"
+      lowlevel.operation("block", block, FINISHES)
+      microtask.detach(lowlevel.operation, "block", block, FINISHES)
+      lowlevel.findExit()(4)
+    ]]
+    local result = support.shell(support.command .. " -e " .. support.quote(source))
+    assert.same({ status = 4, stdout = "written, stopped, stopped", stderr = "" }, result)
   end)
 
   it("refuses what is not a description, a function or a known option", function()

@@ -124,6 +124,59 @@ describe("lowlevel.own", function()
     assert.same({ "raised", "rejected" }, { table.unpack(heard) })
   end)
 
+  it("is not closed by the realm of an earlier owner", function()
+    local log, note = support.journal()
+    local realm = microtask.Realm.new()
+    local resource = realm:call(own, {}, note)
+    lowlevel.disown(resource)
+    own(resource, note)
+    realm:close()
+    assert.same({}, log)
+  end)
+
+  it("leaves to a slow close what was collected together with its resource", function()
+    local log, note = support.journal()
+    local closed, finishClosing = Promise.withResolvers()
+    local slow = {}
+    own({ own({}, note.later "inner") }, function(outer)
+      slow.inUse = outer[1]
+      return closed
+    end)
+    collect()
+    assert.same({ {}, {} }, { log, slow.inUse })
+    finishClosing()
+    await(closed)
+    slow.inUse = nil
+    collect()
+    assert.same({ "inner" }, log)
+  end)
+
+  it("does not wait for a close that is the code of a closed realm", function()
+    local realm = microtask.Realm.new()
+    local close = realm:eval "return function() return (Promise.withResolvers()) end"
+    local _ = realm:call(own, {}, close, { what = "hold it" })
+    realm:close()
+    support.lacks(microtask.dump(), "hold it")
+  end)
+
+  it("does not take the state for closing when closes by the collector own more", function()
+    local source = [[
+      local lowlevel = require "microtask.lowlevel"
+      local function ignore() end
+      local function close() lowlevel.own({}, ignore) end
+      for _ = 1, 100000 do lowlevel.own({}, close) end
+      lowlevel.checkOpen()
+    ]]
+    assert.equal("", support.output(source))
+  end)
+
+  it("reports a close or a step that fails as the state closes", function()
+    local closing = support.script 'kept = require("microtask.lowlevel").own({}, error)'
+    support.contains(closing.stderr, "suppressed error")
+    local step = 'require("microtask.lowlevel").atExit("deliver", function() error "no peer" end)'
+    support.contains(support.script(step).stderr, "no peer")
+  end)
+
   local ENDINGS = {
     ["the script's end"] = "",
     ["os.exit"] = "os.exit(0)",
@@ -148,5 +201,7 @@ describe("lowlevel.own", function()
     support.raises("it is owned already", own, own({}, tostring), print)
     support.raises("'endsWith'", own, {}, print, { endsWith = "never" })
     support.raises("'scoped'", own, {}, print, { scoped = true })
+    support.raises("'stop', 'close', 'deliver' or 'release'", lowlevel.atExit, "soon", print)
+    support.raises("a kind of handle expected", lowlevel.newHandle, "lamp")
   end)
 end)

@@ -4,6 +4,8 @@
 -- luv's finalizers free handles that libuv still lists, so the steps must come before all of them.
 -- They are therefore run by the finalizer of a guard, which is made anew after each new handle.
 
+local attempt = require "microtask.base.attempt"
+local check = require "microtask.base.check"
 local polling = require("microtask.core").polling
 
 --- The order of the steps. Those of one stage run in the order that they were added.
@@ -20,46 +22,32 @@ local exit = {
   --- Once the command's `os.exit` has been called, the process is sure to end with this.
   ---@type integer?
   status = nil,
+  --- That call leaves the state open, so no finalizer will run.
+  keepsState = false,
+  --- The one that has been reached.
+  ---@type microtask.ExitStage?
+  stage = nil,
 }
-
----@type microtask.ExitStage?
-local reached
 
 ---@type table<microtask.ExitStage, fun()[]>
 local steps = { stop = {}, close = {}, deliver = {}, release = {} }
 
----@param stage microtask.ExitStage
----@param step fun() cannot await, since the loop will not turn again
-function exit.add(stage, step)
-  table.insert(steps[stage], step)
-end
-
---- A failure must not keep the rest from being released, and no listener is left to hear of it.
----@param fn function
----@param ... any
-function exit.try(fn, ...)
-  local ok, reason = pcall(fn, ...)
-  if not ok then
-    warn("microtask: as the state closed: " .. tostring(reason))
-  end
-end
-
 function exit.run()
-  if reached then
+  if exit.stage then
     return
   end
   polling.noteWorkLeft()
   for _, stage in ipairs(STAGES) do
-    reached = stage
+    exit.stage = stage
     for _, step in ipairs(steps[stage]) do
-      exit.try(step)
+      attempt(step)
     end
   end
 end
 
 --- Nobody would hear of a rejection in the last stage or after it, so new work raises.
 function exit.checkOpen()
-  if reached == "release" then
+  if exit.stage == "release" then
     error("I/O cannot begin while the Lua state is closing", 0)
   end
 end
@@ -67,21 +55,33 @@ end
 local guardMeta = { __gc = exit.run }
 
 --- The guards that are in force. Each holds the one before it, if that is in force too.
----@type table?
-local newestGuard
+---@type table|false
+local newestGuard = false
 
 --- Has the steps run before the finalizer of any object that exists now. Lua does not finalize what
 --- is made as the state closes, so inside a finalizer the guard before this one stays in force too.
 function exit.renewGuard()
+  -- Allocating may run a finalizer that renews the guard, so it comes before `newestGuard` is read.
+  local guard, isInFinalizer = { false }, collectgarbage "isrunning" == nil
   local earlier = newestGuard
-  if collectgarbage "isrunning" == nil then
-    newestGuard = setmetatable({ earlier }, guardMeta)
+  newestGuard = setmetatable(guard, guardMeta)
+  if isInFinalizer then
+    guard[1] = earlier
     return
   end
-  newestGuard = setmetatable({}, guardMeta)
   while earlier do
-    earlier = setmetatable(earlier, nil)[1]
+    setmetatable(earlier, nil)
+    earlier = earlier[1]
   end
+end
+
+---@param stage microtask.ExitStage
+---@param step fun() cannot await, since the loop will not turn again
+function exit.add(stage, step)
+  check.that("atExit", 1, steps[stage], "'stop', 'close', 'deliver' or 'release' expected")
+  check.callable("atExit", 2, step)
+  table.insert(steps[stage], step)
+  exit.renewGuard()
 end
 
 return exit

@@ -1,6 +1,10 @@
 -- The one way to wait for the system. An operation is a `cancellable` promise that keeps the loop
 -- alive, that a callback may settle, and that is stopped when the state ends.
+--
+-- It is over once the driver's outcome has been delivered, or once it has been stopped without a
+-- promise of one. An outcome may still come after that, and is then discarded.
 
+local attempt = require "microtask.base.attempt"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local exit = require "microtask.base.exit"
@@ -9,45 +13,35 @@ local waits = require "microtask.base.waits"
 
 ---@class microtask.OperationOptions
 ---@field discard fun(...)? releases a result that the caller will not get
----@field finishesAtExit boolean? an exit does not stop it, and `process.exit` waits for it
+---@field finishesAtExit true|fun()|nil `process.exit` waits for it, and does not stop it. If the
+--- state ends first, a function is called in the place of `stop`, and may block
 
 ---@alias microtask.StopWork fun(reason: any): boolean?
----@alias microtask.Start fun(resolve: fun(...), reject: fun(reason: any)): microtask.StopWork?
+---@alias microtask.Start
+---| fun(resolve: fun(...), reject: fun(reason: any), stopAtExit: fun()): microtask.StopWork?
 
 ---@class (private) microtask.Operation: microtask.Wait
----@field options microtask.OperationOptions
+---@field discard fun(...)?
+---@field finishesAtExit true|fun()|nil
 ---@field resolve function of its promise
 ---@field reject function
----@field stop microtask.StopWork|false
+---@field stop microtask.StopWork?
 ---@field hasOutcome boolean the driver has called one of its two functions
 ---@field undelivered table? the result, if that must be discarded should the state end first
----@field cancellation {reason: any}?
----@field isOver boolean it is no longer waited for
+---@field cancellation {reason: any}? that it has been stopped for
+---@field putOff {reason: any}? the cancellation by `process.exit` that it has been spared
+---@field isOver boolean
 
-local OPTIONS = { discard = check.rules.callable, finishesAtExit = check.rules.type "boolean" }
+local OPTIONS = { discard = check.rules.callable, finishesAtExit = true }
 local NO_OPTIONS = {}
 
 --- A driver gives the same table each time, which is then checked only once.
 local checkedOptions = setmetatable({}, { __mode = "k" })
 
---- Of the operations that have `finishesAtExit`.
-local unfinishedCount = 0
----@type fun()?
-local onAllFinished
-
 ---@param self microtask.Operation
 local function finish(self)
-  if self.isOver then
-    return
-  end
   self.isOver = true
   waits.finish(self)
-  if self.options.finishesAtExit then
-    unfinishedCount = unfinishedCount - 1
-    if unfinishedCount == 0 and onAllFinished then
-      onAllFinished()
-    end
-  end
 end
 
 --- An effect that has happened, and that cannot be taken back, is a success even if a cancellation
@@ -56,16 +50,17 @@ end
 ---@param isFulfilled boolean
 ---@param ... any
 local function deliver(self, isFulfilled, ...)
-  local discard = isFulfilled and self.options.discard
-  local isUnwanted = self.isOver or self.cancellation and (discard or not isFulfilled)
+  local wasOver = self.isOver
   finish(self)
-  if not isUnwanted then
-    return (isFulfilled and self.resolve or self.reject)(...)
-  elseif self.cancellation then
-    self.reject(self.cancellation.reason)
+  if isFulfilled and self.discard and (wasOver or self.cancellation) then
+    attempt(self.discard, ...)
+  elseif isFulfilled and not wasOver then
+    return self.resolve(...)
   end
-  if discard then
-    discard(...)
+  if self.cancellation then
+    self.reject(self.cancellation.reason)
+  elseif not wasOver then
+    self.reject(...)
   end
 end
 
@@ -79,11 +74,20 @@ local function takeOutcome(self, isFulfilled, ...)
   elseif self.isOver or not waits.isPolling then
     self.hasOutcome = true
     return deliver(self, isFulfilled, ...)
-  elseif isFulfilled and self.options.discard then
+  elseif isFulfilled and self.discard then
     self.undelivered = table.pack(...)
   end
   driver.queueCompletion(deliver, self, isFulfilled, ...)
   self.hasOutcome = true
+end
+
+--- The promise may yet be rejected from outside, when a closed realm gives up on what it has left.
+---@param self microtask.Operation
+local function endWithPromise(self)
+  local function onSettled()
+    finish(self)
+  end
+  self.promise:andThen(onSettled, onSettled)
 end
 
 ---@param self microtask.Operation
@@ -92,7 +96,8 @@ end
 local function cancel(self, reason)
   if self.isOver then
     return false
-  elseif exit.isRequested and self.options.finishesAtExit then
+  elseif exit.isRequested and self.finishesAtExit then
+    self.putOff = { reason = reason }
     return true
   end
   self.cancellation = { reason = reason }
@@ -100,7 +105,8 @@ local function cancel(self, reason)
   if self.stop and not self.hasOutcome then
     ok, willSettle = pcall(self.stop, reason)
   end
-  if ok and willSettle == true then
+  if ok and willSettle == true and self.promise then
+    driver.callOutside(endWithPromise, self)
     return true
   end
   finish(self)
@@ -108,6 +114,16 @@ local function cancel(self, reason)
     error(willSettle, 0)
   end
   return false
+end
+
+--- For a driver that has found that its work may never end.
+---@param self microtask.Operation
+local function stopAtExit(self)
+  local putOff = self.putOff
+  self.finishesAtExit, self.putOff = nil, nil
+  if putOff and not cancel(self, putOff.reason) then
+    self.reject(putOff.reason)
+  end
 end
 
 ---@param self microtask.Operation
@@ -121,14 +137,16 @@ local function begin(self, start)
     takeOutcome(self, false, reason)
   end
   waits.begin(self)
-  unfinishedCount = unfinishedCount + (self.options.finishesAtExit and 1 or 0)
-  local ok, result = pcall(start, resolve, reject)
+  local ok, result = pcall(start, resolve, reject, self.finishesAtExit and function()
+    stopAtExit(self)
+  end)
   exit.renewGuard()
   if not ok then
     finish(self)
     error(result, 0)
+  elseif result and check.isCallable(result) then
+    self.stop = result
   end
-  self.stop = result ~= nil and check.isCallable(result) and result
   return function(reason)
     return cancel(self, reason)
   end
@@ -160,10 +178,10 @@ function operations.start(what, start, options)
     what = what,
     site = driver.callerSource(),
     promise = false,
-    options = options,
+    discard = options.discard,
+    finishesAtExit = options.finishesAtExit,
     resolve = error,
     reject = error,
-    stop = false,
     hasOutcome = false,
     isOver = false,
   }
@@ -188,12 +206,19 @@ function operations.protect(fn, onError)
   end
 end
 
---- After `process.exit`, awaits the end of the operations that have `finishesAtExit`.
+--- The other waits are in this list too, and have no `isOver`.
+---@return microtask.Operation[]
+local function listWaits()
+  return waits.list() --[[@as microtask.Operation[] ]]
+end
+
+--- After `process.exit`, awaits the end of the operations with `finishesAtExit` that have begun by
+--- now. Detached work may go on beginning others for ever.
 function operations.finishBeforeExit()
-  while exit.isRequested and unfinishedCount > 0 do
-    microtask.await(microtask.Promise.new(function(resolve)
-      onAllFinished = resolve
-    end))
+  for _, operation in ipairs(exit.isRequested and listWaits() or {}) do
+    while operation.finishesAtExit and not operation.isOver do
+      microtask.await(driver.realClock:sleep(1))
+    end
   end
 end
 
@@ -201,24 +226,24 @@ end
 ---@param self microtask.Operation
 ---@param reason microtask.Error
 local function abandon(self, reason)
-  local result = self.undelivered
+  local result, finishesAtExit = self.undelivered, self.finishesAtExit
   finish(self)
   if result then
-    self.options.discard(table.unpack(result, 1, result.n))
-  elseif
-    self.stop and not (self.hasOutcome or self.cancellation or self.options.finishesAtExit)
-  then
+    self.discard(table.unpack(result, 1, result.n))
+  elseif self.hasOutcome or self.cancellation then
+    return
+  elseif type(finishesAtExit) == "function" then
+    finishesAtExit()
+  elseif self.stop and not finishesAtExit then
     self.stop(reason)
   end
 end
 
 exit.add("stop", function()
   local reason = microtask.newError("AbortError", "the Lua state is closing")
-  -- Stopping one may begin or end another, so they are listed first.
-  for _, wait in ipairs(waits.list()) do
-    local operation = wait --[[@as microtask.Operation]]
+  for _, operation in ipairs(listWaits()) do
     if operation.isOver == false then
-      exit.try(abandon, operation, reason)
+      attempt(abandon, operation, reason)
     end
   end
 end)

@@ -2,6 +2,7 @@
 -- `lowlevel.close`, the cancellation of its scope, the close of its realm, its collection, and the
 -- end of the state.
 
+local attempt = require "microtask.base.attempt"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local exit = require "microtask.base.exit"
@@ -21,6 +22,7 @@ local waits = require "microtask.base.waits"
 ---@field serial integer
 ---@field closed microtask.Promise? what `close` gave
 ---@field leaveScope fun()?
+---@field wasPutOff boolean? the collector has found it once already
 
 local NO_OPTIONS = {}
 local WEAK_VALUES = { __mode = "v" }
@@ -40,6 +42,9 @@ local checkedOptions = setmetatable({}, { __mode = "k" })
 local records = setmetatable({}, { __mode = "k" })
 local serial = 0
 
+--- How many closes have given a promise that has yet to settle.
+local closingCount = 0
+
 ---@param record microtask.Ownership
 local function release(record)
   -- Its finalizer would find nothing to do, and would only keep the resource for one more cycle.
@@ -53,19 +58,36 @@ local function release(record)
   end
 end
 
+--- A close that is a plug-in's code cannot go on after that plug-in has closed.
+---@param record microtask.Ownership
+---@param close microtask.Close
+---@param closed microtask.Promise
+local function releaseAfter(record, close, closed)
+  local function onEnded()
+    if record.resource then
+      closingCount = closingCount - 1
+      release(record)
+    end
+  end
+  record.closed, closingCount = closed, closingCount + 1
+  if record.what then
+    -- The wait now belongs to no spec, since it ends by itself.
+    waits.begin(record)
+  end
+  closed:andThen(onEnded, onEnded)
+  driver.closeWithRealm(onEnded, onEnded, close)
+end
+
 ---@param record microtask.Ownership
 ---@param reason any
+---@return microtask.Promise? closed
 local function runClose(record, reason)
   local close = record.close --[[@as microtask.Close]]
   record.close = false
   local ok, result = pcall(close, record.resource, reason)
   if ok and result and microtask.Promise.is(result) then
-    record.closed = result
-    local function onClosed()
-      release(record)
-    end
-    result:andThen(onClosed, onClosed)
-    return
+    releaseAfter(record, close, result)
+    return result
   end
   release(record)
   if not ok then
@@ -73,47 +95,34 @@ local function runClose(record, reason)
   end
 end
 
---- It runs outside every scope and realm, so that what has ended the resource cannot cut it short.
----@param record microtask.Ownership
----@param reason any
-local function closeOnce(record, reason)
-  if record.close then
-    driver.callOutside(runClose, record, reason)
-  end
-end
-
----@param closed microtask.Promise
-local function reportFailure(closed)
-  closed:catch(function()
-    microtask.reportSuppressed(closed)
-  end)
-end
-
---- For the endings that have no caller to tell of a failure.
+--- For the endings that have no caller to tell of a failure. A close always runs outside every
+--- scope and realm, so that what has ended the resource cannot cut it short.
 ---@param record microtask.Ownership
 ---@param reason any
 local function closeAndReport(record, reason)
-  if not record.close then
-    return
-  end
-  local ok, failure = pcall(closeOnce, record, reason)
-  if not ok then
-    driver.callOutside(reportFailure, microtask.Promise.reject(failure))
-  elseif record.closed then
-    driver.callOutside(reportFailure, record.closed)
+  if record.close then
+    attempt(driver.callOutside, runClose, record, reason)
   end
 end
 
-local recordMeta = { __gc = closeAndReport }
+local recordMeta = {}
 
----@param resource any
-local function closeForRealm(resource)
-  closeAndReport(records[resource])
+--- The collector finds a resource together with those that only it holds, and the newest first. If
+--- its close takes time, that may still need them, so they are looked at again in the next cycle.
+---@param record microtask.Ownership
+function recordMeta.__gc(record)
+  if closingCount > 0 and record.close and not record.wasPutOff then
+    record.wasPutOff = true
+    setmetatable(record, recordMeta)
+    return exit.renewGuard()
+  end
+  closeAndReport(record)
 end
 
 --- The scope holds the record weakly, or a resource that has been dropped would last as long as it.
+--- Unless it has been collected, the scope waits for `leaveScope`.
 ---@param weak {[1]: microtask.Ownership?}
----@return fun(reason: any): boolean stop for `cancellable`, which then waits for `leaveScope`
+---@return fun(reason: any): boolean stop for `cancellable`
 local function newScopeStop(weak)
   return function(reason)
     local record = weak[1]
@@ -145,6 +154,7 @@ local ownership = {}
 ---@param options? microtask.OwnOptions
 ---@return T resource
 function ownership.own(resource, close, options)
+  -- The full checks are made only if these quick ones fail, since each connection comes here.
   if type(resource) ~= "table" or type(close) ~= "function" or records[resource] then
     local isObject = type(resource) == "table" or type(resource) == "userdata"
     check.that("own", 1, isObject, "table or userdata expected")
@@ -168,7 +178,7 @@ function ownership.own(resource, close, options)
     joinScope(record)
   end
   if options.endsWith ~= "state" then
-    driver.closeWithRealm(resource, closeForRealm, options.listener)
+    driver.closeWithRealm(record, closeAndReport, options.listener)
   end
   return resource
 end
@@ -182,7 +192,9 @@ function ownership.close(resource, reason)
   if not record then
     return nil
   end
-  closeOnce(record, reason)
+  if record.close then
+    driver.callOutside(runClose, record, reason)
+  end
   local closed = record.closed
   if closed and closed:status() ~= "fulfilled" then
     -- The caller gets a promise of its own context, where a failure that it ignores is reported.
@@ -209,7 +221,7 @@ exit.add("close", function()
     return first.serial > second.serial
   end)
   for _, record in ipairs(open) do
-    exit.try(closeOnce, record)
+    closeAndReport(record)
   end
 end)
 

@@ -1,6 +1,7 @@
 -- luv as the loop's poller.
 
 local budget = require "microtask.base.budget"
+local check = require "microtask.base.check"
 local command = require("microtask.core").command
 local exit = require "microtask.base.exit"
 local polling = require("microtask.core").polling
@@ -59,7 +60,11 @@ end
 ---@return any handle, string? message
 function poller.newHandle(kind, ...)
   exit.checkOpen()
-  local handle, message = uv["new_" .. kind](...)
+  local new = type(kind) == "string" and uv["new_" .. kind]
+  if not new then
+    check.that("newHandle", 1, false, "a kind of handle expected, such as 'timer'")
+  end
+  local handle, message = new(...)
   if handle then
     uv.unref(handle)
     exit.renewGuard()
@@ -67,9 +72,13 @@ function poller.newHandle(kind, ...)
   return handle, message
 end
 
+--- Closing a handle cancels its requests, whose callbacks would take that for a failure. So if no
+--- finalizer will run, it is only kept from holding up the loop.
 ---@param handle any
-local function closeIfOpen(handle)
-  if not handle:is_closing() then
+local function releaseHandle(handle)
+  if exit.keepsState then
+    handle:unref()
+  elseif not handle:is_closing() then
     handle:close()
   end
 end
@@ -90,7 +99,7 @@ exit.add("release", function()
   end
   uv.walk(function(handle)
     -- A program's own handle that is newer than the exit's guard is gone already.
-    pcall(closeIfOpen, handle)
+    pcall(releaseHandle, handle)
   end)
   local deadline = exit.status and uv.new_timer()
   if deadline then
@@ -102,9 +111,6 @@ exit.add("release", function()
   end
   uv.run()
 end)
-
--- The step must also come before the finalizer of luv's loop.
-exit.renewGuard()
 
 polling.setPoller(poller --[[@as microtask.Poller]], descriptor)
 return poller
