@@ -49,6 +49,14 @@ describe("fs", function()
     support.contains(await(fs.readFile "/proc/self/status"), "Pid:")
   end)
 
+  it("reads a file that is shorter than it states", function()
+    local path = "/sys/devices/system/cpu/online"
+    local file <close> = assert(io.open(path))
+    local text = file:read "a"
+    assert.is_true(await(fs.stat(path)).size > #text)
+    assert.equal(text, await(fs.readFile(path)))
+  end)
+
   it("makes, lists, describes, renames and removes", function()
     await(fs.mkdir(at "x/y/z", { recursive = true }))
     await(fs.mkdir(at "x/y", { recursive = true }))

@@ -91,7 +91,11 @@ end
 ---@param mustSync boolean?
 local function writeAsStream(file, contents, mustSync)
   local stream <close> = streams.new(files.toTransport(file, "w"), lowlevel.callSite())
-  await(type(contents) == "string" and stream:write(contents) or contents:pipeTo(stream))
+  if type(contents) == "string" then
+    await(stream:write(contents))
+  else
+    await(contents:pipeTo(stream))
+  end
   if mustSync then
     unless(NOTHING_TO_SYNC, await, stream:sync())
   end
