@@ -91,6 +91,11 @@ describe("process.spawn", function()
     assert.same({ false }, { child:kill(), child.stderr })
   end)
 
+  it("gives a child no descriptor but its three, even one that is not close-on-exec", function()
+    local _ <close> = assert(io.open "/dev/null")
+    assert.equal("0\n1\n2\n", sh("ls /proc/$$/fd; true").stdout)
+  end)
+
   it("keeps the output that nothing reads while it waits for the child", function()
     local child <close> = process.spawn { "sh", "-c", "seq 100000; seq 50000 >&2" }
     assert.is_true(await(child:wait()).ok)

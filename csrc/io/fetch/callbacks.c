@@ -1,6 +1,5 @@
 /* What libcurl calls during a transfer. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -112,7 +111,7 @@ static int on_rewind(void *transfer, curl_off_t offset, int origin) {
   return CURL_SEEKFUNC_FAIL;
 }
 
-/* libcurl's own sockets would stay open in child processes. */
+/* libcurl's own sockets would stay open in the children of `os.execute` and `io.popen`. */
 static curl_socket_t on_open_socket(void *data, curlsocktype purpose,
                                     const struct curl_sockaddr *address) {
   (void)purpose;
@@ -132,24 +131,6 @@ CURLcode transfer_on_tls_context(CURL *easy, void *context, void *transfer) {
   return is_allowed(transfer, &notice) ? CURLE_OK : CURLE_ABORTED_BY_CALLBACK;
 }
 
-/* libcurl 7.88 next opens a pair of sockets that children would inherit, and names only one. */
-static int on_lookup(void *resolver, void *reserved, void *data) {
-  (void)resolver, (void)reserved;
-  Transfer *transfer = data;
-  find_free_descriptors(transfer->client->epoll, transfer->lookup_pair);
-  return 0;
-}
-
-void transfer_hide_lookup(CURL *easy, int socket) {
-  char *data = NULL;
-  if (fcntl(socket, F_GETFD) != 0) return;
-  fcntl(socket, F_SETFD, FD_CLOEXEC);
-  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
-  const Transfer *transfer = (void *)data;
-  if (transfer != NULL && transfer->lookup_pair[0] == socket)
-    fcntl(transfer->lookup_pair[1], F_SETFD, FD_CLOEXEC);
-}
-
 void transfer_set_callbacks(Transfer *transfer) {
   CURL *easy = transfer->easy;
   curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
@@ -164,6 +145,4 @@ void transfer_set_callbacks(Transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
-  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, on_lookup);
-  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, transfer);
 }

@@ -68,6 +68,7 @@ void client_leave(lua_State *L, Client *client) {
 }
 
 static int on_socket(CURL *easy, curl_socket_t socket, int what, void *data, void *is_known) {
+  (void)easy;
   Client *client = data;
   struct epoll_event event = {.data.fd = socket};
   if (what == CURL_POLL_REMOVE) {
@@ -75,7 +76,6 @@ static int on_socket(CURL *easy, curl_socket_t socket, int what, void *data, voi
     return 0;
   }
   event.events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
-  if (!is_known) transfer_hide_lookup(easy, socket);
   curl_multi_assign(client->multi, socket, client);
   return epoll_ctl(client->epoll, is_known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, &event);
 }
@@ -149,21 +149,18 @@ static int client_close(lua_State *L) {
   return 0;
 }
 
-int find_free_descriptors(int open_descriptor, int found[2]) {
-  for (int i = 0; i < 2; i++) found[i] = fcntl(open_descriptor, F_DUPFD_CLOEXEC, 0);
+int client_check_descriptors(const Client *client) {
+  int found[2];
+  for (int i = 0; i < 2; i++) found[i] = fcntl(client->epoll, F_DUPFD_CLOEXEC, 0);
   int problem = found[1] < 0 ? errno : 0;
   for (int i = 0; i < 2 && found[i] >= 0; i++) close(found[i]);
   return problem;
 }
 
-/* libcurl opens a pair of sockets here, which it does not name, and which children would inherit.
- */
 int client_open_multi(Client *client) {
-  int pair[2];
-  int problem = find_free_descriptors(client->epoll, pair);
+  int problem = client_check_descriptors(client);
   client->multi = problem == 0 ? curl_multi_init() : NULL;
   if (client->multi == NULL) return problem != 0 ? problem : ENOMEM;
-  for (int i = 0; i < 2; i++) fcntl(pair[i], F_SETFD, FD_CLOEXEC);
   curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
   curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
   curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer);

@@ -41,7 +41,6 @@ struct Transfer {
   bool has_response;
   bool may_repeat, was_sent;
   bool may_have_rivals;
-  int lookup_pair[2];      /* the descriptors that a look-up is expected to open */
   int refusal;             /* the errno for which a callback of ours has ended it, or 0 */
   const char *explanation; /* of that, if the errno's own words will not do */
   char message[CURL_ERROR_SIZE];
@@ -66,8 +65,8 @@ INTERNAL int client_notify(Client *client, Notice *notice);
 INTERNAL Client *client_enter(lua_State *L);
 INTERNAL void client_leave(lua_State *L, Client *client);
 
-/* Finds the two descriptors that would be opened next. Returns an errno if there are not two. */
-INTERNAL int find_free_descriptors(int open_descriptor, int found[2]);
+/* Returns an errno unless two descriptors are free, which libcurl needs for a pair of sockets. */
+INTERNAL int client_check_descriptors(const Client *client);
 
 /* Makes the multi handle, or returns an errno. */
 INTERNAL int client_open_multi(Client *client);
@@ -77,9 +76,6 @@ INTERNAL void client_define(lua_State *L);
 
 INTERNAL void transfer_set_callbacks(Transfer *transfer);
 INTERNAL CURLcode transfer_on_tls_context(CURL *easy, void *context, void *transfer);
-
-/* Keeps the sockets of a look-up from child processes, if this is one of them. */
-INTERNAL void transfer_hide_lookup(CURL *easy, int socket);
 
 INTERNAL int transfer_start(lua_State *L);
 INTERNAL void transfer_release(Transfer *transfer);

@@ -214,10 +214,9 @@ static int find_socks_errno(CURL *easy) {
 /* libcurl takes a lack of descriptors for a failure of whatever needed one. */
 static long find_errno(const Transfer *transfer, CURLcode code) {
   long number = code == CURLE_PROXY ? find_socks_errno(transfer->easy) : 0;
-  int unused[2];
   if (code == CURLE_COULDNT_CONNECT) curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &number);
   if (number == 0 && !transfer->was_sent && code != CURLE_PEER_FAILED_VERIFICATION)
-    number = find_free_descriptors(transfer->client->epoll, unused);
+    number = client_check_descriptors(transfer->client);
   return number;
 }
 

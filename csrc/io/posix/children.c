@@ -3,11 +3,13 @@
  * closes or as the process exits, are ended here in the same way: SIGTERM, and SIGKILL once their
  * time is up. libuv reaps only the children whose handles are open, so they are reaped here too.
  */
+#include <linux/close_range.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -180,8 +182,34 @@ static int child_abandon(lua_State *L) {
   return let_go_of_child(L, false);
 }
 
+static _Thread_local bool is_spawning;
+
+/* They are marked and not closed, since libuv has yet to use some. Linux 5.11 added the flag. */
+static void hide_descriptors_in_child(void) {
+  if (is_spawning) syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+}
+
+static void register_fork_handler(void) {
+  pthread_atfork(NULL, NULL, hide_descriptors_in_child);
+}
+
+/*
+ * libuv lets a child inherit each descriptor that is not close-on-exec, such as those of libcurl's
+ * look-ups, which any thread may open at any time. Only the child can mark them without a race.
+ */
+static int posix_call_hiding_descriptors(lua_State *L) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_fork_handler);
+  is_spawning = true;
+  int status = lua_pcall(L, lua_gettop(L) - 1, 2, 0);
+  is_spawning = false;
+  return status == LUA_OK ? 2 : lua_error(L);
+}
+
 void define_children(lua_State *L) {
-  static const luaL_Reg functions[] = {{"newChild", posix_new_child}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"newChild", posix_new_child},
+                                       {"callHidingDescriptors", posix_call_hiding_descriptors},
+                                       {NULL, NULL}};
   static const luaL_Reg methods[] = {{"setPid", child_set_pid},
                                      {"noteReaped", child_note_reaped},
                                      {"terminate", child_terminate},

@@ -157,7 +157,8 @@ local function spawn(self, launch, stdio, onExit)
   end, function(reason)
     failWaits(self, reason)
   end)
-  local handle, result = posix.takeSignal(SIGCHLD, uv.spawn, self.name, options, callback)
+  local handle, result =
+    posix.takeSignal(SIGCHLD, posix.callHidingDescriptors, uv.spawn, self.name, options, callback)
   -- After a failure too, luv has a handle, and `own` has the state's end deal with that in time.
   lowlevel.own(self, closeHandle, { endsWith = "state" })
   if not handle then

@@ -193,4 +193,9 @@ function posix.findHostAddress(host) end
 ---@return string? name, table|string entryOrProblem
 function posix.findHostName(host) end
 
+--- A child that this call starts inherits only the descriptors that it is given.
+---@param spawn function
+---@return any result, any message
+function posix.callHidingDescriptors(spawn, ...) end
+
 return posix
