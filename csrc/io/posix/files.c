@@ -82,9 +82,18 @@ static int posix_reserve(lua_State *L) {
   return push_outcome(L, fallocate(check_int(L, 1), 0, 0, luaL_checkinteger(L, 2)) == 0);
 }
 
+static int posix_regular_size(lua_State *L) {
+  struct stat found;
+  if (fstat(check_int(L, 1), &found) != 0) return fail_with_errno(L);
+  if (!S_ISREG(found.st_mode)) return 0;
+  lua_pushinteger(L, found.st_size);
+  return 1;
+}
+
 void define_files(lua_State *L) {
   static const luaL_Reg functions[] = {{"copyAttributes", posix_copy_attributes},
                                        {"link", posix_link},
+                                       {"regularSize", posix_regular_size},
                                        {"reserve", posix_reserve},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);

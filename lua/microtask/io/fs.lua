@@ -37,12 +37,12 @@ end
 local function readWhole(path, maxBytes)
   local file <close> = Held.new(path)
   files.open(file, files.MODES.r.flags)
-  local stat = opened.statRegular(file)
-  if stat and stat.size > maxBytes then
+  local size = opened.sizeOf(file)
+  if size and size > maxBytes then
     error(errors.tooLarge("read " .. path, maxBytes))
   end
-  local bytes = stat and opened.readSmall(file, stat.size)
-  if stat and bytes and #bytes == stat.size then
+  local bytes = size and opened.readSmall(file, size)
+  if bytes and #bytes == size then
     return bytes
   end
   local stream <close> = streams.new(files.toTransport(file, "r"), lowlevel.callSite())

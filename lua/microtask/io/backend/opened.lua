@@ -26,6 +26,17 @@ function opened.statRegular(file)
   return stat.type == "file" and stat or nil
 end
 
+--- This costs a small part of what luv's table does.
+---@param file microtask.Held
+---@return integer? size nil unless it is a regular file
+function opened.sizeOf(file)
+  local size, errno = posix.regularSize(file.value)
+  if errno then
+    error(failures.fromErrno("stat " .. file.name, errno))
+  end
+  return size
+end
+
 --- Asks for one byte more than the file should have, so that one read also finds its end.
 ---@param file microtask.Held
 ---@param size integer
@@ -97,7 +108,7 @@ function opened.append(file, data)
   while written < #data do
     local ok, result = pcall(change, file, uv.fs_write, data:sub(written + 1), CURRENT_POSITION)
     if not ok then
-      if assert(opened.statRegular(file)).size == start + written then
+      if opened.sizeOf(file) == start + written then
         uv.fs_ftruncate(file.value, start)
       end
       error(result, 0)

@@ -49,9 +49,9 @@ local writing = { MAX_FILE_BYTES = 2 * 1024 * 1024 * 1024 }
 local function openSource(job, path)
   local file <close> = Held.new(path)
   files.open(file, files.MODES.r.flags)
-  local stat = opened.statRegular(file)
+  job.size = opened.sizeOf(file)
   local source = streams.new(files.toTransport(file, "r"), lowlevel.callSite())
-  job.contents, job.size = source, stat and stat.size
+  job.contents = source
   return source
 end
 
@@ -107,7 +107,7 @@ end
 ---@param job microtask.Writing
 ---@param file microtask.Held
 local function overwrite(job, file)
-  local oldSize = assert(opened.statRegular(file)).size
+  local oldSize = assert(opened.sizeOf(file))
   opened.reserve(file, job.size, oldSize)
   if job.copiesMode then
     -- Only its owner may change a file's permissions, and others may still write to it.
@@ -286,7 +286,7 @@ function writing.append(path, data, options)
     files.open(file, files.MODES.a.flags, options.mode, function()
       turn:stopAtExit()
     end)
-    if not opened.statRegular(file) then
+    if not opened.sizeOf(file) then
       turn:stopAtExit()
       return writeAsStream(file, data)
     end

@@ -28,6 +28,11 @@ function posix.link(descriptor, path) end
 ---@return boolean? ok, integer errno
 function posix.copyAttributes(from, to) end
 
+---@param descriptor integer
+---@return integer? size nil unless it is a regular file
+---@return integer? errno
+function posix.regularSize(descriptor) end
+
 --- Takes the room for a file's first `size` bytes, and extends it if it is shorter.
 ---@param descriptor integer
 ---@param size integer
