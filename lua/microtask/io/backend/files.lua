@@ -5,7 +5,7 @@ local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newFile = require "microtask.io.backend.file"
-local requests = require "microtask.io.backend.requests"
+local request = require "microtask.io.backend.requests"
 local socket = require "microtask.io.backend.socket"
 
 local await, uv = microtask.await, handles.uv
@@ -18,6 +18,8 @@ local SET_GROUP_ID = tonumber("2000", 8)
 local MAX_LINKS = 40
 local PROC_SUPER_MAGIC = 0x9fa0
 local MISSING = { ENOENT = true }
+local QUERY, CHANGE = {}, { hasEffect = true }
+local MAKES_FOLDER = { hasEffect = true, options = { discard = uv.fs_rmdir } }
 local CREATE = flag.O_WRONLY | flag.O_CREAT
 
 local files = {
@@ -38,7 +40,7 @@ local files = {
 ---@param call function
 ---@param ... any
 local function change(what, call, ...)
-  await(requests.change(what, nil, call, ...))
+  await(request(what, CHANGE, call, ...))
 end
 
 ---@param codes table<string, true>
@@ -94,7 +96,7 @@ end
 ---@param followsLink boolean
 ---@return microtask.Promise<microtask.Stat>
 function files.describe(what, path, followsLink)
-  return requests.query(what, toStat, followsLink and uv.fs_stat or uv.fs_lstat, path)
+  return request(what, { convert = toStat }, followsLink and uv.fs_stat or uv.fs_lstat, path)
 end
 
 ---@param what string
@@ -102,7 +104,7 @@ end
 ---@param followsLink boolean
 ---@return table stat as luv gives it
 function files.stat(what, path, followsLink)
-  return await(requests.query(what, nil, followsLink and uv.fs_stat or uv.fs_lstat, path))
+  return await(request(what, QUERY, followsLink and uv.fs_stat or uv.fs_lstat, path))
 end
 
 ---@param what string
@@ -151,9 +153,7 @@ function files.followLinks(path)
       return path
     end
     local folder = files.folderOf(path)
-    if
-      await(requests.query("open " .. path, nil, uv.fs_statfs, folder)).type == PROC_SUPER_MAGIC
-    then
+    if await(request("open " .. path, QUERY, uv.fs_statfs, folder)).type == PROC_SUPER_MAGIC then
       return nil
     end
     path = text:find "^/" and text or folder .. text
@@ -235,13 +235,13 @@ end
 ---@param path string
 ---@return microtask.Promise<string> target
 function files.readlink(path)
-  return requests.query("readlink " .. path, nil, uv.fs_readlink, path)
+  return request("readlink " .. path, QUERY, uv.fs_readlink, path)
 end
 
 ---@param path string
 ---@return microtask.Promise<string>
 function files.realpath(path)
-  return requests.query("realpath " .. path, nil, uv.fs_realpath, path)
+  return request("realpath " .. path, QUERY, uv.fs_realpath, path)
 end
 
 ---@param target string
@@ -280,9 +280,7 @@ end
 ---@param prefix string
 ---@return string path
 function files.mkdtemp(prefix)
-  return await(
-    requests.change("mkdtemp " .. prefix, uv.fs_rmdir, uv.fs_mkdtemp, prefix .. "XXXXXX")
-  )
+  return await(request("mkdtemp " .. prefix, MAKES_FOLDER, uv.fs_mkdtemp, prefix .. "XXXXXX"))
 end
 
 ---@param from string

@@ -4,7 +4,7 @@
 local failures = require "microtask.io.backend.failures"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local requests = require "microtask.io.backend.requests"
+local request = require "microtask.io.backend.requests"
 local uv = require("microtask.io.backend.handles").uv
 
 ---@class microtask.Held
@@ -57,7 +57,7 @@ end
 ---@param ... any
 ---@return any result
 function Held:request(what, call, ...)
-  return microtask.await(requests.use(what, self, call, ...))
+  return microtask.await(request(what, { hasEffect = true, held = self }, call, ...))
 end
 
 ---@return any value which the caller must release from now on
