@@ -4,7 +4,7 @@ local failures = require "microtask.io.backend.failures"
 local posix = require "microtask.io.posix"
 local uv = require("microtask.io.backend.handles").uv
 
-local CHUNK_BYTES = 256 * 1024
+local CHUNK_BYTES = 1024 * 1024
 local CURRENT_POSITION = -1
 local NO_ROOM = { ENOSPC = true, EDQUOT = true, EFBIG = true }
 
@@ -53,7 +53,8 @@ end
 function opened.write(file, data)
   local written = 0
   while written < #data do
-    local chunk = data:sub(written + 1, written + CHUNK_BYTES)
+    local isWhole = written == 0 and #data <= CHUNK_BYTES
+    local chunk = isWhole and data or data:sub(written + 1, written + CHUNK_BYTES)
     written = written + change(file, uv.fs_write, chunk, CURRENT_POSITION)
   end
 end
