@@ -132,7 +132,6 @@ END_HIDDEN
 #include "core/bind/groups.c"
 #include "core/bind/inboxes.c"
 #include "core/bind/loader.c"
-#include "core/bind/luv.c"
 #include "core/bind/module.c"
 #include "core/bind/observer.c"
 #include "core/bind/polling.c"

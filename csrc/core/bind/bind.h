@@ -21,6 +21,7 @@ INTERNAL void bind_groups(lua_State *L, Runtime *rt);
 INTERNAL void bind_channels(lua_State *L, Runtime *rt);
 
 /* The private parts. */
+INTERNAL void bind_modules(lua_State *L, Runtime *rt);
 INTERNAL void bind_driver(lua_State *L, Runtime *rt);
 INTERNAL void bind_inboxes(lua_State *L, Runtime *rt);
 INTERNAL void bind_real_clock(lua_State *L, Runtime *rt);
@@ -33,6 +34,9 @@ INTERNAL void bind_command(lua_State *L, Runtime *rt);
 
 /* `spawn`, which `run` needs too. */
 INTERNAL int lib_spawn(lua_State *L);
+
+/* [-0, +0, m] Installs the loader, and marks the modules whose `require` is in progress. */
+INTERNAL void loader_install(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes `microtask.core`, and makes the runtime if the state has none. */
 INTERNAL void bind_push_module(lua_State *L);

@@ -1,13 +1,27 @@
-#include "loader.h"
-
+/*
+ * How the library's modules are loaded. Each `microtask.*` module is marked as library code before
+ * it runs, and runs once in a state: busted empties `package.loaded` between files, but the runtime
+ * and its descriptors stay, so the modules that own them must stay too.
+ *
+ * The loader is the metatable of `package.loaded`, and acts only for `require`. Unlike a searcher,
+ * it still works when a host replaces or reorders `package.searchers`, and it sees the end of a
+ * `require` that began before the core opened. A metatable that the host has put there is left
+ * alone. The library then works, but its frames show in tracebacks.
+ */
 #include <string.h>
 
 #include "../base/library_code.h"
-#include "../system/system.h"
-#include "luv.h"
+#include "bind.h"
 
 #define LOADERS_KEY "microtask.loaders"
 #define KEPT_MODULES lua_upvalueindex(2)
+
+/* These are luv's keys in the registry. */
+#define LOOP_TYPE "uv_loop.meta"
+#define CONTEXT_KEY "luv_context"
+
+/* libuv aborts if it cannot open the first few, and reports a lack of any further ones. */
+#define VITAL_DESCRIPTORS 4
 
 /* The arguments of both metamethods. */
 enum { LOADED_ARGUMENT = 1, NAME_ARGUMENT, MODULE_ARGUMENT };
@@ -45,14 +59,10 @@ static bool is_requiring_kept_module(lua_State *L) {
          strcmp(name_being_required(L, 1, LOADED_ARGUMENT), lua_tostring(L, NAME_ARGUMENT)) == 0;
 }
 
-void loader_push_found(lua_State *L) {
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, LOADERS_KEY);
-}
-
 /* [-0, +0, m] Marks a module's code, and notes its loader for workers. */
 static void adopt_loader(lua_State *L, Runtime *rt, const char *name, Index loader) {
   library_claim(L, rt, loader);
-  loader_push_found(L);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LOADERS_KEY);
   lua_pushvalue(L, loader);
   lua_setfield(L, -2, name);
   lua_pop(L, 1);
@@ -88,10 +98,46 @@ static bool find_loader(lua_State *L, const char *name) {
   return false;
 }
 
-bool loader_search(lua_State *L, Runtime *rt, const char *name) {
+/*
+ * [-0, +(0|2), e] Asks `package.searchers` for a module of the library's. If one has it, marks its
+ * code and pushes its loader and the searcher's data.
+ */
+static bool search_and_adopt(lua_State *L, Runtime *rt, const char *name) {
   if (!find_loader(L, name)) return false;
   adopt_loader(L, rt, name, lua_gettop(L) - 1);
   return true;
+}
+
+/* [-0, +0, -] luv would finalize a loop that it failed to make, and use it at a second try. */
+static void forget_failed_loop(lua_State *L) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, LOOP_TYPE) == LUA_TTABLE) {
+    lua_pushnil(L);
+    lua_setfield(L, -2, "__gc");
+    lua_pushnil(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, LOOP_TYPE);
+    lua_pushnil(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, CONTEXT_KEY);
+  }
+  lua_pop(L, 1);
+}
+
+/*
+ * [-3, +1, e] Calls luv's loader with its two arguments, and gives the module. luv 1.44 runs every
+ * callback on the Lua thread that opened it. An async call's coroutine is soon suspended or freed,
+ * so the main thread opens it. And it stays loaded, since each load takes a key for thread-local
+ * data that it never gives back, and it aborts when none is left.
+ */
+static void open_luv(lua_State *L, const Runtime *rt) {
+  if (!system_has_free_descriptors(VITAL_DESCRIPTORS))
+    luaL_error(L, "cannot load module 'luv': too many open files");
+  if (!lua_checkstack(rt->main_thread, LUA_MINSTACK)) luaL_error(L, "not enough memory");
+  if (lua_iscfunction(L, -3)) system_keep_loaded(lua_topointer(L, -3));
+  lua_xmove(L, rt->main_thread, 3);
+  int status = lua_pcall(rt->main_thread, 2, 1, 0);
+  lua_xmove(rt->main_thread, L, 1);
+  if (status == LUA_OK) return;
+  forget_failed_loop(L);
+  lua_error(L);
 }
 
 /* [-0, +0, m] Sets `modules[name]` to the value at the top. */
@@ -108,11 +154,11 @@ static int provide_module(lua_State *L) {
   if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
     const char *name = lua_tostring(L, NAME_ARGUMENT);
     bool is_luv = !is_library_name(name);
-    if (is_luv ? !find_loader(L, name) : !loader_search(L, upvalue_runtime(L), name)) return 0;
+    if (is_luv ? !find_loader(L, name) : !search_and_adopt(L, upvalue_runtime(L), name)) return 0;
     lua_pushvalue(L, NAME_ARGUMENT);
     lua_insert(L, -2);
     if (is_luv)
-      luv_open(L, upvalue_runtime(L));
+      open_luv(L, upvalue_runtime(L));
     else
       lua_call(L, 2, 1);
     if (lua_isnil(L, -1)) lua_pushboolean(L, true);
@@ -167,4 +213,25 @@ void loader_install(lua_State *L, Runtime *rt) {
     lua_setmetatable(L, loaded);
   }
   lua_settop(L, loaded - 1);
+}
+
+static int lib_claim(lua_State *L) {
+  lua_Debug caller;
+  if (!lua_getstack(L, 1, &caller)) return 0;
+  lua_getinfo(L, "f", &caller);
+  library_claim(L, upvalue_runtime(L), -1);
+  return 0;
+}
+
+static int lib_search(lua_State *L) {
+  return search_and_adopt(L, upvalue_runtime(L), luaL_checkstring(L, 1)) ? 2 : 0;
+}
+
+void bind_modules(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {{"claim", lib_claim}, {"search", lib_search}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+  lua_newtable(L);
+  lua_setfield(L, -2, "shared");
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LOADERS_KEY);
+  lua_setfield(L, -2, "loaders");
 }

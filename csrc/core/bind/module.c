@@ -1,30 +1,7 @@
 /* The module `microtask.core`. It has a table for each purpose, so a module takes just one. */
 #include "../../include/microtask.h"
-#include "../base/library_code.h"
 #include "../loop/loop.h"
 #include "bind.h"
-#include "loader.h"
-
-static int lib_claim(lua_State *L) {
-  lua_Debug caller;
-  if (!lua_getstack(L, 1, &caller)) return 0;
-  lua_getinfo(L, "f", &caller);
-  library_claim(L, upvalue_runtime(L), -1);
-  return 0;
-}
-
-static int lib_search(lua_State *L) {
-  return loader_search(L, upvalue_runtime(L), luaL_checkstring(L, 1)) ? 2 : 0;
-}
-
-static void bind_modules(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {{"claim", lib_claim}, {"search", lib_search}, {NULL, NULL}};
-  add_functions(L, rt, functions);
-  lua_newtable(L);
-  lua_setfield(L, -2, "shared");
-  loader_push_found(L);
-  lua_setfield(L, -2, "loaders");
-}
 
 static void bind_public(lua_State *L, Runtime *rt) {
   bind_promises(L, rt);
