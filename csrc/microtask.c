@@ -89,7 +89,6 @@ END_HIDDEN
 
 #include "core/sync/aside.c"
 #include "core/sync/channel.c"
-#include "core/sync/grants.c"
 #include "core/sync/group.c"
 #include "core/sync/inbox.c"
 #include "core/sync/receipt.c"

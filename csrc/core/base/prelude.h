@@ -55,6 +55,13 @@ static inline bool try_to_push_list(lua_State *L, lua_Integer size) {
   return false;
 }
 
+/* [-0, +0, -] Whether the table on top has an address as a key. */
+static inline bool has_key(lua_State *L, const void *key) {
+  bool is_there = lua_rawgetp(L, -1, key) != LUA_TNIL;
+  lua_pop(L, 1);
+  return is_there;
+}
+
 /* [-0, +0, m] Makes a value a key of the table on top. Runs no finalizer. */
 static inline void set_add(lua_State *L, Index value) {
   lua_pushvalue(L, value);

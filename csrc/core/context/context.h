@@ -107,21 +107,13 @@ HOT void context_reset(lua_State *L, Runtime *rt) {
   context_enter(L, rt);
 }
 
-/* [-0, +0, -] Whether the metatable on top is that of some context's promises. */
-static inline bool has_context_key(lua_State *L, const Runtime *rt) {
-  bool has_key = lua_rawgetp(L, -1, rt) != LUA_TNIL;
-  lua_pop(L, 1);
-  return has_key;
-}
-
 /* [-0, +(0|1), -] As `test_type`, but a match leaves the metatable pushed, which saves a call. */
 HOT void *peek_type(lua_State *L, const Runtime *rt, int value, Type type) {
   void *object = lua_touserdata(L, value);
   if (object == NULL || !lua_getmetatable(L, value)) return NULL;
   const void *metatable = lua_topointer(L, -1);
   if (metatable == rt->metatable_addresses[type]) return object;
-  if (type == TYPE_PROMISE &&
-      (metatable == context_state(rt)->promise_metatable || has_context_key(L, rt)))
+  if (type == TYPE_PROMISE && (metatable == context_state(rt)->promise_metatable || has_key(L, rt)))
     return object;
   lua_pop(L, 1);
   return NULL;

@@ -104,7 +104,7 @@ void values_mark_unwanted(lua_State *L, Index values, bool is_unwanted) {
 
 /*
  * [-0, +0, -] If a table of values is a receipt, spends it. Until then a permit has a key of its
- * own, which outlives the receipt: see `sync/grants.h`.
+ * own, which outlives the receipt: see `sync/semaphore.c`.
  */
 static void values_spend(lua_State *L, Index values) {
   if (!values_take_origin(L, values)) return;

@@ -11,8 +11,8 @@
 #include "../failure/origin.h"
 #include "../promise/job.h"
 #include "../realm/watchdog.h"
-#include "../sync/grants.h"
 #include "../sync/receipt.h"
+#include "../sync/semaphore.h"
 #include "../timer/task.h"
 
 /* The stack of `drop_jobs`. */

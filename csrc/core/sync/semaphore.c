@@ -1,3 +1,11 @@
+/*
+ * A permit that has been granted, and that no code has got yet, cannot be in a `<close>` variable.
+ * So the runtime must notice when its `await` will never come.
+ *
+ * Each such permit is listed, and its receipt is listed weakly beside it: see `receipt.h`. Until
+ * the receipt is spent, the permit has the runtime's address as a key. Nearly all are spent by the
+ * end of the drain, which is when the rest are looked at.
+ */
 #include "semaphore.h"
 
 #include "../async/activation.h"
@@ -5,10 +13,14 @@
 #include "../async/waitlist.h"
 #include "../base/repair_list.h"
 #include "../promise/combinators.h"
-#include "grants.h"
 #include "object.h"
 
+#define MIN_GRANT_LIMIT 32
+
 enum { SEMAPHORE_WAITERS = 1 };
+
+/* A permit's receipt has one value, and after it the context and the call, if any, that asked. */
+enum { GRANT_PERMIT = 1, GRANT_CONTEXT, GRANT_CALL };
 
 /* The state of a permit is its semaphore's, until it is closed. */
 typedef struct Semaphore {
@@ -27,6 +39,68 @@ void semaphore_new(lua_State *L, Runtime *rt, double permits) {
   lua_setiuservalue(L, -2, SEMAPHORE_WAITERS);
   object_new(L, rt, TYPE_SEMAPHORE, lua_gettop(L));
   lua_remove(L, -2);
+}
+
+/* [-0, +0, -] For the permit on top. */
+static bool is_unspent(lua_State *L, const Runtime *rt) {
+  return has_key(L, rt) && has_key(L, type_key(rt, TYPE_PERMIT));
+}
+
+/* [-1, +0, m] Only a new place needs memory. */
+static void store_in_list(lua_State *L, const Runtime *rt, Root list, lua_Integer place) {
+  push_root(L, rt, list);
+  lua_insert(L, -2);
+  lua_rawseti(L, -2, place);
+  lua_pop(L, 1);
+}
+
+/* [-0, +0, m] Runs no finalizer. */
+static void grants_forget_spent(lua_State *L, Runtime *rt) {
+  SyncState *state = edit_sync_state(rt);
+  Index permits = lua_gettop(L) + 1;
+  Index receipts = permits + 1;
+  lua_Integer kept = 0;
+  push_root(L, rt, ROOT_GRANTS);
+  push_root(L, rt, ROOT_GRANT_RECEIPTS);
+  for (lua_Integer place = 1; place <= state->grant_count; place++, lua_settop(L, receipts)) {
+    lua_rawgeti(L, permits, place);
+    if (!is_unspent(L, rt)) continue;
+    lua_rawgeti(L, receipts, place);
+    lua_rawseti(L, receipts, ++kept);
+    lua_rawseti(L, permits, kept);
+  }
+  for (lua_Integer place = kept + 1; place <= state->grant_count; place++) {
+    lua_pushboolean(L, false);
+    lua_rawseti(L, permits, place);
+  }
+  lua_pop(L, 2);
+  state->grant_count = kept;
+  state->grant_limit = 2 * kept;
+}
+
+/*
+ * [-0, +0, m] Makes room for one more. Runs no finalizer. Spent permits are dropped whenever the
+ * list has doubled, so that a long drain can free them.
+ */
+static void grants_reserve(lua_State *L, Runtime *rt) {
+  const SyncState *state = sync_state(rt);
+  if (state->grant_count >= state->grant_limit + MIN_GRANT_LIMIT) grants_forget_spent(L, rt);
+  lua_pushboolean(L, false);
+  store_in_list(L, rt, ROOT_GRANTS, state->grant_count + 1);
+  lua_pushboolean(L, false);
+  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, state->grant_count + 1);
+}
+
+/* [-0, +2, -] Pushes a permit, and its receipt unless that was collected. Says if it is unspent. */
+static bool grants_push(lua_State *L, const Runtime *rt, lua_Integer place) {
+  push_root(L, rt, ROOT_GRANTS);
+  lua_rawgeti(L, -1, place);
+  lua_replace(L, -2);
+  bool is_open = is_unspent(L, rt);
+  push_root(L, rt, ROOT_GRANT_RECEIPTS);
+  lua_rawgeti(L, -1, place);
+  lua_replace(L, -2);
+  return is_open;
 }
 
 /* [-0, +0, m] The receipt is made in advance, so that granting a permit needs little memory. */
@@ -55,7 +129,10 @@ static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operati
   slot_take(L, operation, OPERATION_VALUE);
   node_at(L, operation)->is_resolved = true;
   semaphore->free--;
-  grants_add(L, rt, lua_gettop(L));
+  lua_rawgeti(L, -1, GRANT_PERMIT);
+  store_in_list(L, rt, ROOT_GRANTS, ++edit_sync_state(rt)->grant_count);
+  lua_pushvalue(L, -1);
+  store_in_list(L, rt, ROOT_GRANT_RECEIPTS, sync_state(rt)->grant_count);
   promise_settle(L, rt, operation, OUTCOME_VALUES);
   receipt_begin_grace(rt);
 }
@@ -130,6 +207,25 @@ static bool has_waiters(lua_State *L, const Runtime *rt, Index permit) {
   return semaphore != NULL && waitlist_may_have_waiters(semaphore->waiters);
 }
 
+/* [-0, +?, m] Says whether the permit must go back. `is_needed` is whether others wait for one. */
+static bool grant_void_if_lost(lua_State *L, Runtime *rt, Index receipt, bool is_needed) {
+  if (lua_rawgeti(L, receipt, VALUES_VOIDED) != LUA_TNIL) return true;
+  lua_rawgeti(L, receipt, GRANT_CONTEXT);
+  if (context_cancellation(L)) {
+    lua_rawseti(L, receipt, VALUES_VOIDED);
+    return true;
+  }
+  const char *cause = NULL;
+  if (lua_rawgeti(L, receipt, GRANT_CALL) != LUA_TNIL &&
+      node_at(L, -1)->outcome == OUTCOME_REJECTED)
+    cause = "the call that asked for it has failed";
+  else if (is_needed && lua_rawgeti(L, receipt, VALUES_UNWANTED) != LUA_TNIL &&
+           lua_toboolean(L, -1))
+    cause = "nothing waited for it any more, and others did";
+  if (cause != NULL) values_void(L, rt, receipt, cause);
+  return cause != NULL;
+}
+
 /* A permit that goes back may be granted again, which adds to the list. */
 bool permits_take_back(lua_State *L, Runtime *rt) {
   Index permit = lua_gettop(L) + 1;
@@ -145,4 +241,15 @@ bool permits_take_back(lua_State *L, Runtime *rt) {
     has_taken = true;
   }
   return has_taken;
+}
+
+void grants_void_for_realm(lua_State *L, Runtime *rt, const Realm *realm) {
+  Index top = lua_gettop(L);
+  Index receipt = top + 2;
+  for (lua_Integer place = 1; place <= sync_state(rt)->grant_count; place++, lua_settop(L, top)) {
+    if (!grants_push(L, rt, place) || lua_isnil(L, receipt)) continue;
+    lua_rawgeti(L, receipt, GRANT_CONTEXT);
+    if (((const Context *)lua_touserdata(L, -1))->realm == realm)
+      values_void(L, rt, receipt, "its realm was stopped");
+  }
 }

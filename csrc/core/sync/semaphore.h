@@ -19,6 +19,10 @@ INTERNAL void semaphore_serve(lua_State *L, Runtime *rt, Index semaphore);
 /* [-0, +0, m] Closes the permits that no code will ever get, and says whether there were any. */
 INTERNAL bool permits_take_back(lua_State *L, Runtime *rt);
 
+/* [-0, +0, m] Voids the unspent permits that a realm has asked for, when its code has been stopped.
+ */
+INTERNAL void grants_void_for_realm(lua_State *L, Runtime *rt, const Realm *realm);
+
 /* [-0, +0, m] Does nothing to a permit that is closed already. */
 INTERNAL void permit_close(lua_State *L, Runtime *rt, Index permit);
 

@@ -4,7 +4,7 @@
 
 #include "../async/state.h"
 
-/* A list, and a weak list: see `grants.h`. */
+/* A list, and a weak list: see `semaphore.c`. */
 enum { ROOT_GRANTS = ASYNC_ROOTS_END, ROOT_GRANT_RECEIPTS, SYNC_ROOTS_END };
 
 enum {
