@@ -133,6 +133,14 @@ void scope_append_members(lua_State *L, Index scope, Index list, int *count) {
   lua_pop(L, 1);
 }
 
+int scope_push_members(lua_State *L, Index scope) {
+  int count = 0;
+  lua_newtable(L);
+  scope_append_members(L, scope, lua_gettop(L), &count);
+  members_sort(L, count);
+  return count;
+}
+
 bool scope_push_cancellation(lua_State *L, Index scope) {
   lua_pushvalue(L, scope);
   const Scope *owner = scope_find_owner(L);

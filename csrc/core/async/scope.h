@@ -86,6 +86,9 @@ INTERNAL void scope_end_unwinding(lua_State *L, Runtime *rt, Index scope);
 /* [-0, +0, m] Appends the scope's own members to a list that has `count` items. */
 INTERNAL void scope_append_members(lua_State *L, Index scope, Index list, int *count);
 
+/* [-0, +1, m] Pushes a list of them, oldest first, and returns their count. */
+INTERNAL int scope_push_members(lua_State *L, Index scope);
+
 /* [-0, +0, m] Cancels the scope's SCOPE_TIMER, if it has one. */
 INTERNAL void scope_cancel_deadline(lua_State *L, Runtime *rt, Index scope);
 

@@ -5,11 +5,10 @@
 #define MIN_ENTRY_LIMIT 64
 #define CROWD 64
 
-/* [-0, +0, m] Moves the list of all threads to a new table, without those that were collected. */
-static void compact_threads(lua_State *L, Runtime *rt) {
-  push_weak_table(L, "v");
-  push_root(L, rt, ROOT_THREADS);
+/* [-0, +0, m] Copies the threads that were not collected to the table on top, and counts them. */
+static lua_Integer copy_live_threads(lua_State *L, const Runtime *rt) {
   lua_Integer live = 0;
+  push_root(L, rt, ROOT_THREADS);
   for (lua_Integer i = 1; i <= async_state(rt)->thread_entries; i++) {
     if (lua_rawgeti(L, -1, i) == LUA_TNIL)
       lua_pop(L, 1);
@@ -17,6 +16,13 @@ static void compact_threads(lua_State *L, Runtime *rt) {
       lua_rawseti(L, -3, ++live);
   }
   lua_pop(L, 1);
+  return live;
+}
+
+/* [-0, +0, m] */
+static void compact_threads(lua_State *L, Runtime *rt) {
+  push_weak_table(L, "v");
+  lua_Integer live = copy_live_threads(L, rt);
   set_root(L, rt, ROOT_THREADS);
   edit_async_state(rt)->thread_entries = live;
   edit_async_state(rt)->thread_entry_limit = 2 * live;
@@ -58,15 +64,6 @@ void thread_list_add_late(lua_State *L, Runtime *rt, Node *call) {
   call->has_unlisted_thread = false;
 }
 
-/* [-0, +1, m] Pushes a list of a scope's members, oldest first, and returns their count. */
-static int push_members(lua_State *L, Index scope) {
-  int count = 0;
-  lua_newtable(L);
-  scope_append_members(L, scope, lua_gettop(L), &count);
-  members_sort(L, count);
-  return count;
-}
-
 /* [-0, +2, -] Pushes a member and its coroutine. Returns the member if that is unlisted. */
 static Node *push_unlisted(lua_State *L, Index members, int position) {
   lua_rawgeti(L, members, position);
@@ -78,7 +75,7 @@ static Node *push_unlisted(lua_State *L, Index members, int position) {
 
 void thread_list_add_members(lua_State *L, Runtime *rt, Index scope) {
   Index members = lua_gettop(L) + 1;
-  int count = push_members(L, scope);
+  int count = scope_push_members(L, scope);
   for (int i = 1; i <= count; i++, lua_settop(L, members)) {
     Node *call = push_unlisted(L, members, i);
     if (call != NULL) thread_list_add_late(L, rt, call);
@@ -89,7 +86,7 @@ void thread_list_add_members(lua_State *L, Runtime *rt, Index scope) {
 /* [-0, +0, m] */
 static void append_unlisted(lua_State *L, Index scope, Index list) {
   Index members = lua_gettop(L) + 1;
-  int count = push_members(L, scope);
+  int count = scope_push_members(L, scope);
   for (int i = 1; i <= count; i++, lua_settop(L, members)) {
     if (push_unlisted(L, members, i)) lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
   }
@@ -102,14 +99,10 @@ void thread_list_push_all(lua_State *L, Runtime *rt) {
   Index scopes = list + 1;
   lua_Integer count = 0;
   lua_newtable(L);
+  copy_live_threads(L, rt);
   lua_newtable(L);
-  push_root(L, rt, ROOT_THREADS);
-  for (lua_Integer i = 1; i <= async_state(rt)->thread_entries; i++, lua_settop(L, scopes + 1)) {
-    if (lua_rawgeti(L, -1, i) != LUA_TNIL) lua_rawseti(L, list, ++count);
-  }
   push_root(L, rt, ROOT_CROWDED_SCOPES);
-  lua_pushnil(L);
-  for (count = 0; lua_next(L, -2); lua_rawseti(L, scopes, ++count)) lua_copy(L, -2, -1);
+  for (lua_pushnil(L); lua_next(L, -2); lua_rawseti(L, scopes, ++count)) lua_copy(L, -2, -1);
   for (; count > 0; count--, lua_pop(L, 1)) {
     lua_rawgeti(L, scopes, count);
     append_unlisted(L, lua_gettop(L), list);

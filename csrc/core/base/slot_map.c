@@ -11,7 +11,8 @@ void slot_map_trim(lua_State *L, SlotMap *map, Index owner, int slot) {
 }
 
 void slot_map_append_to(lua_State *L, const SlotMap *map, Index table, Index list, int *count) {
-  for (int place = 1; place <= map->used; place++) {
+  int final_count = *count + map->count;
+  for (int place = 1; *count < final_count; place++) {
     if (lua_rawgeti(L, table, place) == LUA_TUSERDATA)
       lua_rawseti(L, list, ++*count);
     else

@@ -44,11 +44,8 @@ static void drop_timers(lua_State *L, Runtime *rt, Index realm) {
 
 /* Its argument is a closed realm's scope. The work of other realms inside it is left alone. */
 static int drop_unfinished(lua_State *L) {
-  int count = 0;
   reserve_stack(L, 0);
-  lua_newtable(L);
-  scope_append_members(L, 1, 2, &count);
-  members_sort(L, count);
+  scope_push_members(L, 1);
   cancel_drop_members(L, runtime_find(L));
   return 0;
 }

@@ -30,12 +30,7 @@ static void compact_tasks(lua_State *L, Runtime *rt) {
   lua_createtable(L, map->count, 0);
   tasks_push_table(L, rt);
   int count = 0;
-  for (int place = 1; count < map->count; place++) {
-    if (lua_rawgeti(L, -1, place) == LUA_TUSERDATA)
-      lua_rawseti(L, -3, ++count);
-    else
-      lua_pop(L, 1);
-  }
+  slot_map_append_to(L, map, lua_gettop(L), lua_gettop(L) - 1, &count);
   lua_pop(L, 1);
   for (int place = 1; place <= count; place++) {
     lua_rawgeti(L, -1, place);
