@@ -83,7 +83,6 @@ END_HIDDEN
 #include "core/async/scope_end.c"
 #include "core/async/scope_work.c"
 #include "core/async/start.c"
-#include "core/async/thread_list.c"
 #include "core/async/wait.c"
 #include "core/async/waitlist.c"
 

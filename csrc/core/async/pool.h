@@ -2,22 +2,35 @@
  * Making a coroutine costs more than the rest of a short call, so a finished one is kept for the
  * next. The idle ones wait on the stack of a thread that never runs. Those that no call has needed
  * between two collections are dropped.
+ *
+ * So that `inspect` can find every suspended call, each coroutine also goes on a weak list when it
+ * is made. A scope with many members is called crowded. It lists its calls anyway, so to save
+ * memory their coroutines stay unlisted, and the scope itself is noted instead.
  */
 #ifndef MICROTASK_POOL_H
 #define MICROTASK_POOL_H
 
 #include "../base/debug_hook.h"
-#include "thread_list.h"
+#include "scope.h"
 
 /* [-0, +1, m] */
 INTERNAL lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call);
+
+/* [-0, +0, m] Lists the coroutine on top, which was left off for `call`. Runs no finalizer. */
+INTERNAL void pool_list_late(lua_State *L, Runtime *rt, Node *call);
+
+/* [-0, +0, m] Lists all that were left off for a scope, which is about to end. */
+INTERNAL void pool_list_members(lua_State *L, Runtime *rt, Index scope);
+
+/* [-0, +1, m] Pushes a list of the coroutines. */
+INTERNAL void pool_push_threads(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Lets go of the threads that have sat unused. Called once in each collection. */
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
 /*
- * [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. For `call`,
- * see `thread_list_note_new`.
+ * [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. A new one
+ * stays unlisted if `call`, which may be NULL, is about to join a crowded scope.
  */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
   AsyncState *state = edit_async_state(rt);
@@ -41,7 +54,7 @@ HOT void pool_give(lua_State *L, Runtime *rt, lua_State *thread, Node *call) {
     lua_pop(L, 1);
     return;
   }
-  if (UNLIKELY(call->has_unlisted_thread)) thread_list_add_late(L, rt, call);
+  if (UNLIKELY(call->has_unlisted_thread)) pool_list_late(L, rt, call);
   lua_xmove(L, state->idle_stack, 1);
   state->idle_threads[state->idle_count++] = thread;
 }

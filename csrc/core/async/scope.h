@@ -39,7 +39,7 @@ struct Scope {
   bool may_have_parent;   /* false if it was made in the default context */
   bool has_listeners;     /* or has had some */
   bool has_loose_members; /* or may have */
-  bool is_crowded;        /* see `thread_list.h` */
+  bool is_crowded;        /* see `pool.h` */
   bool is_hidden;         /* programs do not see it */
   bool is_root;           /* a test runner's, which `shield` does not leave */
 };

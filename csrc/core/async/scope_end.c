@@ -1,8 +1,8 @@
 #include "scope_end.h"
 
 #include "../promise/reaction.h"
+#include "pool.h"
 #include "scope_work.h"
-#include "thread_list.h"
 
 void scope_push_ending(lua_State *L, Index scope) {
   lua_getiuservalue(L, scope, SCOPE_PROMISE);
@@ -67,7 +67,7 @@ void scope_run_ending(lua_State *L, Runtime *rt, Index promise) {
   Scope *scope = lua_touserdata(L, index);
   scope_cancel_deadline(L, rt, index);
   if (UNLIKELY(scope->has_loose_members)) members_recall(L, rt, scope);
-  if (scope->is_crowded) thread_list_add_members(L, rt, index);
+  if (scope->is_crowded) pool_list_members(L, rt, index);
   scope->awaits_members = scope->is_cancelled && scope->members.count > 0;
   if (scope->awaits_members) return;
   scope->is_finished = true;

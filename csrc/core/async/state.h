@@ -9,7 +9,7 @@
 
 enum {
   ROOT_IDLE_STACK = TIMER_ROOTS_END,
-  ROOT_THREADS,        /* weak list: see `thread_list.h` */
+  ROOT_THREADS,        /* weak list: see `pool.h` */
   ROOT_CROWDED_SCOPES, /* weak set: the same */
   ROOT_SCRIPT_SCOPES,  /* weak set: the command's own scopes */
   ROOT_LOOSE_MEMBERS,  /* weak set: see `run/loose.h` */

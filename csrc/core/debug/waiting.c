@@ -1,7 +1,7 @@
 #include "waiting.h"
 
 #include "../async/activation.h"
-#include "../async/thread_list.h"
+#include "../async/pool.h"
 #include "../promise/reaction_list.h"
 #include "traceback.h"
 
@@ -68,7 +68,7 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
   Index threads = list + 2;
   lua_newtable(L);
   lua_newtable(L);
-  thread_list_push_all(L, rt);
+  pool_push_threads(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, threads, i) != LUA_TNIL; i++, lua_settop(L, threads)) {
     lua_State *thread = lua_tothread(L, -1);
     if (!is_awaiting(thread)) continue;

@@ -2,7 +2,7 @@
 
 #include "../async/activation.h"
 #include "../async/cancel.h"
-#include "../async/thread_list.h"
+#include "../async/pool.h"
 #include "../base/errors.h"
 #include "../debug/traceback.h"
 #include "../failure/source.h"
@@ -29,7 +29,7 @@ static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, lua_State *th
 }
 
 static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
-  thread_list_push_all(L, rt);
+  pool_push_threads(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
     add_if_awaiting(L, rt, list, lua_tothread(L, -1));
   }

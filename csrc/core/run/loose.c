@@ -1,9 +1,9 @@
 #include "loose.h"
 
 #include "../async/call.h"
+#include "../async/pool.h"
 #include "../async/scope.h"
 #include "../async/scope_work.h"
-#include "../async/thread_list.h"
 #include "../promise/combinators.h"
 #include "../promise/queue.h"
 #include "../promise/reaction_list.h"
@@ -117,7 +117,7 @@ static bool keeps_listeners(lua_State *L, const Runtime *rt, Index member) {
 static void loosen(lua_State *L, Runtime *rt, Index member, Scope *owner) {
   Node *node = node_at(L, member);
   if (node->has_unlisted_thread && slot_get(L, member, CALL_THREAD) == LUA_TTHREAD)
-    thread_list_add_late(L, rt, node);
+    pool_list_late(L, rt, node);
   member_loosen(L, rt, member, owner);
   if (reactions_are_none(L, member)) reactions_mark_loose(node);
 }
