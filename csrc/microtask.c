@@ -77,7 +77,6 @@ END_HIDDEN
 #include "core/async/operation.c"
 #include "core/async/pool.c"
 #include "core/async/relevance.c"
-#include "core/async/request.c"
 #include "core/async/resume.c"
 #include "core/async/scope.c"
 #include "core/async/scope_end.c"

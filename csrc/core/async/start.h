@@ -6,7 +6,7 @@
 #ifndef MICROTASK_START_H
 #define MICROTASK_START_H
 
-#include "activation.h"
+#include "generator.h"
 
 /* What `async` returns is a wrapper of this. */
 INTERNAL int call_async_function(lua_State *L);
@@ -28,6 +28,13 @@ INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index
  */
 INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                                Index reaction);
+
+/*
+ * The rest of a C function whose stack holds a generator and a value: makes a request, which is a
+ * promise of the generator's answer. That joins the backlog, and starts the generator unless it is
+ * busy with an earlier one. May yield.
+ */
+INTERNAL int generator_request(lua_State *L, Runtime *rt, RequestKind kind);
 
 /* [-0, +0, -] Whether any `shield` has yet to end. */
 INTERNAL bool shields_are_pending(lua_State *L, Runtime *rt);

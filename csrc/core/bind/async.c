@@ -1,6 +1,5 @@
 #include "../async/await.h"
 #include "../async/generator.h"
-#include "../async/request.h"
 #include "../async/start.h"
 #include "../base/errors.h"
 #include "../context/locals.h"

@@ -2,8 +2,8 @@
 
 #include "../async/cancel.h"
 #include "../async/generator.h"
-#include "../async/request.h"
 #include "../async/scope.h"
+#include "../async/start.h"
 #include "../base/errors.h"
 #include "../context/ownership.h"
 #include "../failure/events.h"
