@@ -104,7 +104,6 @@ END_HIDDEN
 #include "core/run/checkpoint.c"
 #include "core/run/core.c"
 #include "core/run/dispatch.c"
-#include "core/run/guard.c"
 #include "core/run/loose.c"
 #include "core/run/realm_call.c"
 #include "core/run/recovery.c"

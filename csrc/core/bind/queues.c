@@ -1,7 +1,6 @@
 #include "../context/belongings.h"
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
-#include "../run/guard.h"
 #include "../run/recovery.h"
 #include "bind.h"
 

@@ -1,6 +1,6 @@
 #include "../bind/check.h"
 #include "../promise/job.h"
-#include "../run/guard.h"
+#include "../run/checkpoint.h"
 #include "embed.h"
 
 /* [-0, +0, v] */

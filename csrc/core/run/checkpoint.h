@@ -24,6 +24,19 @@ INTERNAL lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue);
 /* [-0, +0, m] Keeps a value alive until a checkpoint ends. */
 INTERNAL void checkpoint_keep(lua_State *L, Runtime *rt, Index value);
 
+/* The guards that `queue:scope` and `queue:suppress` give hold checkpoints back. */
+typedef enum GuardKind {
+  GUARD_INERT, /* a scope that does not run, or any guard once it is closed */
+  GUARD_RUNNING_SCOPE,
+  GUARD_SUPPRESSION
+} GuardKind;
+
+/* [-0, +1, m] */
+INTERNAL void guard_open(lua_State *L, Runtime *rt, Index queue, GuardKind kind);
+
+/* [-0, +0, e] */
+INTERNAL void guard_close(lua_State *L, Runtime *rt, Index guard);
+
 static inline bool drain_must_pause(const Runtime *rt, const Drain *drain) {
   if (!drain->can_pause) return false;
   return run_state(rt)->top_level_woken ||
