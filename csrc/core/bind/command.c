@@ -14,7 +14,7 @@
 #include "bind.h"
 
 static int lib_close_quietly(lua_State *L) {
-  loop_close_quietly(upvalue_runtime(L));
+  loop_settings(upvalue_runtime(L))->is_quiet = true;
   return 0;
 }
 

@@ -21,7 +21,7 @@ static int lib_on_luv_loaded(lua_State *L) {
 }
 
 static int lib_set_has_waits(lua_State *L) {
-  loop_set_has_waits(upvalue_runtime(L), lua_toboolean(L, 1));
+  loop_settings(upvalue_runtime(L))->has_waits = lua_toboolean(L, 1);
   return 0;
 }
 

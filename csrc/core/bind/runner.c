@@ -13,7 +13,7 @@ static int lib_set_virtual_time(lua_State *L) {
   bool is_virtual = lua_toboolean(L, 1);
   lua_settop(L, 2);
   lua_pushboolean(L, timer_state(rt)->program_clock.is_virtual);
-  if (!lua_isnil(L, 2)) loop_set_silence_ms(rt, luaL_checknumber(L, 2));
+  if (!lua_isnil(L, 2)) loop_settings(rt)->silence_ms = luaL_checknumber(L, 2);
   drive_set_virtual_time(rt, is_virtual);
   return 1;
 }
@@ -35,7 +35,7 @@ static int lib_drain(lua_State *L) {
 
 static int lib_set_time_limit(lua_State *L) {
   double ms = lua_isnoneornil(L, 1) ? HUGE_VAL : check_duration(L, ARGUMENT("setTimeLimit", 1));
-  loop_set_time_limit(upvalue_runtime(L), isinf(ms) ? 0 : system_clock() + ms);
+  loop_settings(upvalue_runtime(L))->time_limit = isinf(ms) ? 0 : system_clock() + ms;
   return 0;
 }
 

@@ -21,11 +21,12 @@ Runtime *embed_runtime(lua_State *L) {
 /* luv gives whole milliseconds, so the same deadline may seem to have moved by one. */
 void embed_wake_host(lua_State *L, Runtime *rt) {
   const Loop *loop = loop_state(rt);
-  if (!loop->is_watched || rt->depth > 0 || rt->closed || watchdog_is_terminating(rt)) return;
+  if (!loop->settings.is_watched || rt->depth > 0 || rt->closed || watchdog_is_terminating(rt))
+    return;
   double ms = drive_ms_until_due(L, rt);
   double due = program_now(rt) + ms;
-  if (ms < 0 || due + 1 >= loop->host_wakes_at) return;
-  loop_set_host_wakes_at(rt, due);
+  if (ms < 0 || due + 1 >= loop->settings.host_wakes_at) return;
+  loop_settings(rt)->host_wakes_at = due;
   wakeup_send(&loop->mailbox->wakeup);
 }
 

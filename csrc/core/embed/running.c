@@ -17,7 +17,7 @@ static int attempt_step(lua_State *L, void *data) {
   double wait_ms = drive_step(L, rt, *ms >= 0 ? *ms : HUGE_VAL);
   if (wait_ms < 0 && loop_state(rt)->ticket_count > 0) wait_ms = HUGE_VAL;
   *ms = wait_ms < 0 ? MT_IDLE : poller_shorten(L, rt, wait_ms);
-  loop_set_host_wakes_at(rt, wait_ms < 0 ? HUGE_VAL : program_now(rt) + *ms);
+  loop_settings(rt)->host_wakes_at = wait_ms < 0 ? HUGE_VAL : program_now(rt) + *ms;
   return 0;
 }
 
@@ -31,7 +31,7 @@ mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms) {
 static int attempt_run(lua_State *L, void *unused) {
   (void)unused;
   embed_call(L, NULL, "run", 0, 0);
-  loop_set_host_wakes_at(embed_runtime(L), HUGE_VAL);
+  loop_settings(embed_runtime(L))->host_wakes_at = HUGE_VAL;
   return 0;
 }
 
@@ -43,7 +43,7 @@ int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {
   Runtime *rt = embed_runtime(L);
   descriptors[0] = mailbox_open(L, rt)->wakeup.descriptor;
   descriptors[1] = loop_state(rt)->poller_descriptor;
-  loop_note_watched(rt);
+  loop_settings(rt)->is_watched = true;
   if (drain_has_work(rt)) embed_wake_host(L, rt);
   return descriptors[1] >= 0 ? 2 : 1;
 }

@@ -53,7 +53,7 @@ static bool settle_ticket(lua_State *L, mt_ticket ticket, int which, int n) {
     return false;
   }
   /* Even with no job to run, the loop may now have nothing left to wait for. */
-  if (loop_state(rt)->is_watched && rt->depth == 0 && !rt->closed)
+  if (loop_state(rt)->settings.is_watched && rt->depth == 0 && !rt->closed)
     wakeup_send(&loop_state(rt)->mailbox->wakeup);
   lua_rawgeti(L, -1, which);
   lua_remove(L, -2);
@@ -99,5 +99,5 @@ void mt_on_close(lua_State *L, mt_callback callback, void *data) {
   loop_set_value(L, rt, LOOP_CLOSE_LISTENER);
   lua_pushcfunction(L, cancel_all_tickets);
   loop_set_value(L, rt, LOOP_CANCEL_TICKETS);
-  loop_close_quietly(rt);
+  loop_settings(rt)->is_quiet = true;
 }

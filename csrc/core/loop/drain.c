@@ -174,7 +174,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   double duration = now - loop->task_start;
   loop->is_timing = false;
   loop->task_start = now;
-  if (duration < loop->long_task_ms) return true;
+  if (duration < loop->settings.long_task_ms) return true;
   loop->long_tasks++;
   if (!events_heard(rt, EVENT_LONG_TASK)) return true;
   report_long_task(L, rt, duration);

@@ -62,7 +62,8 @@ static bool survive(lua_State *L, const Runtime *rt, const char *kind, Index kep
 
 /* [-0, +(0|1), m] As `survive`, but it also returns false if the limit has not passed. */
 static bool survive_time_limit(lua_State *L, Runtime *rt, Index kept) {
-  if (loop_state(rt)->time_limit == 0 || system_clock() < loop_state(rt)->time_limit) return false;
+  double limit = loop_state(rt)->settings.time_limit;
+  if (limit == 0 || system_clock() < limit) return false;
   inspect_push_error(L, rt, "TimeoutError", "the time limit has passed");
   return survive(L, rt, "timeLimit", kept);
 }
@@ -93,7 +94,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
 
 static Turn blocking_turn(lua_State *L, Runtime *rt) {
   check_time_limit(L, rt);
-  return (Turn){.drain = {.deadline = loop_state(rt)->time_limit}, .may_block = true};
+  return (Turn){.drain = {.deadline = loop_state(rt)->settings.time_limit}, .may_block = true};
 }
 
 /* [-0, +0, e] `beforeExit` listeners have a last chance to add work. Returns false if paused. */
@@ -108,7 +109,7 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
   if (!drain_now(L, rt, &turn->drain)) return;
   for (;;) {
     /* A signal may have set the limit in the meantime. */
-    turn->drain.deadline = loop_state(rt)->time_limit;
+    turn->drain.deadline = loop_state(rt)->settings.time_limit;
     if (loop_state(rt)->phase == PHASE_NONE && !turn_is_needed(L, rt)) {
       if (!announce_exit(L, rt, turn) || !turn_is_needed(L, rt)) return;
     }
@@ -155,8 +156,8 @@ static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
 static bool drive_until_woken(lua_State *L, Runtime *rt, bool outlasts_script) {
   Index kept = lua_gettop(L) + 1;
   for (;;) {
-    Turn turn = {.drain = {.deadline = loop_state(rt)->time_limit}, .may_block = true};
-    turn.outlasts_script = outlasts_script;
+    Turn turn = {.may_block = true, .outlasts_script = outlasts_script};
+    turn.drain.deadline = loop_state(rt)->settings.time_limit;
     bool ok = drive(L, rt, run_while_alive, &turn);
     bool is_woken = run_state(rt)->top_level_woken;
     set_top_level_woken(rt, false);

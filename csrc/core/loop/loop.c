@@ -84,7 +84,8 @@ static int close_runtime(lua_State *L) {
   if (loop_push_value(L, rt, LOOP_CLOSE_LISTENER) != LUA_TNIL) {
     loop_push_value(L, rt, LOOP_WORK_LEFT);
     lua_call(L, 1, 0);
-  } else if (!loop_state(rt)->is_quiet && loop_push_value(L, rt, LOOP_WORK_LEFT) != LUA_TNIL) {
+  } else if (!loop_state(rt)->settings.is_quiet &&
+             loop_push_value(L, rt, LOOP_WORK_LEFT) != LUA_TNIL) {
     (void)fprintf(stderr, "microtask: the script ended with work left (%s); call microtask.run()\n",
                   lua_tostring(L, -1));
   }
@@ -95,10 +96,8 @@ Runtime *loop_open(lua_State *L) {
   system_fill_standard_descriptors();
   Runtime *rt = core_open(L, sizeof(Loop), interrupt_check);
   Loop *loop = edit_loop_state(rt);
-  loop->long_task_ms = 50;
-  loop->silence_ms = 20;
+  loop->settings = (LoopSettings){.long_task_ms = 50, .silence_ms = 20, .host_wakes_at = HUGE_VAL};
   loop->poller_descriptor = -1;
-  loop->host_wakes_at = HUGE_VAL;
   list_init(&loop->batch);
   new_root_table(L, rt, ROOT_TICKETS, NULL);
   lua_newuserdatauv(L, 0, LOOP_FIND_POLLER);

@@ -19,34 +19,8 @@ INTERNAL void loop_add_ticket(lua_State *L, Runtime *rt, lua_Integer ticket);
 /* [-0, +(0|1), -] Removes and pushes that value, if the ticket is still good. */
 INTERNAL bool loop_take_ticket(lua_State *L, Runtime *rt, lua_Integer ticket);
 
-/* The settings that scripts and hosts may change. `state.h` says what each means. */
-
-static inline void loop_set_time_limit(Runtime *rt, double time) {
-  edit_loop_state(rt)->time_limit = time;
-}
-
-static inline void loop_set_long_task_ms(Runtime *rt, double ms) {
-  edit_loop_state(rt)->long_task_ms = ms;
-}
-
-static inline void loop_set_silence_ms(Runtime *rt, double ms) {
-  edit_loop_state(rt)->silence_ms = ms;
-}
-
-static inline void loop_set_has_waits(Runtime *rt, bool has_waits) {
-  edit_loop_state(rt)->has_waits = has_waits;
-}
-
-static inline void loop_set_host_wakes_at(Runtime *rt, double time) {
-  edit_loop_state(rt)->host_wakes_at = time;
-}
-
-static inline void loop_note_watched(Runtime *rt) {
-  edit_loop_state(rt)->is_watched = true;
-}
-
-static inline void loop_close_quietly(Runtime *rt) {
-  edit_loop_state(rt)->is_quiet = true;
+static inline LoopSettings *loop_settings(Runtime *rt) {
+  return &edit_loop_state(rt)->settings;
 }
 
 #endif

@@ -43,7 +43,7 @@ static inline bool mailbox_has_posts(const Loop *loop) {
 
 /* Whether the loop is owed a result, and somebody has the means to bring it from another thread. */
 static inline bool mailbox_expects_posts(const Loop *loop) {
-  return (loop->ticket_count > 0 || loop->has_waits) && loop->mailbox != NULL &&
+  return (loop->ticket_count > 0 || loop->settings.has_waits) && loop->mailbox != NULL &&
          shared_load(&loop->mailbox->holders) > 1;
 }
 

@@ -35,6 +35,17 @@ typedef struct Steering {
   Parked parked;
 } Steering;
 
+/* What scripts, drivers and hosts tell the loop, through `loop_settings`. */
+typedef struct LoopSettings {
+  double time_limit; /* on the real clock; 0 for none */
+  double long_task_ms;
+  double silence_ms;    /* how long open I/O must stay quiet before virtual time jumps */
+  bool has_waits;       /* a driver's work is in progress */
+  bool is_watched;      /* the host has taken the descriptors, and may be waiting on them */
+  double host_wakes_at; /* by what `mt_step` has told it, on the loop's clock */
+  bool is_quiet;        /* say nothing of work that is left when the state closes */
+} LoopSettings;
+
 typedef struct Loop {
   RunState below;
   Phase phase;
@@ -47,19 +58,12 @@ typedef struct Loop {
   double task_start; /* of the current task, or else when the loop last stopped */
   double left_at;    /* when control went back to the host in the middle of a task; 0 if not */
 
-  double time_limit; /* on the real clock; 0 for none */
-
-  double long_task_ms;
-  double silence_ms; /* how long open I/O must stay quiet before virtual time jumps */
-
+  LoopSettings settings;
   Steering steering;
 
   struct mt_remote *mailbox; /* NULL until something needs it */
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */
   lua_Integer ticket_count;  /* promises that the host has still to settle */
-  bool has_waits;            /* a driver's work is in progress */
-  bool is_watched;           /* the host has taken the descriptors, and may be waiting on them */
-  double host_wakes_at;      /* by what `mt_step` has told it, on the loop's clock */
 
   SharedInt pending_signals[SIGNAL_COUNT]; /* set by the signal handler */
   SharedInt has_signal;                    /* one of them may be set */
@@ -70,7 +74,6 @@ typedef struct Loop {
   bool has_poller;
   bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
-  bool is_quiet;         /* say nothing of work that is left when the state closes */
   bool has_noted_work_left;
   lua_Integer turns, long_tasks;
   double max_lag_ms;

@@ -56,7 +56,7 @@ static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double d
   if (poller_is_alive(L, rt) || mailbox_expects_posts(loop_state(rt)) ||
       count_real_references(timer_state(rt)) > 0) {
     double start = system_clock();
-    double silence_ms = loop_state(rt)->silence_ms;
+    double silence_ms = loop_state(rt)->settings.silence_ms;
     wait_really(L, rt, turn, silence_ms > 0 ? silence_ms + 1 : 0);
     if (system_clock() - start < silence_ms || turn_next_due(rt) < due) return;
   }
