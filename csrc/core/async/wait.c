@@ -79,7 +79,8 @@ bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Inde
 
 /* A promise that an async call returns counts as awaited. */
 void wait_run_adoption(lua_State *L, Runtime *rt, Index job) {
-  reaction_begin_adoption(L, job);
+  slot_take(L, job, JOB_INPUT);
+  node_at(L, job)->role = ROLE_PASS;
   Index source = lua_gettop(L);
   if (node_at(L, job)->is_enrolled) {
     slot_store(L, job, MEMBER_ADOPTED, source);

@@ -71,7 +71,9 @@ static int lib_promise_is(lua_State *L) {
 }
 
 static int lib_promise_with_resolvers(lua_State *L) {
-  promise_with_resolvers(L, upvalue_runtime(L));
+  Runtime *rt = upvalue_runtime(L);
+  promise_new(L, rt);
+  promise_push_resolvers(L, rt, lua_gettop(L));
   return 3;
 }
 

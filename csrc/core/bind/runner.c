@@ -42,7 +42,7 @@ static int lib_set_time_limit(lua_State *L) {
 static int lib_set_watcher(lua_State *L) {
   if (!lua_isnoneornil(L, 1)) check_callable(L, ARGUMENT("setWatcher", 1));
   lua_settop(L, 1);
-  drive_set_watcher(L, upvalue_runtime(L));
+  loop_set_value(L, upvalue_runtime(L), LOOP_WATCHER);
   return 0;
 }
 

@@ -33,10 +33,6 @@ void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
   lua_error(L);
 }
 
-void drive_set_watcher(lua_State *L, Runtime *rt) {
-  loop_set_value(L, rt, LOOP_WATCHER);
-}
-
 /* [-0, +1, -] Tells the watcher of the error on top, and pushes its answer, or else nil. */
 static bool ask_watcher(lua_State *L, const Runtime *rt, const char *kind) {
   if (loop_push_value(L, rt, LOOP_WATCHER) == LUA_TNIL) return false;

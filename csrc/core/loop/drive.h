@@ -7,14 +7,6 @@
 /* [-0, +0, v] */
 INTERNAL void drive_check_top_level(lua_State *L, Runtime *rt, const char *name);
 
-/*
- * [-1, +0, m] Sets the function, or nil, that hears of an error which a `pcall` could hide:
- * `watcher(reason, "timeLimit")`, and `watcher(reason, "await")` for one that the loop raises under
- * a top-level await. If it answers true, the await goes on. With any other true value it goes on
- * too, and then raises that value.
- */
-INTERNAL void drive_set_watcher(lua_State *L, Runtime *rt);
-
 /* The rest of a top-level `await`. */
 INTERNAL int drive_await(lua_State *L, Runtime *rt);
 

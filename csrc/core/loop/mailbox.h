@@ -47,8 +47,4 @@ static inline bool mailbox_expects_posts(const Loop *loop) {
          shared_load(&loop->mailbox->holders) > 1;
 }
 
-static inline int mailbox_descriptor(const Loop *loop) {
-  return loop->mailbox != NULL ? loop->mailbox->wakeup.descriptor : -1;
-}
-
 #endif

@@ -77,8 +77,9 @@ double poller_shorten(lua_State *L, Runtime *rt, double ms) {
 /* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */
 bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
   ms = poller_shorten(L, rt, ms);
-  int descriptors[WAIT_DESCRIPTORS] = {descriptor, loop_state(rt)->poller_descriptor,
-                                       mailbox_descriptor(loop_state(rt))};
+  const Loop *loop = loop_state(rt);
+  int wakeup = loop->mailbox != NULL ? loop->mailbox->wakeup.descriptor : -1;
+  int descriptors[WAIT_DESCRIPTORS] = {descriptor, loop->poller_descriptor, wakeup};
   return (ms > 0 || descriptor >= 0) && system_wait(ms, descriptors);
 }
 

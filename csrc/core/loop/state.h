@@ -21,7 +21,7 @@ enum {
   LOOP_CANCEL_TICKETS, /* these two are called as the state closes, if the host has asked */
   LOOP_CLOSE_LISTENER,
   LOOP_WORK_LEFT, /* see `loop_note_work_left` */
-  LOOP_WATCHER,   /* see `drive_set_watcher` */
+  LOOP_WATCHER,   /* see `setWatcher` in `types/core.lua` */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };

@@ -203,8 +203,3 @@ void reaction_run_restore(lua_State *L, Runtime *rt, Index job) {
   else
     settle_again(L, rt, job, node->saved);
 }
-
-void reaction_begin_adoption(lua_State *L, Index job) {
-  slot_take(L, job, JOB_INPUT);
-  node_at(L, job)->role = ROLE_PASS;
-}

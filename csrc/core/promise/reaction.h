@@ -43,7 +43,4 @@ INTERNAL void reaction_run_chain(lua_State *L, Runtime *rt, Index first, Node *n
 INTERNAL void reaction_run_finally(lua_State *L, Runtime *rt, Index job, Index catcher);
 INTERNAL void reaction_run_restore(lua_State *L, Runtime *rt, Index job);
 
-/* [-0, +1, -] Pushes the promise that a ROLE_ADOPT job follows. The caller attaches the job. */
-INTERNAL void reaction_begin_adoption(lua_State *L, Index job);
-
 #endif

@@ -51,11 +51,6 @@ void promise_push_resolvers(lua_State *L, Runtime *rt, Index owner) {
   push_resolver(L, rt, owner, reject_function);
 }
 
-void promise_with_resolvers(lua_State *L, Runtime *rt) {
-  promise_new(L, rt);
-  promise_push_resolvers(L, rt, lua_gettop(L));
-}
-
 void reject_unless_resolved(lua_State *L, Runtime *rt, Index owner, Index promise) {
   if (spend(L, owner) != NULL)
     promise_settle(L, rt, promise, OUTCOME_REJECTED);

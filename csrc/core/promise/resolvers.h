@@ -4,9 +4,6 @@
 
 #include "promise.h"
 
-/* [-0, +3, m] Pushes a promise and the two functions that resolve and reject it. */
-INTERNAL void promise_with_resolvers(lua_State *L, Runtime *rt);
-
 /* [-0, +2, m] Pushes a pair of resolving functions for a promise, or for a thenable's job. */
 INTERNAL void promise_push_resolvers(lua_State *L, Runtime *rt, Index owner);
 

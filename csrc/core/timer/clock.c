@@ -19,7 +19,8 @@ void clock_resize_heap(lua_State *L, Clock *clock) {
 }
 
 void clock_collect_due(Runtime *rt, TaskKind kind, double now, Task *list) {
-  Clock *clock = clock_of(edit_timer_state(rt), kind);
+  Timers *timers = edit_timer_state(rt);
+  Clock *clock = is_real_kind(kind) ? &timers->real_clock : &timers->program_clock;
   for (Task *timer; (timer = heap_first(&clock->heap)) != NULL && timer->deadline <= now;) {
     heap_remove(&clock->heap, timer);
     list_append(list, timer);

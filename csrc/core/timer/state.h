@@ -98,11 +98,6 @@ static inline bool is_real_kind(TaskKind kind) {
   return kind == TASK_REAL_TIMEOUT || kind == TASK_REAL_INTERVAL;
 }
 
-/* The clock that a kind of timer is on. */
-static inline Clock *clock_of(Timers *timers, TaskKind kind) {
-  return is_real_kind(kind) ? &timers->real_clock : &timers->program_clock;
-}
-
 /* The list that any other kind of task waits in. */
 static inline Task *list_of(Timers *timers, TaskKind kind) {
   switch (kind) {

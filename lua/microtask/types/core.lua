@@ -299,7 +299,9 @@ function runner.drain(endsTurn) end
 ---@param ms number?
 function runner.setTimeLimit(ms) end
 
---- Sets what hears of an error that a `pcall` could hide. See `loop/drive.h` for its answers.
+--- Sets what hears of an error that a `pcall` could hide: the time limit's, or one that the loop
+--- raises under a top-level await. If it answers true, the await goes on. With any other true value
+--- it goes on too, and then raises that value.
 ---@param watcher (fun(reason: any, kind: "await"|"timeLimit"): any)?
 function runner.setWatcher(watcher) end
 
