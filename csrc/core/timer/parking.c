@@ -2,14 +2,6 @@
 
 #include "clock.h"
 
-static void move_each(Task *from, Task *to) {
-  while (!list_is_empty(from)) {
-    Task *task = from->next;
-    list_remove(task);
-    list_append(to, task);
-  }
-}
-
 void tasks_park(Runtime *rt, Parked *parked) {
   Timers *timers = edit_timer_state(rt);
   *parked = (Parked){.was_virtual = timers->program_clock.is_virtual,
@@ -18,9 +10,9 @@ void tasks_park(Runtime *rt, Parked *parked) {
                      .frame_due = timers->frame_due};
   list_init(&parked->tasks);
   clock_collect_due(rt, TASK_TIMEOUT, HUGE_VAL, &parked->tasks);
-  move_each(&timers->completions, &parked->tasks);
-  move_each(&timers->immediates, &parked->tasks);
-  move_each(&timers->frames, &parked->tasks);
+  list_move(&timers->completions, &parked->tasks);
+  list_move(&timers->immediates, &parked->tasks);
+  list_move(&timers->frames, &parked->tasks);
   timers->program_clock.is_virtual = true;
 }
 

@@ -134,12 +134,13 @@ static inline void list_remove(Task *task) {
   task->next->previous = task->previous;
 }
 
-/* `to` must be empty. */
+/* Appends all the tasks of one list to another. */
 static inline void list_move(Task *from, Task *to) {
   if (list_is_empty(from)) return;
-  to->next = from->next;
+  from->next->previous = to->previous;
+  to->previous->next = from->next;
+  from->previous->next = to;
   to->previous = from->previous;
-  to->next->previous = to->previous->next = to;
   list_init(from);
 }
 

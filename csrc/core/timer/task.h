@@ -34,7 +34,7 @@ INTERNAL void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm);
 /* [-0, +0, m] Gives back the memory of tasks that no longer wait. */
 INTERNAL void tasks_trim(lua_State *L, Runtime *rt);
 
-/* Moves the waiting tasks of a kind that has no clock to a list, which must be empty. */
+/* Moves the waiting tasks of a kind that has no clock to the end of a list. */
 static inline void tasks_take(Runtime *rt, TaskKind kind, Task *list) {
   list_move(list_of(edit_timer_state(rt), kind), list);
 }
