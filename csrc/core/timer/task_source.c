@@ -3,27 +3,6 @@
 #include "../failure/events.h"
 #include "../failure/source.h"
 
-/* It notes only the nearest Lua frame, since a whole traceback would cost more than the timer. */
-void task_record_site(lua_State *L, Task *task) {
-  enum { MAX_LEVEL = 3 };
-  lua_Debug caller;
-  for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
-       level++) {
-    lua_getinfo(L, "l", &caller);
-    task->line = caller.currentline;
-  }
-  if (task->line <= 0) return;
-  lua_getinfo(L, "f", &caller);
-  lua_setiuservalue(L, -2, TASK_SITE);
-}
-
-/* It is kept as text, since a function would keep its realm alive for as long as the timer. */
-void task_record_users_site(lua_State *L, Runtime *rt) {
-  reserve_stack(L, 0);
-  push_source_of_thread(L, rt, L, 1);
-  lua_setiuservalue(L, -2, TASK_SITE);
-}
-
 void task_push_site(lua_State *L, Runtime *rt, Index index) {
   Index function = push_user_value(L, index, TASK_SITE);
   if (lua_type(L, function) == LUA_TSTRING) return;

@@ -4,12 +4,6 @@
 
 #include "state.h"
 
-/* [-0, +0, -] Notes the line that is making the task on top. */
-INTERNAL void task_record_site(lua_State *L, Task *task);
-
-/* [-0, +0, m] The same for a real timer, whose nearest frames are the library's. */
-INTERNAL void task_record_users_site(lua_State *L, Runtime *rt);
-
 /* [-0, +1, m] The "file:line" that made a task, or else that of its callback, or else nil. */
 INTERNAL void task_push_site(lua_State *L, Runtime *rt, Index task);
 

@@ -1,9 +1,26 @@
 #include "task_start.h"
 
 #include "../context/ownership.h"
+#include "../failure/source.h"
 #include "../promise/values.h"
 #include "task.h"
-#include "task_source.h"
+
+/*
+ * [-0, +0, -] Notes the line that is making the task on top. It notes only the nearest Lua frame,
+ * since a whole traceback would cost more than the timer.
+ */
+static void record_site(lua_State *L, Task *task) {
+  enum { MAX_LEVEL = 3 };
+  lua_Debug caller;
+  for (int level = 1; task->line <= 0 && level <= MAX_LEVEL && lua_getstack(L, level, &caller);
+       level++) {
+    lua_getinfo(L, "l", &caller);
+    task->line = caller.currentline;
+  }
+  if (task->line <= 0) return;
+  lua_getinfo(L, "f", &caller);
+  lua_setiuservalue(L, -2, TASK_SITE);
+}
 
 /* [-0, +1, m] Pushes an idle task of the default context, with no action yet. */
 static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, int slots) {
@@ -14,10 +31,13 @@ static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, in
   task->has_ref = true;
   if (kind <= TASK_FRAME) {
     if (kind <= TASK_INTERVAL) task->clock = &edit_timer_state(rt)->program_clock;
-    task_record_site(L, task);
+    record_site(L, task);
   } else if (is_real_kind(kind)) {
     task->clock = &edit_timer_state(rt)->real_clock;
-    task_record_users_site(L, rt);
+    /* Its nearest frames are the library's. The site is text, which keeps no realm alive. */
+    reserve_stack(L, 0);
+    push_source_of_thread(L, rt, L, 1);
+    lua_setiuservalue(L, -2, TASK_SITE);
   }
   return task;
 }
