@@ -46,11 +46,10 @@ bool is_library_code(const Runtime *rt, const lua_Debug *info) {
   return false;
 }
 
-bool is_library_function(lua_State *L, const Runtime *rt, Index value) {
-  lua_Debug info;
-  if (!lua_isfunction(L, value)) return false;
+bool is_users_function(lua_State *L, const Runtime *rt, Index value, lua_Debug *info) {
+  if (!lua_isfunction(L, value) || lua_iscfunction(L, value)) return false;
   lua_pushvalue(L, value);
-  return lua_getinfo(L, ">S", &info) && is_library_code(rt, &info);
+  return lua_getinfo(L, ">S", info) && !is_library_code(rt, info);
 }
 
 bool library_puts_off_stop(lua_State *L, const Runtime *rt, lua_Debug *frame, int *put_off) {

@@ -17,8 +17,8 @@ INTERNAL void library_claim(lua_State *L, Runtime *rt, Index function);
 /* `info` must have the fields that `lua_getinfo` fills for "S". */
 INTERNAL bool is_library_code(const Runtime *rt, const lua_Debug *info);
 
-/* [-0, +0, -] Whether the value is a Lua function of the library's. */
-INTERNAL bool is_library_function(lua_State *L, const Runtime *rt, Index value);
+/* [-0, +0, -] Whether it is a Lua function and not the library's. If so, fills `info`. */
+INTERNAL bool is_users_function(lua_State *L, const Runtime *rt, Index value, lua_Debug *info);
 
 /*
  * [-0, +0, -] Whether a debug hook that wants to raise should let one more instruction run first.

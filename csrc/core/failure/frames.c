@@ -17,11 +17,6 @@ static void add_line(lua_State *L, Index lines) {
   lua_rawseti(L, lines, (lua_Integer)lua_rawlen(L, lines) + 1);
 }
 
-static bool is_users_lua_function(lua_State *L, Runtime *rt, Index function) {
-  return lua_isfunction(L, function) && !lua_iscfunction(L, function) &&
-         !is_library_function(L, rt, function);
-}
-
 /* [-0, +1, m] In the words of `debug.traceback`. */
 static void push_line(lua_State *L, const Runtime *rt, Index function, const Frame *frame,
                       bool has_name) {
@@ -50,9 +45,10 @@ static bool push_visible_line(lua_State *L, Runtime *rt, Index failure, int i) {
   const Frame *frame = &((Failure *)lua_touserdata(L, failure))->frames[i];
   Index function = push_user_value(L, failure, FAILURE_FUNCTIONS + i);
   Index caller = push_user_value(L, failure, FAILURE_FUNCTIONS + i + 1);
-  bool has_name = frame->name != NULL && is_users_lua_function(L, rt, caller);
+  lua_Debug info;
+  bool has_name = frame->name != NULL && is_users_function(L, rt, caller, &info);
   bool is_visible = lua_iscfunction(L, function) ? has_name && !is_runtime_function(L, rt, function)
-                                                 : is_users_lua_function(L, rt, function);
+                                                 : is_users_function(L, rt, function, &info);
   if (is_visible) {
     push_line(L, rt, function, frame, has_name);
     lua_replace(L, function);

@@ -22,10 +22,9 @@ void failure_move(lua_State *L) {
 bool failure_is_users(lua_State *L, const Runtime *rt, Index failure) {
   int count = ((const Failure *)lua_touserdata(L, failure))->frame_count;
   bool is_users = false;
-  for (int i = 0; i < count && !is_users; i++, lua_pop(L, 1)) {
-    Index function = push_user_value(L, failure, FAILURE_FUNCTIONS + i);
-    is_users = !lua_iscfunction(L, function) && !is_library_function(L, rt, function);
-  }
+  lua_Debug info;
+  for (int i = 0; i < count && !is_users; i++, lua_pop(L, 1))
+    is_users = is_users_function(L, rt, push_user_value(L, failure, FAILURE_FUNCTIONS + i), &info);
   return is_users;
 }
 

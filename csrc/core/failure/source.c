@@ -22,19 +22,12 @@ static void push_place(lua_State *L, const Runtime *rt, const lua_Debug *info, i
   lua_remove(L, -2);
 }
 
-static bool describe_lua_function(lua_State *L, Index value, lua_Debug *info) {
-  if (!lua_isfunction(L, value) || lua_iscfunction(L, value)) return false;
-  lua_pushvalue(L, value);
-  return lua_getinfo(L, ">S", info);
-}
-
 void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line) {
   lua_Debug info;
-  if (!describe_lua_function(L, function, &info) || is_library_code(rt, &info)) {
-    lua_pushnil(L);
-  } else {
+  if (is_users_function(L, rt, function, &info))
     push_place(L, rt, &info, line > 0 ? line : info.linedefined);
-  }
+  else
+    lua_pushnil(L);
 }
 
 void push_source_of_function(lua_State *L, Runtime *rt, Index function) {
