@@ -37,7 +37,8 @@ void call_load(lua_State *L, Runtime *rt, Index call, int n) {
 
 void call_create(lua_State *L, Runtime *rt, Kind kind, int n) {
   Index call = lua_gettop(L) - n;
-  if (context_state(rt)->has_realms) realm_enter_for(L, rt, call);
+  if (context_state(rt)->has_realms && push_other_realm_of(L, rt, call))
+    context_change(L, rt, CONTEXT_REALM);
   if (realm_refuses_entry(L, rt, LAUNCH_CONTEXT)) {
     lua_replace(L, call);
     lua_settop(L, call);

@@ -26,11 +26,7 @@ void realm_own(lua_State *L, Runtime *rt, Index resource, Index closer, Index ca
   reserve_stack(L, 0);
   context_push_part(L, rt, CONTEXT_REALM);
   add_closer(L, rt, resource, closer);
-  if (callable != 0) {
-    lua_pushvalue(L, callable);
-    const Realm *own = realm_of_function(L, rt);
-    if (own != NULL && own != current_context(rt)->realm) add_closer(L, rt, resource, closer);
-  }
+  if (callable != 0 && push_other_realm_of(L, rt, callable)) add_closer(L, rt, resource, closer);
   lua_settop(L, top);
 }
 

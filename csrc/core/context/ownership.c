@@ -218,12 +218,9 @@ Realm *realm_of_function(lua_State *L, Runtime *rt) {
   return realm;
 }
 
-void realm_enter_for(lua_State *L, Runtime *rt, Index callable) {
+bool push_other_realm_of(lua_State *L, Runtime *rt, Index callable) {
   lua_pushvalue(L, callable);
   const Realm *realm = realm_of_function(L, rt);
-  if (realm == NULL) return;
-  if (realm == current_context(rt)->realm)
-    lua_pop(L, 1);
-  else
-    context_change(L, rt, CONTEXT_REALM);
+  if (realm == current_context(rt)->realm) lua_pop(L, 1);
+  return realm != NULL && realm != current_context(rt)->realm;
 }

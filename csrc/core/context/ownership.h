@@ -40,7 +40,7 @@ INTERNAL Realm *realm_of_function(lua_State *L, Runtime *rt);
 /* [-1, +1, m] Replaces a callable with the function that does its work, through any wrappers. */
 INTERNAL void unwrap_function(lua_State *L, const Runtime *rt);
 
-/* [-0, +0, m] Makes the callable's own realm, if it has one, the current realm. */
-INTERNAL void realm_enter_for(lua_State *L, Runtime *rt, Index callable);
+/* [-0, +(0|1), m] Pushes the callable's own realm, if it has one that is not the current one. */
+INTERNAL bool push_other_realm_of(lua_State *L, Runtime *rt, Index callable);
 
 #endif

@@ -77,11 +77,9 @@ void job_push_handler(lua_State *L, Index job) {
 }
 
 bool is_of_another_realm(lua_State *L, Runtime *rt, Index callable) {
-  lua_pushvalue(L, callable);
-  const Realm *realm = realm_of_function(L, rt);
-  if (realm == NULL) return false;
+  if (!push_other_realm_of(L, rt, callable)) return false;
   lua_pop(L, 1);
-  return realm != current_context(rt)->realm;
+  return true;
 }
 
 /* As in V8, a reaction with no handler belongs to the realm that settles its promise. */
