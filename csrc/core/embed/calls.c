@@ -18,6 +18,10 @@ Runtime *embed_runtime(lua_State *L) {
   return rt;
 }
 
+void *embed_check_type(lua_State *L, int value, Type type, const char *function) {
+  return check_type(L, embed_runtime(L), (Argument){function, lua_absindex(L, value), 2}, type);
+}
+
 /* luv gives whole milliseconds, so the same deadline may seem to have moved by one. */
 void embed_wake_host(lua_State *L, Runtime *rt) {
   const Loop *loop = loop_state(rt);

@@ -11,6 +11,9 @@
 /* [-0, +0, v] Also makes room on the stack. */
 INTERNAL Runtime *embed_runtime(lua_State *L);
 
+/* [-0, +0, v] For the index that a function of the API takes as its second argument. */
+INTERNAL void *embed_check_type(lua_State *L, int value, Type type, const char *function);
+
 /* [-0, +0, e] Makes a descriptor readable if work is due sooner than the host was last told. */
 INTERNAL void embed_wake_host(lua_State *L, Runtime *rt);
 

@@ -1,20 +1,13 @@
 /* Promises that scripts settle, as the host hears of them. */
-#include "../bind/check.h"
 #include "../failure/frames.h"
 #include "../promise/node.h"
 #include "../realm/watchdog.h"
 #include "embed.h"
 
-/* [-0, +0, v] */
-static const Node *host_promise(lua_State *L, int promise, const char *function) {
-  Argument argument = {function, lua_absindex(L, promise), 2};
-  return check_type(L, embed_runtime(L), argument, TYPE_PROMISE);
-}
-
 mt_state mt_promise_state(lua_State *L, int promise) {
-  Outcome outcome = host_promise(L, promise, __func__)->outcome;
-  if (outcome == OUTCOME_PENDING) return MT_PENDING;
-  return outcome == OUTCOME_REJECTED ? MT_REJECTED : MT_FULFILLED;
+  const Node *node = embed_check_type(L, promise, TYPE_PROMISE, __func__);
+  if (node->outcome == OUTCOME_PENDING) return MT_PENDING;
+  return node->outcome == OUTCOME_REJECTED ? MT_REJECTED : MT_FULFILLED;
 }
 
 typedef struct Listener {
@@ -37,7 +30,7 @@ static int tell_host(lua_State *L) {
 
 void mt_promise_listen(lua_State *L, int promise, mt_listener listener, void *data) {
   promise = lua_absindex(L, promise);
-  host_promise(L, promise, __func__);
+  embed_check_type(L, promise, TYPE_PROMISE, __func__);
   if (listener == NULL) luaL_error(L, "the listener is NULL");
   *(Listener *)lua_newuserdatauv(L, sizeof(Listener), 0) = (Listener){listener, data};
   lua_pushvalue(L, promise);

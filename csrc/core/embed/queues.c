@@ -1,22 +1,15 @@
-#include "../bind/check.h"
 #include "../promise/job.h"
 #include "../run/checkpoint.h"
 #include "embed.h"
 
-/* [-0, +0, v] */
-static Queue *host_queue(lua_State *L, int queue, const char *function) {
-  Argument argument = {function, lua_absindex(L, queue), 2};
-  return check_type(L, embed_runtime(L), argument, TYPE_QUEUE);
-}
+static_assert((int)MT_AUTO == POLICY_AUTO && (int)MT_EXPLICIT == POLICY_EXPLICIT &&
+                  (int)MT_SCOPED == POLICY_SCOPED,
+              "a cast converts a policy");
 
 /* [-0, +0, v] */
 static Policy host_policy(lua_State *L, mt_policy policy) {
-  switch (policy) {
-  case MT_AUTO: return POLICY_AUTO;
-  case MT_EXPLICIT: return POLICY_EXPLICIT;
-  case MT_SCOPED: return POLICY_SCOPED;
-  }
-  return (Policy)luaL_error(L, "%d is not a policy", (int)policy);
+  if ((unsigned)policy > MT_SCOPED) luaL_error(L, "%d is not a policy", (int)policy);
+  return (Policy)policy;
 }
 
 void mt_queue_new(lua_State *L, mt_policy policy) {
@@ -24,19 +17,18 @@ void mt_queue_new(lua_State *L, mt_policy policy) {
 }
 
 mt_policy mt_queue_policy(lua_State *L, int queue) {
-  Policy policy = host_queue(L, queue, __func__)->policy;
-  if (policy == POLICY_AUTO) return MT_AUTO;
-  return policy == POLICY_EXPLICIT ? MT_EXPLICIT : MT_SCOPED;
+  const Queue *state = embed_check_type(L, queue, TYPE_QUEUE, __func__);
+  return (mt_policy)state->policy;
 }
 
 void mt_queue_set_policy(lua_State *L, int queue, mt_policy policy) {
-  host_queue(L, queue, __func__);
+  embed_check_type(L, queue, TYPE_QUEUE, __func__);
   queue_set_policy(L, embed_runtime(L), lua_absindex(L, queue), host_policy(L, policy));
   embed_wake_host(L, embed_runtime(L));
 }
 
 mt_stats mt_queue_stats(lua_State *L, int queue) {
-  const Queue *state = host_queue(L, queue, __func__);
+  const Queue *state = embed_check_type(L, queue, TYPE_QUEUE, __func__);
   return (mt_stats){state->ring.size, state->ring.capacity, state->finished};
 }
 
@@ -48,7 +40,7 @@ void mt_queue_enqueue(lua_State *L, int queue) {
 void mt_queue_enqueue_native(lua_State *L, int queue, mt_callback callback, void *data) {
   Runtime *rt = embed_runtime(L);
   queue = lua_absindex(L, queue);
-  host_queue(L, queue, __func__);
+  embed_check_type(L, queue, TYPE_QUEUE, __func__);
   if (callback == NULL) luaL_error(L, "the callback is NULL");
   NativeJob *job = (NativeJob *)job_new(L, rt, KIND_NATIVE, sizeof *job, 0);
   job->callback = callback;
@@ -83,7 +75,7 @@ void mt_queue_on_completed(lua_State *L, int queue, mt_callback callback, void *
 }
 
 void mt_queue_scope(lua_State *L, int queue, int run) {
-  host_queue(L, queue, __func__);
+  embed_check_type(L, queue, TYPE_QUEUE, __func__);
   guard_open(L, embed_runtime(L), lua_absindex(L, queue), run ? GUARD_RUNNING_SCOPE : GUARD_INERT);
 }
 

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "../bind/check.h"
+#include "../context/context.h"
 #include "../realm/realm.h"
 #include "../realm/state.h"
 #include "embed.h"
@@ -34,7 +34,7 @@ void mt_push_current_realm(lua_State *L) {
 }
 
 void mt_realm_push_env(lua_State *L, int realm) {
-  check_type(L, embed_runtime(L), (Argument){__func__, lua_absindex(L, realm), 2}, TYPE_REALM);
+  embed_check_type(L, realm, TYPE_REALM, __func__);
   lua_getiuservalue(L, realm, REALM_ENV);
 }
 
