@@ -63,18 +63,6 @@ void *check_type(lua_State *L, const Runtime *rt, Argument argument, Type type) 
   return NULL;
 }
 
-void check_no_options(lua_State *L, Argument argument) {
-  if (lua_type(L, argument.index) != LUA_TTABLE) return;
-  if (lua_getmetatable(L, argument.index)) {
-    lua_pop(L, 1);
-    return;
-  }
-  lua_pushnil(L);
-  if (lua_next(L, argument.index) == 0) return;
-  refuse_because(L, argument,
-                 lua_pushfstring(L, "unknown option '%s'", luaL_tolstring(L, -2, NULL)));
-}
-
 const char *check_string(lua_State *L, Argument argument, size_t *size) {
   if (lua_type(L, argument.index) != LUA_TSTRING) refuse_argument(L, argument, "string");
   return lua_tolstring(L, argument.index, size);
@@ -90,18 +78,30 @@ static int find_choice(lua_State *L, int value, const char *const choices[]) {
   return -1;
 }
 
+/* [-0, +0, v] */
+static void refuse_unknown_options(lua_State *L, Argument argument, const char *const names[]) {
+  for (lua_pushnil(L); lua_next(L, argument.index); lua_pop(L, 1)) {
+    if (find_choice(L, -2, names) >= 0) continue;
+    const char *name = luaL_tolstring(L, -2, NULL);
+    refuse_because(L, argument, lua_pushfstring(L, "unknown option '%s'", name));
+  }
+}
+
+void check_no_options(lua_State *L, Argument argument) {
+  static const char *const none[] = {NULL};
+  if (lua_type(L, argument.index) != LUA_TTABLE) return;
+  if (lua_getmetatable(L, argument.index))
+    lua_pop(L, 1);
+  else
+    refuse_unknown_options(L, argument, none);
+}
+
 void push_options(lua_State *L, Argument argument, const char *const names[]) {
   Index options = argument.index;
   lua_settop(L, options);
   bool is_given = !lua_isnil(L, options);
   if (is_given && !lua_istable(L, options)) refuse_argument(L, argument, "table of options");
-  lua_pushnil(L);
-  for (; is_given && lua_next(L, options); lua_pop(L, 1)) {
-    if (find_choice(L, -2, names) >= 0) continue;
-    const char *name = luaL_tolstring(L, options + 1, NULL);
-    refuse_because(L, argument, lua_pushfstring(L, "unknown option '%s'", name));
-  }
-  lua_settop(L, options);
+  if (is_given) refuse_unknown_options(L, argument, names);
   for (int i = 0; names[i] != NULL; i++) {
     if (is_given)
       lua_getfield(L, options, names[i]);
