@@ -7,7 +7,6 @@
 #ifndef MICROTASK_OPERATION_H
 #define MICROTASK_OPERATION_H
 
-#include "../timer/state.h"
 #include "member.h"
 
 /* [-0, +1, m] Pushes an operation, not yet enrolled. Returns NULL if the work must not start. */

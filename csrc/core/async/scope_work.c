@@ -1,7 +1,6 @@
 #include "scope_work.h"
 
 #include "../context/belongings.h"
-#include "../timer/state.h"
 #include "activation.h"
 
 enum { LISTENER_FUNCTION = SLOT(1, ONLY(KIND_LISTENER)), LISTENER_CONTEXT_SLOT = 2 };

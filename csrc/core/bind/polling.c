@@ -2,7 +2,6 @@
 #include "../async/scope.h"
 #include "../loop/loop.h"
 #include "../loop/poller.h"
-#include "../loop/state.h"
 #include "bind.h"
 
 static int lib_set_poller(lua_State *L) {

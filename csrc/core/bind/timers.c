@@ -1,5 +1,4 @@
 #include "../async/operation.h"
-#include "../loop/state.h"
 #include "../sync/timeout.h"
 #include "../timer/clock.h"
 #include "../timer/task.h"

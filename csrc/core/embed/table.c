@@ -1,5 +1,4 @@
 /* Opening the core, and the table through which C modules call it. */
-#include <stdio.h>
 #include <string.h>
 
 #include "../../include/microtask_module.h"

@@ -8,7 +8,6 @@
 #include "../failure/source.h"
 #include "../timer/task.h"
 #include "../timer/task_source.h"
-#include "state.h"
 
 #define MAX_QUOTED 20
 

@@ -2,7 +2,6 @@
 #ifndef MICROTASK_MAILBOX_H
 #define MICROTASK_MAILBOX_H
 
-#include "../system/system.h"
 #include "state.h"
 
 typedef struct Post Post;

@@ -11,7 +11,6 @@
 #include "../sync/channel.h"
 #include "../sync/group.h"
 #include "../sync/semaphore.h"
-#include "../timer/state.h"
 
 /* The stack of `repair_all`. */
 enum { REPAIR_FAILURE = 1, REPAIR_SUBJECT };

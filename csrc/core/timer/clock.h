@@ -8,7 +8,6 @@
 
 #include <math.h>
 
-#include "../system/system.h"
 #include "heap.h"
 
 /* [-0, +0, m] Gives the heap room for twice the timers that wait. A finalizer may use that up. */
