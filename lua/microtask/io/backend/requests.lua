@@ -3,6 +3,7 @@
 
 local failures = require "microtask.io.backend.failures"
 local lowlevel = require "microtask.lowlevel"
+local posix = require "microtask.io.posix"
 local uv = require("microtask.io.backend.handles").uv
 
 ---@class microtask.RequestKind
@@ -19,6 +20,10 @@ local uv = require("microtask.io.backend.handles").uv
 return function(what, kind, call, ...)
   local arguments, count, held = { ... }, select("#", ...) + 1, kind.held
   return lowlevel.operation(what, function(resolve, reject)
+    local hasPool, errno = posix.checkPool()
+    if not hasPool then
+      return reject(failures.fromErrno(what, errno))
+    end
     local function onEnded(message, result)
       if held then
         held:endUse(result)
