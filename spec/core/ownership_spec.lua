@@ -16,6 +16,7 @@ local function newOwned(close)
   realm:call(scope.spawn, scope, function()
     owned[1] = own({}, close, { endsWith = "scope" })
   end)
+  scope:finish(Promise.resolve())
   return {
     close = function()
       lowlevel.close(owned[1])

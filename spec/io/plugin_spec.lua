@@ -92,6 +92,20 @@ describe("a closed realm", function()
     await(file:close())
   end)
 
+  it("leaves no descriptor of a certificate that it reads as it unwinds", function()
+    local directory <close> = support.directory()
+    local plugin = start(
+      [[spawn(function()
+          pcall(await, sleep(math.huge))
+          failure = select(2, pcall(net.listen, { port = 0, tls = { certFile = pem } }, error))
+        end)]],
+      { pem = directory.write("empty.pem", "") }
+    )
+    plugin:close()
+    await(microtask.nextTurn())
+    support.contains(plugin.env.failure, "empty.pem")
+  end)
+
   it("has ended its children and its workers", function()
     local plugin, pid = start [[
       worker = require("microtask.worker").spawn "string"

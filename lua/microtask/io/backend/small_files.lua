@@ -1,6 +1,5 @@
 -- Reading a file of settings at once, and telling cheaply whether it has changed.
 
-local Held = require "microtask.io.backend.held"
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local uv = require("microtask.io.backend.handles").uv
@@ -10,6 +9,12 @@ local CURRENT_POSITION = -1
 -- Two changes within one tick of a file system's clock leave the same time. The tick is longer
 -- where that time has no fraction.
 local FINE_TICK_SECONDS, COARSE_TICK_SECONDS = 0.02, 2
+
+local closerMeta = {
+  __close = function(closer)
+    uv.fs_close(closer[1])
+  end,
+}
 
 local smallFiles = {}
 
@@ -48,11 +53,11 @@ end
 ---@param path string
 ---@return string
 function smallFiles.read(what, path)
-  local file <close> = Held.new(path)
-  file.value = failures.check(what, uv.fs_open(path, "r", 0))
+  local descriptor = failures.check(what, uv.fs_open(path, "r", 0))
+  local _ <close> = setmetatable({ descriptor }, closerMeta)
   local chunks, size = {}, 0
   repeat
-    local chunk = failures.check(what, uv.fs_read(file.value, CHUNK_BYTES, CURRENT_POSITION))
+    local chunk = failures.check(what, uv.fs_read(descriptor, CHUNK_BYTES, CURRENT_POSITION))
     chunks[#chunks + 1], size = chunk, size + #chunk
     if size > MAX_BYTES then
       error(errors.new(what, "EFBIG", ("more than %d bytes"):format(MAX_BYTES)))
