@@ -18,6 +18,5 @@ return function(status, message)
   if message then
     io.stderr:write("microtask: ", message, "\n")
   end
-  command.closeQuietly()
   os.exit(status, true)
 end

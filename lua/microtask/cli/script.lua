@@ -1,5 +1,6 @@
 -- Running one chunk as the program, to the end of the process.
 
+local command = require("microtask.core").command
 local exit = require "microtask.cli.exit"
 local exitSteps = require "microtask.base.exit"
 local microtask = require "microtask"
@@ -60,10 +61,13 @@ local function takeOverExit()
       code, closesState = FAILED, true
     end
     exitSteps.status = code == false and 1 or math.tointeger(code)
-    if exitSteps.status and not closesState then
+    -- If one of the steps is the caller, the state is closing already.
+    exitSteps.keepsState = not closesState or exitSteps.stage ~= nil
+    command.closeQuietly()
+    if exitSteps.status and exitSteps.keepsState then
       exitSteps.run()
     end
-    return realExit(code, closesState)
+    return realExit(code, not exitSteps.keepsState)
   end)
 end
 
@@ -74,7 +78,7 @@ function script.prepare(keepsGlobals)
   for name, value in pairs(require "microtask.base.globals") do
     _G[name] = keepsGlobals and rawget(_G, name) or value
   end
-  rawset(os, "execute", require("microtask.core").command.execute)
+  rawset(os, "execute", command.execute)
   syntax.install()
   takeOverExit()
 end
