@@ -137,6 +137,13 @@ function File:write(done, data, offset)
   addStep(self, "write", done, writeChunk)
 end
 
+--- Inside a callback, libuv may hold the end of the job on the C stack, where no run would find it.
+function File:finishWrite()
+  while self.isBusy and not uv.loop_mode() do
+    uv.run "once"
+  end
+end
+
 function File:seek(done, whence, offset)
   addStep(self, "seek", done, function()
     rewind(self)

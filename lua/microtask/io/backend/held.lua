@@ -10,6 +10,7 @@ local uv = require("microtask.io.backend.handles").uv
 ---@class microtask.Held
 ---@field name string for messages
 ---@field value any the result of its first request
+---@field beforeRelease fun(value: any)? called once no thread is using it
 ---@field package release fun(value: any): boolean?, string?
 ---@field package isInUse boolean
 ---@field package isClosed boolean
@@ -22,6 +23,9 @@ local function releaseIfDue(self)
   local value = self.value
   if self.isClosed and value and not self.isInUse then
     self.value = nil
+    if self.beforeRelease then
+      self.beforeRelease(value)
+    end
     failures.check("close " .. self.name, self.release(value))
   end
 end

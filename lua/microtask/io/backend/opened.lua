@@ -1,6 +1,7 @@
 -- The calls on an open file that has no stream. Most of them await.
 
 local failures = require "microtask.io.backend.failures"
+local io = require "io"
 local posix = require "microtask.io.posix"
 local uv = require("microtask.io.backend.handles").uv
 
@@ -57,6 +58,22 @@ function opened.write(file, data)
     local chunk = isWhole and data or data:sub(written + 1, written + CHUNK_BYTES)
     written = written + change(file, uv.fs_write, chunk, CURRENT_POSITION)
   end
+end
+
+--- Gives a file its whole contents, and blocks until it has them.
+---@param descriptor integer
+---@param contents string|microtask.Stream
+---@param sourcePath string? which is read in the place of a stream
+function opened.rewriteNow(descriptor, contents, sourcePath)
+  local source <close> = type(contents) ~= "string" and assert(io.open(sourcePath or "", "rb"))
+  local size = 0
+  repeat
+    local chunk = source and (source:read(CHUNK_BYTES) or "")
+      or (contents --[[@as string]]):sub(size + 1, size + CHUNK_BYTES)
+    assert(assert(uv.fs_write(descriptor, chunk, size)) == #chunk, "a file was written in part")
+    size = size + #chunk
+  until chunk == ""
+  assert(uv.fs_ftruncate(descriptor, size))
 end
 
 ---@param file microtask.Held

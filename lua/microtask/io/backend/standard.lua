@@ -1,6 +1,7 @@
 -- The transports over standard input, output and error. Other processes share those descriptors, so
 -- they are never made non-blocking or closed, and no input is taken before a read asks for it.
 
+local Stall = require "microtask.io.stall"
 local descriptors = require "microtask.io.backend.descriptors"
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
@@ -12,13 +13,14 @@ local uv = require("microtask.io.backend.handles").uv
 
 local CAN_BE_POLLED = { tty = true, pipe = true, tcp = true, udp = true }
 local ENDS_WITH_STATE = { endsWith = "state" }
+local MAX_STALLED_MS_AT_EXIT = 2000
 local NUMBERS = { stdin = 0, stdout = 1, stderr = 2 }
 
 ---@class (private) microtask.Standard: microtask.Transport
 ---@field number 0|1|2
 ---@field descriptor integer
 ---@field readiness microtask.Readiness? absent for a file, which is always ready
----@field writing {offset: integer}? the write that is in progress
+---@field writing {offset: integer, writeMore: fun()}? the write that is in progress
 local Standard = {}
 local standardMeta = { __index = Standard }
 
@@ -79,11 +81,20 @@ function Standard:write(done, data, offset)
       lowlevel.queueCompletion(writeMore)
     end
   end
-  self.writing = writing
+  self.writing, writing.writeMore = writing, writeMore
   if self.readiness then
     return self.readiness:start(writeMore, finish)
   end
   writeMore()
+end
+
+function Standard:finishWrite()
+  local writing, stall = assert(self.writing), Stall.new(MAX_STALLED_MS_AT_EXIT)
+  writing.writeMore()
+  while self.writing == writing and not stall:look(1, writing.offset) do
+    uv.sleep(1)
+    writing.writeMore()
+  end
 end
 
 function Standard.shutdown(_, done)

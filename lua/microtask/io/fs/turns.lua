@@ -9,17 +9,17 @@
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
-local ENDS_WITH_SCOPE, FINISHES_AT_EXIT = { endsWith = "scope" }, { finishesAtExit = true }
+local FINISHES_AT_EXIT = { finishesAtExit = true }
 
 ---@class microtask.Turn: microtask.FifoEntry
 ---@field data string?
+---@field stopAtExit fun() for work that may never end, such as a write to a FIFO
 ---@field package write fun(turn: microtask.Turn)
 ---@field package kind string? calls of one kind can be done as one
 ---@field package line microtask.Fifo? the calls behind it, for as long as it may carry their data
 ---@field package group microtask.Turn[] itself, and those whose data it carries
 ---@field package scope microtask.CancelScope? of its work, once that has begun
 ---@field package cancellation {reason: any}?
----@field package inCallersScope fun(fn: function, ...)
 ---@field package resolve function
 ---@field package reject function
 local Turn = {}
@@ -28,15 +28,6 @@ local turnMeta = { __index = Turn }
 --- The calls that wait, for each path that is being written.
 ---@type table<string, microtask.Fifo>
 local lines = {}
-
----@param turn microtask.Turn
----@param reason any
-local function cancel(turn, reason)
-  turn.cancellation = { reason = reason }
-  if turn.scope then
-    turn.scope:cancel(reason)
-  end
-end
 
 --- The work must then write all of this data, or none.
 ---@return string[] data its own, and that of the calls of its kind that wait right behind it
@@ -48,13 +39,6 @@ function Turn:gather()
     table.insert(data, other.data)
   end
   return data
-end
-
---- For work that may never end, such as a write to a FIFO. `process.exit` does not wait for it.
---- It may be called more than once.
-function Turn:stopAtExit()
-  lowlevel.disown(self)
-  self.inCallersScope(lowlevel.own, self, cancel, ENDS_WITH_SCOPE)
 end
 
 ---@param turn microtask.Turn
@@ -74,7 +58,6 @@ end
 local function perform(turn, line)
   turn.line, turn.group = line, { turn }
   local ok, reason = pcall(awaitWork, turn)
-  lowlevel.disown(turn)
   local group = turn.group
   for _, member in ipairs(group) do
     if ok then
@@ -107,7 +90,10 @@ local function join(key, turn)
     lowlevel.callOutside(microtask.spawn, serve, key, line)
   end
   return function(reason)
-    cancel(turn, reason)
+    turn.cancellation = { reason = reason }
+    if turn.scope then
+      turn.scope:cancel(reason)
+    end
     return not line:remove(turn)
   end
 end
@@ -118,7 +104,7 @@ end
 ---@param options {kind: string?, data: string?, key: string?} `key` by default is the path
 ---@return microtask.Promise
 return function(path, write, options)
-  return lowlevel.operation("write " .. path, function(resolve, reject)
+  return lowlevel.operation("write " .. path, function(resolve, reject, stopAtExit)
     local turn = {
       write = write,
       kind = options.kind,
@@ -126,7 +112,7 @@ return function(path, write, options)
       line = nil,
       group = nil,
       scope = nil,
-      inCallersScope = lowlevel.captureContext(),
+      stopAtExit = stopAtExit,
       resolve = resolve,
       reject = reject,
     }

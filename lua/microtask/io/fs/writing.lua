@@ -36,6 +36,7 @@ end
 ---@class (private) microtask.Writing: microtask.WriteOptions
 ---@field path string
 ---@field contents string|microtask.Stream
+---@field sourcePath string? of the file that a stream of contents reads
 ---@field size integer? of the contents, unless they come from a source that may never end
 ---@field turn microtask.Turn? gathers the contents of the calls that wait behind this one
 ---@field copiesMode boolean? an old file gets `mode` too
@@ -51,7 +52,7 @@ local function openSource(job, path)
   files.open(file, files.MODES.r.flags)
   job.size = opened.sizeOf(file)
   local source = streams.new(files.toTransport(file, "r"), lowlevel.callSite())
-  job.contents = source
+  job.contents, job.sourcePath = source, path
   return source
 end
 
@@ -103,6 +104,16 @@ end
 
 -- In place
 
+---@param job microtask.Writing
+---@param file microtask.Held
+---@param oldSize integer
+local function fillAndTrim(job, file, oldSize)
+  local size = fill(file, job.contents)
+  if size < math.max(oldSize, job.size) then
+    opened.truncate(file, size)
+  end
+end
+
 --- The room is taken first, and the old end is cut off last, so a full disk changes nothing.
 ---@param job microtask.Writing
 ---@param file microtask.Held
@@ -113,9 +124,14 @@ local function overwrite(job, file)
     -- Only its owner may change a file's permissions, and others may still write to it.
     unless(REFUSALS, opened.chmod, file, job.mode)
   end
-  local size = fill(file, job.contents)
-  if size < math.max(oldSize, job.size) then
-    opened.truncate(file, size)
+  -- The state may end half way, and nothing but the file's release would then run.
+  function file.beforeRelease(descriptor)
+    opened.rewriteNow(descriptor, job.contents, job.sourcePath)
+  end
+  local ok, failure = pcall(fillAndTrim, job, file, oldSize)
+  file.beforeRelease = nil
+  if not ok then
+    error(failure, 0)
   end
   if job.sync then
     sync(file)
@@ -235,7 +251,7 @@ end
 local function noteTypes(turn, ...)
   for _, stat in pairs { ... } do
     if stat.type ~= "file" then
-      return turn:stopAtExit()
+      return turn.stopAtExit()
     end
   end
 end
@@ -283,11 +299,9 @@ end
 function writing.append(path, data, options)
   return takeTurn(path, function(turn)
     local file <close> = Held.new(path)
-    files.open(file, files.MODES.a.flags, options.mode, function()
-      turn:stopAtExit()
-    end)
+    files.open(file, files.MODES.a.flags, options.mode, turn.stopAtExit)
     if not opened.sizeOf(file) then
-      turn:stopAtExit()
+      turn.stopAtExit()
       return writeAsStream(file, data)
     end
     opened.append(file, options.sync and data or table.concat(turn:gather()))

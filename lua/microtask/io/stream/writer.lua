@@ -8,8 +8,6 @@ local microtask = require "microtask"
 
 local isCancelled, spendBudget = microtask.isCancelled, lowlevel.spendBudget
 
-local FINISHES_AT_EXIT = { finishesAtExit = true }
-
 -- A write has no result, so all that need not wait can share one promise.
 local WRITTEN = microtask.Promise.resolve()
 
@@ -34,6 +32,7 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field package abort fun(owner: any)?
 ---@field package backlog microtask.Backlog? from the first job that has had to wait for another
 ---@field package newest microtask.WriterJob? until it is idle
+---@field package options microtask.OperationOptions? for its jobs
 ---@field package onIdle fun()[]? each is called once, when the last job has ended
 local Writer = { WRITTEN = WRITTEN }
 local writerMeta = { __index = Writer }
@@ -122,7 +121,7 @@ end
 --- starts only in a completion, by when the cancellation has reached it too.
 ---@param self microtask.Writer
 ---@param job microtask.WriterJob
----@return boolean? isTooLate it will be settled by its own outcome
+---@return boolean? isTooLate the promise must wait for the job's own outcome
 local function cancel(self, job)
   if job ~= self.current then
     self.backlog:remove(job)
@@ -136,11 +135,36 @@ local function cancel(self, job)
   end
 end
 
+--- The state is ending, and no completion will run again. So this blocks, and settles each job.
+---@param self microtask.Writer
+local function finishNow(self)
+  while self.current do
+    local job = self.current --[[@as microtask.WriterJob]]
+    if not job.isDone then
+      self.sink:finishWrite()
+    end
+    if not job.isDone then
+      return
+    end
+    settle(self, job)
+    if job.failure then
+      error(job.failure, 0)
+    end
+  end
+end
+
 ---@param sink microtask.Transport
 ---@param abort? fun(owner: any) without it, a write that has begun goes on when it is cancelled
 ---@return microtask.Writer
 function Writer.new(sink, abort)
   local self = { sink = sink, abort = abort, current = false, failure = false, isShut = false }
+  if sink.finishesWrites then
+    self.options = {
+      finishesAtExit = function()
+        finishNow(self)
+      end,
+    }
+  end
   return setmetatable(self, writerMeta)
 end
 
@@ -159,7 +183,7 @@ function Writer:add(job)
     return function()
       return cancel(self, job)
     end
-  end, self.sink.finishesWrites and FINISHES_AT_EXIT or nil)
+  end, self.options)
   return job.promise
 end
 

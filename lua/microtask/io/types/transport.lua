@@ -50,6 +50,10 @@ function Transport:shutdown(done) end
 ---@return integer offset how much of it was written
 function Transport:abandon() end
 
+--- A transport with `finishesWrites` has this, for when the state ends. It blocks until the job in
+--- progress is done, or gives up.
+function Transport:finishWrite() end
+
 --- Only a file has this and the next two.
 ---@param done microtask.Done
 ---@param whence "set"|"cur"|"end"
