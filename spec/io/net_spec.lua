@@ -35,7 +35,8 @@ describe("net", function()
 
   it("sends without delay and probes a silent peer, at both ends", function()
     local function describeOptions(stream)
-      local probe = require("socket").tcp()
+      -- Loading LuaSocket ignores SIGPIPE, and the programs of later specs would inherit that.
+      local probe = require("microtask.io.posix").callKeepingPipeAction(require, "socket").tcp()
       probe:setfd(stream.transport.socket)
       local text = ("%s %s"):format(probe:getoption "tcp-nodelay", probe:getoption "keepalive")
       probe:setfd(-1)
