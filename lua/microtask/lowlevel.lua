@@ -85,10 +85,17 @@ function lowlevel.prepareState()
   require("microtask.syntax").install()
 end
 
+--- Loading luv has the core load the poller, which requires luv itself. So luv must come first.
+---@return table poller
+local function loadPoller()
+  require "luv"
+  return (require "microtask.base.poller")
+end
+
 --- Loads luv, and makes it the loop's poller.
 ---@return any uv
 function lowlevel.luv()
-  return require("microtask.base.poller").uv
+  return loadPoller().uv
 end
 
 --- Makes a handle of luv's that does not keep the loop alive.
@@ -96,7 +103,7 @@ end
 ---@param ... any
 ---@return any handle, string? message
 function lowlevel.newHandle(kind, ...)
-  return require("microtask.base.poller").newHandle(kind, ...)
+  return loadPoller().newHandle(kind, ...)
 end
 
 --- In an async call, raises the cancellation of the current scope, if there is one. It is raised by

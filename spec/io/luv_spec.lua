@@ -66,6 +66,24 @@ describe("luv", function()
   end
 end)
 
+describe("a program that has loaded luv itself", function()
+  local FIRST_LINES = {
+    before = 'local uv = require "luv" local microtask = require "microtask"',
+    after = 'local microtask = require "microtask" local uv = require "luv"',
+  }
+  for order, firstLine in pairs(FIRST_LINES) do
+    it("can wait with no descriptor free, if that was " .. order .. " the library", function()
+      local source = firstLine
+        .. [[ local held = {}
+        for file in function() return (io.open "/dev/null") end do held[#held + 1] = file end
+        uv.fs_stat("/", function(_, stat) print(stat.type) end)
+        microtask.run()]]
+      local line = ("ulimit -n 64; %s -e %s"):format(support.lua, support.quote(source))
+      assert.equal("directory\n", support.shell(line).stdout)
+    end)
+  end
+end)
+
 describe("the command's os.exit", function()
   local function run(source)
     local directory <close> = support.directory()

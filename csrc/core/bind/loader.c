@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "../base/library_code.h"
+#include "../loop/poller.h"
 #include "bind.h"
 
 #define LOADERS_KEY "microtask.loaders"
@@ -150,10 +151,10 @@ static void store_module(lua_State *L, Index modules) {
 /* `__index`. When it gives nothing, `require` searches by itself and says where it has looked. */
 static int provide_module(lua_State *L) {
   if (!is_requiring_kept_module(L)) return 0;
+  const char *name = lua_tostring(L, NAME_ARGUMENT);
+  bool is_luv = !is_library_name(name);
   lua_pushvalue(L, NAME_ARGUMENT);
   if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
-    const char *name = lua_tostring(L, NAME_ARGUMENT);
-    bool is_luv = !is_library_name(name);
     if (is_luv ? !find_loader(L, name) : !search_and_adopt(L, upvalue_runtime(L), name)) return 0;
     lua_pushvalue(L, NAME_ARGUMENT);
     lua_insert(L, -2);
@@ -165,6 +166,8 @@ static int provide_module(lua_State *L) {
     store_module(L, KEPT_MODULES);
   }
   store_module(L, LOADED_ARGUMENT);
+  /* The poller is a module too, and by the first wait no descriptor may be free to read it. */
+  if (is_luv) poller_find(L, upvalue_runtime(L));
   return 1;
 }
 

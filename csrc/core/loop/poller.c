@@ -13,8 +13,7 @@ void poller_set(lua_State *L, Runtime *rt, int descriptor) {
   edit_loop_state(rt)->has_poller = true;
 }
 
-/* [-0, +0, e] */
-static bool find_poller(lua_State *L, Runtime *rt) {
+bool poller_find(lua_State *L, Runtime *rt) {
   if (loop_state(rt)->has_poller) return true;
   Index top = lua_gettop(L);
   lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
@@ -36,7 +35,7 @@ static void poller_push_function(lua_State *L, Runtime *rt, const char *name) {
 }
 
 bool poller_is_alive(lua_State *L, Runtime *rt) {
-  if (!find_poller(L, rt)) return false;
+  if (!poller_find(L, rt)) return false;
   if (sync_state(rt)->expecting_inboxes > 0) return true;
   poller_push_function(L, rt, "isAlive");
   lua_call(L, 0, 1);
@@ -71,7 +70,7 @@ static void run_callbacks(lua_State *L, Runtime *rt) {
 
 double poller_shorten(lua_State *L, Runtime *rt, double ms) {
   if (ms > 0) ms = fmin(ms, clock_ms_until_due(&timer_state(rt)->real_clock));
-  return find_poller(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
+  return poller_find(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
 }
 
 /* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */

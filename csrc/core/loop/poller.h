@@ -7,6 +7,9 @@
 /* [-1, +0, -] Makes the table on top the poller. */
 INTERNAL void poller_set(lua_State *L, Runtime *rt, int descriptor);
 
+/* [-0, +0, e] Makes luv the poller if it has been loaded, and says whether there is one. */
+INTERNAL bool poller_find(lua_State *L, Runtime *rt);
+
 /* [-0, +0, e] Whether I/O keeps the loop alive. */
 INTERNAL bool poller_is_alive(lua_State *L, Runtime *rt);
 
