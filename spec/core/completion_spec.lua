@@ -66,12 +66,12 @@ describe("driver.callOutside", function()
   end)
 end)
 
-describe("polling.noteWorkLeft", function()
+describe("polling.beginClosing", function()
   it("keeps what is queued afterwards out of the report", function()
     local result = support.script [[
       local microtask = require "microtask"
       microtask.setTimeout(print, 1)
-      require("microtask.core").polling.noteWorkLeft()
+      require("microtask.core").polling.beginClosing()
       microtask.setTimeout(print, 1)
       microtask.queueMicrotask(print)
     ]]

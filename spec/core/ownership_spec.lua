@@ -178,6 +178,15 @@ describe("lowlevel.own", function()
     support.contains(support.script(step).stderr, "no peer")
   end)
 
+  it("may cancel a scope when a running call closes the state", function()
+    local source = [[
+      local scope = microtask.CancelScope.new()
+      kept = require("microtask.lowlevel").own({}, function() scope:cancel() print "closed" end)
+      microtask.spawn(os.exit, 3, true)
+    ]]
+    assert.same({ status = 3, stdout = "closed\n", stderr = "" }, support.script(source))
+  end)
+
   local ENDINGS = {
     ["the script's end"] = "",
     ["os.exit"] = "os.exit(0)",

@@ -54,6 +54,10 @@ void calls_enrol_running(lua_State *L, Runtime *rt) {
   }
 }
 
+void calls_forget_running(Runtime *rt) {
+  edit_async_state(rt)->active = NULL;
+}
+
 int raise_failure(lua_State *L, Runtime *rt, Index failure) {
   const Activation *active = running_call(L, rt);
   if (active != NULL) active->call->has_raised = true;

@@ -64,6 +64,12 @@ INTERNAL void call_push_member(lua_State *L, Index call);
  */
 INTERNAL void calls_enrol_running(lua_State *L, Runtime *rt);
 
+/*
+ * A running call can close the state, through `os.exit`. Lua then empties the main thread's stack,
+ * where the activations would look for their calls. None of those calls will run again.
+ */
+INTERNAL void calls_forget_running(Runtime *rt);
+
 /* [-0, +0, v] `failure_raise`, for any code. */
 INTERNAL int raise_failure(lua_State *L, Runtime *rt, Index failure);
 

@@ -1,4 +1,5 @@
 /* How luv becomes the loop's poller, and how the loop hears of the drivers' waits. */
+#include "../async/activation.h"
 #include "../async/scope.h"
 #include "../loop/loop.h"
 #include "../loop/poller.h"
@@ -16,6 +17,7 @@ static int lib_on_luv_loaded(lua_State *L) {
   check_callable(L, ARGUMENT("onLuvLoaded", 1));
   lua_settop(L, 1);
   loop_set_value(L, upvalue_runtime(L), LOOP_FIND_POLLER);
+  poller_find(L, upvalue_runtime(L));
   return 0;
 }
 
@@ -36,7 +38,8 @@ static int lib_root_scope(lua_State *L) {
   return 1;
 }
 
-static int lib_note_work_left(lua_State *L) {
+static int lib_begin_closing(lua_State *L) {
+  calls_forget_running(upvalue_runtime(L));
   loop_note_work_left(L, upvalue_runtime(L));
   return 0;
 }
@@ -47,7 +50,7 @@ void bind_polling(lua_State *L, Runtime *rt) {
                                        {"setHasWaits", lib_set_has_waits},
                                        {"setWaitLister", lib_set_wait_lister},
                                        {"rootScope", lib_root_scope},
-                                       {"noteWorkLeft", lib_note_work_left},
+                                       {"beginClosing", lib_begin_closing},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
 }

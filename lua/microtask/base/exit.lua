@@ -36,7 +36,7 @@ function exit.run()
   if exit.stage then
     return
   end
-  polling.noteWorkLeft()
+  polling.beginClosing()
   for _, stage in ipairs(STAGES) do
     exit.stage = stage
     for _, step in ipairs(steps[stage]) do

@@ -6,6 +6,7 @@ local exitSteps = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local observer = require("microtask.core").observer
+local polling = require("microtask.core").polling
 local session = require "microtask.cli.session"
 local syntax = require "microtask.syntax"
 
@@ -66,6 +67,8 @@ local function takeOverExit()
     command.closeQuietly()
     if exitSteps.status and exitSteps.keepsState then
       exitSteps.run()
+    elseif exitSteps.status then
+      polling.beginClosing()
     end
     return realExit(code, not exitSteps.keepsState)
   end)

@@ -206,8 +206,9 @@ function polling.setHasWaits(hasWaits) end
 ---@param addWaits fun(list: microtask.Waiting[], root: microtask.CancelScope?)
 function polling.setWaitLister(addWaits) end
 
---- Counts now the work that the closing state reports as left. Only the first call counts.
-function polling.noteWorkLeft() end
+--- Tells the runtime that no running call will go on. It also counts now the work that the closing
+--- state reports as left, so that the library's own clean-up adds nothing to that.
+function polling.beginClosing() end
 
 --- What `Realm.new` is built on.
 ---@class microtask.core.realms
