@@ -11,7 +11,6 @@ local socket = require "microtask.io.backend.socket"
 
 -- The system lowers this to its own limit.
 local BACKLOG = 65535
-local MOST_ACCEPTED_AT_ONCE = 128
 -- Nothing announces that a descriptor has become free, so accepting is tried again after this.
 local RETRY_MS = 50
 
@@ -128,16 +127,13 @@ function Listener:accept()
 end
 
 function Listener:acceptSome()
-  for _ = 1, MOST_ACCEPTED_AT_ONCE do
+  repeat
     local transport, hasFailed = self:accept()
     if not transport then
       return hasFailed and self:rest()
     end
     self.onAccepted(transport)
-    if not self.isAccepting then
-      return
-    end
-  end
+  until not self.isAccepting or lowlevel.spendBudget()
 end
 
 --- Whether a client waits while accepting is paused, or descriptors are lacking.
