@@ -2,6 +2,10 @@
  * The children of every state. A state ends and reaps its own. Those that it leaves behind, as it
  * closes or as the process exits, are ended here in the same way: SIGTERM, and SIGKILL once their
  * time is up. libuv reaps only the children whose handles are open, so they are reaped here too.
+ *
+ * A child's record follows two things apart. Its own process is running, and then reaped; once its
+ * group has no member left either, it is gone. And a state either points to it, or has abandoned
+ * it, after which this file sees to the rest.
  */
 #include <linux/close_range.h>
 #include <math.h>

@@ -115,15 +115,16 @@ function Thread.newCall(what, packed, dispatcher)
   if not microtask.isCancelled() then
     dispatcher:dispatch(call)
   end
+  local hasBegun = false
   call.promise = lowlevel.operation(what, function(resolve, reject)
-    call.resolve, call.reject = resolve, reject
+    hasBegun, call.resolve, call.reject = true, resolve, reject
     return function(reason)
       return cancel(call, reason)
     end
   end)
   if call.earlyFailure then
     Thread.fail(call, table.unpack(call.earlyFailure, 1, 2))
-  elseif call.resolve == ignore then
+  elseif not hasBegun then
     -- Its scope or its realm had ended, so the operation never began.
     cancel(call)
   end

@@ -32,8 +32,8 @@ end
 --- with the peer as soon as they are written.
 ---@param socket microtask.Socket
 ---@return integer unacknowledged bytes that a reset could still destroy
----@return boolean isLikely a reset is to be expected: some are unsent, or the peer is talking
-local function countEndangered(socket)
+---@return boolean expectsReset because some are unsent, or the peer is talking
+local function countUnsafeBytes(socket)
   local descriptor = socket.handle:fileno()
   local hasEnded, discarded = posix.discardInput(descriptor)
   if hasEnded or socket.peer.path then
@@ -49,7 +49,7 @@ local function advance(socket)
   if socket.lastBytes then
     sendLastBytes(socket)
   end
-  return countEndangered(socket) + #(socket.lastBytes or "")
+  return countUnsafeBytes(socket) + #(socket.lastBytes or "")
 end
 
 --- No event says that bytes have been acknowledged, so they are counted from time to time.
@@ -110,8 +110,8 @@ return function(socket)
   if socket.lastBytes then
     sendLastBytes(socket)
   end
-  local _, isLikely = countEndangered(socket)
-  if isLikely or socket.lastBytes then
+  local _, expectsReset = countUnsafeBytes(socket)
+  if expectsReset or socket.lastBytes then
     microtask.spawn(linger, socket)
   else
     handles.close(socket.handle)

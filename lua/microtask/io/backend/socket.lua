@@ -43,8 +43,10 @@ local function confirmEnd(self, reader)
   if chunk and chunk ~= "" then
     reader:receive(chunk)
     return confirmEnd(self, reader)
+  elseif message and self.socket and code ~= "EAGAIN" then
+    return message
   end
-  return self.socket and code ~= "EAGAIN" and message or self.reset
+  return self.reset
 end
 
 ---@param self microtask.Socket
@@ -101,7 +103,9 @@ end
 ---@param message string
 ---@return microtask.Error
 local function failToWrite(self, message)
-  self.reset = self.reset or BREAKS[message:match "^%u*"] and message or nil
+  if not self.reset and BREAKS[message:match "^%u*"] then
+    self.reset = message
+  end
   local isGone = message:find "^ECONNRESET" or message:find "^ENOTCONN"
   return failures.fromLuv("write " .. self.name, isGone and "EPIPE" or message)
 end
@@ -222,6 +226,7 @@ function Socket:closeAfter(bytes)
   lowlevel.close(self)
 end
 
+--- A close in the middle of a write resets the connection, so this one is made to count as that.
 function Socket:cut()
   noteWriting(self, true)
   self:close()
