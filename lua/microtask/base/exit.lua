@@ -52,24 +52,30 @@ function exit.checkOpen()
   end
 end
 
-local guardMeta = { __gc = exit.run }
-
 --- The guards that are in force. Each holds the one before it, if that is in force too.
 ---@type table|false
 local newestGuard = false
 
+local guardMeta = {}
+
+--- A finalizer that interrupts `renewGuard` can leave a guard that is armed, but not in force.
+---@param guard table
+function guardMeta.__gc(guard)
+  local inForce = newestGuard
+  while inForce and inForce ~= guard do
+    inForce = inForce[1]
+  end
+  if inForce then
+    exit.run()
+  end
+end
+
 --- Has the steps run before the finalizer of any object that exists now. Lua does not finalize what
 --- is made as the state closes, so inside a finalizer the guard before this one stays in force too.
 function exit.renewGuard()
-  -- Allocating may run a finalizer that renews the guard, so it comes before `newestGuard` is read.
-  local guard, isInFinalizer = { false }, collectgarbage "isrunning" == nil
-  local earlier = newestGuard
-  newestGuard = setmetatable(guard, guardMeta)
-  if isInFinalizer then
-    guard[1] = earlier
-    return
-  end
-  while earlier do
+  local earlier, isInFinalizer = newestGuard, collectgarbage "isrunning" == nil
+  newestGuard = setmetatable({ isInFinalizer and earlier }, guardMeta)
+  while earlier and not isInFinalizer do
     setmetatable(earlier, nil)
     earlier = earlier[1]
   end
