@@ -22,6 +22,8 @@ local PRELUDE = [[
       end
     end
     assert(run(prepare and prepare()) == expected)
+    -- The hook that measures coverage allocates too, and outside the call.
+    debug.sethook()
     local failures = 0
     for nth = 1, math.maxinteger do
       local prepared = prepare and prepare()
