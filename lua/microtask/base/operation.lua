@@ -101,7 +101,7 @@ local function cancel(self, reason)
     return true
   end
   self.cancellation = { reason = reason }
-  local ok, willSettle = true, self.hasOutcome
+  local ok, willSettle = true, self.hasOutcome ---@type boolean, any
   if self.stop and not self.hasOutcome then
     ok, willSettle = pcall(self.stop, reason)
   end

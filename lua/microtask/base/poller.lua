@@ -60,10 +60,8 @@ end
 ---@return any handle, string? message
 function poller.newHandle(kind, ...)
   exit.checkOpen()
-  local new = type(kind) == "string" and uv["new_" .. kind]
-  if not new then
-    check.that("newHandle", 1, false, "a kind of handle expected, such as 'timer'")
-  end
+  local new = uv["new_" .. tostring(kind)]
+  check.that("newHandle", 1, new, "a kind of handle expected, such as 'timer'")
   local handle, message = new(...)
   if handle then
     uv.unref(handle)

@@ -111,8 +111,10 @@ function advance(self)
     end
   end
   self.newest, self.onIdle = nil, nil
-  for index = 1, listeners and #listeners or 0 do
-    listeners[index]()
+  if listeners then
+    for _, listener in ipairs(listeners) do
+      listener()
+    end
   end
 end
 
