@@ -5,7 +5,7 @@ local json = require "microtask.json"
 local microtask = require "microtask"
 local net = require "microtask.net"
 local process = require "microtask.process"
-local support = require "spec.support"
+local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
