@@ -3,11 +3,10 @@ local microtask = require "microtask"
 local support = require "spec.support.init"
 
 local await, operation, reasonOf = microtask.await, lowlevel.operation, support.reasonOf
-local uv = lowlevel.luv()
 
 --- Calls the function from a callback of luv's.
 local function fromPoller(fn)
-  local timer = uv.new_timer()
+  local timer = lowlevel.luv().new_timer()
   timer:start(0, 0, function()
     timer:close()
     fn()
@@ -31,7 +30,8 @@ local function countWaits()
   return select(2, microtask.dump():gsub("do the work", ""))
 end
 
-describe("lowlevel.operation", function()
+-- The Windows build is tested without luv.
+describe("lowlevel.operation #unix", function()
   it("is listed with its line until a callback's result has been delivered in a task", function()
     local status, promise
     local site = support.here(1)
@@ -203,5 +203,6 @@ describe("lowlevel.operation", function()
     support.raises("bad argument #1 to 'operation'", operation, print)
     support.raises("bad argument #2 to 'operation'", operation, "wait")
     support.raises("'undo'", operation, "wait", print, { undo = print })
+    support.raises("a kind of handle expected", lowlevel.newHandle, "lamp")
   end)
 end)

@@ -201,7 +201,9 @@ describe("lowlevel.own", function()
           kept[index] = own({}, function() io.write(index) end, { endsWith = "state" })
         end
       ]]
-      local result = support.shell(support.command .. " -e " .. support.quote(source .. ending))
+      local directory <close> = support.directory()
+      directory.write("script.lua", source .. ending)
+      local result = directory.shell(support.command .. " script.lua")
       assert.same({ "321", "" }, { result.stdout, result.stderr })
     end)
   end
@@ -212,6 +214,5 @@ describe("lowlevel.own", function()
     support.raises("'endsWith'", own, {}, print, { endsWith = "never" })
     support.raises("'scoped'", own, {}, print, { scoped = true })
     support.raises("'stop', 'close', 'deliver' or 'release'", lowlevel.atExit, "soon", print)
-    support.raises("a kind of handle expected", lowlevel.newHandle, "lamp")
   end)
 end)

@@ -143,7 +143,7 @@ describe("the real clock", function()
     assert.near(HOUR_MS, microtask.step(), HOUR_MS / 2)
   end)
 
-  it("lets a completion that was ready by a deadline come first", function()
+  it("lets a completion that was ready by a deadline come first #unix", function()
     local log, note = support.journal()
     local uv = require "luv"
     local ready = uv.new_async(function()
