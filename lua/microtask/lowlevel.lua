@@ -85,11 +85,17 @@ function lowlevel.prepareState()
   require("microtask.syntax").install()
 end
 
+---@type table?
+local poller
+
 --- Loading luv has the core load the poller, which requires luv itself. So luv must come first.
 ---@return table poller
 local function loadPoller()
-  require "luv"
-  return (require "microtask.base.poller")
+  if not poller then
+    require "luv"
+    poller = require "microtask.base.poller"
+  end
+  return poller
 end
 
 --- Loads luv, and makes it the loop's poller.
