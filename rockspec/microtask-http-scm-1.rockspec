@@ -15,7 +15,8 @@ dependencies = { "lua >= 5.4, < 5.6", "microtask", "microtask-io" }
 
 supported_platforms = { "linux" }
 
--- llhttp is no library on Debian 12, so scripts/find-llhttp looks for that.
+-- llhttp is no library on Debian 12, so scripts/find-llhttp looks for that. In a source rock it
+-- finds the sources that scripts/pack has put into build/llhttp.
 external_dependencies = {
   OPENSSL = { header = "openssl/evp.h", library = "crypto" },
   WSLAY = { header = "wslay/wslay.h", library = "wslay" },
