@@ -46,10 +46,26 @@ build = {
   },
   install = {
     bin = { microtask = "bin/microtask" },
+    conf = {
+      "rockspec/start/amend.lua",
+      "rockspec/start/cache.lua",
+      "rockspec/start/compile.lua",
+      "rockspec/start/trees.lua",
+    },
     lua = {
       ["microtask.include.api"] = "csrc/include/microtask.h",
       ["microtask.include.module"] = "csrc/include/microtask_module.h",
     },
   },
   copy_directories = {},
+}
+
+-- This makes the command start sooner. The files in rockspec/start/ say how.
+hooks = {
+  platforms = {
+    unix = {
+      post_install = "'$(LUA)' '$(CONFDIR)/compile.lua' '$(PREFIX)'"
+        .. " && '$(LUA)' '$(CONFDIR)/amend.lua' '$(PREFIX)' '$(SCRIPTS_DIR)/microtask'",
+    },
+  },
 }
