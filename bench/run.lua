@@ -186,6 +186,7 @@ end
 
 sections.web = require "bench.web"
 sections.bounds = require "bench.bounds"
+sections.start = require "bench.start"
 
 function sections.workers()
   local ours = COMMAND .. "workers.lua %s"
@@ -285,6 +286,7 @@ local ALL = {
   "json",
   "web",
   "bounds",
+  "start",
   "workers",
   "explore",
   "page",
