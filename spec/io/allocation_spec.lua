@@ -47,7 +47,7 @@ local function run(source)
 end
 
 describe("a lack of memory fails only the one call", function()
-  it("of json.decode, wherever YAJL's buffers grow", function()
+  it("of json.decode, wherever its buffer or its stack grows", function()
     run [[
       local json = require "microtask.json"
       local long = ("x"):rep(100000)
@@ -58,6 +58,16 @@ describe("a lack of memory fails only the one call", function()
           value = value[1]
         end
         return value
+      end)
+    ]]
+  end)
+
+  it("of json.encode, wherever its buffer grows", function()
+    run [[
+      local json = require "microtask.json"
+      local value = { ("é\n"):rep(2000), ("x"):rep(30000), { 0.1, 12345, "short" } }
+      failEach(nil, json.encode(value), function()
+        return json.encode(value)
       end)
     ]]
   end)

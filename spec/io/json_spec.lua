@@ -48,6 +48,72 @@ describe("json.decode", function()
     end
   end)
 
+  it("rounds a float as the C library does #large", function()
+    local function check(format, ...)
+      local text = format:format(...)
+      assert(("%a"):format(decode(text)) == ("%a"):format(tonumber(text)), text)
+    end
+    math.randomseed(16)
+    for power = -345, 330 do
+      for _ = 1, 10 do
+        check("%de%d", math.random(0) >> math.random(63), power)
+      end
+      -- An odd number of 54 bits is halfway between two floats.
+      local tie = math.random(1 << 53, 1 << 54) | 1
+      for step = -1, 1 do
+        check("-%d.0", (tie << math.random(0, 8)) + step)
+        check("%dE-2", tie * 25 + step)
+      end
+      check("0.%020d%d", math.random(0) >> math.random(63), math.random(1000))
+    end
+    check "1.7976931348623159e308"
+    check "2.2250738585072011e-308"
+    check "-0e+99999999999999999999"
+    check "1e-99999999999999999999"
+  end)
+
+  it("fills a table of any size, wherever its null is", function()
+    for size = 1, 70 do
+      for hole = 1, size + 1 do
+        local items, members, array, object = {}, {}, {}, {}
+        for index = 1, size do
+          array[index] = index ~= hole and index or nil
+          object["k" .. index % 40] = array[index]
+          items[index] = array[index] or "null"
+          members[index] = ('"k%d":%s'):format(index % 40, items[index])
+        end
+        array.n = hole <= size and size or nil
+        assert.same(array, decode("[" .. table.concat(items, ",") .. "]"))
+        assert.same(object, decode("{" .. table.concat(members, ",") .. "}"))
+      end
+    end
+  end)
+
+  it("says what is wrong", function()
+    for text, problem in pairs {
+      ["[1 2"] = "it ends too early",
+      ["[1 2]"] = "after array element",
+      ['{"a":1]'] = "after key and value",
+      ["{1:2}"] = "invalid object key",
+      ['{"a",'] = "separated by a colon",
+      ["[,"] = "unallowed token",
+      ["[1 nul]"] = "invalid string in json text",
+      ["[é]"] = "invalid char in json text",
+      ["[\255]"] = "invalid UTF-8",
+      ["[-\f"] = "a control character",
+      ["// a"] = "probable comment",
+      ["-a"] = "after the minus sign",
+      ["1.e"] = "after the decimal point",
+      ["1e+a"] = "after the exponent",
+      ['"\\x"'] = "occurs before a character",
+      ['"\\ud800\\u12g4"'] = "(non-hex)",
+      ['"\n"'] = "invalid character inside string",
+      ["1 ?"] = "more follows the value",
+    } do
+      raises(problem, decode, text)
+    end
+  end)
+
   it("makes U+FFFD of a lone surrogate, and keeps what follows it", function()
     assert.equal("\u{FFFD}A", decode [["\ud800\u0041"]])
     assert.equal("\u{FFFD}\u{10000}\u{FFFD}", decode [["\ud800\ud800\udc00\udc00"]])
@@ -164,6 +230,8 @@ describe("json.encode", function()
       local number = ("d"):unpack(("j"):pack(math.random(0) & ~(1 << 52)))
       texts[#texts + 1] = encode(number)
       assert.equal(number, decode(encode(number)))
+      texts[#texts + 1] = encode(math.random(1 << 53) / 2 ^ math.random(0, 60))
+      assert.equal(#texts / 100, tonumber(encode(#texts / 100)))
     end
     for bits = 1, 52 do
       texts[#texts + 1] = encode(math.random(1 << bits) * 2.0 ^ -1074)
@@ -173,7 +241,37 @@ describe("json.encode", function()
       return text:gsub("e.*", ""):gsub("%D", ""):match "^0*(.-)0*$"
     end
     for index, shortest in ipairs(askNode(texts)) do
-      assert.equal(#digitsOf(shortest), #digitsOf(texts[index]), shortest)
+      assert.equal(digitsOf(shortest), digitsOf(texts[index]), shortest)
+    end
+  end)
+
+  it("writes an exponent only for a small float, or in the place of many zeros", function()
+    local text = "[0.0001,1.5e-5,100000000000000.0,1e+15,1234567890123456.0,1.234567890123456e+16,"
+      .. "12345678901234568.0,-1.7976931348623157e+308,5e-324,-9223372036854775808]"
+    assert.equal(text, encode(decode(text)))
+  end)
+
+  it("treats a byte alike at any place in a string, as decode does #large", function()
+    local escapes = { ["\0"] = "\\u0000", ["\31"] = "\\u001f", ['"'] = '\\"', ["\\"] = "\\\\" }
+    local edges = '\0\31 "\\\127\128\143\144\159\160\191\192\193\194\223\224\237\239\240\244\245'
+    local fillers = { "a", "é", "日", "😀" }
+    local function pad()
+      return fillers[math.random(#fillers)]:rep(math.random(0, 20))
+    end
+    math.randomseed(17)
+    for _ = 1, 40000 do
+      local bytes = { edges:byte(math.random(#edges)) }
+      for index = 2, math.random(4) do
+        bytes[index] = edges:byte(math.random(6, 13))
+      end
+      local value = pad() .. string.char(table.unpack(bytes)) .. pad()
+      local text = '"' .. value:gsub('[\0\31"\\]', escapes) .. '"'
+      local _, fault = utf8.len(text)
+      if fault then
+        assert(not pcall(encode, value) and select(2, pcall(decode, text)).position == fault, text)
+      else
+        assert(encode(value) == text and decode(text) == value, text)
+      end
     end
   end)
 
@@ -255,6 +353,18 @@ describe("json.encode", function()
       assert.equal(nested(1000), encode(decode(nested(1000))))
     end
   )
+
+  it("bears a long text that another is written inside, or that fails in a coroutine", function()
+    local long = ("x"):rep(5000)
+    local inner = setmetatable({}, {
+      __tojson = function()
+        assert.is_false(coroutine.resume(coroutine.create(encode), { long, print }))
+        collectgarbage()
+        return encode(long)
+      end,
+    })
+    assert.same({ long, long, long }, decode(encode { long, inner, long }))
+  end)
 
   it("refuses options, which it does not have", function()
     raises("#2 to", encode, {}, { indent = true })

@@ -14,10 +14,9 @@ typedef enum Mark { MARK_NONE, MARK_ARRAY, MARK_OBJECT, MARK_OBJECT_IF_EMPTY } M
 
 /* [-0, +0, -] The length that a key stands for if it is `n`, with its value above it. */
 static lua_Integer stated_length(lua_State *L) {
-  size_t size = 0;
   int is_whole = false;
-  const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tolstring(L, -2, &size) : "";
-  if (size != 1 || *key != 'n' || lua_type(L, -1) != LUA_TNUMBER) return NO_LENGTH;
+  if (lua_rawlen(L, -2) != 1 || lua_type(L, -2) != LUA_TSTRING) return NO_LENGTH;
+  if (*lua_tostring(L, -2) != 'n' || lua_type(L, -1) != LUA_TNUMBER) return NO_LENGTH;
   lua_Integer length = lua_tointegerx(L, -1, &is_whole);
   return is_whole && length >= 0 ? length : NO_LENGTH;
 }
@@ -44,15 +43,29 @@ static lua_Integer array_length(lua_State *L, int table, Mark mark) {
   return last > 10 && last > 2 * count ? NOT_AN_ARRAY : last;
 }
 
-static void put_value(Output *out, const Step *step);
+static void put_reference(Output *out, const Step *step, int value, int type);
 
-static void put_array(Output *out, Step *step, int table, lua_Integer length) {
+/* [-1, +0, e] The value is on top. Callers know its place and type, so Lua is not asked again. */
+static inline void put_value(Output *out, const Step *step, int value, int type) {
+  if (type == LUA_TSTRING)
+    put_string(out, step, value);
+  else if (type == LUA_TNUMBER)
+    put_number(out, value);
+  else if (type == LUA_TBOOLEAN)
+    lua_toboolean(out->L, value) ? PUT(out, "true") : PUT(out, "false");
+  else if (type == LUA_TNIL)
+    PUT(out, "null");
+  else
+    put_reference(out, step, value, type);
+  lua_settop(out->L, value - 1);
+}
+
+static void put_array(Output *out, Step *step, int table, int top, lua_Integer length) {
   PUT(out, "[");
   for (lua_Integer i = 0; i < length; i++) {
     if (i > 0) PUT(out, ",");
     step->index = i + 1;
-    lua_geti(out->L, table, step->index);
-    put_value(out, step);
+    put_value(out, step, top + 1, lua_geti(out->L, table, step->index));
   }
   PUT(out, "]");
 }
@@ -78,16 +91,15 @@ static void put_numeric_key(Output *out, const Step *step) {
   PUT(out, "\"");
 }
 
-/* [-1, +0, e] The key is below the value, and stays. Each member is followed by a comma. */
-static void put_member(Output *out, Step *step) {
+/* [-1, +0, e] The step's key is below the value, and stays. A comma follows each member. */
+static inline void put_member(Output *out, Step *step) {
   lua_State *L = out->L;
-  step->key = lua_gettop(L) - 1;
   if (lua_type(L, step->key) == LUA_TSTRING)
     put_string(out, step, step->key);
   else
     put_numeric_key(out, step);
   PUT(out, ":");
-  put_value(out, step);
+  put_value(out, step, step->key + 1, lua_type(L, -1));
   PUT(out, ",");
 }
 
@@ -96,6 +108,7 @@ static void put_ordered_members(Output *out, Step *step, int table) {
   lua_State *L = out->L;
   int order = lua_gettop(L);
   lua_newtable(L);
+  step->key = order + 2;
   for (lua_Integer i = 1; lua_geti(L, order, i) != LUA_TNIL; i++) {
     lua_pushvalue(L, -1);
     if (lua_gettable(L, table) == LUA_TNIL)
@@ -117,14 +130,15 @@ static bool has_key(lua_State *L, int set) {
   return has;
 }
 
-/* `order` is 0, or else the place of a list of the keys that come first. */
-static void put_object(Output *out, Step *step, int table, int order) {
+/* `top` is the stack's. `order` is 0, or else the place of a list of the keys that come first. */
+static void put_object(Output *out, Step *step, int table, int top, int order) {
   lua_State *L = out->L;
   PUT(out, "{");
   if (order != 0) {
     lua_settop(L, order);
     put_ordered_members(out, step, table);
   }
+  step->key = (order != 0 ? order : top) + 1;
   for (lua_pushnil(L); lua_next(L, table);) {
     if (order != 0 && has_key(L, order))
       lua_pop(L, 1);
@@ -207,6 +221,7 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
   if (!lua_checkstack(L, LUA_MINSTACK)) raise_no_memory(L);
   int contents = table;
   int order = 0;
+  int top = table;
   if (is_foreign) {
     mark = find_mark(L, table);
     if (luaL_getmetafield(L, table, "__pairs") != LUA_TNIL) {
@@ -215,12 +230,13 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
       contents = order - 1;
     }
     if (luaL_getmetafield(L, table, "__jsonorder") == LUA_TTABLE) order = lua_gettop(L);
+    top = lua_gettop(L);
   }
   lua_Integer length = array_length(L, contents, mark);
   if (length == NOT_AN_ARRAY)
-    put_object(out, &step, contents, order);
+    put_object(out, &step, contents, top, order);
   else
-    put_array(out, &step, contents, length);
+    put_array(out, &step, contents, top, length);
 }
 
 /* [-3, +2, e] A `__tojson` may call `encode`, whose levels then add to ours on the C stack. */
@@ -272,7 +288,7 @@ static const char *push_kind(lua_State *L, int value) {
 }
 
 /* [-0, +?, e] For any value but nil, a boolean, a number or a string. */
-static void put_reference(Output *out, const Step *step, int value) {
+static void put_reference(Output *out, const Step *step, int value, int type) {
   lua_State *L = out->L;
   bool has_metatable = lua_getmetatable(L, value);
   Mark mark = has_metatable ? pop_mark(L) : MARK_NONE;
@@ -280,24 +296,10 @@ static void put_reference(Output *out, const Step *step, int value) {
   if (is_foreign && put_large_integer(out, value)) return;
   if (is_foreign && luaL_getmetafield(L, value, "__tojson") != LUA_TNIL)
     put_custom(out, step, value);
-  else if (lua_istable(L, value))
+  else if (type == LUA_TTABLE)
     put_table(out, step, value, mark, is_foreign);
   else
     refuse_value(L, step, push_kind(L, value));
-}
-
-/* [-1, +0, e] */
-static void put_value(Output *out, const Step *step) {
-  lua_State *L = out->L;
-  int value = lua_gettop(L);
-  switch (lua_type(L, value)) {
-  case LUA_TNIL: PUT(out, "null"); break;
-  case LUA_TBOOLEAN: lua_toboolean(L, value) ? PUT(out, "true") : PUT(out, "false"); break;
-  case LUA_TNUMBER: put_number(out, value); break;
-  case LUA_TSTRING: put_string(out, step, value); break;
-  default: put_reference(out, step, value);
-  }
-  lua_settop(L, value - 1);
 }
 
 /* [-0, +0, v] Other libraries' `encode` takes options, such as `indent`. */
@@ -309,14 +311,15 @@ static void refuse_options(lua_State *L, int argument) {
 }
 
 int json_encode(lua_State *L) {
-  if (lua_istable(L, 2) && !lua_getmetatable(L, 2)) refuse_options(L, 2);
-  lua_settop(L, 1);
+  if (lua_gettop(L) != 1) {
+    if (lua_istable(L, 2) && !lua_getmetatable(L, 2)) refuse_options(L, 2);
+    lua_settop(L, 1);
+  }
   Output out;
   output_begin(L, &out);
   out.outer_depth = lua_touserdata(L, OUTER_DEPTH);
-  if (!lua_checkstack(L, LUA_MINSTACK)) raise_no_memory(L);
   lua_pushvalue(L, 1);
-  put_value(&out, NULL);
+  put_value(&out, NULL, out.memory + 1, lua_type(L, 1));
   lua_pushlstring(L, out.bytes, out.size);
   return 1;
 }

@@ -6,6 +6,7 @@
 #include <lua.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "../no_memory.h"
 
@@ -23,30 +24,28 @@
 #define INTEGERS lua_upvalueindex(5)
 #define RAISE lua_upvalueindex(6)
 
-/* One more: an int, with the depth of the calls of `encode` that are waiting for a `__tojson`. */
+/* Three more. The first is an int, with the depth of the calls that are waiting for a `__tojson`.
+ */
 #define OUTER_DEPTH lua_upvalueindex(7)
+#define POWERS lua_upvalueindex(8)
+#define BOX_METATABLE lua_upvalueindex(9)
 
-/* The length of the UTF-8 sequence that begins with a byte past ASCII, or 0 if it is not valid. */
-INTERNAL size_t utf8_sequence_length(const unsigned char *bytes, size_t left);
-
-#define PARSER_WORDS 1024
-
-typedef struct ParserMemory {
-  lua_State *L;
-  int large_blocks; /* where nil, or the table that keeps them, is on the stack */
-  size_t used;
-  size_t words[PARSER_WORDS]; /* most texts need no more */
-} ParserMemory;
-
-/* [-0, +0, m] YAJL's `malloc`, `realloc` and `free`, on a ParserMemory. */
-INTERNAL void *parser_allocate(void *data, size_t size);
-INTERNAL void *parser_reallocate(void *memory, void *old, size_t size);
-INTERNAL void parser_free(void *data, void *block);
+/*
+ * These take the bytes of a Lua string, and count on the NUL at its end. The first gives the length
+ * of the UTF-8 sequence that begins with a byte past ASCII, or 0 if it is not valid. The second
+ * finds the next quote, backslash, control character or invalid sequence, or else the end.
+ */
+INTERNAL size_t utf8_sequence_length(const unsigned char *bytes);
+INTERNAL const unsigned char *skip_text(const unsigned char *at, const unsigned char *end);
 
 #define NUMBER_TEXT_SIZE 40
 
-/* Writes the shortest text that reads back as the same finite float. Returns its length. */
-INTERNAL size_t format_float(double value, char text[NUMBER_TEXT_SIZE]);
+/* These write the shortest text that reads back as the same finite number, and return its end. */
+INTERNAL char *format_integer(char *text, lua_Integer value);
+INTERNAL char *format_float(lua_State *L, char *text, double value);
+
+/* Rounds digits * 10^power. Gives up on a tie, and on a result past the range of normal floats. */
+INTERNAL bool find_nearest_float(lua_State *L, uint64_t digits, int64_t power, double *nearest);
 
 /* [-0, +0, m] Adds the metamethods of the integers that are too large for Lua's. */
 INTERNAL void integer_define(lua_State *L, int metatable);

@@ -1,7 +1,34 @@
 #include "output.h"
 
 #include <math.h>
-#include <stdio.h>
+
+/*
+ * A longer text is in a block that grows in place, and is freed as soon as the call ends. Blocks
+ * that waited for the collector would have the system map fresh pages for every text.
+ */
+typedef struct Box {
+  void *bytes;
+  size_t size;
+} Box;
+
+static bool resize_box(lua_State *L, Box *box, size_t size) {
+  void *data = NULL;
+  lua_Alloc allocate = lua_getallocf(L, &data);
+  void *bytes = allocate(data, box->bytes, box->size, size);
+  if (bytes == NULL && size > 0) return false;
+  *box = (Box){bytes, size};
+  return true;
+}
+
+static int free_box(lua_State *L) {
+  resize_box(L, lua_touserdata(L, 1), 0);
+  return 0;
+}
+
+void output_push_metatable(lua_State *L) {
+  static const luaL_Reg METAMETHODS[] = {{"__close", free_box}, {"__gc", free_box}, {NULL, NULL}};
+  luaL_newlib(L, METAMETHODS);
+}
 
 void output_begin(lua_State *L, Output *out) {
   lua_pushnil(L);
@@ -13,10 +40,30 @@ void output_begin(lua_State *L, Output *out) {
 }
 
 void output_grow(Output *out, size_t more) {
-  size_t capacity = 2 * (out->size + more);
-  out->bytes = memcpy(lua_newuserdatauv(out->L, capacity, 0), out->bytes, out->size);
-  out->capacity = capacity;
-  lua_replace(out->L, out->memory);
+  lua_State *L = out->L;
+  bool is_first = out->bytes == out->first_bytes;
+  if (is_first) {
+    *(Box *)lua_newuserdatauv(L, sizeof(Box), 0) = (Box){0};
+    lua_pushvalue(L, BOX_METATABLE);
+    lua_setmetatable(L, -2);
+    lua_replace(L, out->memory);
+    lua_toclose(L, out->memory);
+  }
+  Box *box = lua_touserdata(L, out->memory);
+  size_t size = 2 * (out->size + more);
+  /* As Lua does for its own blocks, collect the garbage before giving up. */
+  if (!resize_box(L, box, size)) {
+    lua_gc(L, LUA_GCCOLLECT);
+    if (!resize_box(L, box, size)) raise_no_memory(L);
+  }
+  out->bytes = box->bytes;
+  // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker)
+  if (is_first) memcpy(out->bytes, out->first_bytes, out->size);
+  /*
+   * The last quarter stays unused. glibc gives memory back once twice its largest block is free,
+   * which a full block and the string made of it would be after every call.
+   */
+  out->capacity = size - size / 4;
 }
 
 void refuse_value(lua_State *L, const Step *step, const char *problem) {
@@ -33,42 +80,22 @@ void refuse_value(lua_State *L, const Step *step, const char *problem) {
   lua_call(L, 2, 0);
 }
 
-static void put_escape(Output *out, unsigned char byte) {
-  static const char PLAIN[] = "\"\\\b\f\n\r\t";
-  static const char LETTERS[] = "\"\\bfnrt";
-  const char *found = memchr(PLAIN, byte, sizeof PLAIN - 1);
-  char text[8] = "\\";
-  if (found != NULL) text[1] = LETTERS[found - PLAIN];
-  put(out, text, found != NULL ? 2 : (size_t)snprintf(text, sizeof text, "\\u%04x", byte));
-}
-
 void put_string(Output *out, const Step *step, int value) {
   size_t size = 0;
   const unsigned char *bytes = (const unsigned char *)lua_tolstring(out->L, value, &size);
-  size_t copied = 0;
-  PUT(out, "\"");
-  for (size_t at = 0; at < size; at++) {
-    if (bytes[at] >= 0x80) {
-      size_t length = utf8_sequence_length(bytes + at, size - at);
-      if (length == 0) refuse_value(out->L, step, "a string that is not valid UTF-8");
-      at += length - 1;
-    } else if (bytes[at] < ' ' || bytes[at] == '"' || bytes[at] == '\\') {
-      put(out, bytes + copied, at - copied);
-      put_escape(out, bytes[at]);
-      copied = at + 1;
-    }
-  }
-  put(out, bytes + copied, size - copied);
-  PUT(out, "\"");
+  if (!put_quoted(out, bytes, size)) refuse_value(out->L, step, "a string that is not valid UTF-8");
 }
 
 void put_number(Output *out, int value) {
-  char text[NUMBER_TEXT_SIZE];
-  if (lua_isinteger(out->L, value))
-    put(out, text,
-        (size_t)snprintf(text, sizeof text, LUA_INTEGER_FMT, lua_tointeger(out->L, value)));
-  else if (isfinite(lua_tonumber(out->L, value)))
-    put(out, text, format_float(lua_tonumber(out->L, value), text));
+  lua_State *L = out->L;
+  char *text = reserve(out, NUMBER_TEXT_SIZE);
+  if (lua_isinteger(L, value)) {
+    out->size += format_integer(text, lua_tointeger(L, value)) - text;
+    return;
+  }
+  double number = lua_tonumber(L, value);
+  if (isfinite(number))
+    out->size += format_float(L, text, number) - text;
   else
     PUT(out, "null");
 }

@@ -5,13 +5,14 @@
  */
 #define INTERNAL static
 
-#include "common.c"
 #include "decode.c"
 #include "encode.c"
+#include "input.c"
 #include "integer.c"
-#include "memory.c"
 #include "number.c"
 #include "output.c"
+#include "powers.c"
+#include "text.c"
 
 static int bind(lua_State *L) {
   static const luaL_Reg functions[] = {
@@ -19,9 +20,11 @@ static int bind(lua_State *L) {
   lua_settop(L, 6);
   integer_define(L, 4);
   *(int *)lua_newuserdatauv(L, sizeof(int), 0) = 0;
+  powers_push(L);
+  output_push_metatable(L);
   luaL_newlibtable(L, functions);
   lua_insert(L, 1);
-  luaL_setfuncs(L, functions, 7);
+  luaL_setfuncs(L, functions, 9);
   return 1;
 }
 
