@@ -93,6 +93,10 @@ local json = {
 ---@param options? {null: any} what null becomes; nil by default
 ---@return any
 function json.decode(text, options)
+  -- The checks would add much to the time that a short text takes.
+  if options == nil and type(text) == "string" then
+    return codec.decode(text)
+  end
   check.type("decode", 1, text, "string")
   return codec.decode(text, check.options("decode", 2, options, DECODE_OPTIONS).null)
 end
