@@ -174,10 +174,16 @@ function sections.json()
   local commands = { ours, LUA .. "json.lua dkjson %s", LUA .. "json.lua cjson %s", ours .. " 10" }
   row("µs per MB", { "microtask", "dkjson", "cjson", "ours, 10 MB" })
   for _, operation in ipairs { "encode", "decode" } do
+    local bound = operation == "encode" and 1 or 1.1
     local costs = best(filled(commands, operation), 3)
     row(operation, costs)
     must(operation .. ", times as fast as dkjson", costs[2] / costs[1], ">=", 3)
     must(operation .. ", at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
+    must(operation .. ", times cjson's time", costs[1] / costs[3], "<=", bound)
+    for _, shape in ipairs { "points", "prose" } do
+      costs = best(filled({ ours, commands[3] }, operation .. " 1 " .. shape), 3)
+      must(("%s %s, times cjson's time"):format(operation, shape), costs[1] / costs[2], "<=", bound)
+    end
   end
   local sizes = best(filled(commands, "memory"), 1)
   row("peak KB per MB", sizes)

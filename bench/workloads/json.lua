@@ -1,4 +1,4 @@
--- Microseconds for each megabyte of an API's reply: json.lua MODULE encode|decode [MEGABYTES]
+-- Microseconds for each megabyte of a document: json.lua MODULE encode|decode [MEGABYTES] [SHAPE]
 -- With `memory` it gives instead the peak kilobytes of the document, its text and a decoded copy.
 
 local json, operation, megabytes = require(arg[1]), arg[2], tonumber(arg[3] or 1)
@@ -21,12 +21,36 @@ local function newUser(id)
   }
 end
 
-local function newDocument()
+local shapes = {}
+
+--- An API's reply.
+function shapes.records()
   local users = {}
   for id = 1, math.floor(3000 * megabytes) do
     users[id] = newUser(id)
   end
   return { page = 1, users = users }
+end
+
+--- Floats that need all their digits.
+function shapes.points()
+  local points = {}
+  math.randomseed(1)
+  for index = 1, math.floor(25000 * megabytes) do
+    points[index] = { math.random() * 360 - 180, math.random() * 180 - 90 }
+  end
+  return points
+end
+
+--- Long strings, with some escapes and some text past ASCII.
+function shapes.prose()
+  local articles = {}
+  local paragraph =
+    'The sign over the door said "Добро пожаловать", and so we went in to eat.\n'
+  for index = 1, math.floor(500 * megabytes) do
+    articles[index] = paragraph:rep(22) .. index
+  end
+  return articles
 end
 
 local function peakKilobytes()
@@ -35,7 +59,7 @@ local function peakKilobytes()
 end
 
 local before = peakKilobytes()
-local value = newDocument()
+local value = shapes[arg[4] or "records"]()
 local text = require("microtask.json").encode(value)
 local least = math.huge
 for _ = 1, 3 do
