@@ -27,12 +27,13 @@ BEGIN_HIDDEN
 END_HIDDEN
 #endif
 
-#include "core/base/block_cache.c"
+#include "core/base/allocator.c"
 #include "core/base/callback.c"
 #include "core/base/debug_hook.c"
 #include "core/base/errors.c"
 #include "core/base/fifo.c"
 #include "core/base/library_code.c"
+#include "core/base/pages.c"
 #include "core/base/ring.c"
 #include "core/base/runtime.c"
 #include "core/base/slot_map.c"

@@ -107,7 +107,7 @@ return function(argv)
   else
     local name = command.file or argv[0]
     _G.arg = { [-1] = argv[0], [0] = name, table.unpack(command.scriptArguments) }
-    commandCalls.cacheBlocks()
+    commandCalls.installAllocator()
     script.prepare()
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
       runScript(command)

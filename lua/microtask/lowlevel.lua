@@ -77,6 +77,7 @@ local lowlevel = {
 --- files, and says nothing of work that is left when it closes.
 function lowlevel.prepareState()
   local command = require("microtask.core").command
+  command.installAllocator()
   command.closeQuietly()
   rawset(os, "execute", command.execute)
   for name, value in pairs(require "microtask.base.globals") do

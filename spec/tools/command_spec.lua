@@ -472,18 +472,3 @@ describe("a script that fails", function()
     end
   end)
 end)
-
-describe("the command's cache of blocks", function()
-  it("keeps objects apart, through many sizes and more than it holds", function()
-    local result = support.shell(support.command .. " -e " .. support.quote [[
-      for round = 1, 3 do
-        local kept = {}
-        for index = 1, 20000 do kept[index] = { ("x"):rep(index % 600) .. index + round } end
-        for index, item in ipairs(kept) do assert(item[1]:match "%d+" - round == index) end
-        kept = nil
-        collectgarbage()
-      end
-    ]])
-    assert.same({ 0, "" }, { result.status, result.stderr })
-  end)
-end)

@@ -4,7 +4,7 @@
 
 #include "../async/scope.h"
 #include "../async/start.h"
-#include "../base/block_cache.h"
+#include "../base/allocator.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../loop/inspect.h"
@@ -107,14 +107,14 @@ static int lib_wait_for_input(lua_State *L) {
   return 1;
 }
 
-static int lib_cache_blocks(lua_State *L) {
-  block_cache_install(L);
+static int lib_install_allocator(lua_State *L) {
+  allocator_install(L, upvalue_runtime(L));
   return 0;
 }
 
 void bind_command(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"closeQuietly", lib_close_quietly},
-                                       {"cacheBlocks", lib_cache_blocks},
+                                       {"installAllocator", lib_install_allocator},
                                        {"newHiddenScope", lib_new_hidden_scope},
                                        {"cancelCallbacks", lib_cancel_callbacks},
                                        {"hasShields", lib_has_shields},

@@ -21,13 +21,22 @@
 #ifdef __GNUC__
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))
+#define NOT_INLINED __attribute__((noinline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
+#define NOT_INLINED
 #define COLD
 #define PREFETCH(address) ((void)0)
+#endif
+
+/* It watches only the blocks of `malloc`, and looks for pointers only in those. */
+#ifdef __SANITIZE_ADDRESS__
+#define HAS_ADDRESS_SANITIZER true
+#else
+#define HAS_ADDRESS_SANITIZER false
 #endif
 
 #if defined(_WIN32)

@@ -18,10 +18,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #define LONGEST_WAIT_MS 1e9
 
@@ -234,6 +238,38 @@ void system_keep_loaded(const void *address) {
   if (dladdr(address, &library) == 0) return;
   void *handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   if (handle != NULL) dlclose(handle);
+}
+
+/* It keeps the upper end of what it maps, so that the next one lies below it with no gap. */
+void *system_map(size_t size) {
+  char *wide = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (wide == MAP_FAILED) return NULL;
+  size_t before = size - (uintptr_t)wide % size;
+  munmap(wide, before);
+  if (before < size) munmap(wide + before + size, size - before);
+#ifdef MADV_NOHUGEPAGE
+  /* Linux would bring back what has been discarded, to make one huge page of it all. */
+  madvise(wide + before, size, MADV_NOHUGEPAGE);
+#endif
+  return wide + before;
+}
+
+void system_unmap(void *memory, size_t size) {
+  munmap(memory, size);
+}
+
+/* The system's pages may be larger than the range, and it would round the end of that upwards. */
+void system_discard(void *memory, size_t size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  size_t skipped = (page - (uintptr_t)memory % page) % page;
+  if (size >= skipped + page)
+    madvise((char *)memory + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+void system_trim_malloc(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 struct Mutex {

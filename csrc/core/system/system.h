@@ -90,6 +90,16 @@ INTERNAL bool system_hold_interrupts(bool is_held);
 /* Keeps the shared library that holds this address loaded until the process exits. */
 INTERNAL void system_keep_loaded(const void *address);
 
+/* Gives memory that is aligned to its size, which is a power of two, or NULL. */
+INTERNAL void *system_map(size_t size);
+INTERNAL void system_unmap(void *memory, size_t size);
+
+/* Lets the system take back a part of that memory, until it is next written to. */
+INTERNAL void system_discard(void *memory, size_t size);
+
+/* Has `malloc` give back the memory that it keeps between the blocks which are in use. */
+INTERNAL void system_trim_malloc(void);
+
 typedef struct Mutex Mutex;
 
 /* Returns NULL if memory has run out. */

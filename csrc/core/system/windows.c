@@ -5,6 +5,7 @@
 #include "system.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -245,6 +246,24 @@ void system_keep_loaded(const void *address) {
   HMODULE library = NULL;
   GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
                      address, &library);
+}
+
+/* A block of this size comes straight from the system, and goes back to it. */
+void *system_map(size_t size) {
+  return _aligned_malloc(size, size);
+}
+
+void system_unmap(void *memory, size_t size) {
+  (void)size;
+  _aligned_free(memory);
+}
+
+void system_discard(void *memory, size_t size) {
+  VirtualAlloc(memory, size, MEM_RESET, PAGE_READWRITE);
+}
+
+/* Its heap does that by itself. */
+void system_trim_malloc(void) {
 }
 
 struct Mutex {

@@ -387,8 +387,8 @@ local command = {}
 --- Turns off the message about work that is left when the state closes.
 function command.closeQuietly() end
 
---- Has the state keep up to 1 MiB of the small blocks that it frees, for its next objects.
-function command.cacheBlocks() end
+--- Gives the state our allocator, which is quicker, and gives memory back after a peak.
+function command.installAllocator() end
 
 --- A scope that programs do not see, although `shield` and `detach` leave it.
 ---@return microtask.CancelScope scope, microtask.Promise promise
