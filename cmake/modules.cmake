@@ -43,13 +43,8 @@ if(OPENSSL_FOUND AND IDN2_LIBRARY)
   target_link_options(openssl PRIVATE LINKER:-z,nodelete)
 endif()
 
-find_library(YAJL_LIBRARY yajl)
-find_path(YAJL_INCLUDE_DIR yajl/yajl_parse.h)
-if(YAJL_LIBRARY AND YAJL_INCLUDE_DIR)
-  add_lua_module(yajl microtask/io csrc/io/json/yajl.c)
-  target_include_directories(yajl SYSTEM PRIVATE ${YAJL_INCLUDE_DIR})
-  target_link_libraries(yajl PRIVATE ${YAJL_LIBRARY} m)
-endif()
+add_lua_module(codec microtask/io csrc/io/json/codec.c)
+target_link_libraries(codec PRIVATE m)
 
 # The HTTP rock's module. llhttp's sources, if those are what there is, keep their own warnings.
 separate_arguments(llhttp UNIX_COMMAND "${MICROTASK_LLHTTP}")

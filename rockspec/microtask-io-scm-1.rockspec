@@ -21,7 +21,6 @@ external_dependencies = {
   CURL = { library = "curl" },
   IDN2 = { header = "idn2.h", library = "idn2" },
   OPENSSL = { header = "openssl/ssl.h", library = "ssl" },
-  YAJL = { header = "yajl/yajl_parse.h", library = "yajl" },
   ZLIB = { header = "zlib.h", library = "z" },
 }
 
@@ -45,14 +44,14 @@ build = {
   build_command = (compile("posix/posix", " -pthread" .. stay) .. " && ")
     .. (compile("fetch/curl", with("CURL", "-lcurl") .. decoders .. stay) .. " && ")
     .. (compile("tls/openssl", with("OPENSSL", "-lssl -lcrypto") .. with("IDN2", "-lidn2") .. stay) .. " && ")
-    .. compile("json/yajl", with("YAJL", "-lyajl -lm")),
+    .. compile("json/codec", " -lm"),
   install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/io '$(LUADIR)/microtask'",
   install = {
     lib = {
       ["microtask.io.curl"] = "curl.so",
       ["microtask.io.openssl"] = "openssl.so",
       ["microtask.io.posix"] = "posix.so",
-      ["microtask.io.yajl"] = "yajl.so",
+      ["microtask.io.codec"] = "codec.so",
     },
   },
   copy_directories = {},

@@ -40,7 +40,7 @@ end
 --- searching for files.
 local WITHOUT_FILES = [[
   local names = "luv lpeg microtask.core microtask.worker.threads microtask.http.wire "
-    .. "microtask.io.curl microtask.io.openssl microtask.io.posix microtask.io.yajl"
+    .. "microtask.io.curl microtask.io.openssl microtask.io.posix microtask.io.codec"
   for name in names:gmatch "%S+" do
     package.preload[name] = package.searchers[3](name)
   end
@@ -75,7 +75,7 @@ local WAYS = {
 
 for way, before in pairs(WAYS) do
   describe("with no files, and its modules " .. way .. ",", function()
-    it("the library works, in a worker too, and in that worker's worker", function()
+    it("the library works, in a worker too, and in that worker's worker #rock", function()
       local source = [[
         local json, fs = require "microtask.json", require "microtask.fs"
         local await = require("microtask").await
@@ -199,7 +199,7 @@ describe("the loader", function()
     assert.equal("true\n", support.output(source))
   end)
 
-  it("names a missing rock, but passes on any other failure", function()
+  it("names a missing rock, but passes on any other failure #rock", function()
     local source = [[
       for name, text in pairs(texts) do package.preload[name] = load(text) end
       package.preload["microtask.io.json"], package.preload["microtask.http.public"] = nil, nil
@@ -275,7 +275,7 @@ describe("a module that cannot be opened for lack of descriptors", function()
     end
   ]]
 
-  it("is not said to be missing, if it is the library's", function()
+  it("is not said to be missing, if it is the library's #rock", function()
     local source = [[
       require "microtask.fs"
       print(requireWithNoneFree "microtask.json")

@@ -25,7 +25,7 @@ describe("the lists of what the project holds", function()
       "io.curl",
       "io.openssl",
       "io.posix",
-      "io.yajl",
+      "io.codec",
       "http.wire",
       "worker.threads",
     } do

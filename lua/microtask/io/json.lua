@@ -3,7 +3,6 @@
 local check = require("microtask.lowlevel").check
 local microtask = require "microtask"
 local utf8 = require "utf8"
-local yajl = require "microtask.io.yajl"
 
 local DECODE_OPTIONS = { null = true }
 local MAX_STEPS_SHOWN, MAX_KEY_SHOWN = 20, 40
@@ -74,7 +73,8 @@ local function raise(problem, pathOrText, position)
   )
 end
 
-local codec = yajl.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise)
+local codec =
+  require("microtask.io.codec").bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise)
 
 function nullMeta.__tostring()
   return "null"

@@ -1,7 +1,7 @@
----@meta microtask.io.yajl
+---@meta microtask.io.codec
 -- The JSON module, for the type checker. It serves `microtask.json` alone, and may change.
 
-local yajl = {}
+local codec = {}
 
 ---@class microtask.JsonCodec
 ---@field encode fun(value: any): string
@@ -14,6 +14,6 @@ local yajl = {}
 ---@param integers table<string, userdata> those that exist, by their digits; its values are weak
 ---@param raise fun(problem: string, pathOrText: any, position: integer?)
 ---@return microtask.JsonCodec
-function yajl.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise) end
+function codec.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise) end
 
-return yajl
+return codec

@@ -1,6 +1,6 @@
 /*
- * The module `microtask.io.yajl`: JSON text to Lua's values, and back.
- * `lua/microtask/io/types/yajl.lua` describes it. As in the core, these files are compiled as one
+ * The module `microtask.io.codec`: JSON text to Lua's values, and back.
+ * `lua/microtask/io/types/codec.lua` describes it. As in the core, these files are compiled as one
  * unit.
  */
 #define INTERNAL static
@@ -28,7 +28,7 @@ static int bind(lua_State *L) {
   return 1;
 }
 
-int luaopen_microtask_io_yajl(lua_State *L) {
+int luaopen_microtask_io_codec(lua_State *L) {
   static const luaL_Reg functions[] = {{"bind", bind}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
