@@ -73,17 +73,12 @@ local lowlevel = {
   noteFrames = driver.noteFrames,
 }
 
---- Makes a new state like the command's: it gets those globals and a `require` that finds `.alua`
---- files, and says nothing of work that is left when it closes.
-function lowlevel.prepareState()
-  local command = require("microtask.core").command
-  command.installAllocator()
-  command.closeQuietly()
-  rawset(os, "execute", command.execute)
-  for name, value in pairs(require "microtask.base.globals") do
-    _G[name] = value
-  end
-  require("microtask.syntax").install()
+--- Makes a new state like the command's, which says nothing of work that is left when it closes.
+---@param folder? string the main script's
+function lowlevel.prepareState(folder)
+  require("microtask.base.main_folder").given = folder
+  require "microtask.base.prepare"()
+  require("microtask.core").command.closeQuietly()
 end
 
 ---@type table?

@@ -96,6 +96,12 @@ static int lib_is_same_file(lua_State *L) {
   return 1;
 }
 
+static int lib_real_path(lua_State *L) {
+  char path[REAL_PATH_SIZE];
+  lua_pushstring(L, system_real_path(luaL_checkstring(L, 1), path) ? path : NULL);
+  return 1;
+}
+
 static int lib_input_is_terminal(lua_State *L) {
   lua_pushboolean(L, system_input_is_terminal());
   return 1;
@@ -128,6 +134,7 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"exitAtOnce", lib_exit_at_once},
                                        {"outputIsLost", lib_output_is_lost},
                                        {"isSameFile", lib_is_same_file},
+                                       {"realPath", lib_real_path},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
 }

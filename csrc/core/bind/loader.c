@@ -235,6 +235,8 @@ void bind_modules(lua_State *L, Runtime *rt) {
   add_functions(L, rt, functions);
   lua_newtable(L);
   lua_setfield(L, -2, "shared");
+  lua_newtable(L);
+  lua_setfield(L, -2, "embedded");
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LOADERS_KEY);
   lua_setfield(L, -2, "loaders");
 }

@@ -70,8 +70,7 @@ void mt_open(lua_State *L) {
 
   luaopen_microtask_core(L);
   lua_getfield(L, -1, "modules");
-  lua_getfield(L, -1, "shared");
-  luaL_getsubtable(L, -1, "embeddedFiles");
+  lua_getfield(L, -1, "embedded");
   for (const EmbeddedFile *file = EMBEDDED_FILES; file->path != NULL; file++) {
     offer_file(L, file, preload, lua_gettop(L));
   }

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
@@ -187,6 +188,11 @@ bool system_is_same_file(const char *path, const char *other) {
   struct stat second;
   return stat(path, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool system_real_path(const char *path, char result[REAL_PATH_SIZE]) {
+  static_assert(PATH_MAX <= REAL_PATH_SIZE, "realpath may write that much");
+  return realpath(path, result) != NULL;
 }
 
 bool system_input_is_terminal(void) {

@@ -76,6 +76,11 @@ INTERNAL bool system_has_free_descriptors(int count);
 /* Whether both paths lead to one regular file, by whatever names or links. */
 INTERNAL bool system_is_same_file(const char *path, const char *other);
 
+#define REAL_PATH_SIZE 4096
+
+/* Writes a file's absolute path, with no links in it. Returns false if there is no such file. */
+INTERNAL bool system_real_path(const char *path, char result[REAL_PATH_SIZE]);
+
 INTERNAL bool system_input_is_terminal(void);
 
 /*

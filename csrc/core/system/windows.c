@@ -224,6 +224,11 @@ bool system_is_same_file(const char *path, const char *other) {
          first.nFileIndexLow == second.nFileIndexLow;
 }
 
+bool system_real_path(const char *path, char result[REAL_PATH_SIZE]) {
+  return _fullpath(result, path, REAL_PATH_SIZE) != NULL &&
+         GetFileAttributesA(result) != INVALID_FILE_ATTRIBUTES;
+}
+
 /* `_isatty` would take the null device for a terminal too. */
 bool system_input_is_terminal(void) {
   DWORD mode = 0;

@@ -11,7 +11,7 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCSTOP);
   luaL_openlibs(L);
   settings_apply(L, worker);
-  int module_name = lua_gettop(L);
+  int folder = lua_gettop(L);
   stop_track_coroutines(L, worker);
 #ifdef MT_MODULE
   mt_import(L);
@@ -25,8 +25,8 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCGEN, 0, 0);
   worker->remote = mt_remote_acquire(L);
   os_allow_interrupts(&worker->work, true);
-  lua_pushvalue(L, module_name);
-  lua_call(L, 1, 0);
+  lua_insert(L, folder - 1);
+  lua_call(L, 2, 0);
   return 0;
 }
 

@@ -120,7 +120,7 @@ INTERNAL void settings_open(lua_State *L);
 /* [-0, +0, e] The paths and the name are three arguments. Gives NULL if memory has run out. */
 INTERNAL Message *settings_pack(lua_State *L, int first);
 
-/* [-0, +1, m] Sets up `package` in a worker's new state, and pushes the name of its module. */
+/* [-0, +2, m] Sets up `package` in a new state, and pushes the module's name and the folder. */
 INTERNAL void settings_apply(lua_State *L, Worker *worker);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */

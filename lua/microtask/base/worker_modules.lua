@@ -3,10 +3,16 @@
 -- the maker's `package.path` and `package.cpath`. csrc/worker/threads/settings.c calls this.
 
 local debug = require "debug"
+local mainFolder = require "microtask.base.main_folder"
 local modules = require("microtask.core").modules
 
 --- Every worker loads these, and its maker need not have.
-local STARTING_MODULES = { "microtask.worker.main", "microtask.base.globals", "microtask.syntax" }
+local STARTING_MODULES = {
+  "microtask.worker.main",
+  "microtask.base.globals",
+  "microtask.base.prepare",
+  "microtask.syntax",
+}
 
 --- The C modules that the library uses in workers. A host's own may not be safe on another thread.
 local C_DEPENDENCIES = { luv = true, lpeg = true, ["socket.core"] = true }
@@ -37,23 +43,28 @@ local function copyLoader(name, loader)
   return string.dump(loader, info.what ~= "main" and #info.source > MAX_CHUNK_NAME_BYTES)
 end
 
----@param name string
-local function findLibraryModule(name)
-  if isLibraryName(name) and not modules.loaders[name] then
-    modules.search(name)
+--- In the executable, every state has the library already.
+---@param moduleName string the worker's
+---@return table<string, function>
+local function findLibraryLoaders(moduleName)
+  if modules.shared.executable then
+    return {}
   end
+  for _, name in ipairs { moduleName, table.unpack(STARTING_MODULES) } do
+    if isLibraryName(name) and not modules.loaders[name] then
+      modules.search(name)
+    end
+  end
+  return modules.loaders
 end
 
 ---@param moduleName string the worker's
 ---@param inherited table<string, string|function> what the maker has left from its own maker
+---@return string folder the main script's, or ""
 ---@return table<string, string|function> copies by name
 return function(moduleName, inherited)
-  findLibraryModule(moduleName)
-  for _, name in ipairs(STARTING_MODULES) do
-    findLibraryModule(name)
-  end
   local copies = {}
-  for _, loaders in ipairs { modules.loaders, package.preload } do
+  for _, loaders in ipairs { findLibraryLoaders(moduleName), package.preload } do
     for name, loader in pairs(loaders) do
       if type(name) == "string" and type(loader) == "function" and not copies[name] then
         copies[name] = copyLoader(name, loader)
@@ -63,5 +74,5 @@ return function(moduleName, inherited)
   for name, copy in pairs(inherited) do
     copies[name] = copies[name] or copy
   end
-  return copies
+  return mainFolder.get() or "", copies
 end

@@ -7,8 +7,8 @@ local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local observer = require("microtask.core").observer
 local polling = require("microtask.core").polling
+local prepare = require "microtask.base.prepare"
 local session = require "microtask.cli.session"
-local syntax = require "microtask.syntax"
 
 local script = {
   --- Called once, as the process is about to exit. If it raises, the exit is a failure.
@@ -74,15 +74,10 @@ local function takeOverExit()
   end)
 end
 
---- Gives the program the runtime's globals, and a `require` that finds `.alua` files.
 ---@param keepsGlobals? boolean those that are there already
 function script.prepare(keepsGlobals)
   modules.shared.isCommand = true
-  for name, value in pairs(require "microtask.base.globals") do
-    _G[name] = keepsGlobals and rawget(_G, name) or value
-  end
-  rawset(os, "execute", command.execute)
-  syntax.install()
+  prepare(keepsGlobals)
   takeOverExit()
 end
 

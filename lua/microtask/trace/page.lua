@@ -22,7 +22,7 @@ end
 ---@return string
 local function readPart(name)
   local path = findFolder() .. name
-  local embedded = (modules.shared.embeddedFiles or {})[path]
+  local embedded = modules.embedded[path]
   local file <close> = not embedded and assert(require("io").open(path, "rb"))
   return embedded or file and file:read "a"
 end

@@ -6,6 +6,7 @@ local public = require "microtask.types.public"
 --- What lets a Lua module be part of the library.
 ---@class microtask.core.modules
 ---@field shared table<string, any> state that Lua modules share without loading each other
+---@field embedded table<string, string> the files of the library for hosts, or the executable
 ---@field loaders table<string, function> those of the library's modules that have been found
 local modules = {}
 
@@ -434,6 +435,10 @@ function command.outputIsLost() end
 ---@param other string
 ---@return boolean
 function command.isSameFile(path, other) end
+
+---@param path string
+---@return string? absolute with no links in it, if there is such a file
+function command.realPath(path) end
 
 ---@return boolean
 function command.inputIsTerminal() end

@@ -132,9 +132,10 @@ local function packOwnFailure(reason)
 end
 
 ---@param name string empty for a worker of the pool
-return function(name)
+---@param folder string the main script's, or empty
+return function(name, folder)
   moduleName = name ~= "" and name or nil
-  lowlevel.prepareState()
+  lowlevel.prepareState(folder ~= "" and folder or nil)
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
   end)
