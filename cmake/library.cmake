@@ -1,6 +1,6 @@
 # The library for hosts. It holds the base rock's Lua modules too.
 file(GLOB_RECURSE embedded_files RELATIVE ${PROJECT_SOURCE_DIR}/lua CONFIGURE_DEPENDS lua/*)
-list(FILTER embedded_files EXCLUDE REGEX "^microtask/(io|http|types)/|^microtask/cli(.lua|/(arguments|repl|show|standalone|terminal))")
+list(FILTER embedded_files EXCLUDE REGEX "^microtask/(io|http|types)/|^microtask/packing/[^f]|^microtask/cli(.lua|/(arguments|build|repl|show|standalone|terminal))")
 list(TRANSFORM embedded_files PREPEND ${PROJECT_SOURCE_DIR}/lua/ OUTPUT_VARIABLE embedded_paths)
 add_custom_command(
   OUTPUT embedded_files.inc

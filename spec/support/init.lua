@@ -6,6 +6,7 @@ local microtask = require "microtask"
 local support = {}
 
 support.lua = os.getenv "MICROTASK_LUA" or "lua5.4"
+support.executable = os.getenv "MICROTASK_EXECUTABLE"
 support.isSanitized = os.getenv "MICROTASK_SANITIZED" ~= nil
 support.isLua55 = _VERSION == "Lua 5.5"
 support.versionSuffix = _VERSION:gsub("Lua (%d)%.", "_%1_")
@@ -161,6 +162,9 @@ function support.directory()
   assert(lfs.mkdir(path))
   local directory = { path = path }
   function directory.write(name, text)
+    for slash in name:gmatch "()/" do
+      lfs.mkdir(path .. "/" .. name:sub(1, slash - 1))
+    end
     return support.writeFile(path .. "/" .. name, text)
   end
   function directory.shell(command)
@@ -174,7 +178,8 @@ function support.directory()
 end
 
 support.root = lfs.currentdir()
-support.command = support.lua .. " " .. support.quote(support.root .. "/bin/microtask")
+support.command = support.executable and support.quote(support.executable)
+  or support.lua .. " " .. support.quote(support.root .. "/bin/microtask")
 
 local PRELUDE = 'local microtask = require "microtask"; '
   .. "local Promise, async, await = microtask.Promise, microtask.async, microtask.await; "
