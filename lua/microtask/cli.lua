@@ -3,7 +3,9 @@
 local commandCalls = require("microtask.core").command
 local forgetModules = require "microtask.cli.modules"
 local exit = require "microtask.cli.exit"
+local mainFolder = require "microtask.base.main_folder"
 local microtask = require "microtask"
+local modules = require("microtask.core").modules
 local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
 
@@ -49,6 +51,24 @@ local function compile(command)
 end
 
 ---@param command microtask.Command
+local function build(command)
+  local ok, result = pcall(require "microtask.cli.build", command)
+  for _, note in ipairs(orExit(ok and result, tostring(result))) do
+    io.stderr:write("microtask: ", note, "\n")
+  end
+end
+
+--- All the arguments of a built program are its script's.
+---@param argv string[]
+local function runBuilt(argv)
+  local chunk = orExit(load(modules.embedded["[main]"], modules.embedded["[main label]"], "t"))
+  script.prepare()
+  script.run(function()
+    chunk(table.unpack(argv))
+  end)
+end
+
+---@param command microtask.Command
 local function runScript(command)
   local source, name = command.eval, "=(command line)"
   if not source then
@@ -68,16 +88,21 @@ local function runScript(command)
   end)
 end
 
+--- The executable holds no sources, so it looks for those of a rock.
 ---@return string folder that has `microtask.lua`, and so the modules and types of every rock
 local function findModules()
+  if modules.shared.executable then
+    local path = package.searchpath("microtask", package.path)
+    return orExit(path, "the types and headers come with the rocks: install them"):match "(.*)/"
+  end
   return debug.getinfo(1, "S").source:match "^@(.*)[/\\]microtask[/\\]cli%.lua$" or "."
 end
 
 --- The rock installs them among its modules. In a checkout they are among the C sources.
 ---@return string folder
 local function findHeaders()
-  local modules = findModules()
-  local templates = ("%s/microtask/include/?.h;%s/../csrc/include/?.h"):format(modules, modules)
+  local folder = findModules()
+  local templates = ("%s/microtask/include/?.h;%s/../csrc/include/?.h"):format(folder, folder)
   return orExit(package.searchpath("microtask", templates)):match "(.*)[/\\]"
 end
 
@@ -85,7 +110,7 @@ end
 ---@param argv string[]
 ---@return microtask.Command? command, string? usageError
 local function parseArguments(argv)
-  if argv[1] and argv[1] ~= "compile" and not argv[1]:find "^%-" then
+  if argv[1] and argv[1] ~= "compile" and argv[1] ~= "build" and not argv[1]:find "^%-" then
     return { file = argv[1], scriptArguments = table.move(argv, 2, #argv, 1, {}) }
   end
   return require "microtask.cli.arguments"(argv)
@@ -93,6 +118,9 @@ end
 
 ---@param argv string[]
 return function(argv)
+  if modules.embedded["[main]"] then
+    return runBuilt(argv)
+  end
   local command, problem = parseArguments(argv)
   if not command then
     return exit(WRONG_USAGE, problem)
@@ -102,12 +130,18 @@ return function(argv)
     print("-I" .. findHeaders())
   elseif command.types then
     print(findModules())
+  elseif command.licenses then
+    io.write(
+      orExit(modules.embedded["[licenses]"], "only the executable holds other people's code")
+    )
+  elseif command.build then
+    build(command)
   elseif command.compile then
     compile(command)
   else
     local name = command.file or argv[0]
     _G.arg = { [-1] = argv[0], [0] = name, table.unpack(command.scriptArguments) }
-    commandCalls.installAllocator()
+    mainFolder.given = command.file ~= "-" and command.file and mainFolder.of(command.file) or false
     script.prepare()
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
       runScript(command)

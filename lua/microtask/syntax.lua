@@ -1,6 +1,7 @@
--- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg, and not the runtime.
+-- `async`, `await` and `yield` as syntax, for `.alua` files. This needs LPeg.
 
 local check = require "microtask.base.check"
+local embedded = require("microtask.core").modules.embedded
 
 ---@class microtask.syntax
 local syntax = {}
@@ -62,9 +63,12 @@ local function search(module)
   return chunk, path
 end
 
---- Lets `require` find `.alua` files, where it finds no other.
+--- Lets `require` find `.alua` files, where it finds no other. A built program reads none.
 function syntax.install(...)
   check.noOptions("install", 1, ...)
+  if embedded["[main]"] then
+    return
+  end
   for _, searcher in ipairs(package.searchers) do
     if searcher == search then
       return

@@ -2,15 +2,22 @@
 
 local argparse = require "argparse"
 local isSameFile = require("microtask.core").command.isSameFile
+local modules = require("microtask.core").modules
 
 local EPILOG = [[
 Everything after FILE is the script's. With no FILE on a terminal, it starts a REPL.
 microtask compile FILE [-o OUT] writes the plain Lua for a .alua file.
+microtask build FILE -o OUT writes one executable that runs FILE.
 
 Exit status: 0; 1 for an error; 2 for wrong usage; 13 for an await that can never
 end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 
+local NO_RUNTIME = [[
+build needs --runtime PATH, the stand-alone microtask executable to start from.
+In microtask's sources, scripts/build-executable writes it to build/executable/microtask.]]
+
 ---@class microtask.Command
+---@field build boolean?
 ---@field compile boolean?
 ---@field file string?
 ---@field output string?
@@ -20,6 +27,10 @@ end; 129, 130, 141 and 143 after SIGHUP, Ctrl-C, a closed output and SIGTERM.]]
 ---@field version boolean?
 ---@field cflags boolean?
 ---@field types boolean?
+---@field licenses boolean?
+---@field runtime string?
+---@field module string[]?
+---@field assets string[]?
 ---@field scriptArguments string[]
 
 ---@param text string
@@ -47,6 +58,7 @@ local function newRunParser()
   parser:flag("-v --version", "Show the version and exit.")
   parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
   parser:flag("--types", "Show the folder to give lua-language-server as a library, and exit.")
+  parser:flag("--licenses", "Show the licences of all that the executable holds, and exit.")
   return parser
 end
 
@@ -57,6 +69,19 @@ local function newCompileParser()
   parser:option("-o --output", "Write it here, and not to standard output."):argname "OUT"
   return parser
 end
+
+---@return any parser
+local function newBuildParser()
+  local parser = argparse("microtask build", "Writes one executable that runs a script.")
+  parser:argument("file", "The script."):argname "FILE"
+  parser:option("-o --output", "The executable to write."):argname("OUT"):count(1):overwrite(false)
+  parser:option("--module", "Add a module whose name is computed."):argname("NAME"):count "*"
+  parser:option("--assets", "Add a folder for microtask.assets."):argname("FOLDER"):count "*"
+  parser:option("--runtime", "The microtask executable to start from."):argname "PATH"
+  return parser
+end
+
+local SUBCOMMANDS = { build = newBuildParser, compile = newCompileParser }
 
 --- argparse would take the script's options for ours, and FILE for the value of `--trace`.
 ---@param argv string[]
@@ -85,6 +110,8 @@ local function findProblem(parsed)
   local source = parsed.file == "-" and "/dev/stdin" or parsed.file
   if output and source and isSameFile(output, source) then
     return ("%s is the script itself, and would be overwritten"):format(output)
+  elseif parsed.build and not parsed.runtime then
+    return NO_RUNTIME
   elseif parsed.trace and parsed.trace[1] == "" then
     return "--trace= needs the name of a file"
   elseif parsed.trace and not (parsed.file or parsed.eval) then
@@ -97,18 +124,20 @@ end
 ---@param argv string[]
 ---@return microtask.Command? command, string? usageError
 return function(argv)
-  local isCompile = argv[1] == "compile"
-  local parser = isCompile and newCompileParser() or newRunParser()
+  local newParser = SUBCOMMANDS[argv[1]]
+  local parser = (newParser or newRunParser)()
   local ours, theirs = table.move(argv, 2, #argv, 1, {}), {}
-  if not isCompile then
+  if not newParser then
     ours, theirs = split(argv)
   end
   local ok, command = parser:pparse(ours)
+  if ok and newParser then
+    command[argv[1]], command.runtime = true, command.runtime or modules.shared.executable
+  end
   local problem = not ok and command or findProblem(command)
   if problem then
     return nil, ("%s\n%s"):format(problem, parser:get_usage())
   end
-  command.compile, command.scriptArguments = isCompile, theirs
-  command.trace = command.trace and (command.trace[1] or true)
+  command.scriptArguments, command.trace = theirs, command.trace and (command.trace[1] or true)
   return command
 end

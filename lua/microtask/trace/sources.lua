@@ -1,6 +1,7 @@
 -- The chunks that a recording has seen: a name of its own for each, and its text.
 
 local debug = require "debug"
+local embedded = require("microtask.core").modules.embedded
 
 local MAX_BYTES, MAX_CHUNKS = 4 * 1024 * 1024, 10000
 local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
@@ -62,9 +63,10 @@ function Sources:read(name)
   if self.texts[name] or not name:find "%.a?lua$" then
     return self.texts[name]
   end
-  local file <close> = require("io").open(name, "rb")
-  local text = file and file:read(MAX_BYTES)
-  return file and file:read(0) and text .. CUT_NOTICE or text
+  local packed = embedded[name]
+  local file <close> = not packed and require("io").open(name, "rb") or nil
+  local text = packed or file and file:read(MAX_BYTES + 1)
+  return text and #text > MAX_BYTES and text:sub(1, MAX_BYTES) .. CUT_NOTICE or text
 end
 
 return Sources

@@ -1,0 +1,50 @@
+-- The modules that some Lua names: in a `require` or a `worker.spawn`, with a literal string.
+
+local lpeg = require "lpeg"
+local tokens = require "microtask.syntax.tokens"
+
+--- A string is a list of its source, so that it is never taken for a name or a sign.
+---@alias microtask.Token string|string[]
+
+local TOKENS = lpeg.Ct(
+  (tokens.space + tokens.comment + lpeg.Ct(lpeg.C(tokens.string)) + lpeg.C(tokens.word + 1)) ^ 0
+)
+
+--- Reads what follows a function: `"x"`, `("x")`, or `, "x")` as in a `pcall`.
+---@param list microtask.Token[]
+---@param at integer
+---@return string? text, integer after
+local function readLiteral(list, at)
+  local literal, after = list[at], at + 1
+  if (literal == "(" or literal == ",") and (list[at + 2] == ")" or list[at + 2] == ",") then
+    literal, after = list[at + 1], at + 3
+  end
+  return type(literal) == "table" and load("return " .. literal[1])() or nil, after
+end
+
+---@param code string which Lua can load
+---@return string[] names
+return function(code)
+  local list, names = TOKENS:match(code), {}
+  -- A variable may stand for the workers' module, or for its `spawn`.
+  local meanings = { worker = "module" }
+  for at, token in ipairs(list) do
+    local meaning, after = meanings[token], at + 1
+    if token == "require" then
+      local name
+      name, after = readLiteral(list, after)
+      names[#names + 1], meaning = name, name == "microtask.worker" and "module" or nil
+    elseif meaning == "spawn" and list[at - 1] == "." then
+      meaning = nil
+    end
+    if meaning == "module" and list[after] == "." then
+      meaning, after = list[after + 1] == "spawn" and "spawn" or nil, after + 2
+    end
+    local name = meaning == "spawn" and readLiteral(list, after) or nil
+    names[#names + 1] = name
+    if meaning and not name and list[at - 1] == "=" and list[after] ~= "(" then
+      meanings[list[at - 2]] = meaning
+    end
+  end
+  return names
+end
