@@ -1,0 +1,108 @@
+/* The executable's own `mt_open`, which its workers call too: it offers what the file holds. */
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "../include/microtask.h"
+#include "executable.h"
+
+int luaopen_lpeg(lua_State *L);
+int luaopen_luv(lua_State *L);
+int luaopen_microtask_http_wire(lua_State *L);
+int luaopen_microtask_io_curl(lua_State *L);
+int luaopen_microtask_io_openssl(lua_State *L);
+int luaopen_microtask_io_posix(lua_State *L);
+int luaopen_microtask_io_codec(lua_State *L);
+int luaopen_microtask_worker_threads(lua_State *L);
+
+static const luaL_Reg LINKED_MODULES[] = {
+    {"lpeg", luaopen_lpeg},
+    {"luv", luaopen_luv},
+    {"microtask.core", luaopen_microtask_core},
+    {"microtask.http.wire", luaopen_microtask_http_wire},
+    {"microtask.io.curl", luaopen_microtask_io_curl},
+    {"microtask.io.openssl", luaopen_microtask_io_openssl},
+    {"microtask.io.posix", luaopen_microtask_io_posix},
+    {"microtask.io.codec", luaopen_microtask_io_codec},
+    {"microtask.worker.threads", luaopen_microtask_worker_threads},
+    {NULL, NULL}};
+
+/* [-0, +0, m] The name is the second argument of an `__index`. */
+static Entry find_entry(lua_State *L, const char *kind) {
+  if (lua_type(L, 2) != LUA_TSTRING) return (Entry){NULL, 0};
+  Entry entry = archive_find(lua_pushfstring(L, "%s%s", kind, lua_tostring(L, 2)));
+  lua_pop(L, 1);
+  return entry;
+}
+
+static int index_embedded(lua_State *L) {
+  Entry file = find_entry(L, "");
+  if (file.bytes == NULL) return 0;
+  lua_pushlstring(L, file.bytes, file.size);
+  return 1;
+}
+
+/* Modules come by way of `package.preload`, so that the searchers stay as programs know them. */
+static int index_preload(lua_State *L) {
+  Entry label = find_entry(L, "[label]");
+  if (label.bytes == NULL) return 0;
+  const char *name = lua_pushlstring(L, label.bytes, label.size);
+  Entry code = find_entry(L, "[lua]");
+  if (code.bytes == NULL)
+    push_packed_function(L, find_entry(L, "[c]"), lua_tostring(L, 2), name);
+  else if (luaL_loadbufferx(L, code.bytes, code.size, name, "bt") != LUA_OK)
+    lua_error(L);
+  return 1;
+}
+
+/* [-1, +0, m] */
+static void set_index(lua_State *L, lua_CFunction index) {
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, index);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
+  lua_pop(L, 1);
+}
+
+static int explain_absence(lua_State *L) {
+  lua_pushliteral(L, "it is not in this program; give it to microtask build as --module");
+  return 1;
+}
+
+/* [-0, +0, m] Lua's own searchers have `package` as an upvalue, and all but the first read files.
+ */
+static void stop_searching_files(lua_State *L) {
+  lua_getglobal(L, "package");
+  lua_pushliteral(L, "");
+  lua_setfield(L, -2, "path");
+  lua_pushliteral(L, "");
+  lua_setfield(L, -2, "cpath");
+  lua_getfield(L, -1, "searchers");
+  int searchers = lua_gettop(L);
+  lua_Integer kept = 1;
+  for (lua_Integer i = 2; lua_rawgeti(L, searchers, i) != LUA_TNIL; i++) {
+    lua_pushnil(L);
+    lua_rawseti(L, searchers, i);
+    if (lua_getupvalue(L, -1, 1) == NULL) lua_rawseti(L, searchers, ++kept);
+    lua_settop(L, searchers);
+  }
+  lua_pushcfunction(L, explain_absence);
+  lua_rawseti(L, searchers, kept + 1);
+  lua_settop(L, searchers - 2);
+}
+
+void mt_open(lua_State *L) {
+  int top = lua_gettop(L);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+  luaL_setfuncs(L, LINKED_MODULES, 0);
+  set_index(L, index_preload);
+  if (is_built_program()) stop_searching_files(L);
+
+  luaopen_microtask_core(L);
+  lua_getfield(L, -1, "modules");
+  lua_getfield(L, -1, "embedded");
+  set_index(L, index_embedded);
+  lua_getfield(L, -1, "shared");
+  lua_pushstring(L, (const char *)getauxval(AT_EXECFN)); /* NOLINT(performance-no-int-to-ptr) */
+  lua_setfield(L, -2, "executable");
+  lua_settop(L, top);
+}
