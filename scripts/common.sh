@@ -5,7 +5,7 @@ tools=${MICROTASK_TOOLS:-$root/.tools}
 
 # shellcheck disable=SC2034 # the scripts that source this use it
 BUILD_PACKAGES=(gcc libc6-dev make cmake lua5.4 liblua5.4-dev lua-lpeg lua-argparse lua-dkjson
-  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libyajl-dev libssl-dev libidn2-dev libwslay-dev)
+  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libssl-dev libidn2-dev libwslay-dev)
 
 die() {
   echo "$(basename "$0"): $*" >&2
@@ -78,7 +78,7 @@ need_debian_sources() (
   "${apt[@]}" source --only-source --download-only ${2:+--tar-only} "${@:3}"
   for package in "${@:3}"; do
     mkdir "$package"
-    tar xf "$package"_*.orig.tar.*z* --strip-components=1 -C "$package"
+    tar xf "$package"_*.orig.tar.*[z2] --strip-components=1 -C "$package"
   done
 )
 
@@ -99,26 +99,27 @@ need_node_peers() {
   export NODE_PATH=$tools/peers/node_modules
 }
 
-# Prints the compiler's arguments for llhttp. A machine that is new may have no list of packages yet.
+# Runs scripts/find-llhttp. A machine that is new may have no list of packages yet.
 find_llhttp() {
-  "$root/scripts/find-llhttp" "$tools/llhttp" 2>/dev/null || {
-    update_package_lists && "$root/scripts/find-llhttp" "$tools/llhttp"
+  "$root/scripts/find-llhttp" "$tools/llhttp" "$@" 2>/dev/null || {
+    update_package_lists && "$root/scripts/find-llhttp" "$tools/llhttp" "$@"
+  }
+}
+
+# run_cmake SOURCE FOLDER [CMAKE_OPTION...]: builds, and shows the log only if that fails.
+run_cmake() {
+  mkdir -p "$2"
+  { cmake -S "$1" -B "$2" "${@:3}" && cmake --build "$2" -j "$(nproc)"; } >"$2/log" 2>&1 </dev/null || {
+    cat "$2/log" >&2
+    die "the build failed"
   }
 }
 
 # build NAME [CMAKE_OPTION...]: builds into build/NAME, and points Lua at the result.
 build() {
   build_dir=$root/build/$1
-  shift
-  mkdir -p "$build_dir"
   llhttp=$(find_llhttp | tr '\n' ' ')
-  {
-    cmake -S "$root" -B "$build_dir" -DMICROTASK_LLHTTP="$llhttp" "$@" &&
-      cmake --build "$build_dir" -j 2
-  } >"$build_dir/log" 2>&1 </dev/null || {
-    cat "$build_dir/log" >&2
-    die "the build failed"
-  }
+  run_cmake "$root" "$build_dir" -DMICROTASK_LLHTTP="$llhttp" "${@:2}"
   export LUA_PATH_5_4="$root/lua/?.lua;${LUA_PATH_5_4:-${LUA_PATH:-;}}"
   export LUA_CPATH_5_4="$build_dir/?.so;${LUA_CPATH_5_4:-${LUA_CPATH:-;}}"
 }
