@@ -4,9 +4,21 @@
 local Cache = require "microtask.io.tls.cache"
 local files = require "microtask.io.tls.files"
 local openssl = require "microtask.io.openssl"
+local smallFiles = require "microtask.io.backend.small_files"
 
 local DEFAULT_FILE, DEFAULT_FOLDER = openssl.findDefaultPaths()
 local MAX_CA_FILES = 8
+
+--- The executable's OpenSSL knows only the system that it was built on. After its own file come
+--- those of Debian and Arch, of Fedora and its kin, of SUSE, and of Alpine.
+local SYSTEM_FILES = {
+  DEFAULT_FILE,
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+}
 
 ---@class microtask.Trust
 ---@field what string for messages
@@ -31,10 +43,20 @@ function trust.readFile(caFile)
   return { what = what, text = files.read(what, caFile) }
 end
 
+---@return string
+local function findSystemFile()
+  for _, path in ipairs(SYSTEM_FILES) do
+    if smallFiles.stamp(path) ~= "ENOENT" then
+      return path
+    end
+  end
+  return DEFAULT_FILE
+end
+
 --- A system may keep its authorities in the folders alone.
 ---@return microtask.Trust
 function trust.readSystem()
-  local path = os.getenv "SSL_CERT_FILE" or DEFAULT_FILE
+  local path = os.getenv "SSL_CERT_FILE" or findSystemFile()
   local folders = os.getenv "SSL_CERT_DIR" or ""
   folders = folders == "" and DEFAULT_FOLDER or folders
   local what = "load the system's authorities from " .. path
