@@ -259,7 +259,7 @@ describe("the loop in real time", function()
     assert.equal("true\ttrue\n", output)
   end)
 
-  it("is stopped by Ctrl-C, asleep or busy #unix", function()
+  it("is stopped by Ctrl-C, asleep or busy #unix #rock", function()
     for _, work in ipairs {
       [[local _ = io.popen "while grep -q ') [RD]' /proc/$PPID/stat; do :; done; kill -INT $PPID"
         await(microtask.sleep(60000))]],

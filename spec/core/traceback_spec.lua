@@ -18,7 +18,7 @@ local FAILING = [[local function helper() error "boom" end
 ]]
 
 describe("an async traceback", function()
-  it("of an uncaught error has every user frame and none of ours", function()
+  it("of an uncaught error has every user frame and none of ours #rock", function()
     local result = support.script(FAILING .. "await(outer())")
     assert.equal(1, result.status)
     support.contains(result.stderr, "script.lua:1: boom")
@@ -26,7 +26,7 @@ describe("an async traceback", function()
     assert.same({ 1, 2, 3, 4, 5 }, linesIn(result.stderr))
   end)
 
-  it("of an unhandled rejection, or of a callback's error, leads to the line", function()
+  it("of an unhandled rejection, or of a callback's error, leads to the line #rock", function()
     assert.same(
       { 1, 2, 3, 4 },
       linesIn(support.script(FAILING .. "outer() microtask.run()").stderr)
@@ -35,7 +35,7 @@ describe("an async traceback", function()
     assert.same({ 1 }, linesIn(result.stderr))
   end)
 
-  it("goes through groups, retries, any and a reason that is raised again", function()
+  it("goes through groups, retries, any and a reason that is raised again #rock", function()
     local result = support.script(FAILING .. [[local function careful()
         local _, reason = pcall(await, microtask.retry(inner))
         await(1) error(reason, 0)

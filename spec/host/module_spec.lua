@@ -25,7 +25,7 @@ describe("a C module", function()
     support.lacks(support.shell("nm -Du " .. BUILD .. "/primes.so").stdout, " mt_")
   end)
 
-  it("stays loaded, with the core, while its thread outlives the state #lua54", function()
+  it("stays loaded, with the core, while its thread outlives the state #lua54 #rock", function()
     local output = support.output [[
       require("primes").count(1 << 40)
       local libraries = getmetatable(debug.getregistry()._CLIBS)

@@ -86,7 +86,7 @@ describe("a lack of memory fails only the one call", function()
     assert.equal("false\tnot enough memory\nA\n", support.output(source, "ulimit -v 200000; "))
   end)
 
-  it("that parses a URL", function()
+  it("that parses a URL #rock", function()
     run [[
       local parse = require "microtask.io.fetch.parse_url"
       failEach("libcurl", "http://u:p@a:81/c?d http://a:81/c?d http a 81", function()
@@ -96,7 +96,7 @@ describe("a lack of memory fails only the one call", function()
     ]]
   end)
 
-  it("of a decoder, which may be called again", function()
+  it("of a decoder, which may be called again #rock", function()
     run [[
       local curl = require "microtask.io.curl"
       for library, case in pairs {
@@ -114,7 +114,7 @@ describe("a lack of memory fails only the one call", function()
     ]]
   end)
 
-  it("of fetch", function()
+  it("of fetch #rock", function()
     run [[
       local fetch, net = require "microtask.fetch", require "microtask.net"
       local server <close> = net.listen({ port = 0 }, function(stream)
@@ -133,7 +133,7 @@ describe("a lack of memory fails only the one call", function()
     ]]
   end)
 
-  it("of TLS, and says so", function()
+  it("of TLS, and says so #rock", function()
     local files = certificates.server { caFile = certificates.caFile }
     local texts = ("local ca, chain, key = %q, %q, %q\n"):format(
       support.readFile(files.caFile),
@@ -176,7 +176,7 @@ describe("a lack of memory fails only the one call", function()
     ]])
   end)
 
-  it("that reads HTTP, and no later read goes on past the lost bytes", function()
+  it("that reads HTTP, and no later read goes on past the lost bytes #rock", function()
     run [[
       local wire = require "microtask.http.wire"
       local long = ("x"):rep(100)

@@ -15,7 +15,7 @@ describe("luv", function()
     )
   end
 
-  it("stays loaded when the last state that used it has closed", function()
+  it("stays loaded when the last state that used it has closed #rock", function()
     local source = [[package.path = [=[%s/?.lua;]=] .. package.path
       local w = require("microtask.worker").spawn "spec.support.service"
       await(w:call("eval", "require 'luv'"))

@@ -285,7 +285,7 @@ describe("a script with sockets", function()
     end)
   end
 
-  it("is stopped by Ctrl-C", function()
+  it("is stopped by Ctrl-C #rock", function()
     local child <close> = helpers.startScript(CONNECTED .. "print 'ready' microtask.run()")
     await(child.stdout:readLine())
     child:kill "SIGINT"

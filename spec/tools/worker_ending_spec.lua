@@ -162,7 +162,7 @@ describe("a dropped worker", function()
 end)
 
 describe("the pool", function()
-  it("rejects a call if its threads cannot start", function()
+  it("rejects a call if its threads cannot start #rock", function()
     local source = [[local worker = require "microtask.worker"
       package.path = ""
       print(pcall(await, worker.run(type, 1)))]]
