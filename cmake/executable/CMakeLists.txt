@@ -49,7 +49,7 @@ set(counts ${PROJECT_BINARY_DIR}/counts/)
 # Adds the target NAME, compiled with any further options, and a rule that packs it as PACKED.
 function(add_runtime name packed)
   add_executable(${name} ${lua_sources} ${own_sources} ${core_sources} ${network_sources})
-  target_compile_options(${name} PRIVATE -O2 -fPIE -flto "SHELL:-dumpdir '${counts}'" ${ARGN})
+  target_compile_options(${name} PRIVATE -O2 -fPIE -fno-plt -flto "SHELL:-dumpdir '${counts}'" ${ARGN})
   target_link_libraries(${name} PRIVATE held_libraries)
   target_link_options(${name} PRIVATE -O2 -pie -flto=auto -static-libgcc ${ARGN}
                       LINKER:--gc-sections,-z,relro,-z,now,-E
@@ -79,9 +79,15 @@ add_custom_command(
 add_custom_target(train DEPENDS trained.h)
 add_dependencies(train pack_trainee)
 
+# The core is little but calls of Lua's API, and GCC's own limits would leave most of them as calls.
+set(inlining --param=max-inline-insns-auto=150 --param=inline-unit-growth=200
+             --param=large-function-growth=1000 --param=large-function-insns=20000)
+
 # What the training never ran is still compiled for speed, and its workers make the counts inexact.
-# The empty header has new counts compile every file again.
-add_runtime(runtime ${OUTPUT} -fprofile-use -fprofile-partial-training -fprofile-correction)
+# Unrolling, which a profile turns on, makes the file larger and no faster.
+add_runtime(runtime ${OUTPUT} -fprofile-use -fprofile-partial-training -fprofile-correction ${inlining}
+            -fno-unroll-loops -fno-peel-loops -fno-tree-vectorize)
+# By way of this empty header, new counts have every file compiled again.
 target_compile_options(runtime PRIVATE -include${PROJECT_BINARY_DIR}/trained.h)
 add_dependencies(runtime train)
 add_custom_target(pack ALL DEPENDS ${OUTPUT})
