@@ -21,23 +21,6 @@ function measure.output(command)
   return text
 end
 
---- Each command prints a cost as its last line. They take turns, so that noise falls on all alike,
---- and the least cost of each counts, since noise only ever adds.
----@param commands string[]
----@param rounds? integer
----@return number[] costs, number[][] samples the costs of each round
-function measure.best(commands, rounds)
-  local costs, samples = {}, {}
-  for round = 1, measure.limitRounds(rounds or DEFAULT_ROUNDS) do
-    samples[round] = {}
-    for index, command in ipairs(commands) do
-      local cost = assert(tonumber(measure.output(command):match "([%d.]+)%s*$"), command)
-      costs[index], samples[round][index] = math.min(costs[index] or cost, cost), cost
-    end
-  end
-  return costs, samples
-end
-
 ---@param values number[] which it sorts
 ---@return number
 function measure.median(values)
@@ -45,8 +28,38 @@ function measure.median(values)
   return values[(#values + 1) // 2]
 end
 
+---@param samples number[][]
+---@return number[] medians of each column
+function measure.medians(samples)
+  local medians = {}
+  for column in ipairs(samples[1]) do
+    local values = {}
+    for round, cells in ipairs(samples) do
+      values[round] = cells[column]
+    end
+    medians[column] = measure.median(values)
+  end
+  return medians
+end
+
+--- Each command prints a cost as its last line. They take turns, so that noise falls on all alike.
+---@param commands string[]
+---@param rounds? integer
+---@return number[] costs the median of each, number[][] samples the costs of each round
+function measure.inTurns(commands, rounds)
+  local samples = {}
+  for round = 1, measure.limitRounds(rounds or DEFAULT_ROUNDS) do
+    samples[round] = {}
+    for index, command in ipairs(commands) do
+      samples[round][index] =
+        assert(tonumber(measure.output(command):match "([%d.]+)%s*$"), command)
+    end
+  end
+  return measure.medians(samples), samples
+end
+
 --- A quantile, over the rounds, of one contender's cost divided by the first one's. Neighbours in
---- time share the machine's noise, so this can tell smaller differences than the least costs can.
+--- time share the machine's noise, so this can tell smaller differences than the medians can.
 ---@param samples number[][]
 ---@param column integer
 ---@param quantile number

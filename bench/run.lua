@@ -1,10 +1,11 @@
 -- Every benchmark, or the sections that are named. `scripts/bench` runs this.
 local measure = require "bench.measure"
 
-local best, row, must = measure.best, measure.row, measure.must
+local inTurns, row, must = measure.inTurns, measure.row, measure.must
 
 local LUA = "lua5.4 bench/workloads/"
 local COMMAND = "lua5.4 bin/microtask bench/workloads/"
+local EXECUTABLE = assert(os.getenv "EXECUTABLE", "run scripts/bench")
 local NODE = "node bench/workloads/"
 local PLAIN = LUA .. "core.lua %s"
 local UNDER_COMMAND = COMMAND .. "core.lua %s"
@@ -15,8 +16,9 @@ local CORE = {
   assert(os.getenv "QJS", "run scripts/bench") .. " bench/workloads/core.js %s",
   assert(os.getenv "BUN", "run scripts/bench") .. " bench/workloads/core.js %s",
   UNDER_COMMAND,
+  EXECUTABLE .. " bench/workloads/core.lua %s",
 }
-local CORE_NAMES = { "plain", "Node", "--jitless", "QuickJS", "Bun", "command" }
+local CORE_NAMES = { "plain", "Node", "--jitless", "QuickJS", "Bun", "command", "executable" }
 -- Where no contender has a JIT to warm up, many short runs are steadier than a few long ones.
 local SHORT, SHORT_ROUNDS = " 200000", 21
 local SEVEN = { "microtask", "chain", "await", "call", "nested", "deferred", "all" }
@@ -41,7 +43,7 @@ local function compareSeven(headings, templates, rounds)
   local means, costs, samples = {}, {}, {}
   row("ns per operation", headings)
   for _, name in ipairs(SEVEN) do
-    costs[name], samples[name] = best(filled(templates, name), rounds)
+    costs[name], samples[name] = inTurns(filled(templates, name), rounds)
     row(name, costs[name])
     for index, cost in ipairs(costs[name]) do
       means[index] = (means[index] or 1) * cost ^ (1 / #SEVEN)
@@ -72,9 +74,13 @@ function sections.core()
   must("times Node's time", means[1] / means[2], "<=", 2.3)
   must("worst workload, times as fast as QuickJS", leastLead(costs, 4), ">=", 1)
   measure.ratio("times Bun's time", means[1] / means[5])
-  measure.ratio("under the command, times as fast as QuickJS", means[4] / means[6])
-  measure.ratio("under the command, times Node's time", means[6] / means[2])
-  measure.ratio("under the command, times Bun's time", means[6] / means[5])
+  local runners = { { "the command", means[6], 2.15 }, { "the executable", means[7], 1.7 } }
+  for _, runner in ipairs(runners) do
+    local name, mean, bound = table.unpack(runner)
+    must(name .. ", times Node's time", mean / means[2], "<=", bound)
+    measure.ratio(name .. ", times Bun's time", mean / means[5])
+    measure.ratio(name .. ", times as fast as QuickJS", means[4] / mean)
+  end
 end
 
 function sections.release()
@@ -124,7 +130,7 @@ function sections.scopes()
     for index, name in ipairs(names) do
       commands[index] = runner[2] .. "core.lua " .. name .. SHORT
     end
-    local costs = best(commands, SHORT_ROUNDS)
+    local costs = inTurns(commands, SHORT_ROUNDS)
     row("ns per operation", names)
     row(runner[1], costs)
     must(runner[1] .. ", an unbuffered message, times nested", costs[2] / costs[1], "<=", 1.5)
@@ -135,7 +141,7 @@ end
 
 function sections.errors()
   row("ns per operation", CORE_NAMES)
-  local costs = best(filled(CORE, "error 300000"))
+  local costs = inTurns(filled(CORE, "error 300000"))
   row("raise and catch", costs)
   must("raise and catch, times as fast as QuickJS", costs[4] / costs[1], ">=", 1)
 end
@@ -145,7 +151,7 @@ function sections.timers()
     { LUA .. "timers.lua %s microtask", LUA .. "timers.lua %s luv", NODE .. "timers.js %s" }
   row("ns per timer", { "microtask", "luv", "Node" })
   for _, name in ipairs { "fire", "cancel" } do
-    local costs = best(filled(commands, name), 5)
+    local costs = inTurns(filled(commands, name), 5)
     row("set and " .. name, costs)
     local fasterPeer = math.min(costs[2], costs[3])
     must(name .. ", times as fast as the faster peer", fasterPeer / costs[1], ">=", 1)
@@ -154,16 +160,16 @@ end
 
 function sections.io()
   local echo = LUA .. "echo.lua "
-  local costs = best({ COMMAND .. "echo.lua microtask", echo .. "luv", echo .. "cqueues" }, 11)
+  local costs = inTurns({ COMMAND .. "echo.lua microtask", echo .. "luv", echo .. "cqueues" }, 11)
   row("ns per message", { "microtask", "luv", "cqueues" })
   row("TCP echo", costs)
   must("times the rate of raw luv callbacks", costs[2] / costs[1], ">=", 0.85)
   must("times the rate of cqueues", costs[3] / costs[1], ">=", 1)
-  costs = best({ COMMAND .. "lines.lua microtask", LUA .. "lines.lua io" }, 5)
+  costs = inTurns({ COMMAND .. "lines.lua microtask", LUA .. "lines.lua io" }, 5)
   row("ns per line", { "microtask", "io.lines" })
   row("a file of 100 MB", costs)
   must("times the time of io.lines", costs[1] / costs[2], "<=", 2)
-  costs = best({ LUA .. "fetch.lua microtask", LUA .. "fetch.lua node" }, 3)
+  costs = inTurns({ LUA .. "fetch.lua microtask", LUA .. "fetch.lua node" }, 3)
   row("ns per request", { "microtask", "Node" })
   row("fetch", costs)
   must("times the rate of Node's fetch", costs[2] / costs[1], ">=", 1)
@@ -175,17 +181,17 @@ function sections.json()
   row("µs per MB", { "microtask", "dkjson", "cjson", "ours, 10 MB" })
   for _, operation in ipairs { "encode", "decode" } do
     local bound = operation == "encode" and 1 or 1.1
-    local costs = best(filled(commands, operation), 3)
+    local costs = inTurns(filled(commands, operation), 3)
     row(operation, costs)
     must(operation .. ", times as fast as dkjson", costs[2] / costs[1], ">=", 3)
     must(operation .. ", at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
     must(operation .. ", times cjson's time", costs[1] / costs[3], "<=", bound)
     for _, shape in ipairs { "points", "prose" } do
-      costs = best(filled({ ours, commands[3] }, operation .. " 1 " .. shape), 3)
+      costs = inTurns(filled({ ours, commands[3] }, operation .. " 1 " .. shape), 3)
       must(("%s %s, times cjson's time"):format(operation, shape), costs[1] / costs[2], "<=", bound)
     end
   end
-  local sizes = best(filled(commands, "memory"), 1)
+  local sizes = inTurns(filled(commands, "memory"), 1)
   row("peak KB per MB", sizes)
   must("at 10 MB, times the memory for each MB", sizes[4] / sizes[1], "<=", 2)
 end
@@ -196,31 +202,32 @@ sections.start = require "bench.start"
 
 function sections.workers()
   local ours = COMMAND .. "workers.lua %s"
-  local costs = best { ours:format "compute 0", ours:format "compute 1", ours:format "compute 2" }
+  local costs =
+    inTurns { ours:format "compute 0", ours:format "compute 1", ours:format "compute 2" }
   row("ns per share", { "main thread", "one worker", "two workers" })
   row("computing", costs)
   must("two workers, times as fast as one", costs[2] / costs[3], ">=", 1.7)
   must("one worker, times the main thread's time", costs[2] / costs[1], "<=", 1.1)
   row("ns per operation", { "microtask", "Node" })
   for _, workload in ipairs { { "call", 1 }, { "records", 1 }, { "start", 5 } } do
-    costs = best(filled({ ours, NODE .. "workers.js %s" }, workload[1]), 5)
+    costs = inTurns(filled({ ours, NODE .. "workers.js %s" }, workload[1]), 5)
     row(workload[1], costs)
     must(workload[1] .. ", times as fast as Node", costs[2] / costs[1], ">=", workload[2])
   end
-  must("copies of a 100 MB string", best({ ours:format "string" }, 1)[1] / 100000, "<=", 2.1)
+  must("copies of a 100 MB string", inTurns({ ours:format "string" }, 1)[1] / 100000, "<=", 2.1)
 end
 
 function sections.explore()
   local explore = COMMAND .. "explore.lua "
   must(
     "schedules a second, of three latencies",
-    1e9 / best({ explore .. "rate" }, 5)[1],
+    1e9 / inTurns({ explore .. "rate" }, 5)[1],
     ">=",
     20000
   )
   must(
     "memory over 100,000 runs, times the first 10,000",
-    best({ explore .. "memory" }, 1)[1] / 100,
+    inTurns({ explore .. "memory" }, 1)[1] / 100,
     "<=",
     1.1
   )
@@ -250,12 +257,19 @@ function sections.memory()
     for index, name in ipairs { "handler", "call", "coroutine" } do
       commands[index] = runner[2] .. "memory.lua " .. name
     end
-    local bytes = best(commands, 1)
+    local bytes = inTurns(commands, 1)
     row("bytes each", { "andThen", "async call", "coroutine" })
     row(runner[1], bytes)
     must(runner[1] .. ", bytes for a pending andThen", bytes[1], "<=", 96)
     must(runner[1] .. ", a suspended call, times a bare coroutine", bytes[2] / bytes[3], "<=", 1.18)
   end
+  for _, kind in ipairs { "tables", "strings", "calls" } do
+    local peak = "peak.lua " .. kind
+    local sizes = inTurns({ COMMAND .. peak, EXECUTABLE .. " bench/workloads/" .. peak }, 3)
+    must(("the command, MB after a peak of %s"):format(kind), sizes[1], "<=", 100)
+    must(("the executable, MB after a peak of %s"):format(kind), sizes[2], "<=", 100)
+  end
+  must("the executable's size, in MB", measure.output("stat -c %s " .. EXECUTABLE) / 1e6, "<=", 15)
 end
 
 function sections.scale()
@@ -263,22 +277,22 @@ function sections.scale()
   local sizes =
     { LUA .. "core.lua %s 1e6", LUA .. "core.lua %s 1e7", LUA .. "core.lua %s 1e6 incremental" }
   for _, name in ipairs { "channel", "group", "timeout", table.unpack(SEVEN) } do
-    row(name, best(filled(sizes, name), 3))
+    row(name, inTurns(filled(sizes, name), 3))
   end
   row("", { "100,000", "1,000,000" })
   row(
     "suspended at once",
-    best({ LUA .. "core.lua suspended 1e5", LUA .. "core.lua suspended 1e6" }, 3)
+    inTurns({ LUA .. "core.lua suspended 1e5", LUA .. "core.lua suspended 1e6" }, 3)
   )
-  row("  bytes each", best({ LUA .. "memory.lua call 1e5", LUA .. "memory.lua call 1e6" }, 1))
+  row("  bytes each", inTurns({ LUA .. "memory.lua call 1e5", LUA .. "memory.lua call 1e6" }, 1))
   row("", { "none", "10,000" })
-  row("a turn, by idle queues", best { LUA .. "turns.lua 0", LUA .. "turns.lua 10000" })
+  row("a turn, by idle queues", inTurns { LUA .. "turns.lua 0", LUA .. "turns.lua 10000" })
 end
 
 function sections.floor()
   row("ns per operation", { "plain Lua" })
-  row("resume and yield", best { LUA .. "core.lua resume" })
-  row("allocate and collect", best { LUA .. "core.lua allocate" })
+  row("resume and yield", inTurns { LUA .. "core.lua resume" })
+  row("allocate and collect", inTurns { LUA .. "core.lua allocate" })
 end
 
 local ALL = {

@@ -72,12 +72,8 @@ return function()
   else
     print "The last release is not in this copy's history, so the rock is not measured."
   end
-  local executable = os.getenv "EXECUTABLE"
-  if executable then
-    local bun = starter(assert(os.getenv "BUN"), ".js")
-    local ratio = compare({ "executable", "Bun" }, starter(executable, ".lua"), bun)
-    measure.must("the executable, times Bun's time", ratio, "<=", 1.2)
-  else
-    print "EXECUTABLE names no stand-alone command, so none is measured."
-  end
+  local executable = starter(assert(os.getenv "EXECUTABLE"), ".lua")
+  local ratio =
+    compare({ "executable", "Bun" }, executable, starter(assert(os.getenv "BUN"), ".js"))
+  measure.must("the executable, times Bun's time", ratio, "<=", 1.2)
 end

@@ -71,20 +71,6 @@ local function echoing(port)
   return tonumber(measure.output("taskset -c 1 " .. CLIENTS:format("echo", port, CONNECTIONS)))
 end
 
----@param samples number[][]
----@return number[] medians of each column
-local function findMedians(samples)
-  local medians = {}
-  for column in ipairs(samples[1]) do
-    local values = {}
-    for round, cells in ipairs(samples) do
-      values[round] = cells[column]
-    end
-    medians[column] = measure.median(values)
-  end
-  return medians
-end
-
 --- The contenders take turns. A ratio is the median of those of the rounds, since the machine's
 --- speed changes more between rounds than within one.
 ---@param label string
@@ -100,9 +86,9 @@ local function compare(label, workload, load, bound)
       rates[round][index], latencies[round][index] = load(port)
     end
   end
-  row(label, findMedians(rates))
+  row(label, measure.medians(rates))
   if latencies[1][1] then
-    row("  99th percentile, in us", findMedians(latencies))
+    row("  99th percentile, in us", measure.medians(latencies))
   end
   must(label .. ", times Node's rate", 1 / measure.pairedRatio(rates, 2, 0.5), ">=", bound)
   for index = 3, #rates[1] do
