@@ -73,8 +73,17 @@ bool in_finalizer(lua_State *L) {
   return lua_gc(L, LUA_GCISRUNNING) < 0;
 }
 
+/* A later runtime counts itself before it runs, so only the first ever reads `first_runtime`. */
+static SharedInt runtimes_made;
+static Runtime *first_runtime;
+
+Runtime *runtime_if_alone(void) {
+  return shared_load(&runtimes_made) == 1 ? first_runtime : NULL;
+}
+
 Runtime *runtime_new(lua_State *L, size_t size) {
   Runtime *rt = memset(lua_newuserdatauv(L, size, 0), 0, size);
+  if (shared_load(&runtimes_made) < 2 && shared_add(&runtimes_made, 1) == 0) first_runtime = rt;
   for (Root root = 0; root < MAX_ROOTS; root++) {
     lua_pushboolean(L, false);
     rt->roots[root] = luaL_ref(L, LUA_REGISTRYINDEX);

@@ -133,9 +133,16 @@ static inline void set_feature(Runtime *rt, unsigned feature, bool is_on) {
   rt->features = is_on ? rt->features | feature : rt->features & ~feature;
 }
 
-/* The runtime of a closure made by `push_closure`. */
+/* The runtime, if the process has never had another, or else NULL. */
+INTERNAL Runtime *runtime_if_alone(void);
+
+/*
+ * The runtime of a closure made by `push_closure`. All that such a function does waits for this
+ * pointer, and an upvalue is several loads away.
+ */
 HOT Runtime *upvalue_runtime(lua_State *L) {
-  return lua_touserdata(L, lua_upvalueindex(1));
+  Runtime *rt = runtime_if_alone();
+  return rt != NULL ? rt : lua_touserdata(L, lua_upvalueindex(1));
 }
 
 /* [-0, +1, -] */

@@ -293,8 +293,9 @@ void mutex_free(Mutex *mutex) {
   free(mutex);
 }
 
+/* Every write is interlocked. An interlocked read would make the threads that read take turns. */
 int shared_load(const SharedInt *shared) {
-  return (int)InterlockedCompareExchange((SharedInt *)shared, 0, 0);
+  return (int)*shared;
 }
 
 int shared_exchange(SharedInt *shared, int value) {
