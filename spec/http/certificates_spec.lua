@@ -315,7 +315,7 @@ describe("the authorities", function()
   end)
 
   it("of files that have changed, or are long unused, are freed without the collector", function()
-    local load = require("microtask.io.tls.options").load
+    local load = require("microtask.io.transport.tls.options").load
     shell "cp ca.pem first.pem; for n in $(seq 80); do ln -sf ca.pem copy$n.pem; done"
     local replaced = load({ caFile = path "first.pem" }, false)
     shell "cp stranger.pem first.pem"

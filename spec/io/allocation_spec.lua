@@ -88,7 +88,7 @@ describe("a lack of memory fails only the one call", function()
 
   it("that parses a URL #rock", function()
     run [[
-      local parse = require "microtask.io.fetch.parse_url"
+      local parse = require "microtask.io.message.url"
       failEach("libcurl", "http://u:p@a:81/c?d http://a:81/c?d http a 81", function()
         local url = assert(parse("c?d#e", "http://u:p@a:81/b"))
         return ("%s %s %s %s %s"):format(url.full, url.shown, url.scheme, url.host, url.port)

@@ -402,7 +402,7 @@ describe("fetch and the system", function()
   end)
 
   it("fails only the request in whose callback an error is raised", function()
-    local headers = require "microtask.io.fetch.headers"
+    local headers = require "microtask.io.message.headers"
     local fromBlock = headers.fromBlock
     local _ <close> = support.defer(function()
       headers.fromBlock = fromBlock

@@ -128,7 +128,7 @@ describe("a stream with a peer that misbehaves", function()
       await(microtask.sleep(random(0, 3)))
       local chunks = {}
       local isWhole = pcall(function()
-        for chunk in require("microtask.io.bodies").chunksOf(far) do
+        for chunk in require("microtask.io.message.bodies").chunksOf(far) do
           chunks[#chunks + 1] = chunk
         end
       end)

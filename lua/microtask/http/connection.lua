@@ -5,7 +5,7 @@
 
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
-local Writer = require "microtask.io.stream.writer"
+local Writer = require "microtask.io.transport.writer"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

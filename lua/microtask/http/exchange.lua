@@ -5,7 +5,7 @@
 -- request, so only one that fails pays for hearing of that, and a connection has one Exchange for
 -- all its requests.
 
-local Acceptor = require "microtask.io.net.acceptor"
+local Acceptor = require "microtask.io.transport.acceptor"
 local debug = require "debug"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,12 +1,12 @@
 -- The calls of `microtask.http`: checking their arguments.
 
-local LISTEN_OPTIONS = require "microtask.io.net.listen_options"
+local LISTEN_OPTIONS = require "microtask.io.transport.listen_options"
 local SOCKET_OPTIONS = require "microtask.http.websocket.options"
 local Service = require "microtask.http.service"
 local client = require "microtask.http.websocket.client"
 local lowlevel = require "microtask.lowlevel"
 local newRouter = require "microtask.http.router"
-local newServer = require "microtask.io.net.server"
+local newServer = require "microtask.io.transport.server"
 local origins = require "microtask.http.websocket.origins"
 local start = require "microtask.io.start"
 local upgrade = require "microtask.http.websocket.upgrade"

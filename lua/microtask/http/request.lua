@@ -1,7 +1,7 @@
 -- The metatable of the request that a handler is given. Most of it is made when it is first read.
 
 local Body = require "microtask.http.body"
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local errors = require "microtask.io.errors"
 local headers = require "microtask.http.headers"
 local lowlevel = require "microtask.lowlevel"

@@ -1,9 +1,9 @@
 -- What a handler may return, and the bytes that it becomes.
 
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local json = require "microtask.io.json"
 local microtask = require "microtask"
-local relay = require "microtask.io.fetch.relay"
+local relay = require "microtask.io.message.relay"
 local wire = require "microtask.http.wire"
 
 local encode, formatResponse, next, type = json.encode, wire.formatResponse, next, type

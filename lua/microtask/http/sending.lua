@@ -1,6 +1,6 @@
 -- Sending a response. All of this runs in the request's scope.
 
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"

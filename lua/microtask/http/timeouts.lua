@@ -1,6 +1,6 @@
 -- Looking at a connection on each tick, for a client that is too slow or has gone unnoticed.
 
-local Stall = require "microtask.io.stall"
+local Stall = require "microtask.io.transport.stall"
 
 -- How long a client has to read its last response, and to stop sending.
 local CLOSING_MS = 2000

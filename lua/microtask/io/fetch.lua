@@ -1,12 +1,12 @@
 -- `fetch`: checking its arguments.
 
-local bodies = require "microtask.io.bodies"
-local headers = require "microtask.io.fetch.headers"
+local bodies = require "microtask.io.message.bodies"
+local headers = require "microtask.io.message.headers"
 local json = require "microtask.io.json"
 local lowlevel = require "microtask.lowlevel"
 local sendAndFollow = require "microtask.io.fetch.redirects"
 local start = require "microtask.io.start"
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 
 local check, rules = lowlevel.check, lowlevel.check.rules
 

@@ -1,16 +1,16 @@
 -- TCP, TLS, UDP and Unix sockets.
 
-local LISTEN_OPTIONS = require "microtask.io.net.listen_options"
+local LISTEN_OPTIONS = require "microtask.io.transport.listen_options"
 local address = require "microtask.io.net.address"
 local connect = require "microtask.io.net.connect"
 local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
-local newServer = require "microtask.io.net.server"
+local newServer = require "microtask.io.transport.server"
 local socketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 local udp = require "microtask.io.net.udp"
 
 local check = lowlevel.check

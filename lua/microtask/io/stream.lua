@@ -2,7 +2,7 @@
 -- them is the transport, which `lua/microtask/io/types/transport.lua` describes.
 
 local Reader = require "microtask.io.stream.reader"
-local Writer = require "microtask.io.stream.writer"
+local Writer = require "microtask.io.transport.writer"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

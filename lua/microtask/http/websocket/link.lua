@@ -6,12 +6,12 @@
 -- has come, it has broken the protocol, or the connection is lost. `ended` says that the transport
 -- has been closed. The closing handshake, at the foot of this file, leads from one to the other.
 
-local Messages = require "microtask.io.messages"
-local Stall = require "microtask.io.stall"
-local Writer = require "microtask.io.stream.writer"
+local Messages = require "microtask.io.transport.messages"
+local Stall = require "microtask.io.transport.stall"
+local Writer = require "microtask.io.transport.writer"
 local closing = require "microtask.http.websocket.closing"
 local errors = require "microtask.io.errors"
-local hasHeadroom = require "microtask.io.headroom"
+local hasHeadroom = require "microtask.io.transport.headroom"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local utf8 = require "utf8"

@@ -4,7 +4,7 @@
 -- unread when it closes, makes the system reset the connection and drop the bytes that it still
 -- holds. So the socket stays open, and discards its input, until the peer has them or has stalled.
 
-local Stall = require "microtask.io.stall"
+local Stall = require "microtask.io.transport.stall"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -1,7 +1,7 @@
 -- The transports over standard input, output and error. Other processes share those descriptors, so
 -- they are never made non-blocking or closed, and no input is taken before a read asks for it.
 
-local Stall = require "microtask.io.stall"
+local Stall = require "microtask.io.transport.stall"
 local descriptors = require "microtask.io.backend.descriptors"
 local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"

@@ -5,7 +5,7 @@ local errors = require "microtask.io.errors"
 local exchange = require "microtask.io.fetch.exchange"
 local microtask = require "microtask"
 local newResponse = require "microtask.io.fetch.response"
-local parse = require "microtask.io.fetch.parse_url"
+local parse = require "microtask.io.message.url"
 local requestFor = require "microtask.io.fetch.request"
 
 local MAX_REDIRECTS = 20

@@ -2,7 +2,7 @@
 
 local Decoding = require "microtask.io.fetch.decoding"
 local errors = require "microtask.io.errors"
-local headers = require "microtask.io.fetch.headers"
+local headers = require "microtask.io.message.headers"
 local security = require "microtask.io.fetch.security"
 
 local SAFE_METHODS = { GET = true, HEAD = true, OPTIONS = true }

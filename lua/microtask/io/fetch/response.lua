@@ -1,8 +1,8 @@
 -- What `fetch` gives.
 
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local check = require("microtask.lowlevel").check
-local relay = require "microtask.io.fetch.relay"
+local relay = require "microtask.io.message.relay"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
 

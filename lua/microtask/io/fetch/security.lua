@@ -2,7 +2,7 @@
 -- that `net` uses.
 
 local errors = require "microtask.io.errors"
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 
 ---@class microtask.Security
 ---@field context microtask.TlsContext

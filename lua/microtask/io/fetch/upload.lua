@@ -1,6 +1,6 @@
 -- The body of a request, handed to libcurl a piece at a time.
 
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

@@ -6,7 +6,7 @@
 
 local Draft = require "microtask.io.backend.draft"
 local Held = require "microtask.io.backend.held"
-local bodies = require "microtask.io.bodies"
+local bodies = require "microtask.io.message.bodies"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.backend.files"
 local lowlevel = require "microtask.lowlevel"

@@ -1,6 +1,6 @@
 -- A connection of `net.listen`: one call of the handler, in a scope of its own.
 
-local Acceptor = require "microtask.io.net.acceptor"
+local Acceptor = require "microtask.io.transport.acceptor"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local socketStream = require "microtask.io.net.socket_stream"

@@ -1,12 +1,12 @@
 -- What the stream of a connection has beyond other streams: its addresses, and `startTls`.
 
-local Tls = require "microtask.io.tls.transport"
+local Tls = require "microtask.io.transport.tls"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local start = require "microtask.io.start"
 local streams = require "microtask.io.stream"
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 
 local check = lowlevel.check
 

@@ -3,7 +3,7 @@
 -- read is kept here, for a later read.
 
 local errors = require "microtask.io.errors"
-local mayGrow = require "microtask.io.headroom"
+local mayGrow = require "microtask.io.transport.headroom"
 local streams = require "microtask.io.stream"
 
 local TOO_MUCH = "over 128 MiB of it is unread; read it, or give that option as 'ignore'"

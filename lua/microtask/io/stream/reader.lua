@@ -4,7 +4,7 @@
 local Buffer = require "microtask.io.stream.buffer"
 local cutLine = require("microtask.io.posix").cutLine
 local errors = require "microtask.io.errors"
-local hasHeadroom = require "microtask.io.headroom"
+local hasHeadroom = require "microtask.io.transport.headroom"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local takes = require "microtask.io.stream.takes"

@@ -2,7 +2,7 @@
 
 local address = require "microtask.io.net.address"
 local check = require("microtask.lowlevel").check
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 
 local rules = check.rules
 

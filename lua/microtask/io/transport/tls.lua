@@ -1,7 +1,7 @@
 -- TLS, as a transport over another. To the one below, it is the reader. This file has the
 -- handshake, reading and closing, and `sender.lua` has the writing.
 
-local Sender = require "microtask.io.tls.sender"
+local Sender = require "microtask.io.transport.tls.sender"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

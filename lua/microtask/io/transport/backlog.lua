@@ -1,7 +1,7 @@
 -- The jobs that wait behind the one that a writer is doing, and the bound on them. Writes that
 -- nobody awaits would pile up without end behind a peer that has stopped reading.
 
-local Stall = require "microtask.io.stall"
+local Stall = require "microtask.io.transport.stall"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 

@@ -1,7 +1,7 @@
 -- The writing half of a stream. Its jobs go to the transport one at a time, in the order that they
 -- were made. A write is fulfilled once the system has taken all of it.
 
-local Backlog = require "microtask.io.stream.backlog"
+local Backlog = require "microtask.io.transport.backlog"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"

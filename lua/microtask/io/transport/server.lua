@@ -1,10 +1,10 @@
 -- The object that `net.listen` and `http.serve` give.
 
-local Acceptor = require "microtask.io.net.acceptor"
-local afterHandshake = require "microtask.io.net.handshake"
+local Acceptor = require "microtask.io.transport.acceptor"
+local afterHandshake = require "microtask.io.transport.handshake"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local tlsOptions = require "microtask.io.tls.options"
+local tlsOptions = require "microtask.io.transport.tls.options"
 
 local check = lowlevel.check
 

@@ -1,8 +1,8 @@
 -- Whom a connection trusts: the authorities of a `caFile`, or the system's. Those take tens of
 -- milliseconds to parse, and nearly a megabyte, so each version of them is parsed once.
 
-local Cache = require "microtask.io.tls.cache"
-local files = require "microtask.io.tls.files"
+local Cache = require "microtask.io.transport.tls.cache"
+local files = require "microtask.io.transport.tls.files"
 local openssl = require "microtask.io.openssl"
 local smallFiles = require "microtask.io.backend.small_files"
 

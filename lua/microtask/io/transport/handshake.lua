@@ -1,7 +1,7 @@
 -- A server's connection during its TLS handshake. One that fails is dropped in silence, since any
 -- stranger can cause that.
 
-local Tls = require "microtask.io.tls.transport"
+local Tls = require "microtask.io.transport.tls"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 

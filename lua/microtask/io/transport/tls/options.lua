@@ -1,6 +1,6 @@
 -- The options of TLS, and the context that they describe.
 
-local Context = require "microtask.io.tls.context"
+local Context = require "microtask.io.transport.tls.context"
 local check = require("microtask.lowlevel").check
 local openssl = require "microtask.io.openssl"
 

@@ -4,11 +4,11 @@
 -- A context keeps the text of its files. What OpenSSL has made of that is kept only for the few
 -- that were used last, and is made again when it is needed.
 
-local Cache = require "microtask.io.tls.cache"
+local Cache = require "microtask.io.transport.tls.cache"
 local errors = require "microtask.io.errors"
-local files = require "microtask.io.tls.files"
+local files = require "microtask.io.transport.tls.files"
 local openssl = require "microtask.io.openssl"
-local trust = require "microtask.io.tls.trust"
+local trust = require "microtask.io.transport.tls.trust"
 
 local MAX_PARSED = 64
 

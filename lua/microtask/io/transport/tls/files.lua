@@ -1,6 +1,6 @@
 -- The files of certificates and keys, as they are now. One is read only if it may have changed.
 
-local Cache = require "microtask.io.tls.cache"
+local Cache = require "microtask.io.transport.tls.cache"
 local smallFiles = require "microtask.io.backend.small_files"
 
 local MAX_FILES = 64
