@@ -44,11 +44,13 @@ build = {
   build_command = (compile("posix/posix", " -pthread" .. stay) .. " && ")
     .. (compile("fetch/curl", with("CURL", "-lcurl") .. decoders .. stay) .. " && ")
     .. (compile("tls/openssl", with("OPENSSL", "-lssl -lcrypto") .. with("IDN2", "-lidn2") .. stay) .. " && ")
+    .. (compile("message/fields", "") .. " && ")
     .. compile("json/codec", " -lm"),
   install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/io '$(LUADIR)/microtask'",
   install = {
     lib = {
       ["microtask.io.curl"] = "curl.so",
+      ["microtask.io.fields"] = "fields.so",
       ["microtask.io.openssl"] = "openssl.so",
       ["microtask.io.posix"] = "posix.so",
       ["microtask.io.codec"] = "codec.so",

@@ -9,6 +9,7 @@ int luaopen_lpeg(lua_State *L);
 int luaopen_luv(lua_State *L);
 int luaopen_microtask_http_wire(lua_State *L);
 int luaopen_microtask_io_curl(lua_State *L);
+int luaopen_microtask_io_fields(lua_State *L);
 int luaopen_microtask_io_openssl(lua_State *L);
 int luaopen_microtask_io_posix(lua_State *L);
 int luaopen_microtask_io_codec(lua_State *L);
@@ -20,6 +21,7 @@ static const luaL_Reg LINKED_MODULES[] = {
     {"microtask.core", luaopen_microtask_core},
     {"microtask.http.wire", luaopen_microtask_http_wire},
     {"microtask.io.curl", luaopen_microtask_io_curl},
+    {"microtask.io.fields", luaopen_microtask_io_fields},
     {"microtask.io.openssl", luaopen_microtask_io_openssl},
     {"microtask.io.posix", luaopen_microtask_io_posix},
     {"microtask.io.codec", luaopen_microtask_io_codec},

@@ -403,12 +403,15 @@ describe("fetch and the system", function()
 
   it("fails only the request in whose callback an error is raised", function()
     local headers = require "microtask.io.message.headers"
-    local fromBlock = headers.fromBlock
+    local parse = headers.parse
     local _ <close> = support.defer(function()
-      headers.fromBlock = fromBlock
+      headers.parse = parse
     end)
-    function headers.fromBlock(block)
-      return block:find "^HTTP/1.1 500" and error("a fault", 0) or fromBlock(block)
+    function headers.parse(block)
+      if block:find "^HTTP/1.1 500" then
+        error("a fault", 0)
+      end
+      return parse(block)
     end
     local url, _, _ <close> = serve(function(head)
       return head:find "^GET /bad" and "HTTP/1.1 500 No\r\n\r\n" or OK

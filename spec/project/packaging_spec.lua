@@ -23,6 +23,7 @@ describe("the lists of what the project holds", function()
     )
     for _, name in ipairs {
       "io.curl",
+      "io.fields",
       "io.openssl",
       "io.posix",
       "io.codec",

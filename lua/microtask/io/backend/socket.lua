@@ -189,6 +189,11 @@ function Socket:findHangUp()
   return self.socket and posix.findHangUp(self.socket --[[@as integer]]) or nil
 end
 
+function Socket:shareDescriptor()
+  self.hasWritten = true
+  return self.socket or nil
+end
+
 function Socket:lend()
   return self.handle:fileno()
 end

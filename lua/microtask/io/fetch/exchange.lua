@@ -26,7 +26,8 @@ local ENDS_WITH_SCOPE = { endsWith = "scope" }
 
 ---@class microtask.Head
 ---@field status integer
----@field values table<string, string[]> of each header, by lower-case name
+---@field headers table<string, string> by lower-case name
+---@field repeats table<string, string[]> all the values of each header that has several
 ---@field body microtask.Stream
 
 ---@class (private) microtask.HttpExchange: microtask.BodySource
@@ -113,7 +114,12 @@ end
 ---@param block string
 ---@return boolean mayGoOn
 function Exchange:response(status, block)
-  local head = { status = status, values = headers.fromBlock(block), body = self.stream }
+  -- A line that begins with a space goes on from the one before. A plain search is far the quicker.
+  if block:find("\n ", 1, true) or block:find("\n\t", 1, true) then
+    block = block:gsub("\r?\n[ \t]+", " ")
+  end
+  local head = { status = status, body = self.stream }
+  head.headers, head.repeats = headers.parse(block)
   local decoding, problem = framing.read(head, self.request.method)
   self.body.decoding = decoding
   if problem then

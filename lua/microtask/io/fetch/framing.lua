@@ -9,14 +9,14 @@ local ALWAYS_FITS_DIGITS = 18
 local framing = {}
 
 --- RFC 9110 lets one length be repeated. libcurl would take the last, up to its first letter.
----@param values string[]
+---@param stated string
 ---@return string? length
-local function findLength(values)
-  if #values == 1 and #values[1] <= ALWAYS_FITS_DIGITS and values[1]:find "^[1-9]%d*$" then
-    return values[1]
+local function findLength(stated)
+  if #stated <= ALWAYS_FITS_DIGITS and stated:find "^[1-9]%d*$" then
+    return stated
   end
   local length
-  for item in (table.concat(values, ",") .. ","):gmatch "([^,]*)," do
+  for item in (stated .. ","):gmatch "([^,]*)," do
     local digits = item:match "^[ \t]*(%d+)[ \t]*$"
     local number = digits and math.type(tonumber(digits)) == "integer" and tonumber(digits)
     if not number or length and length ~= number then
@@ -28,18 +28,18 @@ local function findLength(values)
 end
 
 --- Leaves one length, or none if the body comes in chunks.
----@param values table<string, string[]>
+---@param headers table<string, string>
 ---@return string? problem
-local function checkLength(values)
-  local lengths, codings = values["content-length"], values["transfer-encoding"]
-  local coding = codings and table.concat(codings, ", "):lower()
+local function checkLength(headers)
+  local lengths, codings = headers["content-length"], headers["transfer-encoding"]
+  local coding = codings and codings:lower()
   if coding == "chunked" then
-    values["content-length"] = nil
+    headers["content-length"] = nil
   elseif coding and coding ~= "identity" then
     return "the response has a transfer-encoding other than chunked"
   elseif lengths then
-    values["content-length"] = { findLength(lengths) }
-    return not values["content-length"][1] and "the content-length is not one whole number" or nil
+    headers["content-length"] = findLength(lengths)
+    return not headers["content-length"] and "the content-length is not one whole number" or nil
   end
 end
 
@@ -48,14 +48,14 @@ end
 ---@param method string
 ---@return microtask.Decoding? decoding, string? problem
 function framing.read(head, method)
-  local values = head.values
-  local problem, codings = checkLength(values), values["content-encoding"]
+  local headers = head.headers
+  local problem, codings = checkLength(headers), headers["content-encoding"]
   if problem or not codings or method == "HEAD" or UNDECODED_STATUSES[head.status] then
     return nil, problem
   end
-  local decoding, tooMany = Decoding.new(table.concat(codings, ","))
+  local decoding, tooMany = Decoding.new(codings)
   if decoding then
-    values["content-encoding"], values["content-length"] = nil, nil
+    headers["content-encoding"], headers["content-length"] = nil, nil
   end
   return decoding, tooMany
 end

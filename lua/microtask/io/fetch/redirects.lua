@@ -46,7 +46,7 @@ end
 ---@param head microtask.Head
 ---@return microtask.Url to
 local function redirect(plan, from, head)
-  local status, locations = head.status, head.values.location
+  local status, locations = head.status, head.repeats.location or { head.headers.location }
   for _, location in ipairs(locations) do
     if location ~= locations[1] then
       error(errors.new("fetch " .. from.shown, "EPROTO", "a redirect has locations that differ"))
@@ -78,7 +78,7 @@ return function(text, plan)
   local first = url.shown
   for redirects = 0, MAX_REDIRECTS do
     local head = microtask.await(exchange(requestFor(plan, url)))
-    if not (plan.followsRedirects and REDIRECTS[head.status] and head.values.location) then
+    if not (plan.followsRedirects and REDIRECTS[head.status] and head.headers.location) then
       return newResponse(head, url.shown, redirects > 0)
     end
     head.body:close()

@@ -2,12 +2,25 @@
 
 local Decoding = require "microtask.io.fetch.decoding"
 local errors = require "microtask.io.errors"
-local headers = require "microtask.io.message.headers"
 local security = require "microtask.io.fetch.security"
 
 local SAFE_METHODS = { GET = true, HEAD = true, OPTIONS = true }
 -- libcurl takes a head of a mebibyte, with the lines that it adds, for a lack of memory.
 local MAX_HEAD_BYTES = 1000 * 1000
+
+--- In libcurl's notation "name;" is a header with no value, and "name:" turns one of its own off.
+---@param byName table<string, string>
+---@return string[]
+local function toLines(byName)
+  local lines = { not byName.expect and "expect:" or nil }
+  for name, value in pairs(byName) do
+    if name ~= "content-length" then
+      lines[#lines + 1] = value:find "[^ \t]" and name .. ": " .. value or name .. ";"
+    end
+  end
+  table.sort(lines)
+  return lines
+end
 
 --- A request that is on its way through redirects.
 ---@class microtask.Plan
@@ -59,7 +72,7 @@ local function formatHeaders(plan)
   local byName = plan.headers
   local credentials = byName["proxy-authorization"]
   byName["accept-encoding"], byName["proxy-authorization"] = chooseCodings(byName), nil
-  local lines = headers.toLines(byName)
+  local lines = toLines(byName)
   byName["proxy-authorization"] = credentials
   return lines, credentials and { "proxy-authorization: " .. credentials }
 end

@@ -67,17 +67,13 @@ end
 ---@param redirected boolean
 ---@return microtask.Response
 return function(head, url, redirected)
-  local headers = {}
-  for name, values in pairs(head.values) do
-    headers[name] = table.concat(values, ", ")
-  end
   local response = setmetatable({
     status = head.status,
     ok = head.status >= 200 and head.status <= 299,
     url = url,
     redirected = redirected,
-    headers = headers,
-    cookies = head.values["set-cookie"] or {},
+    headers = head.headers,
+    cookies = head.repeats["set-cookie"] or { head.headers["set-cookie"] },
     body = head.body,
   }, responseMeta)
   relay.note(response, response.cookies)

@@ -1,6 +1,5 @@
--- Parsing a URL as people write it.
+-- Parsing a URL as people write it. Only clients do, so a server never loads libcurl.
 
-local curl = require "microtask.io.curl"
 local openssl = require "microtask.io.openssl"
 
 --- Browsers escape the spaces and the other alphabets in a URL, and libcurl would refuse them.
@@ -17,6 +16,7 @@ end
 ---@param base string?
 ---@return microtask.Url? url, string? problem
 return function(text, base)
+  local curl = require "microtask.io.curl"
   local url, problem = curl.parseUrl(escapeUrl(text), base)
   if not (url and url.host and url.host:find "[\128-\255]") then
     return url, problem

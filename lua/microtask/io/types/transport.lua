@@ -100,6 +100,11 @@ function Connected:hasInput() end
 ---@return "end"|"reset"|nil
 function Connected:findHangUp() end
 
+--- Optional. Gives a descriptor that may be sent to without waiting, in the place of `tryWrite`,
+--- until the transport is closed.
+---@return integer? descriptor
+function Connected:shareDescriptor() end
+
 --- Closes it, and still delivers these few bytes, even if the loop never turns again.
 ---@param bytes string?
 function Connected:closeAfter(bytes) end
