@@ -30,7 +30,7 @@ end
 build = {
   type = "command",
   build_command = "mkdir -p build && sh scripts/find-llhttp build/llhttp >build/llhttp.arguments"
-    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire/wire.c"
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire.c"
     .. " @build/llhttp.arguments -o wire.so"
     .. with("OPENSSL", "-lcrypto")
     .. with("WSLAY", "-lwslay"),

@@ -31,13 +31,13 @@ int read_unless_cut_short(lua_State *L, void *object, bool *is_reading,
   return count;
 }
 
-void pile_add(lua_State *L, Pile *pile, Span piece) {
+void pile_add(lua_State *L, int holder, Pile *pile, Span piece) {
   if (piece.size == 0) return;
   if (pile->capacity - pile->size < piece.size) {
     size_t capacity = 2 * pile->size + piece.size;
     char *bytes = lua_newuserdatauv(L, capacity, 0);
     if (pile->size > 0) memcpy(bytes, pile->bytes, pile->size);
-    lua_setiuservalue(L, 1, PILE_MEMORY);
+    lua_setiuservalue(L, holder, PILE_MEMORY);
     pile->bytes = bytes;
     pile->capacity = capacity;
   }
@@ -45,8 +45,8 @@ void pile_add(lua_State *L, Pile *pile, Span piece) {
   pile->size += piece.size;
 }
 
-void pile_clear(lua_State *L, Pile *pile) {
+void pile_clear(lua_State *L, int holder, Pile *pile) {
   *pile = (Pile){0};
   lua_pushnil(L);
-  lua_setiuservalue(L, 1, PILE_MEMORY);
+  lua_setiuservalue(L, holder, PILE_MEMORY);
 }

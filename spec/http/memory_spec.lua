@@ -83,7 +83,7 @@ describe("an error in the server's own code", function()
 
   --- Has the next call of that method of a connection raise, as if memory had run out.
   local function failOnce(name)
-    local Connection = require "microtask.http.connection"
+    local Connection = require "microtask.http.h1.connection"
     local method = Connection[name]
     local function restore()
       Connection[name] = method
@@ -95,7 +95,7 @@ describe("an error in the server's own code", function()
     return support.defer(restore)
   end
 
-  for where, name in pairs { ["a luv callback"] = "receive", ["a completion"] = "feedBody" } do
+  for where, name in pairs { ["a luv callback"] = "receive", ["a completion"] = "beginBody" } do
     it("is reported, and ends one connection, if it is raised in " .. where, function()
       local heard <close> = support.heard "suppressedError"
       local server = web.serve(tostring)

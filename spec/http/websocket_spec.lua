@@ -498,7 +498,7 @@ describe("connectWebSocket", function()
     for cause, options in pairs {
       ["unknown option"] = { protocol = "a" },
       ["list of words"] = { protocols = { "a\r\n" } },
-      ["no line break"] = { headers = { a = "\n" } },
+      ["has a line break"] = { headers = { a = "\n" } },
       ["must be a table"] = { tls = true },
       maxMessageBytes = { maxMessageBytes = -1 },
     } do

@@ -176,17 +176,10 @@ describe("a lack of memory fails only the one call", function()
     ]])
   end)
 
-  it("that reads HTTP, and no later read goes on past the lost bytes #rock", function()
+  it("that reads frames, and no later read goes on past the lost bytes #rock", function()
     run [[
       local wire = require "microtask.http.wire"
       local long = ("x"):rep(100)
-      local head = "GET /" .. long .. " HTTP/1.1\r\nhost: a\r\n"
-      failEach(nil, "/" .. long, function(parser)
-        wire.readHead(parser, head, 0)
-        return (select(4, wire.readHead(parser, "\r\n", 0)))
-      end, function()
-        return wire.newParser(1000, 1000)
-      end)
       local frames = "\1\100" .. long .. "\128\100" .. long
       failEach(nil, long .. long, function(framer)
         return (select(3, wire.readMessage(framer, frames, 0)))

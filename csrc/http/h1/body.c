@@ -55,8 +55,8 @@ static const llhttp_settings_t READ_BODY = {
     .on_message_complete = pause_llhttp,
 };
 
-int parser_read_body(lua_State *L, void *object, Span input) {
-  Parser *parser = object;
+int parser_read_body(lua_State *L, Parser *parser, Span *rest) {
+  Span input = *rest;
   /* Without chunks, what follows the body needs no room. */
   uint64_t left = parser->llhttp.content_length;
   if ((parser->llhttp.flags & F_CHUNKED) == 0 && input.size > left) input.size = left;
@@ -72,10 +72,9 @@ int parser_read_body(lua_State *L, void *object, Span input) {
     output.refusal = 400;
   parser->output = NULL;
   luaL_pushresultsize(&buffer, output.size);
-  if (output.refusal != 0) return refuse(L, output.refusal);
-  lua_pushinteger(L, end - lua_tostring(L, 2));
-  lua_insert(L, -2);
-  lua_pushboolean(L, result == HPE_PAUSED);
-  if (result == HPE_PAUSED) parser_reset(parser);
-  return 3;
+  if (output.refusal != 0) return output.refusal;
+  *rest = skip(*rest, (size_t)(end - input.at));
+  if (result != HPE_PAUSED) return READ_PART;
+  parser_reset(parser);
+  return READ_WHOLE;
 }

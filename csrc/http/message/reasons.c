@@ -1,5 +1,5 @@
 /* The phrases of the statuses, from IANA's registry. A status line may do without one. */
-#include "wire.h"
+#include "../wire.h"
 
 static const char *const REASONS[600] = {
     [101] = "Switching Protocols",
@@ -58,4 +58,14 @@ static const char *const REASONS[600] = {
 
 const char *find_reason(int status) {
   return status >= 0 && status < 600 && REASONS[status] != NULL ? REASONS[status] : "";
+}
+
+static int wire_find_reason(lua_State *L) {
+  lua_pushstring(L, find_reason((int)luaL_checkinteger(L, 1)));
+  return 1;
+}
+
+void define_reasons(lua_State *L) {
+  static const luaL_Reg functions[] = {{"findReason", wire_find_reason}, {NULL, NULL}};
+  luaL_setfuncs(L, functions, 0);
 }

@@ -1,5 +1,5 @@
 /* Searching the router's tree, which `lua/microtask/http/router.lua` builds and describes. */
-#include "wire.h"
+#include "../wire.h"
 
 enum { ROOT = 1, METHOD, PATH, IS_TARGET };
 enum { NODE_PARAMETER = 1, NODE_REST, NODE_ROUTES };

@@ -1,7 +1,7 @@
 /* A request's target, and the escapes of paths, queries and forms. */
 #include <limits.h>
 
-#include "wire.h"
+#include "../wire.h"
 
 Span find_authority(Span target) {
   if (target.size == 0 || target.at[0] == '/' || target.at[0] == '*') return (Span){target.at, 0};
@@ -43,7 +43,7 @@ bool push_decoded(lua_State *L, Span text, bool is_form) {
   return is_good;
 }
 
-bool push_safe_path(lua_State *L, Span path) {
+static bool push_safe_path(lua_State *L, Span path) {
   if (memchr(path.at, '%', path.size) == NULL)
     lua_pushlstring(L, path.at, path.size);
   else if (!push_decoded(L, path, false))
@@ -53,6 +53,22 @@ bool push_safe_path(lua_State *L, Span path) {
   for (const char *dots = strstr(decoded.at, "/.."); dots != NULL; dots = strstr(dots + 1, "/..")) {
     if (dots[3] == '/' || dots[3] == '\0') return false;
   }
+  return true;
+}
+
+/* Most targets are their own path, with nothing to cut off, to decode or to refuse. */
+static bool is_plain_path(Span target) {
+  for (size_t i = 0; i < target.size; i++) {
+    char byte = target.at[i];
+    if (byte == '?' || byte == '#' || byte == '%' || byte == '.' || byte == '\0') return false;
+  }
+  return target.size > 0 && target.at[0] == '/';
+}
+
+bool push_target_and_path(lua_State *L, Span target) {
+  lua_pushlstring(L, target.at, target.size);
+  if (!is_plain_path(target)) return push_safe_path(L, find_path(target));
+  lua_pushvalue(L, -1);
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include <openssl/rand.h>
 #include <wslay/wslay.h>
 
-#include "wire.h"
+#include "../wire.h"
 
 #define FRAMER_TYPE "microtask.http.Framer"
 #define MAX_CONTROL_SIZE 125
@@ -100,12 +100,12 @@ static bool take_part(lua_State *L, Framer *framer, const struct wslay_frame_ioc
   }
   if (framer->opcode == 0) framer->opcode = frame->opcode;
   bool is_last = frame->fin && !framer->is_in_frame;
-  if (!is_last || framer->message.size > 0) pile_add(L, &framer->message, part);
+  if (!is_last || framer->message.size > 0) pile_add(L, 1, &framer->message, part);
   if (!is_last) return false;
   if (framer->message.size > 0) part = (Span){framer->message.bytes, framer->message.size};
   lua_pushinteger(L, framer->opcode);
   lua_pushlstring(L, part.at, part.size);
-  if (framer->message.size > 0) pile_clear(L, &framer->message);
+  if (framer->message.size > 0) pile_clear(L, 1, &framer->message);
   framer->opcode = 0;
   return true;
 }

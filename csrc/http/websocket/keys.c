@@ -3,7 +3,7 @@
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 
-#include "wire.h"
+#include "../wire.h"
 
 #define KEY_SIZE 16
 

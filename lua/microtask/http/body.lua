@@ -1,32 +1,29 @@
 -- A request's body, as the transport of a stream that is made only if the handler asks for it.
 
-local errors = require "microtask.io.errors"
-local streams = require "microtask.io.stream"
-
-local CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n"
+local Stall = require("microtask.io.transport").Stall
+local errors = require("microtask.io.transport").errors
+local streams = require("microtask.io.transport").streams
 
 ---@class microtask.RequestBody: microtask.Transport
 ---@field statedLength integer its `content-length`, or 0
 ---@field isWanted boolean bytes should be added as they arrive
 ---@field isDiscarded boolean
----@field owesContinue boolean the client waits for our word before it sends
----@field private connection microtask.Connection|false until no more will be added
+---@field private carrier microtask.Carrier|false until no more will be added
 ---@field private early string what was added before there was a reader
 ---@field private failure any why it is not whole
 ---@field private reader microtask.Reader?
+---@field private stall microtask.Stall? since its last bytes
 ---@field private isTaken boolean? by `takeWhole`
 local Body = { name = "the request's body", isReadable = true, isWritable = false }
 local bodyMeta = { __index = Body }
 
----@param connection microtask.Connection|false false for a request that has no body
+---@param carrier microtask.Carrier|false false for a request that has no body
 ---@param statedLength integer
----@param expectsContinue? boolean
 ---@return microtask.RequestBody
-function Body.new(connection, statedLength, expectsContinue)
+function Body.new(carrier, statedLength)
   return setmetatable({
-    connection = connection,
+    carrier = carrier,
     statedLength = statedLength,
-    owesContinue = expectsContinue or false,
     early = "",
     isWanted = false,
     isDiscarded = false,
@@ -36,7 +33,7 @@ end
 ---@param bytes string
 ---@param isWhole boolean
 function Body:add(bytes, isWhole)
-  self.owesContinue = false
+  self.stall = nil
   if self.isDiscarded then
     return
   elseif not self.reader then
@@ -50,8 +47,8 @@ end
 ---@private
 ---@param failure? any
 function Body:finish(failure)
-  if self.connection then
-    self.connection, self.failure = false, failure
+  if self.carrier then
+    self.carrier, self.failure = false, failure
     return self.reader and self.reader:finish(failure)
   end
 end
@@ -61,28 +58,29 @@ function Body:fail(reason)
   self:finish(reason or errors.closed("read " .. self.name))
 end
 
---- The next request is behind the rest of this body, so that must be read, though nobody wants it.
+--- Nobody wants the rest of it. A reader that asks for more is told that it is closed.
 function Body:discard()
-  if self.connection then
-    self.connection:feedBody()
-  end
-  if self.connection then
-    self.isDiscarded, self.isWanted = true, true
-    self:fail()
-  end
+  self.isDiscarded, self.isWanted = true, true
+  self:fail()
 end
 
---- Whether the client is keeping us waiting.
----@return boolean
-function Body:isAwaited()
-  return self.isDiscarded or self.reader ~= nil and self.reader:isWaiting()
+--- Time counts against a client only while we wait for it.
+---@param elapsedMs number
+---@param limitMs number
+---@return boolean hasStalled it has kept us waiting for that long
+function Body:look(elapsedMs, limitMs)
+  local isAwaited = self.isDiscarded or self.reader ~= nil and self.reader:isWaiting()
+  self.stall = isAwaited and (self.stall or Stall.new(limitMs)) or nil
+  return isAwaited and self.stall:look(elapsedMs, self)
 end
 
-function Body:sendContinue()
-  if self.owesContinue and self.connection then
-    self.owesContinue = false
-    self.connection:writeAside(CONTINUE)
+---@param status integer that refuses it
+---@return microtask.Error reason for the handler of a body that has gone wrong
+function Body.describeFault(status)
+  if status == 413 then
+    return errors.new("read " .. Body.name, "EFBIG", "it is larger than maxBodyBytes")
   end
+  return errors.new("read " .. Body.name, "EPROTO", "its chunks or trailers are malformed")
 end
 
 --- Most bodies arrive with their heads, and need no stream.
@@ -90,7 +88,7 @@ end
 ---@return string? bytes
 function Body:takeWhole(maxBytes)
   local early = self.early
-  if not (self.connection or self.failure or self.reader or self.isTaken or #early > maxBytes) then
+  if not (self.carrier or self.failure or self.reader or self.isTaken or #early > maxBytes) then
     self.early, self.isTaken = "", true
     return early
   end
@@ -107,18 +105,17 @@ function Body:toStream(site)
   end
   if self.isTaken then
     stream:close()
-  elseif not self.connection then
+  elseif not self.carrier then
     reader:finish(self.failure)
   end
   return stream
 end
 
 function Body:resume()
-  local connection = self.connection
-  if connection and not self.isWanted then
+  local carrier = self.carrier
+  if carrier and not self.isWanted then
     self.isWanted = true
-    self:sendContinue()
-    connection:feedBody()
+    carrier:readBody()
   end
 end
 

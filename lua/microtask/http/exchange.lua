@@ -1,28 +1,24 @@
--- A connection's current request and its response, in a scope of their own.
+-- One request and its response, in a scope of their own, whatever carries them.
 --
 -- `begin` starts one async call, `serve`, which runs the handler and sends its response. If that
 -- raises or is cancelled, `recover` follows once the scope has ended. This is the path of every
--- request, so only one that fails pays for hearing of that, and a connection has one Exchange for
--- all its requests.
+-- request, so only one that fails pays for hearing of that, and an Exchange can be used again.
 
-local Acceptor = require "microtask.io.transport.acceptor"
 local debug = require "debug"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local requestMeta = require "microtask.http.request"
 local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
-local upgrade = require "microtask.http.websocket.upgrade"
 
 local await, essential, labelScope = microtask.await, lowlevel.essential, lowlevel.labelScope
-local sendString, spawnInScope = sending.sendString, lowlevel.spawnInScope
-local type, UPGRADE = type, upgrade.HANDLER
+local send, setmetatable, spawnInScope = sending.send, setmetatable, lowlevel.spawnInScope
+local type = type
 
 ---@class microtask.ServerExchange
----@field connection microtask.Connection
+---@field carrier microtask.Carrier
 ---@field request microtask.HttpRequest|false
----@field hasBegun boolean some of the response has been written
----@field isEnding boolean only a string is left to write, which a FIN does not stop
----@field needsReset boolean? the response ends with the connection, and is not yet whole
+---@field package handler microtask.HttpHandler
 ---@field package scope microtask.CancelScope|false
 ---@field package ended microtask.Promise|false the newest scope's
 ---@field package isSent boolean
@@ -30,16 +26,15 @@ local type, UPGRADE = type, upgrade.HANDLER
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
 
-local serve, recoverLater
+local recoverLater
 
----@param connection microtask.Connection
+---@param carrier microtask.Carrier
 ---@return microtask.ServerExchange
-function Exchange.new(connection)
+function Exchange.new(carrier)
   return setmetatable({
-    connection = connection,
+    carrier = carrier,
+    handler = carrier.service.handler,
     request = false,
-    hasBegun = false,
-    isEnding = false,
     scope = false,
     ended = false,
     isSent = false,
@@ -47,33 +42,35 @@ function Exchange.new(connection)
   }, exchangeMeta)
 end
 
----@param request microtask.HttpRequest
----@param handler microtask.HttpHandler
-function Exchange:begin(request, handler)
-  self.request = request
-  self.ended = spawnInScope(serve, self, handler, request)
-end
-
 ---@param self microtask.ServerExchange
 ---@param handler microtask.HttpHandler
 ---@param request microtask.HttpRequest
-function serve(self, handler, request)
+local function serve(self, handler, request)
   local _ <close> = self
   self.scope = labelScope(request)
   local response = handler(request)
   local kind = type(response)
-  if kind == "userdata" or kind == "table" and response.andThen then
+  if kind ~= "string" and (kind == "userdata" or kind == "table" and response.andThen) then
     response = await(response)
     kind = type(response)
   end
-  if kind == "table" and response[UPGRADE] then
-    upgrade.serve(self, response)
-  elseif kind == "table" and response.body and type(response.body) ~= "string" then
-    sending.sendSource(self, response)
-  else
-    sendString(self, response, kind)
-  end
+  send(self, response, kind)
   self.isSent = true
+end
+
+---@param head any what the carrier needs for `readHead`
+---@param method string
+---@param url string
+---@param path string
+---@param body microtask.RequestBody?
+function Exchange:begin(head, method, url, path, body)
+  local carrier = self.carrier
+  local request = setmetatable(
+    { method = method, url = url, path = path, _head = head, _carrier = carrier, _body = body },
+    requestMeta
+  )
+  self.request = request
+  self.ended = spawnInScope(serve, self, self.handler, request)
 end
 
 --- The call of `serve` has ended, in whatever way.
@@ -82,9 +79,13 @@ function exchangeMeta.__close(self)
   if self.hasFailed or not self.isSent then
     return recoverLater(self)
   end
-  self.request, self.scope = false, false
-  self.isSent, self.hasBegun, self.isEnding = false, false, false
-  return self.connection:endExchange()
+  self.request, self.scope, self.isSent = false, false, false
+  return self.carrier:release()
+end
+
+---@return boolean isUnderWay it has begun, and will release its carrier
+function Exchange:isUnderWay()
+  return self.scope ~= false
 end
 
 --- A closed realm drops a call that will not unwind, so this cannot count on `__close`.
@@ -101,34 +102,34 @@ end
 function Exchange:report(failed)
   local scope = self.scope --[[@as microtask.CancelScope]]
   local request = self.request --[[@as microtask.HttpRequest]]
-  local service = self.connection.service
-  local handler = lowlevel.unwrapAsync(request._handler or service.handler)
+  local service = self.carrier.service
+  local handler = lowlevel.unwrapAsync(request._handler or self.handler)
   local info = type(handler) == "function" and debug.getinfo(handler, "S")
   local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
-  Acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
+  service.acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
 end
 
 --- A request that has failed still gets an answer, unless some of one has been written.
 ---@param self microtask.ServerExchange
 local function recover(self)
-  local connection, ended = self.connection, self.ended --[[@as microtask.Promise]]
+  local carrier, ended = self.carrier, self.ended --[[@as microtask.Promise]]
+  local request = self.request --[[@as microtask.HttpRequest]]
   local state, reason = ended:status()
-  local faults = self.request._faults
-  local status = faults and faults[reason]
+  local status = request._faults and request._faults[reason]
   if state == "rejected" and not status then
     self:report(ended)
   end
-  self.scope, self.hasFailed = false, false
-  if connection.phase == "busy" and not self.hasBegun then
+  self.scope, self.hasFailed, self.isSent = false, false, false
+  if carrier:mayAnswer() and not request._hasFailed then
     -- If this answer fails too, there is no third.
-    self.hasBegun = true
-    return self:begin(self.request, function()
+    request._hasFailed = true
+    self.ended = spawnInScope(serve, self, function()
       return responses.forStatus(status or 500)
-    end)
-  elseif connection.phase ~= "closing" then
-    connection:close(reason)
+    end, request)
+    return
   end
-  connection:endExchange()
+  carrier:abort(reason)
+  carrier:release()
 end
 
 --- Has `recover` called once the scope has ended, even if the server's realm has closed.
@@ -138,18 +139,18 @@ function recoverLater(self)
     return
   end
   self.hasFailed = true
-  local connection = self.connection
+  local carrier = self.carrier
   local onEnded = essential(lowlevel.protect(function()
     recover(self)
   end, function(raised)
-    connection:fail(raised)
-    connection:endExchange()
+    carrier:fail(raised)
+    carrier:release()
   end))
   -- The scope's promise is known only when `begin` has returned, as it has by the next job.
   local listen = essential(function()
     self.ended:andThen(onEnded, onEnded)
   end)
-  connection.service.acceptor.callInContext(function()
+  carrier.service.acceptor.callInContext(function()
     microtask.Promise.resolve():andThen(listen)
   end)
 end

@@ -1,14 +1,15 @@
 -- The calls of `microtask.http`: checking their arguments.
 
-local LISTEN_OPTIONS = require "microtask.io.transport.listen_options"
+local H1Connection = require "microtask.http.h1.connection"
+local LISTEN_OPTIONS = require("microtask.io.transport").LISTEN_OPTIONS
 local SOCKET_OPTIONS = require "microtask.http.websocket.options"
 local Service = require "microtask.http.service"
 local client = require "microtask.http.websocket.client"
 local lowlevel = require "microtask.lowlevel"
 local newRouter = require "microtask.http.router"
-local newServer = require "microtask.io.transport.server"
+local newServer = require("microtask.io.transport").newServer
 local origins = require "microtask.http.websocket.origins"
-local start = require "microtask.io.start"
+local start = require("microtask.io.transport").start
 local upgrade = require "microtask.http.websocket.upgrade"
 
 local check, rules = lowlevel.check, lowlevel.check.rules
@@ -58,7 +59,10 @@ function http.serve(options, handler, ...)
   if options.tls then
     options.tls.alpn = options.tls.alpn or ALPN
   end
-  return newServer(options, Service.newProtocol(lowlevel.inOwnRealm(handler), options))
+  return newServer(
+    options,
+    Service.newProtocol(lowlevel.inOwnRealm(handler), options, H1Connection.new)
+  )
 end
 
 ---@param routes table<string, microtask.HttpHandler> by patterns such as "GET /users/:id"

@@ -1,12 +1,11 @@
 -- The metatable of the request that a handler is given. Most of it is made when it is first read.
 
 local Body = require "microtask.http.body"
-local bodies = require "microtask.io.message.bodies"
-local errors = require "microtask.io.errors"
-local headers = require "microtask.http.headers"
+local bodies = require("microtask.io.message").bodies
+local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local start = require "microtask.io.start"
+local start = require("microtask.io.transport").start
 local wire = require "microtask.http.wire"
 
 local check = lowlevel.check
@@ -24,14 +23,16 @@ local NOT_OPTIONS = {}
 ---@field method string
 ---@field url string the target, as it was sent
 ---@field path string decoded
+---@field version "1.0"|"1.1"|"2"
 ---@field query table<string, string> decoded; the first of repeats
 ---@field queryAll table<string, string[]> every value of each name
 ---@field params table<string, string> from the router
 ---@field headers table<string, string> by lower-case name; repeats are joined with ", "
 ---@field remoteAddress microtask.Address
 ---@field body microtask.Stream
----@field _head string the fields with a `_` are the server's own
----@field _connection microtask.Connection
+---@field _head any the fields with a `_` are the server's own
+---@field _carrier microtask.Carrier
+---@field _hasFailed boolean?
 ---@field _handler microtask.HttpHandler? that the router has chosen
 ---@field _body microtask.RequestBody?
 ---@field _faults table<any, integer>? the statuses of failures that are the client's doing
@@ -48,11 +49,12 @@ end
 ---@type table<string, fun(request: microtask.HttpRequest): any>
 local makers = {}
 
---- RFC 9112 has the host of an absolute target take the place of the header.
 function makers.headers(request)
-  local byName = headers.parse(request._head)
-  byName.host = request.url:match "^%a+://([^/?#]+)" or byName.host
-  return byName
+  return (request._carrier:readHead(request._head, request.url))
+end
+
+function makers.version(request)
+  return (select(2, request._carrier:readHead(request._head, request.url)))
 end
 
 ---@param request microtask.HttpRequest
@@ -74,12 +76,12 @@ function makers.params()
 end
 
 function makers.remoteAddress(request)
-  local peer = request._connection.transport.peer
+  local peer = request._carrier.transport.peer
   return { host = peer.host, port = peer.port, path = peer.path }
 end
 
 function makers.body(request)
-  return getBody(request):toStream(request._connection.service.site)
+  return getBody(request):toStream(request._carrier.service.site)
 end
 
 --- The report of a failure names its request by this.

@@ -1,147 +1,83 @@
--- Sending a response. All of this runs in the request's scope.
+-- Giving a handler's response to the carrier. All of this runs in the request's scope.
 
-local bodies = require "microtask.io.message.bodies"
+local bodies = require("microtask.io.message").bodies
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
-local streams = require "microtask.io.stream"
+local streams = require("microtask.io.transport").streams
 
-local await, format = microtask.await, responses.format
+local await, fail, unpackResponse = microtask.await, responses.fail, responses.unpack
+local type, TEXT, TAKE_OVER = type, responses.TEXT, responses.TAKE_OVER
 
 -- A long string is written in slices, so that each slow client holds only one slice's copy of it.
 local SLICE_BYTES = 256 * 1024
-local LAST_CHUNK = "0\r\n\r\n"
 local CLOSED_EARLY = "the response's body is closed; "
   .. "the server closes it, so do not hold it in a <close> variable"
 
 local sending = {}
 
---- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
----@param exchange microtask.ServerExchange
----@param written microtask.Promise
-local function awaitWrite(exchange, written)
-  if not pcall(await, written) then
-    exchange.connection:abandon()
-    lowlevel.checkpoint()
+---@param carrier microtask.Carrier
+---@param bytes string
+local function writeSlices(carrier, bytes)
+  for first = 1, #bytes, SLICE_BYTES do
+    carrier:write(#bytes > SLICE_BYTES and bytes:sub(first, first + SLICE_BYTES - 1) or bytes)
   end
-end
-
----@param exchange microtask.ServerExchange
----@param bytes string
-function sending.write(exchange, bytes)
-  local connection = exchange.connection
-  exchange.hasBegun = true
-  awaitWrite(exchange, connection:getWriter():write(connection, bytes))
-end
-
---- A client that sends its whole body before it reads must not be left waiting for us.
----@param exchange microtask.ServerExchange
-local function beginEnding(exchange)
-  exchange.isEnding = true
-  local body = exchange.connection.body
-  return body and body:discard()
-end
-
---- Goes on after `tryWrite`.
----@param exchange microtask.ServerExchange
----@param bytes string
----@param offset integer
----@param failure microtask.Error?
-local function sendRest(exchange, bytes, offset, failure)
-  local connection = exchange.connection
-  local job =
-    { verb = "write", subject = bytes, offset = offset, failure = failure, owner = connection }
-  beginEnding(exchange)
-  awaitWrite(exchange, connection:getWriter():add(job))
 end
 
 --- The head waits for the first chunk, but for no more than a turn of the loop. So a source that
 --- fails at once still gives a 500, and the client of a quiet one still gets its head.
----@param exchange microtask.ServerExchange
----@param head string
----@return fun(): string takeHead gives "" once the head has gone
-local function holdHead(exchange, head)
-  local function takeHead()
-    local taken = head
-    head = ""
-    return taken
-  end
-  local connection = exchange.connection
-  local function sendHead()
-    if head ~= "" and connection.phase == "busy" then
-      exchange.hasBegun = true
-      connection:writeAside(takeHead())
-    end
-  end
-  lowlevel.queueCompletion(lowlevel.protect(sendHead, function(raised)
-    connection:fail(raised)
+---@param carrier microtask.Carrier
+---@return table closer after which the head is left alone
+local function flushHeadSoon(carrier)
+  local isWanted = true
+  lowlevel.queueCompletion(lowlevel.protect(function()
+    return isWanted and carrier:flushHead()
+  end, function(raised)
+    carrier:fail(raised)
   end))
-  return takeHead
+  return setmetatable({}, {
+    __close = function()
+      isWanted = false
+    end,
+  })
 end
 
 ---@param exchange microtask.ServerExchange
----@param takeHead fun(): string
----@param bytes string
----@param isChunked boolean
-local function writeSlices(exchange, takeHead, bytes, isChunked)
-  for first = 1, #bytes, SLICE_BYTES do
-    local slice = #bytes > SLICE_BYTES and bytes:sub(first, first + SLICE_BYTES - 1) or bytes
-    if isChunked then
-      sending.write(exchange, takeHead() .. ("%x\r\n"):format(#slice) .. slice .. "\r\n")
-    else
-      sending.write(exchange, takeHead() .. slice)
-    end
-  end
-end
-
----@param exchange microtask.ServerExchange
----@param takeHead fun(): string
----@param later microtask.LaterBody
-local function writeChunks(exchange, takeHead, later)
-  local count, length = 0, later.framing == "length" and later.length
-  for chunk in bodies.chunksOf(later.source) do
+---@param source any
+---@param length integer? that the headers have stated
+local function writeSource(exchange, source, length)
+  local carrier, request, count = exchange.carrier, exchange.request, 0
+  local _ <close> = flushHeadSoon(carrier)
+  for chunk in bodies.chunksOf(source) do
     if type(chunk) ~= "string" then
-      responses.fail(exchange.request, "the response's body gave a %s, not a string", type(chunk))
+      fail(request, "the response's body gave a %s, not a string", type(chunk))
     end
     count = count + #chunk
     if length and count > length then
-      responses.fail(
-        exchange.request,
-        "the response's body is longer than its content-length of %d",
-        length
-      )
+      fail(request, "the response's body is longer than its content-length of %d", length)
     end
-    writeSlices(exchange, takeHead, chunk, later.framing == "chunked")
+    writeSlices(carrier, chunk)
   end
   if length and count < length then
-    responses.fail(
-      exchange.request,
-      "the response's body has %d bytes, but its content-length is %d",
-      count,
-      length
-    )
+    fail(request, "the response's body has %d bytes, but its content-length is %d", count, length)
   end
 end
 
+--- Does what `writeHead` has left, which it has said in the last three arguments.
 ---@param exchange microtask.ServerExchange
----@param head string
----@param later microtask.LaterBody?
-local function send(exchange, head, later)
-  if not later then
-    beginEnding(exchange)
-    return sending.write(exchange, head)
+---@param body any
+---@param left "body"|"end"|false
+---@param length any
+---@param name any
+local function sendRest(exchange, body, left, length, name)
+  if not left then
+    fail(exchange.request, length, tostring(name))
+  elseif left == "body" and type(body) == "string" then
+    writeSlices(exchange.carrier, body)
+  elseif left == "body" then
+    writeSource(exchange, body, length)
   end
-  local takeHead = holdHead(exchange, head)
-  local _ <close> = setmetatable({}, { __close = takeHead })
-  if type(later.source) == "string" then
-    beginEnding(exchange)
-    return writeSlices(exchange, takeHead, later.source, false)
-  end
-  exchange.needsReset = later.framing == "close"
-  writeChunks(exchange, takeHead, later)
-  beginEnding(exchange)
-  sending.write(exchange, takeHead() .. (later.framing == "chunked" and LAST_CHUNK or ""))
-  exchange.needsReset = false
+  exchange.carrier:finishResponse()
 end
 
 --- Closes a source as its block ends. A channel may have other readers, and so stays open.
@@ -157,50 +93,65 @@ function closerMeta.__close(closer)
   end
 end
 
---- Sends a response that has no source. Most are short, and the system takes them whole.
----@param exchange microtask.ServerExchange
----@param response any
----@param kind type the response's
-function sending.sendString(exchange, response, kind)
-  local connection = exchange.connection
-  if connection.phase ~= "busy" then
-    return
-  end
-  local bytes, later = format(connection, exchange.request, response, kind)
-  if later or connection.writer then
-    return send(exchange, bytes, later)
-  end
-  exchange.hasBegun = true
-  local offset, failure = connection.transport:tryWrite(bytes)
-  if offset < #bytes then
-    sendRest(exchange, bytes, offset, failure)
-  end
-end
-
 --- Sends a response whose body may be a source, and closes that whatever happens.
 ---@param exchange microtask.ServerExchange
 ---@param response microtask.HttpResponse
-function sending.sendSource(exchange, response)
-  local source = bodies.isSource(response.body) and response.body
+local function sendSource(exchange, response)
+  local carrier, source = exchange.carrier, bodies.isSource(response.body) and response.body
   local closer <close> = setmetatable({ source = source }, closerMeta)
   lowlevel.checkpoint()
   if streams.is(source) and source.closing then
-    responses.fail(exchange.request, CLOSED_EARLY)
+    fail(exchange.request, CLOSED_EARLY)
   end
+  local status, headers, defaultType = unpackResponse(exchange.request, response)
   -- The source may be about to read the request's body.
-  local body, status = exchange.connection.body, response.status
-  if body and not (math.type(status) and status >= 300) then
-    body:sendContinue()
+  if status < 300 then
+    carrier:sendContinue()
   end
-  local head, later = format(exchange.connection, exchange.request, response, "table")
-  if body then
-    body.owesContinue = false
-  end
-  if later and not bodies.isStream(source) then
+  local left, length, name = carrier:writeHead(status, headers, defaultType, true)
+  if left == "body" and not bodies.isStream(source) then
     -- From here on, `each` closes it.
     closer.source = false
   end
-  send(exchange, head, later)
+  if left ~= nil then
+    sendRest(exchange, source, left, length, name)
+  end
+end
+
+--- Most responses are short, and the carrier has sent them whole when `writeHead` returns.
+---@param exchange microtask.ServerExchange
+---@param response any
+---@param kind type the response's
+function sending.send(exchange, response, kind)
+  ---@type integer, table?, string?, any
+  local status, headers, defaultType, body = 200, nil, TEXT, response
+  if kind == "table" then
+    body = response.body
+    if body and type(body) ~= "string" then
+      return sendSource(exchange, response)
+    elseif response[TAKE_OVER] then
+      return response[TAKE_OVER](exchange, response)
+    end
+    status, headers, defaultType, body = unpackResponse(exchange.request, response)
+  elseif kind ~= "string" then
+    return exchange.carrier:mayAnswer()
+      and fail(exchange.request, "a handler must return a string or a table, not %s", kind)
+  end
+  local left, length, name = exchange.carrier:writeHead(status, headers, defaultType, body)
+  if left ~= nil then
+    sendRest(exchange, body, left, length, name)
+  end
+end
+
+--- Answers with 101. It raises the cancellation if the client has gone.
+---@param exchange microtask.ServerExchange
+---@param headers table
+function sending.switchProtocols(exchange, headers)
+  local left, problem, name = exchange.carrier:writeHead(101, headers)
+  if left ~= nil then
+    sendRest(exchange, nil, left, problem, name)
+  end
+  lowlevel.checkpoint()
 end
 
 return sending

@@ -1,12 +1,10 @@
 -- What the connections of one server share: its handler, its limits, and one clock for timeouts.
 --
 -- A timer for each connection would have to be moved twice for each request. Instead a connection
--- notes the tick at which it began to wait, and is looked at on every tick. Ticks are counted and
--- not measured, so a handler that blocks the loop makes no client seem slow.
+-- is looked at on every tick. Ticks are counted and not measured, so a handler that blocks the loop
+-- makes no client seem slow.
 
-local Connection = require "microtask.http.connection"
 local lowlevel = require "microtask.lowlevel"
-local timeouts = require "microtask.http.timeouts"
 
 local realClock = lowlevel.realClock
 
@@ -19,30 +17,24 @@ local SPARE_MS = 1000
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
 ---@field acceptor microtask.Acceptor
 ---@field site string? the "file:line" that started it
----@field tick integer
----@field tickMs integer
----@field answerCount integer
+---@field servePreface fun(transport: microtask.Connected, input: string)? if a client may begin
+--- with the preface of HTTP/2
+---@field package tickMs integer
 ---@field package timer microtask.Handle|false until a tick finds no client, or the server has ended
 local Service = {}
 local serviceMeta = { __index = Service }
 
----@param tick integer
----@return number ms that have surely passed since a moment of that tick
-function Service:msSince(tick)
-  return (self.tick - tick - 1) * self.tickMs
-end
-
 ---@private
----@return microtask.Connection[] spare that may be closed for a new client, longest idle first
+---@return microtask.Served[] spare that may be closed for a new client, longest idle first
 function Service:listSpare()
-  local spare = {}
+  local spare, ranks = {}, {}
   for connection in pairs(self.acceptor.connections) do
-    ---@cast connection microtask.Connection
-    local hasRested = connection.phase == "idle" and self:msSince(connection.since) >= SPARE_MS
-    spare[#spare + 1] = hasRested and not connection:hasUnread() and connection or nil
+    ---@cast connection microtask.Served
+    ranks[connection] = connection.look and connection:rankIfSpare(SPARE_MS)
+    spare[#spare + 1] = ranks[connection] and connection
   end
   table.sort(spare, function(a, b)
-    return a.lastAnswer < b.lastAnswer
+    return ranks[a] < ranks[b]
   end)
   return spare
 end
@@ -56,12 +48,11 @@ end
 ---@private
 function Service:onTick()
   local acceptor = self.acceptor
-  self.tick = self.tick + 1
   for connection in pairs(acceptor.connections) do
-    ---@cast connection microtask.Connection
-    -- A client that is still in its TLS handshake has no phase, and a time limit of its own.
-    if connection.phase then
-      local ok, raised = pcall(timeouts.check, connection)
+    ---@cast connection microtask.Served
+    -- A client that is still in its TLS handshake has a time limit of its own.
+    if connection.look then
+      local ok, raised = pcall(connection.look, connection, self.tickMs)
       if not ok then
         connection:fail(raised)
       end
@@ -89,14 +80,13 @@ end
 
 ---@param handler microtask.HttpHandler
 ---@param limits table<string, number>
+---@param connect fun(service: microtask.Service, transport: microtask.Connected): microtask.Served
 ---@return microtask.Protocol
-function Service.newProtocol(handler, limits)
+function Service.newProtocol(handler, limits, connect)
   local tickMs = math.min(limits.headerTimeoutMs, limits.idleTimeoutMs) / TICKS_PER_TIMEOUT
   local self = setmetatable({
     handler = handler,
     limits = limits,
-    tick = 0,
-    answerCount = 0,
     tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
     timer = false,
   }, serviceMeta)
@@ -107,7 +97,7 @@ function Service.newProtocol(handler, limits)
         self:stopTicking()
       end
     end
-    return Connection.new(self, transport)
+    return connect(self, transport)
   end
 end
 

@@ -1,290 +1,280 @@
--- A client's connection: its input, its requests one after another, and the ways that it ends.
+-- A connection of HTTP/1.1, which carries its exchanges one after another.
 --
 -- The next request is read only when the response before it has been written. So responses are in
 -- order, and a client that pipelines without reading is held back by TCP itself.
+--
+-- What every request goes through is in csrc/http/h1/cycle.c. That calls the methods here for the
+-- rest: bodies, output that has to wait, and the ways that a connection ends.
 
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
-local Writer = require "microtask.io.transport.writer"
-local errors = require "microtask.io.errors"
+local Output = require "microtask.http.h1.output"
+local errors = require("microtask.io.transport").errors
+local headers = require("microtask.io.message").headers
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local requestMeta = require "microtask.http.request"
 local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
-local pcall, readHead, setmetatable = pcall, wire.readHead, setmetatable
-
--- Input is paused once this much is waiting for its turn.
-local MAX_WAITING_BYTES = 64 * 1024
+local CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n"
 -- How long after a connection or a head has begun a shutdown still waits for the request.
 local ARRIVING_MS = 250
+-- How long a client has to read its last response, and to stop sending.
+local CLOSING_MS = 2000
 
----@alias microtask.ConnectionPhase
----| "new" no byte has come
----| "head" part of a head has
----| "busy" a request is being answered, or the rest of its body discarded
----| "idle" between requests
----| "upgraded" a WebSocket has the transport
----| "closing" we have said all, and wait for the client to end
----| "closed"
-
---- Fields that each request tests are false and not nil, which would send Lua on to the metatable.
---- But a connection begins with only 16, since one more would double the size of its table.
----@class microtask.Connection: microtask.Accepted, microtask.Receiver
----@field service microtask.Service
----@field transport microtask.Connected
----@field parser microtask.Parser
----@field phase microtask.ConnectionPhase
----@field since integer the tick at which the wait for the client began
----@field lastAnswer integer the server's count of answers as of its latest
----@field exchange microtask.ServerExchange|false until its scope has ended
----@field body microtask.RequestBody|false until its last byte has arrived
----@field writer microtask.Writer|false made when a write has to wait
----@field link microtask.Link
----@field isLast boolean no request will be read after this one
----@field owedBytes number? once the server is stopping, how much more input may be answered
----@field package wake fun() has `advance` called in a completion, where it may run a handler
----@field package spare microtask.ServerExchange the one that every request uses
----@field package input string
----@field package offset integer how much of that has been taken
----@field package hasInputEnded boolean
----@field package refusal integer? the status of a fault that was found in the body
-local Connection = { what = "read a request" }
+---@class microtask.H1Connection: microtask.Carrier, microtask.Served, microtask.Receiver
+---@field package cycle microtask.Cycle which is also its first item
+---@field package exchange microtask.ServerExchange the one that every request uses
+---@field package wake fun() has the cycle go on in a completion, where it may run a handler
+---@field package body microtask.RequestBody? until its last byte has arrived
+---@field package isBodyRefused boolean?
+---@field package output microtask.H1Output? made when a write has to wait
+---@field package successor microtask.Successor?
+---@field package owedBytes number? once the server is stopping, how much more input may be answered
+---@field package seenStamp integer? the cycle's, at the last look
+---@field package quietMs number for how long it has had that stamp
+local Connection = {
+  what = "read a request",
+  receive = wire.receive,
+  release = wire.release,
+  writeHead = wire.writeHead,
+}
 local connectionMeta = { __index = Connection }
 
 local function ignore() end
 
 ---@param service microtask.Service
 ---@param transport microtask.Connected
----@return microtask.Connection
+---@return microtask.H1Connection
 function Connection.new(service, transport)
-  return setmetatable({
-    service = service,
-    transport = transport,
-    parser = wire.newParser(service.limits.maxHeaderBytes, service.limits.maxBodyBytes),
-    phase = "new",
-    since = service.tick,
-    lastAnswer = 0,
-    exchange = false,
-    spare = false,
-    body = false,
-    writer = false,
-    isLast = false,
-    wake = ignore,
-    isFlowing = false,
-    input = "",
-    offset = 0,
-    hasInputEnded = false,
-  }, connectionMeta)
+  local self = { false, service = service, transport = transport, isFlowing = false, quietMs = 0 }
+  return setmetatable(self, connectionMeta)
 end
 
 function Connection:start()
-  self.wake, self.spare = lowlevel.newCompletion(self.advance, self), Exchange.new(self)
-  self.service:startTicking()
-  self.transport:resume(self)
+  local service, transport = self.service, self.transport
+  self.wake, self.exchange = lowlevel.newCompletion(wire.advance, self), Exchange.new(self)
+  self.cycle = wire.newCycle(
+    service.limits.maxHeaderBytes,
+    service.limits.maxBodyBytes,
+    transport.shareDescriptor and transport:shareDescriptor(),
+    self.wake,
+    self.exchange,
+    Exchange.begin
+  )
+  self[1], self.cycle.takesPreface = self.cycle, service.servePreface ~= nil
+  service:startTicking()
+  transport:resume(self)
 end
 
 -- Input
 
---- Notes how much of the input has been taken.
----@param self microtask.Connection
----@param offset integer
-local function consume(self, offset)
-  local left = #self.input - offset
-  if left == 0 then
-    self.input, self.offset = "", 0
-  else
-    self.offset = offset
-  end
-  if not (self.isFlowing or self.hasInputEnded) and left < MAX_WAITING_BYTES then
-    self.transport:resume(self)
-  end
+---@package
+function Connection:pauseInput()
+  self.transport:pause(self)
 end
 
---- Hands the body what has arrived of it.
-function Connection:feedBody()
-  local body = self.body
-  if not body or self.refusal or self.input == "" then
-    return
-  end
-  local offset, bytes, isWhole = wire.readBody(self.parser, self.input, self.offset)
-  if not offset then
-    self.refusal = bytes
-    return self.wake()
-  end
-  self.since, self.body = self.service.tick, not isWhole and body
-  body:add(bytes, isWhole)
-  consume(self, offset)
-  if isWhole and not self.exchange then
-    self.wake()
-  end
-end
-
-function Connection:receive(chunk)
-  local input, body = self.input, self.body
-  if self.phase == "closing" then
-    return
-  elseif #input > 0 then
-    chunk, self.offset = input:sub(self.offset + 1) .. chunk, 0
-  end
-  self.input = chunk
-  if body and body.isWanted then
-    self:feedBody()
-  elseif not self.exchange then
-    self.wake()
-  end
-  if #chunk >= MAX_WAITING_BYTES and #self.input - self.offset >= MAX_WAITING_BYTES then
-    self.transport:pause(self)
-  end
+---@package
+function Connection:resumeInput()
+  self.transport:resume(self)
 end
 
 --- If `receive` has raised, it is not known how much of the input was taken, so none is used.
 function Connection:finish(failure)
-  self.hasInputEnded = true
+  self.cycle.hasInputEnded = true
   if failure and (type(failure) ~= "table" or failure.code == "ENOMEM") then
-    self.input, self.offset = "", 0
+    wire.takeInput(self)
     lowlevel.queueCompletion(self.fail, self, failure)
   end
   self.wake()
 end
 
---- Gives the transport to a WebSocket.
----@param link microtask.Link
----@return string input that came after the request
-function Connection:handOver(link)
-  local rest = self.input:sub(self.offset + 1)
-  self.transport:pause(self)
-  self.phase, self.link, self.input, self.offset = "upgraded", link, "", 0
-  return rest
-end
-
--- Requests
-
---- A server that is stopping answers the requests that have arrived behind the current one. The
---- count only ever falls, so a client that goes on pipelining cannot keep it from ending.
----@param self microtask.Connection
----@param headBytes integer of the request that has just been read
-local function decideIfLast(self, headBytes)
-  self.owedBytes = math.min(self.owedBytes - headBytes, #self.input - self.offset)
-  self.isLast = self.isLast or self.owedBytes <= 0 or self.body ~= false
-end
-
---- A fault in what has arrived of the body is found before any handler runs.
----@param self microtask.Connection
-local function readRequest(self)
-  local input = self.input
-  local offset, head, method, url, path, statedLength, expectsContinue =
-    readHead(self.parser, input, self.offset)
-  if not offset then
-    return self:refuse(head)
-  end
-  if offset == #input and self.isFlowing then
-    -- Most requests are the whole input, and are spared a call.
-    self.input, self.offset = "", 0
-  else
-    consume(self, offset)
-  end
-  local service, body = self.service, nil ---@type microtask.Service, microtask.RequestBody?
-  if not method then
-    if head and self.phase ~= "head" then
-      self.phase, self.since = "head", service.tick
-    end
-    return
-  end
-  self.phase = "busy"
-  if statedLength then
-    body = Body.new(self, statedLength, expectsContinue)
-    self.body, self.since = body, service.tick
-    self:feedBody()
-    if self.refusal then
-      return
-    end
-  end
-  if self.owedBytes then
-    decideIfLast(self, #head)
-  end
-  local request =
-    { method = method, url = url, path = path, _head = head, _connection = self, _body = body }
-  local exchange = self.spare
-  self.exchange = exchange
-  return exchange:begin(setmetatable(request, requestMeta), service.handler)
-end
-
---- Requests that came before the end of the input are still answered, unless a handler waits.
----@private
-function Connection:advance()
-  local phase, exchange = self.phase, self.exchange
-  if phase == "busy" and self.refusal then
-    return self:refuse(self.refusal)
-  elseif phase == "busy" and not (exchange or self.body) then
-    phase, self.phase, self.since = "idle", "idle", self.service.tick
-  end
-  if phase ~= "busy" and #self.input > 0 then
-    local ok, raised = pcall(readRequest, self)
-    if not ok then
-      self:fail(raised)
-    elseif self.hasInputEnded then
-      self.wake()
-    end
-  elseif phase == "closed" or phase == "upgraded" then
-    return
-  elseif self.hasInputEnded and not (exchange and exchange.isEnding) then
+--- The input has ended, and holds no request that can be read now.
+---@package
+function Connection:noticeEnd()
+  local cycle = self.cycle
+  if cycle.phase ~= "upgraded" and not (cycle.isAnswering and cycle.isEnding) then
     self:abandon()
   end
 end
 
---- Called once the response has been sent, or given up, and the request's scope has ended.
-function Connection:endExchange()
-  local service = self.service
-  local count = service.answerCount + 1
-  self.exchange, self.writer, self.lastAnswer, service.answerCount = false, false, count, count
-  if not (self.isLast or self.body) then
-    self.phase, self.since = "idle", service.tick
-    if #self.input > 0 or self.hasInputEnded then
-      self.wake()
-    end
-  elseif not self.isLast then
-    self.body:discard()
+---@param self microtask.H1Connection
+---@param phase "upgraded"|"closed"
+---@return string input that has not been read
+local function handOver(self, phase)
+  self.transport:pause(self)
+  self.cycle.phase, self.cycle.isLast = phase, true
+  return wire.takeInput(self)
+end
+
+function Connection:upgrade(successor)
+  self.successor = successor
+  return handOver(self, "upgraded")
+end
+
+---@package
+function Connection:switchToHttp2()
+  self.service.servePreface(self.transport, handOver(self, "closed"))
+  self.service.acceptor:remove(self)
+end
+
+-- The request
+
+--- RFC 9112 has the host of an absolute target take the place of the header.
+function Connection.readHead(_, head, url)
+  local byName = headers.parse(head)
+  byName.host = url:match "^%a+://([^/?#]+)" or byName.host
+  return byName, head:match "^[^ ]+ +[^ ]+ HTTP/(%d%.%d)"
+end
+
+---@param self microtask.H1Connection
+---@param fn fun(self: microtask.H1Connection, ...)
+---@param ... any
+local function queue(self, fn, ...)
+  local protected = lowlevel.protect(fn, function(raised)
+    self:fail(raised)
+  end)
+  self.service.acceptor.callInContext(lowlevel.queueCompletion, protected, self, ...)
+end
+
+--- Hands the body what has arrived of it.
+---@param self microtask.H1Connection
+local function feed(self)
+  local body, cycle = self.body, self.cycle
+  if not body or self.isBodyRefused or cycle.waitingBytes == 0 then
+    return
+  end
+  local bytes, isWhole = wire.takeBody(self)
+  if not bytes then
+    self.isBodyRefused = true
+    return queue(self, self.refuse, isWhole)
+  end
+  self.body = not isWhole and body or nil
+  body:add(bytes, isWhole)
+  wire.readOn(self)
+  if isWhole and not cycle.isAnswering then
     self.wake()
-  elseif self.phase == "closed" then
-    service.acceptor:remove(self)
-  elseif self.phase == "busy" and (self.body or #self.input > 0) then
-    self:closeInStages()
-  elseif self.phase ~= "closing" then
-    self:close()
   end
 end
 
--- Output
-
---- Cancelling one of its writes closes the connection.
----@return microtask.Writer
-function Connection:getWriter()
-  self.writer = self.writer or Writer.new(self.transport, self.close)
-  return self.writer --[[@as microtask.Writer]]
+--- A fault in what has arrived of the body is found before any handler runs.
+---@package
+---@param statedLength integer
+---@return microtask.RequestBody? body unless it is refused
+function Connection:beginBody(statedLength)
+  local body = Body.new(self, statedLength)
+  self.body = body
+  feed(self)
+  return not self.isBodyRefused and body or nil
 end
 
---- Writes in the server's own scope, where nobody waits for the outcome.
+---@package
+function Connection:feedBody()
+  return self.body and self.body.isWanted and feed(self)
+end
+
+function Connection:readBody()
+  self:sendContinue()
+  feed(self)
+end
+
+--- The next request is behind the rest of this body, so that must be read, though nobody wants it.
+--- And a client that sends its whole body before it reads must not be left waiting for us.
+---@param self microtask.H1Connection
+local function discardBody(self)
+  feed(self)
+  return self.body and self.body:discard()
+end
+
+--- A server that is stopping answers the requests that have arrived behind the current one. The
+--- count only ever falls, so a client that goes on pipelining cannot keep it from ending.
+---@package
+---@param headBytes integer of the request that has just been read
+function Connection:decideIfLast(headBytes)
+  local cycle = self.cycle
+  self.owedBytes = math.min(self.owedBytes - headBytes, cycle.waitingBytes)
+  cycle.isLast = cycle.isLast or self.owedBytes <= 0 or cycle.hasBody
+end
+
+-- The response
+
+---@package
 ---@param bytes string
-function Connection:writeAside(bytes)
-  local callInContext, writer = self.service.acceptor.callInContext, self:getWriter()
-  callInContext(function()
-    writer:write(self, bytes):catch(ignore)
-  end)
+---@return integer count
+function Connection:tryWrite(bytes)
+  return (self.transport:tryWrite(bytes))
+end
+
+---@param self microtask.H1Connection
+---@return microtask.H1Output
+local function getOutput(self)
+  self.output, self.cycle.hasOutput = self.output or Output.new(self), true
+  return self.output
+end
+
+--- Its results are those of `writeHead`.
+---@package
+---@param bytes string what could not be sent at once
+---@param framing "length"|"chunked"|"close"|nil of a body that is still to come
+---@param length integer
+---@return "body"|"end" left, integer? length
+function Connection:holdOutput(bytes, framing, length)
+  getOutput(self):hold(bytes, framing)
+  return framing and "body" or "end", framing == "length" and length or nil
+end
+
+--- A "100 Continue" that is still on its way must stay ahead of the next response.
+---@package
+function Connection:dropOutput()
+  if not self.output:isWriting() then
+    self.output, self.cycle.hasOutput = nil, false
+  end
+end
+
+function Connection:sendContinue()
+  if self.cycle.owesContinue then
+    self.cycle.owesContinue = false
+    getOutput(self):writeAside(CONTINUE)
+  end
+end
+
+function Connection:flushHead()
+  if self.cycle.phase == "busy" then
+    self.cycle.hasBegun = true
+    self.output:flush()
+  end
+end
+
+function Connection:write(bytes)
+  self.cycle.hasBegun = true
+  if self.cycle.isEnding then
+    discardBody(self)
+  end
+  self.output:write(bytes)
+end
+
+function Connection:finishResponse()
+  self.cycle.hasBegun, self.cycle.isEnding = true, true
+  discardBody(self)
+  self.output:finish()
+end
+
+function Connection:mayAnswer()
+  return self.cycle.phase == "busy" and not self.cycle.hasBegun
 end
 
 -- The end
 
----@param self microtask.Connection
+---@param self microtask.H1Connection
 ---@param phase "closing"|"closed"
 ---@param reason any for a handler that is still at work
 local function dropRequest(self, phase, reason)
-  local exchange, body = self.exchange, self.body
-  self.phase, self.since = phase, self.service.tick
-  self.input, self.offset, self.body, self.isLast = "", 0, false, true
-  if exchange then
-    exchange:cancel(reason)
+  local cycle, body = self.cycle, self.body
+  cycle.phase, cycle.isLast, cycle.hasBody, cycle.owesContinue = phase, true, false, false
+  self.body = nil
+  wire.takeInput(self)
+  if cycle.isAnswering then
+    self.exchange:cancel(reason)
   end
   if body then
     body:fail(reason)
@@ -294,120 +284,178 @@ end
 --- The server goes on counting the connection until its request's scope has ended.
 ---@param reason? any
 function Connection:close(reason)
-  if self.phase == "closed" then
+  if self.cycle.phase == "closed" then
     return
   end
-  local exchange, writer = self.exchange, self.writer
   dropRequest(self, "closed", reason)
-  if writer then
-    writer:close()
-  end
-  if self.link then
-    self.link:cut()
-  elseif exchange and exchange.needsReset then
+  local needsReset = self.output and self.output:close()
+  if self.successor then
+    self.successor:cut()
+  elseif needsReset then
     self.transport:cut()
   else
     self.transport:close()
   end
-  if not self.exchange then
+  if not self.cycle.isAnswering then
     self.service.acceptor:remove(self)
   end
+end
+
+function Connection:abort(reason)
+  return self.cycle.phase ~= "closing" and self:close(reason)
 end
 
 ---@param why? string
 function Connection:abandon(why)
   why = why or "the client has gone away"
-  self:close(self.exchange and microtask.newError("AbortError", why) or nil)
+  self:close(self.cycle.isAnswering and microtask.newError("AbortError", why) or nil)
 end
 
---- Our own code has raised, perhaps for lack of memory. Only this client suffers by that.
----@param raised any
 function Connection:fail(raised)
   local reason = errors.fromRaised("serve " .. self.transport.name, raised)
+  -- What raised may have been the very start of the exchange.
+  self.cycle.isAnswering = self.cycle.isAnswering and self.exchange:isUnderWay()
   self:close(reason)
   self.service.acceptor:reportOwn(reason)
 end
 
 --- Input that reaches a closed socket causes a reset, which may destroy the response before the
 --- client has read it. So we end our side first, and discard input for a while.
----@package
+---@param self microtask.H1Connection
 ---@param reason? any
-function Connection:closeInStages(reason)
-  if self.hasInputEnded or self.service.acceptor.stage ~= "open" then
+local function closeInStages(self, reason)
+  if self.cycle.hasInputEnded or self.service.acceptor.stage ~= "open" then
     return self:close(reason)
   end
   dropRequest(self, "closing", reason)
-  if self.phase == "closing" then
+  if self.cycle.phase == "closing" then
     self.transport:shutdown(ignore)
     self.transport:resume(self)
   end
 end
 
----@param status integer
----@return microtask.Error reason for the handler of a body that has gone wrong
-local function describeFault(status)
-  if status == 413 then
-    return errors.new("read the request's body", "EFBIG", "it is larger than maxBodyBytes")
+--- An exchange is over, but its body has not all arrived, or no request may follow it.
+---@package
+function Connection:endIrregularly()
+  local cycle = self.cycle
+  if not cycle.isLast then
+    discardBody(self)
+    self.wake()
+  elseif cycle.phase == "closed" then
+    self.service.acceptor:remove(self)
+  elseif cycle.phase == "busy" and (cycle.hasBody or cycle.waitingBytes > 0) then
+    closeInStages(self)
+  elseif cycle.phase ~= "closing" then
+    self:close()
   end
-  return errors.new("read the request's body", "EPROTO", "its chunks or trailers are malformed")
 end
 
 --- Answers a request that breaks the protocol or a limit. Nothing after it can be trusted.
+---@package
 ---@param status integer
 function Connection:refuse(status)
-  local exchange, body, writer = self.exchange, self.body, self.writer
-  local reason = body and describeFault(status) or nil
-  if exchange and (exchange.hasBegun or writer and writer.current) then
+  local cycle, body = self.cycle, self.body
+  local reason = body and Body.describeFault(status)
+  if cycle.phase == "closing" or cycle.phase == "closed" then
+    return
+  elseif cycle.isAnswering and cycle.hasBegun or self.output and self.output:isWriting() then
     return self:close(reason)
-  elseif exchange or not (body and body.isDiscarded) then
-    local bytes = responses.formatRefusal(self.parser, status)
-    if self.transport:tryWrite(bytes) < #bytes then
+  elseif cycle.isAnswering or not (body and body.isDiscarded) then
+    self.output, cycle.hasOutput, cycle.isLast = nil, false, true
+    if self:writeHead(status, nil, responses.TEXT, wire.findReason(status)) then
       return self:close(reason)
     end
   end
-  self:closeInStages(reason)
+  closeInStages(self, reason)
 end
 
+-- Stopping, and timeouts
+
 --- Whether bytes have arrived that may be a request, and that nothing has looked at.
+---@param self microtask.H1Connection
 ---@return boolean
-function Connection:hasUnread()
-  return #self.input > 0 or self.transport:hasInput()
+local function hasUnread(self)
+  return self.cycle.waitingBytes > 0 or self.transport:hasInput()
+end
+
+---@param self microtask.H1Connection
+---@return number ms that have surely passed in the current phase
+local function countQuietMs(self)
+  return self.cycle.stamp == self.seenStamp and self.quietMs or 0
 end
 
 --- A client that has only just connected, or begun a head, is about to send the rest.
----@param self microtask.Connection
+---@param self microtask.H1Connection
 ---@return boolean
 local function expectsRequest(self)
-  local phase, service = self.phase, self.service
+  local phase = self.cycle.phase
   if phase == "busy" and self.body or phase == "closing" then
     return false
+  elseif (phase == "new" or phase == "head") and self.service.acceptor.stage == "draining" then
+    return countQuietMs(self) < ARRIVING_MS or phase == "new" and hasUnread(self)
   end
-  local isArriving = phase == "new" or phase == "head"
-  if isArriving and service.acceptor.stage == "draining" then
-    return service:msSince(self.since) < ARRIVING_MS or phase == "new" and self:hasUnread()
-  end
-  return self:hasUnread()
+  return hasUnread(self)
 end
 
---- For a server that is stopping.
-function Connection:closeIfQuiet()
-  if not (self.exchange or expectsRequest(self)) then
+---@param self microtask.H1Connection
+local function closeIfQuiet(self)
+  if not (self.cycle.isAnswering or expectsRequest(self)) then
     self:close()
   end
 end
 
 --- A request that has arrived is still answered, even one that the system has yet to hand over.
 function Connection:stop(stage, reason)
-  self.owedBytes = self.owedBytes or math.huge
-  if self.link and stage ~= "closed" then
-    self.link:goAway()
+  self.owedBytes, self.cycle.isStopping = self.owedBytes or math.huge, true
+  if self.successor and stage ~= "closed" then
+    self.successor:goAway()
   end
   if stage == "cancelled" then
     self:close(reason)
-  elseif not self.exchange then
-    self:closeIfQuiet()
-  elseif self.body or self.link or not self.transport:hasInput() then
-    decideIfLast(self, 0)
+  elseif not self.cycle.isAnswering then
+    closeIfQuiet(self)
+  elseif self.body or self.successor or not self.transport:hasInput() then
+    self:decideIfLast(0)
+  end
+end
+
+function Connection:rankIfSpare(idleMs)
+  local hasRested = self.cycle.phase == "idle" and countQuietMs(self) >= idleMs
+  return hasRested and not hasUnread(self) and self.cycle.stamp or nil
+end
+
+--- While input is paused, its end is not read. A request that ends within a tick is left alone.
+---@param self microtask.H1Connection
+---@param elapsedMs number
+local function lookAtExchange(self, elapsedMs)
+  local cycle, limitMs = self.cycle, self.service.limits.idleTimeoutMs
+  if self.body and self.body:look(elapsedMs, limitMs) then
+    self:abandon "the client has stopped sending the request's body"
+  elseif self.output and self.output:look(elapsedMs, limitMs) then
+    self:abandon "the client has stopped reading the response"
+  elseif cycle.isAnswering and not (cycle.isEnding or self.isFlowing) and self.quietMs > 0 then
+    return self.transport:findHangUp() and self:abandon()
+  end
+end
+
+function Connection:look(elapsedMs)
+  local cycle, limits = self.cycle, self.service.limits
+  local stamp = cycle.stamp
+  self.seenStamp, self.quietMs = stamp, stamp == self.seenStamp and self.quietMs + elapsedMs or 0
+  if self.owedBytes then
+    closeIfQuiet(self)
+  end
+  local phase, quietMs = cycle.phase, self.quietMs
+  if phase == "busy" then
+    lookAtExchange(self, elapsedMs)
+  elseif phase == "upgraded" then
+    self.successor:look(elapsedMs, limits.idleTimeoutMs)
+  elseif (phase == "new" or phase == "head") and quietMs >= limits.headerTimeoutMs then
+    self:refuse(408)
+  elseif (phase == "new" or phase == "idle") and quietMs >= limits.idleTimeoutMs then
+    self:close()
+  elseif phase == "closing" and quietMs >= CLOSING_MS then
+    self:close()
   end
 end
 

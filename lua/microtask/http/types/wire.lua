@@ -4,41 +4,74 @@
 
 local wire = {}
 
----@class microtask.Parser
-
 ---@class microtask.Framer
+
+---@alias microtask.Phase
+---| "new" no request has begun
+---| "head" part of a head has come
+---| "busy" a request is being answered, or the rest of its body discarded
+---| "idle" between requests
+---| "upgraded" another protocol has the transport
+---| "closing" we have said all, and wait for the client to end
+---| "closed"
+
+--- Where a connection of HTTP/1.1 is. All but the two numbers may be set.
+---@class microtask.Cycle
+---@field phase microtask.Phase
+---@field stamp integer it grows with each change of phase, in the order of all connections' changes
+---@field waitingBytes integer of input that has not been taken
+---@field isAnswering boolean from `begin` until `release`
+---@field hasBody boolean the request's body has not all been taken
+---@field owesContinue boolean the client waits for our word before it sends that
+---@field hasBegun boolean some of the response has been written
+---@field hasOutput boolean the response goes through the connection's `holdOutput`
+---@field isEnding boolean only a string is left to write, which a FIN does not stop
+---@field isLast boolean no request will be read after this one
+---@field isStopping boolean the server is, so each request goes through `decideIfLast`
+---@field hasInputEnded boolean
+---@field isPaused boolean too much input waits
+---@field takesPreface boolean a client may begin with that of HTTP/2
 
 ---@param maxHeaderBytes number
 ---@param maxBodyBytes number
----@param isForResponses? boolean
----@return microtask.Parser
-function wire.newParser(maxHeaderBytes, maxBodyBytes, isForResponses) end
+---@param descriptor integer? that responses may be sent to
+---@param wake fun() has `advance` called in a completion
+---@param exchange microtask.ServerExchange
+---@param begin function its method
+---@return microtask.Cycle
+function wire.newCycle(maxHeaderBytes, maxBodyBytes, descriptor, wake, exchange, begin) end
 
---- Gives nil and a status for a head that is refused, after which the parser is of no more use.
---- While the head is not whole, it gives the offset, and whether the head has begun.
----@param parser microtask.Parser
----@param input string
----@param offset integer
----@return integer? offset
----@return any head its text
----@return any method or a response's status
----@return string url, string path
----@return integer? statedLength nil if there is no body, and 0 for one in chunks
----@return boolean? expectsContinue
-function wire.readHead(parser, input, offset) end
+-- The next seven take a connection whose first item is a cycle.
+
+---@param connection microtask.H1Connection
+---@param chunk string
+function wire.receive(connection, chunk) end
+
+--- Reads the next request, if it is its turn, and begins its exchange.
+---@param connection microtask.H1Connection
+function wire.advance(connection) end
 
 --- Gives nil and a status for a body that is refused.
----@param parser microtask.Parser
----@param input string
----@param offset integer
----@return integer? offset, any bytes, boolean isWhole
-function wire.readBody(parser, input, offset) end
+---@param connection microtask.H1Connection
+---@return string? bytes, any isWhole
+function wire.takeBody(connection) end
 
----@param head string
----@param isResponse? boolean
----@return table<string, string> firstValues by lower-case name
----@return table<string, string[]> laterValues
-function wire.parseHeaders(head, isResponse) end
+--- Resumes the input, if it was paused and enough has been taken.
+---@param connection microtask.H1Connection
+function wire.readOn(connection) end
+
+---@param connection microtask.H1Connection
+---@return string input all that was waiting
+function wire.takeInput(connection) end
+
+--- This and the next are as for any carrier.
+---@param connection microtask.H1Connection
+---@param ... any
+---@return any ...
+function wire.writeHead(connection, ...) end
+
+---@param connection microtask.H1Connection
+function wire.release(connection) end
 
 --- Gives nothing if the text has more names than that.
 ---@param text string a query, or the body of a form
@@ -53,18 +86,6 @@ function wire.parseForm(text, mostNames) end
 ---@param isTarget? any the path is a target as it was sent, whose segments are to be decoded
 ---@return microtask.Route?, table<string, string> params
 function wire.findRoute(root, method, path, isTarget) end
-
---- Answers the parser's newest request. For a bad header it gives nil, a format, and the name.
----@param parser microtask.Parser
----@param status integer
----@param headers table?
----@param defaultType string?
----@param body any a string, nil, or anything else for one that is streamed
----@param mustClose boolean?
----@return string? bytes, any mustClose
----@return "length"|"chunked"|"close"|nil framing of a body that is still to be sent
----@return integer length
-function wire.formatResponse(parser, status, headers, defaultType, body, mustClose) end
 
 ---@param status integer
 ---@return string

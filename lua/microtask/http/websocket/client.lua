@@ -3,21 +3,22 @@
 local Link = require "microtask.http.websocket.link"
 local SOCKET_OPTIONS = require "microtask.http.websocket.options"
 local closing = require "microtask.http.websocket.closing"
-local errors = require "microtask.io.errors"
-local fetchHeaders = require "microtask.io.message.headers"
-local headers = require "microtask.http.headers"
+local errors = require("microtask.io.transport").errors
+local handshake = require "microtask.http.websocket.handshake"
+local headers = require("microtask.io.message").headers
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
-local net = require "microtask.io.net"
+local net = require "microtask.net"
 local newSocket = require "microtask.http.websocket.socket"
-local parse = require "microtask.io.message.url"
-local streams = require "microtask.io.stream"
-local tlsOptions = require "microtask.io.transport.tls.options"
+local parse = require("microtask.io.message").parseUrl
+local streams = require("microtask.io.transport").streams
+local readClientTls = require("microtask.io.transport").readClientTls
 local wire = require "microtask.http.wire"
 
 local await, check, rules = microtask.await, lowlevel.check, lowlevel.check.rules
 
 local MAX_HEADER_BYTES = 64 * 1024
+local STATUS_LINE, HEADER_LINE = "^HTTP/1%.%d (%d%d%d)%f[%D][^\r]*\r", "^[^%s:]+:.*\r$"
 local FILES = { "caFile", "certFile", "keyFile" }
 local SCHEMES = { ws = "http", wss = "https", http = "http", https = "https" }
 local OWN_HEADERS = { "content-length", "transfer-encoding", "sec-websocket-extensions" }
@@ -40,14 +41,14 @@ local function gatherTls(options)
   for _, name in ipairs(FILES) do
     given[name] = check.default(options[name], given[name])
   end
-  local problem, tls = tlsOptions.readClient(given, "tls")
+  local problem, tls = readClientTls(given, "tls")
   options.tls = tls
   return problem
 end
 
 ---@type microtask.Rule
 local function gatherHeaders(options)
-  local byName, problem = fetchHeaders.normalize(options.headers)
+  local byName, problem = headers.normalize(options.headers)
   if options.protocols and options.protocols[1] then
     byName["sec-websocket-protocol"] = table.concat(options.protocols, ", ")
   end
@@ -109,7 +110,7 @@ end
 local function formatRequest(url, byName)
   local authority, target = url.full:match "^%a+://([^/]*)(.*)"
   byName.host, byName.connection, byName.upgrade = byName.host or authority, "Upgrade", "websocket"
-  byName["sec-websocket-key"], byName["sec-websocket-version"] = wire.newKey(), "13"
+  byName["sec-websocket-key"], byName["sec-websocket-version"] = wire.newKey(), handshake.VERSION
   for _, name in ipairs(OWN_HEADERS) do
     byName[name] = nil
   end
@@ -120,28 +121,48 @@ local function formatRequest(url, byName)
   return table.concat(lines, "\r\n") .. "\r\n\r\n"
 end
 
+--- Gives "" for a line that is too long.
+---@param what string
+---@param stream microtask.Stream
+---@param room integer
+---@return string line with its carriage return
+local function readLine(what, stream, room)
+  local ok, line = pcall(await, stream:readUntil("\n", { maxBytes = room }))
+  if not ok then
+    return type(line) == "table" and line.code == "EFBIG" and "" or error(line, 0)
+  elseif not (line and line:find "\r$") and stream.reader.hasEnded then
+    error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
+  end
+  return line
+end
+
+--- Each line is judged as it comes, since a peer that speaks something else may send no more.
+---@param what string
+---@param stream microtask.Stream
+---@return string head
+local function readHead(what, stream)
+  local lines, room = {}, MAX_HEADER_BYTES
+  repeat
+    local line = readLine(what, stream, room)
+    if not (line:find(lines[1] and HEADER_LINE or STATUS_LINE) or lines[1] and line == "\r") then
+      error(errors.new(what, "EPROTO", "the answer is not HTTP, or its head is too large"))
+    end
+    lines[#lines + 1], room = line, math.max(room - #line - #"\n", 0)
+  until line == "\r"
+  return table.concat(lines, "\n")
+end
+
 --- It skips interim answers, such as a 103.
 ---@param what string
 ---@param stream microtask.Stream
----@return integer status, table<string, string> headers, string rest that came after the head
+---@return integer status, table<string, string> headers
 local function readAnswer(what, stream)
-  local parser = wire.newParser(MAX_HEADER_BYTES, 0, true)
-  local chunk, offset = "", 0 ---@type string?, integer?
-  while true do
-    if offset == #chunk then
-      chunk, offset = await(stream:read()), 0
-    end
-    if not chunk then
-      error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
-    end
-    local head, status
-    offset, head, status = wire.readHead(parser, chunk, offset --[[@as integer]])
-    if not offset then
-      error(errors.new(what, "EPROTO", "the answer is not HTTP, or its head is too large"))
-    elseif status == 101 or status and status >= 200 then
-      return status, headers.parse(head, true), chunk:sub(offset + 1)
-    end
+  local head = readHead(what, stream)
+  local status = assert(tonumber(head:match(STATUS_LINE)))
+  if status ~= 101 and status < 200 then
+    return readAnswer(what, stream)
   end
+  return status, (headers.parse(head))
 end
 
 ---@param status integer
@@ -152,7 +173,7 @@ local function findProblem(status, answered, asked)
   local protocol = answered["sec-websocket-protocol"]
   if status ~= 101 then
     return ("the server answered %d, and not 101"):format(status)
-  elseif not headers.upgradeToWebSocket(answered) then
+  elseif not handshake.upgrades(answered) then
     return "the server has not switched to WebSocket"
   elseif answered["sec-websocket-accept"] ~= wire.answerKey(asked["sec-websocket-key"]) then
     return "the server's sec-websocket-accept is wrong"
@@ -176,7 +197,7 @@ end
 local function shakeHands(stream, url, plan)
   local what = "connect " .. url.shown:gsub("^http", "ws")
   await(stream:write(formatRequest(url, plan.headers)))
-  local status, answered, rest = readAnswer(what, stream)
+  local status, answered = readAnswer(what, stream)
   local problem = findProblem(status, answered, plan.headers)
   if problem then
     local reason = errors.new(what, "EPROTO", problem)
@@ -184,7 +205,7 @@ local function shakeHands(stream, url, plan)
     error(reason)
   end
   local link = Link.new(stream.transport, true, plan.maxMessageBytes, plan.site)
-  link:start(rest .. streams.handOver(stream))
+  link:start(streams.handOver(stream))
   return lowlevel.own(newSocket(link, answered["sec-websocket-protocol"]), goAway)
 end
 

@@ -24,7 +24,7 @@ end
 local function stopHandler(exchange, link, result)
   local reason = link.failure
   if not reason then
-    local patienceMs = exchange.connection.service.limits.idleTimeoutMs
+    local patienceMs = exchange.carrier.service.limits.idleTimeoutMs
     pcall(
       await,
       microtask.group(function(group)

@@ -6,12 +6,12 @@
 -- has come, it has broken the protocol, or the connection is lost. `ended` says that the transport
 -- has been closed. The closing handshake, at the foot of this file, leads from one to the other.
 
-local Messages = require "microtask.io.transport.messages"
-local Stall = require "microtask.io.transport.stall"
-local Writer = require "microtask.io.transport.writer"
+local Messages = require("microtask.io.transport").Messages
+local Stall = require("microtask.io.transport").Stall
+local Writer = require("microtask.io.transport").Writer
 local closing = require "microtask.http.websocket.closing"
-local errors = require "microtask.io.errors"
-local hasHeadroom = require "microtask.io.transport.headroom"
+local errors = require("microtask.io.transport").errors
+local hasHeadroom = require("microtask.io.transport").hasHeadroom
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local utf8 = require "utf8"
@@ -33,7 +33,7 @@ local MAX_ANSWER_DELAY_MS = 500
 local WEAK_VALUES = { __mode = "v" }
 
 --- Fields that each message tests are false and not nil, which would send Lua on to the metatable.
----@class microtask.Link: microtask.Receiver
+---@class microtask.Link: microtask.Receiver, microtask.Successor
 ---@field writer microtask.Writer
 ---@field failure microtask.Error? why it did not end with a closing handshake
 ---@field peerGone microtask.Promise
@@ -49,6 +49,7 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field package closeReason string?
 ---@field package refusal microtask.Error|false what sends reject with, once our close has been sent
 ---@field package isUnwanted boolean? the program has closed it
+---@field package stall microtask.Stall? while a write waits
 ---@field package hasHungUp boolean?
 ---@field package resolvePeerGone function
 ---@field package resolveEnded function|false until the transport has been closed
@@ -216,6 +217,15 @@ function Link:finish(failure)
   if self.failure then
     queue(self, self.cut)
   end
+end
+
+--- A server looks at its WebSockets on each tick.
+function Link:look(elapsedMs, idleTimeoutMs)
+  self.stall = self.writer.current and (self.stall or Stall.new(idleTimeoutMs)) or nil
+  if self.stall and self.stall:look(elapsedMs, self.writer:measureProgress()) then
+    self:cut()
+  end
+  self:lookForHangUp()
 end
 
 --- While too many messages wait, nothing is read that could tell of the peer's end. After a FIN no

@@ -1,6 +1,6 @@
 -- The options that a WebSocket has on either side.
 
-local TOKEN = require("microtask.io.message.headers").TOKEN
+local TOKEN = require("microtask.io.message").headers.TOKEN
 local rules = require("microtask.lowlevel").check.rules
 
 ---@class microtask.WebSocketOptions

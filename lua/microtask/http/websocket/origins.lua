@@ -57,7 +57,7 @@ end
 ---@param exchange microtask.ServerExchange
 ---@param asked table<string, string>
 function origins.reportRefusal(exchange, asked)
-  local service = exchange.connection.service
+  local service = exchange.carrier.service
   if hasReported[service] then
     return
   end

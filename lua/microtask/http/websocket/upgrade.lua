@@ -1,7 +1,8 @@
 -- The server's side of a WebSocket: the response that opens it, and the opening handshake.
 
 local Link = require "microtask.http.websocket.link"
-local headers = require "microtask.http.headers"
+local handshake = require "microtask.http.websocket.handshake"
+local headers = require("microtask.io.message").headers
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
@@ -13,25 +14,24 @@ local wire = require "microtask.http.wire"
 
 local await = microtask.await
 
-local VERSION = "13"
+local VERSION = handshake.VERSION
 local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
 ---@class microtask.Upgrade: microtask.WebSocketOptions
 ---@field headers table sent with the 101, so that a wrapping handler can add to any response
+---@field handler fun(socket: microtask.WebSocket)
 ---@field origins table<string, true>
 local upgradeMeta = { __name = "WebSocket response" }
 
-local upgrade = {
-  --- The key of the handler in such a response, by which one is known.
-  HANDLER = {},
-}
+local upgrade = {}
 
 ---@param handler fun(socket: microtask.WebSocket)
 ---@param options table which fits the schema of `http.websocket`
 ---@return microtask.Upgrade
 function upgrade.new(handler, options)
   return setmetatable({
-    [upgrade.HANDLER] = handler,
+    [responses.TAKE_OVER] = upgrade.serve,
+    handler = handler,
     headers = {},
     protocols = { table.unpack(options.protocols or {}) },
     maxMessageBytes = options.maxMessageBytes,
@@ -41,13 +41,15 @@ end
 
 ---@param exchange microtask.ServerExchange
 ---@param asked table<string, string> the request's headers
+---@param version string
 ---@param response microtask.Upgrade
 ---@return microtask.HttpResponse? refusal
-local function findRefusal(exchange, asked, response)
-  if not headers.upgradeToWebSocket(asked) or asked["sec-websocket-version"] ~= VERSION then
+local function findRefusal(exchange, asked, version, response)
+  if not handshake.upgrades(asked) or asked["sec-websocket-version"] ~= VERSION then
     return responses.forStatus(426, { upgrade = "websocket", ["sec-websocket-version"] = VERSION })
   end
-  local isPlainGet = exchange.request._head:find "^GET [^ ]+ HTTP/1%.1"
+  local isPlainGet = exchange.request.method == "GET"
+    and version == "1.1"
     and not asked["transfer-encoding"]
     and not (asked["content-length"] or ""):find "[^0]"
   if not (isPlainGet and (asked["sec-websocket-key"] or ""):find(KEY)) then
@@ -83,18 +85,19 @@ end
 ---@return microtask.Link? link unless the request was refused
 ---@return string? protocol
 local function shakeHands(exchange, response)
-  local connection, asked = exchange.connection, headers.parse(exchange.request._head)
-  local refusal = findRefusal(exchange, asked, response)
+  local carrier, request = exchange.carrier, exchange.request --[[@as microtask.HttpRequest]]
+  local asked, version = carrier:readHead(request._head, request.url)
+  local refusal = findRefusal(exchange, asked, version, response)
   if refusal then
-    sending.sendString(exchange, refusal, "table")
+    sending.send(exchange, refusal, "table")
     return nil
   end
   local given, protocol = answer(response, asked)
-  sending.write(exchange, responses.formatUpgrade(connection.parser, exchange.request, given))
-  local service = connection.service
+  sending.switchProtocols(exchange, given)
+  local service = carrier.service
   local maxMessageBytes = response.maxMessageBytes or service.limits.maxMessageBytes
-  local link = Link.new(connection.transport, false, maxMessageBytes, service.site)
-  link:start(connection:handOver(link))
+  local link = Link.new(carrier.transport, false, maxMessageBytes, service.site)
+  link:start(carrier:upgrade(link))
   if service.acceptor.stage == "draining" then
     link:goAway()
   end
@@ -116,12 +119,12 @@ local ENDS_WITH_SCOPE = { endsWith = "scope" }
 function upgrade.serve(exchange, response)
   local link, protocol = shakeHands(exchange, response)
   if link then
-    local result = microtask.spawn(response[upgrade.HANDLER], newSocket(link, protocol))
+    local result = microtask.spawn(response.handler, newSocket(link, protocol))
     local ended = lowlevel.callOutside(microtask.spawn, superviseHandler, exchange, link, result)
     lowlevel.own(ended, waitForEnd, ENDS_WITH_SCOPE)
     await(ended)
     lowlevel.disown(ended)
-    exchange.connection:close()
+    exchange.carrier:abort()
   end
 end
 

@@ -1,0 +1,92 @@
+-- The bytes of a response that could not go at once: a long one, or one in pieces.
+
+local Stall = require("microtask.io.transport").Stall
+local Writer = require("microtask.io.transport").Writer
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+
+local await = microtask.await
+
+local LAST_CHUNK = "0\r\n\r\n"
+
+---@class microtask.H1Output
+---@field private connection microtask.H1Connection
+---@field private writer microtask.Writer
+---@field private held string what goes before the next piece, such as the head
+---@field private framing "length"|"chunked"|"close"|nil of the pieces, until they have ended
+---@field private stall microtask.Stall?
+local Output = {}
+local outputMeta = { __index = Output }
+
+local function ignore() end
+
+--- Cancelling one of its writes closes the connection.
+---@param connection microtask.H1Connection
+---@return microtask.H1Output
+function Output.new(connection)
+  local writer = Writer.new(connection.transport, connection.close)
+  return setmetatable({ connection = connection, writer = writer, held = "" }, outputMeta)
+end
+
+---@param bytes string
+---@param framing "length"|"chunked"|"close"|nil
+function Output:hold(bytes, framing)
+  self.held, self.framing = bytes, framing
+end
+
+--- Writes in the server's own scope, where nobody waits for the outcome.
+---@param bytes string
+function Output:writeAside(bytes)
+  self.connection.service.acceptor.callInContext(function()
+    self.writer:write(self.connection, bytes):catch(ignore)
+  end)
+end
+
+function Output:flush()
+  local held = self.held
+  self.held = ""
+  return held ~= "" and self:writeAside(held)
+end
+
+--- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
+---@private
+---@param bytes string
+function Output:send(bytes)
+  local written = self.writer:write(self.connection, self.held .. bytes)
+  self.held = ""
+  if not pcall(await, written) then
+    self.connection:abandon()
+    lowlevel.checkpoint()
+  end
+end
+
+---@param bytes string
+function Output:write(bytes)
+  self:send(self.framing == "chunked" and ("%x\r\n"):format(#bytes) .. bytes .. "\r\n" or bytes)
+end
+
+function Output:finish()
+  self:send(self.framing == "chunked" and LAST_CHUNK or "")
+  self.framing = nil
+end
+
+---@return boolean
+function Output:isWriting()
+  return self.writer.current ~= false
+end
+
+---@param elapsedMs number
+---@param limitMs number
+---@return boolean hasStalled the client has taken nothing of a write for that long
+function Output:look(elapsedMs, limitMs)
+  self.stall = self:isWriting() and (self.stall or Stall.new(limitMs)) or nil
+  return self.stall ~= nil and self.stall:look(elapsedMs, self.writer:measureProgress())
+end
+
+---@return boolean needsReset the response ends with the connection, and is not whole
+function Output:close()
+  self.writer:close()
+  return self.framing == "close"
+end
+
+return Output
