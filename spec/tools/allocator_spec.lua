@@ -75,6 +75,24 @@ for place in pairs(PLACES) do
   end)
 end
 
+describe("under a cap on memory #unix", function()
+  itUnlessSanitized("emptied pages make room for a large one #large", function()
+    local source = [[
+      local function fill(megabytes)
+        local list
+        for _ = 1, megabytes * 1024 do list = { list, ("x"):rep(900) } end
+        return list
+      end
+      local kept, dropped = fill(70), fill(70)
+      dropped = nil
+      collectgarbage()
+      print(#("x"):rep(40 << 20) >> 20)
+    ]]
+    local line = ("ulimit -v 220000; %s -e %s"):format(support.command, support.quote(source))
+    assert.same({ stdout = "40\n", stderr = "", status = 0 }, support.shell(line))
+  end)
+end)
+
 describe("a worker that has ended #unix", function()
   itUnlessSanitized("leaves none of its memory behind #large", function()
     local work = RESIDENT_MB

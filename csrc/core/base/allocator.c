@@ -29,6 +29,12 @@ HOT size_t size_class(size_t size) {
   return (size - 1) / SIZE_STEP;
 }
 
+static void release_spare_memory(Allocator *self) {
+  self->peak_bytes = self->held_bytes;
+  pages_release_unused(&self->store);
+  system_trim_malloc();
+}
+
 /*
  * The collector lets a heap double between two cycles, and that much would be needed again at once.
  * A deeper fall means that a peak is over.
@@ -36,10 +42,7 @@ HOT size_t size_class(size_t size) {
 static void count_held_bytes(Allocator *self, ptrdiff_t change) {
   self->held_bytes += change;
   if (self->held_bytes > self->peak_bytes) self->peak_bytes = self->held_bytes;
-  if (self->peak_bytes - MIN_SPARE_BYTES <= self->held_bytes / 2 * 5) return;
-  self->peak_bytes = self->held_bytes;
-  pages_release_unused(&self->store);
-  system_trim_malloc();
+  if ((self->peak_bytes - MIN_SPARE_BYTES) / 5 * 2 > self->held_bytes) release_spare_memory(self);
 }
 
 /* Gives whether the page had room for any more blocks. */
@@ -74,13 +77,12 @@ NOT_INLINED static Page *find_room(Allocator *self, size_t index) {
 
 HOT void *take_block(Page *page) {
   FreeBlock *block = page->free;
-  page->free = block->next;
+  page->free = block->next; /* NOLINT(clang-analyzer-core.NullDereference): a new page has room */
   page->used_blocks++;
   return block;
 }
 
-/* A page that was full or is now empty changes its list. The first stays, since it is needed next.
- */
+/* A page that was full or is now empty changes lists. The first stays, as it is needed next. */
 NOT_INLINED static void *move_page(Allocator *self, Page *page) {
   Page *head = &self->with_room[size_class(page->block_size)];
   if (page->next == NULL) {
@@ -108,6 +110,11 @@ static bool is_last_block(const Allocator *self, const void *block, size_t size)
 /* For large blocks, and for those that the state had before. */
 static void *resize_inner(Allocator *self, void *block, size_t old_size, size_t size) {
   void *result = self->inner(self->inner_data, block, old_size, size);
+  if (result == NULL && size > 0) {
+    /* Under a cap on the process's memory, our empty arenas may be what is in the way. */
+    release_spare_memory(self);
+    result = self->inner(self->inner_data, block, old_size, size);
+  }
   if (size == 0 && is_last_block(self, block, old_size)) {
     pages_release_all(&self->store);
     self->inner(self->inner_data, self, sizeof *self, 0);
@@ -126,7 +133,7 @@ static void *new_block(Allocator *self, size_t size) {
 
 NOT_INLINED static void *allocate_slowly(Allocator *self, void *block, size_t old_size,
                                          size_t size) {
-  if (block == NULL) return size == 0 ? NULL : new_block(self, size);
+  if (block == NULL) return new_block(self, size);
   Page *page = pages_find(&self->store, block);
   if (page == NULL) return resize_inner(self, block, old_size, size);
   if (size_class(size) == size_class(page->block_size)) return block;
@@ -158,6 +165,8 @@ void allocator_install(lua_State *L, const Runtime *rt) {
   Allocator *self = inner(data, NULL, 0, sizeof *self);
   if (self == NULL) return;
   *self = (Allocator){.inner = inner, .inner_data = data, .main_thread = rt->main_thread};
+  /* The state's earlier blocks are subtracted as they are freed, so they must be counted too. */
+  self->held_bytes = (ptrdiff_t)lua_gc(L, LUA_GCCOUNT) * 1024;
   for (size_t index = 0; index < SIZE_CLASSES; index++) page_start_list(&self->with_room[index]);
   page_start_list(&self->store.unused);
   /* A state unloads its C modules before it frees its blocks. */

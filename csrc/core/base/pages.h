@@ -71,6 +71,7 @@ static inline void page_link_after(Page *place, Page *page) {
 
 static inline void page_unlink(Page *page) {
   page->previous->next = page->next;
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a page is unlinked only once */
   page->next->previous = page->previous;
   page->next = NULL;
 }
