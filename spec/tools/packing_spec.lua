@@ -36,6 +36,16 @@ describe("the modules that some code names", function()
     ]]
     assert.equal("a microtask.worker b microtask.worker c d e", named(code))
   end)
+
+  it("are those of a worker.spawn that is a constant, or comes from a pcall", function()
+    local code = [[
+      local threads <const> = require "microtask.worker" threads.spawn "a"
+      local start <const> = threads.spawn start "b" print(x > "no")
+      local ok, found = pcall(require, "microtask.worker") found.spawn "c"
+      list[1] = worker.spawn print(list[2], "no")
+    ]]
+    assert.equal("microtask.worker a b microtask.worker c", named(code))
+  end)
 end)
 
 describe("an archive", function()

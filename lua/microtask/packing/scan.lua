@@ -22,6 +22,16 @@ local function readLiteral(list, at)
   return type(literal) == "table" and load("return " .. literal[1])() or nil, after
 end
 
+--- Gives the variable or field that the expression at a place is assigned to.
+---@param list microtask.Token[]
+---@param at integer
+---@return string?
+local function findTarget(list, at)
+  local hasAttribute = list[at - 2] == ">"
+  local target = list[at - 1] == "=" and list[hasAttribute and at - 5 or at - 2]
+  return type(target) == "string" and target:match "^[%a_].*" or nil
+end
+
 ---@param code string which Lua can load
 ---@return string[] names
 return function(code)
@@ -42,8 +52,10 @@ return function(code)
     end
     local name = meaning == "spawn" and readLiteral(list, after) or nil
     names[#names + 1] = name
-    if meaning and not name and list[at - 1] == "=" and list[after] ~= "(" then
-      meanings[list[at - 2]] = meaning
+    -- A `pcall` gives the module second, so that too goes to the name before the `=`.
+    local target = meaning and findTarget(list, list[at - 2] == "pcall" and at - 2 or at)
+    if target and not name and list[after] ~= "(" then
+      meanings[target] = meaning
     end
   end
   return names
