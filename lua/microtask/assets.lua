@@ -29,5 +29,5 @@ return function(name, ...)
   if embedded["[main]"] then
     return readPacked(name)
   end
-  return (folders.read(name:find "^/" and name or (mainFolder.get() or ".") .. "/" .. name))
+  return (folders.read(name:find "^/" and name or (mainFolder.get() or "./") .. name))
 end

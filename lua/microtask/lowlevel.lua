@@ -76,7 +76,7 @@ local lowlevel = {
 --- Makes a new state like the command's, which says nothing of work that is left when it closes.
 ---@param folder? string the main script's
 function lowlevel.prepareState(folder)
-  require("microtask.base.main_folder").given = folder
+  require("microtask.base.main_folder").given = folder and folder:gsub("([^/\\])$", "%1/")
   require "microtask.base.prepare"()
   require("microtask.core").command.closeQuietly()
 end

@@ -90,6 +90,21 @@ describe("in a root of its own #executable", function()
     assert.equal("", root.shell("ls -A scratch").stdout)
   end)
 
+  it("a script in the root folder shares that with its workers", function()
+    local root <close> = newRoot()
+    root.write("a.lua", [[print(await(require("microtask.worker").spawn("b"):call "ask"))]])
+    root.write(
+      "b.alua",
+      [[return { ask = function() return require "microtask.assets" "c".d end }]]
+    )
+    root.write("c/d", "found")
+    root.shell(("cp %s microtask"):format(command))
+    assert.same(
+      { stdout = "found\n", stderr = "", status = 0 },
+      root.run "--wd=/c /microtask /a.lua"
+    )
+  end)
+
   it("the executable builds a program", function()
     local root <close> = newRoot()
     root.write("a.alua", "print(await 1)")

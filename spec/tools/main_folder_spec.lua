@@ -38,6 +38,11 @@ describe("a script's own folder #unix", function()
     assert.equal("1\t2\t3\t4\n", output("ln -s APP/main.lua link && COMMAND link", MODULES))
   end)
 
+  it("is found for a script with a backslash in its name", function()
+    local files = { ["x\\y.lua"] = 'print((require "a"))', ["a.lua"] = "return 1" }
+    assert.equal("1\n", output("COMMAND APP/x?y.lua", files))
+  end)
+
   it("is searched after every other place, C modules' too", function()
     local files = { ["main.lua"] = 'print(type(require "lfs"))', ["lfs.lua"] = "return 1" }
     assert.equal("table\n", output("COMMAND APP/main.lua", files))
@@ -65,7 +70,7 @@ describe("a script's own folder #unix", function()
 
   it("is named when a module is missing, as is the line of one that is broken", function()
     local files = { ["main.lua"] = "require(...)", ["bad.lua"] = "\nreturn +" }
-    contains(run("COMMAND APP/main.lua none", files).stderr, FOLDER .. "'")
+    contains(run("COMMAND APP/main.lua none", files).stderr, FOLDER .. "/'")
     contains(run("COMMAND APP/main.lua bad", files).stderr, "bad.lua:2:")
   end)
 end)

@@ -3,7 +3,8 @@
 
 local command = require("microtask.core").command
 
-local C_ENDING = package.config:find "^\\" and ".dll" or ".so"
+local SEPARATOR = package.config:sub(1, 1)
+local C_ENDING = SEPARATOR == "/" and ".so" or ".dll"
 local ENDINGS = { ".lua", "/init.lua", ".alua", "/init.alua", C_ENDING }
 
 local mainFolder = {}
@@ -14,9 +15,9 @@ mainFolder.given = nil
 
 --- A link to a script leads to the script's own folder, and the answer outlasts a `chdir`.
 ---@param script string
----@return string?
+---@return string? folder with a separator at its end, so that even the root's name is not empty
 function mainFolder.of(script)
-  return (command.realPath(script) or ""):match "^(.*)[/\\]"
+  return (command.realPath(script) or ""):match("^.*" .. SEPARATOR)
 end
 
 --- Plain `lua` has its own name below that of its script, if it has one.
@@ -34,7 +35,7 @@ end
 ---@param name string a module's
 ---@return string? path
 function mainFolder.findModule(folder, name)
-  local stem = folder .. "/" .. name:gsub("%.", "/")
+  local stem = folder .. name:gsub("%.", "/")
   for _, ending in ipairs(ENDINGS) do
     if command.realPath(stem .. ending) then
       return stem .. ending

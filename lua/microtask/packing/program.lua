@@ -63,16 +63,20 @@ function Program:find(name)
     or mainFolder.findModule(self.folder, name)
 end
 
+---@param path string an absolute one
+---@return string? relative to the script's folder, if it is inside that
+function Program:pathInFolder(path)
+  return path:sub(1, #self.folder) == self.folder and path:sub(#self.folder + 1) or nil
+end
+
 --- The path that tracebacks show. It never depends on where the program was built.
 ---@param path string
 ---@param name string its module's
 ---@return string
 function Program:label(path, name)
   local real, stem = command.realPath(path) or path, name:gsub("%.", "/")
-  if real:sub(1, #self.folder + 1) == self.folder .. "/" then
-    return real:sub(#self.folder + 2)
-  end
-  return stem .. (not name:find "%.init$" and path:match "/init%.a?lua$" or path:match "%.?%w*$")
+  return self:pathInFolder(real)
+    or stem .. (not name:find "%.init$" and path:match "/init%.a?lua$" or path:match "%.?%w*$")
 end
 
 ---@param source string
@@ -169,8 +173,7 @@ function Program:pathFromScript(path)
   local parent, last = path:match "^(.-)([^/]*)/*$"
   local whole = (last == "." or last == "..") and command.realPath(path)
     or command.realPath(parent .. "."):gsub("/$", "") .. "/" .. last
-  local isInside = (whole .. "/"):sub(1, #self.folder + 1) == self.folder .. "/"
-  return isInside and whole:sub(#self.folder + 2) or whole
+  return self:pathInFolder(whole .. "/") or whole
 end
 
 ---@param paths string[] of folders: from the current one, or else from the script's
@@ -187,7 +190,7 @@ function Program:addAssets(paths)
     listed[#listed + 1], sourceOf[name] = not sourceOf[name] and name .. "\0" or nil, real
   end
   for _, path in ipairs(paths) do
-    local beside = self.folder .. "/" .. path
+    local beside = self.folder .. path
     path = not command.realPath(path) and command.realPath(beside) and beside or path
     local files, inner = folders.read(path)
     local prefix = folders.prefixOfPacked(self:pathFromScript(path))
