@@ -10,10 +10,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* `bytes` is NULL if there is no such entry. lua/microtask/packing/archive.lua lists their names.
- */
+/* lua/microtask/packing/archive.lua lists their names. */
 typedef struct Entry {
-  const char *bytes;
+  const char *bytes; /* NULL if there is no such entry */
   size_t size;
 } Entry;
 

@@ -28,32 +28,41 @@ static const luaL_Reg LINKED_MODULES[] = {
     {"microtask.worker.threads", luaopen_microtask_worker_threads},
     {NULL, NULL}};
 
-/* [-0, +0, m] The name is the second argument of an `__index`. */
-static Entry find_entry(lua_State *L, const char *kind) {
-  if (lua_type(L, 2) != LUA_TSTRING) return (Entry){NULL, 0};
-  Entry entry = archive_find(lua_pushfstring(L, "%s%s", kind, lua_tostring(L, 2)));
+/* [-0, +0, m] `name` is a place on the stack. */
+static Entry find_entry(lua_State *L, const char *kind, int name) {
+  if (lua_type(L, name) != LUA_TSTRING) return (Entry){NULL, 0};
+  Entry entry = archive_find(lua_pushfstring(L, "%s%s", kind, lua_tostring(L, name)));
   lua_pop(L, 1);
   return entry;
 }
 
 static int index_embedded(lua_State *L) {
-  Entry file = find_entry(L, "");
+  Entry file = find_entry(L, "", 2);
   if (file.bytes == NULL) return 0;
   lua_pushlstring(L, file.bytes, file.size);
   return 1;
 }
 
-/* Modules come by way of `package.preload`, so that the searchers stay as programs know them. */
+/* [-0, +(0|2), e] If the archive has the module, pushes its file's name and then its loader. */
+static bool push_module(lua_State *L, int name) {
+  Entry entry = find_entry(L, "[label]", name);
+  if (entry.bytes == NULL) return false;
+  const char *label = lua_pushlstring(L, entry.bytes, entry.size);
+  Entry code = find_entry(L, "[lua]", name);
+  if (code.bytes == NULL) {
+    lua_pushfstring(L, "%s.so", lua_tostring(L, name));
+    push_packed_function(L, find_entry(L, "[c]", name), lua_tostring(L, name), label);
+  } else {
+    lua_pushstring(L, label + strlen("@"));
+    if (luaL_loadbufferx(L, code.bytes, code.size, label, "bt") != LUA_OK) lua_error(L);
+  }
+  lua_remove(L, -3);
+  return true;
+}
+
+/* Under the command, modules come this way, so that the searchers stay as programs know them. */
 static int index_preload(lua_State *L) {
-  Entry label = find_entry(L, "[label]");
-  if (label.bytes == NULL) return 0;
-  const char *name = lua_pushlstring(L, label.bytes, label.size);
-  Entry code = find_entry(L, "[lua]");
-  if (code.bytes == NULL)
-    push_packed_function(L, find_entry(L, "[c]"), lua_tostring(L, 2), name);
-  else if (luaL_loadbufferx(L, code.bytes, code.size, name, "bt") != LUA_OK)
-    lua_error(L);
-  return 1;
+  return push_module(L, 2) ? 1 : 0;
 }
 
 /* [-1, +0, m] */
@@ -65,14 +74,20 @@ static void set_index(lua_State *L, lua_CFunction index) {
   lua_pop(L, 1);
 }
 
-static int explain_absence(lua_State *L) {
-  lua_pushliteral(L, "it is not in this program; give it to microtask build as --module");
-  return 1;
+static int search_archive(lua_State *L) {
+  if (!push_module(L, 1)) {
+    lua_pushliteral(L, "it is not in this program; give it to microtask build as --module");
+    return 1;
+  }
+  lua_insert(L, -2);
+  return 2;
 }
 
-/* [-0, +0, m] Lua's own searchers have `package` as an upvalue, and all but the first read files.
+/*
+ * [-0, +0, m] Puts the archive in the place of the disk. Lua's own searchers have `package` as an
+ * upvalue, and all but the first read files.
  */
-static void stop_searching_files(lua_State *L) {
+static void replace_file_searchers(lua_State *L) {
   lua_getglobal(L, "package");
   lua_pushliteral(L, "");
   lua_setfield(L, -2, "path");
@@ -87,7 +102,7 @@ static void stop_searching_files(lua_State *L) {
     if (lua_getupvalue(L, -1, 1) == NULL) lua_rawseti(L, searchers, ++kept);
     lua_settop(L, searchers);
   }
-  lua_pushcfunction(L, explain_absence);
+  lua_pushcfunction(L, search_archive);
   lua_rawseti(L, searchers, kept + 1);
   lua_settop(L, searchers - 2);
 }
@@ -96,8 +111,10 @@ void mt_open(lua_State *L) {
   int top = lua_gettop(L);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   luaL_setfuncs(L, LINKED_MODULES, 0);
-  set_index(L, index_preload);
-  if (is_built_program()) stop_searching_files(L);
+  if (is_built_program())
+    replace_file_searchers(L);
+  else
+    set_index(L, index_preload);
 
   luaopen_microtask_core(L);
   lua_getfield(L, -1, "modules");

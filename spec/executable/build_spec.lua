@@ -49,6 +49,21 @@ describe("a built program #executable", function()
     succeeds("1\t2\t3\n", project.shell "rm -r src rocks && ./app")
   end)
 
+  it("searches what it holds when the command would search the disk", function()
+    local project <close> = newProject {
+      ["main.lua"] = [[
+        package.preload.a = function() return "preloaded" end
+        table.insert(package.searchers, 2, function(name) return name == "b" and type or nil end)
+        print(await(require("microtask.worker").run(function() return (require "a") end)))
+        print(require "b", require "c.d")]],
+      ["a.lua"] = "",
+      ["b.lua"] = "",
+      ["c/d.lua"] = "return select(2, ...)",
+    }
+    succeeds("", project.build "main.lua -o app")
+    succeeds("preloaded\nstring\tc/d.lua\tc/d.lua\n", project.shell "./app")
+  end)
+
   it("reads no module from the disk, and ignores Lua's variables", function()
     local project <close> = newProject {
       ["main.lua"] = [[
