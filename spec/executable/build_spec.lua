@@ -118,6 +118,17 @@ describe("a built program #executable", function()
     succeeds(expected, project.shell "rm -r src data && ./app")
   end)
 
+  it("gives neither a part of a folder, nor another folder of the same name", function()
+    local project <close> = newProject {
+      ["src/main.lua"] = [[local assets = require "microtask.assets"
+        print(assets("../data/css").a, assets("css").a, (pcall(assets, ".")))]],
+      ["src/css/a"] = "inside",
+      ["data/css/a"] = "outside",
+    }
+    succeeds("", project.build "src/main.lua --assets css --assets data -o app")
+    succeeds("outside\tinside\tfalse\n", project.shell "./app")
+  end)
+
   it("is the same, byte for byte, wherever and by whichever command it is built", function()
     local files = { ["a.alua"] = 'require "b" require "lfs"', ["b.lua"] = "", ["c/1"] = "1" }
     files["c/2"] = "2"
@@ -166,6 +177,7 @@ describe("microtask build #executable", function()
     ["old"] = "an earlier build",
     ["d/c/file"] = "other data",
     ["d/e/a.lua"] = "",
+    ["d/a.lua"] = "",
   }
   local LIST = "find . -type f | sort | xargs cksum"
 
@@ -178,6 +190,7 @@ describe("microtask build #executable", function()
     ["a.lua -o app --module none"] = "module 'none' was not found",
     ["a.lua -o app --assets none"] = "none: no such file",
     ["d/e/a.lua -o app --assets c --assets d/c"] = "would both be the assets 'c/'",
+    ["d/a.lua -o app --assets c"] = "--assets c may be",
     ["a.lua -o ./b.lua"] = "b.lua is one of the inputs",
     ["a.lua -o c/file --assets c"] = "c/file is one of the inputs",
     ["a.lua -o c"] = "is no plain file",

@@ -81,6 +81,14 @@ describe("the rock's command #rock #unix", function()
     support.contains(result.stderr, "scripts/build-executable")
   end)
 
+  it("refuses an empty path", function()
+    for _, options in ipairs { "-o ''", "-o a --assets ''" } do
+      local result = run("build a.lua --runtime a.lua " .. options)
+      assert.equal(2, result.status)
+      support.contains(result.stderr, "a path cannot be empty")
+    end
+  end)
+
   it("refuses a runtime that is some other file", function()
     for _, path in ipairs { "/bin/sh", "a.lua" } do
       local result = run("build a.lua -o a --runtime " .. path)

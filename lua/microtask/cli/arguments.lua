@@ -70,13 +70,22 @@ local function newCompileParser()
   return parser
 end
 
+--- A shell's variable that is not set must not come to mean the script's whole folder.
+---@param text string
+---@return string? path, string? problem
+local function toPath(text)
+  return text ~= "" and text or nil, "a path cannot be empty"
+end
+
 ---@return any parser
 local function newBuildParser()
   local parser = argparse("microtask build", "Writes one executable that runs a script.")
   parser:argument("file", "The script."):argname "FILE"
-  parser:option("-o --output", "The executable to write."):argname("OUT"):count(1):overwrite(false)
+  local output = parser:option("-o --output", "The executable to write."):argname "OUT"
+  output:count(1):overwrite(false):convert(toPath)
   parser:option("--module", "Add a module whose name is computed."):argname("NAME"):count "*"
-  parser:option("--assets", "Add a folder for microtask.assets."):argname("FOLDER"):count "*"
+  local assets = parser:option("--assets", "Add a folder for microtask.assets."):argname "FOLDER"
+  assets:count("*"):convert(toPath)
   parser:option("--runtime", "The microtask executable to start from."):argname "PATH"
   return parser
 end

@@ -80,6 +80,7 @@ end
 --- goes by the last part of its name, so that nothing depends on where the program was built.
 ---@param path string
 ---@return string prefix such as "/web/public/"
+---@return string[] candidates longest first, since it may have been packed with a folder above it
 function folders.prefixOfPacked(path)
   local parts, isOutside = {}, path:find "^/" ~= nil
   for part in path:gmatch "[^/]+" do
@@ -89,7 +90,12 @@ function folders.prefixOfPacked(path)
       parts[#parts + 1] = part .. "/"
     end
   end
-  return "/" .. (isOutside and (parts[#parts] or "../") or table.concat(parts))
+  parts[1] = parts[1] or isOutside and "../" or ""
+  local candidates = {}
+  for first = 1, isOutside and #parts or 1 do
+    candidates[first] = "/" .. table.concat(parts, "", first)
+  end
+  return candidates[#candidates], candidates
 end
 
 return folders

@@ -176,7 +176,25 @@ function Program:pathFromScript(path)
   return self:pathInFolder(whole .. "/") or whole
 end
 
----@param paths string[] of folders: from the current one, or else from the script's
+--- The script reads the folder beside it, so one elsewhere must not take that name unnoticed.
+---@param path string from the current folder, or else from the script's
+---@return string path, string prefix
+function Program:findAssets(path)
+  local beside = self.folder .. path
+  local realHere, realBeside = command.realPath(path), command.realPath(beside)
+  local chosen = realBeside and not realHere and beside or path
+  if not (realHere or realBeside) then
+    folders.fail(path, "ENOENT", "no such file or directory")
+  end
+  local prefix = folders.prefixOfPacked(self:pathFromScript(chosen))
+  local isOther = realHere and realBeside and realHere ~= realBeside and not path:find "^/"
+  if isOther and prefix == folders.prefixOfPacked(path) then
+    error(("--assets %s may be %s or %s: give one of those"):format(path, realHere, realBeside), 0)
+  end
+  return chosen, prefix
+end
+
+---@param paths string[] of folders
 function Program:addAssets(paths)
   local listed, sourceOf = {}, {}
   local function list(name, path)
@@ -189,11 +207,9 @@ function Program:addAssets(paths)
     end
     listed[#listed + 1], sourceOf[name] = not sourceOf[name] and name .. "\0" or nil, real
   end
-  for _, path in ipairs(paths) do
-    local beside = self.folder .. path
-    path = not command.realPath(path) and command.realPath(beside) and beside or path
+  for _, given in ipairs(paths) do
+    local path, prefix = self:findAssets(given)
     local files, inner = folders.read(path)
-    local prefix = folders.prefixOfPacked(self:pathFromScript(path))
     for _, name in ipairs(inner) do
       list(prefix .. name, path .. "/" .. name)
     end
