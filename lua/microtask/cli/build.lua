@@ -57,11 +57,33 @@ local function writePieces(uv, descriptor, pieces)
   return uv.fs_fsync(descriptor)
 end
 
+--- Keeps signals from ending the process, until the result is closed.
+---@param uv any
+---@return table
+local function ignoreSignals(uv)
+  local handles = {}
+  for index, name in ipairs { "sighup", "sigint", "sigterm", "sigxfsz" } do
+    handles[index] = uv.new_signal()
+    handles[index]:start(name, function() end)
+  end
+  return setmetatable(handles, {
+    __close = function()
+      for _, handle in ipairs(handles) do
+        handle:close()
+      end
+      -- luv crashes if the state is closed while a handle is still closing.
+      uv.run "nowait"
+    end,
+  })
+end
+
 --- The new file takes the old one's place only when it is whole, and the old one may be running.
 ---@param path string
 ---@param pieces string[]
 local function writeExecutable(path, pieces)
   local uv = folders.loadLuv()
+  -- Writing takes a moment, and to end in the middle would leave the draft behind.
+  local _ <close> = ignoreSignals(uv)
   local draft = ("%s.microtask-%d-%d"):format(path:match ".*/" or "", uv.os_getpid(), os.time())
   local descriptor, message = uv.fs_open(draft, "wx", EXECUTABLE_MODE)
   local ok = descriptor
@@ -87,7 +109,8 @@ return function(command)
   program:addScript(command.file)
   for _, name in ipairs(command.module) do
     if not program:addModule(name) then
-      error(("module '%s' was not found"):format(name), 0)
+      local problem = "module '%s' was not found on LUA_PATH or LUA_CPATH, or beside the script"
+      error(problem:format(name), 0)
     end
   end
   program:addAssets(command.assets)
