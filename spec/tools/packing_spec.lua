@@ -13,8 +13,10 @@ describe("the modules that some code names", function()
     local code = [==[
       require "a" require'b.c' require ( -- why
         [[d]] ) local ok = pcall(require, "\101") local f = require("f").g
+      local import = require import "g" local m = require(name) m "no"
+      local found = pcall(require, name) print(found, "no")
     ]==]
-    assert.equal("a b.c d e f", named(code))
+    assert.equal("a b.c d e f g", named(code))
   end)
 
   it("are never in a comment or a string, or computed", function()

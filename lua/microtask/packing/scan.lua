@@ -36,14 +36,16 @@ end
 ---@return string[] names
 return function(code)
   local list, names = TOKENS:match(code), {}
-  -- A variable may stand for the workers' module, or for its `spawn`.
-  local meanings = { worker = "module" }
+  -- A variable may stand for `require`, for the workers' module, or for its `spawn`.
+  local meanings = { require = "require", worker = "module" }
   for at, token in ipairs(list) do
     local meaning, after = meanings[token], at + 1
-    if token == "require" then
-      local name
-      name, after = readLiteral(list, after)
-      names[#names + 1], meaning = name, name == "microtask.worker" and "module" or nil
+    if meaning == "require" then
+      local name, afterName = readLiteral(list, after)
+      if name then
+        names[#names + 1], after = name, afterName
+        meaning = name == "microtask.worker" and "module" or nil
+      end
     elseif meaning == "spawn" and list[at - 1] == "." then
       meaning = nil
     end
@@ -53,7 +55,8 @@ return function(code)
     local name = meaning == "spawn" and readLiteral(list, after) or nil
     names[#names + 1] = name
     -- A `pcall` gives the module second, so that too goes to the name before the `=`.
-    local target = meaning and findTarget(list, list[at - 2] == "pcall" and at - 2 or at)
+    local isInPcall = meaning == "module" and list[at - 2] == "pcall"
+    local target = meaning and findTarget(list, isInPcall and at - 2 or at)
     if target and not name and list[after] ~= "(" then
       meanings[target] = meaning
     end
