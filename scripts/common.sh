@@ -100,6 +100,7 @@ need_node_peers() {
 }
 
 # Runs scripts/find-llhttp. A machine that is new may have no list of packages yet.
+# shellcheck disable=SC2120 # only scripts/pack gives it an option
 find_llhttp() {
   "$root/scripts/find-llhttp" "$tools/llhttp" "$@" 2>/dev/null || {
     update_package_lists && "$root/scripts/find-llhttp" "$tools/llhttp" "$@"

@@ -53,7 +53,7 @@ end
 ---@param command microtask.Command
 local function build(command)
   local ok, result = pcall(require "microtask.cli.build", command)
-  for _, note in ipairs(orExit(ok and result, tostring(result))) do
+  for _, note in ipairs(orExit(ok and result or nil, tostring(result))) do
     io.stderr:write("microtask: ", note, "\n")
   end
 end

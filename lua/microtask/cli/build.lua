@@ -96,7 +96,7 @@ local function writeExecutable(path, pieces)
     uv.fs_unlink(draft)
   end
   if not ok then
-    error(("cannot write %s: %s"):format(path, message:match "^%w*:? ?([^:]*)"), 0)
+    error(("cannot write %s: %s"):format(path, folders.describe(message)), 0)
   end
 end
 

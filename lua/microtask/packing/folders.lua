@@ -20,6 +20,13 @@ function folders.loadLuv()
   return ok and uv or error("this needs luv, which comes with the microtask-io rock: " .. uv, 0)
 end
 
+--- luv's message has the code before the description, and the path after it.
+---@param message string?
+---@return string description
+function folders.describe(message)
+  return (message or ""):match "^%w*:? ?([^:]*)"
+end
+
 ---@generic T
 ---@param path string
 ---@param result T?
@@ -27,7 +34,7 @@ end
 ---@param code string?
 ---@return T
 local function orFail(path, result, message, code)
-  return result or folders.fail(path, code or "EIO", (message or ""):match "^%w*:? ?([^:]*)")
+  return result or folders.fail(path, code or "EIO", folders.describe(message))
 end
 
 ---@param path string

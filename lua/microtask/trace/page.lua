@@ -23,7 +23,7 @@ end
 local function readPart(name)
   local path = findFolder() .. name
   local embedded = modules.embedded[path]
-  local file <close> = not embedded and assert(require("io").open(path, "rb"))
+  local file <close> = not embedded and assert(require("io").open(path, "rb")) or nil
   return embedded or file and file:read "a"
 end
 
