@@ -1,16 +1,15 @@
 #include "enrolment.h"
 
-/* [-0, +?, m] */
-static void join_scopes(lua_State *L, Index index, Member *member, const Context *context) {
-  Index top = lua_gettop(L);
+/* [-0, +?, m] The member's context is at `at`, and the owner of that one's scope is above it. */
+HOT void join_scopes(lua_State *L, Index index, Member *member, Index at, const Context *context,
+                     Scope *owner) {
   member->place = 0;
   if (context->is_in_realm) realm_member_at(L, index)->realm_place = 0;
   member->node.is_enrolled = true;
-  if (member->node.kind != KIND_LISTENER) context_add_work(L, top, context);
-  Scope *owner = push_owner(L, top, context);
-  if (owner != NULL) member->place = scope_add(L, top + 1, owner, index);
+  if (member->node.kind != KIND_LISTENER) context_add_work(L, at, context);
+  if (owner != NULL) member->place = scope_add(L, at + 1, owner, index);
   if (!context->is_in_realm) return;
-  Index scope = push_scope_of_realm(L, top);
+  Index scope = push_scope_of_realm(L, at);
   realm_member_at(L, index)->realm_place = scope_add(L, scope, lua_touserdata(L, scope), index);
 }
 
@@ -19,7 +18,9 @@ void member_enrol(lua_State *L, Runtime *rt, Index index) {
   if (member->node.is_enrolled || member->node.context_slot == CONTEXT_IS_DEFAULT) return;
   Index top = lua_gettop(L);
   const Context *context = node_get_context(L, rt, index, &member->node);
-  if (context->is_cancellable) join_scopes(L, index, member, context);
+  Index at = lua_gettop(L);
+  if (context->is_cancellable)
+    join_scopes(L, index, member, at, context, push_owner(L, at, context));
   lua_settop(L, top);
 }
 
@@ -47,23 +48,32 @@ void members_renew_loose_set(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
 }
 
+/* [-0, +?, -] */
+static void inherit_cancellation(lua_State *L, Index scope, Index context, Member *promise) {
+  lua_pushvalue(L, context);
+  if (!context_cancellation(L)) return;
+  lua_setiuservalue(L, scope, SCOPE_FAILURE);
+  ((Scope *)lua_touserdata(L, scope))->is_cancelled = true;
+  promise->node.was_cancelled = true;
+}
+
 void scope_begin(lua_State *L, Runtime *rt, Index index) {
   Scope *scope = lua_touserdata(L, index);
   if (UNLIKELY(scope->is_hidden)) add_to_root_set(L, rt, ROOT_SCRIPT_SCOPES, index);
   if (!scope->may_have_parent) return;
   Index promise = push_user_value(L, index, SCOPE_PROMISE);
-  const Context *context = node_push_context(L, rt, promise);
+  Member *member = member_at(L, promise);
+  const Context *context = node_get_context(L, rt, promise, &member->node);
+  Index at = lua_gettop(L);
+  Scope *owner = push_owner(L, at, context);
   if (context->scope != NULL) {
-    context_add_work(L, promise + 1, context);
-    set_user_value(L, index, SCOPE_CREATOR, push_user_value(L, promise + 1, CONTEXT_SCOPE));
-    scope_find_owner(L);
-    lua_setiuservalue(L, index, SCOPE_PARENT);
+    context_add_work(L, at, context);
+    lua_getiuservalue(L, at, CONTEXT_SCOPE);
+    lua_setiuservalue(L, index, SCOPE_CREATOR);
+    set_user_value(L, index, SCOPE_PARENT, at + 1);
   }
-  member_enrol(L, rt, promise);
-  if (context_cancellation(L)) {
-    lua_setiuservalue(L, index, SCOPE_FAILURE);
-    scope->is_cancelled = true;
-    node_at(L, promise)->was_cancelled = true;
-  }
-  lua_pop(L, 1);
+  if (context->is_cancellable && !member->node.is_enrolled)
+    join_scopes(L, promise, member, at, context, owner);
+  if (UNLIKELY(context_may_be_cancelled(context))) inherit_cancellation(L, index, at, member);
+  lua_settop(L, promise - 1);
 }

@@ -7,7 +7,6 @@
 
 /* Most scopes are brief and have one or two members, so their tables are used again. */
 #define SMALL_TABLE 2
-#define MAX_SPARE_TABLES 256
 
 /* Each scope on the way is pointed at its grandparent, so that the next search is shorter. */
 Scope *scope_find_owner(lua_State *L) {
@@ -39,21 +38,16 @@ static void push_small_table(lua_State *L, Runtime *rt) {
     lua_createtable(L, SMALL_TABLE, 0);
     return;
   }
-  push_root(L, rt, ROOT_SPARE_TABLES);
-  lua_rawgeti(L, -1, async_state(rt)->spare_table_count);
-  lua_pushboolean(L, false);
-  lua_rawseti(L, -3, edit_async_state(rt)->spare_table_count--);
-  lua_replace(L, -2);
+  lua_xmove(async_state(rt)->spare_tables, L, 1);
+  edit_async_state(rt)->spare_table_count--;
 }
 
 void scope_release_table(lua_State *L, Runtime *rt, Index index, Scope *scope) {
   if (scope->members.count == 0 && scope->members.used <= SMALL_TABLE &&
       async_state(rt)->spare_table_count < MAX_SPARE_TABLES) {
-    push_root(L, rt, ROOT_SPARE_TABLES);
     lua_getiuservalue(L, index, SCOPE_MEMBERS);
-    lua_rawseti(L, -2, async_state(rt)->spare_table_count + 1);
+    lua_xmove(L, async_state(rt)->spare_tables, 1);
     edit_async_state(rt)->spare_table_count++;
-    lua_pop(L, 1);
   }
   scope->members = (SlotMap){0};
   clear_user_value(L, index, SCOPE_MEMBERS);
@@ -76,7 +70,7 @@ Scope *scope_new(lua_State *L, Runtime *rt) {
   Index promise = lua_gettop(L);
   slot_store(L, promise, PROMISE_SCOPE, promise - 1);
   lua_setiuservalue(L, promise - 1, SCOPE_PROMISE);
-  if (current_context(rt)->scope != NULL) {
+  if (async_state(rt)->has_root_scopes) {
     scope_push_root(L, rt);
     lua_setiuservalue(L, promise - 1, SCOPE_ROOT);
   }
@@ -101,6 +95,7 @@ void scope_enter(lua_State *L, Runtime *rt, Index scope) {
 
 void scope_new_root(lua_State *L, Runtime *rt) {
   Scope *scope = scope_new_endless(L, rt);
+  edit_async_state(rt)->has_root_scopes = true;
   scope->is_hidden = scope->is_root = scope->has_result = true;
   set_user_value(L, lua_gettop(L), SCOPE_ROOT, lua_gettop(L));
 }

@@ -138,9 +138,15 @@ static int follow_through_protected(lua_State *L) {
   return 0;
 }
 
+/* Whether nothing knows of a call that has just returned, so that settling it needs no memory. */
+static bool is_untouched(const Node *call) {
+  return call->outcome == OUTCOME_PENDING && call->reactions == REACTIONS_NONE &&
+         !call->is_enrolled && !call->has_raised && !call->has_unlisted_thread;
+}
+
 /*
- * All that can fail is done before the scope is entered, and a call that simply suspends needs
- * nothing more inside it. Only the others pay for a protected call.
+ * All that can fail is done before the scope is entered, and a call that simply suspends, or ends
+ * with no result, needs nothing more inside it. Only the others pay for a protected call.
  */
 void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
                       Index reaction) {
@@ -160,7 +166,12 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
                      last - first + BODY_ARGUMENTS};
   stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
   int status = LUA_OK;
-  if (!has_suspended(rt, &stopped.active)) {
+  if (has_returned(rt, &stopped.active, stopped.status, stopped.count) && stopped.count == 0 &&
+      is_untouched(call)) {
+    slot_take(L, index, CALL_THREAD);
+    take_results(L, rt, &stopped.active, 0);
+    call->outcome = OUTCOME_NO_VALUE;
+  } else if (!has_suspended(rt, &stopped.active)) {
     lua_pushcfunction(L, follow_through_protected);
     lua_pushvalue(L, index);
     lua_pushlightuserdata(L, &stopped);

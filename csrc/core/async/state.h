@@ -14,13 +14,14 @@ enum {
   ROOT_SCRIPT_SCOPES,  /* weak set: the command's own scopes */
   ROOT_LOOSE_MEMBERS,  /* weak set: see `run/loose.h` */
   ROOT_SHIELDS,        /* weak set: the promises of `shield` */
-  ROOT_SPARE_TABLES,   /* list: small tables that scopes have finished with */
+  ROOT_SPARE_TABLES,   /* `spare_tables` */
   ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
   ASYNC_ROOTS_END
 };
 
 enum { TYPE_GENERATOR = TIMER_TYPES_END, TYPE_SCOPE, TYPE_WAITLIST, ASYNC_TYPES_END };
 
+#define MAX_SPARE_TABLES 256
 #define POOL_LIMIT 256
 
 typedef struct Activation Activation;
@@ -30,8 +31,10 @@ typedef void (*CallsPiledUp)(lua_State *L, Runtime *rt);
 
 typedef struct AsyncState {
   Timers below;
-  Activation *active; /* the innermost async call that is running */
+  Activation *active;      /* the innermost async call that is running */
+  lua_State *spare_tables; /* holds small tables that scopes have finished with */
   int spare_table_count;
+  bool has_root_scopes;                           /* or has had */
   lua_Integer thread_entries, thread_entry_limit; /* of ROOT_THREADS */
   CallsPiledUp calls_piled_up;
   unsigned threads_made;
@@ -53,7 +56,7 @@ static inline void async_open(lua_State *L, Runtime *rt, CallsPiledUp calls_pile
   new_root_table(L, rt, ROOT_SCRIPT_SCOPES, "k");
   new_root_table(L, rt, ROOT_LOOSE_MEMBERS, "k");
   new_root_table(L, rt, ROOT_SHIELDS, "k");
-  new_root_table(L, rt, ROOT_SPARE_TABLES, NULL);
+  edit_async_state(rt)->spare_tables = new_root_stack(L, rt, ROOT_SPARE_TABLES, MAX_SPARE_TABLES);
   new_root_table(L, rt, ROOT_STOPS, "k");
 }
 
