@@ -19,13 +19,13 @@ static bool is_host_name(Span text) {
     if (!isxdigit((unsigned char)text.at[i + 1]) || !isxdigit((unsigned char)text.at[i + 2]))
       return false;
   }
-  return text.size > 0 && is_made_of(text, "-._~%!$&'()*+,;=");
+  return text.size > 0 && is_made_of(text, ".-_~%!$&'()*+,;=");
 }
 
 /* Whether it is empty, or a colon and then only digits. */
 static bool is_port_suffix(Span text) {
   for (size_t i = 0; i < text.size; i++) {
-    if (i == 0 ? text.at[i] != ':' : !isdigit((unsigned char)text.at[i])) return false;
+    if (i == 0 ? text.at[i] != ':' : text.at[i] < '0' || text.at[i] > '9') return false;
   }
   return true;
 }

@@ -88,7 +88,7 @@ static inline const char *fields_walk(Fields *fields, int table) {
     lua_replace(L, value);
     lua_replace(L, key);
     Span name = lua_type(L, key) == LUA_TSTRING ? check_span(L, key) : (Span){0};
-    if (name.size == 0 || !is_made_of(name, "!#$%&'*+-.^_`|~")) return "%q is not a header's name";
+    if (name.size == 0 || !is_made_of(name, "-_.!#$%&'*+^`|~")) return "%q is not a header's name";
     problem = (lua_istable(L, value) ? walk_list : walk_line)(fields, name, value);
   }
   return problem;

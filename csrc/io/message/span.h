@@ -29,12 +29,15 @@ static inline bool is_word(Span text, const char *word) {
   return true;
 }
 
-/* Whether it holds only ASCII letters, digits and those marks. */
+/* Whether it holds only ASCII letters, digits and those marks, of which the commonest come first.
+ */
 static inline bool is_made_of(Span text, const char *marks) {
   for (size_t i = 0; i < text.size; i++) {
-    char byte = to_lower(text.at[i]);
-    if ((byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9')) continue;
-    if (byte == '\0' || strchr(marks, byte) == NULL) return false;
+    unsigned char byte = (unsigned char)text.at[i];
+    if ((unsigned char)((byte | ' ') - 'a') < 26 || (unsigned char)(byte - '0') < 10) continue;
+    const char *mark = marks;
+    while (*mark != '\0' && *mark != (char)byte) mark++;
+    if (*mark == '\0') return false;
   }
   return true;
 }
