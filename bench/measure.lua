@@ -58,16 +58,17 @@ function measure.inTurns(commands, rounds)
   return measure.medians(samples), samples
 end
 
---- A quantile, over the rounds, of one contender's cost divided by the first one's. Neighbours in
+--- A quantile, over the rounds, of one contender's cost divided by another's. Neighbours in
 --- time share the machine's noise, so this can tell smaller differences than the medians can.
 ---@param samples number[][]
 ---@param column integer
 ---@param quantile number
+---@param other? integer by default the first column
 ---@return number
-function measure.pairedRatio(samples, column, quantile)
+function measure.pairedRatio(samples, column, quantile, other)
   local ratios = {}
   for round, costs in ipairs(samples) do
-    ratios[round] = costs[column] / costs[1]
+    ratios[round] = costs[column] / costs[other or 1]
   end
   table.sort(ratios)
   return ratios[math.ceil(#ratios * quantile)]

@@ -10,14 +10,17 @@ local await, row, must = microtask.await, measure.row, measure.must
 local FOLDER = "build/bench"
 local CERTIFICATE = FOLDER .. "/localhost.pem"
 local CLIENTS = "lua5.4 bench/workloads/clients.lua %s %d %d"
-local ROUNDS, CONNECTIONS, IDLE_CONNECTIONS = measure.limitRounds(7), 64, 10000
-local NAMES = { "microtask", "Node", "Bun", "nginx, Lua" }
+local ROUNDS, CONNECTIONS, IDLE_CONNECTIONS = measure.limitRounds(5), 64, 10000
 local SERVERS = {
-  "lua5.4 bin/microtask bench/workloads/server.lua %s",
-  "node bench/workloads/server.js %s",
-  "$BUN bench/workloads/server.js %s",
-  "/usr/sbin/nginx -e stderr -p " .. FOLDER .. " -c nginx.conf",
+  rock = "lua5.4 bin/microtask bench/workloads/server.lua %s",
+  executable = "$EXECUTABLE bench/workloads/server.lua %s",
+  Node = "node bench/workloads/server.js %s",
+  Bun = "$BUN bench/workloads/server.js %s",
+  nginx = "/usr/sbin/nginx -e stderr -p " .. FOLDER .. " -c nginx.conf",
 }
+local USUAL = { "rock", "executable", "Node", "Bun" }
+-- The unit of the times in /proc.
+local TICKS_PER_SECOND = 100
 local MICROSECONDS = { us = 1, ms = 1e3, s = 1e6 }
 
 --- Starts a command on one core, and waits for its first line.
@@ -40,59 +43,91 @@ local function prepare()
   await(fs.writeFile(FOLDER .. "/nginx.conf", (template:gsub("PORT", free.port))))
 end
 
----@param url string
----@param seconds integer
----@return number rate, number slowest the 99th percentile, in microseconds
----@return integer count
-local function runWrk(url, seconds)
-  local text = measure.output(
-    ("taskset -c 1 wrk -t1 -c%d -d%d --latency %s"):format(CONNECTIONS, seconds, url)
-  )
-  assert(not text:find "Non%-2xx" and not text:find "Socket errors", text)
-  local slowest, unit = text:match "99%%%s+([%d.]+)(%a+)"
-  return tonumber(text:match "Requests/sec:%s*([%d.]+)"),
-    slowest * MICROSECONDS[unit],
-    tonumber(text:match "(%d+) requests in")
-end
+--- Loads a server for some seconds.
+---@alias microtask.bench.Load fun(port: string, seconds: integer): integer, number, number?
 
 ---@param scheme string
----@return fun(port: string): number, number
+---@return microtask.bench.Load giving the count, the rate, and the 99th percentile in microseconds
 local function requesting(scheme)
-  return function(port)
-    local url = ("%s://127.0.0.1:%s/users/7"):format(scheme, port)
-    runWrk(url, 1)
-    return runWrk(url, 2)
+  return function(port, seconds)
+    local line = "taskset -c 1 wrk -t1 -c%d -d%d --latency %s://127.0.0.1:%s/users/7"
+    local text = measure.output(line:format(CONNECTIONS, seconds, scheme, port))
+    assert(not text:find "Non%-2xx" and not text:find "Socket errors", text)
+    local slowest, unit = text:match "99%%%s+([%d.]+)(%a+)"
+    return tonumber(text:match "(%d+) requests in"),
+      tonumber(text:match "Requests/sec:%s*([%d.]+)"),
+      slowest * MICROSECONDS[unit]
   end
 end
 
----@param port string
----@return number rate
-local function echoing(port)
-  return tonumber(measure.output("taskset -c 1 " .. CLIENTS:format("echo", port, CONNECTIONS)))
+---@type microtask.bench.Load
+local function requestingHttp2(port, seconds)
+  local line = "taskset -c 1 h2load -c8 -m%d -D%d https://127.0.0.1:%s/users/7"
+  local text = measure.output(line:format(CONNECTIONS // 8, seconds, port))
+  assert(text:find "Application protocol: h2" and text:find " 0 failed, 0 errored", text)
+  return tonumber(text:match "(%d+) succeeded"), tonumber(text:match "([%d.]+) req/s")
 end
+
+---@type microtask.bench.Load
+local function echoing(port, seconds)
+  local line = ("taskset -c 1 %s %d"):format(CLIENTS:format("echo", port, CONNECTIONS), seconds)
+  local count = tonumber(measure.output(line))
+  return count, count / seconds
+end
+
+---@param child any
+---@return number seconds that all its threads have run, in the kernel too
+local function readCpuTime(child)
+  local stat = await(fs.readFile(("/proc/%d/stat"):format(child.pid)))
+  local user, system = stat:match("^.*%)" .. (" %S+"):rep(11) .. " (%d+) (%d+)")
+  return (user + system) / TICKS_PER_SECOND
+end
+
+--- The load's own core is nearly full at these rates, so the server's CPU is the fairer measure.
+---@param command string
+---@param load microtask.bench.Load
+---@return number rate, number ratePerCpuSecond, number? slowest
+local function measureServer(command, load)
+  local server <close>, port = start(0, command)
+  load(port, 1)
+  local before = readCpuTime(server)
+  local count, rate, slowest = load(port, 2)
+  return rate, count / (readCpuTime(server) - before), slowest
+end
+
+---@class microtask.bench.Contest
+---@field label string
+---@field workload string
+---@field load microtask.bench.Load
+---@field names string[] of the servers: the rock, the executable, and then the peers
+---@field bounds table<string, number[]> by peer, those of the first two
 
 --- The contenders take turns. A ratio is the median of those of the rounds, since the machine's
 --- speed changes more between rounds than within one.
----@param label string
----@param workload string
----@param load fun(port: string): number, number?
----@param bound number of our rate over Node's
-local function compare(label, workload, load, bound)
-  local rates, latencies = {}, {}
+---@param contest microtask.bench.Contest
+local function compare(contest)
+  local rates, efficiencies, latencies = {}, {}, {}
   for round = 1, ROUNDS do
-    rates[round], latencies[round] = {}, {}
-    for index = 1, workload == "hello" and #SERVERS or #SERVERS - 1 do
-      local _ <close>, port = start(0, SERVERS[index]:format(workload))
-      rates[round][index], latencies[round][index] = load(port)
+    rates[round], efficiencies[round], latencies[round] = {}, {}, {}
+    for index, name in ipairs(contest.names) do
+      rates[round][index], efficiencies[round][index], latencies[round][index] =
+        measureServer(SERVERS[name]:format(contest.workload), contest.load)
     end
   end
-  row(label, measure.medians(rates))
+  row(contest.label, contest.names)
+  row("  each second", measure.medians(rates))
+  row("  each second of its CPU", measure.medians(efficiencies))
   if latencies[1][1] then
     row("  99th percentile, in us", measure.medians(latencies))
   end
-  must(label .. ", times Node's rate", 1 / measure.pairedRatio(rates, 2, 0.5), ">=", bound)
-  for index = 3, #rates[1] do
-    measure.ratio("times the rate of " .. NAMES[index], 1 / measure.pairedRatio(rates, index, 0.5))
+  for peer = 3, #contest.names do
+    for ours = 1, 2 do
+      local name, bounds = contest.names[peer], contest.bounds
+      local label = ("%s: the %s's CPU, times %s's"):format(contest.label, USUAL[ours], name)
+      local report = bounds[name] and must or measure.ratio
+      local ratio = 1 / measure.pairedRatio(efficiencies, peer, 0.5, ours)
+      report(label, ratio, ">=", bounds[name] and bounds[name][ours])
+    end
   end
 end
 
@@ -105,44 +140,88 @@ local function readMemory(child, field)
   )
 end
 
-local function compareIdle()
+---@param label string
+---@param workload string
+---@param kind string of the clients
+local function compareIdle(label, workload, kind)
   local sizes = {}
-  for index = 1, #SERVERS - 1 do
-    local server <close>, port = start(0, SERVERS[index]:format "hello")
+  for index, name in ipairs(USUAL) do
+    local server <close>, port = start(0, SERVERS[name]:format(workload))
     local before = readMemory(server, "VmRSS")
-    local _ <close> = start(1, CLIENTS:format("idle", port, IDLE_CONNECTIONS))
+    local _ <close> = start(1, CLIENTS:format(kind, port, IDLE_CONNECTIONS))
     sizes[index] = (readMemory(server, "VmRSS") - before) * 1024 / IDLE_CONNECTIONS
   end
-  row("bytes, an idle connection", sizes)
-  must("KB for an idle kept connection", sizes[1] / 1024, "<=", 8)
+  row("bytes, " .. label, sizes)
+  must("KB for " .. label, math.max(sizes[1], sizes[2]) / 1024, "<=", 8)
 end
 
-local function checkFlatMemory()
-  local server <close>, port = start(0, SERVERS[1]:format "json")
-  local url, count = "http://127.0.0.1:" .. port, 0
-  runWrk(url .. "/users/7", 1)
-  local first = readMemory(server, "VmHWM")
+---@param label string
+---@param workload string
+---@param load microtask.bench.Load
+---@param curl string the command, with a format for the port
+local function checkFlatMemory(label, workload, load, curl)
+  local server <close>, port = start(0, SERVERS.rock:format(workload))
+  load(port, 1)
+  local first, count = readMemory(server, "VmHWM"), 0
   while count < 1000000 do
-    count = count + select(3, runWrk(url .. "/users/7", 2))
+    count = count + load(port, 2)
   end
-  must(
-    "peak memory after 1,000,000 requests, times the first",
-    readMemory(server, "VmHWM") / first,
-    "<=",
-    1.25
-  )
-  local curl = ("curl -sSf --noproxy '*' -o /dev/null %s/gigabyte"):format(url)
+  local growth = readMemory(server, "VmHWM") / first
+  must(("peak memory after 1,000,000 %s, times the first"):format(label), growth, "<=", 1.25)
+  curl = ("curl -sSf --noproxy '*' -o /dev/null %s/gigabyte"):format(curl:format(port))
   measure.output(("%s && head -c 1G /dev/zero | %s -T -"):format(curl, curl))
   must("and after a body of 1 GB each way", readMemory(server, "VmHWM") / first, "<=", 2)
 end
 
+local SECURE_JSON = "json " .. CERTIFICATE
+
+---@type microtask.bench.Contest[]
+local CONTESTS = {
+  {
+    label = "Hello, World!",
+    workload = "hello",
+    load = requesting "http",
+    names = { "rock", "executable", "Node", "Bun", "nginx" },
+    bounds = { Node = { 1.7, 1.7 }, Bun = { 0.85, 0.95 } },
+  },
+  {
+    label = "routed JSON",
+    workload = "json",
+    load = requesting "http",
+    names = USUAL,
+    bounds = { Node = { 1.5, 1.5 }, Bun = { 0.8, 0.95 } },
+  },
+  {
+    label = "routed JSON over TLS",
+    workload = SECURE_JSON,
+    load = requesting "https",
+    names = USUAL,
+    bounds = { Node = { 1.3, 1.3 } },
+  },
+  {
+    label = "WebSocket echo",
+    workload = "echo",
+    load = echoing,
+    names = USUAL,
+    bounds = { Node = { 1, 1 }, Bun = { 0.75, 0.85 } },
+  },
+  {
+    label = "HTTP/2 over TLS",
+    workload = "hello " .. CERTIFICATE .. " http2",
+    load = requestingHttp2,
+    names = { "rock", "executable", "Node" },
+    bounds = { Node = { 1.2, 1.5 } },
+  },
+}
+
 return function()
   prepare()
-  row("each second", NAMES)
-  compare("Hello, World!", "hello", requesting "http", 1.7)
-  compare("routed JSON", "json", requesting "http", 1.5)
-  compare("routed JSON over TLS", "json " .. CERTIFICATE, requesting "https", 1.3)
-  compare("WebSocket echo", "echo", echoing, 1)
-  compareIdle()
-  checkFlatMemory()
+  for _, contest in ipairs(CONTESTS) do
+    compare(contest)
+  end
+  row("", USUAL)
+  compareIdle("an idle connection", "hello", "idle")
+  compareIdle("an idle WebSocket", "echo", "idle-ws")
+  checkFlatMemory("requests", "json", requesting "http", "http://127.0.0.1:%s")
+  checkFlatMemory("streams", SECURE_JSON, requestingHttp2, "-k --http2 https://127.0.0.1:%s")
 end

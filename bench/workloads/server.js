@@ -1,6 +1,6 @@
-// The twin of server.lua, for Node and for Bun: server.js WORKLOAD [CERT_FILE]
+// The twin of server.lua, for Node and for Bun: server.js WORKLOAD [CERT_FILE [http2]]
 /* global Bun */
-const [workload, certFile] = process.argv.slice(2);
+const [workload, certFile, http2] = process.argv.slice(2);
 const pem = certFile && require("fs").readFileSync(certFile);
 const tls = pem && { cert: pem, key: pem };
 
@@ -20,7 +20,9 @@ function serveOnNode() {
     },
   };
   const options = { ...tls, keepAliveTimeout: 60000 };
-  const server = require(tls ? "https" : "http").createServer(options, handlers[workload]);
+  const server = http2
+    ? require("http2").createSecureServer(options, handlers[workload])
+    : require(tls ? "https" : "http").createServer(options, handlers[workload]);
   if (workload === "echo") {
     new (require("ws").WebSocketServer)({ server }).on("connection", (socket) => {
       socket.on("message", (data, binary) => socket.send(data, { binary })).on("error", () => {});
