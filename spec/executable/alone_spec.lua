@@ -36,6 +36,15 @@ describe("the executable #executable", function()
     end
   end)
 
+  it("leads to the line of a stack overflow, whenever the collector runs", function()
+    local source = "local kept = {} for i = 1, %d do kept[i] = {} end "
+      .. "local function f() return 1 + f() end print(select(2, pcall(f)))"
+    for count = 0, 7000, 700 do
+      local result = support.shell(("%s -e '%s'"):format(command, source:format(count)))
+      contains(result.stdout, ":1: stack overflow")
+    end
+  end)
+
   it("prints the licences of all that it holds", function()
     local text = support.shell(command .. " --licenses").stdout
     local names = "microtask Lua lua-luv libuv1 lua-lpeg libssl libcurl libidn2 llhttp"
