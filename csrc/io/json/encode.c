@@ -80,24 +80,29 @@ static bool put_large_integer(Output *out, int value) {
   return true;
 }
 
-/* [-0, +0, e] */
-static void put_numeric_key(Output *out, const Step *step) {
+/* [-0, +0, e] If the table has the same digits as a string too, a reader would lose one value. */
+static void put_numeric_key(Output *out, const Step *step, int table) {
   lua_State *L = out->L;
   PUT(out, "\"");
+  size_t start = out->size;
   if (lua_type(L, step->key) == LUA_TNUMBER && isfinite(lua_tonumber(L, step->key)))
     put_number(out, step->key);
   else if (!put_large_integer(out, step->key))
     refuse_value(L, step, "a key that is neither a string nor a finite number");
+  lua_pushlstring(L, out->bytes + start, out->size - start);
+  if (lua_rawget(L, table) != LUA_TNIL)
+    refuse_value(L, step, "a key that is there both as a number and as a string");
+  lua_pop(L, 1);
   PUT(out, "\"");
 }
 
 /* [-1, +0, e] The step's key is below the value, and stays. A comma follows each member. */
-static inline void put_member(Output *out, Step *step) {
+static inline void put_member(Output *out, Step *step, int table) {
   lua_State *L = out->L;
   if (lua_type(L, step->key) == LUA_TSTRING)
     put_string(out, step, step->key);
   else
-    put_numeric_key(out, step);
+    put_numeric_key(out, step, table);
   PUT(out, ":");
   put_value(out, step, step->key + 1, lua_type(L, -1));
   PUT(out, ",");
@@ -114,7 +119,7 @@ static void put_ordered_members(Output *out, Step *step, int table) {
     if (lua_gettable(L, table) == LUA_TNIL)
       lua_pop(L, 1);
     else
-      put_member(out, step);
+      put_member(out, step, table);
     lua_pushboolean(L, true);
     lua_rawset(L, order + 1);
   }
@@ -143,7 +148,7 @@ static void put_object(Output *out, Step *step, int table, int top, int order) {
     if (order != 0 && has_key(L, order))
       lua_pop(L, 1);
     else
-      put_member(out, step);
+      put_member(out, step, table);
   }
   if (out->bytes[out->size - 1] == ',') out->size--;
   PUT(out, "}");
