@@ -13,6 +13,10 @@ local microtask = require "microtask"
 ---@field start fun(self)
 ---@field stop fun(self, stage: microtask.Stage, reason: any) hears of each later stage
 
+--- A connection that would run several handlers at once. Each but the first takes a client's room.
+---@class microtask.Borrower: microtask.FifoEntry
+---@field useLoan fun(self) it has been lent the room that it asked for
+
 ---@alias microtask.Protocol
 ---| fun(acceptor: microtask.Acceptor, transport: microtask.Connected): microtask.Accepted
 
@@ -35,6 +39,8 @@ local serving = microtask.AsyncLocal.new()
 ---@field connections table<microtask.Accepted, true> which only the acceptor changes
 ---@field package count integer of those
 ---@field package maxConnections number
+---@field package lentCount integer how much of that room is lent
+---@field package borrowers microtask.Fifo that wait for some
 ---@field package waiting microtask.Fifo of the clients that are accepted, and not yet started
 ---@field package queueStart fun() has `startWaiting` called in a completion
 ---@field package ended microtask.Promise fulfilled once it has stopped, and has no client left
@@ -42,20 +48,46 @@ local serving = microtask.AsyncLocal.new()
 local Acceptor = {}
 local acceptorMeta = { __index = Acceptor }
 
+---@param self microtask.Acceptor
+---@return boolean
+local function hasRoom(self)
+  return self.count + self.lentCount + self.waiting.count < self.maxConnections
+end
+
+---@param self microtask.Acceptor
+---@return boolean
+local function mayStartWaiting(self)
+  return self.waiting.count > 0 and self.count + self.lentCount < self.maxConnections
+end
+
+--- A new client goes first, since a borrower has room for one handler anyway.
+---@param self microtask.Acceptor
+local function lendRoom(self)
+  if hasRoom(self) and self:isCrowded() then
+    self.listener:acceptSome()
+  end
+  while self.borrowers.count > 0 and hasRoom(self) do
+    self.lentCount = self.lentCount + 1
+    self.borrowers:take():useLoan()
+  end
+end
+
 --- Follows each change in the number of clients, or in the stage.
 ---@param self microtask.Acceptor
 local function update(self)
-  local waitingCount = self.waiting.count
-  if waitingCount > 0 and self.count < self.maxConnections then
+  if self.borrowers.count > 0 then
+    lendRoom(self)
+  end
+  if mayStartWaiting(self) then
     self.queueStart()
   end
   if self.stage ~= "open" then
-    if self.count + waitingCount == 0 then
+    if self.count + self.waiting.count == 0 then
       lowlevel.disown(self)
       self.resolveEnded()
       return self.onEnded and self.onEnded()
     end
-  elseif self.count + waitingCount < self.maxConnections then
+  elseif hasRoom(self) then
     self.listener:resume()
   else
     self.listener:pause()
@@ -64,7 +96,7 @@ end
 
 ---@param self microtask.Acceptor
 local function startWaiting(self)
-  while self.waiting.count > 0 and self.count < self.maxConnections do
+  while mayStartWaiting(self) do
     self:add(self.protocol, self.waiting:take().transport)
   end
   update(self)
@@ -87,6 +119,8 @@ function Acceptor.new(options, protocol)
     connections = {},
     count = 0,
     maxConnections = options.maxConnections or math.huge,
+    lentCount = 0,
+    borrowers = lowlevel.newFifo(),
     waiting = lowlevel.newFifo(),
     site = lowlevel.callSite(),
   }, acceptorMeta)
@@ -141,21 +175,56 @@ function Acceptor:remove(connection)
   end
 end
 
+---@param borrower microtask.Borrower
+---@return boolean isLent if not, it waits its turn for `useLoan`
+function Acceptor:borrow(borrower)
+  if self.maxConnections == math.huge then
+    return true
+  elseif self.borrowers.count == 0 and hasRoom(self) then
+    self.lentCount = self.lentCount + 1
+    update(self)
+    return true
+  elseif not borrower.previous then
+    self.borrowers:push(borrower)
+  end
+  return false
+end
+
+---@param borrower microtask.Borrower
+function Acceptor:stopAsking(borrower)
+  self.borrowers:remove(borrower)
+end
+
+function Acceptor:giveBack()
+  if self.maxConnections ~= math.huge then
+    self.lentCount = self.lentCount - 1
+    update(self)
+  end
+end
+
+--- Whether a client or a borrower waits for room.
+---@return boolean
+function Acceptor:lacksRoom()
+  return self.borrowers.count > 0 or self:isCrowded()
+end
+
 --- Whether a client waits that there is no room for.
 ---@return boolean
 function Acceptor:isCrowded()
   return self.stage == "open" and self.listener:isHoldingBack()
 end
 
---- Closes connections, from the first, for as long as a client waits for their room.
+--- Closes connections, from the first, for as long as their room is wanted.
 ---@param spare {close: fun(self)}[]
 function Acceptor:makeRoom(spare)
   for _, connection in ipairs(spare) do
-    if not self:isCrowded() then
+    if not self:lacksRoom() then
       return
     end
     connection:close()
-    self.listener:acceptSome()
+    if self.stage == "open" and hasRoom(self) then
+      self.listener:acceptSome()
+    end
   end
 end
 
