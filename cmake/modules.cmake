@@ -47,7 +47,7 @@ add_lua_module(fields microtask/io csrc/io/message/fields.c)
 add_lua_module(codec microtask/io csrc/io/json/codec.c)
 target_link_libraries(codec PRIVATE m)
 
-# The HTTP rock's module. llhttp's sources, if those are what there is, keep their own warnings.
+# The HTTP rock's modules. llhttp's sources, if those are what there is, keep their own warnings.
 separate_arguments(llhttp UNIX_COMMAND "${MICROTASK_LLHTTP}")
 if(llhttp)
   set(llhttp_sources ${llhttp})
@@ -60,4 +60,13 @@ if(llhttp)
   add_lua_module(wire microtask/http "csrc/http/wire.c;${llhttp_sources}")
   target_compile_options(wire PRIVATE -fvisibility=hidden ${llhttp_options})
   target_link_libraries(wire PRIVATE ${llhttp_libraries} wslay OpenSSL::Crypto)
+endif()
+
+find_library(NGHTTP2_LIBRARY nghttp2)
+find_path(NGHTTP2_INCLUDE_DIR nghttp2/nghttp2.h)
+if(NGHTTP2_LIBRARY AND NGHTTP2_INCLUDE_DIR)
+  add_lua_module(nghttp2 microtask/http csrc/http/h2/nghttp2.c)
+  target_compile_options(nghttp2 PRIVATE -fvisibility=hidden)
+  target_include_directories(nghttp2 SYSTEM PRIVATE ${NGHTTP2_INCLUDE_DIR})
+  target_link_libraries(nghttp2 PRIVATE ${NGHTTP2_LIBRARY})
 endif()

@@ -18,6 +18,7 @@ supported_platforms = { "linux" }
 -- llhttp is no library on Debian 12, so scripts/find-llhttp looks for that. In a source rock it
 -- finds the sources that scripts/pack has put into build/llhttp.
 external_dependencies = {
+  NGHTTP2 = { header = "nghttp2/nghttp2.h", library = "nghttp2" },
   OPENSSL = { header = "openssl/evp.h", library = "crypto" },
   WSLAY = { header = "wslay/wslay.h", library = "wslay" },
 }
@@ -33,10 +34,13 @@ build = {
     .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire.c"
     .. " @build/llhttp.arguments -o wire.so"
     .. with("OPENSSL", "-lcrypto")
-    .. with("WSLAY", "-lwslay"),
+    .. with("WSLAY", "-lwslay")
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/h2/nghttp2.c"
+    .. " -o nghttp2.so"
+    .. with("NGHTTP2", "-lnghttp2"),
   install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/http '$(LUADIR)/microtask'",
   install = {
-    lib = { ["microtask.http.wire"] = "wire.so" },
+    lib = { ["microtask.http.wire"] = "wire.so", ["microtask.http.nghttp2"] = "nghttp2.so" },
   },
   copy_directories = {},
 }

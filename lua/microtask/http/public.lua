@@ -20,9 +20,11 @@ local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
   maxMessageBytes = { rules.count(0), default = 2 * 1024 * 1024 },
   headerTimeoutMs = { rules.positive, default = 10000 },
   idleTimeoutMs = { rules.positive, default = 60000 },
+  maxStreams = { rules.count(1), default = 100 },
+  http2 = rules.type "boolean",
 })
 local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
-local ALPN = { "http/1.1", "http/1.0" }
+local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1", "http/1.0" }
 
 --- Each may be `math.huge`.
 ---@class microtask.HttpLimits
@@ -31,8 +33,10 @@ local ALPN = { "http/1.1", "http/1.0" }
 ---@field maxMessageBytes number? of a WebSocket that sets no limit of its own
 ---@field headerTimeoutMs number? for a whole head
 ---@field idleTimeoutMs number? of waiting for the client to send a request or a body, or to read
+---@field maxStreams number? of one connection of HTTP/2
 
 ---@class microtask.ServeOptions: microtask.ListenOptions, microtask.HttpLimits
+---@field http2 boolean? false keeps it out of ALPN; true also takes clients that begin with it
 
 ---@class microtask.UpgradeOptions: microtask.WebSocketOptions
 ---@field origins (string[]|"*")? of the other sites whose pages may connect
@@ -48,6 +52,17 @@ local ALPN = { "http/1.1", "http/1.0" }
 ---@class microtask.http
 local http = {}
 
+--- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
+---@param options microtask.ServeOptions
+---@return microtask.Connect?
+local function loadHttp2(options)
+  local isNeeded = options.http2
+  for _, name in ipairs(options.tls and options.tls.alpn or {}) do
+    isNeeded = isNeeded or name == "h2"
+  end
+  return isNeeded and require("microtask.http.h2.connection").new or nil
+end
+
 ---@param options microtask.ServeOptions port 0 picks a free one
 ---@param handler microtask.HttpHandler
 ---@return microtask.Server
@@ -57,11 +72,12 @@ function http.serve(options, handler, ...)
   options = check.options("serve", 1, options, SERVE_OPTIONS)
   check.callable("serve", 2, handler)
   if options.tls then
-    options.tls.alpn = options.tls.alpn or ALPN
+    options.tls.alpn = options.tls.alpn or options.http2 == false and ALPN_WITHOUT_HTTP_2 or ALPN
   end
+  handler = lowlevel.inOwnRealm(handler)
   return newServer(
     options,
-    Service.newProtocol(lowlevel.inOwnRealm(handler), options, H1Connection.new)
+    Service.newProtocol(handler, options, H1Connection.new, loadHttp2(options), options.http2)
   )
 end
 

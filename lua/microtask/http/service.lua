@@ -12,6 +12,9 @@ local TICKS_PER_TIMEOUT, MIN_TICK_MS, MAX_TICK_MS = 10, 10, 250
 -- A client that was answered less than this long ago is likely to be sending its next request.
 local SPARE_MS = 1000
 
+---@alias microtask.Connect
+---| fun(service: microtask.Service, client: microtask.Connected, input: string?): microtask.Served
+
 ---@class microtask.Service
 ---@field handler microtask.HttpHandler
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
@@ -34,7 +37,7 @@ function Service:listSpare()
     spare[#spare + 1] = ranks[connection] and connection
   end
   table.sort(spare, function(a, b)
-    return ranks[a] < ranks[b]
+    return a.quietMs > b.quietMs or a.quietMs == b.quietMs and ranks[a] < ranks[b]
   end)
   return spare
 end
@@ -58,7 +61,7 @@ function Service:onTick()
       end
     end
   end
-  if acceptor:isCrowded() then
+  if acceptor:lacksRoom() then
     acceptor:makeRoom(self:listSpare())
   elseif not next(acceptor.connections) then
     self:stopTicking()
@@ -80,9 +83,11 @@ end
 
 ---@param handler microtask.HttpHandler
 ---@param limits table<string, number>
----@param connect fun(service: microtask.Service, transport: microtask.Connected): microtask.Served
+---@param connect microtask.Connect
+---@param connectHttp2? microtask.Connect for a client that has chosen that by ALPN
+---@param takesPreface? boolean or that begins with its preface
 ---@return microtask.Protocol
-function Service.newProtocol(handler, limits, connect)
+function Service.newProtocol(handler, limits, connect, connectHttp2, takesPreface)
   local tickMs = math.min(limits.headerTimeoutMs, limits.idleTimeoutMs) / TICKS_PER_TIMEOUT
   local self = setmetatable({
     handler = handler,
@@ -90,6 +95,13 @@ function Service.newProtocol(handler, limits, connect)
     tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
     timer = false,
   }, serviceMeta)
+  if connectHttp2 and takesPreface then
+    function self.servePreface(transport, input)
+      self.acceptor:add(function()
+        return connectHttp2(self, transport, input)
+      end, transport)
+    end
+  end
   return function(acceptor, transport)
     if not self.acceptor then
       self.acceptor, self.site = acceptor, acceptor.site
@@ -97,7 +109,7 @@ function Service.newProtocol(handler, limits, connect)
         self:stopTicking()
       end
     end
-    return connect(self, transport)
+    return (transport.alpn == "h2" and connectHttp2 or connect)(self, transport)
   end
 end
 

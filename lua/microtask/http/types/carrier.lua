@@ -3,6 +3,7 @@
 
 --- A connection, as its server sees it.
 ---@class microtask.Served: microtask.Accepted
+---@field quietMs number how long it has been idle, by the ticks, if it is spare
 local Served = {}
 
 --- Called on each tick of the server, to find a client that is too slow or has gone unnoticed.
@@ -11,7 +12,7 @@ function Served:look(elapsedMs) end
 
 --- Tells whether it may be closed to make room for a new client.
 ---@param idleMs number how long it must have had nothing to do
----@return number? rank the lower, the longer it has been idle
+---@return number? rank among those of one `quietMs`: the lower, the longer it has been idle
 function Served:rankIfSpare(idleMs) end
 
 function Served:close() end
