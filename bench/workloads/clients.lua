@@ -1,6 +1,7 @@
 -- Clients on raw luv, which cost less than any server that they load: clients.lua KIND PORT COUNT
---   echo  prints the rate at which that many WebSockets have 64 bytes echoed, one at a time
---   idle  makes one request on each of that many connections, prints a line, and holds them
+--   echo     prints the rate at which that many WebSockets have 64 bytes echoed, one at a time
+--   idle     makes one request on each of that many connections, prints a line, and holds them
+--   idle-ws  does the same with that many WebSockets, which send nothing after the handshake
 
 local uv = require "luv"
 
@@ -24,13 +25,13 @@ local function connect(request, onReply)
   end)
 end
 
-local function holdIdle(left)
+local function holdIdle(request, left)
   if left == 0 then
     print "connected"
     return io.stdout:flush()
   end
-  connect(GET, function()
-    holdIdle(left - 1)
+  connect(request, function()
+    holdIdle(request, left - 1)
   end)
 end
 
@@ -53,7 +54,9 @@ local function echo()
 end
 
 if kind == "idle" then
-  holdIdle(count)
+  holdIdle(GET, count)
+elseif kind == "idle-ws" then
+  holdIdle(GET .. UPGRADE, count)
 else
   echo()
 end
