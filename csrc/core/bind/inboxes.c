@@ -22,7 +22,11 @@ static int lib_inbox_expect(lua_State *L) {
 }
 
 static int lib_inbox_post(lua_State *L) {
-  lua_pushboolean(L, inbox_post(L, check_inbox(L, "post"), 1, 2));
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_INBOX, "post");
+  int top = lua_gettop(L);
+  if (top != 2 && top != 3) lua_settop(L, top < 2 ? 2 : 3);
+  lua_pushboolean(L, inbox_post(L, rt, 1));
   return 1;
 }
 

@@ -8,6 +8,7 @@
 enum {
   INBOX_PROMISE = 1,
   INBOX_VALUE, /* that was posted, until the completion runs */
+  INBOX_DETAIL,
   INBOX_KEPT,
   INBOX_DRIVER,
   INBOX_STOP,
@@ -17,30 +18,36 @@ enum {
 typedef struct Inbox {
   Node *operation; /* NULL while none waits */
   Task *task;
-  bool has_value;
+  int posted_count; /* of values: the value, and the detail if there is one */
 } Inbox;
 
-/* [-0, +2, -] Empties an inbox. Pushes its promise, and its value or else nil. */
-static void empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
-  lua_getiuservalue(L, index, INBOX_PROMISE);
-  lua_getiuservalue(L, index, INBOX_VALUE);
-  for (int slot = INBOX_PROMISE; slot <= INBOX_KEPT; slot++) clear_user_value(L, index, slot);
+/* [-0, +(1+n), -] Empties an inbox. Pushes its promise and what was posted, and counts that. */
+static int empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
+  int count = inbox->posted_count;
+  for (int slot = INBOX_PROMISE; slot <= INBOX_PROMISE + count; slot++) {
+    lua_getiuservalue(L, index, slot);
+    clear_user_value(L, index, slot);
+  }
+  clear_user_value(L, index, INBOX_KEPT);
   inbox->operation = NULL;
-  inbox->has_value = false;
+  inbox->posted_count = 0;
   edit_sync_state(rt)->expecting_inboxes--;
+  return count;
 }
 
 /* Upvalue 2 is the inbox. A value that was on its way goes back to the driver. */
 static int stop_expecting(lua_State *L) {
-  enum { INBOX = 1, DRIVER, PROMISE, VALUE };
+  enum { INBOX = 1, DRIVER, PROMISE, VALUE, DETAIL };
   lua_settop(L, 0);
   lua_pushvalue(L, lua_upvalueindex(2));
   lua_getiuservalue(L, INBOX, INBOX_DRIVER);
   empty(L, upvalue_runtime(L), INBOX, lua_touserdata(L, INBOX));
+  lua_settop(L, DETAIL);
   lua_getfield(L, DRIVER, "onCancel");
   lua_pushvalue(L, DRIVER);
   lua_pushvalue(L, VALUE);
-  lua_call(L, 2, 0);
+  lua_pushvalue(L, DETAIL);
+  lua_call(L, 3, 0);
   return 0;
 }
 
@@ -49,10 +56,10 @@ static int deliver_posted(lua_State *L) {
   enum { PROMISE = 1 };
   Inbox *inbox = lua_touserdata(L, lua_upvalueindex(2));
   Node *operation = inbox->operation;
-  if (!inbox->has_value) return 0;
-  empty(L, upvalue_runtime(L), lua_upvalueindex(2), inbox);
+  if (inbox->posted_count == 0) return 0;
+  int count = empty(L, upvalue_runtime(L), lua_upvalueindex(2), inbox);
   operation->is_resolved = true;
-  promise_resolve_node(L, upvalue_runtime(L), PROMISE, operation, 1);
+  promise_resolve_node(L, upvalue_runtime(L), PROMISE, operation, count);
   return 0;
 }
 
@@ -90,13 +97,13 @@ void inbox_expect(lua_State *L, Runtime *rt, Index index, Index kept) {
   inbox->operation = operation;
 }
 
-bool inbox_post(lua_State *L, Runtime *rt, Index index, Index value) {
+bool inbox_post(lua_State *L, Runtime *rt, Index index) {
   Inbox *inbox = lua_touserdata(L, index);
-  if (inbox->operation == NULL || inbox->has_value) return false;
-  set_user_value(L, index, INBOX_VALUE, value);
-  inbox->has_value = true;
+  if (inbox->operation == NULL || inbox->posted_count > 0) return false;
+  inbox->posted_count = lua_gettop(L) - index;
+  for (int slot = INBOX_PROMISE + inbox->posted_count; slot > INBOX_PROMISE; slot--)
+    lua_setiuservalue(L, index, slot);
   task_schedule(L, rt, push_user_value(L, index, INBOX_TASK), inbox->task);
-  lua_pop(L, 1);
   return true;
 }
 
@@ -107,7 +114,7 @@ void inbox_settle(lua_State *L, Runtime *rt, Index index, bool is_rejected) {
   int count = lua_gettop(L) - index;
   inbox->operation->is_resolved = true;
   empty(L, rt, index, inbox);
-  lua_pop(L, 1);
+  lua_settop(L, promise + count);
   lua_insert(L, promise);
   if (is_rejected)
     promise_reject(L, rt, promise);

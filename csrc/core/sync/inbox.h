@@ -17,8 +17,11 @@ INTERNAL void inbox_new(lua_State *L, Runtime *rt, Index driver);
  */
 INTERNAL void inbox_expect(lua_State *L, Runtime *rt, Index inbox, Index kept);
 
-/* [-0, +0, m] Has a completion fulfil the operation. Says false if none waits for a value. */
-INTERNAL bool inbox_post(lua_State *L, Runtime *rt, Index inbox, Index value);
+/*
+ * [-?, +?, m] Has a completion fulfil the operation, with the one or two values above the inbox.
+ * Says false if none waits for a value.
+ */
+INTERNAL bool inbox_post(lua_State *L, Runtime *rt, Index inbox);
 
 /*
  * [-?, +0, m] Settles the operation at once, if one waits, with the values above the inbox. A

@@ -165,8 +165,9 @@ function Inbox:expect(kept) end
 
 --- Has a completion fulfil the operation. If that is cancelled first, `onCancel` gets the value.
 ---@param value any
+---@param detail? any a second value, which goes where the first does
 ---@return boolean isTaken
-function Inbox:post(value) end
+function Inbox:post(value, detail) end
 
 ---@param ... any
 function Inbox:resolve(...) end
