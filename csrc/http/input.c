@@ -1,15 +1,7 @@
-/* Input as it arrives: a string and an offset, and the pieces of something that is not yet whole.
- */
+/* The pieces of something that has not yet arrived whole, and the errors of a lack of memory. */
 #include "wire.h"
 
 #define PILE_MEMORY 1
-
-Span check_input(lua_State *L, int argument) {
-  Span input = check_span(L, argument);
-  lua_Unsigned offset = (lua_Unsigned)luaL_checkinteger(L, argument + 1);
-  luaL_argcheck(L, offset <= input.size, argument + 1, "it is outside the input");
-  return (Span){input.at + offset, input.size - offset};
-}
 
 /* Lua takes these very words, with no position, for its own memory error. */
 int raise_no_memory(lua_State *L) {
@@ -19,16 +11,6 @@ int raise_no_memory(lua_State *L) {
 
 int raise_failure(lua_State *L, const char *message) {
   return errno == ENOMEM ? raise_no_memory(L) : luaL_error(L, "%s", message);
-}
-
-int read_unless_cut_short(lua_State *L, void *object, bool *is_reading,
-                          int (*read)(lua_State *L, void *object, Span input)) {
-  Span input = check_input(L, 2);
-  if (*is_reading) return raise_no_memory(L);
-  *is_reading = true;
-  int count = read(L, object, input);
-  *is_reading = false;
-  return count;
 }
 
 void pile_add(lua_State *L, int holder, Pile *pile, Span piece) {

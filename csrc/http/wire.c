@@ -20,14 +20,19 @@
 #include "h1/parser.c"
 #include "h1/rules.c"
 
+#include "websocket/flow.c"
 #include "websocket/frames.c"
 #include "websocket/keys.c"
+#include "websocket/queue.c"
+#include "websocket/reading.c"
+#include "websocket/text.c"
+#include "websocket/writing.c"
 
 /* Everything else is hidden, so that our llhttp and a host's own never meet. */
 __attribute__((visibility("default"))) int luaopen_microtask_http_wire(lua_State *L) {
   lua_newtable(L);
   define_cycle(L);
-  define_frames(L);
+  define_flow(L);
   define_keys(L);
   define_reasons(L);
   define_routes(L);

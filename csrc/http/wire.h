@@ -21,21 +21,11 @@ typedef struct Pile {
 INTERNAL void pile_add(lua_State *L, int holder, Pile *pile, Span piece);
 INTERNAL void pile_clear(lua_State *L, int holder, Pile *pile);
 
-/* [-0, +0, v] The part of a string argument after the offset that is the next argument. */
-INTERNAL Span check_input(lua_State *L, int argument);
-
 /* [-0, +0, v] */
 INTERNAL int raise_no_memory(lua_State *L);
 
 /* [-0, +0, v] For a call of OpenSSL's, before which errno was 0. A lack of memory comes first. */
 INTERNAL int raise_failure(lua_State *L, const char *message);
-
-/*
- * [-0, +n, e] Calls `read`, whose input is the second argument. A read that runs out of memory has
- * taken input that it never gave back, so each later read of that object raises the same error.
- */
-INTERNAL int read_unless_cut_short(lua_State *L, void *object, bool *is_reading,
-                                   int (*read)(lua_State *L, void *object, Span input));
 
 /* The parts of a request's target. The path is "/" if the target has only a host. */
 INTERNAL Span find_authority(Span target);
@@ -54,11 +44,19 @@ INTERNAL const char *find_reason(int status);
 
 /* Each adds its functions to the table on top. */
 INTERNAL void define_cycle(lua_State *L);
-INTERNAL void define_frames(lua_State *L);
+INTERNAL void define_flow(lua_State *L);
 INTERNAL void define_keys(lua_State *L);
 INTERNAL void define_reasons(lua_State *L);
 INTERNAL void define_routes(lua_State *L);
 INTERNAL void define_target(lua_State *L);
+
+/* [-0, +0, v] The part of a string argument after the offset that is the next argument. */
+static inline Span check_input(lua_State *L, int argument) {
+  Span input = check_span(L, argument);
+  lua_Unsigned offset = (lua_Unsigned)luaL_checkinteger(L, argument + 1);
+  luaL_argcheck(L, offset <= input.size, argument + 1, "it is outside the input");
+  return (Span){input.at + offset, input.size - offset};
+}
 
 /* [-0, +0, v] A limit may be `math.huge`. */
 static inline uint64_t check_limit(lua_State *L, int argument) {

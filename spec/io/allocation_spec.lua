@@ -181,13 +181,17 @@ describe("a lack of memory fails only the one call", function()
       local wire = require "microtask.http.wire"
       local long = ("x"):rep(100)
       local frames = "\1\100" .. long .. "\128\100" .. long
-      failEach(nil, long .. long, function(framer)
-        return (select(3, wire.readMessage(framer, frames, 0)))
+      failEach(nil, long .. long, function(link)
+        wire.readFrames(link, frames)
+        return link.message
       end, function()
-        return wire.newFramer(1000, true)
-      end)
-      failEach("libwslay", "userdata", function()
-        return type(wire.newFramer(1000, true))
+        local link = { message = false }
+        local function post(_, message)
+          link.message = message
+          return true
+        end
+        link[0] = wire.newFlow(1000, true, link, {}, { post = post })
+        return link
       end)
       failEach("libcrypto", wire.answerKey "a", function()
         return wire.answerKey "a"

@@ -1,182 +1,93 @@
-/*
- * WebSocket messages, on wslay's frames. Its layer of events would queue replies without bound, and
- * would answer a close before the handler has read what came first.
- */
+#include "frames.h"
+
 #include <openssl/rand.h>
-#include <wslay/wslay.h>
 
-#include "../wire.h"
+/* A header begins with two bytes of these. A size that they cannot hold follows, then the mask. */
+enum { LAST_BIT = 0x80, RESERVED_BITS = 0x70, OPCODE_BITS = 0x0f };
+enum { MASK_BIT = 0x80, SIZE_BITS = 0x7f, SIZE_IN_2_BYTES = 126, SIZE_IN_8_BYTES = 127 };
+#define START_SIZE 2
 
-#define FRAMER_TYPE "microtask.http.Framer"
-#define MAX_CONTROL_SIZE 125
-#define MAX_FRAME_HEADER_SIZE 14
-
-typedef struct Framer {
-  wslay_frame_context_ptr wslay;
-  bool is_client, is_reading;
-  lua_Number max_message_size;
-  Span input;
-  char *output;
-  uint64_t frame_size; /* so far */
-  bool is_in_frame;
-  uint8_t opcode; /* of the message so far, or 0 between messages */
-  Pile message;
-  char control[MAX_CONTROL_SIZE]; /* a control frame may come between a message's frames */
-} Framer;
-
-static ssize_t give_input(uint8_t *bytes, size_t most, int flags, void *data) {
-  (void)flags;
-  Span *input = &((Framer *)data)->input;
-  size_t size = input->size < most ? input->size : most;
-  if (size == 0) return -1;
-  memcpy(bytes, input->at, size);
-  *input = (Span){input->at + size, input->size - size};
-  return (ssize_t)size;
+static int choose_size_bits(uint64_t size) {
+  if (size < SIZE_IN_2_BYTES) return (int)size;
+  return size <= UINT16_MAX ? SIZE_IN_2_BYTES : SIZE_IN_8_BYTES;
 }
 
-static ssize_t take_output(const uint8_t *bytes, size_t size, int flags, void *data) {
-  (void)flags;
-  Framer *framer = data;
-  memcpy(framer->output, bytes, size);
-  framer->output += size;
-  return (ssize_t)size;
+static size_t count_size_bytes(int size_bits) {
+  if (size_bits < SIZE_IN_2_BYTES) return 0;
+  return size_bits == SIZE_IN_2_BYTES ? 2 : 8;
 }
 
-static int make_mask(uint8_t *bytes, size_t size, void *data) {
-  (void)data;
-  return RAND_bytes(bytes, (int)size) == 1 ? 0 : -1;
+static bool is_good_start(const uint8_t *header, bool must_be_masked) {
+  int opcode = header[0] & OPCODE_BITS;
+  if ((header[0] & RESERVED_BITS) || ((header[1] & MASK_BIT) != 0) != must_be_masked) return false;
+  if (opcode < OPCODE_CLOSE) return opcode <= OPCODE_BINARY;
+  return opcode <= OPCODE_PONG && (header[0] & LAST_BIT) &&
+         (header[1] & SIZE_BITS) <= MAX_CONTROL_SIZE;
 }
 
-static int wire_new_framer(lua_State *L) {
-  static const struct wslay_frame_callbacks callbacks = {take_output, give_input, make_mask};
-  Framer made = {.max_message_size = luaL_checknumber(L, 1), .is_client = lua_toboolean(L, 2)};
-  Framer *framer = lua_newuserdatauv(L, sizeof *framer, 1);
-  *framer = made;
-  luaL_setmetatable(L, FRAMER_TYPE);
-  if (wslay_frame_context_init(&framer->wslay, &callbacks, framer) == 0) return 1;
-  framer->wslay = NULL;
-  return raise_no_memory(L);
+/* Tells whether the header has reached that size. */
+static bool fill_header(Frame *frame, Span *input, size_t size) {
+  size_t lacking = size > frame->header_size ? size - frame->header_size : 0;
+  size_t count = lacking < input->size ? lacking : input->size;
+  memcpy(frame->header + frame->header_size, input->at, count);
+  frame->header_size = (uint8_t)(frame->header_size + count);
+  *input = skip(*input, count);
+  return count == lacking;
 }
 
-static Framer *check_framer(lua_State *L) {
-  Framer *framer = check_object(L);
-  luaL_argcheck(L, framer->wslay != NULL, 1, "it has been collected");
-  return framer;
+HeaderOutcome frame_read_header(Frame *frame, Span *input, bool must_be_masked) {
+  const uint8_t *header = frame->header;
+  if (!fill_header(frame, input, START_SIZE)) return HEADER_PART;
+  if (!is_good_start(header, must_be_masked)) return HEADER_BAD;
+  int size_bits = header[1] & SIZE_BITS;
+  size_t size_end = START_SIZE + count_size_bytes(size_bits);
+  if (!fill_header(frame, input, size_end + (must_be_masked ? MASK_SIZE : 0))) return HEADER_PART;
+  uint64_t size = size_end == START_SIZE ? (uint64_t)size_bits : 0;
+  for (size_t i = START_SIZE; i < size_end; i++) size = size << 8 | header[i];
+  if (size > INT64_MAX || choose_size_bits(size) != size_bits) return HEADER_BAD;
+  frame->header_size = 0;
+  frame->opcode = header[0] & OPCODE_BITS;
+  frame->is_last = header[0] & LAST_BIT;
+  frame->mask = must_be_masked ? header + size_end : NULL;
+  frame->size = size;
+  frame->taken = 0;
+  return HEADER_WHOLE;
 }
 
-static int free_framer(lua_State *L) {
-  Framer *framer = check_object(L);
-  wslay_frame_context_free(framer->wslay);
-  framer->wslay = NULL;
-  return 0;
-}
-
-/* Gives the closing code that refuses a new frame, or else 0. */
-static int judge_frame(const Framer *framer, const struct wslay_frame_iocb *frame) {
-  if (frame->rsv != 0 || frame->mask == framer->is_client) return WSLAY_CODE_PROTOCOL_ERROR;
-  if (wslay_is_ctrl_frame(frame->opcode)) {
-    bool is_good = frame->opcode <= WSLAY_PONG && frame->payload_length <= MAX_CONTROL_SIZE;
-    return is_good && frame->fin ? 0 : WSLAY_CODE_PROTOCOL_ERROR;
-  }
-  bool goes_on = frame->opcode == WSLAY_CONTINUATION_FRAME;
-  if (frame->opcode > WSLAY_BINARY_FRAME || goes_on != (framer->opcode != 0))
-    return WSLAY_CODE_PROTOCOL_ERROR;
-  lua_Number size = (lua_Number)framer->message.size + (lua_Number)frame->payload_length;
-  return size > framer->max_message_size ? WSLAY_CODE_MESSAGE_TOO_BIG : 0;
-}
-
-/* [-0, +(0|2), m] Pushes the opcode and the payload, if this part completes something. */
-static bool take_part(lua_State *L, Framer *framer, const struct wslay_frame_iocb *frame) {
-  Span part = {(const char *)frame->data, frame->data_length};
-  uint64_t offset = framer->frame_size;
-  framer->is_in_frame = offset + part.size < frame->payload_length;
-  framer->frame_size = framer->is_in_frame ? offset + part.size : 0;
-  if (wslay_is_ctrl_frame(frame->opcode)) {
-    memcpy(framer->control + offset, part.at, part.size);
-    if (framer->is_in_frame) return false;
-    lua_pushinteger(L, frame->opcode);
-    lua_pushlstring(L, framer->control, frame->payload_length);
-    return true;
-  }
-  if (framer->opcode == 0) framer->opcode = frame->opcode;
-  bool is_last = frame->fin && !framer->is_in_frame;
-  if (!is_last || framer->message.size > 0) pile_add(L, 1, &framer->message, part);
-  if (!is_last) return false;
-  if (framer->message.size > 0) part = (Span){framer->message.bytes, framer->message.size};
-  lua_pushinteger(L, framer->opcode);
-  lua_pushlstring(L, part.at, part.size);
-  if (framer->message.size > 0) pile_clear(L, 1, &framer->message);
-  framer->opcode = 0;
-  return true;
-}
-
-static int read_message(lua_State *L, void *object, Span input) {
-  Framer *framer = object;
-  framer->input = input;
-  for (;;) {
-    struct wslay_frame_iocb frame;
-    ssize_t result = wslay_frame_recv(framer->wslay, &frame);
-    if (result == WSLAY_ERR_WANT_READ && framer->input.size == 0) return 0;
-    if (result == WSLAY_ERR_WANT_READ) continue;
-    int code = result < 0 ? WSLAY_CODE_PROTOCOL_ERROR : 0;
-    if (code == 0 && !framer->is_in_frame) code = judge_frame(framer, &frame);
-    if (code != 0) {
-      luaL_pushfail(L);
-      lua_pushinteger(L, code);
-      return 2;
-    }
-    if (take_part(L, framer, &frame)) break;
-  }
-  lua_pushinteger(L, framer->input.at - lua_tostring(L, 2));
-  lua_insert(L, -3);
-  return 3;
-}
-
-static int wire_read_message(lua_State *L) {
-  Framer *framer = check_framer(L);
-  return read_unless_cut_short(L, framer, &framer->is_reading, read_message);
-}
-
-static int wire_format_frame(lua_State *L) {
-  Framer *framer = check_framer(L);
-  Span payload = check_span(L, 3);
-  struct wslay_frame_iocb frame = {.fin = 1,
-                                   .opcode = (uint8_t)luaL_checkinteger(L, 2),
-                                   .payload_length = payload.size,
-                                   .mask = framer->is_client,
-                                   .data = (const uint8_t *)payload.at,
-                                   .data_length = payload.size};
-  luaL_Buffer buffer;
-  char *start = luaL_buffinitsize(L, &buffer, payload.size + MAX_FRAME_HEADER_SIZE);
-  framer->output = start;
-  errno = 0;
-  if (wslay_frame_send(framer->wslay, &frame) != (ssize_t)payload.size)
-    return raise_failure(L, "a WebSocket frame cannot be made");
-  luaL_pushresultsize(&buffer, (size_t)(framer->output - start));
-  return 1;
-}
-
-/* Most text is ASCII, and `utf8.len` takes far longer to accept it. */
-static int wire_is_ascii(lua_State *L) {
-  Span text = check_span(L, 1);
-  uint64_t bits = 0;
+/* The offset is that of these bytes in their payload. */
+static void apply_mask(char *bytes, size_t size, const uint8_t *mask, uint64_t offset) {
+  uint8_t masks[3 * MASK_SIZE];
+  for (size_t at = 0; at < sizeof masks; at += MASK_SIZE) memcpy(masks + at, mask, MASK_SIZE);
+  const uint8_t *turned = masks + offset % MASK_SIZE;
+  uint64_t key = 0;
+  memcpy(&key, turned, sizeof key);
   size_t at = 0;
-  for (uint64_t word = 0; at + sizeof word <= text.size; at += sizeof word, bits |= word)
-    memcpy(&word, text.at + at, sizeof word);
-  for (; at < text.size; at++) bits |= (unsigned char)text.at[at];
-  lua_pushboolean(L, (bits & UINT64_C(0x8080808080808080)) == 0);
-  return 1;
+  for (uint64_t word = 0; at + sizeof word <= size; at += sizeof word) {
+    memcpy(&word, bytes + at, sizeof word);
+    word ^= key;
+    memcpy(bytes + at, &word, sizeof word);
+  }
+  for (; at < size; at++) bytes[at] = (char)(bytes[at] ^ turned[at % MASK_SIZE]);
 }
 
-void define_frames(lua_State *L) {
-  static const luaL_Reg functions[] = {{"newFramer", wire_new_framer},
-                                       {"readMessage", wire_read_message},
-                                       {"formatFrame", wire_format_frame},
-                                       {"isAscii", wire_is_ascii},
-                                       {NULL, NULL}};
-  luaL_newmetatable(L, FRAMER_TYPE);
-  lua_pushvalue(L, -1);
-  lua_pushcclosure(L, free_framer, 1);
-  lua_setfield(L, -2, "__gc");
-  luaL_setfuncs(L, functions, 1);
+void frame_unmask(Frame *frame, char *bytes, size_t size) {
+  if (frame->mask != NULL) apply_mask(bytes, size, frame->mask, frame->taken);
+  frame->taken += size;
+}
+
+Span frame_format(lua_State *L, luaL_Buffer *buffer, int opcode, Span payload, bool is_masked) {
+  char *start = luaL_buffinitsize(L, buffer, MAX_FRAME_HEADER_SIZE + payload.size);
+  uint8_t *next = (uint8_t *)start;
+  int size_bits = choose_size_bits(payload.size);
+  *next++ = (uint8_t)(LAST_BIT | opcode);
+  *next++ = (uint8_t)((is_masked ? MASK_BIT : 0) | size_bits);
+  for (size_t left = count_size_bytes(size_bits); left > 0; left--)
+    *next++ = (uint8_t)((uint64_t)payload.size >> 8 * (left - 1));
+  char *body = memcpy(next + (is_masked ? MASK_SIZE : 0), payload.at, payload.size);
+  if (is_masked) {
+    errno = 0;
+    if (RAND_bytes(next, MASK_SIZE) != 1) raise_failure(L, "OpenSSL has no random bytes");
+    apply_mask(body, payload.size, next, 0);
+  }
+  return (Span){start, (size_t)(body - start) + payload.size};
 }

@@ -22,6 +22,7 @@ local type = type
 ---@field package scope microtask.CancelScope|false
 ---@field package ended microtask.Promise|false the newest scope's
 ---@field package isSent boolean
+---@field package isTakenOver boolean? another protocol goes on in its scope, and will abort the carrier
 ---@field package hasFailed boolean `serve` has raised, or has been cancelled
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }
@@ -54,7 +55,11 @@ local function serve(self, handler, request)
     response = await(response)
     kind = type(response)
   end
-  send(self, response, kind)
+  local rest = send(self, response, kind)
+  if rest then
+    self.isTakenOver = true
+    return rest
+  end
   self.isSent = true
 end
 
@@ -77,7 +82,7 @@ end
 ---@param self microtask.ServerExchange
 function exchangeMeta.__close(self)
   if self.hasFailed or not self.isSent then
-    return recoverLater(self)
+    return self.isTakenOver or recoverLater(self)
   end
   self.request, self.scope, self.isSent = false, false, false
   return self.carrier:release()

@@ -122,6 +122,7 @@ end
 ---@param exchange microtask.ServerExchange
 ---@param response any
 ---@param kind type the response's
+---@return microtask.Promise|false|nil rest the end of a protocol that has taken over
 function sending.send(exchange, response, kind)
   ---@type integer, table?, string?, any
   local status, headers, defaultType, body = 200, nil, TEXT, response

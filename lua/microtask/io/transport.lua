@@ -8,7 +8,6 @@ return {
   newServer = require "microtask.io.transport.server",
 
   -- Reading and writing a connection.
-  Messages = require "microtask.io.transport.messages",
   Stall = require "microtask.io.transport.stall",
   Writer = require "microtask.io.transport.writer",
   hasHeadroom = require "microtask.io.transport.headroom",

@@ -1,10 +1,19 @@
 ---@meta microtask.http.wire
 -- HTTP and WebSocket as bytes, for the type checker. It serves the HTTP rock, and may change.
--- An offset counts the bytes of the input that have been taken.
 
 local wire = {}
 
----@class microtask.Framer
+--- The part of an open WebSocket that is in C.
+---@class microtask.Flow
+---@field isClient boolean
+---@field descriptor integer? which it may send to; it cannot be read
+---@field isEmpty boolean no message is in its queue
+---@field isFull boolean so many are that reading must pause
+---@field hasPosted boolean the newest `receive` has been posted a message
+---@field receiveCount integer how often a message has been asked for
+---@field hasEnded boolean no more messages are queued
+---@field isUnwanted boolean the program has closed it
+---@field isPeerGone boolean input is dropped
 
 ---@alias microtask.Phase
 ---| "new" no request has begun
@@ -93,26 +102,42 @@ function wire.findReason(status) end
 
 ---@param maxMessageBytes number
 ---@param isClient boolean
----@return microtask.Framer
-function wire.newFramer(maxMessageBytes, isClient) end
+---@param link microtask.Link
+---@param transport microtask.Connected
+---@param inbox microtask.Inbox
+---@return microtask.Flow
+function wire.newFlow(maxMessageBytes, isClient, link, transport, inbox) end
 
---- Gives the next whole message or control frame. It gives nothing once it has taken all of the
---- input, and nil and a closing code for a frame that is refused.
----@param framer microtask.Framer
----@param input string
----@param offset integer
----@return integer? offset, integer opcode, string payload
-function wire.readMessage(framer, input, offset) end
+--- A link's `receive`.
+---@param link microtask.Link
+---@param chunk string
+function wire.readFrames(link, chunk) end
 
----@param framer microtask.Framer
+--- A link's `onCancel`, which makes a message the oldest again.
+---@param link microtask.Link
+---@param message string?
+---@param kind "text"|"binary"|nil
+function wire.putBack(link, message, kind) end
+
+--- Gives nothing if it is no socket, or if another `receive` is waiting.
+---@param socket any
+---@return microtask.Promise? message
+function wire.takeMessage(socket) end
+
+--- The sender gives nothing for a bad argument.
+---@param opcode integer
+---@param isCancelled fun(): boolean
+---@param spendBudget fun(): boolean
+---@param waitForTurn fun(): microtask.Promise gives the promise of a send that has spent the budget
+---@param written microtask.Promise that of any other that need not wait
+---@return fun(socket: any, payload: any): microtask.Promise?
+function wire.newSender(opcode, isCancelled, spendBudget, waitForTurn, written) end
+
 ---@param opcode integer
 ---@param payload string
+---@param isMasked boolean
 ---@return string
-function wire.formatFrame(framer, opcode, payload) end
-
----@param text string
----@return boolean
-function wire.isAscii(text) end
+function wire.formatFrame(opcode, payload, isMasked) end
 
 ---@return string key for `sec-websocket-key`
 function wire.newKey() end

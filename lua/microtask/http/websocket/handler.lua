@@ -1,5 +1,6 @@
 -- The life of a server's WebSocket handler, which ends with its client's.
 
+local Stall = require("microtask.io.transport").Stall
 local closing = require "microtask.http.websocket.closing"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -9,11 +10,24 @@ local await, race = microtask.await, microtask.Promise.race
 -- How long a handler may go on after the client's close, before it is cancelled.
 local GRACE_MS = 500
 
+--- If the handler is behind with its messages, awaits until it has asked for one after the last.
+---@param link microtask.Link
+---@param patienceMs number how long it may take over each
+local function waitForReader(link, patienceMs)
+  if link.flow.receiveCount == 0 or not link:hasMessages() then
+    return
+  end
+  local stall = Stall.new(patienceMs)
+  while not (link.hasToldEnd or stall:look(Stall.MS_BETWEEN_LOOKS, link.flow.receiveCount)) do
+    await(lowlevel.realClock:sleep(Stall.MS_BETWEEN_LOOKS))
+  end
+end
+
 --- A handler that is working through the messages from before the close is given time for each.
 ---@param link microtask.Link
 ---@param patienceMs number
 local function waitOutGrace(link, patienceMs)
-  link:waitForReader(patienceMs)
+  waitForReader(link, patienceMs)
   await(lowlevel.realClock:sleep(GRACE_MS))
 end
 
@@ -22,7 +36,7 @@ end
 ---@param link microtask.Link
 ---@param result microtask.Promise the handler's
 local function stopHandler(exchange, link, result)
-  local reason = link.failure
+  local reason = link:getEnding().failure
   if not reason then
     local patienceMs = exchange.carrier.service.limits.idleTimeoutMs
     pcall(
@@ -39,22 +53,58 @@ local function stopHandler(exchange, link, result)
   end
 end
 
---- Awaits the end of the handler, and then of the connection. It must run outside the request's
---- scope and realm, since it goes on after those have ended.
+--- The handler has ended, or the peer has gone. Awaits the end of both, and of the connection.
 ---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
 ---@param result microtask.Promise the handler's
-return function(exchange, link, result)
-  pcall(await, race { result, link.peerGone })
+local function windUp(exchange, link, result)
   if result:status() == "pending" then
     stopHandler(exchange, link, result)
   end
   local ok, reason = pcall(await, result)
   if ok or link:hasCaused(reason) then
-    link:close(closing.NORMAL)
+    await(link:close(closing.NORMAL))
   else
-    link:close(closing.HANDLER_FAILED)
+    local ended = link:close(closing.HANDLER_FAILED)
     exchange:report(result)
+    await(ended)
   end
-  await(link.ended)
+end
+
+--- Winding up follows the handler's end by itself, so a cancelled scope only waits for it.
+---@return true
+local function waitForEnd()
+  return true
+end
+
+--- Until it is time to wind up, no coroutine waits but the handler's own. Winding up runs outside
+--- the request's scope and realm, since it goes on after those have ended.
+---@param exchange microtask.ServerExchange
+---@param link microtask.Link
+---@param result microtask.Promise the handler's
+---@return microtask.Promise ended of the request's scope, which lasts until the connection has ended
+return function(exchange, link, result)
+  local resolveEnded
+  local function beginWindingUp()
+    if link.onPeerGone then
+      link.onPeerGone = false
+      lowlevel.callOutside(function()
+        local woundUp = microtask.spawn(windUp, exchange, link, result)
+        local function onWoundUp()
+          if woundUp:status() == "rejected" then
+            exchange:report(woundUp)
+          end
+          exchange.carrier:abort()
+          return resolveEnded and resolveEnded()
+        end
+        woundUp:andThen(onWoundUp, onWoundUp)
+      end)
+    end
+  end
+  link.onPeerGone = beginWindingUp
+  lowlevel.callOutside(result.andThen, result, beginWindingUp, beginWindingUp)
+  return microtask.cancellable(function(resolve)
+    resolveEnded = resolve
+    return waitForEnd
+  end)
 end

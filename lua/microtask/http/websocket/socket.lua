@@ -1,20 +1,31 @@
 -- The WebSocket that a program holds. An open link refers to it weakly, so it can be collected.
 
-local Link = require "microtask.http.websocket.link"
+local Writer = require("microtask.io.transport").Writer
 local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"
-local isAscii = require("microtask.http.wire").isAscii
+local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local utf8 = require "utf8"
+local wire = require "microtask.http.wire"
 
-local getmetatable, type, TEXT = getmetatable, type, Link.TEXT
-
+local TEXT, BINARY = 1, 2
 local ONE_MESSAGE = "a message is one string, so join the pieces"
+local ONE_READER = ": another receive is waiting; a socket has one reader at a time"
+
+---@param opcode integer
+---@return fun(socket: any, payload: any): microtask.Promise?
+local function newSender(opcode)
+  local isCancelled, spendBudget = microtask.isCancelled, lowlevel.spendBudget
+  return wire.newSender(opcode, isCancelled, spendBudget, Writer.waitForTurn, Writer.WRITTEN)
+end
+
+local sendText, sendBytes, takeMessage = newSender(TEXT), newSender(BINARY), wire.takeMessage
 
 ---@class microtask.WebSocket
 ---@field protocol string? the subprotocol that was agreed on
 ---@field closeCode integer? once it has ended: the peer's, 1005 if that gave none, or 1006 if cut
 ---@field closeReason string?
----@field link microtask.Link
+---@field link microtask.Link whose flow is the socket's item 0
 local WebSocket = {}
 local socketMeta = { __name = "WebSocket", __index = WebSocket }
 
@@ -26,41 +37,45 @@ function WebSocket:send(text, extra)
     check.noOptions("send", 2, extra)
     check.that("send", 2, type(extra) ~= "string" or extra == "binary", ONE_MESSAGE)
   end
-  if
-    getmetatable(self) ~= socketMeta
-    or type(text) ~= "string"
-    or not (isAscii(text) or utf8.len(text))
-  then
+  local sent = sendText(self, text)
+  if not sent then
     check.self("send", self, socketMeta)
     check.type("send", 1, text, "string")
     check.that("send", 1, false, "it is not UTF-8; sendBinary takes any bytes")
   end
-  return self.link:send(self, TEXT, text)
+  return sent --[[@as microtask.Promise]]
 end
 
 ---@param bytes string
+---@param extra? string as for `send`
 ---@return microtask.Promise sent
-function WebSocket:sendBinary(bytes, ...)
-  check.self("sendBinary", self, socketMeta)
-  check.type("sendBinary", 1, bytes, "string")
-  check.noOptions("sendBinary", 2, ...)
-  check.that(
-    "sendBinary",
-    2,
-    type((...)) ~= "string" or ... == "text" or ... == "binary",
-    ONE_MESSAGE
-  )
-  return self.link:send(self, Link.BINARY, bytes)
+function WebSocket:sendBinary(bytes, extra)
+  if extra and extra ~= "binary" then
+    check.self("sendBinary", self, socketMeta)
+    check.noOptions("sendBinary", 2, extra)
+    check.that("sendBinary", 2, type(extra) ~= "string" or extra == "text", ONE_MESSAGE)
+  end
+  local sent = sendBytes(self, bytes)
+  if not sent then
+    check.self("sendBinary", self, socketMeta)
+    check.type("sendBinary", 1, bytes, "string")
+  end
+  return sent --[[@as microtask.Promise]]
 end
 
 ---@param extra? nil
 ---@return microtask.Promise<string?> message and "text" or "binary"; nil after a closing handshake
 function WebSocket:receive(extra)
-  if extra or getmetatable(self) ~= socketMeta then
+  if extra then
     check.self("receive", self, socketMeta)
     check.noOptions("receive", 1, extra)
   end
-  return (self.link:nextMessage(self))
+  local message = takeMessage(self)
+  if not message then
+    check.self("receive", self, socketMeta)
+    error(self.link.what .. ONE_READER, 2)
+  end
+  return message
 end
 
 ---@param code? integer 1000 by default
@@ -79,8 +94,7 @@ function WebSocket:close(code, reason, ...)
   check.type("close", 2, reason, "string")
   local fits = #reason <= closing.MAX_REASON_BYTES and utf8.len(reason)
   check.that("close", 2, fits, "at most 123 bytes of UTF-8 expected")
-  self.link:close(code, reason)
-  return self.link.ended
+  return (self.link:close(code, reason))
 end
 
 --- It does not wait, so it works where `await` does not. The handshake keeps the loop alive.
@@ -93,7 +107,8 @@ end
 ---@param protocol string?
 ---@return microtask.WebSocket
 return function(link, protocol)
-  local self = { link = link, protocol = protocol }
+  local self = { [0] = link.flow, link = link }
+  self.protocol = protocol
   link:publishTo(setmetatable(self, socketMeta))
   return self
 end

@@ -3,7 +3,6 @@
 local Link = require "microtask.http.websocket.link"
 local handshake = require "microtask.http.websocket.handshake"
 local headers = require("microtask.io.message").headers
-local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local newSocket = require "microtask.http.websocket.socket"
 local origins = require "microtask.http.websocket.origins"
@@ -11,8 +10,6 @@ local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 local superviseHandler = require "microtask.http.websocket.handler"
 local wire = require "microtask.http.wire"
-
-local await = microtask.await
 
 local VERSION = handshake.VERSION
 local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
@@ -79,7 +76,7 @@ local function answer(response, asked)
   return given
 end
 
---- Answers the handshake. What this needs is then free, and not held for the connection's life.
+--- Answers the handshake.
 ---@param exchange microtask.ServerExchange
 ---@param response microtask.Upgrade
 ---@return microtask.Link? link unless the request was refused
@@ -104,27 +101,15 @@ local function shakeHands(exchange, response)
   return link, protocol
 end
 
---- The supervisor ends by itself once the handler has, so a cancelled scope only waits for it.
----@param ended microtask.Promise
----@return microtask.Promise
-local function waitForEnd(ended)
-  return ended
-end
-
-local ENDS_WITH_SCOPE = { endsWith = "scope" }
-
---- Runs in the request's scope, until the connection has ended.
+--- Runs in the request's scope.
 ---@param exchange microtask.ServerExchange
 ---@param response microtask.Upgrade
+---@return microtask.Promise? ended the connection's end, unless the request was refused
 function upgrade.serve(exchange, response)
   local link, protocol = shakeHands(exchange, response)
   if link then
     local result = microtask.spawn(response.handler, newSocket(link, protocol))
-    local ended = lowlevel.callOutside(microtask.spawn, superviseHandler, exchange, link, result)
-    lowlevel.own(ended, waitForEnd, ENDS_WITH_SCOPE)
-    await(ended)
-    lowlevel.disown(ended)
-    exchange.carrier:abort()
+    return superviseHandler(exchange, link, result)
   end
 end
 

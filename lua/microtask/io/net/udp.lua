@@ -1,7 +1,7 @@
 -- UDP sockets.
 
 local Datagrams = require "microtask.io.backend.datagrams"
-local Messages = require "microtask.io.transport.messages"
+local Messages = require "microtask.io.net.messages"
 local address = require "microtask.io.net.address"
 local connections = require "microtask.io.backend.connections"
 local errors = require "microtask.io.errors"

@@ -192,11 +192,17 @@ end
 --- The write is done, so cancelling it only fulfils it sooner.
 ---@param resolve function
 ---@return function stop
-local function waitForTurn(resolve)
+local function startWaiting(resolve)
   lowlevel.queueCompletion(resolve)
   return function()
     resolve()
   end
+end
+
+--- Gives the promise of a write that is done, and has used up the budget.
+---@return microtask.Promise
+function Writer.waitForTurn()
+  return microtask.cancellable(startWaiting)
 end
 
 ---@param owner table
@@ -207,7 +213,7 @@ function Writer:write(owner, data)
   if sink.tryWrite and not (self.current or self.failure or self.isShut or isCancelled()) then
     offset, failure = sink:tryWrite(data)
     if offset == #data and not failure then
-      return spendBudget() and microtask.cancellable(waitForTurn) or WRITTEN
+      return spendBudget() and Writer.waitForTurn() or WRITTEN
     end
   end
   return self:add {

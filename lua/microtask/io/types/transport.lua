@@ -83,6 +83,7 @@ function Transport:close() end
 ---@class microtask.Connected: microtask.Transport
 ---@field peer microtask.Address
 ---@field alpn string? the protocol that TLS has agreed on
+---@field isClosed boolean? one that shares its descriptor has this
 local Connected = {}
 
 ---@return microtask.Address
