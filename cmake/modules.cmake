@@ -59,7 +59,7 @@ if(llhttp)
   set_source_files_properties(${llhttp_sources} PROPERTIES COMPILE_OPTIONS -w)
   add_lua_module(wire microtask/http "csrc/http/wire.c;${llhttp_sources}")
   target_compile_options(wire PRIVATE -fvisibility=hidden ${llhttp_options})
-  target_link_libraries(wire PRIVATE ${llhttp_libraries} wslay OpenSSL::Crypto)
+  target_link_libraries(wire PRIVATE ${llhttp_libraries} OpenSSL::Crypto)
 endif()
 
 find_library(NGHTTP2_LIBRARY nghttp2)

@@ -20,7 +20,6 @@ supported_platforms = { "linux" }
 external_dependencies = {
   NGHTTP2 = { header = "nghttp2/nghttp2.h", library = "nghttp2" },
   OPENSSL = { header = "openssl/evp.h", library = "crypto" },
-  WSLAY = { header = "wslay/wslay.h", library = "wslay" },
 }
 
 local function with(name, libraries)
@@ -34,7 +33,6 @@ build = {
     .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire.c"
     .. " @build/llhttp.arguments -o wire.so"
     .. with("OPENSSL", "-lcrypto")
-    .. with("WSLAY", "-lwslay")
     .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/h2/nghttp2.c"
     .. " -o nghttp2.so"
     .. with("NGHTTP2", "-lnghttp2"),

@@ -5,7 +5,7 @@ tools=${MICROTASK_TOOLS:-$root/.tools}
 
 # shellcheck disable=SC2034 # the scripts that source this use it
 BUILD_PACKAGES=(gcc libc6-dev make cmake lua5.4 liblua5.4-dev lua-lpeg lua-argparse lua-dkjson
-  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libssl-dev libidn2-dev libwslay-dev
+  lua-luv libcurl4-openssl-dev zlib1g-dev libbrotli-dev libssl-dev libidn2-dev
   libnghttp2-dev)
 
 die() {

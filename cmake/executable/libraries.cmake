@@ -17,19 +17,13 @@ ExternalProject_Add(
              -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF -DUSE_LIBIDN2=OFF -DUSE_NGHTTP2=OFF
   BUILD_BYPRODUCTS ${curl_prefix}/lib/libcurl.a)
 
-file(GLOB wslay_sources ${WSLAY_SOURCES}/lib/*.c)
-add_library(wslay STATIC ${wslay_sources})
-target_compile_options(wslay PRIVATE -O2 -fPIE -fstack-protector-strong)
-target_compile_definitions(wslay PRIVATE HAVE_ARPA_INET_H PUBLIC WSLAY_VERSION=\"\")
-target_include_directories(wslay SYSTEM PUBLIC ${WSLAY_SOURCES}/lib/includes)
-
 file(GLOB llhttp_sources ${LLHTTP_SHARE}/llhttp/*.c)
 
 add_library(held_libraries INTERFACE)
 add_dependencies(held_libraries curl)
 target_compile_definitions(held_libraries INTERFACE LLHTTP_STRICT_MODE=1)
 target_include_directories(held_libraries SYSTEM INTERFACE ${curl_prefix}/include ${LLHTTP_SHARE}/include/llhttp)
-target_link_libraries(held_libraries INTERFACE wslay ${curl_prefix}/lib/libcurl.a)
+target_link_libraries(held_libraries INTERFACE ${curl_prefix}/lib/libcurl.a)
 foreach(name lua5.4-luv uv_a lua5.4-lpeg ssl crypto idn2 unistring z brotlidec brotlicommon nghttp2)
   find_library(${name}_LIBRARY lib${name}.a REQUIRED)
   target_link_libraries(held_libraries INTERFACE ${${name}_LIBRARY})
