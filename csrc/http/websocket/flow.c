@@ -19,6 +19,8 @@ static int get_flow_field(lua_State *L) {
     lua_pushboolean(L, flow->weight == 0);
   else if (strcmp(name, "receiveCount") == 0)
     lua_pushinteger(L, flow->receive_count);
+  else if (strcmp(name, "inbox") == 0)
+    lua_getiuservalue(L, 1, FLOW_INBOX);
   else
     lua_pushboolean(L, *check_flow_flag(L, flow));
   return 1;
@@ -31,7 +33,7 @@ static int set_flow_field(lua_State *L) {
     flow->descriptor = (int)luaL_optinteger(L, 3, -1);
   else
     *check_flow_flag(L, flow) = lua_toboolean(L, 3);
-  if (flow->is_peer_gone) pile_clear(L, 1, &flow->message);
+  if (flow->is_peer_gone) pile_clear(L, 1, &flow->pile);
   return 0;
 }
 

@@ -14,7 +14,7 @@
 /* `lua/microtask/http/types/wire.lua` describes the fields that Lua sees. */
 typedef struct Flow {
   Frame frame;
-  Pile message;
+  Pile pile; /* the message so far, and then any control frame that has come between its frames */
   uint64_t max_message_size;
   size_t weight;
   lua_Integer queue_start, queue_end, receive_count;
@@ -22,7 +22,6 @@ typedef struct Flow {
   uint8_t opcode; /* of the message so far, or 0 between messages */
   bool is_client, is_reading, is_in_payload;
   bool is_peer_gone, is_unwanted, has_ended, has_posted;
-  char control[MAX_CONTROL_SIZE]; /* a control frame may come between a message's frames */
 } Flow;
 
 enum { FLOW_PILE = 1, FLOW_QUEUE, FLOW_LINK, FLOW_TRANSPORT, FLOW_INBOX, FLOW_POST, FLOW_EXPECT };

@@ -6,6 +6,9 @@
 enum { LAST_BIT = 0x80, RESERVED_BITS = 0x70, OPCODE_BITS = 0x0f };
 enum { MASK_BIT = 0x80, SIZE_BITS = 0x7f, SIZE_IN_2_BYTES = 126, SIZE_IN_8_BYTES = 127 };
 #define START_SIZE 2
+#define MASK_SIZE 4
+
+#define MAX_CONTROL_SIZE 125
 
 static int choose_size_bits(uint64_t size) {
   if (size < SIZE_IN_2_BYTES) return (int)size;

@@ -5,8 +5,6 @@
 #include "../wire.h"
 
 #define MAX_FRAME_HEADER_SIZE 14
-#define MAX_CONTROL_SIZE 125
-#define MASK_SIZE 4
 
 typedef enum Opcode {
   OPCODE_CONTINUATION = 0,

@@ -22,44 +22,45 @@ static int begin_frame(Flow *flow) {
   if (frame->opcode >= OPCODE_CLOSE) return 0;
   if ((frame->opcode == OPCODE_CONTINUATION) != (flow->opcode != 0)) return BAD_FRAME;
   if (flow->opcode == 0) flow->opcode = frame->opcode;
-  return frame->size > flow->max_message_size - flow->message.size ? TOO_LARGE : 0;
+  return frame->size > flow->max_message_size - flow->pile.size ? TOO_LARGE : 0;
 }
 
-/* [-0, +?, e] */
-static void end_message(lua_State *L, Flow *flow, Span message) {
-  int opcode = flow->opcode;
-  bool is_good = opcode != OPCODE_TEXT || is_utf8(message);
-  if (is_good) lua_pushlstring(L, message.at, message.size);
-  if (flow->message.size > 0) pile_clear(L, FLOW, &flow->message);
-  flow->opcode = 0;
-  if (is_good)
-    queue_add(L, flow, opcode);
-  else
+/* [-0, +?, e] Acts on a whole message or control frame, of which the pile may hold the bytes. */
+static void take_whole(lua_State *L, Flow *flow, Span whole, bool is_in_pile) {
+  bool is_control = flow->frame.opcode >= OPCODE_CLOSE;
+  int opcode = is_control ? flow->frame.opcode : flow->opcode;
+  if (opcode == OPCODE_TEXT && !is_utf8(whole)) {
     fail_link(L, BAD_TEXT);
+    return;
+  }
+  if (is_in_pile) flow->pile.size -= whole.size;
+  lua_pushlstring(L, whole.at, whole.size);
+  if (is_in_pile && flow->pile.size == 0) pile_clear(L, FLOW, &flow->pile);
+  if (!is_control) {
+    flow->opcode = 0;
+    queue_add(L, flow, opcode);
+  } else if (opcode != OPCODE_PONG) {
+    call_part(L, FLOW_LINK, opcode == OPCODE_PING ? "onPing" : "onClose", 1, 0);
+  }
 }
 
-/* [-0, +?, e] */
-static void take_message_piece(lua_State *L, Flow *flow, Span piece) {
-  Pile *pile = &flow->message;
-  bool is_last = flow->frame.is_last && !flow->is_in_payload;
-  if (is_last && pile->size == 0 && piece.size <= SMALL_MESSAGE_SIZE) {
+/* [-0, +?, e] A finalizer that runs as the pile grows may cut the link, which empties the pile. */
+static void take_piece(lua_State *L, Flow *flow, Span piece) {
+  Frame *frame = &flow->frame;
+  Pile *pile = &flow->pile;
+  bool is_last = frame->is_last && !flow->is_in_payload;
+  size_t size = (frame->opcode >= OPCODE_CLOSE ? (size_t)frame->taken : pile->size) + piece.size;
+  if (is_last && size == piece.size && size <= SMALL_MESSAGE_SIZE) {
     char bytes[SMALL_MESSAGE_SIZE];
-    frame_unmask(&flow->frame, memcpy(bytes, piece.at, piece.size), piece.size);
-    end_message(L, flow, (Span){bytes, piece.size});
+    frame_unmask(frame, memcpy(bytes, piece.at, size), size);
+    take_whole(L, flow, (Span){bytes, size}, false);
     return;
   }
   pile_add(L, FLOW, pile, piece);
-  if (piece.size > 0) frame_unmask(&flow->frame, pile->bytes + pile->size - piece.size, piece.size);
-  if (is_last) end_message(L, flow, (Span){pile->bytes, pile->size});
-}
-
-/* [-0, +0, e] */
-static void take_control_piece(lua_State *L, Flow *flow, Span piece) {
-  Frame *frame = &flow->frame;
-  frame_unmask(frame, memcpy(flow->control + frame->taken, piece.at, piece.size), piece.size);
-  if (flow->is_in_payload || frame->opcode == OPCODE_PONG) return;
-  lua_pushlstring(L, flow->control, frame->size);
-  call_part(L, FLOW_LINK, frame->opcode == OPCODE_PING ? "onPing" : "onClose", 1, 0);
+  if (flow->is_peer_gone || size == 0) return;
+  char *end = pile->bytes + pile->size;
+  frame_unmask(frame, end - piece.size, piece.size);
+  if (is_last) take_whole(L, flow, (Span){end - size, size}, true);
 }
 
 /* [-0, +?, e] Takes as much of one frame as the input has. */
@@ -78,10 +79,7 @@ static void read_frame(lua_State *L, Flow *flow, Span *input) {
   flow->is_in_payload = lacking > input->size;
   Span piece = {input->at, flow->is_in_payload ? input->size : (size_t)lacking};
   *input = skip(*input, piece.size);
-  if (frame->opcode >= OPCODE_CLOSE)
-    take_control_piece(L, flow, piece);
-  else
-    take_message_piece(L, flow, piece);
+  take_piece(L, flow, piece);
 }
 
 /* A read that has run out of memory has taken bytes that it never gave, so none may follow it. */

@@ -22,7 +22,7 @@ local type = type
 ---@field package scope microtask.CancelScope|false
 ---@field package ended microtask.Promise|false the newest scope's
 ---@field package isSent boolean
----@field package isTakenOver boolean? another protocol goes on in its scope, and will abort the carrier
+---@field package isTakenOver boolean? another protocol has its scope, and will abort the carrier
 ---@field package hasFailed boolean `serve` has raised, or has been cancelled
 local Exchange = {}
 local exchangeMeta = { __index = Exchange }

@@ -6,6 +6,7 @@ local wire = {}
 --- The part of an open WebSocket that is in C.
 ---@class microtask.Flow
 ---@field isClient boolean
+---@field inbox microtask.Inbox
 ---@field descriptor integer? which it may send to; it cannot be read
 ---@field isEmpty boolean no message is in its queue
 ---@field isFull boolean so many are that reading must pause

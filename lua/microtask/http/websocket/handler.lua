@@ -82,7 +82,7 @@ end
 ---@param exchange microtask.ServerExchange
 ---@param link microtask.Link
 ---@param result microtask.Promise the handler's
----@return microtask.Promise ended of the request's scope, which lasts until the connection has ended
+---@return microtask.Promise ended the connection's end, which the request's scope waits for
 return function(exchange, link, result)
   local resolveEnded
   local function beginWindingUp()

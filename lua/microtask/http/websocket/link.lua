@@ -20,7 +20,6 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field transport microtask.Connected
 ---@field onPeerGone fun()|false|nil called from a completion
 ---@field hasToldEnd boolean? a message has been asked for after the last
----@field package inbox microtask.Inbox
 ---@field package sockets microtask.WebSocket[] holds the one, weakly
 ---@field package output microtask.LinkOutput?
 ---@field package ending microtask.LinkEnding?
@@ -42,8 +41,7 @@ function Link.new(transport, isClient, maxMessageBytes, site)
     sockets = setmetatable({}, WEAK_VALUES),
     isFlowing = false,
   }, linkMeta)
-  self.inbox = lowlevel.newInbox(self)
-  self.flow = wire.newFlow(maxMessageBytes, isClient, self, transport, self.inbox)
+  self.flow = wire.newFlow(maxMessageBytes, isClient, self, transport, lowlevel.newInbox(self))
   self[0], self.flow.descriptor =
     self.flow, transport.shareDescriptor and transport:shareDescriptor()
   return self
@@ -94,18 +92,18 @@ end
 --- Whether the program has yet to be given some. The inbox may hold one, for a moment.
 ---@return boolean
 function Link:hasMessages()
-  return not self.flow.isEmpty or self.flow.hasPosted and self.inbox:peek() ~= nil
+  return not self.flow.isEmpty or self.flow.hasPosted and self.flow.inbox:peek() ~= nil
 end
 
 --- After the last message, gives the `receive` that waits nil, or the failure.
 ---@package
 function Link:tellEnd()
-  local promise = not self:hasMessages() and self.inbox:peek()
+  local promise = not self:hasMessages() and self.flow.inbox:peek()
   if promise and self.lastFailure then
     lowlevel.noteSite(promise, self.site)
-    self.inbox:reject(self.lastFailure)
+    self.flow.inbox:reject(self.lastFailure)
   elseif promise then
-    self.inbox:resolve(nil)
+    self.flow.inbox:resolve(nil)
   end
 end
 
