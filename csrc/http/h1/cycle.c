@@ -15,9 +15,8 @@
 #define HTTP_2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 /* `lua/microtask/http/types/wire.lua` describes these, and the fields that Lua sees. */
-typedef enum Phase { NEW, HEAD, BUSY, IDLE, UPGRADED, CLOSING, CLOSED } Phase;
-static const char *const PHASES[] = {"new",      "head",    "busy",   "idle",
-                                     "upgraded", "closing", "closed", NULL};
+typedef enum Phase { NEW, HEAD, BUSY, IDLE, CLOSING, CLOSED } Phase;
+static const char *const PHASES[] = {"new", "head", "busy", "idle", "closing", "closed", NULL};
 
 /* What the cycles of one state share. */
 typedef struct Shared {

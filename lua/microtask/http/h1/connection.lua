@@ -9,8 +9,8 @@
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Output = require "microtask.http.h1.output"
+local Upgraded = require "microtask.http.h1.upgraded"
 local errors = require("microtask.io.transport").errors
-local headers = require("microtask.io.message").headers
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
@@ -29,12 +29,12 @@ local CLOSING_MS = 2000
 ---@field package body microtask.RequestBody? until its last byte has arrived
 ---@field package isBodyRefused boolean?
 ---@field package output microtask.H1Output? made when a write has to wait
----@field package successor microtask.Successor?
 ---@field package owedBytes number? once the server is stopping, how much more input may be answered
 ---@field package seenStamp integer? the cycle's, at the last look
 ---@field package quietMs number for how long it has had that stamp
 local Connection = {
   what = "read a request",
+  readHead = require "microtask.http.h1.head",
   receive = wire.receive,
   release = wire.release,
   writeHead = wire.writeHead,
@@ -93,39 +93,31 @@ end
 ---@package
 function Connection:noticeEnd()
   local cycle = self.cycle
-  if cycle.phase ~= "upgraded" and not (cycle.isAnswering and cycle.isEnding) then
+  if not (cycle.isAnswering and cycle.isEnding) then
     self:abandon()
   end
 end
 
 ---@param self microtask.H1Connection
----@param phase "upgraded"|"closed"
 ---@return string input that has not been read
-local function handOver(self, phase)
+local function handOver(self)
   self.transport:pause(self)
-  self.cycle.phase, self.cycle.isLast = phase, true
+  self.cycle.phase, self.cycle.isLast = "closed", true
   return wire.takeInput(self)
 end
 
 function Connection:upgrade(successor)
-  self.successor = successor
-  return handOver(self, "upgraded")
+  Upgraded.replace(self.exchange, successor)
+  return handOver(self)
 end
 
 ---@package
 function Connection:switchToHttp2()
-  self.service.servePreface(self.transport, handOver(self, "closed"))
+  self.service.servePreface(self.transport, handOver(self))
   self.service.acceptor:remove(self)
 end
 
 -- The request
-
---- RFC 9112 has the host of an absolute target take the place of the header.
-function Connection.readHead(_, head, url)
-  local byName = headers.parse(head)
-  byName.host = url:match "^%a+://([^/?#]+)" or byName.host
-  return byName, head:match "^[^ ]+ +[^ ]+ HTTP/(%d%.%d)"
-end
 
 ---@param self microtask.H1Connection
 ---@param fn fun(self: microtask.H1Connection, ...)
@@ -289,9 +281,7 @@ function Connection:close(reason)
   end
   dropRequest(self, "closed", reason)
   local needsReset = self.output and self.output:close()
-  if self.successor then
-    self.successor:cut()
-  elseif needsReset then
+  if needsReset then
     self.transport:cut()
   else
     self.transport:close()
@@ -407,14 +397,11 @@ end
 --- A request that has arrived is still answered, even one that the system has yet to hand over.
 function Connection:stop(stage, reason)
   self.owedBytes, self.cycle.isStopping = self.owedBytes or math.huge, true
-  if self.successor and stage ~= "closed" then
-    self.successor:goAway()
-  end
   if stage == "cancelled" then
     self:close(reason)
   elseif not self.cycle.isAnswering then
     closeIfQuiet(self)
-  elseif self.body or self.successor or not self.transport:hasInput() then
+  elseif self.body or not self.transport:hasInput() then
     self:decideIfLast(0)
   end
 end
@@ -448,8 +435,6 @@ function Connection:look(elapsedMs)
   local phase, quietMs = cycle.phase, self.quietMs
   if phase == "busy" then
     lookAtExchange(self, elapsedMs)
-  elseif phase == "upgraded" then
-    self.successor:look(elapsedMs, limits.idleTimeoutMs)
   elseif (phase == "new" or phase == "head") and quietMs >= limits.headerTimeoutMs then
     self:refuse(408)
   elseif (phase == "new" or phase == "idle") and quietMs >= limits.idleTimeoutMs then

@@ -76,7 +76,7 @@ function Carrier:release() end
 function Carrier:fail(raised) end
 
 --- Only HTTP/1.1 has this. After `writeHead` with 101 and `finishResponse`, it gives the transport
---- to another protocol.
+--- to another protocol, and the exchange another carrier.
 ---@param successor microtask.Successor
 ---@return string input that came after the request
 function Carrier:upgrade(successor) end

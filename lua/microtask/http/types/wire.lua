@@ -21,7 +21,6 @@ local wire = {}
 ---| "head" part of a head has come
 ---| "busy" a request is being answered, or the rest of its body discarded
 ---| "idle" between requests
----| "upgraded" another protocol has the transport
 ---| "closing" we have said all, and wait for the client to end
 ---| "closed"
 

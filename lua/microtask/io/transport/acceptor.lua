@@ -208,6 +208,14 @@ function Acceptor:lacksRoom()
   return self.borrowers.count > 0 or self:isCrowded()
 end
 
+--- Has another object stand for the same client.
+---@param connection microtask.Accepted
+---@param successor microtask.Accepted
+function Acceptor:replace(connection, successor)
+  self.connections[successor] = true
+  self.connections[connection] = nil
+end
+
 --- Whether a client waits that there is no room for.
 ---@return boolean
 function Acceptor:isCrowded()
