@@ -146,6 +146,49 @@ describe("a WebSocket", function()
     assert.same({ TEXT, "é" }, { readFrame(stream) })
   end)
 
+  it("unmasks frames that are cut at any byte", function()
+    local stream, mask = open(serve(echo)), "\1\2\4\8"
+    local function masked(first, payload)
+      local hidden = payload:gsub("()(.)", function(at, byte)
+        return string.char(byte:byte() ~ mask:byte((at - 1) % 4 + 1))
+      end)
+      return frame(first, payload):sub(1, -#payload - 5) .. mask .. hidden
+    end
+    local long, short = ("0123456789"):rep(13), "abcdefghijk"
+    local bytes = masked(BINARY, long) .. masked(FIN | PING, short) .. masked(FIN, short)
+    for cut = 1, #bytes - 1 do
+      await(stream:write(bytes:sub(1, cut)))
+      await(microtask.nextTurn())
+      await(stream:write(bytes:sub(cut + 1)))
+      local replies = {}
+      for _ = 1, 2 do
+        local opcode, payload = readFrame(stream)
+        replies[opcode] = payload
+      end
+      assert.same({ [PONG] = short, [BINARY] = long .. short }, replies, cut)
+    end
+  end)
+
+  it("takes for UTF-8 just what Lua does", function()
+    local socket, tails = connect(serve(echo)), { "", "\127", "\128", "\191", "\192" }
+    socket:close()
+    local function judge(text)
+      if pcall(socket.send, socket, text) ~= (utf8.len(text) ~= nil) then
+        error(("%q is misjudged"):format(text))
+      end
+    end
+    for first = 0x7f, 0xff do
+      for _, second in ipairs { 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0 } do
+        local start = ("a"):rep(first % 11) .. string.char(first, second)
+        judge(start:sub(1, -2))
+        for _, tail in ipairs(tails) do
+          judge(start .. tail)
+          judge(start .. "\128" .. tail)
+        end
+      end
+    end
+  end)
+
   it("answers pings while the handler is busy", function()
     local stream = open(serve((newStuckHandler())), frame(FIN | TEXT, "unread"))
     await(
@@ -167,6 +210,9 @@ describe("a WebSocket", function()
         frame(TEXT, "a") .. frame(FIN | TEXT, "b"),
         frame(PING, ""),
         frame(FIN | PING, ("a"):rep(126)),
+        "\129\254\0\1\0\0\0\0a",
+        "\129\255\0\0\0\0\0\0\0\1\0\0\0\0a",
+        "\129\255\128\0\0\0\0\0\0\0\0\0\0\0",
         frame(FIN | CLOSE, "a"),
         closeFrame(1005),
         closeFrame(2999),
@@ -371,6 +417,30 @@ describe("a WebSocket", function()
     local waiting = socket:receive()
     support.raises("another receive is waiting", socket.receive, socket)
     assert.equal("kept", await(waiting))
+  end)
+
+  it("keeps a message first in line if its receive is cancelled as it arrives", function()
+    local server, cancelledCount = serve(echo), 0
+    local sockets = { connect(server), connect(server) }
+    for _ = 1, 10 do
+      local taken = {}
+      await(microtask.group(function(group)
+        for _, socket in ipairs(sockets) do
+          socket:sendBinary "first"
+          socket:send "second"
+          group:spawn(function()
+            taken[socket] = { await(socket:receive()) }
+            group:cancel()
+          end)
+        end
+      end))
+      for _, socket in ipairs(sockets) do
+        cancelledCount = cancelledCount + (taken[socket] and 0 or 1)
+        assert.same({ "first", "binary" }, taken[socket] or { await(socket:receive()) })
+        assert.same({ "second", "text" }, { await(socket:receive()) })
+      end
+    end
+    assert.is_true(cancelledCount > 0)
   end)
 
   it("is closed with 1001 by a shutdown", function()
