@@ -21,7 +21,7 @@ function Upgraded.replace(exchange, successor)
     exchange = exchange,
     successor = successor,
   }, upgradedMeta)
-  self.service.acceptor:replace(connection, self)
+  self.service.acceptor:replace(connection --[[@as microtask.H1Connection]], self)
   exchange.carrier, exchange.request._carrier = self, self
 end
 

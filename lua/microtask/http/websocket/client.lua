@@ -133,7 +133,7 @@ local function readLine(what, stream, room)
   elseif not (line and line:find "\r$") and stream.reader.hasEnded then
     error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
   end
-  return line
+  return line --[[@as string]]
 end
 
 --- Each line is judged as it comes, since a peer that speaks something else may send no more.
