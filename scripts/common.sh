@@ -60,27 +60,43 @@ need_conda() {
   touch "$prefix/.complete"
 }
 
-# need_debian_sources FOLDER SUITE PACKAGE...: unpacks each package's upstream source into
-# FOLDER/PACKAGE, beside what was downloaded. An empty SUITE means this release. It uses a private
-# list of sources, so that the machine's own stays as it is.
-need_debian_sources() (
+# enter_suite FOLDER SUITE TYPE: empties FOLDER and enters it, and sets `apt` to an apt-get for that
+# suite's packages of that type. An empty SUITE means this release. It uses a private list of
+# sources, so that the machine's own stays as it is.
+enter_suite() {
   rm -rf "$1"
   mkdir -p "$1/lists/partial"
   cd "$1" || exit
-  need_packages xz-utils
   # shellcheck disable=SC2016 # these variables are apt's
   apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
-    awk -v suite="$2" '/debian/ && (!suite || !/security/) { print "deb-src", $1, suite ? suite : $2, "main" }' |
+    awk -v suite="$2" -v type="$3" '/debian/ && (!suite || !/security/) { print type, $1, suite ? suite : $2, "main" }' |
     sort -u >sources.list
-  local package apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list"
+  apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list"
     -o Dir::Etc::sourceparts=/dev/null -o "Dir::State::lists=$PWD/lists" -o Dir::Cache::pkgcache=
     -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
   "${apt[@]}" update
+}
+
+# need_debian_sources FOLDER SUITE PACKAGE...: unpacks each package's upstream source into
+# FOLDER/PACKAGE, beside what was downloaded.
+need_debian_sources() (
+  need_packages xz-utils
+  enter_suite "$1" "$2" deb-src
   "${apt[@]}" source --only-source --download-only ${2:+--tar-only} "${@:3}"
   for package in "${@:3}"; do
     mkdir "$package"
     tar xf "$package"_*.orig.tar.*[z2] --strip-components=1 -C "$package"
   done
+)
+
+# need_debian_binaries NAME SUITE PACKAGE...: unpacks these packages alone into $tools/NAME.
+need_debian_binaries() (
+  [ ! -e "$tools/$1/.complete" ] || return 0
+  enter_suite "$tools/$1" "$2" deb
+  "${apt[@]}" download "${@:3}"
+  for package in *.deb; do dpkg -x "$package" .; done
+  rm -r lists
+  touch .complete
 )
 
 # need_npm NAME PACKAGE...: installs npm packages into $tools/NAME.
