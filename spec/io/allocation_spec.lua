@@ -176,6 +176,28 @@ describe("a lack of memory fails only the one call", function()
     ]])
   end)
 
+  it("that serves a connection of HTTP/2 #rock", function()
+    local h2 = require "spec.support.h2_frames"
+    local input = h2.PREFACE
+      .. h2.head(1, "POST /", { "a", ("b"):rep(500) })
+      .. h2.frame("DATA", h2.END, 1, ("c"):rep(500))
+    run(("local input = %q"):format(input) .. [[
+      local nghttp2 = require "microtask.http.nghttp2"
+      local function converse()
+        local session, body = nghttp2.newSession(10, 1000, 1000), nil
+        assert(nghttp2.receive(session, input))
+        for name, _, bytes in nghttp2.takeEvent, session do
+          body = name == "body" and bytes
+        end
+        nghttp2.writeHead({ session, 1 }, 200, { a = "b" }, nil, body)
+        return nghttp2.takeOutput(session):sub(-500)
+      end
+      for _, library in ipairs { "libnghttp2", "http/nghttp2" } do
+        failEach(library, ("c"):rep(500), converse)
+      end
+    ]])
+  end)
+
   it("that reads frames, and no later read goes on past the lost bytes #rock", function()
     run [[
       local wire = require "microtask.http.wire"

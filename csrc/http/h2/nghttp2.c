@@ -15,6 +15,7 @@
 
 #include "allowance.c"
 #include "events.c"
+#include "memory.c"
 #include "requests.c"
 #include "responses.c"
 #include "session.c"

@@ -4,6 +4,8 @@
 static void close_session(Session *session) {
   nghttp2_session_del(session->nghttp2);
   session->nghttp2 = NULL;
+  free(session->kept_block);
+  session->kept_block = NULL;
   buffer_clear(&session->output);
   while (session->streams != NULL && !session->is_telling) stream_free(session, session->streams);
 }
@@ -42,13 +44,14 @@ static int open_session(Session *session) {
   nghttp2_session_callbacks *callbacks = NULL;
   nghttp2_option *options = NULL;
   nghttp2_session *opened = NULL;
+  nghttp2_mem allocator = make_allocator(session);
   int result = NGHTTP2_ERR_NOMEM;
   if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
     listen_for_closing(callbacks);
     listen_for_requests(callbacks);
     listen_for_sending(callbacks);
     set_options(options);
-    result = nghttp2_session_server_new2(&opened, callbacks, session, options);
+    result = nghttp2_session_server_new3(&opened, callbacks, session, options, &allocator);
   }
   nghttp2_option_del(options);
   nghttp2_session_callbacks_del(callbacks);

@@ -69,7 +69,8 @@ typedef struct Session {
   DateCache date;
   lua_Integer sent_size;   /* of all the bodies */
   int32_t unfinished_head; /* its stream; 0 for the preface, and -1 for none */
-  bool has_ping_returned;
+  void *kept_block;        /* memory.c tells why */
+  bool has_failed_to_grow, has_ping_returned;
   bool is_telling; /* a finalizer that closes the session must leave the streams alone */
 } Session;
 
@@ -107,6 +108,8 @@ INTERNAL Stream *check_stream(lua_State *L, Session **session);
 
 /* [-0, +0, v] For a result of nghttp2's. One that is fatal closes the session. */
 INTERNAL void check_result(lua_State *L, Session *session, int result);
+
+INTERNAL nghttp2_mem make_allocator(Session *session);
 
 /* Gives NULL if there is no memory. */
 INTERNAL Stream *stream_new(Session *session, int32_t id);
