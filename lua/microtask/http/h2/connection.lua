@@ -30,15 +30,16 @@ local CLOSING_MS = 1000
 ---@field package input string? what HTTP/1.1 had read, until it starts
 ---@field package phase microtask.H2Phase
 ---@field package phaseMs number
+---@field package made table<microtask.H2Stream, true> all its streams, in whatever state
 ---@field package streams table<integer, microtask.H2Stream> those that are open, by id
 ---@field package spare microtask.H2Stream[] to be used again
 ---@field package waiting microtask.Fifo of the streams whose handlers have yet to get a turn
----@field package running table<microtask.H2Stream, true> those that have one
----@field package runningCount integer
+---@field package runningCount integer of those that have one
 ---@field package wasBusy boolean it has had a stream since the last look
 ---@field package isLost boolean? the client has gone, or is to be dropped
 ---@field package writeStall microtask.Stall|false while the system has yet to take some output
----@field package headStall microtask.Stall?
+---@field package headId integer? of the head that was unfinished at the last look
+---@field package headMs number? for how long it has been
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
 
@@ -58,10 +59,10 @@ function Connection.new(service, transport, input)
     phase = "open",
     phaseMs = 0,
     quietMs = 0,
+    made = {},
     streams = {},
     spare = {},
     waiting = lowlevel.newFifo(),
-    running = {},
     runningCount = 0,
     wasBusy = true,
     writeStall = false,
@@ -81,7 +82,7 @@ end
 ---@param stream microtask.H2Stream
 local function giveTurn(self, stream)
   stream.queueBegin()
-  stream.hasTurn, self.running[stream], self.runningCount = true, true, self.runningCount + 1
+  stream.hasTurn, self.runningCount = true, self.runningCount + 1
 end
 
 ---@param self microtask.H2Connection
@@ -117,16 +118,18 @@ end
 ---@param stream microtask.H2Stream
 function Connection:endTurn(stream)
   local count, acceptor = self.runningCount - 1, self.service.acceptor
-  stream.hasTurn, self.running[stream], self.runningCount = false, nil, count
-  if not stream.isOpen then
-    self.spare[#self.spare + 1] = stream
-  end
+  stream.hasTurn, self.runningCount = false, count
   if count > 0 then
     acceptor:giveBack()
   elseif self.phase == "closed" then
     acceptor:remove(self)
   end
-  return self.waiting.count > 0 and admitWaiting(self)
+  if self.waiting.count > 0 then
+    admitWaiting(self)
+  end
+  if not stream.isOpen then
+    self.spare[#self.spare + 1] = stream
+  end
 end
 
 -- Events
@@ -136,7 +139,11 @@ end
 ---@return microtask.H2Stream
 local function openStream(self, id)
   local spare = self.spare
-  local stream = spare[#spare] or Stream.new(self)
+  local stream = spare[#spare]
+  if not stream then
+    stream = Stream.new(self)
+    self.made[stream] = true
+  end
   spare[#spare], self.streams[id], self.wasBusy = nil, stream, true
   stream:open(id)
   return stream
@@ -157,6 +164,7 @@ end
 ---@type table<string, fun(self: microtask.H2Connection, id: integer, ...)>
 local events = {}
 
+---@param self microtask.H2Connection
 function events.request(self, id, ...)
   local stream = openStream(self, id)
   stream:setRequest(...)
@@ -218,7 +226,10 @@ function Connection:flush()
       self.writeStall = Stall.new(self.service.limits.idleTimeoutMs)
       transport:write(function(writeFailure)
         self.writeStall = false
-        return writeFailure and self:finish(writeFailure) or self.wake()
+        if writeFailure then
+          self:finish(writeFailure)
+        end
+        self.wake()
       end, bytes, offset)
     end
   end
@@ -340,7 +351,7 @@ end
 function Connection:stop(stage, reason)
   if stage == "cancelled" then
     self:close(reason)
-    for stream in pairs(self.running) do
+    for stream in pairs(self.made) do
       stream:drop(reason)
     end
   elseif self.phase == "open" then
@@ -362,8 +373,8 @@ end
 ---@param elapsedMs number
 local function lookAtHead(self, elapsedMs)
   local id = nghttp2.findUnfinishedHead(self.session)
-  self.headStall = id and (self.headStall or Stall.new(self.service.limits.headerTimeoutMs))
-  if not (id and self.headStall:look(elapsedMs, id)) then
+  self.headMs, self.headId = id and id == self.headId and self.headMs + elapsedMs or 0, id
+  if self.headMs < self.service.limits.headerTimeoutMs then
     return
   elseif id == 0 then
     return self:close()
@@ -389,12 +400,12 @@ function Connection:look(elapsedMs)
   self.wasBusy, self.phaseMs = isBusy, self.phaseMs + elapsedMs
   if phase == "closing" or phase == "closed" then
     return self.phaseMs > CLOSING_MS and self:close()
-  elseif self.quietMs >= limitMs and not self.headStall then
+  elseif self.quietMs >= limitMs and (self.headId or 0) == 0 then
     return self:close()
   elseif phase == "warned" and self.phaseMs > WARNING_MS then
     stopTakingRequests(self)
   elseif self.quietMs > 0 and self.spare[1] then
-    self.spare = {}
+    self.made, self.spare = {}, {}
   end
   for _, stream in pairs(self.streams) do
     stream:look(elapsedMs, limitMs)

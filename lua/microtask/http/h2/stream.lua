@@ -130,7 +130,7 @@ end
 --- failure. It also reads nothing after the response, and so needs its whole window before that.
 ---@param self microtask.H2Stream
 local function discardBody(self)
-  local body = self.body
+  local body = assert(self.body)
   self.body, self.owesContinue = nil, nil
   body:discard()
   nghttp2.openWindowFully(self)
