@@ -52,7 +52,7 @@ const actionsOf = (page) => ({
   async open(place) {
     await page.goto("about:blank");
     const start = performance.now();
-    await page.goto(place.startsWith("http:") ? place : `file://${place}`);
+    await page.goto(/^https?:/.test(place) ? place : `file://${place}`);
     return performance.now() - start;
   },
   await: (expression) => page.evaluate(expression),
@@ -90,6 +90,7 @@ async function main() {
   const browser = await puppeteer.launch({
     browser: isChromium ? "chrome" : "firefox",
     executablePath: execFileSync("sh", ["-c", 'command -v "$0"', program]).toString().trim(),
+    acceptInsecureCerts: true,
     args: isChromium && process.getuid() === 0 ? ["--no-sandbox"] : [],
   });
   await drive(browser).finally(() => browser.close());

@@ -1,6 +1,7 @@
 // Node's clients and servers, as peers of ours: node peers.js NAME [PORT]
 const assert = require("assert");
 const http = require("http");
+const http2 = require("http2");
 const { once } = require("events");
 const { WebSocket, WebSocketServer } = require("ws");
 
@@ -30,6 +31,19 @@ const peers = {
     const body = "x".repeat(2e6);
     const response = await fetch(`http://${url}`, { method: "POST", body });
     console.log((await response.text()) === body);
+  },
+
+  // Our server echoes each body, and tells in a header what it saw of the request.
+  async http2Client() {
+    const session = http2.connect(`https://${url}`, { rejectUnauthorized: false });
+    const asked = { ":method": "PUT", ":authority": "a:1", cookie: ["a=1", "b=2"] };
+    const request = session.request({ ...asked, expect: "100-continue" }, { waitForTrailers: true });
+    const answered = once(request, "response");
+    await once(request, "continue");
+    request.on("wantTrailers", () => request.sendTrailers({ late: "1" })).end("é");
+    const [{ date, ...headers }] = await answered;
+    console.log(JSON.stringify({ headers, hasDate: Boolean(date), body: await readAll(request) }));
+    session.close();
   },
 
   // Our server echoes each message.
