@@ -1,5 +1,6 @@
--- Clients on raw luv, which cost less than any server that they load: clients.lua KIND PORT COUNT
---   echo     prints the rate at which that many WebSockets have 64 bytes echoed, one at a time
+-- Clients on raw luv, which cost less than any server that they load.
+-- clients.lua KIND PORT COUNT [SECONDS]
+--   echo     prints how often that many WebSockets had 64 bytes echoed, one at a time, in SECONDS
 --   idle     makes one request on each of that many connections, prints a line, and holds them
 --   idle-ws  does the same with that many WebSockets, which send nothing after the handshake
 
@@ -7,7 +8,6 @@ local uv = require "luv"
 
 local kind, port, count = arg[1], tonumber(arg[2]), tonumber(arg[3])
 
-local WARM_UP_MS, MEASURED_MS = 1000, 2000
 local GET = "GET / HTTP/1.1\r\nhost: bench\r\n"
 local UPGRADE = "connection: upgrade\r\nupgrade: websocket\r\nsec-websocket-version: 13\r\n"
   .. "sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
@@ -44,12 +44,9 @@ local function echo()
       socket:try_write(FRAME)
     end)
   end
-  uv.new_timer():start(WARM_UP_MS, 0, function()
-    local first, start = echoes, uv.hrtime()
-    uv.new_timer():start(MEASURED_MS, 0, function()
-      print((echoes - first) * 1e9 / (uv.hrtime() - start))
-      os.exit(true)
-    end)
+  uv.new_timer():start(1000 * arg[4], 0, function()
+    print(echoes)
+    os.exit(true)
   end)
 end
 
