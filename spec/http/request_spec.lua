@@ -1,4 +1,5 @@
 local certificates = require "spec.support.certificates"()
+local clients = require "spec.support.clients"
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local support = require "spec.support.init"
@@ -6,32 +7,41 @@ local web = require "spec.support.web"
 
 local it = web.closing(it)
 local await = microtask.await
-local ask, head, serve = web.ask, web.head, web.serve
 
 local function echo(request)
   return await(request:text())
 end
 
---- Gives what a function makes of the request.
-local function seen(bytes, look)
-  local result
-  local response = ask(
-    serve(function(request)
-      result = look(request)
-      return ""
-    end),
-    bytes
-  )
-  assert.equal(200, response.status)
-  return result
+local function post(body, ...)
+  return { "POST /", body = body, ... }
 end
 
-describe("a request", function()
-  web.forbidLeaks()
+clients.describe("a request", function(client)
+  local ask, send, serve = client.ask, client.send, client.serve
+
+  --- Gives what a function makes of the request.
+  local function seen(sent, look)
+    local result
+    local server = serve(function(request)
+      result = look(request)
+      return ""
+    end)
+    assert.equal(200, ask(server, sent).status)
+    return result
+  end
+
+  it("has the version of its protocol", function()
+    assert.equal(
+      client.version,
+      seen("GET /", function(request)
+        return request.version
+      end)
+    )
+  end)
 
   it("has its method, its target as sent, and a decoded path and query", function()
     local target = "/a%20b+c/%C3%A9?x=1+2&x=3&y=%26%3D&flag&&bad=%zz%4&=v#part"
-    local request = seen(head("DELETE " .. target), function(request)
+    local request = seen("DELETE " .. target, function(request)
       return { request.method, request.url, request.path, request.query, request.params }
     end)
     local query = { x = "1 2", y = "&=", flag = "", bad = "%zz%4", [""] = "v" }
@@ -40,8 +50,8 @@ describe("a request", function()
 
   it("has every value of each name, in its query and in a form", function()
     local fields = "tag=a&one=&t%61g=b+c&tag=a"
-    local bytes = head("POST /?" .. fields, "content-length: " .. #fields) .. fields
-    local lists = seen(bytes, function(request)
+    local sent = { "POST /?" .. fields, body = fields }
+    local lists = seen(sent, function(request)
       return { request.queryAll, select(2, await(request:form())) }
     end)
     local expected = { tag = { "a", "b c", "a" }, one = { "" } }
@@ -49,12 +59,11 @@ describe("a request", function()
   end)
 
   it("has headers by lower-case name, trimmed, with repeats joined", function()
-    local bytes =
-      head("GET /", "A: 1", "a:2 \t", "Empty:", "Cookie: x", "cookie: y", "A: ", "b: é")
+    local sent = { "GET /", "A: 1", "a:2 \t", "Empty:", "Cookie: x", "cookie: y", "A: ", "b: é" }
     local expected = { host = "test", a = "1, 2, ", empty = "", cookie = "x; y", b = "é" }
     assert.same(
       expected,
-      seen(bytes, function(request)
+      seen(sent, function(request)
         return request.headers
       end)
     )
@@ -64,9 +73,9 @@ describe("a request", function()
     local function look(request)
       return { request.path, request.headers.host, request.query.q }
     end
-    assert.same({ "/p", "other:81", "1" }, seen(head "GET http://other:81/p?q=1", look))
-    assert.same({ "/", "other", "/" }, seen(head "GET http://other?q=/", look))
-    assert.same({ "*", "test" }, seen(head "OPTIONS *", look))
+    assert.same({ "/p", "other:81", "1" }, seen("GET http://other:81/p?q=1", look))
+    assert.same({ "/", "other", "/" }, seen("GET http://other?q=/", look))
+    assert.same({ "*", "test" }, seen("OPTIONS *", look))
   end)
 
   it("has the client's address, and takes fields of the program's own", function()
@@ -74,48 +83,34 @@ describe("a request", function()
       request.user = request.user or "nobody"
       return request.user .. request.remoteAddress.host .. request.remoteAddress.port
     end)
-    local stream = web.send(server, head "GET /")
-    assert.equal("nobody127.0.0.1" .. stream.localAddress.port, web.read(stream).body)
-  end)
-
-  it("is read the same from single bytes, after empty lines", function()
-    local server = serve(function(request)
-      return request.url .. request.headers.a .. echo(request)
-    end)
-    local stream = web.send(server)
-    local bytes = head("POST /x", "a: b c", "transfer-encoding: chunked")
-      .. "2;e=1\r\nhi\r\n0\r\nt: 1\r\n\r\n"
-    for byte in ("\r\n" .. bytes):gmatch "." do
-      await(stream:write(byte))
-      await(microtask.nextTurn())
-    end
-    assert.equal("/xb chi", web.read(stream).body)
+    local call = send(server, "GET /")
+    assert.equal("nobody127.0.0.1" .. call.connection.stream.localAddress.port, call:read().body)
   end)
 
   it("gives its body as text, JSON, a form or a stream", function()
     local null = {}
-    assert.equal("", seen(head "GET /", echo))
+    assert.equal("", seen("GET /", echo))
     assert.same(
       { 1, null },
-      seen(web.post "[1,null]", function(request)
+      seen(post "[1,null]", function(request)
         return await(request:json { null = null })
       end)
     )
     assert.same(
       { a = "b c" },
-      seen(web.post "a=b+c&a=d", function(request)
+      seen(post "a=b+c&a=d", function(request)
         return await(request:form())
       end)
     )
     assert.same(
       { "a", "b" },
-      seen(web.post "a\nb", function(request)
+      seen(post "a\nb", function(request)
         return { await(request.body:readLine()), echo(request) }
       end)
     )
     assert.equal(
       "ClosedError",
-      seen(web.post "once", function(request)
+      seen(post "once", function(request)
         echo(request)
         return support.reasonOf(request:text()).name
       end)
@@ -128,12 +123,12 @@ describe("a request", function()
       await(request[request.headers.as](request, { maxBytes = 4 }))
       require("microtask.json").decode "not the request's"
     end)
-    assert.equal(400, ask(server, web.post("{", "as: json")).status)
-    assert.equal(400, ask(server, head("GET /", "as: json")).status)
-    assert.equal(413, ask(server, web.post("12345", "as: text")).status)
-    assert.equal(415, ask(server, web.post("", "as: form", "content-type: multipart/x")).status)
+    assert.equal(400, ask(server, post("{", "as: json")).status)
+    assert.equal(400, ask(server, { "GET /", "as: json" }).status)
+    assert.equal(413, ask(server, post("12345", "as: text")).status)
+    assert.equal(415, ask(server, post("", "as: form", "content-type: multipart/x")).status)
     assert.equal(0, #heard)
-    assert.equal(500, ask(server, web.post("{}", "as: json")).status)
+    assert.equal(500, ask(server, post("{}", "as: json")).status)
     assert.equal(1, #heard)
   end)
 
@@ -144,15 +139,13 @@ describe("a request", function()
       await(request[request.headers.as](request, limit))
       return ""
     end)
-    local inChunks = head("POST /", "as: text", "transfer-encoding: chunked")
-      .. "200001\r\n1"
-      .. most
-    assert.equal(413, ask(server, inChunks).status)
+    local ofUnknownLength = { "POST /", "as: text", part = "1" .. most }
+    assert.equal(413, ask(server, ofUnknownLength).status)
     for _, as in ipairs { "as: text", "as: json", "as: form" } do
       local body = '"' .. most:sub(3) .. '"'
-      assert.equal(200, ask(server, web.post(body, as)).status)
-      assert.equal(413, ask(server, web.post(body .. " ", as)).status)
-      assert.equal(200, ask(server, web.post(body .. " ", as, "limit: 3000000")).status)
+      assert.equal(200, ask(server, post(body, as)).status)
+      assert.equal(413, ask(server, post(body .. " ", as)).status)
+      assert.equal(200, ask(server, post(body .. " ", as, "limit: 3000000")).status)
     end
   end)
 
@@ -167,31 +160,15 @@ describe("a request", function()
         return await(request:form { maxBytes = tonumber(request.headers.limit) })["1"]
       end)
       local form = table.concat(names, "&")
-      assert.equal(413, ask(server, web.post(form)).status)
-      assert.equal(200, ask(server, web.post(form, "limit: 3000000")).status)
-      assert.equal(200, ask(server, web.post(form:sub(1, -7))).status)
+      assert.equal(413, ask(server, post(form)).status)
+      assert.equal(200, ask(server, post(form, "limit: 3000000")).status)
+      assert.equal(200, ask(server, post(form:sub(1, -7))).status)
     end
   )
 
   it("is refused by its stated length, before the client is told to send its body", function()
-    local bytes = head("POST /", "content-length: 100000000", "expect: 100-continue")
-    assert.equal(413, ask(serve(echo), bytes).status)
-  end)
-
-  it("is answered in order when it is pipelined, whether or not its body was read", function()
-    local server = serve(function(request)
-      support.turns(tonumber(request.headers.turns))
-      return request.headers.turns
-    end)
-    local large = ("x"):rep(300000)
-    local stream = web.send(server)
-    stream:write(
-      web.post(large, "turns: 100") .. head("GET /", "turns: 0") .. web.post("y", "turns: 1")
-    )
-    assert.same(
-      { "100", "0", "1" },
-      { web.read(stream).body, web.read(stream).body, web.read(stream).body }
-    )
+    local sent = { "POST /", "content-length: 100000000", "expect: 100-continue", part = "" }
+    assert.equal(413, ask(serve(echo), sent).status)
   end)
 
   it("is told to continue only when its body is read", function()
@@ -201,15 +178,16 @@ describe("a request", function()
         or echo(request)
     end)
     for _, path in ipairs { "/", "/pipe" } do
-      local stream =
-        web.send(server, head("PUT " .. path, "expect: 100-Continue", "content-length: 2"))
-      assert.equal(100, web.readHead(stream).status)
-      await(stream:write "hi")
-      local response = web.read(stream)
+      local call =
+        send(server, { "PUT " .. path, "expect: 100-Continue", "content-length: 2", part = "" })
+      assert.equal(100, call:readHead().status)
+      await(call:finish "hi")
+      local response = call:read()
       assert.same({ "hi" }, { response.body, response.headers.connection })
     end
-    local refused = ask(server, head("PUT /no", "expect: 100-continue", "content-length: 2"))
-    assert.same({ 403, "close" }, { refused.status, refused.headers.connection })
+    local refused =
+      ask(server, { "PUT /no", "expect: 100-continue", "content-length: 2", part = "" })
+    assert.same({ 403, client.ifHttp1 "close" }, { refused.status, refused.headers.connection })
   end)
 
   it("is never told to continue once its response has begun", function()
@@ -220,107 +198,94 @@ describe("a request", function()
       end)()
       return { status = 400, body = body }
     end)
-    local stream = web.send(server, head("PUT /", "expect: 100-continue", "content-length: 1"))
-    assert.same({ 400, "a" }, { web.readHead(stream).status, web.readChunk(stream) })
-    await(stream:write "b")
-    assert.equal("b", web.readChunk(stream))
+    local call = send(server, { "PUT /", "expect: 100-continue", "content-length: 1", part = "" })
+    assert.same({ 400, "a" }, { call:readHead().status, call:readChunk() })
+    await(call:finish "b")
+    assert.equal("b", call:readChunk())
   end)
 
   it("keeps a body that has arrived by the end of the response", function()
     local begun, begin = microtask.Promise.withResolvers()
     local released, release = microtask.Promise.withResolvers()
-    local stream = web.send(
+    local call = send(
       serve(function(request)
         begin(request)
         await(released)
         return ""
       end),
-      head("POST /", "content-length: 2") .. "a"
+      { "POST /", "content-length: 2", part = "a" }
     )
     local kept = await(begun)
-    await(stream:write "b")
+    await(call:finish "b")
     helpers.roundTrip()
     release()
-    web.read(stream)
+    call:read()
     assert.equal("ab", echo(kept))
-  end)
-
-  it("closes by its own connection header alone", function()
-    local server = serve(echo)
-    assert.equal("close", ask(server, head("GET /", "connection: a,\tclose\t")).headers.connection)
-    assert.is_nil(ask(server, head("GET /", "proxy-connection: close")).headers.connection)
-    assert.equal(
-      "close",
-      ask(server, "GET / HTTP/1.0\r\nconnection: keep-alive, close\r\n\r\n").headers.connection
-    )
-  end)
-
-  it("keeps a connection of HTTP/1.0 only if it asks", function()
-    local server = serve(echo)
-    local stream =
-      web.send(server, "GET / HTTP/1.0\r\nconnection: keep-alive\r\n\r\nGET / HTTP/1.0\r\n\r\n")
-    assert.equal("keep-alive", web.read(stream).headers.connection)
-    assert.equal("close", web.read(stream).headers.connection)
-    assert.is_nil(await(stream:read()))
-  end)
-
-  it("is the last that is read, if it asks to close", function()
-    local stream = web.send(serve(echo), web.post("a", "connection: close") .. web.post "b")
-    assert.equal("a", web.read(stream).body)
-    assert.is_nil(await(stream:read()))
-  end)
-
-  it("is served as usual if it asks for an upgrade that the handler ignores", function()
-    local upgrading = web.post("a", "connection: upgrade", "upgrade: h2c")
-    local stream = web.send(serve(echo), upgrading .. web.upgradeHead() .. web.post "b")
-    assert.same(
-      { "a", "", "b" },
-      { web.read(stream).body, web.read(stream).body, web.read(stream).body }
-    )
   end)
 
   it("cannot be read further once it has been answered", function()
     local late
-    local stream = web.send(
+    local call = send(
       serve(function(request)
         late = request:text()
         late:catch(type)
         return "early"
       end),
-      head("POST /", "content-length: 2") .. "a"
+      { "POST /", "content-length: 2", part = "a" }
     )
-    assert.equal("early", web.read(stream).body)
+    assert.equal("early", call:read().body)
     assert.equal("ClosedError", support.reasonOf(late).name)
-    await(stream:write("b" .. head "GET /"))
-    assert.equal("early", web.read(stream).body)
+    await(call:finish "b")
+    assert.equal("early", call.connection:send("GET /"):read().body)
   end)
 
   it("holds back a body that the handler is not reading #large", function()
     local released, release = microtask.Promise.withResolvers()
     local body = ("x"):rep(32 << 20)
-    local stream = web.send(
+    local call = send(
       serve(function(request)
         local first = await(request.body:read())
         await(released)
         return tostring(#first + #await(request.body:readAll()))
       end),
-      head("POST /", "content-length: " .. #body)
+      { "POST /", "content-length: " .. #body, part = "" }
     )
-    local written = stream:write(body)
+    local written = call:finish(body)
     helpers.letBytesFlow()
     assert.equal("pending", written:status())
     release()
-    assert.equal(tostring(#body), web.read(stream).body)
+    assert.equal(tostring(#body), call:read().body)
   end)
 
   it("comes over TLS, and over a Unix socket", function()
     local directory <close> = support.directory()
     local secure = serve(echo, { tls = certificates.server() })
-    local tls = { caFile = certificates.caFile, alpn = { "h2", "http/1.1" } }
-    local stream = web.send(secure, web.post(("é"):rep(50000)), tls)
-    assert.same({ "http/1.1", ("é"):rep(50000) }, { stream.alpn, web.read(stream).body })
+    local tls = { caFile = certificates.caFile, alpn = { "spdy/3", client.alpn } }
+    local call = send(secure, post(("é"):rep(50000)), tls)
+    assert.same(
+      { client.alpn, ("é"):rep(50000) },
+      { call.connection.stream.alpn, call:read().body }
+    )
     local unix = serve(echo, { path = directory.path .. "/s" })
     local _ <close> = helpers.stopping(unix)
-    assert.equal("near", ask(unix, web.post "near").body)
+    assert.equal("near", ask(unix, post "near").body)
+  end)
+end)
+
+describe("a server", function()
+  web.forbidLeaks()
+
+  it("maps no libcurl, to load or to answer a request #rock", function()
+    local mapped = support.output [[
+      local server <close> = require("microtask.http").serve({ port = 0 }, function(request)
+        return { json = { request.query, request.headers, await(request:text()) } }
+      end)
+      local stream <close> = await(require("microtask.net").connect { port = server.port })
+      await(stream:write "PUT http://a/?b=c HTTP/1.0\r\ncontent-length: 1\r\n\r\nd")
+      print(await(stream:readLine()), io.open("/proc/self/maps"):read "a")
+    ]]
+    support.contains(mapped, "HTTP/1.1 200 OK")
+    support.contains(mapped, "wire.so")
+    support.lacks(mapped, "libcurl")
   end)
 end)

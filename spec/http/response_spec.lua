@@ -1,47 +1,31 @@
 local fs = require "microtask.fs"
+local clients = require "spec.support.clients"
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await = microtask.await
-local head, serve = web.head, web.serve
+local await, generate = microtask.await, web.generate
 
-local function generate(...)
-  local chunks = { ... }
-  return microtask.asyncGenerator(function()
-    for _, chunk in ipairs(chunks) do
-      if type(chunk) == "function" then
-        chunk()
-      else
-        microtask.yield(chunk)
-      end
-    end
-  end)()
-end
-
---- Connects to a server whose handler returns this, and sends the request.
-local function answering(response, bytes)
-  return web.send(
-    serve(function(request)
+clients.describe("a response", function(client)
+  --- Sends the request to a server whose handler returns this.
+  local function answering(response, sent)
+    local server = client.serve(function(request)
       return request.path == "/next" and "next" or response
-    end),
-    bytes or head "GET /"
-  )
-end
+    end)
+    return client.send(server, sent or "GET /")
+  end
 
-local function expectNext(stream)
-  await(stream:write(head "GET /next"))
-  assert.equal("next", web.read(stream).body)
-end
-
-describe("a response", function()
-  web.forbidLeaks()
+  --- In HTTP/1.1, bytes that were left over would spoil the next response.
+  local function expectNext(call)
+    assert.equal("next", call.connection:send("GET /next"):read().body)
+    return client.http2 and call:expectEnd()
+  end
 
   it("that is a string is plain text, with today's date", function()
     local before = os.time()
-    local response = web.read(answering "héllo")
+    local response = answering("héllo"):read()
     assert.same({ 200, "héllo" }, { response.status, response.body })
     assert.equal("text/plain; charset=utf-8", response.headers["content-type"])
     local dates = {}
@@ -53,9 +37,8 @@ describe("a response", function()
 
   it("may have a status, headers with lists, and JSON", function()
     local headers = { ["Set-Cookie"] = { "a=1", "b=2" }, age = 10 / 2, none = {}, Date = "then" }
-    local response = web.read(answering { status = 201.0, headers = headers, json = false })
-    support.contains(response.text, "HTTP/1.1 201 Created\r\n")
-    assert.equal("false", response.body)
+    local response = answering({ status = 201.0, headers = headers, json = false }):read()
+    assert.same({ 201, "false" }, { response.status, response.body })
     assert.same({
       ["set-cookie"] = "a=1\nb=2",
       age = "5",
@@ -63,22 +46,22 @@ describe("a response", function()
       ["content-type"] = "application/json",
       ["content-length"] = "5",
     }, response.headers)
-    assert.equal("0", web.read(answering {}).headers["content-length"])
+    assert.equal("0", answering({}):read().headers["content-length"])
   end)
 
   it("decides its own framing, whatever the handler's headers say", function()
     local headers =
       { ["Transfer-Encoding"] = "chunked", connection = "keep-alive", ["Content-Length"] = 2 }
-    local stream = answering { headers = headers, body = "hi" }
-    local response = web.read(stream)
+    local call = answering { headers = headers, body = "hi" }
+    local response = call:read()
     assert.same({ "hi", "2" }, { response.body, response.headers["content-length"] })
-    expectNext(stream)
-    stream = answering { headers = { connection = "x-disclosed" } }
-    assert.is_nil(web.read(stream).headers.connection)
-    expectNext(stream)
-    stream = answering { headers = { Connection = "x-other, Close" } }
-    assert.equal("close", web.read(stream).headers.connection)
-    assert.is_nil(await(stream:read()))
+    expectNext(call)
+    call = answering { headers = { connection = "x-disclosed" } }
+    assert.is_nil(call:read().headers.connection)
+    expectNext(call)
+    call = answering { headers = { Connection = "x-other, Close" } }
+    assert.equal(client.ifHttp1 "close", call:read().headers.connection)
+    call:expectEnd()
   end)
 
   it("has no body after HEAD, 204, 205 or 304", function()
@@ -91,10 +74,10 @@ describe("a response", function()
       { "GET /", { status = 304, body = generate(error) } },
       { "GET /", { status = 304, headers = { ["content-length"] = 9 }, body = "" }, "9" },
     } do
-      local stream = answering(case[2], head(case[1]))
-      local headers = web.readHead(stream).headers
+      local call = answering(case[2], case[1])
+      local headers = call:readHead().headers
       assert.same({ case[3] }, { headers["content-length"], headers["transfer-encoding"] })
-      expectNext(stream)
+      expectNext(call)
     end
   end)
 
@@ -127,14 +110,97 @@ describe("a response", function()
       end) },
     } do
       local heard <close> = support.heard "suppressedError"
-      local stream = answering(response)
-      local got = web.read(stream)
+      local call = answering(response)
+      local got = call:read()
       assert.same({ 500, "Internal Server Error" }, { got.status, got.body }, cause)
       assert.equal(1, #heard)
       support.contains(heard[1], cause)
-      expectNext(stream)
+      expectNext(call)
     end
   end)
+
+  it("sends each chunk of a channel as it comes, after its head, and leaves it open", function()
+    local channel = microtask.Channel.new(1)
+    local call = answering { body = channel }
+    assert.equal(client.ifHttp1 "chunked", call:readHead().headers["transfer-encoding"])
+    for _, chunk in ipairs { "a", "b" } do
+      await(channel:send "")
+      await(channel:send(chunk))
+      assert.equal(chunk, call:readChunk())
+    end
+    call:leave()
+    helpers.roundTrip()
+    assert.is_true(channel:trySend "nobody takes this")
+    assert.equal(1, #channel)
+  end)
+
+  it("sends a file, with a length if it is given one, and always closes it", function()
+    local text = support.readFile "README.md"
+    local heard <close> = support.heard "suppressedError"
+    for line, headers in pairs {
+      ["GET /a"] = {},
+      ["GET /b"] = { ["content-length"] = #text },
+      ["HEAD /"] = {},
+      ["GET /bad"] = { 1 },
+    } do
+      local file = await(fs.open "README.md")
+      local call = answering({ headers = headers, body = file }, line)
+      local body = line ~= "HEAD /" and call:read().body or call:readHead() and text
+      assert.equal(line == "GET /bad" and "Internal Server Error" or text, body)
+      expectNext(call)
+      assert.equal("ClosedError", support.reasonOf(file:read()).name)
+    end
+    assert.equal(1, #heard)
+  end)
+
+  it("sends a long string, and a long chunk, whole", function()
+    local text = ("0123456789"):rep(100000)
+    assert.equal(text, answering(text):read().body)
+    assert.equal(text .. "!", answering({ body = generate(text, "!") }):read().body)
+  end)
+
+  it("is cut, so that the client can tell, if its source fails after it has begun", function()
+    local heard <close> = support.heard "suppressedError"
+    local function expectCut(received, response)
+      local got = answering(response):readSome()
+      assert.same({ received, false }, { got.body, got.isWhole })
+    end
+    expectCut("a", { body = generate("a", web.failLate) })
+    local headers = { ["content-length"] = 3 }
+    expectCut("ab", { headers = headers, body = generate "ab" })
+    expectCut("ab", { headers = headers, body = generate("ab", "cd") })
+    assert.equal(3, #heard)
+  end)
+
+  it(
+    "takes from its source only as fast as the client reads, and closes it when that leaves",
+    function()
+      local count, isClosed = 0, false
+      local call = answering {
+        body = microtask.asyncGenerator(function()
+          local _ <close> = support.defer(function()
+            isClosed = true
+          end)
+          while true do
+            count = count + 1
+            microtask.yield(("x"):rep(1 << 20))
+          end
+        end)(),
+      }
+      local heard <close> = support.heard "suppressedError"
+      helpers.letBytesFlow()
+      assert.is_true(count < 20)
+      call:leave()
+      helpers.eventually(function()
+        return isClosed
+      end)
+      assert.equal(0, #heard)
+    end
+  )
+end)
+
+describe("the report of a response", function()
+  web.forbidLeaks()
 
   it("from a handler that fails is reported with the line", function()
     local result = support.script [[
@@ -161,95 +227,4 @@ describe("a response", function()
     support.contains(result.stderr, "not valid UTF-8, at value.id")
     support.contains(result.stderr, "script.lua:2: where it began\nduring GET /%ff")
   end)
-
-  it("sends each chunk of a channel as it comes, after its head, and leaves it open", function()
-    local channel = microtask.Channel.new(1)
-    local stream = answering { body = channel }
-    assert.equal("chunked", web.readHead(stream).headers["transfer-encoding"])
-    for _, chunk in ipairs { "a", "", "b" } do
-      await(channel:send(chunk))
-    end
-    assert.same({ "a", "b" }, { web.readChunk(stream), web.readChunk(stream) })
-    stream:close()
-    helpers.roundTrip()
-    assert.is_true(channel:trySend "nobody takes this")
-    assert.equal(1, #channel)
-  end)
-
-  it("sends a file, with a length if it is given one, and always closes it", function()
-    local text = support.readFile "README.md"
-    local heard <close> = support.heard "suppressedError"
-    for line, headers in pairs {
-      ["GET /a"] = {},
-      ["GET /b"] = { ["content-length"] = #text },
-      ["HEAD /"] = {},
-      ["GET /bad"] = { 1 },
-    } do
-      local file = await(fs.open "README.md")
-      local stream = answering({ headers = headers, body = file }, head(line))
-      local body = line ~= "HEAD /" and web.read(stream).body or web.readHead(stream) and text
-      assert.equal(line == "GET /bad" and "Internal Server Error" or text, body)
-      expectNext(stream)
-      assert.equal("ClosedError", support.reasonOf(file:read()).name)
-    end
-    assert.equal(1, #heard)
-  end)
-
-  it("sends a long string, and a long chunk, whole", function()
-    local text = ("0123456789"):rep(100000)
-    assert.equal(text, web.read(answering(text)).body)
-    assert.equal(text .. "!", web.read(answering { body = generate(text, "!") }).body)
-  end)
-
-  it("ends with the connection for HTTP/1.0, if its length is not known", function()
-    local bytes = "GET / HTTP/1.0\r\nconnection: keep-alive\r\n\r\n"
-    local response = web.read(answering({ body = generate("a", "b") }, bytes))
-    assert.same({ "ab", "close" }, { response.body, response.headers.connection })
-  end)
-
-  it("is cut, so that the client can tell, if its source fails after it has begun", function()
-    local heard <close> = support.heard "suppressedError"
-    local function failing()
-      return generate("a", function()
-        helpers.roundTrip()
-        error "late"
-      end)
-    end
-    support.raises("cut short", web.read, answering { body = failing() })
-    support.raises(
-      "ECONNRESET",
-      web.read,
-      answering({ body = failing() }, "GET / HTTP/1.0\r\n\r\n")
-    )
-    local headers = { ["content-length"] = 3 }
-    assert.equal("ab", web.read(answering { headers = headers, body = generate "ab" }).body)
-    assert.equal("ab", web.read(answering { headers = headers, body = generate("ab", "cd") }).body)
-    assert.equal(4, #heard)
-  end)
-
-  it(
-    "takes from its source only as fast as the client reads, and closes it when that leaves",
-    function()
-      local count, isClosed = 0, false
-      local stream = answering {
-        body = microtask.asyncGenerator(function()
-          local _ <close> = support.defer(function()
-            isClosed = true
-          end)
-          while true do
-            count = count + 1
-            microtask.yield(("x"):rep(1 << 20))
-          end
-        end)(),
-      }
-      local heard <close> = support.heard "suppressedError"
-      helpers.letBytesFlow()
-      assert.is_true(count < 20)
-      stream:close()
-      helpers.eventually(function()
-        return isClosed
-      end)
-      assert.equal(0, #heard)
-    end
-  )
 end)

@@ -1,3 +1,4 @@
+local clients = require "spec.support.clients"
 local http = require "microtask.http"
 local support = require "spec.support.init"
 local web = require "spec.support.web"
@@ -14,17 +15,15 @@ local function newRouter(...)
   return http.router(routes)
 end
 
-local function routed(server, line)
-  local response = web.ask(server, web.head(line))
-  return response.status == 200 and require("microtask.json").decode(response.body)
-    or { response.status, response.headers.allow }
-end
-
-describe("the router", function()
-  web.forbidLeaks()
+clients.describe("the router", function(client)
+  local function routed(server, line)
+    local response = client.ask(server, line)
+    return response.status == 200 and require("microtask.json").decode(response.body)
+      or { response.status, response.headers.allow }
+  end
 
   it("prefers a literal to a parameter, and that to a star, and goes back at a dead end", function()
-    local server = web.serve(
+    local server = client.serve(
       newRouter(
         "GET /",
         "GET /u/me",
@@ -47,7 +46,7 @@ describe("the router", function()
   end)
 
   it("splits segments before it decodes them, and decodes them once", function()
-    local server = web.serve(newRouter("GET /:a", "GET /a/b"))
+    local server = client.serve(newRouter("GET /:a", "GET /a/b"))
     assert.same({ "GET /:a", { a = "a/b" } }, routed(server, "GET /a%2Fb"))
     assert.same({ "GET /:a", { a = "a/%2f" } }, routed(server, "GET http://host/a%2f%252f"))
     assert.same({ "GET /:a", { a = "a%2Fb" } }, routed(server, "GET /a%252Fb"))
@@ -55,7 +54,7 @@ describe("the router", function()
 
   it("follows a path that a handler in front of it has changed", function()
     local route = newRouter "GET /files/*"
-    local server = web.serve(function(request)
+    local server = client.serve(function(request)
       request.path = request.path:gsub("^/api", "")
       return route(request)
     end)
@@ -63,13 +62,13 @@ describe("the router", function()
   end)
 
   it("answers 404, 405 with every method that would do, and HEAD from GET", function()
-    local server = web.serve(newRouter("GET /a/b", "PUT /a/:x", "DELETE /a/*", "POST /c"))
+    local server = client.serve(newRouter("GET /a/b", "PUT /a/:x", "DELETE /a/*", "POST /c"))
     for _, line in ipairs { "GET /", "GET /a", "GET /c/", "GET //c", "OPTIONS *" } do
       assert.same({ 404 }, routed(server, line), line)
     end
     assert.same({ 405, "DELETE, GET, HEAD, PUT" }, routed(server, "POST /a/b"))
     assert.same({ 405, "POST" }, routed(server, "GET /c"))
-    assert.equal(200, web.readHead(web.send(server, web.head "HEAD /a/b")).status)
+    assert.equal(200, client.send(server, "HEAD /a/b"):readHead().status)
   end)
 
   it("runs a route in the realm that it belongs to", function()
@@ -77,13 +76,15 @@ describe("the router", function()
     local realm <close> = microtask.Realm.new { name = "plug-in" }
     local handler =
       realm:load "return function() return require('microtask').currentRealm().name end"()
-    assert.equal("plug-in", web.ask(web.serve(handler), web.head "GET /").body)
+    assert.equal("plug-in", client.ask(client.serve(handler), "GET /").body)
     assert.equal(
       "plug-in",
-      web.ask(web.serve(http.router { ["GET /"] = handler }), web.head "GET /").body
+      client.ask(client.serve(http.router { ["GET /"] = handler }), "GET /").body
     )
   end)
+end)
 
+describe("the router", function()
   it("refuses a route that is malformed, or that another hides", function()
     support.raises("must be a method and a path", newRouter, "/a")
     support.raises("must be a method and a path", newRouter, "get /a")

@@ -1,5 +1,6 @@
 -- A shutdown loses no request that a client has sent before it.
 local certificates = require "spec.support.certificates"()
+local clients = require "spec.support.clients"
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local net = require "microtask.net"
@@ -7,33 +8,41 @@ local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await, sleep, head = microtask.await, microtask.sleep, web.head
+local await, sleep = microtask.await, microtask.sleep
 
 local function sayPath(request)
   await(microtask.nextTurn())
   return request.path
 end
 
-describe("a shutdown", function()
-  web.forbidLeaks()
+clients.describe("a shutdown", function(client)
+  local send, serve = client.send, client.serve
+
+  local function expectLast(body, call)
+    local response = call:read()
+    assert.same({ body, client.ifHttp1 "close" }, { response.body, response.headers.connection })
+    call.connection:expectEnd()
+  end
 
   for name, tls in pairs {
     plain = {},
-    TLS = { server = certificates.server(), client = { caFile = certificates.caFile } },
+    TLS = {
+      server = certificates.server(),
+      client = { caFile = certificates.caFile, alpn = { client.alpn } },
+    },
   } do
     it("answers a request that has arrived unread on a kept connection: " .. name, function()
-      local server, streams = web.serve(sayPath, { tls = tls.server }), {}
+      local server, calls = serve(sayPath, { tls = tls.server }), {}
       for index = 1, 10 do
-        streams[index] = web.send(server, head "GET /", tls.client)
-        web.read(streams[index])
+        calls[index] = send(server, "GET /", tls.client)
+        calls[index]:read()
       end
-      for _, stream in ipairs(streams) do
-        stream:write(head "GET /last")
+      for index, call in ipairs(calls) do
+        calls[index] = call.connection:send "GET /last"
       end
       local ended = server:shutdown()
-      for _, stream in ipairs(streams) do
-        local response = web.read(stream)
-        assert.same({ "/last", "close" }, { response.body, response.headers.connection })
+      for _, call in ipairs(calls) do
+        expectLast("/last", call)
       end
       await(ended)
     end)
@@ -41,7 +50,7 @@ describe("a shutdown", function()
     it("answers the backlog, within maxConnections: " .. name, function()
       local released, release = microtask.Promise.withResolvers()
       local running, most, answers = 0, 0, {}
-      local server = web.serve(function(request)
+      local server = serve(function(request)
         running = running + 1
         most = math.max(most, running)
         await(released)
@@ -53,8 +62,7 @@ describe("a shutdown", function()
         local stream = web.keep(await(net.connect { port = server.port }))
         answers[index] = microtask.spawn(function()
           await(tls.client and stream:startTls(tls.client))
-          await(stream:write(head("GET /" .. index)))
-          return web.read(stream).body == "/" .. index or nil
+          return client.over(stream):send("GET /" .. index):read().body == "/" .. index or nil
         end)
       end
       helpers.eventually(function()
@@ -69,32 +77,12 @@ describe("a shutdown", function()
     end)
   end
 
-  it("answers pipelined requests that had arrived, and no later ones", function()
-    local server, ended
-    server = web.serve(function(request)
-      ended = ended or server:shutdown()
-      return sayPath(request)
-    end)
-    local stream = web.send(server, head "GET /1" .. web.post "body" .. head "GET /3")
-    assert.equal("/1", web.read(stream).body)
-    await(stream:write(head("GET /late"):rep(100)))
-    local bodies = {}
-    repeat
-      local response = web.read(stream)
-      bodies[#bodies + 1] = response.body
-    until response.headers.connection == "close"
-    assert.same({ "/", "/3" }, { table.unpack(bodies, 1, 2) })
-    assert.is_true(#bodies <= 3)
-    await(ended)
-  end)
-
   it("waits a moment for a client that has only just connected, and no longer", function()
-    local server = web.serve(sayPath)
+    local server = serve(sayPath)
     local prompt, silent = web.send(server), web.send(server)
     local ended = server:shutdown()
     await(microtask.nextTurn())
-    await(prompt:write(head "GET /prompt"))
-    assert.equal("/prompt", web.read(prompt).body)
+    assert.equal("/prompt", client.over(prompt):send("GET /prompt"):read().body)
     assert.is_nil(await(silent:read()))
     await(ended)
   end)
@@ -102,21 +90,37 @@ describe("a shutdown", function()
   it("answers a request that has arrived unread behind one that is being answered", function()
     local begun, begin = microtask.Promise.withResolvers()
     local released, release = microtask.Promise.withResolvers()
-    local server = web.serve(function(request)
+    local server = serve(function(request)
       begin()
       await(released)
       return request.path
     end)
-    local stream = web.send(server, head "GET /first")
+    local first = send(server, "GET /first")
     await(begun)
-    stream:write(head "GET /second")
+    local second = first.connection:send "GET /second"
     local ended = server:shutdown()
     release()
-    assert.equal("/first", web.read(stream).body)
-    local last = web.read(stream)
-    assert.same({ "/second", "close" }, { last.body, last.headers.connection })
+    assert.equal("/first", first:read().body)
+    expectLast("/second", second)
     await(ended)
   end)
+
+  it("closes the backlog that it has taken when it is cancelled", function()
+    local server = serve(function()
+      await(sleep(math.huge))
+    end, { maxConnections = 1 })
+    local busy = send(server, "GET /")
+    local streams = { web.send(server), web.send(server) }
+    support.reasonOf(microtask.timeout(5, server.shutdown, server))
+    busy.connection:expectEnd()
+    for _, stream in ipairs(streams) do
+      assert.is_nil(await(stream:read()))
+    end
+  end)
+end)
+
+describe("a shutdown", function()
+  web.forbidLeaks()
 
   it("closes the backlog that it has taken when its realm is closed at once", function()
     local realm = microtask.Realm.new()
@@ -129,17 +133,6 @@ describe("a shutdown", function()
     realm:close()
     for _, connected in ipairs(connecting) do
       local stream <close> = await(connected)
-      assert.is_nil(await(stream:read()))
-    end
-  end)
-
-  it("closes the backlog that it has taken when it is cancelled", function()
-    local server = web.serve(function()
-      await(sleep(math.huge))
-    end, { maxConnections = 1 })
-    local streams = { web.send(server, head "GET /"), web.send(server), web.send(server) }
-    support.reasonOf(microtask.timeout(5, server.shutdown, server))
-    for _, stream in ipairs(streams) do
       assert.is_nil(await(stream:read()))
     end
   end)

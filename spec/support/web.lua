@@ -4,6 +4,7 @@ local helpers = require "spec.support.io"
 local http = require "microtask.http"
 local microtask = require "microtask"
 local net = require "microtask.net"
+local support = require "spec.support.init"
 
 local await = microtask.await
 
@@ -48,6 +49,39 @@ function web.serve(handler, options)
   return server
 end
 
+--- A body of these chunks. A function among them is called in its turn.
+function web.generate(...)
+  local chunks = { ... }
+  return microtask.asyncGenerator(function()
+    for _, chunk in ipairs(chunks) do
+      if type(chunk) == "function" then
+        chunk()
+      else
+        microtask.yield(chunk)
+      end
+    end
+  end)()
+end
+
+--- Raises, once a client has all that was sent to it.
+function web.failLate()
+  helpers.roundTrip()
+  error "late"
+end
+
+--- A handler that waits until it is cancelled, a promise that it has begun, and one of the reason.
+function web.newStuckHandler()
+  local begun, begin = microtask.Promise.withResolvers()
+  local cancelled, cancel = microtask.Promise.withResolvers()
+  return function()
+    begin()
+    cancel(support.reasonOf(microtask.sleep(math.huge)))
+    await()
+  end,
+    begun,
+    cancelled
+end
+
 function web.url(server, path, scheme)
   return ("%s://127.0.0.1:%d%s"):format(scheme or "http", server.port, path or "/")
 end
@@ -85,22 +119,32 @@ function web.readHead(stream)
   return response
 end
 
+--- Gives nil if the body is cut short.
 function web.readChunk(stream)
-  local size = tonumber(assert(await(stream:readLine()), "the body is cut short"), 16)
-  return await(stream:read(size + 2)):sub(1, -3)
+  local line = await(stream:readLine())
+  return line and await(stream:read(tonumber(line, 16) + 2)):sub(1, -3)
 end
 
-function web.read(stream)
+--- Gives the response with as much `body` as comes, and whether it `isWhole`.
+function web.readSome(stream)
   local response = web.readHead(stream)
   local length, chunks = tonumber(response.headers["content-length"]), {}
   if not response.headers["transfer-encoding"] then
     response.body = await(length and stream:read(length) or stream:readAll())
+    response.isWhole = not length or #(response.body or "") == length
     return response
   end
   repeat
-    chunks[#chunks + 1] = web.readChunk(stream)
-  until chunks[#chunks] == ""
-  response.body = table.concat(chunks)
+    local chunk = web.readChunk(stream)
+    chunks[#chunks + 1] = chunk
+  until not chunk or chunk == ""
+  response.body, response.isWhole = table.concat(chunks), chunks[#chunks] == ""
+  return response
+end
+
+function web.read(stream)
+  local response = web.readSome(stream)
+  assert(response.isWhole, "the body is cut short")
   return response
 end
 
