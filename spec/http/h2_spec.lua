@@ -634,4 +634,43 @@ describe("HTTP/2", function()
     local grownKilobytes = findPeakAfter(1000000, 1024) - before
     assert.is_true(grownKilobytes < 8192, grownKilobytes)
   end)
+
+  itUnsanitized("outlives clients whose bodies fill its memory, either way #slow #large", function()
+    local source = [[
+      local answer = ("x"):rep(60000)
+      print(require("microtask.http").serve({ port = 0, http2 = true }, function(request)
+        return request.method == "GET" and answer or await(request:text { maxBytes = math.huge })
+      end).port)
+      io.stdout:flush()
+    ]]
+    local command = ('ulimit -v 300000; exec %s -e "$0" 2>/dev/null'):format(support.command)
+    local child = web.keep(process.spawn { "sh", "-c", command, source })
+    local server = { port = tonumber(await(child.stdout:readLine())) }
+    local directory <close> = support.directory()
+    directory.write("body", PIECE:rep(1280))
+    local body = directory.path .. "/body"
+    local report = run { "h2load", "-n200", "-c2", "-m100", "-d", body, web.url(server) }
+    support.lacks(report, "200 2xx")
+    local clients = {}
+    for index = 1, 60 do
+      clients[index] = connect(server, h2.setWindows(0), heads(100, "GET /"))
+      pcall(clients[index].catchUp, clients[index])
+    end
+    for _, client in ipairs(clients) do
+      client.stream:close()
+    end
+    assert.equal(
+      "fits",
+      curl(
+        "",
+        "--http2-prior-knowledge",
+        "--retry",
+        "3",
+        "--retry-all-errors",
+        "-d",
+        "fits",
+        web.url(server)
+      )
+    )
+  end)
 end)

@@ -37,7 +37,10 @@ const peers = {
   async http2Client() {
     const session = http2.connect(`https://${url}`, { rejectUnauthorized: false });
     const asked = { ":method": "PUT", ":authority": "a:1", cookie: ["a=1", "b=2"] };
-    const request = session.request({ ...asked, expect: "100-continue" }, { waitForTrailers: true });
+    const request = session.request(
+      { ...asked, expect: "100-continue" },
+      { waitForTrailers: true },
+    );
     const answered = once(request, "response");
     await once(request, "continue");
     request.on("wantTrailers", () => request.sendTrailers({ late: "1" })).end("é");

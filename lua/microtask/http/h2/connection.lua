@@ -7,6 +7,7 @@
 local Stall = require("microtask.io.transport").Stall
 local Stream = require "microtask.http.h2.stream"
 local errors = require("microtask.io.transport").errors
+local hasHeadroom = require("microtask.io.transport").hasHeadroom
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local nghttp2 = require "microtask.http.nghttp2"
@@ -235,8 +236,11 @@ function Connection:flush()
   end
 end
 
+--- One turn can bring megabytes of bodies, which the session holds until `advance` takes them.
 function Connection:receive(chunk)
-  if self.phase ~= "closing" and not nghttp2.receive(self.session, chunk) then
+  if not hasHeadroom(#chunk) then
+    error("not enough memory", 0)
+  elseif self.phase ~= "closing" and not nghttp2.receive(self.session, chunk) then
     self.isLost = true
     self.transport:pause(self)
   end

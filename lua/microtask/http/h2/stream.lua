@@ -17,6 +17,8 @@ local await, writeHead = microtask.await, nghttp2.writeHead
 
 -- How long a client that has had its response may pause in sending the rest of its request.
 local DISCARDING_MS = 1000
+-- About how much of a response the session copies at a time, and how much is too little to count.
+local COPIED_BYTES, FEW_BYTES = 64 * 1024, 1024
 
 ---@class microtask.H2Stream: microtask.Carrier, microtask.SessionStream, microtask.FifoEntry
 ---@field isOpen boolean for the protocol
@@ -38,6 +40,13 @@ local DISCARDING_MS = 1000
 ---@field package stall microtask.Stall?
 local Stream = {}
 local streamMeta = { __index = Stream }
+
+---@param bytes integer that are about to be held
+local function checkHeadroom(bytes)
+  if bytes > FEW_BYTES and not hasHeadroom(bytes) then
+    error("not enough memory", 0)
+  end
+end
 
 ---@param self microtask.H2Stream
 local function begin(self)
@@ -116,9 +125,8 @@ function Stream:addBody(bytes, isWhole)
   end
   if not body then
     return
-  elseif not hasHeadroom(#bytes) then
-    error("not enough memory", 0)
   end
+  checkHeadroom(#bytes)
   self.heldBytes, self.owesContinue = self.heldBytes + #bytes, nil
   body:add(bytes, isWhole)
   if body.isWanted and not isWhole then
@@ -154,6 +162,8 @@ end
 function Stream:writeHead(status, given, defaultType, body)
   if self.isDropped then
     return
+  elseif body and body ~= true and #body > FEW_BYTES then
+    checkHeadroom(math.min(#body, COPIED_BYTES))
   end
   local left, length, name = writeHead(self, status, given, defaultType, body)
   if left == nil then
@@ -169,6 +179,7 @@ end
 ---@param offset integer
 ---@return integer offset
 local function offer(self, bytes, offset)
+  checkHeadroom(math.min(#bytes - offset, COPIED_BYTES))
   self.hasBegun = true
   self.connection.wake()
   return nghttp2.write(self, bytes, offset)
