@@ -228,6 +228,16 @@ describe("HTTP/2", function()
       assert.same(FINE, client:ask(id + 2, "GET /"))
     end)
 
+    it("of an upload that it refuses, which the client may finish before it reads", function()
+      local client = connect((serve { maxBodyBytes = 10 }))
+      assert.equal(413, client:ask(1, "POST /", { "content-length", "1000000" })[1])
+      client:send(h2.head(3, "POST /text"))
+      client:catchUp()
+      client:send(h2.frame("DATA", 0, 3, PIECE))
+      assert.equal(413, client:outcome(3)[1])
+      assert.is_true(client.heard[1].window > 1000000 and client.heard[3].window > 1000000)
+    end)
+
     it("whose body or trailers go wrong, and cancels its handler", function()
       local server, seen = serve { maxHeaderBytes = 500, maxBodyBytes = 10 }
       local client =

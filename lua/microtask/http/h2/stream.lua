@@ -276,7 +276,7 @@ function Stream:abort(reason)
   end
 end
 
---- Answers a request that breaks a rule or a limit.
+--- Answers a request that breaks a rule or a limit. Its client may read only once it has sent all.
 ---@param status integer
 function Stream:refuse(status)
   if self.isDropped then
@@ -287,6 +287,7 @@ function Stream:refuse(status)
   if hasBegun then
     return self.discardingMs or reset(self, false)
   end
+  nghttp2.openWindowFully(self)
   writeHead(self, status, nil, responses.TEXT, responses.forStatus(status).body)
   self.connection.wake()
 end
