@@ -515,6 +515,23 @@ describe("HTTP/2", function()
       end)
     end
 
+    it("with resets, although it sends a body in many pieces between them", function()
+      local client, id = connect(serve(), h2.head(1, "POST /text")), 3
+      client:catchUp()
+      local reading = microtask.spawn(client.readAll, client)
+      while reading:status() == "pending" do
+        assert(id < 4000, "it has not been dropped")
+        for byte in h2.frame("DATA", 0, 1, ("x"):rep(100)):gmatch "." do
+          pcall(client.send, client, byte)
+          await(microtask.nextTurn())
+        end
+        for _ = 1, 40 do
+          pcall(client.send, client, h2.head(id, "GET /gate"), h2.reset(id))
+          id = id + 2
+        end
+      end
+    end)
+
     it("and tells it why", function()
       local client = connect(serve(), h2.head(1, "POST /gate"))
       client:send(h2.frame("DATA", 0, 1, ""):rep(3000))

@@ -21,8 +21,10 @@ INTERNAL Allowance allowance_new(uint32_t max_streams);
 INTERNAL void allowance_spend(Allowance *allowance, int64_t size);
 INTERNAL void allowance_note_frame(Allowance *allowance, const nghttp2_frame_hd *frame);
 INTERNAL void allowance_note_sent(Allowance *allowance, const nghttp2_frame_hd *frame);
-INTERNAL void allowance_note_progress(Allowance *allowance);
 INTERNAL void allowance_note_time(Allowance *allowance, int64_t ms);
+
+/* A frame with some of a body earns back its own cost, in however many pieces it has arrived. */
+INTERNAL void allowance_note_progress(Allowance *allowance);
 
 /* Follows the reading of that much input. */
 INTERNAL void allowance_note_input(Allowance *allowance, size_t size);

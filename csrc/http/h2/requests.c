@@ -133,6 +133,8 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
   if (type == NGHTTP2_SETTINGS && session->unfinished_head == 0) session->unfinished_head = -1;
   if (type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0)
     session->has_ping_returned = true;
+  if (type == NGHTTP2_DATA && frame->hd.length > frame->data.padlen)
+    allowance_note_progress(&session->allowance);
   if (type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) return 0;
   Stream *stream = find_stream(session, frame->hd.stream_id);
   if (stream == NULL) return 0;
@@ -151,7 +153,6 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
   Session *session = data;
   Stream *stream = find_stream(session, id);
   if (nghttp2_session_consume_connection(nghttp2, size) != 0) return NGHTTP2_ERR_CALLBACK_FAILURE;
-  allowance_note_progress(&session->allowance);
   if (stream == NULL || stream->fault != 0) return 0;
   stream->body_size += size;
   if (stream->body_size > session->max_body_size)
