@@ -422,6 +422,51 @@ describe("HTTP/2", function()
     end)
   end)
 
+  describe("gives back the room that it has borrowed, when", function()
+    local function sendToEach(client, makeFrame)
+      for id = 1, 11, 2 do
+        client:send(makeFrame(id))
+      end
+    end
+    for name, finish in pairs {
+      ["its requests are answered"] = function(client)
+        sendToEach(client, function(id)
+          return h2.frame("DATA", h2.END, id, "")
+        end)
+        assert.same({ 200, "0" }, client:outcome(11))
+      end,
+      ["they are reset"] = function(client)
+        sendToEach(client, h2.reset)
+      end,
+      ["they are refused"] = function(client)
+        sendToEach(client, function(id)
+          return h2.frame("DATA", 0, id, PIECE)
+        end)
+      end,
+      ["the client breaks the protocol"] = function(client)
+        client:send(h2.frame("DATA", 0, 0, "x"))
+        client:readAll()
+      end,
+      ["the client goes"] = function() end,
+    } do
+      it(name, function()
+        local server, seen = serve { maxConnections = 4, maxBodyBytes = 10 }
+        local function fill()
+          local client = connect(server, heads(6, "POST /text"))
+          for _ = 1, 10 do
+            client:catchUp()
+          end
+          assert.equal(4, seen.running)
+          return client
+        end
+        local first = fill()
+        finish(first)
+        first.stream:close()
+        fill()
+      end)
+    end
+  end)
+
   describe("stops", function()
     it("by a shutdown, which answers even a request that crosses its warning", function()
       local server, seen = serve()
