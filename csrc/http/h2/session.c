@@ -29,15 +29,24 @@ Stream *check_stream(lua_State *L, Session **session) {
   return find_stream(*session, id);
 }
 
+/* Debian has added these to its 1.52, so the version does not tell whether they exist. */
+/* NOLINTBEGIN(readability-redundant-declaration) */
+__attribute__((weak)) void
+nghttp2_option_set_stream_reset_rate_limit(nghttp2_option *option, uint64_t burst, uint64_t rate);
+__attribute__((weak)) void nghttp2_option_set_max_continuations(nghttp2_option *option, size_t val);
+/* NOLINTEND(readability-redundant-declaration) */
+
 /*
- * nghttp2's own limits on resets and CONTINUATIONs know nothing of progress or of `maxHeaderBytes`,
- * so the allowance takes their place.
+ * nghttp2's own limits on resets and CONTINUATIONs, if it has them, know nothing of progress or of
+ * `maxHeaderBytes`. So the allowance takes their place.
  */
 static void set_options(nghttp2_option *options) {
   nghttp2_option_set_no_auto_window_update(options, true);
   nghttp2_option_set_max_send_header_block_length(options, INT32_MAX);
-  nghttp2_option_set_stream_reset_rate_limit(options, INT32_MAX, INT32_MAX);
-  nghttp2_option_set_max_continuations(options, INT32_MAX);
+  if (nghttp2_option_set_stream_reset_rate_limit != NULL)
+    nghttp2_option_set_stream_reset_rate_limit(options, INT32_MAX, INT32_MAX);
+  if (nghttp2_option_set_max_continuations != NULL)
+    nghttp2_option_set_max_continuations(options, INT32_MAX);
 }
 
 static int open_session(Session *session) {

@@ -10,6 +10,10 @@
 #include "../message/response.h"
 #include "allowance.h"
 
+#if NGHTTP2_VERSION_NUM < 0x013400
+#error "HTTP/2 needs nghttp2 1.52 or later"
+#endif
+
 enum {
   FRAME_HEADER_SIZE = 9,
   /* A frame of this size, with its header, fills one record of TLS. */
