@@ -325,11 +325,17 @@ describe("a program's own luv handles", function()
     microtask.step()
     local ms = microtask.step()
     timer:close()
+    -- luv 1.44 crashes if the state ends while a handle of the program's is still closing.
+    microtask.step()
     assert(ms > 0 and ms <= 5000, ms)
   end)
 
+  -- In this process, an earlier `fetch` may have left a timer for its idle connections.
   it("leave step with only I/O to wait for", function()
-    local _ <close> = net.listen({ port = 0 }, echo)
-    assert.equal(math.huge, microtask.step())
+    local output = support.output [[
+      local _ <close> = require("microtask.net").listen({ port = 0 }, print)
+      print(require("microtask").step() == math.huge)
+    ]]
+    assert.equal("true\n", output)
   end)
 end)
