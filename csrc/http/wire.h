@@ -40,6 +40,16 @@ INTERNAL bool push_target_and_path(lua_State *L, Span target);
 /* Whether it is a host and an optional port, as RFC 3986 writes them. */
 INTERNAL bool is_authority(Span text);
 
+/* Reads an `expect` header, and tells whether it asks for nothing but "100 Continue". */
+static inline bool read_expectations(Span list, bool *expects_continue) {
+  while (list.size > 0) {
+    Span item = take_item(&list);
+    if (item.size > 0 && !is_word(item, "100-continue")) return false;
+    *expects_continue |= item.size > 0;
+  }
+  return true;
+}
+
 INTERNAL const char *find_reason(int status);
 
 /* Each adds its functions to the table on top. */

@@ -24,16 +24,6 @@ static void note_connection(Head *head) {
   head->says_keep_alive |= lists_word(head->value, "keep-alive");
 }
 
-static void note_expectations(Head *head) {
-  for (Span rest = head->value; rest.size > 0;) {
-    Span item = take_item(&rest);
-    if (is_word(item, "100-continue"))
-      head->expects_continue = true;
-    else if (item.size > 0)
-      head->expects_other = true;
-  }
-}
-
 int note_header(llhttp_t *llhttp) {
   Head *head = &((Parser *)llhttp->data)->head;
   if (is_word(head->name, "host")) {
@@ -46,7 +36,7 @@ int note_header(llhttp_t *llhttp) {
   } else if (is_word(head->name, "connection")) {
     note_connection(head);
   } else if (is_word(head->name, "expect")) {
-    note_expectations(head);
+    head->expects_other |= !read_expectations(head->value, &head->expects_continue);
   }
   head->is_malformed |= head->name.size == 0;
   head->name.size = 0;

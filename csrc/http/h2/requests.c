@@ -49,18 +49,7 @@ static bool add_host(Stream *stream, Span value) {
   return true;
 }
 
-static void note_expectations(Stream *stream, Span list) {
-  while (list.size > 0) {
-    Span item = take_item(&list);
-    if (is_word(item, "100-continue"))
-      stream->expects_continue = true;
-    else if (item.size > 0)
-      refuse(stream, 417);
-  }
-}
-
-/* nghttp2 has checked the names, their order and the length, and has ended each value with a NUL.
- */
+/* nghttp2 has checked the names, their order and the length. Each value ends with a NUL. */
 static bool add_header(Stream *stream, Span name, Span value) {
   if (is_word(name, ":method")) {
     stream->is_for_head = strcmp(value.at, "HEAD") == 0;
@@ -70,7 +59,8 @@ static bool add_header(Stream *stream, Span name, Span value) {
   if (is_word(name, ":path")) return add_marked_line(stream, LITERAL(""), value, &stream->target);
   if (is_word(name, ":authority") || is_word(name, "host")) return add_host(stream, value);
   if (is_word(name, "content-length")) stream->stated_length = strtoull(value.at, NULL, 10);
-  if (is_word(name, "expect")) note_expectations(stream, value);
+  if (is_word(name, "expect") && !read_expectations(value, &stream->expects_continue))
+    refuse(stream, 417);
   return name.at[0] == ':' || add_line(stream, name, value);
 }
 

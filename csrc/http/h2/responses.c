@@ -34,8 +34,7 @@ static void put_header(Response *response, Span name, Span value) {
   if (is_word(name, "keep-alive") || is_word(name, "proxy-connection") || is_word(name, "te") ||
       is_word(name, "upgrade"))
     return;
-  while (value.size > 0 && (*value.at == ' ' || *value.at == '\t')) value = skip(value, 1);
-  put_field((Draft *)response, name, trim_end(value));
+  put_field((Draft *)response, name, trim(value));
 }
 
 static ssize_t give_data(nghttp2_session *nghttp2, int32_t id, uint8_t *room, size_t room_size,

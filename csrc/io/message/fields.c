@@ -73,8 +73,7 @@ static int fields_read_head(lua_State *L) {
   for (take_line(&rest); rest.size > 0;) {
     Span line = take_line(&rest);
     Span name = {line.at, count_before(line, ":")};
-    Span value = trim_end(skip(line, name.size + 1));
-    while (value.size > 0 && (*value.at == ' ' || *value.at == '\t')) value = skip(value, 1);
+    Span value = trim(skip(line, name.size + 1));
     if (name.size > 0 && name.size < line.size) add_header(&fields, name, value);
   }
   lua_settop(L, REPEATS);

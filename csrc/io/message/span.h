@@ -77,6 +77,11 @@ static inline Span trim_end(Span text) {
   return text;
 }
 
+static inline Span trim(Span text) {
+  while (text.size > 0 && (*text.at == ' ' || *text.at == '\t')) text = skip(text, 1);
+  return trim_end(text);
+}
+
 static inline Span check_span(lua_State *L, int argument) {
   Span text = {0};
   text.at = luaL_checklstring(L, argument, &text.size);

@@ -4,6 +4,7 @@
 -- is looked at on every tick. Ticks are counted and not measured, so a handler that blocks the loop
 -- makes no client seem slow.
 
+local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 
 local realClock = lowlevel.realClock
@@ -66,6 +67,22 @@ function Service:onTick()
   elseif not next(acceptor.connections) then
     self:stopTicking()
   end
+end
+
+--- Whether a transport has ended by our own fault, and not because its client has gone.
+---@param failure any
+---@return boolean?
+function Service.isOwnFailure(failure)
+  return failure and (type(failure) ~= "table" or failure.code == "ENOMEM")
+end
+
+--- Closes a connection for which our own code has raised, and reports that.
+---@param connection {transport: microtask.Connected, close: fun(self, reason: any)}
+---@param raised any
+function Service:closeFailed(connection, raised)
+  local reason = errors.fromRaised("serve " .. connection.transport.name, raised)
+  connection:close(reason)
+  self.acceptor:reportOwn(reason)
 end
 
 --- The timer is what keeps the loop alive for the clients of a server that has been closed.

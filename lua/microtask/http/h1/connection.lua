@@ -10,7 +10,6 @@ local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Output = require "microtask.http.h1.output"
 local Upgraded = require "microtask.http.h1.upgraded"
-local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
@@ -82,7 +81,7 @@ end
 --- If `receive` has raised, it is not known how much of the input was taken, so none is used.
 function Connection:finish(failure)
   self.cycle.hasInputEnded = true
-  if failure and (type(failure) ~= "table" or failure.code == "ENOMEM") then
+  if self.service.isOwnFailure(failure) then
     wire.takeInput(self)
     lowlevel.queueCompletion(self.fail, self, failure)
   end
@@ -302,11 +301,9 @@ function Connection:abandon(why)
 end
 
 function Connection:fail(raised)
-  local reason = errors.fromRaised("serve " .. self.transport.name, raised)
   -- What raised may have been the very start of the exchange.
   self.cycle.isAnswering = self.cycle.isAnswering and self.exchange:isUnderWay()
-  self:close(reason)
-  self.service.acceptor:reportOwn(reason)
+  self.service:closeFailed(self, raised)
 end
 
 --- Input that reaches a closed socket causes a reset, which may destroy the response before the

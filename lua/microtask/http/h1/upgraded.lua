@@ -2,8 +2,6 @@
 -- it keeps nothing that only HTTP needs. It carries the request that asked for the upgrade, whose
 -- scope lasts as long as the transport.
 
-local errors = require("microtask.io.transport").errors
-
 ---@class microtask.H1Upgraded: microtask.Carrier, microtask.Served
 ---@field package exchange microtask.ServerExchange
 ---@field package successor microtask.Successor
@@ -50,9 +48,7 @@ function Upgraded:release()
 end
 
 function Upgraded:fail(raised)
-  local reason = errors.fromRaised("serve " .. self.transport.name, raised)
-  self:close(reason)
-  self.service.acceptor:reportOwn(reason)
+  self.service:closeFailed(self, raised)
 end
 
 function Upgraded:stop(stage, reason)

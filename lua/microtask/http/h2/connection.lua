@@ -6,7 +6,6 @@
 
 local Stall = require("microtask.io.transport").Stall
 local Stream = require "microtask.http.h2.stream"
-local errors = require("microtask.io.transport").errors
 local hasHeadroom = require("microtask.io.transport").hasHeadroom
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -249,7 +248,7 @@ end
 
 function Connection:finish(failure)
   self.isLost = true
-  if failure and (type(failure) ~= "table" or failure.code == "ENOMEM") then
+  if self.service.isOwnFailure(failure) then
     lowlevel.queueCompletion(self.fail, self, failure)
   end
   self.wake()
@@ -346,9 +345,7 @@ function Connection:close(reason)
 end
 
 function Connection:fail(raised)
-  local reason = errors.fromRaised("serve " .. self.transport.name, raised)
-  self:close(reason)
-  self.service.acceptor:reportOwn(reason)
+  self.service:closeFailed(self, raised)
 end
 
 --- Requests may be on their way, so the client is warned first, and a ping shows when it has heard.
