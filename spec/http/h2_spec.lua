@@ -185,6 +185,7 @@ describe("HTTP/2", function()
       assert.equal("1.1", findVersion(false))
       assert.equal("1.1", findVersion(nil, { "http/1.1" }))
       assert.equal("2", findVersion(nil, { "other", "h2" }))
+      support.contains(select(2, pcall(findVersion, false, { "h2" })), "'http2' is false")
     end)
 
     it("without TLS only by a server that asks for it, beside HTTP/1.1", function()

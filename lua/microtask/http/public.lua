@@ -52,15 +52,15 @@ local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1"
 ---@class microtask.http
 local http = {}
 
---- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
----@param options microtask.ServeOptions
----@return microtask.Connect?
-local function loadHttp2(options)
-  local isNeeded = options.http2
-  for _, name in ipairs(options.tls and options.tls.alpn or {}) do
-    isNeeded = isNeeded or name == "h2"
+---@param alpn string[]?
+---@return boolean
+local function offersHttp2(alpn)
+  for _, name in ipairs(alpn or {}) do
+    if name == "h2" then
+      return true
+    end
   end
-  return isNeeded and require("microtask.http.h2.connection").new or nil
+  return false
 end
 
 ---@param options microtask.ServeOptions port 0 picks a free one
@@ -74,10 +74,15 @@ function http.serve(options, handler, ...)
   if options.tls then
     options.tls.alpn = options.tls.alpn or options.http2 == false and ALPN_WITHOUT_HTTP_2 or ALPN
   end
+  local needsHttp2 = options.http2 or offersHttp2(options.tls and options.tls.alpn)
+  local isAgreed = not (needsHttp2 and options.http2 == false)
+  check.that("serve", 1, isAgreed, "'http2' is false, but 'alpn' has \"h2\"")
+  -- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
+  local connectHttp2 = needsHttp2 and require("microtask.http.h2.connection").new or nil
   handler = lowlevel.inOwnRealm(handler)
   return newServer(
     options,
-    Service.newProtocol(handler, options, H1Connection.new, loadHttp2(options), options.http2)
+    Service.newProtocol(handler, options, H1Connection.new, connectHttp2, options.http2)
   )
 end
 
