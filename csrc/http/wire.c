@@ -34,6 +34,7 @@ __attribute__((visibility("default"))) int luaopen_microtask_http_wire(lua_State
   define_cycle(L);
   define_flow(L);
   define_keys(L);
+  define_methods(L);
   define_reasons(L);
   define_routes(L);
   define_target(L);

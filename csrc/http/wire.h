@@ -52,10 +52,11 @@ static inline bool read_expectations(Span list, bool *expects_continue) {
 
 INTERNAL const char *find_reason(int status);
 
-/* Each adds its functions to the table on top. */
+/* Each adds its part of the module to the table on top. */
 INTERNAL void define_cycle(lua_State *L);
 INTERNAL void define_flow(lua_State *L);
 INTERNAL void define_keys(lua_State *L);
+INTERNAL void define_methods(lua_State *L);
 INTERNAL void define_reasons(lua_State *L);
 INTERNAL void define_routes(lua_State *L);
 INTERNAL void define_target(lua_State *L);

@@ -23,7 +23,7 @@ clients.describe("the server refuses", function(client)
     call.connection:close()
   end
 
-  it("a bad target, host, header or size, before any handler", function()
+  it("a bad method, target, host, header or size, before any handler", function()
     local count = 0
     local server = serve(function()
       count = count + 1
@@ -36,6 +36,10 @@ clients.describe("the server refuses", function(client)
         { "GET /a/..%2fb" },
         { "GET /%00" },
         { "GET /%4" },
+        { "GET /?q=é" },
+        { "get /" },
+        { "FOO /" },
+        { "DESCRIBE /" },
         { "GET /", "a: 1\0" },
         { "GET /", "a: 1\nb: 2" },
         { "GET /", "host: again" },
@@ -54,6 +58,7 @@ clients.describe("the server refuses", function(client)
     end
     assert.equal(0, count)
     assert.equal(200, ask(server, "GET /a..b/.../c..").status)
+    assert.equal(200, ask(server, "M-SEARCH /~").status)
   end)
 
   it("no host that RFC 3986 allows, and no empty list of expectations", function()

@@ -100,3 +100,15 @@ int judge_request(const Parser *parser, Span head) {
   int status = judge_framing(parser);
   return status == 0 && facts->expects_other && !is_http_1_0 ? 417 : status;
 }
+
+#define LIST_METHOD(number, name, text) #text,
+
+void define_methods(lua_State *L) {
+  static const char *const METHODS[] = {HTTP_METHOD_MAP(LIST_METHOD)};
+  lua_newtable(L);
+  for (size_t i = 0; i < sizeof METHODS / sizeof *METHODS; i++) {
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, METHODS[i]);
+  }
+  lua_setfield(L, -2, "METHODS");
+}

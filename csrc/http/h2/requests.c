@@ -99,10 +99,13 @@ static int on_invalid_header(nghttp2_session *nghttp2, const nghttp2_frame *fram
   return count_header(data, stream, name_size + value_size);
 }
 
-/* nghttp2 checks the target only if the scheme is that of HTTP. */
+/* nghttp2 lets bytes past ASCII through, and checks the rest only if the scheme is HTTP's. */
 static bool has_good_target(const Stream *stream) {
   Span target = read_mark(&stream->head, stream->target);
   if (is_word(target, "*")) return is_word(read_mark(&stream->head, stream->method), "options");
+  for (size_t i = 0; i < target.size; i++) {
+    if ((unsigned char)target.at[i] > '~') return false;
+  }
   return target.at[0] == '/';
 }
 

@@ -4,6 +4,7 @@
 -- the session's events and then its output. A handler's response only queues that, so the responses
 -- of one turn of the loop go in one write.
 
+local METHODS = require("microtask.http.wire").METHODS
 local Stall = require("microtask.io.transport").Stall
 local Stream = require "microtask.http.h2.stream"
 local hasHeadroom = require("microtask.io.transport").hasHeadroom
@@ -165,9 +166,12 @@ end
 local events = {}
 
 ---@param self microtask.H2Connection
-function events.request(self, id, ...)
+function events.request(self, id, url, path, method, ...)
   local stream = openStream(self, id)
-  stream:setRequest(...)
+  if not METHODS[method] then
+    return stream:refuse(400)
+  end
+  stream:setRequest(url, path, method, ...)
   if self.waiting.count == 0 and takeRoom(self) then
     return giveTurn(self, stream)
   end

@@ -100,6 +100,10 @@ function wire.findRoute(root, method, path, isTarget) end
 ---@return string
 function wire.findReason(status) end
 
+--- Those that llhttp knows. No other reaches a handler, in any version of HTTP.
+---@type table<string, true>
+wire.METHODS = {}
+
 ---@param maxMessageBytes number
 ---@param isClient boolean
 ---@param link microtask.Link
