@@ -31,7 +31,7 @@ describe("the manual", function()
         local target = file == "" and path or (path:match ".*/" or "") .. file
         assert(io.open(target)):close()
         if anchor ~= "" then
-          local headings = support.readFile(target):lower():gsub("[`,:.]", ""):gsub(" ", "-")
+          local headings = support.readFile(target):lower():gsub("[`,:./]", ""):gsub(" ", "-")
           support.contains(headings, "#-" .. anchor .. "\n")
         end
       end
