@@ -123,8 +123,12 @@ describe("fetch", function()
   it("stops an upload that the server has answered early", function()
     local channel = microtask.Channel.new(1)
     channel:send "first"
-    local response <close> = get("/early", { method = "POST", body = channel })
+    local response = get("/early", { method = "POST", body = channel })
     assert.equal(413, response.status)
+    response.body:close()
+    -- If the upload was about to ask for its next piece, that wait ends a millisecond later.
+    support.turns(1)
+    await(microtask.sleep(5))
   end)
 
   it("raises at a bad request", function()
