@@ -99,7 +99,7 @@ clients.describe("the server refuses", function(client)
     assert.same({ "EFBIG", 0 }, { code, #heard })
   end)
 
-  it("a large upload so that a client that writes first can still read why", function()
+  it("a large upload so that a client that writes first can still read why #large", function()
     local call = send(serve(echo, { maxBodyBytes = 10 }), { "POST /", body = ("x"):rep(8 << 20) })
     expectRefusal(413, call)
   end)

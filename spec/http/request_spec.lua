@@ -132,7 +132,7 @@ clients.describe("a request", function(client)
     assert.equal(1, #heard)
   end)
 
-  it("takes 2 MiB as text, JSON or a form, unless it is told to take more", function()
+  it("takes 2 MiB as text, JSON or a form, unless it is told to take more #large", function()
     local most = ("1"):rep(2 << 20)
     local server = serve(function(request)
       local limit = { maxBytes = tonumber(request.headers.limit) }

@@ -153,7 +153,7 @@ clients.describe("a response", function(client)
     assert.equal(1, #heard)
   end)
 
-  it("sends a long string, and a long chunk, whole", function()
+  it("sends a long string, and a long chunk, whole #large", function()
     local text = ("0123456789"):rep(100000)
     assert.equal(text, answering(text):read().body)
     assert.equal(text .. "!", answering({ body = generate(text, "!") }):read().body)
