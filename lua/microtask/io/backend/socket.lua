@@ -66,24 +66,14 @@ local function failInput(self, reader, raised)
   reader:finish(errors.fromRaised(reader.what, raised))
 end
 
---- The callback does the work of `lowlevel.protect` itself, since every chunk comes through it.
+--- The callback is in C, and does the work of `lowlevel.protect`, since every chunk meets it.
 ---@param reader microtask.Receiver
 function Socket:resume(reader)
   if reader.isFlowing then
     return
   end
-  local receive = reader.receive
-  local ok, problem = self.handle:read_start(function(message, chunk)
-    local isTaken, raised
-    if chunk then
-      isTaken, raised = pcall(receive, reader, chunk)
-    else
-      isTaken, raised = pcall(endInput, self, reader, message)
-    end
-    if not isTaken then
-      pcall(failInput, self, reader, raised)
-    end
-  end)
+  local onRead = posix.newReadCallback(self, reader, reader.receive, endInput, failInput)
+  local ok, problem = self.handle:read_start(onRead)
   reader.isFlowing = ok ~= nil
   if not ok then
     reader:finish(failures.fromLuv(reader.what, self.reset or problem))

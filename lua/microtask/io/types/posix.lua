@@ -116,6 +116,15 @@ function posix.checkPool() end
 ---@return integer? count, integer errno
 function posix.send(socket, data) end
 
+--- Makes a callback for luv's `read_start`, which never raises.
+---@param socket table
+---@param reader microtask.Receiver
+---@param receive fun(reader: microtask.Receiver, chunk: string)
+---@param endInput fun(socket: table, reader: microtask.Receiver, message: string?)
+---@param failInput fun(socket: table, reader: microtask.Receiver, raised: any) if either raises
+---@return function
+function posix.newReadCallback(socket, reader, receive, endInput, failInput) end
+
 ---@param socket integer
 ---@return boolean hasEnded, integer count
 function posix.discardInput(socket) end
