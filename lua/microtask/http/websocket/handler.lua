@@ -77,6 +77,27 @@ local function waitForEnd()
   return true
 end
 
+--- One table holds less, for as long as a socket is idle, than a closure's variables would.
+---@class (private) microtask.Supervision
+---@field exchange microtask.ServerExchange
+---@field link microtask.Link
+---@field result microtask.Promise the handler's
+---@field resolveEnded function|false
+
+---@param self microtask.Supervision
+local function beginWindingUp(self)
+  local exchange = self.exchange
+  local woundUp = microtask.spawn(windUp, exchange, self.link, self.result)
+  local function onWoundUp()
+    if woundUp:status() == "rejected" then
+      exchange:report(woundUp)
+    end
+    exchange.carrier:abort()
+    return self.resolveEnded and self.resolveEnded()
+  end
+  woundUp:andThen(onWoundUp, onWoundUp)
+end
+
 --- Until it is time to wind up, no coroutine waits but the handler's own. Winding up runs outside
 --- the request's scope and realm, since it goes on after those have ended.
 ---@param exchange microtask.ServerExchange
@@ -84,27 +105,16 @@ end
 ---@param result microtask.Promise the handler's
 ---@return microtask.Promise ended the connection's end, which the request's scope waits for
 return function(exchange, link, result)
-  local resolveEnded
-  local function beginWindingUp()
-    if link.onPeerGone then
-      link.onPeerGone = false
-      lowlevel.callOutside(function()
-        local woundUp = microtask.spawn(windUp, exchange, link, result)
-        local function onWoundUp()
-          if woundUp:status() == "rejected" then
-            exchange:report(woundUp)
-          end
-          exchange.carrier:abort()
-          return resolveEnded and resolveEnded()
-        end
-        woundUp:andThen(onWoundUp, onWoundUp)
-      end)
+  local self = { exchange = exchange, link = link, result = result, resolveEnded = false }
+  function link.onPeerGone()
+    if self.link.onPeerGone then
+      self.link.onPeerGone = false
+      lowlevel.callOutside(beginWindingUp, self)
     end
   end
-  link.onPeerGone = beginWindingUp
-  lowlevel.callOutside(result.andThen, result, beginWindingUp, beginWindingUp)
+  lowlevel.callOutside(result.andThen, result, link.onPeerGone, link.onPeerGone)
   return microtask.cancellable(function(resolve)
-    resolveEnded = resolve
+    self.resolveEnded = resolve
     return waitForEnd
   end)
 end
