@@ -6,10 +6,12 @@ local debug = require "debug"
 local mainFolder = require "microtask.base.main_folder"
 local modules = require("microtask.core").modules
 
---- Every worker loads these, and its maker need not have.
+--- Every worker loads these, and its maker need not have. One with luv cannot go on without the
+--- poller, and luv may have taken the last descriptor.
 local STARTING_MODULES = {
   "microtask.worker.main",
   "microtask.base.globals",
+  "microtask.base.poller",
   "microtask.base.prepare",
   "microtask.syntax",
 }
