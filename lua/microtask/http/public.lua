@@ -46,6 +46,7 @@ local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1"
 ---@field headers microtask.Headers?
 ---@field body any a string, a stream, a generator or a channel
 ---@field json any
+---@field cookies table<string, microtask.Cookie|string|number|false>?
 
 ---@alias microtask.HttpHandler fun(request: microtask.HttpRequest): any
 

@@ -28,6 +28,7 @@ local NOT_OPTIONS = {}
 ---@field queryAll table<string, string[]> every value of each name
 ---@field params table<string, string> from the router
 ---@field headers table<string, string> by lower-case name; repeats are joined with ", "
+---@field cookies table<string, string> decoded; the first of repeats
 ---@field remoteAddress microtask.Address
 ---@field body microtask.Stream
 ---@field _head any the fields with a `_` are the server's own
@@ -69,6 +70,10 @@ end
 
 function makers.queryAll(request)
   return (select(2, parseQuery(request)))
+end
+
+function makers.cookies(request)
+  return require("microtask.http.cookies").parse(request.headers.cookie or "")
 end
 
 function makers.params()

@@ -10,7 +10,7 @@ local encode, next, type = json.encode, next, type
 
 local TEXT, JSON, BYTES =
   "text/plain; charset=utf-8", "application/json", "application/octet-stream"
-local KEYS = { status = true, headers = true, body = true, json = true }
+local KEYS = { status = true, headers = true, body = true, json = true, cookies = true }
 
 local STATUSES = {}
 for status = 200, 599 do
@@ -68,6 +68,20 @@ local function checkHeaders(request, status, headers, body)
   return relay.translateHeaders(headers, body, request.method == "HEAD" or status == 304)
 end
 
+--- Raises a TypeError for a bad cookie.
+---@param request microtask.HttpRequest
+---@param headers table?
+---@param cookies any
+---@return table headers a copy, with the cookies in it
+function responses.addCookies(request, headers, cookies)
+  if type(cookies) ~= "table" then
+    fail(request, "the response's 'cookies' must be a table, not %s", type(cookies))
+  end
+  local isOverTls = request._carrier.transport.isSecure == true
+  local copy, problem = require("microtask.http.cookies").addTo(headers or {}, cookies, isOverTls)
+  return copy or fail(request, "%s", problem)
+end
+
 --- Raises a TypeError unless the table is a response.
 ---@param request any
 ---@param response table
@@ -77,6 +91,7 @@ function responses.unpack(request, response)
     if not KEYS[key] then
       if relay.isResponse(response) then
         local parts = { status = response.status, headers = response.headers, body = response.body }
+        parts.cookies = response.cookies
         return responses.unpack(request, parts)
       end
       fail(request, "unknown field '%s' in the response; data goes in 'json'", tostring(key))
@@ -97,6 +112,9 @@ function responses.unpack(request, response)
   end
   if headers ~= nil then
     headers = checkHeaders(request, status, headers, body)
+  end
+  if response.cookies ~= nil then
+    headers = responses.addCookies(request, headers, response.cookies)
   end
   return status or 200, headers, defaultType, body
 end

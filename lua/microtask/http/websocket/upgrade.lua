@@ -16,6 +16,7 @@ local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
 ---@class microtask.Upgrade: microtask.WebSocketOptions
 ---@field headers table sent with the 101, so that a wrapping handler can add to any response
+---@field cookies table?
 ---@field handler fun(socket: microtask.WebSocket)
 ---@field origins table<string, true>
 local upgradeMeta = { __name = "WebSocket response" }
@@ -90,6 +91,9 @@ local function shakeHands(exchange, response)
     return nil
   end
   local given, protocol = answer(response, asked)
+  if response.cookies ~= nil then
+    given = responses.addCookies(request, given, response.cookies)
+  end
   sending.switchProtocols(exchange, given)
   local service = carrier.service
   local maxMessageBytes = response.maxMessageBytes or service.limits.maxMessageBytes

@@ -16,7 +16,7 @@ local JSON_OPTIONS =
 ---@field redirected boolean
 ---@field headers table<string, string> by lower-case name; repeats are joined with ", "
 ---@field body microtask.Stream
----@field package cookies string[]
+---@field package cookieLines string[]
 local Response = {}
 local responseMeta = { __name = "Response", __index = Response }
 
@@ -54,7 +54,7 @@ end
 ---@return string[]
 function Response:getSetCookie()
   check.self("getSetCookie", self, responseMeta)
-  return table.move(self.cookies, 1, #self.cookies, 1, {})
+  return table.move(self.cookieLines, 1, #self.cookieLines, 1, {})
 end
 
 ---@param self microtask.Response
@@ -73,9 +73,9 @@ return function(head, url, redirected)
     url = url,
     redirected = redirected,
     headers = head.headers,
-    cookies = head.repeats["set-cookie"] or { head.headers["set-cookie"] },
+    cookieLines = head.repeats["set-cookie"] or { head.headers["set-cookie"] },
     body = head.body,
   }, responseMeta)
-  relay.note(response, response.cookies)
+  relay.note(response, response.cookieLines)
   return response
 end

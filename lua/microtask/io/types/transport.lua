@@ -82,6 +82,7 @@ function Transport:close() end
 --- The transport of a connection, with or without TLS.
 ---@class microtask.Connected: microtask.Transport
 ---@field peer microtask.Address
+---@field isSecure boolean? it is over TLS
 ---@field alpn string? the protocol that TLS has agreed on
 ---@field isClosed boolean? one that shares its descriptor has this
 local Connected = {}
