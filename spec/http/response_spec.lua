@@ -172,6 +172,20 @@ clients.describe("a response", function(client)
     assert.equal(3, #heard)
   end)
 
+  it("never looks whole if its source fails or goes on after its stated length", function()
+    local heard <close> = support.heard "suppressedError"
+    local function ask(length, ...)
+      local headers = { ["content-length"] = length }
+      return answering({ headers = headers, body = generate(...) }):readSome()
+    end
+    assert.is_false(ask(3, "ab", "c", "", web.failLate).isWhole)
+    assert.is_false(ask(3, "abc", helpers.roundTrip, "d").isWhole)
+    assert.equal(500, ask(0, web.failLate).status)
+    assert.equal(3, #heard)
+    assert.equal("abc", ask(3, "ab", "c", "", helpers.roundTrip).body)
+    assert.equal(200, ask(0, helpers.roundTrip).status)
+  end)
+
   it(
     "takes from its source only as fast as the client reads, and closes it when that leaves",
     function()

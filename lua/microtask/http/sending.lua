@@ -42,12 +42,16 @@ local function flushHeadSoon(carrier)
   })
 end
 
+--- A client of HTTP/1.1 takes a response for whole once it has as many bytes as were stated. So the
+--- chunk that reaches that length waits until the source has ended well. If the length is 0, the
+--- head waits.
 ---@param exchange microtask.ServerExchange
 ---@param source any
 ---@param length integer? that the headers have stated
 local function writeSource(exchange, source, length)
   local carrier, request, count = exchange.carrier, exchange.request, 0
-  local _ <close> = flushHeadSoon(carrier)
+  local _ <close> = length ~= 0 and flushHeadSoon(carrier)
+  local lastChunk = ""
   for chunk in bodies.chunksOf(source) do
     if type(chunk) ~= "string" then
       fail(request, "the response's body gave a %s, not a string", type(chunk))
@@ -55,12 +59,16 @@ local function writeSource(exchange, source, length)
     count = count + #chunk
     if length and count > length then
       fail(request, "the response's body is longer than its content-length of %d", length)
+    elseif count ~= length then
+      writeSlices(carrier, chunk)
+    elseif chunk ~= "" then
+      lastChunk = chunk
     end
-    writeSlices(carrier, chunk)
   end
   if length and count < length then
     fail(request, "the response's body has %d bytes, but its content-length is %d", count, length)
   end
+  writeSlices(carrier, lastChunk)
 end
 
 --- Does what `writeHead` has left, which it has said in the last three arguments.
