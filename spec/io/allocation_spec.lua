@@ -212,7 +212,7 @@ describe("a lack of memory fails only the one call", function()
           link.message = message
           return true
         end
-        link[0] = wire.newFlow(1000, true, link, {}, { post = post })
+        link[0] = wire.newFlow(1000, math.huge, true, link, {}, { post = post })
         return link
       end)
       failEach("libcrypto", wire.answerKey "a", function()

@@ -77,6 +77,27 @@ const peers = {
     server.close();
   },
 
+  // Our server pings it, until it freezes.
+  async pingedClient() {
+    const socket = new WebSocket(`ws://${url}`);
+    for (let count = 0; count < 3; count++) await once(socket, "ping");
+    socket.send("three pings");
+    await once(socket, "message");
+    process.kill(process.pid, "SIGSTOP");
+  },
+
+  // Our client does the same.
+  async pingedServer() {
+    const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+    await once(server, "listening");
+    console.log(server.address().port);
+    const [socket] = await once(server, "connection");
+    for (let count = 0; count < 3; count++) await once(socket, "ping");
+    socket.send("three pings");
+    await once(socket, "message");
+    process.kill(process.pid, "SIGSTOP");
+  },
+
   // It answers with what its handler saw, as the one in peers_spec.lua does.
   async mirror() {
     const server = http.createServer({ joinDuplicateHeaders: true }, async (request, response) => {

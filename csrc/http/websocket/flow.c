@@ -19,6 +19,8 @@ static int get_flow_field(lua_State *L) {
     lua_pushboolean(L, flow->weight == 0);
   else if (strcmp(name, "receiveCount") == 0)
     lua_pushinteger(L, flow->receive_count);
+  else if (strcmp(name, "pingIntervalMs") == 0)
+    lua_pushnumber(L, flow->ping_interval_ms);
   else if (strcmp(name, "inbox") == 0)
     lua_getiuservalue(L, 1, FLOW_INBOX);
   else
@@ -39,13 +41,15 @@ static int set_flow_field(lua_State *L) {
 
 /* The flow keeps the two methods of the inbox that each message needs, to save looking them up. */
 static int wire_new_flow(lua_State *L) {
-  enum { MAX_MESSAGE = 1, IS_CLIENT, LINK, TRANSPORT, INBOX, POST, EXPECT };
+  enum { MAX_MESSAGE = 1, PING_INTERVAL, IS_CLIENT, LINK, TRANSPORT, INBOX, POST, EXPECT };
   lua_settop(L, INBOX);
   lua_getfield(L, INBOX, "post");
   lua_getfield(L, INBOX, "expect");
   Flow *flow = lua_newuserdatauv(L, sizeof *flow, FLOW_EXPECT);
   *flow = (Flow){.max_message_size = check_limit(L, MAX_MESSAGE),
+                 .ping_interval_ms = luaL_checknumber(L, PING_INTERVAL),
                  .is_client = lua_toboolean(L, IS_CLIENT),
+                 .has_heard = true,
                  .descriptor = -1};
   for (int argument = LINK; argument <= EXPECT; argument++) {
     lua_pushvalue(L, argument);
@@ -57,10 +61,13 @@ static int wire_new_flow(lua_State *L) {
 }
 
 void define_flow(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"readFrames", flow_read},      {"takeMessage", flow_take_message},
-      {"putBack", flow_put_back},     {"formatFrame", flow_format_frame},
-      {"newSender", flow_new_sender}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"readFrames", flow_read},
+                                       {"takeMessage", flow_take_message},
+                                       {"putBack", flow_put_back},
+                                       {"formatFrame", flow_format_frame},
+                                       {"newSender", flow_new_sender},
+                                       {"countQuiet", flow_count_quiet},
+                                       {NULL, NULL}};
   static const luaL_Reg metamethods[] = {
       {"__index", get_flow_field}, {"__newindex", set_flow_field}, {NULL, NULL}};
   lua_pushliteral(L, "text");

@@ -18,9 +18,11 @@ typedef struct Flow {
   uint64_t max_message_size;
   size_t weight;
   lua_Integer queue_start, queue_end, receive_count;
+  lua_Number ping_interval_ms, quiet_ms;
   int descriptor;
   uint8_t opcode; /* of the message so far, or 0 between messages */
   bool is_client, is_reading, is_in_payload;
+  bool has_heard; /* since the quiet time was last counted from zero */
   bool is_peer_gone, is_unwanted, has_ended, has_posted;
 } Flow;
 
@@ -34,6 +36,7 @@ INTERNAL void queue_add(lua_State *L, Flow *flow, int opcode);
 
 /* The functions of `wire`. */
 INTERNAL int flow_read(lua_State *L);
+INTERNAL int flow_count_quiet(lua_State *L);
 INTERNAL int flow_take_message(lua_State *L);
 INTERNAL int flow_put_back(lua_State *L);
 INTERNAL int flow_format_frame(lua_State *L);

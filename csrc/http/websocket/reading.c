@@ -39,8 +39,10 @@ static void take_whole(lua_State *L, Flow *flow, Span whole, bool is_in_pile) {
   if (!is_control) {
     flow->opcode = 0;
     queue_add(L, flow, opcode);
-  } else if (opcode != OPCODE_PONG) {
-    call_part(L, FLOW_LINK, opcode == OPCODE_PING ? "onPing" : "onClose", 1, 0);
+  } else if (opcode == OPCODE_CLOSE) {
+    call_part(L, FLOW_LINK, "onClose", 1, 0);
+  } else {
+    call_part(L, FLOW_LINK, opcode == OPCODE_PING ? "onPing" : "onPong", 1, 0);
   }
 }
 
@@ -87,7 +89,7 @@ int flow_read(lua_State *L) {
   Span chunk = check_span(L, ARGUMENT);
   Flow *flow = check_flow(L);
   if (flow->is_reading && !flow->is_peer_gone) return raise_no_memory(L);
-  flow->is_reading = true;
+  flow->is_reading = flow->has_heard = true;
   for (Span input = chunk; input.size > 0 && !flow->is_peer_gone; lua_settop(L, FLOW))
     read_frame(L, flow, &input);
   flow->is_reading = false;
@@ -95,4 +97,18 @@ int flow_read(lua_State *L) {
   lua_pushinteger(L, (lua_Integer)chunk.size);
   call_part(L, FLOW_LINK, "checkRoom", 1, 0);
   return 0;
+}
+
+/* Input before a pause counts only once that is over, so the peer then has its whole time anew. */
+int flow_count_quiet(lua_State *L) {
+  lua_Number elapsed_ms = luaL_checknumber(L, ARGUMENT);
+  Flow *flow = check_flow(L);
+  if (flow->has_heard && test_part(L, FLOW_LINK, "isFlowing")) {
+    flow->has_heard = false;
+    flow->quiet_ms = 0;
+  } else {
+    flow->quiet_ms += elapsed_ms;
+  }
+  lua_pushboolean(L, flow->quiet_ms >= flow->ping_interval_ms);
+  return 1;
 }

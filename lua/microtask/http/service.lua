@@ -98,6 +98,23 @@ function Service:startTicking()
   end
 end
 
+---@param timeoutMs number
+---@return integer tickMs
+local function chooseTick(timeoutMs)
+  return math.ceil(math.max(MIN_TICK_MS, math.min(timeoutMs / TICKS_PER_TIMEOUT, MAX_TICK_MS)))
+end
+
+--- For a connection with a time of its own to keep, which may be shorter than the server's limits.
+---@param timeoutMs number
+function Service:tickOftenEnoughFor(timeoutMs)
+  local tickMs = chooseTick(timeoutMs)
+  if tickMs < self.tickMs then
+    self.tickMs = tickMs
+    self:stopTicking()
+    self:startTicking()
+  end
+end
+
 ---@param handler microtask.HttpHandler
 ---@param limits table<string, number>
 ---@param connect microtask.Connect
@@ -105,11 +122,10 @@ end
 ---@param takesPreface? boolean or that begins with its preface
 ---@return microtask.Protocol
 function Service.newProtocol(handler, limits, connect, connectHttp2, takesPreface)
-  local tickMs = math.min(limits.headerTimeoutMs, limits.idleTimeoutMs) / TICKS_PER_TIMEOUT
   local self = setmetatable({
     handler = handler,
     limits = limits,
-    tickMs = math.ceil(math.max(MIN_TICK_MS, math.min(tickMs, MAX_TICK_MS))),
+    tickMs = chooseTick(math.min(limits.headerTimeoutMs, limits.idleTimeoutMs)),
     timer = false,
   }, serviceMeta)
   if connectHttp2 and takesPreface then

@@ -6,6 +6,7 @@ local wire = {}
 --- The part of an open WebSocket that is in C.
 ---@class microtask.Flow
 ---@field isClient boolean
+---@field pingIntervalMs number
 ---@field inbox microtask.Inbox
 ---@field descriptor integer? which it may send to; it cannot be read
 ---@field isEmpty boolean no message is in its queue
@@ -105,17 +106,24 @@ function wire.findReason(status) end
 wire.METHODS = {}
 
 ---@param maxMessageBytes number
+---@param pingIntervalMs number
 ---@param isClient boolean
 ---@param link microtask.Link
 ---@param transport microtask.Connected
 ---@param inbox microtask.Inbox
 ---@return microtask.Flow
-function wire.newFlow(maxMessageBytes, isClient, link, transport, inbox) end
+function wire.newFlow(maxMessageBytes, pingIntervalMs, isClient, link, transport, inbox) end
 
 --- A link's `receive`.
 ---@param link microtask.Link
 ---@param chunk string
 function wire.readFrames(link, chunk) end
+
+--- Adds to the time for which nothing has come, or reading has been paused.
+---@param link microtask.Link
+---@param elapsedMs number since the last call
+---@return boolean isQuiet that time has reached `pingIntervalMs`
+function wire.countQuiet(link, elapsedMs) end
 
 --- A link's `onCancel`, which makes a message the oldest again.
 ---@param link microtask.Link

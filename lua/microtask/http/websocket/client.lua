@@ -77,6 +77,7 @@ client.OPTIONS = check.extend(SOCKET_OPTIONS, {
 ---@class microtask.WebSocketPlan: microtask.ConnectWebSocketOptions
 ---@field headers table<string, string>
 ---@field maxMessageBytes number
+---@field pingIntervalMs number
 ---@field site string?
 
 ---@param text string
@@ -204,7 +205,8 @@ local function shakeHands(stream, url, plan)
     reason.status = status
     error(reason)
   end
-  local link = Link.new(stream.transport, true, plan.maxMessageBytes, plan.site)
+  local link =
+    Link.new(stream.transport, true, plan.maxMessageBytes, plan.pingIntervalMs, plan.site)
   link:start(streams.handOver(stream))
   return lowlevel.own(newSocket(link, answered["sec-websocket-protocol"]), goAway)
 end

@@ -10,6 +10,7 @@ local closing = require "microtask.http.websocket.closing"
 local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local pings = require "microtask.http.websocket.pings"
 
 local await, race, realClock = microtask.await, microtask.Promise.race, lowlevel.realClock
 
@@ -156,6 +157,7 @@ function Ending:sendClose(code, reason)
   local output = self.link:getOutput()
   if not output.refusal then
     output:refuseSends()
+    pings.refuse(self.link)
     local payload = self.code and closing.format(self.code) or closing.format(code, reason)
     aside.spawn(self.link, closeGracefully, self, payload)
   end

@@ -10,7 +10,10 @@ local Output = require "microtask.http.websocket.output"
 local closing = require "microtask.http.websocket.closing"
 local errors = require("microtask.io.transport").errors
 local hasHeadroom = require("microtask.io.transport").hasHeadroom
+local heartbeat = require "microtask.http.websocket.heartbeat"
 local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
+local pings = require "microtask.http.websocket.pings"
 local wire = require "microtask.http.wire"
 
 local WEAK_VALUES = { __mode = "v" }
@@ -20,20 +23,23 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field transport microtask.Connected
 ---@field onPeerGone fun()|false|nil called from a completion
 ---@field hasToldEnd boolean? a message has been asked for after the last
+---@field pings microtask.LinkPings?
+---@field package timer microtask.Handle? a client's, for its heartbeat
 ---@field package sockets microtask.WebSocket[] holds the one, weakly
 ---@field package output microtask.LinkOutput?
 ---@field package ending microtask.LinkEnding?
 ---@field package lastFailure microtask.Error? what `receive` rejects with after the last message
 ---@field package hasHungUp boolean?
-local Link = { receive = wire.readFrames, onCancel = wire.putBack }
+local Link = { receive = wire.readFrames, onCancel = wire.putBack, onPong = pings.takePong }
 local linkMeta = { __index = Link }
 
 ---@param transport microtask.Connected which nothing else reads or writes from now on
 ---@param isClient boolean
 ---@param maxMessageBytes number
+---@param pingIntervalMs number
 ---@param site string?
 ---@return microtask.Link
-function Link.new(transport, isClient, maxMessageBytes, site)
+function Link.new(transport, isClient, maxMessageBytes, pingIntervalMs, site)
   local self = setmetatable({
     what = "receive from the WebSocket " .. transport.name,
     site = site,
@@ -41,7 +47,8 @@ function Link.new(transport, isClient, maxMessageBytes, site)
     sockets = setmetatable({}, WEAK_VALUES),
     isFlowing = false,
   }, linkMeta)
-  self.flow = wire.newFlow(maxMessageBytes, isClient, self, transport, lowlevel.newInbox(self))
+  local inbox = lowlevel.newInbox(self)
+  self.flow = wire.newFlow(maxMessageBytes, pingIntervalMs, isClient, self, transport, inbox)
   self[0], self.flow.descriptor =
     self.flow, transport.shareDescriptor and transport:shareDescriptor()
   return self
@@ -59,6 +66,12 @@ function Link:getEnding()
   return self.ending
 end
 
+--- Whether either side has sent its close, or the connection is lost.
+---@return boolean
+function Link:isClosing()
+  return self.flow.isPeerGone or self.output ~= nil and self.output.refusal ~= false
+end
+
 ---@param self microtask.Link
 ---@return boolean
 local function isPaused(self)
@@ -74,6 +87,9 @@ end
 
 ---@param input string what has come already
 function Link:start(input)
+  if self.flow.isClient then
+    self.timer = heartbeat.startTimer(self)
+  end
   self:receive(input)
   readOn(self)
 end
@@ -120,10 +136,12 @@ end
 ---@param failure microtask.Error?
 function Link:endInput(failure)
   self.flow.isPeerGone = true
+  microtask.clearInterval(self.timer)
   if self.sockets[1] then
     self:publishTo(self.sockets[1])
   end
   endMessages(self, failure)
+  pings.refuse(self, failure)
 end
 
 -- What the flow and the transport call
@@ -208,9 +226,10 @@ function Link:look(elapsedMs, idleTimeoutMs)
     self:cut()
   end
   lookForHangUp(self)
+  heartbeat.look(self, elapsedMs)
 end
 
---- Whether a send or a receive has failed with that reason because the socket has ended.
+--- Whether a send, a receive or a ping has failed with that reason because the socket has ended.
 ---@param reason any
 ---@return boolean
 function Link:hasCaused(reason)
@@ -221,6 +240,7 @@ function Link:hasCaused(reason)
   return reason == output.refusal
     or reason == output.writer.failure
     or reason == self:getEnding().failure
+    or self.pings ~= nil and reason == self.pings.failure
 end
 
 --- The program may receive no more after this. So reading goes on, to find the peer's close.

@@ -5,6 +5,7 @@ local check = require("microtask.lowlevel").check
 local closing = require "microtask.http.websocket.closing"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local pings = require "microtask.http.websocket.pings"
 local utf8 = require "utf8"
 local wire = require "microtask.http.wire"
 
@@ -76,6 +77,13 @@ function WebSocket:receive(extra)
     error(self.link.what .. ONE_READER, 2)
   end
   return message
+end
+
+---@return microtask.Promise answered fulfilled when the peer's pong has come
+function WebSocket:ping(...)
+  check.self("ping", self, socketMeta)
+  check.noOptions("ping", 1, ...)
+  return (pings.ask(self.link, self))
 end
 
 ---@param code? integer 1000 by default

@@ -18,6 +18,7 @@ local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 ---@field headers table sent with the 101, so that a wrapping handler can add to any response
 ---@field cookies table?
 ---@field handler fun(socket: microtask.WebSocket)
+---@field pingIntervalMs number
 ---@field origins table<string, true>
 local upgradeMeta = { __name = "WebSocket response" }
 
@@ -33,6 +34,7 @@ function upgrade.new(handler, options)
     headers = {},
     protocols = { table.unpack(options.protocols or {}) },
     maxMessageBytes = options.maxMessageBytes,
+    pingIntervalMs = options.pingIntervalMs,
     origins = options.origins,
   }, upgradeMeta)
 end
@@ -97,7 +99,9 @@ local function shakeHands(exchange, response)
   sending.switchProtocols(exchange, given)
   local service = carrier.service
   local maxMessageBytes = response.maxMessageBytes or service.limits.maxMessageBytes
-  local link = Link.new(carrier.transport, false, maxMessageBytes, service.site)
+  local pingIntervalMs = response.pingIntervalMs
+  service:tickOftenEnoughFor(pingIntervalMs)
+  local link = Link.new(carrier.transport, false, maxMessageBytes, pingIntervalMs, service.site)
   link:start(carrier:upgrade(link))
   if service.acceptor.stage == "draining" then
     link:goAway()
