@@ -63,7 +63,7 @@ local function serve(self, handler, request)
   self.isSent = true
 end
 
----@param head any what the carrier needs for `readHead`
+---@param head any what the carrier needs for `readHeaders` and `readVersion`
 ---@param method string
 ---@param url string
 ---@param path string

@@ -51,11 +51,11 @@ end
 local makers = {}
 
 function makers.headers(request)
-  return (request._carrier:readHead(request._head, request.url))
+  return request._carrier:readHeaders(request._head, request.url)
 end
 
 function makers.version(request)
-  return (select(2, request._carrier:readHead(request._head, request.url)))
+  return request._carrier:readVersion(request._head)
 end
 
 ---@param request microtask.HttpRequest

@@ -10,6 +10,7 @@ local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Output = require "microtask.http.h1.output"
 local Upgraded = require "microtask.http.h1.upgraded"
+local heads = require "microtask.http.h1.head"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local responses = require "microtask.http.responses"
@@ -33,7 +34,8 @@ local CLOSING_MS = 2000
 ---@field package quietMs number for how long it has had that stamp
 local Connection = {
   what = "read a request",
-  readHead = require "microtask.http.h1.head",
+  readHeaders = heads.readHeaders,
+  readVersion = heads.readVersion,
   receive = wire.receive,
   release = wire.release,
   writeHead = wire.writeHead,

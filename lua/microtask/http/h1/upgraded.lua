@@ -2,10 +2,12 @@
 -- it keeps nothing that only HTTP needs. It carries the request that asked for the upgrade, whose
 -- scope lasts as long as the transport.
 
+local heads = require "microtask.http.h1.head"
+
 ---@class microtask.H1Upgraded: microtask.Carrier, microtask.Served
 ---@field package exchange microtask.ServerExchange
 ---@field package successor microtask.Successor
-local Upgraded = { readHead = require "microtask.http.h1.head" }
+local Upgraded = { readHeaders = heads.readHeaders, readVersion = heads.readVersion }
 local upgradedMeta = { __index = Upgraded }
 
 --- Takes the connection's place, for its server, its exchange and its request.

@@ -104,8 +104,12 @@ function Stream:setRequest(url, path, method, head, statedLength, expectsContinu
   end
 end
 
-function Stream.readHead(_, head)
-  return headers.parse(head), "2"
+function Stream.readHeaders(_, head)
+  return headers.parse(head)
+end
+
+function Stream.readVersion()
+  return "2"
 end
 
 --- The client may send more only as the body is read, so its window bounds what that holds.

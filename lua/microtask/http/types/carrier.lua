@@ -31,8 +31,12 @@ local Carrier = {}
 
 ---@param head any as it gave that to `begin`
 ---@param url string
----@return table<string, string> headers, "1.0"|"1.1"|"2" version
-function Carrier:readHead(head, url) end
+---@return table<string, string> headers
+function Carrier:readHeaders(head, url) end
+
+---@param head any
+---@return "1.0"|"1.1"|"2" version
+function Carrier:readVersion(head) end
 
 --- Has the body's bytes added as they arrive, and tells a client that waits for our word to send.
 function Carrier:readBody() end

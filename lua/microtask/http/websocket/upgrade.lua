@@ -86,8 +86,8 @@ end
 ---@return string? protocol
 local function shakeHands(exchange, response)
   local carrier, request = exchange.carrier, exchange.request --[[@as microtask.HttpRequest]]
-  local asked, version = carrier:readHead(request._head, request.url)
-  local refusal = findRefusal(exchange, asked, version, response)
+  local asked = carrier:readHeaders(request._head, request.url)
+  local refusal = findRefusal(exchange, asked, carrier:readVersion(request._head), response)
   if refusal then
     sending.send(exchange, refusal, "table")
     return nil
