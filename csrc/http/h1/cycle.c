@@ -32,7 +32,7 @@ typedef struct Cycle {
   Phase phase;
   lua_Integer stamp;
   bool is_answering, has_body, has_begun, has_output, is_ending, is_last, owes_continue;
-  bool has_input_ended, is_stopping, takes_preface, is_paused, is_reading_body;
+  bool has_input_ended, is_stopping, takes_preface, is_paused, is_reading_body, is_watched;
 } Cycle;
 
 enum { CYCLE_PILE = 1, CYCLE_INPUT, CYCLE_WAKE, CYCLE_EXCHANGE, CYCLE_BEGIN };
@@ -110,6 +110,24 @@ static bool push_body(lua_State *L, Cycle *cycle) {
   return lua_toboolean(L, -1);
 }
 
+/* [-0, +0, e] Of a head that is refused before its end, the text is what has arrived. */
+static void note_request(lua_State *L, const Cycle *cycle, int head_text) {
+  if (lua_gettop(L) >= head_text) {
+    lua_pushvalue(L, head_text);
+  } else {
+    lua_pushlstring(L, cycle->parser.pile.bytes, cycle->parser.pile.size);
+    lua_pushlstring(L, cycle->input.at, cycle->input.size);
+    lua_concat(L, 2);
+  }
+  call_method(L, "noteRequest", 1, 0);
+}
+
+static int cycle_note_late_request(lua_State *L) {
+  lua_settop(L, CONNECTION);
+  note_request(L, push_cycle(L), CYCLE + 1);
+  return 0;
+}
+
 /* [-0, +?, e] */
 static void read_request(lua_State *L, Cycle *cycle) {
   enum { INPUT = CYCLE + 1, BEGIN, EXCHANGE, HEAD_TEXT };
@@ -117,6 +135,7 @@ static void read_request(lua_State *L, Cycle *cycle) {
   lua_getiuservalue(L, CYCLE, CYCLE_BEGIN);
   lua_getiuservalue(L, CYCLE, CYCLE_EXCHANGE);
   int outcome = parser_read_head(L, &cycle->parser, &cycle->input, CYCLE, INPUT);
+  if (cycle->is_watched && outcome != READ_PART) note_request(L, cycle, HEAD_TEXT);
   if (outcome == READ_WHOLE) {
     enter(cycle, BUSY);
     cycle->has_body = parser_expects_body(&cycle->parser);
@@ -219,6 +238,18 @@ static size_t send_now(lua_State *L, const Cycle *cycle, Span bytes) {
   return (size_t)lua_tointeger(L, -1);
 }
 
+/* [-0, +0, e] Tells the connection what a draft holds, and how much of that has been sent. */
+static void note_response(lua_State *L, const Draft *draft, size_t sent_size) {
+  const Response *response = &draft->response;
+  size_t joined_size = response->has_body && draft->framing == NULL ? response->body.size : 0;
+  lua_Integer length = draft->framing == NULL ? (lua_Integer)joined_size : response->fields.length;
+  lua_pushinteger(L, response->status);
+  lua_pushinteger(L, (lua_Integer)(draft->text.n - joined_size));
+  lua_pushinteger(L, (lua_Integer)sent_size);
+  if (length != NO_LENGTH) lua_pushinteger(L, length);
+  call_method(L, "noteResponse", length != NO_LENGTH ? 4 : 3, 0);
+}
+
 /* A client that still waits for "100 Continue" may or may not send its body, so none can follow. */
 static int cycle_write_head(lua_State *L) {
   Cycle *cycle = push_cycle(L);
@@ -234,8 +265,9 @@ static int cycle_write_head(lua_State *L) {
   if (draft.framing == NULL && !cycle->has_output && cycle->phase <= IDLE) {
     cycle->has_begun = true;
     unsent = skip(unsent, send_now(L, cycle, unsent));
-    if (unsent.size == 0) return 0;
   }
+  if (cycle->is_watched) note_response(L, &draft, draft.text.n - unsent.size);
+  if (unsent.size == 0) return 0;
   cycle->has_output = true;
   cycle->is_ending = !draft.response.is_stream;
   lua_pushlstring(L, unsent.at, unsent.size);
@@ -248,6 +280,7 @@ static int cycle_write_head(lua_State *L) {
 static int cycle_release(lua_State *L) {
   Cycle *cycle = push_cycle(L);
   cycle->is_answering = false;
+  if (cycle->is_watched) call_method(L, "reportOutcome", 0, 0);
   if (cycle->has_output) call_method(L, "dropOutput", 0, 0);
   if (cycle->is_last || cycle->has_body) {
     call_method(L, "endIrregularly", 0, 0);
@@ -262,11 +295,12 @@ static int cycle_release(lua_State *L) {
 static bool *check_flag(lua_State *L, Cycle *cycle) {
   static const char *const NAMES[] = {"isAnswering", "hasBody",      "hasBegun",      "hasOutput",
                                       "isEnding",    "isLast",       "owesContinue",  "isStopping",
-                                      "isPaused",    "takesPreface", "hasInputEnded", NULL};
-  bool *const flags[] = {&cycle->is_answering,  &cycle->has_body,       &cycle->has_begun,
-                         &cycle->has_output,    &cycle->is_ending,      &cycle->is_last,
-                         &cycle->owes_continue, &cycle->is_stopping,    &cycle->is_paused,
-                         &cycle->takes_preface, &cycle->has_input_ended};
+                                      "isPaused",    "takesPreface", "hasInputEnded", "isWatched",
+                                      NULL};
+  bool *const flags[] = {&cycle->is_answering,  &cycle->has_body,        &cycle->has_begun,
+                         &cycle->has_output,    &cycle->is_ending,       &cycle->is_last,
+                         &cycle->owes_continue, &cycle->is_stopping,     &cycle->is_paused,
+                         &cycle->takes_preface, &cycle->has_input_ended, &cycle->is_watched};
   return flags[luaL_checkoption(L, 2, NULL, NAMES)];
 }
 
@@ -311,11 +345,15 @@ static int wire_new_cycle(lua_State *L) {
 }
 
 void define_cycle(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"receive", cycle_receive},      {"advance", cycle_advance},
-      {"takeBody", cycle_take_body},   {"readOn", cycle_read_on},
-      {"takeInput", cycle_take_input}, {"writeHead", cycle_write_head},
-      {"release", cycle_release},      {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"receive", cycle_receive},
+                                     {"advance", cycle_advance},
+                                     {"takeBody", cycle_take_body},
+                                     {"readOn", cycle_read_on},
+                                     {"takeInput", cycle_take_input},
+                                     {"writeHead", cycle_write_head},
+                                     {"release", cycle_release},
+                                     {"noteLateRequest", cycle_note_late_request},
+                                     {NULL, NULL}};
   static const luaL_Reg metamethods[] = {
       {"__index", get_field}, {"__newindex", set_field}, {NULL, NULL}};
   luaL_setfuncs(L, methods, 0);

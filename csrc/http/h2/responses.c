@@ -37,6 +37,13 @@ static void put_header(Response *response, Span name, Span value) {
   put_field((Draft *)response, name, trim(value));
 }
 
+/* Comes before each change of what a stream has sent, which is undone if the batch is lost. */
+static void join_batch(const Session *session, Stream *stream) {
+  if (stream->batch == session->batch) return;
+  stream->batch = session->batch;
+  stream->sent_earlier = stream->sent;
+}
+
 static ssize_t give_data(nghttp2_session *nghttp2, int32_t id, uint8_t *room, size_t room_size,
                          uint32_t *flags, nghttp2_data_source *source, void *data) {
   (void)nghttp2, (void)id;
@@ -48,7 +55,8 @@ static ssize_t give_data(nghttp2_session *nghttp2, int32_t id, uint8_t *room, si
   size = size < MAX_DATA_SIZE ? size : MAX_DATA_SIZE;
   if (size > 0) memcpy(room, stream->output.bytes + stream->output_offset, size);
   stream->output_offset += size;
-  stream->sent_size += (lua_Integer)size;
+  join_batch(session, stream);
+  stream->sent.size += (lua_Integer)size;
   session->sent_size += (lua_Integer)size;
   if (size < left) return (ssize_t)size;
   buffer_clear(&stream->output);
@@ -167,7 +175,7 @@ static int stream_reset(lua_State *L) {
   uint32_t code = lua_toboolean(L, 2) ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL;
   const Stream *stream = check_stream(L, &session);
   if (stream == NULL) return 0;
-  if (stream->has_response_ended) code = NGHTTP2_NO_ERROR;
+  if (stream->sent.is_whole) code = NGHTTP2_NO_ERROR;
   check_result(L, session,
                nghttp2_submit_rst_stream(session->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
   return 0;
@@ -177,12 +185,18 @@ static int stream_reset(lua_State *L) {
 static int stream_measure_progress(lua_State *L) {
   Session *session = NULL;
   const Stream *stream = check_stream(L, &session);
-  if (stream == NULL || stream->has_response_ended) return 0;
+  if (stream == NULL || stream->sent.is_whole) return 0;
   if (stream->output.size == 0 && !stream->is_ending) return 0;
   bool is_open = nghttp2_session_get_stream_remote_window_size(session->nghttp2, stream->id) > 0;
-  lua_pushinteger(L, is_open ? session->sent_size : stream->sent_size);
+  lua_pushinteger(L, is_open ? session->sent_size : stream->sent.size);
   lua_pushboolean(L, is_open);
   return 2;
+}
+
+/* Our first header is always the status. Gives 0 for that of "100 Continue". */
+static int read_status(const nghttp2_headers *head) {
+  const uint8_t *digits = head->nva[0].value;
+  return digits[0] == '1' ? 0 : (digits[0] - '0') * 100 + (digits[1] - '0') * 10 + digits[2] - '0';
 }
 
 /* A ping overtakes other frames, so the one that is to follow a warning is submitted only now. */
@@ -191,11 +205,16 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
   allowance_note_sent(&session->allowance, &frame->hd);
   if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
     return nghttp2_submit_ping(nghttp2, NGHTTP2_FLAG_NONE, NULL);
-  bool is_last = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+  bool is_head = frame->hd.type == NGHTTP2_HEADERS;
+  bool is_last = (is_head || frame->hd.type == NGHTTP2_DATA) &&
                  (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
-  Stream *stream = is_last ? find_stream(session, frame->hd.stream_id) : NULL;
+  bool is_wanted = is_last || (is_head && session->is_watched);
+  Stream *stream = is_wanted ? find_stream(session, frame->hd.stream_id) : NULL;
   if (stream == NULL) return 0;
-  stream->has_response_ended = true;
+  join_batch(session, stream);
+  if (is_head) stream->sent.status = read_status(&frame->headers);
+  if (!is_last) return 0;
+  stream->sent.is_whole = true;
   if (!stream->has_request_ended) add_news(session, stream, NEWS_ANSWERED);
   return 0;
 }

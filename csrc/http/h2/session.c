@@ -83,12 +83,14 @@ static int submit_settings(Session *session, uint32_t max_streams) {
 }
 
 static int session_new(lua_State *L) {
-  enum { MAX_STREAMS = 1, MAX_HEAD, MAX_BODY };
+  enum { MAX_STREAMS = 1, MAX_HEAD, MAX_BODY, IS_WATCHED };
   uint64_t limit = check_limit(L, MAX_STREAMS);
   uint32_t max_streams = limit < INT32_MAX ? (uint32_t)limit : INT32_MAX;
+  bool is_watched = lua_toboolean(L, IS_WATCHED);
   Session *session = lua_newuserdatauv(L, sizeof *session, 0);
   *session = (Session){.max_head_size = check_limit(L, MAX_HEAD),
                        .max_body_size = check_limit(L, MAX_BODY),
+                       .is_watched = is_watched,
                        .allowance = allowance_new(max_streams)};
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_setmetatable(L, -2);
@@ -111,6 +113,7 @@ static int session_receive(lua_State *L) {
 static int session_take_output(lua_State *L) {
   Session *session = check_object(L);
   Buffer *output = &session->output;
+  if (!session->has_lost_batch) session->batch++;
   while (session->nghttp2 != NULL && output->size <= (size_t)(FRAMES_IN_A_WRITE - 1) * FRAME_SIZE) {
     const uint8_t *frame = NULL;
     ssize_t size = nghttp2_session_mem_send(session->nghttp2, &frame);
@@ -124,6 +127,11 @@ static int session_take_output(lua_State *L) {
   lua_pushlstring(L, output->bytes, size);
   buffer_clear(output);
   return 1;
+}
+
+static int session_lose_output(lua_State *L) {
+  ((Session *)check_object(L))->has_lost_batch = true;
+  return 0;
 }
 
 static int session_is_over(lua_State *L) {
@@ -199,6 +207,7 @@ void define_session(lua_State *L) {
   static const luaL_Reg functions[] = {{"newSession", session_new},
                                        {"receive", session_receive},
                                        {"takeOutput", session_take_output},
+                                       {"loseOutput", session_lose_output},
                                        {"isOver", session_is_over},
                                        {"noteTime", session_note_time},
                                        {"findUnfinishedHead", session_find_unfinished_head},

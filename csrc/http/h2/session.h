@@ -40,8 +40,16 @@ enum {
   NEWS_BODY = 4,
   NEWS_ROOM = 8,
   NEWS_ANSWERED = 16,
-  NEWS_CLOSED = 32
+  NEWS_UNHEARD = 32,
+  NEWS_CLOSED = 64
 };
+
+/* What has gone into the session's output of a response. */
+typedef struct Sent {
+  int status;       /* or 0 */
+  lua_Integer size; /* of the body */
+  bool is_whole;
+} Sent;
 
 typedef struct Stream Stream;
 struct Stream {
@@ -49,6 +57,7 @@ struct Stream {
   Stream *previous, *next, *next_with_news;
   unsigned news;
   bool is_listed, is_known; /* among those with news; to Lua */
+  bool is_reported;         /* as "unheard" */
 
   Buffer head; /* lines for `headers.parse`, which skips the nameless method and target */
   Mark method, target, authority;
@@ -60,8 +69,10 @@ struct Stream {
   Buffer held_head; /* of the response, until it is submitted */
   Buffer output;
   size_t output_offset;
-  lua_Integer sent_size;
-  bool wants_room, is_ending, has_response_ended;
+  Sent sent;
+  Sent sent_earlier; /* before the batch of output that last had a part of it */
+  uint64_t batch;
+  bool wants_room, is_ending;
 };
 
 typedef struct Session {
@@ -70,11 +81,13 @@ typedef struct Session {
   Stream *streams, *first_with_news, *last_with_news;
   Allowance allowance;
   Buffer output;
+  uint64_t batch; /* counts the times that output has been taken, until some is lost */
   DateCache date;
   lua_Integer sent_size;   /* of all the bodies */
   int32_t unfinished_head; /* its stream; 0 for the preface, and -1 for none */
   void *kept_block;        /* memory.c tells why */
-  bool has_failed_to_grow, has_ping_returned;
+  bool has_failed_to_grow, has_ping_returned, has_lost_batch;
+  bool is_watched; /* Lua hears what became of every request */
   bool is_telling; /* a finalizer that closes the session must leave the streams alone */
 } Session;
 

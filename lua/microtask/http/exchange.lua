@@ -124,6 +124,9 @@ local function recover(self)
   if state == "rejected" and not status then
     self:report(ended)
   end
+  if state == "rejected" and carrier.outcome then
+    carrier.outcome:noteFailure(reason)
+  end
   self.scope, self.hasFailed, self.isSent = false, false, false
   if carrier:mayAnswer() and not request._hasFailed then
     -- If this answer fails too, there is no third.

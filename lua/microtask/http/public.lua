@@ -22,6 +22,7 @@ local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
   idleTimeoutMs = { rules.positive, default = 60000 },
   maxStreams = { rules.count(1), default = 100 },
   http2 = rules.type "boolean",
+  onResponse = rules.callable,
 })
 local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
 local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1", "http/1.0" }
@@ -37,6 +38,7 @@ local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1"
 
 ---@class microtask.ServeOptions: microtask.ListenOptions, microtask.HttpLimits
 ---@field http2 boolean? false keeps it out of ALPN; true also takes clients that begin with it
+---@field onResponse fun(info: microtask.ResponseInfo)? hears of each request when it is over
 
 ---@class microtask.UpgradeOptions: microtask.WebSocketOptions
 ---@field origins (string[]|"*")? of the other sites whose pages may connect

@@ -20,6 +20,8 @@ local SPARE_MS = 1000
 ---@field handler microtask.HttpHandler
 ---@field limits table<string, number> every one of `microtask.HttpLimits`
 ---@field acceptor microtask.Acceptor
+---@field onResponse fun(info: microtask.ResponseInfo)?
+---@field newOutcome function? `Outcome.new`, only if it has `onResponse`
 ---@field site string? the "file:line" that started it
 ---@field servePreface fun(transport: microtask.Connected, input: string)? if a client may begin
 --- with the preface of HTTP/2
@@ -116,7 +118,7 @@ function Service:tickOftenEnoughFor(timeoutMs)
 end
 
 ---@param handler microtask.HttpHandler
----@param limits table<string, number>
+---@param limits table the options of `serve`
 ---@param connect microtask.Connect
 ---@param connectHttp2? microtask.Connect for a client that has chosen that by ALPN
 ---@param takesPreface? boolean or that begins with its preface
@@ -128,6 +130,11 @@ function Service.newProtocol(handler, limits, connect, connectHttp2, takesPrefac
     tickMs = chooseTick(math.min(limits.headerTimeoutMs, limits.idleTimeoutMs)),
     timer = false,
   }, serviceMeta)
+  if limits.onResponse then
+    local Outcome = require "microtask.http.outcome"
+    self.handler, self.newOutcome = Outcome.watch(handler), Outcome.new
+    self.onResponse = lowlevel.inOwnRealm(limits.onResponse)
+  end
   if connectHttp2 and takesPreface then
     function self.servePreface(transport, input)
       self.acceptor:add(function()

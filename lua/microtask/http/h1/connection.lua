@@ -9,6 +9,7 @@
 local Body = require "microtask.http.body"
 local Exchange = require "microtask.http.exchange"
 local Output = require "microtask.http.h1.output"
+local Tally = require "microtask.http.h1.tally"
 local Upgraded = require "microtask.http.h1.upgraded"
 local heads = require "microtask.http.h1.head"
 local lowlevel = require "microtask.lowlevel"
@@ -28,6 +29,7 @@ local CLOSING_MS = 2000
 ---@field package wake fun() has the cycle go on in a completion, where it may run a handler
 ---@field package body microtask.RequestBody? until its last byte has arrived
 ---@field package isBodyRefused boolean?
+---@field tally microtask.H1Tally? of the response, if it has an outcome
 ---@field package output microtask.H1Output? made when a write has to wait
 ---@field package owedBytes number? once the server is stopping, how much more input may be answered
 ---@field package seenStamp integer? the cycle's, at the last look
@@ -64,8 +66,37 @@ function Connection:start()
     Exchange.begin
   )
   self[1], self.cycle.takesPreface = self.cycle, service.servePreface ~= nil
+  self.cycle.isWatched = service.onResponse ~= nil
   service:startTicking()
   transport:resume(self)
+end
+
+-- The outcome, if the server has `onResponse`
+
+---@package
+---@param head string
+function Connection:noteRequest(head)
+  self.outcome = self.service:newOutcome(self.transport, heads.readRequestLine(head))
+end
+
+---@package
+---@param status integer
+---@param headBytes integer
+---@param sentBytes integer of the head, and then of the body
+---@param length integer? of the body
+function Connection:noteResponse(status, headBytes, sentBytes, length)
+  if self.outcome then
+    self.tally = Tally.new(self.outcome, status, headBytes, length)
+    self.tally:add(sentBytes, 0, math.huge)
+  end
+end
+
+--- It follows `release`, or else the end of a request that no handler has.
+---@package
+function Connection:reportOutcome()
+  local outcome = self.outcome
+  self.outcome, self.tally = nil, nil
+  return outcome and outcome:report()
 end
 
 -- Input
@@ -108,6 +139,7 @@ local function handOver(self)
 end
 
 function Connection:upgrade(successor)
+  self:reportOutcome()
   Upgraded.replace(self.exchange, successor)
   return handOver(self)
 end
@@ -266,8 +298,13 @@ local function dropRequest(self, phase, reason)
   cycle.phase, cycle.isLast, cycle.hasBody, cycle.owesContinue = phase, true, false, false
   self.body = nil
   wire.takeInput(self)
+  if self.outcome then
+    self.outcome:noteLoss(reason)
+  end
   if cycle.isAnswering then
     self.exchange:cancel(reason)
+  else
+    self:reportOutcome()
   end
   if body then
     body:fail(reason)
@@ -299,7 +336,8 @@ end
 ---@param why? string
 function Connection:abandon(why)
   why = why or "the client has gone away"
-  self:close(self.cycle.isAnswering and microtask.newError("AbortError", why) or nil)
+  local isHeard = self.cycle.isAnswering or self.outcome
+  self:close(isHeard and microtask.newError("AbortError", why) or nil)
 end
 
 function Connection:fail(raised)
@@ -345,6 +383,9 @@ end
 function Connection:refuse(status)
   local cycle, body = self.cycle, self.body
   local reason = body and Body.describeFault(status)
+  if self.outcome then
+    self.outcome:noteLoss(reason)
+  end
   if cycle.phase == "closing" or cycle.phase == "closed" then
     return
   elseif cycle.isAnswering and cycle.hasBegun or self.output and self.output:isWriting() then
@@ -359,6 +400,14 @@ function Connection:refuse(status)
 end
 
 -- Stopping, and timeouts
+
+---@param self microtask.H1Connection
+local function refuseLateHead(self)
+  if self.cycle.isWatched then
+    wire.noteLateRequest(self)
+  end
+  self:refuse(408)
+end
 
 --- Whether bytes have arrived that may be a request, and that nothing has looked at.
 ---@param self microtask.H1Connection
@@ -435,7 +484,7 @@ function Connection:look(elapsedMs)
   if phase == "busy" then
     lookAtExchange(self, elapsedMs)
   elseif (phase == "new" or phase == "head") and quietMs >= limits.headerTimeoutMs then
-    self:refuse(408)
+    refuseLateHead(self)
   elseif (phase == "new" or phase == "idle") and quietMs >= limits.idleTimeoutMs then
     self:close()
   elseif phase == "closing" and quietMs >= CLOSING_MS then

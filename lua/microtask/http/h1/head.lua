@@ -20,4 +20,10 @@ function heads.readVersion(_, head)
   return head:match "^[^ ]+ +[^ ]+ HTTP/(%d%.%d)"
 end
 
+---@param head string which may be malformed, or only the start of one
+---@return string? method, string? url
+function heads.readRequestLine(head)
+  return head:match "^([%u_-]+) +([^ \r\n]+) "
+end
+
 return heads

@@ -36,25 +36,52 @@ end
 
 --- Writes in the server's own scope, where nobody waits for the outcome.
 ---@param bytes string
+---@return microtask.Promise written
 function Output:writeAside(bytes)
-  self.connection.service.acceptor.callInContext(function()
-    self.writer:write(self.connection, bytes):catch(ignore)
+  return self.connection.service.acceptor.callInContext(function()
+    local written = self.writer:write(self.connection, bytes)
+    written:catch(ignore)
+    return written
   end)
 end
 
+--- Of a write that waits or fails, only the part that went at once is known to have been taken.
+---@param written microtask.Promise
+---@param job microtask.WriterJob? if it has had to wait
+---@param size integer
+---@return integer takenBytes
+local function countTaken(written, job, size)
+  local state = written:status()
+  if job and state ~= "fulfilled" then
+    return job.offset or 0
+  end
+  return state == "rejected" and 0 or size
+end
+
 function Output:flush()
-  local held = self.held
+  local held, tally = self.held, self.connection.tally
   self.held = ""
-  return held ~= "" and self:writeAside(held)
+  local written = held ~= "" and self:writeAside(held)
+  if written and tally then
+    tally:addHead(countTaken(written, self.writer:findJob(written), #held))
+  end
 end
 
 --- A write fails only because the client has gone, which cancels the scope and is no fault of ours.
 ---@private
----@param bytes string
-function Output:send(bytes)
-  local written = self.writer:write(self.connection, self.held .. bytes)
+---@param before string that frames the piece
+---@param piece string
+---@param after string
+function Output:send(before, piece, after)
+  local bytes, tally = self.held .. before .. piece .. after, self.connection.tally
+  local written = self.writer:write(self.connection, bytes)
+  local job = tally and self.writer:findJob(written)
   self.held = ""
-  if not pcall(await, written) then
+  local isWritten = pcall(await, written)
+  if tally then
+    tally:add(countTaken(written, job, #bytes), #before, #after > 0 and #piece or math.huge)
+  end
+  if not isWritten then
     self.connection:abandon()
     lowlevel.checkpoint()
   end
@@ -62,12 +89,16 @@ end
 
 ---@param bytes string
 function Output:write(bytes)
-  self:send(self.framing == "chunked" and ("%x\r\n"):format(#bytes) .. bytes .. "\r\n" or bytes)
+  if self.framing == "chunked" then
+    return self:send(("%x\r\n"):format(#bytes), bytes, "\r\n")
+  end
+  self:send("", bytes, "")
 end
 
 function Output:finish()
-  self:send(self.framing == "chunked" and LAST_CHUNK or "")
+  self:send("", "", self.framing == "chunked" and LAST_CHUNK or "")
   self.framing = nil
+  return self.connection.tally and self.connection.tally:finish()
 end
 
 ---@return boolean

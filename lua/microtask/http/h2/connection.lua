@@ -29,6 +29,7 @@ local CLOSING_MS = 1000
 ---@field session microtask.Session
 ---@field wake fun() has `advance` called in a completion
 ---@field package input string? what HTTP/1.1 had read, until it starts
+---@field package isWatched boolean its streams have outcomes
 ---@field package phase microtask.H2Phase
 ---@field package phaseMs number
 ---@field package made table<microtask.H2Stream, true> all its streams, in whatever state
@@ -51,12 +52,18 @@ local function ignore() end
 ---@param input? string that has been read from it already
 ---@return microtask.H2Connection
 function Connection.new(service, transport, input)
-  local limits = service.limits
+  local limits, isWatched = service.limits, service.onResponse ~= nil
   return setmetatable({
     service = service,
     transport = transport,
     input = input,
-    session = nghttp2.newSession(limits.maxStreams, limits.maxHeaderBytes, limits.maxBodyBytes),
+    session = nghttp2.newSession(
+      limits.maxStreams,
+      limits.maxHeaderBytes,
+      limits.maxBodyBytes,
+      isWatched
+    ),
+    isWatched = isWatched,
     phase = "open",
     phaseMs = 0,
     quietMs = 0,
@@ -120,6 +127,9 @@ end
 function Connection:endTurn(stream)
   local count, acceptor = self.runningCount - 1, self.service.acceptor
   stream.hasTurn, self.runningCount = false, count
+  if self.isWatched then
+    stream:reportIfOver()
+  end
   if count > 0 then
     acceptor:giveBack()
   elseif self.phase == "closed" then
@@ -137,8 +147,10 @@ end
 
 ---@param self microtask.H2Connection
 ---@param id integer
+---@param method string
+---@param url string
 ---@return microtask.H2Stream
-local function openStream(self, id)
+local function openStream(self, id, method, url)
   local spare = self.spare
   local stream = spare[#spare]
   if not stream then
@@ -147,6 +159,9 @@ local function openStream(self, id)
   end
   spare[#spare], self.streams[id], self.wasBusy = nil, stream, true
   stream:open(id)
+  if self.isWatched then
+    stream.outcome = self.service:newOutcome(self.transport, method, url)
+  end
   return stream
 end
 
@@ -167,7 +182,7 @@ local events = {}
 
 ---@param self microtask.H2Connection
 function events.request(self, id, url, path, method, ...)
-  local stream = openStream(self, id)
+  local stream = openStream(self, id, method, url)
   if not METHODS[method] then
     return stream:refuse(400)
   end
@@ -178,8 +193,22 @@ function events.request(self, id, url, path, method, ...)
   self.waiting:push(stream)
 end
 
-function events.refusal(self, id, status)
-  openStream(self, id):refuse(status)
+function events.refusal(self, id, status, method, url)
+  openStream(self, id, method, url):refuse(status)
+end
+
+---@param self microtask.H2Connection
+---@param method string
+---@param url string
+---@param reason any
+local function reportUnheard(self, method, url, reason)
+  local outcome = self.service:newOutcome(self.transport, method, url)
+  outcome:noteFailure(reason)
+  outcome:report()
+end
+
+function events.unheard(self, _, method, url)
+  reportUnheard(self, method, url, microtask.newError("AbortError", "the stream has been reset"))
 end
 
 function events.fault(self, id, status)
@@ -194,16 +223,30 @@ function events.room(self, id)
   self.streams[id]:noteSent()
 end
 
-function events.answered(self, id)
-  self.streams[id]:noteAnswered()
+function events.answered(self, id, ...)
+  local stream = self.streams[id]
+  stream:noteAnswered()
+  stream:noteTotal(...)
+  stream:reportIfOver()
 end
 
-function events.sent(self, id)
-  closeStream(self, id):noteSent()
+function events.sent(self, id, status, bytes, isWhole)
+  local stream = closeStream(self, id)
+  stream:noteSent()
+  if status then
+    stream:noteTotal(status, bytes, isWhole)
+    if not isWhole then
+      stream:abandon()
+    end
+    stream:reportIfOver()
+  end
 end
 
-function events.reset(self, id)
-  closeStream(self, id):abandon()
+function events.reset(self, id, ...)
+  local stream = closeStream(self, id)
+  stream:noteTotal(...)
+  stream:abandon()
+  stream:reportIfOver()
 end
 
 ---@param self microtask.H2Connection
@@ -225,6 +268,7 @@ function Connection:flush()
     end
     local offset, failure = transport:tryWrite(bytes)
     if failure then
+      nghttp2.loseOutput(self.session)
       self:finish(failure)
     elseif offset < #bytes then
       self.writeStall = Stall.new(self.service.limits.idleTimeoutMs)
@@ -258,10 +302,29 @@ function Connection:finish(failure)
   self.wake()
 end
 
+--- The session is about to close, and will give no more events.
+---@param self microtask.H2Connection
+---@param reason? any
+local function noteLeftovers(self, reason)
+  for _, leftover in ipairs(nghttp2.listLeftovers(self.session)) do
+    local stream = self.streams[leftover[1]]
+    if stream then
+      stream:noteTotal(table.unpack(leftover, 2))
+    elseif type(leftover[2]) == "string" then
+      reason = reason or microtask.newError("AbortError", "the client has gone away")
+      reportUnheard(self, leftover[2], leftover[3], reason)
+    end
+  end
+end
+
 ---@param self microtask.H2Connection
 ---@param reason? any
 local function dropStreams(self, reason)
   local streams = self.streams
+  if self.isWatched then
+    -- A lack of memory here must not keep the streams from ending.
+    pcall(noteLeftovers, self, reason)
+  end
   self.streams = {}
   nghttp2.close(self.session)
   for _, stream in pairs(streams) do
@@ -271,6 +334,7 @@ local function dropStreams(self, reason)
     else
       stream:drop(reason)
     end
+    stream:reportIfOver()
   end
 end
 
@@ -341,6 +405,9 @@ function Connection:close(reason)
   end
   enter(self, "closed")
   local isMade, lastBytes = pcall(takeLastOutput, self.session)
+  if self.writeStall or self.isLost then
+    nghttp2.loseOutput(self.session)
+  end
   self.transport:closeAfter(isMade and not self.writeStall and lastBytes or nil)
   dropStreams(self, reason)
   if self.runningCount == 0 then

@@ -252,6 +252,9 @@ function Stream:drop(reason)
   local body = self.body
   self.isDropped, self.body, self.owesContinue, self.onSent = true, nil, nil, nil
   self.connection:withdraw(self)
+  if self.outcome then
+    self.outcome:noteLoss(reason)
+  end
   self.exchange:cancel(reason)
   if body then
     body:fail(reason)
@@ -261,7 +264,27 @@ end
 ---@param why? string
 function Stream:abandon(why)
   why = why or "the client has gone away"
-  self:drop(self.hasTurn and microtask.newError("AbortError", why) or nil)
+  self:drop((self.hasTurn or self.outcome) and microtask.newError("AbortError", why) or nil)
+end
+
+--- No more of the response will be sent.
+---@param status integer or 0
+---@param bytes integer
+---@param isWhole boolean
+function Stream:noteTotal(status, bytes, isWhole)
+  local outcome = self.outcome
+  if outcome then
+    outcome.status, outcome.bytes, outcome.isWhole = status > 0 and status or nil, bytes, isWhole
+  end
+end
+
+--- A request is over once no more of its response will be sent, and its handler has ended.
+function Stream:reportIfOver()
+  local outcome = self.outcome
+  if outcome and not self.hasTurn and (outcome.isWhole or not self.isOpen) then
+    self.outcome = nil
+    outcome:report()
+  end
 end
 
 --- What has been written goes first, as far as it can without waiting.

@@ -12,8 +12,9 @@ local nghttp2 = {}
 ---@param maxStreams number
 ---@param maxHeaderBytes number
 ---@param maxBodyBytes number
+---@param isWatched boolean it tells what became of every request
 ---@return microtask.Session
-function nghttp2.newSession(maxStreams, maxHeaderBytes, maxBodyBytes) end
+function nghttp2.newSession(maxStreams, maxHeaderBytes, maxBodyBytes, isWatched) end
 
 ---@param session microtask.Session
 ---@param bytes string
@@ -24,10 +25,15 @@ function nghttp2.receive(session, bytes) end
 ---
 --- - "request": the url, the path, the method, and a head for `headers.parse`. If a body follows,
 ---   also its stated length or 0, and whether the client waits for "100 Continue".
---- - "refusal", and "fault" for a request that has gone wrong later: the status.
+--- - "refusal", and "fault" for a request that has gone wrong later: the status. The first also
+---   has the method and the url, which may be empty.
 --- - "body": bytes, and whether they are the last.
 --- - "room": `write` will take more.
 --- - "answered": the whole response has been sent, but the request has not ended.
+---
+--- If the session is watched, "answered", "sent" and "reset" have the status that was sent or 0,
+--- the bytes of the body that were, and whether that is all. And a stream that has closed before
+--- its first event has only "unheard", with the method and the url.
 ---@param session microtask.Session
 ---@return string? name, integer id, any ...
 function nghttp2.takeEvent(session) end
@@ -35,6 +41,15 @@ function nghttp2.takeEvent(session) end
 ---@param session microtask.Session
 ---@return string? bytes the next frames, up to about 64 KiB
 function nghttp2.takeOutput(session) end
+
+--- The output that was taken last will never be sent, and nor will any more.
+---@param session microtask.Session
+function nghttp2.loseOutput(session) end
+
+--- For a watched session that is about to be closed.
+---@param session microtask.Session
+---@return any[][] streams for each, its id and then the details of "reset", or else of "unheard"
+function nghttp2.listLeftovers(session) end
 
 ---@param session microtask.Session
 ---@return boolean isOver there is nothing left to read or to write

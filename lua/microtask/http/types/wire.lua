@@ -41,6 +41,7 @@ local wire = {}
 ---@field hasInputEnded boolean
 ---@field isPaused boolean too much input waits
 ---@field takesPreface boolean a client may begin with that of HTTP/2
+---@field isWatched boolean the connection hears of each request, response and release
 
 ---@param maxHeaderBytes number
 ---@param maxBodyBytes number
@@ -51,7 +52,7 @@ local wire = {}
 ---@return microtask.Cycle
 function wire.newCycle(maxHeaderBytes, maxBodyBytes, descriptor, wake, exchange, begin) end
 
--- The next seven take a connection whose first item is a cycle.
+-- The next eight take a connection whose first item is a cycle.
 
 ---@param connection microtask.H1Connection
 ---@param chunk string
@@ -73,6 +74,10 @@ function wire.readOn(connection) end
 ---@param connection microtask.H1Connection
 ---@return string input all that was waiting
 function wire.takeInput(connection) end
+
+--- Calls `noteRequest` with what has arrived of a head that will never be whole.
+---@param connection microtask.H1Connection
+function wire.noteLateRequest(connection) end
 
 --- This and the next are as for any carrier.
 ---@param connection microtask.H1Connection

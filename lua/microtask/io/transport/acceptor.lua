@@ -38,6 +38,7 @@ local serving = microtask.AsyncLocal.new()
 ---@field package reason any why it is cancelled
 ---@field connections table<microtask.Accepted, true> which only the acceptor changes
 ---@field package count integer of those
+---@field package choreCount integer
 ---@field package maxConnections number
 ---@field package lentCount integer how much of that room is lent
 ---@field package borrowers microtask.Fifo that wait for some
@@ -82,7 +83,8 @@ local function update(self)
     self.queueStart()
   end
   if self.stage ~= "open" then
-    if self.count + self.waiting.count == 0 then
+    local choreCount = self.stage == "cancelled" and 0 or self.choreCount
+    if self.count + self.waiting.count + choreCount == 0 then
       lowlevel.disown(self)
       self.resolveEnded()
       return self.onEnded and self.onEnded()
@@ -118,6 +120,7 @@ function Acceptor.new(options, protocol)
     stage = "open",
     connections = {},
     count = 0,
+    choreCount = 0,
     maxConnections = options.maxConnections or math.huge,
     lentCount = 0,
     borrowers = lowlevel.newFifo(),
@@ -173,6 +176,16 @@ function Acceptor:remove(connection)
     self.connections[connection], self.count = nil, self.count - 1
     update(self)
   end
+end
+
+--- A chore is work that takes no client's room. A shutdown waits for it, unless it is cancelled.
+function Acceptor:beginChore()
+  self.choreCount = self.choreCount + 1
+end
+
+function Acceptor:endChore()
+  self.choreCount = self.choreCount - 1
+  return self.stage ~= "open" and update(self)
 end
 
 ---@param borrower microtask.Borrower
