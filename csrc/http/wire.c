@@ -9,6 +9,7 @@
 #include "input.c"
 
 #include "message/authority.c"
+#include "message/digest.c"
 #include "message/reasons.c"
 #include "message/response.c"
 #include "message/routes.c"
@@ -32,6 +33,7 @@
 __attribute__((visibility("default"))) int luaopen_microtask_http_wire(lua_State *L) {
   lua_newtable(L);
   define_cycle(L);
+  define_digest(L);
   define_flow(L);
   define_keys(L);
   define_methods(L);

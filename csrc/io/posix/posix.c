@@ -16,6 +16,7 @@
 #include "listeners.c"
 #include "lookups.c"
 #include "signals.c"
+#include "snapshots.c"
 #include "sockets.c"
 #include "text.c"
 #include "threads.c"
@@ -29,6 +30,7 @@ int luaopen_microtask_io_posix(lua_State *L) {
   define_listeners(L);
   define_lookups(L);
   define_signals(L);
+  define_snapshots(L);
   define_sockets(L);
   define_text(L);
   define_threads(L);

@@ -19,6 +19,7 @@ INTERNAL void define_hosts(lua_State *L);
 INTERNAL void define_listeners(lua_State *L);
 INTERNAL void define_lookups(lua_State *L);
 INTERNAL void define_signals(lua_State *L);
+INTERNAL void define_snapshots(lua_State *L);
 INTERNAL void define_sockets(lua_State *L);
 INTERNAL void define_text(lua_State *L);
 INTERNAL void define_threads(lua_State *L);

@@ -93,6 +93,19 @@ function Exchange:isUnderWay()
   return self.scope ~= false
 end
 
+--- Calls back outside every scope, once the request's scope has ended.
+---@param request microtask.HttpRequest
+---@param callback fun()
+function Exchange:afterRequest(request, callback)
+  lowlevel.callOutside(function()
+    -- The scope's promise is known only when `begin` has returned, as it has by the next job.
+    microtask.Promise.resolve():andThen(function()
+      local ended = self.request == request and self.ended or microtask.Promise.resolve()
+      ended:andThen(callback, callback)
+    end)
+  end)
+end
+
 --- A closed realm drops a call that will not unwind, so this cannot count on `__close`.
 ---@param reason any
 function Exchange:cancel(reason)

@@ -26,6 +26,7 @@ local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
 })
 local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
 local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1", "http/1.0" }
+local FOLDER_EXPECTED = "a folder's path or a table of assets expected"
 
 --- Each may be `math.huge`.
 ---@class microtask.HttpLimits
@@ -97,6 +98,31 @@ function http.router(routes, ...)
   local router, problem = newRouter(routes)
   check.that("router", 1, router, problem or "")
   return router --[[@as function]]
+end
+
+--- Cancelling it closes the file.
+---@param request microtask.HttpRequest
+---@param path string
+---@return microtask.Promise<microtask.HttpResponse> response
+function http.file(request, path, ...)
+  check.type("file", 1, request, "table")
+  check.that("file", 1, request.method and request.headers, "request expected")
+  check.type("file", 2, path, "string")
+  check.noOptions("file", 3, ...)
+  return start(require("microtask.http.files.disk").answerPath, request, path)
+end
+
+---@param folderOrAssets string|table<string, string> a path, or bytes by their relative paths
+---@return microtask.HttpHandler
+function http.files(folderOrAssets, ...)
+  check.noOptions("files", 2, ...)
+  local isFolder = check.isCString(folderOrAssets) and folderOrAssets ~= ""
+  check.that("files", 1, isFolder or type(folderOrAssets) == "table", FOLDER_EXPECTED)
+  local source = isFolder and require "microtask.http.files.disk"
+    or require "microtask.http.files.assets"
+  local site, problem = source.newSite(folderOrAssets)
+  check.that("files", 1, site, problem or "")
+  return require "microtask.http.files.handler"(site)
 end
 
 ---@param handler fun(socket: microtask.WebSocket)

@@ -163,4 +163,9 @@ function wire.newKey() end
 ---@return string answer for `sec-websocket-accept`
 function wire.answerKey(key) end
 
+--- Gives 24 characters of base 64 that depend on all of the bytes, and on nothing else.
+---@param bytes string
+---@return string
+function wire.digest(bytes) end
+
 return wire

@@ -33,6 +33,27 @@ function posix.copyAttributes(from, to) end
 ---@return integer? errno
 function posix.regularSize(descriptor) end
 
+--- Whether the path can be looked up without waiting for the disk. It is false if that is unknown.
+---@param path string
+---@return boolean
+function posix.isCached(path) end
+
+--- Opens a regular file to be read. A folder is EISDIR, and any other type ENXIO.
+---@param path string
+---@param root? string a folder that the path starts from. A link below it is ELOOP or ENOTDIR
+---@return integer? descriptor, integer errno
+function posix.openRegular(path, root) end
+
+---@param descriptor integer of a regular file
+---@return integer? size, integer modifiedNsOrErrno, integer changedNs, integer inode
+function posix.stampFile(descriptor) end
+
+---@param descriptor integer
+---@param offset integer
+---@param count integer
+---@return string? bytes nil if they are not all there, or must be waited for
+function posix.readCached(descriptor, offset, count) end
+
 --- Takes the room for a file's first `size` bytes, and extends it if it is shorter.
 ---@param descriptor integer
 ---@param size integer

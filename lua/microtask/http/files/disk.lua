@@ -1,0 +1,129 @@
+-- Answering with a file from the disk.
+
+local Snapshot = require("microtask.io.message").loadSnapshot()
+local answer = require "microtask.http.files.answer"
+local dates = require "microtask.http.files.dates"
+local lowlevel = require "microtask.lowlevel"
+local names = require "microtask.http.files.names"
+local responses = require "microtask.http.responses"
+
+-- Any other failure, such as EMFILE, says nothing about the file, and a cache must not keep it.
+local STATUSES = {
+  EACCES = 403,
+  EISDIR = 404,
+  ELOOP = 404,
+  ENAMETOOLONG = 404,
+  ENOENT = 404,
+  ENOTDIR = 404,
+  ENXIO = 404,
+  EPERM = 403,
+}
+local MAY_BE_LINK = { ELOOP = true, ENOTDIR = true }
+local NS_PER_SECOND = 1000000000
+-- A large odd number, by which each part of an etag changes all of it.
+local MIXER = 0x9E3779B97F4A7C15
+
+local disk = {}
+
+--- Gives the code of a failure that has a status, and raises any other.
+---@param fn function
+---@param ... any
+---@return any result, string? code
+local function try(fn, ...)
+  local ok, result = pcall(fn, ...)
+  if ok then
+    return result
+  end
+  lowlevel.checkpoint()
+  if type(result) ~= "table" or not STATUSES[result.code] then
+    error(result, 0)
+  end
+  return nil, result.code
+end
+
+--- A size and a time of modification can be equal in two versions, as when a build fixes its times.
+---@param file microtask.Snapshot
+---@return string
+local function makeEtag(file)
+  local mixed = ((file.inode * MIXER + file.modifiedNs) * MIXER + file.changedNs) * MIXER
+  return ('"%x-%x"'):format(file.size, mixed)
+end
+
+--- The server closes a body that it sends, but the handler may fail or choose another response.
+---@param request microtask.HttpRequest
+---@param body microtask.Stream
+local function closeWithRequest(request, body)
+  -- A test may give a plain table for the request.
+  local carrier = request._carrier
+  return carrier and carrier.exchange:afterRequest(request, function()
+    body:close()
+  end)
+end
+
+---@param request microtask.HttpRequest
+---@param name string
+---@param file microtask.Snapshot?
+---@param code string? why there is no file
+---@return microtask.HttpResponse
+local function answerWith(request, name, file, code)
+  if not file then
+    return responses.forStatus(STATUSES[code], {})
+  end
+  local _ <close> = file
+  -- A time of 0 stands for none, and RFC 9110 forbids one in the future.
+  local modified = math.min(file.modifiedNs // NS_PER_SECOND, dates.now())
+  local response = answer(request, name, file, makeEtag(file), modified > 0 and modified or nil)
+  if type(response.body) == "table" then
+    closeWithRequest(request, response.body)
+  end
+  return response
+end
+
+---@param request microtask.HttpRequest
+---@param path string
+---@return microtask.HttpResponse
+function disk.answerPath(request, path)
+  if not lowlevel.check.isCString(path) then
+    return answerWith(request, path, nil, "ENOENT")
+  end
+  return answerWith(request, path, try(Snapshot.open, path))
+end
+
+--- Nothing is told of what lies outside, not even that it may not be read. The path that is opened
+--- has no links, so one that is changed meanwhile leads nowhere.
+---@param folder string
+---@param name string
+---@return microtask.Snapshot? file, string? code
+local function openThroughLinks(folder, name)
+  local root = try(Snapshot.resolve, folder)
+  local target = root and try(Snapshot.resolve, root .. "/" .. name)
+  local prefix = root == "/" and root or root and root .. "/"
+  if target and target == root then
+    return nil, "EISDIR"
+  elseif not target or target:sub(1, #prefix) ~= prefix then
+    return nil, "ENOENT"
+  end
+  local realName = target:sub(#prefix + 1)
+  if not names.isPublic(realName) then
+    return nil, "ENOENT"
+  end
+  return try(Snapshot.open, realName, root)
+end
+
+--- The folder is looked up for each request, so it may be a link that a deploy switches.
+---@param folder string
+---@return microtask.Site
+function disk.newSite(folder)
+  return function(request, name)
+    local file, code = try(Snapshot.open, name, folder)
+    if MAY_BE_LINK[code] then
+      file, code = openThroughLinks(folder, name)
+    end
+    if code == "EISDIR" then
+      return nil
+    end
+    return answerWith(request, name, file, code)
+  end
+end
+
+return disk
