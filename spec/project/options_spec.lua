@@ -50,6 +50,7 @@ describe("options that a call does not take", function()
     expectRefusals {
       { net.connect, { port = 1 } },
       { net.listen, { port = 0 }, print },
+      { net.bind, { port = 0 } },
       { net.lookup, "127.0.0.1" },
       { net.waitReadable, 0 },
       { server.close, server },

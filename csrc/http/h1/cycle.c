@@ -31,8 +31,10 @@ typedef struct Cycle {
   int descriptor; /* or -1, if only the transport can write */
   Phase phase;
   lua_Integer stamp;
+  lua_Integer entered_ms; /* when the phase began, if it keeps time */
   bool is_answering, has_body, has_begun, has_output, is_ending, is_last, owes_continue;
   bool has_input_ended, is_stopping, takes_preface, is_paused, is_reading_body, is_watched;
+  bool keeps_time;
 } Cycle;
 
 enum { CYCLE_PILE = 1, CYCLE_INPUT, CYCLE_WAKE, CYCLE_EXCHANGE, CYCLE_BEGIN };
@@ -62,7 +64,14 @@ static void wake(lua_State *L, int index) {
   lua_call(L, 0, 0);
 }
 
+static lua_Integer read_clock_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (lua_Integer)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static void enter(Cycle *cycle, Phase phase) {
+  if (cycle->keeps_time) cycle->entered_ms = read_clock_ms();
   cycle->phase = phase;
   cycle->stamp = ++cycle->shared->last_stamp;
 }
@@ -311,6 +320,8 @@ static int get_field(lua_State *L) {
     lua_pushstring(L, PHASES[cycle->phase]);
   else if (strcmp(name, "stamp") == 0)
     lua_pushinteger(L, cycle->stamp);
+  else if (strcmp(name, "ageMs") == 0)
+    lua_pushinteger(L, read_clock_ms() - cycle->entered_ms);
   else if (strcmp(name, "waitingBytes") == 0)
     lua_pushinteger(L, (lua_Integer)cycle->input.size);
   else
@@ -329,9 +340,11 @@ static int set_field(lua_State *L) {
 
 /* Upvalue 2 is what the cycles share. The metatable keeps that alive for as long as any cycle. */
 static int wire_new_cycle(lua_State *L) {
-  enum { MAX_HEAD = 1, MAX_BODY, DESCRIPTOR, WAKE, EXCHANGE, BEGIN };
+  enum { MAX_HEAD = 1, MAX_BODY, DESCRIPTOR, WAKE, EXCHANGE, BEGIN, KEEPS_TIME };
+  bool keeps_time = lua_toboolean(L, KEEPS_TIME);
   Cycle *cycle = lua_newuserdatauv(L, sizeof *cycle, CYCLE_BEGIN);
   *cycle = (Cycle){.shared = lua_touserdata(L, lua_upvalueindex(2)),
+                   .keeps_time = keeps_time,
                    .descriptor = (int)luaL_optinteger(L, DESCRIPTOR, -1)};
   parser_init(&cycle->parser, check_limit(L, MAX_HEAD), check_limit(L, MAX_BODY));
   enter(cycle, NEW);

@@ -28,8 +28,17 @@ static int posix_seek(lua_State *L) {
 
 static int posix_stop_blocking(lua_State *L) {
   int descriptor = check_int(L, 1);
-  fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+  int flags = fcntl(descriptor, F_GETFL);
+  if ((flags & O_NONBLOCK) == 0) fcntl(descriptor, F_SETFL, flags | O_NONBLOCK);
   return 0;
+}
+
+/* libuv never closes a standard descriptor, so the copy must not be one. */
+static int posix_copy_descriptor(lua_State *L) {
+  int copy = fcntl(check_int(L, 1), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (copy < 0) return fail_with_errno(L);
+  lua_pushinteger(L, copy);
+  return 1;
 }
 
 /* [-0, +0, -] Gives whether the system has taken every descriptor of the table. */
@@ -118,6 +127,7 @@ static int posix_write_ready(lua_State *L) {
 void define_descriptors(lua_State *L) {
   static const luaL_Reg functions[] = {{"seek", posix_seek},
                                        {"stopBlocking", posix_stop_blocking},
+                                       {"copyDescriptor", posix_copy_descriptor},
                                        {"newWatcher", posix_new_watcher},
                                        {"isReadable", posix_is_readable},
                                        {"hasFailed", posix_has_failed},

@@ -1,6 +1,7 @@
 /* Accepting connections. libuv would accept on its own, and could not be made to pause. */
 #include <arpa/inet.h>
 #include <netinet/in.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -68,10 +69,40 @@ static int posix_accept(lua_State *L) {
   return 1 + push_peer(L, &peer);
 }
 
+/* [-0, +1, m] A name that is no file's begins with a NUL, for which tools show "@". */
+static int push_path(lua_State *L, struct sockaddr_un *address, socklen_t size) {
+  size_t path_size = size - offsetof(struct sockaddr_un, sun_path);
+  if (path_size > sizeof address->sun_path) path_size = sizeof address->sun_path;
+  if (address->sun_path[0] == '\0') address->sun_path[0] = '@';
+  lua_pushlstring(L, address->sun_path, strnlen(address->sun_path, path_size));
+  return 1;
+}
+
+static bool read_option(int descriptor, int name, int *value) {
+  return getsockopt(descriptor, SOL_SOCKET, name, value, &(socklen_t){sizeof *value}) == 0;
+}
+
+static int posix_find_listening_address(lua_State *L) {
+  int descriptor = check_int(L, 1), is_listening = 0, type = 0;
+  union {
+    Peer internet;
+    struct sockaddr_un local;
+  } own = {0};
+  socklen_t size = sizeof own;
+  if (!read_option(descriptor, SO_ACCEPTCONN, &is_listening) ||
+      !read_option(descriptor, SO_TYPE, &type) ||
+      getsockname(descriptor, &own.internet.any, &size) != 0)
+    return fail_with_errno(L);
+  if (!is_listening || type != SOCK_STREAM) return 0;
+  if (own.local.sun_family == AF_UNIX) return push_path(L, &own.local, size);
+  return push_peer(L, &own.internet);
+}
+
 void define_listeners(lua_State *L) {
   static const luaL_Reg functions[] = {{"newSharingSocket", posix_new_sharing_socket},
                                        {"listen", posix_listen},
                                        {"isDeadSocket", posix_is_dead_socket},
+                                       {"findListeningAddress", posix_find_listening_address},
                                        {"accept", posix_accept},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);

@@ -27,7 +27,11 @@ local SPARE_MS = 1000
 --- with the preface of HTTP/2
 ---@field package tickMs integer
 ---@field package timer microtask.Handle|false until a tick finds no client, or the server has ended
-local Service = {}
+local Service = {
+  --- As a server hands over, a client that was active this recently has this long for a last
+  --- request. It may be sending one already, and could not tell whether that had been acted on.
+  HANDOVER_MS = 1000,
+}
 local serviceMeta = { __index = Service }
 
 ---@private

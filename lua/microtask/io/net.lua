@@ -7,6 +7,7 @@ local descriptors = require "microtask.io.backend.descriptors"
 local handledBy = require "microtask.io.net.handled"
 local lookups = require "microtask.io.backend.lookups"
 local lowlevel = require "microtask.lowlevel"
+local newBound = require "microtask.io.net.bound"
 local newServer = require "microtask.io.transport.server"
 local socketStream = require "microtask.io.net.socket_stream"
 local start = require "microtask.io.start"
@@ -25,7 +26,7 @@ local CONNECT_OPTIONS = check.extend(address.PORT_OR_PATH, {
     return nil, given and {}
   end,
 })
-local MAX_DESCRIPTOR = 0x7fffffff
+local MAX_DESCRIPTOR = address.MAX_DESCRIPTOR
 
 ---@class microtask.ConnectOptions: microtask.Address
 ---@field tls (boolean|microtask.TlsOptions)?
@@ -65,6 +66,15 @@ function net.listen(options, handler, ...)
   options = check.options("listen", 1, options, LISTEN_OPTIONS)
   check.callable("listen", 2, handler)
   return newServer(options, handledBy(handler))
+end
+
+--- A listening socket that accepts nothing. Servers take its `descriptor`.
+---@param options microtask.Address port 0 picks a free one
+---@return microtask.BoundSocket
+function net.bind(options, ...)
+  check.type("bind", 1, options, "table")
+  check.noOptions("bind", 2, ...)
+  return newBound(check.options("bind", 1, options, address.PORT_OR_PATH))
 end
 
 ---@param host string

@@ -1,5 +1,6 @@
 -- Child processes, signals, the standard streams, and exiting.
 
+local MAX_DESCRIPTOR = require("microtask.io.net.address").MAX_DESCRIPTOR
 local children = require "microtask.io.process.child"
 local lend = require "microtask.io.stream.lend"
 local lowlevel = require "microtask.lowlevel"
@@ -32,6 +33,7 @@ local STDIO_MODES = { pipe = true, inherit = true, ignore = true }
 ---@field stdin microtask.Stdio?
 ---@field stdout microtask.Stdio?
 ---@field stderr microtask.Stdio?
+---@field descriptors integer[]? of ours, which the child has as 3, 4 and so on
 
 ---@class microtask.RunResult: microtask.Exit
 ---@field stdout string
@@ -80,7 +82,14 @@ local RUN_OPTIONS = check.extend(CHILD_OPTIONS, {
   stdin = rules.type "string",
   maxBytes = { rules.count(0), default = streams.MAX_BYTES },
 })
-local SPAWN_OPTIONS = check.extend(CHILD_OPTIONS, { stdin = STDIO, stdout = STDIO, stderr = STDIO })
+local SPAWN_OPTIONS = check.extend(CHILD_OPTIONS, {
+  stdin = STDIO,
+  stdout = STDIO,
+  stderr = STDIO,
+  descriptors = rules.list("a list of descriptors", function(item)
+    return math.type(item) and item % 1 == 0 and item >= 0 and item <= MAX_DESCRIPTOR
+  end),
+})
 
 local function ignore() end
 

@@ -17,6 +17,8 @@ local microtask = require "microtask"
 local responses = require "microtask.http.responses"
 local wire = require "microtask.http.wire"
 
+local realClock = lowlevel.realClock
+
 local CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n"
 -- How long after a connection or a head has begun a shutdown still waits for the request.
 local ARRIVING_MS = 250
@@ -32,6 +34,7 @@ local CLOSING_MS = 2000
 ---@field tally microtask.H1Tally? of the response, if it has an outcome
 ---@field package output microtask.H1Output? made when a write has to wait
 ---@field package owedBytes number? once the server is stopping, how much more input may be answered
+---@field package graceEndMs number? until when it may send a last request, as the server hands over
 ---@field package seenStamp integer? the cycle's, at the last look
 ---@field package quietMs number for how long it has had that stamp
 local Connection = {
@@ -63,7 +66,8 @@ function Connection:start()
     transport.shareDescriptor and transport:shareDescriptor(),
     self.wake,
     self.exchange,
-    Exchange.begin
+    Exchange.begin,
+    service.acceptor.listener.isShared
   )
   self[1], self.cycle.takesPreface = self.cycle, service.servePreface ~= nil
   self.cycle.isWatched = service.onResponse ~= nil
@@ -435,9 +439,35 @@ local function expectsRequest(self)
   return hasUnread(self)
 end
 
+--- A response that ends after the shutdown has begun starts the time anew, unless it was the last.
+---@param self microtask.H1Connection
+---@return boolean
+local function isInGrace(self)
+  local cycle = self.cycle
+  if not self.service.acceptor:isHandingOver() or cycle.isLast then
+    return false
+  end
+  return cycle.ageMs < self.service.HANDOVER_MS or realClock:now() < (self.graceEndMs or 0)
+end
+
+---@param self microtask.H1Connection
+local function beginGrace(self)
+  local cycle, graceMs = self.cycle, self.service.HANDOVER_MS
+  if cycle.ageMs < graceMs or cycle.phase == "head" or cycle.phase == "busy" then
+    self.graceEndMs = realClock:now() + graceMs
+  end
+end
+
+--- Whether the response has a head already, which is too late to say "connection: close".
+---@param self microtask.H1Connection
+---@return boolean?
+local function hasHead(self)
+  return self.cycle.hasBegun or self.output and self.output:holdsHead()
+end
+
 ---@param self microtask.H1Connection
 local function closeIfQuiet(self)
-  if not (self.cycle.isAnswering or expectsRequest(self)) then
+  if not (self.cycle.isAnswering or isInGrace(self) or expectsRequest(self)) then
     self:close()
   end
 end
@@ -445,10 +475,16 @@ end
 --- A request that has arrived is still answered, even one that the system has yet to hand over.
 function Connection:stop(stage, reason)
   self.owedBytes, self.cycle.isStopping = self.owedBytes or math.huge, true
+  local isHandingOver = self.service.acceptor:isHandingOver()
+  if isHandingOver then
+    beginGrace(self)
+  end
   if stage == "cancelled" then
     self:close(reason)
   elseif not self.cycle.isAnswering then
     closeIfQuiet(self)
+  elseif isHandingOver and hasHead(self) then
+    return
   elseif self.body or not self.transport:hasInput() then
     self:decideIfLast(0)
   end

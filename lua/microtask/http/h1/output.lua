@@ -102,6 +102,11 @@ function Output:finish()
 end
 
 ---@return boolean
+function Output:holdsHead()
+  return self.held ~= ""
+end
+
+---@return boolean
 function Output:isWriting()
   return self.writer.current ~= false
 end

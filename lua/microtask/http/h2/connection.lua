@@ -12,6 +12,7 @@ local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local nghttp2 = require "microtask.http.nghttp2"
 
+local realClock = lowlevel.realClock
 local takeEvent, takeOutput = nghttp2.takeEvent, nghttp2.takeOutput
 
 -- How long after a warning of the end we take requests from a client that does not confirm it.
@@ -40,6 +41,8 @@ local CLOSING_MS = 1000
 ---@field package wasBusy boolean it has had a stream since the last look
 ---@field package isLost boolean? the client has gone, or is to be dropped
 ---@field package writeStall microtask.Stall|false while the system has yet to take some output
+---@field package activeMs number|false when a stream last ended, if the server shares its socket
+---@field package graceEndMs number? until when it has no warning, as the server hands over
 ---@field package headId integer? of the head that was unfinished at the last look
 ---@field package headMs number? for how long it has been
 local Connection = { what = "read a request" }
@@ -73,6 +76,7 @@ function Connection.new(service, transport, input)
     waiting = lowlevel.newFifo(),
     runningCount = 0,
     wasBusy = true,
+    activeMs = service.acceptor.listener.isShared and realClock:now(),
     writeStall = false,
     isFlowing = false,
   }, connectionMeta)
@@ -171,6 +175,7 @@ end
 local function closeStream(self, id)
   local stream = self.streams[id]
   stream.isOpen, self.streams[id], self.wasBusy = false, nil, true
+  self.activeMs = self.activeMs and realClock:now()
   if not stream.hasTurn then
     self.spare[#self.spare + 1] = stream
   end
@@ -350,6 +355,14 @@ local function closeInStages(self)
   self.transport:shutdown(ignore)
 end
 
+--- Requests may be on their way, so the client is warned first, and a ping shows when it has heard.
+---@param self microtask.H2Connection
+local function warn(self)
+  enter(self, "warned")
+  nghttp2.warn(self.session)
+  self.wake()
+end
+
 ---@param self microtask.H2Connection
 local function stopTakingRequests(self)
   enter(self, "finishing")
@@ -368,6 +381,9 @@ local function advance(self)
     stopTakingRequests(self)
   end
   takeEvents(self)
+  if self.graceEndMs and self.phase == "open" and next(self.streams) then
+    warn(self)
+  end
   self:flush()
   takeEvents(self)
   if not self.writeStall and self.phase ~= "closed" and nghttp2.isOver(session) then
@@ -419,17 +435,27 @@ function Connection:fail(raised)
   self.service:closeFailed(self, raised)
 end
 
---- Requests may be on their way, so the client is warned first, and a ping shows when it has heard.
+--- A client that has been warned sends no more here, and some fail a request that they were about
+--- to send. So as the server hands over, the warning waits for the last request of an active one.
+---@param self microtask.H2Connection
+---@return boolean
+local function deservesGrace(self)
+  local service = self.service
+  return service.acceptor:isHandingOver()
+    and not next(self.streams)
+    and realClock:now() - self.activeMs < service.HANDOVER_MS
+end
+
 function Connection:stop(stage, reason)
   if stage == "cancelled" then
     self:close(reason)
     for stream in pairs(self.made) do
       stream:drop(reason)
     end
+  elseif self.phase == "open" and deservesGrace(self) then
+    self.graceEndMs = realClock:now() + self.service.HANDOVER_MS
   elseif self.phase == "open" then
-    enter(self, "warned")
-    nghttp2.warn(self.session)
-    self.wake()
+    warn(self)
   end
 end
 
@@ -474,6 +500,8 @@ function Connection:look(elapsedMs)
     return self.phaseMs > CLOSING_MS and self:close()
   elseif self.quietMs >= limitMs and (self.headId or 0) == 0 then
     return self:close()
+  elseif phase == "open" and self.graceEndMs and realClock:now() >= self.graceEndMs then
+    warn(self)
   elseif phase == "warned" and self.phaseMs > WARNING_MS then
     stopTakingRequests(self)
   elseif self.quietMs > 0 and self.spare[1] then

@@ -25,10 +25,11 @@ local wire = {}
 ---| "closing" we have said all, and wait for the client to end
 ---| "closed"
 
---- Where a connection of HTTP/1.1 is. All but the two numbers may be set.
+--- Where a connection of HTTP/1.1 is. All but the three numbers may be set.
 ---@class microtask.Cycle
 ---@field phase microtask.Phase
 ---@field stamp integer it grows with each change of phase, in the order of all connections' changes
+---@field ageMs integer how long ago the phase began, if it keeps time
 ---@field waitingBytes integer of input that has not been taken
 ---@field isAnswering boolean from `begin` until `release`
 ---@field hasBody boolean the request's body has not all been taken
@@ -49,8 +50,18 @@ local wire = {}
 ---@param wake fun() has `advance` called in a completion
 ---@param exchange microtask.ServerExchange
 ---@param begin function its method
+---@param keepsTime boolean
 ---@return microtask.Cycle
-function wire.newCycle(maxHeaderBytes, maxBodyBytes, descriptor, wake, exchange, begin) end
+function wire.newCycle(
+  maxHeaderBytes,
+  maxBodyBytes,
+  descriptor,
+  wake,
+  exchange,
+  begin,
+  keepsTime
+)
+end
 
 -- The next eight take a connection whose first item is a cycle.
 

@@ -2,21 +2,20 @@
 
 local Readiness = require "microtask.io.backend.readiness"
 local connections = require "microtask.io.backend.connections"
-local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
-local lookups = require "microtask.io.backend.lookups"
+local listening = require "microtask.io.backend.listening"
 local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
 local socket = require "microtask.io.backend.socket"
 
--- The system lowers this to its own limit.
-local BACKLOG = 65535
 -- Nothing announces that a descriptor has become free, so accepting is tried again after this.
 local RETRY_MS = 50
 
 ---@class microtask.Listener
 ---@field bound microtask.Address
 ---@field what string
+---@field isShared boolean other servers may accept from the same socket, now or later
+---@field private share integer how many clients it may take in the next turn, if so
 ---@field package handle any
 ---@field package readiness microtask.Readiness
 ---@field private retry microtask.Handle? the timer of a rest
@@ -24,42 +23,6 @@ local RETRY_MS = 50
 ---@field private isAccepting boolean
 local Listener = {}
 local listenerMeta = { __index = Listener }
-
----@generic T
----@param what string
----@param result T?
----@param errno integer
----@return T result
-local function checkErrno(what, result, errno)
-  return result or error(failures.fromErrno(what, errno))
-end
-
---- The handle has no socket yet, since luv leaks one that it fails to make with a socket.
----@param what string
----@param handle any
----@param where microtask.ListenOptions
----@return microtask.Address bound, microtask.Readiness
-local function bind(what, handle, where)
-  local subject, family = where.path, nil
-  if not subject then
-    subject, family = lookups.findOwn(what, where.host)
-  elseif posix.isDeadSocket(subject) then
-    -- A server that is killed leaves its file behind.
-    handles.uv.fs_unlink(subject)
-  end
-  if where.reusePort then
-    handle:open(checkErrno(what, posix.newSharingSocket(family == "inet6")))
-  end
-  failures.check(what, handle:bind(subject, where.port))
-  if not where.path then
-    -- The sockets that it accepts inherit these.
-    connections.setOptions(handle)
-  end
-  local name = not where.path and failures.check(what, handle:getsockname())
-  checkErrno(what, posix.listen(handle:fileno(), BACKLOG))
-  local bound = name and { host = name.ip, port = name.port } or { path = where.path }
-  return bound, Readiness.new(what, handle:fileno())
-end
 
 ---@param self microtask.Listener
 local function close(self)
@@ -73,16 +36,23 @@ end
 ---@param onAccepted fun(transport: microtask.Connected) called from the poller
 ---@return microtask.Listener listener which does not accept yet
 function Listener.new(where, onAccepted)
-  local what = "listen " .. connections.name(where)
-  local handle = where.path and connections.newPipe(what, where.path) or handles.new "tcp"
-  local ok, result, readiness = pcall(bind, what, handle, where)
+  local handle, bound
+  if where.descriptor then
+    handle, bound = listening.copy(where.descriptor)
+  else
+    handle, bound = listening.bind("listen", where)
+  end
+  local what = "listen " .. connections.name(bound)
+  local ok, readiness = pcall(Readiness.new, what, handle:fileno())
   if not ok then
     handles.close(handle)
-    error(result, 0)
+    error(readiness, 0)
   end
   local self = {
-    bound = result,
-    what = "listen " .. connections.name(result),
+    bound = bound,
+    what = what,
+    isShared = where.descriptor ~= nil,
+    share = 1,
     handle = handle,
     readiness = readiness,
     onAccepted = onAccepted,
@@ -126,14 +96,24 @@ function Listener:accept()
   return transport
 end
 
+--- Each server of a shared socket is woken for a client, and the first would take a whole burst. So
+--- it takes one in a turn, and one more in each turn for as long as the others leave some.
 function Listener:acceptSome()
+  local left = math.huge
+  if self.isShared then
+    left, self.share = self.share, self.share + 1
+    -- Whether the socket blocks is shared too, and another process may have changed that.
+    posix.stopBlocking(self.handle:fileno())
+  end
   repeat
     local transport, hasFailed = self:accept()
     if not transport then
+      self.share = 1
       return hasFailed and self:rest()
     end
     self.onAccepted(transport)
-  until not self.isAccepting or lowlevel.spendBudget()
+    left = left - 1
+  until left == 0 or not self.isAccepting or lowlevel.spendBudget()
 end
 
 --- Whether a client waits while accepting is paused, or descriptors are lacking.
@@ -144,7 +124,7 @@ end
 
 --- Clients may come as fast as they are taken, so it stops at as many as can have been waiting.
 function Listener:takeBacklog()
-  for _ = 1, BACKLOG do
+  for _ = 1, listening.BACKLOG do
     local transport = self:accept()
     if not transport then
       return

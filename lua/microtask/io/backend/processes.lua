@@ -22,6 +22,7 @@ local SIGCHLD = signals.numbers.SIGCHLD
 ---@field cwd string?
 ---@field env string[]? each as NAME=VALUE
 ---@field stdio ("pipe"|"inherit"|"ignore"|integer)[] an integer is a descriptor of ours
+---@field descriptors integer[]? of ours, for the numbers after those three
 ---@field terminal boolean? it stays in our session and group; otherwise it leads its own
 ---@field killAfterMs number
 
@@ -170,16 +171,30 @@ local function spawn(self, launch, stdio, onExit)
   handle:unref()
 end
 
+--- The number of a closed descriptor would be taken by one of the child's own pipes.
+---@param launch microtask.Launch
+---@return (string|integer)[] modes of all that the child is given
+local function listModes(launch)
+  local modes = { table.unpack(launch.stdio) }
+  for _, descriptor in ipairs(launch.descriptors or {}) do
+    local what = ("spawn %s with descriptor %d"):format(launch.argv[1], descriptor)
+    failures.check(what, uv.fs_fstat(descriptor))
+    modes[#modes + 1] = descriptor
+  end
+  return modes
+end
+
 --- Raises an IOError if the program cannot be started.
 ---@param launch microtask.Launch
 ---@param onExit fun() called from the poller
 ---@return microtask.Process
 function processes.start(launch, onExit)
   lowlevel.checkOpen()
+  local modes = listModes(launch)
   local self = { name = launch.argv[1], leadsGroup = not launch.terminal, pipes = {} }
   self.record, self.waits = posix.newChild(self.leadsGroup, launch.killAfterMs), lowlevel.newFifo()
   setmetatable(self, processMeta)
-  local theirs, ours, message = makePipes(launch.stdio)
+  local theirs, ours, message = makePipes(modes)
   message = message or spawn(self, launch, theirs, onExit)
   for index, descriptor in pairs(ours) do
     uv.fs_close(theirs[index])

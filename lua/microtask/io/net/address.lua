@@ -3,6 +3,7 @@
 local check = require("microtask.lowlevel").check
 
 local DEFAULT_HOST = "127.0.0.1"
+local MAX_DESCRIPTOR = 0x7fffffff
 local PORT_EXPECTED = "the port must be a whole number from 0 to 65535"
 
 ---@class microtask.Address
@@ -33,8 +34,34 @@ local function complete(address)
   address.host = address.host or DEFAULT_HOST
 end
 
+---@type microtask.Rule
+local function readDescriptor(given)
+  local descriptor = math.type(given) and math.tointeger(given)
+  if not descriptor or descriptor < 0 or descriptor > MAX_DESCRIPTOR then
+    return "'descriptor' must be a whole number from 0 to " .. MAX_DESCRIPTOR
+  end
+  return nil, descriptor
+end
+
+---@type microtask.Rule
+local function completeUnlessDescriptor(given)
+  if not given.descriptor then
+    return complete(given)
+  elseif given.host or given.port or given.path then
+    return "a 'descriptor' has its own address, so give no 'host', 'port' or 'path'"
+  end
+end
+
 return {
+  MAX_DESCRIPTOR = MAX_DESCRIPTOR,
   HOST_AND_PORT = { host = NAME, port = readPort, complete },
   HOST_AND_ANY_PORT = { host = NAME, port = { readPort, default = 0 }, complete },
   PORT_OR_PATH = { host = NAME, port = readPort, path = NAME, complete },
+  OR_DESCRIPTOR = {
+    host = NAME,
+    port = readPort,
+    path = NAME,
+    descriptor = readDescriptor,
+    completeUnlessDescriptor,
+  },
 }

@@ -229,6 +229,13 @@ function Acceptor:replace(connection, successor)
   self.connections[connection] = nil
 end
 
+--- Whether it is draining while the socket stays open for other servers. Its clients then have
+--- somewhere to go, and need only time to hear that they must.
+---@return boolean
+function Acceptor:isHandingOver()
+  return self.stage == "draining" and self.listener.isShared
+end
+
 --- Whether a client waits that there is no room for.
 ---@return boolean
 function Acceptor:isCrowded()
@@ -254,7 +261,7 @@ end
 function Acceptor:stop(stage, reason)
   if RANKS[stage] <= RANKS[self.stage] then
     return
-  elseif stage == "draining" and self.stage == "open" then
+  elseif stage == "draining" and self.stage == "open" and not self.listener.isShared then
     -- To these clients the connection has been made, and they may have sent their requests.
     self.listener:takeBacklog()
   end

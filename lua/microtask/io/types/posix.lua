@@ -178,6 +178,16 @@ function posix.listen(socket, backlog) end
 ---@return boolean?
 function posix.isDeadSocket(path) end
 
+--- Gives nothing for a socket that does not listen for streams, of the internet or of Unix.
+---@param descriptor integer
+---@return string? hostOrPath, integer? portOrErrno
+function posix.findListeningAddress(descriptor) end
+
+---@param descriptor integer
+---@return integer? copy which is close-on-exec
+---@return integer errno
+function posix.copyDescriptor(descriptor) end
+
 --- Gives nothing if no connection is waiting. The peer of a Unix socket has no host or port.
 ---@param listener integer
 ---@return integer? socket, string|integer|nil hostOrErrno, integer? port
