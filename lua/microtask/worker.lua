@@ -115,4 +115,28 @@ function worker.spawn(moduleName, ...)
   return lowlevel.own(setmetatable({ thread = thread }, workerMeta), drop, { endsWith = "state" })
 end
 
+local MAX_CLUSTER_SIZE = 1024
+local CLUSTER_OPTIONS = {
+  size = {
+    check.rules.mustBe(("a whole number from 1 to %d"):format(MAX_CLUSTER_SIZE), function(size)
+      return type(size) == "number" and size % 1 == 0 and size >= 1 and size <= MAX_CLUSTER_SIZE
+    end),
+    default = worker.cores,
+  },
+}
+
+---@param moduleName string
+---@param options? {size: integer?}
+---@param ... any for the module's `start`
+---@return microtask.Cluster
+function worker.cluster(moduleName, options, ...)
+  check.cString("cluster", 1, moduleName)
+  check.that("cluster", 1, moduleName ~= "", "it is empty")
+  local size = check.options("cluster", 2, options, CLUSTER_OPTIONS).size
+  -- The two in front make an error give the argument's true position.
+  local all = copies.snapshot("argument", moduleName, size, ...)
+  local arguments = table.pack(table.unpack(all, 3, all.n))
+  return require "microtask.worker.cluster"(worker.spawn, moduleName, size, arguments)
+end
+
 return worker

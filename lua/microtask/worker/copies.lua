@@ -44,12 +44,34 @@ function copies.unpack(packed)
   return threads.unpack(packed, functions.lookUp)
 end
 
+--- Copies values that will be sent later, so that no change to them meanwhile has any effect.
+---@param role string
+---@param ... any
+---@return table values as from `table.pack`
+function copies.snapshot(role, ...)
+  return table.pack(copies.unpack(copies.pack(role, ...)))
+end
+
+---@param traceback string
+---@return string? text, string? lines
+local function splitTraceback(traceback)
+  return traceback:match "^(.*)\nstack traceback:\n\t(.*)"
+end
+
+---@param failed microtask.Promise
+---@return any reason, string? lines of its traceback
+function copies.readFailure(failed)
+  local _, reason = failed:status()
+  local _, lines = splitTraceback(failed:traceback())
+  return reason, lines
+end
+
 --- A reason that cannot be copied becomes a TypeError, which quotes it.
 ---@param reason any
 ---@param traceback string? as `microtask.traceback` gives it
 ---@return microtask.Packed
 function copies.packFailure(reason, traceback)
-  local text, lines = (traceback or ""):match "^(.*)\nstack traceback:\n\t(.*)"
+  local text, lines = splitTraceback(traceback or "")
   ---@type boolean, any
   local ok, result = pcall(copies.pack, "reason", reason, lines)
   if ok then

@@ -103,9 +103,11 @@ end
 ---@param reason any
 ---@param lines string?
 function Outcome:suppress(reason, lines)
-  local failed = newRejection(self.site, reason, lines)
-  failed:catch(ignore)
-  microtask.reportSuppressed(failed)
+  self.inContext(function()
+    local failed = newRejection(self.site, reason, lines)
+    failed:catch(ignore)
+    microtask.reportSuppressed(failed)
+  end)
 end
 
 return Outcome
