@@ -39,6 +39,14 @@ describe("the modules that some code names", function()
     assert.equal("a microtask.worker b microtask.worker c d e", named(code))
   end)
 
+  it("are those of worker.cluster", function()
+    local code = [[
+      worker.cluster("a", { size = 2 }, "no") local cluster = worker.cluster cluster "b"
+      local running = worker.cluster "c" running:call "no" stars.cluster "no"
+    ]]
+    assert.equal("a b c", named(code))
+  end)
+
   it("are those of a worker.spawn that is a constant, or comes from a pcall", function()
     local code = [[
       local threads <const> = require "microtask.worker" threads.spawn "a"

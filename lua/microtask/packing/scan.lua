@@ -1,4 +1,5 @@
--- The modules that some Lua names: in a `require` or a `worker.spawn`, with a literal string.
+-- The modules that some Lua names: in a `require`, a `worker.spawn` or a `worker.cluster`, with a
+-- literal string.
 
 local lpeg = require "lpeg"
 local tokens = require "microtask.syntax.tokens"
@@ -9,6 +10,9 @@ local tokens = require "microtask.syntax.tokens"
 local TOKENS = lpeg.Ct(
   (tokens.space + tokens.comment + lpeg.Ct(lpeg.C(tokens.string)) + lpeg.C(tokens.word + 1)) ^ 0
 )
+
+--- The functions of the workers' module whose first argument names a module.
+local SPAWNERS = { spawn = "spawn", cluster = "spawn" }
 
 --- Reads what follows a function: `"x"`, `("x")`, or `, "x")` as in a `pcall`.
 ---@param list microtask.Token[]
@@ -36,7 +40,7 @@ end
 ---@return string[] names
 return function(code)
   local list, names = TOKENS:match(code), {}
-  -- A variable may stand for `require`, for the workers' module, or for its `spawn`.
+  -- A variable may stand for `require`, for the workers' module, or for one of those functions.
   local meanings = { require = "require", worker = "module" }
   for at, token in ipairs(list) do
     local meaning, after = meanings[token], at + 1
@@ -50,7 +54,7 @@ return function(code)
       meaning = nil
     end
     if meaning == "module" and list[after] == "." then
-      meaning, after = list[after + 1] == "spawn" and "spawn" or nil, after + 2
+      meaning, after = SPAWNERS[list[after + 1]], after + 2
     end
     local name = meaning == "spawn" and readLiteral(list, after) or nil
     names[#names + 1] = name
