@@ -18,8 +18,10 @@ supported_platforms = { "linux" }
 -- llhttp is no library on Debian 12, so scripts/find-llhttp looks for that. In a source rock it
 -- finds the sources that scripts/pack has put into build/llhttp.
 external_dependencies = {
+  BROTLI = { header = "brotli/encode.h", library = "brotlienc" },
   NGHTTP2 = { header = "nghttp2/nghttp2.h", library = "nghttp2" },
   OPENSSL = { header = "openssl/evp.h", library = "crypto" },
+  ZLIB = { header = "zlib.h", library = "z" },
 }
 
 local function with(name, libraries)
@@ -35,10 +37,17 @@ build = {
     .. with("OPENSSL", "-lcrypto")
     .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/h2/nghttp2.c"
     .. " -o nghttp2.so"
-    .. with("NGHTTP2", "-lnghttp2"),
+    .. with("NGHTTP2", "-lnghttp2")
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/http/encoder.c -o encoder.so"
+    .. with("ZLIB", "-lz")
+    .. with("BROTLI", "-lbrotlienc"),
   install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/http '$(LUADIR)/microtask'",
   install = {
-    lib = { ["microtask.http.wire"] = "wire.so", ["microtask.http.nghttp2"] = "nghttp2.so" },
+    lib = {
+      ["microtask.http.encoder"] = "encoder.so",
+      ["microtask.http.nghttp2"] = "nghttp2.so",
+      ["microtask.http.wire"] = "wire.so",
+    },
   },
   copy_directories = {},
 }

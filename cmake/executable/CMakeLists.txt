@@ -12,7 +12,7 @@ list(FILTER lua_sources EXCLUDE REGEX "/luac?\\.c$")
 file(GLOB own_sources ${root}/csrc/executable/*.c)
 set(core_sources microtask.c worker/threads/threads.c)
 set(network_sources io/posix/posix.c io/fetch/curl.c io/tls/openssl.c io/json/codec.c io/message/fields.c
-                    http/wire.c http/h2/nghttp2.c)
+                    http/wire.c http/h2/nghttp2.c http/encoder.c)
 list(TRANSFORM core_sources PREPEND ${root}/csrc/)
 list(TRANSFORM network_sources PREPEND ${root}/csrc/)
 list(APPEND network_sources ${llhttp_sources})

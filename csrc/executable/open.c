@@ -7,6 +7,7 @@
 
 int luaopen_lpeg(lua_State *L);
 int luaopen_luv(lua_State *L);
+int luaopen_microtask_http_encoder(lua_State *L);
 int luaopen_microtask_http_nghttp2(lua_State *L);
 int luaopen_microtask_http_wire(lua_State *L);
 int luaopen_microtask_io_curl(lua_State *L);
@@ -20,6 +21,7 @@ static const luaL_Reg LINKED_MODULES[] = {
     {"lpeg", luaopen_lpeg},
     {"luv", luaopen_luv},
     {"microtask.core", luaopen_microtask_core},
+    {"microtask.http.encoder", luaopen_microtask_http_encoder},
     {"microtask.http.nghttp2", luaopen_microtask_http_nghttp2},
     {"microtask.http.wire", luaopen_microtask_http_wire},
     {"microtask.io.curl", luaopen_microtask_io_curl},

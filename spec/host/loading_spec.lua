@@ -41,7 +41,7 @@ end
 local WITHOUT_FILES = [[
   local names = "luv lpeg microtask.core microtask.worker.threads microtask.http.wire "
     .. "microtask.io.curl microtask.io.openssl microtask.io.posix microtask.io.codec "
-    .. "microtask.io.fields microtask.http.nghttp2"
+    .. "microtask.io.fields microtask.http.nghttp2 microtask.http.encoder"
   for name in names:gmatch "%S+" do
     package.preload[name] = package.searchers[3](name)
   end

@@ -114,6 +114,19 @@ describe("a lack of memory fails only the one call", function()
     ]]
   end)
 
+  it("of an encoder, whose Brotli would otherwise end the process #rock", function()
+    run [[
+      local encoders = require "microtask.http.encoder"
+      for _, coding in ipairs { "gzip", "br" } do
+        local function compress()
+          local encoder <close> = encoders.new(coding)
+          return encoder:add(("text"):rep(1000), "flush") .. encoder:add("more", "finish")
+        end
+        failEach("http/encoder", compress(), compress)
+      end
+    ]]
+  end)
+
   it("of fetch #rock", function()
     run [[
       local fetch, net = require "microtask.fetch", require "microtask.net"

@@ -27,6 +27,7 @@ describe("the lists of what the project holds", function()
       "io.openssl",
       "io.posix",
       "io.codec",
+      "http.encoder",
       "http.nghttp2",
       "http.wire",
       "worker.threads",

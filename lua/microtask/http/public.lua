@@ -22,6 +22,7 @@ local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
   idleTimeoutMs = { rules.positive, default = 60000 },
   maxStreams = { rules.count(1), default = 100 },
   http2 = rules.type "boolean",
+  compress = rules.type "boolean",
   onResponse = rules.callable,
 })
 local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
@@ -39,6 +40,7 @@ local FOLDER_EXPECTED = "a folder's path or a table of assets expected"
 
 ---@class microtask.ServeOptions: microtask.ListenOptions, microtask.HttpLimits
 ---@field http2 boolean? false keeps it out of ALPN; true also takes clients that begin with it
+---@field compress boolean? text of 1 KB or more, for the clients that accept gzip or br
 ---@field onResponse fun(info: microtask.ResponseInfo)? hears of each request when it is over
 
 ---@class microtask.UpgradeOptions: microtask.WebSocketOptions
@@ -84,6 +86,9 @@ function http.serve(options, handler, ...)
   -- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
   local connectHttp2 = needsHttp2 and require("microtask.http.h2.connection").new or nil
   handler = lowlevel.inOwnRealm(handler)
+  if options.compress then
+    handler = require "microtask.http.compression.layer"(handler)
+  end
   return newServer(
     options,
     Service.newProtocol(handler, options, H1Connection.new, connectHttp2, options.http2)

@@ -36,6 +36,13 @@ function headers.normalize(given)
   return (join(byName, repeats))
 end
 
+---@param given microtask.Headers
+---@return table<string, string>? byName with repeats joined; nil if one of them may not be sent
+function headers.read(given)
+  local byName, repeats = fields.readTable(given)
+  return byName and (join(byName, repeats)) or nil
+end
+
 --- Whoever has read the head has checked it.
 ---@param head string a first line, and then the headers
 ---@return table<string, string> byName with repeats joined
