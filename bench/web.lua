@@ -34,7 +34,9 @@ local function start(core, command)
 end
 
 local function prepare()
-  await(fs.mkdir(FOLDER, { recursive = true }))
+  await(fs.mkdir(FOLDER .. "/users", { recursive = true }))
+  -- Every load asks for this path.
+  await(fs.writeFile(FOLDER .. "/users/7", ("0123456789"):rep(1024)))
   local openssl =
     "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
   measure.output(("%s -keyout %s -out %s"):format(openssl, CERTIFICATE, CERTIFICATE))
@@ -197,6 +199,13 @@ local CONTESTS = {
     load = requesting "https",
     names = USUAL,
     bounds = { Node = { 1.3, 1.3 } },
+  },
+  {
+    label = "a 10 KB static file",
+    workload = "file",
+    load = requesting "http",
+    names = { "rock", "executable", "Node" },
+    bounds = { Node = { 1.5, 1.5 } },
   },
   {
     label = "WebSocket echo",

@@ -1,7 +1,8 @@
 // The twin of server.lua, for Node and for Bun: server.js WORKLOAD [CERT_FILE [http2]]
 /* global Bun */
 const [workload, certFile, http2] = process.argv.slice(2);
-const pem = certFile && require("fs").readFileSync(certFile);
+const fs = require("fs");
+const pem = certFile && fs.readFileSync(certFile);
 const tls = pem && { cert: pem, key: pem };
 
 const findUser = async (id) => ({ id, name: "Ada" });
@@ -12,6 +13,10 @@ function serveOnNode() {
     hello(request, response) {
       response.setHeader("content-type", "text/plain; charset=utf-8");
       response.end("Hello, World!");
+    },
+    file(request, response) {
+      response.setHeader("content-type", "application/octet-stream");
+      fs.createReadStream(`build/bench${request.url}`).pipe(response);
     },
     async json(request, response) {
       const user = await findUser(findId(request.url));

@@ -40,6 +40,8 @@ handlers.json = http.router {
   end,
 }
 
+handlers.file = http.files "build/bench"
+
 function handlers.echo()
   return http.websocket(function(socket)
     for message in microtask.each(socket) do
