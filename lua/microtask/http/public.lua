@@ -69,6 +69,25 @@ local function offersHttp2(alpn)
   return false
 end
 
+local H2Connection
+
+--- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
+---@param http2 boolean? the option
+---@param alpn string[]?
+---@return string? problem
+local function prepareHttp2(http2, alpn)
+  if http2 == false and offersHttp2(alpn) then
+    return "'http2' is false, but 'alpn' has \"h2\""
+  elseif http2 or offersHttp2(alpn) then
+    H2Connection = require "microtask.http.h2.connection"
+  end
+end
+
+---@type microtask.Connect
+local function connectHttp2(service, transport, input)
+  return H2Connection.new(service, transport, input)
+end
+
 ---@param options microtask.ServeOptions port 0 picks a free one
 ---@param handler microtask.HttpHandler
 ---@return microtask.Server
@@ -80,18 +99,19 @@ function http.serve(options, handler, ...)
   if options.tls then
     options.tls.alpn = options.tls.alpn or options.http2 == false and ALPN_WITHOUT_HTTP_2 or ALPN
   end
-  local needsHttp2 = options.http2 or offersHttp2(options.tls and options.tls.alpn)
-  local isAgreed = not (needsHttp2 and options.http2 == false)
-  check.that("serve", 1, isAgreed, "'http2' is false, but 'alpn' has \"h2\"")
-  -- Only a server that can need HTTP/2 loads it, and does so before its first client comes.
-  local connectHttp2 = needsHttp2 and require("microtask.http.h2.connection").new or nil
+  local function prepare(alpn)
+    return prepareHttp2(options.http2, alpn)
+  end
+  local problem = prepare(options.tls and options.tls.alpn)
+  check.that("serve", 1, not problem, problem or "")
   handler = lowlevel.inOwnRealm(handler)
   if options.compress then
     handler = require "microtask.http.compression.layer"(handler)
   end
   return newServer(
     options,
-    Service.newProtocol(handler, options, H1Connection.new, connectHttp2, options.http2)
+    Service.newProtocol(handler, options, H1Connection.new, connectHttp2, options.http2),
+    prepare
   )
 end
 

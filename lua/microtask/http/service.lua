@@ -124,7 +124,7 @@ end
 ---@param handler microtask.HttpHandler
 ---@param limits table the options of `serve`
 ---@param connect microtask.Connect
----@param connectHttp2? microtask.Connect for a client that has chosen that by ALPN
+---@param connectHttp2 microtask.Connect for a client that has chosen that by ALPN
 ---@param takesPreface? boolean or that begins with its preface
 ---@return microtask.Protocol
 function Service.newProtocol(handler, limits, connect, connectHttp2, takesPreface)
@@ -139,7 +139,7 @@ function Service.newProtocol(handler, limits, connect, connectHttp2, takesPrefac
     self.handler, self.newOutcome = Outcome.watch(handler), Outcome.new
     self.onResponse = lowlevel.inOwnRealm(limits.onResponse)
   end
-  if connectHttp2 and takesPreface then
+  if takesPreface then
     function self.servePreface(transport, input)
       self.acceptor:add(function()
         return connectHttp2(self, transport, input)

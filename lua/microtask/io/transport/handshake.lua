@@ -63,14 +63,13 @@ function Handshake:stop(stage)
   end
 end
 
----@param shared microtask.TlsContext
+---@param secured {context: microtask.TlsContext} read for each client, since a renewal changes it
 ---@param protocol microtask.Protocol
 ---@return microtask.Protocol
-return function(shared, protocol)
-  local context = shared:copy()
+return function(secured, protocol)
   return function(acceptor, transport)
     local self = { acceptor = acceptor, transport = transport, protocol = protocol }
-    self.tls = Tls.new(transport, context)
+    self.tls = Tls.new(transport, secured.context)
     return setmetatable(self, handshakeMeta)
   end
 end

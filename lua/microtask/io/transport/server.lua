@@ -8,11 +8,18 @@ local tlsOptions = require "microtask.io.transport.tls.options"
 
 local check = lowlevel.check
 
+--- How a server speaks TLS now.
+---@class (private) microtask.Secured
+---@field context microtask.TlsContext
+---@field alpn string[]?
+---@field prepare (fun(alpn: string[]?): problem: string?)? readies its protocol for those
+
 ---@class microtask.Server
 ---@field port integer?
 ---@field host string?
 ---@field path string?
 ---@field package acceptor microtask.Acceptor
+---@field package secured microtask.Secured?
 local Server = {}
 local serverMeta = { __name = "Server", __index = Server }
 
@@ -36,15 +43,39 @@ function Server:shutdown(...)
   return lowlevel.noteSite(microtask.spawn(Acceptor.drain, self.acceptor))
 end
 
+--- New connections use these options. Each context has its own key for session tickets, so no
+--- client can resume its way past the new ones.
+---@param options microtask.TlsOptions without `alpn`, it keeps the one that it has
+function Server:setTls(options, ...)
+  check.self("setTls", self, serverMeta)
+  check.type("setTls", 1, options, "table")
+  check.noOptions("setTls", 2, ...)
+  options = check.options("setTls", 1, options, tlsOptions.SERVER)
+  local secured = self.secured or error("setTls: the server was made without 'tls'", 2)
+  if self.acceptor.stage ~= "open" then
+    error(microtask.newError("ClosedError", "setTls: the server is closed"))
+  end
+  options.alpn = options.alpn or secured.alpn
+  local problem = secured.prepare and secured.prepare(options.alpn)
+  check.that("setTls", 1, not problem, problem or "")
+  local old = secured.context
+  secured.context, secured.alpn = tlsOptions.load(options, true):copy(), options.alpn
+  old:close()
+end
+
 ---@param options microtask.ListenOptions
 ---@param protocol microtask.Protocol
+---@param prepare? fun(alpn: string[]?): problem: string? is asked before each `setTls`
 ---@return microtask.Server
-return function(options, protocol)
-  if options.tls then
-    protocol = afterHandshake(tlsOptions.load(options.tls, true), protocol)
+return function(options, protocol, prepare)
+  local tls, secured = options.tls, nil
+  if tls then
+    secured = { context = tlsOptions.load(tls, true):copy(), alpn = tls.alpn, prepare = prepare }
+    protocol = afterHandshake(secured, protocol)
   end
   local acceptor = Acceptor.new(options, protocol)
   local bound = acceptor.listener.bound
   local self = { host = bound.host, port = bound.port, path = bound.path, acceptor = acceptor }
+  self.secured = secured
   return setmetatable(self, serverMeta)
 end

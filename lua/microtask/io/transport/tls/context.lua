@@ -118,6 +118,11 @@ function Context:copy()
   return setmetatable({ parsed = parse(self) }, contextMeta)
 end
 
+--- Only for a copy. Its sessions go on, and the collector cannot see how much OpenSSL holds for it.
+function Context:close()
+  self.parsed:close()
+end
+
 ---@param serverName string? that a client asks for, and checks
 ---@return microtask.TlsSession
 function Context:newSession(serverName)
