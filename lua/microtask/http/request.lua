@@ -109,14 +109,31 @@ function requestMeta.__index(self, key)
   return value
 end
 
---- Raises a failure that is the client's doing. If the handler lets it pass, it has that status.
+--- Notes a failure that is the client's doing. If the handler lets it pass, it has that status.
+---@param self microtask.HttpRequest
+---@param reason any
+---@param status integer
+local function noteFault(self, reason, status)
+  self._faults = self._faults or {}
+  self._faults[reason] = status
+end
+
+--- Raises such a failure.
 ---@param self microtask.HttpRequest
 ---@param reason any
 ---@param status integer
 local function blameClient(self, reason, status)
-  self._faults = self._faults or {}
-  self._faults[reason] = status
+  noteFault(self, reason, status)
   error(reason, 0)
+end
+
+---@param self microtask.HttpRequest
+---@return microtask.MultipartParser? parser if the body is multipart
+local function newMultipartParser(self)
+  local contentType = self.headers["content-type"] or ""
+  if contentType:lower():find "^multipart/" then
+    return require("microtask.http.multipart.parser").new(contentType)
+  end
 end
 
 ---@param self microtask.HttpRequest
@@ -154,11 +171,7 @@ end
 ---@param self microtask.HttpRequest
 ---@param maxBytes number
 ---@return table<string, string> firstValues, table<string, string[]> allValues
-local function readForm(self, maxBytes)
-  if (self.headers["content-type"] or ""):lower():find "^multipart/" then
-    local problem = "form reads application/x-www-form-urlencoded, and this body is multipart"
-    blameClient(self, microtask.newError("TypeError", problem), 415)
-  end
+local function readUrlEncoded(self, maxBytes)
   local mostNames = math.max(maxBytes, MAX_BYTES) / BYTES_FOR_A_NAME
   local firstValues, allValues = wire.parseForm(readText(self, maxBytes), mostNames)
   if not firstValues then
@@ -167,6 +180,31 @@ local function readForm(self, maxBytes)
     )
     blameClient(self, errors.new("read " .. Body.name, "EFBIG", problem), 413)
   end
+  return firstValues, allValues
+end
+
+---@param self microtask.HttpRequest
+---@param maxBytes number
+---@param parser microtask.MultipartParser
+---@return table firstValues, table allValues
+local function readMultipart(self, maxBytes, parser)
+  if not parser.isForm then
+    local problem = "this multipart body is not multipart/form-data; read it with parts"
+    blameClient(self, microtask.newError("TypeError", problem), 415)
+  end
+  local gather = require "microtask.http.multipart.form"
+  return gather(parser, readText(self, maxBytes), function(reason, status)
+    blameClient(self, reason, status)
+  end)
+end
+
+---@param self microtask.HttpRequest
+---@param maxBytes number
+---@return table firstValues, table allValues
+local function readForm(self, maxBytes)
+  local parser = newMultipartParser(self)
+  local read = parser and readMultipart or readUrlEncoded
+  local firstValues, allValues = read(self, maxBytes, parser)
   return firstValues, setmetatable(allValues, NOT_OPTIONS)
 end
 
@@ -188,11 +226,29 @@ function Request:json(options, ...)
 end
 
 ---@param options? {maxBytes: number?}
----@return microtask.Promise<{[string]: string}> fields as in `query`, and then as in `queryAll`
+---@return microtask.Promise<{[string]: any}> fields as in `query`, and then as in `queryAll`
 function Request:form(options, ...)
   check.self("form", self, requestMeta)
   check.noOptions("form", 2, ...)
   return start(readForm, self, check.maxBytes("form", 1, options, MAX_BYTES))
+end
+
+---@return microtask.Parts parts for `each`
+function Request:parts(...)
+  check.self("parts", self, requestMeta)
+  check.noOptions("parts", 1, ...)
+  local parser = newMultipartParser(self)
+  if not parser then
+    local problem = "parts reads a multipart body, and this one's content-type is not multipart"
+    blameClient(self, microtask.newError("TypeError", problem), 415)
+  end
+  -- The body can be read once, so whoever comes later finds a closed stream.
+  local source, site = self.body, self._carrier.service.site
+  self.body = Body.new(false, 0):toStream(site)
+  self.body:close()
+  return require "microtask.http.multipart.parts"(parser, source, function(reason, status)
+    noteFault(self, reason, status)
+  end, site)
 end
 
 return requestMeta

@@ -1,0 +1,197 @@
+-- What `request:parts()` gives: the parts of a multipart body as they arrive, each with a stream.
+--
+-- Nothing is read until `next` or a part's stream asks, which is the back-pressure. The request's
+-- body is read outside every scope, so that cancelling either of those loses no bytes.
+
+local Body = require "microtask.http.body"
+local errors = require("microtask.io.transport").errors
+local lowlevel = require "microtask.lowlevel"
+local streams = require("microtask.io.transport").streams
+
+local check = lowlevel.check
+
+local WHAT = "read " .. Body.name
+
+---@class microtask.Parts
+---@field package parser microtask.MultipartParser
+---@field package source microtask.Stream
+---@field package blame fun(reason: any, status: integer) is told of a fault of the client's
+---@field package site string?
+---@field package stream microtask.Stream? the newest part's, until the next is asked for
+---@field package waiter {resolve: function, reject: function}? of a call of `next`
+---@field package wantsBytes boolean? a read of that stream is waiting
+---@field package isReading boolean? from the source
+---@field package isDone boolean? it gives no more parts
+---@field package failure {reason: any}?
+local Parts = {}
+local partsMeta = { __name = "Parts", __index = Parts }
+
+--- The transport of one part's stream.
+---@class (private) microtask.PartBody: microtask.Transport
+---@field parts microtask.Parts
+local PartBody = { name = "a part of " .. Body.name, isReadable = true, isWritable = false }
+local partBodyMeta = { __index = PartBody }
+
+---@param self microtask.Parts
+---@param part microtask.Part?
+local function answer(self, part)
+  local waiter = self.waiter
+  self.waiter = nil
+  return waiter and waiter.resolve { value = part, done = part == nil }
+end
+
+--- Gives the reader of the part that is arriving, unless its bytes are being skipped.
+---@param self microtask.Parts
+---@return microtask.Reader?
+local function findReader(self)
+  local reader = self.stream and self.stream.reader
+  return reader and not reader.hasEnded and reader or nil
+end
+
+---@param self microtask.Parts
+---@param reason any
+local function fail(self, reason)
+  reason = errors.fromRaised(WHAT, reason)
+  local reader, waiter = findReader(self), self.waiter
+  self.failure, self.waiter, self.wantsBytes = { reason = reason }, nil, false
+  if reader then
+    reader:finish(reason or errors.closed(WHAT))
+  end
+  return waiter and waiter.reject(reason)
+end
+
+---@type table<microtask.MultipartEvent, fun(self: microtask.Parts, value: any, status: any)>
+local on = {}
+
+function on.part(self, part)
+  self.stream = streams.new(setmetatable({ parts = self }, partBodyMeta), self.site)
+  part.body = self.stream
+  answer(self, part)
+end
+
+function on.bytes(self, bytes)
+  local reader = findReader(self)
+  self.wantsBytes = false
+  return reader and reader:receive(bytes)
+end
+
+function on.partEnd(self)
+  local reader = findReader(self)
+  self.wantsBytes = false
+  return reader and reader:finish()
+end
+
+function on.failure(self, reason, status)
+  self.blame(reason, status)
+  fail(self, reason)
+end
+
+on["end"] = function(self)
+  self.isDone = true
+  answer(self, nil)
+end
+
+local readSource
+
+---@param self microtask.Parts
+local function advance(self)
+  while (self.waiter or self.wantsBytes) and not self.isReading do
+    local event, value, status = self.parser:pull()
+    if event then
+      on[event](self, value, status)
+    else
+      readSource(self)
+    end
+  end
+end
+
+--- If memory runs out the parser may have lost bytes, so that fails all that is left.
+---@param step fun(self: microtask.Parts, chunk: string?)
+---@param self microtask.Parts
+---@param chunk string?
+local function run(step, self, chunk)
+  local ok, raised = pcall(lowlevel.callOutside, step, self, chunk)
+  if not ok then
+    fail(self, raised)
+  end
+end
+
+---@param self microtask.Parts
+---@param chunk string?
+local function receive(self, chunk)
+  self.isReading = false
+  self.parser:feed(chunk)
+  advance(self)
+end
+
+---@param self microtask.Parts
+function readSource(self)
+  self.isReading = true
+  self.source:read():andThen(function(chunk)
+    run(receive, self, chunk)
+  end, function(reason)
+    fail(self, reason)
+  end)
+end
+
+function PartBody:resume()
+  self.parts.wantsBytes = true
+  run(advance, self.parts)
+end
+
+--- Each `resume` gives one piece, and the reader itself knows when it has been closed.
+function PartBody.pause() end
+PartBody.close = PartBody.pause
+
+---@param self microtask.Parts
+---@param waiter {resolve: function, reject: function}
+local function seekPart(self, waiter)
+  self.waiter = waiter
+  if self.isDone then
+    return answer(self, nil)
+  elseif self.failure then
+    return fail(self, self.failure.reason)
+  elseif self.stream then
+    self.stream:close()
+    self.stream, self.wantsBytes = nil, false
+  end
+  run(advance, self)
+end
+
+--- Closes the stream of the part before, and skips what is unread of it. Cancelling loses no part.
+---@return microtask.Promise<{value: microtask.Part?, done: boolean}>
+function Parts:next(...)
+  check.self("next", self, partsMeta)
+  check.noOptions("next", 1, ...)
+  if self.waiter then
+    error(WHAT .. ": another call of 'next' is waiting; parts come one at a time", 2)
+  end
+  return lowlevel.operation(WHAT, function(resolve, reject)
+    seekPart(self, { resolve = resolve, reject = reject })
+    return function()
+      self.waiter = nil
+    end
+  end)
+end
+
+--- It gives no more parts. The newest stays readable, so a loop may end once it has found one.
+function Parts:close(...)
+  check.self("close", self, partsMeta)
+  check.noOptions("close", 1, ...)
+  self.isDone = true
+  answer(self, nil)
+end
+
+---@param self microtask.Parts
+function partsMeta.__close(self)
+  self:close()
+end
+
+---@param parser microtask.MultipartParser
+---@param source microtask.Stream which nothing else reads
+---@param blame fun(reason: any, status: integer)
+---@param site string?
+---@return microtask.Parts
+return function(parser, source, blame, site)
+  return setmetatable({ parser = parser, source = source, blame = blame, site = site }, partsMeta)
+end
