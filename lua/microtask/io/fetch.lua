@@ -31,13 +31,21 @@ local BODY = rules.mustBe(
   end
 )
 
---- Leaves what is to be sent in `body`.
+---@type microtask.Rule
+local function readForm(given)
+  return require("microtask.io.fetch.form").read(given)
+end
+
+--- Leaves what is to be sent in `body`, unless it is a form.
 ---@type microtask.Rule
 local function chooseBody(options)
   local hasBody, hasJson, method = options.body ~= nil, options.json ~= nil, options.method
+  local hasForm = options.form ~= nil
   if hasBody and hasJson then
     return "give either 'body' or 'json'"
-  elseif (hasBody or hasJson) and (method == "GET" or method == "HEAD") then
+  elseif hasForm and (hasBody or hasJson) then
+    return ("give either 'form' or '%s'"):format(hasBody and "body" or "json")
+  elseif (hasBody or hasJson or hasForm) and (method == "GET" or method == "HEAD") then
     return ("a %s has no body: give a 'method'"):format(method)
   elseif hasJson then
     local ok, text = pcall(json.encode, options.json)
@@ -53,6 +61,7 @@ local OPTIONS = {
   headers = rules.type "table",
   body = BODY,
   json = true,
+  form = readForm,
   redirect = { REDIRECT, default = "follow" },
   proxy = rules.cString,
   caFile = rules.cString,
@@ -67,6 +76,7 @@ local OPTIONS = {
 ---@field headers microtask.Headers?
 ---@field body any
 ---@field json any
+---@field form table<string, any>? text, numbers, files, or lists of them
 ---@field redirect ("follow"|"manual")?
 ---@field proxy string?
 ---@field caFile string?
@@ -87,6 +97,9 @@ local function fetch(url, options, ...)
   end
   plan.headers, plan.followsRedirects = byName, plan.redirect == "follow"
   plan.json, plan.site = nil, lowlevel.callSite()
+  if plan.form then
+    return start(require("microtask.io.fetch.form").send, url, plan)
+  end
   return start(sendAndFollow, url, plan)
 end
 

@@ -7,6 +7,7 @@ local files = require "microtask.io.backend.files"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local posix = require "microtask.io.posix"
+local randomDigits = require "microtask.io.backend.random"
 
 local uv = handles.uv
 local flag = uv.constants
@@ -28,8 +29,7 @@ local draftMeta = { __index = Draft, __close = lowlevel.close }
 ---@private
 ---@return string path
 function Draft:chooseName()
-  local name = (".microtask-%016x"):format(string.unpack("j", assert(uv.random(8))))
-  return files.folderOf(self.target) .. name
+  return files.folderOf(self.target) .. ".microtask-" .. randomDigits()
 end
 
 --- It does not wait, since a realm or a state that is closing cannot.

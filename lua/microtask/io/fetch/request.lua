@@ -27,6 +27,7 @@ end
 ---@field method string
 ---@field headers table<string, string>
 ---@field body any
+---@field form microtask.FormField[]? from which the body is made
 ---@field followsRedirects boolean
 ---@field proxy string?
 ---@field caFile string?
