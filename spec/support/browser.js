@@ -1,6 +1,7 @@
 // Drives pages in a headless browser: node browser.js chromium|firefox-esr ACTION...
 // An action is open:PAGE, click:SELECTOR, key:NAME, slide:N, type:TEXT, width:PX, shot:FILE,
-// await:PROMISE or time:KEY. After each, it prints one line of JSON with what the page shows.
+// attach:FILE, submit:SELECTOR, await:PROMISE or time:KEY. After each, it prints one line of JSON
+// with what the page shows.
 const { execFileSync } = require("child_process");
 const puppeteer = require("puppeteer-core");
 
@@ -57,6 +58,9 @@ const actionsOf = (page) => ({
   },
   await: (expression) => page.evaluate(expression),
   click: (selector) => page.click(selector),
+  attach: async (path) => (await page.$("input[type=file]")).uploadFile(path),
+  submit: (selector) =>
+    Promise.all([page.waitForNavigation(), page.click(selector)]).then(() => {}),
   key: (key) => page.keyboard.press(key),
   type: (text) => page.type("#search", text),
   width: (px) => page.setViewport({ width: Number(px), height: 760 }),
