@@ -198,6 +198,7 @@ end
 
 sections.web = require "bench.web"
 sections.bounds = require "bench.bounds"
+sections.uploads = require "bench.uploads"
 sections.start = require "bench.start"
 
 function sections.workers()
@@ -306,6 +307,7 @@ local ALL = {
   "json",
   "web",
   "bounds",
+  "uploads",
   "start",
   "workers",
   "explore",
