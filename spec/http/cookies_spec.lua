@@ -124,6 +124,16 @@ clients.describe("cookies", function(client)
     end
   end)
 
+  it("go with a response of http.file, and stay out of the next", function()
+    local server = serve(function(request)
+      local response = await(http.file(request, "README.md"))
+      response.cookies = request.query
+      return response
+    end)
+    assert.equal("a=1" .. DEFAULTS, ask(server, "GET /?a=1").headers["set-cookie"])
+    assert.is_nil(ask(server, "GET /").headers["set-cookie"])
+  end)
+
   it("give a 500 that names what is wrong with one", function()
     local heard <close> = support.heard "suppressedError"
     for problem, cookies in pairs {

@@ -203,8 +203,12 @@ end
 ---@return table firstValues, table allValues
 local function readForm(self, maxBytes)
   local parser = newMultipartParser(self)
-  local read = parser and readMultipart or readUrlEncoded
-  local firstValues, allValues = read(self, maxBytes, parser)
+  local firstValues, allValues
+  if parser then
+    firstValues, allValues = readMultipart(self, maxBytes, parser)
+  else
+    firstValues, allValues = readUrlEncoded(self, maxBytes)
+  end
   return firstValues, setmetatable(allValues, NOT_OPTIONS)
 end
 
@@ -242,6 +246,7 @@ function Request:parts(...)
     local problem = "parts reads a multipart body, and this one's content-type is not multipart"
     blameClient(self, microtask.newError("TypeError", problem), 415)
   end
+  ---@cast parser -nil
   -- The body can be read once, so whoever comes later finds a closed stream.
   local source, site = self.body, self._carrier.service.site
   self.body = Body.new(false, 0):toStream(site)

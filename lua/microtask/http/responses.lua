@@ -79,7 +79,10 @@ function responses.addCookies(request, headers, cookies)
   end
   local isOverTls = request._carrier.transport.isSecure == true
   local copy, problem = require("microtask.http.cookies").addTo(headers or {}, cookies, isOverTls)
-  return copy or fail(request, "%s", problem)
+  if not copy then
+    fail(request, "%s", problem)
+  end
+  return copy --[[@as table]]
 end
 
 --- Raises a TypeError unless the table is a response.

@@ -11,7 +11,8 @@
 ---@return table<string, string|microtask.FormFile> firstValues
 ---@return table<string, (string|microtask.FormFile)[]> allValues
 return function(parser, text, blame)
-  local firstValues, allValues, part, bytes = {}, {}, nil, ""
+  local firstValues, allValues, bytes = {}, {}, ""
+  local part ---@type microtask.Part
   parser:feed(text)
   parser:feed(nil)
   for event, value, status in parser.pull, parser do
@@ -20,7 +21,7 @@ return function(parser, text, blame)
     elseif event == "bytes" then
       bytes = bytes .. value
     elseif event == "partEnd" then
-      local name, filename = part.name, part.filename
+      local name, filename = assert(part.name), part.filename
       local field = filename and { filename = filename, type = part.type, bytes = bytes } or bytes
       firstValues[name], allValues[name] = firstValues[name] or field, allValues[name] or {}
       table.insert(allValues[name], field)

@@ -63,7 +63,8 @@ end
 --- To browsers, curl and Node a backslash is a byte like any other, as in a path of Windows. Other
 --- clients escape a quote with it, and such a header makes sense only if it is read their way.
 ---@param text string such as `form-data; name="a"`
----@return string kind in lower case, table<string, string>? parameters unless they are malformed
+---@return string kind in lower case
+---@return table<string, string>? parameters unless they are malformed
 local function split(text)
   local kind, position = text:match "^([^ \t;]*)()"
   local parameters = readParameters(text, position, readLiterally)

@@ -65,7 +65,9 @@ end
 
 --- Finds where the bytes that are certainly content stop.
 ---@param self microtask.MultipartParser
----@return integer stop, string verdict on what begins there, integer? lineEnd
+---@return integer stop
+---@return string verdict on what begins there
+---@return integer? lineEnd
 local function findDelimiter(self)
   local text, delimiter = self.text, self.delimiter
   local first, last = text:find(delimiter, self.position, true)

@@ -60,32 +60,41 @@ local function fail(self, reason)
   return waiter and waiter.reject(reason)
 end
 
----@type table<microtask.MultipartEvent, fun(self: microtask.Parts, value: any, status: any)>
+--- What is done with each of the parser's events.
 local on = {}
 
+---@param self microtask.Parts
+---@param part microtask.Part
 function on.part(self, part)
   self.stream = streams.new(setmetatable({ parts = self }, partBodyMeta), self.site)
   part.body = self.stream
   answer(self, part)
 end
 
+---@param self microtask.Parts
+---@param bytes string
 function on.bytes(self, bytes)
   local reader = findReader(self)
   self.wantsBytes = false
   return reader and reader:receive(bytes)
 end
 
+---@param self microtask.Parts
 function on.partEnd(self)
   local reader = findReader(self)
   self.wantsBytes = false
   return reader and reader:finish()
 end
 
+---@param self microtask.Parts
+---@param reason microtask.Error
+---@param status integer
 function on.failure(self, reason, status)
   self.blame(reason, status)
   fail(self, reason)
 end
 
+---@param self microtask.Parts
 on["end"] = function(self)
   self.isDone = true
   answer(self, nil)
