@@ -503,6 +503,26 @@ describe("a WebSocket", function()
       assert.same({ true, "", 1001 }, { result.ok, result.stderr, await(code) }, scheme)
     end
   end)
+
+  it("is silent if SIGTERM lands in the code that follows its client's leaving", function()
+    local source = [[
+      local http, uv = require "microtask.http", require "luv"
+      local server = http.serve({ port = 0 }, function()
+        return http.websocket(function()
+          pcall(await, sleep(math.huge))
+          uv.kill(uv.os_getpid(), "sigterm")
+          while true do end
+        end)
+      end)
+      local stream = await(require "microtask.net".connect { port = server.port })
+      await(stream:write(%q))
+      await(stream:read())
+      stream:close()
+    ]]
+    local command = ('exec %s -e "$0"'):format(support.command)
+    local result = await(process.run { "sh", "-c", command, source:format(web.upgradeHead()) })
+    assert.same({ 143, "" }, { result.code, result.stderr })
+  end)
 end)
 
 describe("connectWebSocket", function()

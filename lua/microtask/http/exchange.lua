@@ -124,7 +124,7 @@ function Exchange:report(failed)
   local handler = lowlevel.unwrapAsync(request._handler or self.handler)
   local info = type(handler) == "function" and debug.getinfo(handler, "S")
   local line = info and info.what == "Lua" and info.short_src .. ":" .. info.linedefined
-  service.acceptor.report(lowlevel.noteSite(failed, line or service.site), scope)
+  service.acceptor:report(lowlevel.noteSite(failed, line or service.site), scope)
 end
 
 --- A request that has failed still gets an answer, unless some of one has been written.

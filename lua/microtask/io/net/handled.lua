@@ -1,6 +1,5 @@
 -- A connection of `net.listen`: one call of the handler, in a scope of its own.
 
-local Acceptor = require "microtask.io.transport.acceptor"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local socketStream = require "microtask.io.net.socket_stream"
@@ -30,7 +29,7 @@ function Handled:start()
   local onEnded = lowlevel.essential(function()
     self.acceptor:remove(self)
     if ended:status() == "rejected" then
-      Acceptor.report(ended, self.scope)
+      self.acceptor:report(ended, self.scope)
     end
   end)
   ended:andThen(onEnded, onEnded)

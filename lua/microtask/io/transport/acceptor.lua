@@ -139,9 +139,21 @@ function Acceptor.new(options, protocol)
   return lowlevel.own(self, cancel, { endsWith = "scope" })
 end
 
+--- A signal that stops the program raises its reason in whatever code has been running for long.
+--- That may be ours, or that of a client whose scope was cancelled before, for another reason.
+---@param self microtask.Acceptor
+---@param reason any
+---@return boolean
+local function isOwnCancellation(self, reason)
+  return self.stage == "cancelled" and reason ~= nil and rawequal(reason, self.reason)
+end
+
 --- Reports an error of the server's own code.
 ---@param reason any
 function Acceptor:reportOwn(reason)
+  if isOwnCancellation(self, reason) then
+    return
+  end
   local failed = lowlevel.noteSite(microtask.Promise.reject(reason), self.site)
   failed:catch(function() end)
   microtask.reportSuppressed(failed)
@@ -290,12 +302,13 @@ function Acceptor:drain()
   end
 end
 
---- Reports a handler's failure, unless that only repeats the cancellation of its scope.
+--- Reports a handler's failure, unless that only repeats the cancellation of its scope or server.
 ---@param failed microtask.Promise
 ---@param scope microtask.CancelScope
-function Acceptor.report(failed, scope)
+function Acceptor:report(failed, scope)
+  local _, reason = failed:status()
   local isCancelled, cancellation = scope:isCancelled()
-  if not (isCancelled and rawequal(select(2, failed:status()), cancellation)) then
+  if not (isCancelled and rawequal(reason, cancellation) or isOwnCancellation(self, reason)) then
     microtask.reportSuppressed(failed)
   end
 end
