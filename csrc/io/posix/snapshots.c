@@ -81,7 +81,8 @@ static int posix_open_regular(lua_State *L) {
 
 /* Times past the year 2262 wrap around, and can still be compared for equality. */
 static void push_nanoseconds(lua_State *L, struct timespec time) {
-  lua_pushinteger(L, (lua_Integer)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec));
+  lua_Unsigned nanoseconds = (lua_Unsigned)time.tv_sec * 1000000000U + (lua_Unsigned)time.tv_nsec;
+  lua_pushinteger(L, (lua_Integer)nanoseconds);
 }
 
 /* luv's `fs_fstat` makes five tables for this. */

@@ -147,7 +147,7 @@ function http.files(folderOrAssets, ...)
     or require "microtask.http.files.assets"
   local site, problem = source.newSite(folderOrAssets)
   check.that("files", 1, site, problem or "")
-  return require "microtask.http.files.handler"(site)
+  return require "microtask.http.files.handler"(site --[[@as microtask.Site]])
 end
 
 ---@param handler fun(socket: microtask.WebSocket)

@@ -12,7 +12,7 @@ local responses = require "microtask.http.responses"
 --- Every response has `headers`, so that a handler can add to whichever it gets.
 ---@param request microtask.HttpRequest
 ---@param name string which gives the type
----@param content microtask.Content
+---@param content microtask.Content|microtask.Snapshot
 ---@param etag string
 ---@param modified integer? in seconds
 ---@return microtask.HttpResponse

@@ -54,7 +54,7 @@ end
 ---@param body microtask.Stream
 local function closeWithRequest(request, body)
   -- A test may give a plain table for the request.
-  local carrier = request._carrier
+  local carrier = request._carrier --[[@as {exchange: microtask.ServerExchange}?]]
   return carrier and carrier.exchange:afterRequest(request, function()
     body:close()
   end)

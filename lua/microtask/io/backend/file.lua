@@ -67,7 +67,7 @@ local function rewind(self)
 end
 
 --- Reads one chunk for each time that it is asked, so it never needs pausing.
----@param reader microtask.Reader
+---@param reader microtask.Receiver
 function File:resume(reader)
   if self.read then
     return
