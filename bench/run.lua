@@ -199,6 +199,7 @@ end
 sections.web = require "bench.web"
 sections.bounds = require "bench.bounds"
 sections.uploads = require "bench.uploads"
+sections.losses = require "bench.losses"
 sections.start = require "bench.start"
 
 function sections.workers()
@@ -308,6 +309,7 @@ local ALL = {
   "web",
   "bounds",
   "uploads",
+  "losses",
   "start",
   "workers",
   "explore",
