@@ -251,6 +251,18 @@ describe("onResponse", function()
     support.raises("onResponse", http.serve, { port = 0, onResponse = true }, sayHello)
   end)
 
+  it("is dropped without a report when its realm closes", function()
+    local reports <close> = support.heard "suppressedError"
+    local realm, handler, begun = microtask.Realm.new {}, web.newStuckHandler()
+    local server = realm:call(http.serve, { port = 0, onResponse = error }, handler)
+    local stream = web.send(server, web.head "GET /")
+    await(begun)
+    realm:close()
+    await(stream:readAll())
+    helpers.roundTrip()
+    assert.equal(0, #reports)
+  end)
+
   it("tells of pipelined requests in order, and of garbage behind them", function()
     local server, finish = serveHeard(web.serve, sayHello)
     await(web.send(server, web.head "GET /1" .. web.head "GET /2" .. "\1\2 \3 "):readAll())

@@ -18,7 +18,7 @@ local realClock = lowlevel.realClock
 ---@field request microtask.HttpRequest? nil unless it reached the handler
 ---@field reason any why it failed, or was cut short
 
----@class microtask.Outcome
+---@class microtask.RequestOutcome
 ---@field status integer? once it has been sent
 ---@field bytes integer of the body that have been
 ---@field isWhole boolean? all of the response has been
@@ -44,7 +44,7 @@ end
 ---@param transport microtask.Connected
 ---@param method string?
 ---@param url string?
----@return microtask.Outcome
+---@return microtask.RequestOutcome
 function Outcome.new(service, transport, method, url)
   return setmetatable({
     service = service,
@@ -93,13 +93,16 @@ local function tell(listener, info)
   microtask.await(listener(info))
 end
 
----@param self microtask.Outcome
+---@param self microtask.RequestOutcome
 local function startTelling(self)
   local service, acceptor = self.service, self.service.acceptor
   local told = microtask.shield(tell, service.onResponse, self:describe())
   local onEnded = lowlevel.essential(function()
     acceptor:endChore()
-    if told:status() == "rejected" then
+    -- A realm that closes cancels even a shield, and that is no failure of the listener's.
+    local state, reason = told:status()
+    local isCancelled, cancellation = microtask.isCancelled()
+    if state == "rejected" and not (isCancelled and rawequal(reason, cancellation)) then
       microtask.reportSuppressed(lowlevel.noteSite(told, service.site))
     end
   end)

@@ -2,14 +2,14 @@
 -- head, and those that frame a chunk, are no part of the body.
 
 ---@class microtask.H1Tally
----@field private outcome microtask.Outcome
+---@field private outcome microtask.RequestOutcome
 ---@field private status integer
 ---@field private headBytes integer that have yet to be taken
 ---@field private length integer? of the body, if that is known
 local Tally = {}
 local tallyMeta = { __index = Tally }
 
----@param outcome microtask.Outcome
+---@param outcome microtask.RequestOutcome
 ---@param status integer
 ---@param headBytes integer
 ---@param length integer?

@@ -27,7 +27,7 @@ function Served:fail(raised) end
 ---@class microtask.Carrier
 ---@field service microtask.Service
 ---@field transport microtask.Connected
----@field outcome microtask.Outcome? of its request, if the server has `onResponse`
+---@field outcome microtask.RequestOutcome? of its request, if the server has `onResponse`
 local Carrier = {}
 
 ---@param head any as it gave that to `begin`
