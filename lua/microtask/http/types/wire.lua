@@ -44,24 +44,15 @@ local wire = {}
 ---@field takesPreface boolean a client may begin with that of HTTP/2
 ---@field isWatched boolean the connection hears of each request, response and release
 
----@param maxHeaderBytes number
----@param maxBodyBytes number
+---@param maxHead number of bytes
+---@param maxBody number
 ---@param descriptor integer? that responses may be sent to
 ---@param wake fun() has `advance` called in a completion
 ---@param exchange microtask.ServerExchange
 ---@param begin function its method
 ---@param keepsTime boolean
 ---@return microtask.Cycle
-function wire.newCycle(
-  maxHeaderBytes,
-  maxBodyBytes,
-  descriptor,
-  wake,
-  exchange,
-  begin,
-  keepsTime
-)
-end
+function wire.newCycle(maxHead, maxBody, descriptor, wake, exchange, begin, keepsTime) end
 
 -- The next eight take a connection whose first item is a cycle.
 

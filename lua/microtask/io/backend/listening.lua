@@ -81,7 +81,7 @@ end
 
 --- Raises an IOError. Closing the handle removes the file of a Unix socket.
 ---@param verb string for messages
----@param where microtask.ListenOptions
+---@param where microtask.ListenOptions|microtask.Address
 ---@return any handle, microtask.Address bound
 function listening.bind(verb, where)
   local what = verb .. " " .. connections.name(where)

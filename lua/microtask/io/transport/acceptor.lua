@@ -32,7 +32,7 @@ local serving = microtask.AsyncLocal.new()
 ---@field site string? the "file:line" that made the server
 ---@field listener microtask.Listener
 ---@field stage microtask.Stage
----@field callInContext fun(fn: function, ...) calls as if from where the server was made
+---@field callInContext fun(fn: function, ...): any calls as if from where the server was made
 ---@field onEnded fun()? called once it has stopped, and has no client left
 ---@field package protocol microtask.Protocol
 ---@field package reason any why it is cancelled
