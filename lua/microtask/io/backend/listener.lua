@@ -96,24 +96,41 @@ function Listener:accept()
   return transport
 end
 
---- Each server of a shared socket is woken for a client, and the first would take a whole burst. So
---- it takes one in a turn, and one more in each turn for as long as the others leave some.
-function Listener:acceptSome()
-  local left = math.huge
-  if self.isShared then
-    left, self.share = self.share, self.share + 1
-    -- Whether the socket blocks is shared too, and another process may have changed that.
-    posix.stopBlocking(self.handle:fileno())
-  end
+---@private
+---@param most number
+function Listener:acceptUpTo(most)
   repeat
     local transport, hasFailed = self:accept()
     if not transport then
-      self.share = 1
       return hasFailed and self:rest()
     end
     self.onAccepted(transport)
-    left = left - 1
-  until left == 0 or not self.isAccepting or lowlevel.spendBudget()
+    most = most - 1
+  until most == 0 or not self.isAccepting or lowlevel.spendBudget()
+end
+
+--- Each server of a shared socket is woken for a client, and the first would take a whole burst. So
+--- it takes one in a turn, and one more in each turn for as long as the others leave some.
+---@private
+function Listener:acceptShare()
+  local descriptor = self.handle:fileno()
+  -- Whether the socket blocks is shared too, and another process may have changed that.
+  posix.stopBlocking(descriptor)
+  self:acceptUpTo(self.share)
+  if self.isAccepting and posix.isReadable(descriptor) then
+    self.share = self.share + 1
+    -- The shortest sleep, of about 50 microseconds, lets a server that waits for this core run.
+    handles.uv.sleep(0)
+  else
+    self.share = 1
+  end
+end
+
+function Listener:acceptSome()
+  if self.isShared then
+    return self:acceptShare()
+  end
+  self:acceptUpTo(math.huge)
 end
 
 --- Whether a client waits while accepting is paused, or descriptors are lacking.
