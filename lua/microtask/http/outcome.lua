@@ -75,7 +75,7 @@ function Outcome:noteFailure(reason)
 end
 
 --- The request is being cancelled. A client may leave as soon as it has the whole response, even
---- before the handler's source has ended, and nothing has then gone wrong.
+--- before its source has been closed, and nothing has then gone wrong.
 ---@param reason any
 function Outcome:noteLoss(reason)
   if self.isWhole then
