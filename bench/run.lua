@@ -124,7 +124,7 @@ function sections.contexts()
 end
 
 function sections.scopes()
-  local names = { "nested", "channel", "group", "timeout" }
+  local names = { "nested", "channel", "group", "timeout", "pool" }
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
     local commands = {}
     for index, name in ipairs(names) do
@@ -136,6 +136,7 @@ function sections.scopes()
     must(runner[1] .. ", an unbuffered message, times nested", costs[2] / costs[1], "<=", 1.5)
     must(runner[1] .. ", a child of a group, times nested", costs[3] / costs[1], "<=", 2)
     must(runner[1] .. ", a timeout that does not fire, times nested", costs[4] / costs[1], "<=", 3)
+    must(runner[1] .. ", a use of an idle resource, times nested", costs[5] / costs[1], "<=", 4)
   end
 end
 

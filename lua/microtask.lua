@@ -17,6 +17,15 @@ local promiseHooks = require "microtask.base.hooks"
 local retry = require "microtask.base.retry"
 local weak = require "microtask.base.weak"
 
+local Pool = {}
+
+--- Most programs have no pool, so its code is loaded with the first.
+---@param options microtask.PoolOptions
+---@return microtask.Pool
+function Pool.new(options, ...)
+  return (require("microtask.base.pool").new(options, ...))
+end
+
 ---@class microtask
 local microtask = {
   version = public.version,
@@ -75,6 +84,7 @@ local microtask = {
   retry = retry,
   Channel = public.Channel,
   Semaphore = public.Semaphore,
+  Pool = Pool,
 
   cancellable = public.cancellable,
   CancelScope = public.CancelScope,

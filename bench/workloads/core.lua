@@ -168,6 +168,20 @@ function workloads.timeout()
   end))
 end
 
+-- As `nested`, with each call given an idle resource of a pool.
+function workloads.pool()
+  local pool = microtask.Pool.new { open = os.clock, size = 100 }
+  local function leaf(_, x)
+    return await(Promise.resolve(x))
+  end
+  return hundred(async(function()
+    for _ = 1, operations // 100 do
+      local value = await(pool:use(leaf, 1))
+      done = done + value
+    end
+  end))
+end
+
 -- Every call suspended at once.
 workloads.suspended = async(function()
   local gate, open = Promise.withResolvers()

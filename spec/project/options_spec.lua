@@ -23,6 +23,7 @@ end
 describe("options that a call does not take", function()
   it("are refused by the base rock", function()
     local channel, lock = microtask.Channel.new(), microtask.Semaphore.new(1)
+    local pool <close> = microtask.Pool.new { open = os.clock }
     local signal = microtask.AbortController.new().signal
     expectRefusals {
       { microtask.sleep, 1 },
@@ -35,6 +36,8 @@ describe("options that a call does not take", function()
       { microtask.Channel.select, { channel } },
       { microtask.Semaphore.new, 1 },
       { channel.receive, channel },
+      { pool.stats, pool },
+      { pool.close, pool },
       { lock.acquire, lock },
       { signal.onAbort, signal, print },
       { require("microtask.syntax").compile, "", "name" },

@@ -82,11 +82,14 @@ local function addCalls(root, unawaited)
   local known = {}
   for _, call in ipairs(observer.waitingCalls()) do
     local entry = { title = "a call waits for " .. call.waitsFor, traceback = call.traceback }
-    local wait = unawaited[call.awaited]
+    local wait, description = unawaited[call.awaited], waits.descriptions[call.awaited]
     if wait then
       unawaited[call.awaited] = nil
       entry.title, entry.likeness =
         "a call waits to " .. wait.what, "a call waits to " .. verbOf(wait)
+    elseif description then
+      entry.title = "a call waits for " .. description.what
+      entry.traceback = description.site and "\n" .. description.site or entry.traceback
     end
     table.insert(entryOfScope(call.scope, known, root).entries, entry)
   end
