@@ -247,3 +247,46 @@ describe("a stream socket", function()
     assert.equal(tonumber(port), (select(2, client:getpeername())))
   end)
 end)
+
+describe("isIdle", function()
+  local eventually = require("spec.support.io").eventually
+  local isIdle = require("microtask.luasocket").isIdle
+
+  local function becomesBusy(client)
+    eventually(function()
+      return not isIdle(client)
+    end)
+    assert.is_false(isIdle(client))
+  end
+
+  for kind, pair in pairs(PAIRS) do
+    it("sees bytes, buffered ones and the end, and takes nothing, over " .. kind, function()
+      local client, stream = pair()
+      await(microtask.sleep(5))
+      assert.is_true(isIdle(client))
+      await(stream:write "one\ntwo\npart")
+      becomesBusy(client)
+      assert.equal("one", client:receive())
+      assert.is_false(isIdle(client))
+      assert.equal("two", client:receive())
+      support.cancelAfter(function()
+        reachWait()
+        assert.is_false(isIdle(client))
+      end, client.receive, client)
+      assert.is_false(isIdle(client))
+      assert.equal("part", client:receive(4))
+      assert.is_true(isIdle(client))
+      stream:close()
+      becomesBusy(client)
+      assert.equal("closed", (select(2, client:receive())))
+      client:close()
+      assert.is_false(isIdle(client))
+    end)
+  end
+
+  it("refuses what is no socket", function()
+    for _, value in ipairs { {}, io.stdout, "socket" } do
+      support.raises("a socket of LuaSocket's or LuaSec's expected", isIdle, value)
+    end
+  end)
+end)

@@ -332,25 +332,68 @@ describe("a client that was written for LuaSocket:", function()
     assert.same({ false, "wantread" }, { await(handshake) })
   end)
 
-  it("lua-redis overlaps fifty calls, and one can be cancelled", function()
+  --- Starts a Redis, and gives a function that connects to it.
+  local function startRedis()
     local redis = assert(loadfile "/usr/share/lua/5.3/redis.lua")()
     local probe = assert(socket.bind("127.0.0.1", 0))
     local _, port = probe:getsockname()
     probe:close()
     local line = "exec -a redis-server redis-check-rdb --bind 127.0.0.1 --save '' --port " .. port
     local server = process.spawn { "bash", "-c", line }
-    local _ <close> = support.defer(function()
+    web.keep(support.defer(function()
       server:kill "SIGKILL"
       await(server:wait())
       server:close()
-    end)
+    end))
     repeat
     until assert(await(server.stdout:readLine())):find "Ready to accept"
-    local function connect()
+    return function()
       local client = redis.connect("127.0.0.1", port)
       keep(client.network.socket)
       return client
     end
+  end
+
+  it("lua-redis is pooled, and no caller gets a dead connection or another's reply", function()
+    local connect = startRedis()
+    local control = connect()
+    local pool <close> = microtask.Pool.new {
+      size = 5,
+      open = connect,
+      close = function(client)
+        client.network.socket:close()
+      end,
+      check = function(client)
+        return require("microtask.luasocket").isIdle(client.network.socket)
+      end,
+    }
+    local function echoThirty()
+      local texts, replies = {}, {}
+      for index = 1, 30 do
+        texts[index] = "text " .. index
+        replies[index] = pool:use(control.echo, texts[index])
+      end
+      assert.same(texts, await(microtask.Promise.all(replies)))
+    end
+    local function countConnections()
+      return tonumber(control:info().stats.total_connections_received) - 1
+    end
+    echoThirty()
+    assert.equal(5, countConnections())
+    assert.equal(5, control:raw_cmd "CLIENT KILL TYPE normal\r\n")
+    echoThirty()
+    assert.equal(10, countConnections())
+    support.cancelAfter(function()
+      helpers.eventually(function()
+        return control:info().clients.blocked_clients == "1"
+      end)
+    end, pool.use, pool, control.blpop, "none", 0)
+    echoThirty()
+    assert.equal(11, countConnections())
+  end)
+
+  it("lua-redis overlaps fifty calls, and one can be cancelled", function()
+    local connect = startRedis()
     local pops, control = {}, connect()
     for index = 1, 50 do
       pops[index] = spawn(function()

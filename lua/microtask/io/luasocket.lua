@@ -43,10 +43,15 @@ local REPLACEMENTS = {
 ---@type table<table, true>
 local replaced = setmetatable({}, { __mode = "k" })
 
+--- The real methods of LuaSec's connections, by the `__index` that has ours.
+---@type table<table, table<string, function>>
+local tlsOriginals = setmetatable({}, { __mode = "k" })
+
 ---@param class table<string, any> the `__index` of a kind of socket
 ---@param replacements table<string, microtask.luasocket.Method>[]
 local function replaceMethods(class, replacements)
   local originals = Call.keepOriginals(class)
+  tlsOriginals[class] = class.dohandshake and originals
   methods.replaceBookkeeping(class, originals)
   for _, some in ipairs(replacements) do
     for name, method in pairs(some) do
@@ -86,6 +91,25 @@ function luasocket.install(...)
   end
   replaceOnce(socket.dns, names.replaceFunctions)
   replaceOnce(socket, functions.replace)
+end
+
+--- For a pool's `check`. It never waits, and the next `receive` misses nothing.
+---@param socket any of LuaSocket's or LuaSec's
+---@return boolean isIdle it is open, nothing has come, not even the end, and no call is using it
+function luasocket.isIdle(socket, ...)
+  check.noOptions("isIdle", 2, ...)
+  local class = type(socket) == "userdata" and (getmetatable(socket) or {}).__index
+  local isSocket = type(class) == "table" and class.getfd and class.dirty
+  check.that("isIdle", 1, isSocket, "a socket of LuaSocket's or LuaSec's expected")
+  local descriptor = math.floor(socket:getfd())
+  if descriptor < 0 or socket:dirty() or sharing.isInUse(socket) then
+    return false
+  elseif not posix.isReadable(descriptor) then
+    return true
+  end
+  -- TLS has messages of its own, such as session tickets, which only a read tells from data.
+  local originals = tlsOriginals[class]
+  return originals ~= nil and not methods.lookAhead(Call.begin(originals, "receive", socket))
 end
 
 return luasocket

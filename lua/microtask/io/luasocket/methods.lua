@@ -24,6 +24,16 @@ function methods.replaceBookkeeping(class, originals)
   end
 end
 
+--- Takes a byte if there is one, without waiting, and leaves it for the next `receive`.
+---@param call microtask.luasocket.Call of `receive`, on a socket that is not dirty
+---@return boolean isFound a byte has come, or the end
+function methods.lookAhead(call)
+  call.canSuspend = true
+  local byte, problem = call:try(1)
+  unread[call.socket] = byte
+  return not (problem == "timeout" or problem == "wantread")
+end
+
 --- For a method that does all of its work or none.
 ---@param mode "r"|"w"
 ---@return microtask.luasocket.Method

@@ -81,6 +81,12 @@ function sharing.receive(call, pattern, prefix)
   return methods.receiveBytes(call, pattern, prefix)
 end
 
+---@param socket any
+---@return boolean
+function sharing.isInUse(socket)
+  return receiving[socket] ~= nil or sending[socket] ~= nil
+end
+
 local senderMeta = {}
 
 ---@param sender {call: microtask.luasocket.Call, hasTurn: boolean}
