@@ -80,7 +80,7 @@ typedef enum Outcome {
   OUTCOME_PENDING,
   OUTCOME_NO_VALUE,
   OUTCOME_ONE_VALUE, /* the value itself */
-  OUTCOME_VALUES,    /* a table of them, with the count at [0] */
+  OUTCOME_VALUES,    /* a table of them: see `values.h` */
   OUTCOME_REJECTED   /* a failure */
 } Outcome;
 

@@ -3,12 +3,18 @@
 #include "../base/errors.h"
 #include "../failure/failure.h"
 
+/* A table with no hash part is much quicker to make, so a sequence does without its count. */
 void pack_values(lua_State *L, int n) {
   reserve_stack(L, 0);
-  lua_createtable(L, n, 1);
+  lua_createtable(L, n, 0);
   Index values = lua_gettop(L) - n;
   lua_insert(L, values);
-  for (int i = n; i >= 1; i--) lua_rawseti(L, values, i);
+  bool is_sequence = true;
+  for (int i = n; i >= 1; i--) {
+    is_sequence = is_sequence && !lua_isnil(L, -1);
+    lua_rawseti(L, values, i);
+  }
+  if (is_sequence) return;
   lua_pushinteger(L, n);
   lua_rawseti(L, values, 0);
 }
@@ -121,11 +127,11 @@ static void values_spend(lua_State *L, Index values) {
 
 int unpack_values(lua_State *L) {
   Index values = lua_gettop(L);
-  lua_rawgeti(L, values, 0);
-  int n = (int)lua_tointeger(L, -1);
+  bool has_count = lua_rawgeti(L, values, 0) != LUA_TNIL;
+  int n = has_count ? (int)lua_tointeger(L, -1) : (int)lua_rawlen(L, values);
   reserve_stack(L, n);
   lua_settop(L, values);
-  values_spend(L, values);
+  if (has_count) values_spend(L, values);
   for (int i = 1; i <= n; i++) lua_rawgeti(L, values, i);
   lua_remove(L, values);
   return n;

@@ -5,9 +5,10 @@
 #include "node.h"
 
 /*
- * The count is at [0]. A receipt has its origin at this key: see `sync/receipt.h`. The result of
- * `Promise.all` or `allSettled` over permits is a receipt too. Its origin is the list of theirs,
- * which are its *parts*, and whatever is done to it is done to them.
+ * The count is at [0], unless the table is a plain sequence. A receipt always has its count, and
+ * has its origin at this key: see `sync/receipt.h`. The result of `Promise.all` or `allSettled`
+ * over permits is a receipt too. Its origin is the list of theirs, which are its *parts*, and
+ * whatever is done to it is done to them.
  */
 #define VALUES_ORIGIN (-1)
 
