@@ -53,11 +53,9 @@ HOT void ring_skip(Ring *ring, uint32_t count) {
 }
 
 /* [-0, +1, -] Pushes the oldest item and returns its type. There must be one. */
-HOT int ring_pop(lua_State *L, Ring *ring, Index table) {
+HOT int ring_peek(lua_State *L, const Ring *ring, Index table) {
   INVARIANT(ring->size > 0);
-  lua_Integer key = (lua_Integer)ring->first + 1;
-  ring_skip(ring, 1);
-  return lua_rawgeti(L, table, key);
+  return lua_rawgeti(L, table, (lua_Integer)ring->first + 1);
 }
 
 #endif

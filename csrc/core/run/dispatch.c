@@ -144,7 +144,8 @@ HOT void end_job(lua_State *L, Runtime *rt, Queue *queue, bool ok) {
   lua_settop(L, DRAIN_RING);
 }
 
-/* [-1, +0, e] An error leaves for `dispatch_jobs`, which is cheaper than protecting each call. */
+/* [-1, +0, e] An error leaves for `dispatch_protected`, which is cheaper than protecting each call.
+ */
 HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
   job_begin_function(L, rt);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {
@@ -158,38 +159,50 @@ HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
   queue->finished++;
 }
 
-HOT void run_next_job(lua_State *L, Runtime *rt, Queue *queue) {
-  queue->budget--;
-  int type = ring_pop(L, &queue->ring, DRAIN_RING);
-  if (type == LUA_TFUNCTION) {
-    run_function(L, rt, queue);
-  } else if (UNLIKELY(type == LUA_TNUMBER)) {
+/* [-1, +0, e] */
+HOT void run_other_job(lua_State *L, Runtime *rt, Queue *queue, int type) {
+  if (UNLIKELY(type == LUA_TNUMBER)) {
     queue_pass_empty_jobs(L, queue, DRAIN_RING);
     end_job(L, rt, queue, true);
-  } else {
-    Node *node = node_at(L, DRAIN_JOB);
-    node_enter_context(L, rt, DRAIN_JOB, node);
-    bool needs_care =
-        (node->needs_routing && (node->is_foreign || current_context(rt)->realm->is_closed)) ||
-        (rt->features & FEATURE_OBSERVED);
-    end_job(L, rt, queue,
-            UNLIKELY(needs_care) ? run_job_with_care(L, rt, queue, node)
-                                 : run_node(L, rt, queue, node));
+    return;
   }
+  Node *node = node_at(L, DRAIN_JOB);
+  node_enter_context(L, rt, DRAIN_JOB, node);
+  bool needs_care =
+      (node->needs_routing && (node->is_foreign || current_context(rt)->realm->is_closed)) ||
+      (rt->features & FEATURE_OBSERVED);
+  end_job(L, rt, queue,
+          UNLIKELY(needs_care) ? run_job_with_care(L, rt, queue, node)
+                               : run_node(L, rt, queue, node));
 }
 
-static int run_jobs(lua_State *L) {
+/* [-0, +1, e] Returns false if it has stopped before a bare function, which needs protection. */
+NOT_INLINED static bool run_jobs(lua_State *L, Runtime *rt, Queue *queue, bool is_protected) {
+  lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_RING);
+  while (queue->ring.size > 0 && queue->budget > 0) {
+    int type = ring_peek(L, &queue->ring, DRAIN_RING);
+    if (type == LUA_TFUNCTION && !is_protected) return false;
+    ring_skip(&queue->ring, 1);
+    queue->budget--;
+    if (type == LUA_TFUNCTION)
+      run_function(L, rt, queue);
+    else
+      run_other_job(L, rt, queue, type);
+  }
+  return true;
+}
+
+static int run_protected_jobs(lua_State *L) {
   Runtime *rt = lua_touserdata(L, DRAIN_RING);
-  Queue *queue = lua_touserdata(L, DRAIN_QUEUE);
   reserve_stack(L, 0);
   lua_settop(L, DRAIN_CATCHER);
-  lua_getiuservalue(L, DRAIN_QUEUE, QUEUE_RING);
-  while (queue->ring.size > 0 && queue->budget > 0) run_next_job(L, rt, queue);
+  run_jobs(L, rt, lua_touserdata(L, DRAIN_QUEUE), true);
   return 0;
 }
 
-void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
-  lua_pushcfunction(L, run_jobs);
+/* [-0, +0, e] */
+static void dispatch_protected(lua_State *L, Runtime *rt, Queue *queue) {
+  lua_pushcfunction(L, run_protected_jobs);
   lua_pushvalue(L, DRAIN_QUEUE);
   lua_pushvalue(L, DRAIN_CATCHER);
   lua_pushlightuserdata(L, rt);
@@ -204,4 +217,14 @@ void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
     lua_pop(L, 1);
   else
     report_job_error(L, rt);
+}
+
+/* After most tasks only a few nodes wait, and a protected call would cost as much as they do. */
+void dispatch_jobs(lua_State *L, Runtime *rt, Queue *queue) {
+  bool is_done = run_jobs(L, rt, queue, false);
+  lua_settop(L, DRAIN_CATCHER);
+  if (is_done)
+    queue_sweep(L, DRAIN_QUEUE);
+  else
+    dispatch_protected(L, rt, queue);
 }
