@@ -64,6 +64,7 @@ local lowlevel = {
   captureContext = driver.captureContext,
   essential = driver.essential,
   spawnInScope = driver.spawnInScope,
+  spawnLast = driver.spawnLast,
   labelScope = driver.labelScope,
   unwrapAsync = driver.unwrapAsync,
 

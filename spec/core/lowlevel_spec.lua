@@ -35,6 +35,104 @@ describe("lowlevel.checkpoint", function()
   end)
 end)
 
+describe("lowlevel.spawnLast", function()
+  local Promise = microtask.Promise
+
+  --- Starts a seeded program as the last step of a completion, and gives the order of its events.
+  local function runProgram(spawn, seed)
+    local log, note = support.journal()
+    local queue = microtask.defaultQueue
+    local function noting(event)
+      return function()
+        note(event)
+      end
+    end
+    local steps = {
+      function()
+        await(Promise.resolve(1))
+      end,
+      function()
+        await(Promise.resolve(1, 2))
+      end,
+      function()
+        await(3)
+      end,
+      function()
+        local rejected = Promise.reject "no"
+        return microtask.isCancelled() and rejected:catch(noting "caught") or await(rejected)
+      end,
+      function()
+        await(microtask.spawn(await, 1))
+      end,
+      function(name)
+        microtask.nextTick(noting("tick " .. name))
+      end,
+      function(name)
+        microtask.queueMicrotask(noting("job " .. name))
+      end,
+      function(name)
+        microtask.setImmediate(noting("immediate " .. name))
+      end,
+      function(name)
+        note(name .. " ran " .. tostring(queue:checkpoint()))
+      end,
+      function()
+        microtask.CancelScope.current():cancel "stop"
+      end,
+    }
+    math.randomseed(seed)
+    local ended, stopListening
+    lowlevel.queueCompletion(function()
+      stopListening = seed % 3 == 0 and queue:onCompleted(noting "completed")
+      ended = spawn(function()
+        for number = 1, 6 do
+          local step = steps[math.random(math.random(2) == 1 and 4 or #steps)]
+          note(number .. " " .. tostring(pcall(step, number)))
+        end
+      end)
+    end)
+    lowlevel.queueCompletion(function()
+      note "next task"
+      return stopListening and stopListening()
+    end)
+    await(microtask.nextTurn())
+    await(ended)
+    await(microtask.nextTurn())
+    return log
+  end
+
+  it("keeps every order that spawnInScope has", function()
+    for seed = 1, 500 do
+      assert.same(
+        runProgram(lowlevel.spawnInScope, seed),
+        runProgram(lowlevel.spawnLast, seed),
+        seed
+      )
+    end
+  end)
+
+  it("goes on past settled awaits, but not for ever", function()
+    local count, countAtReturn, ended = 0, nil, nil
+    lowlevel.queueCompletion(function()
+      ended = lowlevel.spawnLast(function()
+        for _ = 1, 1000 do
+          count = count + await(1)
+        end
+      end)
+      countAtReturn = count
+    end)
+    await(microtask.nextTurn())
+    assert.is_true(countAtReturn > 1 and countAtReturn < 1000, countAtReturn)
+    assert.same({ "fulfilled", 1000 }, { (ended:status()), count })
+  end)
+
+  it("suspends as any call does outside a task", function()
+    local ended = lowlevel.spawnLast(await, 1)
+    assert.equal("pending", (ended:status()))
+    assert.equal(1, await(ended))
+  end)
+end)
+
 describe("lowlevel.spawnInScope", function()
   it("settles as its call does, and at once if that never suspends", function()
     assert.same({ "fulfilled", 1, 2 }, { lowlevel.spawnInScope(table.unpack, { 1, 2 }):status() })

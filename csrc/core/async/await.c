@@ -1,6 +1,7 @@
 #include "await.h"
 
 #include "../promise/reaction.h"
+#include "../timer/state.h"
 #include "wait.h"
 
 /* A continuation's context describes the frame: these two bits, and then the number of values. */
@@ -63,21 +64,35 @@ static int return_awaited(lua_State *L, int status, lua_KContext frame) {
 
 /* Whether the call's job would be the next to run anyway, so that it need not suspend. */
 HOT bool can_skip_switch(const Runtime *rt, const Activation *active) {
-  return active->queue != NULL && active->delegators == 0 &&
-         !(active->call->needs_routing && promise_state(rt)->has_other_queues) &&
-         queue_take_shortcut(rt, active->queue);
+  Queue *queue = active->queue;
+  if (queue == NULL || active->delegators > 0) return false;
+  if (active->call->needs_routing && promise_state(rt)->has_other_queues) return false;
+  if (queue_take_shortcut(rt, queue)) return true;
+  return UNLIKELY(queue->head_start == HEAD_START_OFFERED) &&
+         list_is_empty(&timer_state(rt)->ticks) && queue_take_head_start(rt, queue);
+}
+
+/* [-0, +0, m] A generator is no member, and its request has been enrolled from the start. */
+HOT void enrol_running_call(lua_State *L, Runtime *rt, const Activation *active) {
+  if (!active->context->is_cancellable || active->call->is_enrolled) return;
+  if (active->call->kind == KIND_GENERATOR) return;
+  activation_push_call(L, active);
+  member_enrol(L, rt, lua_gettop(L));
+  lua_pop(L, 1);
 }
 
 /* [-0, +0, m] Has a job resume the call. Returns false if there is no need to suspend. */
 HOT bool schedule_resume(lua_State *L, Runtime *rt, const Activation *active, Node *promise) {
   Node *call = active->call;
   if (promise != NULL && promise->outcome == OUTCOME_PENDING) {
+    enrol_running_call(L, rt, active);
     activation_push_call(L, active);
     reactions_add(L, 1, promise, call);
     return true;
   }
   if (promise != NULL && promise->outcome == OUTCOME_REJECTED) mark_handled(L, rt, 1, promise);
   if (can_skip_switch(rt, active)) return false;
+  enrol_running_call(L, rt, active);
   if (UNLIKELY(!can_enqueue_directly(rt, call))) {
     activation_push_call(L, active);
     job_enqueue_routed(L, rt, lua_gettop(L));
@@ -95,18 +110,12 @@ HOT void prepare_to_resume(Node *call) {
   call->input = OUTCOME_NO_VALUE;
 }
 
-/* [-0, +0, m] Enrols the call, if it is in its own context and not cancelled, and says if so. */
-HOT bool is_ordinary_await(lua_State *L, Runtime *rt, const Activation *active) {
+/* Whether the call is in its own context, and cannot have been cancelled. */
+HOT bool is_ordinary_await(const Runtime *rt, const Activation *active) {
   const Context *context = current_context(rt);
   if (UNLIKELY(context != active->context)) return false;
   if (!context->is_cancellable) return true;
-  if (UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR))
-    return false;
-  if (active->call->is_enrolled) return true;
-  activation_push_call(L, active);
-  member_enrol(L, rt, lua_gettop(L));
-  lua_pop(L, 1);
-  return true;
+  return !UNLIKELY(context_may_be_cancelled(context) || active->call->kind == KIND_GENERATOR);
 }
 
 /* [-0, +0, m] Enrols the running call. If that is cancelled, begins a late wait and says so. */
@@ -130,7 +139,7 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
   lua_KContext frame = promise != NULL ? FRAME_HAS_PROMISE : (lua_KContext)count * FRAME_VALUE;
   if (count == 0) lua_pushnil(L);
   prepare_to_resume(active->call);
-  bool is_late = !is_ordinary_await(L, rt, active) &&
+  bool is_late = !is_ordinary_await(rt, active) &&
                  enrol_or_wait_late(L, rt, active, promise != NULL, spares_values);
   if (!is_late && !schedule_resume(L, rt, active, promise)) return next(L, LUA_OK, frame);
   if (current_context(rt) != active->context) {
@@ -162,7 +171,7 @@ static int return_top(lua_State *L, int status, lua_KContext runtime) {
 /* This is `await_with` for a promise, less the tests that an ordinary await does not need. */
 int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
   if (UNLIKELY(!lua_isyieldable(L))) return await_refuse(L, rt, "await");
-  Node *promise = is_ordinary_await(L, rt, active) ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
+  Node *promise = is_ordinary_await(rt, active) ? peek_type(L, rt, 1, TYPE_PROMISE) : NULL;
   if (UNLIKELY(promise == NULL)) return await_with(L, rt, active, return_awaited, false);
   bool has_value = promise->outcome == OUTCOME_ONE_VALUE;
   if (has_value) slot_get(L, 1, PROMISE_RESULT);

@@ -149,7 +149,7 @@ static bool is_untouched(const Node *call) {
  * with no result, needs nothing more inside it. Only the others pay for a protected call.
  */
 void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                      Index reaction) {
+                      Index reaction, bool ends_task) {
   Index index = lua_gettop(L) + 1;
   Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
   lua_State *thread = push_loaded_thread(L, rt, NULL, first, first + 1, last);
@@ -162,9 +162,13 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
   context_push(L, rt);
   lua_pushvalue(L, scope);
   context_enter(L, rt);
-  Stopped stopped = {activation_new(L, rt, index, call, thread, NULL), LUA_OK,
-                     last - first + BODY_ARGUMENTS};
+  Queue *queue = default_queue(rt);
+  bool may_go_ahead = ends_task && queue->head_start == HEAD_START_OFFERED && !queue->is_draining;
+  Stopped stopped = {activation_new(L, rt, index, call, thread, may_go_ahead ? queue : NULL),
+                     LUA_OK, last - first + BODY_ARGUMENTS};
   stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
+  if (may_go_ahead) queue_end_head_start(queue);
+  stopped.active.queue = NULL;
   int status = LUA_OK;
   if (has_returned(rt, &stopped.active, stopped.status, stopped.count) && stopped.count == 0 &&
       is_untouched(call)) {

@@ -24,10 +24,11 @@ INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index
 
 /*
  * [-0, +1, e] A quicker `call_create_watched`, `scope_begin` and `call_launch` in one, for a scope
- * that has just been made in the current context. `reaction` may be 0 for none.
+ * that has just been made in the current context. `reaction` may be 0 for none. If the call
+ * `ends_task`, it may take a head start.
  */
 INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                               Index reaction);
+                               Index reaction, bool ends_task);
 
 /*
  * The rest of a C function whose stack holds a generator and a value: makes a request, which is a

@@ -42,7 +42,12 @@ static int lib_new_completion(lua_State *L) {
 
 static int lib_spawn_in_scope(lua_State *L) {
   if (!lua_isfunction(L, 1)) check_callable(L, ARGUMENT("spawnInScope", 1));
-  return timeout_start_endless(L, upvalue_runtime(L));
+  return timeout_start_endless(L, upvalue_runtime(L), false);
+}
+
+static int lib_spawn_last(lua_State *L) {
+  if (!lua_isfunction(L, 1)) check_callable(L, ARGUMENT("spawnLast", 1));
+  return timeout_start_endless(L, upvalue_runtime(L), true);
 }
 
 static int lib_label_scope(lua_State *L) {
@@ -221,6 +226,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
+                                       {"spawnLast", lib_spawn_last},
                                        {"labelScope", lib_label_scope},
                                        {"hasRealm", lib_has_realm},
                                        {"asListener", lib_as_listener},

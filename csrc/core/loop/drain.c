@@ -30,6 +30,12 @@ bool drain_has_work(const Runtime *rt) {
          rejections_are_waiting(rt);
 }
 
+static void withdraw_head_start(Runtime *rt) {
+  Queue *queue = default_queue(rt);
+  if (queue->head_start == HEAD_START_TAKEN) edit_loop_state(rt)->is_in_checkpoint = true;
+  queue->head_start = HEAD_START_NONE;
+}
+
 /* [-0, +0, e] */
 static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   const Task *task = list->next;
@@ -44,6 +50,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
     task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
   bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
+  withdraw_head_start(rt);
   if (UNLIKELY(rt->features)) {
     if (observe_wants_steps(rt)) observe_step(L, rt, "taskEnd", 0);
     if (rt->features & FEATURE_STOPPING) ok = recovery_conclude(L, rt, ok);
@@ -197,6 +204,7 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
   }
   begin_task(rt);
+  if (!drain->is_exact) default_queue(rt)->head_start = HEAD_START_OFFERED;
   run_first(L, rt, &loop->batch, loop->task_start);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
 }

@@ -50,7 +50,7 @@ typedef struct Loop {
   RunState below;
   Phase phase;
   Task batch;            /* the head of the list of what that phase has still to run */
-  bool is_in_checkpoint; /* the drain was paused after its ticks */
+  bool is_in_checkpoint; /* the drain is past its ticks: it was paused, or had a head start */
   bool has_paused_queue;
   uint64_t drain_id;
 

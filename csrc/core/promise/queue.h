@@ -13,11 +13,19 @@ enum {
   QUEUE_HELD_REJECTIONS /* rejections whose report waits for this queue to empty */
 };
 
+/*
+ * A call that is the last thing that a task does may begin the checkpoint that follows the task, so
+ * that its await of a settled promise need not suspend. That is a *head start*. The loop offers one
+ * to each task, and then goes on from a checkpoint that has begun, and not from the ticks.
+ */
+typedef enum HeadStart { HEAD_START_NONE, HEAD_START_OFFERED, HEAD_START_TAKEN } HeadStart;
+
 struct Queue {
   Ring ring;
   lua_Integer budget;   /* jobs that the drain may run before it next checks for a pause */
   lua_Integer finished; /* jobs ever run */
   Policy policy;
+  HeadStart head_start;
   int running_scopes, suppressions;
   bool is_draining;
   bool is_in_callback;     /* an error that leaves the dispatch is the job's own */
@@ -95,6 +103,23 @@ HOT bool queue_take_shortcut(const Runtime *rt, Queue *queue) {
 /* Whether a checkpoint would be skipped. */
 static inline bool queue_is_blocked(const Queue *queue) {
   return queue->is_draining || queue->running_scopes > 0 || queue->suppressions > 0;
+}
+
+/* Begins the checkpoint if it would run the caller's job first. No tick may be waiting. */
+static inline bool queue_take_head_start(const Runtime *rt, Queue *queue) {
+  enum { MOST_JOBS = 64 };
+  if (queue->ring.size > 0 || rt->features != 0 || queue_is_blocked(queue)) return false;
+  queue->head_start = HEAD_START_TAKEN;
+  queue->is_draining = true;
+  queue->budget = MOST_JOBS;
+  return queue_take_shortcut(rt, queue);
+}
+
+/* The call that may have taken a head start has stopped. The loop will run the other jobs. */
+static inline void queue_end_head_start(Queue *queue) {
+  if (queue->head_start != HEAD_START_TAKEN) return;
+  queue->is_draining = queue->is_terminated = false;
+  queue->budget = 0;
 }
 
 #endif

@@ -64,12 +64,12 @@ int timeout_start(lua_State *L, Runtime *rt, TaskKind kind, double ms) {
   if (!call_can_start_first(L, rt, CALLABLE, last))
     return context_protect(L, rt, start_timed_call, (int)kind);
   push_timed_scope(L, rt, kind, ms, scope);
-  call_start_first(L, rt, scope, CALLABLE, last, scope + 1);
+  call_start_first(L, rt, scope, CALLABLE, last, scope + 1, false);
   lua_pop(L, 1);
   return 1;
 }
 
-int timeout_start_endless(lua_State *L, Runtime *rt) {
+int timeout_start_endless(lua_State *L, Runtime *rt, bool ends_task) {
   enum { CALLABLE = 1 };
   Index last = lua_gettop(L);
   Index scope = last + 1;
@@ -82,7 +82,7 @@ int timeout_start_endless(lua_State *L, Runtime *rt) {
     return context_protect(L, rt, start_timed_call, TASK_TIMEOUT);
   }
   push_timed_scope(L, rt, TASK_TIMEOUT, HUGE_VAL, scope);
-  call_start_first(L, rt, scope, CALLABLE, last, 0);
+  call_start_first(L, rt, scope, CALLABLE, last, 0, ends_task);
   if (node_at(L, call)->outcome == OUTCOME_PENDING) {
     reaction_attach(L, rt, call, promise);
   } else {

@@ -14,6 +14,6 @@ INTERNAL int timeout_start(lua_State *L, Runtime *rt, TaskKind kind, double ms);
  * The same with no milliseconds, for a driver. If the call never suspends, its scope ends at once
  * and not in a job, which spares a server a checkpoint for each request.
  */
-INTERNAL int timeout_start_endless(lua_State *L, Runtime *rt);
+INTERNAL int timeout_start_endless(lua_State *L, Runtime *rt, bool ends_task);
 
 #endif

@@ -12,7 +12,7 @@ local responses = require "microtask.http.responses"
 local sending = require "microtask.http.sending"
 
 local await, essential, labelScope = microtask.await, lowlevel.essential, lowlevel.labelScope
-local send, setmetatable, spawnInScope = sending.send, setmetatable, lowlevel.spawnInScope
+local send, setmetatable, spawnLast = sending.send, setmetatable, lowlevel.spawnLast
 local type = type
 
 ---@class microtask.ServerExchange
@@ -75,7 +75,7 @@ function Exchange:begin(head, method, url, path, body)
     requestMeta
   )
   self.request = request
-  self.ended = spawnInScope(serve, self, self.handler, request)
+  self.ended = spawnLast(serve, self, self.handler, request)
 end
 
 --- The call of `serve` has ended, in whatever way.
@@ -144,7 +144,7 @@ local function recover(self)
   if carrier:mayAnswer() and not request._hasFailed then
     -- If this answer fails too, there is no third.
     request._hasFailed = true
-    self.ended = spawnInScope(serve, self, function()
+    self.ended = lowlevel.spawnInScope(serve, self, function()
       return responses.forStatus(status or 500)
     end, request)
     return

@@ -90,6 +90,11 @@ function driver.newCompletion(fn, argument) end
 ---@return microtask.Promise ended
 function driver.spawnInScope(fn, ...) end
 
+--- The same, as the last thing that a task does. An await may then go on without suspending.
+---@param fn function
+---@return microtask.Promise ended
+function driver.spawnLast(fn, ...) end
+
 --- Has each report of a failure of the current scope's work end with `during LABEL`. It comes first
 --- in a call that `spawnInScope` has started.
 ---@param label any it becomes text only for a report
