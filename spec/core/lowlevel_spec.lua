@@ -157,6 +157,22 @@ describe("lowlevel.spawnInScope", function()
     assert.same({ "unwound" }, log)
   end)
 
+  it("is cancelled by the scope around it, even before its call first suspends", function()
+    local outer, nap = microtask.CancelScope.new(), nil
+    local ended
+    local call = outer:spawn(function()
+      ended = lowlevel.spawnInScope(function()
+        nap = microtask.sleep(60000)
+        outer:cancel "enough"
+        assert.is_true((microtask.isCancelled()))
+        await(support.never())
+      end)
+    end)
+    assert.equal("enough", support.reasonOf(ended))
+    assert.equal("enough", support.reasonOf(nap))
+    await(call)
+  end)
+
   it("leaves what outlives its call to the scope around it", function()
     local nap
     support.reasonOf(microtask.timeout(1, function()

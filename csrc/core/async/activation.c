@@ -45,8 +45,19 @@ void call_push_member(lua_State *L, Index call) {
     lua_pushvalue(L, call);
 }
 
+/* [-0, +0, m] */
+static void enrol_scope_of(lua_State *L, Runtime *rt, const Activation *active) {
+  Index call = lua_gettop(L) + 1;
+  activation_push_call(L, active);
+  node_push_context(L, rt, call);
+  scope_enrol_late(L, rt, push_user_value(L, call + 1, CONTEXT_SCOPE));
+  lua_settop(L, call - 1);
+}
+
 void calls_enrol_running(lua_State *L, Runtime *rt) {
   for (const Activation *active = async_state(rt)->active; active != NULL; active = active->outer) {
+    const Scope *scope = active->context->scope;
+    if (scope != NULL && scope->enrols_late) enrol_scope_of(L, rt, active);
     if (active->call->kind == KIND_GENERATOR || active->call->is_enrolled) continue;
     activation_push_call(L, active);
     member_enrol(L, rt, lua_gettop(L));

@@ -60,7 +60,8 @@ INTERNAL void call_push_member(lua_State *L, Index call);
 
 /*
  * [-0, +0, m] A call is enrolled only once it suspends. So whoever is about to rely on a scope's
- * list of members must first have the calls that are still running added to it.
+ * list of members must first have the calls that are still running added to it. The same goes for a
+ * scope that a driver has made for such a call, since it will often end with the call.
  */
 INTERNAL void calls_enrol_running(lua_State *L, Runtime *rt);
 

@@ -24,6 +24,12 @@ void member_enrol(lua_State *L, Runtime *rt, Index index) {
   lua_settop(L, top);
 }
 
+void scope_enrol_late(lua_State *L, Runtime *rt, Index index) {
+  if (lua_getiuservalue(L, index, SCOPE_PROMISE) != LUA_TNIL) member_enrol(L, rt, lua_gettop(L));
+  ((Scope *)lua_touserdata(L, index))->enrols_late = false;
+  lua_pop(L, 1);
+}
+
 void members_recall(lua_State *L, Runtime *rt, Scope *scope) {
   Index set = lua_gettop(L) + 1;
   reserve_stack(L, 0);
@@ -72,7 +78,7 @@ void scope_begin(lua_State *L, Runtime *rt, Index index) {
     lua_setiuservalue(L, index, SCOPE_CREATOR);
     set_user_value(L, index, SCOPE_PARENT, at + 1);
   }
-  if (context->is_cancellable && !member->node.is_enrolled)
+  if (context->is_cancellable && !member->node.is_enrolled && !scope->enrols_late)
     join_scopes(L, promise, member, at, context, owner);
   if (UNLIKELY(context_may_be_cancelled(context))) inherit_cancellation(L, index, at, member);
   lua_settop(L, promise - 1);

@@ -21,6 +21,9 @@ INTERNAL void members_renew_loose_set(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Joins a new scope to the one around it, which may from then on wait for it to end. */
 INTERNAL void scope_begin(lua_State *L, Runtime *rt, Index scope);
 
+/* [-0, +0, m] Enrols the promise of a scope that `enrols_late`, unless the scope has ended. */
+INTERNAL void scope_enrol_late(lua_State *L, Runtime *rt, Index scope);
+
 static inline RealmMember *realm_member_at(lua_State *L, Index index) {
   INVARIANT(node_at(L, index)->needs_routing);
   return (RealmMember *)member_at(L, index);

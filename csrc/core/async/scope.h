@@ -37,6 +37,7 @@ struct Scope {
   bool awaits_members; /* its result has come, but it is cancelled and they are still unwinding */
   bool is_finished;
   bool may_have_parent;   /* false if it was made in the default context */
+  bool enrols_late;       /* its promise is not enrolled yet: see `calls_enrol_running` */
   bool has_listeners;     /* or has had some */
   bool has_loose_members; /* or may have */
   bool is_crowded;        /* see `pool.h` */

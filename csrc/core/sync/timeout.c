@@ -82,6 +82,7 @@ int timeout_start_endless(lua_State *L, Runtime *rt, bool ends_task) {
     return context_protect(L, rt, start_timed_call, TASK_TIMEOUT);
   }
   push_timed_scope(L, rt, TASK_TIMEOUT, HUGE_VAL, scope);
+  ((Scope *)lua_touserdata(L, scope))->enrols_late = true;
   call_start_first(L, rt, scope, CALLABLE, last, 0, ends_task);
   if (node_at(L, call)->outcome == OUTCOME_PENDING) {
     reaction_attach(L, rt, call, promise);
@@ -89,6 +90,7 @@ int timeout_start_endless(lua_State *L, Runtime *rt, bool ends_task) {
     reaction_take_input(L, rt, call, node_at(L, call), promise, node_at(L, promise));
     scope_run_ending(L, rt, promise);
   }
+  if (node_at(L, promise)->outcome == OUTCOME_PENDING) scope_enrol_late(L, rt, scope);
   lua_settop(L, promise);
   return 1;
 }
