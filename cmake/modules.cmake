@@ -19,6 +19,9 @@ if(WIN32)
   return()
 endif()
 
+# These modules are little but calls of the Lua API, so it pays to call that with no stub between.
+add_compile_options(-fno-plt)
+
 # Three of the I/O rock's modules must outlive the state. One has a signal handler, one may leave a
 # thread of libcurl's looking up a name, and one has given OpenSSL its functions.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

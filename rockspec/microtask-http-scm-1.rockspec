@@ -32,13 +32,13 @@ end
 build = {
   type = "command",
   build_command = "mkdir -p build && sh scripts/find-llhttp build/llhttp >build/llhttp.arguments"
-    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire.c"
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fno-plt -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/wire.c"
     .. " @build/llhttp.arguments -o wire.so"
     .. with("OPENSSL", "-lcrypto")
-    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/h2/nghttp2.c"
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fno-plt -fvisibility=hidden -I'$(LUA_INCDIR)' csrc/http/h2/nghttp2.c"
     .. " -o nghttp2.so"
     .. with("NGHTTP2", "-lnghttp2")
-    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/http/encoder.c -o encoder.so"
+    .. " && $(CC) $(CFLAGS) $(LIBFLAG) -fno-plt -I'$(LUA_INCDIR)' csrc/http/encoder.c -o encoder.so"
     .. with("ZLIB", "-lz")
     .. with("BROTLI", "-lbrotlienc"),
   install_command = "mkdir -p '$(LUADIR)/microtask' && cp -R lua/microtask/http '$(LUADIR)/microtask'",

@@ -25,7 +25,7 @@ external_dependencies = {
 }
 
 local function compile(source, libraries)
-  return ("$(CC) $(CFLAGS) $(LIBFLAG) -I'$(LUA_INCDIR)' csrc/io/%s.c -o %s.so"):format(source, source:match "%w+$")
+  return ("$(CC) $(CFLAGS) $(LIBFLAG) -fno-plt -I'$(LUA_INCDIR)' csrc/io/%s.c -o %s.so"):format(source, source:match "%w+$")
     .. libraries
 end
 
