@@ -35,6 +35,42 @@ describe("lowlevel.checkpoint", function()
   end)
 end)
 
+describe("a call that awaits an inbox", function()
+  local function readThen(fn)
+    local inbox = lowlevel.newInbox { what = "read", onCancel = function() end }
+    local reading = microtask.spawn(function()
+      return fn(await(inbox:expect()))
+    end)
+    inbox:post("bytes", "kind")
+    return reading
+  end
+
+  it("goes on as a job does, before the ticks and the next task", function()
+    local log, note = support.journal()
+    local reading = readThen(function(...)
+      note(table.concat({ ... }, " "))
+      microtask.nextTick(note, "tick")
+      await()
+      microtask.queueMicrotask(function()
+        note "job"
+      end)
+      note(microtask.defaultQueue:checkpoint())
+    end)
+    lowlevel.queueCompletion(note, "next task")
+    await(reading)
+    await(microtask.nextTurn())
+    assert.same({ "bytes kind", 0, "job", "tick", "next task" }, log)
+  end)
+
+  it("may no more change a realm's queue than any job may", function()
+    local realm <close> = microtask.Realm.new()
+    local reason = support.reasonOf(readThen(function()
+      realm:setQueue(microtask.Queue.new())
+    end))
+    assert.matches("setQueue", reason)
+  end)
+end)
+
 describe("lowlevel.spawnLast", function()
   local Promise = microtask.Promise
 

@@ -7,6 +7,7 @@
 #ifndef MICROTASK_ACTIVATION_H
 #define MICROTASK_ACTIVATION_H
 
+#include "../promise/queue.h"
 #include "enrolment.h"
 
 /* A generator runs as a call does, but its requests are the promises and the members. */
@@ -97,6 +98,12 @@ HOT Activation *running_call(const lua_State *L, const Runtime *rt) {
 /* Whether nothing of the runtime's is executing below the caller. */
 static inline bool at_top_level(const lua_State *L, const Runtime *rt) {
   return L == rt->main_thread && rt->depth == 0 && async_state(rt)->active == NULL;
+}
+
+/* Whether the default queue's first job would be the next thing to run, and unobserved. */
+static inline bool can_take_head_start(const Runtime *rt) {
+  return queue_offers_head_start(default_queue(rt)) && rt->features == 0 &&
+         list_is_empty(&timer_state(rt)->ticks);
 }
 
 /* [-0, +1, -] */

@@ -1,7 +1,6 @@
 #include "await.h"
 
 #include "../promise/reaction.h"
-#include "../timer/state.h"
 #include "wait.h"
 
 /* A continuation's context describes the frame: these two bits, and then the number of values. */
@@ -68,8 +67,9 @@ HOT bool can_skip_switch(const Runtime *rt, const Activation *active) {
   if (queue == NULL || active->delegators > 0) return false;
   if (active->call->needs_routing && promise_state(rt)->has_other_queues) return false;
   if (queue_take_shortcut(rt, queue)) return true;
-  return UNLIKELY(queue->head_start == HEAD_START_OFFERED) &&
-         list_is_empty(&timer_state(rt)->ticks) && queue_take_head_start(rt, queue);
+  if (queue->ring.size > 0 || queue != default_queue(rt) || !can_take_head_start(rt)) return false;
+  queue_take_head_start(queue);
+  return true;
 }
 
 /* [-0, +0, m] A generator is no member, and its request has been enrolled from the start. */

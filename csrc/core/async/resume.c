@@ -144,6 +144,21 @@ void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue
   call_follow_through(L, rt, &active, status, count);
 }
 
+void call_resume_early(lua_State *L, Runtime *rt) {
+  Queue *queue = default_queue(rt);
+  lua_State *holder = promise_state(rt)->ring_stack;
+  if (queue->ring.size != 1 || !can_take_head_start(rt)) return;
+  int type = ring_peek(holder, &queue->ring, 1);
+  lua_xmove(holder, L, 1);
+  Index index = lua_gettop(L);
+  Node *call = node_at(L, index);
+  if (type != LUA_TUSERDATA || call->role != ROLE_RESUME || call->needs_routing) return;
+  ring_clear(holder, &queue->ring, 1);
+  queue_take_head_start(queue);
+  node_enter_context(L, rt, index, call);
+  call_resume(L, rt, index, call, queue);
+}
+
 static int return_launched(lua_State *L, Runtime *rt) {
   lua_settop(L, LAUNCH_RESULT);
   lua_pushvalue(L, LAUNCH_CONTEXT);

@@ -26,6 +26,9 @@ INTERNAL void call_begin(lua_State *L, Runtime *rt, Queue *queue);
  */
 INTERNAL int call_launch(lua_State *L, Runtime *rt, Index result);
 
+/* [-0, +?, e] As a task's last step, takes a head start if the only job is to resume a call. */
+INTERNAL void call_resume_early(lua_State *L, Runtime *rt);
+
 /* [-0, +?, e] Resumes a call, but its await raises `failure`. */
 INTERNAL void call_interrupt(lua_State *L, Runtime *rt, Index index, Index failure, Queue *queue);
 

@@ -163,12 +163,10 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
   lua_pushvalue(L, scope);
   context_enter(L, rt);
   Queue *queue = default_queue(rt);
-  bool may_go_ahead = ends_task && queue->head_start == HEAD_START_OFFERED && !queue->is_draining;
+  bool may_go_ahead = ends_task && queue_offers_head_start(queue);
   Stopped stopped = {activation_new(L, rt, index, call, thread, may_go_ahead ? queue : NULL),
                      LUA_OK, last - first + BODY_ARGUMENTS};
   stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
-  if (may_go_ahead) queue_end_head_start(queue);
-  stopped.active.queue = NULL;
   int status = LUA_OK;
   if (has_returned(rt, &stopped.active, stopped.status, stopped.count) && stopped.count == 0 &&
       is_untouched(call)) {

@@ -94,7 +94,7 @@ static int lib_realm_set_queue(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_REALM, "setQueue");
   check_type(L, rt, METHOD_ARGUMENT("setQueue", 2), TYPE_QUEUE);
-  if (run_state(rt)->entered > 0) {
+  if (run_state(rt)->entered > 0 || default_queue(rt)->is_draining) {
     return luaL_error(L, "cannot call 'setQueue' while a job or a realm call is executing");
   }
   realm_set_queue(L, rt, 1, 2);

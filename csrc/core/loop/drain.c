@@ -204,7 +204,9 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
   }
   begin_task(rt);
-  if (!drain->is_exact) default_queue(rt)->head_start = HEAD_START_OFFERED;
+  /* A long task is blamed by looking at the job that it leads to. */
+  if (!drain->is_exact && !events_heard(rt, EVENT_LONG_TASK))
+    default_queue(rt)->head_start = HEAD_START_OFFERED;
   run_first(L, rt, &loop->batch, loop->task_start);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
 }

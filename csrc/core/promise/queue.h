@@ -14,9 +14,10 @@ enum {
 };
 
 /*
- * A call that is the last thing that a task does may begin the checkpoint that follows the task, so
- * that its await of a settled promise need not suspend. That is a *head start*. The loop offers one
- * to each task, and then goes on from a checkpoint that has begun, and not from the ticks.
+ * The last step of a task may begin the checkpoint that follows the task, by doing the work of its
+ * first job. A server's handler then need not suspend for a settled promise, and a reader goes on
+ * where its bytes arrive. That is a *head start*. The loop offers one to each task, and then goes
+ * on from a checkpoint that has begun, and not from the ticks.
  */
 typedef enum HeadStart { HEAD_START_NONE, HEAD_START_OFFERED, HEAD_START_TAKEN } HeadStart;
 
@@ -105,17 +106,20 @@ static inline bool queue_is_blocked(const Queue *queue) {
   return queue->is_draining || queue->running_scopes > 0 || queue->suppressions > 0;
 }
 
-/* Begins the checkpoint if it would run the caller's job first. No tick may be waiting. */
-static inline bool queue_take_head_start(const Runtime *rt, Queue *queue) {
-  enum { MOST_JOBS = 64 };
-  if (queue->ring.size > 0 || rt->features != 0 || queue_is_blocked(queue)) return false;
-  queue->head_start = HEAD_START_TAKEN;
-  queue->is_draining = true;
-  queue->budget = MOST_JOBS;
-  return queue_take_shortcut(rt, queue);
+static inline bool queue_offers_head_start(const Queue *queue) {
+  return queue->head_start == HEAD_START_OFFERED && !queue_is_blocked(queue);
 }
 
-/* The call that may have taken a head start has stopped. The loop will run the other jobs. */
+/* The checkpoint begins, and the caller does the work of its first job. */
+static inline void queue_take_head_start(Queue *queue) {
+  enum { MOST_SHORTCUTS = 64 };
+  queue->head_start = HEAD_START_TAKEN;
+  queue->is_draining = true;
+  queue->budget = MOST_SHORTCUTS;
+  queue->finished++;
+}
+
+/* The task has ended, and the loop will run the rest of any checkpoint that it has begun. */
 static inline void queue_end_head_start(Queue *queue) {
   if (queue->head_start != HEAD_START_TAKEN) return;
   queue->is_draining = queue->is_terminated = false;

@@ -2,6 +2,7 @@
 
 #include "../async/enrolment.h"
 #include "../async/operation.h"
+#include "../async/resume.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
 
@@ -57,9 +58,12 @@ static int deliver_posted(lua_State *L) {
   Inbox *inbox = lua_touserdata(L, lua_upvalueindex(2));
   Node *operation = inbox->operation;
   if (inbox->posted_count == 0) return 0;
-  int count = empty(L, upvalue_runtime(L), lua_upvalueindex(2), inbox);
+  Runtime *rt = upvalue_runtime(L);
+  int count = empty(L, rt, lua_upvalueindex(2), inbox);
   operation->is_resolved = true;
-  promise_resolve_node(L, upvalue_runtime(L), PROMISE, operation, count);
+  promise_resolve_node(L, rt, PROMISE, operation, count);
+  reserve_stack(L, 0);
+  call_resume_early(L, rt);
   return 0;
 }
 

@@ -220,6 +220,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, timers, index, task);
   int status = call_without_await(L, rt, count, 0, index + 1, "a loop callback");
+  queue_end_head_start(default_queue(rt));
   if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->clock != NULL)
     repair_note(L, rt, index);
   count_in_scope(L, rt, index, task, -1);
