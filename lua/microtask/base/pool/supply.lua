@@ -253,14 +253,14 @@ local function findWaiter(self, task)
   if task.list == self.abandoned then
     return nil
   end
-  local waiter, opening = self.waiters.next, self.openings.next
+  local waiter, opening = self.waiters.next, self.openings.next ---@type any, any
   for _ = 1, self.checks.count do
     waiter = waiter.next
   end
   while opening ~= task do
     waiter, opening = waiter.next, opening.next
   end
-  return waiter --[[@as microtask.PoolWaiter]]
+  return waiter
 end
 
 ---@param self microtask.PoolSupply
@@ -367,7 +367,7 @@ function Supply:close()
 end
 
 function Supply:cancelAbandoned()
-  local task = self.abandoned.next
+  local task = self.abandoned.next ---@type any
   while task ~= self.abandoned do
     task.scope:cancel()
     task = task.next
