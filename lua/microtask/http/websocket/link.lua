@@ -25,7 +25,8 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field hasToldEnd boolean? a message has been asked for after the last
 ---@field pings microtask.LinkPings?
 ---@field package timer microtask.Handle? a client's, for its heartbeat
----@field package sockets microtask.WebSocket[] holds the one, weakly
+---@field package socket microtask.WebSocket? a server's, which lasts as long as its handler anyway
+---@field package weakSocket microtask.WebSocket[]? holds a client's, so that it can be collected
 ---@field package output microtask.LinkOutput?
 ---@field package ending microtask.LinkEnding?
 ---@field package lastFailure microtask.Error? what `receive` rejects with after the last message
@@ -44,7 +45,6 @@ function Link.new(transport, isClient, maxMessageBytes, pingIntervalMs, site)
     what = "receive from the WebSocket " .. transport.name,
     site = site,
     transport = transport,
-    sockets = setmetatable({}, WEAK_VALUES),
     isFlowing = false,
   }, linkMeta)
   local inbox = lowlevel.newInbox(self)
@@ -97,7 +97,11 @@ end
 --- Has the socket's `closeCode` and `closeReason` follow ours.
 ---@param socket microtask.WebSocket
 function Link:publishTo(socket)
-  self.sockets[1] = socket
+  if self.flow.isClient then
+    self.weakSocket = setmetatable({ socket }, WEAK_VALUES)
+  else
+    self.socket = socket
+  end
   if self.ending then
     socket.closeCode, socket.closeReason = self.ending.code, self.ending.reason
   end
@@ -137,8 +141,9 @@ end
 function Link:endInput(failure)
   self.flow.isPeerGone = true
   microtask.clearInterval(self.timer)
-  if self.sockets[1] then
-    self:publishTo(self.sockets[1])
+  local socket = self.socket or self.weakSocket and self.weakSocket[1]
+  if socket then
+    self:publishTo(socket)
   end
   endMessages(self, failure)
   pings.refuse(self, failure)

@@ -1,4 +1,4 @@
--- The WebSocket that a program holds. An open link refers to it weakly, so it can be collected.
+-- The WebSocket that a program holds. A client's link refers to it weakly, so it can be collected.
 
 local Writer = require("microtask.io.transport").Writer
 local check = require("microtask.lowlevel").check
