@@ -14,17 +14,29 @@ local POOL_PATIENCE_MS = 2000
 local poller = { uv = uv }
 local descriptor = uv.backend_fd() or -1
 
+-- On Windows libuv has no descriptor to wait on, so it is asked every millisecond.
+local LONGEST_WAIT_MS = descriptor < 0 and 1 or math.huge
+
 local keeper
+-- Each of luv's calls on a handle costs as much as a short job, and a quiet server has a turn for
+-- each request. So the wait and the poll that follows it share one reference.
+local isKeeperReferenced = false
 
 --- libuv polls nothing unless some handle is referenced, but ours never are.
----@return any handle
 local function referenceKeeper()
-  if not keeper or keeper:is_closing() then
+  if not keeper or uv.is_closing(keeper) then
     keeper = uv.new_async(function() end)
     exit.renewGuard()
   end
-  keeper:ref()
-  return keeper
+  uv.ref(keeper)
+  isKeeperReferenced = true
+end
+
+local function releaseKeeper()
+  if isKeeperReferenced then
+    isKeeperReferenced = false
+    uv.unref(keeper)
+  end
 end
 
 ---@return boolean
@@ -32,26 +44,30 @@ function poller.isAlive()
   if waits.any() then
     return true
   end
-  referenceKeeper():unref()
+  releaseKeeper()
   return uv.loop_alive()
 end
 
 ---@return number
 function poller.msUntilDue()
   referenceKeeper()
-  uv.update_time()
   local ms = uv.backend_timeout()
-  -- On Windows libuv has no descriptor to wait on, so it is asked every millisecond.
-  return math.min(ms < 0 and math.huge or ms, descriptor < 0 and 1 or math.huge)
+  if ms > 0 then
+    uv.update_time()
+    ms = uv.backend_timeout()
+  end
+  return ms >= 0 and ms < LONGEST_WAIT_MS and ms or LONGEST_WAIT_MS
 end
 
 function poller.poll()
-  local handle = referenceKeeper()
+  if not isKeeperReferenced then
+    referenceKeeper()
+  end
   budget.refill()
   waits.isPolling = true
   uv.run "nowait"
   waits.isPolling = false
-  handle:unref()
+  releaseKeeper()
 end
 
 --- Makes a handle that does not keep the loop alive, and that the state's end closes in time.
