@@ -13,6 +13,7 @@
 #define INTERRUPT_SIGNAL SIGURG
 
 #define EXIT_DEADLINE_MS 1000
+#define LOCK_ATTEMPTS 100
 
 static pthread_once_t has_key = PTHREAD_ONCE_INIT;
 static pthread_key_t own_work; /* NULL on a thread that is not ours */
@@ -169,7 +170,11 @@ void os_freeze(OsThread thread) {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 
+/* It is seldom held for as long as going to sleep would take. */
 void workers_lock(void) {
+  for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+    if (pthread_mutex_trylock(&lock) == 0) return;
+  }
   pthread_mutex_lock(&lock);
 }
 
