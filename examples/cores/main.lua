@@ -1,30 +1,30 @@
--- main.lua [PORT]: the HTTP server on every core, until SIGTERM drains it.
+-- main.lua [PORT]: the HTTP server on every core. SIGHUP reloads its code, and SIGTERM drains it.
 local microtask = require "microtask"
+local net = require "microtask.net"
 local process = require "microtask.process"
 local worker = require "microtask.worker"
 local await = microtask.await
 
-package.path = arg[0]:gsub("[^/]*$", "?.lua;", 1) .. package.path
+-- The socket outlives each worker, so clients wait in its backlog while one is replaced.
+local socket <close> = net.bind { port = math.tointeger(arg[1] or 8080) }
+local cluster <close> = worker.cluster("server", {}, socket.descriptor)
 
-local port, workers = math.tointeger(arg[1] or 8080), {}
-for index = 1, worker.cores do
-  workers[index] = worker.spawn "server"
-  port = await(workers[index]:call("start", port, "worker " .. index))
+local function say(text)
+  print(text)
+  io.flush()
 end
 
-local stopped, stop = microtask.Promise.withResolvers()
-process.onSignal("SIGTERM", stop)
-print(("%d workers listen on port %d"):format(#workers, port))
-io.flush()
-
--- Waiting for the workers keeps the loop alive. If one of them fails, so does the program.
-local ended = microtask.map(workers, function(w)
-  await(w:wait())
+process.onSignal("SIGHUP", function()
+  cluster:restart():andThen(function()
+    say "restarted"
+  end, function(reason)
+    say("the old code goes on: " .. tostring(reason))
+  end)
 end)
-await(microtask.Promise.race { stopped, ended })
+process.onSignal("SIGTERM", function()
+  cluster:close()
+end)
 
-await(microtask.map(workers, function(w)
-  await(w:call("drain", 5000))
-  await(w:close())
-end))
-print "drained"
+say(("%d workers listen on port %d"):format(worker.cores, socket.port))
+await(cluster:wait())
+say "drained"

@@ -1,21 +1,21 @@
--- The workers' module. Each has a server of its own on the one port, and the system shares the
--- connections out among them.
+-- The workers' module. Each has a server of its own on the one socket.
 local http = require "microtask.http"
 local microtask = require "microtask"
+
+local DRAIN_MS = 5000
 
 local module = {}
 local server
 
-function module.start(port, name)
-  server = http.serve({ port = port, reusePort = true }, function()
-    return ("hello from %s\n"):format(name)
+function module.start(descriptor)
+  server = http.serve({ descriptor = descriptor }, function()
+    return "hello\n"
   end)
-  return server.port
 end
 
 --- The requests that take longer are cancelled.
-function module.drain(ms)
-  pcall(microtask.await, microtask.timeout(ms, server.shutdown, server))
+function module.stop()
+  pcall(microtask.await, microtask.timeout(DRAIN_MS, server.shutdown, server))
 end
 
 return module

@@ -457,31 +457,28 @@ describe("the example of #unix", function()
     )
   end)
 
-  it("a server on every core answers from each, and drains", function()
-    local process = require "microtask.process"
+  it("a server on every core takes new code, survives bad code, and drains", function()
+    local directory <close> = support.directory()
+    local process, source =
+      require "microtask.process", support.readFile "examples/cores/server.lua"
+    directory.write("main.lua", support.readFile "examples/cores/main.lua")
+    directory.write("server.lua", source)
     local child <close> =
-      process.spawn { support.lua, "bin/microtask", "examples/cores/main.lua", "0" }
-    local port = await(child.stdout:readLine()):match "port (%d+)"
-    local answered, count = {}, 0
-    while count < worker.cores do
-      local url = "http://127.0.0.1:" .. port
-      local text = await(process.run { "curl", "-sS", "--noproxy", "*", url }).stdout
-      contains(text, "hello from worker")
-      count, answered[text] = count + (answered[text] and 0 or 1), true
+      process.spawn { support.lua, "bin/microtask", directory.path .. "/main.lua", "0" }
+    local url = "http://127.0.0.1:" .. await(child.stdout:readLine()):match "port (%d+)"
+    local function get()
+      return await(process.run { "curl", "-sS", "--noproxy", "*", url }).stdout
     end
+    local function reload(code)
+      directory.write("server.lua", code)
+      child:kill "SIGHUP"
+      return await(child.stdout:readLine())
+    end
+    assert.equal("hello\n", get())
+    assert.same({ "restarted", "again\n" }, { reload((source:gsub("hello", "again"))), get() })
+    contains(reload "error 'broken'", "broken")
+    assert.equal("again\n", get())
     child:kill()
     assert.same({ "drained\n", true }, { await(child.stdout:readAll()), await(child:wait()).ok })
-  end)
-
-  it("a server on every core fails when a worker dies", function()
-    local directory <close> = support.directory()
-    directory.write("main.lua", support.readFile "examples/cores/main.lua")
-    directory.write(
-      "server.lua",
-      "return { start = function() setTimeout(error, 50, 'dead') return 1 end }"
-    )
-    local result = directory.shell("timeout 20 " .. support.command .. " main.lua 0")
-    assert.equal(1, result.status)
-    contains(result.stderr, "dead")
   end)
 end)
