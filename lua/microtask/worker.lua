@@ -115,6 +115,15 @@ function worker.spawn(moduleName, ...)
   return lowlevel.own(setmetatable({ thread = thread }, workerMeta), drop, { endsWith = "state" })
 end
 
+---@param capacity? number by default 0
+---@return microtask.WorkerChannel
+function worker.channel(capacity, ...)
+  capacity = check.default(capacity, 0)
+  check.count("channel", 1, capacity, 0)
+  check.noOptions("channel", 2, ...)
+  return require("microtask.worker.channel").new(capacity)
+end
+
 local MAX_CLUSTER_SIZE = 1024
 local CLUSTER_OPTIONS = {
   size = {

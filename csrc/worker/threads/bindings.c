@@ -180,6 +180,14 @@ int open_threads(lua_State *L) {
   lua_getmetatable(L, -1);
   lua_remove(L, -2);
   lua_pushliteral(L, "__restore");
-  luaL_setfuncs(L, THREADS_FUNCTIONS, 2);
+  ports_open(L);
+  push_box(L);
+  lua_pushnil(L);
+  int module = lua_gettop(L) - UPVALUE_COUNT;
+  luaL_checkstack(L, 2 * UPVALUE_COUNT, NULL);
+  for (int index = 0; index <= UPVALUE_COUNT; index++) lua_pushvalue(L, module + index);
+  luaL_setfuncs(L, ports_list_functions(), UPVALUE_COUNT);
+  lua_pop(L, 1);
+  luaL_setfuncs(L, THREADS_FUNCTIONS, UPVALUE_COUNT);
   return 1;
 }

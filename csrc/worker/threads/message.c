@@ -17,7 +17,7 @@ Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
 /* Without its metatable the box costs the collector no call of a finalizer. */
 void discard_box(lua_State *L, int index) {
   Message **box = lua_touserdata(L, index);
-  free(*box);
+  message_free(*box);
   *box = NULL;
   lua_pushnil(L);
   lua_setmetatable(L, index);
@@ -41,6 +41,17 @@ Message **push_box(lua_State *L) {
     lua_setfield(L, LUA_REGISTRYINDEX, MESSAGE_TYPE);
   }
   lua_setmetatable(L, -2);
+  return box;
+}
+
+Message **push_spare_box(lua_State *L) {
+  Message **box = lua_touserdata(L, SPARE_BOX);
+  if (box != NULL && *box == NULL) {
+    lua_pushvalue(L, SPARE_BOX);
+    return box;
+  }
+  box = push_box(L);
+  lua_copy(L, -1, SPARE_BOX);
   return box;
 }
 
@@ -80,7 +91,7 @@ void message_deliver(lua_State *L, const char *key, Message *message) {
   lua_pushcfunction(L, push_contents);
   lua_pushlightuserdata(L, &message);
   int status = lua_pcall(L, 1, 3, 0);
-  free(message);
+  message_free(message);
   if (status != LUA_OK) lua_error(L);
   lua_getfield(L, LUA_REGISTRYINDEX, key);
   lua_insert(L, -4);
@@ -91,9 +102,9 @@ static void deliver_to_maker(lua_State *L, void *message) {
   if (L != NULL)
     message_deliver(L, MAKER_LISTENER, message);
   else
-    free(message);
+    message_free(message);
 }
 
 void message_post(mt_remote *maker, Message *message) {
-  if (!mt_post(maker, deliver_to_maker, message)) free(message);
+  if (!mt_post(maker, deliver_to_maker, message)) message_free(message);
 }

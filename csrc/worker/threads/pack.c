@@ -6,7 +6,8 @@
 #include "threads.h"
 
 #define MAX_DEPTH 1000
-#define FIRST_CAPACITY 128
+/* With its header, a message this small is one that glibc frees on another thread with no lock. */
+#define FIRST_CAPACITY 56
 #define MAX_SHORT_STRING 255
 
 typedef struct Packer {
@@ -156,10 +157,21 @@ static bool put_table(Packer *packer, int table, int depth) {
   return is_written;
 }
 
+static void put_port(Packer *packer, Channel *channel) {
+  if (!message_hold(*packer->box, channel)) luaL_error(packer->L, "not enough memory");
+  put_byte(packer, TAG_PORT);
+  put_bytes(packer, (const void *)&channel, sizeof(Channel *));
+}
+
 /* A userdata that can be restored travels as the string that is its first user value. */
 static bool put_userdata(Packer *packer, int value) {
   lua_State *L = packer->L;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
+  Channel *channel = test_channel(L, value);
+  if (channel != NULL) {
+    put_port(packer, channel);
+    return true;
+  }
   int top = lua_gettop(L);
   packer->problem = "a userdata";
   if (lua_islightuserdata(L, value) || find_tag(L, value) != TAG_RESTORED ||
@@ -192,25 +204,33 @@ static bool put_value(Packer *packer, int value, int depth) {
  * A finalizer could change a table while it is being read. But only making an object lets one run,
  * and none is made between the first table and the last, except on the way out with a problem.
  */
+const char *pack_values(lua_State *L, int count, Message **box) {
+  lua_pushnil(L);
+  Packer packer = {.L = L, .box = box, .path = lua_gettop(L)};
+  packer.seen.box = lua_touserdata(L, SEEN_BOX);
+  seen_reset(&packer.seen); /* in case memory ran out last time */
+  *box = message_new(MESSAGE_CALL, 0, FIRST_CAPACITY);
+  if (*box == NULL) luaL_error(L, "not enough memory");
+  int value = 1;
+  while (value <= count && put_value(&packer, value, 0)) value++;
+  seen_reset(&packer.seen);
+  if (value > count) return NULL;
+  message_free(*box);
+  *box = NULL;
+  lua_pushinteger(L, value);
+  fail_at(&packer);
+  return packer.problem;
+}
+
 int threads_pack(lua_State *L) {
   int count = lua_gettop(L);
-  Packer packer = {.L = L, .box = push_box(L), .path = count + 3};
-  packer.seen.box = push_box(L);
-  *packer.box = message_new(MESSAGE_CALL, 0, FIRST_CAPACITY);
-  if (*packer.box == NULL) return luaL_error(L, "not enough memory");
-  lua_settop(L, packer.path);
-  for (int value = 1; value <= count; value++) {
-    if (put_value(&packer, value, 0)) continue;
-    discard_box(L, count + 1);
-    discard_box(L, count + 2);
-    lua_pushinteger(L, value);
-    fail_at(&packer);
-    luaL_pushfail(L);
-    lua_pushstring(L, packer.problem);
-    lua_pushvalue(L, packer.path);
-    return 3;
+  const char *problem = pack_values(L, count, push_box(L));
+  if (problem == NULL) {
+    lua_pop(L, 1);
+    return 1;
   }
-  discard_box(L, count + 2);
-  lua_settop(L, count + 1);
-  return 1;
+  luaL_pushfail(L);
+  lua_pushstring(L, problem);
+  lua_pushvalue(L, -3);
+  return 3;
 }

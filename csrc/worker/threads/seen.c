@@ -41,6 +41,17 @@ static Message *grow_slots(Seen *seen) {
   return *seen->box = grown;
 }
 
+void seen_reset(Seen *seen) {
+  Message *memory = *seen->box;
+  seen->count = 0;
+  if (memory != NULL && memory->capacity == FIRST_SLOT_COUNT * sizeof(Slot)) {
+    memset(memory->bytes, 0, FIRST_SLOT_COUNT * sizeof(Slot));
+  } else {
+    free(memory);
+    *seen->box = NULL;
+  }
+}
+
 lua_Integer seen_add(lua_State *L, Seen *seen, const void *address) {
   Message *memory = *seen->box;
   if (memory == NULL || (size_t)seen->count * 3 * sizeof(Slot) >= 2 * memory->capacity)

@@ -12,9 +12,12 @@ bool stop_here(OsWork *work) {
   return true;
 }
 
+/* A thread that is stuck in C would never give back the messages that channels lend to it. */
 void stop_locked(Worker *worker) {
   worker->must_stop = true;
-  if (!worker->has_ended && worker->remote != NULL) os_interrupt(worker->thread, &worker->work);
+  if (worker->has_ended || worker->remote == NULL) return;
+  ports_evict_locked(worker->remote, &worker->unsent);
+  os_interrupt(worker->thread, &worker->work);
 }
 
 /*

@@ -23,8 +23,11 @@
 #endif
 
 #include "bindings.c"
+#include "channel.c"
+#include "holders.c"
 #include "message.c"
 #include "pack.c"
+#include "port.c"
 #include "seen.c"
 #include "settings.c"
 #include "state.c"

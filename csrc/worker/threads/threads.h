@@ -22,13 +22,20 @@ typedef enum MessageKind {
   MESSAGE_ENDED
 } MessageKind;
 
+/* See channel.h. */
+typedef struct Channel Channel;
+typedef struct Port Port;
+
 /* Values as bytes, in memory that belongs to no state. */
 typedef struct Message Message;
 struct Message {
   Message *next;
   MessageKind kind;
   bool has_repeats;
-  lua_Integer id; /* of a call or a worker */
+  lua_Integer id;     /* of a call or a worker */
+  Port *port;         /* while it waits in a channel's line */
+  Channel **channels; /* those that it mentions, which it holds */
+  size_t channel_count;
   size_t size, capacity;
   char bytes[];
 };
@@ -44,12 +51,17 @@ typedef enum Tag {
   TAG_TABLE, /* the number of its items and of its other pairs, and then those */
   TAG_ERROR,
   TAG_RESTORED, /* a table or a string, and then the `__restore` that makes the value of it */
+  TAG_PORT,     /* the address of its channel */
   TAG_REPEAT    /* the number of a table or a long string that has come before */
 } Tag;
 
 /* Each function of the module has these. */
 #define ERROR_METATABLE lua_upvalueindex(1)
 #define RESTORE_KEY lua_upvalueindex(2)
+#define PORT_METATABLE lua_upvalueindex(3)
+#define SEEN_BOX lua_upvalueindex(4)
+#define SPARE_BOX lua_upvalueindex(5)
+#define UPVALUE_COUNT 5
 
 typedef struct Worker Worker;
 struct Worker {
@@ -69,6 +81,7 @@ struct Worker {
   Worker *next;
   int holders; /* its maker's handle, and its thread until that is joined or detached */
   Message *first, *last;
+  Message *unsent; /* a chain of what it had in channels' lines when it was stopped */
   bool is_listening, is_closing, has_heard_close, has_ended, is_given_up;
 };
 
@@ -79,6 +92,12 @@ INTERNAL Message *message_new(MessageKind kind, lua_Integer id, size_t capacity)
 
 /* [-0, +1, m] Pushes an empty box, which frees the message that is put into it. */
 INTERNAL Message **push_box(lua_State *L);
+
+/*
+ * [-0, +1, m] The same for a box that Lua never sees. It is used again if it is left empty, since
+ * making a box costs as much as copying a small message does. Fill it before anything can run.
+ */
+INTERNAL Message **push_spare_box(lua_State *L);
 
 /*
  * [-0, +0, -] Frees the message now, since the collector does not know how large it is. The index
@@ -102,12 +121,52 @@ INTERNAL void message_post(mt_remote *maker, Message *message);
 #define OWN_LISTENER "microtask.worker.own"
 #define OWN_WORKER "microtask.worker.self"
 
+/* holders.c. These take the lock. */
+
+/* Gives false if memory has run out. */
+INTERNAL bool message_hold(Message *message, Channel *channel);
+
+/* It may be NULL. */
+INTERNAL void message_free(Message *message);
+
+/* Frees messages that are linked by `next`. */
+INTERNAL void free_chain(Message *first);
+
+/* port.c */
+
+/* [-0, +1, m] Prepares the state, and pushes the metatable of its ports. */
+INTERNAL void ports_open(lua_State *L);
+INTERNAL const luaL_Reg *ports_list_functions(void);
+
+/* [-0, +0, -] Gives NULL unless the value is a port. */
+INTERNAL Channel *test_channel(lua_State *L, int value);
+
+/* [-0, +1, m] Pushes this state's port of a channel that something holds meanwhile. */
+INTERNAL void push_port(lua_State *L, Channel *channel);
+
+/* Takes a state out of every line for good, and adds what it had there to the chain. */
+INTERNAL void ports_evict_locked(const mt_remote *remote, Message **dropped);
+
+/* pack.c and unpack.c */
+
+/*
+ * [-0, +1, m] Packs the first values of the stack into an empty box, and pushes nil. Or else it
+ * empties the box, pushes the path to a value that cannot be copied, and gives what that is.
+ */
+INTERNAL const char *pack_values(lua_State *L, int count, Message **box);
+
+/* [-?, +?, e] Pushes the values, and gives their number. The stack has their box and `lookUp`. */
+INTERNAL int unpack_values(lua_State *L, const Message *message);
+
 /* seen.c */
 
 typedef struct Seen {
   Message **box; /* owns its memory */
   lua_Integer count;
 } Seen;
+
+/* Empties it. Its first memory is kept for the next message. */
+INTERNAL void seen_reset(Seen *seen);
 
 /* [-0, +0, m] Gives the number that the address has already, or else numbers it and gives 0. */
 INTERNAL lua_Integer seen_add(lua_State *L, Seen *seen, const void *address);

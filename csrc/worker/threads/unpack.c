@@ -95,6 +95,12 @@ static void take_restored(Unpacker *unpacker) {
   lua_rawseti(L, NUMBERED, number);
 }
 
+static void take_port(Unpacker *unpacker) {
+  Channel *channel = NULL;
+  take_bytes(unpacker, (void *)&channel, sizeof(Channel *));
+  push_port(unpacker->L, channel);
+}
+
 static void take_value(Unpacker *unpacker) {
   lua_State *L = unpacker->L;
   lua_Number number = 0;
@@ -115,20 +121,26 @@ static void take_value(Unpacker *unpacker) {
     break;
   case TAG_REPEAT: lua_rawgeti(L, NUMBERED, take_integer(unpacker)); break;
   case TAG_RESTORED: take_restored(unpacker); break;
+  case TAG_PORT: take_port(unpacker); break;
   default: take_table(unpacker, tag);
   }
 }
 
-int threads_unpack(lua_State *L) {
-  Message **box = check_box(L, BOX);
-  Unpacker unpacker = {.L = L, .at = (*box)->bytes, .has_repeats = (*box)->has_repeats};
+int unpack_values(lua_State *L, const Message *message) {
+  Unpacker unpacker = {.L = L, .at = message->bytes, .has_repeats = message->has_repeats};
   lua_settop(L, LOOK_UP);
   if (unpacker.has_repeats) lua_newtable(L);
   lua_settop(L, NUMBERED);
-  while (unpacker.at < (*box)->bytes + (*box)->size) {
+  while (unpacker.at < message->bytes + message->size) {
     luaL_checkstack(L, LUA_MINSTACK, "too many values");
     take_value(&unpacker);
   }
-  discard_box(L, BOX);
   return lua_gettop(L) - NUMBERED;
+}
+
+int threads_unpack(lua_State *L) {
+  bool is_kept = lua_toboolean(L, LOOK_UP + 1);
+  int count = unpack_values(L, *check_box(L, BOX));
+  if (!is_kept) discard_box(L, BOX);
+  return count;
 }

@@ -28,10 +28,8 @@ void worker_release(Worker *worker) {
   bool is_last = --worker->holders == 0;
   workers_unlock();
   if (!is_last) return;
-  for (Message *message = worker->first, *next; message != NULL; message = next) {
-    next = message->next;
-    free(message);
-  }
+  free_chain(worker->first);
+  free_chain(worker->unsent);
   mt_remote *remote = worker->remote;
   if (remote != NULL) mt_remote_release(remote);
   if (worker->maker != NULL) mt_remote_release(worker->maker);

@@ -74,7 +74,7 @@ end
 ---@param options? {concurrency: number?}
 ---@return microtask.Promise<any[]>
 local function map(source, fn, options)
-  local isLazy = microtask.Channel.is(source) or check.hasMethod(source, "next")
+  local isLazy = check.hasMethod(source, "receive") or check.hasMethod(source, "next")
   if not isLazy then
     check.type("map", 1, source, "table")
   end
@@ -85,7 +85,7 @@ local function map(source, fn, options)
     return microtask.Promise.reject(microtask.newError("TypeError", "map: " .. problem))
   end
   return driver.noteSite(microtask.group(function(g)
-    -- A list whose class has a `next` is still a list, if it has a first item to show for it.
+    -- A list whose class has such a method is still a list, if it has a first item to show for it.
     if length and (not isLazy or rawget(source, 1) ~= nil) then
       return mapList(g, source, length, fn, concurrency)
     end

@@ -16,8 +16,9 @@ function threads.pack(...) end
 
 ---@param packed microtask.Packed
 ---@param lookUp fun(name: microtask.Name): any finds what a metatable's `__restore` names
+---@param isKept? boolean it is not used up
 ---@return any ...
-function threads.unpack(packed, lookUp) end
+function threads.unpack(packed, lookUp, isKept) end
 
 --- Frees it now, unless it is used up. The collector does not know how large it is.
 ---@param packed microtask.Packed
@@ -70,5 +71,77 @@ function threads.reply(kind, id, packed, isIdle) end
 
 ---@return integer count of those that the process may use
 function threads.countCores() end
+
+--- A state's hold on a channel between threads. It can be packed, and a state has one for each.
+---@class microtask.Port
+
+---@param capacity number
+---@return microtask.Port
+function threads.openChannel(capacity) end
+
+--- Drops the messages of the senders that wait.
+---@param port microtask.Port
+function threads.closeChannel(port) end
+
+--- The listener hears that `look` may have news, unless a call on that very port has caused it.
+---@param listener fun(port: microtask.Port)
+function threads.listenToPorts(listener) end
+
+--- Has the listener hear of the port in a later turn.
+---@param port microtask.Port
+function threads.ring(port) end
+
+---@param port microtask.Port
+---@return boolean hasMail a message has been lent to it
+---@return boolean hasEnded the channel is closed, and no message is left or can come back
+---@return boolean isClosed
+---@return integer sentId of its last waiting sender whose message has been taken
+---@return integer count of the messages in the queue
+function threads.look(port) end
+
+---@param port microtask.Port
+---@param message any
+---@return boolean? isTaken nil if it cannot be copied
+---@return microtask.Packed packed if it was copied and not taken
+function threads.tryPut(port, message) end
+
+--- Joins the line of senders.
+---@param port microtask.Port
+---@param packed microtask.Packed
+---@param id integer the port's greatest yet
+---@return boolean isTaken false if the channel is closed
+function threads.put(port, packed, id) end
+
+---@param port microtask.Port
+---@param id integer
+---@return boolean wasWaiting
+function threads.unput(port, id) end
+
+---@param port microtask.Port
+---@param lookUp fun(name: microtask.Name): any as for `unpack`
+---@return any oldest nil if there is none
+function threads.take(port, lookUp) end
+
+--- Joins the line of receivers. When its turn comes, a message is lent to the port.
+---@param port microtask.Port
+---@param id integer greater than those of its others that wait
+function threads.wait(port, id) end
+
+--- Leaves that line, or gives back a message that no other receiver of the port needs.
+---@param port microtask.Port
+---@param id integer
+function threads.unwait(port, id) end
+
+---@param port microtask.Port
+---@return microtask.Packed? oldest of those lent to it, for `endLoan`
+function threads.borrow(port) end
+
+---@param port microtask.Port
+---@param packed microtask.Packed
+---@param isTaken boolean otherwise it goes back into the channel
+function threads.endLoan(port, packed, isTaken) end
+
+---@return integer bytes of the messages in all channels of the process
+function threads.countQueuedBytes() end
 
 return threads

@@ -39,9 +39,10 @@ end
 
 --- A value whose metatable has `__restore` is made anew by the module that this names.
 ---@param packed microtask.Packed
+---@param isKept? boolean it is not used up
 ---@return any ...
-function copies.unpack(packed)
-  return threads.unpack(packed, functions.lookUp)
+function copies.unpack(packed, isKept)
+  return threads.unpack(packed, functions.lookUp, isKept)
 end
 
 --- Copies values that will be sent later, so that no change to them meanwhile has any effect.
