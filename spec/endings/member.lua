@@ -1,4 +1,4 @@
--- The module of the matrix's clusters.
+-- The module of the matrix's clusters, and of the workers at the far end of its channels.
 local microtask = require "microtask"
 
 local member = {}
@@ -15,6 +15,12 @@ end
 
 function member.waitForEver()
   microtask.await((microtask.Promise.withResolvers()))
+end
+
+function member.sendForEver(channel)
+  while true do
+    microtask.await(channel:send(true))
+  end
 end
 
 return member
