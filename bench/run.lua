@@ -212,7 +212,8 @@ function sections.workers()
   must("two workers, times as fast as one", costs[2] / costs[3], ">=", 1.7)
   must("one worker, times the main thread's time", costs[2] / costs[1], "<=", 1.1)
   row("ns per operation", { "microtask", "Node" })
-  for _, workload in ipairs { { "call", 1 }, { "records", 1 }, { "start", 5 } } do
+  local workloads = { { "call", 1 }, { "records", 1 }, { "messages", 1 }, { "start", 5 } }
+  for _, workload in ipairs(workloads) do
     costs = inTurns(filled({ ours, NODE .. "workers.js %s" }, workload[1]), 5)
     row(workload[1], costs)
     must(workload[1] .. ", times as fast as Node", costs[2] / costs[1], ">=", workload[2])

@@ -9,6 +9,14 @@ function tasks.measure(text)
   return #text
 end
 
+function tasks.produce(channel, count)
+  local await = require("microtask").await
+  for id = 1, count do
+    await(channel:send { id = id, name = "user" })
+  end
+  channel:close()
+end
+
 function tasks.compute()
   local hash = 0
   for number = 1, 10000000 do

@@ -56,6 +56,22 @@ function workloads.records()
   return echoing(3, records)
 end
 
+--- Node's channel has no limit either.
+function workloads.messages()
+  local w, channel, count = start(), worker.channel(math.huge), 300000
+  return function()
+    w:call("produce", channel, count)
+    local last
+    await(microtask.spawn(function()
+      for message in microtask.each(channel) do
+        last = message.id
+      end
+    end))
+    assert(last == count)
+  end,
+    count
+end
+
 function workloads.start()
   return function()
     for _ = 1, 20 do
