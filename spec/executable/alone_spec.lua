@@ -65,17 +65,15 @@ end)
 
 describe("in a root of its own #executable", function()
   it("the example service answers, and drains at SIGTERM", function()
-    local root <close> = newRoot()
-    local built =
-      support.shell(("%s build examples/service.alua -o %s/s"):format(command, root.path))
-    assert.same({ 0, "" }, { built.status, built.stderr })
+    local root <close> = newRoot(package.searchpath("_openssl", package.cpath))
+    local line = "%s build examples/service/main.alua --assets public -o %s/s"
+    assert.equal(0, support.shell(line:format(command, root.path)).status)
     local child <close> =
-      process.spawn { "sh", "-c", "exec " .. root.enter:format "PORT=0" .. "/s" }
-    local url = await(child.stdout:readLine()):match "http://%S+" .. "/notes"
-    assert.equal(201, await(fetch(url, { method = "POST", json = { text = "hi" } })).status)
-    assert.same({ { id = 1, text = "hi" } }, await(await(fetch(url)):json()))
+      process.spawn { "sh", "-c", "exec " .. root.enter:format "PORT=0 TMPDIR=/" .. "/s" }
+    local url = "http://127.0.0.1:" .. await(child.stdout:readLine()):match '"port":(%d+)'
+    contains(await(await(fetch(url)):text()), "<h1>Shared files</h1>")
     child:kill "SIGTERM"
-    contains(await(child.stdout:readAll()), "drained")
+    contains(await(child.stdout:readAll()), '"status":200')
     assert.same({ "", 0 }, { await(child.stderr:readAll()), await(child:wait()).code })
   end)
 

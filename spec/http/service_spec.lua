@@ -1,88 +1,257 @@
--- Drives examples/service.alua as its users would.
+-- Drives examples/service as its users would. The executable first builds it into one file.
+local certificates = require "spec.support.certificates"()
 local fetch = require "microtask.fetch"
+local fs = require "microtask.fs"
 local helpers = require "spec.support.io"
-local http = require "microtask.http"
 local json = require "microtask.json"
 local microtask = require "microtask"
+local net = require "microtask.net"
 local process = require "microtask.process"
 local support = require "spec.support.init"
 local web = require "spec.support.web"
 
 local it = web.closing(it)
-local await = microtask.await
+local await, contains = microtask.await, support.contains
 
-local function startService(upstream, timeoutMs)
-  local settings = ("PORT=0 TIMEOUT_MS=%d UPSTREAM=%s"):format(
-    timeoutMs,
-    web.url(web.serve(upstream))
-  )
-  local command = ("%s exec %s examples/service.alua"):format(settings, support.command)
-  local child = web.keep(process.spawn { "sh", "-c", command })
-  local url = await(child.stdout:readLine()):match "http://%S+"
-  return child,
-    url,
-    function(path, options)
-      local response = await(fetch(url .. path, options))
-      local text = await(response:text())
-      return response.status,
-        response.ok and json.decode(text) or nil,
-        response.headers["x-request-id"]
+local PASSWORD, COOKIE = "correct horse", "session=known"
+local FILE_HEAD = '--b\r\ncontent-disposition: form-data; name="file"; filename="%s"\r\n\r\n'
+local FILE_END = "\r\n--b--\r\n"
+
+-- Debian has no luaossl for Lua 5.5.
+describe("the example service #lua54", function()
+  local home, redis, redisPort, program
+
+  local function askRedis(command)
+    return support.shell(("redis-cli -p %d %s"):format(redisPort, command)).stdout
+  end
+
+  --- A shell line that runs the service in `home`.
+  local function getLine(variables)
+    local line = "cd %s && PORT=0 WORKERS=2 REDIS_PORT=%d %s exec %s"
+    return line:format(home.path, redisPort, variables, program)
+  end
+
+  local function start(variables, descriptors)
+    local argv = { "sh", "-c", getLine(variables or "") }
+    local child = web.keep(process.spawn(argv, { descriptors = descriptors }))
+    local service = { child = child, log = {} }
+
+    function service.waitFor(event)
+      repeat
+        local line = await(child.stdout:readLine()) or error(await(child.stderr:readAll()))
+        table.insert(service.log, json.decode(line))
+      until service.log[#service.log].event == event
+      return service.log[#service.log]
     end
-end
 
-describe("the example service", function()
-  it("keeps notes, tells its listeners, and drains on SIGTERM", function()
-    local asked, ask = microtask.Promise.withResolvers()
-    local released, release = microtask.Promise.withResolvers()
-    local child, url, call = startService(function(request)
-      ask()
-      await(released)
-      return { json = { id = request.headers["x-request-id"] } }
-    end, 60000)
-    assert.same({ 200, {}, "1" }, { call "/notes" })
-    local events <close> = await(fetch(url .. "/events"))
-    local socket <close> = await(http.connectWebSocket(url .. "/chat"))
-    local first, second = { id = 1, text = "é" }, { id = 2, text = "by socket" }
-    assert.same(
-      { 201, first, "4" },
-      { call("/notes", { method = "POST", json = { text = "é" } }) }
-    )
-    await(socket:send "by socket")
-    for _, note in ipairs { first, second } do
-      assert.same(note, json.decode((await(socket:receive()))))
-      assert.same(note, json.decode(await(events.body:readUntil "\n\n"):match "^data: (.*)"))
+    --- Gives the status, the text and the headers. It is a member's request, unless it has headers.
+    function service.ask(path, options)
+      options = options or {}
+      options.redirect, options.headers = "manual", options.headers or { cookie = COOKIE }
+      local response = await(fetch(web.url(service, path), options))
+      return response.status, await(response:text()), response.headers
     end
-    assert.same({ 200, second, "5" }, { call "/notes/2" })
-    assert.equal(404, (call "/notes/x"))
-    assert.equal(400, (call("/notes", { method = "POST", body = "{" })))
-    assert.equal(422, (call("/notes", { method = "POST", json = 1 })))
 
-    local inFlight = microtask.spawn(call, "/upstream")
-    await(asked)
-    child:kill "SIGTERM"
-    assert.same({ nil, 1001 }, { await(socket:receive()), socket.closeCode })
-    assert.equal("", await(events:text()))
-    release()
-    assert.same({ 200, { id = "9" }, "9" }, { await(inFlight) })
-    local log = await(child.stdout:readAll())
-    assert.same({ true, "" }, { await(child:wait()).ok, await(child.stderr:readAll()) })
-    support.contains(log, "[4] added note 1\n[4] POST /notes 201\n[3] added note 2\n")
-    support.contains(log, "[-] draining\n[9] GET /upstream 200\n[-] drained\n")
+    --- Waits for a clean end, and gives the log's entries for requests.
+    function service.finish()
+      local requests = {}
+      for line in child.stdout:lines() do
+        table.insert(service.log, json.decode(line))
+      end
+      assert.same({ "", 0 }, { await(child.stderr:readAll()), await(child:wait()).code })
+      for _, entry in ipairs(service.log) do
+        requests[#requests + 1] = not entry.event and entry or nil
+      end
+      return requests
+    end
+
+    function service.stop()
+      child:kill "SIGTERM"
+      return service.finish()
+    end
+
+    service.port = service.waitFor("listening").port
+    return service
+  end
+
+  local function countUploads()
+    local ok, names = pcall(await, fs.readdir(home.path .. "/uploads"))
+    return ok and #names or 0
+  end
+
+  --- Sends an upload of "first half" but for its end, and waits until its file is there.
+  local function beginUpload(service)
+    local body = FILE_HEAD:format "slow.txt" .. "first half"
+    local length = "content-length: " .. #body + #FILE_END
+    local kind = "content-type: multipart/form-data; boundary=b"
+    local stream = web.send(service, web.head("POST /files", "cookie: " .. COOKIE, kind, length))
+    await(stream:write(body))
+    helpers.eventually(function()
+      return countUploads() == 1
+    end)
+    return stream
+  end
+
+  setup(function()
+    home = support.directory()
+    local probe = net.bind { port = 0 }
+    redisPort = probe.port
+    probe:close()
+    local line = "exec -a redis-server redis-check-rdb --bind 127.0.0.1 --save '' --port "
+    redis = await(microtask.detach(process.spawn, { "bash", "-c", line .. redisPort }))
+    repeat
+    until assert(await(redis.stdout:readLine())):find "Ready to accept"
+
+    -- Debian installs lua-redis for no Lua after 5.3.
+    local command = 'env LUA_PATH_5_4="$LUA_PATH_5_4;/usr/share/lua/5.3/?.lua" ' .. support.command
+    local script = support.root .. "/examples/service/main.alua"
+    program = command .. " " .. script
+    if support.executable then
+      local built = home.shell(("%s build %s --assets public -o share"):format(command, script))
+      assert.equal(0, built.status, built.stderr)
+      program = "./share"
+    end
   end)
 
-  it("gives up on a slow upstream, and closes its connection to it", function()
-    local cancelled, cancel = microtask.Promise.withResolvers()
-    local wasAsked = false
-    local _, _, call = startService(function()
-      wasAsked = true
-      cancel(support.reasonOf(microtask.sleep(math.huge)))
-      await()
-    end, 100)
-    -- On a busy machine the service may give up before it has even asked.
+  before_each(function()
+    home.shell "rm -rf uploads"
+    askRedis "flushall"
+    askRedis "set session:known ada"
+  end)
+
+  teardown(function()
+    local _ <close> = home
+    redis:kill "SIGKILL"
+    await(redis:wait())
+    redis:close()
+  end)
+
+  it("logs a member in and out, and keeps no password", function()
+    local line = ("echo %s | (%s set-password lin)"):format(PASSWORD, getLine "")
+    assert.same({ stdout = "", stderr = "", status = 0 }, support.shell(line))
+    support.lacks(askRedis "hget users lin", PASSWORD)
+    local service = start()
+    local function logIn(password)
+      local form = { name = "lin", password = password }
+      return service.ask("/login", { method = "POST", form = form })
+    end
+    assert.equal(401, (logIn "wrong"))
+    assert.equal(401, (logIn { bytes = PASSWORD }))
+    local status, _, headers = logIn(PASSWORD)
+    assert.equal(303, status)
+    contains(headers["set-cookie"], "HttpOnly")
+    local own = { cookie = headers["set-cookie"]:match("^session=" .. ("%x"):rep(32)) }
+    assert.equal(200, (service.ask("/files", { headers = own })))
+    assert.equal(303, (service.ask("/logout", { method = "POST", headers = own })))
+    assert.equal(401, (service.ask("/files", { headers = own })))
+    support.lacks(json.encode(service.stop()), PASSWORD)
+  end)
+
+  it("shares a file among members, and never as a page", function()
+    local service, name, page = start(), 'é "<b>\r\nx: y.html', "<script>alert(1)</script>"
+    contains(select(2, service.ask("/", { headers = {} })), "<h1>Shared files</h1>")
+    local function upload(filename, headers)
+      local form = { file = { filename = filename, type = "text/html", bytes = page } }
+      return (service.ask("/files", { method = "POST", form = form, headers = headers }))
+    end
+    assert.equal(401, upload(name, {}))
+    assert.equal(403, upload(name, { cookie = COOKIE, ["sec-fetch-site"] = "same-site" }))
+    assert.equal(422, upload "\255")
+    assert.equal(303, upload(name))
+
+    local list = json.decode((select(2, service.ask "/files")))
+    assert.same({ { id = list[1].id, name = name, size = #page, user = "ada" } }, list)
+    local path = "/files/" .. list[1].id
+    local status, text, headers = service.ask(path)
+    assert.same({ 200, page }, { status, text })
+    assert.equal("application/octet-stream", headers["content-type"])
+    assert.equal(
+      "attachment; filename*=UTF-8''%c3%a9%20%22%3cb%3e%0d%0ax%3a%20y%2ehtml",
+      headers["content-disposition"]
+    )
+    local range = { cookie = COOKIE, range = "bytes=1-6" }
+    assert.equal("script", (select(2, service.ask(path, { headers = range }))))
+    assert.equal(401, (service.ask(path, { headers = {} })))
+    assert.equal(404, (service.ask "/files/unknown"))
+    assert.equal(1, countUploads())
+    service.stop()
+  end)
+
+  it("leaves no file of an upload that its client or the end of the grace has cut", function()
+    local service = start "GRACE_MS=50"
+    beginUpload(service):close()
     helpers.eventually(function()
-      assert.equal(504, (call "/upstream"))
-      return wasAsked
+      return countUploads() == 0
     end)
-    assert.equal("AbortError", await(cancelled).name)
+    beginUpload(service)
+    local requests = service.stop()
+    assert.same({ 2, 0, "0\n" }, { #requests, countUploads(), askRedis "hlen files" })
+    contains(requests[1].failure, "AbortError")
+  end)
+
+  it("finishes an upload that is under way at SIGTERM", function()
+    local service = start()
+    local stream = beginUpload(service)
+    service.child:kill "SIGTERM"
+    service.waitFor "draining"
+    await(stream:write(FILE_END))
+    assert.equal(303, web.read(stream).status)
+    stream:close()
+    local entry = service.finish()[1]
+    assert.same({ "ada", "/files", 303 }, { entry.user, entry.url, entry.status })
+    local id = askRedis("hkeys files"):match "%x+"
+    assert.equal("first half", support.readFile(home.path .. "/uploads/" .. id))
+  end)
+
+  it("answers and logs every request, however long, across a restart", function()
+    local service, isRestarted = start(), false
+    local path, count = "/?" .. ("x"):rep(20000), 0
+    local clients = microtask.map({ 1, 2, 3, 4 }, function()
+      repeat
+        assert.equal(200, (service.ask(path, { headers = { connection = "close" } })))
+        count = count + 1
+        await(microtask.sleep(5))
+      until isRestarted
+    end)
+    service.child:kill "SIGUSR2"
+    assert.is_nil(service.waitFor("restart").failure)
+    isRestarted = true
+    await(clients)
+    local requests = service.stop()
+    assert.equal(count, #requests)
+    for _, entry in ipairs(requests) do
+      assert.same({ path, 200 }, { entry.url, entry.status })
+    end
+  end)
+
+  it("renews its certificate at SIGHUP, and keeps it if the next is bad", function()
+    local function install(name)
+      local files = certificates[name]()
+      home.shell(("cat %s %s >tls.pem"):format(files.certFile, files.keyFile))
+    end
+    install "client"
+    local service = start "CERT_FILE=tls.pem"
+    local function connect()
+      return net.connect { port = service.port, tls = { caFile = certificates.caFile } }
+    end
+    assert.equal("ECERT", support.reasonOf(connect()).code)
+    install "server"
+    service.child:kill "SIGHUP"
+    assert.is_nil(service.waitFor("renewal").failure)
+    home.write("tls.pem", "half a file")
+    service.child:kill "SIGHUP"
+    contains(service.waitFor("renewal").failure, "tls.pem")
+    await(connect()):close()
+    service.stop()
+  end)
+
+  it("serves a socket that it has inherited, where a client is already waiting", function()
+    local socket <close> = net.bind { port = 0 }
+    local stream = web.send(socket, web.head("GET /?%ff", "connection: close"))
+    local service = start("LISTEN_FDS=1", { socket.descriptor })
+    local status = web.read(stream).status
+    stream:close()
+    local entry = service.stop()[1]
+    assert.same({ 200, 200, "/?%ff" }, { status, entry.status, entry.url })
   end)
 end)
