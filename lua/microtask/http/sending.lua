@@ -88,16 +88,16 @@ local function sendRest(exchange, body, left, length, name)
   exchange.carrier:finishResponse()
 end
 
---- Closes a source as its block ends. A channel may have other readers, and so stays open.
+--- Closes a source as its block ends.
 ---@class (private) microtask.SourceCloser
 ---@field source any
 local closerMeta = {}
 
 ---@param closer microtask.SourceCloser
 function closerMeta.__close(closer)
-  local source = closer.source
-  if source and source.close and (bodies.isStream(source) or source.next) then
-    await(microtask.shield(source.close, source))
+  local closed = closer.source and bodies.close(closer.source)
+  if closed then
+    await(closed)
   end
 end
 

@@ -176,11 +176,11 @@ local function layOut(fields, boundary)
   return pieces
 end
 
---- It does not wait. A channel may have other readers, and so stays open.
+--- It does not wait.
 ---@param source any
 local function closeSource(source)
-  if type(source) ~= "string" and source.close and (bodies.isStream(source) or source.next) then
-    local closed = microtask.shield(source.close, source)
+  local closed = type(source) ~= "string" and bodies.close(source)
+  if closed then
     closed:catch(function()
       microtask.reportSuppressed(closed)
     end)

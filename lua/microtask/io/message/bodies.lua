@@ -24,6 +24,22 @@ function bodies.isStream(source)
   return type(source) == "table" and source.read ~= nil
 end
 
+--- Or whatever else is read as one is.
+---@param source any
+---@return boolean
+function bodies.isChannel(source)
+  return not (bodies.isStream(source) or source.next)
+end
+
+--- A channel may have other readers, and so stays open.
+---@param source any
+---@return microtask.Promise? closed which no cancellation stops
+function bodies.close(source)
+  if source.close and not bodies.isChannel(source) then
+    return microtask.shield(source.close, source)
+  end
+end
+
 ---@param source any
 ---@return function iterator, any, any, any
 function bodies.chunksOf(source)
