@@ -186,6 +186,23 @@ clients.describe("a response", function(client)
     assert.equal(200, ask(0, helpers.roundTrip).status)
   end)
 
+  it("sends all of a stated length from a source that stays open #slow", function()
+    local channel = microtask.Channel.new(1)
+    channel:trySend "abc"
+    local function ask(length, body)
+      return answering { headers = { ["content-length"] = length }, body = body }
+    end
+    local stuck = web.newStuckHandler()
+    local calls = { ask(3, channel), ask(3, generate("abc", stuck)), ask(0, generate(stuck)) }
+    for index, call in ipairs(calls) do
+      assert.equal(200, await(microtask.timeout(10000, call.readHead, call)).status)
+      if index < 3 then
+        local text = client.http2 and call:readChunk() or await(call.connection.stream:read(3))
+        assert.equal("abc", text)
+      end
+    end
+  end)
+
   it(
     "takes from its source only as fast as the client reads, and closes it when that leaves",
     function()

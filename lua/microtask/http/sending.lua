@@ -11,6 +11,8 @@ local type, TEXT, TAKE_OVER = type, responses.TEXT, responses.TAKE_OVER
 
 -- A long string is written in slices, so that each slow client holds only one slice's copy of it.
 local SLICE_BYTES = 256 * 1024
+-- How long the last bytes of a stated length wait for their source to end.
+local MAX_HELD_MS = 1000
 local CLOSED_EARLY = "the response's body is closed; "
   .. "the server closes it, so do not hold it in a <close> variable"
 
@@ -42,16 +44,12 @@ local function flushHeadSoon(carrier)
   })
 end
 
---- A client of HTTP/1.1 takes a response for whole once it has as many bytes as were stated. So the
---- chunk that reaches that length waits until the source has ended well. If the length is 0, the
---- head waits.
 ---@param exchange microtask.ServerExchange
 ---@param source any
 ---@param length integer? that the headers have stated
-local function writeSource(exchange, source, length)
+---@param writeLast fun(carrier: microtask.Carrier, bytes: string) for the chunk that completes that
+local function writeChunks(exchange, source, length, writeLast)
   local carrier, request, count = exchange.carrier, exchange.request, 0
-  local _ <close> = length ~= 0 and flushHeadSoon(carrier)
-  local lastChunk = ""
   for chunk in bodies.chunksOf(source) do
     if type(chunk) ~= "string" then
       fail(request, "the response's body gave a %s, not a string", type(chunk))
@@ -59,16 +57,59 @@ local function writeSource(exchange, source, length)
     count = count + #chunk
     if length and count > length then
       fail(request, "the response's body is longer than its content-length of %d", length)
-    elseif count ~= length then
+    elseif count == length and chunk ~= "" then
+      writeLast(carrier, chunk)
+    else
       writeSlices(carrier, chunk)
-    elseif chunk ~= "" then
-      lastChunk = chunk
     end
   end
   if length and count < length then
     fail(request, "the response's body has %d bytes, but its content-length is %d", count, length)
   end
-  writeSlices(carrier, lastChunk)
+end
+
+---@param ended microtask.Promise
+---@param carrier microtask.Carrier
+---@param bytes string
+local function writeOnceEnded(ended, carrier, bytes)
+  pcall(await, lowlevel.realClock:timeout(MAX_HELD_MS, await, ended))
+  lowlevel.checkpoint()
+  writeSlices(carrier, bytes)
+  carrier:flushHead()
+end
+
+--- A client of HTTP/1.1 takes a response for whole once it has as many bytes as were stated. So the
+--- chunk that reaches that length waits for the source to end well, unless that takes so long that
+--- it may never end. If the length is 0, the head waits.
+---@param exchange microtask.ServerExchange
+---@param source any
+---@param length integer
+local function writeHoldingBack(exchange, source, length)
+  await(microtask.group(function(group)
+    local ended, noteEnd = microtask.Promise.withResolvers()
+    local function holdBack(carrier, bytes)
+      group:spawn(writeOnceEnded, ended, carrier, bytes)
+    end
+    if length == 0 then
+      holdBack(exchange.carrier, "")
+    end
+    writeChunks(exchange, source, length, holdBack)
+    noteEnd()
+  end))
+end
+
+---@param exchange microtask.ServerExchange
+---@param source any
+---@param length integer? that the headers have stated
+local function writeSource(exchange, source, length)
+  -- A channel cannot fail.
+  local holdsBack = length and not bodies.isChannel(source)
+  local _ <close> = not (holdsBack and length == 0) and flushHeadSoon(exchange.carrier)
+  if holdsBack then
+    writeHoldingBack(exchange, source, length --[[@as integer]])
+  else
+    writeChunks(exchange, source, length, writeSlices)
+  end
 end
 
 --- Does what `writeHead` has left, which it has said in the last three arguments.
