@@ -288,6 +288,27 @@ clients.describe("http.files", function(client)
     end)
   end
 
+  it("serves a volume of Kubernetes, whose files are links into a hidden folder", function()
+    local folder = newFolder {
+      ["..v1/index.html"] = "one",
+      ["..v1/sub/a"] = "a",
+      ["..v1/.env"] = "secret",
+      [".git/config"] = "secret",
+    }
+    run(
+      folder,
+      "ln -s ..v1 ..data && ln -s ..data/index.html ..data/sub . && ln -s ..data/.env env"
+        .. " && ln -s .git/config config"
+    )
+    expectAnswers(http.files(folder.path), {
+      ["/"] = "one",
+      ["/sub/a"] = "a",
+      ["/..data/index.html"] = 404,
+      ["/env"] = 404,
+      ["/config"] = 404,
+    })
+  end)
+
   it("follows only the links that stay inside, and a folder that is switched", function()
     local folder = newFolder {
       ["v1/sub/index.html"] = "one",

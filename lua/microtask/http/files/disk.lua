@@ -104,7 +104,7 @@ local function openThroughLinks(folder, name)
     return nil, "ENOENT"
   end
   local realName = target:sub(#prefix + 1)
-  if not names.isPublic(realName) then
+  if not names.isPublicTarget(realName) then
     return nil, "ENOENT"
   end
   return try(Snapshot.open, realName, root)

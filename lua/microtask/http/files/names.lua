@@ -16,4 +16,11 @@ function names.isPublic(name)
   return not (path:find("//", 1, true) or path:find("\0", 1, true))
 end
 
+--- Each file of a Kubernetes volume is a link into a folder whose name begins with two dots.
+---@param name string that a link leads to, relative to the folder
+---@return boolean
+function names.isPublicTarget(name)
+  return names.isPublic(("/" .. name):gsub("/%.%.[^/]+/", "/"):sub(2))
+end
+
 return names
