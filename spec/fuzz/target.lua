@@ -1,6 +1,6 @@
--- What the fuzzer does with an input. It is one client's life, which a real server goes through.
--- If its first step is to send, its bytes also go to two more servers, whole and in pieces of that
--- size, and those must see the same requests.
+-- What the fuzzer does with an input. It is one client's life, which a real server goes through,
+-- and then one that has `onResponse`. If its first step is to send, its bytes also go to two more
+-- servers, whole and in pieces of that size, and those must see the same requests.
 local advanceClock = ...
 
 local Transport = require "spec.fuzz.transport"
@@ -42,10 +42,27 @@ end)
 local Run = {}
 local runMeta = { __index = Run }
 
-local function newRun(newHandler, bytes)
+--- Has the server tell `run.infos` of each response, and counts the requests that it has handled.
+local function serveWatched(run, handler)
+  local options = {}
+  for name, value in pairs(OPTIONS) do
+    options[name] = value
+  end
+  run.infos, run.handledCount = {}, 0
+  function options.onResponse(info)
+    table.insert(run.infos, info)
+  end
+  return http.serve(options, function(request)
+    run.handledCount = run.handledCount + 1
+    return handler(request)
+  end)
+end
+
+local function newRun(newHandler, bytes, isWatched)
   local self = { transport = Transport.new(complain), bytes = bytes, sentCount = 0 }
   self.callCount, self.seen, self.scope = 0, {}, microtask.CancelScope.new()
-  self.server = http.serve(OPTIONS, newHandler(self))
+  local handler = newHandler(self)
+  self.server = isWatched and serveWatched(self, handler) or http.serve(OPTIONS, handler)
   self.server.acceptor:add(self.server.acceptor.protocol, self.transport)
   return setmetatable(self, runMeta)
 end
@@ -177,14 +194,28 @@ function Run:checkOutput()
   self:check(not problem, ("the output is wrong: %s"):format(problem))
 end
 
-local function live(plan)
-  local run = newRun(handlers.newVaried, plan.bytes)
+function Run:checkInfos()
+  local toldCount, bytes = 0, 0
+  for _, info in ipairs(self.infos) do
+    toldCount, bytes = toldCount + (info.request and 1 or 0), bytes + info.bytes
+    self:check(info.status or info.bytes == 0, "a body is told of with no status")
+    self:check(info.status or info.reason, "no reason is told for a missing response")
+  end
+  self:check(toldCount == self.handledCount, "a request is not told of exactly once")
+  -- The write that a cut has met may be counted though it was not taken.
+  local isCountable = not self.transport.hasHeldBack
+  self:check(not isCountable or bytes <= #table.concat(self.transport.output), "too many bytes")
+end
+
+local function live(plan, isWatched)
+  local run = newRun(handlers.newVaried, plan.bytes, isWatched)
   for _, step in ipairs(plan) do
     run[step.action](run, step.amount)
   end
   run:send(#plan.bytes)
   run:finish(plan.ending)
   run:checkOutput()
+  return isWatched and run:checkInfos()
 end
 
 --- In HTTP/2 a later frame may take back a request that has not begun. So the loop must not turn
@@ -205,7 +236,8 @@ end
 
 return function(text)
   local plan = input.decode(text)
-  live(plan)
+  live(plan, false)
+  live(plan, true)
   if plan[1] and plan[1].action == "send" then
     local whole, cut = listRequests(plan.bytes, #text), listRequests(plan.bytes, plan[1].amount)
     assert(whole == cut, ("the pieces matter:\n%s\n%s"):format(whole, cut))

@@ -312,6 +312,15 @@ describe("onResponse", function()
     assert.same({ "HEAD / 200 0" }, { summarize(info), info.reason })
   end)
 
+  it("has a reason for a response that was cut when its client broke the protocol", function()
+    local server, finish = serveHeard(web.serve, sayHello, { http2 = true })
+    local stream = web.send(server, h2.PREFACE .. h2.setWindows(0) .. h2.head(1, "GET /bad/../"))
+    helpers.roundTrip()
+    await(stream:write(h2.frame("DATA", 0, 0, "")))
+    local info = finish(1)
+    assert.same({ "GET /bad/../ 400 0", "AbortError" }, { summarize(info), info.reason.name })
+  end)
+
   it("keeps the odd bytes of a refused target from a log", function()
     local server, finish = serveHeard(web.serve, error, { http2 = true })
     web.send(

@@ -113,7 +113,10 @@ end
 ---@package
 ---@return microtask.ResponseInfo
 function Outcome:describe()
-  local peer = self.peer
+  local peer, reason = self.peer, self.reason
+  if reason == nil and not self.isWhole then
+    reason = microtask.newError("AbortError", "the request has ended before its whole response")
+  end
   return {
     method = self.method,
     url = self.url,
@@ -122,7 +125,7 @@ function Outcome:describe()
     durationMs = realClock:now() - self.startMs,
     remoteAddress = { host = peer.host, port = peer.port, path = peer.path },
     request = self.request,
-    reason = self.reason,
+    reason = reason,
   }
 end
 

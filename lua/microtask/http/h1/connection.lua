@@ -340,8 +340,7 @@ end
 ---@param why? string
 function Connection:abandon(why)
   why = why or "the client has gone away"
-  local isHeard = self.cycle.isAnswering or self.outcome
-  self:close(isHeard and microtask.newError("AbortError", why) or nil)
+  self:close(self.cycle.isAnswering and microtask.newError("AbortError", why) or nil)
 end
 
 function Connection:fail(raised)

@@ -205,7 +205,7 @@ end
 ---@param self microtask.H2Connection
 ---@param method string
 ---@param url string
----@param reason any
+---@param reason? any
 local function reportUnheard(self, method, url, reason)
   local outcome = self.service:newOutcome(self.transport, method, url)
   outcome:noteFailure(reason)
@@ -213,7 +213,7 @@ local function reportUnheard(self, method, url, reason)
 end
 
 function events.unheard(self, _, method, url)
-  reportUnheard(self, method, url, microtask.newError("AbortError", "the stream has been reset"))
+  reportUnheard(self, method, url)
 end
 
 function events.fault(self, id, status)
@@ -316,7 +316,6 @@ local function noteLeftovers(self, reason)
     if stream then
       stream:noteTotal(table.unpack(leftover, 2))
     elseif type(leftover[2]) == "string" then
-      reason = reason or microtask.newError("AbortError", "the client has gone away")
       reportUnheard(self, leftover[2], leftover[3], reason)
     end
   end
