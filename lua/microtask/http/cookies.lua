@@ -4,6 +4,7 @@
 -- So any text comes back, and base64 or a token looks the same to us as to any other program.
 
 local TOKEN = require("microtask.io.message").headers.TOKEN
+local percent = require("microtask.io.message").percent
 local rules = require("microtask.lowlevel").check.rules
 
 local UNSAFE_BYTE = '[%%",;\\\0- \127-\255]'
@@ -26,12 +27,6 @@ local function trim(text)
   return text:match("^.*[^ \t]", text:find "[^ \t]" or 1) or ""
 end
 
----@param digits string
----@return string
-local function unescape(digits)
-  return string.char(tonumber(digits, 16))
-end
-
 --- A browser sends the cookie with the longest path first, so the first of a name wins.
 ---@param header string
 ---@return table<string, string> values by name
@@ -42,7 +37,7 @@ function cookies.parse(header)
     name = name and trim(name)
     if name and name:find(TOKEN) and not values[name] then
       value = trim(value)
-      values[name] = (value:match '^"(.*)"$' or value):gsub("%%(%x%x)", unescape)
+      values[name] = percent.decode(value:match '^"(.*)"$' or value)
     end
   end
   return values
@@ -117,12 +112,6 @@ local function read(name, given)
   return nil, cookie
 end
 
----@param byte string
----@return string
-local function escape(byte)
-  return ("%%%02X"):format(byte:byte())
-end
-
 ---@param name string
 ---@param cookie microtask.Cookie
 ---@param isOverTls boolean
@@ -136,7 +125,7 @@ local function format(name, cookie, isOverTls)
     secure = isOverTls or needsSecure(name, cookie)
   end
   return table.concat {
-    name .. "=" .. tostring(value):gsub(UNSAFE_BYTE, escape),
+    name .. "=" .. percent.encode(tostring(value), UNSAFE_BYTE),
     maxAge and ("; Max-Age=%d"):format(math.max(maxAge, 0)) or "",
     cookie.domain and "; Domain=" .. cookie.domain or "",
     "; Path=" .. cookie.path,

@@ -11,5 +11,6 @@ return {
   headers = require "microtask.io.message.headers",
   loadSnapshot = loadSnapshot,
   parseUrl = require "microtask.io.message.url",
+  percent = require "microtask.io.message.percent",
   relay = require "microtask.io.message.relay",
 }

@@ -1,6 +1,7 @@
 -- The handler of `http.files`: from a request to the name of a file.
 
 local names = require "microtask.http.files.names"
+local percent = require("microtask.io.message").percent
 local responses = require "microtask.http.responses"
 
 --- It answers for a name that is public, and may await. It gives nil if the name is a folder's.
@@ -8,12 +9,6 @@ local responses = require "microtask.http.responses"
 
 -- It stands in for a request, to learn whether a file is there without reading it.
 local PROBE = { method = "HEAD", headers = { ["if-none-match"] = "*" } }
-
----@param byte string
----@return string
-local function escape(byte)
-  return ("%%%02X"):format(byte:byte())
-end
 
 --- A page's relative links work only if its folder's URL ends in a slash. The location is relative,
 --- so it holds behind a proxy that cuts off a prefix. With no slash or colon before its end, it
@@ -26,7 +21,7 @@ local function findLocation(url)
   if not segment or path:sub(-1) == "/" then
     return nil
   end
-  return segment:gsub("[^A-Za-z0-9%%._~-]", escape) .. "/" .. query:gsub("[^!-~]", escape)
+  return percent.encode(segment, "[^A-Za-z0-9%%._~-]") .. "/" .. percent.encode(query, "[^!-~]")
 end
 
 ---@param site microtask.Site

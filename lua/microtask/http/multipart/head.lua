@@ -1,6 +1,7 @@
 -- The headers that describe a multipart body, and each of its parts.
 
 local headers = require("microtask.io.message").headers
+local percent = require("microtask.io.message").percent
 
 local MAX_BOUNDARY_BYTES = 200
 -- Browsers escape these three in a name, and nothing else: not even `%` itself.
@@ -87,19 +88,22 @@ local function unescapeName(name)
   return name and (name:gsub("%%%x%x", BROWSER_ESCAPES))
 end
 
+---@param byte string
+---@return string
+local function latinToUtf8(byte)
+  return utf8.char(byte:byte())
+end
+
 --- Reads RFC 8187's form of a value, such as `UTF-8''%C3%A9.txt`.
 ---@param value string
 ---@return string? text nil if its character set is unknown
 local function readExtended(value)
   local charset, encoded = value:match "^([^']*)'[^']*'(.*)"
   charset = charset and charset:lower()
-  if charset == "utf-8" or charset == "iso-8859-1" then
-    local toText = charset == "utf-8" and string.char or utf8.char
-    return (
-      encoded:gsub("%%(%x%x)", function(digits)
-        return toText(tonumber(digits, 16))
-      end)
-    )
+  if charset == "utf-8" then
+    return percent.decode(encoded)
+  elseif charset == "iso-8859-1" then
+    return (percent.decode(encoded):gsub("[\128-\255]", latinToUtf8))
   end
 end
 

@@ -3,6 +3,7 @@
 local bodies = require "microtask.io.message.bodies"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
+local percent = require "microtask.io.message.percent"
 local randomDigits = require "microtask.io.backend.random"
 local sendAndFollow = require "microtask.io.fetch.redirects"
 
@@ -117,16 +118,10 @@ function form.read(given)
   return nil, putInOrder(byName)
 end
 
----@param byte string
----@return string
-local function escape(byte)
-  return ("%%%02X"):format(byte:byte())
-end
-
 ---@param text string
 ---@return string
 local function encodeForUrl(text)
-  return (text:gsub("[^A-Za-z0-9*._ -]", escape):gsub(" ", "+"))
+  return (percent.encode(text, "[^A-Za-z0-9*._ -]"):gsub(" ", "+"))
 end
 
 ---@param fields microtask.FormField[] with no file
@@ -143,7 +138,7 @@ end
 ---@param name string
 ---@return string
 local function quote(name)
-  return '"' .. name:gsub('["\r\n\0]', escape) .. '"'
+  return '"' .. percent.encode(name, '["\r\n\0]') .. '"'
 end
 
 ---@param field microtask.FormField

@@ -2,6 +2,7 @@
 
 local Decoding = require "microtask.io.fetch.decoding"
 local errors = require "microtask.io.errors"
+local percent = require "microtask.io.message.percent"
 local security = require "microtask.io.fetch.security"
 
 local SAFE_METHODS = { GET = true, HEAD = true, OPTIONS = true }
@@ -96,9 +97,7 @@ end
 ---@param plan microtask.Plan
 ---@return string
 local function namePool(context, plan)
-  local credentials = (plan.headers["proxy-authorization"] or ""):gsub("%W", function(byte)
-    return ("%%%02X"):format(byte:byte())
-  end)
+  local credentials = percent.encode(plan.headers["proxy-authorization"] or "", "%W")
   return ("/dev/null/%d/%s"):format(context.id, credentials)
 end
 

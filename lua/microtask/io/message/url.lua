@@ -1,14 +1,13 @@
 -- Parsing a URL as people write it. Only clients do, so a server never loads libcurl.
 
 local openssl = require "microtask.io.openssl"
+local percent = require "microtask.io.message.percent"
 
 --- Browsers escape the spaces and the other alphabets in a URL, and libcurl would refuse them.
 ---@param text string
 ---@return string
 local function escapeUrl(text)
-  return (text:gsub("[ \128-\255]", function(byte)
-    return ("%%%02X"):format(byte:byte())
-  end))
+  return percent.encode(text, "[ \128-\255]")
 end
 
 --- libcurl converts an international name only in some builds, and only in some locales.
