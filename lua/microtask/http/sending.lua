@@ -26,6 +26,8 @@ local function writeSlices(carrier, bytes)
   end
 end
 
+sending.writeSlices = writeSlices
+
 --- The head waits for the first chunk, but for no more than a turn of the loop. So a source that
 --- fails at once still gives a 500, and the client of a quiet one still gets its head.
 ---@param carrier microtask.Carrier

@@ -5,6 +5,7 @@ local encoders = require "microtask.http.encoder"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local plan = require "microtask.http.compression.plan"
+local writeSlices = require("microtask.http.sending").writeSlices
 
 -- A slice takes a millisecond or two, and two of them use up the budget of a turn.
 local SLICE_BYTES, BYTES_FOR_A_CALL = 32 * 1024, 1024
@@ -68,7 +69,7 @@ function Compressor:writeHead(status, given, defaultType, body)
     self.encoder = nil
     local left, problem, name = carrier:writeHead(status, headers, defaultType, bytes)
     if left == "body" then
-      carrier:write(bytes)
+      writeSlices(carrier, bytes)
       return "end"
     end
     return left, problem, name
