@@ -52,7 +52,7 @@ local function printValues(...)
 end
 
 --- A report has only the address of a table that was raised.
----@param outcome microtask.Outcome
+---@param outcome microtask.ScriptOutcome
 local function printFailure(outcome)
   local address = type(outcome.reason) == "table" and ("table: %p"):format(outcome.reason)
   local report = address and outcome.report:gsub(address, { [address] = show(outcome.reason) })

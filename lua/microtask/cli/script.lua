@@ -86,7 +86,7 @@ end
 script.exitGuard = setmetatable({}, { __close = exitSteps.run })
 
 --- It is printed at once, since unwinding takes time. A trace ends with the first.
----@param outcome microtask.Outcome
+---@param outcome microtask.ScriptOutcome
 local function reportFailure(outcome)
   if not hasEnded then
     noteEnding(outcome.status == DEADLOCK and "deadlock" or "failure", outcome.report)

@@ -13,7 +13,7 @@ local session = {}
 ---@type (fun(): true)?
 local onTimeLimit
 
----@class microtask.Outcome
+---@class microtask.ScriptOutcome
 ---@field status integer the exit status that it calls for
 ---@field report string for stderr
 ---@field reason any that the report is about
@@ -26,7 +26,7 @@ end
 
 ---@param reason any
 ---@param traceback string
----@return microtask.Outcome
+---@return microtask.ScriptOutcome
 function session.describeFailure(reason, traceback)
   local name = nameOf(reason)
   if name == "UncaughtError" then
@@ -53,7 +53,7 @@ end
 ---@class (private) microtask.Session
 ---@field scope microtask.CancelScope
 ---@field ended microtask.Promise
----@field onFailure fun(outcome: microtask.Outcome)
+---@field onFailure fun(outcome: microtask.ScriptOutcome)
 ---@field isNested boolean?
 ---@field requestStop fun(request: table): microtask.Error
 ---@field stop microtask.Stop?
@@ -142,7 +142,7 @@ end
 
 --- The function stays at the top level, where it may call `await`, `run` and `step`.
 ---@param fn fun(): microtask.Stop? may return a stop that it has heard of itself
----@param onFailure fun(outcome: microtask.Outcome) hears of each failure as it happens
+---@param onFailure fun(outcome: microtask.ScriptOutcome) hears of each failure as it happens
 ---@param isNested? boolean in another run, which takes over its work; a failure does not stop it
 ---@return integer status
 ---@return microtask.Stop? stop what cut it short

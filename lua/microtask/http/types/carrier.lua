@@ -22,8 +22,8 @@ function Served:close() end
 function Served:fail(raised) end
 
 --- What carries one exchange: a connection of HTTP/1.1, or a stream of HTTP/2. It calls `begin` on
---- an Exchange, as the last step of a completion in the server's context, and `cancel` if the client
---- goes. It adds the bytes of a request's body to a RequestBody.
+--- an Exchange, as the last step of a completion in the server's context, and `cancel` if the
+--- client goes. It adds the bytes of a request's body to a RequestBody.
 ---@class microtask.Carrier
 ---@field service microtask.Service
 ---@field transport microtask.Connected
