@@ -62,6 +62,47 @@ describe("a call that awaits an inbox", function()
     assert.same({ "bytes kind", 0, "job", "tick", "next task" }, log)
   end)
 
+  it("is in a checkpoint that has begun, which its own guard does not hold back", function()
+    local reading = readThen(function()
+      local _ <close> = microtask.defaultQueue:suppress()
+      return await(microtask.spawn(await, "went on"))
+    end)
+    assert.equal("went on", await(reading))
+  end)
+
+  it("ends that checkpoint if it terminates the queue", function()
+    local log, note = support.journal()
+    local queue, stopListening = microtask.defaultQueue, nil
+    readThen(function()
+      stopListening = queue:onCompleted(note.later "completed")
+      queue:terminate()
+      microtask.queueMicrotask(note.later "job")
+    end)
+    await(microtask.nextTurn())
+    stopListening()
+    assert.same({ "completed", "job", "completed" }, log)
+  end)
+
+  it("has each of its jobs counted towards starvation", function()
+    for _, limit in ipairs { 10, 100 } do
+      local count, counts = 0, {}
+      local _ <close> = support.defer(microtask.on("starvation", function()
+        counts[#counts + 1] = count
+      end))
+      local _ <close> = support.defer(function()
+        microtask.configure { starvationJobs = 100000 }
+      end)
+      microtask.configure { starvationJobs = limit }
+      await(readThen(function()
+        for _ = 1, limit + 5 do
+          count = count + 1
+          await()
+        end
+      end))
+      assert.same({ limit }, counts)
+    end
+  end)
+
   it("may no more change a realm's queue than any job may", function()
     local realm <close> = microtask.Realm.new()
     local reason = support.reasonOf(readThen(function()
@@ -114,6 +155,13 @@ describe("lowlevel.spawnLast", function()
       end,
       function()
         microtask.CancelScope.current():cancel "stop"
+      end,
+      function(name)
+        local scope = microtask.CancelScope.current()
+        microtask.queueMicrotask(function()
+          scope:cancel "late"
+          note(name .. " cancelled " .. tostring((scope:isCancelled())))
+        end)
       end,
     }
     math.randomseed(seed)
@@ -207,6 +255,23 @@ describe("lowlevel.spawnInScope", function()
     assert.equal("enough", support.reasonOf(ended))
     assert.equal("enough", support.reasonOf(nap))
     await(call)
+  end)
+
+  it("is cancelled by the scope around it, even by a finalizer as its call returns", function()
+    -- The collector's next step, which is a whole cycle, comes when the results are packed.
+    local output = support.output [[
+      collectgarbage "generational"
+      local outer = microtask.CancelScope.new()
+      outer:spawn(require("microtask.lowlevel").spawnInScope, function()
+        microtask.sleep(1):andThen(print, print)
+        collectgarbage "stop"
+        setmetatable({}, { __gc = function() outer:cancel "enough" end })
+        collectgarbage "restart"
+        return 1, 2
+      end)
+      microtask.run()
+    ]]
+    assert.equal("enough\n", output)
   end)
 
   it("leaves what outlives its call to the scope around it", function()

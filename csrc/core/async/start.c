@@ -130,11 +130,15 @@ typedef struct Stopped {
   int status, count;
 } Stopped;
 
-/* The stack holds a call and its Stopped. */
+/* The call no longer counts as running, and a finalizer may cancel the scope around its own. */
 static int follow_through_protected(lua_State *L) {
-  Stopped *stopped = lua_touserdata(L, 2);
-  stopped->active.index = 1;
-  call_follow_through(L, runtime_find(L), &stopped->active, stopped->status, stopped->count);
+  enum { CALL = 1, STOPPED, SCOPE };
+  Runtime *rt = runtime_find(L);
+  Stopped *stopped = lua_touserdata(L, STOPPED);
+  const Scope *scope = lua_touserdata(L, SCOPE);
+  if (scope->enrols_late && stopped->status == LUA_OK) scope_enrol_late(L, rt, SCOPE);
+  stopped->active.index = CALL;
+  call_follow_through(L, rt, &stopped->active, stopped->status, stopped->count);
   return 0;
 }
 
@@ -149,7 +153,7 @@ static bool is_untouched(const Node *call) {
  * with no result, needs nothing more inside it. Only the others pay for a protected call.
  */
 void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                      Index reaction, bool ends_task) {
+                      Index reaction, bool may_go_ahead) {
   Index index = lua_gettop(L) + 1;
   Node *call = member_new_in_scope(L, rt, KIND_CALL, scope);
   lua_State *thread = push_loaded_thread(L, rt, NULL, first, first + 1, last);
@@ -162,10 +166,9 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
   context_push(L, rt);
   lua_pushvalue(L, scope);
   context_enter(L, rt);
-  Queue *queue = default_queue(rt);
-  bool may_go_ahead = ends_task && queue_offers_head_start(queue);
-  Stopped stopped = {activation_new(L, rt, index, call, thread, may_go_ahead ? queue : NULL),
-                     LUA_OK, last - first + BODY_ARGUMENTS};
+  Queue *queue = may_go_ahead ? default_queue(rt) : NULL;
+  Stopped stopped = {activation_new(L, rt, index, call, thread, queue), LUA_OK,
+                     last - first + BODY_ARGUMENTS};
   stopped.status = switch_to(L, rt, &stopped.active, &stopped.count);
   int status = LUA_OK;
   if (has_returned(rt, &stopped.active, stopped.status, stopped.count) && stopped.count == 0 &&
@@ -177,7 +180,8 @@ void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index
     lua_pushcfunction(L, follow_through_protected);
     lua_pushvalue(L, index);
     lua_pushlightuserdata(L, &stopped);
-    status = lua_pcall(L, 2, 0, 0);
+    lua_pushvalue(L, scope);
+    status = lua_pcall(L, 3, 0, 0);
     if (status != LUA_OK) lua_insert(L, -2);
   }
   context_enter(L, rt);

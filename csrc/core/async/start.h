@@ -24,11 +24,11 @@ INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index
 
 /*
  * [-0, +1, e] A quicker `call_create_watched`, `scope_begin` and `call_launch` in one, for a scope
- * that has just been made in the current context. `reaction` may be 0 for none. If the call
- * `ends_task`, it may take a head start.
+ * that has just been made in the current context. `reaction` may be 0 for none. A call that
+ * `may_go_ahead` is the last step of a task, and may take the head start that is on offer.
  */
 INTERNAL void call_start_first(lua_State *L, Runtime *rt, Index scope, Index first, Index last,
-                               Index reaction, bool ends_task);
+                               Index reaction, bool may_go_ahead);
 
 /*
  * The rest of a C function whose stack holds a generator and a value: makes a request, which is a

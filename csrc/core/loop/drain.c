@@ -30,14 +30,9 @@ bool drain_has_work(const Runtime *rt) {
          rejections_are_waiting(rt);
 }
 
-static void withdraw_head_start(Runtime *rt) {
-  Queue *queue = default_queue(rt);
-  if (queue->head_start == HEAD_START_TAKEN) edit_loop_state(rt)->is_in_checkpoint = true;
-  queue->head_start = HEAD_START_NONE;
-}
-
 /* [-0, +0, e] */
-static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
+static void run_first(lua_State *L, Runtime *rt, const Task *list, double now,
+                      bool offers_head_start) {
   const Task *task = list->next;
   task_prefetch(task->next->next);
   task_push(L, rt, task);
@@ -49,8 +44,7 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now) {
   if (UNLIKELY(rt->features & FEATURE_OBSERVED) && task_is_traced(task))
     task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
-  bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now);
-  withdraw_head_start(rt);
+  bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now, offers_head_start);
   if (UNLIKELY(rt->features)) {
     if (observe_wants_steps(rt)) observe_step(L, rt, "taskEnd", 0);
     if (rt->features & FEATURE_STOPPING) ok = recovery_conclude(L, rt, ok);
@@ -77,7 +71,7 @@ static void limit_steered_ticks(lua_State *L, Runtime *rt) {
 /* [-0, +0, e] */
 static bool run_ticks(lua_State *L, Runtime *rt, const Drain *drain) {
   while (!list_is_empty(&timer_state(rt)->ticks)) {
-    run_first(L, rt, &timer_state(rt)->ticks, 0);
+    run_first(L, rt, &timer_state(rt)->ticks, 0, false);
     if (UNLIKELY(loop_state(rt)->steering.is_on)) limit_steered_ticks(L, rt);
     interrupt_check(L, rt);
     if (drain_must_pause(rt, drain)) return false;
@@ -118,7 +112,7 @@ static bool run_checkpoints(lua_State *L, Runtime *rt, Drain *drain) {
       push_root(L, rt, ROOT_DEFAULT_QUEUE);
       if (!checkpoint_top(L, rt, drain)) return false;
     }
-    is_resumed = false;
+    is_resumed = drain->has_begun = false;
     /* Only those that are ready now, or two queues could keep the default one waiting for ever. */
     for (lua_Integer left = promise_state(rt)->ready_end - promise_state(rt)->ready_first; left > 0;
          left--) {
@@ -196,6 +190,20 @@ static void begin_task(Runtime *rt) {
   watchdog_begin_period(rt);
 }
 
+/* A long task is blamed by looking at the job that it leads to, and starvation between two jobs. */
+static bool allows_head_start(const Runtime *rt, const Drain *drain) {
+  return !drain->is_exact && !events_heard(rt, EVENT_LONG_TASK) &&
+         run_state(rt)->starvation_jobs >= HEAD_START_JOBS;
+}
+
+/* Has the drain go on with the checkpoint that a task has begun, and count its jobs so far. */
+static void follow_head_start(Runtime *rt, Drain *drain) {
+  Queue *queue = default_queue(rt);
+  queue->head_start = HEAD_START_NONE;
+  queue->drain = loop_state(rt)->drain_id;
+  edit_loop_state(rt)->is_in_checkpoint = drain->has_begun = true;
+}
+
 /* The end of one task serves as the start of the next, which saves a reading of the clock. */
 bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
@@ -204,10 +212,8 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
   }
   begin_task(rt);
-  /* A long task is blamed by looking at the job that it leads to. */
-  if (!drain->is_exact && !events_heard(rt, EVENT_LONG_TASK))
-    default_queue(rt)->head_start = HEAD_START_OFFERED;
-  run_first(L, rt, &loop->batch, loop->task_start);
+  run_first(L, rt, &loop->batch, loop->task_start, allows_head_start(rt, drain));
+  if (default_queue(rt)->head_start == HEAD_START_TAKEN) follow_head_start(rt, drain);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
 }
 

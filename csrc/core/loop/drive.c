@@ -82,6 +82,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
   bool ok = run_below_top_level(L, rt, body, turn, 0);
   loop->script_scope = NULL;
+  if (!ok) default_queue(rt)->head_start = HEAD_START_NONE;
   /* Code after a top-level await counts as part of the paused task, but work by the host does not.
    */
   if (loop->is_timing && !run_state(rt)->top_level_woken) loop->left_at = program_now(rt);

@@ -21,6 +21,9 @@ enum {
  */
 typedef enum HeadStart { HEAD_START_NONE, HEAD_START_OFFERED, HEAD_START_TAKEN } HeadStart;
 
+/* The most jobs whose work a head start may do. */
+#define HEAD_START_JOBS 64
+
 struct Queue {
   Ring ring;
   lua_Integer budget;   /* jobs that the drain may run before it next checks for a pause */
@@ -112,17 +115,23 @@ static inline bool queue_offers_head_start(const Queue *queue) {
 
 /* The checkpoint begins, and the caller does the work of its first job. */
 static inline void queue_take_head_start(Queue *queue) {
-  enum { MOST_SHORTCUTS = 64 };
   queue->head_start = HEAD_START_TAKEN;
   queue->is_draining = true;
-  queue->budget = MOST_SHORTCUTS;
-  queue->finished++;
+  queue->budget = HEAD_START_JOBS - 1;
+  queue->drain_start = queue->warned_at = queue->finished++;
 }
 
-/* The task has ended, and the loop will run the rest of any checkpoint that it has begun. */
+/*
+ * The task has ended, and the loop will run the rest of any checkpoint that it has begun. If that
+ * was terminated, it must leave the jobs that have been queued since to the next.
+ */
 static inline void queue_end_head_start(Queue *queue) {
-  if (queue->head_start != HEAD_START_TAKEN) return;
-  queue->is_draining = queue->is_terminated = false;
+  if (queue->head_start != HEAD_START_TAKEN) {
+    queue->head_start = HEAD_START_NONE;
+    return;
+  }
+  if (queue->ring.size == 0) queue->is_terminated = false;
+  queue->is_draining = false;
   queue->budget = 0;
 }
 

@@ -82,7 +82,7 @@ static void join_drain(Queue *queue, const Drain *drain) {
 /* A finalizer or a hook may have interrupted the runtime in the middle of any step. */
 lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain) {
   Queue *queue = lua_touserdata(L, index);
-  if (checkpoint_is_needless(rt, queue) || queue_is_blocked(queue)) return 0;
+  if (checkpoint_is_needless(rt, queue) || (queue_is_blocked(queue) && !drain->has_begun)) return 0;
   if (failure_state(rt)->in_observer || rt->closed || in_finalizer(L)) return 0;
   lua_Integer before = queue->finished;
   bool is_observed = (rt->features & FEATURE_OBSERVED) && queue->ring.size > 0;

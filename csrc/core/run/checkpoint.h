@@ -12,6 +12,7 @@ typedef struct Drain {
   double deadline; /* on the real clock; 0 for none */
   bool is_exact;   /* look at the clock after every job */
   bool is_single;  /* run one job, and do not count as a checkpoint */
+  bool has_begun;  /* by a head start, so that a guard comes too late to hold it back */
   bool is_paused;
 } Drain;
 

@@ -144,8 +144,7 @@ HOT void end_job(lua_State *L, Runtime *rt, Queue *queue, bool ok) {
   lua_settop(L, DRAIN_RING);
 }
 
-/* [-1, +0, e] An error leaves for `dispatch_protected`, which is cheaper than protecting each call.
- */
+/* [-1, +0, e] An error leaves for `dispatch_protected`, which spares each call its own pcall. */
 HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
   job_begin_function(L, rt);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {

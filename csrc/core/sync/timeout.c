@@ -83,8 +83,13 @@ int timeout_start_endless(lua_State *L, Runtime *rt, bool ends_task) {
   }
   push_timed_scope(L, rt, TASK_TIMEOUT, HUGE_VAL, scope);
   ((Scope *)lua_touserdata(L, scope))->enrols_late = true;
-  call_start_first(L, rt, scope, CALLABLE, last, 0, ends_task);
-  if (node_at(L, call)->outcome == OUTCOME_PENDING) {
+  const Queue *queue = default_queue(rt);
+  bool may_go_ahead = ends_task && queue_offers_head_start(queue);
+  call_start_first(L, rt, scope, CALLABLE, last, 0, may_go_ahead);
+  /* A call that has awaited ends its scope in a job, which comes after those that it has queued. */
+  bool is_behind_jobs =
+      queue->ring.size > 0 && may_go_ahead && queue->head_start == HEAD_START_TAKEN;
+  if (node_at(L, call)->outcome == OUTCOME_PENDING || is_behind_jobs) {
     reaction_attach(L, rt, call, promise);
   } else {
     reaction_take_input(L, rt, call, node_at(L, call), promise, node_at(L, promise));

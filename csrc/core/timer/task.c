@@ -192,7 +192,7 @@ static int push_arguments(lua_State *L, const Timers *timers, Index index, const
 }
 
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
-bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
+bool task_run(lua_State *L, Runtime *rt, Index index, double now, bool offers_head_start) {
   Timers *timers = edit_timer_state(rt);
   Task *task = lua_touserdata(L, index);
   if (UNLIKELY(is_in_closed_realm(L, index, task))) {
@@ -219,6 +219,8 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now) {
   push_root(L, rt, ROOT_CATCHER);
   lua_getiuservalue(L, index, TASK_ACTION);
   int count = push_arguments(L, timers, index, task);
+  /* The offer stands only within the protected call, so no error can leave it open. */
+  default_queue(rt)->head_start = offers_head_start ? HEAD_START_OFFERED : HEAD_START_NONE;
   int status = call_without_await(L, rt, count, 0, index + 1, "a loop callback");
   queue_end_head_start(default_queue(rt));
   if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->clock != NULL)

@@ -26,7 +26,7 @@ INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
  * stays the current one. `now` is on the program's clock. Returns false if it has failed, and left
  * its error on top.
  */
-INTERNAL bool task_run(lua_State *L, Runtime *rt, Index task, double now);
+INTERNAL bool task_run(lua_State *L, Runtime *rt, Index task, double now, bool offers_head_start);
 
 /* [-0, +0, m] Cancels the waiting ticks of a realm, or with NULL of every realm. */
 INTERNAL void tasks_drop_ticks(lua_State *L, Runtime *rt, const Realm *realm);
