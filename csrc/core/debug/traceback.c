@@ -179,12 +179,26 @@ void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
   frames_join(L, 0);
 }
 
+/* [-0, +1, m] Pushes a line for a thread that has none of the user's frames. */
+static void push_library_line(lua_State *L, Runtime *rt, lua_State *thread) {
+  Index line = lua_gettop(L) + 1;
+  lua_pushliteral(L, "(...in the library, as when map waits for the next item of its source...)");
+  if (!is_awaiting(thread)) return;
+  push_awaited(L, thread);
+  rejections_push_site(L, rt, line + 1);
+  if (lua_isstring(L, -1)) {
+    lua_pushfstring(L, "%s: where the wait began", lua_tostring(L, -1));
+    lua_replace(L, line);
+  }
+  lua_settop(L, line);
+}
+
 void traceback_push_of_thread(lua_State *L, Runtime *rt, lua_State *thread, Index message) {
   reserve_stack(L, 0);
   lua_newtable(L);
   frames_add_thread(L, rt, lua_gettop(L), thread, 0, AWAITED);
   if (lua_rawlen(L, -1) == 0) {
-    lua_pushliteral(L, "(...in the library, as when map waits for the next item of its source...)");
+    push_library_line(L, rt, thread);
     lua_rawseti(L, -2, 1);
   }
   frames_join(L, message);

@@ -122,10 +122,14 @@ void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {
   lua_pop(L, 1);
 }
 
-void rejections_apply_site(lua_State *L, Runtime *rt, Index promise) {
+void rejections_push_site(lua_State *L, Runtime *rt, Index promise) {
   push_root(L, rt, ROOT_SITES);
   lua_pushvalue(L, promise);
   lua_rawget(L, -2);
   lua_remove(L, -2);
+}
+
+void rejections_apply_site(lua_State *L, Runtime *rt, Index promise) {
+  rejections_push_site(L, rt, promise);
   rejections_note_site(L, rt, promise);
 }

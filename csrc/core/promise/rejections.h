@@ -13,6 +13,9 @@ INTERNAL void rejections_track(lua_State *L, Runtime *rt, Index promise);
  */
 INTERNAL void rejections_note_site(lua_State *L, Runtime *rt, Index promise);
 
+/* [-0, +1, -] Pushes that site, or nil. */
+INTERNAL void rejections_push_site(lua_State *L, Runtime *rt, Index promise);
+
 /* [-0, +0, -] Moves that site to the failure of a promise that has just been rejected. */
 INTERNAL void rejections_apply_site(lua_State *L, Runtime *rt, Index promise);
 

@@ -88,8 +88,7 @@ local function addCalls(root, unawaited)
       entry.title, entry.likeness =
         "a call waits to " .. wait.what, "a call waits to " .. verbOf(wait)
     elseif description then
-      entry.title = "a call waits for " .. description.what
-      entry.traceback = description.site and "\n" .. description.site or entry.traceback
+      entry.title = "a call waits for " .. description
     end
     table.insert(entryOfScope(call.scope, known, root).entries, entry)
   end

@@ -87,8 +87,8 @@ local function waitForTurn(lease)
         leaveLine(lease)
       end
     end)
-    waits.descriptions[turn] = { what = "a resource of a pool", site = lease.site }
-    await(turn)
+    waits.descriptions[turn] = "a resource of a pool"
+    await(driver.noteSite(turn, lease.site))
     leaveLine(lease)
   end
   -- A wait that had ended keeps its result, but `fn` could only spoil the resource now.
@@ -142,7 +142,7 @@ local lendInRealm = microtask.async(function(lease, fn, ...)
   end
   local lent = lend(lease, fn, ...)
   driver.callOutside(lent.andThen, lent, onEnded, onEnded)
-  return await(lent)
+  return await(driver.noteSite(lent, lease.site))
 end)
 
 ---@param fn fun(resource: any, ...): ... runs as an async function

@@ -28,7 +28,7 @@ local waits = {
   --- luv's callbacks are running, so a result must wait for a task.
   isPolling = false,
   --- What `dump` calls a promise that keeps no loop alive, and so is no wait of this list.
-  ---@type table<microtask.Promise, {what: string, site: string?}>
+  ---@type table<microtask.Promise, string>
   descriptions = setmetatable({}, { __mode = "k" }),
 }
 
