@@ -212,7 +212,7 @@ describe("a pool", function()
     expectStats(pool, 0, 0, 0)
   end)
 
-  it("goes round an opening that hangs, and stops it once its caller has left", function()
+  it("goes round an opening that hangs, and stops it once its caller has left #slow", function()
     local stopped, stop = Promise.withResolvers()
     local pool <close> = newPool {
       size = 2,
@@ -227,6 +227,13 @@ describe("a pool", function()
     reasonOf(timeout(1, pool.use, pool, identity))
     assert.equal(2, await(pool:use(identity)))
     await(stopped)
+  end)
+
+  it("lets an opening outlast a short idleMs after its caller has left", function()
+    local pool, log = newPool { idleMs = 0, onOpen = taking(10) }
+    reasonOf(timeout(1, pool.use, pool, identity))
+    await(pool:close())
+    assert.same({ "open 1", "close 1" }, log)
   end)
 
   itVirtually("gives a resource that comes back to a caller whose opening is slow", function()

@@ -16,6 +16,8 @@ local ownership = require "microtask.base.ownership"
 local await, callOutside, now = microtask.await, driver.callOutside, microtask.now
 local spawn = microtask.spawn
 
+-- A short `idleMs` says nothing of how long an opening takes.
+local LEAST_PATIENCE_MS = 1000
 local UNTIL_THE_END = { endsWith = "state" }
 local WEAK_VALUES = { __mode = "v" }
 
@@ -190,7 +192,8 @@ local function abandon(self, task)
   task.list = self.abandoned
   task.list:push(task)
   if self.options.idleMs < math.huge then
-    task.timer = driver.realClock:setTimeout(task.scope.cancel, self.options.idleMs, task.scope)
+    local ms = math.max(self.options.idleMs, LEAST_PATIENCE_MS)
+    task.timer = driver.realClock:setTimeout(task.scope.cancel, ms, task.scope)
     task.timer:unref()
   end
 end
