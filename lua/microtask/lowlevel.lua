@@ -60,6 +60,10 @@ local lowlevel = {
   endWait = waits.finish,
   newInbox = waits.newInbox,
 
+  -- A channel whose messages come from elsewhere, and must not go to a receive that is abandoned.
+  offer = driver.offer,
+  onRejoin = driver.onRejoin,
+
   -- A server runs each handler in a scope of its own.
   captureContext = driver.captureContext,
   essential = driver.essential,

@@ -112,6 +112,34 @@ describe("a call that awaits an inbox", function()
   end)
 end)
 
+describe("a channel that a driver feeds", function()
+  local function loseRace(channel)
+    local receive = channel:receive()
+    await(microtask.Promise.race { receive, microtask.Promise.resolve() })
+    return receive
+  end
+
+  it("says which receive has taken an offer, and keeps nothing otherwise", function()
+    local channel = microtask.Channel.new(1)
+    loseRace(channel)
+    local receive, selected = channel:receive(), microtask.Channel.select { channel }
+    assert.equal(receive, lowlevel.offer(channel, 1))
+    assert.equal(selected, lowlevel.offer(channel, 2))
+    assert.is_nil(lowlevel.offer(channel, 3))
+    assert.same({ 1, 2, 0 }, { await(receive), (await(selected)), #channel })
+    support.raises("cannot carry nil", lowlevel.offer, channel)
+    support.raises("Channel expected", lowlevel.offer, {}, 1)
+  end)
+
+  it("tells of a receive that comes back, which fails if the driver raises", function()
+    local channel = microtask.Channel.new()
+    local lost = loseRace(channel)
+    assert.is_nil(lowlevel.offer(channel, 1))
+    lowlevel.onRejoin(channel, error)
+    assert.equal(lost, support.reasonOf(lost))
+  end)
+end)
+
 describe("lowlevel.spawnLast", function()
   local Promise = microtask.Promise
 

@@ -220,6 +220,58 @@ describe("a channel between threads", function()
     assert.same({ 1, 2, 3 }, await(Promise.all(receives)))
   end)
 
+  it("loses no message to one that comes back, and is cancelled at any moment", function()
+    for jobs = 0, 5 do
+      local channel, scope = worker.channel(1), microtask.CancelScope.new()
+      local lost = await(scope:spawn(function()
+        return { loseRace(channel) }
+      end))[1]
+      channel:trySend "kept"
+      local settled = Promise.allSettled { lost }
+      for _ = 1, jobs do
+        await()
+      end
+      scope:cancel()
+      assert.equal("kept", await(settled)[1].value or channel:tryReceive())
+    end
+  end)
+
+  it("passes over one that has come back, and has lost another race", function()
+    local channel = worker.channel(1)
+    local lost = loseRace(channel)
+    channel:trySend(1)
+    assert.equal(1, channel:tryReceive())
+    await(Promise.race { lost, microtask.nextTurn() })
+    channel:trySend(2)
+    assert.equal(2, channel:tryReceive())
+  end)
+
+  it("serves each that comes back, however many races were lost", function()
+    local channel, lost, numbers = worker.channel(), {}, {}
+    for number = 1, 200 do
+      lost[201 - number], numbers[number] = loseRace(channel), number
+    end
+    local all = Promise.all(lost)
+    for number = 1, 200 do
+      await(channel:send(number))
+    end
+    local received = await(all)
+    table.sort(received)
+    assert.same(numbers, received)
+  end)
+
+  it("keeps a message that a realm had waited for and never saw", function()
+    local channel = worker.channel()
+    local realm = microtask.Realm.new { queue = microtask.Queue.new { policy = "explicit" } }
+    realm:call(function()
+      channel:receive():andThen(realm:bind(error))
+    end)
+    channel:trySend "kept"
+    realm:close()
+    realm:queue():checkpoint()
+    assert.equal("kept", channel:tryReceive())
+  end)
+
   it("does not grow with the races that it loses", function()
     local channel <close> = worker.channel()
     for round = 1, 3000 do

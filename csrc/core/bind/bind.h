@@ -24,6 +24,7 @@ INTERNAL void bind_channels(lua_State *L, Runtime *rt);
 INTERNAL void bind_modules(lua_State *L, Runtime *rt);
 INTERNAL void bind_driver(lua_State *L, Runtime *rt);
 INTERNAL void bind_inboxes(lua_State *L, Runtime *rt);
+INTERNAL void bind_channel_feeding(lua_State *L, Runtime *rt);
 INTERNAL void bind_real_clock(lua_State *L, Runtime *rt);
 INTERNAL void bind_polling(lua_State *L, Runtime *rt);
 INTERNAL void bind_realm_making(lua_State *L, Runtime *rt);

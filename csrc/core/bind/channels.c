@@ -82,6 +82,36 @@ static int lib_channel_close(lua_State *L) {
   return 0;
 }
 
+/* [-0, +1, v] Pushes the state of the channel that is a driver's first argument. */
+static Index check_channel(lua_State *L, Runtime *rt, const char *function) {
+  lua_settop(L, 2);
+  reserve_stack(L, 0);
+  if (!object_push_state(L, rt, 1, TYPE_CHANNEL))
+    refuse_argument(L, ARGUMENT(function, 1), "Channel");
+  return lua_gettop(L);
+}
+
+static int lib_offer(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  Index channel = check_channel(L, rt, "offer");
+  if (lua_isnil(L, 2)) refuse_because(L, ARGUMENT("offer", 2), "a channel cannot carry nil");
+  channel_offer(L, rt, channel, 2);
+  return 1;
+}
+
+static int lib_on_rejoin(lua_State *L) {
+  Index channel = check_channel(L, upvalue_runtime(L), "onRejoin");
+  check_callable(L, ARGUMENT("onRejoin", 2));
+  channel_set_on_rejoin(L, channel, 2);
+  return 0;
+}
+
+void bind_channel_feeding(lua_State *L, Runtime *rt) {
+  static const luaL_Reg functions[] = {
+      {"offer", lib_offer}, {"onRejoin", lib_on_rejoin}, {NULL, NULL}};
+  add_functions(L, rt, functions);
+}
+
 static int lib_semaphore_new(lua_State *L) {
   check_no_options(L, ARGUMENT("Semaphore.new", 2));
   lua_settop(L, 1);

@@ -247,5 +247,6 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {NULL, NULL}};
   add_functions(L, rt, functions);
   bind_inboxes(L, rt);
+  bind_channel_feeding(L, rt);
   bind_real_clock(L, rt);
 }

@@ -6,6 +6,7 @@
 #include "../async/waitlist.h"
 #include "../base/errors.h"
 #include "../base/repair_list.h"
+#include "../failure/events.h"
 #include "../promise/combinators.h"
 #include "object.h"
 
@@ -14,6 +15,7 @@ enum {
   CHANNEL_RETURNED,  /* messages that were put back, which come first; made when one is */
   CHANNEL_SENDERS,   /* each has its message as its OPERATION_VALUE */
   CHANNEL_RECEIVERS, /* operations, and the tickets of selects */
+  CHANNEL_ON_REJOIN, /* a driver's function, or nil */
   CHANNEL_OBJECT
 };
 
@@ -151,15 +153,20 @@ static Offer offer_to_select(lua_State *L, Runtime *rt, Index channel, Index mes
   return result;
 }
 
+/* [-0, +0, m] For the waiter on top. */
+HOT Offer offer_to_waiter(lua_State *L, Runtime *rt, const Node *waiter, Index channel,
+                          Index message) {
+  return waiter->kind == KIND_PROXY ? offer_to_select(L, rt, channel, message)
+                                    : offer_to(L, rt, lua_gettop(L), channel, channel, message);
+}
+
 /* [-0, +0, m] Gives a message, or nil, to the oldest receiver that waits, if there is one. */
 static Offer offer(lua_State *L, Runtime *rt, Index channel, Index message) {
   Offer best = OFFER_UNHEARD;
   for (const Node *waiter;
        best != OFFER_TAKEN && (waiter = take_waiter(L, channel, CHANNEL_RECEIVERS)) != NULL;
        lua_pop(L, 1)) {
-    Offer result = waiter->kind == KIND_PROXY
-                       ? offer_to_select(L, rt, channel, message)
-                       : offer_to(L, rt, lua_gettop(L), channel, channel, message);
+    Offer result = offer_to_waiter(L, rt, waiter, channel, message);
     if (result > best) best = result;
   }
   return best;
@@ -288,6 +295,21 @@ bool channel_try_send(lua_State *L, Runtime *rt, Index index, Index message) {
   return is_sent;
 }
 
+void channel_offer(lua_State *L, Runtime *rt, Index channel, Index message) {
+  Index taker = lua_gettop(L) + 1;
+  for (const Node *waiter; (waiter = take_waiter(L, channel, CHANNEL_RECEIVERS)) != NULL;
+       lua_pop(L, 2)) {
+    if (waiter->kind == KIND_PROXY)
+      slot_get(L, taker, PROXY_PROMISE);
+    else
+      lua_pushvalue(L, taker);
+    lua_insert(L, taker);
+    if (offer_to_waiter(L, rt, waiter, channel, message) == OFFER_TAKEN) break;
+  }
+  lua_settop(L, taker);
+  trim(L, channel, channel_at(L, channel));
+}
+
 void channel_try_receive(lua_State *L, Runtime *rt, Index index) {
   Channel *channel = channel_at(L, index);
   if (!take_message(L, rt, index, channel)) lua_pushnil(L);
@@ -384,10 +406,25 @@ void channel_select(lua_State *L, Runtime *rt, Index channels) {
   select_into(L, rt, channels, lua_gettop(L));
 }
 
+void channel_set_on_rejoin(lua_State *L, Index channel, Index callback) {
+  set_user_value(L, channel, CHANNEL_ON_REJOIN, callback);
+}
+
+/* [-0, +?, m] Tells a driver that the receive is about to wait, and says if it is still pending. */
+static bool announce_rejoin(lua_State *L, Runtime *rt, Index channel, Index receiver) {
+  if (channel_size(L, channel) > 0 || channel_at(L, channel)->is_closed) return true;
+  if (lua_getiuservalue(L, channel, CHANNEL_ON_REJOIN) == LUA_TNIL) return true;
+  lua_pushvalue(L, receiver);
+  bool ok = call_callback(L, rt, 1, 0, "a channel's onRejoin");
+  const Node *node = node_at(L, receiver);
+  if (!ok && node->outcome == OUTCOME_PENDING) promise_settle(L, rt, receiver, OUTCOME_REJECTED);
+  return node->outcome == OUTCOME_PENDING;
+}
+
 void channel_rejoin(lua_State *L, Runtime *rt, Index source, Index receiver) {
   if (lua_istable(L, source))
     select_into(L, rt, source, receiver);
-  else
+  else if (announce_rejoin(L, rt, source, receiver))
     receive_into(L, rt, source, receiver);
 }
 

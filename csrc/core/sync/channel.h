@@ -18,6 +18,9 @@ INTERNAL void channel_receive(lua_State *L, Runtime *rt, Index channel);
 /* [-0, +0, m] Says whether a receiver or the buffer has taken the message. */
 INTERNAL bool channel_try_send(lua_State *L, Runtime *rt, Index channel, Index message);
 
+/* [-0, +1, m] Pushes the promise of the receiver that takes the message. With none, nil. */
+INTERNAL void channel_offer(lua_State *L, Runtime *rt, Index channel, Index message);
+
 /* [-0, +1, m] Pushes a message, or else nil. */
 INTERNAL void channel_try_receive(lua_State *L, Runtime *rt, Index channel);
 
@@ -30,7 +33,10 @@ INTERNAL bool channel_has_line(lua_State *L, Index channel, const void *waitlist
 /* [-0, +?, m] Leaves a promise on top. Nobody else may hold the list of states. */
 INTERNAL void channel_select(lua_State *L, Runtime *rt, Index channels);
 
-/* [-0, +0, e] Has a receive begin again, or a `select`, whose `source` is its list of states. */
+/* [-0, +0, -] The function is given each receive that was set aside, before it waits again. */
+INTERNAL void channel_set_on_rejoin(lua_State *L, Index channel, Index callback);
+
+/* [-0, +?, e] Has a receive begin again, or a `select`, whose `source` is its list of states. */
 INTERNAL void channel_rejoin(lua_State *L, Runtime *rt, Index source, Index receiver);
 
 /* [-0, +0, m] It is safe to repeat, which is how a lack of memory is repaired. */

@@ -95,6 +95,17 @@ function driver.spawnInScope(fn, ...) end
 ---@return microtask.Promise ended
 function driver.spawnLast(fn, ...) end
 
+--- Gives the message to the oldest receiver that is not abandoned. With none, nothing is kept.
+---@param channel microtask.Channel
+---@param message any
+---@return microtask.Promise? taker
+function driver.offer(channel, message) end
+
+--- `fn` runs in the receive's context, just before one that was passed over waits again.
+---@param channel microtask.Channel
+---@param fn fun(receive: microtask.Promise)
+function driver.onRejoin(channel, fn) end
+
 --- Has each report of a failure of the current scope's work end with `during LABEL`. It comes first
 --- in a call that `spawnInScope` has started.
 ---@param label any it becomes text only for a report

@@ -94,17 +94,6 @@ local function afterWaiting(self, promise, mustYield)
   return promise
 end
 
----@param self microtask.ChannelEnd
----@return microtask.Promise
-local function receive(self)
-  local mustYield = spendBudget(COST)
-  local promise = not isCancelled() and self.receivers:receiveAtOnce(mustYield)
-  if promise and self.senders.waiting.count == 0 then
-    return promise
-  end
-  return afterWaiting(self, promise or self.receivers:wait(), mustYield)
-end
-
 --- Raises if the message cannot be copied.
 ---@param self microtask.ChannelEnd
 ---@param message any
@@ -154,7 +143,12 @@ function Channel:receive(...)
     check.self("receive", self, channelMeta)
     check.noOptions("receive", 1, ...)
   end
-  return receive(own)
+  local mustYield = spendBudget(COST)
+  local promise = not isCancelled() and own.receivers:receiveAtOnce(mustYield)
+  if promise and own.senders.waiting.count == 0 then
+    return promise
+  end
+  return afterWaiting(own, promise or own.receivers:wait(), mustYield)
 end
 
 ---@return any message nil if there is none
@@ -162,8 +156,8 @@ function Channel:tryReceive()
   check.self("tryReceive", self, channelMeta)
   local own = ends[self]
   update(own)
-  if own.receivers:countStrays() > 0 then
-    return (table.remove(own.receivers.strays, 1))
+  if #own.receivers.gate > 0 then
+    return own.receivers.gate:tryReceive()
   end
   local ok, result = pcall(threads.take, own.port, functions.lookUp)
   update(own)
@@ -188,7 +182,7 @@ channelMeta.__close = Channel.close
 function channelMeta.__len(self)
   local own = ends[self]
   update(own)
-  return select(5, threads.look(own.port)) + own.receivers:countStrays()
+  return select(5, threads.look(own.port)) + #own.receivers.gate
 end
 
 local channel = {}
@@ -200,10 +194,8 @@ function channel.restore(copy)
   local port = copy.port
   if not ends[port] then
     local object = setmetatable({ port = port }, channelMeta)
-    local own = { object = object, port = port, senders = Senders.new(port) }
-    own.receivers = Receivers.new(port, function()
-      return receive(own)
-    end)
+    local own = { object = object, port = port }
+    own.senders, own.receivers = Senders.new(port), Receivers.new(port)
     ends[object], ends[port] = own, own
     findDropped()
   end
