@@ -312,3 +312,44 @@ describe("a cluster", function()
     assert.same({ 143, "", "start 1;stop 1;" }, { result.status, result.stderr, log() })
   end)
 end)
+
+describe("a cluster's restart", function()
+  it("leaves no extra worker, at whichever job it is cancelled", function()
+    local Promise, openCount = microtask.Promise, 0
+    -- A real worker's answer comes in a task of its own, too late for a chosen job.
+    local function spawnWorker()
+      local ended, resolve = Promise.withResolvers()
+      openCount = openCount + 1
+      ended:andThen(function()
+        openCount = openCount - 1
+      end)
+      return {
+        call = function()
+          return Promise.resolve()
+        end,
+        wait = function()
+          return ended
+        end,
+        close = function()
+          resolve()
+          return ended
+        end,
+      }
+    end
+    for jobs = 0, 12 do
+      local cluster = require "microtask.worker.cluster"(spawnWorker, "fake", 1, { n = 0 })
+      support.turns(1)
+      local scope = microtask.CancelScope.new()
+      local restarted = scope:spawn(cluster.restart, cluster)
+      for _ = 1, jobs do
+        await()
+      end
+      scope:cancel()
+      pcall(await, restarted)
+      support.turns(1)
+      local count = openCount
+      await(cluster:close())
+      assert.equal(1, count, jobs)
+    end
+  end)
+end)

@@ -293,7 +293,10 @@ local function replace(self, place)
   checkOpen(self)
   local old = place.member
   fill(self, place)
-  checkOpen(self)
+  -- Once it has lost its place it must be retired, even by a restart that has been cancelled.
+  if self.refusal ~= nil then
+    checkOpen(self)
+  end
   return old
 end
 
