@@ -2,6 +2,7 @@
 
 #include "../base/repair_list.h"
 #include "../promise/promise.h"
+#include "../promise/queue.h"
 #include "clock.h"
 #include "heap.h"
 #include "task_source.h"
