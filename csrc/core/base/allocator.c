@@ -75,9 +75,11 @@ NOT_INLINED static Page *find_room(Allocator *self, size_t index) {
   return page;
 }
 
+/* A free block has lain untouched since the last sweep, so the next one is fetched ahead. */
 HOT void *take_block(Page *page) {
   FreeBlock *block = page->free;
   page->free = block->next; /* NOLINT(clang-analyzer-core.NullDereference): a new page has room */
+  PREFETCH(page->free);
   page->used_blocks++;
   return block;
 }
@@ -95,8 +97,14 @@ NOT_INLINED static void *move_page(Allocator *self, Page *page) {
   return NULL;
 }
 
-/* Gives NULL, as Lua expects of freeing. */
+/*
+ * Gives NULL, as Lua expects of freeing. Blocks that were made together are mostly neighbours, so
+ * the sweep will soon come to those on one side of this one.
+ */
 HOT void *free_block(Allocator *self, Page *page, void *block) {
+  ptrdiff_t stride = (ptrdiff_t)2 * page->block_size;
+  PREFETCH((char *)block - stride);
+  PREFETCH((char *)block + stride);
   ((FreeBlock *)block)->next = page->free;
   page->free = block;
   return UNLIKELY(--page->used_blocks == 0 || page->next == NULL) ? move_page(self, page) : NULL;
