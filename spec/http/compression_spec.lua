@@ -181,6 +181,34 @@ clients.describe("a server with compress", function(client)
     assert.equal('W/"a"', weak.headers.etag)
   end)
 
+  it("never lets a range go on from compressed bytes, and names them in a 304", function()
+    local folder = web.keep(support.directory())
+    for name, bytes in pairs { ["a.txt"] = TEXT, ["a.png"] = TEXT, ["short.txt"] = "0123456789" } do
+      folder.write(name, bytes)
+    end
+    local server = serve(http.files(folder.path))
+    local range = "range: bytes=5-"
+    for name, statuses in pairs {
+      ["a.txt"] = { 412, 200, 200 },
+      ["a.png"] = { 206, 206, 206 },
+      ["short.txt"] = { 206, 206, 206 },
+    } do
+      local function ask(...)
+        return client.send(server, { "GET /" .. name, ... }):readHead()
+      end
+      local first = ask(GZIP).headers
+      local date = first["last-modified"]
+      assert.same(statuses, {
+        ask(GZIP, range, "if-match: " .. first.etag).status,
+        ask(GZIP, range, "if-range: " .. date).status,
+        ask(GZIP, range, "if-unmodified-since: " .. date).status,
+      }, name)
+      assert.equal(206, ask(range, "if-range: " .. date).status)
+      local same = ask(GZIP, "if-modified-since: " .. date)
+      assert.same({ 304, first.etag }, { same.status, same.headers.etag })
+    end
+  end)
+
   it("cuts a source that fails, or that breaks the length that it has stated", function()
     local heard <close> = support.heard "suppressedError"
     for index, body in ipairs {

@@ -35,6 +35,7 @@ local NOT_OPTIONS = {}
 ---@field _carrier microtask.Carrier
 ---@field _hasFailed boolean?
 ---@field _handler microtask.HttpHandler? that the router has chosen
+---@field _noteFile fun(contentType: string, size: integer)? tells `compress` of a file
 ---@field _body microtask.RequestBody?
 ---@field _faults table<any, integer>? the statuses of failures that are the client's doing
 local Request = {}

@@ -2,8 +2,8 @@
 -- handler's with the coding at its end, and that is taken off again when a client sends it back.
 -- So a handler compares only its own etags.
 --
--- `if-range` keeps the ending, and so never matches. Ranges are of the bytes before compression,
--- and must not be joined to a part of those after it.
+-- `if-range` keeps the ending, as does `if-match` beside a range, and so they never match. Ranges
+-- are of the bytes before compression, and must not be joined to a part of those after it.
 
 local MARKED = '~(%l+)"'
 
@@ -21,7 +21,7 @@ end
 ---@param weights microtask.Weights
 function etags.unmark(asked, weights)
   local wanted, unwanted = asked["if-match"], asked["if-none-match"]
-  if wanted then
+  if wanted and not asked.range then
     asked["if-match"] = wanted:gsub(MARKED, { gzip = '"', br = '"' })
   end
   if unwanted then

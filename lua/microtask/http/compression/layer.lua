@@ -18,6 +18,33 @@ local function send(exchange, wrapped)
   sending.send(standIn --[[@as any]], wrapped.response, type(wrapped.response))
 end
 
+--- A date is the same for every coding, so it cannot show that the client's first bytes are plain.
+---@param asked table<string, string>
+---@param weights microtask.Weights
+---@return boolean
+local function mayResumeCompressed(asked, weights)
+  local version = asked["if-range"] or asked["if-match"] or asked["if-unmodified-since"]
+  return version ~= nil and not version:find '"' and codings.choose(weights, false) ~= nil
+end
+
+--- Such a range is hidden from the handler. Only a file's answer can tell beforehand that it is
+--- never compressed, and it then gets the range back.
+---@param request microtask.HttpRequest
+---@param wishes microtask.Wishes
+local function guardRange(request, wishes)
+  local asked = request.headers
+  local hidden = asked.range and mayResumeCompressed(asked, wishes.weights) and asked.range
+  if hidden then
+    asked.range = nil
+  end
+  function request._noteFile(contentType, size)
+    wishes.fileCoding = plan.findFileCoding(wishes, contentType, size)
+    if hidden and not wishes.fileCoding then
+      asked.range = hidden
+    end
+  end
+end
+
 ---@param handler microtask.HttpHandler
 ---@return microtask.HttpHandler
 return function(handler)
@@ -30,6 +57,7 @@ return function(handler)
       isForHead = request.method == "HEAD",
     }
     etags.unmark(asked, wishes.weights)
+    guardRange(request, wishes)
     -- A bad response is reported with the line of this handler.
     request._handler = handler
     local response = handler(request)

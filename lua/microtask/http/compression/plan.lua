@@ -27,6 +27,7 @@ local plan = { MIN_BYTES = 1024 }
 ---@field held string? its `if-none-match`
 ---@field isForRange boolean
 ---@field isForHead boolean
+---@field fileCoding string? that the file which was asked for would have in a 200
 
 ---@param headers table
 ---@param changes table<string, string|false> by lower-case name; false removes one
@@ -90,6 +91,27 @@ local function findSize(stated, body, isForHead)
   return (length or size) == size and size or 0
 end
 
+---@param wishes microtask.Wishes
+---@param contentType string
+---@param size integer
+---@return string? coding
+function plan.findFileCoding(wishes, contentType, size)
+  local isWorthIt = size >= plan.MIN_BYTES and isText(contentType)
+  return isWorthIt and codings.choose(wishes.weights, false) or nil
+end
+
+--- A 304 names the copy that the client holds. If it has sent only a date, that is the one that a
+--- 200 would have been.
+---@param wishes microtask.Wishes
+---@param etag string
+---@return string
+local function findUnchangedEtag(wishes, etag)
+  if wishes.fileCoding and not wishes.held then
+    return etags.mark(etag, wishes.fileCoding)
+  end
+  return etags.findHeld(etag, wishes.held, wishes.weights)
+end
+
 --- After the first, it has the arguments of a carrier's `writeHead`.
 ---@param wishes microtask.Wishes
 ---@param status integer
@@ -109,7 +131,7 @@ function plan.make(wishes, status, headers, defaultType, body)
   local size = findSize(given["content-length"], body, wishes.isForHead)
   local isPart = status == 206 or given["content-range"] ~= nil
   if status == 304 then
-    changes.etag = etag and etags.findHeld(etag, wishes.held, wishes.weights)
+    changes.etag = etag and findUnchangedEtag(wishes, etag)
     if changes.etag ~= etag then
       changes["content-length"] = false
     end

@@ -17,7 +17,11 @@ local responses = require "microtask.http.responses"
 ---@param modified integer? in seconds
 ---@return microtask.HttpResponse
 return function(request, name, content, etag, modified)
-  local asked, size = request.headers, content.size
+  local asked, size, contentType = request.headers, content.size, findType(name)
+  local noteFile = rawget(request, "_noteFile")
+  if noteFile then
+    noteFile(contentType, size)
+  end
   local status = conditions.judge(asked, request.method, etag, modified)
   if status == 304 then
     return { status = 304, headers = { etag = etag } }
@@ -37,7 +41,7 @@ return function(request, name, content, etag, modified)
     ["accept-ranges"] = "bytes",
     ["content-length"] = count,
     ["content-range"] = first and ("bytes %d-%d/%d"):format(first, last, size),
-    ["content-type"] = findType(name),
+    ["content-type"] = contentType,
     etag = etag,
     ["last-modified"] = modified and dates.format(modified),
     ["x-content-type-options"] = "nosniff",
