@@ -50,6 +50,15 @@ clients.describe("cookies", function(client)
     assert.same({ a = "1", b = "2" }, read "cookie: ;; junk; a=1; =x; no word=3; a=4;\t; b=2;")
   end)
 
+  it("are read under names that are no tokens", function()
+    local expected = { ["cart[1]"] = "x", ["ns:k"] = "v", ["é"] = "1" }
+    assert.same(expected, read "cookie: cart[1]=x; ns:k=v; é=1")
+  end)
+
+  it("write a number as a header does", function()
+    assert.equal("a=3" .. DEFAULTS .. "\nb=0.5" .. DEFAULTS, written { a = 6 / 2, b = 0.5 })
+  end)
+
   it("come back as they were set, whatever their bytes", function()
     local all = {}
     for byte = 0, 255 do
@@ -141,6 +150,7 @@ clients.describe("cookies", function(client)
       ['"a;b": its name must be a word'] = { ["a;b"] = "1" },
       ['"1": its name must be a word'] = { "a=1" },
       ["'value' must be"] = { a = true },
+      ["a finite number"] = { a = 0 / 0 },
       ["it has no 'value'"] = { a = { path = "/" } },
       ["unknown option 'expires'"] = { a = { value = "1", expires = 1 } },
       ["'maxAge' must be"] = { a = { value = "1", maxAge = math.huge } },

@@ -8,6 +8,8 @@ local percent = require("microtask.io.message").percent
 local rules = require("microtask.lowlevel").check.rules
 
 local UNSAFE_BYTE = '[%%",;\\\0- \127-\255]'
+-- Other programs set names such as `cart[1]`, so more is read than we would write.
+local READABLE_NAME = "^[^\0- ]+$"
 local SAME_SITE = { strict = "Strict", lax = "Lax", none = "None" }
 
 ---@class microtask.Cookie
@@ -35,7 +37,7 @@ function cookies.parse(header)
   for pair in header:gmatch "[^;]+" do
     local name, value = pair:match "^([^=]*)=(.*)"
     name = name and trim(name)
-    if name and name:find(TOKEN) and not values[name] then
+    if name and name:find(READABLE_NAME) and not values[name] then
       value = trim(value)
       values[name] = percent.decode(value:match '^"(.*)"$' or value)
     end
@@ -61,8 +63,9 @@ local function matching(pattern)
 end
 
 local readCookie = rules.nested("a cookie", {
-  value = rules.mustBe("a string, a number or false", function(value)
-    return type(value) == "string" or type(value) == "number" or value == false
+  value = rules.mustBe("a string, a finite number or false", function(value)
+    local isFinite = math.type(value) and math.abs(value) < math.huge
+    return type(value) == "string" or isFinite or value == false
   end),
   maxAge = rules.mustBe("a whole number of seconds", function(value)
     return math.type(value) and math.tointeger(value)
@@ -120,6 +123,8 @@ local function format(name, cookie, isOverTls)
   local value, maxAge, secure = cookie.value, cookie.maxAge, cookie.secure
   if not value then
     value, maxAge = "", 0
+  elseif math.type(value) then
+    value = math.tointeger(value) or value
   end
   if secure == nil then
     secure = isOverTls or needsSecure(name, cookie)
