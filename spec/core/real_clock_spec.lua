@@ -38,6 +38,14 @@ describe("the real clock", function()
     assert.same({ "real", "virtual" }, log)
   end)
 
+  it("lets virtual time jump beside an interval that is shorter than the silence", function()
+    local _ <close> = testing.virtualClock { silenceMs = 30 }
+    local _ <close> = realClock:setInterval(type, 2, "tick")
+    local start = realClock:now()
+    await(realClock:timeout(5000, microtask.sleep, HOUR_MS))
+    assert.is_true(realClock:now() - start >= 30)
+  end)
+
   it("fires an unreferenced timer while virtual time is busy", function()
     local _ <close> = testing.virtualClock()
     local beat = microtask.setInterval(type, 1, "beat")

@@ -248,6 +248,7 @@ void drive_set_virtual_time(Runtime *rt, bool is_virtual) {
   if (is_virtual == timer_state(rt)->program_clock.is_virtual || loop_state(rt)->steering.is_on)
     return;
   clock_set_virtual(rt, is_virtual);
+  edit_loop_state(rt)->silent_ms = 0;
   if (is_virtual) edit_loop_state(rt)->task_start = program_now(rt);
 }
 

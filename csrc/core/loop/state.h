@@ -71,6 +71,7 @@ typedef struct Loop {
   const Scope *script_scope;               /* see `turn_is_needed` */
 
   double polled_at; /* on the real clock, and only while that has timers */
+  double silent_ms; /* see `wait_virtually` */
   bool has_poller;
   bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */

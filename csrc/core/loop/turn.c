@@ -30,16 +30,21 @@ bool turn_is_needed(lua_State *L, Runtime *rt) {
          mailbox_expects_posts(loop) || mailbox_has_posts(loop) || poller_is_alive(L, rt);
 }
 
-double turn_next_due(const Runtime *rt) {
+static inline double find_next_due(const Runtime *rt, bool counts_real_timers) {
   const Timers *timers = timer_state(rt);
   const Loop *loop = loop_state(rt);
   if (drain_has_work(rt) || !list_is_empty(&loop->batch) ||
       timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&timers->completions) ||
-      mailbox_has_posts(loop) || clock_ms_until_due(&timers->real_clock) == 0) {
+      mailbox_has_posts(loop) ||
+      (counts_real_timers && clock_ms_until_due(&timers->real_clock) == 0)) {
     return -HUGE_VAL;
   }
   double due = clock_next_due(&timers->program_clock);
   return list_is_empty(&timers->frames) ? due : fmin(due, timers->frame_due);
+}
+
+double turn_next_due(const Runtime *rt) {
+  return find_next_due(rt, true);
 }
 
 /* [-0, +0, e] */
@@ -51,14 +56,25 @@ static void wait_really(lua_State *L, Runtime *rt, const Turn *turn, double ms) 
   interrupt_check(L, rt);
 }
 
-/* [-0, +0, e] Time jumps only when nothing else could have happened first. */
+static bool is_real_interval_due(const Runtime *rt) {
+  const Clock *clock = &timer_state(rt)->real_clock;
+  return clock_ms_until_due(clock) == 0 && heap_first(&clock->heap)->kind == TASK_REAL_INTERVAL;
+}
+
+/*
+ * [-0, +0, e] Time jumps only when nothing else could have happened first. The library's intervals
+ * never stop, so one that ends the wait does not break the silence, which the next wait continues.
+ */
 static void wait_virtually(lua_State *L, Runtime *rt, const Turn *turn, double due) {
   if (poller_is_alive(L, rt) || mailbox_expects_posts(loop_state(rt)) ||
       count_real_references(timer_state(rt)) > 0) {
-    double start = system_clock();
-    double silence_ms = loop_state(rt)->settings.silence_ms;
-    wait_really(L, rt, turn, silence_ms > 0 ? silence_ms + 1 : 0);
-    if (system_clock() - start < silence_ms || turn_next_due(rt) < due) return;
+    Loop *loop = edit_loop_state(rt);
+    double start = system_clock() - loop->silent_ms, silence_ms = loop->settings.silence_ms;
+    wait_really(L, rt, turn, silence_ms > 0 ? silence_ms - loop->silent_ms + 1 : 0);
+    double silent_ms = system_clock() - start;
+    bool is_interval = is_real_interval_due(rt), has_work = find_next_due(rt, !is_interval) < due;
+    loop->silent_ms = is_interval && !has_work && silent_ms < silence_ms ? silent_ms : 0;
+    if (silent_ms < silence_ms || has_work) return;
   }
   clock_jump(rt, due);
 }
