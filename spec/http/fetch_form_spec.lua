@@ -70,6 +70,7 @@ describe("fetch's form", function()
     local file = { filename = odd, type = "a/b; c=d", bytes = "\r\n--\0" }
     local form = { [odd .. "\\"] = { file, "text", file }, [""] = { "" } }
     local _, _, allValues = received("form", form)
+    file.filename = odd:gsub("%c", "")
     assert.same(form, allValues)
     assert.same(form, (select(3, received("form", allValues))))
   end)

@@ -62,6 +62,23 @@ clients.describe("http.file", function(client)
     end
   end)
 
+  it("gives an attachment its name, which stays text", function()
+    local folder = newFolder { a = DIGITS }
+    local server = client.serve(function(request)
+      return http.file(request, folder.path .. request.path, { attachment = request.query.name })
+    end)
+    local function ask(target)
+      return client.ask(server, "GET " .. target).headers["content-disposition"]
+    end
+    assert.equal('attachment; filename="a b.txt"', ask "/a?name=a%20b.txt")
+    assert.equal(
+      [[attachment; filename="_______;"; filename*=UTF-8''%C3%A9%22%5C%25%0D%0A%3B]],
+      ask "/a?name=%C3%A9%22%5C%25%0D%0A%3B"
+    )
+    assert.equal('attachment; filename="a_"', ask "/a?name=a%FF")
+    assert.is_nil(ask "/missing?name=a")
+  end)
+
   it("judges conditions in the order of RFC 9110", function()
     local folder = newFolder { a = DIGITS }
     local server = client.serve(function(request)

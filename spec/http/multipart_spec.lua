@@ -179,6 +179,8 @@ describe("a multipart body", function()
       ["*=UTF-8'en'%C3%A9.txt; filename=e.txt"] = "é.txt",
       ["*=iso-8859-1''%E9"] = "é",
       ["*=utf-8''a%2F.%00."] = "",
+      ["*=utf-8''a%0D%0A%1B%7Fb"] = "ab",
+      ['=".%0D."'] = "",
       ["*=koi8-r''%E9; filename=e"] = "e",
     } do
       assert.equal(filename, withParameters("name=a; filename" .. given).filename, given)

@@ -160,13 +160,17 @@ describe("the example service #lua54", function()
     assert.equal(303, upload(name))
 
     local list = json.decode((select(2, service.ask "/files")))
-    assert.same({ { id = list[1].id, name = name, size = #page, user = "ada" } }, list)
+    assert.same(
+      { { id = list[1].id, name = 'é "<b>x: y.html', size = #page, user = "ada" } },
+      list
+    )
     local path = "/files/" .. list[1].id
     local status, text, headers = service.ask(path)
     assert.same({ 200, page }, { status, text })
     assert.equal("application/octet-stream", headers["content-type"])
     assert.equal(
-      "attachment; filename*=UTF-8''%c3%a9%20%22%3cb%3e%0d%0ax%3a%20y%2ehtml",
+      [[attachment; filename="__ _<b>x: y.html"; ]]
+        .. [[filename*=UTF-8''%C3%A9%20%22%3Cb%3Ex%3A%20y.html]],
       headers["content-disposition"]
     )
     local range = { cookie = COOKIE, range = "bytes=1-6" }

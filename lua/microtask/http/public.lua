@@ -26,6 +26,7 @@ local SERVE_OPTIONS = check.extend(LISTEN_OPTIONS, {
   onResponse = rules.callable,
 })
 local UPGRADE_OPTIONS = check.extend(SOCKET_OPTIONS, { origins = { origins.read, default = {} } })
+local FILE_OPTIONS = { attachment = rules.type "string" }
 local ALPN, ALPN_WITHOUT_HTTP_2 = { "h2", "http/1.1", "http/1.0" }, { "http/1.1", "http/1.0" }
 local FOLDER_EXPECTED = "a folder's path or a table of assets expected"
 
@@ -128,13 +129,16 @@ end
 --- Cancelling it closes the file.
 ---@param request microtask.HttpRequest
 ---@param path string
+---@param options? {attachment: string?} the name that a browser is to save it as
 ---@return microtask.Promise<microtask.HttpResponse> response
-function http.file(request, path, ...)
+function http.file(request, path, options, ...)
   check.type("file", 1, request, "table")
   check.that("file", 1, request.method and request.headers, "request expected")
   check.type("file", 2, path, "string")
-  check.noOptions("file", 3, ...)
-  return start(require("microtask.http.files.disk").answerPath, request, path)
+  check.noOptions("file", 4, ...)
+  -- A number is the second result of a `gsub` that has made the path.
+  options = check.options("file", 3, not math.type(options) and options or nil, FILE_OPTIONS)
+  return start(require("microtask.http.files.disk").answerPath, request, path, options.attachment)
 end
 
 ---@param folderOrAssets string|table<string, string> a path, or bytes by their relative paths

@@ -5,7 +5,9 @@ local answer = require "microtask.http.files.answer"
 local dates = require "microtask.http.files.dates"
 local lowlevel = require "microtask.lowlevel"
 local names = require "microtask.http.files.names"
+local percent = require("microtask.io.message").percent
 local responses = require "microtask.http.responses"
+local utf8 = require "utf8"
 
 -- Any other failure, such as EMFILE, says nothing about the file, and a cache must not keep it.
 local STATUSES = {
@@ -79,14 +81,31 @@ local function answerWith(request, name, file, code)
   return response
 end
 
+--- By RFC 6266: a name in plain ASCII for every client, and the exact one for those that know how.
+---@param name string
+---@return string
+local function formatAttachment(name)
+  local plain = name:gsub('["%%\\\0-\31\127-\255]', "_")
+  local header = ('attachment; filename="%s"'):format(plain)
+  if plain == name or not utf8.len(name) then
+    return header
+  end
+  return header .. "; filename*=UTF-8''" .. percent.encode(name, "[^A-Za-z0-9._-]")
+end
+
 ---@param request microtask.HttpRequest
 ---@param path string
+---@param attachment string? the name to save it as
 ---@return microtask.HttpResponse
-function disk.answerPath(request, path)
+function disk.answerPath(request, path, attachment)
   if not lowlevel.check.isCString(path) then
     return answerWith(request, path, nil, "ENOENT")
   end
-  return answerWith(request, path, try(Snapshot.open, path))
+  local response = answerWith(request, path, try(Snapshot.open, path))
+  if attachment and response.status < 300 then
+    response.headers["content-disposition"] = formatAttachment(attachment)
+  end
+  return response
 end
 
 --- Nothing is told of what lies outside, not even that it may not be read. The path that is opened

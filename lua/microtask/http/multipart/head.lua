@@ -9,7 +9,7 @@ local BROWSER_ESCAPES = { ["%22"] = '"', ["%0D"] = "\r", ["%0A"] = "\n" }
 
 ---@class microtask.Part
 ---@field name string? only a body that is no form may lack it
----@field filename string? with no folder; nil unless it is a file
+---@field filename string? with no folder or control byte; nil unless it is a file
 ---@field type string
 ---@field headers table<string, string> by lower-case name
 ---@field body microtask.Stream
@@ -107,7 +107,7 @@ local function readExtended(value)
   end
 end
 
---- Gives a name that cannot lead out of a folder that it is joined to.
+--- Gives a name that cannot lead out of a folder that it is joined to, nor end a header.
 ---@param parameters table<string, string>
 ---@return string? filename
 local function findFilename(parameters)
@@ -116,7 +116,7 @@ local function findFilename(parameters)
   if not path then
     return extended and ""
   end
-  local name = path:gsub("\0", ""):gsub("^.*[/\\]", "")
+  local name = path:gsub("[\0-\31\127]", ""):gsub("^.*[/\\]", "")
   return (name == "." or name == "..") and "" or name
 end
 
