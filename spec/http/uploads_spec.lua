@@ -179,6 +179,21 @@ clients.describe("a multipart request", function(client)
     assert.equal(0, #heard)
   end)
 
+  it("gets a 413 for passing the maxBytes of any read of its body, or of a part", function()
+    local heard <close> = support.heard "suppressedError"
+    local server = serve(function(request)
+      local source = request.path == "/part" and nextPart(request:parts()) or request
+      return await(source.body[request.query.call](source.body, { maxBytes = 2 }))
+    end)
+    for _, path in ipairs { "/part", "/body" } do
+      for _, call in ipairs { "readAll", "readLine" } do
+        local line = ("POST %s?call=%s"):format(path, call)
+        assert.equal(413, ask(server, { line, TYPE, body = field("a", "long") .. LAST }).status)
+      end
+    end
+    assert.equal(0, #heard)
+  end)
+
   it("is a form with files, and every value of each name", function()
     local request, call =
       begin(field("a", "1") .. field("f", "\0\r\n", "C:\\x\\y") .. field("a", ""))

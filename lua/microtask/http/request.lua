@@ -48,6 +48,15 @@ local function getBody(self)
   return self._body --[[@as microtask.RequestBody]]
 end
 
+--- Notes a failure that is the client's doing. If the handler lets it pass, it has that status.
+---@param self microtask.HttpRequest
+---@param reason any
+---@param status integer
+local function noteFault(self, reason, status)
+  self._faults = self._faults or {}
+  self._faults[reason] = status
+end
+
 ---@type table<string, fun(request: microtask.HttpRequest): any>
 local makers = {}
 
@@ -87,7 +96,11 @@ function makers.remoteAddress(request)
 end
 
 function makers.body(request)
-  return getBody(request):toStream(request._carrier.service.site)
+  local body = getBody(request)
+  function body.onTooLarge(reason)
+    noteFault(request, reason, 413)
+  end
+  return body:toStream(request._carrier.service.site)
 end
 
 --- The report of a failure names its request by this.
@@ -110,16 +123,7 @@ function requestMeta.__index(self, key)
   return value
 end
 
---- Notes a failure that is the client's doing. If the handler lets it pass, it has that status.
----@param self microtask.HttpRequest
----@param reason any
----@param status integer
-local function noteFault(self, reason, status)
-  self._faults = self._faults or {}
-  self._faults[reason] = status
-end
-
---- Raises such a failure.
+--- Raises a failure that is the client's doing.
 ---@param self microtask.HttpRequest
 ---@param reason any
 ---@param status integer

@@ -66,7 +66,11 @@ local on = {}
 ---@param self microtask.Parts
 ---@param part microtask.Part
 function on.part(self, part)
-  self.stream = streams.new(setmetatable({ parts = self }, partBodyMeta), self.site)
+  local transport = setmetatable({ parts = self }, partBodyMeta)
+  function transport.onTooLarge(reason)
+    self.blame(reason, 413)
+  end
+  self.stream = streams.new(transport, self.site)
   part.body = self.stream
   answer(self, part)
 end

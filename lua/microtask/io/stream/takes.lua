@@ -16,6 +16,17 @@ local function lackOfBytes(reader)
   return false
 end
 
+---@param reader microtask.Reader
+---@param what string
+---@return nil, microtask.Error reason
+local function tooLarge(reader, what)
+  local reason, onTooLarge = errors.tooLarge(what, reader.amount), reader.source.onTooLarge
+  if onTooLarge then
+    onTooLarge(reason)
+  end
+  return nil, reason
+end
+
 --- Bytes that are fewer than a read asked for are its result only if the stream has ended cleanly.
 ---@type microtask.Take
 local function takeRest(reader)
@@ -47,7 +58,7 @@ end
 ---@type microtask.Take
 function takes.all(reader)
   if reader.buffer.size > reader.amount then
-    return nil, errors.tooLarge(reader.what, reader.amount)
+    return tooLarge(reader, reader.what)
   elseif reader.hasEnded and not reader.failure then
     return takeRest(reader) or ""
   end
@@ -65,7 +76,7 @@ local function takeBefore(reader, delimiter, subject)
   local length = buffer:find(delimiter)
   -- The last bytes may turn out to be the start of the delimiter.
   if (length or buffer.size - (reader.hasEnded and 0 or #delimiter - 1)) > reader.amount then
-    return nil, errors.tooLarge(reader.what .. subject, reader.amount)
+    return tooLarge(reader, reader.what .. subject)
   elseif not length then
     return takeRest(reader)
   end
