@@ -127,6 +127,10 @@ clients.describe("a request", function(client)
     assert.equal(400, ask(server, { "GET /", "as: json" }).status)
     assert.equal(413, ask(server, post("12345", "as: text")).status)
     assert.equal(415, ask(server, post("", "as: form", "content-type: multipart/x")).status)
+    for _, other in ipairs { "application/json", "Application/LD+JSON; a=b/c", "text/xml" } do
+      assert.equal(415, ask(server, post("{}", "as: form", "content-type: " .. other)).status)
+    end
+    assert.equal(413, ask(server, post("a=123", "as: form", "content-type: text/plain")).status)
     assert.equal(0, #heard)
     assert.equal(500, ask(server, post("{}", "as: json")).status)
     assert.equal(1, #heard)

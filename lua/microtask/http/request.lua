@@ -177,6 +177,12 @@ end
 ---@param maxBytes number
 ---@return table<string, string> firstValues, table<string, string[]> allValues
 local function readUrlEncoded(self, maxBytes)
+  -- Clients label a form in many ways, so only a type that is clearly something else is refused.
+  local format = (self.headers["content-type"] or ""):lower():match "^[^;]*[/+](%a+)%f[; \t\0]"
+  if format == "json" or format == "xml" then
+    local problem = ("this body's content-type is %s, which is no form"):format(format:upper())
+    blameClient(self, microtask.newError("TypeError", problem), 415)
+  end
   local mostNames = math.max(maxBytes, MAX_BYTES) / BYTES_FOR_A_NAME
   local firstValues, allValues = wire.parseForm(readText(self, maxBytes), mostNames)
   if not firstValues then
