@@ -239,6 +239,15 @@ describe("HTTP/2", function()
       assert.is_true(client.heard[1].window > 1000000 and client.heard[3].window > 1000000)
     end)
 
+    it("whose body is shorter than it has stated, and tells onResponse why", function()
+      local told, tell = microtask.Promise.withResolvers()
+      local server = serve { onResponse = tell }
+      local client = connect(server, h2.head(1, "POST /text", { "content-length", "5" }))
+      client:catchUp()
+      client:send(h2.frame("DATA", h2.END, 1, "four"))
+      support.contains(await(told).reason, "does not match its content-length")
+    end)
+
     it("whose body or trailers go wrong, and cancels its handler", function()
       local server, seen = serve { maxHeaderBytes = 500, maxBodyBytes = 10 }
       local client =

@@ -50,12 +50,13 @@ void add_news(Session *session, Stream *stream, unsigned news) {
 
 /* Closing overtakes all other news, so no handler begins for a request that is reset at once. */
 static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *data) {
-  (void)nghttp2, (void)code;
+  (void)nghttp2;
   Session *session = data;
   Stream *stream = find_stream(session, id);
   if (stream == NULL) return 0;
   if (session->unfinished_head == id) session->unfinished_head = -1;
   stream->news = 0;
+  stream->close_code = code;
   bool is_unheard = session->is_watched && !stream->is_known;
   add_news(session, stream, is_unheard ? NEWS_UNHEARD | NEWS_CLOSED : NEWS_CLOSED);
   if (session->is_telling) return 0;
@@ -138,9 +139,14 @@ static const char *push_news(lua_State *L, const Session *session, Stream *strea
   return "answered";
 }
 
+/* nghttp2 itself resets a request that is malformed. */
+static const char *name_reset(const Stream *stream) {
+  return stream->close_code == NGHTTP2_PROTOCOL_ERROR ? "malformed" : "reset";
+}
+
 /* [-0, +(2|5), m] Frees a stream that has closed, and pushes its last event. */
 static int take_end(lua_State *L, Session *session, Stream *stream) {
-  const char *name = stream->sent.is_whole ? "sent" : "reset";
+  const char *name = stream->sent.is_whole ? "sent" : name_reset(stream);
   int count = session->is_watched ? 5 : 2;
   lua_pushinteger(L, stream->id);
   if (session->is_watched) push_sent(L, session, stream);

@@ -73,6 +73,7 @@ struct Stream {
   Sent sent_earlier; /* before the batch of output that last had a part of it */
   uint64_t batch;
   bool wants_room, is_ending;
+  uint32_t close_code;
 };
 
 typedef struct Session {

@@ -247,12 +247,20 @@ function events.sent(self, id, status, bytes, isWhole)
   end
 end
 
-function events.reset(self, id, ...)
-  local stream = closeStream(self, id)
-  stream:noteTotal(...)
-  stream:abandon()
-  stream:reportIfOver()
+---@param why string?
+---@return function event
+local function newResetEvent(why)
+  return function(self, id, ...)
+    local stream = closeStream(self, id)
+    stream:noteTotal(...)
+    stream:abandon(why)
+    stream:reportIfOver()
+  end
 end
+
+events.reset = newResetEvent()
+events.malformed =
+  newResetEvent "a rule of HTTP/2 was broken, as by a body that does not match its content-length"
 
 ---@param self microtask.H2Connection
 local function takeEvents(self)

@@ -21,7 +21,8 @@ function nghttp2.newSession(maxStreams, maxHeaderBytes, maxBodyBytes, isWatched)
 ---@return boolean? mayGoOn unless the client floods us, or does not speak HTTP/2
 function nghttp2.receive(session, bytes) end
 
---- A stream begins with "request" or "refusal", and ends with "sent" or "reset".
+--- A stream begins with "request" or "refusal", and ends with "sent" or "reset". A reset for a
+--- broken rule of the protocol is named "malformed".
 ---
 --- - "request": the url, the path, the method, and a head for `headers.parse`. If a body follows,
 ---   also its stated length or 0, and whether the client waits for "100 Continue".
