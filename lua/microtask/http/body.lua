@@ -15,6 +15,7 @@ local streams = require("microtask.io.transport").streams
 ---@field private stall microtask.Stall? since its last bytes
 ---@field private isTaken boolean? by `takeWhole`
 local Body = { name = "the request's body", isReadable = true, isWritable = false }
+Body.closedHint = "a body can be read only once, and only until the response ends"
 local bodyMeta = { __index = Body }
 
 ---@param carrier microtask.Carrier|false false for a request that has no body
@@ -55,7 +56,7 @@ end
 
 ---@param reason? any
 function Body:fail(reason)
-  self:finish(reason or errors.closed("read " .. self.name))
+  self:finish(reason or errors.closed("read " .. self.name, self.closedHint))
 end
 
 --- Nobody wants the rest of it. A reader that asks for more is told that it is closed.

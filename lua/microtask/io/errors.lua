@@ -59,9 +59,11 @@ function errors.tooLarge(what, maxBytes)
 end
 
 ---@param what string
+---@param hint? string at the likely cause
 ---@return microtask.Error
-function errors.closed(what)
-  return microtask.newError("ClosedError", what .. ": the stream is closed")
+function errors.closed(what, hint)
+  local message = what .. ": the stream is closed"
+  return microtask.newError("ClosedError", hint and message .. "; " .. hint or message)
 end
 
 return errors

@@ -30,6 +30,7 @@ local partsMeta = { __name = "Parts", __index = Parts }
 ---@class (private) microtask.PartBody: microtask.Transport
 ---@field parts microtask.Parts
 local PartBody = { name = "a part of " .. Body.name, isReadable = true, isWritable = false }
+PartBody.closedHint = "a part can be read only until the next one is asked for"
 local partBodyMeta = { __index = PartBody }
 
 ---@param self microtask.Parts

@@ -225,7 +225,7 @@ function Reader:close()
     promise:catch(function() end)
   end
   self.buffer, self.isFlowing, self.isDirect = Buffer.new(), false, false
-  self.hasEnded, self.failure = true, errors.closed(self.what)
+  self.hasEnded, self.failure = true, errors.closed(self.what, self.source.closedHint)
   self.inbox:reject(self.failure)
 end
 

@@ -19,6 +19,7 @@
 ---@field peer microtask.Address? only a connection has one
 ---@field holdsBytes boolean? it has read some that the stream has not been given
 ---@field mayGrow boolean? a read after the end tries again
+---@field closedHint string? tells a late read why it may be closed
 ---@field onTooLarge fun(reason: microtask.Error)? hears of a read that has passed its `maxBytes`
 ---@field finishesWrites boolean? closing and exiting wait for the writes so far
 ---@field isFinishingWrite boolean? the write in progress is about to end, and cannot be stopped
