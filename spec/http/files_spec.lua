@@ -79,6 +79,17 @@ clients.describe("http.file", function(client)
     assert.is_nil(ask "/missing?name=a")
   end)
 
+  it("blames no line of the server's for a bad argument in a handler's tail call", function()
+    for _, compress in ipairs { false, true } do
+      local heard <close> = support.heard "suppressedError"
+      local server = client.serve(function()
+        return http.file "a"
+      end, { compress = compress })
+      assert.equal(500, client.ask(server, "GET /").status)
+      assert.matches("^bad argument #1 to 'file'", heard[1])
+    end
+  end)
+
   it("judges conditions in the order of RFC 9110", function()
     local folder = newFolder { a = DIGITS }
     local server = client.serve(function(request)

@@ -1,6 +1,7 @@
 -- Argument checks, and the schemas that describe tables of options. A public function calls a check
 -- directly, so each error points at its caller.
 
+local debug = require "debug"
 local driver = require("microtask.core").driver
 
 --- Gives the problem with an option's value, or else nil and, if it converts it, the value to keep.
@@ -35,16 +36,32 @@ local function hintFor(problem)
   return problem:find ", got Promise$" and ": did you forget to await it?" or ""
 end
 
+--- A tail call leaves no frame of its caller. The frame in its place may be the library's, such as
+--- the one that has called a handler, and a message must not point there.
+---@param level integer for `error`, of the public function's caller
+---@return integer level which is 0 for no position
+local function unlessOurs(level)
+  local called, caller = debug.getinfo(level, "t"), debug.getinfo(level + 1, "Sl")
+  if not (called and called.istailcall and caller) then
+    return level
+  end
+  return driver.callerSource() == caller.short_src .. ":" .. caller.currentline and level or 0
+end
+
 --- A colon shifts every argument, so any other complaint would mislead.
 ---@param name string the function's
 ---@param place integer|string the argument's position, or the option's name
 ---@param problem string
 local function refuse(name, place, problem)
   if driver.isCalledWithColon(CALLER - 1) then
-    error(("'%s' is not a method: call it with a dot, not a colon"):format(name), CALLER)
+    error(
+      ("'%s' is not a method: call it with a dot, not a colon"):format(name),
+      unlessOurs(CALLER)
+    )
   end
   local what = math.type(place) and "argument #" .. place or "option '" .. place .. "'"
-  error(("bad %s to '%s' (%s)%s"):format(what, name, problem, hintFor(problem)), CALLER)
+  local message = ("bad %s to '%s' (%s)%s"):format(what, name, problem, hintFor(problem))
+  error(message, unlessOurs(CALLER))
 end
 
 ---@param expected string
@@ -131,7 +148,8 @@ end
 function check.self(name, value, class)
   if getmetatable(value) ~= class then
     local problem = mismatch(class.__name, value)
-    error(("calling '%s' on bad self (%s): call it with a colon"):format(name, problem), CALLER - 1)
+    local message = ("calling '%s' on bad self (%s): call it with a colon"):format(name, problem)
+    error(message, unlessOurs(CALLER - 1))
   end
 end
 
