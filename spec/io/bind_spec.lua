@@ -133,6 +133,14 @@ describe("a descriptor", function()
     assert.equal("EBADF", failure.code)
   end)
 
+  it("says what to do about a bound socket that is given whole, or has closed", function()
+    local bound = net.bind { port = 0 }
+    local options = { descriptor = bound.descriptor }
+    support.raises("pass its .descriptor", net.listen, { descriptor = bound }, print)
+    bound:close()
+    support.raises("keep that open until every server has started", net.listen, options, print)
+  end)
+
   it("takes the place of an address", function()
     support.raises("its own address", net.listen, { descriptor = 3, port = 0 }, print)
     support.raises("not a descriptor", net.listen, { descriptor = 3, reusePort = true }, print)

@@ -7,6 +7,9 @@ local handles = require "microtask.io.backend.handles"
 local lookups = require "microtask.io.backend.lookups"
 local posix = require "microtask.io.posix"
 
+-- The number of a socket that has been closed may have gone to any other file since.
+local CLOSED_HINT = "; if it is from net.bind, keep that open until every server has started"
+
 local listening = {
   -- The system lowers this to its own limit.
   BACKLOG = 65535,
@@ -95,10 +98,11 @@ end
 function listening.copy(descriptor)
   local what = "listen on descriptor " .. descriptor
   local name, portOrErrno = posix.findListeningAddress(descriptor)
-  if not name and portOrErrno then
-    error(failures.fromErrno(what, portOrErrno))
-  elseif not name then
-    error(errors.new(what, "EINVAL", "it is not a listening socket, of TCP or a Unix stream"))
+  if not name then
+    local reason = portOrErrno and failures.fromErrno(what, portOrErrno)
+      or errors.new(what, "EINVAL", "it is not a listening socket, of TCP or a Unix stream")
+    reason.message = reason.message .. CLOSED_HINT
+    error(reason)
   end
   local bound = portOrErrno and { host = name, port = portOrErrno } or { path = name }
   return fillOrClose(copy, what, handles.new(bound.port and "tcp" or "pipe"), descriptor, bound)

@@ -37,7 +37,9 @@ end
 ---@type microtask.Rule
 local function readDescriptor(given)
   local descriptor = math.type(given) and math.tointeger(given)
-  if not descriptor or descriptor < 0 or descriptor > MAX_DESCRIPTOR then
+  if type(given) == "table" then
+    return "'descriptor' must be a number: of what net.bind gives, pass its .descriptor"
+  elseif not descriptor or descriptor < 0 or descriptor > MAX_DESCRIPTOR then
     return "'descriptor' must be a whole number from 0 to " .. MAX_DESCRIPTOR
   end
   return nil, descriptor
