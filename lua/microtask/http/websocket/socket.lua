@@ -83,6 +83,7 @@ end
 function WebSocket:ping(...)
   check.self("ping", self, socketMeta)
   check.noOptions("ping", 1, ...)
+  check.that("ping", 1, ... == nil, "a ping takes no data, since its own number finds its pong")
   return (pings.ask(self.link, self))
 end
 
