@@ -134,7 +134,7 @@ clients.describe("http.file", function(client)
       ["bytes=10-"] = { 416, "Range Not Satisfiable", "bytes */10" },
       ["bytes=" .. huge .. "-"] = { 416, "Range Not Satisfiable", "bytes */10" },
       ["bytes=-0"] = { 416, "Range Not Satisfiable", "bytes */10" },
-      ["bytes=5-2"] = { 416, "Range Not Satisfiable", "bytes */10" },
+      ["bytes=5-2"] = { 200, DIGITS },
       ["bytes=0-1,4-5"] = { 200, DIGITS },
       ["bytes=-"] = { 200, DIGITS },
       ["lines=1-2"] = { 200, DIGITS },

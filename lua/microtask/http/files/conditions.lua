@@ -50,6 +50,8 @@ local function readRange(range, size)
   local from, to = range:lower():match "^bytes=[ \t,]*(%d*)%-(%d*)[ \t,]*$"
   if not from or from .. to == "" then
     return nil
+  elseif to ~= "" and readPosition(from) > readPosition(to) then
+    return nil
   end
   local first, last = math.max(size - readPosition(to), 0), size - 1
   if from ~= "" then
