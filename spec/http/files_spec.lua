@@ -90,6 +90,20 @@ clients.describe("http.file", function(client)
     end
   end)
 
+  it("reports once a folder that is missing, and serves it when it has appeared", function()
+    local heard <close> = support.heard "suppressedError"
+    local folder = newFolder {}
+    assert.equal(404, client.ask(client.serve(http.files(folder.path)), "GET /a").status)
+    local server = client.serve(http.files(folder.path .. "/late"))
+    assert.same(
+      { 404, 404 },
+      { client.ask(server, "GET /a").status, client.ask(server, "GET /").status }
+    )
+    run(folder, "mkdir late; printf here > late/a")
+    assert.same({ "here", 1 }, { client.ask(server, "GET /a").body, #heard })
+    support.contains(heard[1], "/late: there is no such folder")
+  end)
+
   it("judges conditions in the order of RFC 9110", function()
     local folder = newFolder { a = DIGITS }
     local server = client.serve(function(request)

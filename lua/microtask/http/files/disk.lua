@@ -3,7 +3,9 @@
 local Snapshot = require("microtask.io.message").loadSnapshot()
 local answer = require "microtask.http.files.answer"
 local dates = require "microtask.http.files.dates"
+local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
+local microtask = require "microtask"
 local names = require "microtask.http.files.names"
 local percent = require("microtask.io.message").percent
 local responses = require "microtask.http.responses"
@@ -129,10 +131,20 @@ local function openThroughLinks(folder, name)
   return try(Snapshot.open, realName, root)
 end
 
---- The folder is looked up for each request, so it may be a link that a deploy switches.
+---@param folder string
+local function reportIfMissing(folder)
+  if select(2, try(Snapshot.resolve, folder)) == "ENOENT" then
+    local reason = errors.new("serve the files of " .. folder, "ENOENT", "there is no such folder")
+    microtask.reportSuppressed(microtask.Promise.reject(reason))
+  end
+end
+
+--- The folder is looked up for each request, so it may be a link that a deploy switches, or appear
+--- later. A typing mistake would then be only 404s, so the first of those looks for the folder.
 ---@param folder string
 ---@return microtask.Site
 function disk.newSite(folder)
+  local hasLooked = false
   return function(request, name)
     local file, code = try(Snapshot.open, name, folder)
     if MAY_BE_LINK[code] then
@@ -140,6 +152,9 @@ function disk.newSite(folder)
     end
     if code == "EISDIR" then
       return nil
+    elseif code == "ENOENT" and not hasLooked then
+      hasLooked = true
+      reportIfMissing(folder)
     end
     return answerWith(request, name, file, code)
   end
