@@ -75,6 +75,20 @@ describe("fetch's form", function()
     assert.same(form, (select(3, received("form", allValues))))
   end)
 
+  it("takes a part of a request, as the file or the field that it was", function()
+    for _, value in ipairs { { filename = "f", type = "a/b", bytes = "1" }, "text" } do
+      local passedOn
+      local relay = web.serve(function(request)
+        for part in microtask.each(request:parts()) do
+          passedOn = select(2, received("form", { [part.name] = part }))
+        end
+        return { headers = CLOSE }
+      end)
+      await(post(web.url(relay), { a = value }, { ["content-type"] = "multipart/form-data" }))
+      assert.same({ a = value }, passedOn)
+    end
+  end)
+
   it("streams a file's body from a stream, a generator or a channel", function()
     local directory <close> = support.directory()
     local stream = await(fs.open(directory.write("a", ("x"):rep(200000))))

@@ -11,7 +11,7 @@ local rules = lowlevel.check.rules
 
 ---@class microtask.FormField
 ---@field name string
----@field content any bytes, or a file's source
+---@field content any bytes, or a source
 ---@field filename string? only a file has this and the next
 ---@field type string?
 
@@ -48,6 +48,13 @@ local function readField(name, value)
     return "a stream goes in the 'body' of a file"
   elseif type(value) ~= "table" or value[1] ~= nil then
     return "text, a finite number, a file or a list of them expected"
+  end
+  if value.type and value.headers and bodies.isStream(value.body) then
+    -- It is a part of a request, which stays a plain field if it has come as one.
+    if not value.filename then
+      return nil, { name = name, content = value.body }
+    end
+    value = { filename = value.filename, type = value.type, body = value.body }
   end
   local problem, file = readFile(value, name)
   if problem then
@@ -220,7 +227,7 @@ local function encode(plan, fields)
   local headers = plan.headers
   local isMultipart = (headers["content-type"] or ""):lower():find "^multipart/form%-data" ~= nil
   for _, field in ipairs(fields) do
-    isMultipart = isMultipart or field.filename ~= nil
+    isMultipart = isMultipart or field.filename ~= nil or type(field.content) ~= "string"
   end
   if not isMultipart then
     headers["content-type"] = headers["content-type"] or "application/x-www-form-urlencoded"
