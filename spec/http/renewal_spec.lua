@@ -76,6 +76,8 @@ describe("setTls", function()
     local own = web.serve(tellVersion, { tls = certificates.server { alpn = { "http/1.1" } } })
     own:setTls(withH2)
     assert.equal("2", clients[2].send(own, "GET /", trusting("ca", { "h2" })):read().body)
+    own:setTls(certificates.server())
+    assert.equal("http/1.1", findProtocol(own))
   end)
 
   it("says that a server is plain, or closed", function()

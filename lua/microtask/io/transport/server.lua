@@ -11,7 +11,7 @@ local check = lowlevel.check
 --- How a server speaks TLS now.
 ---@class (private) microtask.Secured
 ---@field context microtask.TlsContext
----@field alpn string[]?
+---@field alpn string[]? that it was made with
 ---@field prepare (fun(alpn: string[]?): problem: string?)? readies its protocol for those
 
 ---@class microtask.Server
@@ -45,7 +45,7 @@ end
 
 --- New connections use these options. Each context has its own key for session tickets, so no
 --- client can resume its way past the new ones.
----@param options microtask.TlsOptions without `alpn`, it keeps the one that it has
+---@param options microtask.TlsOptions without `alpn`, it has the one that the server was made with
 function Server:setTls(options, ...)
   check.self("setTls", self, serverMeta)
   check.type("setTls", 1, options, "table")
@@ -59,7 +59,7 @@ function Server:setTls(options, ...)
   local problem = secured.prepare and secured.prepare(options.alpn)
   check.that("setTls", 1, not problem, problem or "")
   local old = secured.context
-  secured.context, secured.alpn = tlsOptions.load(options, true):copy(), options.alpn
+  secured.context = tlsOptions.load(options, true):copy()
   old:close()
 end
 
