@@ -79,7 +79,13 @@ describe("the example service #lua54", function()
     return ok and #names or 0
   end
 
-  --- Sends an upload of "first half" but for its end, and waits until its file is there.
+  --- A file that is being written has no name yet, so only the service's descriptors show it.
+  local function countDrafts(service)
+    local command = ("ls -l /proc/%d/fd | grep /uploads/ || true"):format(service.child.pid)
+    return #support.lines("(" .. command .. ") 2>/dev/null")
+  end
+
+  --- Sends an upload of "first half" but for its end, and waits until its draft is there.
   local function beginUpload(service)
     local body = FILE_HEAD:format "slow.txt" .. "first half"
     local length = "content-length: " .. #body + #FILE_END
@@ -87,7 +93,7 @@ describe("the example service #lua54", function()
     local stream = web.send(service, web.head("POST /files", "cookie: " .. COOKIE, kind, length))
     await(stream:write(body))
     helpers.eventually(function()
-      return countUploads() == 1
+      return countDrafts(service) == 1
     end)
     return stream
   end
@@ -185,7 +191,7 @@ describe("the example service #lua54", function()
     local service = start "GRACE_MS=50"
     beginUpload(service):close()
     helpers.eventually(function()
-      return countUploads() == 0
+      return countDrafts(service) == 0
     end)
     beginUpload(service)
     local requests = service.stop()

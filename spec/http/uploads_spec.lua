@@ -160,8 +160,7 @@ clients.describe("a multipart request", function(client)
     local directory <close> = support.directory()
     local function save(request)
       for part in each(request:parts()) do
-        local file <close> = await(fs.open(directory.path .. "/file", "w"))
-        await(part.body:pipeTo(file))
+        await(fs.writeFile(directory.path .. "/file", part.body))
       end
     end
     local function readForm(request)

@@ -87,6 +87,52 @@ after_each(function()
   local _ <close> = directory
 end)
 
+describe("a write from a stream", function()
+  for name, links in pairs { ["a file"] = "true", ["a file with two names"] = "ln a b" } do
+    it("replaces " .. name .. " only once the stream has ended well", function()
+      directory.write("a", "old")
+      output(links)
+      local names = await(fs.readdir(directory.path))
+      local near, far, _ <close> = helpers.pair()
+      await(far:write "half")
+      local late = microtask.timeout(20, fs.writeFile, at "a", near)
+      assert.equal("TimeoutError", support.reasonOf(late).name)
+      local cut = fs.writeFile(at "a", near)
+      near:close()
+      assert.equal("ClosedError", support.reasonOf(cut).name)
+      assert.same({ "old", names }, { read "a", await(fs.readdir(directory.path)) })
+      local source <close> = await(fs.open(directory.write("source", LARGE)))
+      await(fs.writeFile(at "a", source, { sync = true }))
+      assert.is_true(read "a" == LARGE)
+    end)
+  end
+
+  it("takes its turn among the other writes, and is read even so", function()
+    local source <close> = await(fs.open(directory.write("source", "second")))
+    local path = at "a"
+    await(
+      Promise.all { fs.writeFile(path, "1"), fs.writeFile(path, source), fs.writeFile(path, "3") }
+    )
+    assert.same({ "3", "" }, { read "a", await(source:readAll()) })
+  end)
+
+  it("does not hold up an exit, and then leaves no file", function()
+    directory.write(
+      "script.lua",
+      [[
+        local fs, process = require "microtask.fs", require "microtask.process"
+        fs.writeFile("a", process.spawn({ "cat" }).stdout)
+        await(sleep(20))
+        process.exit(0)
+      ]]
+    )
+    assert.equal(
+      "script.lua",
+      output("timeout -s KILL 50 " .. support.command .. " script.lua && ls -A")
+    )
+  end)
+end)
+
 describe("a write that is cancelled", function()
   local function restore()
     directory.write("a", "old")

@@ -123,12 +123,14 @@ function fs.readFile(path, options, ...)
 end
 
 ---@param path string
----@param data string
+---@param data string|microtask.Stream a stream is read to its end, and left open
 ---@param options? {mode: integer|string?, sync: boolean?}
 ---@return microtask.Promise
 function fs.writeFile(path, data, options, ...)
   check.cString("writeFile", 1, path)
-  check.type("writeFile", 2, data, "string")
+  if not streams.is(data) then
+    check.type("writeFile", 2, data, "string")
+  end
   options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.noOptions("writeFile", 4, ...)
   return writing.write(path, data, options)

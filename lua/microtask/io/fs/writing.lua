@@ -256,11 +256,28 @@ local function noteTypes(turn, ...)
   end
 end
 
+--- A stream may never end, so an exit does not wait for it. It must be read even if a later write
+--- replaces it, so the call has no kind, and is never done as one with another.
 ---@param path string
----@param data string
+---@param source microtask.Stream
+---@param options microtask.WriteOptions
+---@return microtask.Promise
+local function writeFromStream(path, source, options)
+  return takeTurn(path, function(turn)
+    turn.stopAtExit()
+    local job = { path = path, contents = source, mode = options.mode, sync = options.sync }
+    replace(job, files.find("open " .. path, path))
+  end, {})
+end
+
+---@param path string
+---@param data string|microtask.Stream
 ---@param options microtask.WriteOptions
 ---@return microtask.Promise
 function writing.write(path, data, options)
+  if type(data) ~= "string" then
+    return writeFromStream(path, data, options)
+  end
   return takeTurn(path, function(turn)
     local found = files.find("open " .. path, path)
     noteTypes(turn, found)
