@@ -216,7 +216,6 @@ describe("a pool", function()
     local stopped, stop = Promise.withResolvers()
     local pool <close> = newPool {
       size = 2,
-      idleMs = 50,
       onOpen = function(resource)
         if resource == 1 then
           local _ <close> = support.defer(stop)

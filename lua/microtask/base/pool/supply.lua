@@ -16,8 +16,8 @@ local ownership = require "microtask.base.ownership"
 local await, callOutside, now = microtask.await, driver.callOutside, microtask.now
 local spawn = microtask.spawn
 
--- A short `idleMs` says nothing of how long an opening takes.
-local LEAST_PATIENCE_MS = 1000
+-- How long a task may go on once no waiter needs it.
+local PATIENCE_MS = 2000
 local UNTIL_THE_END = { endsWith = "state" }
 local WEAK_VALUES = { __mode = "v" }
 
@@ -182,7 +182,7 @@ local function deliver(self, entry)
   waiter.wake()
 end
 
---- One that hangs would keep its room for ever, so it has only as long as an idle resource has.
+--- One that hangs would keep its room for ever, and would keep the loop alive.
 ---@param self microtask.PoolSupply
 ---@param task microtask.PoolTask?
 local function abandon(self, task)
@@ -191,11 +191,8 @@ local function abandon(self, task)
   end
   task.list = self.abandoned
   task.list:push(task)
-  if self.options.idleMs < math.huge then
-    local ms = math.max(self.options.idleMs, LEAST_PATIENCE_MS)
-    task.timer = driver.realClock:setTimeout(task.scope.cancel, ms, task.scope)
-    task.timer:unref()
-  end
+  task.timer = driver.realClock:setTimeout(task.scope.cancel, PATIENCE_MS, task.scope)
+  task.timer:unref()
 end
 
 --- Awaits the end of `fn`, in a scope of its own. The task is still in its list afterwards.
