@@ -283,8 +283,8 @@ describe("a cluster", function()
     directory.write("stop", HANG)
     local realm, told = microtask.Realm.new { name = "plug-in" }, {}
     realm:call(function()
-      microtask.on("suppressedError", function(reason)
-        told[#told + 1] = reason
+      microtask.on("suppressedError", function(_, traceback)
+        told[#told + 1] = traceback
       end)
       open(1)
     end)
@@ -293,6 +293,7 @@ describe("a cluster", function()
     realm:close()
     await(cluster:wait())
     assert.same({ "start 1;start 2;hang 2;", 1 }, { log(), #told })
+    contains(told[1], ("in a worker of the cluster '%s', which has died"):format(MODULE))
   end)
 
   it("runs each stop at SIGTERM, for as long as a shielded close waits #unix #slow", function()

@@ -44,8 +44,11 @@ end
 
 ---@param self microtask.Cluster
 ---@param failed microtask.Promise
-local function report(self, failed)
-  self.outcome:suppress(copies.readFailure(failed))
+---@param what string that has happened to the worker
+local function report(self, failed, what)
+  local reason, lines = copies.readFailure(failed)
+  local note = ("(...in a worker of %s, which %s...)"):format(self.name, what)
+  self.outcome:suppress(reason, lines and lines .. "\n\t" .. note or note)
 end
 
 --- A caller whose scope has closed the cluster gets that scope's reason.
@@ -70,7 +73,7 @@ end
 local function stopAndClose(self, member)
   await(member:stop(function(failed)
     if self.failedStop then
-      report(self, failed)
+      report(self, failed, "was stopping")
     else
       self.failedStop = failed
     end
@@ -86,7 +89,7 @@ local function shutDown(self)
   end
   await(Promise.all(closings))
   if self.failedStop and self.closerCount == 0 then
-    report(self, self.failedStop)
+    report(self, self.failedStop, "was stopping")
     self.failedStop = nil
   end
   lowlevel.disown(self)
@@ -152,7 +155,7 @@ local function watch(self, member)
   member.isAlive, self.members[member] = false, nil
   announce(self)
   if hasDied and pcall(await, member.started) then
-    report(self, member.ended)
+    report(self, member.ended, "has died")
   end
 end
 
@@ -225,7 +228,7 @@ local function supervise(self, place)
     if failedStarts == MAX_FAILED_STARTS and self.refusal == nil then
       return giveUp(self, filled)
     elseif failedStarts > 0 then
-      report(self, filled)
+      report(self, filled, "has failed to start")
     elseif waitWhileFilled(self, place) >= MAX_DELAY_MS then
       -- A good start alone proves little, since a worker may die just after each.
       delayMs = FIRST_DELAY_MS
@@ -279,7 +282,7 @@ local function retire(self, member)
     end,
   })
   await(member:stop(function(failed)
-    report(self, failed)
+    report(self, failed, "was stopping")
   end))
   member:finishCalls()
   await(member:close())
