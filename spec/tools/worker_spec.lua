@@ -396,6 +396,7 @@ describe("copying", function()
       print,
       { [io.stdout] = 1 }
     )
+    raises("not from worker.channel cannot be copied", worker.run, print, microtask.Channel.new())
     contains(
       reasonOf(worker.run(coroutine.running)),
       "a coroutine cannot be copied to another thread, at result #1"

@@ -141,6 +141,15 @@ static void put_restore(Packer *packer) {
   lua_settop(L, restore);
 }
 
+/* [-0, +0, m] */
+static bool is_local_channel(lua_State *L, int table) {
+  int top = lua_gettop(L);
+  bool is_channel = luaL_getmetafield(L, table, "__name") == LUA_TSTRING &&
+                    strcmp(lua_tostring(L, -1), "Channel") == 0;
+  lua_settop(L, top);
+  return is_channel;
+}
+
 /* A table that is restored may stand for a value with no parts, so it may be one level deeper. */
 static bool put_table(Packer *packer, int table, int depth) {
   lua_State *L = packer->L;
@@ -154,6 +163,8 @@ static bool put_table(Packer *packer, int table, int depth) {
                     put_pairs(packer, table, is_restored ? TAG_TABLE : tag, depth);
   if (is_restored && is_written) put_restore(packer);
   if (is_restored) lua_pop(L, 1);
+  if (!is_written && is_local_channel(L, table))
+    packer->problem = "a Channel that is not from worker.channel";
   return is_written;
 }
 
