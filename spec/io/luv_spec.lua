@@ -15,6 +15,14 @@ describe("luv", function()
     )
   end
 
+  it("keeps no handle referenced after a step, so that a program's own run can end", function()
+    local source = [[local uv = require "luv"
+      local timer <close> = setTimeout(print, 60000)
+      microtask.step()
+      print(uv.loop_alive())]]
+    assert.equal("false\n", support.output(source))
+  end)
+
   it("stays loaded when the last state that used it has closed #rock", function()
     local source = [[package.path = [=[%s/?.lua;]=] .. package.path
       local w = require("microtask.worker").spawn "spec.support.service"

@@ -44,15 +44,6 @@ bool poller_is_alive(lua_State *L, Runtime *rt) {
   return is_alive;
 }
 
-/* [-0, +0, e] */
-static double call_for_number(lua_State *L, Runtime *rt, const char *name) {
-  poller_push_function(L, rt, name);
-  lua_call(L, 0, 1);
-  double number = lua_tonumber(L, -1);
-  lua_pop(L, 1);
-  return number;
-}
-
 /*
  * [-0, +0, e] luv ends the process if a callback raises, so Ctrl-C must wait until they are done.
  * Our own handler knows that. That of `lua` does not, so there the signal is held back.
@@ -68,14 +59,25 @@ static void run_callbacks(lua_State *L, Runtime *rt) {
   if (status != LUA_OK) lua_error(L);
 }
 
-double poller_shorten(lua_State *L, Runtime *rt, double ms) {
+/* [-0, +0, e] */
+static double shorten(lua_State *L, Runtime *rt, double ms, bool will_poll) {
   if (ms > 0) ms = fmin(ms, clock_ms_until_due(&timer_state(rt)->real_clock));
-  return poller_find(L, rt) && ms > 0 ? fmin(ms, call_for_number(L, rt, "msUntilDue")) : ms;
+  if (!poller_find(L, rt) || ms <= 0) return ms;
+  poller_push_function(L, rt, "msUntilDue");
+  lua_pushboolean(L, will_poll);
+  lua_call(L, 1, 1);
+  ms = fmin(ms, lua_tonumber(L, -1));
+  lua_pop(L, 1);
+  return ms;
+}
+
+double poller_shorten(lua_State *L, Runtime *rt, double ms) {
+  return shorten(L, rt, ms, false);
 }
 
 /* The wait is ours and not libuv's, which would sleep on through Ctrl-C. */
 bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
-  ms = poller_shorten(L, rt, ms);
+  ms = shorten(L, rt, ms, descriptor < 0);
   const Loop *loop = loop_state(rt);
   int wakeup = loop->mailbox != NULL ? loop->mailbox->wakeup.descriptor : -1;
   int descriptors[WAIT_DESCRIPTORS] = {descriptor, loop->poller_descriptor, wakeup};

@@ -48,13 +48,17 @@ function poller.isAlive()
   return uv.loop_alive()
 end
 
+---@param willPoll boolean nothing of the program's runs before the next `poll`
 ---@return number
-function poller.msUntilDue()
+function poller.msUntilDue(willPoll)
   referenceKeeper()
   local ms = uv.backend_timeout()
   if ms > 0 then
     uv.update_time()
     ms = uv.backend_timeout()
+  end
+  if not willPoll then
+    releaseKeeper()
   end
   return ms >= 0 and ms < LONGEST_WAIT_MS and ms or LONGEST_WAIT_MS
 end

@@ -208,7 +208,7 @@ function polling.rootScope() end
 
 ---@class microtask.Poller
 ---@field isAlive fun(): boolean
----@field msUntilDue fun(): number
+---@field msUntilDue fun(willPoll: boolean): number
 ---@field poll fun() runs the callbacks that are ready, and never blocks
 
 ---@param poller microtask.Poller
