@@ -17,7 +17,7 @@ describe("luv", function()
 
   it("keeps no handle referenced after a step, so that a program's own run can end", function()
     local source = [[local uv = require "luv"
-      local timer <close> = setTimeout(print, 60000)
+      local timer <close> = microtask.setTimeout(print, 60000)
       microtask.step()
       print(uv.loop_alive())]]
     assert.equal("false\n", support.output(source))
