@@ -81,6 +81,13 @@ function check.isCallable(value)
   return type(metatable) == "table" and rawget(metatable, "__call") ~= nil
 end
 
+---@param value any
+---@param key any
+---@return any
+local function getField(value, key)
+  return value[key]
+end
+
 --- Some objects raise when they are indexed with a name that they lack.
 ---@param value any
 ---@param name string
@@ -89,9 +96,7 @@ function check.hasMethod(value, name)
   if type(value) ~= "table" and type(value) ~= "userdata" then
     return false
   end
-  local ok, method = pcall(function()
-    return value[name]
-  end)
+  local ok, method = pcall(getField, value, name)
   return ok and check.isCallable(method)
 end
 

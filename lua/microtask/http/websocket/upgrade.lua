@@ -12,6 +12,7 @@ local superviseHandler = require "microtask.http.websocket.handler"
 local wire = require "microtask.http.wire"
 
 local VERSION = handshake.VERSION
+local NONE = {}
 local KEY = "^" .. ("[A-Za-z0-9+/]"):rep(22) .. "==$"
 
 ---@class microtask.Upgrade: microtask.WebSocketOptions
@@ -32,7 +33,7 @@ function upgrade.new(handler, options)
     [responses.TAKE_OVER] = upgrade.serve,
     handler = handler,
     headers = {},
-    protocols = { table.unpack(options.protocols or {}) },
+    protocols = options.protocols and { table.unpack(options.protocols) },
     maxMessageBytes = options.maxMessageBytes,
     pingIntervalMs = options.pingIntervalMs,
     origins = options.origins,
@@ -65,12 +66,12 @@ end
 ---@return table headers, string? protocol
 local function answer(response, asked)
   local given = {}
-  for name, value in pairs(response.headers or {}) do
+  for name, value in pairs(response.headers or NONE) do
     given[name] = value
   end
   given.upgrade, given["sec-websocket-accept"] =
     "websocket", wire.answerKey(asked["sec-websocket-key"])
-  for _, protocol in ipairs(response.protocols) do
+  for _, protocol in ipairs(response.protocols or NONE) do
     if headers.lists(asked["sec-websocket-protocol"], protocol) then
       given["sec-websocket-protocol"] = protocol
       return given, protocol
