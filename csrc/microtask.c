@@ -111,6 +111,7 @@ END_HIDDEN
 #include "core/run/repair.c"
 #include "core/run/reports.c"
 
+#include "core/loop/backlog.c"
 #include "core/loop/drain.c"
 #include "core/loop/drive.c"
 #include "core/loop/inspect.c"

@@ -24,6 +24,18 @@ static int lib_queue_completion(lua_State *L) {
   return 1;
 }
 
+static int lib_queue_completion_for(lua_State *L) {
+  enum { PROMISE = 1, CALLBACK, TASK };
+  Runtime *rt = upvalue_runtime(L);
+  luaL_checktype(L, CALLBACK + 1, LUA_TTABLE);
+  const Task *task = task_start(L, rt, TASK_COMPLETION, 0, CALLBACK, lua_gettop(L) - CALLBACK);
+  if (context_state(rt)->has_realms && !task->has_context && test_promise(L, rt, PROMISE)) {
+    node_push_context(L, rt, PROMISE);
+    lua_setiuservalue(L, TASK, TASK_CONTEXT);
+  }
+  return 0;
+}
+
 /* Upvalue 2 is the task. */
 static int queue_again(lua_State *L) {
   lua_settop(L, 0);
@@ -224,6 +236,7 @@ static int lib_keep(lua_State *L) {
 
 void bind_driver(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"queueCompletion", lib_queue_completion},
+                                       {"queueCompletionFor", lib_queue_completion_for},
                                        {"newCompletion", lib_new_completion},
                                        {"spawnInScope", lib_spawn_in_scope},
                                        {"spawnLast", lib_spawn_last},

@@ -17,6 +17,7 @@ static int lib_new_realm(lua_State *L) {
   double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
   Realm *realm = realm_new(L, rt, 1, 2, 3);
   realm_note_maker(L, rt, realm);
+  if (realm->maker->limit_ms > 0) limit_ms = fmin(limit_ms, realm->maker->limit_ms);
   if (limit_ms < HUGE_VAL) realm->limit_ms = limit_ms;
   return 1;
 }

@@ -21,7 +21,7 @@ enum {
 
 struct Realm {
   Queue *queue;
-  const Realm *maker; /* the one that was current when it was made; the main realm has none */
+  Realm *maker; /* the one that was current when it was made; the main realm has none */
   lua_Integer id;
   lua_Integer chunk_count;
   bool is_closed;
@@ -29,6 +29,8 @@ struct Realm {
   double limit_ms;      /* 0 for none */
   double used_ms;       /* in the watchdog's `period` */
   uint64_t period;
+  double turn_ms; /* used in the watchdog's `turn`, with the realms that it has made */
+  uint64_t turn;
 };
 
 #endif

@@ -209,7 +209,8 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
   if (loop->phase == PHASE_TIMERS) {
     double lag = loop->task_start - loop->batch.next->deadline;
-    if (lag > loop->max_lag_ms) loop->max_lag_ms = lag;
+    /* A task that was put off is late by its own realm's doing, and may be no timer at all. */
+    if (lag > loop->max_lag_ms && loop->backlogs.due.first == NULL) loop->max_lag_ms = lag;
   }
   begin_task(rt);
   run_first(L, rt, &loop->batch, loop->task_start, allows_head_start(rt, drain));

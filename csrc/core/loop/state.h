@@ -22,6 +22,7 @@ enum {
   LOOP_CLOSE_LISTENER,
   LOOP_WORK_LEFT, /* see `loop_note_work_left` */
   LOOP_WATCHER,   /* see `setWatcher` in `types/core.lua` */
+  LOOP_BACKLOGS,  /* see `backlog.c` */
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };
@@ -34,6 +35,18 @@ typedef struct Steering {
   lua_Integer expecting_inboxes; /* as the steering began */
   Parked parked;
 } Steering;
+
+/* See `backlog.h`. */
+typedef struct Backlog Backlog;
+typedef struct BacklogLine {
+  Backlog *first, *last;
+} BacklogLine;
+
+/* Each backlog is in one line: this turn has yet to look at it, or had no time for it, or had. */
+typedef struct Backlogs {
+  BacklogLine due, passed_over, served;
+  int count;
+} Backlogs;
 
 /* What scripts, drivers and hosts tell the loop, through `loop_settings`. */
 typedef struct LoopSettings {
@@ -60,6 +73,7 @@ typedef struct Loop {
 
   LoopSettings settings;
   Steering steering;
+  Backlogs backlogs;
 
   struct mt_remote *mailbox; /* NULL until something needs it */
   int posts_scheduled;       /* of those in the mailbox, how many have a completion */

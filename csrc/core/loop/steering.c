@@ -5,6 +5,7 @@
 #include "../timer/clock.h"
 #include "../timer/heap.h"
 #include "../timer/task.h"
+#include "backlog.h"
 #include "interrupt.h"
 #include "turn.h"
 
@@ -12,6 +13,7 @@ void steering_begin(Runtime *rt) {
   edit_loop_state(rt)->steering =
       (Steering){.is_on = true, .expecting_inboxes = sync_state(rt)->expecting_inboxes};
   tasks_park(rt, &edit_loop_state(rt)->steering.parked);
+  backlogs_give_up(rt, &edit_loop_state(rt)->steering.parked.tasks);
 }
 
 void steering_end(Runtime *rt) {

@@ -8,6 +8,7 @@
 #include "../timer/clock.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
+#include "backlog.h"
 #include "interrupt.h"
 #include "mailbox.h"
 #include "poller.h"
@@ -33,7 +34,7 @@ bool turn_is_needed(lua_State *L, Runtime *rt) {
 static inline double find_next_due(const Runtime *rt, bool counts_real_timers) {
   const Timers *timers = timer_state(rt);
   const Loop *loop = loop_state(rt);
-  if (drain_has_work(rt) || !list_is_empty(&loop->batch) ||
+  if (drain_has_work(rt) || !list_is_empty(&loop->batch) || backlogs_have_tasks(rt) ||
       timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&timers->completions) ||
       mailbox_has_posts(loop) ||
       (counts_real_timers && clock_ms_until_due(&timers->real_clock) == 0)) {
@@ -97,6 +98,7 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
   switch (loop->phase) {
   case PHASE_NONE:
     loop->turns++;
+    backlogs_begin_turn(rt);
     loop->phase = PHASE_TIMERS;
     loop->task_start = program_now(rt);
     clock_collect_due(rt, TASK_TIMEOUT, loop->task_start, &loop->batch);
@@ -141,7 +143,7 @@ void turn_begin_phase(lua_State *L, Runtime *rt) {
 
 bool turn_run(lua_State *L, Runtime *rt, Turn *turn) {
   for (;;) {
-    while (!list_is_empty(&loop_state(rt)->batch)) {
+    while (backlogs_choose_task(L, rt)) {
       if (!drain_after_task(L, rt, &turn->drain)) return false;
       if (drain_must_pause(rt, &turn->drain)) return false;
     }

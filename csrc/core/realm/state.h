@@ -24,6 +24,8 @@ typedef struct Watchdog {
   Realm *realm;         /* the current one, if it has a time limit */
   double since;         /* when that became so */
   const Realm *overrun; /* mirrors ROOT_OVERRUN */
+  uint64_t turn;        /* of the loop */
+  bool is_rationing;    /* some realm may have tasks to put off, or that were */
   uint64_t period;      /* a realm's time is counted anew in each */
 } Watchdog;
 

@@ -18,12 +18,31 @@
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
 
+/* A realm whose maker has a limit has one too, so those with a limit are all at the start. */
+static void charge_turn(Watchdog *watchdog, Realm *realm, double ms) {
+  for (; realm != NULL && realm->limit_ms > 0; realm = realm->maker) {
+    if (realm->turn != watchdog->turn) realm->turn_ms = 0;
+    realm->turn = watchdog->turn;
+    realm->turn_ms += ms;
+    if (realm->turn_ms >= realm->limit_ms) watchdog->is_rationing = true;
+  }
+}
+
+bool watchdog_has_spent_turn(const Runtime *rt, const Realm *realm) {
+  for (; realm != NULL && realm->limit_ms > 0; realm = realm->maker) {
+    if (realm->turn == realm_state(rt)->watchdog.turn && realm->turn_ms >= realm->limit_ms)
+      return true;
+  }
+  return false;
+}
+
 /* Charges the current realm for its time so far. */
 static void charge_realm(Runtime *rt) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   if (watchdog->realm == NULL) return;
   double now = system_clock();
   watchdog->realm->used_ms += now - watchdog->since;
+  charge_turn(watchdog, watchdog->realm, now - watchdog->since);
   watchdog->since = now;
 }
 

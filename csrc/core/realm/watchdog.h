@@ -31,6 +31,14 @@ INTERNAL void watchdog_check_between_jobs(lua_State *L, Runtime *rt);
 /* [-0, +1, m] Pushes the error that unwinds everything. It says where it was first needed. */
 INTERNAL void watchdog_push_termination(lua_State *L, Runtime *rt);
 
+/* Whether the realm, or one that has made it, has used its time limit within this turn. */
+INTERNAL bool watchdog_has_spent_turn(const Runtime *rt, const Realm *realm);
+
+static inline void watchdog_begin_turn(Runtime *rt, bool has_backlog) {
+  edit_realm_state(rt)->watchdog.turn++;
+  edit_realm_state(rt)->watchdog.is_rationing = has_backlog;
+}
+
 /* Has each realm's time counted from zero, as when a task begins. */
 static inline void watchdog_begin_period(Runtime *rt) {
   edit_realm_state(rt)->watchdog.period++;

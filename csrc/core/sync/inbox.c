@@ -22,9 +22,26 @@ typedef struct Inbox {
   int posted_count; /* of values: the value, and the detail if there is one */
 } Inbox;
 
+/* [-0, +0, -] Has the completion count as a task of the realm that waits for it. */
+static void lend_task(lua_State *L, const Runtime *rt, Index index) {
+  Index task = push_user_value(L, index, INBOX_TASK);
+  node_push_context(L, rt, push_user_value(L, index, INBOX_PROMISE));
+  lua_setiuservalue(L, task, TASK_CONTEXT);
+  lua_pop(L, 2);
+}
+
+/* [-0, +0, -] Undoes that. The next reader must not wait among the tasks of that realm. */
+static void reclaim_task(lua_State *L, Runtime *rt, Index index, const Inbox *inbox) {
+  Index task = push_user_value(L, index, INBOX_TASK);
+  clear_user_value(L, task, TASK_CONTEXT);
+  if (inbox->task->state == TASK_IN_LIST) task_refresh(L, rt, task);
+  lua_pop(L, 1);
+}
+
 /* [-0, +(1+n), -] Empties an inbox. Pushes its promise and what was posted, and counts that. */
 static int empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
   int count = inbox->posted_count;
+  if (UNLIKELY(inbox->operation->needs_routing)) reclaim_task(L, rt, index, inbox);
   for (int slot = INBOX_PROMISE; slot <= INBOX_PROMISE + count; slot++) {
     lua_getiuservalue(L, index, slot);
     clear_user_value(L, index, slot);
@@ -107,6 +124,7 @@ bool inbox_post(lua_State *L, Runtime *rt, Index index) {
   inbox->posted_count = lua_gettop(L) - index;
   for (int slot = INBOX_PROMISE + inbox->posted_count; slot > INBOX_PROMISE; slot--)
     lua_setiuservalue(L, index, slot);
+  if (UNLIKELY(inbox->operation->needs_routing)) lend_task(L, rt, index);
   task_schedule(L, rt, push_user_value(L, index, INBOX_TASK), inbox->task);
   return true;
 }

@@ -29,7 +29,7 @@ typedef enum TaskState { TASK_IDLE, TASK_IN_HEAP, TASK_IN_LIST, TASK_CANCELLED }
 enum {
   TASK_ACTION = 1, /* a callback, or a promise to fulfil */
   TASK_SITE,       /* the function that made it; for a real timer, the user's "file:line" */
-  TASK_CONTEXT,
+  TASK_CONTEXT,    /* without `has_context`, only that of the operation which it will settle */
   TASK_ARGUMENTS
 };
 

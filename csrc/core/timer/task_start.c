@@ -132,7 +132,7 @@ void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double dela
 }
 
 Task *task_new_completion(lua_State *L, Runtime *rt) {
-  Task *task = new_task(L, rt, TASK_COMPLETION, 0, TASK_SITE);
+  Task *task = new_task(L, rt, TASK_COMPLETION, 0, TASK_CONTEXT);
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, TASK_ACTION);
   return task;

@@ -77,7 +77,7 @@ local function takeOutcome(self, isFulfilled, ...)
   elseif isFulfilled and self.discard then
     self.undelivered = table.pack(...)
   end
-  driver.queueCompletion(deliver, self, isFulfilled, ...)
+  driver.queueCompletionFor(self.promise, deliver, self, isFulfilled, ...)
   self.hasOutcome = true
 end
 

@@ -78,6 +78,13 @@ function driver.callOutside(fn, ...) end
 ---@return microtask.Handle
 function driver.queueCompletion(fn, ...) end
 
+--- The same, for one that is put off with the tasks of the promise's realm.
+---@param promise microtask.Promise|false
+---@param fn function
+---@param state table
+---@param ... any
+function driver.queueCompletionFor(promise, fn, state, ...) end
+
 --- Makes a completion that can be queued any number of times, at no cost in memory. It runs in the
 --- realm, scope and locals of now.
 ---@param fn function
