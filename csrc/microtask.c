@@ -59,6 +59,7 @@ END_HIDDEN
 #include "core/promise/reaction_list.c"
 #include "core/promise/rejections.c"
 #include "core/promise/resolvers.c"
+#include "core/promise/strays.c"
 #include "core/promise/values.c"
 
 #include "core/timer/clock.c"
@@ -99,6 +100,7 @@ END_HIDDEN
 #include "core/debug/traceback.c"
 #include "core/debug/waiting.c"
 
+#include "core/realm/leftovers.c"
 #include "core/realm/realm.c"
 #include "core/realm/watchdog.c"
 

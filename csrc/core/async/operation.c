@@ -1,5 +1,6 @@
 #include "operation.h"
 
+#include "../context/belongings.h"
 #include "../promise/reaction_list.h"
 #include "../promise/resolvers.h"
 #include "../timer/task_start.h"
@@ -27,7 +28,18 @@ void operation_set_aside(lua_State *L, Runtime *rt, Index operation, Index sourc
   slot_store(L, operation, OPERATION_STOP, source);
 }
 
+/* A realm's closer. An operation that has left a line stays in it, and would keep the realm. */
+static int clear_line(lua_State *L) {
+  if (((const Waitlist *)lua_touserdata(L, 1))->departures > 0) waitlist_rebuild(L, 1);
+  return 0;
+}
+
 void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index waitlist) {
+  if (UNLIKELY(current_context(rt)->is_in_realm) && !current_context(rt)->realm->is_closed) {
+    lua_pushcfunction(L, clear_line);
+    realm_own(L, rt, waitlist, lua_gettop(L), 0);
+    lua_pop(L, 1);
+  }
   member_enrol(L, rt, operation);
   if (node_at(L, operation)->is_enrolled) slot_store(L, operation, OPERATION_STOP, waitlist);
   waitlist_add(L, waitlist, operation);

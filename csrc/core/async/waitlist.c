@@ -60,7 +60,11 @@ Node *waitlist_take(lua_State *L) {
 
 void waitlist_note_departure(lua_State *L, Index index) {
   Waitlist *list = lua_touserdata(L, index);
-  if (++list->departures <= fifo_size(&list->line) / 2) return;
+  if (++list->departures > fifo_size(&list->line) / 2) waitlist_rebuild(L, index);
+}
+
+void waitlist_rebuild(lua_State *L, Index index) {
+  Waitlist *list = lua_touserdata(L, index);
   lua_Integer room = fifo_size(&list->line);
   if (!try_to_push_list(L, room)) return;
   Index rebuilt = lua_gettop(L);

@@ -32,6 +32,9 @@ INTERNAL void waitlist_thin(lua_State *L, Runtime *rt, Index owner, int line, Wa
 /* [-0, +0, -] Hears that a promise in the line has stopped waiting. */
 INTERNAL void waitlist_note_departure(lua_State *L, Index list);
 
+/* [-0, +0, -] Lets go of the promises that have stopped waiting. */
+INTERNAL void waitlist_rebuild(lua_State *L, Index list);
+
 /* [-0, +0, -] Gives back the memory of a line that is empty after having been long. */
 INTERNAL void waitlist_trim(lua_State *L, Index list);
 

@@ -111,6 +111,17 @@ void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
   wrapper_new(L, rt, call_bound);
 }
 
+static int stand_for_function(lua_State *L) {
+  (void)L;
+  return 0;
+}
+
+void push_function_of_closed_realm(lua_State *L, Runtime *rt) {
+  lua_pushcfunction(L, stand_for_function);
+  push_root(L, rt, ROOT_CLOSED_REALM);
+  wrapper_new(L, rt, stand_for_function);
+}
+
 void ownership_open(lua_State *L, Runtime *rt) {
   new_root_table(L, rt, ROOT_REALMS, "v");
   new_root_table(L, rt, ROOT_CLOSED_REALMS, NULL);

@@ -28,6 +28,9 @@ INTERNAL void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, In
 /* [-0, +1, m] Pushes a wrapper of `callable` that belongs to the realm. */
 INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable);
 
+/* [-0, +1, m] Pushes a handler whose job is skipped, and which keeps no realm alive. */
+INTERNAL void push_function_of_closed_realm(lua_State *L, Runtime *rt);
+
 /* [-0, +1, m] Compiles text as the realm's, and returns a status as `lua_load` does. */
 INTERNAL int realm_load(lua_State *L, Index realm, const char *text, size_t size, const char *name);
 

@@ -15,6 +15,8 @@ enum {
   REALM_TIMERS,     /* set: its timers, immediates and frames that are waiting */
   REALM_GENERATORS, /* weak set: its generators whose bodies have started */
   REALM_CLOSERS,    /* weak keys: a listener or a resource, to the function that ends it */
+  REALM_STRAYS,     /* weak: a reaction, to its promise: see `promise/strays.h` */
+  REALM_PERMITS,    /* weak keys, or nil: a semaphore, to a tally: see `sync/semaphore.c` */
   REALM_MAKER,      /* keeps `maker` alive */
   REALM_OVERRUN     /* the error that stops it at its time limit */
 };

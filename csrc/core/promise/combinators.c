@@ -14,6 +14,7 @@
 #include "../base/errors.h"
 #include "../failure/failure.h"
 #include "reaction.h"
+#include "strays.h"
 
 #define MAX_ITEMS ((1 << 28) - 1)
 
@@ -34,6 +35,7 @@ typedef struct Item {
   Node node;
   int position;
   bool is_chained;
+  bool is_spared; /* it has left its source, until the program comes back to the combinator */
 } Item;
 
 /* The items that had to wait form a chain, so that an early decision can withdraw them. */
@@ -184,6 +186,34 @@ bool promise_is_abandoned_slowly(lua_State *L, Index promise) {
   return is_abandoned(L, promise, 0);
 }
 
+/* [-0, +0, m] Whether a reaction does nothing that anybody waits for. */
+static bool serves_nobody(lua_State *L, Runtime *rt, Index reaction, int depth) {
+  if (node_at(L, reaction)->kind != KIND_ITEM) return reaction_is_futile(L, rt, reaction);
+  if (depth == MAX_ABANDONED_DEPTH) return false;
+  reserve_stack(L, 0);
+  Index combinator = slot_push(L, reaction, ITEM_COMBINATOR);
+  Index promise = combinator + 1;
+  Index waiter = combinator + 2;
+  combinator_push_promise(L, combinator);
+  Node *node = node_at(L, promise);
+  bool result = is_collecting(node);
+  if (result) {
+    reactions_push_newest(L, promise);
+    while (!lua_isnil(L, waiter) && serves_nobody(L, rt, waiter, depth + 1))
+      replace_with_slot(L, REACTION_NEXT);
+    result = lua_isnil(L, waiter);
+    combinator_at(L, combinator)->is_abandoned |= result;
+    if (node->reactions == REACTIONS_NONE) reactions_mark_loose(node);
+  }
+  lua_settop(L, combinator - 1);
+  return result;
+}
+
+bool combinator_spares_item(lua_State *L, Runtime *rt, Index item) {
+  item_at(L, item)->is_spared = serves_nobody(L, rt, item, 0);
+  return item_at(L, item)->is_spared;
+}
+
 /* [-0, +0, m] The permits that it has collected may go back while nothing waits for the list. */
 static void mark_permits(lua_State *L, Index combinator, bool is_unwanted) {
   const Combinator *state = combinator_at(L, combinator);
@@ -242,8 +272,12 @@ void combinator_wake_sources(lua_State *L, Runtime *rt, Index promise) {
     slot_get(L, combinator, COMBINATOR_NEWEST_ITEM);
     for (; !lua_isnil(L, item); lua_settop(L, item), replace_with_slot(L, ITEM_OLDER)) {
       const Node *source = node_at(L, slot_push(L, item, ITEM_SOURCE));
-      if (source != NULL && (source->role == ROLE_ASIDE || source->role == ROLE_COLLECT))
+      if (item_at(L, item)->is_spared) {
+        reaction_attach(L, rt, item + 1, item);
+        item_at(L, item)->is_spared = false;
+      } else if (source != NULL && (source->role == ROLE_ASIDE || source->role == ROLE_COLLECT)) {
         promise_state(rt)->upcalls.promise_wanted(L, rt, item + 1);
+      }
     }
     state->is_abandoned = false;
   }

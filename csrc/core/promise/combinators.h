@@ -30,6 +30,12 @@ INTERNAL void combinator_resume(lua_State *L, Runtime *rt, Index promise);
 /* [-0, +0, m] Tells the sources of a ROLE_COLLECT promise that the program has come back to it. */
 INTERNAL void combinator_wake_sources(lua_State *L, Runtime *rt, Index promise);
 
+/*
+ * [-0, +0, m] Whether a closed realm's item may leave its source, because nothing waits for the
+ * combinator. If so the caller takes it off, and it returns when the program comes back.
+ */
+INTERNAL bool combinator_spares_item(lua_State *L, Runtime *rt, Index item);
+
 /* [-0, +0, -] The rest of the next function. */
 INTERNAL bool promise_is_abandoned_slowly(lua_State *L, Index promise);
 

@@ -2,6 +2,7 @@
 
 #include "../base/repair_list.h"
 #include "../failure/failure.h"
+#include "strays.h"
 
 typedef struct Restoring {
   Node node;
@@ -12,6 +13,7 @@ enum { RESTORING_RESULT = SLOT(3, ONLY(KIND_RESTORING)) };
 
 HOT void attach(lua_State *L, Runtime *rt, Index index, Node *promise, Index reaction, Node *node) {
   if (promise->outcome == OUTCOME_PENDING) {
+    if (UNLIKELY(node->needs_routing) && !strays_note(L, rt, index, reaction)) return;
     lua_pushvalue(L, reaction);
     reactions_add(L, index, promise, node);
   } else {

@@ -11,6 +11,7 @@
 #include "../promise/job.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
+#include "leftovers.h"
 #include "state.h"
 
 #define UNWIND_LIMIT_MS 1000
@@ -27,6 +28,8 @@ Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) 
   lua_setiuservalue(L, index, REALM_GENERATORS);
   push_weak_table(L, "k");
   lua_setiuservalue(L, index, REALM_CLOSERS);
+  push_weak_table(L, "kv");
+  lua_setiuservalue(L, index, REALM_STRAYS);
   realm_register(L, rt, realm);
   return realm;
 }
@@ -158,7 +161,7 @@ void realm_mark_closed(Runtime *rt, Realm *realm) {
 }
 
 void realm_close(lua_State *L, Runtime *rt, Index index) {
-  static const lua_CFunction stages[] = {stop_work, release_resources};
+  static const lua_CFunction stages[] = {stop_work, release_resources, leftovers_release};
   Realm *realm = lua_touserdata(L, index);
   bool had_others = realm_state(rt)->has_realms_to_unwind;
   realm_mark_closed(rt, realm);

@@ -5,6 +5,9 @@
  * Each such permit is listed, and its receipt is listed weakly beside it: see `receipt.h`. Until
  * the receipt is spent, the permit has the runtime's address as a key. Nearly all are spent by the
  * end of the drain, which is when the rest are looked at.
+ *
+ * A realm gives its permits back as it closes, even those that it has dropped. So it has a *tally*
+ * for each semaphore, which its permits share: a table with their count, until they have gone back.
  */
 #include "semaphore.h"
 
@@ -18,6 +21,8 @@
 #define MIN_GRANT_LIMIT 32
 
 enum { SEMAPHORE_WAITERS = 1 };
+
+enum { TALLY_COUNT = 1 };
 
 /* A permit's receipt has one value, and after it the context and the call, if any, that asked. */
 enum { GRANT_PERMIT = 1, GRANT_CONTEXT, GRANT_CALL };
@@ -103,6 +108,52 @@ static bool grants_push(lua_State *L, const Runtime *rt, lua_Integer place) {
   return is_open;
 }
 
+static const void *tally_key(const Runtime *rt) {
+  return &sync_state(rt)->grant_count;
+}
+
+/* [-0, +0, m] Gives the permit on top the current realm's tally. */
+static void give_tally(lua_State *L, Runtime *rt, Index semaphore) {
+  Index permit = lua_gettop(L);
+  Index realm = permit + 1;
+  reserve_stack(L, 0);
+  lua_createtable(L, TALLY_COUNT, 0);
+  context_push_part(L, rt, CONTEXT_REALM);
+  lua_insert(L, realm);
+  Index tally = realm + 1;
+  if (lua_getiuservalue(L, realm, REALM_PERMITS) == LUA_TNIL) {
+    push_weak_table(L, "k");
+    /* A finalizer may have made the table in the meantime. */
+    if (lua_getiuservalue(L, realm, REALM_PERMITS) == LUA_TNIL) lua_pop(L, 1);
+    set_user_value(L, realm, REALM_PERMITS, lua_gettop(L));
+  }
+  Index tallies = lua_gettop(L);
+  lua_pushvalue(L, semaphore);
+  if (lua_rawget(L, tallies) == LUA_TNIL) {
+    lua_pushinteger(L, 0);
+    lua_rawseti(L, tally, TALLY_COUNT);
+    lua_pushvalue(L, semaphore);
+    lua_pushvalue(L, tally);
+    lua_rawset(L, tallies);
+    lua_pushvalue(L, tally);
+  }
+  lua_rawsetp(L, permit, tally_key(rt));
+  lua_settop(L, permit);
+}
+
+/* [-0, +0, -] Changes a permit's tally, if it has one. Returns false if that has gone back. */
+static bool change_tally(lua_State *L, const Runtime *rt, Index permit, int change) {
+  Index tally = lua_gettop(L) + 1;
+  bool has_tally = lua_rawgetp(L, permit, tally_key(rt)) == LUA_TTABLE;
+  bool is_counted = has_tally && lua_rawgeti(L, tally, TALLY_COUNT) == LUA_TNUMBER;
+  if (is_counted) {
+    lua_pushinteger(L, lua_tointeger(L, -1) + change);
+    lua_rawseti(L, tally, TALLY_COUNT);
+  }
+  lua_settop(L, tally - 1);
+  return is_counted || !has_tally;
+}
+
 /* [-0, +0, m] The receipt is made in advance, so that granting a permit needs little memory. */
 static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index operation) {
   Index receipt = lua_gettop(L) + 1;
@@ -112,6 +163,7 @@ static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index op
   object_init(L, rt, TYPE_PERMIT, semaphore);
   lua_pushboolean(L, true);
   lua_rawsetp(L, -2, rt);
+  if (UNLIKELY(current_context(rt)->is_in_realm)) give_tally(L, rt, semaphore);
   lua_pushvalue(L, -1);
   lua_rawseti(L, receipt, VALUES_ORIGIN);
   lua_rawseti(L, receipt, GRANT_PERMIT);
@@ -130,6 +182,7 @@ static void grant(lua_State *L, Runtime *rt, Semaphore *semaphore, Index operati
   node_at(L, operation)->is_resolved = true;
   semaphore->free--;
   lua_rawgeti(L, -1, GRANT_PERMIT);
+  if (UNLIKELY(context_state(rt)->has_realms)) change_tally(L, rt, lua_gettop(L), 1);
   store_in_list(L, rt, ROOT_GRANTS, ++edit_sync_state(rt)->grant_count);
   lua_pushvalue(L, -1);
   store_in_list(L, rt, ROOT_GRANT_RECEIPTS, sync_state(rt)->grant_count);
@@ -194,7 +247,8 @@ void permit_close(lua_State *L, Runtime *rt, Index permit) {
   if (semaphore != NULL) {
     lua_pushnil(L);
     lua_rawsetp(L, permit, type_key(rt, TYPE_PERMIT));
-    semaphore->free++;
+    if (!UNLIKELY(context_state(rt)->has_realms) || change_tally(L, rt, permit, -1))
+      semaphore->free++;
     semaphore_serve(L, rt, lua_gettop(L));
   }
   lua_pop(L, 1);
@@ -252,4 +306,35 @@ void grants_void_for_realm(lua_State *L, Runtime *rt, const Realm *realm) {
     if (((const Context *)lua_touserdata(L, -1))->realm == realm)
       values_void(L, rt, receipt, "its realm was stopped");
   }
+}
+
+/* [-0, +0, -] For the tally on top. */
+static lua_Integer read_tally(lua_State *L) {
+  lua_rawgeti(L, -1, TALLY_COUNT);
+  lua_Integer count = lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  return count;
+}
+
+bool permits_are_held(lua_State *L, Index realm) {
+  Index tallies = push_user_value(L, realm, REALM_PERMITS);
+  bool are_held = false;
+  for (lua_pushnil(L); !are_held && lua_istable(L, tallies) && lua_next(L, tallies); lua_pop(L, 1))
+    are_held = read_tally(L) > 0;
+  lua_settop(L, tallies - 1);
+  return are_held;
+}
+
+void permits_return_held(lua_State *L, Runtime *rt, Index realm) {
+  if (!permits_are_held(L, realm)) return;
+  grants_void_for_realm(L, rt, lua_touserdata(L, realm));
+  Index tallies = push_user_value(L, realm, REALM_PERMITS);
+  Index semaphore = tallies + 1;
+  for (lua_pushnil(L); lua_next(L, tallies); lua_pop(L, 1)) {
+    semaphore_at(L, semaphore)->free += (double)read_tally(L);
+    lua_pushnil(L);
+    lua_rawseti(L, -2, TALLY_COUNT);
+    semaphore_serve(L, rt, semaphore);
+  }
+  lua_pop(L, 1);
 }

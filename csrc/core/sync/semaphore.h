@@ -26,4 +26,10 @@ INTERNAL void grants_void_for_realm(lua_State *L, Runtime *rt, const Realm *real
 /* [-0, +0, m] Does nothing to a permit that is closed already. */
 INTERNAL void permit_close(lua_State *L, Runtime *rt, Index permit);
 
+/* [-0, +0, -] Whether any permit that the realm has asked for is open. */
+INTERNAL bool permits_are_held(lua_State *L, Index realm);
+
+/* [-0, +0, m] Gives those back, for a closed realm. Closing one of them then does nothing. */
+INTERNAL void permits_return_held(lua_State *L, Runtime *rt, Index realm);
+
 #endif

@@ -11,6 +11,7 @@ local forgetItem = driver.forgetItem
 ---@class (private) microtask.Iteration
 ---@field source any
 ---@field length integer? if the source is a list
+---@field follow (fun(item: any): microtask.Promise)? if it is a list
 ---@field position integer
 ---@field state "open"|"waiting"|"done"
 local iterationMeta = {}
@@ -32,11 +33,24 @@ local first = driver.essential(function(value)
   return value
 end)
 
+---@param item any
+---@return microtask.Promise value
+local function follow(item)
+  return Promise.resolve(item):andThen(first)
+end
+
+--- A race takes as many ticks. It is slower, but it leaves the item when its realm closes.
+---@param item any
+---@return microtask.Promise value
+local function followInRealm(item)
+  return Promise.race { (Promise.resolve(item)) }
+end
+
 ---@param iteration microtask.Iteration
 ---@return any
 local function nextFromList(iteration)
   iteration.state, iteration.position = "waiting", iteration.position + 1
-  local value = await(Promise.resolve(iteration.source[iteration.position]):andThen(first))
+  local value = await(iteration.follow(iteration.source[iteration.position]))
   if iteration.position <= iteration.length then
     return (deliver(iteration, value))
   end
@@ -162,6 +176,7 @@ local function each(source, ...)
   end
   check.that("each", 1, length, ("it has no 'next' or 'receive' method; %s"):format(problem))
   iteration.length = length
+  iteration.follow = microtask.currentRealm() == microtask.mainRealm and follow or followInRealm
   return nextFromList, iteration, nil, iteration
 end
 

@@ -60,24 +60,36 @@ end
 ---@class microtask.FinalizationRegistry
 ---@field package cleanUp fun(held: any)
 ---@field package inContext fun(fn: function, ...): any
+---@field package cells table<microtask.Cell, true>? all of them, if it ends with a realm
 ---@field package cellsByToken table<any, table<microtask.Cell, true>>
 local Registry = {}
 local registryMeta = { __name = "FinalizationRegistry", __index = Registry }
 
 local function ignore() end
 
---- A target that lives on must not keep a closed realm alive.
+---@param cell microtask.Cell
+local function forget(cell)
+  cell.registry, cell.held, cell.siblings[cell] = nil, nil, nil
+  microtask.clearImmediate(cell.task)
+end
+
+--- A target that lives on must not keep a closed realm alive, nor anything that it has registered.
 ---@param registry microtask.FinalizationRegistry
 local function silence(registry)
   registry.cleanUp, registry.inContext = ignore, ignore
+  for cell in pairs(registry.cells or {}) do
+    forget(cell)
+  end
 end
 
 ---@param callback fun(held: any)
 ---@return microtask.FinalizationRegistry
 local function newRegistry(callback)
   check.callable("FinalizationRegistry.new", 1, callback)
+  local hasRealm = microtask.currentRealm() ~= microtask.mainRealm or driver.hasRealm(callback)
   local registry = {
     cleanUp = callback,
+    cells = hasRealm and setmetatable({}, WEAK_KEYS) or nil,
     inContext = driver.captureContext(),
     cellsByToken = setmetatable({}, WEAK_KEYS),
   }
@@ -92,9 +104,15 @@ function Registry:register(target, held, token)
   check.that("register", 1, COLLECTABLE[type(target)], NOT_COLLECTABLE)
   check.that("register", 2, not rawequal(target, held), "the held value is the target itself")
   check.that("register", 3, token == nil or COLLECTABLE[type(token)], NOT_COLLECTABLE)
+  if self.cleanUp == ignore then
+    return
+  end
   local siblings = cellsByTarget[target] or {}
   local cell = setmetatable({ registry = self, held = held, siblings = siblings }, cellMeta)
   cellsByTarget[target], siblings[cell] = siblings, true
+  if self.cells then
+    self.cells[cell] = true
+  end
   if token ~= nil then
     self.cellsByToken[token] = self.cellsByToken[token] or setmetatable({}, WEAK_KEYS)
     self.cellsByToken[token][cell] = true
@@ -109,8 +127,7 @@ function Registry:unregister(token)
   local removed = false
   for cell in pairs(self.cellsByToken[token] or {}) do
     removed = removed or cell.registry ~= nil
-    cell.registry, cell.held, cell.siblings[cell] = nil, nil, nil
-    microtask.clearImmediate(cell.task)
+    forget(cell)
   end
   self.cellsByToken[token] = nil
   return removed
