@@ -293,6 +293,17 @@ function sections.scale()
   row("a turn, by idle queues", inTurns { LUA .. "turns.lua 0", LUA .. "turns.lua 10000" })
 end
 
+function sections.games()
+  row("ns for setRate and a turn", { "10", "many" })
+  for _, case in ipairs { { "timers", 100000 }, { "idle", 1000 }, { "paused", 1000 } } do
+    local command = LUA .. "clocks.lua " .. case[1]
+    local costs = inTurns { command .. " 10", command .. " " .. case[2] }
+    local name = ("%d %s"):format(case[2], case[1] == "timers" and "timers" or case[1] .. " clocks")
+    row(name, costs)
+    must(name .. ", times 10", costs[2] / costs[1], "<=", 2)
+  end
+end
+
 function sections.floor()
   row("ns per operation", { "plain Lua" })
   row("resume and yield", inTurns { LUA .. "core.lua resume" })
@@ -318,6 +329,7 @@ local ALL = {
   "page",
   "memory",
   "scale",
+  "games",
   "floor",
 }
 print(measure.output "lua5.4 -v; echo Node $(node -v); echo Bun $($BUN -v); $QJS -h | head -n 1")

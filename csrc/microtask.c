@@ -40,6 +40,7 @@ END_HIDDEN
 #include "core/base/stack_walk.c"
 
 #include "core/context/belongings.c"
+#include "core/context/clock_choice.c"
 #include "core/context/context.c"
 #include "core/context/locals.c"
 #include "core/context/ownership.c"
@@ -65,6 +66,7 @@ END_HIDDEN
 #include "core/timer/clock.c"
 #include "core/timer/heap.c"
 #include "core/timer/parking.c"
+#include "core/timer/subclock.c"
 #include "core/timer/task.c"
 #include "core/timer/task_source.c"
 #include "core/timer/task_start.c"
@@ -127,6 +129,7 @@ END_HIDDEN
 #include "core/bind/async.c"
 #include "core/bind/channels.c"
 #include "core/bind/check.c"
+#include "core/bind/clocks.c"
 #include "core/bind/command.c"
 #include "core/bind/driver.c"
 #include "core/bind/groups.c"
@@ -145,6 +148,7 @@ END_HIDDEN
 #include "core/bind/timers.c"
 
 #include "core/embed/calls.c"
+#include "core/embed/clocks.c"
 #include "core/embed/promises.c"
 #include "core/embed/queues.c"
 #include "core/embed/realms.c"

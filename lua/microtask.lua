@@ -66,6 +66,7 @@ local microtask = {
   nextTurn = public.nextTurn,
   yieldAfter = public.yieldAfter,
   now = public.now,
+  Clock = public.Clock,
   configure = public.configure,
   on = public.on,
   inspect = public.inspect,

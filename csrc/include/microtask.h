@@ -150,6 +150,33 @@ mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results);
  */
 mt_status mt_realm_close(lua_State *L, int realm);
 
+/* Clocks */
+
+/*
+ * [-0, +1, v] Pushes a clock that begins at 0, and runs `rate` times as fast as the current one. At
+ * 0 it is paused. A rate or a step that is negative, infinite or NaN raises.
+ */
+void mt_clock_new(lua_State *L, double rate);
+
+/* [-0, +0, v] */
+double mt_clock_now(lua_State *L, int clock);
+
+/* [-0, +0, v] */
+void mt_clock_set_rate(lua_State *L, int clock, double rate);
+
+/* [-0, +0, v] Moves it on at once. The timers that are then due run in the next step. */
+void mt_clock_advance(lua_State *L, int clock, double ms);
+
+/*
+ * [-(arguments+1), +results, s] As `lua_pcall`, on the clock. All the work that the function starts
+ * follows that clock, and so do the realms and the clocks that it makes.
+ */
+mt_status mt_clock_run(lua_State *L, int clock, int arguments, int results);
+
+/* [-0, +0, v] Gives a new realm a clock, as the option `clock` does. Timers that it has stay put.
+ */
+void mt_realm_set_clock(lua_State *L, int realm, int clock);
+
 /* Weak references */
 
 /* [-1, +1, v] Replaces the object on top with a WeakRef to it. */

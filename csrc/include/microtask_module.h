@@ -67,6 +67,12 @@ typedef struct mt_api {
   void (*realm_new_with_path)(lua_State *L, const char *name, int queue, double time_limit_ms,
                               const char *path);
   void (*on_close)(lua_State *L, mt_callback callback, void *data);
+  void (*clock_new)(lua_State *L, double rate);
+  double (*clock_now)(lua_State *L, int clock);
+  void (*clock_set_rate)(lua_State *L, int clock, double rate);
+  void (*clock_advance)(lua_State *L, int clock, double ms);
+  mt_status (*clock_run)(lua_State *L, int clock, int arguments, int results);
+  void (*realm_set_clock)(lua_State *L, int realm, int clock);
 } mt_api;
 
 /* Gives NULL if the state has no runtime. */
@@ -156,6 +162,12 @@ static inline void mt_import(lua_State *L) {
 #define mt_recover(L) mt_api_of(L)->recover(L)
 #define mt_realm_new_with_path(L, ...) mt_api_of(L)->realm_new_with_path(L, __VA_ARGS__)
 #define mt_on_close(L, ...) mt_api_of(L)->on_close(L, __VA_ARGS__)
+#define mt_clock_new(L, ...) mt_api_of(L)->clock_new(L, __VA_ARGS__)
+#define mt_clock_now(L, ...) mt_api_of(L)->clock_now(L, __VA_ARGS__)
+#define mt_clock_set_rate(L, ...) mt_api_of(L)->clock_set_rate(L, __VA_ARGS__)
+#define mt_clock_advance(L, ...) mt_api_of(L)->clock_advance(L, __VA_ARGS__)
+#define mt_clock_run(L, ...) mt_api_of(L)->clock_run(L, __VA_ARGS__)
+#define mt_realm_set_clock(L, ...) mt_api_of(L)->realm_set_clock(L, __VA_ARGS__)
 
 #endif
 

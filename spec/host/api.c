@@ -399,6 +399,36 @@ static void termination_stops_any_script(lua_State *L) {
   mt_remote_release(remote);
 }
 
+static int set_negative_rate(lua_State *L) {
+  mt_clock_set_rate(L, 1, -1);
+  return 0;
+}
+
+static void clocks_pause_and_advance(lua_State *L) {
+  enum { CLOCK = 1, REALM };
+  double wait_ms = 0;
+  mt_clock_new(L, 0);
+  mt_realm_new(L, "game", 0, 0);
+  mt_realm_set_clock(L, REALM, CLOCK);
+  CHECK(eval(L, REALM, "setTimeout(function() fired = true end, 4e6)", 0) == MT_OK);
+  CHECK(mt_step(L, MT_NO_BUDGET, &wait_ms) == MT_OK && wait_ms == MT_IDLE);
+  mt_clock_advance(L, CLOCK, 2e6);
+  CHECK(mt_clock_now(L, CLOCK) == 2e6);
+  mt_push(L, "now");
+  CHECK(mt_clock_run(L, CLOCK, 0, 1) == MT_OK && lua_tonumber(L, -1) == 2e6);
+  lua_pop(L, 1);
+
+  mt_clock_set_rate(L, -2, 2);
+  CHECK(mt_step(L, MT_NO_BUDGET, &wait_ms) == MT_OK && wait_ms > 9e5 && wait_ms <= 1e6);
+  mt_clock_advance(L, -2, 2e6);
+  CHECK(mt_step(L, MT_NO_BUDGET, &wait_ms) == MT_OK && wait_ms == MT_IDLE);
+  CHECK(eval(L, REALM, "assert(fired)", 0) == MT_OK && lua_gettop(L) == REALM);
+
+  lua_pushcfunction(L, set_negative_rate);
+  lua_pushvalue(L, CLOCK);
+  CHECK(mt_clock_run(L, CLOCK, 1, 0) == MT_ERROR && has_text(L, -1, "non-negative number"));
+}
+
 static const Case CASES[] = {
     CASE(modules_need_no_files),
     CASE(queues_run_native_and_lua_jobs),
@@ -413,6 +443,7 @@ static const Case CASES[] = {
     CASE(a_callback_outlives_its_coroutine),
     CASE(hooks_and_weak_references),
     CASE(a_budget_pauses_a_drain),
+    CASE(clocks_pause_and_advance),
     CASE(descriptors_say_when_to_step),
     CASE(closing_runs_no_callback),
     CASE(termination_stops_any_script),

@@ -78,8 +78,19 @@ local function tasks()
   remove()
 end
 
+local function clocks()
+  local outer = microtask.Clock.new { rate = 0 }
+  local inner = outer:run(microtask.Clock.new, { rate = 2 })
+  inner:run(microtask.setInterval, ignore, 7):unref()
+  local nap = inner:run(microtask.timeout, 50, sleep, 20)
+  outer:advance(5)
+  outer:setRate(1)
+  await(nap)
+  outer:setRate(0)
+end
+
 local function work()
-  for _, part in ipairs { promises, calls, realms, scopes, tasks } do
+  for _, part in ipairs { promises, calls, realms, scopes, tasks, clocks } do
     microtask.run(part)
   end
 end

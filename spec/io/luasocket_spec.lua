@@ -332,6 +332,16 @@ describe("a client that was written for LuaSocket:", function()
     assert.same({ false, "wantread" }, { await(handshake) })
   end)
 
+  it("times out on a paused clock", function()
+    local client, paused = pair(), microtask.Clock.new { rate = 0 }
+    client:settimeout(0.01)
+    assert.equal("timeout", select(2, await(paused:run(spawn, client.receive, client))))
+    assert.equal(
+      "timeout",
+      select(3, await(paused:run(spawn, socket.select, { client }, nil, 0.01)))
+    )
+  end)
+
   --- Starts a Redis, and gives a function that connects to it.
   local function startRedis()
     local redis = assert(loadfile "/usr/share/lua/5.3/redis.lua")()

@@ -50,6 +50,16 @@ describe("a trace", function()
     end
   end)
 
+  it("says that a timer's delay is on a clock", function()
+    local text = record(function()
+      local clock = microtask.Clock.new { rate = 0 }
+      clock:run(microtask.sleep, 5)
+      clock:advance(5)
+    end):text()
+    contains(text, "in 5 ms of a paused clock")
+    contains(text, "run timer 1")
+  end)
+
   it("covers only its part of the program, and puts print back", function()
     local print = print
     local recording = record(function()

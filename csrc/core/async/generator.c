@@ -2,6 +2,7 @@
 
 #include "../base/errors.h"
 #include "../base/repair_list.h"
+#include "../context/clock_choice.h"
 #include "../context/ownership.h"
 #include "../failure/failure.h"
 #include "await.h"
@@ -34,13 +35,17 @@ int call_generator_function(lua_State *L) {
   slot_store(L, 2, GENERATOR_BODY, 1);
   waitlist_new(L, rt);
   slot_set(L, 2, GENERATOR_BACKLOG);
-  if (!context_state(rt)->has_realms) return 1;
+  if (!context_state(rt)->has_realms && !context_state(rt)->has_clocks) return 1;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   if (lua_isnil(L, lua_upvalueindex(WRAPPER_REALM)))
     context_push_part(L, rt, CONTEXT_REALM);
   else
     lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
   context_derive(L, rt, CONTEXT_REALM);
+  if (context_state(rt)->has_clocks) {
+    context_push(L, rt);
+    context_take_clock_choice(L, rt);
+  }
   node_set_context(L, &generator->member.node, GENERATOR_CONTEXT_SLOT);
   return 1;
 }

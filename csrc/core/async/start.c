@@ -1,5 +1,6 @@
 #include "start.h"
 
+#include "../context/clock_choice.h"
 #include "../context/ownership.h"
 #include "../promise/job.h"
 #include "../promise/reaction_list.h"
@@ -196,6 +197,15 @@ static void enter_realm_of(lua_State *L, Runtime *rt, Index generator) {
   context_change(L, rt, CONTEXT_REALM);
 }
 
+/* [-0, +0, m] A generator that was made in `clock:run` stays on that clock, whoever asks it. */
+static void enter_clock_of(lua_State *L, Runtime *rt, Index generator) {
+  if (!context_state(rt)->has_clocks) return;
+  context_push(L, rt);
+  node_push_context(L, rt, generator);
+  context_take_clock_choice(L, rt);
+  context_enter(L, rt);
+}
+
 /* [-0, +0, m] */
 static void add_to_backlog(lua_State *L, Index generator, Index request) {
   waitlist_add(L, slot_push(L, generator, GENERATOR_BACKLOG), request);
@@ -209,6 +219,7 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
   reserve_stack(L, 0);
   context_push(L, rt);
   enter_realm_of(L, rt, 1);
+  enter_clock_of(L, rt, 1);
   if (realm_refuses_entry(L, rt, 3)) return 1;
   member_new(L, rt, KIND_REQUEST)->input = (unsigned)kind;
   lua_rotate(L, CONTEXT, 2);
@@ -227,6 +238,7 @@ static int make_request(lua_State *L, Runtime *rt, int kind) {
 
 int generator_request(lua_State *L, Runtime *rt, RequestKind kind) {
   call_check_depth(L, rt);
-  if (context_state(rt)->has_realms) return context_protect(L, rt, make_request, (int)kind);
+  if (context_state(rt)->has_realms || context_state(rt)->has_clocks)
+    return context_protect(L, rt, make_request, (int)kind);
   return make_request(L, rt, (int)kind);
 }

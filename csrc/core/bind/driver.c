@@ -262,4 +262,5 @@ void bind_driver(lua_State *L, Runtime *rt) {
   bind_inboxes(L, rt);
   bind_channel_feeding(L, rt);
   bind_real_clock(L, rt);
+  bind_clock_choice(L, rt);
 }

@@ -9,6 +9,7 @@ static void bind_public(lua_State *L, Runtime *rt) {
   bind_queues(L, rt);
   bind_realms(L, rt);
   bind_timers(L, rt);
+  bind_clocks(L, rt);
   bind_loop(L, rt);
   bind_scopes(L, rt);
   bind_groups(L, rt);

@@ -21,14 +21,14 @@ static int lib_begin_steering(lua_State *L) {
   do {
     drive_drain(L, rt, true);
   } while (loop_state(rt)->phase != PHASE_NONE);
-  steering_begin(rt);
+  steering_begin(L, rt);
   return 0;
 }
 
 static int lib_finish_steering(lua_State *L) {
   Runtime *rt = check_steered(L);
   steering_restart(L, rt, 0);
-  steering_end(rt);
+  steering_end(L, rt);
   return 0;
 }
 

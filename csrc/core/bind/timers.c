@@ -1,6 +1,7 @@
 #include "../async/operation.h"
+#include "../context/clock_choice.h"
 #include "../sync/timeout.h"
-#include "../timer/clock.h"
+#include "../timer/subclock.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
 #include "bind.h"
@@ -141,7 +142,9 @@ static int lib_yield_after(lua_State *L) {
 }
 
 static int lib_now(lua_State *L) {
-  lua_pushnumber(L, program_now(upvalue_runtime(L)));
+  const Runtime *rt = upvalue_runtime(L);
+  Clock *clock = UNLIKELY(context_state(rt)->has_clocks) ? context_push_clock(L, rt) : NULL;
+  lua_pushnumber(L, clock != NULL ? subclock_now(clock) : program_now(rt));
   return 1;
 }
 

@@ -19,6 +19,14 @@ static void push_changed_locals(lua_State *L, Index context, Index local, Index 
   lua_rawset(L, locals);
 }
 
+void context_derive_local(lua_State *L, Runtime *rt) {
+  Index key = lua_gettop(L) - 1;
+  push_changed_locals(L, key - 1, key, key + 1);
+  lua_replace(L, key);
+  lua_pop(L, 1);
+  context_derive(L, rt, CONTEXT_LOCALS);
+}
+
 void context_set_local(lua_State *L, Runtime *rt, Index local, Index value) {
   context_push(L, rt);
   push_changed_locals(L, lua_gettop(L), local, value);
@@ -45,13 +53,9 @@ bool context_push_local(lua_State *L, Runtime *rt, Index local) {
 
 /* The mark travels as an AsyncLocal's value would, under a key that no program has. */
 void context_contain_rejections(lua_State *L, Runtime *rt, bool contains) {
-  Index key = lua_gettop(L) + 1;
   push_root(L, rt, ROOT_RUNTIME);
   lua_pushboolean(L, contains);
-  push_changed_locals(L, key - 1, key, key + 1);
-  lua_replace(L, key);
-  lua_pop(L, 1);
-  context_derive(L, rt, CONTEXT_LOCALS);
+  context_derive_local(L, rt);
 }
 
 bool context_contains_rejections(lua_State *L, const Runtime *rt) {

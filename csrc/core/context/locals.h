@@ -4,6 +4,9 @@
 
 #include "context.h"
 
+/* [-3, +1, m] Replaces a context, a key and a value with a context that has that value too. */
+INTERNAL void context_derive_local(lua_State *L, Runtime *rt);
+
 /* [-0, +0, m] Gives the AsyncLocal at `local` a value in the current context. */
 INTERNAL void context_set_local(lua_State *L, Runtime *rt, Index local, Index value);
 

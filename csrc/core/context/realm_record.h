@@ -17,6 +17,7 @@ enum {
   REALM_CLOSERS,    /* weak keys: a listener or a resource, to the function that ends it */
   REALM_STRAYS,     /* weak: a reaction, to its promise: see `promise/strays.h` */
   REALM_PERMITS,    /* weak keys, or nil: a semaphore, to a tally: see `sync/semaphore.c` */
+  REALM_CLOCK,      /* see `clock_choice.h` */
   REALM_MAKER,      /* keeps `maker` alive */
   REALM_OVERRUN     /* the error that stops it at its time limit */
 };
@@ -27,6 +28,7 @@ struct Realm {
   lua_Integer id;
   lua_Integer chunk_count;
   bool is_closed;
+  bool has_clock;
   bool needs_unwinding; /* it is closed, but memory ran out before all its work was stopped */
   double limit_ms;      /* 0 for none */
   double used_ms;       /* in the watchdog's `period` */

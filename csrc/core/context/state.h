@@ -21,9 +21,10 @@ enum { TYPE_PROMISE = BASE_TYPES_END, TYPE_LOCAL, TYPE_RESTORER, CONTEXT_TYPES_E
 typedef struct Context Context;
 typedef struct Realm Realm;
 
-/* A realm points at its queue, and a context at its scope, without knowing what those hold. */
+/* A realm has a queue, and a context a scope and a clock, without knowing what those hold. */
 typedef struct Queue Queue;
 typedef struct Scope Scope;
+typedef struct Clock Clock;
 
 typedef struct ContextState {
   Runtime below;
@@ -34,6 +35,7 @@ typedef struct ContextState {
   Realm *main_realm;
   lua_Integer realm_ids;
   bool has_realms;   /* other than the main one */
+  bool has_clocks;   /* see `clock_choice.h` */
   char wrapper_mark; /* its address tells our wrappers from other C functions */
   /* [-0, +0, -] An upcall: the current realm has changed. */
   void (*realm_changed)(lua_State *L, Runtime *rt);

@@ -3,6 +3,7 @@
 #include "../async/activation.h"
 #include "../async/pool.h"
 #include "../promise/reaction_list.h"
+#include "../timer/subclock.h"
 #include "traceback.h"
 
 const char *waiting_describe(lua_State *L, Runtime *rt, Index promise) {
@@ -12,9 +13,12 @@ const char *waiting_describe(lua_State *L, Runtime *rt, Index promise) {
   if (node->kind == KIND_SCOPE_PROMISE) return "a scope";
   if (node->kind != KIND_OPERATION) return "a promise";
   Index stop = slot_push(L, promise, OPERATION_STOP);
-  const char *words = test_type(L, rt, stop, TYPE_TASK)       ? "a timer"
-                      : test_type(L, rt, stop, TYPE_WAITLIST) ? "a channel or a semaphore"
-                                                              : "an operation";
+  const Task *timer = test_type(L, rt, stop, TYPE_TASK);
+  const char *words = "an operation";
+  if (timer != NULL)
+    words = task_is_paused(timer) ? "a timer of a paused clock" : "a timer";
+  else if (test_type(L, rt, stop, TYPE_WAITLIST))
+    words = "a channel or a semaphore";
   lua_pop(L, 1);
   return words;
 }

@@ -67,6 +67,12 @@ static const mt_api API = {
     .recover = mt_recover,
     .realm_new_with_path = mt_realm_new_with_path,
     .on_close = mt_on_close,
+    .clock_new = mt_clock_new,
+    .clock_now = mt_clock_now,
+    .clock_set_rate = mt_clock_set_rate,
+    .clock_advance = mt_clock_advance,
+    .clock_run = mt_clock_run,
+    .realm_set_clock = mt_realm_set_clock,
 };
 
 /* [-0, +0, v] Another build's functions would misread the runtime's memory. */

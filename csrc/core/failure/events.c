@@ -4,6 +4,7 @@
 
 #include "../base/errors.h"
 #include "../context/belongings.h"
+#include "../context/clock_choice.h"
 #include "../context/context.h"
 #include "../context/locals.h"
 #include "failure.h"
@@ -148,7 +149,7 @@ bool failure_is_heard(lua_State *L, Runtime *rt, Index failure, Event event) {
 /*
  * [-0, +1, m] Pushes the context of a failure's listeners. It has no scope, since the failure's may
  * be cancelled, and would stop them from writing a log. It contains no rejections, or a listener
- * whose work fails would hear of that too, for ever.
+ * whose work fails would hear of that too, for ever. Nor does it follow a clock that may be paused.
  */
 static void push_context_of_listeners(lua_State *L, Runtime *rt, Index failure) {
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
@@ -156,6 +157,7 @@ static void push_context_of_listeners(lua_State *L, Runtime *rt, Index failure) 
   replace_with_user_value(L, CONTEXT_LOCALS);
   context_derive(L, rt, CONTEXT_LOCALS);
   if (context_contains_rejections(L, rt)) context_contain_rejections(L, rt, false);
+  context_drop_clock_choice(L, rt);
 }
 
 /* [-0, +1, m] Pushes what stderr gets for a suppressed failure. */

@@ -131,6 +131,15 @@ static void withdraw_waker(lua_State *L, Index promise, Index waker) {
   node_at(L, waker)->role = ROLE_NONE;
 }
 
+/* [-0, +0, m] */
+static const char *explain_deadlock(lua_State *L, Runtime *rt) {
+  if (queue_is_blocked(default_queue(rt)))
+    return "this await cannot end while a scope or suppression holds the queue";
+  if (inspect_finds_paused_timer(L, rt))
+    return "nothing is left that could settle what this awaits, but the timers of a paused clock";
+  return "nothing is left that could settle what this awaits";
+}
+
 /* [-0, +0, v] */
 static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
   if (observe_wants_steps(rt)) {
@@ -138,10 +147,7 @@ static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
     lua_pushstring(L, promise != 0 ? waiting_describe(L, rt, promise) : "its turn");
     observe_step(L, rt, "deadlock", 2);
   }
-  inspect_push_error(L, rt, "DeadlockError",
-                     queue_is_blocked(default_queue(rt))
-                         ? "this await cannot end while a scope or suppression holds the queue"
-                         : "nothing is left that could settle what this awaits");
+  inspect_push_error(L, rt, "DeadlockError", explain_deadlock(L, rt));
   lua_error(L);
 }
 

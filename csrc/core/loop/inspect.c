@@ -6,6 +6,7 @@
 #include "../base/errors.h"
 #include "../debug/traceback.h"
 #include "../failure/source.h"
+#include "../timer/subclock.h"
 #include "../timer/task.h"
 #include "../timer/task_source.h"
 
@@ -65,33 +66,64 @@ static bool is_shown(const Task *task, bool has_ticks) {
 /* [-0, +1, m] Lists the timers, immediates and frames, and perhaps the ticks. */
 static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
-  Index found = lua_gettop(L);
-  lua_Integer count = 0;
+  lua_newtable(L);
+  Index all = lua_gettop(L);
+  Index found = all - 1;
+  int count = 0;
   tasks_push_table(L, rt);
-  for (int place = 1; place <= timer_state(rt)->tasks.used; place++) {
-    lua_rawgeti(L, found + 1, place);
-    const Task *task = lua_touserdata(L, -1);
-    bool is_wanted = task != NULL && is_shown(task, has_ticks);
-    if (is_wanted && (root == 0 || keeps_busy(L, found + 2, root))) lua_rawseti(L, found, ++count);
-    lua_settop(L, found + 1);
+  slot_map_append_to(L, &timer_state(rt)->tasks, all + 1, all, &count);
+  lua_pop(L, 1);
+  subclocks_list_timers(L, rt, all);
+  lua_Integer found_count = 0;
+  for (lua_Integer i = 1; lua_rawgeti(L, all, i) != LUA_TNIL; i++, lua_settop(L, all)) {
+    bool is_wanted = is_shown(lua_touserdata(L, -1), has_ticks);
+    if (is_wanted && (root == 0 || keeps_busy(L, all + 1, root)))
+      lua_rawseti(L, found, ++found_count);
   }
+  lua_settop(L, found);
+}
+
+/* [-0, +0, m] For the task on top. */
+static void add_task(lua_State *L, Runtime *rt, Index list, const Task *task) {
+  static const char *const KINDS[] = {"timer", "timer", "immediate", "frame", "timer", "timer"};
+  bool is_paused = task_is_paused(task);
+  task_push_site(L, rt, lua_gettop(L));
+  lua_pushfstring(L, "stack traceback:\n\t%s: where the %s was made%s",
+                  lua_isnil(L, -1) ? "?" : lua_tostring(L, -1),
+                  is_real_kind(task->kind) ? "library's real-time timer" : KINDS[task->kind],
+                  is_paused ? ", on a clock that is paused" : "");
+  add_entry(L, list, KINDS[task->kind]);
+  lua_pop(L, 1);
+  if (!is_paused) return;
+  lua_rawgeti(L, list, (lua_Integer)lua_rawlen(L, list));
+  lua_pushboolean(L, true);
+  lua_setfield(L, -2, "isPaused");
   lua_pop(L, 1);
 }
 
+/* A paused timer keeps a root scope no busier than one that is unreferenced does. */
 static void add_tasks(lua_State *L, Runtime *rt, Index list, Index root) {
-  static const char *const KINDS[] = {"timer", "timer", "immediate", "frame", "timer", "timer"};
-  Index task = list + 2;
   push_tasks(L, rt, root, false);
-  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
-    TaskKind kind = ((Task *)lua_touserdata(L, task))->kind;
-    task_push_site(L, rt, task);
-    lua_pushfstring(L, "stack traceback:\n\t%s: where the %s was made",
-                    lua_isnil(L, -1) ? "?" : lua_tostring(L, -1),
-                    is_real_kind(kind) ? "library's real-time timer" : KINDS[kind]);
-    add_entry(L, list, KINDS[kind]);
-    lua_settop(L, list + 1);
+  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+    const Task *task = lua_touserdata(L, -1);
+    if (root == 0 || !task_is_paused(task)) add_task(L, rt, list, task);
   }
   lua_settop(L, list);
+}
+
+bool inspect_finds_paused_timer(lua_State *L, Runtime *rt) {
+  if (!context_state(rt)->has_clocks) return false;
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  Index timers = lua_gettop(L);
+  subclocks_list_timers(L, rt, timers);
+  bool is_found = false;
+  for (lua_Integer i = 1; !is_found && lua_rawgeti(L, timers, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+    const Task *timer = lua_touserdata(L, -1);
+    is_found = timer->has_ref && task_is_paused(timer);
+  }
+  lua_settop(L, timers - 1);
+  return is_found;
 }
 
 void inspect_push(lua_State *L, Runtime *rt, Index root) {

@@ -16,4 +16,7 @@ INTERNAL void inspect_push_error(lua_State *L, Runtime *rt, const char *name, co
  */
 INTERNAL void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root);
 
+/* [-0, +0, m] Whether a timer would keep the loop alive, if its clock were not paused. */
+INTERNAL bool inspect_finds_paused_timer(lua_State *L, Runtime *rt);
+
 #endif

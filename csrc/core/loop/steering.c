@@ -4,20 +4,21 @@
 
 #include "../timer/clock.h"
 #include "../timer/heap.h"
+#include "../timer/subclock.h"
 #include "../timer/task.h"
 #include "backlog.h"
 #include "interrupt.h"
 #include "turn.h"
 
-void steering_begin(Runtime *rt) {
+void steering_begin(lua_State *L, Runtime *rt) {
   edit_loop_state(rt)->steering =
       (Steering){.is_on = true, .expecting_inboxes = sync_state(rt)->expecting_inboxes};
-  tasks_park(rt, &edit_loop_state(rt)->steering.parked);
-  backlogs_give_up(rt, &edit_loop_state(rt)->steering.parked.tasks);
+  tasks_park(L, rt, &edit_loop_state(rt)->steering.parked);
+  backlogs_give_up(rt, &edit_loop_state(rt)->steering.parked.overdue);
 }
 
-void steering_end(Runtime *rt) {
-  tasks_unpark(rt, &edit_loop_state(rt)->steering.parked);
+void steering_end(lua_State *L, Runtime *rt) {
+  tasks_unpark(L, rt, &edit_loop_state(rt)->steering.parked);
   edit_loop_state(rt)->task_start = program_now(rt);
   edit_loop_state(rt)->steering.is_on = false;
   set_top_level_woken(rt, false);
@@ -40,13 +41,31 @@ static void drop(lua_State *L, Runtime *rt, const Task *task) {
   lua_pop(L, 1);
 }
 
+/* [-0, +0, m] */
+static void drop_timers_of_subclocks(lua_State *L, Runtime *rt) {
+  if (!context_state(rt)->has_clocks) return;
+  lua_newtable(L);
+  Index timers = lua_gettop(L);
+  subclocks_list_timers(L, rt, timers);
+  for (lua_Integer i = 1; lua_rawgeti(L, timers, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    task_cancel(L, rt, timers + 1);
+  lua_pop(L, 2);
+}
+
 void steering_restart(lua_State *L, Runtime *rt, double now) {
   Loop *loop = edit_loop_state(rt);
   const Timers *timers = timer_state(rt);
-  const Task *lists[] = {&loop->batch, &timers->ticks, &timers->immediates, &timers->frames};
+  const Task *lists[] = {&loop->batch, &timers->overdue, &timers->ticks, &timers->immediates,
+                         &timers->frames};
   reserve_stack(L, 0);
-  for (const Task *timer; (timer = heap_first(&timers->program_clock.heap)) != NULL;)
-    drop(L, rt, timer);
+  drop_timers_of_subclocks(L, rt);
+  for (const Task *timer; (timer = heap_first(&timers->program_clock.heap)) != NULL;) {
+    /* Only a finalizer can have set an alarm again. */
+    if (timer->kind == TASK_ALARM)
+      drop_timers_of_subclocks(L, rt);
+    else
+      drop(L, rt, timer);
+  }
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) {
     while (!list_is_empty(lists[i])) drop(L, rt, lists[i]->next);
   }
@@ -56,6 +75,7 @@ void steering_restart(lua_State *L, Runtime *rt, double now) {
   loop->is_timing = false;
   loop->task_start = now;
   clock_restart(rt, now);
+  subclocks_rewind(L, rt);
 }
 
 void steering_advance(lua_State *L, Runtime *rt) {
@@ -68,16 +88,23 @@ void steering_advance(lua_State *L, Runtime *rt) {
 
 double steering_next_due(const Runtime *rt) {
   const Timers *timers = timer_state(rt);
-  if (!list_is_empty(&timers->immediates) || !list_is_empty(&timers->completions)) return -HUGE_VAL;
+  if (!list_is_empty(&timers->immediates) || !list_is_empty(&timers->completions) ||
+      !list_is_empty(&timers->overdue))
+    return -HUGE_VAL;
   double due = clock_next_due(&timers->program_clock);
   return list_is_empty(&timers->frames) ? due : fmin(due, timers->frame_due);
 }
 
+static lua_Integer count_referenced(const Task *list) {
+  lua_Integer count = 0;
+  for (const Task *task = list->next; task != list; task = task->next) count += task->has_ref;
+  return count;
+}
+
 bool steering_is_alive(const Runtime *rt) {
-  const Task *parked = &loop_state(rt)->steering.parked.tasks;
+  const Parked *parked = &loop_state(rt)->steering.parked;
   lua_Integer count = timer_state(rt)->referenced_total - count_real_references(timer_state(rt));
-  for (const Task *task = parked->next; task != parked; task = task->next) count -= task->has_ref;
-  return count > 0;
+  return count > count_referenced(&parked->tasks) + count_referenced(&parked->overdue);
 }
 
 static double sum_delays(const Heap *heap, int index, double now) {
@@ -95,13 +122,22 @@ double steering_sum_due_delays(const Runtime *rt) {
                     timer_state(rt)->program_clock.virtual_now);
 }
 
-double steering_first_deadline(const Runtime *rt, uint64_t serial) {
-  const Heap *heap = &timer_state(rt)->program_clock.heap;
+static double first_deadline_in(const Heap *heap, uint64_t serial) {
   double first = HUGE_VAL;
   for (int index = 0; index < heap->size; index++) {
     for (const Task *timer = heap->entries[index].task; timer != NULL; timer = timer->next) {
-      if (timer->serial <= serial) first = fmin(first, timer->deadline);
+      if (timer->kind == TASK_ALARM) {
+        const Clock *clock = (const Clock *)timer;
+        first =
+            fmin(first, subclock_time_in_parent(clock, first_deadline_in(&clock->heap, serial)));
+      } else if (timer->serial <= serial) {
+        first = fmin(first, timer->deadline);
+      }
     }
   }
   return first;
+}
+
+double steering_first_deadline(const Runtime *rt, uint64_t serial) {
+  return first_deadline_in(&timer_state(rt)->program_clock.heap, serial);
 }

@@ -9,9 +9,9 @@
 
 #include "state.h"
 
-/* The loop must be between two turns. */
-INTERNAL void steering_begin(Runtime *rt);
-INTERNAL void steering_end(Runtime *rt);
+/* Both are [-0, +0, m]. The loop must be between two turns. */
+INTERNAL void steering_begin(lua_State *L, Runtime *rt);
+INTERNAL void steering_end(lua_State *L, Runtime *rt);
 
 /* [-0, +0, m] Drops the timers, immediates and frames that are not parked, and sets the clock. */
 INTERNAL void steering_restart(lua_State *L, Runtime *rt, double now);

@@ -5,7 +5,7 @@
 #include "../async/scope.h"
 #include "../async/start.h"
 #include "../realm/watchdog.h"
-#include "../timer/clock.h"
+#include "../timer/subclock.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
 #include "backlog.h"
@@ -35,8 +35,8 @@ static inline double find_next_due(const Runtime *rt, bool counts_real_timers) {
   const Timers *timers = timer_state(rt);
   const Loop *loop = loop_state(rt);
   if (drain_has_work(rt) || !list_is_empty(&loop->batch) || backlogs_have_tasks(rt) ||
-      timers->referenced[TASK_IMMEDIATE] > 0 || !list_is_empty(&timers->completions) ||
-      mailbox_has_posts(loop) ||
+      !list_is_empty(&timers->overdue) || timers->referenced[TASK_IMMEDIATE] > 0 ||
+      !list_is_empty(&timers->completions) || mailbox_has_posts(loop) ||
       (counts_real_timers && clock_ms_until_due(&timers->real_clock) == 0)) {
     return -HUGE_VAL;
   }
@@ -101,7 +101,10 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
     backlogs_begin_turn(rt);
     loop->phase = PHASE_TIMERS;
     loop->task_start = program_now(rt);
-    clock_collect_due(rt, TASK_TIMEOUT, loop->task_start, &loop->batch);
+    if (UNLIKELY(context_state(rt)->has_clocks))
+      subclocks_collect_due(L, rt, loop->task_start, &loop->batch);
+    else
+      clock_collect_due(rt, TASK_TIMEOUT, loop->task_start, &loop->batch);
     return true;
   case PHASE_TIMERS:
     loop->phase = PHASE_IO;

@@ -1,7 +1,7 @@
 /*
  * One turn of the loop:
- *   1. the tasks that were put off (`backlog.h`), and the timers that are due, collected before any
- *      of them runs;
+ *   1. the tasks that were put off (`backlog.h`), and the timers that are due on any clock,
+ *      collected before any of them runs;
  *   2. the wait for I/O or for the next deadline, and then the completions;
  *   3. the library's real timers that were due when I/O was last polled, in the same phase. What a
  *      peer has sent while the loop was blocked is thus seen before the deadline for it;

@@ -3,19 +3,28 @@
 #include <math.h>
 #include <string.h>
 
-/* The registry keeps the memory, under the heap's address. */
-void clock_resize_heap(lua_State *L, Clock *clock) {
+bool clock_push_new_heap(lua_State *L, Clock *clock) {
   Heap *heap = &clock->heap;
   int capacity = 2 * clock->timer_count + 8;
   HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
   if (capacity <= clock->timer_count) {
     lua_pop(L, 1);
-    return;
+    return false;
   }
   if (heap->size > 0) memcpy(entries, heap->entries, (size_t)heap->size * sizeof *entries);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, heap);
   heap->entries = entries;
   heap->capacity = capacity;
+  return true;
+}
+
+/* The registry keeps the memory, under the heap's address. Its key is made first, which may fail.
+ */
+void clock_resize_heap(lua_State *L, Clock *clock) {
+  if (clock->heap.entries == NULL) {
+    lua_pushboolean(L, false);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &clock->heap);
+  }
+  if (clock_push_new_heap(L, clock)) lua_rawsetp(L, LUA_REGISTRYINDEX, &clock->heap);
 }
 
 void clock_collect_due(Runtime *rt, TaskKind kind, double now, Task *list) {
@@ -62,5 +71,6 @@ void clock_begin_frame(Runtime *rt, double now) {
   timers->dropped_frames += (lua_Integer)fmin(missed, INT32_MAX);
   timers->frame_due = fmin(timers->frame_due + missed * timers->frame_ms, now);
   timers->frame_time = now;
+  timers->frame_count++;
   timers->is_in_frame = true;
 }

@@ -1,7 +1,8 @@
 /*
  * A clock has its own time and its own heap of timers, and each timer points at its clock. The
  * program's clock may be virtual, and also counts off the frames. The library's is always real,
- * since a peer, a child or a thread knows nothing of virtual time.
+ * since a peer, a child or a thread knows nothing of virtual time. Those that programs make are
+ * in `subclock.h`.
  */
 #ifndef MICROTASK_CLOCK_H
 #define MICROTASK_CLOCK_H
@@ -10,7 +11,13 @@
 
 #include "heap.h"
 
-/* [-0, +0, m] Gives the heap room for twice the timers that wait. A finalizer may use that up. */
+/*
+ * [-0, +(0|1), m] Gives the heap room for twice the timers that wait, and pushes its new memory,
+ * which the caller must keep. Returns false if a finalizer has used that room up.
+ */
+INTERNAL bool clock_push_new_heap(lua_State *L, Clock *clock);
+
+/* [-0, +0, m] The same for the program's clock or the real one, whose memory it keeps itself. */
 INTERNAL void clock_resize_heap(lua_State *L, Clock *clock);
 
 /* Moves the timers that are due at `now`, on the clock of that kind, to the end of a list. */
@@ -47,6 +54,10 @@ static inline double clock_now(const Clock *clock) {
 
 static inline double program_now(const Runtime *rt) {
   return clock_now(&timer_state(rt)->program_clock);
+}
+
+static inline bool clock_is_full(const Clock *clock) {
+  return clock->heap.capacity <= clock->timer_count;
 }
 
 static inline bool clock_has_timers(const Clock *clock) {

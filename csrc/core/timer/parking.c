@@ -1,14 +1,47 @@
 #include "parking.h"
 
-#include "clock.h"
+#include "subclock.h"
+#include "task_map.h"
 
-void tasks_park(Runtime *rt, Parked *parked) {
+/* [-0, +0, m] */
+static void park_subclocks(lua_State *L, Runtime *rt, Task *list) {
+  if (!context_state(rt)->has_clocks) return;
+  reserve_stack(L, 0);
+  lua_newtable(L);
+  Index timers = lua_gettop(L);
+  subclocks_list_timers(L, rt, timers);
+  subclocks_save(L, rt);
+  for (lua_Integer i = 1; lua_rawgeti(L, timers, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    subclock_take(L, rt, timers + 1, list);
+  lua_pop(L, 2);
+}
+
+/* [-0, +0, m] */
+static void unpark_task(lua_State *L, Runtime *rt, Task *task) {
+  if (task->has_subclock) {
+    task_push(L, rt, task);
+    subclock_reserve(L, rt, lua_gettop(L));
+    if (task->state == TASK_IN_LIST) subclock_put_back(L, rt, lua_gettop(L));
+    lua_pop(L, 1);
+    return;
+  }
+  list_remove(task);
+  if (task->clock != NULL)
+    heap_insert(&task->clock->heap, task);
+  else
+    list_append(list_of(edit_timer_state(rt), task->kind), task);
+}
+
+void tasks_park(lua_State *L, Runtime *rt, Parked *parked) {
   Timers *timers = edit_timer_state(rt);
   *parked = (Parked){.was_virtual = timers->program_clock.is_virtual,
                      .virtual_now = timers->program_clock.virtual_now,
                      .frame_origin = timers->frame_origin,
                      .frame_due = timers->frame_due};
   list_init(&parked->tasks);
+  list_init(&parked->overdue);
+  park_subclocks(L, rt, &parked->tasks);
+  list_move(&timers->overdue, &parked->overdue);
   clock_collect_due(rt, TASK_TIMEOUT, HUGE_VAL, &parked->tasks);
   list_move(&timers->completions, &parked->tasks);
   list_move(&timers->immediates, &parked->tasks);
@@ -16,18 +49,17 @@ void tasks_park(Runtime *rt, Parked *parked) {
   timers->program_clock.is_virtual = true;
 }
 
-void tasks_unpark(Runtime *rt, Parked *parked) {
+void tasks_unpark(lua_State *L, Runtime *rt, Parked *parked) {
   Timers *timers = edit_timer_state(rt);
-  while (!list_is_empty(&parked->tasks)) {
-    Task *task = parked->tasks.next;
-    list_remove(task);
-    if (task->clock != NULL)
-      heap_insert(&task->clock->heap, task);
-    else
-      list_append(list_of(timers, task->kind), task);
-  }
   timers->program_clock.is_virtual = parked->was_virtual;
   timers->program_clock.virtual_now = parked->virtual_now;
   timers->frame_origin = parked->frame_origin;
   timers->frame_due = parked->frame_due;
+  subclocks_rewind(L, rt);
+  while (!list_is_empty(&parked->overdue)) {
+    Task *task = parked->overdue.next;
+    list_remove(task);
+    list_append(task->clock != NULL ? &timers->overdue : list_of(timers, task->kind), task);
+  }
+  while (!list_is_empty(&parked->tasks)) unpark_task(L, rt, parked->tasks.next);
 }

@@ -8,8 +8,8 @@
 #include "../base/slot_map.h"
 #include "../promise/state.h"
 
-enum { ROOT_TASK_STACK = PROMISE_ROOTS_END, TIMER_ROOTS_END };
-enum { TYPE_TASK = PROMISE_TYPES_END, TIMER_TYPES_END };
+enum { ROOT_TASK_STACK = PROMISE_ROOTS_END, ROOT_SUBCLOCKS /* weak set */, TIMER_ROOTS_END };
+enum { TYPE_TASK = PROMISE_TYPES_END, TYPE_CLOCK, TIMER_TYPES_END };
 
 typedef enum TaskKind {
   TASK_TIMEOUT,
@@ -20,6 +20,7 @@ typedef enum TaskKind {
   TASK_REAL_INTERVAL,
   TASK_COMPLETION,
   TASK_TICK,
+  TASK_ALARM, /* stands for the timers of a subclock, and never runs */
   TASK_KINDS
 } TaskKind;
 
@@ -30,10 +31,9 @@ enum {
   TASK_ACTION = 1, /* a callback, or a promise to fulfil */
   TASK_SITE,       /* the function that made it; for a real timer, the user's "file:line" */
   TASK_CONTEXT,    /* without `has_context`, only that of the operation which it will settle */
-  TASK_ARGUMENTS
+  TASK_ARGUMENTS,
+  TASK_CLOCK /* its subclock */
 };
-
-typedef struct Clock Clock;
 
 /* A callback that waits for its turn. It is also the handle that the user gets. */
 typedef struct Task Task;
@@ -42,13 +42,14 @@ struct Task {
   Clock *clock; /* NULL unless it is a timer */
   double deadline, delay;
   uint64_t serial;
-  int place;      /* in the timers' slot map, which keeps it alive while it waits */
+  int place;      /* in a slot map, which keeps it alive while it waits */
   int heap_index; /* for the first timer of a run */
   int line;       /* in TASK_SITE */
   uint8_t kind, state;
   bool has_ref : 1, has_context : 1, has_arguments : 1, has_scope : 1, is_promise : 1;
   bool has_realm : 1; /* it ends with the realm of its context */
   bool is_own : 1;    /* the runtime's, whose one argument is not packed */
+  bool has_subclock : 1;
 };
 
 typedef struct HeapEntry {
@@ -65,13 +66,30 @@ typedef struct Heap {
   Task *tails[HEAP_TAILS];
 } Heap;
 
+/* How a subclock's time follows from its parent's. */
+typedef struct Pace {
+  double rate;
+  double start, parent_start; /* the two times when it took this rate, or was advanced */
+  double now, parent_now;     /* and when it was last read */
+} Pace;
+
 /* See `clock.h`. */
 struct Clock {
+  Task alarm; /* a subclock's, whose `clock` is the parent. It is first, so either is the other */
   double origin; /* its time is the system's less this */
   bool is_virtual;
   double virtual_now;
   int timer_count; /* also those that have left the heap to be run; the heap has room for all */
   Heap heap;
+
+  /* The rest is for a subclock: see `subclock.h`. */
+  Pace pace, saved_pace;
+  bool has_saved_pace;
+  int depth;
+  SlotMap tasks;          /* what is in its heap */
+  lua_Integer referenced; /* of the timers there, and in the subclocks that run below it */
+  uint64_t frame;         /* the one that `frame_time` is for */
+  double frame_time;
 };
 
 /* [-0, +0, m] An upcall: a scope's task has begun to wait (1), or has run or stopped (-1). */
@@ -83,11 +101,13 @@ typedef struct Timers {
   lua_State *task_stack; /* holds just the table of that map */
   TaskCounted task_counted;
   Task ticks, completions, immediates, frames; /* heads of circular lists */
+  Task overdue;                                /* and of the timers that were due at an `advance` */
   lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
   lua_Integer referenced_total;
 
   double frame_ms, frame_origin, frame_due, frame_time;
   bool is_in_frame;
+  uint64_t frame_count;
   lua_Integer dropped_frames;
   Clock program_clock, real_clock;
 } Timers;
@@ -111,6 +131,12 @@ static inline Task *list_of(Timers *timers, TaskKind kind) {
 /* How many of the library's timers keep the loop alive. */
 static inline lua_Integer count_real_references(const Timers *timers) {
   return timers->referenced[TASK_REAL_TIMEOUT] + timers->referenced[TASK_REAL_INTERVAL];
+}
+
+static inline void count_reference(Timers *timers, const Task *task, int change) {
+  if (!task->has_ref) return;
+  timers->referenced[task->kind] += change;
+  timers->referenced_total += change;
 }
 
 static inline void list_init(Task *list) {

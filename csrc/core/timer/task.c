@@ -1,20 +1,21 @@
 #include "task.h"
 
 #include "../base/repair_list.h"
+#include "../context/clock_choice.h"
 #include "../promise/promise.h"
 #include "../promise/queue.h"
 #include "clock.h"
 #include "heap.h"
+#include "subclock.h"
 #include "task_source.h"
-
-#define SMALL_MAP 256
 
 void tasks_open(lua_State *L, Runtime *rt, TaskCounted task_counted) {
   Timers *timers = edit_timer_state(rt);
   timers->task_counted = task_counted;
   timers->program_clock.origin = system_clock();
   timers->frame_ms = 16.7;
-  Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames};
+  Task *lists[] = {&timers->ticks, &timers->completions, &timers->immediates, &timers->frames,
+                   &timers->overdue};
   for (size_t i = 0; i < sizeof lists / sizeof(Task *); i++) list_init(lists[i]);
   timers->task_stack = new_root_stack(L, rt, ROOT_TASK_STACK, LUA_MINSTACK);
   lua_newtable(L);
@@ -30,22 +31,13 @@ static void compact_tasks(lua_State *L, Runtime *rt) {
   SlotMap *map = &edit_timer_state(rt)->tasks;
   lua_createtable(L, map->count, 0);
   tasks_push_table(L, rt);
-  int count = 0;
-  slot_map_append_to(L, map, lua_gettop(L), lua_gettop(L) - 1, &count);
-  lua_pop(L, 1);
-  for (int place = 1; place <= count; place++) {
-    lua_rawgeti(L, -1, place);
-    ((Task *)lua_touserdata(L, -1))->place = place;
-    lua_pop(L, 1);
-  }
-  *map = (SlotMap){.count = count, .used = count};
+  task_map_compact(L, map);
   lua_pop(timer_state(rt)->task_stack, 1);
   lua_xmove(L, timer_state(rt)->task_stack, 1);
 }
 
 void tasks_trim(lua_State *L, Runtime *rt) {
-  const SlotMap *map = &timer_state(rt)->tasks;
-  if (map->used <= SMALL_MAP || map->count >= map->used / 8) return;
+  if (!task_map_is_sparse(&timer_state(rt)->tasks)) return;
   compact_tasks(L, rt);
   clock_resize_heap(L, &edit_timer_state(rt)->program_clock);
   clock_resize_heap(L, &edit_timer_state(rt)->real_clock);
@@ -80,12 +72,6 @@ static void strike_from_realm(lua_State *L, Index task) {
   lua_pop(L, 1);
 }
 
-static void count_reference(Timers *timers, const Task *task, int change) {
-  if (!task->has_ref) return;
-  timers->referenced[task->kind] += change;
-  timers->referenced_total += change;
-}
-
 static void arm_timer(Task *timer, double now) {
   timer->deadline = now + timer->delay;
   heap_insert(&timer->clock->heap, timer);
@@ -102,7 +88,6 @@ static void link_task(Timers *timers, Task *task) {
 }
 
 static void unlink_task(Task *task) {
-  if (task->clock != NULL) task->clock->timer_count--;
   if (task->state == TASK_IN_HEAP)
     heap_remove(&task->clock->heap, task);
   else
@@ -124,17 +109,32 @@ static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *t
   if (task->has_scope) timer_state(rt)->task_counted(L, rt, index, change);
 }
 
-void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
+/* [-0, +0, m] */
+static void add_to_runtime(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = edit_timer_state(rt);
-  if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
-  Clock *clock = task->clock;
-  while (clock != NULL && clock->heap.capacity <= clock->timer_count) clock_resize_heap(L, clock);
-  if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
   tasks_push_table(L, rt);
   task->place = slot_map_add(L, &timers->tasks, index);
   lua_pop(L, 1);
   count_reference(timers, task, 1);
   link_task(timers, task);
+}
+
+/* [-0, +0, -] */
+static void add_to_subclock(lua_State *L, Runtime *rt, Index index, Task *timer) {
+  timer->clock->timer_count++;
+  timer->deadline = subclock_now(timer->clock) + timer->delay;
+  subclock_add(L, rt, index);
+}
+
+void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
+  if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
+  if (UNLIKELY(task->has_subclock)) subclock_reserve(L, rt, index);
+  while (task->clock != NULL && clock_is_full(task->clock)) clock_resize_heap(L, task->clock);
+  if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
+  if (UNLIKELY(task->has_subclock))
+    add_to_subclock(L, rt, index, task);
+  else
+    add_to_runtime(L, rt, index, task);
   count_in_scope(L, rt, index, task, 1);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED) && !is_real_kind(task->kind))
     task_observe(L, rt, "scheduled", index);
@@ -142,9 +142,14 @@ void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
 
 /* [-0, +0, -] Its scope goes on counting it. */
 static void unschedule(lua_State *L, Runtime *rt, Index index, Task *task) {
-  unlink_task(task);
-  count_reference(edit_timer_state(rt), task, -1);
-  slot_map_remove(timer_state(rt)->task_stack, &edit_timer_state(rt)->tasks, 1, task->place);
+  if (task->clock != NULL) task->clock->timer_count--;
+  if (UNLIKELY(is_in_subclock(task))) {
+    subclock_remove(L, rt, index);
+  } else {
+    unlink_task(task);
+    count_reference(edit_timer_state(rt), task, -1);
+    slot_map_remove(timer_state(rt)->task_stack, &edit_timer_state(rt)->tasks, 1, task->place);
+  }
   if (UNLIKELY(task->has_realm)) strike_from_realm(L, index);
 }
 
@@ -169,22 +174,31 @@ void task_cancel(lua_State *L, Runtime *rt, Index index) {
   if (task->has_arguments) clear_user_value(L, index, TASK_ARGUMENTS);
 }
 
-void task_set_ref(Runtime *rt, Task *task, bool has_ref) {
-  Timers *timers = edit_timer_state(rt);
-  if (is_waiting(task)) count_reference(timers, task, -1);
-  task->has_ref = has_ref;
-  if (is_waiting(task)) count_reference(timers, task, 1);
+static void count_if_waiting(Runtime *rt, const Task *task, int change) {
+  if (is_in_subclock(task))
+    subclock_count_references(rt, task->clock, task->has_ref ? change : 0);
+  else if (is_waiting(task))
+    count_reference(edit_timer_state(rt), task, change);
 }
 
-void task_push(lua_State *L, const Runtime *rt, const Task *task) {
-  lua_rawgeti(timer_state(rt)->task_stack, 1, task->place);
-  lua_xmove(timer_state(rt)->task_stack, L, 1);
+void task_set_ref(Runtime *rt, Task *task, bool has_ref) {
+  count_if_waiting(rt, task, -1);
+  task->has_ref = has_ref;
+  count_if_waiting(rt, task, 1);
+}
+
+/* [-0, +0, -] The time of the current frame, on the clock that the current context follows. */
+static double find_frame_time(lua_State *L, const Runtime *rt) {
+  if (!context_state(rt)->has_clocks) return timer_state(rt)->frame_time;
+  Clock *clock = context_push_clock(L, rt);
+  lua_pop(L, 1);
+  return clock != NULL ? subclock_frame_time(rt, clock) : timer_state(rt)->frame_time;
 }
 
 /* [-0, +n, m] */
-static int push_arguments(lua_State *L, const Timers *timers, Index index, const Task *task) {
+static int push_arguments(lua_State *L, const Runtime *rt, Index index, const Task *task) {
   if (task->kind == TASK_FRAME) {
-    lua_pushnumber(L, timers->frame_time);
+    lua_pushnumber(L, find_frame_time(L, rt));
     return 1;
   }
   if (!task->has_arguments) return 0;
@@ -192,17 +206,29 @@ static int push_arguments(lua_State *L, const Timers *timers, Index index, const
   return task->is_own ? 1 : unpack_values(L);
 }
 
+/* [-0, +0, m] Returns false if a finalizer has cancelled or refreshed it in the meantime. */
+static bool rearm_interval(lua_State *L, Runtime *rt, Index index, Task *task, double now) {
+  if (UNLIKELY(task->has_subclock)) {
+    subclock_reserve(L, rt, index);
+    if (task->state != TASK_IN_LIST) return false;
+    task->deadline = subclock_now(task->clock) + task->delay;
+    subclock_put_back(L, rt, index);
+  } else {
+    list_remove(task);
+    arm_timer(task, task->kind == TASK_INTERVAL ? now : clock_now(task->clock));
+  }
+  return true;
+}
+
 /* An interval is re-armed before its callback runs, so it keeps its pace and survives an error. */
 bool task_run(lua_State *L, Runtime *rt, Index index, double now, bool offers_head_start) {
-  Timers *timers = edit_timer_state(rt);
   Task *task = lua_touserdata(L, index);
   if (UNLIKELY(is_in_closed_realm(L, index, task))) {
     task_cancel(L, rt, index);
     return true;
   }
   if (task->kind == TASK_INTERVAL || task->kind == TASK_REAL_INTERVAL) {
-    list_remove(task);
-    arm_timer(task, task->clock == &timers->program_clock ? now : clock_now(task->clock));
+    if (!rearm_interval(L, rt, index, task, now)) return true;
     count_in_scope(L, rt, index, task, 1);
   } else {
     unschedule(L, rt, index, task);
@@ -219,7 +245,7 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now, bool offers_he
   }
   push_root(L, rt, ROOT_CATCHER);
   lua_getiuservalue(L, index, TASK_ACTION);
-  int count = push_arguments(L, timers, index, task);
+  int count = push_arguments(L, rt, index, task);
   /* The offer stands only within the protected call, so no error can leave it open. */
   default_queue(rt)->head_start = offers_head_start ? HEAD_START_OFFERED : HEAD_START_NONE;
   int status = call_without_await(L, rt, count, 0, index + 1, "a loop callback");

@@ -2,7 +2,7 @@
 #ifndef MICROTASK_TASK_H
 #define MICROTASK_TASK_H
 
-#include "state.h"
+#include "task_map.h"
 
 /* [-0, +0, m] */
 INTERNAL void tasks_open(lua_State *L, Runtime *rt, TaskCounted task_counted);
@@ -17,9 +17,6 @@ INTERNAL void task_refresh(lua_State *L, Runtime *rt, Index task);
 INTERNAL void task_cancel(lua_State *L, Runtime *rt, Index task);
 
 INTERNAL void task_set_ref(Runtime *rt, Task *task, bool has_ref);
-
-/* [-0, +1, -] Pushes a task that is waiting. */
-INTERNAL void task_push(lua_State *L, const Runtime *rt, const Task *task);
 
 /*
  * [-0, +?, m] Takes the task on top of the stack off its list, and runs it in its context, which
@@ -37,12 +34,6 @@ INTERNAL void tasks_trim(lua_State *L, Runtime *rt);
 /* Moves the waiting tasks of a kind that has no clock to the end of a list. */
 static inline void tasks_take(Runtime *rt, TaskKind kind, Task *list) {
   list_move(list_of(edit_timer_state(rt), kind), list);
-}
-
-/* [-0, +1, -] Pushes the table of the slot map that holds every waiting task. */
-HOT void tasks_push_table(lua_State *L, const Runtime *rt) {
-  lua_pushvalue(timer_state(rt)->task_stack, 1);
-  lua_xmove(timer_state(rt)->task_stack, L, 1);
 }
 
 #endif

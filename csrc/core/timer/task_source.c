@@ -2,6 +2,7 @@
 
 #include "../failure/events.h"
 #include "../failure/source.h"
+#include "subclock.h"
 
 void task_push_site(lua_State *L, Runtime *rt, Index index) {
   Index function = push_user_value(L, index, TASK_SITE);
@@ -34,5 +35,7 @@ void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
   task_push_source(L, rt, index);
   mark_chunk_names(rt, false);
   lua_pushnumber(L, task->delay);
-  observe_step(L, rt, step, 4);
+  if (task->has_subclock)
+    lua_pushstring(L, subclock_is_paused(task->clock) ? "a paused clock" : "a clock");
+  observe_step(L, rt, step, task->has_subclock ? 5 : 4);
 }

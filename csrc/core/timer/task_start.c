@@ -1,5 +1,6 @@
 #include "task_start.h"
 
+#include "../context/clock_choice.h"
 #include "../context/ownership.h"
 #include "../failure/source.h"
 #include "../promise/values.h"
@@ -22,8 +23,13 @@ static void record_site(lua_State *L, Task *task) {
   lua_setiuservalue(L, -2, TASK_SITE);
 }
 
+static bool may_have_subclock(const Runtime *rt, TaskKind kind) {
+  return context_state(rt)->has_clocks && kind <= TASK_INTERVAL;
+}
+
 /* [-0, +1, m] Pushes an idle task of the default context, with no action yet. */
 static Task *new_task(lua_State *L, Runtime *rt, TaskKind kind, double delay, int slots) {
+  if (UNLIKELY(may_have_subclock(rt, kind))) slots = TASK_CLOCK;
   Task *task = push_object(L, rt, TYPE_TASK, sizeof *task, slots);
   task->kind = (uint8_t)kind;
   task->delay = delay > 0 ? delay : 0;
@@ -49,6 +55,28 @@ static void set_context(lua_State *L, const Runtime *rt, Task *task) {
   task->has_realm = context->is_in_realm;
   task->has_scope = context->scope != NULL && !task->is_promise && !task->is_own;
   lua_setiuservalue(L, -2, TASK_CONTEXT);
+}
+
+/*
+ * [-0, +0, -] Puts the timer on top on the caller's clock, unless its callback belongs to a realm
+ * that has a clock of its own.
+ */
+static void choose_clock(lua_State *L, const Runtime *rt, Task *timer) {
+  lua_getiuservalue(L, -1, TASK_CONTEXT);
+  if (!timer->has_realm || !((const Context *)lua_touserdata(L, -1))->realm->has_clock) {
+    lua_pop(L, 1);
+    context_push(L, rt);
+  }
+  Clock *clock = context_replace_with_clock(L, rt);
+  /* It has no such slot if a finalizer made the program's first clock while it was being made. */
+  timer->has_subclock = lua_setiuservalue(L, -2, TASK_CLOCK) && clock != NULL;
+  if (timer->has_subclock) timer->clock = clock;
+}
+
+/* [-0, +0, m] Schedules the new task on top, which has its context. */
+static void schedule_new(lua_State *L, Runtime *rt, Task *task) {
+  if (UNLIKELY(may_have_subclock(rt, task->kind))) choose_clock(L, rt, task);
+  task_schedule(L, rt, lua_gettop(L), task);
 }
 
 /* [-0, +1, m] Pushes the current context, moved to the callback's own realm. Says if it has one. */
@@ -90,7 +118,7 @@ void task_start_deadline(lua_State *L, Runtime *rt, TaskKind kind, double delay,
     context_push(L, rt);
     set_context(L, rt, task);
   }
-  task_schedule(L, rt, lua_gettop(L), task);
+  schedule_new(L, rt, task);
 }
 
 Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback, int n) {
@@ -113,7 +141,7 @@ Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index c
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, TASK_ARGUMENTS);
   }
-  task_schedule(L, rt, lua_gettop(L), task);
+  schedule_new(L, rt, task);
   return task;
 }
 
@@ -128,7 +156,7 @@ void task_start_fulfilling(lua_State *L, Runtime *rt, TaskKind kind, double dela
     context_push(L, rt);
     set_context(L, rt, task);
   }
-  task_schedule(L, rt, lua_gettop(L), task);
+  schedule_new(L, rt, task);
 }
 
 Task *task_new_completion(lua_State *L, Runtime *rt) {

@@ -1,4 +1,4 @@
-/* Making tasks. The kind says which clock a timer is on, and a real one takes no context. */
+/* Making tasks. A timer is on its context's clock, but a real one takes no context. */
 #ifndef MICROTASK_TASK_START_H
 #define MICROTASK_TASK_START_H
 
@@ -8,7 +8,7 @@
 INTERNAL Task *task_start(lua_State *L, Runtime *rt, TaskKind kind, double delay, Index callback,
                           int n);
 
-/* [-0, +1, m] Pushes a timer that calls `action` with `subject`, in no realm or scope. */
+/* [-0, +1, m] Pushes a timer that calls `action` with `subject`, in the default context. */
 INTERNAL void task_start_own_timer(lua_State *L, Runtime *rt, double delay, lua_CFunction action,
                                    Index subject);
 

@@ -108,7 +108,8 @@ local function dump()
   end
   for _, item in ipairs(microtask.inspect()) do
     if item.kind ~= "async" and item.kind ~= "io" then
-      table.insert(root.entries, { title = "a pending " .. item.kind, traceback = item.traceback })
+      local title = item.isPaused and "a paused timer" or "a pending " .. item.kind
+      table.insert(root.entries, { title = title, traceback = item.traceback })
     end
   end
   return root.entries[1] and (render(root.entries, "")) or "nothing is waiting\n"

@@ -23,6 +23,7 @@ local OPTIONS = {
   globals = rules.type "table",
   timeLimitMs = { rules.positive, default = math.huge },
   path = rules.cString,
+  clock = rules.expect("Clock", driver.isClock),
 }
 
 ---@param target table
@@ -91,6 +92,7 @@ local Realm = {}
 ---@field queue microtask.Queue?
 ---@field globals table?
 ---@field timeLimitMs number?
+---@field clock microtask.Clock? by default the current one
 ---@field path string? as `package.path`, for modules of its own
 
 ---@param options? microtask.RealmOptions
@@ -99,6 +101,7 @@ function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
   local env = standardGlobals()
   local realm = realms.newRealm(options.name, options.queue, env, options.timeLimitMs)
+  driver.setRealmClock(realm, options.clock)
   env.load = loaderFor(realm)
   if options.path then
     addOwnModules(env, options.path, LIBRARY_NAMES)

@@ -209,6 +209,17 @@ function Run:runTurn(call)
   return true
 end
 
+---@return string
+local function explainDeadlock()
+  local message = "nothing is left that could settle what the test awaits"
+  for _, item in ipairs(microtask.inspect()) do
+    if item.isPaused then
+      return message .. ", but the timers of a paused clock"
+    end
+  end
+  return message
+end
+
 ---@private
 ---@param call microtask.Promise
 ---@param maxTurns number
@@ -228,8 +239,7 @@ function Run:runToEnd(call, maxTurns)
       if steering.hasRealTimers() then
         return self:fail "io"
       end
-      local message = "nothing is left that could settle what the test awaits"
-      return self:fail("deadlock", microtask.newError("DeadlockError", message))
+      return self:fail("deadlock", microtask.newError("DeadlockError", explainDeadlock()))
     end
     turnsLeft = turnsLeft - (state == "fulfilled" and 1 or 0)
   end

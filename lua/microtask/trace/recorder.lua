@@ -160,7 +160,7 @@ steps.job, steps.skipped = steps.queued, steps.queued
 
 --- A completion comes from the poller. Which code began the I/O shows when it settles a promise.
 ---@param recorder microtask.Recorder
-function steps.scheduled(recorder, step, task, kind, source, delay)
+function steps.scheduled(recorder, step, task, kind, source, delay, clock)
   local origin = newOrigin(recorder, "task")
   if kind == "io" and recorder.depth == 0 then
     origin.causeKind, origin.at, origin.number = "I/O", nil, recorder.log.count + 1
@@ -168,7 +168,8 @@ function steps.scheduled(recorder, step, task, kind, source, delay)
   recorder.origins[task] = origin
   draft(recorder, step, kind, source, origin.at).causeKind = origin.causeKind
   local hasDelay = kind == "timer" or kind == "interval"
-  add(recorder, origin.id, hasDelay and ("%.14g ms"):format(delay) or nil, origin.causeId)
+  local text = hasDelay and ("%.14g ms"):format(delay) or nil
+  add(recorder, origin.id, clock and text .. " of " .. clock or text, origin.causeId)
 end
 
 ---@param recorder microtask.Recorder

@@ -149,6 +149,23 @@ function driver.canAwait() end
 ---@return any inner what `async` was given, or else the value itself
 function driver.unwrapAsync(fn) end
 
+--- Calls it on the program's clock, whatever Clock the caller follows.
+---@param fn function
+---@return any ...
+function driver.callOnProgramClock(fn, ...) end
+
+--- `now()` on that clock.
+---@return number ms
+function driver.programNow() end
+
+---@param value any
+---@return boolean
+function driver.isClock(value) end
+
+---@param realm microtask.Realm
+---@param clock microtask.Clock? nil for the current one
+function driver.setRealmClock(realm, clock) end
+
 --- The library's own clock, which is never virtual. Its timers belong to no realm and no spec, and
 --- fire after the completions of a turn, so I/O that was ready by a deadline is seen before it.
 ---@class microtask.RealClock
@@ -261,7 +278,8 @@ local observer = {}
 --- Listens to a promise hook, or to the tracer's steps. A step is one of:
 ---   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity;  "jobEnd"
 ---   "checkpoint", "checkpointEnd" or "terminated", queue
----   "scheduled", "unscheduled" or "task", handle, kind, source, delay;  "taskEnd"
+---   "scheduled", "unscheduled" or "task", handle, kind, source, delay, words for its Clock
+---   "taskEnd"
 ---   "compiled", a realm's chunk, its text
 ---   "failed", the kind of report, its text, whether it will be raised
 ---   "deadlock", source, what the top level waits for

@@ -150,6 +150,33 @@ public.AsyncLocal = {}
 ---@return microtask.AsyncLocal
 function public.AsyncLocal.new(default) end
 
+-- Clocks
+
+---@class microtask.Clock
+local Clock = {}
+
+---@return number ms
+function Clock:now() end
+
+---@param rate number 0 pauses it
+function Clock:setRate(rate) end
+
+--- Moves it on at once. The timers that are then due run in the next turn.
+---@param ms number
+function Clock:advance(ms) end
+
+--- `now`, `sleep`, the timers, `timeout` and `retry` follow the clock in all that `fn` starts.
+---@param fn function
+---@return any ...
+function Clock:run(fn, ...) end
+
+public.Clock = {}
+
+--- It begins at 0, and runs `rate` times as fast as the current clock.
+---@param options? {rate: number?}
+---@return microtask.Clock
+function public.Clock.new(options) end
+
 -- Queues and realms
 
 ---@alias microtask.Policy "auto"|"explicit"|"scoped"
@@ -324,6 +351,7 @@ function public.on(event, listener) end
 ---@class microtask.Waiting
 ---@field kind string "async", "timer", "immediate", "frame" or "io"
 ---@field traceback string
+---@field isPaused true? for a timer of a paused clock
 
 ---@return microtask.Waiting[]
 function public.inspect() end

@@ -13,7 +13,7 @@ local exit = require "microtask.base.exit"
 local microtask = require("microtask.core").public
 local ownership = require "microtask.base.ownership"
 
-local await, callOutside, now = microtask.await, driver.callOutside, microtask.now
+local await, callOutside, now = microtask.await, driver.callOutside, driver.programNow
 local spawn = microtask.spawn
 
 -- How long a task may go on once no waiter needs it.

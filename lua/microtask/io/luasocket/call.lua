@@ -85,7 +85,7 @@ function Call.begin(originals, name, socket)
     originals = originals,
     isSocket = isSocket,
     canSuspend = canSuspend,
-    start = microtask.now(),
+    start = lowlevel.programNow(),
   }, callMeta)
 end
 
@@ -113,7 +113,7 @@ function Call:giveWay()
 end
 
 function Call:restartClock()
-  self.start, self.isOverdue = microtask.now(), false
+  self.start, self.isOverdue = lowlevel.programNow(), false
 end
 
 ---@return integer descriptor negative if the socket has none
@@ -149,7 +149,7 @@ end
 function Call:msLeft()
   local block, total = self.originals.gettimeout(self.socket)
   local limit = total >= 0 and total or block >= 0 and block or math.huge
-  local left = limit * 1000 - (microtask.now() - self.start)
+  local left = limit * 1000 - (lowlevel.programNow() - self.start)
   return math.max(block >= 0 and math.min(left, block * 1000) or left, 0)
 end
 

@@ -92,11 +92,11 @@ local function selectReady(original, readers, writers, seconds)
   if turn then
     microtask.await(turn)
   end
-  local deadline = seconds < 0 and math.huge or microtask.now() + seconds * 1000
+  local deadline = seconds < 0 and math.huge or lowlevel.programNow() + seconds * 1000
   while true do
     local readable, writable, problem =
       Call.finish("select", 0, pcall(original, readers, writers, 0))
-    local ms = deadline - microtask.now()
+    local ms = deadline - lowlevel.programNow()
     if not problem then
       return readable, writable
     elseif ms <= 0 then

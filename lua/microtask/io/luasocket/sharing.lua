@@ -106,7 +106,8 @@ end
 ---@param ms number
 ---@return boolean hasTurn
 local function awaitTurn(line, ms)
-  local ok, reason = pcall(microtask.await, microtask.timeout(ms, line.receive, line))
+  local received = lowlevel.callOnProgramClock(microtask.timeout, ms, line.receive, line)
+  local ok, reason = pcall(microtask.await, received)
   if not ok and (microtask.isCancelled() or reason.name ~= "TimeoutError") then
     error(reason, 0)
   end

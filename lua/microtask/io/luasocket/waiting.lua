@@ -45,8 +45,10 @@ function waiting.forAny(what, interests, ms)
       reject(errors.fromRaised(what, raised))
       stop()
     end)
-    -- The timeout is the program's own, and so it follows the program's clock.
-    timer = ms < math.huge and microtask.setTimeout(wake, ms, false) or nil
+    -- The timeout is the program's own, so it may be virtual. But no peer pauses with a game.
+    if ms < math.huge then
+      timer = lowlevel.callOnProgramClock(microtask.setTimeout, wake, ms, false)
+    end
     listWaker(interests, wake, true)
     return stop
   end))
