@@ -75,7 +75,7 @@ set(functions
     lua_sethook lua_setiuservalue lua_setlocal lua_setmetatable lua_settable lua_settop
     lua_setupvalue lua_status lua_toboolean lua_tocfunction lua_toclose lua_tointegerx lua_tolstring
     lua_tonumberx lua_topointer lua_tothread lua_touserdata lua_type lua_typename lua_xmove
-    lua_yieldk luaopen_base)
+    lua_yieldk luaopen_base luaopen_coroutine)
 list(TRANSFORM functions REPLACE ".+" "#define \\0 (*microtask_\\0)" OUTPUT_VARIABLE renames)
 list(TRANSFORM functions REPLACE ".+" "BRIDGE(\\0)" OUTPUT_VARIABLE pointers)
 list(JOIN renames "\n" renames)

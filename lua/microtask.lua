@@ -41,6 +41,7 @@ local microtask = {
   each = each,
   AsyncLocal = public.AsyncLocal,
   traceback = public.traceback,
+  setHook = public.setHook,
 
   Queue = public.Queue,
   defaultQueue = public.defaultQueue,

@@ -44,6 +44,9 @@ describe("a call that nothing can resume", function()
         waitForever()
       end)
     end,
+    ["does so in a wrapped coroutine"] = function()
+      return spawn(require("microtask.coroutine").wrap(waitForever))
+    end,
     ["has returned one"] = function()
       return spawn(never)
     end,
@@ -102,6 +105,22 @@ describe("a call that nothing can resume", function()
     end)
     interrupt()
     assert.same({ "close", "pcall", "xpcall", "receive", "nested", "handler" }, log)
+  end)
+
+  it("still unwinds if a program could tell by way of a coroutine", function()
+    local coroutine = require "microtask.coroutine"
+    script(function()
+      spawn(coroutine.wrap(function()
+        local _ <close> = support.defer(note.later "close")
+        coroutine.wrap(waitForever)()
+      end))
+      spawn(function()
+        coroutine.resume(coroutine.create(waitForever))
+        note "resume"
+      end)
+    end)
+    interrupt()
+    assert.same({ "close", "resume" }, log)
   end)
 
   it("still unwinds if that has become so since a collection", function()

@@ -8,6 +8,9 @@ local RUNAWAYS = {
   "while true do pcall(function() while true do end end) end",
   "local function f() while true do end end while true do xpcall(f, f) end",
   "while true do pcall(coroutine.wrap(function() while true do end end)) end",
+  "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+  "spawn(coroutine.wrap(function() await(sleep(1)) while true do end end))",
+  "spawn(coroutine.wrap(function() while true do pcall(await, nil) end end))",
   "local _ <close> = setmetatable({}, { __close = function() while true do end end })",
   "local function again() queueMicrotask(again) end again()",
   "local function again() Promise.resolve():andThen(again):catch(again) end again()",
@@ -46,6 +49,15 @@ describe("a realm's time limit", function()
       assert.equal(3, await(realm:eval "return spawn(function() return await(1) + 2 end)"))
     end)
   end
+
+  it("stops a coroutine that was made outside the realm", function()
+    local spin = require("microtask.coroutine").wrap(function()
+      repeat
+      until false
+    end)
+    local realm <close> = microtask.Realm.new { timeLimitMs = 20, globals = { spin = spin } }
+    assert.equal("TimeoutError", select(2, pcall(realm.eval, realm, "spin()")).name)
+  end)
 
   it("counts each task anew, and not the time spent waiting", function()
     local globals = { spin = support.spin }

@@ -44,6 +44,9 @@ local function calls()
     microtask.inspect()
   end
   await(generate():close())
+  local wrap = require("microtask.coroutine").wrap
+  wrap(microtask.AsyncLocal.new().run)(microtask.AsyncLocal.new(), 1, coroutine.yield)
+  pcall(wrap(wrap(await)), failed)
 end
 
 local function realms()

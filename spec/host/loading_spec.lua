@@ -3,6 +3,7 @@ local support = require "spec.support.init"
 
 local PUBLIC = {
   "microtask",
+  "microtask.coroutine",
   "microtask.fetch",
   "microtask.fs",
   "microtask.http",

@@ -252,6 +252,19 @@ describe("a script under the command", function()
     assertEnds(130, child)
   end)
 
+  it("unwinds from a coroutine that spins, or that awaits", function()
+    for _, wait in ipairs { "while true do end", "await(sleep(1e9))" } do
+      local child <close> = start(([[coroutine.wrap(function()
+        local _ <close> = setmetatable({}, { __close = function() print "closed" end })
+        coroutine.wrap(function() print() %s end)()
+      end)()]]):format(wait))
+      await(child.stdout:readLine())
+      child:kill "SIGINT"
+      assert.equal("closed\n", await(child.stdout:readAll()))
+      assertEnds(130, child)
+    end
+  end)
+
   it("is ended by a second signal", function()
     local child <close> = start "while true do pcall(function() while true do end end) print() end"
     child:kill "SIGINT"
@@ -281,9 +294,9 @@ describe("a script under the command", function()
 
   it("is ended without clean-up if it never lets the loop look #large", function()
     local children = {
-      SIGTERM = start "coroutine.wrap(function() print() while true do end end)()",
+      SIGTERM = start "while true do pcall(function() print() while true do end end) end",
       SIGHUP = start "while true do pcall(function() print() while true do end end) end",
-      SIGPIPE = start "coroutine.wrap(function() while true do print 'y' end end)()",
+      SIGPIPE = start "while true do pcall(function() while true do print 'y' end end) end",
     }
     for _, child in pairs(children) do
       await(child.stdout:readLine())

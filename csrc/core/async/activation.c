@@ -11,7 +11,12 @@ lua_State *call_thread(lua_State *L, Index call) {
 
 void call_abandon(lua_State *L, Index call) {
   lua_State *thread = call_thread(L, call);
-  if (is_awaiting(thread)) lua_settop(thread, 0);
+  if (!is_awaiting(thread)) thread = NULL;
+  while (thread != NULL) {
+    lua_State *inner = relayed_thread(thread);
+    lua_settop(thread, 0);
+    thread = inner;
+  }
   slot_clear(L, call, CALL_THREAD);
   call_note_thread(node_at(L, call), NULL);
 }
@@ -67,10 +72,17 @@ void calls_enrol_running(lua_State *L, Runtime *rt) {
 
 void calls_forget_running(Runtime *rt) {
   edit_async_state(rt)->active = NULL;
+  edit_async_state(rt)->resumption = NULL;
+}
+
+void remember_failure(lua_State *L, Runtime *rt, Index failure) {
+  const Activation *active = running_call(L, rt);
+  if (active != NULL) active->call->has_raised = true;
+  failure_remember(L, rt, failure, active != NULL);
 }
 
 int raise_failure(lua_State *L, Runtime *rt, Index failure) {
-  const Activation *active = running_call(L, rt);
-  if (active != NULL) active->call->has_raised = true;
-  return failure_raise(L, rt, failure, active != NULL);
+  remember_failure(L, rt, failure);
+  lua_getiuservalue(L, failure, FAILURE_REASON);
+  return lua_error(L);
 }

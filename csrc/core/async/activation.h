@@ -36,14 +36,14 @@ typedef enum CallState {
 struct Activation {
   Activation *outer;
   Node *call;
-  lua_State *thread;
+  lua_State *thread;      /* the call's, or a coroutine inside it: see `suspendable_call` */
   lua_State *resumer;     /* which has the call on its stack at `index` */
   const Context *context; /* the call's own, in which a job would resume it */
   Queue *queue; /* if a job resumed the call, or the first of its delegators, that job's queue */
   Index index;
   int delegators; /* how many callers have delegated, and wait just below `index` */
   int depth;      /* async calls in progress, this one included */
-  int nesting;    /* of those, the ones that take C stack */
+  int nesting;    /* of those, the ones that take C stack, and their own coroutines */
   CallState state;
 };
 
@@ -72,7 +72,10 @@ INTERNAL void calls_enrol_running(lua_State *L, Runtime *rt);
  */
 INTERNAL void calls_forget_running(Runtime *rt);
 
-/* [-0, +0, v] `failure_raise`, for any code. */
+/* [-0, +0, m] `failure_remember`, for any code. */
+INTERNAL void remember_failure(lua_State *L, Runtime *rt, Index failure);
+
+/* [-0, +0, v] Remembers a failure, and raises its reason. */
 INTERNAL int raise_failure(lua_State *L, Runtime *rt, Index failure);
 
 /*
@@ -113,15 +116,43 @@ HOT void activation_push_call(lua_State *L, const Activation *active) {
 }
 
 /*
- * Whether a coroutine is suspended in an await. The frame of an await is never empty. That of a
- * paused generator or an abandoned call is.
+ * A suspended thread's frame says why it is suspended. An await's begins with what it awaits. The
+ * runtime's others end with the thread's *mark*, which is its own address, since no script can make
+ * that. A paused generator's has nothing else. A *relay* is that of a `resume` whose coroutine has
+ * suspended the call. The frame of an abandoned call is empty.
  */
+enum { RELAY_COROUTINE = 1, RELAY_MARK = 3 };
+
+/* [-0, +1, -] */
+static inline void push_own_mark(lua_State *L) {
+  lua_pushlightuserdata(L, L);
+}
+
+static inline bool has_own_mark(lua_State *thread, int slot) {
+  return lua_touserdata(thread, slot) == thread;
+}
+
+/* The coroutine that a thread is a relay for, or NULL. */
+static inline lua_State *relayed_thread(lua_State *thread) {
+  if (lua_status(thread) != LUA_YIELD || lua_gettop(thread) < RELAY_MARK) return NULL;
+  return has_own_mark(thread, RELAY_MARK) ? lua_tothread(thread, RELAY_COROUTINE) : NULL;
+}
+
+static inline lua_State *innermost_thread(lua_State *thread) {
+  for (lua_State *inner; (inner = relayed_thread(thread)) != NULL;) thread = inner;
+  return thread;
+}
+
+/* Whether a coroutine is suspended in an await, or is a relay for one that is. */
 static inline bool is_awaiting(lua_State *thread) {
-  return thread != NULL && lua_status(thread) == LUA_YIELD && lua_gettop(thread) > 0;
+  if (thread == NULL) return false;
+  thread = innermost_thread(thread);
+  return lua_status(thread) == LUA_YIELD && lua_gettop(thread) > 0 && !has_own_mark(thread, 1);
 }
 
 /* [-0, +1, m] Pushes the first value that a coroutine is awaiting. */
 static inline void push_awaited(lua_State *L, lua_State *thread) {
+  thread = innermost_thread(thread);
   if (!lua_checkstack(thread, 1)) luaL_error(L, "not enough memory");
   lua_pushvalue(thread, 1);
   lua_xmove(thread, L, 1);

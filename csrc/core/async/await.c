@@ -1,6 +1,7 @@
 #include "await.h"
 
 #include "../promise/reaction.h"
+#include "resumption.h"
 #include "wait.h"
 
 /* A continuation's context describes the frame: these two bits, and then the number of values. */
@@ -187,15 +188,30 @@ int await_then(lua_State *L, Runtime *rt, lua_KFunction next) {
   return await_with(L, rt, async_state(rt)->active, next, true);
 }
 
+static bool is_being_closed(const lua_State *L, const Runtime *rt) {
+  for (const Resumption *each = resumption_of(rt, L); each; each = resumption_outside(each)) {
+    if (each->kind == BY_CLOSE) return true;
+  }
+  return false;
+}
+
 int await_refuse(lua_State *L, const Runtime *rt, const char *name) {
   static const char CURE[] = "start an async function there, with async or spawn";
-  bool is_in_call = running_call(L, rt) != NULL;
+  static const char PLAIN[] = "a coroutine that is not an async function's";
+  bool is_in_call = enclosing_call(L, rt) != NULL;
+  lua_State *base = base_thread(rt, L);
   if (in_finalizer(L)) return luaL_error(L, "cannot %s inside a __gc finalizer: %s", name, CURE);
-  if (!is_in_call && L != rt->main_thread) {
-    return luaL_error(L, "cannot %s inside a coroutine that is not an async function's: %s", name,
-                      "use async in place of coroutine.wrap, or asyncGenerator for an iterator");
+  if (is_being_closed(L, rt)) {
+    return luaL_error(L, "cannot %s inside %s, in a <close> that wrap or close runs: %s", name,
+                      PLAIN,
+                      "an async function's <close> can, as can one that a pcall inside it runs");
   }
-  if (rt->await_blocker != NULL || !is_in_call) {
+  if (!is_in_call && base != rt->main_thread) {
+    return luaL_error(L, "cannot %s inside %s: %s", name, PLAIN,
+                      "use microtask.coroutine in place of Lua's own library, or use async");
+  }
+  bool could_wait = is_in_call || (at_top_level(base, rt) && !can_yield_to_base(rt, L));
+  if (rt->await_blocker != NULL || !could_wait) {
     return luaL_error(L, "cannot %s inside %s, which is not an async function: %s", name,
                       rt->await_blocker ? rt->await_blocker : "a callback", CURE);
   }

@@ -7,6 +7,7 @@
 #include "../failure/failure.h"
 #include "await.h"
 #include "call.h"
+#include "resumption.h"
 #include "waitlist.h"
 
 /*
@@ -97,15 +98,16 @@ static int raise_closing(lua_State *L, int status, lua_KContext frame) {
   return lua_error(L);
 }
 
-/* The stack holds the request's value and its kind. */
+/* The stack holds the thread's mark, and then the request's value and its kind. */
 static int obey_request(lua_State *L, int status, lua_KContext unused) {
   (void)status, (void)unused;
   Runtime *rt = upvalue_runtime(L);
   if (running_call(L, rt) == NULL) {
-    lua_settop(L, 0);
+    lua_settop(L, 1);
     return lua_yieldk(L, 0, 0, obey_request);
   }
-  RequestKind kind = (RequestKind)lua_tointeger(L, 2);
+  RequestKind kind = (RequestKind)lua_tointeger(L, 3);
+  lua_copy(L, 2, 1);
   lua_settop(L, 1);
   if (kind == REQUEST_NEXT) return 1;
   return kind == REQUEST_CLOSE ? await_then(L, rt, raise_closing) : lua_error(L);
@@ -117,6 +119,8 @@ static int pause_generator(lua_State *L, int status, lua_KContext frame) {
   if (running_call(L, rt) == NULL) return await_again(L, frame, pause_generator);
   await_take(L, rt, frame);
   lua_settop(L, 1);
+  push_own_mark(L);
+  lua_insert(L, 1);
   async_state(rt)->active->state = CALL_YIELDED;
   return lua_yieldk(L, 1, 0, obey_request);
 }
@@ -131,11 +135,11 @@ static bool is_being_unwound(lua_State *L, const Activation *active) {
 }
 
 int generator_yield(lua_State *L, Runtime *rt) {
-  Activation *active = running_call(L, rt);
+  Activation *active = enclosing_call(L, rt);
   if (active == NULL || active->call->kind != KIND_GENERATOR) {
     return luaL_error(L, "cannot yield outside the body of an asyncGenerator");
   }
-  if (!lua_isyieldable(L)) return await_refuse(L, rt, "yield");
+  if (suspendable_call(L, rt) == NULL) return await_refuse(L, rt, "yield");
   /* Nothing would resume a closed realm's generator, so its `yield` raises, as its `await` does. */
   if (UNLIKELY(current_context(rt)->is_in_realm) && is_being_unwound(L, active)) {
     lua_settop(L, 0);

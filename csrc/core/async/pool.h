@@ -42,7 +42,8 @@ HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
     thread = state->idle_threads[--state->idle_count];
     if (state->idle_count < state->idle_low_water) state->idle_low_water = state->idle_count;
   }
-  if (UNLIKELY(lua_gethookmask(L) || (rt->threads_may_have_hooks && lua_gethookmask(thread))))
+  if (UNLIKELY(lua_gethookmask(L) || (rt->threads_may_have_hooks &&
+                                      (lua_gethookmask(thread) || rt->hooks[HOOK_SHARED].mask))))
     hook_pass_on(L, rt);
   return thread;
 }

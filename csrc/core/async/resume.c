@@ -3,6 +3,7 @@
 #include "../base/repair_list.h"
 #include "../promise/queue.h"
 #include "generator.h"
+#include "resumption.h"
 #include "wait.h"
 
 static void refuse_yield(lua_State *L, lua_Debug *event) {
@@ -170,7 +171,7 @@ static int end_delegation(lua_State *L, int status, lua_KContext unused) {
   (void)status, (void)unused;
   Runtime *rt = runtime_find(L);
   if (running_call(L, rt) != NULL) return return_launched(L, rt);
-  lua_settop(L, LAUNCH_RESULT);
+  lua_settop(L, LAUNCH_RESULT + 1);
   return lua_yieldk(L, 0, 0, end_delegation);
 }
 
@@ -181,9 +182,11 @@ int call_launch(lua_State *L, Runtime *rt, Index result) {
     lua_settop(L, LAUNCH_CALL);
   }
   if (!is_one_of(node_at(L, LAUNCH_CALL), COROUTINE_KINDS)) return return_launched(L, rt);
-  Activation *caller = running_call(L, rt);
-  if (caller != NULL && caller->nesting >= MAX_NESTING && lua_isyieldable(L)) {
+  Activation *caller = async_state(rt)->active;
+  if (caller != NULL && caller->nesting >= MAX_NESTING && suspendable_call(L, rt) != NULL) {
     calls_enrol_running(L, rt);
+    push_own_mark(L);
+    lua_insert(L, LAUNCH_CALL);
     caller->state = CALL_DELEGATING;
     return lua_yieldk(L, 1, 0, end_delegation);
   }

@@ -15,6 +15,7 @@ enum {
   ROOT_LOOSE_MEMBERS,  /* weak set: see `run/loose.h` */
   ROOT_SHIELDS,        /* weak set: the promises of `shield` */
   ROOT_SPARE_TABLES,   /* `spare_tables` */
+  ROOT_OWN_LOCALS,     /* weak keys: see `coroutine.c` */
   ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
   ASYNC_ROOTS_END
 };
@@ -25,15 +26,19 @@ enum { TYPE_GENERATOR = TIMER_TYPES_END, TYPE_SCOPE, TYPE_WAITLIST, ASYNC_TYPES_
 #define POOL_LIMIT 256
 
 typedef struct Activation Activation;
+typedef struct Resumption Resumption;
 
 /* [-0, +0, m] An upcall: many coroutines have been made, because the calls that have them go on. */
 typedef void (*CallsPiledUp)(lua_State *L, Runtime *rt);
 
 typedef struct AsyncState {
   Timers below;
-  Activation *active;      /* the innermost async call that is running */
-  lua_State *spare_tables; /* holds small tables that scopes have finished with */
+  Activation *active;              /* the innermost async call that is running */
+  Resumption *volatile resumption; /* the innermost: see `resumption.h` */
+  lua_CFunction close_coroutine;   /* Lua's own `coroutine.close` */
+  lua_State *spare_tables;         /* holds small tables that scopes have finished with */
   int spare_table_count;
+  bool has_own_locals;                            /* ROOT_OWN_LOCALS has had an entry */
   bool has_root_scopes;                           /* or has had */
   lua_Integer thread_entries, thread_entry_limit; /* of ROOT_THREADS */
   CallsPiledUp calls_piled_up;

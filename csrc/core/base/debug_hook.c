@@ -10,7 +10,7 @@
 static bool is_due(Runtime *rt, int user, lua_State *L, const lua_Debug *frame) {
   HookRequest *request = &rt->hooks[user];
   int event = frame->event == LUA_HOOKTAILCALL ? LUA_HOOKCALL : frame->event;
-  bool is_line_of_ours = event == LUA_HOOKLINE && user != HOOK_DISPLACED;
+  bool is_line_of_ours = event == LUA_HOOKLINE && user > HOOK_SHARED;
   if (event != LUA_HOOKCOUNT && !is_line_of_ours) return request->mask & (1 << event);
   if (!(request->mask & LUA_MASKCOUNT)) return false;
   request->elapsed += is_line_of_ours ? 1 : lua_gethookcount(L);
@@ -75,11 +75,47 @@ void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user) {
   hook_apply(thread, rt);
 }
 
+static bool is_ours(lua_Hook hook) {
+  return hook == serve_ours || hook == serve_ours_and_displaced;
+}
+
+void hook_catch_up(lua_State *thread, Runtime *rt) {
+  HookRequest wanted = combine_ours(rt);
+  lua_Hook current = lua_gethook(thread);
+  if (!is_ours(current)) {
+    if (wanted.mask != 0) hook_apply(thread, rt);
+    return;
+  }
+  if (current == serve_ours_and_displaced) include(&wanted, &rt->hooks[HOOK_DISPLACED]);
+  if (wanted.mask != lua_gethookmask(thread) || wanted.count != lua_gethookcount(thread))
+    hook_apply(thread, rt);
+}
+
+void hook_keep_function(lua_State *L, const Runtime *rt) {
+  set_root(L, rt, ROOT_HOOK_FUNCTION);
+}
+
+void hook_call_function(lua_State *L, lua_Debug *frame) {
+  static const char *const EVENTS[] = {[LUA_HOOKCALL] = "call",
+                                       [LUA_HOOKRET] = "return",
+                                       [LUA_HOOKLINE] = "line",
+                                       [LUA_HOOKCOUNT] = "count",
+                                       [LUA_HOOKTAILCALL] = "tail call"};
+  push_root(L, runtime_find(L), ROOT_HOOK_FUNCTION);
+  lua_pushstring(L, EVENTS[frame->event]);
+  if (frame->event == LUA_HOOKLINE && frame->currentline >= 0)
+    lua_pushinteger(L, frame->currentline);
+  else
+    lua_pushnil(L);
+  lua_call(L, 2, 0);
+}
+
 void hook_pass_on(lua_State *L, Runtime *rt) {
   rt->threads_may_have_hooks = true;
   Index thread = lua_gettop(L);
   lua_Hook hook = lua_gethook(L);
   lua_sethook(lua_tothread(L, thread), hook, lua_gethookmask(L), lua_gethookcount(L));
+  if (rt->hooks[HOOK_SHARED].mask != 0) hook_catch_up(lua_tothread(L, thread), rt);
   if (hook == NULL || hook == serve_ours) return;
   if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_HOOKS_KEY) == LUA_TTABLE) {
     lua_pushvalue(L, thread);
@@ -93,10 +129,6 @@ void hook_pass_on(lua_State *L, Runtime *rt) {
 static int do_nothing(lua_State *L) {
   (void)L;
   return 0;
-}
-
-static bool is_ours(lua_Hook hook) {
-  return hook == serve_ours || hook == serve_ours_and_displaced;
 }
 
 void hook_reclaim(lua_State *thread, Runtime *rt) {

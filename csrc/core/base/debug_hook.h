@@ -21,6 +21,15 @@ INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
 /* Gives a thread the hook that the current requests call for. */
 INTERNAL void hook_apply(lua_State *thread, Runtime *rt);
 
+/* The same, but it leaves alone a thread that has that hook, whose count would start anew. */
+INTERNAL void hook_catch_up(lua_State *thread, Runtime *rt);
+
+/* [-1, +0, -] Keeps a Lua function, or else false, for `hook_call_function`. */
+INTERNAL void hook_keep_function(lua_State *L, const Runtime *rt);
+
+/* A hook that calls that function with the event's name and the line, as Lua's own does. */
+INTERNAL void hook_call_function(lua_State *L, lua_Debug *frame);
+
 /* Takes the watchdog's hook back, if it is wanted and somebody has replaced it on this thread. */
 INTERNAL void hook_reclaim(lua_State *thread, Runtime *rt);
 

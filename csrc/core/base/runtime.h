@@ -25,6 +25,7 @@ enum {
   ROOT_TRACEBACKS,          /* weak: error to the frames that `traceback` has found for it */
   ROOT_CLAIMS,              /* see `library_code.c` */
   ROOT_RAISED_PAST_HANDLER, /* see `stack_walk.c` */
+  ROOT_HOOK_FUNCTION,       /* see `debug_hook.h` */
   BASE_ROOTS_END
 };
 
@@ -33,6 +34,7 @@ enum { TYPE_ERROR, BASE_TYPES_END };
 /* See `debug_hook.h`. */
 typedef enum HookUser {
   HOOK_DISPLACED, /* a debugger's or a coverage tool's */
+  HOOK_SHARED,    /* the same, but set for every thread: see `debug/shared_hook.h` */
   HOOK_BARE_YIELD,
   HOOK_INTERRUPT,
   HOOK_WATCHDOG,
@@ -60,7 +62,7 @@ typedef struct Runtime {
   lua_State *repairs; /* see `repair_list.h` */
   int repair_count;
 
-  bool threads_may_have_hooks;
+  volatile bool threads_may_have_hooks; /* a signal handler may set it */
   HookRequest hooks[HOOK_USERS];
   const Claim *claims; /* mirrors ROOT_CLAIMS */
   lua_CFunction pcall, xpcall;

@@ -6,9 +6,6 @@
 /* Finding a frame takes time in proportion to its level, so a search must stop somewhere. */
 #define MAX_LEVELS 1000
 
-/* Lua takes this text for its own memory error, for which it calls no message handler. */
-#define MEMORY_ERROR "not enough memory"
-
 static int find_protected_calls(lua_State *fresh) {
   Runtime *rt = lua_touserdata(fresh, 1);
   luaopen_base(fresh);

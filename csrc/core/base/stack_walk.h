@@ -8,6 +8,9 @@
 
 #include "runtime.h"
 
+/* Lua takes this text for its own memory error, for which it calls no message handler. */
+#define MEMORY_ERROR "not enough memory"
+
 /* [-0, +0, m] */
 INTERNAL void stack_walk_open(lua_State *L, Runtime *rt);
 

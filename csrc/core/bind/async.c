@@ -1,9 +1,14 @@
+#include <limits.h>
+#include <string.h>
+
 #include "../async/await.h"
 #include "../async/generator.h"
+#include "../async/resumption.h"
 #include "../async/start.h"
 #include "../base/errors.h"
 #include "../context/locals.h"
 #include "../context/ownership.h"
+#include "../debug/shared_hook.h"
 #include "../debug/traceback.h"
 #include "../loop/drive.h"
 #include "bind.h"
@@ -36,6 +41,7 @@ static int lib_await(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (UNLIKELY(lua_gettop(L) > 1)) check_further_values(L, rt);
   Activation *active = running_call(L, rt);
+  if (UNLIKELY(active == NULL)) active = suspendable_call(L, rt);
   return UNLIKELY(active == NULL) ? drive_await(L, rt) : await_arguments(L, rt, active);
 }
 
@@ -81,6 +87,26 @@ static int lib_traceback(lua_State *L) {
   return 1;
 }
 
+/* The arguments are those of `debug.sethook`, less the thread. */
+static int lib_set_hook(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  if (lua_isnoneornil(L, 1)) {
+    shared_hook_set(L, rt, NULL, 0, 0);
+    return 0;
+  }
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  const char *letters = luaL_checkstring(L, 2);
+  luaL_argcheck(L, letters[strspn(letters, "crl")] == '\0', 2, "only c, r and l name events");
+  lua_Integer count = lua_isnoneornil(L, 3) ? 0 : luaL_checkinteger(L, 3);
+  luaL_argcheck(L, count >= 0 && count <= INT_MAX / 2, 3, "count out of range");
+  int mask = LUA_MASKCOUNT;
+  if (strchr(letters, 'c') != NULL) mask |= LUA_MASKCALL;
+  if (strchr(letters, 'r') != NULL) mask |= LUA_MASKRET;
+  if (strchr(letters, 'l') != NULL) mask |= LUA_MASKLINE;
+  shared_hook_set_function(L, rt, 1, mask, (int)count);
+  return 0;
+}
+
 static int lib_local_new(lua_State *L) {
   check_dot(L, "AsyncLocal.new");
   lua_settop(L, 1);
@@ -109,9 +135,10 @@ static int lib_local_run(lua_State *L) {
 
 void bind_async(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {
-      {"async", lib_async}, {"spawn", lib_spawn},         {"await", lib_await},
-      {"yield", lib_yield}, {"traceback", lib_traceback}, {"asyncGenerator", lib_async_generator},
-      {NULL, NULL}};
+      {"async", lib_async},         {"spawn", lib_spawn},
+      {"await", lib_await},         {"yield", lib_yield},
+      {"traceback", lib_traceback}, {"asyncGenerator", lib_async_generator},
+      {"setHook", lib_set_hook},    {NULL, NULL}};
   static const luaL_Reg generator[] = {{"next", lib_generator_next},
                                        {"throw", lib_generator_throw},
                                        {"close", lib_generator_close},

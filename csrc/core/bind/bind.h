@@ -34,6 +34,7 @@ INTERNAL void bind_observer(lua_State *L, Runtime *rt);
 INTERNAL void bind_runner(lua_State *L, Runtime *rt);
 INTERNAL void bind_steering(lua_State *L, Runtime *rt);
 INTERNAL void bind_command(lua_State *L, Runtime *rt);
+INTERNAL void bind_coroutines(lua_State *L, Runtime *rt);
 
 /* `spawn`, which `run` needs too. */
 INTERNAL int lib_spawn(lua_State *L);

@@ -1,5 +1,6 @@
 /* What code that drives I/O, or builds on promises, needs beyond the public calls. */
 #include "../async/activation.h"
+#include "../async/resumption.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
 #include "../base/stack_walk.h"
@@ -185,8 +186,7 @@ static int lib_note_frames(lua_State *L) {
 
 static int lib_can_await(lua_State *L) {
   const Runtime *rt = upvalue_runtime(L);
-  bool is_in_call = running_call(L, rt) != NULL;
-  lua_pushboolean(L, is_in_call ? lua_isyieldable(L) : drive_can_wait(L, rt));
+  lua_pushboolean(L, suspendable_call(L, rt) != NULL || drive_can_await(L, rt));
   return 1;
 }
 

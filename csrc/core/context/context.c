@@ -111,16 +111,21 @@ void context_push_restorer(lua_State *L, Runtime *rt, int part) {
 }
 
 /* Unless a coroutine has left a call half done, this allocates nothing and so cannot fail. */
+void context_restore_part(lua_State *L, Runtime *rt, Index earlier, int part) {
+  if (context_differs_only_in(L, rt, earlier, part)) {
+    lua_pushvalue(L, earlier);
+    context_enter(L, rt);
+  } else {
+    lua_getiuservalue(L, earlier, part);
+    context_change(L, rt, part);
+  }
+}
+
 int context_restore(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   const int *part = test_type(L, rt, 1, TYPE_RESTORER);
   luaL_argexpected(L, part != NULL, 1, "Restorer");
-  if (context_differs_only_in(L, rt, push_user_value(L, 1, 1), *part)) {
-    context_enter(L, rt);
-  } else {
-    replace_with_user_value(L, *part);
-    context_change(L, rt, *part);
-  }
+  context_restore_part(L, rt, push_user_value(L, 1, 1), *part);
   return 0;
 }
 

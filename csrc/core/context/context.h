@@ -59,7 +59,10 @@ INTERNAL bool context_differs_only_in(lua_State *L, Runtime *rt, Index other, in
 /* [-0, +1, m] Pushes a to-be-closed value that brings one part of the current context back. */
 INTERNAL void context_push_restorer(lua_State *L, Runtime *rt, int part);
 
-/* The `__close` of that value. */
+/* [-0, +0, m] Brings back one part of an earlier context. */
+INTERNAL void context_restore_part(lua_State *L, Runtime *rt, Index earlier, int part);
+
+/* The `__close` of a restorer. */
 INTERNAL int context_restore(lua_State *L);
 
 /*

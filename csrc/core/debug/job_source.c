@@ -1,6 +1,6 @@
 #include "job_source.h"
 
-#include "../async/activation.h"
+#include "../async/resumption.h"
 #include "../base/stack_walk.h"
 #include "../promise/job.h"
 
@@ -19,11 +19,37 @@ static int count_frames_above_boundary(const Runtime *rt, lua_State *thread) {
   return level;
 }
 
+/* [-0, +(0|1), m] As `find_users_frame`, for a running thread and then for its resumers. */
+static bool find_running_frame(lua_State *L, Runtime *rt, lua_State *thread) {
+  for (const Resumption *each = resumption_of(rt, thread);; each = resumption_outside(each)) {
+    if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return true;
+    if (each == NULL) return false;
+    thread = each->resumer;
+  }
+}
+
+/* [-0, +(0|1), m] The same for a call's thread, where any coroutines that it relays come first. */
+static bool find_suspended_frame(lua_State *L, Runtime *rt, lua_State *thread) {
+  lua_State *inner = relayed_thread(thread);
+  return (inner != NULL && find_suspended_frame(L, rt, inner)) ||
+         find_users_frame(L, rt, thread, 0, MAX_FRAMES_SEARCHED);
+}
+
+/* [-0, +1, m] */
+static void push_source_of_top_level(lua_State *L, Runtime *rt) {
+  for (const Resumption *each = resumption_of_loop(rt); each; each = resumption_outside(each)) {
+    if (each->resumer == rt->main_thread) break;
+    if (find_users_frame(L, rt, each->resumer, 0, MAX_FRAMES_SEARCHED)) return;
+  }
+  push_source_of_thread(L, rt, rt->main_thread, top_level_start(rt));
+}
+
 void push_source_of_caller(lua_State *L, Runtime *rt) {
   lua_State *thread = L;
   for (const Activation *active = async_state(rt)->active;; active = active->outer) {
-    if (find_users_frame(L, rt, thread, 0, count_frames_above_boundary(rt, thread))) return;
-    if (active == NULL || active->thread != thread || active->queue != NULL) break;
+    if (find_running_frame(L, rt, thread)) return;
+    if (active == NULL || active->queue != NULL) break;
+    if (base_thread(rt, active->thread) != base_thread(rt, thread)) break;
     thread = active->resumer;
   }
   lua_pushnil(L);
@@ -35,7 +61,7 @@ void push_source_of_call(lua_State *L, Runtime *rt, Index call) {
   lua_State *thread = is_one_of(node, COROUTINE_KINDS) ? call_thread(L, call) : NULL;
   lua_Debug frame;
   if (thread != NULL && lua_getstack(thread, 0, &frame)) {
-    push_source_of_thread(L, rt, thread, 0);
+    if (!find_suspended_frame(L, rt, thread)) lua_pushnil(L);
   } else if (thread != NULL && lua_gettop(thread) >= BODY && lua_checkstack(thread, 1)) {
     lua_pushvalue(thread, node->kind == KIND_GENERATOR ? BODY + 1 : BODY);
     lua_xmove(thread, L, 1);
@@ -51,7 +77,7 @@ void push_source_of_job(lua_State *L, Runtime *rt, Index job) {
   if (node != NULL && resumes_call(node)) {
     push_source_of_call(L, rt, job);
   } else if (node != NULL && node->kind == KIND_WAKER) {
-    push_source_of_thread(L, rt, rt->main_thread, top_level_start(rt));
+    push_source_of_top_level(L, rt);
   } else {
     job_push_handler(L, job);
     push_source_of_function(L, rt, lua_gettop(L));

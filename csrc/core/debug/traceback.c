@@ -5,7 +5,7 @@
  */
 #include "traceback.h"
 
-#include "../async/activation.h"
+#include "../async/resumption.h"
 #include "../async/scope.h"
 #include "../base/stack_walk.h"
 #include "../failure/failure.h"
@@ -16,6 +16,31 @@
 #include "steps.h"
 
 #define CALLED "called from"
+
+/* [-0, +0, m] Adds a thread's frames, after those of any coroutines that it relays. */
+static void add_suspended(lua_State *L, Runtime *rt, Index lines, lua_State *thread,
+                          const char *heading) {
+  lua_State *inner = relayed_thread(thread);
+  if (inner != NULL) add_suspended(L, rt, lines, inner, heading);
+  frames_add_thread(L, rt, lines, thread, 0, inner != NULL ? RESUMED : heading);
+}
+
+/* [-0, +0, m] Adds the frames of the threads that have resumed a running one. */
+static void add_resumers(lua_State *L, Runtime *rt, Index lines, const lua_State *thread) {
+  for (const Resumption *each = resumption_of(rt, thread); each; each = resumption_outside(each))
+    frames_add_thread(L, rt, lines, each->resumer, 0, RESUMED);
+}
+
+/* [-0, +0, m] */
+static void add_top_level(lua_State *L, Runtime *rt, Index lines) {
+  const char *heading = AWAITED;
+  for (const Resumption *each = resumption_of_loop(rt); each; each = resumption_outside(each)) {
+    if (each->resumer == rt->main_thread) break;
+    frames_add_thread(L, rt, lines, each->resumer, 0, heading);
+    heading = RESUMED;
+  }
+  frames_add_thread(L, rt, lines, rt->main_thread, top_level_start(rt), heading);
+}
 
 static bool is_awaiter(const Node *node) {
   return node->role == ROLE_RESUME || node->kind == KIND_WAKER || node->kind == KIND_SCOPE_PROMISE;
@@ -39,11 +64,9 @@ static const Node *push_main_reaction(lua_State *L, Index promise) {
 
 /* [-1, +1, m] Replaces a reaction with the promise that it will settle, adding any frames. */
 static void pass_through(lua_State *L, Runtime *rt, Index lines, const Node *reaction) {
-  if (reaction->kind == KIND_WAKER) {
-    frames_add_thread(L, rt, lines, rt->main_thread, top_level_start(rt), AWAITED);
-  }
+  if (reaction->kind == KIND_WAKER) add_top_level(L, rt, lines);
   lua_State *thread = reaction->role == ROLE_RESUME ? call_thread(L, lua_gettop(L)) : NULL;
-  if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
+  if (thread != NULL) add_suspended(L, rt, lines, thread, AWAITED);
   if (reaction->kind == KIND_WATCHER) {
     replace_with_slot(L, WATCHER_GROUP);
     replace_with_user_value(L, GROUP_SCOPE);
@@ -99,18 +122,19 @@ static void push_promise_of(lua_State *L, const Activation *active) {
 
 /* [-0, +0, m] Adds the callers that are still running, and then those that await them. */
 static void add_callers(lua_State *L, Runtime *rt, Index lines) {
-  for (const Activation *active = running_call(L, rt); active != NULL; active = active->outer) {
-    for (int below = 1; below <= active->delegators; below++) {
-      frames_add_thread(L, rt, lines, call_thread(active->resumer, active->index - below), 0,
-                        CALLED);
-    }
+  add_resumers(L, rt, lines, L);
+  for (const Activation *active = enclosing_call(L, rt); active != NULL; active = active->outer) {
+    for (int below = 1; below <= active->delegators; below++)
+      add_suspended(L, rt, lines, call_thread(active->resumer, active->index - below), CALLED);
     if (active->queue != NULL) {
       push_promise_of(L, active);
       add_awaiters(L, rt, lines);
       return;
     }
     frames_add_thread(L, rt, lines, active->resumer, 0, CALLED);
-    if (active->outer == NULL || active->outer->thread != active->resumer) return;
+    add_resumers(L, rt, lines, active->resumer);
+    if (active->outer == NULL) return;
+    if (base_thread(rt, active->outer->thread) != base_thread(rt, active->resumer)) return;
   }
 }
 
@@ -157,7 +181,7 @@ static void add_waits(lua_State *L, Runtime *rt, Index lines, Index promise) {
     lua_settop(L, chain);
     lua_rawgeti(L, chain, count);
     lua_State *thread = thread_behind(L, link);
-    if (thread != NULL) frames_add_thread(L, rt, lines, thread, 0, AWAITED);
+    if (thread != NULL) add_suspended(L, rt, lines, thread, AWAITED);
   }
   lua_settop(L, chain - 1);
 }
@@ -196,7 +220,8 @@ static void push_library_line(lua_State *L, Runtime *rt, lua_State *thread) {
 void traceback_push_of_thread(lua_State *L, Runtime *rt, lua_State *thread, Index message) {
   reserve_stack(L, 0);
   lua_newtable(L);
-  frames_add_thread(L, rt, lua_gettop(L), thread, 0, AWAITED);
+  add_suspended(L, rt, lua_gettop(L), thread, AWAITED);
+  add_resumers(L, rt, lua_gettop(L), thread);
   if (lua_rawlen(L, -1) == 0) {
     push_library_line(L, rt, thread);
     lua_rawseti(L, -2, 1);

@@ -1,6 +1,6 @@
 /* What other threads may do. */
 #include "../../include/microtask_module.h"
-#include "../async/activation.h"
+#include "../async/resumption.h"
 #include "../base/debug_hook.h"
 #include "../loop/drive.h"
 #include "../loop/mailbox.h"
@@ -55,6 +55,7 @@ void mt_terminate_in_handler(mt_remote *remote, lua_State *coroutine) {
   HookRequest request = {.callback = begin_termination, .mask = LUA_MASKCOUNT, .count = 1};
   hook_request(rt->main_thread, rt, HOOK_INTERRUPT, request);
   if (async_state(rt)->active != NULL) hook_apply(async_state(rt)->active->thread, rt);
+  hook_apply(running_thread(rt), rt);
   if (coroutine != NULL) hook_apply(coroutine, rt);
   wakeup_send(&remote->wakeup);
 }

@@ -103,11 +103,46 @@ void failure_forget_raised(lua_State *L, const Runtime *rt, Index thread) {
   lua_pop(L, 1);
 }
 
-int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call) {
+void failure_remember(lua_State *L, Runtime *rt, Index failure, bool is_in_call) {
+  if (!is_in_call) {
+    /* A coroutine may have run in a call before, and what it raised there would hide this. */
+    lua_pushnil(L);
+    set_for_thread(L, rt, ROOT_RAISED_IN_CALL);
+  }
   lua_pushvalue(L, failure);
   set_for_thread(L, rt, is_in_call ? ROOT_RAISED_IN_CALL : ROOT_RAISED_ELSEWHERE);
-  lua_getiuservalue(L, failure, FAILURE_REASON);
-  return lua_error(L);
+}
+
+/* [-0, +0, -] Joins the failure on top to what one of the weak tables holds for a coroutine. */
+static void join_raised(lua_State *L, const Runtime *rt, Root table, Index coroutine) {
+  Index failure = lua_gettop(L);
+  push_root(L, rt, table);
+  lua_pushvalue(L, coroutine);
+  if (lua_rawget(L, failure + 1) != LUA_TNIL) {
+    lua_pushvalue(L, failure);
+    failure_join(L, failure + 2);
+  }
+  lua_settop(L, failure);
+}
+
+void failure_of_coroutine(lua_State *L, Runtime *rt, Index coroutine) {
+  failure_record(L, rt, lua_tothread(L, coroutine), 0)->is_of_coroutine = true;
+  join_raised(L, rt, ROOT_RAISED_ELSEWHERE, coroutine);
+  join_raised(L, rt, ROOT_RAISED_IN_CALL, coroutine);
+  failure_forget_raised(L, rt, coroutine);
+}
+
+void failure_add_resumer(lua_State *L, Runtime *rt, lua_State *resumer) {
+  Index cause = lua_gettop(L);
+  failure_at(L, cause)->is_of_coroutine = true;
+  lua_getiuservalue(L, cause, FAILURE_REASON);
+  failure_record(L, rt, resumer, 0);
+  failure_join(L, cause);
+  lua_replace(L, cause);
+}
+
+void failure_reword(lua_State *L, Index failure) {
+  set_user_value(L, failure, FAILURE_REASON, lua_gettop(L));
 }
 
 /*
@@ -122,13 +157,17 @@ static bool may_be_passed_on(lua_State *L, Index raised, Index reason) {
   return is_object && failure->thread != L && !failure->was_passed_on;
 }
 
-/* [-1, +1, m] With `is_unwinding`, an equal reason is taken for the same error on its way out. */
+/*
+ * [-1, +1, m] With `is_unwinding`, an equal reason is taken for the same error on its way out. So
+ * is one that a coroutine has just died of, since that may reach any code.
+ */
 static void record_here(lua_State *L, Runtime *rt, bool is_unwinding) {
   Index raised = lua_gettop(L);
   failure_push_last_raised(L, rt);
   lua_insert(L, raised);
-  bool has_cause = !lua_isnil(L, raised) && failure_has_reason(L, raised, raised + 1) &&
-                   (is_unwinding || may_be_passed_on(L, raised, raised + 1));
+  bool has_cause = !lua_isnil(L, raised) && failure_has_reason(L, raised, raised + 1);
+  if (has_cause && failure_at(L, raised)->is_of_coroutine) is_unwinding = true;
+  has_cause = has_cause && (is_unwinding || may_be_passed_on(L, raised, raised + 1));
   failure_record(L, rt, L, 1)->was_passed_on = has_cause && !is_unwinding;
   if (has_cause) failure_join(L, raised);
   lua_remove(L, raised);

@@ -28,9 +28,10 @@ typedef struct Failure {
   int frame_count;
   bool was_passed_on; /* its chain has a link that `may_be_passed_on` allowed */
   bool is_truncated;
-  bool is_placed;      /* its context was given to it, and is not that of its frames */
-  bool is_foreign;     /* it happened in another state, and its site is its traceback's lines */
-  bool was_suppressed; /* on the first failure of a chain: `suppressedError` has had it */
+  bool is_of_coroutine; /* the next failure in its chain is where that was resumed */
+  bool is_placed;       /* its context was given to it, and is not that of its frames */
+  bool is_foreign;      /* it happened in another state, and its site is its traceback's lines */
+  bool was_suppressed;  /* on the first failure of a chain: `suppressedError` has had it */
   Frame frames[];
 } Failure;
 
@@ -49,6 +50,15 @@ INTERNAL void failure_here(lua_State *L, Runtime *rt);
 /* [-1, +1, m] Replaces the error of a `lua_pcall` under ROOT_CATCHER with its failure. */
 INTERNAL void failure_from_error(lua_State *L, Runtime *rt);
 
+/* [-1, +1, m] Replaces the error that a coroutine has died of with its failure. */
+INTERNAL void failure_of_coroutine(lua_State *L, Runtime *rt, Index coroutine);
+
+/* [-1, +1, m] Continues a running coroutine's failure with the frames of its resumer. */
+INTERNAL void failure_add_resumer(lua_State *L, Runtime *rt, lua_State *resumer);
+
+/* [-0, +0, -] Makes the text on top the reason of a new failure, as when `wrap` adds a position. */
+INTERNAL void failure_reword(lua_State *L, Index failure);
+
 /* [-0, +0, -] Makes `cause` the cause of the failure on top, if both have the same reason. */
 INTERNAL void failure_join(lua_State *L, Index cause);
 
@@ -56,11 +66,11 @@ INTERNAL void failure_join(lua_State *L, Index cause);
 INTERNAL void failure_push_last_raised(lua_State *L, Runtime *rt);
 
 /*
- * [-0, +0, v] Raises the failure's reason, and remembers the failure for the catcher. An async
+ * [-0, +0, m] Remembers a failure whose reason is about to be raised, for the catcher. An async
  * call's thread remembers it until `failure_forget_raised`, and any other only until the next
  * collection.
  */
-INTERNAL int failure_raise(lua_State *L, Runtime *rt, Index failure, bool is_in_call);
+INTERNAL void failure_remember(lua_State *L, Runtime *rt, Index failure, bool is_in_call);
 
 /* [-0, +0, -] */
 INTERNAL void failure_forget_raised(lua_State *L, const Runtime *rt, Index thread);

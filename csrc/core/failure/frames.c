@@ -135,10 +135,11 @@ void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
     lua_pushvalue(L, -1);
     lua_rawseti(L, chain, ++count);
   }
-  for (; count > 0; count--) {
+  for (const char *heading = AWAITED; count > 0; count--) {
     lua_settop(L, chain);
     lua_rawgeti(L, chain, count);
-    frames_add(L, rt, lines, chain + 1, AWAITED);
+    frames_add(L, rt, lines, chain + 1, heading);
+    heading = ((const Failure *)lua_touserdata(L, chain + 1))->is_of_coroutine ? RESUMED : AWAITED;
   }
   add_first_site(L, lines, chain);
   lua_settop(L, chain - 1);

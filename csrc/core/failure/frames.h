@@ -5,6 +5,7 @@
 #include "state.h"
 
 #define AWAITED "awaited at"
+#define RESUMED "resumed at"
 
 /* [-0, +0, m] Adds the user's frames from `level` on, after `heading` unless they come first. */
 INTERNAL void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_State *thread,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../async/await.h"
+#include "../async/resumption.h"
 #include "../async/scope.h"
 #include "../base/stack_walk.h"
 #include "../debug/job_source.h"
@@ -20,6 +21,10 @@
 bool drive_can_wait(lua_State *L, const Runtime *rt) {
   return at_top_level(L, rt) && rt->await_blocker == NULL && !failure_state(rt)->in_observer &&
          !rt->closed && !in_finalizer(L);
+}
+
+bool drive_can_await(lua_State *L, const Runtime *rt) {
+  return can_yield_to_base(rt, L) && drive_can_wait(base_thread(rt, L), rt);
 }
 
 void drive_check_top_level(lua_State *L, Runtime *rt, const char *name) {
@@ -72,6 +77,20 @@ static bool check_time_limit(lua_State *L, Runtime *rt) {
   return is_put_off;
 }
 
+/*
+ * [-0, +(0|1), e] `run_below_top_level`. A coroutine that awaits at the top level need not yield.
+ * It has the main thread run the loop, so that jobs and tasks find everything as they always do.
+ */
+static bool run_on_main_thread(lua_State *L, Runtime *rt, Body body, Turn *turn) {
+  if (L == rt->main_thread) return run_below_top_level(L, rt, body, turn, 0);
+  Resumption resumption;
+  resumption_begin(rt, &resumption, L, rt->main_thread, BY_TOP_LEVEL);
+  bool ok = run_below_top_level(rt->main_thread, rt, body, turn, 0);
+  resumption_end(rt, &resumption);
+  if (!ok) lua_xmove(rt->main_thread, L, 1);
+  return ok;
+}
+
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
 static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   Loop *loop = edit_loop_state(rt);
@@ -80,7 +99,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   const Scope *scope = current_context(rt)->scope;
   bool is_script = scope != NULL && scope->is_hidden && !scope->is_root;
   loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
-  bool ok = run_below_top_level(L, rt, body, turn, 0);
+  bool ok = run_on_main_thread(L, rt, body, turn);
   loop->script_scope = NULL;
   if (!ok) default_queue(rt)->head_start = HEAD_START_NONE;
   /* Code after a top-level await counts as part of the paused task, but work by the host does not.
@@ -114,12 +133,22 @@ static void run_while_alive(lua_State *L, Runtime *rt, void *data) {
   }
 }
 
+/* [-0, +0, -] `resume` catches an error as `pcall` does, and `wrap` passes it on. */
+static bool would_be_caught(lua_State *L, const Runtime *rt) {
+  for (const Resumption *each = resumption_of(rt, L); each; each = resumption_outside(each)) {
+    if (each->kind == BY_RESUME || has_protected_call(each->resumer, rt)) return true;
+  }
+  return has_protected_call(L, rt);
+}
+
 /* [-0, +0, v] With nothing to catch the reason, only an error's own text can show its traceback. */
 static void raise_at_top_level(lua_State *L, Runtime *rt, Index failure) {
-  if (has_protected_call(L, rt)) raise_failure(L, rt, failure);
+  if (would_be_caught(L, rt)) raise_failure(L, rt, failure);
   lua_getiuservalue(L, failure, FAILURE_REASON);
   failure_record(L, rt, L, 1);
   failure_join(L, failure);
+  for (const Resumption *each = resumption_of(rt, L); each; each = resumption_outside(each))
+    failure_add_resumer(L, rt, each->resumer);
   observe_failure(L, rt, failure + 1, EVENT_UNCAUGHT_ERROR);
   raise_uncaught(L, rt, failure + 1, "");
 }
@@ -199,7 +228,8 @@ static int return_values(lua_State *L, Index promise) {
 }
 
 int drive_await(lua_State *L, Runtime *rt) {
-  if (!drive_can_wait(L, rt)) return await_refuse(L, rt, "await");
+  if (!drive_can_await(L, rt)) return await_refuse(L, rt, "await");
+  if (!lua_checkstack(rt->main_thread, HELPER_SLOTS)) return luaL_error(L, "stack overflow");
   reserve_stack(L, 0);
   bool is_promise = await_find_promise(L, rt) != NULL;
   run_until_settled(L, rt, is_promise ? 1 : 0);

@@ -1,6 +1,6 @@
 #include "interrupt.h"
 
-#include "../async/activation.h"
+#include "../async/resumption.h"
 #include "../base/debug_hook.h"
 #include "../base/library_code.h"
 #include "../realm/watchdog.h"
@@ -14,9 +14,10 @@
 #define ECHO_MS 100
 
 /*
- * The hook cannot reach a plain coroutine or a long C call, and a `pcall` can swallow its error. So
- * a script that is told to end, and does not let the loop look within this time, is ended without
- * clean-up. So is one that goes on printing into a closed output for this long, and this often.
+ * The hook cannot reach into Lua's own `resume` or a long C call, and a `pcall` can swallow its
+ * error. So a script that is told to end, and does not let the loop look within this time, is ended
+ * without clean-up. So is one that goes on printing into a closed output for this long, and this
+ * often.
  */
 #define GRACE_SECONDS 2
 #define GRACE_WRITES 64
@@ -107,8 +108,7 @@ static bool count_stop(Signal signal) {
  * thread, since a loop that prints into a closed pipe would keep starting its count anew.
  */
 static void ask_for_attention(Runtime *rt) {
-  lua_State *running =
-      async_state(rt)->active != NULL ? async_state(rt)->active->thread : rt->main_thread;
+  lua_State *running = running_thread(rt);
   bool is_first = !shared_exchange(&edit_loop_state(rt)->has_signal, true);
   if (is_first) signal_time = system_clock();
   if (!is_first && running == hooked_thread) return;

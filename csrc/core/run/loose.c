@@ -1,6 +1,7 @@
 #include "loose.h"
 
 #include "../async/call.h"
+#include "../async/coroutine.h"
 #include "../async/pool.h"
 #include "../async/scope.h"
 #include "../async/scope_work.h"
@@ -50,13 +51,17 @@ static bool may_be_closed(lua_State *L, const Runtime *rt, Index value, const vo
   return !test_type(L, rt, value, TYPE_PROMISE) && !test_type(L, rt, value, TYPE_RESTORER);
 }
 
-/* [-0, +?, m] Any C function but the runtime's own may catch errors, as `pcall` does. */
+/*
+ * [-0, +?, m] Any C function but the runtime's own may catch errors, as `pcall` does. So does a
+ * relay, unless it is that of `wrap`.
+ */
 static bool frame_sees_errors(lua_State *L, const Runtime *rt, lua_State *thread, lua_Debug *frame,
-                              const void *line) {
+                              bool is_relay, const void *line) {
   Index value = lua_gettop(L) + 1;
   lua_getinfo(thread, "f", frame);
   lua_xmove(thread, L, 1);
   lua_CFunction function = lua_tocfunction(L, value);
+  if (is_relay) return function != coroutine_call_wrapped;
   if (function != NULL && function != call_run_body && !is_runtime_function(L, rt, value))
     return true;
   for (int n = 1; lua_getlocal(thread, frame, n) != NULL; n++) {
@@ -72,10 +77,13 @@ static bool thread_sees_errors(lua_State *L, const Runtime *rt, lua_State *threa
                                const void *line) {
   Index top = lua_gettop(L);
   lua_Debug frame;
+  lua_State *inner = relayed_thread(thread);
   bool sees = !lua_checkstack(thread, 1);
-  for (int level = 0; !sees && lua_getstack(thread, level, &frame); level++, lua_settop(L, top))
-    sees = level == MAX_SEARCHED_LEVELS || frame_sees_errors(L, rt, thread, &frame, line);
-  return sees;
+  for (int level = 0; !sees && lua_getstack(thread, level, &frame); level++, lua_settop(L, top)) {
+    bool is_relay = level == 0 && inner != NULL;
+    sees = level == MAX_SEARCHED_LEVELS || frame_sees_errors(L, rt, thread, &frame, is_relay, line);
+  }
+  return sees || (inner != NULL && thread_sees_errors(L, rt, inner, line));
 }
 
 /* [-0, +?, m] A call that waits for another member is kept alive by that one in any case. */

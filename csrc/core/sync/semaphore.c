@@ -13,6 +13,7 @@
 
 #include "../async/activation.h"
 #include "../async/operation.h"
+#include "../async/resumption.h"
 #include "../async/waitlist.h"
 #include "../base/repair_list.h"
 #include "../promise/combinators.h"
@@ -157,7 +158,7 @@ static bool change_tally(lua_State *L, const Runtime *rt, Index permit, int chan
 /* [-0, +0, m] The receipt is made in advance, so that granting a permit needs little memory. */
 static void prepare_receipt(lua_State *L, Runtime *rt, Index semaphore, Index operation) {
   Index receipt = lua_gettop(L) + 1;
-  const Activation *active = running_call(L, rt);
+  const Activation *active = enclosing_call(L, rt);
   values_new(L, 1, GRANT_CALL);
   lua_createtable(L, 0, 2);
   object_init(L, rt, TYPE_PERMIT, semaphore);

@@ -143,7 +143,7 @@ function iterationMeta.__close(iteration, loopError)
   if iteration.state == "done" or iteration.state == "waiting" and not isCancelled() then
     return
   elseif iteration.length then
-    return not isCancelled() and await()
+    return not isCancelled() and driver.canAwait() and await()
   elseif source.close == nil then
     return
   end

@@ -2,6 +2,7 @@
 
 local addOwnModules = require "microtask.base.realm.modules"
 local check = require "microtask.base.check"
+local coroutine = require("microtask.core").coroutine
 local driver = require("microtask.core").driver
 local microtask = require("microtask.core").public
 local realms = require("microtask.core").realms
@@ -46,6 +47,10 @@ local function standardGlobals()
   for name in LIBRARY_NAMES:gmatch "%S+" do
     local library = rawget(_G, name)
     env[name] = library and copyInto({}, library)
+  end
+  -- A host that has removed some of these does not get them back.
+  for name, value in pairs(env.coroutine or {}) do
+    env.coroutine[name] = coroutine[name] or value
   end
   env._G = env
   return copyInto(env, runtimeGlobals)

@@ -500,4 +500,5 @@ return {
   runner = runner,
   steering = steering,
   command = command,
+  coroutine = coroutine,
 }

@@ -133,6 +133,12 @@ function public.yield(value) end
 ---@return any
 function public.traceback(message) end
 
+--- `debug.sethook` for the main thread and every async call. With no arguments, removes the hook.
+---@param hook? fun(event: string, line: integer?)
+---@param mask? string any of "c", "r" and "l"
+---@param count? integer
+function public.setHook(hook, mask, count) end
+
 ---@class microtask.AsyncLocal
 local AsyncLocal = {}
 
