@@ -257,6 +257,8 @@ describe("a worker of one's own", function()
         [[coroutine.wrap(function()
           while true do pcall(coroutine.wrap(function() repeat until false end)) end
         end)()]],
+        "await(spawn(coroutine.wrap(function() pcall(await, sleep(6e4)) repeat until false end)))",
+        "coroutine.wrap(function() pcall(await, sleep(60000)) repeat until false end)()",
         "await(require 'microtask'.shield(sleep, 60000))",
         ("os.execute %q"):format(LINGERS),
         ("return io.popen %q:read 'a'"):format(LINGERS),

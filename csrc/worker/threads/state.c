@@ -12,7 +12,6 @@ static int open_and_serve(lua_State *L) {
   luaL_openlibs(L);
   settings_apply(L, worker);
   int folder = lua_gettop(L);
-  stop_track_coroutines(L, worker);
 #ifdef MT_MODULE
   mt_import(L);
 #else

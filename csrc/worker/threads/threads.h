@@ -69,9 +69,8 @@ struct Worker {
   lua_Integer id;
   OsThread thread;
   mt_remote *maker;
-  Message *settings;              /* see settings.c; NULL once its state has them */
-  Message *farewell;              /* made early, so that a lack of memory cannot hide the end */
-  _Atomic(lua_State *) coroutine; /* the innermost plain one that is running */
+  Message *settings; /* see settings.c; NULL once its state has them */
+  Message *farewell; /* made early, so that a lack of memory cannot hide the end */
   atomic_bool must_stop, has_mail;
   double idle_since; /* these two are its own thread's: see `worker_linger` */
   bool is_in_demand;
@@ -206,9 +205,6 @@ INTERNAL void state_run(Worker *worker);
 
 /* The `on_interrupt` of a worker. */
 INTERNAL bool stop_here(OsWork *work);
-
-/* [-0, +0, m] Has `coroutine.resume`, `close` and `wrap` say which coroutine is running. */
-INTERNAL void stop_track_coroutines(lua_State *L, Worker *worker);
 
 INTERNAL void stop_locked(Worker *worker);
 
