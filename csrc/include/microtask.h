@@ -234,6 +234,13 @@ mt_status mt_spawn(lua_State *L, int arguments);
 /* [-0, +1, v] Pushes a Lua function that removes the hooks. */
 void mt_promise_hooks(lua_State *L, const mt_hooks *hooks, void *data);
 
+/*
+ * [-0, +0, v] `lua_sethook` for a debugger: it reaches the main thread, every async call, suspended
+ * or yet to start, and the coroutines of `microtask.coroutine`. A NULL hook removes it. The hook
+ * must not yield.
+ */
+void mt_set_hook(lua_State *L, lua_Hook hook, int mask, int count);
+
 /* The loop. Run it on the state's main thread, from outside any script. */
 
 #define MT_NO_BUDGET (-1.0)
@@ -293,7 +300,8 @@ int mt_terminate(mt_remote *remote);
 /*
  * [-0, +0, -] The same without `mt_allow_termination`, so that code runs at full speed until then.
  * Call it from a signal handler that has interrupted the state's own thread. It reaches the main
- * thread, the async call that is running, and `coroutine` unless that is NULL.
+ * thread, the async call that is running, the coroutines of `microtask.coroutine`, and `coroutine`
+ * unless that is NULL.
  */
 void mt_terminate_in_handler(mt_remote *remote, lua_State *coroutine);
 

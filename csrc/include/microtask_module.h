@@ -73,6 +73,7 @@ typedef struct mt_api {
   void (*clock_advance)(lua_State *L, int clock, double ms);
   mt_status (*clock_run)(lua_State *L, int clock, int arguments, int results);
   void (*realm_set_clock)(lua_State *L, int realm, int clock);
+  void (*set_hook)(lua_State *L, lua_Hook hook, int mask, int count);
 } mt_api;
 
 /* Gives NULL if the state has no runtime. */
@@ -168,6 +169,7 @@ static inline void mt_import(lua_State *L) {
 #define mt_clock_advance(L, ...) mt_api_of(L)->clock_advance(L, __VA_ARGS__)
 #define mt_clock_run(L, ...) mt_api_of(L)->clock_run(L, __VA_ARGS__)
 #define mt_realm_set_clock(L, ...) mt_api_of(L)->realm_set_clock(L, __VA_ARGS__)
+#define mt_set_hook(L, ...) mt_api_of(L)->set_hook(L, __VA_ARGS__)
 
 #endif
 

@@ -229,6 +229,22 @@ static void a_callback_outlives_its_coroutine(lua_State *L) {
   RUN(L, "assert(log[1] == 'alive')");
 }
 
+static int lines_heard;
+
+static void hear_line(lua_State *L, lua_Debug *frame) {
+  (void)L;
+  lines_heard += frame->currentline == 1002;
+}
+
+static void a_hook_reaches_a_suspended_call(lua_State *L) {
+  RUN(L, "local body = load(('\\n'):rep(1000) .. 'await(nextTurn())\\nreturn 1', '', 't', _ENV)\n"
+         "spawn(body) spawn(require('microtask.coroutine').wrap(body))");
+  mt_set_hook(L, hear_line, LUA_MASKLINE, 0);
+  CHECK(mt_run(L) == MT_OK && lines_heard == 2);
+  mt_set_hook(L, NULL, 0, 0);
+  CHECK(lua_gethook(L) == NULL);
+}
+
 static void hooks_and_weak_references(lua_State *L) {
   int calls = 0;
   mt_promise_hooks(L, &(mt_hooks){.init = count, .after = count}, &calls);
@@ -441,6 +457,7 @@ static const Case CASES[] = {
     CASE(cancellation_reaches_the_host),
     CASE(the_host_hears_an_async_result),
     CASE(a_callback_outlives_its_coroutine),
+    CASE(a_hook_reaches_a_suspended_call),
     CASE(hooks_and_weak_references),
     CASE(a_budget_pauses_a_drain),
     CASE(clocks_pause_and_advance),

@@ -1,6 +1,7 @@
 /* The loop, under a host's own. */
 #include <math.h>
 
+#include "../debug/shared_hook.h"
 #include "../loop/drain.h"
 #include "../loop/drive.h"
 #include "../loop/loop.h"
@@ -37,6 +38,10 @@ static int attempt_run(lua_State *L, void *unused) {
 
 mt_status mt_run(lua_State *L) {
   return embed_try(L, attempt_run, NULL, 0, 0);
+}
+
+void mt_set_hook(lua_State *L, lua_Hook hook, int mask, int count) {
+  shared_hook_set(L, embed_runtime(L), hook, mask, count);
 }
 
 int mt_descriptors(lua_State *L, int descriptors[MT_MAX_DESCRIPTORS]) {

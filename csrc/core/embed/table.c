@@ -73,6 +73,7 @@ static const mt_api API = {
     .clock_advance = mt_clock_advance,
     .clock_run = mt_clock_run,
     .realm_set_clock = mt_realm_set_clock,
+    .set_hook = mt_set_hook,
 };
 
 /* [-0, +0, v] Another build's functions would misread the runtime's memory. */
