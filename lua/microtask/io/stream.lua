@@ -300,11 +300,13 @@ function Stream:close(...)
   return lowlevel.close(self) or self.closing --[[@as microtask.Promise]]
 end
 
---- Only a file with work in progress has to wait, so this works where `await` does not.
+--- Only a file with work in progress has to wait, so this works where `await` does not. Even then a
+--- refused await must not hide the error that is unwinding, as in a coroutine that `wrap` closes.
 ---@param self microtask.Stream
-function streamMeta.__close(self)
+---@param reason any
+function streamMeta.__close(self, reason)
   local closing = self:close()
-  if closing:status() ~= "fulfilled" then
+  if closing:status() ~= "fulfilled" and (reason == nil or lowlevel.canAwait()) then
     await(microtask.shield(await, closing))
   end
 end

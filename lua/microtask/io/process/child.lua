@@ -98,9 +98,14 @@ function Child:close(...)
   end)
 end
 
+--- A refused await must not hide the error that is unwinding, as in a coroutine that `wrap` closes.
 ---@param self microtask.Child
-function childMeta.__close(self)
-  await(self:close())
+---@param reason any
+function childMeta.__close(self, reason)
+  local closing = self:close()
+  if reason == nil or lowlevel.canAwait() then
+    await(closing)
+  end
 end
 
 --- A program that reads only stdout would wait for ever for a child that has filled stderr.
