@@ -302,6 +302,14 @@ function sections.games()
     row(name, costs)
     must(name .. ", times 10", costs[2] / costs[1], "<=", 2)
   end
+  row("ns per resume and yield", { "ours", "Lua's own" })
+  for _, way in ipairs { "resume", "wrap" } do
+    local workload = LUA .. "coroutines.lua %s "
+    local commands = { workload .. "microtask.coroutine", workload .. "coroutine" }
+    local costs = inTurns(filled(commands, way), SHORT_ROUNDS)
+    row(way, costs)
+    must(way .. ", times Lua's own", costs[1] / costs[2], "<=", 1.3)
+  end
 end
 
 function sections.floor()
