@@ -123,6 +123,29 @@ describe("a realm's time limit", function()
     assert.equal("TimeoutError\ntrue\n", printed)
   end)
 
+  it("does not count the time that a debugger spends in its hook #slow", function()
+    local printed = support.output [[
+      local function pause()
+        if debug.getinfo(2, "S").short_src == "[realm] a" then
+          debug.sethook()
+          os.execute "sleep 0.2"
+        end
+      end
+      local realm = microtask.Realm.new { timeLimitMs = 150, globals = { pause = pause } }
+      local rest = "for _ = 1, 1e4 do end leave() for _ = 1, 1e4 do end return 'done'"
+      function realm.env.leave() microtask.mainRealm:call(os.clock) end
+      print(realm:eval("debug.sethook(pause, 'l')\n" .. rest, "a"))
+      local hasPaused = false
+      debug.sethook(function()
+        if not hasPaused and debug.getinfo(2, "S").short_src == "[realm] b" then
+          hasPaused = os.execute "sleep 0.2"
+        end
+      end, "l")
+      print(realm:eval(rest, "b"), hasPaused)
+    ]]
+    assert.equal("done\ndone\ttrue\n", printed)
+  end)
+
   it("gives a debugger its hook back", function()
     local output = support.output [[
       debug.sethook(os.clock, "l")

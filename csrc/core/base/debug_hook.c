@@ -19,12 +19,25 @@ static bool is_due(Runtime *rt, int user, lua_State *L, const lua_Debug *frame) 
   return true;
 }
 
+/* A debugger may stay in its hook for minutes. */
+static void call_other_hook(lua_State *L, Runtime *rt, int user, lua_Debug *frame) {
+  double start = clock_outside_hooks(rt);
+  rt->hooks[user].callback(L, frame);
+  rt->ms_in_other_hooks = system_clock() - start;
+}
+
 /* Ours may raise an error, so the displaced hook goes first. */
 static void serve(lua_State *L, lua_Debug *frame, HookUser first) {
   Runtime *rt = runtime_find(L);
   for (int user = (int)first; user < HOOK_USERS; user++) {
-    if (is_due(rt, user, L, frame)) rt->hooks[user].callback(L, frame);
+    if (!is_due(rt, user, L, frame)) continue;
+    if (user < HOOK_BARE_YIELD && rt->hooks[HOOK_WATCHDOG].mask != 0)
+      call_other_hook(L, rt, user, frame);
+    else
+      rt->hooks[user].callback(L, frame);
   }
+  /* This thread may have been suspended while a request for every instruction was withdrawn. */
+  if (lua_gethookcount(L) == 1) hook_catch_up(L, rt);
 }
 
 /* There are two hooks, so that a thread which inherits one also knows what it has displaced. */
@@ -132,7 +145,9 @@ static int do_nothing(lua_State *L) {
 }
 
 void hook_reclaim(lua_State *thread, Runtime *rt) {
-  if (rt->hooks[HOOK_WATCHDOG].mask != 0 && !is_ours(lua_gethook(thread))) hook_apply(thread, rt);
+  if (rt->hooks[HOOK_WATCHDOG].mask == 0 || is_ours(lua_gethook(thread))) return;
+  rt->hook_retaken_at = clock_outside_hooks(rt);
+  hook_apply(thread, rt);
 }
 
 void hook_attend(lua_State *L, Runtime *rt) {

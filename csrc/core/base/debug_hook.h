@@ -30,7 +30,10 @@ INTERNAL void hook_keep_function(lua_State *L, const Runtime *rt);
 /* A hook that calls that function with the event's name and the line, as Lua's own does. */
 INTERNAL void hook_call_function(lua_State *L, lua_Debug *frame);
 
-/* Takes the watchdog's hook back, if it is wanted and somebody has replaced it on this thread. */
+/*
+ * Takes the watchdog's hook back, if it is wanted and somebody has replaced it on this thread. The
+ * time until then may have been spent in that other hook, so `hook_retaken_at` notes the moment.
+ */
 INTERNAL void hook_reclaim(lua_State *thread, Runtime *rt);
 
 /* [-0, +0, m] Gives the thread on top the caller's hook, as Lua does for a new coroutine. */
@@ -41,5 +44,10 @@ INTERNAL void hook_pass_on(lua_State *L, Runtime *rt);
  * lets a waiting hook run: that is how Ctrl-C stops plain `lua`.
  */
 INTERNAL void hook_attend(lua_State *L, Runtime *rt);
+
+/* The system's clock, but it stands still while the watchdog's hook is calling another's. */
+static inline double clock_outside_hooks(const Runtime *rt) {
+  return system_clock() - rt->ms_in_other_hooks;
+}
 
 #endif

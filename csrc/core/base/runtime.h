@@ -64,6 +64,9 @@ typedef struct Runtime {
 
   volatile bool threads_may_have_hooks; /* a signal handler may set it */
   HookRequest hooks[HOOK_USERS];
+  double ms_in_other_hooks; /* while ours was there to call them */
+  double hook_retaken_at;   /* see `hook_reclaim`; by `clock_outside_hooks` */
+
   const Claim *claims; /* mirrors ROOT_CLAIMS */
   lua_CFunction pcall, xpcall;
   lua_CFunction boundary; /* on a stack, divides jobs and tasks from the code that waits for them */

@@ -40,9 +40,11 @@ bool watchdog_has_spent_turn(const Runtime *rt, const Realm *realm) {
 static void charge_realm(Runtime *rt) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   if (watchdog->realm == NULL) return;
-  double now = system_clock();
-  watchdog->realm->used_ms += now - watchdog->since;
-  charge_turn(watchdog, watchdog->realm, now - watchdog->since);
+  double now = clock_outside_hooks(rt);
+  if (watchdog->since < rt->hook_retaken_at) watchdog->since = rt->hook_retaken_at;
+  double ms = now > watchdog->since ? now - watchdog->since : 0;
+  watchdog->realm->used_ms += ms;
+  charge_turn(watchdog, watchdog->realm, ms);
   watchdog->since = now;
 }
 
@@ -140,13 +142,14 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
   Realm *realm = current_context(rt)->realm;
   if (realm->limit_ms == 0) realm = NULL;
   if (realm == watchdog->realm) return;
+  if (watchdog->realm != NULL) hook_reclaim(L, rt);
   charge_realm(rt);
   watchdog->realm = realm;
   if (realm != NULL) {
     if (realm->period != watchdog->period || (rt->depth == 0 && async_state(rt)->active == NULL))
       realm->used_ms = 0;
     realm->period = watchdog->period;
-    watchdog->since = system_clock();
+    watchdog->since = clock_outside_hooks(rt);
     watchdog_watch_thread(L, rt);
   } else if (watchdog->request == NULL) {
     hook_withdraw(L, rt, HOOK_WATCHDOG);
