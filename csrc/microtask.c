@@ -27,12 +27,15 @@ BEGIN_HIDDEN
 END_HIDDEN
 #endif
 
+#include "core/base/accounts.c"
 #include "core/base/allocator.c"
 #include "core/base/callback.c"
 #include "core/base/debug_hook.c"
 #include "core/base/errors.c"
 #include "core/base/fifo.c"
+#include "core/base/ledger.c"
 #include "core/base/library_code.c"
+#include "core/base/marks.c"
 #include "core/base/pages.c"
 #include "core/base/ring.c"
 #include "core/base/runtime.c"
@@ -106,7 +109,10 @@ END_HIDDEN
 #include "core/debug/waiting.c"
 
 #include "core/realm/leftovers.c"
+#include "core/realm/memory_alarm.c"
+#include "core/realm/memory_limit.c"
 #include "core/realm/realm.c"
+#include "core/realm/usage.c"
 #include "core/realm/watchdog.c"
 
 #include "core/run/checkpoint.c"

@@ -119,6 +119,22 @@ void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_m
 void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double time_limit_ms,
                             const char *path);
 
+/*
+ * [-1, +1, v] Replaces a table of the options of `Realm.new`, such as `memoryLimitBytes`, with a
+ * realm. The first memory limit puts an allocator of ours in front of the state's, and that is what
+ * `lua_getallocf` then gives. One that you set later must call the one that it replaces.
+ */
+void mt_realm_new_with_options(lua_State *L);
+
+typedef struct mt_usage {
+  double time_ms;
+  lua_Integer bytes; /* or -1 for a realm with no memory limit */
+  lua_Integer calls, timers;
+} mt_usage;
+
+/* [-0, +0, v] As `realm:stats`. */
+mt_usage mt_realm_stats(lua_State *L, int realm);
+
 /* [-0, +1, v] */
 void mt_push_current_realm(lua_State *L);
 

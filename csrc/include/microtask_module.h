@@ -9,7 +9,7 @@
 
 #include "microtask.h"
 
-#define MT_API_VERSION 1
+#define MT_API_VERSION 2
 #define MT_API_KEY "microtask.api"
 
 typedef struct mt_api {
@@ -74,6 +74,8 @@ typedef struct mt_api {
   mt_status (*clock_run)(lua_State *L, int clock, int arguments, int results);
   void (*realm_set_clock)(lua_State *L, int realm, int clock);
   void (*set_hook)(lua_State *L, lua_Hook hook, int mask, int count);
+  void (*realm_new_with_options)(lua_State *L);
+  mt_usage (*realm_stats)(lua_State *L, int realm);
 } mt_api;
 
 /* Gives NULL if the state has no runtime. */
@@ -170,6 +172,8 @@ static inline void mt_import(lua_State *L) {
 #define mt_clock_run(L, ...) mt_api_of(L)->clock_run(L, __VA_ARGS__)
 #define mt_realm_set_clock(L, ...) mt_api_of(L)->realm_set_clock(L, __VA_ARGS__)
 #define mt_set_hook(L, ...) mt_api_of(L)->set_hook(L, __VA_ARGS__)
+#define mt_realm_new_with_options(L) mt_api_of(L)->realm_new_with_options(L)
+#define mt_realm_stats(L, ...) mt_api_of(L)->realm_stats(L, __VA_ARGS__)
 
 #endif
 

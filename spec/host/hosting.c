@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <limits.h>
+#include <stdint.h>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -158,6 +159,78 @@ static void a_host_may_hear_of_what_is_left_at_the_close(lua_State *unused) {
   lua_close(L);
 }
 
+typedef struct Cap {
+  size_t used, most;
+} Cap;
+
+static void *allocate_capped(void *data, void *block, size_t old_size, size_t size) {
+  Cap *cap = data;
+  size_t used = cap->used - (block != NULL ? old_size : 0) + size;
+  if (used > cap->most) return NULL;
+  cap->used = used;
+  if (size > 0) return realloc(block, size);
+  free(block);
+  return NULL;
+}
+
+static void push_limited_realm(lua_State *L, lua_Integer bytes) {
+  lua_newtable(L);
+  lua_pushinteger(L, bytes);
+  lua_setfield(L, -2, "memoryLimitBytes");
+  mt_realm_new_with_options(L);
+}
+
+/* The host holds so much that the cap comes before any collection would be forced. */
+static void under_a_cap_only_the_leaker_is_stopped(lua_State *unused) {
+  static const char *const LEAKS[] = {
+      "setInterval(function() for _ = 1, 200 do list = { list } end end, 0)",
+      "setTimeout(function() while true do pcall(function() list = { list } end) end end, 0)"};
+  (void)unused;
+  for (size_t i = 0; i < sizeof LEAKS / sizeof *LEAKS; i++) {
+    Cap cap = {0, SIZE_MAX};
+    lua_State *L = new_state(allocate_capped, &cap);
+    luaL_openlibs(L);
+    mt_open(L);
+    RUN(L, "m = require 'microtask' ballast = ('x'):rep(8 << 20) collectgarbage()\n"
+           "heard = {} m.on('uncaughtError', function(why) heard[#heard + 1] = why.name end)");
+    cap.most = cap.used + 1500000;
+    push_limited_realm(L, 500000);
+    CHECK(eval(L, 1, LEAKS[i], 0) == MT_OK);
+    RUN(L, "m.await(m.Realm.new():eval [[return spawn(function()\n"
+           "  for _ = 1, 200 do await(sleep(0)) local _ = { table.unpack({}, 1, 1000) } end\n"
+           "end)]])\n"
+           "assert(table.concat(heard) == 'MemoryError')\n"
+           "collectgarbage() local _ = ('x'):rep(500000)");
+    CHECK(mt_realm_stats(L, 1).timers == 0 && eval(L, 1, "", 0) == MT_ERROR);
+    lua_close(L);
+    CHECK(cap.used == 0);
+  }
+}
+
+static void a_realm_has_stats(lua_State *L) {
+  push_limited_realm(L, 1000000);
+  limit_allocations(L);
+  push_limited_realm(L, 1000000);
+  CHECK(eval(L, 2, "kept = ('x'):rep(300000) spawn(await, sleep(1)) setTimeout(type, 1, 1)", 0) ==
+        MT_OK);
+  mt_usage usage = mt_realm_stats(L, -1);
+  CHECK(usage.bytes > 300000 && usage.calls == 1 && usage.timers == 2 && usage.time_ms > 0);
+  CHECK(mt_realm_stats(L, 1).bytes < 100000 && mt_run(L) == MT_OK);
+  mt_realm_new(L, "free", 0, 0);
+  CHECK(mt_realm_stats(L, -1).bytes == -1 && lua_gettop(L) == 3);
+}
+
+static void a_limit_needs_the_allocator_that_counts(lua_State *L) {
+  void *data = NULL;
+  void *our_data = NULL;
+  lua_Alloc plain = lua_getallocf(L, &data);
+  push_limited_realm(L, 1000000);
+  lua_Alloc ours = lua_getallocf(L, &our_data);
+  lua_setallocf(L, plain, data);
+  RUN(L, "assert(select(2, pcall(Realm.new, { memoryLimitBytes = 1e6 })):find 'lua_setallocf')");
+  lua_setallocf(L, ours, our_data);
+}
+
 static const Case CASES[] = {
     CASE(a_realm_closes_with_no_memory),
     CASE(a_call_rejects_after_a_step_with_no_memory),
@@ -165,6 +238,9 @@ static const Case CASES[] = {
     CASE(the_hosts_own_calls_end_its_wait),
     CASE(only_five_libraries_are_needed),
     CASE(a_host_may_hear_of_what_is_left_at_the_close),
+    CASE(under_a_cap_only_the_leaker_is_stopped),
+    CASE(a_realm_has_stats),
+    CASE(a_limit_needs_the_allocator_that_counts),
     {NULL, NULL},
 };
 

@@ -41,7 +41,7 @@ describe("a C module", function()
 
   it("is refused at load if it needs a newer table #slow", function()
     local directory <close> = support.directory()
-    compile(directory, "s/MT_API_VERSION 1$/MT_API_VERSION 99/", "module/primes.c", "new.so")
+    compile(directory, "s/MT_API_VERSION [0-9]*$/MT_API_VERSION 99/", "module/primes.c", "new.so")
     local open = assert(package.loadlib(directory.path .. "/new.so", "luaopen_primes"))
     support.raises("needs a newer microtask: version 99", open)
   end)

@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include "../base/ledger.h"
 #include "activation.h"
 
 #define MIN_ENTRY_LIMIT 64
@@ -61,11 +62,16 @@ static void list_new_thread(lua_State *L, Runtime *rt, Node *call) {
 }
 
 lua_State *pool_push_new_thread(lua_State *L, Runtime *rt, Node *call) {
-  if (++edit_async_state(rt)->threads_made % POOL_LIMIT == 0)
+  if (++edit_async_state(rt)->threads_made % POOL_LIMIT == 0) {
+    AccountId payer = ledger_suspend(rt);
     async_state(rt)->calls_piled_up(L, rt);
+    ledger_resume(rt, payer);
+  }
   lua_State *thread = lua_newthread(L);
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
+  AccountId payer = ledger_suspend(rt);
   list_new_thread(L, rt, call);
+  ledger_resume(rt, payer);
   return thread;
 }
 
@@ -131,11 +137,25 @@ static lua_Integer count_live_threads(lua_State *L, Runtime *rt) {
   return live;
 }
 
+/* Half the pool is left for the threads above the fence. */
+void pool_fence(Runtime *rt, bool is_fenced) {
+  AsyncState *state = edit_async_state(rt);
+  if (!is_fenced && !state->is_fenced) return;
+  int kept = state->is_fenced ? state->idle_floor : state->idle_count;
+  if (kept > POOL_LIMIT / 2) kept = POOL_LIMIT / 2;
+  if (kept < state->idle_count) lua_pop(state->idle_stack, state->idle_count - kept);
+  if (kept < state->idle_low_water) state->idle_low_water = kept;
+  state->idle_count = kept;
+  state->idle_floor = is_fenced ? kept : 0;
+  state->is_fenced = is_fenced;
+}
+
 void pool_trim(lua_State *L, Runtime *rt) {
   AsyncState *state = edit_async_state(rt);
   lua_pop(state->idle_stack, state->idle_low_water);
   state->idle_count -= state->idle_low_water;
   state->idle_low_water = state->idle_count;
+  if (state->idle_floor > state->idle_count) state->idle_floor = state->idle_count;
   if (state->thread_entries <= 2 * (lua_Integer)POOL_LIMIT) return;
   if (count_live_threads(L, rt) < state->thread_entries / 4) compact_threads(L, rt);
 }

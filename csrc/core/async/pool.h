@@ -29,13 +29,19 @@ INTERNAL void pool_push_threads(lua_State *L, Runtime *rt);
 INTERNAL void pool_trim(lua_State *L, Runtime *rt);
 
 /*
+ * [-0, +0, -] Drops the threads that have become idle since the last fence. With `is_fenced` it
+ * sets a new one, and the threads that are idle now stay out of reach until the next call.
+ */
+INTERNAL void pool_fence(Runtime *rt, bool is_fenced);
+
+/*
  * [-0, +1, m] Pushes a thread with an empty stack, and with the caller's debug hook. A new one
  * stays unlisted if `call`, which may be NULL, is about to join a crowded scope.
  */
 HOT lua_State *pool_take(lua_State *L, Runtime *rt, Node *call) {
   AsyncState *state = edit_async_state(rt);
   lua_State *thread = NULL;
-  if (UNLIKELY(state->idle_count == 0)) {
+  if (UNLIKELY(state->idle_count == state->idle_floor)) {
     thread = pool_push_new_thread(L, rt, call);
   } else {
     lua_xmove(state->idle_stack, L, 1);

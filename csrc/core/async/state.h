@@ -44,6 +44,8 @@ typedef struct AsyncState {
   CallsPiledUp calls_piled_up;
   unsigned threads_made;
   int idle_count;
+  int idle_floor; /* so many are out of reach: see `pool_fence` */
+  bool is_fenced;
   int idle_low_water;                  /* how many sat unused since the last collection */
   lua_State *idle_stack;               /* holds the idle coroutines: see `pool.h` */
   lua_State *idle_threads[POOL_LIMIT]; /* mirrors that stack */

@@ -169,7 +169,7 @@ static void *allocate(void *data, void *block, size_t old_size, size_t size) {
 void allocator_install(lua_State *L, const Runtime *rt) {
   void *data = NULL;
   lua_Alloc inner = lua_getallocf(L, &data);
-  if (inner == allocate || HAS_ADDRESS_SANITIZER) return;
+  if (inner == allocate || rt->ledger != NULL || HAS_ADDRESS_SANITIZER) return;
   Allocator *self = inner(data, NULL, 0, sizeof *self);
   if (self == NULL) return;
   *self = (Allocator){.inner = inner, .inner_data = data, .main_thread = rt->main_thread};

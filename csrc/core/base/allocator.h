@@ -3,9 +3,6 @@
  * thousands of small blocks at once and the program then makes as many again, which `malloc` is
  * slow at. Lua tells the size of each block that it frees, and a state has one thread, so small
  * blocks need no headers and no locks. Large ones come from the allocator that the state had.
- *
- * A small block's page is found from its address alone. So whatever must be known of a block, such
- * as who made it, can be kept once for its page.
  */
 #ifndef MICROTASK_ALLOCATOR_H
 #define MICROTASK_ALLOCATOR_H
@@ -14,7 +11,7 @@
 
 /*
  * [-0, +0, -] Puts it in front of the state's allocator, until the state is closed. It does nothing
- * if it is there already, or if memory is short.
+ * if it or the ledger is there already, or if memory is short.
  */
 INTERNAL void allocator_install(lua_State *L, const Runtime *rt);
 

@@ -19,6 +19,11 @@ typedef struct BoundaryCall {
 
 INTERNAL void callbacks_open(Runtime *rt);
 
+/* Marks the time in which luv's callbacks run, or a driver's completion. */
+HOT void set_in_library_callback(Runtime *rt, bool is_inside) {
+  rt->is_in_library_callback = is_inside;
+}
+
 /* [-(n+1), +(results|1), -] `lua_pcall`. `what` names the code, as in "a listener". */
 HOT int call_without_await(lua_State *L, Runtime *rt, int n, int results, int handler,
                            const char *what) {

@@ -49,6 +49,7 @@ typedef struct HookRequest {
 } HookRequest;
 
 typedef struct Claim Claim;
+typedef struct Ledger Ledger;
 
 typedef struct Runtime {
   /* Each bit is a layer's, for a rare case that adds work to every job. Most programs have none. */
@@ -66,6 +67,10 @@ typedef struct Runtime {
   HookRequest hooks[HOOK_USERS];
   double ms_in_other_hooks; /* while ours was there to call them */
   double hook_retaken_at;   /* see `hook_reclaim`; by `clock_outside_hooks` */
+
+  Ledger *ledger;              /* NULL until a memory limit is asked for */
+  bool is_in_library_callback; /* see `callback.h` */
+  void (*explain_no_memory)(lua_State *L, struct Runtime *rt); /* see `stack_walk.h` */
 
   const Claim *claims; /* mirrors ROOT_CLAIMS */
   lua_CFunction pcall, xpcall;

@@ -141,6 +141,8 @@ int raise_past_handler(lua_State *L, Runtime *rt) {
 
 void restore_raised_error(lua_State *L, Runtime *rt) {
   if (lua_type(L, -1) != LUA_TSTRING || strcmp(lua_tostring(L, -1), MEMORY_ERROR) != 0) return;
+  if (rt->explain_no_memory != NULL) rt->explain_no_memory(L, rt);
+  if (lua_type(L, -1) != LUA_TSTRING) return;
   push_root(L, rt, ROOT_RAISED_PAST_HANDLER);
   lua_remove(L, lua_toboolean(L, -1) ? -2 : -1);
 }

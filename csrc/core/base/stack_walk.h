@@ -49,10 +49,16 @@ INTERNAL bool is_under_script(lua_State *L);
  */
 INTERNAL int raise_past_handler(lua_State *L, Runtime *rt);
 
-/* [-1, +1, -] Replaces a caught error with the one that `raise_past_handler` was given. */
+/* [-1, +1, m] Replaces a caught error with the one that `raise_past_handler` was given. */
 INTERNAL void restore_raised_error(lua_State *L, Runtime *rt);
 
-/* [-0, +0, -] For when that error has been dealt with. */
+/* Lua's own memory error goes to this function first, which may replace it: [-1, +1, m]. */
+static inline void set_explainer_of_no_memory(Runtime *rt,
+                                              void (*explain)(lua_State *, Runtime *)) {
+  rt->explain_no_memory = explain;
+}
+
+/* [-0, +0, -] For when the error of `raise_past_handler` has been dealt with. */
 static inline void forget_raised_error(lua_State *L, const Runtime *rt) {
   clear_root(L, rt, ROOT_RAISED_PAST_HANDLER);
 }

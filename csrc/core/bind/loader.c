@@ -10,6 +10,7 @@
  */
 #include <string.h>
 
+#include "../base/ledger.h"
 #include "../base/library_code.h"
 #include "../loop/poller.h"
 #include "bind.h"
@@ -148,21 +149,45 @@ static void store_module(lua_State *L, Index modules) {
   lua_rawset(L, modules);
 }
 
+/* It has the arguments of `__index`. Returns the module, or nothing if no searcher has it. */
+static int load_kept_module(lua_State *L) {
+  Runtime *rt = runtime_find(L);
+  const char *name = lua_tostring(L, NAME_ARGUMENT);
+  bool is_luv = !is_library_name(name);
+  if (is_luv ? !find_loader(L, name) : !search_and_adopt(L, rt, name)) return 0;
+  lua_pushvalue(L, NAME_ARGUMENT);
+  lua_insert(L, -2);
+  if (is_luv)
+    open_luv(L, rt);
+  else
+    lua_call(L, 2, 1);
+  if (lua_isnil(L, -1)) lua_pushboolean(L, true);
+  return 1;
+}
+
+/* [-0, +1, e] All realms share the module, so it counts against no memory limit. */
+static void load_for_all_realms(lua_State *L, const Runtime *rt) {
+  AccountId payer = ledger_suspend(rt);
+  if (payer == 0) {
+    if (load_kept_module(L) == 0) lua_pushnil(L);
+    return;
+  }
+  lua_pushcfunction(L, load_kept_module);
+  lua_pushvalue(L, LOADED_ARGUMENT);
+  lua_pushvalue(L, NAME_ARGUMENT);
+  int status = lua_pcall(L, 2, 1, 0);
+  ledger_resume(rt, payer);
+  if (status != LUA_OK) lua_error(L);
+}
+
 /* `__index`. When it gives nothing, `require` searches by itself and says where it has looked. */
 static int provide_module(lua_State *L) {
   if (!is_requiring_kept_module(L)) return 0;
-  const char *name = lua_tostring(L, NAME_ARGUMENT);
-  bool is_luv = !is_library_name(name);
+  bool is_luv = !is_library_name(lua_tostring(L, NAME_ARGUMENT));
   lua_pushvalue(L, NAME_ARGUMENT);
   if (lua_rawget(L, KEPT_MODULES) == LUA_TNIL) {
-    if (is_luv ? !find_loader(L, name) : !search_and_adopt(L, upvalue_runtime(L), name)) return 0;
-    lua_pushvalue(L, NAME_ARGUMENT);
-    lua_insert(L, -2);
-    if (is_luv)
-      open_luv(L, upvalue_runtime(L));
-    else
-      lua_call(L, 2, 1);
-    if (lua_isnil(L, -1)) lua_pushboolean(L, true);
+    load_for_all_realms(L, upvalue_runtime(L));
+    if (lua_isnil(L, -1)) return 0;
     store_module(L, KEPT_MODULES);
   }
   store_module(L, LOADED_ARGUMENT);

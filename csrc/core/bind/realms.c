@@ -5,7 +5,9 @@
 #include "../context/ownership.h"
 #include "../failure/events.h"
 #include "../promise/queue.h"
+#include "../realm/memory_alarm.h"
 #include "../realm/realm.h"
+#include "../realm/usage.h"
 #include "../run/realm_call.h"
 #include "bind.h"
 
@@ -20,6 +22,16 @@ static int lib_new_realm(lua_State *L) {
   if (realm->maker->limit_ms > 0) limit_ms = fmin(limit_ms, realm->maker->limit_ms);
   if (limit_ms < HUGE_VAL) realm->limit_ms = limit_ms;
   return 1;
+}
+
+static int lib_start_with_memory_limit(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_type(L, rt, ARGUMENT("startWithMemoryLimit", 1), TYPE_REALM);
+  double limit_bytes = luaL_checknumber(L, 2);
+  luaL_argcheck(L, limit_bytes >= 0, 2, "non-negative number expected");
+  lua_settop(L, 3);
+  memory_start_realm(L, rt, 1, limit_bytes);
+  return 0;
 }
 
 static int lib_current_realm(lua_State *L) {
@@ -102,6 +114,23 @@ static int lib_realm_set_queue(lua_State *L) {
   return 0;
 }
 
+static int lib_realm_stats(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  check_self(L, rt, TYPE_REALM, "stats");
+  Usage usage = usage_of_realm(L, rt, 1);
+  lua_createtable(L, 0, 4);
+  lua_pushnumber(L, usage.time_ms);
+  lua_setfield(L, -2, "timeMs");
+  lua_pushinteger(L, usage.calls);
+  lua_setfield(L, -2, "calls");
+  lua_pushinteger(L, usage.timers);
+  lua_setfield(L, -2, "timers");
+  if (usage.bytes < 0) return 1;
+  lua_pushinteger(L, usage.bytes);
+  lua_setfield(L, -2, "bytes");
+  return 1;
+}
+
 static int lib_realm_close(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (check_self(L, rt, TYPE_REALM, "close") == context_state(rt)->main_realm) {
@@ -126,10 +155,10 @@ static int index_realm(lua_State *L) {
 
 void bind_realms(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"currentRealm", lib_current_realm}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"load", lib_realm_load},   {"eval", lib_realm_eval},
-                                     {"call", lib_realm_call},   {"bind", lib_realm_bind},
-                                     {"queue", lib_realm_queue}, {"setQueue", lib_realm_set_queue},
-                                     {"close", lib_realm_close}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"load", lib_realm_load},   {"eval", lib_realm_eval},   {"call", lib_realm_call},
+      {"bind", lib_realm_bind},   {"queue", lib_realm_queue}, {"setQueue", lib_realm_set_queue},
+      {"close", lib_realm_close}, {"stats", lib_realm_stats}, {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__close", lib_realm_close}, {NULL, NULL}};
   add_functions(L, rt, functions);
   define_type(L, rt, TYPE_REALM, "Realm", methods, metamethods);
@@ -143,7 +172,9 @@ void bind_realms(lua_State *L, Runtime *rt) {
 }
 
 void bind_realm_making(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {
-      {"newRealm", lib_new_realm}, {"loadWithEnv", lib_load_with_env}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"newRealm", lib_new_realm},
+                                       {"startWithMemoryLimit", lib_start_with_memory_limit},
+                                       {"loadWithEnv", lib_load_with_env},
+                                       {NULL, NULL}};
   add_functions(L, rt, functions);
 }

@@ -140,6 +140,7 @@ void realm_register(lua_State *L, Runtime *rt, Realm *realm) {
 void realm_note_maker(lua_State *L, Runtime *rt, Realm *realm) {
   context_push_part(L, rt, CONTEXT_REALM);
   realm->maker = lua_touserdata(L, -1);
+  realm->memory = realm->maker->memory;
   lua_setiuservalue(L, -2, REALM_MAKER);
   edit_context_state(rt)->has_realms = true;
 }

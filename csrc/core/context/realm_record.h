@@ -19,8 +19,11 @@ enum {
   REALM_PERMITS,    /* weak keys, or nil: a semaphore, to a tally: see `sync/semaphore.c` */
   REALM_CLOCK,      /* see `clock_choice.h` */
   REALM_MAKER,      /* keeps `maker` alive */
-  REALM_OVERRUN     /* the error that stops it at its time limit */
+  REALM_MEMORY,     /* keeps `memory` alive, if that is its own */
+  REALM_OVERRUN     /* the error that stops it at one of its limits */
 };
+
+typedef struct MemoryLimit MemoryLimit;
 
 struct Realm {
   Queue *queue;
@@ -35,6 +38,8 @@ struct Realm {
   uint64_t period;
   double turn_ms; /* used in the watchdog's `turn`, with the realms that it has made */
   uint64_t turn;
+  double ran_ms;       /* in all */
+  MemoryLimit *memory; /* its own or its maker's, or NULL */
 };
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "../context/context.h"
 #include "../realm/realm.h"
-#include "../realm/state.h"
+#include "../realm/usage.h"
 #include "embed.h"
 
 void mt_realm_new(lua_State *L, const char *name, int queue, double time_limit_ms) {
@@ -26,7 +26,17 @@ void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double ti
     lua_pushnumber(L, time_limit_ms);
     lua_setfield(L, -2, "timeLimitMs");
   }
+  mt_realm_new_with_options(L);
+}
+
+void mt_realm_new_with_options(lua_State *L) {
   embed_call(L, "Realm", "new", 1, 1);
+}
+
+mt_usage mt_realm_stats(lua_State *L, int realm) {
+  embed_check_type(L, realm, TYPE_REALM, __func__);
+  Usage usage = usage_of_realm(L, embed_runtime(L), lua_absindex(L, realm));
+  return (mt_usage){usage.time_ms, usage.bytes, usage.calls, usage.timers};
 }
 
 void mt_push_current_realm(lua_State *L) {

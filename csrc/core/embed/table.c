@@ -74,6 +74,8 @@ static const mt_api API = {
     .clock_run = mt_clock_run,
     .realm_set_clock = mt_realm_set_clock,
     .set_hook = mt_set_hook,
+    .realm_new_with_options = mt_realm_new_with_options,
+    .realm_stats = mt_realm_stats,
 };
 
 /* [-0, +0, v] Another build's functions would misread the runtime's memory. */

@@ -1,5 +1,6 @@
 #include "failure.h"
 
+#include "../base/ledger.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 
@@ -87,7 +88,9 @@ static void set_for_thread(lua_State *L, const Runtime *rt, Root table) {
   push_root(L, rt, table);
   lua_pushthread(L);
   lua_rotate(L, -3, -1);
+  AccountId payer = ledger_suspend(rt);
   lua_rawset(L, -3);
+  ledger_resume(rt, payer);
   lua_pop(L, 1);
 }
 

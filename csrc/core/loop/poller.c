@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../context/context.h"
+#include "../realm/usage.h"
 #include "../timer/clock.h"
 #include "interrupt.h"
 #include "mailbox.h"
@@ -52,7 +53,9 @@ static void run_callbacks(lua_State *L, Runtime *rt) {
   poller_push_function(L, rt, "poll");
   bool must_release = !interrupt_is_listening(rt) && !system_hold_interrupts(true);
   edit_loop_state(rt)->is_polling = true;
+  set_in_library_callback(rt, true);
   int status = call_without_await(L, rt, 0, 0, 0, "a luv callback");
+  set_in_library_callback(rt, false);
   edit_loop_state(rt)->is_polling = false;
   if (must_release) system_hold_interrupts(false);
   context_reset(L, rt);
@@ -81,7 +84,11 @@ bool poller_sleep(lua_State *L, Runtime *rt, double ms, int descriptor) {
   const Loop *loop = loop_state(rt);
   int wakeup = loop->mailbox != NULL ? loop->mailbox->wakeup.descriptor : -1;
   int descriptors[WAIT_DESCRIPTORS] = {descriptor, loop->poller_descriptor, wakeup};
-  return (ms > 0 || descriptor >= 0) && system_wait(ms, descriptors);
+  if (ms <= 0 && descriptor < 0) return false;
+  double start = system_clock();
+  bool is_ready = system_wait(ms, descriptors);
+  usage_note_sleep(rt, system_clock() - start);
+  return is_ready;
 }
 
 void poller_wait(lua_State *L, Runtime *rt, double ms) {

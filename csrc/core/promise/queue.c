@@ -1,5 +1,6 @@
 #include "queue.h"
 
+#include "../base/ledger.h"
 #include "../context/realm_record.h"
 #include "../failure/events.h"
 #include "../failure/listeners.h"
@@ -35,9 +36,12 @@ static void set_grown(lua_State *L, Runtime *rt, Index queue, bool is_grown) {
 void queue_reserve(lua_State *L, Runtime *rt, Index queue, uint32_t count) {
   Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
   while (ring->capacity - ring->size < count) {
+    AccountId payer = ledger_suspend(rt);
     set_grown(L, rt, queue, true);
     ring_grow(L, ring, push_user_value(L, queue, QUEUE_RING));
     lua_pop(L, 1);
+    ledger_resume(rt, payer);
+    if (payer != 0) ledger_note_growth(rt->ledger, ring, ring, ring->capacity / 2 * SLOT_BYTES);
   }
 }
 

@@ -5,14 +5,14 @@
 #include "../sync/state.h"
 
 enum {
-  ROOT_OVERRUN = SYNC_ROOTS_END, /* the realm that has passed its time limit, until its report */
+  ROOT_OVERRUN = SYNC_ROOTS_END, /* the realm that has passed a limit, until its report */
   ROOT_TERMINATION,              /* the error that is unwinding everything */
   REALM_ROOTS_END
 };
 
 enum { TYPE_REALM = SYNC_TYPES_END, REALM_TYPES_END };
 
-/* A realm has just passed its time limit, or the host may terminate. */
+/* A realm may just have passed a limit, or the host may terminate. */
 enum { FEATURE_STOPPING = FEATURE_REROUTED << 1 };
 
 typedef struct Watchdog {
@@ -21,6 +21,7 @@ typedef struct Watchdog {
   int put_off;          /* see `library_puts_off_stop` */
   unsigned calls;       /* on all threads together */
   bool is_unwinding;    /* the calls of the realm that has overrun */
+  bool is_for_memory;   /* and not for time: that overrun */
   Realm *realm;         /* the current one, if it has a time limit */
   double since;         /* when that became so */
   const Realm *overrun; /* mirrors ROOT_OVERRUN */
@@ -29,12 +30,34 @@ typedef struct Watchdog {
   uint64_t period;      /* a realm's time is counted anew in each */
 } Watchdog;
 
+/* See `memory_limit.h`. */
+typedef struct MemoryWatch {
+  bool is_alarmed;
+  bool may_have_condemned;
+  bool has_run_out; /* the state's own allocator has, while some realm was past its limit */
+  bool has_wakeup;  /* a task is waiting, after which both of the first two are dealt with */
+} MemoryWatch;
+
 typedef struct RealmState {
   SyncState below;
   Watchdog watchdog;
+  MemoryWatch memory;
+  Realm *timed_realm; /* the current one */
+  double timed_since;
   bool has_realms_to_unwind; /* some realm may have `needs_unwinding` */
 } RealmState;
 
 LAYER_STATE(RealmState, realm_state, edit_realm_state)
+
+static inline bool memory_needs_attention(const Runtime *rt) {
+  return realm_state(rt)->memory.is_alarmed || realm_state(rt)->memory.may_have_condemned;
+}
+
+/* Sets FEATURE_STOPPING from all that calls for it. */
+static inline void update_stopping(Runtime *rt) {
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
+  set_feature(rt, FEATURE_STOPPING,
+              watchdog->request != NULL || watchdog->overrun != NULL || memory_needs_attention(rt));
+}
 
 #endif

@@ -1,12 +1,14 @@
 /*
  * A hook is the only way into running Lua code, and it slows that code down. So it is set only
- * while a realm with a limit is the current one, or once the host has allowed termination.
+ * while a realm with a time limit is the current one, while one with a memory limit may have passed
+ * that, or once the host has allowed termination.
  * Coroutines take it from the thread that makes them. Each counts its instructions from zero, so
  * calls are counted too. When the time has come it raises at every instruction, so that no `pcall`
  * gets any further.
  */
 #include "watchdog.h"
 
+#include "../async/resumption.h"
 #include "../base/debug_hook.h"
 #include "../base/errors.h"
 #include "../base/library_code.h"
@@ -14,6 +16,7 @@
 #include "../context/context.h"
 #include "../debug/traceback.h"
 #include "../promise/values.h"
+#include "memory_limit.h"
 
 #define INSTRUCTIONS_PER_CHECK 250
 #define CALLS_PER_CHECK 64
@@ -65,32 +68,83 @@ void watchdog_push_termination(lua_State *L, Runtime *rt) {
   set_root(L, rt, ROOT_TERMINATION);
 }
 
-/* [-0, +1, m] */
-static void push_overrun(lua_State *L, Runtime *rt) {
+/* [-2, +0, -] Takes a realm, and the error that stops it. */
+static void begin_overrun(lua_State *L, Runtime *rt, bool is_for_memory) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
-  context_push_part(L, rt, CONTEXT_REALM);
-  Index index = lua_gettop(L);
-  const Realm *realm = lua_touserdata(L, index);
-  if (watchdog->overrun != realm) {
-    const char *name = lua_tostring(L, push_user_value(L, index, REALM_NAME));
-    lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
-    make_stop(L, rt, "TimeoutError");
-    lua_setiuservalue(L, index, REALM_OVERRUN);
-    lua_copy(L, index, -1);
-    set_root(L, rt, ROOT_OVERRUN);
-    watchdog->overrun = realm;
-    set_feature(rt, FEATURE_STOPPING, true);
-  }
+  lua_setiuservalue(L, -2, REALM_OVERRUN);
+  watchdog->overrun = lua_touserdata(L, -1);
+  watchdog->is_for_memory = is_for_memory;
+  set_root(L, rt, ROOT_OVERRUN);
+  update_stopping(rt);
+}
+
+/* [-0, +1, -] */
+static void push_error_of_overrun(lua_State *L, const Runtime *rt) {
+  push_root(L, rt, ROOT_OVERRUN);
   replace_with_user_value(L, REALM_OVERRUN);
+}
+
+/* [-0, +1, m] */
+static void push_time_overrun(lua_State *L, Runtime *rt) {
+  const Realm *realm = current_context(rt)->realm;
+  if (realm_state(rt)->watchdog.overrun != realm) {
+    context_push_part(L, rt, CONTEXT_REALM);
+    const char *name = lua_tostring(L, push_user_value(L, lua_gettop(L), REALM_NAME));
+    lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
+    lua_remove(L, -2);
+    make_stop(L, rt, "TimeoutError");
+    begin_overrun(L, rt, false);
+  }
+  push_error_of_overrun(L, rt);
+}
+
+/* The realm whose memory limit stops the current one, or NULL. */
+static const Realm *find_condemned(const Runtime *rt) {
+  return memory_find_condemned(current_context(rt)->realm);
+}
+
+/* A traceback of other code would only mislead. The error itself must not be refused. */
+void watchdog_begin_memory_overrun(lua_State *L, Runtime *rt) {
+  const Realm *realm = lua_touserdata(L, -1);
+  if (realm_state(rt)->watchdog.overrun == realm) {
+    lua_pop(L, 1);
+    return;
+  }
+  AccountId payer = ledger_suspend(rt);
+  memory_push_complaint(L, lua_gettop(L));
+  if (find_condemned(rt) == realm)
+    make_stop(L, rt, "MemoryError");
+  else
+    make_error(L, rt, "MemoryError");
+  ledger_resume(rt, payer);
+  begin_overrun(L, rt, true);
+}
+
+/* [-0, +(0|1), m] Pushes the error that stops the current realm for its memory, if any does. */
+static bool push_memory_overrun(lua_State *L, Runtime *rt) {
+  const Realm *condemned = find_condemned(rt);
+  if (condemned == NULL) return false;
+  context_push_part(L, rt, CONTEXT_REALM);
+  while (lua_touserdata(L, -1) != condemned) replace_with_user_value(L, REALM_MAKER);
+  watchdog_begin_memory_overrun(L, rt);
+  push_error_of_overrun(L, rt);
+  return true;
 }
 
 /* As far as is known without a look at the clock. */
 static bool is_overdue(const Runtime *rt) {
   const Watchdog *watchdog = &realm_state(rt)->watchdog;
   if (watchdog_is_terminating(rt)) return true;
+  if (find_condemned(rt) != NULL) return true;
   if (watchdog->realm == NULL) return false;
   return watchdog->realm->used_ms > watchdog->realm->limit_ms ||
          (watchdog->is_unwinding && watchdog->realm == watchdog->overrun);
+}
+
+/* Code that has been refused memory must not go on as if it had not. */
+static bool was_refused(const Runtime *rt) {
+  const Realm *condemned = find_condemned(rt);
+  return condemned != NULL && condemned->memory->refused_bytes > 0;
 }
 
 static void check_time(lua_State *L, lua_Debug *frame);
@@ -108,22 +162,45 @@ static void check_time(lua_State *L, lua_Debug *frame) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   bool is_call = frame->event == LUA_HOOKCALL || frame->event == LUA_HOOKTAILCALL;
   if (!is_call || ++watchdog->calls % CALLS_PER_CHECK == 0) charge_realm(rt);
+  if (!is_call && current_context(rt)->realm->memory != NULL) memory_examine(L, rt);
   bool must_stop = is_overdue(rt);
   if (is_call && !must_stop) return;
-  watch(L, rt, must_stop);
+  if (must_stop || watchdog->realm != NULL || watchdog->request != NULL)
+    watch(L, rt, must_stop);
+  else
+    hook_withdraw(L, rt, HOOK_WATCHDOG);
   if (is_call || !must_stop) return;
-  if (!watchdog->is_unwinding && receipt_take_grace(rt)) return;
+  if (!watchdog->is_unwinding && !was_refused(rt) && receipt_take_grace(rt)) return;
   if (library_puts_off_stop(L, rt, frame, &watchdog->put_off)) return;
   reserve_stack(L, 0);
   if (watchdog_is_terminating(rt))
     watchdog_push_termination(L, rt);
-  else
-    push_overrun(L, rt);
+  else if (!push_memory_overrun(L, rt))
+    push_time_overrun(L, rt);
   raise_past_handler(L, rt);
 }
 
 void watchdog_watch_thread(lua_State *thread, Runtime *rt) {
   watch(thread, rt, is_overdue(rt));
+}
+
+void watchdog_alert_thread(lua_State *thread, Runtime *rt) {
+  watch(thread, rt, true);
+}
+
+void watchdog_alert(Runtime *rt) {
+  if (current_context(rt)->realm->memory == NULL) return;
+  watch(running_thread(rt), rt, true);
+  hook_apply(rt->main_thread, rt);
+  for (const Activation *active = async_state(rt)->active; active != NULL; active = active->outer)
+    hook_apply(active->thread, rt);
+}
+
+void watchdog_explain_no_memory(lua_State *L, Runtime *rt) {
+  if (current_context(rt)->realm->memory == NULL) return;
+  reserve_stack(L, 0);
+  memory_examine(L, rt);
+  if (push_memory_overrun(L, rt)) lua_replace(L, -2);
 }
 
 void watchdog_watch_unwinding(lua_State *thread, Runtime *rt) {
@@ -160,8 +237,9 @@ void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   clear_root(L, rt, ROOT_OVERRUN);
   forget_raised_error(L, rt);
+  if (watchdog->is_for_memory) memory_note_stopped(rt, realm->memory);
   watchdog->overrun = NULL;
-  set_feature(rt, FEATURE_STOPPING, watchdog->request != NULL);
+  update_stopping(rt);
   watchdog->is_unwinding = false;
   watchdog->put_off = 0;
   charge_realm(rt);

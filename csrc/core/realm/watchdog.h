@@ -1,4 +1,4 @@
-/* Stopping code that will not stop: at a realm's time limit, or because the host says so. */
+/* Stopping code that will not stop: at a realm's limits, or because the host says so. */
 #ifndef MICROTASK_WATCHDOG_H
 #define MICROTASK_WATCHDOG_H
 
@@ -15,6 +15,19 @@ INTERNAL void watchdog_watch_thread(lua_State *thread, Runtime *rt);
 
 /* The same for a call of the realm that has overrun, whose library code gets time to clean up. */
 INTERNAL void watchdog_watch_unwinding(lua_State *thread, Runtime *rt);
+
+/* Has a thread look at the current realm's memory before its next instruction. */
+INTERNAL void watchdog_alert_thread(lua_State *thread, Runtime *rt);
+
+/* The same for all that are running, if that realm has a limit. The allocator may call this. */
+INTERNAL void watchdog_alert(Runtime *rt);
+
+/* [-1, +0, m] Begins the overrun of a realm whose memory has condemned it, unless that has begun.
+ */
+INTERNAL void watchdog_begin_memory_overrun(lua_State *L, Runtime *rt);
+
+/* [-1, +1, m] Replaces Lua's memory error with the current realm's, if that is to be stopped. */
+INTERNAL void watchdog_explain_no_memory(lua_State *L, Runtime *rt);
 
 /* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
 INTERNAL void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm);

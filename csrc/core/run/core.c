@@ -10,7 +10,9 @@
 #include "../failure/failure.h"
 #include "../promise/combinators.h"
 #include "../promise/job.h"
+#include "../realm/memory_alarm.h"
 #include "../realm/realm.h"
+#include "../realm/usage.h"
 #include "../realm/watchdog.h"
 #include "../sync/aside.h"
 #include "../timer/task.h"
@@ -25,12 +27,15 @@ static void drop_sentinel(lua_State *L, Runtime *rt) {
 static int after_collection(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (rt->closed) return 0;
+  AccountId payer = ledger_suspend(rt);
   drop_sentinel(L, rt);
   queues_shrink(L, rt);
   loose_after_collection(L, rt);
   pool_trim(L, rt);
   context_uninstall_metatable(L, rt);
   job_forget_function_context(L, rt);
+  if (rt->ledger != NULL) memory_after_collection(L, rt);
+  ledger_resume(rt, payer);
   return 0;
 }
 
@@ -40,6 +45,13 @@ static void watch_collector(lua_State *L, Runtime *rt) {
   lua_setfield(L, -2, "__gc");
   lua_pop(L, 1);
   drop_sentinel(L, rt);
+}
+
+/* [-0, +0, -] */
+static void follow_realm(lua_State *L, Runtime *rt) {
+  usage_follow_context(rt);
+  watchdog_follow_context(L, rt);
+  if (rt->ledger != NULL) memory_follow_context(L, rt);
 }
 
 /* [-0, +0, m] Also makes the realm that stands for each closed one that has been collected. */
@@ -52,7 +64,8 @@ static void open_realms(lua_State *L, Runtime *rt) {
   lua_pushglobaltable(L);
   lua_pushliteral(L, "main");
   realm_new(L, rt, name, queue, globals);
-  contexts_open(L, rt, watchdog_follow_context);
+  contexts_open(L, rt, follow_realm);
+  usage_follow_context(rt);
 
   lua_pop(L, 1);
   lua_pushliteral(L, "closed");

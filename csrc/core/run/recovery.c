@@ -10,6 +10,8 @@
 #include "../base/stack_walk.h"
 #include "../failure/origin.h"
 #include "../promise/job.h"
+#include "../realm/memory_limit.h"
+#include "../realm/realm.h"
 #include "../realm/watchdog.h"
 #include "../sync/receipt.h"
 #include "../sync/semaphore.h"
@@ -84,6 +86,18 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
   lua_pop(L, 1);
 }
 
+/*
+ * [-0, +0, e] A closed realm's globals stay for as long as anybody holds it. If the state has no
+ * memory left, the other realms cannot wait for that.
+ */
+static void close_for_memory(lua_State *L, Runtime *rt, Index realm) {
+  realm_close(L, rt, realm);
+  if (!realm_state(rt)->memory.has_run_out) return;
+  lua_newtable(L);
+  lua_setiuservalue(L, realm, REALM_ENV);
+  lua_gc(L, LUA_GCCOLLECT);
+}
+
 void recovery_take_overrun(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   push_root(L, rt, ROOT_OVERRUN);
@@ -100,31 +114,59 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, index + 1);
   watchdog_begin_unwinding(rt);
   bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
+  bool is_for_memory = realm_state(rt)->watchdog.is_for_memory;
   watchdog_end_overrun(L, rt, realm);
+  if (is_for_memory) realm_mark_closed(rt, realm);
   if (!ok) lua_error(L);
   tasks_drop_ticks(L, rt, realm);
   grants_void_for_realm(L, rt, realm);
+  if (is_for_memory) close_for_memory(L, rt, index);
   lua_replace(L, index);
 }
 
-/* [-0, +0, m] Whether the error on top is the overrun itself. */
+/*
+ * [-0, +0, m] Whether the error on top is the overrun itself. If so it gets no report of its own,
+ * and its frames, which would keep the realm in memory, are forgotten here.
+ */
 static bool is_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, -1);
   restore_raised_error(L, rt);
   push_root(L, rt, ROOT_OVERRUN);
   replace_with_user_value(L, REALM_OVERRUN);
   bool is_same = lua_rawequal(L, -1, -2);
+  if (is_same) failure_from_error(L, rt);
   lua_pop(L, 2);
   return is_same;
 }
 
+/* [-0, +0, m] Whether some realm has overrun. One may pass its memory limit while it is idle. */
+static bool find_overrun(lua_State *L, Runtime *rt) {
+  if (realm_state(rt)->watchdog.overrun != NULL) return true;
+  if (!memory_needs_attention(rt)) return false;
+  reserve_stack(L, 0);
+  memory_examine(L, rt);
+  if (!memory_push_any_condemned(L, rt)) return false;
+  watchdog_begin_memory_overrun(L, rt);
+  return true;
+}
+
+/* The clean-up of a realm that was closed for its memory may have to be stopped as well. */
+static bool overrun_is_news(const Runtime *rt) {
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
+  return !watchdog->is_for_memory || !watchdog->overrun->memory->was_stopped;
+}
+
 bool recovery_conclude(lua_State *L, Runtime *rt, bool ok) {
   watchdog_check_between_jobs(L, rt);
-  if (realm_state(rt)->watchdog.overrun == NULL || realm_state(rt)->watchdog.is_unwinding)
-    return ok;
-  reserve_stack(L, 0);
-  ok = ok || is_overrun(L, rt);
-  recovery_take_overrun(L, rt);
-  report_uncaught(L, rt);
+  while (!realm_state(rt)->watchdog.is_unwinding && find_overrun(L, rt)) {
+    reserve_stack(L, 0);
+    ok = ok || is_overrun(L, rt);
+    bool is_news = overrun_is_news(rt);
+    recovery_take_overrun(L, rt);
+    if (is_news)
+      report_uncaught(L, rt);
+    else
+      lua_pop(L, 1);
+  }
   return ok;
 }

@@ -4,7 +4,10 @@
 
 #include "state.h"
 
-/* [-0, +1, e] Drops what the realm that has overrun had queued, and pushes its failure. */
+/*
+ * [-0, +1, e] Drops what the realm that has overrun had queued, and pushes its failure. One that
+ * has passed its memory limit is closed too.
+ */
 INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);
 
 /*

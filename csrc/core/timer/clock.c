@@ -3,10 +3,15 @@
 #include <math.h>
 #include <string.h>
 
+#include "../base/ledger.h"
+
 bool clock_push_new_heap(lua_State *L, Clock *clock) {
   Heap *heap = &clock->heap;
   int capacity = 2 * clock->timer_count + 8;
+  const Runtime *rt = runtime_find(L);
+  AccountId payer = ledger_suspend(rt);
   HeapEntry *entries = lua_newuserdatauv(L, (size_t)capacity * sizeof *entries, 0);
+  ledger_resume(rt, payer);
   if (capacity <= clock->timer_count) {
     lua_pop(L, 1);
     return false;

@@ -1,5 +1,6 @@
 #include "task.h"
 
+#include "../base/ledger.h"
 #include "../base/repair_list.h"
 #include "../context/clock_choice.h"
 #include "../promise/promise.h"
@@ -113,7 +114,9 @@ static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *t
 static void add_to_runtime(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = edit_timer_state(rt);
   tasks_push_table(L, rt);
+  AccountId payer = ledger_suspend(rt);
   task->place = slot_map_add(L, &timers->tasks, index);
+  ledger_resume(rt, payer);
   lua_pop(L, 1);
   count_reference(timers, task, 1);
   link_task(timers, task);
@@ -248,7 +251,9 @@ bool task_run(lua_State *L, Runtime *rt, Index index, double now, bool offers_he
   int count = push_arguments(L, rt, index, task);
   /* The offer stands only within the protected call, so no error can leave it open. */
   default_queue(rt)->head_start = offers_head_start ? HEAD_START_OFFERED : HEAD_START_NONE;
+  set_in_library_callback(rt, task->kind == TASK_COMPLETION);
   int status = call_without_await(L, rt, count, 0, index + 1, "a loop callback");
+  set_in_library_callback(rt, false);
   queue_end_head_start(default_queue(rt));
   if (UNLIKELY(status == LUA_ERRMEM) && task->is_own && task->clock != NULL)
     repair_note(L, rt, index);

@@ -17,13 +17,16 @@ static int posix_cut_line(lua_State *L) {
   return 2;
 }
 
-/* The block is never touched, so it costs no more than the allocator's bookkeeping. */
+/*
+ * The block is never touched, so it costs no more than the allocator's bookkeeping. Its tag is one
+ * that Lua never passes, and tells the core that no realm's memory limit applies.
+ */
 static int posix_has_room(lua_State *L) {
   lua_Integer size = luaL_checkinteger(L, 1);
   luaL_argcheck(L, size > 0, 1, "positive size expected");
   void *data = NULL;
   lua_Alloc allocate = lua_getallocf(L, &data);
-  void *block = allocate(data, NULL, 0, (size_t)size);
+  void *block = allocate(data, NULL, LUA_TLIGHTUSERDATA, (size_t)size);
   lua_pushboolean(L, block != NULL);
   if (block != NULL) allocate(data, block, (size_t)size, 0);
   return 1;

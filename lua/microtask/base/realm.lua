@@ -23,6 +23,7 @@ local OPTIONS = {
   queue = { QUEUE, default = microtask.defaultQueue },
   globals = rules.type "table",
   timeLimitMs = { rules.positive, default = math.huge },
+  memoryLimitBytes = rules.nonNegative,
   path = rules.cString,
   clock = rules.expect("Clock", driver.isClock),
 }
@@ -38,9 +39,8 @@ local function copyInto(target, source)
 end
 
 --- Libraries are copied, so that what one realm adds to `string` or `table` stays its own.
----@return table
-local function standardGlobals()
-  local env = {}
+---@param env table
+local function addStandardGlobals(env)
   for name in BASE_NAMES:gmatch "%S+" do
     env[name] = rawget(_G, name)
   end
@@ -53,7 +53,7 @@ local function standardGlobals()
     env.coroutine[name] = coroutine[name] or value
   end
   env._G = env
-  return copyInto(env, runtimeGlobals)
+  copyInto(env, runtimeGlobals)
 end
 
 ---@param reader fun(): string?
@@ -90,6 +90,18 @@ local function loaderFor(realm)
   end
 end
 
+---@param realm microtask.Realm
+---@param options microtask.RealmOptions
+local function addGlobals(realm, options)
+  local env = realm.env
+  addStandardGlobals(env)
+  env.load = loaderFor(realm)
+  if options.path then
+    addOwnModules(env, options.path, LIBRARY_NAMES)
+  end
+  copyInto(env, options.globals)
+end
+
 local Realm = {}
 
 ---@class microtask.RealmOptions
@@ -98,20 +110,22 @@ local Realm = {}
 ---@field globals table?
 ---@field timeLimitMs number?
 ---@field clock microtask.Clock? by default the current one
+---@field memoryLimitBytes number? `math.huge` only counts
 ---@field path string? as `package.path`, for modules of its own
 
 ---@param options? microtask.RealmOptions
 ---@return microtask.Realm
 function Realm.new(options)
   options = check.options("Realm.new", 1, options, OPTIONS)
-  local env = standardGlobals()
-  local realm = realms.newRealm(options.name, options.queue, env, options.timeLimitMs)
+  local realm = realms.newRealm(options.name, options.queue, {}, options.timeLimitMs)
   driver.setRealmClock(realm, options.clock)
-  env.load = loaderFor(realm)
-  if options.path then
-    addOwnModules(env, options.path, LIBRARY_NAMES)
+  if options.memoryLimitBytes then
+    realms.startWithMemoryLimit(realm, options.memoryLimitBytes, function()
+      addGlobals(realm, options)
+    end)
+  else
+    addGlobals(realm, options)
   end
-  copyInto(env, options.globals)
   return driver.closeWithRealm(realm, realm.close)
 end
 

@@ -263,6 +263,12 @@ local realms = {}
 ---@return microtask.Realm
 function realms.newRealm(name, queue, env, timeLimitMs) end
 
+--- Gives a new realm its limit. If `start` allocates more than that, it raises a MemoryError.
+---@param realm microtask.Realm
+---@param limitBytes number
+---@param start function
+function realms.startWithMemoryLimit(realm, limitBytes, start) end
+
 --- `realm:load`, with another `_ENV`.
 ---@param realm microtask.Realm
 ---@param source string

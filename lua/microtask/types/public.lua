@@ -258,6 +258,15 @@ function Realm:bind(fn) end
 ---@return microtask.Queue
 function Realm:queue() end
 
+---@class microtask.RealmStats
+---@field timeMs number
+---@field bytes integer? only for a realm with a memory limit
+---@field calls integer
+---@field timers integer
+
+---@return microtask.RealmStats
+function Realm:stats() end
+
 ---@param queue microtask.Queue
 function Realm:setQueue(queue) end
 
