@@ -310,6 +310,12 @@ function sections.games()
     row(way, costs)
     must(way .. ", times Lua's own", costs[1] / costs[2], "<=", 1.3)
   end
+  for _, runner in ipairs { { "plain", PLAIN }, { "under the command", UNDER_COMMAND } } do
+    local short = runner[2] .. SHORT
+    local templates = { short .. " inRealm", short .. " inLimitedRealm" }
+    local means = compareSeven({ "in a realm", "limited" }, templates, SHORT_ROUNDS)
+    must(runner[1] .. ", with a memory limit, times without", means[2] / means[1], "<=", 1.25)
+  end
 end
 
 function sections.floor()

@@ -241,6 +241,11 @@ function settings.inRealm(workload)
   return microtask.spawn(plugin:bind(workload))
 end
 
+function settings.inLimitedRealm(workload)
+  plugin = microtask.Realm.new { memoryLimitBytes = 64 * 1024 * 1024 }
+  return microtask.spawn(plugin:bind(workload))
+end
+
 local start = microtask.now()
 await(settings[arg[3] or "plain"](workloads[name]))
 assert(done == operations, ("%d of %d operations ran"):format(done, operations))
