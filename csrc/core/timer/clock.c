@@ -25,7 +25,7 @@ bool clock_push_new_heap(lua_State *L, Clock *clock) {
 /* The registry keeps the memory, under the heap's address. Its key is made first, which may fail.
  */
 void clock_resize_heap(lua_State *L, Clock *clock) {
-  if (clock->heap.entries == NULL) {
+  if (clock->heap.capacity == 0) {
     lua_pushboolean(L, false);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &clock->heap);
   }

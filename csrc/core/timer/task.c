@@ -110,6 +110,11 @@ static void count_in_scope(lua_State *L, Runtime *rt, Index index, const Task *t
   if (task->has_scope) timer_state(rt)->task_counted(L, rt, index, change);
 }
 
+/* [-0, +0, m] For the program's clock, the real one, or NULL. */
+static void reserve_in_heap(lua_State *L, Clock *clock) {
+  while (clock != NULL && clock_is_full(clock)) clock_resize_heap(L, clock);
+}
+
 /* [-0, +0, m] */
 static void add_to_runtime(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = edit_timer_state(rt);
@@ -131,8 +136,10 @@ static void add_to_subclock(lua_State *L, Runtime *rt, Index index, Task *timer)
 
 void task_schedule(lua_State *L, Runtime *rt, Index index, Task *task) {
   if (UNLIKELY(task->has_realm) && !is_in_closed_realm(L, index, task)) list_with_realm(L, index);
-  if (UNLIKELY(task->has_subclock)) subclock_reserve(L, rt, index);
-  while (task->clock != NULL && clock_is_full(task->clock)) clock_resize_heap(L, task->clock);
+  if (UNLIKELY(task->has_subclock))
+    subclock_reserve(L, rt, index);
+  else
+    reserve_in_heap(L, task->clock);
   if (task->state != TASK_IDLE || is_in_closed_realm(L, index, task)) return;
   if (UNLIKELY(task->has_subclock))
     add_to_subclock(L, rt, index, task);
