@@ -123,6 +123,7 @@ END_HIDDEN
 #include "core/run/recovery.c"
 #include "core/run/repair.c"
 #include "core/run/reports.c"
+#include "core/run/visit.c"
 
 #include "core/loop/backlog.c"
 #include "core/loop/drain.c"

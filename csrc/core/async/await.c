@@ -27,11 +27,17 @@ Node *await_find_promise(lua_State *L, Runtime *rt) {
   return find_promise(L, rt, lua_gettop(L));
 }
 
+/* Whether a call is inside a bound function of a realm that can close before its own does. */
+static bool is_visiting(const Runtime *rt, const Activation *active) {
+  return current_context(rt)->is_in_realm && current_context(rt)->realm != active->context->realm;
+}
+
 /* The values end up on top of the stack. */
 HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext frame) {
   if (UNLIKELY(frame & FRAME_HAS_CONTEXT)) {
     lua_rotate(L, awaited_slots(frame) + 1, -1);
     context_enter(L, rt);
+    if (is_visiting(rt, async_state(rt)->active)) wait_end_visiting(L, rt);
   }
   if (UNLIKELY(async_state(rt)->active->state == CALL_INTERRUPTED)) {
     async_state(rt)->active->state = CALL_RUNNING;
@@ -129,6 +135,7 @@ static bool enrol_or_wait_late(lua_State *L, Runtime *rt, const Activation *acti
   if (active->call->kind != KIND_GENERATOR) member_enrol(L, rt, member);
   bool is_late =
       !lua_isnil(L, member) && wait_begin_late(L, rt, member, call, source, spares_values);
+  if (!is_late && is_visiting(rt, active)) is_late = wait_begin_visiting(L, rt, call, source);
   lua_settop(L, call - 1);
   return is_late;
 }

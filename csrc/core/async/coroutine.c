@@ -3,6 +3,7 @@
 #include <lualib.h>
 #include <string.h>
 
+#include "../base/errors.h"
 #include "../base/stack_walk.h"
 #include "../failure/failure.h"
 #include "resumption.h"
@@ -19,6 +20,7 @@ typedef enum Status { STATUS_RUNNING, STATUS_SUSPENDED, STATUS_NORMAL, STATUS_DE
 /* Closing differs between Lua's releases, so it is left to Lua's own function. */
 void coroutines_open(lua_State *L, Runtime *rt) {
   new_root_table(L, rt, ROOT_OWN_LOCALS, "k");
+  new_root_table(L, rt, ROOT_OWN_REALMS, "k");
   luaopen_coroutine(L);
   lua_getfield(L, -1, "close");
   edit_async_state(rt)->close_coroutine = lua_tocfunction(L, -1);
@@ -94,6 +96,43 @@ static void leave_own_locals(lua_State *L, Runtime *rt) {
   lua_settop(L, own - 1);
 }
 
+/* In the same way, one that yields inside a bound function keeps that function's realm. */
+
+/* [-0, +0, m] Returns false if that realm has closed. Its time is counted anew, as for a call. */
+static bool enter_own_realm(lua_State *L, Runtime *rt) {
+  Index table = lua_gettop(L) + 1;
+  reserve_stack(L, 0);
+  push_root(L, rt, ROOT_OWN_REALMS);
+  lua_pushvalue(L, COROUTINE);
+  lua_rawget(L, table);
+  Realm *realm = lua_touserdata(L, -1);
+  if (realm != NULL) {
+    if (realm != current_context(rt)->realm) realm->used_ms = 0;
+    context_change(L, rt, CONTEXT_REALM);
+    set_remove(L, COROUTINE);
+  }
+  lua_settop(L, table - 1);
+  return realm == NULL || !realm->is_closed;
+}
+
+/* [-0, +0, m] */
+static void leave_own_context(lua_State *L, Runtime *rt) {
+  if (current_context(rt)->realm != ((Context *)lua_touserdata(L, RESUMERS_CONTEXT))->realm) {
+    reserve_stack(L, 0);
+    push_root(L, rt, ROOT_OWN_REALMS);
+    lua_pushvalue(L, COROUTINE);
+    if (lua_status(lua_tothread(L, COROUTINE)) == LUA_YIELD)
+      context_push_part(L, rt, CONTEXT_REALM);
+    else
+      lua_pushnil(L);
+    context_restore_part(L, rt, RESUMERS_CONTEXT, CONTEXT_REALM);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+    edit_async_state(rt)->has_own_locals = true;
+  }
+  leave_own_locals(L, rt);
+}
+
 /*
  * [-0, +(1|2), -] Pushes what `close` returns, and gives the count. Lua's function runs in this
  * frame, since a `lua_call` would count against the limit on nested C calls.
@@ -112,8 +151,9 @@ int coroutine_close(lua_State *L, Runtime *rt, lua_State *coroutine) {
   if (status == STATUS_NORMAL) return luaL_error(L, "cannot close a normal coroutine");
   lua_settop(L, COROUTINE);
   context_push(L, rt);
+  if (async_state(rt)->has_own_locals) enter_own_realm(L, rt);
   int count = close_stopped(L, rt);
-  leave_own_locals(L, rt);
+  leave_own_context(L, rt);
   return count;
 }
 
@@ -141,7 +181,7 @@ static int raise_from_wrapped(lua_State *L, Runtime *rt) {
   bool is_recorded = !lua_isnil(L, RECORDED);
   if (has_failed(lua_tothread(L, COROUTINE))) close_stopped(L, rt);
   is_recorded = is_recorded && lua_rawequal(L, REASON, -1);
-  leave_own_locals(L, rt);
+  leave_own_context(L, rt);
   if (takes_position(L, rt)) {
     luaL_where(L, 1);
     lua_insert(L, -2);
@@ -154,7 +194,7 @@ static int raise_from_wrapped(lua_State *L, Runtime *rt) {
 /* The rest of a resume that has failed. */
 static int end_with_error(lua_State *L, Runtime *rt, ResumptionKind kind) {
   if (kind == BY_WRAP) return raise_from_wrapped(L, rt);
-  leave_own_locals(L, rt);
+  leave_own_context(L, rt);
   lua_pushboolean(L, false);
   lua_replace(L, RECORDED);
   return 2;
@@ -165,6 +205,15 @@ static int refuse_to_resume(lua_State *L, Runtime *rt, ResumptionKind kind, cons
   lua_settop(L, RESUMERS_CONTEXT);
   lua_pushnil(L);
   lua_pushstring(L, message);
+  return end_with_error(L, rt, kind);
+}
+
+/* The same, for a coroutine in a bound function of a realm that has closed. It is closed too. */
+static int refuse_closed_realm(lua_State *L, Runtime *rt, ResumptionKind kind) {
+  close_stopped(L, rt);
+  lua_settop(L, RESUMERS_CONTEXT);
+  lua_pushnil(L);
+  push_closed_realm_error(L, rt);
   return end_with_error(L, rt, kind);
 }
 
@@ -233,7 +282,7 @@ HOT int run_coroutine(lua_State *L, Runtime *rt, lua_State *coroutine, Resumptio
   }
   if (kind == BY_RESUME) lua_pushboolean(L, true);
   lua_xmove(coroutine, L, count);
-  if (UNLIKELY(current_context(rt) != resumers_context)) leave_own_locals(L, rt);
+  if (UNLIKELY(current_context(rt) != resumers_context)) leave_own_context(L, rt);
   return kind == BY_RESUME ? count + 1 : count;
 }
 
@@ -287,6 +336,8 @@ NOT_INLINED static int resume_with_care(lua_State *L, Runtime *rt, ResumptionKin
   if (status == STATUS_DEAD) return refuse_to_resume(L, rt, kind, "cannot resume dead coroutine");
   if (status != STATUS_SUSPENDED)
     return refuse_to_resume(L, rt, kind, "cannot resume non-suspended coroutine");
+  if (async_state(rt)->has_own_locals && !enter_own_realm(L, rt))
+    return refuse_closed_realm(L, rt, kind);
   lua_xmove(L, coroutine, count);
   return run_coroutine(L, rt, coroutine, kind, count, lua_touserdata(L, RESUMERS_CONTEXT));
 }

@@ -182,7 +182,7 @@ bool realm_refuses_entry(lua_State *L, Runtime *rt, Index outer) {
   lua_pushvalue(L, outer);
   context_enter(L, rt);
   promise_new(L, rt);
-  push_error(L, rt, "ClosedError", "the realm of this function is closed");
+  push_closed_realm_error(L, rt);
   promise_reject(L, rt, lua_gettop(L) - 1);
   return true;
 }

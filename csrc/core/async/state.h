@@ -15,6 +15,7 @@ enum {
   ROOT_LOOSE_MEMBERS,  /* weak set: see `run/loose.h` */
   ROOT_SHIELDS,        /* weak set: the promises of `shield` */
   ROOT_SPARE_TABLES,   /* `spare_tables` */
+  ROOT_OWN_REALMS,     /* weak keys: see `coroutine.c` */
   ROOT_OWN_LOCALS,     /* weak keys: see `coroutine.c` */
   ROOT_STOPS, /* weak set: the reasons for overruns and terminations that have been reported */
   ASYNC_ROOTS_END
@@ -38,8 +39,8 @@ typedef struct AsyncState {
   lua_CFunction close_coroutine;   /* Lua's own `coroutine.close` */
   lua_State *spare_tables;         /* holds small tables that scopes have finished with */
   int spare_table_count;
-  bool has_own_locals;                            /* ROOT_OWN_LOCALS has had an entry */
-  bool has_root_scopes;                           /* or has had */
+  bool has_own_locals;  /* ROOT_OWN_LOCALS or ROOT_OWN_REALMS has had an entry */
+  bool has_root_scopes; /* or has had */
   lua_Integer thread_entries, thread_entry_limit; /* of ROOT_THREADS */
   CallsPiledUp calls_piled_up;
   unsigned threads_made;

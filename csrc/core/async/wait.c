@@ -1,6 +1,7 @@
 #include "wait.h"
 
 #include "../base/errors.h"
+#include "../context/belongings.h"
 #include "../failure/failure.h"
 #include "../promise/combinators.h"
 #include "../promise/reaction.h"
@@ -154,4 +155,47 @@ void wait_interrupt(lua_State *L, Runtime *rt, Index member, Index failure) {
     withdraw(L, rt, waiter, source, failure);
   }
   lua_settop(L, waiter - 1);
+}
+
+/* [-0, +1, m] */
+static void push_closed_realm_failure(lua_State *L, Runtime *rt) {
+  push_closed_realm_error(L, rt);
+  failure_wrap(L);
+}
+
+/* A realm's closer. Its argument is a call. */
+static int interrupt_visitor(lua_State *L) {
+  enum { CALL = 1, MEMBER, FAILURE };
+  Runtime *rt = runtime_find(L);
+  reserve_stack(L, 0);
+  call_push_member(L, CALL);
+  push_closed_realm_failure(L, rt);
+  if (!lua_isnil(L, MEMBER) && call_thread(L, CALL) != NULL) wait_interrupt(L, rt, MEMBER, FAILURE);
+  return 0;
+}
+
+bool wait_begin_visiting(lua_State *L, Runtime *rt, Index call, Index source) {
+  Index top = lua_gettop(L);
+  bool is_late = current_context(rt)->realm->is_closed;
+  reserve_stack(L, 0);
+  if (is_late) {
+    push_closed_realm_failure(L, rt);
+    if (source != 0) rejections_give_up(L, rt, source, top + 1);
+    load_failure(L, call, top + 1);
+    wait_delay(L, rt, enqueue_delayed, call);
+  } else if (source != 0 && node_at(L, source)->outcome == OUTCOME_PENDING) {
+    lua_pushcfunction(L, interrupt_visitor);
+    realm_own(L, rt, call, top + 1, 0);
+  }
+  lua_settop(L, top);
+  return is_late;
+}
+
+void wait_end_visiting(lua_State *L, const Runtime *rt) {
+  Index call = lua_gettop(L) + 1;
+  activation_push_call(L, async_state(rt)->active);
+  context_push_part(L, rt, CONTEXT_REALM);
+  replace_with_user_value(L, REALM_CLOSERS);
+  set_remove(L, call);
+  lua_pop(L, 2);
 }

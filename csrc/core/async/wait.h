@@ -18,6 +18,16 @@
 INTERNAL bool wait_begin_late(lua_State *L, Runtime *rt, Index member, Index waiter, Index source,
                               bool spares_values);
 
+/*
+ * [-0, +0, m] For a call that awaits inside a bound function of another realm. Has the await raise
+ * when that realm closes. If it has already, begins a late wait and returns true. `source` is 0 for
+ * plain values.
+ */
+INTERNAL bool wait_begin_visiting(lua_State *L, Runtime *rt, Index call, Index source);
+
+/* [-0, +0, -] For the running call, once that await is over. */
+INTERNAL void wait_end_visiting(lua_State *L, const Runtime *rt);
+
 /* [-0, +?, m] Runs a ROLE_ADOPT job. */
 INTERNAL void wait_run_adoption(lua_State *L, Runtime *rt, Index job);
 

@@ -8,8 +8,13 @@ static int cross_boundary(lua_State *L) {
   return 0;
 }
 
+static int leave_realm(lua_State *L, int status, lua_KContext unused) {
+  (void)status, (void)unused;
+  return lua_gettop(L);
+}
+
 static int enter_realm(lua_State *L) {
-  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, leave_realm);
   return lua_gettop(L);
 }
 

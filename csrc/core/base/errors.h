@@ -22,4 +22,9 @@ INTERNAL bool is_runtime_error(lua_State *L, const Runtime *rt, Index value);
 /* [-1, +0, m] Has an error print with the traceback on top, unless its message has one already. */
 INTERNAL void error_set_traceback(lua_State *L, Runtime *rt, Index error);
 
+/* [-0, +1, m] */
+static inline void push_closed_realm_error(lua_State *L, Runtime *rt) {
+  push_error(L, rt, "ClosedError", "the realm of this function is closed");
+}
+
 #endif

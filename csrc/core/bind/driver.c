@@ -14,6 +14,7 @@
 #include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/checkpoint.h"
+#include "../run/visit.h"
 #include "../sync/timeout.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
@@ -91,6 +92,23 @@ static int lib_has_realm(lua_State *L) {
 static int lib_as_listener(lua_State *L) {
   realm_push_listener(L, upvalue_runtime(L), 1);
   return 1;
+}
+
+static int lib_bind_to_own_realm(lua_State *L) {
+  lua_settop(L, 1);
+  visit_push_in_own_realm(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+static int lib_as_clean_up(lua_State *L) {
+  lua_settop(L, 1);
+  visit_push_clean_up(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
+static int lib_call_timed(lua_State *L) {
+  luaL_checkany(L, 2);
+  return visit_call_timed(L, upvalue_runtime(L));
 }
 
 static int lib_close_with_realm(lua_State *L) {
@@ -243,6 +261,9 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"labelScope", lib_label_scope},
                                        {"hasRealm", lib_has_realm},
                                        {"asListener", lib_as_listener},
+                                       {"bindToOwnRealm", lib_bind_to_own_realm},
+                                       {"asCleanUp", lib_as_clean_up},
+                                       {"callTimed", lib_call_timed},
                                        {"closeWithRealm", lib_close_with_realm},
                                        {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},

@@ -9,6 +9,7 @@
 #include "../realm/realm.h"
 #include "../realm/usage.h"
 #include "../run/realm_call.h"
+#include "../run/visit.h"
 #include "bind.h"
 
 static int lib_new_realm(lua_State *L) {
@@ -93,7 +94,7 @@ static int lib_realm_bind(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_REALM, "bind");
   check_callable(L, METHOD_ARGUMENT("bind", 2));
-  realm_bind(L, rt, 1, 2);
+  visit_push_bound(L, rt, 1, 2);
   return 1;
 }
 

@@ -5,6 +5,7 @@
 #include "../async/start.h"
 #include "../failure/failure.h"
 #include "../promise/rejections.h"
+#include "../run/visit.h"
 #include "bind.h"
 
 static int lib_scope_new(lua_State *L) {
@@ -62,7 +63,8 @@ static int lib_scope_on_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_SCOPE, "onCancel");
   check_callable(L, METHOD_ARGUMENT("onCancel", 2));
-  scope_listen(L, rt, 1, 2, false);
+  visit_push_clean_up(L, rt, 2);
+  scope_listen(L, rt, 1, lua_gettop(L), false);
   return 1;
 }
 
@@ -73,9 +75,24 @@ static int lib_current_scope(lua_State *L) {
   return 1;
 }
 
+/* Upvalue 2 is the start of an operation. Whoever cancels that must not run its stop as their own.
+ */
+static int start_among_realms(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_insert(L, 1);
+  lua_call(L, 2, 1);
+  visit_push_clean_up(L, upvalue_runtime(L), 1);
+  return 1;
+}
+
 static int lib_cancellable(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
   check_callable(L, ARGUMENT("cancellable", 1));
-  operation_start(L, upvalue_runtime(L), 1);
+  if (UNLIKELY(context_state(rt)->has_realms)) {
+    lua_settop(L, 1);
+    push_closure(L, rt, start_among_realms, 1);
+  }
+  operation_start(L, rt, 1);
   return 1;
 }
 

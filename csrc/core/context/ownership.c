@@ -80,20 +80,7 @@ int realm_load(lua_State *L, Index realm, const char *text, size_t size, const c
   return status;
 }
 
-static int return_all(lua_State *L, int status, lua_KContext unused) {
-  (void)status, (void)unused;
-  return lua_gettop(L);
-}
-
-static int call_bound(lua_State *L) {
-  lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
-  lua_insert(L, 1);
-  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
-  return lua_gettop(L);
-}
-
-/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
-static void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function) {
+void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function) {
   lua_pushlightuserdata(L, &edit_context_state(rt)->wrapper_mark);
   push_closure(L, rt, function, WRAPPER_MARK - 1);
 }
@@ -103,12 +90,6 @@ void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index calla
   lua_pushvalue(L, callable);
   if (realm_of_function(L, rt) == NULL) lua_pushnil(L);
   wrapper_new(L, rt, function);
-}
-
-void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable) {
-  lua_pushvalue(L, callable);
-  lua_pushvalue(L, realm);
-  wrapper_new(L, rt, call_bound);
 }
 
 static int stand_for_function(lua_State *L) {

@@ -25,8 +25,8 @@ INTERNAL void realm_set_closed_stand_in(lua_State *L, Runtime *rt);
 /* [-0, +1, m] Pushes a wrapper with the callable's realm, or with nil if that has none. */
 INTERNAL void push_wrapper(lua_State *L, Runtime *rt, lua_CFunction function, Index callable);
 
-/* [-0, +1, m] Pushes a wrapper of `callable` that belongs to the realm. */
-INTERNAL void realm_bind(lua_State *L, Runtime *rt, Index realm, Index callable);
+/* [-2, +1, m] Replaces a callable and a realm with a wrapper. */
+INTERNAL void wrapper_new(lua_State *L, Runtime *rt, lua_CFunction function);
 
 /* [-0, +1, m] Pushes a handler whose job is skipped, and which keeps no realm alive. */
 INTERNAL void push_function_of_closed_realm(lua_State *L, Runtime *rt);

@@ -38,8 +38,9 @@ struct Realm {
   uint64_t period;
   double turn_ms; /* used in the watchdog's `turn`, with the realms that it has made */
   uint64_t turn;
-  double ran_ms;       /* in all */
-  MemoryLimit *memory; /* its own or its maker's, or NULL */
+  int top_level_visits; /* in progress: see `run/visit.h` */
+  double ran_ms;        /* in all */
+  MemoryLimit *memory;  /* its own or its maker's, or NULL */
 };
 
 #endif

@@ -5,6 +5,7 @@
 #include "../async/await.h"
 #include "../async/resumption.h"
 #include "../async/scope.h"
+#include "../base/errors.h"
 #include "../base/stack_walk.h"
 #include "../debug/job_source.h"
 #include "../debug/waiting.h"
@@ -204,7 +205,8 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   check_time_limit(L, rt);
   /* An await that begins after the script was stopped is part of its clean-up. */
   bool outlasts_script = context_may_be_cancelled(current_context(rt));
-  job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT);
+  /* In a bound function it has a realm, whose queue and whose close must not keep it asleep. */
+  job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT)->needs_routing = false;
   Index waker = lua_gettop(L);
   if (promise != 0)
     reaction_attach(L, rt, promise, waker);
@@ -215,6 +217,10 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   if (lua_gettop(L) > waker) lua_error(L);
   if (!is_woken) raise_deadlock(L, rt, promise);
   lua_pop(L, 1);
+  if (UNLIKELY(current_context(rt)->realm->is_closed)) {
+    push_closed_realm_error(L, rt);
+    lua_error(L);
+  }
   if (promise == 0) return;
   Index result = slot_push(L, promise, PROMISE_RESULT);
   if (check_voided(L, node_at(L, promise)->outcome) == OUTCOME_REJECTED)

@@ -6,6 +6,7 @@
 
 enum {
   ROOT_OVERRUN = SYNC_ROOTS_END, /* the realm that has passed a limit, until its report */
+  ROOT_GUEST,                    /* see `Guest` */
   ROOT_TERMINATION,              /* the error that is unwinding everything */
   REALM_ROOTS_END
 };
@@ -15,7 +16,14 @@ enum { TYPE_REALM = SYNC_TYPES_END, REALM_TYPES_END };
 /* A realm may just have passed a limit, or the host may terminate. */
 enum { FEATURE_STOPPING = FEATURE_REROUTED << 1 };
 
+/* A realm whose time limit applies while another is the current one. */
+typedef struct Guest {
+  Realm *realm; /* mirrors ROOT_GUEST */
+  const Realm *host;
+} Guest;
+
 typedef struct Watchdog {
+  Guest guest;
   SharedInt *request;   /* for termination, from any thread; NULL unless that is allowed */
   int checks_passed;    /* between jobs, since the request */
   int put_off;          /* see `library_puts_off_stop` */

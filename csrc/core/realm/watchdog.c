@@ -68,6 +68,14 @@ void watchdog_push_termination(lua_State *L, Runtime *rt) {
   set_root(L, rt, ROOT_TERMINATION);
 }
 
+/* [-0, +1, -] Pushes the realm whose time limit applies. */
+static void push_watched_realm(lua_State *L, const Runtime *rt) {
+  if (current_context(rt)->realm == realm_state(rt)->watchdog.guest.host)
+    push_root(L, rt, ROOT_GUEST);
+  else
+    context_push_part(L, rt, CONTEXT_REALM);
+}
+
 /* [-2, +0, -] Takes a realm, and the error that stops it. */
 static void begin_overrun(lua_State *L, Runtime *rt, bool is_for_memory) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
@@ -86,9 +94,9 @@ static void push_error_of_overrun(lua_State *L, const Runtime *rt) {
 
 /* [-0, +1, m] */
 static void push_time_overrun(lua_State *L, Runtime *rt) {
-  const Realm *realm = current_context(rt)->realm;
+  const Realm *realm = realm_state(rt)->watchdog.realm;
   if (realm_state(rt)->watchdog.overrun != realm) {
-    context_push_part(L, rt, CONTEXT_REALM);
+    push_watched_realm(L, rt);
     const char *name = lua_tostring(L, push_user_value(L, lua_gettop(L), REALM_NAME));
     lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
     lua_remove(L, -2);
@@ -217,13 +225,15 @@ void watchdog_allow_termination(Runtime *rt, SharedInt *request) {
 void watchdog_follow_context(lua_State *L, Runtime *rt) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
   Realm *realm = current_context(rt)->realm;
+  if (realm == watchdog->guest.host) realm = watchdog->guest.realm;
   if (realm->limit_ms == 0) realm = NULL;
   if (realm == watchdog->realm) return;
   if (watchdog->realm != NULL) hook_reclaim(L, rt);
   charge_realm(rt);
   watchdog->realm = realm;
   if (realm != NULL) {
-    if (realm->period != watchdog->period || (rt->depth == 0 && async_state(rt)->active == NULL))
+    bool is_from_top = rt->depth == 0 && async_state(rt)->active == NULL;
+    if (realm->period != watchdog->period || (is_from_top && realm->top_level_visits == 0))
       realm->used_ms = 0;
     realm->period = watchdog->period;
     watchdog->since = clock_outside_hooks(rt);
@@ -231,6 +241,17 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
   } else if (watchdog->request == NULL) {
     hook_withdraw(L, rt, HOOK_WATCHDOG);
   }
+}
+
+const Realm *watchdog_swap_guest(lua_State *L, Runtime *rt, Index slot, const Realm *host) {
+  const Realm *before = realm_state(rt)->watchdog.guest.host;
+  edit_realm_state(rt)->watchdog.guest = (Guest){lua_touserdata(L, slot), host};
+  push_root(L, rt, ROOT_GUEST);
+  lua_pushvalue(L, slot);
+  set_root(L, rt, ROOT_GUEST);
+  lua_replace(L, slot);
+  watchdog_follow_context(L, rt);
+  return before;
 }
 
 void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {

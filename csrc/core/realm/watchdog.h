@@ -10,6 +10,9 @@ INTERNAL void watchdog_allow_termination(Runtime *rt, SharedInt *request);
 /* [-0, +0, -] Hears that the current realm has changed. The one before must still be alive. */
 INTERNAL void watchdog_follow_context(lua_State *L, Runtime *rt);
 
+/* [-0, +0, -] Exchanges the guest with the realm or false at `slot`. Returns the former host. */
+INTERNAL const Realm *watchdog_swap_guest(lua_State *L, Runtime *rt, Index slot, const Realm *host);
+
 /* Has a thread stop when the time has come, which may be at once. */
 INTERNAL void watchdog_watch_thread(lua_State *thread, Runtime *rt);
 

@@ -65,6 +65,16 @@ static bool has_overrun_memory(lua_State *L, Runtime *rt, Index realm) {
   return true;
 }
 
+bool realm_take_stop(lua_State *L, Runtime *rt, Index realm) {
+  const Realm *state = lua_touserdata(L, realm);
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
+  bool may_be_full = state->memory != NULL && !state->is_closed && memory_needs_attention(rt);
+  bool has_overrun = watchdog->overrun == state && !watchdog->is_unwinding;
+  if (!has_overrun && !(may_be_full && has_overrun_memory(L, rt, realm))) return false;
+  recovery_take_overrun(L, rt);
+  return true;
+}
+
 /* [-0, +0, e] What other realms' memory calls for can wait, and is not this caller's to hear. */
 static void conclude_earlier_stop(lua_State *L, Runtime *rt) {
   if (realm_state(rt)->watchdog.overrun != NULL)

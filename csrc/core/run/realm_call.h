@@ -7,4 +7,7 @@
 /* [-(n+1), +results, e] Calls a function in the realm, as an API call. Returns the count. */
 INTERNAL int realm_call(lua_State *L, Runtime *rt, Index realm, int n);
 
+/* [-0, +(0|1), e] After a call into a realm: if that was stopped, recovers and pushes why. */
+INTERNAL bool realm_take_stop(lua_State *L, Runtime *rt, Index realm);
+
 #endif

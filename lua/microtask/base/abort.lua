@@ -39,9 +39,9 @@ function Signal:onAbort(listener, ...)
   if not self.aborted then
     return self.source:onCancel(listener)
   end
-  local isRemoved = false
+  local isRemoved, inOwnRealm = false, driver.asListener(listener)
   microtask.queueMicrotask(function()
-    return isRemoved or listener(self.reason)
+    return isRemoved or inOwnRealm(self.reason)
   end)
   return function()
     isRemoved = true

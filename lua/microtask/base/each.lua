@@ -10,6 +10,7 @@ local forgetItem = driver.forgetItem
 --- The state of one loop, and the value that the `for` closes.
 ---@class (private) microtask.Iteration
 ---@field source any
+---@field giver any what is asked for the next item, unless the source is a list
 ---@field length integer? if the source is a list
 ---@field follow (fun(item: any): microtask.Promise)? if it is a list
 ---@field position integer
@@ -67,7 +68,7 @@ local function nextFromObject(iteration, last)
     await()
   end
   iteration.state, iteration.position = "waiting", iteration.position + 1
-  local result = await(iteration.source:next())
+  local result = await(iteration.giver:next())
   if type(result) ~= "table" then
     error("each: 'next' must give a table such as {value=, done=}, not " .. type(result), 2)
   elseif not result.done then
@@ -93,17 +94,34 @@ local function nextFromReceiver(state, last)
   return await(state.source:receive())
 end
 
+--- A source whose method is a plug-in's code is replaced by one that calls it in that realm.
+---@param source any
+---@param name "next"|"receive"
+---@return any source
+local function inOwnRealm(source, name)
+  if not driver.hasRealm(source[name]) then
+    return source
+  end
+  local method = driver.bindToOwnRealm(source[name])
+  return {
+    [name] = function()
+      return method(source)
+    end,
+  }
+end
+
 --- In a scope the source is closed under a shield. The shield's own promise would take more ticks
 --- than JavaScript does, so the source's is returned in its place whenever there is one already.
 ---@param source table|userdata
 ---@return microtask.Promise
 local function close(source)
+  local closeSource = driver.asCleanUp(source.close)
   if not microtask.CancelScope.current() and not isCancelled() then
-    return Promise.resolve(source:close())
+    return Promise.resolve(closeSource(source))
   end
   local closing
   local shielded = microtask.shield(function()
-    closing = Promise.resolve(source:close())
+    closing = Promise.resolve(closeSource(source))
   end)
   return closing or microtask.shield(function()
     await(shielded)
@@ -167,12 +185,13 @@ local function each(source, ...)
   end
   local iteration = setmetatable({ source = source, position = 0, state = "open" }, iterationMeta)
   if check.hasMethod(source, "next") then
+    iteration.giver = inOwnRealm(source, "next")
     return nextFromObject, iteration, nil, iteration
   end
   local length, problem = driver.listLength(source)
   -- A list whose class has a `receive` is still a list, if it has a first item to show for it.
   if check.hasMethod(source, "receive") and not (length and rawget(source, 1) ~= nil) then
-    return nextFromReceiver, { source = source }
+    return nextFromReceiver, { source = inOwnRealm(source, "receive") }
   end
   check.that("each", 1, length, ("it has no 'next' or 'receive' method; %s"):format(problem))
   iteration.length = length

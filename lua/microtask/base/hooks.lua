@@ -1,6 +1,7 @@
 -- `promiseHooks`.
 
 local check = require "microtask.base.check"
+local driver = require("microtask.core").driver
 local observer = require("microtask.core").observer
 
 local HOOK = check.rules.callable
@@ -18,7 +19,8 @@ local function promiseHooks(hooks)
   check.type("promiseHooks", 1, hooks, "table")
   local removers = {}
   for name, hook in next, check.options("promiseHooks", 1, hooks, HOOKS) do
-    removers[#removers + 1] = observer.observe(name, hook)
+    removers[#removers + 1] =
+      observer.observe(name, driver.hasRealm(hook) and driver.asListener(hook) or hook)
   end
   return function()
     for _, remove in ipairs(removers) do

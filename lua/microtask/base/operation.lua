@@ -53,7 +53,7 @@ local function deliver(self, isFulfilled, ...)
   local wasOver = self.isOver
   finish(self)
   if isFulfilled and self.discard and (wasOver or self.cancellation) then
-    attempt(self.discard, ...)
+    attempt(driver.asCleanUp(self.discard), ...)
   elseif isFulfilled and not wasOver then
     return self.resolve(...)
   end
@@ -103,7 +103,7 @@ local function cancel(self, reason)
   self.cancellation = { reason = reason }
   local ok, willSettle = true, self.hasOutcome ---@type boolean, any
   if self.stop and not self.hasOutcome then
-    ok, willSettle = pcall(self.stop, reason)
+    ok, willSettle = pcall(driver.asCleanUp(self.stop), reason)
   end
   if ok and willSettle == true and self.promise then
     driver.callOutside(endWithPromise, self)
@@ -229,13 +229,13 @@ local function abandon(self, reason)
   local result, finishesAtExit = self.undelivered, self.finishesAtExit
   finish(self)
   if result then
-    self.discard(table.unpack(result, 1, result.n))
+    driver.asCleanUp(self.discard)(table.unpack(result, 1, result.n))
   elseif self.hasOutcome or self.cancellation then
     return
   elseif type(finishesAtExit) == "function" then
     finishesAtExit()
   elseif self.stop and not finishesAtExit then
-    self.stop(reason)
+    driver.asCleanUp(self.stop)(reason)
   end
 end
 

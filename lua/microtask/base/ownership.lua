@@ -84,7 +84,7 @@ end
 local function runClose(record, reason)
   local close = record.close --[[@as microtask.Close]]
   record.close = false
-  local ok, result = pcall(close, record.resource, reason)
+  local ok, result = pcall(driver.callTimed, close, close, record.resource, reason)
   if ok and result and microtask.Promise.is(result) then
     releaseAfter(record, close, result)
     return result

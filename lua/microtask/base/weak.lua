@@ -88,7 +88,7 @@ local function newRegistry(callback)
   check.callable("FinalizationRegistry.new", 1, callback)
   local hasRealm = microtask.currentRealm() ~= microtask.mainRealm or driver.hasRealm(callback)
   local registry = {
-    cleanUp = callback,
+    cleanUp = driver.bindToOwnRealm(callback),
     cells = hasRealm and setmetatable({}, WEAK_KEYS) or nil,
     inContext = driver.captureContext(),
     cellsByToken = setmetatable({}, WEAK_KEYS),

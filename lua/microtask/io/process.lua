@@ -182,7 +182,7 @@ function process.onSignal(signal, listener, ...)
   local number = signals.numbers[signal]
   check.that("onSignal", 1, number, signals.EXPECTED)
   check.callable("onSignal", 2, listener)
-  local listening = signals.listen(number, listener)
+  local listening = signals.listen(number, lowlevel.inOwnRealm(listener))
   return function()
     lowlevel.close(listening)
   end

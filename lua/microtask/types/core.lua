@@ -129,6 +129,27 @@ function driver.hasRealm(fn) end
 ---@return function
 function driver.asListener(fn) end
 
+--- Gives `fn`, bound to its own realm if it has one.
+---@generic T
+---@param fn T
+---@return T
+function driver.bindToOwnRealm(fn) end
+
+--- The same for a function that stops or closes something. Once its realm has closed it still runs,
+--- as under `callTimed`.
+---@generic T
+---@param fn T
+---@return T
+function driver.asCleanUp(fn) end
+
+--- Calls `fn` in the current realm, but under the time limit of the realm of `owner`. It cannot
+--- await if there is a limit, or if that realm has closed.
+---@param owner function
+---@param fn function
+---@param ... any
+---@return any ...
+function driver.callTimed(owner, fn, ...) end
+
 --- Has `close(resource)` called when the current realm closes, or that of `listener`.
 ---@generic T
 ---@param resource T which the realm does not keep alive

@@ -85,12 +85,18 @@ end
 ---@param resource any
 ---@return microtask.Promise closed
 local function callClose(self, resource)
-  if self.hasLostRealm then
-    return spawn(function()
-      return self.options.close(resource)
-    end)
+  local close = self.options.close
+  if not self.hasLostRealm then
+    return spawn(close, resource)
   end
-  return spawn(self.options.close, resource)
+  local closed
+  -- A stop at the time limit rejects that promise, and is then raised here as well.
+  local _, reason = pcall(driver.callTimed, close, function()
+    closed = spawn(function()
+      return close(resource)
+    end)
+  end)
+  return closed or microtask.Promise.reject(reason)
 end
 
 ---@param entry microtask.PoolEntry

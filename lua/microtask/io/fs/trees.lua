@@ -94,6 +94,7 @@ end
 ---@param onError fun(reason: microtask.Error)?
 ---@return fun(): string?, string? iterator
 function trees.walk(root, skip, onError)
+  skip, onError = skip and lowlevel.inOwnRealm(skip), onError and lowlevel.inOwnRealm(onError)
   local stack, unlisted = {}, root --[[@as string?]]
   return function()
     lowlevel.checkpoint()
