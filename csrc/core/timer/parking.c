@@ -58,8 +58,13 @@ void tasks_unpark(lua_State *L, Runtime *rt, Parked *parked) {
   subclocks_rewind(L, rt);
   while (!list_is_empty(&parked->overdue)) {
     Task *task = parked->overdue.next;
-    list_remove(task);
-    list_append(task->clock != NULL ? &timers->overdue : list_of(timers, task->kind), task);
+    /* Only a program that has clocks has its overdue timers collected. */
+    if (task->clock != NULL && context_state(rt)->has_clocks) {
+      list_remove(task);
+      list_append(&timers->overdue, task);
+    } else {
+      unpark_task(L, rt, task);
+    }
   }
   while (!list_is_empty(&parked->tasks)) unpark_task(L, rt, parked->tasks.next);
 }
