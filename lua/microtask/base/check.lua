@@ -1,7 +1,6 @@
 -- Argument checks, and the schemas that describe tables of options. A public function calls a check
 -- directly, so each error points at its caller.
 
-local debug = require "debug"
 local driver = require("microtask.core").driver
 
 --- Gives the problem with an option's value, or else nil and, if it converts it, the value to keep.
@@ -41,6 +40,11 @@ end
 ---@param level integer for `error`, of the public function's caller
 ---@return integer level which is 0 for no position
 local function unlessOurs(level)
+  -- A host need not open this library.
+  local debug = package.loaded.debug
+  if not debug then
+    return level
+  end
   local called, caller = debug.getinfo(level, "t"), debug.getinfo(level + 1, "Sl")
   if not (called and called.istailcall and caller) then
     return level
