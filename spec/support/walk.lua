@@ -2,6 +2,7 @@
 -- handlers, hooks, `__gc` and `__close`. Errors are expected. A crash or a broken runtime is not.
 local command = require("microtask.core").command
 local microtask = require "microtask"
+local ours = require "microtask.coroutine"
 local runner = require("microtask.core").runner
 local testing = require "microtask.testing"
 
@@ -128,7 +129,10 @@ local function meddleWithCoroutine()
     local thread = pick(pool)
     -- In Lua 5.5 a coroutine may close itself, which jumps over every protected call.
     if type(thread) == "thread" and thread ~= coroutine.running() then
-      return pick { coroutine.resume, coroutine.close }(thread, arguments())
+      return pick { coroutine.resume, coroutine.close, ours.resume, ours.close }(
+        thread,
+        arguments()
+      )
     end
   end
   return coroutine.yield()
@@ -142,15 +146,22 @@ local function callWithCallback()
   return pick(FUNCTIONS)(callback, arguments())
 end
 
+local function callInCoroutine()
+  if random(2) == 1 then
+    return ours.wrap(callback)(arguments())
+  end
+  return ours.resume(ours.create(pick(FUNCTIONS)), arguments())
+end
+
 local function collect()
   collectgarbage "step"
 end
 
 local MOVES = { callMethod, callMethod, callMethod, callFunction, callFunction, callWithCallback }
 table.move(
-  { callWithCallback, callMetamethod, meddleWithCoroutine, collect },
+  { callWithCallback, callMetamethod, meddleWithCoroutine, callInCoroutine, collect },
   1,
-  4,
+  5,
   #MOVES + 1,
   MOVES
 )
@@ -195,6 +206,7 @@ local function assertStillWorks()
     pcall(item.close or item.cancel, item)
   end
   cleanUps = {}
+  microtask.setHook()
   microtask.mainRealm:setQueue(microtask.defaultQueue)
   assert(microtask.currentRealm() == microtask.mainRealm and not microtask.CancelScope.current())
   local queue = microtask.Queue.new { policy = "explicit" }
