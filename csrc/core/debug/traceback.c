@@ -142,12 +142,14 @@ void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
   reserve_stack(L, 0);
   lua_newtable(L);
   Index lines = lua_gettop(L);
+  const char *heading = AWAITED;
   failure_push_last_raised(L, rt);
   if (message != 0 && !lua_isnil(L, -1) && failure_has_reason(L, lines + 1, message)) {
     frames_add_chain(L, rt, lines, lines + 1);
+    heading = frames_heading_after(L, lines + 1);
   }
   lua_pop(L, 1);
-  frames_add_thread(L, rt, lines, L, 0, AWAITED);
+  frames_add_thread(L, rt, lines, L, 0, heading);
   add_callers(L, rt, lines);
   frames_join(L, message != 0 && lua_isstring(L, message) ? message : 0);
 }

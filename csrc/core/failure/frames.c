@@ -126,6 +126,10 @@ static void add_first_site(lua_State *L, Index lines, Index chain) {
   }
 }
 
+const char *frames_heading_after(lua_State *L, Index failure) {
+  return ((const Failure *)lua_touserdata(L, failure))->is_of_coroutine ? RESUMED : AWAITED;
+}
+
 void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
   lua_newtable(L);
   Index chain = lua_gettop(L);
@@ -139,7 +143,7 @@ void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
     lua_settop(L, chain);
     lua_rawgeti(L, chain, count);
     frames_add(L, rt, lines, chain + 1, heading);
-    heading = ((const Failure *)lua_touserdata(L, chain + 1))->is_of_coroutine ? RESUMED : AWAITED;
+    heading = frames_heading_after(L, chain + 1);
   }
   add_first_site(L, lines, chain);
   lua_settop(L, chain - 1);

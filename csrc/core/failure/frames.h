@@ -14,6 +14,9 @@ INTERNAL void frames_add_thread(lua_State *L, Runtime *rt, Index lines, lua_Stat
 /* [-1, +1, m] Replaces the lines on top with a traceback, after `message` unless that is 0. */
 INTERNAL void frames_join(lua_State *L, Index message);
 
+/* [-0, +0, -] The heading for the frames that a failure was raised into. */
+INTERNAL const char *frames_heading_after(lua_State *L, Index failure);
+
 /* [-0, +0, m] Adds a chain of failures, the first cause first. */
 INTERNAL void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure);
 
