@@ -96,7 +96,7 @@ describe("microtask.coroutine", function()
     assert.equal("one two", result.stdout .. result.stderr)
   end)
 
-  it("feeds Penlight's sequences from an iterator that awaits", function()
+  it("feeds Penlight's sequences from an iterator that awaits #lua54", function()
     local seq = require "pl.seq"
     local function numbers()
       return coroutine.wrap(function()
@@ -454,6 +454,11 @@ describe("a traceback", function()
     passesAll(text)
   end)
 
+  it("from an xpcall begins in the coroutine that failed", function()
+    local _, text = xpcall(outer, microtask.traceback, error, "text")
+    inOrder(text, "stack traceback", lines.inner, "resumed at", lines.outer)
+  end)
+
   it("of a deadlock has them all", function()
     local reason
     body(function()
@@ -544,6 +549,22 @@ describe("setHook", function()
     assert.same(before, { step() })
     await(spawn(await))
     assert.equal(count, shared)
+  end)
+
+  it("is not called for a coroutine that it resumes itself, and goes on after an error", function()
+    local count = coroutine.wrap(function()
+      for number = 1, math.huge do
+        coroutine.yield(number)
+      end
+    end)
+    local ok, reason = pcall(function()
+      microtask.setHook(function()
+        return count() == 2 and error("stop", 0)
+      end, "c")
+      os.time(os.date "*t")
+    end)
+    microtask.setHook()
+    assert.same({ false, "stop", 4 }, { ok, reason, count() })
   end)
 
   it("refuses bad arguments", function()

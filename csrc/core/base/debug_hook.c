@@ -108,19 +108,25 @@ void hook_keep_function(lua_State *L, const Runtime *rt) {
   set_root(L, rt, ROOT_HOOK_FUNCTION);
 }
 
+/* Lua turns hooks off only on this thread, and a debugger may resume a coroutine of its own. */
 void hook_call_function(lua_State *L, lua_Debug *frame) {
   static const char *const EVENTS[] = {[LUA_HOOKCALL] = "call",
                                        [LUA_HOOKRET] = "return",
                                        [LUA_HOOKLINE] = "line",
                                        [LUA_HOOKCOUNT] = "count",
                                        [LUA_HOOKTAILCALL] = "tail call"};
-  push_root(L, runtime_find(L), ROOT_HOOK_FUNCTION);
+  Runtime *rt = runtime_find(L);
+  if (rt->is_in_hook_function) return;
+  push_root(L, rt, ROOT_HOOK_FUNCTION);
   lua_pushstring(L, EVENTS[frame->event]);
   if (frame->event == LUA_HOOKLINE && frame->currentline >= 0)
     lua_pushinteger(L, frame->currentline);
   else
     lua_pushnil(L);
-  lua_call(L, 2, 0);
+  rt->is_in_hook_function = true;
+  int status = lua_pcall(L, 2, 0, 0);
+  rt->is_in_hook_function = false;
+  if (status != LUA_OK) lua_error(L);
 }
 
 void hook_pass_on(lua_State *L, Runtime *rt) {

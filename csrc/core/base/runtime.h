@@ -64,6 +64,7 @@ typedef struct Runtime {
   int repair_count;
 
   volatile bool threads_may_have_hooks; /* a signal handler may set it */
+  bool is_in_hook_function;
   HookRequest hooks[HOOK_USERS];
   double ms_in_other_hooks; /* while ours was there to call them */
   double hook_retaken_at;   /* see `hook_reclaim`; by `clock_outside_hooks` */
