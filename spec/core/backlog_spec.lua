@@ -153,6 +153,17 @@ describe("a realm that has used its time within a turn", function()
     assert.same({ 2, 1, 3 }, log)
   end)
 
+  it("keeps their order through an exploration", function()
+    local realm <close>, spend = newRealm()
+    realm:eval "setImmediate(note, 1) setImmediate(note, 2)"
+    microtask.setTimeout(spend, 0)
+    step()
+    realm:eval "setTimeout(note, 0, 3)"
+    testing.explore(function() end, { runs = 1 })
+    run()
+    assert.same({ 1, 2, 3 }, log)
+  end)
+
   for _, again in ipairs {
     "setTimeout(more, 0)",
     "setImmediate(more)",

@@ -422,6 +422,22 @@ describe("a realm's clock", function()
     microtask.run()
     assert.same({ 1, {} }, { realm.env.count, microtask.inspect() })
   end)
+
+  it("does not charge the realm's memory for the timers and clocks of others", function()
+    local clock, others = pausedAt(0), {}
+    local globals = { Clock = Clock, clock = clock }
+    local realm <close> = Realm.new { clock = clock, globals = globals, memoryLimitBytes = 1e9 }
+    local visit = realm:load "Clock.new() clearTimeout(setTimeout(print, 1))"
+    for i = 1, 3000 do
+      realm:call(visit)
+      table.insert(others, Clock.new())
+      clock:run(setTimeout, type, 1, i)
+    end
+    realm:eval "clock:advance(1)"
+    support.kilobytes()
+    assert.is_true(realm:stats().bytes < 30000, realm:stats().bytes)
+    microtask.run()
+  end)
 end)
 
 describe("a paused clock", function()

@@ -101,6 +101,7 @@ static bool begin_next_phase(lua_State *L, Runtime *rt, Turn *turn) {
     backlogs_begin_turn(rt);
     loop->phase = PHASE_TIMERS;
     loop->task_start = program_now(rt);
+    clock_collect_overdue(rt, &loop->batch);
     if (UNLIKELY(context_state(rt)->has_clocks))
       subclocks_collect_due(L, rt, loop->task_start, &loop->batch);
     else

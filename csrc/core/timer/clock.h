@@ -23,6 +23,11 @@ INTERNAL void clock_resize_heap(lua_State *L, Clock *clock);
 /* Moves the timers that are due at `now`, on the clock of that kind, to the end of a list. */
 INTERNAL void clock_collect_due(Runtime *rt, TaskKind kind, double now, Task *list);
 
+/* Moves the tasks that were found to be due before this turn to the end of a list. */
+static inline void clock_collect_overdue(Runtime *rt, Task *list) {
+  list_move(&edit_timer_state(rt)->overdue, list);
+}
+
 /* Time goes on from where it stands, so it never runs backwards. */
 INTERNAL void clock_set_virtual(Runtime *rt, bool is_virtual);
 

@@ -56,15 +56,9 @@ void tasks_unpark(lua_State *L, Runtime *rt, Parked *parked) {
   timers->frame_origin = parked->frame_origin;
   timers->frame_due = parked->frame_due;
   subclocks_rewind(L, rt);
-  while (!list_is_empty(&parked->overdue)) {
-    Task *task = parked->overdue.next;
-    /* Only a program that has clocks has its overdue timers collected. */
-    if (task->clock != NULL && context_state(rt)->has_clocks) {
-      list_remove(task);
-      list_append(&timers->overdue, task);
-    } else {
-      unpark_task(L, rt, task);
-    }
-  }
+  /* The loop measures its lag from the deadline, which only a timer has had so far. */
+  for (Task *task = parked->overdue.next; task != &parked->overdue; task = task->next)
+    task->deadline = program_now(rt);
+  list_move(&parked->overdue, &timers->overdue);
   while (!list_is_empty(&parked->tasks)) unpark_task(L, rt, parked->tasks.next);
 }

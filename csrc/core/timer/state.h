@@ -101,8 +101,8 @@ typedef struct Timers {
   lua_State *task_stack; /* holds just the table of that map */
   TaskCounted task_counted;
   Task ticks, completions, immediates, frames; /* heads of circular lists */
-  Task overdue;                                /* and of the timers that were due at an `advance` */
-  lua_Integer referenced[TASK_KINDS];          /* waiting tasks that keep the loop alive */
+  Task overdue;                       /* and of tasks that are due, as after an `advance` */
+  lua_Integer referenced[TASK_KINDS]; /* waiting tasks that keep the loop alive */
   lua_Integer referenced_total;
 
   double frame_ms, frame_origin, frame_due, frame_time;

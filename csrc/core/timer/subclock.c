@@ -1,5 +1,6 @@
 #include "subclock.h"
 
+#include "../base/ledger.h"
 #include "../context/clock_choice.h"
 #include "task_map.h"
 
@@ -89,7 +90,9 @@ void subclock_new(lua_State *L, Runtime *rt, double rate) {
   clock->pace = pace_from(0, subclock_now(parent), rate);
   lua_insert(L, index);
   lua_setiuservalue(L, index, SUBCLOCK_PARENT);
+  AccountId payer = ledger_suspend(rt);
   add_to_root_set(L, rt, ROOT_SUBCLOCKS, index);
+  ledger_resume(rt, payer);
 }
 
 /* [-0, +1, -] Pushes the table of a clock's slot map. */
@@ -134,15 +137,20 @@ static void reserve_place(lua_State *L, Runtime *rt, Index index) {
   lua_pop(L, 1);
 }
 
-/* [-1, +0, m] Makes room for a task in the subclock on top, and for an alarm in each above it. */
+/*
+ * [-1, +0, m] Makes room for a task in the subclock on top, and for an alarm in each above it.
+ * Realms share a clock, so none of them pays for its tables.
+ */
 static void reserve_upwards(lua_State *L, Runtime *rt) {
   Index index = lua_gettop(L);
   reserve_stack(L, 0);
+  AccountId payer = ledger_suspend(rt);
   trim_subclock(L, index, lua_touserdata(L, index));
   while (grow_full_heap(L, rt, index)) continue;
   for (; !lua_isnil(L, index); replace_with_user_value(L, SUBCLOCK_PARENT))
     reserve_place(L, rt, index);
   reserve_place(L, rt, index);
+  ledger_resume(rt, payer);
   lua_pop(L, 1);
 }
 
@@ -233,9 +241,7 @@ void subclock_remove(lua_State *L, Runtime *rt, Index index) {
 void subclock_take(lua_State *L, Runtime *rt, Index index, Task *list) {
   Timers *timers = edit_timer_state(rt);
   Task *timer = lua_touserdata(L, index);
-  tasks_push_table(L, rt);
-  int place = slot_map_add(L, &timers->tasks, index);
-  lua_pop(L, 1);
+  int place = tasks_hold(L, rt, index);
   subclock_remove(L, rt, index);
   timer->place = place;
   count_reference(timers, timer, 1);
@@ -284,8 +290,7 @@ static void take_first(lua_State *L, Runtime *rt, double due, Task *list) {
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] */
-static void collect_from_program(lua_State *L, Runtime *rt, double now, Task *list) {
+void subclocks_collect_due(lua_State *L, Runtime *rt, double now, Task *list) {
   Heap *heap = &edit_timer_state(rt)->program_clock.heap;
   reserve_stack(L, 0);
   for (Task *first; (first = heap_first(heap)) != NULL && first->deadline <= now;) {
@@ -298,11 +303,6 @@ static void collect_from_program(lua_State *L, Runtime *rt, double now, Task *li
       list_append(list, first);
     }
   }
-}
-
-void subclocks_collect_due(lua_State *L, Runtime *rt, double now, Task *list) {
-  list_move(&edit_timer_state(rt)->overdue, list);
-  collect_from_program(L, rt, now, list);
 }
 
 /*
@@ -318,7 +318,7 @@ void subclock_advance(lua_State *L, Runtime *rt, Index index, double ms) {
   Clock *clock = lua_touserdata(L, index);
   Task *overdue = &edit_timer_state(rt)->overdue;
   double now = program_now(rt);
-  collect_from_program(L, rt, now, overdue);
+  subclocks_collect_due(L, rt, now, overdue);
   change_pace(clock, ms, clock->pace.rate);
   lua_pushvalue(L, index);
   update_alarms(L, rt);

@@ -1,6 +1,5 @@
 #include "task.h"
 
-#include "../base/ledger.h"
 #include "../base/repair_list.h"
 #include "../context/clock_choice.h"
 #include "../promise/promise.h"
@@ -118,11 +117,7 @@ static void reserve_in_heap(lua_State *L, Clock *clock) {
 /* [-0, +0, m] */
 static void add_to_runtime(lua_State *L, Runtime *rt, Index index, Task *task) {
   Timers *timers = edit_timer_state(rt);
-  tasks_push_table(L, rt);
-  AccountId payer = ledger_suspend(rt);
-  task->place = slot_map_add(L, &timers->tasks, index);
-  ledger_resume(rt, payer);
-  lua_pop(L, 1);
+  task->place = tasks_hold(L, rt, index);
   count_reference(timers, task, 1);
   link_task(timers, task);
 }

@@ -2,12 +2,23 @@
 #ifndef MICROTASK_TASK_MAP_H
 #define MICROTASK_TASK_MAP_H
 
+#include "../base/ledger.h"
 #include "state.h"
 
 /* [-0, +1, -] Pushes the table of the runtime's map. */
 HOT void tasks_push_table(lua_State *L, const Runtime *rt) {
   lua_pushvalue(timer_state(rt)->task_stack, 1);
   lua_xmove(timer_state(rt)->task_stack, L, 1);
+}
+
+/* [-0, +0, m] Adds a task to that map, for which no realm pays, and gives its place. */
+HOT int tasks_hold(lua_State *L, Runtime *rt, Index task) {
+  tasks_push_table(L, rt);
+  AccountId payer = ledger_suspend(rt);
+  int place = slot_map_add(L, &edit_timer_state(rt)->tasks, task);
+  ledger_resume(rt, payer);
+  lua_pop(L, 1);
+  return place;
 }
 
 /* [-0, +1, -] Pushes a task that is in that map. */
