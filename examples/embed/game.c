@@ -1,7 +1,6 @@
 /*
- * A game-style host: game SCRIPT...
- * Each script gets a realm. The host steps the loop once a frame, and loads assets on other
- * threads.
+ * A game that pauses, slows down, and gives each plug-in a budget: game SCRIPT...
+ * Game time moves only in fixed steps, so every run is the same. docs/games.md explains it.
  */
 #define _POSIX_C_SOURCE 200809L
 
@@ -14,9 +13,14 @@
 #include <string.h>
 #include <time.h>
 
-#define FRAME_MS 16
-#define SCRIPT_BUDGET_MS 4  /* of each frame, for all scripts together */
-#define SCRIPT_LIMIT_MS 200 /* for one script to keep the processor */
+#define FRAME_MS 20
+#define TIME_LIMIT_MS 200
+#define MEMORY_LIMIT_BYTES 1000000
+
+/* The stack holds the game's clock, and above it a realm for each plug-in. */
+enum { CLOCK = 1, FIRST_PLUGIN };
+
+static int frame;
 
 typedef struct Load {
   pthread_t thread;
@@ -25,10 +29,6 @@ typedef struct Load {
   int bytes;
   char name[64];
 } Load;
-
-static void sleep_ms(long ms) {
-  nanosleep(&(struct timespec){.tv_nsec = ms * 1000000}, NULL);
-}
 
 /* Back on the main thread. The state is NULL if it was closed in the meantime. */
 static void finish_load(lua_State *L, void *data) {
@@ -44,7 +44,7 @@ static void finish_load(lua_State *L, void *data) {
 static void *run_load(void *data) {
   Load *load = data;
   mt_remote *remote = load->remote;
-  sleep_ms(3L * FRAME_MS);
+  nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
   load->bytes = 1024 * (int)strlen(load->name);
   if (!mt_post(remote, finish_load, load)) free(load);
   mt_remote_release(remote);
@@ -64,6 +64,13 @@ static int load_asset(lua_State *L) {
   return 1;
 }
 
+/* say(text) shows the frame and the game's time. Its upvalue is the clock. */
+static int say(lua_State *L) {
+  const char *text = luaL_checkstring(L, 1);
+  printf("frame %3d, %4.0f ms: %s\n", frame, mt_clock_now(L, lua_upvalueindex(1)), text);
+  return 0;
+}
+
 /* A failure is a reason, and above it the text. Its first line is enough here. */
 static void show_failure(lua_State *L) {
   const char *text = lua_tostring(L, -1);
@@ -78,7 +85,29 @@ static void hear_result(lua_State *L, mt_state state, void *name) {
     show_failure(L);
 }
 
-/* Pushes the script's main chunk, or else a failure. */
+/* Pushes a realm that has a budget, the game's clock, and the host's two functions. */
+static void push_realm(lua_State *L, const char *name) {
+  lua_newtable(L);
+  lua_pushstring(L, name);
+  lua_setfield(L, -2, "name");
+  lua_pushinteger(L, TIME_LIMIT_MS);
+  lua_setfield(L, -2, "timeLimitMs");
+  lua_pushinteger(L, MEMORY_LIMIT_BYTES);
+  lua_setfield(L, -2, "memoryLimitBytes");
+  lua_pushvalue(L, CLOCK);
+  lua_setfield(L, -2, "clock");
+  mt_realm_new_with_options(L);
+
+  mt_realm_push_env(L, -1);
+  lua_pushcfunction(L, load_asset);
+  lua_setfield(L, -2, "loadAsset");
+  lua_pushvalue(L, CLOCK);
+  lua_pushcclosure(L, say, 1);
+  lua_setfield(L, -2, "say");
+  lua_pop(L, 1);
+}
+
+/* Pushes the script's main chunk, as a function of the realm on top, or else a failure. */
 static mt_status compile_script(lua_State *L, const char *path, const char *name) {
   static char text[1 << 16];
   FILE *file = fopen(path, "rb");
@@ -87,32 +116,65 @@ static mt_status compile_script(lua_State *L, const char *path, const char *name
     (void)fprintf(stderr, "cannot read %s, or it is too long\n", path);
     exit(EXIT_FAILURE);
   }
-  mt_realm_new(L, name, 0, SCRIPT_LIMIT_MS);
-  mt_realm_push_env(L, -1);
-  lua_pushcfunction(L, load_asset);
-  lua_setfield(L, -2, "loadAsset");
-  return mt_realm_load(L, -2, text, size, name);
+  return mt_realm_load(L, -1, text, size, name);
 }
 
-/* The main chunk runs as an async call, so a script can `await` anywhere. */
-static void start_script(lua_State *L, char *path) {
+/* Pushes the plug-in's realm. The main chunk runs as an async call, so it can `await` anywhere. */
+static void start_plugin(lua_State *L, char *path) {
   char *name = strrchr(path, '/') != NULL ? strrchr(path, '/') + 1 : path;
-  if (compile_script(L, path, name) == MT_OK && mt_spawn(L, 0) == MT_OK)
+  luaL_checkstack(L, LUA_MINSTACK, "too many plug-ins");
+  push_realm(L, name);
+  if (compile_script(L, path, name) == MT_OK && mt_spawn(L, 0) == MT_OK) {
     mt_promise_listen(L, -1, hear_result, name);
-  else
+    lua_pop(L, 1);
+  } else {
     show_failure(L);
-  lua_settop(L, 0);
+  }
+}
+
+/* A real game would also draw in each frame, and wait for the screen. */
+static void play(lua_State *L, int frames, double speed) {
+  printf("host: %d frames at speed %g\n", frames, speed);
+  for (int i = 0; i < frames; i++) {
+    frame++;
+    mt_clock_advance(L, CLOCK, FRAME_MS * speed);
+    /* A failure ends the step early, and the other plug-ins must still have their frame. */
+    while (mt_step(L, MT_NO_BUDGET, NULL) != MT_OK) show_failure(L);
+  }
+}
+
+static void show_usage(lua_State *L) {
+  lua_gc(L, LUA_GCCOLLECT); /* so that the figures leave garbage out */
+  for (int realm = FIRST_PLUGIN; realm <= lua_gettop(L); realm++) {
+    mt_usage usage = mt_realm_stats(L, realm);
+    lua_getfield(L, realm, "name");
+    printf("  %-12s %6.1f ms %5d kB, timers: %d\n", lua_tostring(L, -1), usage.time_ms,
+           (int)(usage.bytes / 1000), (int)usage.timers);
+    lua_pop(L, 1);
+  }
 }
 
 int main(int argc, char **argv) {
   lua_State *L = luaL_newstate();
   luaL_openlibs(L);
   mt_open(L);
-  for (int i = 1; i < argc; i++) start_script(L, argv[i]);
+  mt_clock_new(L, 0);
+  for (int i = 1; i < argc; i++) start_plugin(L, argv[i]);
 
-  for (double wait_ms = 0; wait_ms != MT_IDLE; sleep_ms(FRAME_MS)) {
-    if (mt_step(L, SCRIPT_BUDGET_MS, &wait_ms) != MT_OK) show_failure(L);
+  /* The loading screen. Game time stands still, so this waits for the assets and for no timer. */
+  while (mt_run(L) != MT_OK) show_failure(L);
+
+  play(L, 10, 1);
+  play(L, 50, 0);
+  show_usage(L);
+  play(L, 40, 0.25);
+  play(L, 100, 1);
+  show_usage(L);
+
+  for (int realm = FIRST_PLUGIN; realm <= lua_gettop(L); realm++) {
+    if (mt_realm_close(L, realm) != MT_OK) show_failure(L);
   }
+  while (mt_run(L) != MT_OK) show_failure(L);
   lua_close(L);
   return EXIT_SUCCESS;
 }

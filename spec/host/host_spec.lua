@@ -22,13 +22,6 @@ describe("the C API:", function()
     assert.equal("8 states got 500 messages each\n", run "spec/host/threads")
   end)
 
-  it("the example game loads on a thread, and outlives a script that spins", function()
-    local output = run "examples/embed/game examples/embed/scripts/*.lua"
-    support.contains(output, "realm 'stuck.lua' ran past its time limit")
-    support.contains(output, "hero: got hero.png (8192 bytes) and sword.png (9216 bytes)")
-    support.contains(output, "host: hero.lua ended with a treasure")
-  end)
-
   it("the library has the header's functions, and exports nothing else", function()
     local declared = {}
     for name in support.readFile("csrc/include/microtask.h"):gmatch "\n[%w_]+ %*?([%w_]+)%(" do
@@ -79,5 +72,51 @@ describe("under hostile conditions", function()
       assert(result.status == 0, ("seed %d: %s"):format(seed, result.stderr))
       assert.is_true(tonumber(result.stdout) > 200)
     end
+  end)
+end)
+
+describe("the example game", function()
+  local output
+
+  setup(function()
+    output = run "examples/embed/game examples/embed/scripts/*.lua"
+  end)
+
+  it("pauses, slows down, and outlives a script that spins and one that leaks", function()
+    local story = output:gsub("\n  [^\n]*", "")
+    assert.equal(
+      [[
+host: hoarder.lua ended with a timer that leaks
+host: stuck.lua ended with a loop left behind
+frame   0,    0 ms: hero: got hero.png (8192 bytes) and sword.png (9216 bytes)
+host: 10 frames at speed 1
+host: UncaughtError: TimeoutError: realm 'stuck.lua' ran past its time limit of 200.0 ms
+frame   5,  100 ms: hero: step 1
+frame   9,  180 ms: guard: at the gate
+frame  10,  200 ms: hero: step 2
+host: 50 frames at speed 0
+host: 40 frames at speed 0.25
+frame  80,  300 ms: hero: step 3
+frame  92,  360 ms: guard: at the tower
+host: guard.lua ended with nothing to report
+frame 100,  400 ms: hero: step 4
+host: 100 frames at speed 1
+host: UncaughtError: MemoryError: realm 'hoarder.lua' went past its memory limit of 1000000 bytes
+host: hero.lua ended with a treasure
+]],
+      story
+    )
+  end)
+
+  it("shows each plug-in's time and memory, in the pause and at the end", function()
+    local paused, ended = {}, {}
+    for name, ms, kB, timers in output:gmatch "  (%l+)%.lua +(%S+) ms +(%d+) kB, timers: (%d+)" do
+      local rows = paused[name] and ended or paused
+      rows[name] = { ms = tonumber(ms), kB = tonumber(kB), timers = tonumber(timers) }
+    end
+    assert.is_true(paused.stuck.ms >= 200)
+    assert.is_true(paused.hoarder.kB >= 400 and paused.hero.kB < 100)
+    assert.is_true(ended.hoarder.kB < 100)
+    assert.same({ 1, 0 }, { paused.hoarder.timers, ended.hoarder.timers })
   end)
 end)
