@@ -142,6 +142,14 @@ describe("a bound function", function()
     assert.same({ "left", "ClosedError" }, log)
   end)
 
+  it("has its awaits at the top level raise once its realm has closed", function()
+    plugin.env.never = support.never()
+    local fn = bind "note(select(2, pcall(await, never)).name) await(never)"
+    microtask.setImmediate(plugin.close, plugin)
+    assert.equal("ClosedError", select(2, pcall(fn)).name)
+    assert.same({ "ClosedError" }, log)
+  end)
+
   for name, library in pairs { Lua = coroutine, microtask = require "microtask.coroutine" } do
     it("leaves its realm while it has yielded to the library of " .. name, function()
       local fn = bind [[

@@ -7,6 +7,7 @@
 #include "../async/scope.h"
 #include "../base/errors.h"
 #include "../base/stack_walk.h"
+#include "../context/belongings.h"
 #include "../debug/job_source.h"
 #include "../debug/waiting.h"
 #include "../failure/events.h"
@@ -156,9 +157,32 @@ static void raise_at_top_level(lua_State *L, Runtime *rt, Index failure) {
 
 /* [-0, +0, -] An await that has ended in an error must not wake a later one. */
 static void withdraw_waker(lua_State *L, Index promise, Index waker) {
-  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING)
+  if (promise != 0 && node_at(L, promise)->outcome == OUTCOME_PENDING &&
+      node_at(L, waker)->input == OUTCOME_PENDING)
     reactions_remove(L, promise, waker);
   node_at(L, waker)->role = ROLE_NONE;
+}
+
+/* A realm's closer. Its argument is a waker, and upvalue 2 is the promise that this waits on. */
+static int wake_visitor(lua_State *L) {
+  enum { WAKER = 1, PROMISE };
+  reserve_stack(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(2));
+  if (!reactions_prepare_removal(L, PROMISE, WAKER)) return 0;
+  reactions_remove(L, PROMISE, WAKER);
+  node_at(L, PROMISE)->is_handled = true;
+  job_enqueue(L, upvalue_runtime(L), WAKER);
+  return 0;
+}
+
+/* [-0, +0, e] Has an await in a bound function end when the current realm closes. */
+static void wake_at_close(lua_State *L, Runtime *rt, Index promise, Index waker) {
+  /* Until it is on the promise's list, it must not seem to be there. */
+  node_at(L, waker)->input = OUTCOME_NO_VALUE;
+  lua_pushvalue(L, promise);
+  push_closure(L, rt, wake_visitor, 1);
+  realm_own(L, rt, waker, lua_gettop(L), 0);
+  lua_pop(L, 1);
 }
 
 /* [-0, +0, m] */
@@ -208,6 +232,8 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   /* In a bound function it has a realm, whose queue and whose close must not keep it asleep. */
   job_new(L, rt, KIND_WAKER, sizeof(Node), JOB_INPUT)->needs_routing = false;
   Index waker = lua_gettop(L);
+  if (current_context(rt)->realm->is_closed) promise = 0;
+  if (promise != 0 && current_context(rt)->is_in_realm) wake_at_close(L, rt, promise, waker);
   if (promise != 0)
     reaction_attach(L, rt, promise, waker);
   else
