@@ -212,6 +212,28 @@ describe("a realm's memory limit", function()
     assert.equal("true\n0\n", output)
   end)
 
+  it("does not blame a realm for the record of what coroutines have yielded in", function()
+    local wrap, yield = require("microtask.coroutine").wrap, coroutine.yield
+    local other <close> = Realm.new()
+    local variable = microtask.AsyncLocal.new()
+    local function yieldInLocal()
+      variable:run(1, yield)
+    end
+    for _, pause in ipairs { other:bind(yield), yieldInLocal } do
+      local kept = {}
+      for index = 1, 2000 do
+        kept[index] = wrap(pause)
+        kept[index]()
+      end
+      -- One of these is the one that makes the record grow.
+      for _ = 1, 10 do
+        local realm <close> = newRealm({ pause = pause, kept = kept }, 64 * KB)
+        realm:eval "for _ = 1, 10 do kept[#kept + 1] = coroutine.wrap(pause) kept[#kept]() end"
+      end
+      assert.equal(2100, #kept)
+    end
+  end)
+
   it("reaches a coroutine of Lua's own library", function()
     local output = printed [[
       local realm = Realm.new { memoryLimitBytes = 1e5, globals = { wrap = coroutine.wrap } }

@@ -87,10 +87,9 @@ static void leave_own_locals(lua_State *L, Runtime *rt) {
   lua_getiuservalue(L, own, CONTEXT_LOCALS);
   context_push_part(L, rt, CONTEXT_LOCALS);
   if (!lua_rawequal(L, -1, -2) && lua_status(lua_tothread(L, COROUTINE)) == LUA_YIELD) {
-    push_root(L, rt, ROOT_OWN_LOCALS);
     lua_pushvalue(L, COROUTINE);
     lua_pushvalue(L, own);
-    lua_rawset(L, -3);
+    set_in_root_table(L, rt, ROOT_OWN_LOCALS);
     edit_async_state(rt)->has_own_locals = true;
   }
   lua_settop(L, own - 1);
@@ -119,15 +118,13 @@ static bool enter_own_realm(lua_State *L, Runtime *rt) {
 static void leave_own_context(lua_State *L, Runtime *rt) {
   if (current_context(rt)->realm != ((Context *)lua_touserdata(L, RESUMERS_CONTEXT))->realm) {
     reserve_stack(L, 0);
-    push_root(L, rt, ROOT_OWN_REALMS);
     lua_pushvalue(L, COROUTINE);
     if (lua_status(lua_tothread(L, COROUTINE)) == LUA_YIELD)
       context_push_part(L, rt, CONTEXT_REALM);
     else
       lua_pushnil(L);
     context_restore_part(L, rt, RESUMERS_CONTEXT, CONTEXT_REALM);
-    lua_rawset(L, -3);
-    lua_pop(L, 1);
+    set_in_root_table(L, rt, ROOT_OWN_REALMS);
     edit_async_state(rt)->has_own_locals = true;
   }
   leave_own_locals(L, rt);

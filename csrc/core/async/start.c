@@ -1,6 +1,5 @@
 #include "start.h"
 
-#include "../base/ledger.h"
 #include "../context/clock_choice.h"
 #include "../context/ownership.h"
 #include "../promise/job.h"
@@ -25,11 +24,7 @@ bool shields_are_pending(lua_State *L, Runtime *rt) {
 /* The stack holds the caller's context, then the callable and its arguments. */
 static int create_and_launch(lua_State *L, Runtime *rt, Kind kind) {
   call_create(L, rt, kind, lua_gettop(L) - LAUNCH_RESULT);
-  if (kind == KIND_SHIELD) {
-    AccountId payer = ledger_suspend(rt);
-    add_to_root_set(L, rt, ROOT_SHIELDS, LAUNCH_RESULT);
-    ledger_resume(rt, payer);
-  }
+  if (kind == KIND_SHIELD) add_to_root_set(L, rt, ROOT_SHIELDS, LAUNCH_RESULT);
   lua_pushvalue(L, LAUNCH_RESULT);
   return call_launch(L, rt, LAUNCH_RESULT);
 }

@@ -71,10 +71,9 @@ void error_set_traceback(lua_State *L, Runtime *rt, Index error) {
   bool has_one =
       lua_rawget(L, error) == LUA_TSTRING && strstr(lua_tostring(L, -1), "\nstack traceback:");
   if (!has_one) {
-    push_root(L, rt, ROOT_TRACEBACKS);
     lua_pushvalue(L, error);
     lua_pushvalue(L, traceback);
-    lua_rawset(L, -3);
+    set_in_root_table(L, rt, ROOT_TRACEBACKS);
   }
   lua_settop(L, traceback - 1);
 }

@@ -112,10 +112,9 @@ void ownership_open(lua_State *L, Runtime *rt) {
 
 void realm_register(lua_State *L, Runtime *rt, Realm *realm) {
   realm->id = edit_context_state(rt)->realm_ids++;
-  push_root(L, rt, ROOT_REALMS);
+  lua_pushinteger(L, realm->id);
   lua_pushvalue(L, -2);
-  lua_rawseti(L, -2, realm->id);
-  lua_pop(L, 1);
+  set_in_root_table(L, rt, ROOT_REALMS);
 }
 
 void realm_note_maker(lua_State *L, Runtime *rt, Realm *realm) {

@@ -1,6 +1,5 @@
 #include "failure.h"
 
-#include "../base/ledger.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 
@@ -85,13 +84,9 @@ static int push_for_thread(lua_State *L, const Runtime *rt, Root table) {
 
 /* [-1, +0, m] */
 static void set_for_thread(lua_State *L, const Runtime *rt, Root table) {
-  push_root(L, rt, table);
   lua_pushthread(L);
-  lua_rotate(L, -3, -1);
-  AccountId payer = ledger_suspend(rt);
-  lua_rawset(L, -3);
-  ledger_resume(rt, payer);
-  lua_pop(L, 1);
+  lua_insert(L, -2);
+  set_in_root_table(L, rt, table);
 }
 
 void failure_push_last_raised(lua_State *L, Runtime *rt) {

@@ -79,11 +79,9 @@ Index rejections_push_failure(lua_State *L, const Runtime *rt, Index promise) {
 }
 
 void rejections_give_up(lua_State *L, Runtime *rt, Index promise, Index failure) {
-  push_root(L, rt, ROOT_GIVEN_UP);
   lua_pushvalue(L, promise);
   lua_pushvalue(L, failure);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
+  set_in_root_table(L, rt, ROOT_GIVEN_UP);
   node_at(L, promise)->is_given_up = true;
 }
 
@@ -108,12 +106,10 @@ void rejections_track_first(lua_State *L, Runtime *rt) {
 void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {
   Node *node = node_at(L, promise);
   if (node->outcome == OUTCOME_PENDING) {
-    push_root(L, rt, ROOT_SITES);
     lua_pushvalue(L, promise);
-    lua_pushvalue(L, -3);
-    lua_rawset(L, -3);
+    lua_pushvalue(L, -2);
+    set_in_root_table(L, rt, ROOT_SITES);
     node->has_site = true;
-    lua_pop(L, 1);
   } else if (node->outcome == OUTCOME_REJECTED) {
     slot_get(L, promise, PROMISE_RESULT);
     lua_insert(L, -2);
