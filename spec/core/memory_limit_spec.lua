@@ -74,11 +74,12 @@ describe("a realm's memory limit", function()
         local function try(source)
           local globals = { Realm = Realm, hosts = { 1 } }
           local realm = Realm.new { name = "hog", memoryLimitBytes = 2e5, globals = globals }
+          local env = realm.env
           local ok, reason = pcall(realm.eval, realm, source)
           microtask.run()
           reason = ok and table.remove(heard) or reason or {}
           local isStopped = reason.name == "MemoryError" and reason.message:find "realm 'hog'"
-          if not isStopped or heard[1] or realm.env.wentOn or pcall(realm.eval, realm, "") then
+          if not isStopped or heard[1] or env.wentOn or pcall(realm.eval, realm, "") then
             print(source, reason, table.remove(heard))
           end
           gone[realm] = source
@@ -127,16 +128,18 @@ describe("a realm's memory limit", function()
     local source = "microtask.on('uncaughtError', function() heard = true end)\n"
       .. "setTimeout(function() while true do pcall(string.rep, 'x', 1 << 30) end end, 0)"
     local heard <close> = support.heard "uncaughtError"
+    local env = realm.env
     realm:eval(source, "leak.lua")
     microtask.run()
     contains(heard[1], "MemoryError: realm 'hog' went past its memory limit of 262144 bytes")
     contains(heard[1], "[hog] leak.lua:2:")
-    assert.is_nil(realm.env.heard)
+    assert.is_nil(env.heard)
   end)
 
   it("rejects the call that it stops, and cancels the others", function()
     local heard <close> = support.heard "uncaughtError"
     local realm = newRealm()
+    local env = realm.env
     local greedy, waiting = realm:eval [[
       return spawn(function() await(sleep(0)) return ("x"):rep(1 << 30) end), spawn(function()
         local _ <close> = setmetatable({}, { __close = function() hasCleanedUp = true end })
@@ -145,7 +148,7 @@ describe("a realm's memory limit", function()
     ]]
     assert.equal(support.reasonOf(greedy), heard[1])
     assert.equal("AbortError", support.reasonOf(waiting).name)
-    assert.same({ true, 1 }, { realm.env.hasCleanedUp, #heard })
+    assert.same({ true, 1 }, { env.hasCleanedUp, #heard })
   end)
 
   it("stops an idle realm once too much has survived a whole cycle", function()
@@ -160,6 +163,13 @@ describe("a realm's memory limit", function()
     collect()
     microtask.run()
     assert.equal(1, #heard)
+  end)
+
+  it("frees what a stopped realm held, though the host keeps the realm", function()
+    local realm = newRealm()
+    assert.is_false(pcall(realm.eval, realm, "kept = ('a'):rep(1e5) local _ = kept:rep(10)"))
+    collect()
+    assert.is_true(realm:stats().bytes < 20 * KB)
   end)
 
   it("spares the maker of a realm that passes a limit of its own", function()

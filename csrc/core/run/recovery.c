@@ -87,15 +87,14 @@ void recovery_end_termination(lua_State *L, Runtime *rt) {
 }
 
 /*
- * [-0, +0, e] A closed realm's globals stay for as long as anybody holds it. If the state has no
- * memory left, the other realms cannot wait for that.
+ * [-0, +0, e] A host usually goes on holding the realm, so the realm lets go of its globals. If the
+ * state has no memory left, the other realms cannot wait for the collector's next cycle.
  */
 static void close_for_memory(lua_State *L, Runtime *rt, Index realm) {
   realm_close(L, rt, realm);
-  if (!realm_state(rt)->memory.has_run_out) return;
   lua_newtable(L);
   lua_setiuservalue(L, realm, REALM_ENV);
-  lua_gc(L, LUA_GCCOLLECT);
+  if (realm_state(rt)->memory.has_run_out) lua_gc(L, LUA_GCCOLLECT);
 }
 
 void recovery_take_overrun(lua_State *L, Runtime *rt) {
