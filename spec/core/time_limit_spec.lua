@@ -146,6 +146,24 @@ describe("a realm's time limit", function()
     assert.equal("done\ndone\ttrue\n", printed)
   end)
 
+  it("does not count the time in a coroutine that a debugger's hook resumes #slow", function()
+    local printed = support.output [[
+      local realm, hasPaused = microtask.Realm.new { timeLimitMs = 150 }, false
+      local talk = require("microtask.coroutine").wrap(function()
+        os.execute "sleep 0.2"
+        for _ = 1, 1e3 do end
+      end)
+      debug.sethook(function()
+        if not hasPaused and debug.getinfo(2, "S").short_src == "[realm] a" then
+          hasPaused = true
+          talk()
+        end
+      end, "l")
+      print(realm:eval("for _ = 1, 1e3 do end return 'done'", "a"), hasPaused)
+    ]]
+    assert.equal("done\ttrue\n", printed)
+  end)
+
   it("gives a debugger its hook back", function()
     local output = support.output [[
       debug.sethook(os.clock, "l")

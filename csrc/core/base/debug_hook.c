@@ -1,5 +1,10 @@
 #include "debug_hook.h"
 
+#include <string.h>
+
+/* Each level costs a walk from the top of the stack. */
+#define MAX_LEVELS_IN_HOOK 32
+
 /* The registry's table in which Lua's debug library keeps each thread's Lua hook function. */
 #define LUA_HOOKS_KEY "_HOOKKEY"
 
@@ -22,8 +27,21 @@ static bool is_due(Runtime *rt, int user, lua_State *L, const lua_Debug *frame) 
 /* A debugger may stay in its hook for minutes. */
 static void call_other_hook(lua_State *L, Runtime *rt, int user, lua_Debug *frame) {
   double start = clock_outside_hooks(rt);
+  const lua_State *outer = rt->in_other_hook;
+  rt->in_other_hook = L;
   rt->hooks[user].callback(L, frame);
+  rt->in_other_hook = outer;
   rt->ms_in_other_hooks = system_clock() - start;
+}
+
+bool hook_has_paused(const Runtime *rt, lua_State *thread) {
+  lua_Debug frame;
+  for (int level = 0; thread == rt->in_other_hook && lua_getstack(thread, level, &frame); level++) {
+    lua_getinfo(thread, "n", &frame);
+    if (strcmp(frame.namewhat, "hook") == 0) return true;
+    if (level == MAX_LEVELS_IN_HOOK) break;
+  }
+  return false;
 }
 
 /* Ours may raise an error, so the displaced hook goes first. */

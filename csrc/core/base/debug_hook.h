@@ -45,6 +45,9 @@ INTERNAL void hook_pass_on(lua_State *L, Runtime *rt);
  */
 INTERNAL void hook_attend(lua_State *L, Runtime *rt);
 
+/* Whether a thread is inside a function that another's hook has called, by way of ours. */
+INTERNAL bool hook_has_paused(const Runtime *rt, lua_State *thread);
+
 /* The system's clock, but it stands still while the watchdog's hook is calling another's. */
 static inline double clock_outside_hooks(const Runtime *rt) {
   return system_clock() - rt->ms_in_other_hooks;

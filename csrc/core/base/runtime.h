@@ -66,8 +66,9 @@ typedef struct Runtime {
   volatile bool threads_may_have_hooks; /* a signal handler may set it */
   bool is_in_hook_function;
   HookRequest hooks[HOOK_USERS];
-  double ms_in_other_hooks; /* while ours was there to call them */
-  double hook_retaken_at;   /* see `hook_reclaim`; by `clock_outside_hooks` */
+  const lua_State *in_other_hook; /* only to compare: an error in that hook leaves it behind */
+  double ms_in_other_hooks;       /* while ours was there to call them */
+  double hook_retaken_at;         /* see `hook_reclaim`; by `clock_outside_hooks` */
 
   Ledger *ledger;              /* NULL until a memory limit is asked for */
   bool is_in_library_callback; /* see `callback.h` */

@@ -155,6 +155,15 @@ static bool was_refused(const Runtime *rt) {
   return condemned != NULL && condemned->memory->refused_bytes > 0;
 }
 
+/* Lua turns hooks off only on the thread that is in one, and a debugger may resume a coroutine. */
+static bool is_debuggers_coroutine(const Runtime *rt, const lua_State *thread) {
+  if (rt->in_other_hook == NULL) return false;
+  for (const Resumption *each = resumption_of(rt, thread); each; each = resumption_outside(each)) {
+    if (hook_has_paused(rt, each->resumer)) return true;
+  }
+  return false;
+}
+
 static void check_time(lua_State *L, lua_Debug *frame);
 
 /* Has a thread check the time now and then, or at every instruction if it must stop. */
@@ -168,6 +177,7 @@ static void watch(lua_State *thread, Runtime *rt, bool must_stop) {
 static void check_time(lua_State *L, lua_Debug *frame) {
   Runtime *rt = runtime_find(L);
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
+  if (!watchdog_is_terminating(rt) && is_debuggers_coroutine(rt, L)) return;
   bool is_call = frame->event == LUA_HOOKCALL || frame->event == LUA_HOOKTAILCALL;
   if (!is_call || ++watchdog->calls % CALLS_PER_CHECK == 0) charge_realm(rt);
   if (!is_call && current_context(rt)->realm->memory != NULL) memory_examine(L, rt);
