@@ -244,6 +244,21 @@ describe("a realm's memory limit", function()
     end
   end)
 
+  it("does not blame a realm for the record of all owned resources", function()
+    assert.equal(
+      "2100\n",
+      printed [[
+        local own, kept = require("microtask.lowlevel").own, {}
+        for index = 1, 2000 do kept[index] = own({}, type) end
+        for _ = 1, 10 do
+          local realm = Realm.new { memoryLimitBytes = 65536, globals = { own = own, kept = kept } }
+          realm:eval "for _ = 1, 10 do kept[#kept + 1] = own({}, type) end"
+        end
+        print(#kept)
+      ]]
+    )
+  end)
+
   it("reaches a coroutine of Lua's own library", function()
     local output = printed [[
       local realm = Realm.new { memoryLimitBytes = 1e5, globals = { wrap = coroutine.wrap } }

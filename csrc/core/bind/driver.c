@@ -3,6 +3,7 @@
 #include "../async/resumption.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
+#include "../base/ledger.h"
 #include "../base/stack_walk.h"
 #include "../context/belongings.h"
 #include "../context/locals.h"
@@ -109,6 +110,16 @@ static int lib_as_clean_up(lua_State *L) {
 static int lib_call_timed(lua_State *L) {
   luaL_checkany(L, 2);
   return visit_call_timed(L, upvalue_runtime(L));
+}
+
+static int lib_set_shared(lua_State *L) {
+  const Runtime *rt = upvalue_runtime(L);
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_settop(L, 3);
+  AccountId payer = ledger_suspend(rt);
+  lua_rawset(L, 1);
+  ledger_resume(rt, payer);
+  return 0;
 }
 
 static int lib_close_with_realm(lua_State *L) {
@@ -265,6 +276,7 @@ void bind_driver(lua_State *L, Runtime *rt) {
                                        {"asCleanUp", lib_as_clean_up},
                                        {"callTimed", lib_call_timed},
                                        {"closeWithRealm", lib_close_with_realm},
+                                       {"setShared", lib_set_shared},
                                        {"unwrapAsync", lib_unwrap_async},
                                        {"captureContext", lib_capture_context},
                                        {"callOutside", lib_call_outside},

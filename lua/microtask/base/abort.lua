@@ -165,7 +165,9 @@ local function currentSignal()
   if not scope then
     return nil
   end
-  signalsByScope[scope] = signalsByScope[scope] or setmetatable({ source = scope }, signalMeta)
+  if not signalsByScope[scope] then
+    driver.setShared(signalsByScope, scope, setmetatable({ source = scope }, signalMeta))
+  end
   return signalsByScope[scope]
 end
 

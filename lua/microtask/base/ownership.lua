@@ -168,7 +168,7 @@ function ownership.own(resource, close, options)
   end
   serial = serial + 1
   local record = setmetatable({ resource = resource, close = close, serial = serial }, recordMeta)
-  records[resource] = record
+  driver.setShared(records, resource, record)
   exit.renewGuard()
   if options.what then
     record.what, record.site = options.what, driver.callerSource()

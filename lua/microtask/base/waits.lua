@@ -38,7 +38,7 @@ function waits.begin(wait)
     check.that("beginWait", 1, false, "table with a field 'what' expected")
   end
   count = count + (owners[wait] and 0 or 1)
-  owners[wait] = not wait.isClosing and rootScope() or true
+  driver.setShared(owners, wait, not wait.isClosing and rootScope() or true)
   setHasWaits(true)
   if beginListener then
     beginListener(wait)
@@ -68,7 +68,7 @@ end
 function waits.newInbox(wait)
   check.that("newInbox", 1, check.hasMethod(wait, "onCancel"), "it has no method 'onCancel'")
   local inbox = driver.newInbox(wait)
-  inboxes[wait] = inbox
+  driver.setShared(inboxes, wait, inbox)
   return inbox
 end
 

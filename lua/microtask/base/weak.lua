@@ -109,7 +109,8 @@ function Registry:register(target, held, token)
   end
   local siblings = cellsByTarget[target] or {}
   local cell = setmetatable({ registry = self, held = held, siblings = siblings }, cellMeta)
-  cellsByTarget[target], siblings[cell] = siblings, true
+  driver.setShared(cellsByTarget, target, siblings)
+  siblings[cell] = true
   if self.cells then
     self.cells[cell] = true
   end

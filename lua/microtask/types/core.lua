@@ -124,6 +124,12 @@ function driver.labelScope(label) end
 ---@return boolean
 function driver.hasRealm(fn) end
 
+--- `rawset`, for a table that all realms share: its growth counts against no memory limit.
+---@param shared table
+---@param key any
+---@param value any
+function driver.setShared(shared, key, value) end
+
 --- Wraps a listener, so that it runs in its own realm or else that of now, until that closes.
 ---@param fn function
 ---@return function
