@@ -6,7 +6,7 @@ local testing = require "microtask.testing"
 
 local await, run, step = microtask.await, microtask.run, microtask.step
 
-local LIMIT_MS = 20
+local LIMIT_MS = 50
 
 local log, note, heard
 

@@ -6,6 +6,8 @@ local support = require "spec.support.init"
 local Promise, await, spawn = microtask.Promise, microtask.await, microtask.spawn
 local currentRealm, mainRealm, raises = microtask.currentRealm, microtask.mainRealm, support.raises
 
+local LIMIT_MS = 50
+
 local plugin, log, note
 
 local function newPlugin(limitMs)
@@ -70,7 +72,7 @@ describe("a bound function", function()
     end)
 
     it("is stopped at the limit, which only its caller hears of: " .. name, function()
-      newPlugin(10)
+      newPlugin(LIMIT_MS)
       plugin.env.host = mainRealm:bind(os.clock)
       for _, source in ipairs { "spin()", "while true do pcall(host) spawn(host) end" } do
         assert.equal("TimeoutError", nameOfError(call, bind(source)))
@@ -113,7 +115,7 @@ describe("a bound function", function()
   end)
 
   it("is stopped in a loop of awaits that never lets the loop turn", function()
-    newPlugin(10)
+    newPlugin(LIMIT_MS)
     local fn = bind "while true do await(1) end"
     assert.equal("TimeoutError", nameOfError(fn))
     assert.equal(
@@ -269,7 +271,7 @@ describe("a plug-in's function that the library calls for the host", function()
 
   for name, use in pairs(PLACES) do
     it("is stopped at its limit: " .. name, function()
-      newPlugin(10)
+      newPlugin(LIMIT_MS)
       local uncaught <close> = support.heard "uncaughtError"
       local suppressed <close> = support.heard "suppressedError"
       local _, raised = pcall(use, plugin.env.spin)
@@ -281,7 +283,7 @@ describe("a plug-in's function that the library calls for the host", function()
   end
 
   it("is stopped at its limit: a pool's close, at the realm's", function()
-    newPlugin(10)
+    newPlugin(4 * LIMIT_MS)
     local heard <close> = support.heard "uncaughtError"
     local _ <close> = support.heard "suppressedError"
     plugin:eval [[

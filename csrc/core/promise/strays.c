@@ -70,8 +70,19 @@ static bool list_stray(lua_State *L, Runtime *rt, Index promise, Index reaction,
   return realm->is_closed;
 }
 
+/* [-0, +0, -] A quick test, which only knows of contexts that have made many promises. */
+static bool shares_context(lua_State *L, Index promise, Index reaction) {
+  if (node_at(L, reaction)->context_slot != CONTEXT_IN_METATABLE) return false;
+  lua_getmetatable(L, promise);
+  lua_getmetatable(L, reaction);
+  bool is_same = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return is_same;
+}
+
 bool strays_note(lua_State *L, Runtime *rt, Index promise, Index reaction) {
   Node *node = node_at(L, reaction);
+  if (!node->is_foreign && shares_context(L, promise, reaction)) return true;
   if (!may_be_skipped(node) && node->kind != KIND_ITEM) return true;
   luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
   /* If memory runs out before it is on the promise's list, it must not seem to be there. */
