@@ -253,6 +253,7 @@ void visit_push_clean_up(lua_State *L, Runtime *rt, Index callable) {
 }
 
 int visit_call_timed(lua_State *L, Runtime *rt) {
+  if (!context_state(rt)->has_realms) return call_in_place(L);
   lua_pushvalue(L, VISIT_REALM);
   if (realm_of_function(L, rt) == NULL) return call_in_place(L);
   lua_replace(L, VISIT_REALM);

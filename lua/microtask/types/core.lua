@@ -143,9 +143,8 @@ function driver.bindToOwnRealm(fn) end
 
 --- The same for a function that stops or closes something. Once its realm has closed it still runs,
 --- as under `callTimed`.
----@generic T
----@param fn T
----@return T
+---@param fn function?
+---@return function
 function driver.asCleanUp(fn) end
 
 --- Calls `fn` in the current realm, but under the time limit of the realm of `owner`. It cannot

@@ -85,7 +85,7 @@ end
 ---@param resource any
 ---@return microtask.Promise closed
 local function callClose(self, resource)
-  local close = self.options.close
+  local close = self.options.close --[[@as function]]
   if not self.hasLostRealm then
     return spawn(close, resource)
   end
