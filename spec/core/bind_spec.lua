@@ -81,6 +81,20 @@ describe("a bound function", function()
     end)
   end
 
+  it("counts against its caller's limit in a loop, but not when one call is slow", function()
+    newPlugin(100)
+    local count = 0
+    plugin.env.host = mainRealm:bind(function(ms)
+      count = count + 1
+      local deadline = microtask.now() + ms
+      repeat
+      until microtask.now() > deadline
+    end)
+    assert.equal("fine", plugin:eval "host(120) return 'fine'")
+    assert.equal("TimeoutError", nameOfError(plugin.eval, plugin, "for _ = 1, 100 do host(5) end"))
+    assert.is_true(count <= 25, count)
+  end)
+
   it("is stopped at its realm's memory limit, which only its caller hears of", function()
     local small <close> = microtask.Realm.new { memoryLimitBytes = 1 << 20 }
     local leak = small:bind(small:load "kept = {} while true do kept[#kept + 1] = {} end")

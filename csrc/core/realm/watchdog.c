@@ -8,6 +8,8 @@
  */
 #include "watchdog.h"
 
+#include <math.h>
+
 #include "../async/resumption.h"
 #include "../base/debug_hook.h"
 #include "../base/errors.h"
@@ -251,6 +253,22 @@ void watchdog_follow_context(lua_State *L, Runtime *rt) {
   } else if (watchdog->request == NULL) {
     hook_withdraw(L, rt, HOOK_WATCHDOG);
   }
+}
+
+Absence watchdog_begin_absence(const Runtime *rt) {
+  const Watchdog *watchdog = &realm_state(rt)->watchdog;
+  if (watchdog->realm == NULL) return (Absence){0};
+  return (Absence){watchdog->realm, clock_outside_hooks(rt), watchdog->period};
+}
+
+/* In a new period, the top level has waited in the meantime. */
+void watchdog_end_absence(Runtime *rt, Absence absence) {
+  enum { SHARES = 10 };
+  Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
+  if (absence.realm == NULL || absence.period != watchdog->period) return;
+  double ms = fmin(clock_outside_hooks(rt) - absence.since, absence.realm->limit_ms / SHARES);
+  absence.realm->used_ms += ms;
+  charge_turn(watchdog, absence.realm, ms);
 }
 
 const Realm *watchdog_swap_guest(lua_State *L, Runtime *rt, Index slot, const Realm *host) {

@@ -32,6 +32,22 @@ INTERNAL void watchdog_begin_memory_overrun(lua_State *L, Runtime *rt);
 /* [-1, +1, m] Replaces Lua's memory error with the current realm's, if that is to be stopped. */
 INTERNAL void watchdog_explain_no_memory(lua_State *L, Runtime *rt);
 
+/*
+ * A realm with a time limit is *absent* while it calls another realm's function. That time counts
+ * against it too, or a loop of such calls could freeze the host. But one slow call must not stop an
+ * innocent caller, so each counts for only a share of the limit.
+ */
+typedef struct Absence {
+  Realm *realm; /* or NULL */
+  double since;
+  uint64_t period;
+} Absence;
+
+INTERNAL Absence watchdog_begin_absence(const Runtime *rt);
+
+/* Comes before the realm is the current one again. It must still be alive. */
+INTERNAL void watchdog_end_absence(Runtime *rt, Absence absence);
+
 /* [-0, +0, -] Ends a realm's overrun, and counts its time from zero. */
 INTERNAL void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm);
 

@@ -78,11 +78,14 @@ static int end_visit(lua_State *L, int status, lua_KContext flags) {
 /* The rest of a C function whose stack holds an open realm, a callable and its arguments. */
 static int visit_realm(lua_State *L, Runtime *rt) {
   lua_KContext flags = prepare_visit(L, rt);
+  Absence absence = watchdog_begin_absence(rt);
   lua_pushvalue(L, VISIT_REALM);
   context_change(L, rt, CONTEXT_REALM);
   begin_visit(visited_realm(L), flags);
   int count = lua_gettop(L) - VISIT_ENTRY;
-  return end_visit(L, lua_pcallk(L, count, LUA_MULTRET, VISIT_CATCHER, flags, end_visit), flags);
+  int status = lua_pcallk(L, count, LUA_MULTRET, VISIT_CATCHER, flags, end_visit);
+  watchdog_end_absence(rt, absence);
+  return end_visit(L, status, flags);
 }
 
 static int return_above_realm(lua_State *L, int status, lua_KContext unused) {
