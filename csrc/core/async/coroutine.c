@@ -155,7 +155,7 @@ int coroutine_close(lua_State *L, Runtime *rt, lua_State *coroutine) {
 }
 
 /* The stack of a resume that has failed. The failure is nil if no frames were recorded. */
-enum { RECORDED = RESUMERS_CONTEXT + 1, REASON };
+enum { RECORDED = RESUMERS_CONTEXT + 1, RAISED_REASON };
 
 /*
  * [-0, +0, -] Whether `wrap` puts a position before the error on top. Lua knows its memory error by
@@ -177,7 +177,7 @@ static bool takes_position(lua_State *L, const Runtime *rt) {
 static int raise_from_wrapped(lua_State *L, Runtime *rt) {
   bool is_recorded = !lua_isnil(L, RECORDED);
   if (has_failed(lua_tothread(L, COROUTINE))) close_stopped(L, rt);
-  is_recorded = is_recorded && lua_rawequal(L, REASON, -1);
+  is_recorded = is_recorded && lua_rawequal(L, RAISED_REASON, -1);
   leave_own_context(L, rt);
   if (takes_position(L, rt)) {
     luaL_where(L, 1);
@@ -233,9 +233,9 @@ COLD static int take_error(lua_State *L, Runtime *rt, lua_State *coroutine, Resu
     lua_pushcfunction(L, record_frames);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, COROUTINE);
-    lua_pushvalue(L, REASON);
+    lua_pushvalue(L, RAISED_REASON);
     if (lua_pcall(L, 3, 1, 0) == LUA_OK) lua_replace(L, RECORDED);
-    lua_settop(L, REASON);
+    lua_settop(L, RAISED_REASON);
   }
   return end_with_error(L, rt, kind);
 }

@@ -43,9 +43,9 @@ static void double_buckets(Marks *marks) {
   free_buckets(&old);
 }
 
-bool marks_open(Marks *marks, lua_Alloc allocate, void *allocator_data) {
+bool marks_open(Marks *marks, lua_Alloc allocator, void *allocator_data) {
   *marks = (Marks){
-      .bucket_mask = FIRST_BUCKETS - 1, .allocate = allocate, .allocator_data = allocator_data};
+      .bucket_mask = FIRST_BUCKETS - 1, .allocate = allocator, .allocator_data = allocator_data};
   marks->buckets = new_zeroed(marks, FIRST_BUCKETS * sizeof(Span *));
   return marks->buckets != NULL;
 }

@@ -34,7 +34,7 @@ typedef struct Marks {
 } Marks;
 
 /* Gives false if memory is short. */
-INTERNAL bool marks_open(Marks *marks, lua_Alloc allocate, void *allocator_data);
+INTERNAL bool marks_open(Marks *marks, lua_Alloc allocator, void *allocator_data);
 
 INTERNAL void marks_close(Marks *marks);
 

@@ -28,10 +28,10 @@ static int lib_queue_completion(lua_State *L) {
 }
 
 static int lib_queue_completion_for(lua_State *L) {
-  enum { PROMISE = 1, CALLBACK, TASK };
+  enum { PROMISE = 1, FUNCTION, TASK };
   Runtime *rt = upvalue_runtime(L);
-  luaL_checktype(L, CALLBACK + 1, LUA_TTABLE);
-  const Task *task = task_start(L, rt, TASK_COMPLETION, 0, CALLBACK, lua_gettop(L) - CALLBACK);
+  luaL_checktype(L, FUNCTION + 1, LUA_TTABLE);
+  const Task *task = task_start(L, rt, TASK_COMPLETION, 0, FUNCTION, lua_gettop(L) - FUNCTION);
   if (context_state(rt)->has_realms && !task->has_context && test_promise(L, rt, PROMISE)) {
     node_push_context(L, rt, PROMISE);
     lua_setiuservalue(L, TASK, TASK_CONTEXT);
