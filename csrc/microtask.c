@@ -39,6 +39,7 @@ END_HIDDEN
 #include "core/base/pages.c"
 #include "core/base/ring.c"
 #include "core/base/runtime.c"
+#include "core/base/shared_tables.c"
 #include "core/base/slot_map.c"
 #include "core/base/stack_walk.c"
 

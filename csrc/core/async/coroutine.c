@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../base/errors.h"
+#include "../base/shared_tables.h"
 #include "../base/stack_walk.h"
 #include "../failure/failure.h"
 #include "resumption.h"

@@ -1,5 +1,7 @@
 #include "enrolment.h"
 
+#include "../base/shared_tables.h"
+
 /* [-0, +?, m] The member's context is at `at`, and the owner of that one's scope is above it. */
 HOT void join_scopes(lua_State *L, Index index, Member *member, Index at, const Context *context,
                      Scope *owner) {

@@ -6,6 +6,7 @@
 #ifndef MICROTASK_RELEVANCE_H
 #define MICROTASK_RELEVANCE_H
 
+#include "../base/shared_tables.h"
 #include "state.h"
 
 typedef enum Relevance {

@@ -1,5 +1,6 @@
 #include "scope_work.h"
 
+#include "../base/shared_tables.h"
 #include "../context/belongings.h"
 #include "activation.h"
 

@@ -1,5 +1,6 @@
 #include "start.h"
 
+#include "../base/shared_tables.h"
 #include "../context/clock_choice.h"
 #include "../context/ownership.h"
 #include "../promise/job.h"

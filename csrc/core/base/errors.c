@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "callback.h"
+#include "shared_tables.h"
 
 void make_error(lua_State *L, Runtime *rt, const char *name) {
   lua_createtable(L, 0, 3);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "ledger.h"
 #include "repair_list.h"
 
 /* A string, because an address would differ between two copies of the library in one process. */
@@ -41,21 +40,6 @@ lua_State *new_root_stack(lua_State *L, const Runtime *rt, Root root, int slots)
   set_root(L, rt, root);
   if (!lua_checkstack(thread, slots)) luaL_error(L, "not enough memory");
   return thread;
-}
-
-void set_in_root_table(lua_State *L, const Runtime *rt, Root table) {
-  push_root(L, rt, table);
-  lua_insert(L, -3);
-  AccountId payer = ledger_suspend(rt);
-  lua_rawset(L, -3);
-  ledger_resume(rt, payer);
-  lua_pop(L, 1);
-}
-
-void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value) {
-  lua_pushvalue(L, value);
-  lua_pushboolean(L, true);
-  set_in_root_table(L, rt, set);
 }
 
 void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, int slots) {

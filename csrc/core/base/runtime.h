@@ -114,15 +114,6 @@ INTERNAL void new_root_table(lua_State *L, const Runtime *rt, Root root, const c
  */
 INTERNAL lua_State *new_root_stack(lua_State *L, const Runtime *rt, Root root, int slots);
 
-/* [-0, +0, m] Runs no finalizer. */
-INTERNAL void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value);
-
-/*
- * [-2, +0, m] Stores the key and the value on top. All realms share such a table, so its growth
- * counts against no memory limit.
- */
-INTERNAL void set_in_root_table(lua_State *L, const Runtime *rt, Root table);
-
 /* [-0, +1, m] Pushes a zeroed userdata of a type. */
 INTERNAL void *push_object(lua_State *L, Runtime *rt, Type type, size_t size, int slots);
 

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../base/shared_tables.h"
 #include "context.h"
 
 #define STAND_IN "\1"

@@ -1,5 +1,6 @@
 #include "failure.h"
 
+#include "../base/shared_tables.h"
 #include "../base/stack_walk.h"
 #include "../context/context.h"
 

@@ -1,5 +1,6 @@
 #include "rejections.h"
 
+#include "../base/shared_tables.h"
 #include "../failure/failure.h"
 #include "../failure/origin.h"
 #include "node.h"

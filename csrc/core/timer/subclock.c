@@ -1,6 +1,7 @@
 #include "subclock.h"
 
 #include "../base/ledger.h"
+#include "../base/shared_tables.h"
 #include "../context/clock_choice.h"
 #include "task_map.h"
 
