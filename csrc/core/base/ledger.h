@@ -100,7 +100,7 @@ HOT AccountId ledger_suspend(const Runtime *rt) {
 }
 
 HOT void ledger_resume(const Runtime *rt, AccountId payer) {
-  if (UNLIKELY(payer != 0)) rt->ledger->payer = payer;
+  if (UNLIKELY(payer != 0) && rt->ledger != NULL) rt->ledger->payer = payer;
 }
 
 #endif
