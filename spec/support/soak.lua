@@ -18,6 +18,7 @@ local signal = microtask.AbortController.new().signal
 local value = microtask.AsyncLocal.new()
 local queue = microtask.Queue.new { policy = "explicit" }
 local realm = microtask.Realm.new { timeLimitMs = 1e6 }
+local pausedClock = microtask.Clock.new { rate = 0 }
 local registry = microtask.FinalizationRegistry.new(type)
 local stuck = microtask.asyncGenerator(await)(never)
 stuck:next()
@@ -242,6 +243,36 @@ function operations.closedRealm()
   local plugin <close> = microtask.Realm.new { queue = microtask.Queue.new() }
   plugin:call(spawn, await, doubtful())
   await(sleep(1))
+end
+
+local pool = microtask.Pool.new { open = promise, check = promise, size = 2 }
+
+function operations.pool()
+  await(timeout(1, pool.use, pool, doubtful))
+end
+
+function operations.clock()
+  local clock = random(2) == 1 and pausedClock or microtask.Clock.new { rate = random(0, 2) }
+  local nap = timeout(2, clock.run, clock, sleep, 1)
+  clock:advance(random(0, 1))
+  await(nap)
+end
+
+function operations.coroutine()
+  cancelled(require("microtask.coroutine").wrap(await), doubtful())
+end
+
+function operations.limitedRealm()
+  local plugin <close> = microtask.Realm.new { memoryLimitBytes = 1 << 20 }
+  plugin:call(never.andThen, never, type)
+  await(sleep(1))
+end
+
+function operations.debuggersHook()
+  microtask.setHook(type, "c")
+  local waiting = spawn(await, promise())
+  microtask.setHook()
+  await(waiting)
 end
 
 function operations.hooks()
