@@ -551,6 +551,32 @@ describe("setHook", function()
     assert.equal(count, shared)
   end)
 
+  it("gives each thread its own hook's events, and its own mask back", function()
+    local function hooked(mask)
+      local events = {}
+      local step = coroutine.wrap(function()
+        debug.sethook(function(event)
+          events[event:match "%a+$"] = true
+        end, mask)
+        while true do
+          coroutine.yield((select(2, debug.gethook())))
+        end
+      end)
+      step()
+      return step, events
+    end
+    local stepCalls, calls = hooked "c"
+    local stepLines, lines = hooked "l"
+    microtask.setHook(type, "r")
+    for _ = 1, 2 do
+      stepCalls()
+      stepLines()
+    end
+    microtask.setHook()
+    assert.same({ "c", "l" }, { stepCalls(), stepLines() })
+    assert.same({ { call = true }, { line = true } }, { calls, lines })
+  end)
+
   it("is not called for a coroutine that it resumes itself, and goes on after an error", function()
     local count = coroutine.wrap(function()
       for number = 1, math.huge do

@@ -45,9 +45,10 @@ bool hook_has_paused(const Runtime *rt, lua_State *thread) {
 }
 
 /* Ours may raise an error, so the displaced hook goes first. */
-static void serve(lua_State *L, lua_Debug *frame, HookUser first) {
+static void serve(lua_State *L, lua_Debug *frame, int displaced_mask) {
   Runtime *rt = runtime_find(L);
-  for (int user = (int)first; user < HOOK_USERS; user++) {
+  rt->hooks[HOOK_DISPLACED].mask = displaced_mask;
+  for (int user = HOOK_DISPLACED; user < HOOK_USERS; user++) {
     if (!is_due(rt, user, L, frame)) continue;
     if (user < HOOK_BARE_YIELD && rt->hooks[HOOK_WATCHDOG].mask != 0)
       call_other_hook(L, rt, user, frame);
@@ -58,14 +59,29 @@ static void serve(lua_State *L, lua_Debug *frame, HookUser first) {
   if (lua_gethookcount(L) == 1) hook_catch_up(L, rt);
 }
 
-/* There are two hooks, so that a thread which inherits one also knows what it has displaced. */
+/*
+ * Each thread may have had a hook with a mask of its own, and Lua gives us no place to keep that.
+ * So we have one hook for each mask, and a thread that inherits it knows the mask too. The
+ * displaced C function is shared, as `debug.sethook` has only one.
+ */
+#define EACH_MASK(X)                                                                               \
+  X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+#define DEFINE_HOOK(mask)                                                                          \
+  static void serve_##mask(lua_State *L, lua_Debug *frame) {                                       \
+    serve(L, frame, mask);                                                                         \
+  }
+#define LIST_HOOK(mask) serve_##mask,
 
-static void serve_ours(lua_State *L, lua_Debug *frame) {
-  serve(L, frame, HOOK_DISPLACED + 1);
-}
+EACH_MASK(DEFINE_HOOK)
 
-static void serve_ours_and_displaced(lua_State *L, lua_Debug *frame) {
-  serve(L, frame, HOOK_DISPLACED);
+static const lua_Hook OUR_HOOKS[] = {EACH_MASK(LIST_HOOK)};
+enum { MASKS = sizeof OUR_HOOKS / sizeof *OUR_HOOKS };
+
+/* Gives the mask that one of our hooks has displaced, or MASKS for a hook that is not ours. */
+static int find_displaced_mask(lua_Hook hook) {
+  int mask = 0;
+  while (mask < MASKS && OUR_HOOKS[mask] != hook) mask++;
+  return mask;
 }
 
 /* Widens a hook so that it also serves a request. */
@@ -76,7 +92,7 @@ static void include(HookRequest *hook, const HookRequest *request) {
 }
 
 static HookRequest combine_ours(const Runtime *rt) {
-  HookRequest hook = {.callback = serve_ours};
+  HookRequest hook = {.callback = OUR_HOOKS[0]};
   for (int user = HOOK_DISPLACED + 1; user < HOOK_USERS; user++) include(&hook, &rt->hooks[user]);
   return hook;
 }
@@ -85,12 +101,15 @@ void hook_apply(lua_State *thread, Runtime *rt) {
   HookRequest *displaced = &rt->hooks[HOOK_DISPLACED];
   HookRequest hook = combine_ours(rt);
   lua_Hook current = lua_gethook(thread);
-  if (current != NULL && current != serve_ours) {
-    if (current != serve_ours_and_displaced) {
-      *displaced = (HookRequest){current, lua_gethookmask(thread), lua_gethookcount(thread), 0};
+  if (current != NULL && current != OUR_HOOKS[0]) {
+    int mask = find_displaced_mask(current);
+    if (mask == MASKS) {
+      mask = lua_gethookmask(thread) % MASKS;
+      displaced->callback = current;
+      if (mask & LUA_MASKCOUNT) displaced->count = lua_gethookcount(thread);
     }
-    hook.callback = hook.mask != 0 ? serve_ours_and_displaced : displaced->callback;
-    include(&hook, displaced);
+    hook.callback = hook.mask != 0 ? OUR_HOOKS[mask] : displaced->callback;
+    include(&hook, &(HookRequest){.mask = mask, .count = displaced->count});
   }
   rt->threads_may_have_hooks = true;
   lua_sethook(thread, hook.callback, hook.mask, hook.count);
@@ -107,7 +126,7 @@ void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user) {
 }
 
 static bool is_ours(lua_Hook hook) {
-  return hook == serve_ours || hook == serve_ours_and_displaced;
+  return hook != NULL && find_displaced_mask(hook) < MASKS;
 }
 
 void hook_catch_up(lua_State *thread, Runtime *rt) {
@@ -117,7 +136,8 @@ void hook_catch_up(lua_State *thread, Runtime *rt) {
     if (wanted.mask != 0) hook_apply(thread, rt);
     return;
   }
-  if (current == serve_ours_and_displaced) include(&wanted, &rt->hooks[HOOK_DISPLACED]);
+  include(&wanted, &(HookRequest){.mask = find_displaced_mask(current),
+                                  .count = rt->hooks[HOOK_DISPLACED].count});
   if (wanted.mask != lua_gethookmask(thread) || wanted.count != lua_gethookcount(thread))
     hook_apply(thread, rt);
 }
@@ -153,7 +173,7 @@ void hook_pass_on(lua_State *L, Runtime *rt) {
   lua_Hook hook = lua_gethook(L);
   lua_sethook(lua_tothread(L, thread), hook, lua_gethookmask(L), lua_gethookcount(L));
   if (rt->hooks[HOOK_SHARED].mask != 0) hook_catch_up(lua_tothread(L, thread), rt);
-  if (hook == NULL || hook == serve_ours) return;
+  if (hook == NULL || hook == OUR_HOOKS[0]) return;
   if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_HOOKS_KEY) == LUA_TTABLE) {
     lua_pushvalue(L, thread);
     lua_pushthread(L);
