@@ -386,6 +386,10 @@ describe("a client that was written for LuaSocket:", function()
         replies[index] = pool:use(control.echo, texts[index])
       end
       assert.same(texts, await(microtask.Promise.all(replies)))
+      -- One connection may serve all thirty while the others are still opening.
+      helpers.eventually(function()
+        return pool:stats().idle == 5
+      end)
     end
     local function countConnections()
       return tonumber(control:info().stats.total_connections_received) - 1
