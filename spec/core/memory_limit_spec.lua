@@ -204,6 +204,7 @@ describe("a realm's memory limit", function()
 
   it("does not blame a realm for what the runtime keeps for all", function()
     local output = printed [[
+      debug.sethook() -- What a coverage tool's hook keeps would count against the realm.
       local realm = Realm.new { memoryLimitBytes = 1e5 }
       local gate, open = microtask.Promise.withResolvers()
       local function deep(n) return n > 0 and 1 + deep(n - 1) or 0 end
@@ -272,6 +273,7 @@ describe("a realm's memory limit", function()
     assert.equal(
       "nil\n",
       printed [[
+      debug.sethook()
       print(Realm.new({ memoryLimitBytes = 1e5 }):eval [=[
         for _ = 1, 1e5 do local _ = {} end
         return (debug.gethook())

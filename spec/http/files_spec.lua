@@ -437,7 +437,9 @@ describe("serving files", function()
       print(ask("/locked").status)
       while uv.fs_open("/dev/null", "r", 0) do end
       print(select(2, pcall(ask, "/a")).code)]]
-    assert.equal("200\n403\nEMFILE\n", support.output(source:format(folder.path), "ulimit -n 64; "))
+    -- A build for coverage complains at the exit, since it cannot write its counts.
+    local result = support.script(source:format(folder.path), "ulimit -n 64; ")
+    assert.same({ 0, "200\n403\nEMFILE\n" }, { result.status, result.stdout }, result.stderr)
   end)
 
   it("reads and writes dates as the C library does, in any time zone", function()
