@@ -128,7 +128,8 @@ describe("a realm's time limit", function()
       local function pause()
         if debug.getinfo(2, "S").short_src == "[realm] a" then
           debug.sethook()
-          os.execute "sleep 0.2"
+          local start = microtask.now()
+          repeat until microtask.now() > start + 200
         end
       end
       local realm = microtask.Realm.new { timeLimitMs = 150, globals = { pause = pause } }
@@ -138,7 +139,9 @@ describe("a realm's time limit", function()
       local hasPaused = false
       debug.sethook(function()
         if not hasPaused and debug.getinfo(2, "S").short_src == "[realm] b" then
-          hasPaused = os.execute "sleep 0.2"
+          local start = microtask.now()
+          repeat until microtask.now() > start + 200
+          hasPaused = true
         end
       end, "l")
       print(realm:eval(rest, "b"), hasPaused)
@@ -150,7 +153,8 @@ describe("a realm's time limit", function()
     local printed = support.output [[
       local realm, hasPaused = microtask.Realm.new { timeLimitMs = 150 }, false
       local talk = require("microtask.coroutine").wrap(function()
-        os.execute "sleep 0.2"
+        local start = microtask.now()
+        repeat until microtask.now() > start + 200
         for _ = 1, 1e3 do end
       end)
       debug.sethook(function()
