@@ -75,7 +75,7 @@ describe("a realm that has used its time within a turn", function()
     assert.same({ log[1], log[1], log[1], "put off" }, log)
   end)
 
-  it("has the completions of its operations and inboxes put off", function()
+  it("has the completions of its operations and inboxes put off #unix", function()
     local realm <close>, spend = newRealm()
     local inbox = lowlevel.newInbox { what = "read", onCancel = type }
     realm:call(inbox.expect, inbox):andThen(note)

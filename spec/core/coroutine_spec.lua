@@ -84,7 +84,7 @@ describe("microtask.coroutine", function()
     assert.same(overflow(luas), overflow(coroutine))
   end)
 
-  it("lets code that was written for Lua's own await: LuaSocket's mail source", function()
+  it("lets code that was written for Lua's own await: LuaSocket's mail source #unix", function()
     local result = underCommand [[
       local pieces = { "one ", "two" }
       local source = require("socket.smtp").message {
