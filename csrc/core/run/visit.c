@@ -1,7 +1,5 @@
 #include "visit.h"
 
-#include <lualib.h>
-
 #include "../async/resumption.h"
 #include "../base/debug_hook.h"
 #include "../base/errors.h"
@@ -133,8 +131,7 @@ static bool is_under_plain_resume(lua_State *L, const Runtime *rt) {
 
 /* Closes the coroutine that is its argument, and raises the error that it ends with, if any. */
 static int close_stretches(lua_State *L) {
-  luaopen_coroutine(L);
-  lua_getfield(L, -1, "close");
+  lua_pushcfunction(L, async_state(runtime_find(L))->close_coroutine);
   lua_pushvalue(L, 1);
   lua_call(L, 1, 2);
   return lua_toboolean(L, -2) ? 0 : lua_error(L);
