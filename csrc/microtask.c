@@ -47,6 +47,7 @@ END_HIDDEN
 #include "core/context/clock_choice.c"
 #include "core/context/context.c"
 #include "core/context/locals.c"
+#include "core/context/name.c"
 #include "core/context/ownership.c"
 
 #include "core/failure/events.c"

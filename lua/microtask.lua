@@ -35,6 +35,7 @@ local microtask = {
 
   async = public.async,
   spawn = public.spawn,
+  named = public.named,
   await = public.await,
   asyncGenerator = public.asyncGenerator,
   yield = public.yield,

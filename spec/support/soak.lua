@@ -120,6 +120,12 @@ function operations.async()
   cancelled(microtask.async(doubtful))
 end
 
+function operations.named()
+  cancelled(function()
+    return microtask.named("soak", doubtful)
+  end)
+end
+
 function operations.traceback()
   xpcall(await, microtask.traceback, spawn(await, promise()))
 end

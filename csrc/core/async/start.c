@@ -2,6 +2,7 @@
 
 #include "../base/shared_tables.h"
 #include "../context/clock_choice.h"
+#include "../context/name.h"
 #include "../context/ownership.h"
 #include "../promise/job.h"
 #include "../promise/reaction_list.h"
@@ -41,6 +42,20 @@ static int start_in_scope(lua_State *L, Runtime *rt, int kind) {
 int call_start_in(lua_State *L, Runtime *rt, Kind kind) {
   call_check_depth(L, rt);
   return context_protect(L, rt, start_in_scope, (int)kind);
+}
+
+static int start_named(lua_State *L, Runtime *rt, int kind) {
+  reserve_stack(L, 0);
+  label_new(L, rt, 1);
+  context_push(L, rt);
+  lua_replace(L, LAUNCH_CONTEXT);
+  context_change(L, rt, CONTEXT_LABEL);
+  return create_and_launch(L, rt, (Kind)kind);
+}
+
+int call_start_named(lua_State *L, Runtime *rt) {
+  call_check_depth(L, rt);
+  return context_protect(L, rt, start_named, KIND_CALL);
 }
 
 static int start_here(lua_State *L, Runtime *rt, int kind) {

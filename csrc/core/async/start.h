@@ -19,6 +19,9 @@ INTERNAL int call_async_function(lua_State *L);
 INTERNAL int call_start(lua_State *L, Runtime *rt);
 INTERNAL int call_start_in(lua_State *L, Runtime *rt, Kind kind);
 
+/* As `call_start`, with a string below the callable, which names the call and its work. */
+INTERNAL int call_start_named(lua_State *L, Runtime *rt);
+
 /* [-0, +0, m] Whether `call_start_first` can take the callable at `first`, and its arguments. */
 INTERNAL bool call_can_start_first(lua_State *L, Runtime *rt, Index first, Index last);
 

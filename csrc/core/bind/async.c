@@ -24,6 +24,12 @@ int lib_spawn(lua_State *L) {
   return call_start(L, upvalue_runtime(L));
 }
 
+static int lib_named(lua_State *L) {
+  if (lua_type(L, 1) != LUA_TSTRING) refuse_argument(L, ARGUMENT("named", 1), "string");
+  check_callable(L, ARGUMENT("named", 2));
+  return call_start_named(L, upvalue_runtime(L));
+}
+
 /* Most further values are harmless, such as the rest of what `Promise.withResolvers` gives. */
 COLD static void check_further_values(lua_State *L, const Runtime *rt) {
   if (lua_isfunction(L, 1)) {
@@ -134,11 +140,15 @@ static int lib_local_run(lua_State *L) {
 }
 
 void bind_async(lua_State *L, Runtime *rt) {
-  static const luaL_Reg functions[] = {
-      {"async", lib_async},         {"spawn", lib_spawn},
-      {"await", lib_await},         {"yield", lib_yield},
-      {"traceback", lib_traceback}, {"asyncGenerator", lib_async_generator},
-      {"setHook", lib_set_hook},    {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"async", lib_async},
+                                       {"spawn", lib_spawn},
+                                       {"await", lib_await},
+                                       {"yield", lib_yield},
+                                       {"traceback", lib_traceback},
+                                       {"asyncGenerator", lib_async_generator},
+                                       {"setHook", lib_set_hook},
+                                       {"named", lib_named},
+                                       {NULL, NULL}};
   static const luaL_Reg generator[] = {{"next", lib_generator_next},
                                        {"throw", lib_generator_throw},
                                        {"close", lib_generator_close},
@@ -151,4 +161,5 @@ void bind_async(lua_State *L, Runtime *rt) {
   define_type(L, rt, TYPE_GENERATOR, "AsyncGenerator", generator, NULL);
   define_type(L, rt, TYPE_LOCAL, "AsyncLocal", local, NULL);
   define_type(L, rt, TYPE_RESTORER, "Restorer", NULL, restorer);
+  define_type(L, rt, TYPE_NAME, "Name", NULL, NULL);
 }

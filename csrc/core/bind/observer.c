@@ -1,4 +1,5 @@
 /* What promise hooks, the tracer and `dump` are built on. */
+#include "../context/name.h"
 #include "../debug/job_source.h"
 #include "../debug/steps.h"
 #include "../debug/waiting.h"
@@ -33,6 +34,18 @@ static int lib_marked_source(lua_State *L) {
     push_source_of_caller(L, rt);
   mark_chunk_names(rt, false);
   return 1;
+}
+
+static int lib_name_of(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  if (lua_isnone(L, 1))
+    context_push(L, rt);
+  else if (test_promise(L, rt, 1) != NULL)
+    node_push_context(L, rt, 1);
+  else
+    refuse_argument(L, ARGUMENT("nameOf", 1), "Promise");
+  context_push_name(L, rt);
+  return 2;
 }
 
 static int lib_waiting_calls(lua_State *L) {
@@ -78,6 +91,7 @@ void bind_observer(lua_State *L, Runtime *rt) {
                                        {"tell", lib_tell},
                                        {"tap", lib_tap},
                                        {"markedSource", lib_marked_source},
+                                       {"nameOf", lib_name_of},
                                        {"waitingCalls", lib_waiting_calls},
                                        {"scopeFacts", lib_scope_facts},
                                        {NULL, NULL}};

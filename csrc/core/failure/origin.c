@@ -2,7 +2,7 @@
 
 #include "../base/errors.h"
 #include "../base/library_code.h"
-#include "../context/context.h"
+#include "../context/name.h"
 #include "failure.h"
 
 void failure_place(lua_State *L) {
@@ -49,23 +49,35 @@ void failure_push_first_context(lua_State *L, const Runtime *rt, Index failure) 
   lua_pop(L, 1);
 }
 
+/* [-1, +0, m] Adds the line of a label to `text`, unless it is nil or in the set `shown`. */
+static void append_label(lua_State *L, Runtime *rt, Index text, Index shown) {
+  Index label = lua_gettop(L);
+  lua_pushvalue(L, label);
+  if (!lua_isnil(L, label) && lua_rawget(L, shown) == LUA_TNIL) {
+    lua_pushvalue(L, text);
+    lua_pushliteral(L, "\nduring ");
+    label_push_text(L, rt, label);
+    lua_concat(L, 3);
+    lua_replace(L, text);
+    lua_pushvalue(L, label);
+    lua_pushboolean(L, true);
+    lua_rawset(L, shown);
+  }
+  lua_settop(L, label - 1);
+}
+
 void failure_append_labels(lua_State *L, Runtime *rt, Index failure) {
   Index text = lua_gettop(L);
   Index shown = text + 1;
   Index link = text + 2;
   Index label = text + 3;
-  lua_pushnil(L);
+  lua_newtable(L);
   for (lua_pushvalue(L, failure); !lua_isnil(L, link); replace_with_user_value(L, FAILURE_CAUSE)) {
     failure_push_context(L, rt, link);
-    if (replace_with_user_value(L, CONTEXT_LABEL) != LUA_TNIL && !lua_rawequal(L, label, shown)) {
-      lua_copy(L, label, shown);
-      lua_pushvalue(L, text);
-      lua_pushliteral(L, "\nduring ");
-      push_description(L, rt, label);
-      lua_concat(L, 3);
-      lua_replace(L, text);
-    }
-    lua_settop(L, link);
+    replace_with_user_value(L, CONTEXT_LABEL);
+    label_push_outermost(L, rt, label);
+    append_label(L, rt, text, shown);
+    append_label(L, rt, text, shown);
   }
   lua_settop(L, text);
 }

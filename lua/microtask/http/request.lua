@@ -103,11 +103,13 @@ function makers.body(request)
   return body:toStream(request._carrier.service.site)
 end
 
---- The report of a failure names its request by this.
+--- The name of the request's work, in reports, dumps and traces. It leaves out the query, and the
+--- authority of a whole URL, since either may hold a secret.
 ---@param self microtask.HttpRequest
 ---@return string
 function requestMeta.__tostring(self)
-  return ("%s %s"):format(self.method, self.url)
+  local path = self.url:match("^[^?#]*"):gsub("^%a[%w+.-]*://[^/]*/?", "/")
+  return ("%s %s"):format(self.method, path)
 end
 
 ---@param self microtask.HttpRequest

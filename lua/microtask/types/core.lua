@@ -355,6 +355,12 @@ function observer.markedSource(rejected) end
 ---@return microtask.ScopeFacts
 function observer.scopeFacts(scope) end
 
+--- The innermost name that a promise carries, or without one, that of the running code.
+---@param promise? microtask.Promise
+---@return string? name one line of UTF-8
+---@return any label equal for all the work of one `named` call or request. Hold it only weakly.
+function observer.nameOf(promise) end
+
 --- For code that runs other code and watches over it: the test helpers and the command.
 ---@class microtask.core.runner
 local runner = {}

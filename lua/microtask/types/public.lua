@@ -98,6 +98,13 @@ function public.async(fn) end
 ---@return microtask.Promise<T>
 function public.spawn(fn, ...) end
 
+--- As `spawn`, with a name that the call and all the work that it starts carry.
+---@generic T
+---@param name string
+---@param fn fun(...): T?
+---@return microtask.Promise<T>
+function public.named(name, fn, ...) end
+
 --- Gives a promise's values, or raises its reason.
 ---@generic T
 ---@param promise? microtask.Promise<T>|any
