@@ -105,6 +105,7 @@ END_HIDDEN
 #include "core/sync/timeout.c"
 
 #include "core/debug/job_source.c"
+#include "core/debug/sampler.c"
 #include "core/debug/shared_hook.c"
 #include "core/debug/steps.c"
 #include "core/debug/traceback.c"

@@ -55,9 +55,12 @@ HOT Activation activation_new(lua_State *L, const Runtime *rt, Index index, Node
 
 /* [-0, +0, -] Runs the coroutine until it stops. `count` has its arguments, then its results. */
 HOT int switch_to(lua_State *L, Runtime *rt, Activation *active, int *count) {
+  lua_State *thread = active->thread;
+  SIGNAL_FENCE(); /* for `running_thread`, which must never find half an activation */
   edit_async_state(rt)->active = active;
-  int status = resume_with_await(L, rt, active->thread, count);
+  int status = resume_with_await(L, rt, thread, count);
   edit_async_state(rt)->active = active->outer;
+  SIGNAL_FENCE();
   return status;
 }
 

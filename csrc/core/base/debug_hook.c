@@ -5,6 +5,9 @@
 /* Each level costs a walk from the top of the stack. */
 #define MAX_LEVELS_IN_HOOK 32
 
+/* Setting a hook starts its count anew, so beside the sampler a longer one might never end. */
+#define MAX_COUNT_BESIDE_SAMPLER 1000
+
 /* The registry's table in which Lua's debug library keeps each thread's Lua hook function. */
 #define LUA_HOOKS_KEY "_HOOKKEY"
 
@@ -97,12 +100,43 @@ static HookRequest combine_ours(const Runtime *rt) {
   return hook;
 }
 
+/* A long count is then added up from short ones, by our hook. */
+static void shorten_count(const Runtime *rt, HookRequest *hook, int displaced_mask) {
+  if (!rt->has_been_sampled || !(hook->mask & LUA_MASKCOUNT)) return;
+  if (hook->count <= MAX_COUNT_BESIDE_SAMPLER) return;
+  hook->count = MAX_COUNT_BESIDE_SAMPLER;
+  hook->callback = OUR_HOOKS[displaced_mask];
+}
+
+/* The sampler's hook takes itself off any thread that it is left on, so no resume need look. */
+static bool has_lasting_request(const Runtime *rt) {
+  for (int user = HOOK_DISPLACED + 1; user < HOOK_USERS; user++) {
+    if (user != HOOK_SAMPLER && rt->hooks[user].mask != 0) return true;
+  }
+  return false;
+}
+
+/* Returns what `end_change` takes. */
+static bool begin_change(Runtime *rt) {
+  bool was_changing = rt->is_changing_hook;
+  rt->is_changing_hook = true;
+  SIGNAL_FENCE();
+  return was_changing;
+}
+
+static void end_change(Runtime *rt, bool was_changing) {
+  SIGNAL_FENCE();
+  rt->is_changing_hook = was_changing;
+}
+
 void hook_apply(lua_State *thread, Runtime *rt) {
+  bool was_changing = begin_change(rt);
   HookRequest *displaced = &rt->hooks[HOOK_DISPLACED];
   HookRequest hook = combine_ours(rt);
   lua_Hook current = lua_gethook(thread);
+  int mask = 0;
   if (current != NULL && current != OUR_HOOKS[0]) {
-    int mask = find_displaced_mask(current);
+    mask = find_displaced_mask(current);
     if (mask == MASKS) {
       mask = lua_gethookmask(thread) % MASKS;
       displaced->callback = current;
@@ -111,13 +145,24 @@ void hook_apply(lua_State *thread, Runtime *rt) {
     hook.callback = hook.mask != 0 ? OUR_HOOKS[mask] : displaced->callback;
     include(&hook, &(HookRequest){.mask = mask, .count = displaced->count});
   }
-  rt->threads_may_have_hooks = true;
+  shorten_count(rt, &hook, mask);
+  if (mask != 0 || has_lasting_request(rt)) rt->threads_may_have_hooks = true;
   lua_sethook(thread, hook.callback, hook.mask, hook.count);
+  end_change(rt, was_changing);
 }
 
 void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRequest request) {
   rt->hooks[user] = request;
   hook_apply(thread, rt);
+}
+
+void hook_request_once(lua_State *thread, Runtime *rt, lua_Hook callback) {
+  if (rt->is_changing_hook) return;
+  rt->has_been_sampled = true;
+  hook_reclaim(thread, rt);
+  HookRequest request = {
+      .callback = callback, .mask = LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, .count = 1};
+  hook_request(thread, rt, HOOK_SAMPLER, request);
 }
 
 void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user) {
@@ -138,6 +183,7 @@ void hook_catch_up(lua_State *thread, Runtime *rt) {
   }
   include(&wanted, &(HookRequest){.mask = find_displaced_mask(current),
                                   .count = rt->hooks[HOOK_DISPLACED].count});
+  shorten_count(rt, &wanted, 0);
   if (wanted.mask != lua_gethookmask(thread) || wanted.count != lua_gethookcount(thread))
     hook_apply(thread, rt);
 }
@@ -168,10 +214,12 @@ void hook_call_function(lua_State *L, lua_Debug *frame) {
 }
 
 void hook_pass_on(lua_State *L, Runtime *rt) {
-  rt->threads_may_have_hooks = true;
   Index thread = lua_gettop(L);
+  bool was_changing = begin_change(rt);
   lua_Hook hook = lua_gethook(L);
+  if (hook != NULL && hook != OUR_HOOKS[0]) rt->threads_may_have_hooks = true;
   lua_sethook(lua_tothread(L, thread), hook, lua_gethookmask(L), lua_gethookcount(L));
+  end_change(rt, was_changing);
   if (rt->hooks[HOOK_SHARED].mask != 0) hook_catch_up(lua_tothread(L, thread), rt);
   if (hook == NULL || hook == OUR_HOOKS[0]) return;
   if (lua_getfield(L, LUA_REGISTRYINDEX, LUA_HOOKS_KEY) == LUA_TTABLE) {

@@ -15,6 +15,13 @@
 /* Makes or changes a request, and applies it to a thread. A signal handler may call this. */
 INTERNAL void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRequest request);
 
+/*
+ * Makes the sampler's request, for the thread's next instruction, call or return. Its callback must
+ * withdraw it. This is for a signal handler that runs too often to trust to luck, so it does
+ * nothing if it has interrupted another change of a hook.
+ */
+INTERNAL void hook_request_once(lua_State *thread, Runtime *rt, lua_Hook callback);
+
 /* Ends a request. With none left, the thread gets back the hook that it had before. */
 INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
 

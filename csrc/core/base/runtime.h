@@ -35,6 +35,7 @@ enum { TYPE_ERROR, BASE_TYPES_END };
 typedef enum HookUser {
   HOOK_DISPLACED, /* a debugger's or a coverage tool's */
   HOOK_SHARED,    /* the same, but set for every thread: see `debug/shared_hook.h` */
+  HOOK_SAMPLER,   /* see `hook_request_once` */
   HOOK_BARE_YIELD,
   HOOK_INTERRUPT,
   HOOK_WATCHDOG,
@@ -64,6 +65,8 @@ typedef struct Runtime {
   int repair_count;
 
   volatile bool threads_may_have_hooks; /* a signal handler may set it */
+  volatile bool is_changing_hook;       /* see `hook_request_once` */
+  volatile bool has_been_sampled;       /* the same */
   bool is_in_hook_function;
   HookRequest hooks[HOOK_USERS];
   const lua_State *in_other_hook; /* only to compare: an error in that hook leaves it behind */

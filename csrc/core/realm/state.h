@@ -2,7 +2,7 @@
 #ifndef MICROTASK_REALM_STATE_H
 #define MICROTASK_REALM_STATE_H
 
-#include "../sync/state.h"
+#include "../debug/state.h"
 
 enum {
   ROOT_OVERRUN = SYNC_ROOTS_END, /* the realm that has passed a limit, until its report */
@@ -47,7 +47,7 @@ typedef struct MemoryWatch {
 } MemoryWatch;
 
 typedef struct RealmState {
-  SyncState below;
+  DebugState below;
   Watchdog watchdog;
   MemoryWatch memory;
   Realm *timed_realm; /* the current one */

@@ -24,12 +24,20 @@
 #define NOT_INLINED __attribute__((noinline))
 #define COLD __attribute__((noinline, cold))
 #define PREFETCH(address) __builtin_prefetch(address)
+/* A signal handler sees the writes before this ahead of those after it. It is no instruction. */
+#define SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #else
 #define UNLIKELY(condition) (condition)
 #define HOT static inline
 #define NOT_INLINED
 #define COLD
 #define PREFETCH(address) ((void)0)
+#ifdef _MSC_VER
+#include <intrin.h>
+#define SIGNAL_FENCE() _ReadWriteBarrier()
+#else
+#define SIGNAL_FENCE() ((void)0)
+#endif
 #endif
 
 /* It watches only the blocks of `malloc`, and looks for pointers only in those. */

@@ -27,6 +27,9 @@
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 #define LONGEST_WAIT_MS 1e9
 
@@ -239,6 +242,181 @@ bool system_hold_interrupts(bool is_held) {
   return sigismember(&before, SIGINT) == 1;
 }
 
+#ifdef SYS_timer_settime
+
+/*
+ * A ticker is a timer on its thread's CPU clock. Linux sends such a signal as the thread goes back
+ * to its own code, and so ends no wait with it. Neither `fork` nor `exec` keeps the timer. The
+ * calls are made directly, since glibc before 2.34 has them in a library of their own.
+ *
+ * A signal may still be on its way when its timer is deleted. So a ticker is never freed, but kept
+ * for the next user, and the handler stays for good.
+ */
+struct Ticker {
+  Ticker *next;
+  atomic_bool is_taken;
+  _Atomic uintptr_t listener; /* its thread, or 0 while it is muted or not taken */
+  _Atomic unsigned ticked_us; /* on `clock`. It wraps around */
+  _Atomic clockid_t clock;
+  Tick tick;
+  void *data;
+  pthread_t thread;
+  pid_t thread_id;
+  pid_t timer_process; /* that has made `timer`, or 0 */
+  int timer;
+};
+
+static Ticker *_Atomic tickers;
+static int tick_signal;
+
+static unsigned read_cpu_us(clockid_t clock) {
+  struct timespec used = {0};
+  clock_gettime(clock, &used);
+  return (unsigned)used.tv_sec * 1000000U + (unsigned)(used.tv_nsec / 1000);
+}
+
+static void pass_tick_on(int number, siginfo_t *info, void *context) {
+  (void)number, (void)context;
+  Ticker *ticker = tickers;
+  while (ticker != NULL && ticker != info->si_value.sival_ptr) ticker = ticker->next;
+  if (ticker == NULL || info->si_code != SI_TIMER) return;
+  int saved = errno;
+  unsigned now = read_cpu_us(ticker->clock);
+  unsigned us = now - atomic_exchange(&ticker->ticked_us, now);
+  if (ticker->listener == (uintptr_t)pthread_self() && us <= INT_MAX)
+    ticker->tick(ticker->data, us / 1e3);
+  errno = saved;
+}
+
+/* Takes a real-time signal that has no action and is not blocked, as one for `sigwait` would be. */
+static int take_unused_signal(void) {
+  struct sigaction action = {.sa_sigaction = pass_tick_on, .sa_flags = SA_SIGINFO | SA_RESTART};
+  struct sigaction current;
+  sigset_t blocked;
+  sigfillset(&action.sa_mask);
+  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+  /* Programs count up from the first, and tools such as Valgrind down from the last. */
+  for (int number = SIGRTMAX - 4; number >= SIGRTMIN; number--) {
+    if (sigismember(&blocked, number) || sigaction(number, NULL, &current) != 0) continue;
+    if (current.sa_handler != SIG_DFL || sigaction(number, &action, NULL) != 0) continue;
+    system_keep_loaded(&tick_signal);
+    return number;
+  }
+  return 0;
+}
+
+/* Gives 0 if there is none. A host may have taken the last one for itself since. */
+static int find_tick_signal(void) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  struct sigaction current;
+  pthread_mutex_lock(&mutex);
+  if (sigaction(tick_signal, NULL, &current) != 0 || current.sa_sigaction != pass_tick_on)
+    tick_signal = take_unused_signal();
+  int number = tick_signal;
+  pthread_mutex_unlock(&mutex);
+  return number;
+}
+
+static Ticker *take_ticker(void) {
+  Ticker *ticker = tickers;
+  while (ticker != NULL && atomic_exchange(&ticker->is_taken, true)) ticker = ticker->next;
+  if (ticker != NULL) return ticker;
+  ticker = calloc(1, sizeof *ticker);
+  if (ticker == NULL) return NULL;
+  ticker->is_taken = true;
+  ticker->next = tickers;
+  while (!atomic_compare_exchange_weak(&tickers, &ticker->next, ticker)) continue;
+  return ticker;
+}
+
+Ticker *ticker_new(Tick tick, void *data) {
+  clockid_t clock = 0;
+  if (pthread_getcpuclockid(pthread_self(), &clock) != 0) return NULL;
+  Ticker *ticker = take_ticker();
+  if (ticker == NULL) return NULL;
+  ticker->clock = clock;
+  ticker->tick = tick;
+  ticker->data = data;
+  ticker->thread = pthread_self();
+  ticker->thread_id = (pid_t)syscall(SYS_gettid);
+  ticker_mute(ticker, false);
+  return ticker;
+}
+
+static bool make_tick_timer(Ticker *ticker) {
+  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = find_tick_signal()};
+  event.sigev_value.sival_ptr = ticker;
+#ifdef sigev_notify_thread_id
+  event.sigev_notify_thread_id = ticker->thread_id;
+#else
+  event._sigev_un._tid = ticker->thread_id;
+#endif
+  if (syscall(SYS_timer_create, (clockid_t)ticker->clock, &event, &ticker->timer) != 0)
+    return false;
+  ticker->timer_process = getpid();
+  ticker->ticked_us = read_cpu_us(ticker->clock);
+  return true;
+}
+
+bool ticker_set_interval(Ticker *ticker, double ms) {
+  /* After a `fork`, the timer's number may be that of another. */
+  if (ticker->timer_process != getpid()) ticker->timer_process = 0;
+  if (ms == 0) {
+    if (ticker->timer_process != 0) syscall(SYS_timer_delete, ticker->timer);
+    ticker->timer_process = 0;
+    return true;
+  }
+  if (ticker->timer_process == 0 && !make_tick_timer(ticker)) return false;
+  long seconds = (long)(ms / 1e3);
+  long ns = (long)(fmod(ms, 1e3) * 1e6);
+  long period_and_first[] = {seconds, ns, seconds, ns};
+  return syscall(SYS_timer_settime, ticker->timer, 0, period_and_first, NULL) == 0;
+}
+
+bool ticker_is_here(const Ticker *ticker) {
+  return pthread_equal(ticker->thread, pthread_self());
+}
+
+void ticker_mute(Ticker *ticker, bool is_muted) {
+  uintptr_t listener = is_muted ? 0 : (uintptr_t)ticker->thread;
+  atomic_store_explicit(&ticker->listener, listener, memory_order_release);
+  SIGNAL_FENCE();
+}
+
+void ticker_free(Ticker *ticker) {
+  ticker_mute(ticker, true);
+  ticker_set_interval(ticker, 0);
+  ticker->is_taken = false;
+}
+
+#else
+
+/* POSIX has no timer that signals one thread, and a signal from a thread would cut waits short. */
+Ticker *ticker_new(Tick tick, void *data) {
+  (void)tick, (void)data;
+  return NULL;
+}
+
+bool ticker_set_interval(Ticker *ticker, double ms) {
+  (void)ticker, (void)ms;
+  return false;
+}
+
+bool ticker_is_here(const Ticker *ticker) {
+  (void)ticker;
+  return false;
+}
+
+void ticker_mute(Ticker *ticker, bool is_muted) {
+  (void)ticker, (void)is_muted;
+}
+
+void ticker_free(Ticker *ticker) {
+  (void)ticker;
+}
+
+#endif
+
 void system_keep_loaded(const void *address) {
   Dl_info library;
   if (dladdr(address, &library) == 0) return;
@@ -276,6 +454,16 @@ void system_trim_malloc(void) {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+}
+
+static pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void process_lock(void) {
+  pthread_mutex_lock(&process_mutex);
+}
+
+void process_unlock(void) {
+  pthread_mutex_unlock(&process_mutex);
 }
 
 struct Mutex {

@@ -92,6 +92,29 @@ INTERNAL int system_execute(const char *command);
 /* Holds back SIGINT on this thread, or lets it through. Returns whether it was held before. */
 INTERNAL bool system_hold_interrupts(bool is_held);
 
+/*
+ * A ticker interrupts the thread that made it, as a signal handler does, each time that this has
+ * used so much CPU time. It leaves a thread alone while that waits, so it cuts no call short. The
+ * system may tick less often than it is asked to, so each tick is told the time since the last.
+ */
+typedef struct Ticker Ticker;
+typedef void (*Tick)(void *data, double cpu_ms);
+
+/* It does not run yet. Returns NULL if this system has none, or if memory has run out. */
+INTERNAL Ticker *ticker_new(Tick tick, void *data);
+
+/* Starts it, or with 0 stops it. Any one thread at a time may. False if the system refuses. */
+INTERNAL bool ticker_set_interval(Ticker *ticker, double ms);
+
+/* Whether the caller is the thread that it interrupts. */
+INTERNAL bool ticker_is_here(const Ticker *ticker);
+
+/* Drops its ticks, or on its own thread stops dropping them. This makes no call to the system. */
+INTERNAL void ticker_mute(Ticker *ticker, bool is_muted);
+
+/* Another thread than its own may do this only while it is muted. */
+INTERNAL void ticker_free(Ticker *ticker);
+
 /* Keeps the shared library that holds this address loaded until the process exits. */
 INTERNAL void system_keep_loaded(const void *address);
 
@@ -104,6 +127,10 @@ INTERNAL void system_discard(void *memory, size_t size);
 
 /* Has `malloc` give back the memory that it keeps between the blocks which are in use. */
 INTERNAL void system_trim_malloc(void);
+
+/* One lock for the little that all the states of a process share. */
+INTERNAL void process_lock(void);
+INTERNAL void process_unlock(void);
 
 typedef struct Mutex Mutex;
 

@@ -247,6 +247,89 @@ bool system_hold_interrupts(bool is_held) {
   return true;
 }
 
+/* A running ticker has a thread of its own, which suspends the other for each tick. */
+struct Ticker {
+  Tick tick;
+  void *data;
+  HANDLE thread;
+  DWORD thread_id;
+  HANDLE runner; /* or NULL */
+  HANDLE stop;
+  DWORD interval_ms;
+  double ticked_ms;
+  SharedInt is_muted;
+};
+
+static double read_cpu_ms(HANDLE thread) {
+  FILETIME made, ended, kernel, user;
+  if (!GetThreadTimes(thread, &made, &ended, &kernel, &user)) return 0;
+  double high = (double)kernel.dwHighDateTime + user.dwHighDateTime;
+  return (ldexp(high, 32) + kernel.dwLowDateTime + user.dwLowDateTime) / 1e4;
+}
+
+/* The lock keeps it from running beside the handler of Ctrl-C, or beside another tick. */
+static void pass_tick_on(Ticker *ticker, double cpu_ms) {
+  CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
+  AcquireSRWLockExclusive(&signal_lock);
+  if (SuspendThread(ticker->thread) != (DWORD)-1) {
+    if (GetThreadContext(ticker->thread, &context) && !shared_load(&ticker->is_muted))
+      ticker->tick(ticker->data, cpu_ms);
+    ResumeThread(ticker->thread);
+  }
+  ReleaseSRWLockExclusive(&signal_lock);
+}
+
+static DWORD WINAPI run_ticker(void *data) {
+  Ticker *ticker = data;
+  while (WaitForSingleObject(ticker->stop, ticker->interval_ms) == WAIT_TIMEOUT) {
+    double ms = read_cpu_ms(ticker->thread) - ticker->ticked_ms;
+    if (ms <= 0) continue;
+    ticker->ticked_ms += ms;
+    if (!shared_load(&ticker->is_muted)) pass_tick_on(ticker, ms);
+  }
+  return 0;
+}
+
+Ticker *ticker_new(Tick tick, void *data) {
+  Ticker *ticker = malloc(sizeof *ticker);
+  if (ticker == NULL) return NULL;
+  *ticker = (Ticker){.tick = tick, .data = data, .thread_id = GetCurrentThreadId()};
+  ticker->thread = OpenThread(THREAD_ALL_ACCESS, FALSE, ticker->thread_id);
+  ticker->stop = CreateEventW(NULL, FALSE, FALSE, NULL);
+  if (ticker->thread != NULL && ticker->stop != NULL) return ticker;
+  ticker_free(ticker);
+  return NULL;
+}
+
+bool ticker_set_interval(Ticker *ticker, double ms) {
+  if (ticker->runner != NULL) {
+    SetEvent(ticker->stop);
+    WaitForSingleObject(ticker->runner, INFINITE);
+    CloseHandle(ticker->runner);
+    ticker->runner = NULL;
+  }
+  if (ms == 0) return true;
+  ticker->interval_ms = (DWORD)ceil(ms);
+  ticker->ticked_ms = read_cpu_ms(ticker->thread);
+  ticker->runner = CreateThread(NULL, 0, run_ticker, ticker, 0, NULL);
+  return ticker->runner != NULL;
+}
+
+bool ticker_is_here(const Ticker *ticker) {
+  return ticker->thread_id == GetCurrentThreadId();
+}
+
+void ticker_mute(Ticker *ticker, bool is_muted) {
+  shared_exchange(&ticker->is_muted, is_muted);
+}
+
+void ticker_free(Ticker *ticker) {
+  ticker_set_interval(ticker, 0);
+  if (ticker->thread != NULL) CloseHandle(ticker->thread);
+  if (ticker->stop != NULL) CloseHandle(ticker->stop);
+  free(ticker);
+}
+
 void system_keep_loaded(const void *address) {
   HMODULE library = NULL;
   GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
@@ -269,6 +352,16 @@ void system_discard(void *memory, size_t size) {
 
 /* Its heap does that by itself. */
 void system_trim_malloc(void) {
+}
+
+static SRWLOCK process_mutex = SRWLOCK_INIT;
+
+void process_lock(void) {
+  AcquireSRWLockExclusive(&process_mutex);
+}
+
+void process_unlock(void) {
+  ReleaseSRWLockExclusive(&process_mutex);
 }
 
 struct Mutex {
