@@ -175,8 +175,12 @@ describe("a realm that has used its time within a turn", function()
       local _ <close> = support.heard "unhandledRejection"
       realm.env.count = 0
       local source = "local function more() count = count + 1 %s %s end %s"
-      for _ = 1, 3 do
-        pcall(realm.eval, realm, source:format(again, again, again))
+      -- On a slow machine, even its first few lines can be past so short a limit.
+      for _ = 1, 1000 do
+        if realm.env.count == 0 then
+          pcall(realm.eval, realm, source:format(again, again, again))
+          support.turns(2)
+        end
       end
       -- Left alone, it would run 2^24 tasks in the last of these turns.
       support.turns(24)
