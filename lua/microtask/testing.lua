@@ -84,6 +84,7 @@ end
 ---@param label? string|number
 ---@param options? {maxMs: number?}
 ---@return microtask.Promise
+---@nodiscard
 function testing.latency(label, options)
   if type(label) ~= "string" and not math.type(label) then
     check.optional("latency", 1, label, "string")
@@ -111,6 +112,7 @@ end
 ---@param fn function
 ---@param ... any
 ---@return microtask.Promise
+---@nodiscard
 function testing.cancelAnywhere(fn, ...)
   check.callable("cancelAnywhere", 1, fn)
   local run = modules.shared.run

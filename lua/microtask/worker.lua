@@ -45,6 +45,7 @@ local workerMeta = { __name = "Worker", __index = Worker }
 ---@param name string of a function of the worker's module
 ---@param ... any
 ---@return microtask.Promise results
+---@nodiscard
 function Worker:call(name, ...)
   check.self("call", self, workerMeta)
   check.type("call", 1, name, "string")
@@ -65,6 +66,7 @@ end
 
 --- It keeps the loop alive. Cancelling it only stops waiting.
 ---@return microtask.Promise ended fulfilled once it has been closed, or rejected with its failure
+---@nodiscard
 function Worker:wait(...)
   check.self("wait", self, workerMeta)
   check.noOptions("wait", 1, ...)
@@ -89,6 +91,7 @@ local worker = { cores = pool.SIZE }
 ---@param fn function
 ---@param ... any
 ---@return microtask.Promise results
+---@nodiscard
 function worker.run(fn, ...)
   check.type("run", 1, fn, "function")
   local description, problem = functions.describe(lowlevel.unwrapAsync(fn))

@@ -64,7 +64,7 @@ function Trigger:onCancel(listener)
   local inOwnRealm = driver.asListener(listener)
   local waiter = {
     tell = driver.asListener(function(reason)
-      microtask.Promise.try(inOwnRealm, reason)
+      local _ = microtask.Promise.try(inOwnRealm, reason)
     end),
   }
   local listeners = self.listeners
@@ -131,6 +131,7 @@ end
 ---@param fn fun(...): microtask.Promise<T>|any
 ---@param ... any
 ---@return microtask.Promise<T>
+---@nodiscard
 local function withSignal(signal, fn, ...)
   check.instance("withSignal", 1, signal, signalMeta)
   check.callable("withSignal", 2, fn)

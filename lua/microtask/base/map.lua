@@ -73,6 +73,7 @@ end
 ---@param fn fun(item: any, index: integer): any
 ---@param options? {concurrency: number?}
 ---@return microtask.Promise<any[]>
+---@nodiscard
 local function map(source, fn, options)
   local isLazy = check.hasMethod(source, "receive") or check.hasMethod(source, "next")
   if not isLazy then

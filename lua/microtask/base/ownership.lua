@@ -139,7 +139,7 @@ local function joinScope(record)
   if isCancelled then
     return closeAndReport(record, reason)
   end
-  microtask.cancellable(function(resolve)
+  local _ = microtask.cancellable(function(resolve)
     record.leaveScope = resolve
     return newScopeStop(setmetatable({ record }, WEAK_VALUES))
   end)

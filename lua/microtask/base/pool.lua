@@ -148,6 +148,7 @@ end)
 ---@param fn fun(resource: any, ...): ... runs as an async function
 ---@param ... any
 ---@return microtask.Promise results
+---@nodiscard
 function Pool:use(fn, ...)
   if getmetatable(self) ~= poolMeta or type(fn) ~= "function" then
     check.self("use", self, poolMeta)

@@ -46,6 +46,7 @@ end
 ---@param fn fun(attempt: integer): microtask.Promise<T>|any
 ---@param options? microtask.RetryOptions
 ---@return microtask.Promise<T>
+---@nodiscard
 local function retry(fn, options)
   check.callable("retry", 1, fn)
   local plan = check.options("retry", 2, options, OPTIONS)

@@ -131,6 +131,7 @@ end
 ---@param path string
 ---@param options? {attachment: string?} the name that a browser is to save it as
 ---@return microtask.Promise<microtask.HttpResponse> response
+---@nodiscard
 function http.file(request, path, options, ...)
   check.type("file", 1, request, "table")
   check.that("file", 1, request.method and request.headers, "request expected")
@@ -166,6 +167,7 @@ end
 ---@param url string
 ---@param options? microtask.ConnectWebSocketOptions
 ---@return microtask.Promise<microtask.WebSocket> socket a `microtask.WebSocket`
+---@nodiscard
 function http.connectWebSocket(url, options, ...)
   check.noOptions("connectWebSocket", 3, ...)
   check.cString("connectWebSocket", 1, url)

@@ -227,6 +227,7 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
+---@nodiscard
 function Request:text(options, ...)
   check.self("text", self, requestMeta)
   check.noOptions("text", 2, ...)
@@ -235,6 +236,7 @@ end
 
 ---@param options? {maxBytes: number?, null: any}
 ---@return microtask.Promise value
+---@nodiscard
 function Request:json(options, ...)
   check.self("json", self, requestMeta)
   check.noOptions("json", 2, ...)
@@ -244,6 +246,7 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<{[string]: any}> fields as in `query`, and then as in `queryAll`
+---@nodiscard
 function Request:form(options, ...)
   check.self("form", self, requestMeta)
   check.noOptions("form", 2, ...)

@@ -86,6 +86,7 @@ local OPTIONS = {
 ---@param url string
 ---@param options? microtask.FetchOptions
 ---@return microtask.Promise<microtask.Response> response a `microtask.Response`
+---@nodiscard
 local function fetch(url, options, ...)
   check.noOptions("fetch", 3, ...)
   check.cString("fetch", 1, url)

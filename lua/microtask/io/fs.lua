@@ -102,6 +102,7 @@ local fs = {}
 ---@param mode? "r"|"r+"|"w"|"wx"|"a" a "b" in it is allowed, and changes nothing
 ---@param options? {mode: integer|string?}
 ---@return microtask.Promise<microtask.Stream> stream
+---@nodiscard
 function fs.open(path, mode, options, ...)
   check.cString("open", 1, path)
   check.optional("open", 2, mode, "string")
@@ -115,6 +116,7 @@ end
 ---@param path string
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
+---@nodiscard
 function fs.readFile(path, options, ...)
   check.cString("readFile", 1, path)
   local maxBytes = check.maxBytes("readFile", 2, options, writing.MAX_FILE_BYTES)
@@ -126,6 +128,7 @@ end
 ---@param data string|microtask.Stream a stream is read to its end, and left open
 ---@param options? {mode: integer|string?, sync: boolean?}
 ---@return microtask.Promise
+---@nodiscard
 function fs.writeFile(path, data, options, ...)
   check.cString("writeFile", 1, path)
   if not streams.is(data) then
@@ -140,6 +143,7 @@ end
 ---@param data string
 ---@param options? {mode: integer|string?, sync: boolean?}
 ---@return microtask.Promise
+---@nodiscard
 function fs.appendFile(path, data, options, ...)
   check.cString("appendFile", 1, path)
   check.type("appendFile", 2, data, "string")
@@ -150,6 +154,7 @@ end
 
 ---@param path string
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`
+---@nodiscard
 function fs.stat(path, ...)
   check.cString("stat", 1, path)
   check.noOptions("stat", 2, ...)
@@ -158,6 +163,7 @@ end
 
 ---@param path string
 ---@return microtask.Promise<string[]> names sorted
+---@nodiscard
 function fs.readdir(path, ...)
   check.cString("readdir", 1, path)
   check.noOptions("readdir", 2, ...)
@@ -167,6 +173,7 @@ end
 ---@param path string
 ---@param options? {recursive: boolean?, mode: integer|string?}
 ---@return microtask.Promise
+---@nodiscard
 function fs.mkdir(path, options, ...)
   check.cString("mkdir", 1, path)
   options = check.options("mkdir", 2, options, MKDIR_OPTIONS)
@@ -178,6 +185,7 @@ end
 ---@param from string
 ---@param to string
 ---@return microtask.Promise
+---@nodiscard
 function fs.rename(from, to, ...)
   check.cString("rename", 1, from)
   check.cString("rename", 2, to)
@@ -188,6 +196,7 @@ end
 ---@param path string
 ---@param options? {recursive: boolean?}
 ---@return microtask.Promise
+---@nodiscard
 function fs.remove(path, options, ...)
   check.cString("remove", 1, path)
   options = check.options("remove", 2, options, REMOVE_OPTIONS)
@@ -197,6 +206,7 @@ end
 
 ---@param path string
 ---@return microtask.Promise<microtask.Stat> stat a `microtask.Stat`, of a link itself
+---@nodiscard
 function fs.lstat(path, ...)
   check.cString("lstat", 1, path)
   check.noOptions("lstat", 2, ...)
@@ -205,6 +215,7 @@ end
 
 ---@param path string
 ---@return microtask.Promise<string> target
+---@nodiscard
 function fs.readlink(path, ...)
   check.cString("readlink", 1, path)
   check.noOptions("readlink", 2, ...)
@@ -214,6 +225,7 @@ end
 ---@param target string what the link will point to
 ---@param path string
 ---@return microtask.Promise
+---@nodiscard
 function fs.symlink(target, path, ...)
   check.cString("symlink", 1, target)
   check.cString("symlink", 2, path)
@@ -223,6 +235,7 @@ end
 
 ---@param path string
 ---@return microtask.Promise<string> path absolute, and with no link in it
+---@nodiscard
 function fs.realpath(path, ...)
   check.cString("realpath", 1, path)
   check.noOptions("realpath", 2, ...)
@@ -232,6 +245,7 @@ end
 ---@param path string
 ---@param mode integer|string as `stat` gives it, or octal digits such as "644"
 ---@return microtask.Promise
+---@nodiscard
 function fs.chmod(path, mode, ...)
   check.cString("chmod", 1, path)
   local problem, bits = readMode(mode)
@@ -243,6 +257,7 @@ end
 ---@param from string
 ---@param to string
 ---@return microtask.Promise
+---@nodiscard
 function fs.copyFile(from, to, ...)
   check.cString("copyFile", 1, from)
   check.cString("copyFile", 2, to)
@@ -252,6 +267,7 @@ end
 
 ---@param prefix string six random characters are added to it
 ---@return microtask.Promise<string> path
+---@nodiscard
 function fs.mkdtemp(prefix, ...)
   check.cString("mkdtemp", 1, prefix)
   check.noOptions("mkdtemp", 2, ...)

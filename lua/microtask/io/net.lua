@@ -45,6 +45,7 @@ local net = {}
 
 ---@param options microtask.ConnectOptions
 ---@return microtask.Promise<microtask.SocketStream> stream
+---@nodiscard
 function net.connect(options, ...)
   check.type("connect", 1, options, "table")
   check.noOptions("connect", 2, ...)
@@ -79,6 +80,7 @@ end
 
 ---@param host string
 ---@return microtask.Promise<string[]> addresses
+---@nodiscard
 function net.lookup(host, ...)
   check.cString("lookup", 1, host)
   check.noOptions("lookup", 2, ...)
@@ -94,10 +96,12 @@ end
 
 ---@param name string
 ---@param verb "read"|"write"
----@return fun(descriptor: integer, ...): microtask.Promise
 local function newWaiter(name, verb)
   ---@type table<integer, microtask.Promise>
   local latest = setmetatable({}, { __mode = "v" })
+  ---@param descriptor integer
+  ---@return microtask.Promise
+  ---@nodiscard
   return function(descriptor, ...)
     check.count(name, 1, descriptor, 0)
     check.noOptions(name, 2, ...)
@@ -112,9 +116,7 @@ local function newWaiter(name, verb)
   end
 end
 
----@type fun(descriptor: integer): microtask.Promise
 net.waitReadable = newWaiter("waitReadable", "read")
----@type fun(descriptor: integer): microtask.Promise
 net.waitWritable = newWaiter("waitWritable", "write")
 
 return net

@@ -135,6 +135,7 @@ local process = {}
 ---@param argv string[]
 ---@param options? microtask.RunOptions
 ---@return microtask.Promise<microtask.RunResult> result
+---@nodiscard
 function process.run(argv, options, ...)
   check.noOptions("run", 3, ...)
   local launch = check.options("run", 2, check.default(options, {}), RUN_OPTIONS)

@@ -134,6 +134,7 @@ end
 ---@param count? integer
 ---@param extra? nil
 ---@return microtask.Promise<string?> bytes what has arrived, or else exactly `count` until the end
+---@nodiscard
 function Stream:read(count, extra)
   if extra then
     check.noOptions("read", 2, extra)
@@ -154,6 +155,7 @@ end
 ---@param options? {maxBytes: number?}
 ---@param extra? nil
 ---@return microtask.Promise<string?> line without its LF or CRLF
+---@nodiscard
 function Stream:readLine(options, extra)
   check.self("readLine", self, streamMeta)
   if extra then
@@ -165,6 +167,7 @@ end
 ---@param delimiter string
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string?> bytes those before the delimiter, which is consumed
+---@nodiscard
 function Stream:readUntil(delimiter, options, ...)
   check.self("readUntil", self, streamMeta)
   check.noOptions("readUntil", 3, ...)
@@ -176,6 +179,7 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
+---@nodiscard
 function Stream:readAll(options, ...)
   check.self("readAll", self, streamMeta)
   check.noOptions("readAll", 2, ...)
@@ -236,6 +240,7 @@ end
 
 ---@param ... string
 ---@return microtask.Promise
+---@nodiscard
 function Stream:write(...)
   local data, count = ..., select("#", ...)
   if count ~= 1 or type(data) ~= "string" or not isStream[self] then
@@ -265,6 +270,7 @@ end
 ---@param whence? "set"|"cur"|"end" "cur" by default
 ---@param offset? integer
 ---@return microtask.Promise<integer> position
+---@nodiscard
 function Stream:seek(whence, offset, ...)
   check.self("seek", self, streamMeta)
   check.noOptions("seek", 3, ...)
@@ -276,6 +282,7 @@ function Stream:seek(whence, offset, ...)
 end
 
 ---@return microtask.Promise synced fulfilled once the writes so far are on the disk
+---@nodiscard
 function Stream:sync(...)
   check.self("sync", self, streamMeta)
   check.noOptions("sync", 1, ...)
@@ -284,6 +291,7 @@ end
 
 ---@param target microtask.Stream
 ---@return microtask.Promise<integer> count
+---@nodiscard
 function Stream:pipeTo(target, ...)
   check.self("pipeTo", self, streamMeta)
   check.instance("pipeTo", 1, target, streamMeta)

@@ -104,6 +104,7 @@ end
 ---@param label any
 ---@param maxMs number
 ---@return microtask.Promise
+---@nodiscard
 function Run:latency(label, maxMs)
   local site = self.story and callerSource()
   return microtask.cancellable(function(resolve)
@@ -142,6 +143,7 @@ end
 ---@param fn function
 ---@param ... any
 ---@return microtask.Promise
+---@nodiscard
 function Run:cancelAnywhere(fn, ...)
   local scope, promise = microtask.CancelScope.new()
   local entry = { scope = scope, site = self.story and callerSource() }

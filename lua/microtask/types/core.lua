@@ -95,11 +95,13 @@ function driver.newCompletion(fn, argument) end
 --- Calls `fn` as an async function, in a new scope that ends when it does.
 ---@param fn function
 ---@return microtask.Promise ended
+---@nodiscard
 function driver.spawnInScope(fn, ...) end
 
 --- The same, as the last thing that a task does. An await may then go on without suspending.
 ---@param fn function
 ---@return microtask.Promise ended
+---@nodiscard
 function driver.spawnLast(fn, ...) end
 
 --- Gives the message to the oldest receiver that is not abandoned. With none, nothing is kept.
@@ -202,12 +204,14 @@ function driver.realClock:now() end
 
 ---@param ms number
 ---@return microtask.Promise
+---@nodiscard
 function driver.realClock:sleep(ms) end
 
 --- Only the deadline is real. The work inside keeps the program's clock.
 ---@param ms number
 ---@param fn function
 ---@return microtask.Promise
+---@nodiscard
 function driver.realClock:timeout(ms, fn, ...) end
 
 ---@param fn function runs as under `callOutside`

@@ -43,17 +43,21 @@ public.Promise = {}
 
 ---@param executor fun(resolve: fun(...), reject: fun(reason: any))
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.new(executor) end
 
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.resolve(...) end
 
 ---@param reason any
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.reject(reason) end
 
 ---@param fn function
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.try(fn, ...) end
 
 ---@param value any
@@ -61,6 +65,7 @@ function public.Promise.try(fn, ...) end
 function public.Promise.is(value) end
 
 ---@return microtask.Promise promise, fun(...) resolve, fun(reason: any) reject
+---@nodiscard
 function public.Promise.withResolvers() end
 
 ---@class microtask.Settlement
@@ -70,18 +75,22 @@ function public.Promise.withResolvers() end
 
 ---@param list any[]
 ---@return microtask.Promise<any[]>
+---@nodiscard
 function public.Promise.all(list) end
 
 ---@param list any[]
 ---@return microtask.Promise<microtask.Settlement[]>
+---@nodiscard
 function public.Promise.allSettled(list) end
 
 ---@param list any[]
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.any(list) end
 
 ---@param list any[]
 ---@return microtask.Promise
+---@nodiscard
 function public.Promise.race(list) end
 
 ---@param fn function
@@ -90,8 +99,12 @@ function public.queueMicrotask(fn) end
 -- Async functions
 
 ---@param fn function
----@return fun(...): microtask.Promise
-function public.async(fn) end
+function public.async(fn)
+  -- Only a function, and not the type of one, can be marked so.
+  ---@return microtask.Promise
+  ---@nodiscard
+  return function(...) end
+end
 
 ---@generic T
 ---@param fn fun(...): T?
@@ -118,10 +131,12 @@ local Generator = {}
 
 ---@param value? any
 ---@return microtask.Promise<microtask.Yielded>
+---@nodiscard
 function Generator:next(value) end
 
 ---@param reason any
 ---@return microtask.Promise<microtask.Yielded>
+---@nodiscard
 function Generator:throw(reason) end
 
 ---@param value? any
@@ -341,13 +356,16 @@ function public.cancelAnimationFrame(handle) end
 
 ---@param ms number
 ---@return microtask.Promise
+---@nodiscard
 function public.sleep(ms) end
 
 ---@return microtask.Promise
+---@nodiscard
 function public.nextTurn() end
 
 ---@param ms number
 ---@return microtask.Promise
+---@nodiscard
 function public.yieldAfter(ms) end
 
 ---@return number ms
@@ -396,12 +414,14 @@ function Group:cancel(reason) end
 
 ---@param body fun(g: microtask.Group): ...
 ---@return microtask.Promise
+---@nodiscard
 function public.group(body) end
 
 ---@generic T
 ---@param ms number
 ---@param fn fun(...): microtask.Promise<T>|any
 ---@return microtask.Promise<T>
+---@nodiscard
 function public.timeout(ms, fn, ...) end
 
 ---@class microtask.CancelScope
@@ -435,11 +455,13 @@ function public.CancelScope.current() end
 
 ---@param start fun(resolve: fun(...), reject: fun(reason: any)): ... may return `stop(reason)`
 ---@return microtask.Promise
+---@nodiscard
 function public.cancellable(start) end
 
 ---@generic T
 ---@param fn fun(...): microtask.Promise<T>|any
 ---@return microtask.Promise<T>
+---@nodiscard
 function public.shield(fn, ...) end
 
 ---@generic T
@@ -467,10 +489,12 @@ local Channel = {}
 --- Cancelling it withdraws the message.
 ---@param message any
 ---@return microtask.Promise
+---@nodiscard
 function Channel:send(message) end
 
 --- Cancelling it takes no message.
 ---@return microtask.Promise
+---@nodiscard
 function Channel:receive() end
 
 ---@param message any
@@ -495,6 +519,7 @@ function public.Channel.is(value) end
 --- Cancelling it takes no message.
 ---@param channels microtask.Channel[]
 ---@return microtask.Promise
+---@nodiscard
 function public.Channel.select(channels) end
 
 ---@class microtask.Permit
@@ -507,6 +532,7 @@ local Semaphore = {}
 
 --- Cancelling it gives up its place in the line.
 ---@return microtask.Promise<microtask.Permit>
+---@nodiscard
 function Semaphore:acquire() end
 
 public.Semaphore = {}

@@ -111,6 +111,7 @@ end
 --- Cancelling it withdraws the message, unless that has been taken.
 ---@param message any
 ---@return microtask.Promise
+---@nodiscard
 function Channel:send(message)
   local own = ends[self]
   if not own or message == nil then
@@ -137,6 +138,7 @@ end
 
 --- Cancelling it takes no message.
 ---@return microtask.Promise message nil once the channel is closed and empty
+---@nodiscard
 function Channel:receive(...)
   local own = ends[self]
   if not own or ... then

@@ -318,6 +318,7 @@ end
 ---@param name string of a function of the module
 ---@param ... any
 ---@return microtask.Promise<any[]> results the first of each worker's
+---@nodiscard
 function Cluster:call(name, ...)
   check.self("call", self, clusterMeta)
   check.type("call", 1, name, "string")
@@ -326,6 +327,7 @@ end
 
 --- Cancelling it closes the worker that is starting or stopping, and leaves the rest as they are.
 ---@return microtask.Promise restarted
+---@nodiscard
 function Cluster:restart(...)
   check.self("restart", self, clusterMeta)
   check.noOptions("restart", 1, ...)
@@ -342,6 +344,7 @@ end
 
 --- Cancelling it only stops waiting.
 ---@return microtask.Promise ended fulfilled once it has been closed, or rejected with its failure
+---@nodiscard
 function Cluster:wait(...)
   check.self("wait", self, clusterMeta)
   check.noOptions("wait", 1, ...)

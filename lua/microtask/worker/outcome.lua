@@ -65,6 +65,7 @@ function Outcome:settleWaits()
 end
 
 ---@return microtask.Promise ended rejected if the worker has failed
+---@nodiscard
 function Outcome:wait()
   local wait = {}
   wait.promise = lowlevel.operation("wait for " .. self.name, function(resolve, reject)

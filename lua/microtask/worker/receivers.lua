@@ -160,6 +160,7 @@ function Receivers:update()
 end
 
 ---@return microtask.Promise
+---@nodiscard
 function Receivers:wait()
   local promise = self.gate:receive()
   addTicket(self, promise)

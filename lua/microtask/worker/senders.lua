@@ -31,6 +31,7 @@ end
 --- A cancellation that comes after the message was taken is too late, and the send succeeds.
 ---@param packed microtask.Packed
 ---@return microtask.Promise
+---@nodiscard
 function Senders:wait(packed)
   self.lastId = self.lastId + 1
   local sender = { id = self.lastId }

@@ -18,15 +18,15 @@ microtask.slep(1) -- wrong
 fs.readfile "a" -- wrong
 http.server({}, print) -- wrong
 worker.start(print) -- wrong
-sleep "1" -- wrong
+await(sleep "1") -- wrong
 sleep(1):thenDo(print) -- wrong
 microtask.on("uncaught", print) -- wrong
-microtask.retry(print, { attempts = "3" }) -- wrong
+await(microtask.retry(print, { attempts = "3" })) -- wrong
 microtask.Realm.new { timeLimitMs = "1" } -- wrong
-fs.open("a", "rw") -- wrong
+await(fs.open("a", "rw")) -- wrong
 net.listen({ port = "80" }, print) -- wrong
 process.spawn({ "ls" }, { stdout = "piped" }) -- wrong
-process.run "ls -l" -- wrong
+await(process.run "ls -l") -- wrong
 worker.spawn(print) -- wrong
 testing.explore(print, { runs = "many" }) -- wrong
 trace.start():write "t.html" -- wrong
@@ -35,11 +35,30 @@ trace.start():write "t.html" -- wrong
 print(fetch("http://a").ok) -- wrong
 json.decode(fs.readFile "a") -- wrong
 
+-- A dropped promise
+sleep(100) -- wrong
+fs.writeFile("a", "b") -- wrong
+fetch "http://a" -- wrong
+timeout(1, print) -- wrong
+worker.run(print) -- wrong
+process.stdout:write "a" -- wrong
+net.waitReadable(0) -- wrong
+await(net.connect { port = 1 }):startTls() -- wrong
+microtask.Channel.new():send(1) -- wrong
+local save = microtask.async(function() end)
+save() -- wrong
+await(save())
+sleep(1):andThen(print):catch(print)
+microtask.named("save", save)
+microtask.detach(save)
+await(fs.open "a"):close()
+await(http.connectWebSocket "ws://a"):send "a"
+
 -- What await gives
 local response = await(fetch "http://a")
 print(response.status + 1, await(response:text()):upper(), await(response:json()).anything)
 print(response.statusCode) -- wrong
-sleep(await(response:text())) -- wrong
+await(sleep(await(response:text()))) -- wrong
 print(await(fs.stat "a").length) -- wrong
 print(await(process.run { "ls" }).output) -- wrong
 await(net.connect { port = 1 }):readline() -- wrong
@@ -51,16 +70,16 @@ print(await(microtask.retry(function()
   return fetch "http://a"
 end)).code) -- wrong
 microtask.spawn(function() end)
-sleep(await(microtask.spawn(function() -- wrong
+await(sleep(await(microtask.spawn(function() -- wrong
   return "text"
-end)))
+end))))
 
 -- What a handler is given
 http.serve({ port = 0 }, function(request)
   print(await(request:form()).name:upper())
   return await(request:txt()) -- wrong
 end)
-microtask.group(function(group)
+await(microtask.group(function(group)
   group:spawn(sleep, 1)
   group:start(print) -- wrong
-end)
+end))

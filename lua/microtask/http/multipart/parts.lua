@@ -174,6 +174,7 @@ end
 
 --- Closes the stream of the part before, and skips what is unread of it. Cancelling loses no part.
 ---@return microtask.Promise<{value: microtask.Part?, done: boolean}>
+---@nodiscard
 function Parts:next(...)
   check.self("next", self, partsMeta)
   check.noOptions("next", 1, ...)

@@ -66,6 +66,7 @@ end
 
 ---@param extra? nil
 ---@return microtask.Promise<string?> message and "text" or "binary"; nil after a closing handshake
+---@nodiscard
 function WebSocket:receive(extra)
   if extra then
     check.self("receive", self, socketMeta)
@@ -80,6 +81,7 @@ function WebSocket:receive(extra)
 end
 
 ---@return microtask.Promise answered fulfilled when the peer's pong has come
+---@nodiscard
 function WebSocket:ping(...)
   check.self("ping", self, socketMeta)
   check.noOptions("ping", 1, ...)

@@ -52,6 +52,7 @@ end
 ---@param where microtask.Address whose host is in numbers
 ---@param wrap fun(transport: microtask.Connected): table makes the resource that will close it
 ---@return microtask.Promise resource
+---@nodiscard
 function connections.connect(name, where, wrap)
   local what = "connect " .. name
   return lowlevel.operation(what, function(resolve, reject)

@@ -62,6 +62,7 @@ end
 ---@param descriptor integer
 ---@param isForWriting boolean
 ---@return microtask.Promise ready
+---@nodiscard
 function descriptors.wait(what, descriptor, isForWriting)
   return lowlevel.operation(what, function(resolve, reject)
     return descriptors.watch(what, { [descriptor] = isForWriting and "w" or "r" }, resolve, reject)

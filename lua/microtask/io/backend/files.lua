@@ -234,12 +234,14 @@ end
 
 ---@param path string
 ---@return microtask.Promise<string> target
+---@nodiscard
 function files.readlink(path)
   return request("readlink " .. path, QUERY, uv.fs_readlink, path)
 end
 
 ---@param path string
 ---@return microtask.Promise<string>
+---@nodiscard
 function files.realpath(path)
   return request("realpath " .. path, QUERY, uv.fs_realpath, path)
 end

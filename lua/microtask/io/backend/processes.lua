@@ -62,6 +62,7 @@ end
 
 ---@return microtask.Promise<microtask.Exit> exit
 ---@return fun(reason: any) fail ends this wait early
+---@nodiscard
 function Process:wait()
   local wait = {}
   local function leave()

@@ -34,6 +34,7 @@ end
 
 ---@param options? {maxBytes: number?}
 ---@return microtask.Promise<string> bytes
+---@nodiscard
 function Response:text(options, ...)
   check.self("text", self, responseMeta)
   check.noOptions("text", 2, ...)
@@ -43,6 +44,7 @@ end
 
 ---@param options? {maxBytes: number?, null: any}
 ---@return microtask.Promise value
+---@nodiscard
 function Response:json(options, ...)
   check.self("json", self, responseMeta)
   check.noOptions("json", 2, ...)

@@ -82,6 +82,7 @@ local function watch(path)
 end
 
 ---@return microtask.Promise<{value: {path: string}, done: boolean}> result
+---@nodiscard
 function Watcher:next(...)
   check.self("next", self, watcherMeta)
   check.noOptions("next", 1, ...)

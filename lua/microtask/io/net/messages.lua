@@ -92,6 +92,7 @@ end
 --- Raises for the caller of its caller if another is waiting.
 ---@param owner table kept from being collected while it waits
 ---@return microtask.Promise
+---@nodiscard
 function Messages:receive(owner)
   local promise = self.inbox:expect(owner)
   if not promise then

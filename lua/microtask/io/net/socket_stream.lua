@@ -17,7 +17,6 @@ local check = lowlevel.check
 ---@field remoteAddress microtask.Address
 ---@field localAddress microtask.Address
 ---@field alpn string? the protocol that TLS has agreed on
----@field startTls fun(self, options: microtask.StartTlsOptions?): microtask.Promise
 ---@field package hostName string? as `connect` was given it
 
 ---@class microtask.StartTlsOptions: microtask.TlsOptions
@@ -72,6 +71,7 @@ local AS_SERVER = check.extend(tlsOptions.SERVER, { server = true })
 ---@param self microtask.SocketStream
 ---@param options? microtask.StartTlsOptions
 ---@return microtask.Promise self
+---@nodiscard
 local function startTls(self, options, ...)
   if not (streams.is(self) and self.startTls) then
     error("calling 'startTls' on bad self (a socket expected): call it with a colon", 2)
@@ -101,7 +101,8 @@ end
 ---@param hostName string? as `connect` was given it
 ---@return microtask.SocketStream
 function socketStream.new(transport, site, hostName)
-  local self = streams.new(transport, site) --[[@as microtask.SocketStream]]
+  ---@class microtask.SocketStream
+  local self = streams.new(transport, site)
   self.remoteAddress, self.localAddress = transport.peer, transport:findOwnAddress()
   self.alpn, self.hostName, self.startTls = transport.alpn, hostName, startTls
   return self

@@ -72,6 +72,7 @@ end
 ---@param bytes string
 ---@param to microtask.Address
 ---@return microtask.Promise sent fulfilled once the system has the datagram
+---@nodiscard
 function Udp:send(bytes, to, ...)
   check.self("send", self, udpMeta)
   check.type("send", 1, bytes, "string")
@@ -81,6 +82,7 @@ function Udp:send(bytes, to, ...)
 end
 
 ---@return microtask.Promise<string> datagram its bytes, and its sender's address
+---@nodiscard
 function Udp:receive(...)
   check.self("receive", self, udpMeta)
   check.noOptions("receive", 1, ...)

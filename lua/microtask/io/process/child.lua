@@ -35,6 +35,7 @@ local function waitForExit(self)
 end
 
 ---@return microtask.Promise<microtask.Exit> exit a `microtask.Exit`
+---@nodiscard
 function Child:wait(...)
   check.self("wait", self, childMeta)
   check.noOptions("wait", 1, ...)
