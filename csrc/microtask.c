@@ -104,6 +104,7 @@ END_HIDDEN
 #include "core/sync/semaphore.c"
 #include "core/sync/timeout.c"
 
+#include "core/debug/callers.c"
 #include "core/debug/job_source.c"
 #include "core/debug/sampler.c"
 #include "core/debug/shared_hook.c"
