@@ -6,6 +6,7 @@
 #include "../failure/events.h"
 #include "../failure/frames.h"
 #include "../promise/promise.h"
+#include "../timer/clock.h"
 #include "bind.h"
 
 static int lib_observe(lua_State *L) {
@@ -46,6 +47,20 @@ static int lib_name_of(lua_State *L) {
     refuse_argument(L, ARGUMENT("nameOf", 1), "Promise");
   context_push_name(L, rt);
   return 2;
+}
+
+static int lib_failure_of(lua_State *L) {
+  const Node *promise = test_promise(L, upvalue_runtime(L), 1);
+  if (promise == NULL || promise->outcome != OUTCOME_REJECTED) return 0;
+  slot_get(L, 1, PROMISE_RESULT);
+  return 1;
+}
+
+static int lib_virtual_now(lua_State *L) {
+  const Clock *clock = &timer_state(upvalue_runtime(L))->program_clock;
+  if (!clock->is_virtual) return 0;
+  lua_pushnumber(L, clock->virtual_now);
+  return 1;
 }
 
 static int lib_waiting_calls(lua_State *L) {
@@ -92,6 +107,8 @@ void bind_observer(lua_State *L, Runtime *rt) {
                                        {"tap", lib_tap},
                                        {"markedSource", lib_marked_source},
                                        {"nameOf", lib_name_of},
+                                       {"failureOf", lib_failure_of},
+                                       {"virtualNow", lib_virtual_now},
                                        {"waitingCalls", lib_waiting_calls},
                                        {"scopeFacts", lib_scope_facts},
                                        {NULL, NULL}};

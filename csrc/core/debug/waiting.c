@@ -58,6 +58,8 @@ static void add_wait(lua_State *L, Runtime *rt, Index calls, lua_State *thread) 
   lua_setfield(L, entry, "awaited");
   if (lua_rawgetp(L, calls, thread) == LUA_TNIL) index_awaiters(L, calls, awaited);
   if (lua_rawgetp(L, calls, thread) == LUA_TNIL) return;
+  lua_pushvalue(L, -1);
+  lua_setfield(L, entry, "call");
   call_push_member(L, lua_gettop(L));
   if (lua_isnil(L, -1)) return;
   node_push_context(L, rt, lua_gettop(L));

@@ -317,6 +317,15 @@ void observe_subject(lua_State *L, Runtime *rt, const char *step, Index subject)
   observe_step(L, rt, step, 1);
 }
 
+void observe_wait(lua_State *L, Runtime *rt, Index promise, const char *what, Index detail) {
+  if (!observe_wants_steps(rt)) return;
+  reserve_stack(L, 0);
+  lua_pushstring(L, what);
+  lua_pushvalue(L, promise);
+  if (detail != 0) lua_pushvalue(L, detail);
+  observe_step(L, rt, "waits", detail != 0 ? 3 : 2);
+}
+
 void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job) {
   if (!observe_wants_steps(rt)) return;
   reserve_stack(L, 0);
@@ -341,6 +350,17 @@ void observe_settled(lua_State *L, Runtime *rt, Index promise) {
   observe_event(L, rt, EVENT_SETTLED, 1);
 }
 
+/* [-0, +1, m] Pushes a list of a failure and its causes, the first cause last. */
+static void push_chain(lua_State *L, Index failure) {
+  lua_newtable(L);
+  lua_pushvalue(L, failure);
+  for (lua_Integer count = 1; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -3, count++);
+  }
+  lua_pop(L, 1);
+}
+
 void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   if (!observe_wants_steps(rt)) return;
   reserve_stack(L, 0);
@@ -350,6 +370,7 @@ void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   mark_chunk_names(rt, true);
   failure_push_report(L, rt, failure, "");
   mark_chunk_names(rt, false);
-  lua_pushboolean(L, event != EVENT_SUPPRESSED_ERROR && !failure_is_heard(L, rt, failure, event));
-  observe_step(L, rt, "failed", 3);
+  lua_pushboolean(L, failure_is_heard(L, rt, failure, event));
+  push_chain(L, failure);
+  observe_step(L, rt, "failed", 4);
 }

@@ -80,6 +80,10 @@ INTERNAL void observe_step(lua_State *L, Runtime *rt, const char *step, int n);
 /* A step that is about one call or queue. */
 INTERNAL void observe_subject(lua_State *L, Runtime *rt, const char *step, Index subject);
 
+/* The step "waits": what a new promise stands for. `detail` may be 0. */
+INTERNAL void observe_wait(lua_State *L, Runtime *rt, Index promise, const char *what,
+                           Index detail);
+
 /* A step that is about a job. */
 INTERNAL void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index job);
 

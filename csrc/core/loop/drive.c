@@ -9,7 +9,6 @@
 #include "../base/stack_walk.h"
 #include "../context/belongings.h"
 #include "../debug/job_source.h"
-#include "../debug/waiting.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../failure/source.h"
@@ -93,10 +92,22 @@ static bool run_on_main_thread(lua_State *L, Runtime *rt, Body body, Turn *turn)
   return ok;
 }
 
+/* [-0, +0, m] Tells the tracer of a step of the top level's. `promise` may be 0. */
+COLD static void observe_top_level(lua_State *L, Runtime *rt, const char *step, Index promise) {
+  if (!observe_wants_steps(rt)) return;
+  reserve_stack(L, 0);
+  mark_chunk_names(rt, true);
+  push_source_of_caller(L, rt);
+  mark_chunk_names(rt, false);
+  if (promise != 0) lua_pushvalue(L, promise);
+  observe_step(L, rt, step, promise != 0 ? 2 : 1);
+}
+
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
 static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   Loop *loop = edit_loop_state(rt);
   reserve_stack(L, 0);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_top_level(L, rt, "loop", 0);
   turn->drain.can_pause = true;
   const Scope *scope = current_context(rt)->scope;
   bool is_script = scope != NULL && scope->is_hidden && !scope->is_root;
@@ -107,6 +118,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   /* Code after a top-level await counts as part of the paused task, but work by the host does not.
    */
   if (loop->is_timing && !run_state(rt)->top_level_woken) loop->left_at = program_now(rt);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_top_level(L, rt, "loopEnd", 0);
   return ok;
 }
 
@@ -195,12 +207,7 @@ static const char *explain_deadlock(lua_State *L, Runtime *rt) {
 }
 
 /* [-0, +0, v] */
-static void raise_deadlock(lua_State *L, Runtime *rt, Index promise) {
-  if (observe_wants_steps(rt)) {
-    push_source_of_thread(L, rt, L, 0);
-    lua_pushstring(L, promise != 0 ? waiting_describe(L, rt, promise) : "its turn");
-    observe_step(L, rt, "deadlock", 2);
-  }
+static void raise_deadlock(lua_State *L, Runtime *rt) {
   inspect_push_error(L, rt, "DeadlockError", explain_deadlock(L, rt));
   lua_error(L);
 }
@@ -227,6 +234,7 @@ static bool drive_until_woken(lua_State *L, Runtime *rt, bool outlasts_script) {
 /* [-0, +0, e] Runs the loop until a job for the promise has its turn. With 0, for a plain value. */
 static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
   check_time_limit(L, rt);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_top_level(L, rt, "await", promise);
   /* An await that begins after the script was stopped is part of its clean-up. */
   bool outlasts_script = context_may_be_cancelled(current_context(rt));
   /* In a bound function it has a realm, whose queue and whose close must not keep it asleep. */
@@ -240,8 +248,10 @@ static void run_until_settled(lua_State *L, Runtime *rt, Index promise) {
     job_enqueue(L, rt, waker);
   bool is_woken = drive_until_woken(L, rt, outlasts_script);
   if (!is_woken) withdraw_waker(L, promise, waker);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED))
+    observe_top_level(L, rt, is_woken ? "woken" : "stuck", 0);
   if (lua_gettop(L) > waker) lua_error(L);
-  if (!is_woken) raise_deadlock(L, rt, promise);
+  if (!is_woken) raise_deadlock(L, rt);
   lua_pop(L, 1);
   if (UNLIKELY(current_context(rt)->realm->is_closed)) {
     push_closed_realm_error(L, rt);

@@ -519,6 +519,8 @@ void combinator_start(lua_State *L, Runtime *rt, Rule rule, Index list) {
     return;
   }
   job_new(L, rt, KIND_COMBINATOR, sizeof(Combinator), COMBINATOR_RESULTS);
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED))
+    observe_wait(L, rt, promise, RULE_NAMES[rule], list);
   Combinator *state = combinator_at(L, combinator);
   state->rule = rule;
   state->count = state->remaining = count;

@@ -275,6 +275,7 @@ static bool place(lua_State *L, Runtime *rt, Index index, const Channel *channel
 
 void channel_send(lua_State *L, Runtime *rt, Index index, Index message) {
   if (operation_begin(L, rt) == NULL) return;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_wait(L, rt, lua_gettop(L), "send", 0);
   Index sender = lua_gettop(L);
   Channel *channel = channel_at(L, index);
   if (channel->is_closed) {
@@ -343,6 +344,7 @@ HOT void receive_into(lua_State *L, Runtime *rt, Index index, Index receiver) {
 void channel_receive(lua_State *L, Runtime *rt, Index channel) {
   thin_receivers(L, rt, channel);
   if (operation_begin(L, rt) == NULL) return;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_wait(L, rt, lua_gettop(L), "receive", 0);
   receipt_prepare(L, lua_gettop(L), 1);
   receive_into(L, rt, channel, lua_gettop(L));
 }

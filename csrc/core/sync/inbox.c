@@ -116,6 +116,10 @@ void inbox_expect(lua_State *L, Runtime *rt, Index index, Index kept) {
   set_user_value(L, index, INBOX_KEPT, kept);
   edit_sync_state(rt)->expecting_inboxes += inbox->operation == NULL;
   inbox->operation = operation;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {
+    observe_wait(L, rt, promise, "io", push_user_value(L, index, INBOX_DRIVER));
+    lua_pop(L, 1);
+  }
 }
 
 bool inbox_post(lua_State *L, Runtime *rt, Index index) {

@@ -212,6 +212,7 @@ void semaphore_acquire(lua_State *L, Runtime *rt, Index index) {
   if (UNLIKELY(waitlist_needs_thinning(semaphore_at(L, index)->waiters)))
     waitlist_thin(L, rt, index, SEMAPHORE_WAITERS, thin_acquirer);
   if (operation_begin(L, rt) == NULL) return;
+  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_wait(L, rt, lua_gettop(L), "acquire", 0);
   Index operation = lua_gettop(L);
   prepare_receipt(L, rt, index, operation);
   semaphore_join(L, rt, index, operation);

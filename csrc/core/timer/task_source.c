@@ -21,6 +21,20 @@ void task_push_source(lua_State *L, Runtime *rt, Index task) {
   task_push_site(L, rt, task);
 }
 
+/* [-0, +2, m] What a task does, and to which promise, or for which object of a driver's. */
+static void push_purpose(lua_State *L, Runtime *rt, Index index, const Task *task) {
+  if (task->is_promise || task->is_own) {
+    lua_pushstring(L, task->is_promise ? "fulfil" : "serve");
+    lua_getiuservalue(L, index, task->is_promise ? TASK_ACTION : TASK_ARGUMENTS);
+    return;
+  }
+  push_source_of_function(L, rt, push_user_value(L, index, TASK_ACTION));
+  bool is_users = !lua_isnil(L, -1);
+  lua_pop(L, 2);
+  lua_pushstring(L, is_users ? "call" : NULL);
+  lua_pushnil(L);
+}
+
 void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
   static const char *const NAMES[TASK_KINDS] = {
       [TASK_TIMEOUT] = "timer", [TASK_INTERVAL] = "interval", [TASK_IMMEDIATE] = "immediate",
@@ -37,5 +51,8 @@ void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
   lua_pushnumber(L, task->delay);
   if (task->has_subclock)
     lua_pushstring(L, subclock_is_paused(task->clock) ? "a paused clock" : "a clock");
-  observe_step(L, rt, step, task->has_subclock ? 5 : 4);
+  else
+    lua_pushnil(L);
+  push_purpose(L, rt, index, task);
+  observe_step(L, rt, step, 7);
 }

@@ -9,6 +9,7 @@ local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local exit = require "microtask.base.exit"
 local microtask = require("microtask.core").public
+local observer = require("microtask.core").observer
 local waits = require "microtask.base.waits"
 
 ---@class microtask.OperationOptions
@@ -190,6 +191,7 @@ function operations.start(what, start, options)
     return begin(self, start)
   end)
   self.promise = promise
+  observer.tell("waits", "io", promise, self)
   return self.site and driver.noteSite(promise, self.site) or promise
 end
 

@@ -312,14 +312,21 @@ function realms.loadWithEnv(realm, source, name, env) end
 local observer = {}
 
 --- Listens to a promise hook, or to the tracer's steps. A step is one of:
----   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity;  "jobEnd"
+---   "queued", "job" or "skipped", job, kind, source, realm, queue, size, capacity, purpose, the
+---     call or promise that it works for, the promise that it adopts;  "jobEnd"
+---     The purpose is "resume" for a call, "wake" for the top level, or "call" for a handler.
 ---   "checkpoint", "checkpointEnd" or "terminated", queue
----   "scheduled", "unscheduled" or "task", handle, kind, source, delay, words for its Clock
----   "taskEnd"
+---   "scheduled", "unscheduled" or "task", handle, kind, source, delay, words for its Clock,
+---     purpose, subject;  "taskEnd"
+---     The purpose is "fulfil" a promise, "serve" an object of a driver's, or "call" the program.
+---   "waits", "send"|"receive"|"acquire"|"io"|a combinator's name, promise, its Wait or its list
 ---   "compiled", a realm's chunk, its text
----   "failed", the kind of report, its text, whether it will be raised
----   "deadlock", source, what the top level waits for
----   "start", "suspend", "resume" or "end", call, source;  "cancel", call, nil, reason, source
+---   "failed", the kind of report, its text, whether a listener hears it, its failure and causes
+---   "await", source, promise;  "woken" or "stuck", source: an await of the top level's
+---   "loop" or "loopEnd", source: the top level runs the loop
+---   "start", "suspend", "resume" or "end", call, source, the promise that it awaits, realm, the
+---     promise that stands for its work, and whether that is a "scope", "group" or "generator"
+---   "cancel", call, nil, reason, source
 --- Sources and reports are marked, as `push_chunk_name` describes.
 ---@param event "init"|"settled"|"before"|"after"|"step"
 ---@param listener function
@@ -330,6 +337,7 @@ function observer.observe(event, listener) end
 ---@field traceback string
 ---@field waitsFor string such as "a timer"
 ---@field awaited microtask.Promise? while that is pending
+---@field call any its promise or its generator, while `awaited` is pending
 ---@field scope microtask.CancelScope?
 
 ---@param isMarked? boolean
@@ -350,6 +358,14 @@ function observer.tap(listener, fn) end
 ---@param rejected? microtask.Promise
 ---@return string?
 function observer.markedSource(rejected) end
+
+--- What a rejected promise holds, which is the same value as in the step "failed".
+---@param rejected microtask.Promise
+---@return any failure
+function observer.failureOf(rejected) end
+
+---@return number? ms of the program's clock, if that is virtual
+function observer.virtualNow() end
 
 ---@class microtask.ScopeFacts
 ---@field parent microtask.CancelScope?

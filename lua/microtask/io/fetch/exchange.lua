@@ -188,7 +188,8 @@ local DISCARDS_HEAD = {
 ---@return microtask.Promise head a `microtask.Head`
 return function(request)
   local self = setmetatable({ what = "fetch " .. request.shown, request = request }, exchangeMeta)
-  return lowlevel.operation(self.what, function(resolve, reject)
+  local what = ("fetch %s %s"):format(request.method, request.shown)
+  return lowlevel.operation(what, function(resolve, reject)
     self.resolve, self.reject = resolve, reject
     self.upload = Upload.new(self.what, request.body, request.bodySize)
     self.body = Body.new(request.shown, self)
