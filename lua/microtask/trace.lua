@@ -33,10 +33,9 @@ end
 ---@param self microtask.Recording
 ---@param reason any
 function recordingMeta.__close(self, reason)
-  if
-    reason ~= nil and not (type(reason) == "table" and rawget(reason, "name") == "DeadlockError")
-  then
-    self.recorder:step("ended", "failure", tostring(reason))
+  if reason ~= nil then
+    local isDeadlock = type(reason) == "table" and rawget(reason, "name") == "DeadlockError"
+    self.recorder:step("ended", isDeadlock and "deadlock" or "failure", tostring(reason))
   end
   self:stop()
 end
@@ -109,6 +108,7 @@ function trace.start(options)
       return method(recorder, ...)
     end)
   end
+  recorder:findWork()
   recordOutput(self.undo, function(text)
     if not self.ending and text ~= "" then
       recorder:printed(text)

@@ -99,7 +99,11 @@ describe("a trace", function()
     for padding, check in pairs { [0] = support.lacks, [1] = contains } do
       local code = "require('microtask').queueMicrotask(os.time)"
       directory.write("a.lua", code .. (" "):rep(4 * 1024 * 1024 - #code + padding))
-      check(record(assert(loadfile(directory.path .. "/a.lua"))):html(), "only the first 4 MiB")
+      -- The page holds this file too, so the notice is spelt in two parts.
+      check(
+        record(assert(loadfile(directory.path .. "/a.lua"))):html(),
+        "only the first " .. "4 MiB"
+      )
     end
   end)
 
@@ -129,15 +133,17 @@ describe("a trace", function()
       end)
       microtask.timeout(1, await, support.never()):catch(ignore)
     end):text()
-    assert.matches("run io %d+, begun by job 1 at " .. line, text)
+    assert.matches("run I/O to stat LICENSE, begun by job 1 at " .. line, text)
     assert.matches("is cancelled[^\n]*, with TimeoutError: timed out", text)
   end)
 
   it("says how a run ended that has failed", function()
-    local recording <close> = trace.start()
+    local recording = trace.start()
     microtask.setTimeout(error, 1, "in a timer")
-    assert.is_false(pcall(microtask.run))
-    recording:stop()
+    assert.is_false(pcall(function()
+      local _ <close> = recording
+      microtask.run()
+    end))
     contains(recording:text(), "The run failed. uncaught error: in a timer\n")
   end)
 

@@ -97,7 +97,7 @@ end
 ---@param item any
 ---@param site string?
 function Story:chooses(position, item, site)
-  local _, shown = values.describeOutcome("fulfilled", item)
+  local shown = values.show(item)
   self:add(site, position > 1, ("choose gives item %d, %s"):format(position, shown))
 end
 

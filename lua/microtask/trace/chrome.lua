@@ -96,6 +96,9 @@ end
 ---@param event microtask.TraceEvent
 local function addEvent(trace, event)
   local step = event.shape.step
+  if not (ENDS[step] or words.template(event.shape)) then
+    return
+  end
   -- Whole microseconds, and never the same twice, so that slices nest exactly.
   trace.time = math.max(math.floor(event.ms * 1000), trace.time + 1)
   trackSlices(trace, event)

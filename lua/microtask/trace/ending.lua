@@ -1,19 +1,31 @@
 -- How a recorded run ended, and what was still waiting then.
 
 local microtask = require "microtask"
+local notes = require "microtask.trace.notes"
 local observer = require("microtask.core").observer
-local waits = require "microtask.base.waits"
+local values = require "microtask.trace.values"
 
---- A line of a traceback. One with no place is a heading, such as "(...awaited at...)".
----@alias microtask.TraceFrame {text: string, place: string?}
+--- A line of a traceback. One with no place is a heading, such as "(...awaited at...)". `event` is
+--- the number of the event that it leads to.
+---@alias microtask.TraceFrame {text: string, place: string?, event: integer?}
 
 ---@alias microtask.TraceWait {title: string, frames: microtask.TraceFrame[], count: integer}
+
+--- A failure that was reported. `name` is that of its request or its named call.
+---@class microtask.TraceReport
+---@field message string
+---@field name string?
+---@field frames microtask.TraceFrame[]
+---@field event integer
 
 ---@class microtask.TraceEnding
 ---@field kind "done"|"failure"|"deadlock"|"stopped"
 ---@field message string?
 ---@field frames microtask.TraceFrame[]
 ---@field waiting microtask.TraceWait[]
+---@field reported microtask.TraceReport[] the latest of those that the run survived
+---@field ms number
+---@field topLevel microtask.TraceCall
 
 local ending = {}
 
@@ -29,41 +41,68 @@ function ending.split(report)
   return message or report, frames
 end
 
+--- The frames between two headings are one call's, and lead to the step at which its promise was
+--- rejected. A call with no frame of the program's is in the chain, but not in the traceback.
+---@param frames microtask.TraceFrame[]
+---@param rejections {place: string?, event: integer}[] of the failure's chain, first cause first
+---@param event integer for the frames of code that has no promise
+function ending.link(frames, rejections, event)
+  local first, current = 1, nil
+  for _, frame in ipairs(frames) do
+    for index = first, frame.place and not current and #rejections or 0 do
+      if rejections[index].place == frame.place then
+        first, current = index + 1, rejections[index].event
+        break
+      end
+    end
+    current = frame.place and (current or event)
+      or not frame.text:find "^%(%.%.%." and current
+      or nil
+    frame.event = frame.place and current
+  end
+end
+
 --- Alike entries are counted.
 ---@param sources microtask.TraceSources
----@param topLevel {place: string?, waitsFor: string}?
+---@param notesByPromise table<any, microtask.TraceNote>
+---@param topLevel microtask.TopLevelWait? if that is suspended
 ---@return microtask.TraceWait[]
-function ending.listWaiting(sources, topLevel)
-  local list, known, operations = {}, {}, {}
-  local function add(title, traceback)
+function ending.listWaiting(sources, notesByPromise, topLevel)
+  local list, known = {}, {}
+  local function add(title, traceback, event)
     local key = title .. traceback
     if not known[key] then
       known[key] = { title = title, frames = select(2, ending.split(traceback)), count = 0 }
       list[#list + 1] = known[key]
+      for _, frame in ipairs(known[key].frames) do
+        event = frame.place and event
+        frame.event = event
+      end
     end
     known[key].count = known[key].count + 1
   end
   if topLevel then
     add(
-      "The top level waits for " .. topLevel.waitsFor,
-      ("stack traceback:\n\t%s: await"):format(topLevel.place or "?")
+      "The top level waits for "
+        .. (topLevel.awaited and notes.describe(topLevel.awaited) or notes.TURN),
+      ("stack traceback:\n\t%s: await"):format(topLevel.place or "?"),
+      topLevel.event
     )
   end
-  for _, wait in ipairs(waits.list()) do
-    operations[wait.promise or wait] = "to " .. wait.what
-  end
-  for _, call in ipairs(observer.waitingCalls(true)) do
-    add(
-      "A call waits " .. (operations[call.awaited] or ("for " .. call.waitsFor)),
-      sources:unmark(call.traceback)
-    )
+  for _, entry in ipairs(observer.waitingCalls(true)) do
+    local call, awaited = notesByPromise[entry.call], notesByPromise[entry.awaited]
+    local what = awaited and notes.describeIfKnown(awaited) or entry.waitsFor
+    local name = call
+      and (call.name or call.owner and "The library, for " .. call.owner.name .. ",")
+    local title = ("%s waits for %s"):format(name and name:gsub("^the ", "The ") or "A call", what)
+    add(title, sources:unmark(entry.traceback), call and call.suspension)
   end
   for _, item in ipairs(microtask.inspect()) do
     if item.kind ~= "async" then
       add(
         item.kind == "io" and "I/O is open"
           or ("A %s is pending"):format(item.kind):gsub("A i", "An i"),
-        item.traceback
+        item.kind == "io" and values.withoutSecrets(item.traceback) or item.traceback
       )
     end
   end

@@ -19,7 +19,8 @@
 ---@field id integer|false of its job, task or promise
 ---@field causeId integer|false
 ---@field size integer|false of the queue, afterwards
----@field text string|false
+---@field text string|microtask.TraceNote|false a note stands for the words that describe it
+---@field subject microtask.TraceNote|false the call or the promise that it is about
 
 ---@class microtask.TraceLog
 ---@field count integer how many events there have been
@@ -30,10 +31,11 @@
 local Log = {}
 local logMeta = { __index = Log }
 
-local COLUMNS = { "shape", "ms", "id", "causeId", "size", "text" }
+local COLUMNS = { "shape", "ms", "id", "causeId", "size", "text", "subject" }
 
 --- The steps that begin a wait, and those that end one, with the series of their ids.
-local BEGINS = { queued = "job", scheduled = "task", suspend = "call" }
+local BEGINS =
+  { queued = "job", scheduled = "task", suspend = "call", found = "call", loop = "loop" }
 local ENDS = {
   job = "job",
   skipped = "job",
@@ -41,6 +43,7 @@ local ENDS = {
   unscheduled = "task",
   resume = "call",
   settled = "call",
+  loopEnd = "loop",
 }
 
 ---@param limit integer
@@ -100,6 +103,7 @@ function Log:read(place, event)
   event.shape, event.ms, event.id = columns.shape[place], columns.ms[place], columns.id[place]
   event.causeId, event.size, event.text =
     columns.causeId[place], columns.size[place], columns.text[place]
+  event.subject = columns.subject[place]
   return event
 end
 
@@ -123,8 +127,9 @@ end
 ---@param id integer?
 ---@param causeId integer|false|nil
 ---@param size integer?
----@param text string?
-function Log:add(shape, ms, id, causeId, size, text)
+---@param text string|microtask.TraceNote|nil
+---@param subject microtask.TraceNote?
+function Log:add(shape, ms, id, causeId, size, text, subject)
   local columns, place = self.columns, self.count % self.limit + 1
   if self.count >= self.limit then
     self:drop(place)
@@ -132,7 +137,7 @@ function Log:add(shape, ms, id, causeId, size, text)
   columns.shape[place], columns.ms[place], columns.id[place] = shape, ms, id or false
   columns.causeId[place], columns.size[place], columns.text[place] =
     causeId or false, size or false, text or false
-  self.count = self.count + 1
+  columns.subject[place], self.count = subject or false, self.count + 1
 end
 
 --- Gives an earlier event another cause, unless it has been dropped.
@@ -149,6 +154,20 @@ function Log:correctCause(number, causeKind, causeId, at)
     draft.causeKind, draft.at = causeKind, at
     self.columns.shape[place], self.columns.causeId[place] = self:intern(draft), causeId
   end
+end
+
+--- The same for its text.
+---@param number integer
+---@param text string
+function Log:correctText(number, text)
+  if self.count - number < self.limit then
+    self.columns.text[(number - 1) % self.limit + 1] = text
+  end
+end
+
+---@return number ms at which the events that are kept begin
+function Log:findOriginMs()
+  return self.count > self.limit and self.columns.ms[self.count % self.limit + 1] or 0
 end
 
 ---@return integer kept, integer dropped

@@ -1,5 +1,6 @@
 -- The HTML page: the files of `page/` and the recording, put together in one file.
 
+local buildTimeline = require "microtask.trace.timeline"
 local debug = require "debug"
 local json = require "dkjson"
 local modules = require("microtask.core").modules
@@ -66,7 +67,7 @@ end
 ---@param data microtask.PageData
 ---@param event microtask.TraceEvent
 local function addStep(data, event)
-  local shape, columns, text = event.shape, data.columns, event.text
+  local shape, columns, text = event.shape, data.columns, words.textOf(event)
   if not data.shapeNumbers[shape] then
     data.shapeNumbers[shape] = #data.shapes
     data.shapes[#data.shapes + 1] = { shape, words.template(shape) }
@@ -80,37 +81,116 @@ local function addStep(data, event)
   columns.texts[#columns.texts + 1] = text and json.quotestring(words.validUtf8(text)) or nil
 end
 
+--- A frame knows its event by number, and the page counts only the events that are steps.
+---@param ending table a copy
+---@return table<integer, table[]> those that are to get a `step`, by the number of its event
+local function indexLinks(ending)
+  local links = {}
+  local function add(item)
+    if item.event then
+      links[item.event] = links[item.event] or {}
+      table.insert(links[item.event], item)
+      item.event = nil
+    end
+    for _, frame in ipairs(item.frames or {}) do
+      add(frame)
+    end
+  end
+  add(ending)
+  for _, list in ipairs { ending.waiting, ending.reported } do
+    for _, item in ipairs(list) do
+      add(item)
+    end
+  end
+  return links
+end
+
+---@param log microtask.TraceLog
+---@param links table<integer, table[]>
+---@return microtask.PageData, integer earlyCount
+local function listSteps(log, links)
+  local columns = { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, texts = {} }
+  local data = { shapes = {}, shapeNumbers = {}, columns = columns, unfinished = "" }
+  for _, event in ipairs(log:listEarly()) do
+    if words.template(event.shape) then
+      addStep(data, event)
+    end
+  end
+  local earlyCount, _, number = #columns.ids, log:measure()
+  for event in log:each() do
+    number = number + 1
+    if words.template(event.shape) then
+      for index = 1, links[number] and #links[number] or 0 do
+        links[number][index].step = #columns.ids - earlyCount
+      end
+      addStep(data, event)
+    end
+  end
+  return data, earlyCount
+end
+
+--- dkjson would take many times as long over so many numbers.
+---@param columns table<string, (integer|string)[]>
+---@return string members
+local function encodeColumns(columns)
+  local members = {}
+  for name, column in pairs(columns) do
+    members[#members + 1] = ('"%s":[%s]'):format(name, table.concat(column, ","))
+  end
+  return table.concat(members, ",")
+end
+
+---@param timeline microtask.Timeline
+---@param files table<string, true> gets those that it names
+---@return string
+local function encodeTimeline(timeline, files)
+  local isPlace, quoted = {}, {}
+  for _, places in ipairs { timeline.calls.places, timeline.spans.places } do
+    for _, index in ipairs(places) do
+      isPlace[index + 1] = true
+    end
+  end
+  for index, text in ipairs(timeline.texts) do
+    quoted[index] = json.quotestring(text)
+    files[isPlace[index] and text:match "^(.*):%d+$" or ""] = true
+  end
+  return ('{%s,"calls":{%s},"spans":{%s}}'):format(
+    encodeColumns { texts = quoted },
+    encodeColumns(timeline.calls),
+    encodeColumns(timeline.spans)
+  )
+end
+
 ---@param log microtask.TraceLog
 ---@param ending microtask.TraceEnding
 ---@param sources microtask.TraceSources
 ---@return string
 local function encode(log, ending, sources)
-  local columns = { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, texts = {} }
-  local data, early =
-    { shapes = {}, shapeNumbers = {}, columns = columns, unfinished = "" }, log:listEarly()
-  for _, event in ipairs(early) do
-    addStep(data, event)
-  end
-  for event in log:each() do
-    local _ = words.template(event.shape) and addStep(data, event)
-  end
   local files = {}
-  local head = clean({ shapes = data.shapes, ending = ending }, files)
-  head.earlyCount, head.verdict, head.notice =
-    #early, words.verdict(ending), words.notice(log:measure())
+  local head =
+    { ending = {}, verdict = words.verdict(ending), notice = words.notice(log:measure()) }
+  for _, field in ipairs { "kind", "message", "frames", "waiting", "reported" } do
+    head.ending[field] = clean(ending[field], files)
+  end
+  local data, earlyCount = listSteps(log, indexLinks(head.ending))
+  local timeline, times = buildTimeline(log, ending)
+  local timelineText = encodeTimeline(timeline, files)
+  -- `times` runs beside the other columns, which begin with the steps that were dropped.
+  data.columns.times = table.move(times, 1, #times, earlyCount + 1, {})
+  for index = 1, earlyCount do
+    data.columns.times[index] = 0
+  end
+  head.shapes, head.earlyCount = clean(data.shapes, files), earlyCount
   head.sources = setmetatable({}, { __jsontype = "object" })
   for name in pairs(files) do
     head.sources[words.validUtf8(name)] = clean(sources:read(name), files)
   end
-  local members = {
-    json
-      .encode(head) --[[@as string]]
-      :sub(1, -2),
-  }
-  for name, column in pairs(columns) do
-    members[#members + 1] = ('"%s":[%s]'):format(name, table.concat(column, ","))
-  end
-  return table.concat(members, ",") .. "}"
+  local headText = json.encode(head) --[[@as string]]
+  return ('%s,"timeline":%s,%s}'):format(
+    headText:sub(1, -2),
+    timelineText,
+    encodeColumns(data.columns)
+  )
 end
 
 ---@param log microtask.TraceLog

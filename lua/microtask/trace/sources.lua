@@ -3,7 +3,7 @@
 local debug = require "debug"
 local embedded = require("microtask.core").modules.embedded
 
-local MAX_BYTES, MAX_CHUNKS = 4 * 1024 * 1024, 10000
+local MAX_BYTES, MAX_CHUNKS, MAX_LINE_BYTES = 4 * 1024 * 1024, 10000, 500
 local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 
 ---@class microtask.TraceSources
@@ -11,6 +11,7 @@ local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 ---@field private suffixes table<string, string> by a chunk's mark: what sets its name apart
 ---@field private versions table<string, table<string, string>> by name and then by text
 ---@field private counts table<string, integer> by name
+---@field private functionNames table<string, table<integer, string>> by file and then by line
 ---@field private bytes integer
 ---@field private chunkCount integer
 local Sources = {}
@@ -21,6 +22,7 @@ local sourcesMeta = { __index = Sources }
 function Sources.new(texts)
   local self =
     { texts = texts, suffixes = {}, versions = {}, counts = {}, bytes = 0, chunkCount = 0 }
+  self.functionNames = {}
   return setmetatable(self, sourcesMeta)
 end
 
@@ -67,6 +69,36 @@ function Sources:read(name)
   local file <close> = not packed and require("io").open(name, "rb") or nil
   local text = packed or file and file:read(MAX_BYTES + 1)
   return text and #text > MAX_BYTES and text:sub(1, MAX_BYTES) .. CUT_NOTICE or text
+end
+
+--- A function does not know its name, but the line that begins it nearly always says it.
+---@param line string
+---@return string?
+local function readFunctionName(line)
+  local before, name = line:match "^(.-)%f[%w_]function%f[^%w_]%s*([%w_.:]*)"
+  if name ~= "" then
+    return name
+  end
+  before = before:gsub("%s+", " ")
+  local wrapper = before:match "= ?([%w_.]*) ?%(?$"
+  local isPlain = wrapper == "" or wrapper and wrapper:find "async$"
+  return isPlain and before:match "%f[%w_.]([%a_][%w_.]*) ?=[^=]*$" or nil
+end
+
+---@param place string "file:line" where a function begins
+---@return string?
+function Sources:findFunctionName(place)
+  local file, number = place:match "^(.*):(%d+)$"
+  if file and not self.functionNames[file] then
+    local names, count = {}, 0
+    for line in (self:read(file) or ""):gmatch "([^\n]*)\n?" do
+      count = count + 1
+      local isRelevant = #line <= MAX_LINE_BYTES and line:find("function", 1, true)
+      names[count] = isRelevant and readFunctionName(line) or nil
+    end
+    self.functionNames[file] = names
+  end
+  return file and self.functionNames[file][tonumber(number)]
 end
 
 return Sources

@@ -1,10 +1,12 @@
 -- Events in words, for all three formats.
 
+local notes = require "microtask.trace.notes"
 local utf8 = require "utf8"
 
 local words = {}
 
 local REPLACEMENT = "\u{FFFD}"
+local PLACES_OF_OUTPUT = { stderr = " to stderr", worker = " in a worker" }
 local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r" }
 
 --- JSON and HTML must be valid UTF-8, and a Lua string need not be.
@@ -32,7 +34,7 @@ local function oneLine(text)
 end
 
 ---@param format string
----@param value string|integer|nil
+---@param value any
 ---@return string
 local function optional(format, value)
   return value and format:format(value) or ""
@@ -40,7 +42,7 @@ end
 
 -- A shape's sentence has these bytes in the places of what differs between its events.
 local ID, CAUSE_ID, SIZE, TEXT = "\1", "\2", "\3", "\4"
-local FIELDS = { [ID] = "id", [CAUSE_ID] = "causeId", [SIZE] = "size", [TEXT] = "text" }
+local FIELDS = { [ID] = "id", [CAUSE_ID] = "causeId", [SIZE] = "size" }
 
 ---@param shape microtask.TraceShape
 ---@return string
@@ -52,6 +54,9 @@ end
 ---@param shape microtask.TraceShape
 ---@return string
 local function task(shape)
+  if shape.kind == "io" then
+    return "I/O" .. TEXT .. optional(" (%s)", shape.source)
+  end
   return ("%s %s%s"):format(shape.kind, ID, optional(" (%s)", shape.source))
 end
 
@@ -59,9 +64,9 @@ end
 ---@return string
 local function origin(shape)
   local cause = shape.causeKind
-  local hasId = cause and cause ~= "the script" and cause ~= "I/O"
+  local hasId = cause and cause ~= "the script" and cause ~= "I/O" and cause ~= "io"
   local verb = shape.kind == "io" and cause ~= "I/O" and "begun" or "queued"
-  return optional(", " .. verb .. " by %s", cause)
+  return optional(", " .. verb .. " by %s", cause == "io" and "I/O" or cause)
     .. (hasId and " " .. CAUSE_ID or "")
     .. optional(" at %s", shape.at)
 end
@@ -73,28 +78,16 @@ local function optionalText(shape, before)
   return shape.hasText and before .. TEXT or ""
 end
 
----@param verb string
----@return fun(shape: microtask.TraceShape): string
-local function call(verb)
-  return function(shape)
-    return ("async call %s %s%s%s"):format(
-      ID,
-      verb,
-      optional(" at %s", shape.source),
-      optionalText(shape, ", with ")
-    )
-  end
+--- Its text says which call it is, and what that does.
+---@param shape microtask.TraceShape
+---@return string
+local function call(shape)
+  return TEXT .. optional(", at %s", shape.step ~= "start" and shape.source or nil)
 end
 
 --- The end of a task, a checkpoint or a job has no sentence: the indentation shows it.
 ---@type table<string, fun(shape: microtask.TraceShape): string>
-local sentences = {
-  start = call "starts",
-  suspend = call "waits",
-  resume = call "goes on",
-  cancel = call "is cancelled",
-  ["end"] = call "ends",
-}
+local sentences = { start = call, suspend = call, resume = call, cancel = call, ["end"] = call }
 
 function sentences.queued(shape)
   return ("queue %s on %s"):format(job(shape), shape.queue)
@@ -117,7 +110,7 @@ function sentences.terminated(shape)
 end
 
 function sentences.scheduled(shape)
-  return "schedule " .. task(shape) .. optionalText(shape, " in ")
+  return "schedule " .. task(shape) .. (shape.kind == "io" and "" or optionalText(shape, " in "))
 end
 
 function sentences.unscheduled(shape)
@@ -136,12 +129,16 @@ function sentences.made(shape)
   )
 end
 
-function sentences.settled(shape)
-  return ("promise %s is %s%s"):format(ID, shape.kind, optionalText(shape, " with "))
+function sentences.settled()
+  return ("promise %s %s"):format(ID, TEXT)
 end
 
 function sentences.printed(shape)
-  return ('print "%s"%s'):format(TEXT, optional(" at %s", shape.at))
+  return ('print "%s"%s%s'):format(
+    TEXT,
+    PLACES_OF_OUTPUT[shape.kind] or "",
+    optional(" at %s", shape.at)
+  )
 end
 
 function sentences.failed(shape)
@@ -168,6 +165,36 @@ function words.template(shape)
   return templates[shape]
 end
 
+local VERBS = { start = "starts", resume = "goes on", cancel = "is cancelled", ["end"] = "ends" }
+
+---@param note microtask.TraceNote
+---@return string
+local function nameCall(note)
+  return note.name or "the library" .. optional(", for %s,", note.owner and note.owner.name)
+end
+
+--- A name or a wait may be learnt after its event, so these words are chosen only now.
+---@param event microtask.TraceEvent
+---@return string|false text for the place of TEXT in its template
+function words.textOf(event)
+  local shape, text, subject = event.shape, event.text, event.subject
+  if not shape.hasText then
+    return false
+  elseif shape.step == "suspend" then
+    local what = type(text) == "table" and notes.describe(text) or text
+    return ("%s waits for %s"):format(nameCall(subject --[[@as microtask.TraceNote]]), what)
+  elseif subject and VERBS[shape.step] then
+    return ("%s %s%s"):format(nameCall(subject), VERBS[shape.step], optional(", with %s", text))
+  elseif shape.step == "settled" then
+    local what = subject and notes.describeIfKnown(subject)
+    return ("%sis %s%s"):format(optional("(%s) ", what), shape.kind, optional(" with %s", text))
+  elseif type(text) == "table" then
+    local what = notes.describeIfKnown(text) or "the library"
+    return what:match "^I/O( to .*)" or " for " .. what
+  end
+  return text
+end
+
 ---@param event microtask.TraceEvent
 ---@return string|false
 function words.sentence(event)
@@ -175,7 +202,7 @@ function words.sentence(event)
   return template
     and (
       template:gsub("[\1-\4]", function(byte)
-        local value = event[FIELDS[byte]]
+        local value = byte == TEXT and words.textOf(event) or event[FIELDS[byte]]
         return byte == TEXT
             and oneLine(event.shape.step == "printed" and value:gsub("\n$", "") or value)
           or value

@@ -1,0 +1,318 @@
+-- Where the time went: each of the program's calls, as spans of running, being ready and waiting.
+-- The page and the JSON both draw this.
+--
+-- It is a set of parallel columns. Every index counts from 0, and -1 means none. A time is whole
+-- microseconds since the oldest event that is kept.
+--
+--   texts            the strings that the columns marked * index
+--   calls            in order of their start, so a parent comes before its children
+--     parents        the call or request that started it. A request has none
+--     names *
+--     places *       "file:line" of its function
+--     realms *
+--     outcomes *     "fulfilled", "rejected", "cancelled" or "unfinished"
+--     firstSpans     a call's spans are from here up to the next call's. It has one more entry
+--   spans            those of one call are in order, with no gaps
+--     states         0 running, with the calls that it starts; 1 ready but queued; 2 waiting
+--     starts, ends
+--     whats *        what a wait was for
+--     places *       "file:line" where it waits, or goes on from
+--     steps          the step at which it begins. Only events that have a sentence are steps
+--     awaited        the call that it waited for
+
+local notes = require "microtask.trace.notes"
+local words = require "microtask.trace.words"
+
+local RUNNING, READY, WAITING = 0, 1, 2
+local NONE = -1
+
+--- A bar keeps its spans in one flat list, since a table for each would double the memory.
+local STATE, START, WHAT, PLACE, STEP, FIELD_COUNT = 1, 2, 3, 4, 5, 5
+
+local UNKNOWN_WAIT = "something that began before the oldest event"
+local OUTCOMES_OF_TOP_LEVEL = { done = "fulfilled", failure = "rejected" }
+
+---@class (private) microtask.TraceBar
+---@field call microtask.TraceCall
+---@field spans any[]
+---@field state integer?
+---@field finish integer? when it ended
+---@field outcome string?
+
+---@class (private) microtask.TimelineBuilder
+---@field bars microtask.TraceBar[]
+---@field barOf table<microtask.TraceNote, microtask.TraceBar>
+---@field originMs number
+---@field time integer of the event at hand
+---@field step integer of the same
+---@field isAwaiting boolean? the top level is
+
+---@param ms number
+---@param originMs number
+---@return integer
+local function toTime(ms, originMs)
+  return math.max(math.floor((ms - originMs) * 1000), 0)
+end
+
+---@param self microtask.TimelineBuilder
+---@param bar microtask.TraceBar
+---@param state integer
+---@param place string?
+---@param what microtask.TraceNote|string|false|nil
+---@param time integer?
+local function move(self, bar, state, place, what, time)
+  local spans, at = bar.spans, #bar.spans
+  spans[at + STATE], spans[at + START], spans[at + WHAT] = state, time or self.time, what or false
+  spans[at + PLACE], spans[at + STEP] = place or false, self.step
+  bar.state = state
+end
+
+---@param bar microtask.TraceBar
+---@param field integer
+---@return any
+local function latest(bar, field)
+  return bar.spans[#bar.spans - FIELD_COUNT + field]
+end
+
+--- A call whose start is not among the events has been as it now is from the beginning.
+---@param self microtask.TimelineBuilder
+---@param bar microtask.TraceBar
+---@param state integer
+local function assume(self, bar, state)
+  if not bar.state then
+    move(self, bar, state, nil, state == WAITING and UNKNOWN_WAIT, 0)
+    bar.spans[STEP] = 0
+  end
+end
+
+--- A call whose timer is due is ready, however long other code keeps the loop from it.
+---@param self microtask.TimelineBuilder
+---@param bar microtask.TraceBar
+---@param dueTime integer?
+local function becomeReady(self, bar, dueTime)
+  local time = math.max(math.min(dueTime or self.time, self.time), latest(bar, START))
+  move(self, bar, READY, latest(bar, PLACE), nil, time)
+end
+
+---@param self microtask.TimelineBuilder
+---@param bar microtask.TraceBar
+local function awaitTimer(self, bar)
+  local timer = assert(bar.call.timer)
+  move(self, bar, timer.what and WAITING or READY, bar.call.place, timer.what)
+end
+
+---@type table<string, fun(self: microtask.TimelineBuilder, bar: microtask.TraceBar, event: table)>
+local handlers = { scheduled = awaitTimer }
+
+function handlers.start(self, bar, event)
+  move(self, bar, RUNNING, event.shape.source)
+end
+
+function handlers.resume(self, bar, event)
+  assume(self, bar, WAITING)
+  if bar.state ~= RUNNING then
+    move(self, bar, RUNNING, event.shape.source)
+  end
+  self.isAwaiting = self.isAwaiting and bar.call.serial ~= 0
+end
+
+function handlers.found(self, bar, event)
+  move(self, bar, WAITING, event.shape.source, event.text, 0)
+end
+
+function handlers.suspend(self, bar, event)
+  if self.time > 0 then
+    assume(self, bar, RUNNING)
+  end
+  local state = event.text == notes.TURN and READY or WAITING
+  move(self, bar, state, event.shape.source, state == WAITING and event.text)
+  self.isAwaiting = self.isAwaiting or bar.call.serial == 0
+end
+
+function handlers.queued(self, bar)
+  if bar.call.isCallback then
+    return move(self, bar, READY, bar.call.place)
+  end
+  assume(self, bar, WAITING)
+  local awaited = latest(bar, WHAT)
+  if bar.state == WAITING then
+    local dueMs = type(awaited) == "table" and awaited.dueMs
+    becomeReady(self, bar, dueMs and toTime(math.min(dueMs, 9e12), self.originMs) or nil)
+  end
+end
+
+function handlers.job(self, bar)
+  move(self, bar, RUNNING, bar.call.place)
+end
+
+function handlers.task(self, bar)
+  local delay = assert(bar.call.timer).delay
+  if bar.state == WAITING and delay then
+    becomeReady(self, bar, latest(bar, START) + toTime(math.min(delay, 9e12), 0))
+  end
+  move(self, bar, RUNNING, bar.call.place)
+end
+
+function handlers.jobEnd(self, bar)
+  assume(self, bar, RUNNING)
+  if bar.call.timer and bar.call.timer.repeats and not bar.outcome then
+    return awaitTimer(self, bar)
+  end
+  bar.finish, bar.outcome = self.time, bar.call.state or "fulfilled"
+end
+handlers.taskEnd = handlers.jobEnd
+
+function handlers.unscheduled(self, bar)
+  assume(self, bar, WAITING)
+  bar.finish, bar.outcome = self.time, "cancelled"
+end
+handlers.skipped = handlers.unscheduled
+
+handlers["end"] = function(self, bar)
+  assume(self, bar, RUNNING)
+  bar.finish = self.time
+  bar.outcome = bar.call.isGenerator and (bar.call.state or "fulfilled") or nil
+end
+
+--- A call that has returned a promise goes on until that settles.
+function handlers.adopts(self, bar, event)
+  assume(self, bar, RUNNING)
+  move(self, bar, WAITING, bar.call.place, event.text, bar.finish)
+  bar.finish = nil
+end
+
+function handlers.settled(self, bar, event)
+  assume(self, bar, WAITING)
+  local state = event.shape.kind
+  bar.finish = self.time
+  bar.outcome = state == "rejected" and bar.call.wasCancelled and "cancelled" or state
+end
+
+function handlers.loop(self, bar, event)
+  if not self.isAwaiting and bar.state ~= WAITING then
+    move(self, bar, WAITING, event.shape.source, "the loop, which runs the rest of the program")
+  end
+end
+
+function handlers.loopEnd(self, bar, event)
+  if not self.isAwaiting then
+    move(self, bar, RUNNING, event.shape.source)
+  end
+end
+
+---@param self microtask.TimelineBuilder
+---@param call microtask.TraceCall
+---@return microtask.TraceBar
+local function findBar(self, call)
+  local bar = self.barOf[call]
+  if not bar then
+    bar = { call = call, spans = {} }
+    self.barOf[call], self.bars[#self.bars + 1] = bar, bar
+  end
+  return bar
+end
+
+---@param self microtask.TimelineBuilder
+---@param event microtask.TraceEvent
+local function addEvent(self, event)
+  local call, handler = event.subject, handlers[event.shape.step]
+  if handler and call and call.name then
+    handler(self, findBar(self, call --[[@as microtask.TraceCall]]), event)
+  end
+end
+
+---@param a microtask.TraceBar
+---@param b microtask.TraceBar
+---@return boolean
+local function startsEarlier(a, b)
+  if a.spans[START] ~= b.spans[START] then
+    return a.spans[START] < b.spans[START]
+  end
+  return a.call.serial < b.call.serial
+end
+
+---@param texts string[]
+---@return fun(text: string|false|nil): integer
+local function newTextIndex(texts)
+  local indexes = {}
+  return function(text)
+    if text and not indexes[text] then
+      indexes[text], texts[#texts + 1] = #texts, words.validUtf8(text)
+    end
+    return text and indexes[text] or NONE
+  end
+end
+
+---@class microtask.Timeline
+---@field texts string[]
+---@field calls table<string, integer[]>
+---@field spans table<string, integer[]>
+
+---@param spans table<string, integer[]>
+---@param bar microtask.TraceBar
+---@param finish integer
+---@param indexOfText fun(text: string|false|nil): integer
+---@param indexOfCall table<integer, integer> by serial
+local function addSpans(spans, bar, finish, indexOfText, indexOfCall)
+  local flat, index = bar.spans, #spans.states
+  for at = 0, #flat - 1, FIELD_COUNT do
+    local what, awaited = flat[at + WHAT], nil
+    if type(what) == "table" then
+      what, awaited = notes.describe(what), notes.findCall(what)
+    end
+    index = index + 1
+    spans.states[index], spans.starts[index] = flat[at + STATE], flat[at + START]
+    spans.ends[index], spans.steps[index] =
+      flat[at + FIELD_COUNT + START] or finish, flat[at + STEP]
+    spans.whats[index], spans.places[index] = indexOfText(what), indexOfText(flat[at + PLACE])
+    spans.awaited[index] = awaited and indexOfCall[awaited.serial] or NONE
+  end
+end
+
+---@param bars microtask.TraceBar[] in order
+---@param endTime integer
+---@return microtask.Timeline
+local function toColumns(bars, endTime)
+  local texts, indexOfCall = {}, {}
+  local indexOfText = newTextIndex(texts)
+  local calls =
+    { parents = {}, names = {}, places = {}, realms = {}, outcomes = {}, firstSpans = {} }
+  local spans =
+    { states = {}, starts = {}, ends = {}, whats = {}, places = {}, steps = {}, awaited = {} }
+  for index, bar in ipairs(bars) do
+    indexOfCall[bar.call.serial] = index - 1
+  end
+  for index, bar in ipairs(bars) do
+    local call = bar.call
+    local parent = indexOfCall[call.parentSerial] or NONE
+    calls.parents[index], calls.names[index] =
+      parent < index - 1 and parent or NONE, indexOfText(call.name)
+    calls.places[index], calls.realms[index] = indexOfText(call.place), indexOfText(call.realm)
+    calls.outcomes[index] = indexOfText(bar.outcome or "unfinished")
+    calls.firstSpans[index] = #spans.states
+    addSpans(spans, bar, bar.finish or endTime, indexOfText, indexOfCall)
+  end
+  calls.firstSpans[#bars + 1] = #spans.states
+  return { texts = texts, calls = calls, spans = spans }
+end
+
+---@param log microtask.TraceLog
+---@param ending microtask.TraceEnding
+---@return microtask.Timeline, integer[] times of the steps, and then of the ending
+return function(log, ending)
+  local self = { bars = {}, barOf = {}, originMs = log:findOriginMs(), time = 0, step = 0 }
+  local top, times = findBar(self, ending.topLevel), {}
+  for _, event in ipairs(log:listEarly()) do
+    addEvent(self, event)
+  end
+  assume(self, top, RUNNING)
+  for event in log:each() do
+    self.time, self.step = toTime(event.ms, self.originMs), #times
+    addEvent(self, event)
+    times[#times + 1] = words.template(event.shape) and self.time or nil
+  end
+  times[#times + 1] = math.max(toTime(ending.ms, self.originMs), self.time)
+  top.outcome = OUTCOMES_OF_TOP_LEVEL[ending.kind]
+  table.sort(self.bars, startsEarlier)
+  return toColumns(self.bars, times[#times]), times
+end

@@ -1,0 +1,126 @@
+-- The failures of a recorded run, and whether one of them ended it. A failure that is raised may
+-- yet be caught, so only whoever runs the code can say that: the command, `explore`, or the
+-- recording's own `<close>`.
+
+local ending = require "microtask.trace.ending"
+local observer = require("microtask.core").observer
+local values = require "microtask.trace.values"
+
+local MAX_REPORTS = 200
+local WITHHELD = "(its message is left out, since it may quote a request)"
+
+---@class (private) microtask.NotedFailure: microtask.TraceReport
+---@field kind string
+---@field fullMessage string
+
+---@class microtask.TraceVerdict
+---@field lastCallback microtask.TraceCall? the one that the last job or task ran
+---@field private log microtask.TraceLog
+---@field private rejections table<any, {place: string?, event: integer}> by failure, which is weak
+---@field private failures microtask.NotedFailure[]
+---@field private stop {frames: microtask.TraceFrame[], waiting: microtask.TraceWait[]}?
+---@field private result {kind: string, message: string?, frames: microtask.TraceFrame[]}
+local Verdict = {}
+local verdictMeta = { __index = Verdict }
+
+---@param log microtask.TraceLog
+---@return microtask.TraceVerdict
+function Verdict.new(log)
+  return setmetatable({
+    log = log,
+    rejections = setmetatable({}, { __mode = "k" }),
+    failures = {},
+    result = { kind = "done", frames = {} },
+  }, verdictMeta)
+end
+
+--- Hears of the latest event. Promises pass a failure on, and the first is where it happened.
+---@param promise microtask.Promise
+---@param place string?
+function Verdict:noteRejection(promise, place)
+  local failure = observer.failureOf(promise)
+  self.rejections[failure] = self.rejections[failure] or { place = place, event = self.log.count }
+end
+
+--- Hears of a failure whose event is the next.
+---@param kind string
+---@param report string
+---@param isPrinted boolean
+---@param failures any[] the failure and its causes
+---@return string text, string? place for that event
+function Verdict:noteFailure(kind, report, isPrinted, failures)
+  local rest, name = report:match "^(.*)\nduring ([^\n]*)$"
+  local message, frames = ending.split(rest or report)
+  local rejections, event = {}, self.log.count + 1
+  for index = #failures, 1, -1 do
+    rejections[#rejections + 1] = self.rejections[failures[index]]
+  end
+  ending.link(frames, rejections, event)
+  if kind == "uncaught error" and self.lastCallback and #rejections == 0 then
+    self.lastCallback.state = "rejected"
+  end
+  local shown = (isPrinted or not values.arePrivate()) and message or WITHHELD
+  if #self.failures == MAX_REPORTS then
+    table.remove(self.failures, 1)
+  end
+  self.failures[#self.failures + 1] = {
+    kind = kind,
+    message = shown,
+    fullMessage = message,
+    name = name,
+    frames = frames,
+    event = event,
+  }
+  local frame = frames[1] and frames[1].place and frames[1] or frames[2]
+  return name and ("%s, during %s"):format(shown, name) or shown, frame and frame.place
+end
+
+--- Only the first stop counts.
+---@param traceback string of the code that is running
+---@param waiting microtask.TraceWait[]
+function Verdict:noteStop(traceback, waiting)
+  self.stop = self.stop or { frames = select(2, ending.split(traceback)), waiting = waiting }
+end
+
+--- A failure that the recorder has seen has frames that tell chunks apart, and lead to steps.
+---@param kind string
+---@param report string?
+function Verdict:noteEnd(kind, report)
+  local last = self.failures[#self.failures]
+  local isLast = last and last.kind ~= "suppressed error" and kind == "failure"
+  if isLast and assert(report):find(last.fullMessage, 1, true) then
+    table.remove(self.failures)
+    self.log:correctText(last.event, last.fullMessage)
+    local message = ("%s: %s"):format(last.kind, last.fullMessage)
+    message = last.name and ("%s, during %s"):format(message, last.name) or message
+    self.result = { kind = kind, message = message, frames = last.frames }
+  elseif kind == "deadlock" then
+    self.result = { kind = kind, frames = {} }
+  else
+    local message, frames = ending.split(report)
+    self.result = { kind = kind, message = message, frames = frames }
+  end
+end
+
+---@return table ending with a field `waiting` only if the run was stopped
+function Verdict:describe()
+  local result, reported = self.result, {}
+  for index, failure in ipairs(self.failures) do
+    reported[index] = {
+      message = failure.message,
+      name = failure.name,
+      frames = failure.frames,
+      event = failure.event,
+    }
+  end
+  local stop = result.kind == "stopped" and self.stop or nil
+  return {
+    kind = result.kind,
+    message = result.message,
+    frames = stop and stop.frames or result.frames,
+    waiting = stop and stop.waiting,
+    reported = reported,
+  }
+end
+
+return Verdict
