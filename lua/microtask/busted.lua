@@ -124,9 +124,10 @@ local function findLeftovers(spec, element)
     items = leftovers.listAfterHooks(spec.scope, #items)
   end
   for _, item in ipairs(items) do
-    problems[#problems + 1] = ("the spec left work behind (%s), %s"):format(
+    problems[#problems + 1] = ("the spec left work behind (%s), %s%s"):format(
       item.kind,
-      item.traceback
+      item.traceback,
+      item.name and "\nduring " .. item.name or ""
     )
   end
   return problems

@@ -3,8 +3,10 @@ local support = require "spec.support.init"
 
 local await, contains = microtask.await, support.contains
 
+local LOCALS = "local sleep, spawn = microtask.sleep, microtask.spawn "
+
 local function dumpOf(source)
-  return support.output(source .. " io.write(microtask.dump()) os.exit(0)")
+  return support.output(LOCALS .. source .. " io.write(microtask.dump()) os.exit(0)")
 end
 
 describe("dump", function()
@@ -39,6 +41,59 @@ describe("dump", function()
     ]]
     assert.matches("^a call waits for a promise\n", text)
     contains(text, "\n  a call waits for a promise (20000 alike)\n")
+  end)
+
+  it("says how long each call has waited, and gives a range for those that are alike", function()
+    local text = dumpOf [[require("microtask.testing").virtualClock()
+      local never = Promise.withResolvers()
+      local function wait() await(never) end
+      held = { never, spawn(wait) }
+      await(sleep(1500))
+      spawn(wait)
+      spawn(function() await(sleep(100)) await(sleep(1e9)) end)
+      await(sleep(250))
+    ]]
+    assert.matches(
+      "a promise %(2 alike%)\n  script.lua:3: [^\n]*\n  waited 250 ms to 1.8 s\n",
+      text
+    )
+    assert.matches("\n  script.lua:7: [^\n]*\n  waited 150 ms\n", text)
+  end)
+
+  it("counts a wait from its await, after the loop has stood still #slow", function()
+    local text = dumpOf [[await(sleep(0))
+      repeat until microtask.now() > 300
+      local start = microtask.now()
+      spawn(function() await(sleep(1e9)) end)
+      print(microtask.inspect()[1].waitedMs <= microtask.now() - start)
+    ]]
+    assert.matches("^true\n", text)
+  end)
+
+  it("counts calls whose names differ, and names those that have waited longest", function()
+    local text = dumpOf [[require("microtask.testing").virtualClock()
+      local never = Promise.withResolvers()
+      local function wait() await(never) end
+      held = { never }
+      for index = 1, 30 do
+        microtask.named("item " .. index, microtask.timeout, math.huge, wait)
+        await(sleep(10))
+      end
+    ]]
+    contains(text, " (30 alike)\n  a call waits for a promise\n")
+    contains(text, "\n    waited 10 ms to 300 ms\n    during item 1 (300 ms)\n    during item 2 (")
+    contains(text, "during item 8 (230 ms)\n    and 22 more\n")
+  end)
+
+  it("names timers, calls that wait for their turn, and a name inside another", function()
+    local text = dumpOf [[
+      microtask.named("poll", microtask.setInterval, print, 1e9)
+      microtask.named("outer", microtask.named, "middle", microtask.named, "inner", function()
+        await()
+      end)
+    ]]
+    assert.matches("where the timer was made\n  during poll\n", text)
+    assert.matches("its turn\n[^\n]*\n  waited [^\n]*\n  during inner, in outer\n", text)
   end)
 
   it("stays small when scopes nest deeply #large", function()

@@ -1,5 +1,6 @@
 local microtask = require "microtask"
 local nameOf = require("microtask.core").observer.nameOf
+local support = require "spec.support.init"
 
 local await, named, sleep, spawn =
   microtask.await, microtask.named, microtask.sleep, microtask.spawn
@@ -37,6 +38,54 @@ describe("named", function()
       assert.equal(select(2, nameOf(call)), label)
     end
     assert.not_equal(labels[1], select(2, nameOf(named("work", type, 1))))
+  end)
+
+  it("is in the report of each kind of failure, after the outermost name", function()
+    local text = support.output [[
+      microtask.on("uncaughtError", function(_, _, report) print(report) end)
+      microtask.on("suppressedError", function(_, report) print(report) end)
+      microtask.on("unhandledRejection", function(_, promise) print(promise:traceback()) end)
+      local named, setTimeout, sleep = microtask.named, microtask.setTimeout, microtask.sleep
+      named("timer", setTimeout, function() error "1" end, 0)
+      named("outer", function() named("dropped", function() error "2" end) end)
+      named("group", microtask.group, function(g)
+        g:spawn(function() pcall(await, sleep(1e9)) error "3" end)
+        error "4"
+      end):catch(type)
+      await(sleep(1))
+      print(select(2, pcall(await, named("stuck", function() await(Promise.new(type)) end))))
+    ]]
+    for _, names in ipairs { "timer", "outer\nduring dropped", "group", "stuck" } do
+      support.contains(text, "\nduring " .. names .. "\n")
+    end
+  end)
+
+  it("is in what inspect lists", function()
+    local scope = microtask.CancelScope.new()
+    scope
+      :spawn(named, "nap", function()
+        await(sleep(1e9))
+      end)
+      :catch(type)
+    local kinds = {}
+    for _, item in ipairs(microtask.inspect()) do
+      kinds[item.kind] = kinds[item.kind] or item.name
+    end
+    assert.same({ async = "nap", timer = "nap" }, kinds)
+    scope:cancel()
+    await(sleep(0))
+  end)
+
+  it("does not reach what a pool opens", function()
+    local pool <close> = microtask.Pool.new {
+      open = function()
+        return { name = nameOf() }
+      end,
+    }
+    local function look(resource)
+      return resource.name, (nameOf())
+    end
+    assert.same({ nil, "borrower" }, { await(named("borrower", pool.use, pool, look)) })
   end)
 
   it("keeps a name to one line of UTF-8", function()

@@ -1,6 +1,7 @@
 #include "await.h"
 
 #include "../promise/reaction.h"
+#include "../timer/clock.h"
 #include "resumption.h"
 #include "wait.h"
 
@@ -117,6 +118,11 @@ HOT void prepare_to_resume(Node *call) {
   call->input = OUTCOME_NO_VALUE;
 }
 
+HOT void begin_waiting(const Runtime *rt, Activation *active) {
+  active->state = CALL_AWAITING;
+  ((Member *)active->call)->waits_since = program_lately(rt);
+}
+
 /* Whether the call is in its own context, and cannot have been cancelled. */
 HOT bool is_ordinary_await(const Runtime *rt, const Activation *active) {
   const Context *context = current_context(rt);
@@ -154,7 +160,7 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
     context_push(L, rt);
     frame |= FRAME_HAS_CONTEXT;
   }
-  active->state = CALL_AWAITING;
+  begin_waiting(rt, active);
   return lua_yieldk(L, 0, frame, next);
 }
 
@@ -187,7 +193,7 @@ int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
   if (!schedule_resume(L, rt, active, promise)) {
     return has_value ? 1 : take_outcome(L, rt, FRAME_HAS_PROMISE);
   }
-  active->state = CALL_AWAITING;
+  begin_waiting(rt, active);
   return lua_yieldk(L, 0, (lua_KContext)rt, has_value ? return_top : return_settled);
 }
 

@@ -44,7 +44,7 @@ static int lib_name_of(lua_State *L) {
   else if (test_promise(L, rt, 1) != NULL)
     node_push_context(L, rt, 1);
   else
-    refuse_argument(L, ARGUMENT("nameOf", 1), "Promise");
+    push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   context_push_name(L, rt);
   return 2;
 }

@@ -2,7 +2,9 @@
 
 #include "../async/activation.h"
 #include "../async/pool.h"
+#include "../context/name.h"
 #include "../promise/reaction_list.h"
+#include "../timer/clock.h"
 #include "../timer/subclock.h"
 #include "traceback.h"
 
@@ -32,16 +34,103 @@ static void set_visible_scope(lua_State *L, Index table, const char *field) {
     lua_pop(L, 1);
 }
 
-/* [-0, +0, m] A coroutine does not know its call, but the promise that it awaits does. */
+/* [-0, +0, m] Files the job or reaction on top under its coroutine, if it is a call. */
+static void index_call(lua_State *L, Index calls) {
+  const Node *node = node_at(L, -1);
+  if (node == NULL || !resumes_call(node)) return;
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, calls, call_thread(L, lua_gettop(L)));
+}
+
+/* [-0, +0, m] */
 static void index_awaiters(lua_State *L, Index calls, Index promise) {
   if (node_at(L, promise)->reactions == REACTIONS_NONE) return;
   reactions_push_newest(L, promise);
-  for (const Node *node; (node = node_at(L, -1)) != NULL; replace_with_slot(L, REACTION_NEXT)) {
-    if (node->role != ROLE_RESUME) continue;
-    lua_pushvalue(L, -1);
-    lua_rawsetp(L, calls, call_thread(L, lua_gettop(L)));
-  }
+  for (; node_at(L, -1) != NULL; replace_with_slot(L, REACTION_NEXT)) index_call(L, calls);
   lua_pop(L, 1);
+}
+
+/* [-0, +0, m] Says whether this is the first time that `calls` is asked about that address. */
+static bool is_first_look(lua_State *L, Index calls, const void *address) {
+  bool is_first = lua_rawgetp(L, calls, address) == LUA_TNIL;
+  lua_pop(L, 1);
+  lua_pushboolean(L, true);
+  lua_rawsetp(L, calls, address);
+  return is_first;
+}
+
+/* [-1, +0, m] For the queue on top. */
+static void index_queue(lua_State *L, Index calls) {
+  Index queue = lua_gettop(L);
+  const Ring *ring = &((Queue *)lua_touserdata(L, queue))->ring;
+  uint32_t count = is_first_look(L, calls, ring) ? ring->size : 0;
+  lua_getiuservalue(L, queue, QUEUE_RING);
+  for (uint32_t i = 0; i < count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, queue + 1, ring_key(ring, i));
+    index_call(L, calls);
+  }
+  lua_settop(L, queue - 1);
+}
+
+/* [-0, +0, m] */
+static void index_queues(lua_State *L, Runtime *rt, Index calls) {
+  if (!is_first_look(L, calls, rt)) return;
+  push_root(L, rt, ROOT_DEFAULT_QUEUE);
+  index_queue(L, calls);
+  push_root(L, rt, ROOT_REALMS);
+  for (lua_pushnil(L); lua_next(L, -2); index_queue(L, calls))
+    replace_with_user_value(L, REALM_QUEUE);
+  lua_pop(L, 1);
+}
+
+static bool is_pending_promise(lua_State *L, const Runtime *rt, Index value) {
+  return test_type(L, rt, value, TYPE_PROMISE) && node_at(L, value)->outcome == OUTCOME_PENDING;
+}
+
+/*
+ * [-0, +1, m] Pushes the call of an awaiting coroutine, or else nil. A coroutine does not know its
+ * call, but the promise that it awaits does, and after that a queue.
+ */
+static bool push_call_of_thread(lua_State *L, Runtime *rt, Index calls, lua_State *thread) {
+  Index awaited = lua_gettop(L) + 1;
+  push_awaited(L, thread);
+  if (is_pending_promise(L, rt, awaited) && is_first_look(L, calls, node_at(L, awaited)))
+    index_awaiters(L, calls, awaited);
+  if (lua_rawgetp(L, calls, thread) == LUA_TNIL) index_queues(L, rt, calls);
+  lua_settop(L, awaited - 1);
+  return lua_rawgetp(L, calls, thread) != LUA_TNIL;
+}
+
+void waiting_set_name(lua_State *L, Runtime *rt, Index entry) {
+  Index label = lua_gettop(L);
+  reserve_stack(L, 0);
+  if (replace_with_user_value(L, CONTEXT_LABEL) != LUA_TNIL) {
+    label_push_text(L, rt, label);
+    lua_setfield(L, entry, "name");
+  }
+  label_push_outermost(L, rt, label);
+  if (!lua_isnil(L, -1)) {
+    label_push_text(L, rt, label + 1);
+    lua_setfield(L, entry, "outerName");
+  }
+  lua_settop(L, label - 1);
+}
+
+void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread) {
+  Index entry = lua_gettop(L) + 1;
+  Index call = entry + 1;
+  reserve_stack(L, 0);
+  lua_createtable(L, 0, 4);
+  traceback_push_of_thread(L, rt, thread, 0);
+  lua_setfield(L, entry, "traceback");
+  if (push_call_of_thread(L, rt, calls, thread)) {
+    lua_pushnumber(L, fmax(program_now(rt) - member_at(L, call)->waits_since, 0));
+    lua_setfield(L, entry, "waitedMs");
+    call_push_member(L, call);
+    node_push_context(L, rt, lua_isnil(L, -1) ? call : call + 1);
+    waiting_set_name(L, rt, entry);
+  }
+  lua_settop(L, entry);
 }
 
 /* [-0, +?, m] Adds to the table on top what the coroutine waits for, and in which scope. */
@@ -49,15 +138,13 @@ static void add_wait(lua_State *L, Runtime *rt, Index calls, lua_State *thread) 
   Index entry = lua_gettop(L);
   Index awaited = entry + 1;
   push_awaited(L, thread);
-  bool is_pending =
-      test_type(L, rt, awaited, TYPE_PROMISE) && node_at(L, awaited)->outcome == OUTCOME_PENDING;
+  bool is_pending = is_pending_promise(L, rt, awaited);
   lua_pushstring(L, is_pending ? waiting_describe(L, rt, awaited) : "its turn");
   lua_setfield(L, entry, "waitsFor");
   if (!is_pending) return;
   lua_pushvalue(L, awaited);
   lua_setfield(L, entry, "awaited");
-  if (lua_rawgetp(L, calls, thread) == LUA_TNIL) index_awaiters(L, calls, awaited);
-  if (lua_rawgetp(L, calls, thread) == LUA_TNIL) return;
+  if (!push_call_of_thread(L, rt, calls, thread)) return;
   lua_pushvalue(L, -1);
   lua_setfield(L, entry, "call");
   call_push_member(L, lua_gettop(L));
@@ -78,11 +165,9 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
   for (lua_Integer i = 1; lua_rawgeti(L, threads, i) != LUA_TNIL; i++, lua_settop(L, threads)) {
     lua_State *thread = lua_tothread(L, -1);
     if (!is_awaiting(thread)) continue;
-    lua_createtable(L, 0, 4);
+    waiting_push_call(L, rt, calls, thread);
     lua_pushvalue(L, -1);
     lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
-    traceback_push_of_thread(L, rt, thread, 0);
-    lua_setfield(L, -2, "traceback");
     add_wait(L, rt, calls, thread);
   }
   lua_settop(L, list);

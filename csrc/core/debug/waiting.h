@@ -7,6 +7,15 @@
 /* [-0, +1, m] Pushes a list of `microtask.WaitingCall`, which `types/core.lua` describes. */
 INTERNAL void waiting_push_calls(lua_State *L, Runtime *rt);
 
+/*
+ * [-0, +1, m] Pushes a table with the traceback of an awaiting coroutine, its call's names, and how
+ * long that has waited. `calls` is a table, empty at first, that saves work between coroutines.
+ */
+INTERNAL void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread);
+
+/* [-1, +0, m] Sets the `name` and `outerName` of an entry to those of the context on top. */
+INTERNAL void waiting_set_name(lua_State *L, Runtime *rt, Index entry);
+
 /* [-0, +1, m] Pushes a `microtask.ScopeFacts`. */
 INTERNAL void waiting_push_scope_facts(lua_State *L, Runtime *rt, Index scope);
 

@@ -173,6 +173,7 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   if (!run_drain(L, rt, drain)) return false;
   double now = program_now(rt);
   double duration = now - loop->task_start;
+  clock_drop_reading(rt);
   loop->is_timing = false;
   loop->task_start = now;
   if (duration < loop->settings.long_task_ms) return true;
@@ -213,6 +214,7 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms && loop->backlogs.due.first == NULL) loop->max_lag_ms = lag;
   }
   begin_task(rt);
+  clock_keep_reading(rt, loop->task_start);
   run_first(L, rt, &loop->batch, loop->task_start, allows_head_start(rt, drain));
   if (default_queue(rt)->head_start == HEAD_START_TAKEN) follow_head_start(rt, drain);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
@@ -220,13 +222,15 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
 
 bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
+  double now = program_now(rt);
+  clock_keep_reading(rt, now);
   if (!loop->is_timing) {
     begin_task(rt);
-    loop->task_start = program_now(rt);
+    loop->task_start = now;
     lua_pushnil(L);
     loop_set_value(L, rt, LOOP_SOURCE);
   } else if (loop->left_at != 0) {
-    loop->task_start += program_now(rt) - loop->left_at;
+    loop->task_start += now - loop->left_at;
   }
   loop->left_at = 0;
   return finish_task(L, rt, drain);

@@ -114,6 +114,7 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
   bool ok = run_on_main_thread(L, rt, body, turn);
   loop->script_scope = NULL;
+  clock_drop_reading(rt);
   if (!ok) default_queue(rt)->head_start = HEAD_START_NONE;
   /* Code after a top-level await counts as part of the paused task, but work by the host does not.
    */

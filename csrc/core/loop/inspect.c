@@ -5,6 +5,7 @@
 #include "../async/pool.h"
 #include "../base/errors.h"
 #include "../debug/traceback.h"
+#include "../debug/waiting.h"
 #include "../failure/source.h"
 #include "../timer/subclock.h"
 #include "../timer/task.h"
@@ -12,36 +13,37 @@
 
 #define MAX_QUOTED 20
 
-/* [-1, +0, m] Adds an entry with the traceback on top. */
+/* [-1, +0, m] Adds the entry on top. */
 static void add_entry(lua_State *L, Index list, const char *kind) {
-  lua_createtable(L, 0, 2);
-  lua_insert(L, -2);
-  lua_setfield(L, -2, "traceback");
   lua_pushstring(L, kind);
   lua_setfield(L, -2, "kind");
   lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
 }
 
-static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, lua_State *thread) {
+static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, Index calls, lua_State *thread) {
   if (!is_awaiting(thread)) return;
-  traceback_push_of_thread(L, rt, thread, 0);
+  waiting_push_call(L, rt, calls, thread);
   add_entry(L, list, "async");
 }
 
 static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
+  Index calls = list + 2;
   pool_push_threads(L, rt);
+  lua_newtable(L);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
-    add_if_awaiting(L, rt, list, lua_tothread(L, -1));
+    add_if_awaiting(L, rt, list, calls, lua_tothread(L, -1));
   }
   lua_settop(L, list);
 }
 
 static void add_calls_of(lua_State *L, Runtime *rt, Index list, Index root) {
-  Index member = list + 2;
+  Index calls = list + 2;
+  Index member = list + 3;
   cancel_push_members(L, rt, root);
-  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++) {
-    if (member_push_call(L, member)) add_if_awaiting(L, rt, list, call_thread(L, member + 1));
-    lua_settop(L, list + 1);
+  lua_newtable(L);
+  for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_settop(L, calls)) {
+    if (member_push_call(L, member))
+      add_if_awaiting(L, rt, list, calls, call_thread(L, member + 1));
   }
   lua_settop(L, list);
 }
@@ -87,18 +89,23 @@ static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
 static void add_task(lua_State *L, Runtime *rt, Index list, const Task *task) {
   static const char *const KINDS[] = {"timer", "timer", "immediate", "frame", "timer", "timer"};
   bool is_paused = task_is_paused(task);
-  task_push_site(L, rt, lua_gettop(L));
+  Index index = lua_gettop(L);
+  Index entry = index + 1;
+  lua_createtable(L, 0, 2);
+  task_push_site(L, rt, index);
   lua_pushfstring(L, "stack traceback:\n\t%s: where the %s was made%s",
                   lua_isnil(L, -1) ? "?" : lua_tostring(L, -1),
                   is_real_kind(task->kind) ? "library's real-time timer" : KINDS[task->kind],
                   is_paused ? ", on a clock that is paused" : "");
+  lua_setfield(L, entry, "traceback");
+  if (is_paused) {
+    lua_pushboolean(L, true);
+    lua_setfield(L, entry, "isPaused");
+  }
+  task_push_context(L, rt, index);
+  waiting_set_name(L, rt, entry);
+  lua_settop(L, entry);
   add_entry(L, list, KINDS[task->kind]);
-  lua_pop(L, 1);
-  if (!is_paused) return;
-  lua_rawgeti(L, list, (lua_Integer)lua_rawlen(L, list));
-  lua_pushboolean(L, true);
-  lua_setfield(L, -2, "isPaused");
-  lua_pop(L, 1);
 }
 
 /* A paused timer keeps a root scope no busier than one that is unreferenced does. */
@@ -156,6 +163,17 @@ void inspect_cancel_tasks(lua_State *L, Runtime *rt, Index root) {
   lua_settop(L, found - 1);
 }
 
+/* [-0, +0, m] Adds one of an entry's names to the text on top. */
+static void quote_name(lua_State *L, Index entry, const char *field) {
+  if (lua_getfield(L, entry, field) == LUA_TNIL) {
+    lua_pop(L, 1);
+    return;
+  }
+  lua_pushliteral(L, "\nduring ");
+  lua_insert(L, -2);
+  lua_concat(L, 3);
+}
+
 /* [-0, +0, m] Adds to the text on top. */
 static void quote_entries(lua_State *L, Index list) {
   lua_Integer count = (lua_Integer)lua_rawlen(L, list);
@@ -165,6 +183,8 @@ static void quote_entries(lua_State *L, Index list) {
     lua_getfield(L, text + 1, "kind");
     lua_getfield(L, text + 1, "traceback");
     lua_pushfstring(L, "\nstill waiting (%s), %s", lua_tostring(L, -2), lua_tostring(L, -1));
+    quote_name(L, text + 1, "outerName");
+    quote_name(L, text + 1, "name");
     lua_replace(L, text + 1);
     lua_settop(L, text + 1);
     lua_concat(L, 2);

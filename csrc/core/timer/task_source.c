@@ -35,6 +35,14 @@ static void push_purpose(lua_State *L, Runtime *rt, Index index, const Task *tas
   lua_pushnil(L);
 }
 
+void task_push_context(lua_State *L, const Runtime *rt, Index index) {
+  const Task *task = lua_touserdata(L, index);
+  if (task->has_context)
+    lua_getiuservalue(L, index, TASK_CONTEXT);
+  else
+    push_root(L, rt, ROOT_DEFAULT_CONTEXT);
+}
+
 void task_observe(lua_State *L, Runtime *rt, const char *step, Index index) {
   static const char *const NAMES[TASK_KINDS] = {
       [TASK_TIMEOUT] = "timer", [TASK_INTERVAL] = "interval", [TASK_IMMEDIATE] = "immediate",

@@ -21,4 +21,7 @@ static inline bool task_is_traced(const Task *task) {
   return !is_real_kind(task->kind) || (task->kind == TASK_REAL_TIMEOUT && task->has_ref);
 }
 
+/* [-0, +1, -] Pushes the context that a task was made in. */
+INTERNAL void task_push_context(lua_State *L, const Runtime *rt, Index index);
+
 #endif

@@ -1,5 +1,6 @@
 -- `dump`: all that waits, as a tree of scopes. A server has thousands of calls that differ only in
--- their peer, so entries that are alike are printed once, with their count.
+-- their peer, their name and their age, so entries that are alike are printed once, with their
+-- count, the range of their ages, and the names of the oldest.
 
 local microtask = require("microtask.core").public
 local observer = require("microtask.core").observer
@@ -7,6 +8,7 @@ local waits = require "microtask.base.waits"
 
 -- Scopes may nest without limit, so those below this depth are shown at it.
 local MAX_DEPTH = 32
+local MAX_NAMES = 8
 
 ---@class (private) microtask.DumpEntry
 ---@field title string
@@ -14,6 +16,16 @@ local MAX_DEPTH = 32
 ---@field traceback string?
 ---@field entries microtask.DumpEntry[]?
 ---@field depth integer? of a scope
+---@field work {name: string?, outerName: string?, waitedMs: number?}?
+
+--- Entries that are alike. In alike scopes, it stands for those of them all.
+---@class (private) microtask.DumpKind
+---@field title string
+---@field frames string
+---@field likeness string
+---@field count integer in one scope
+---@field inside microtask.DumpKind[]
+---@field works table[] those of its entries
 
 ---@param wait microtask.Wait
 ---@return string
@@ -21,34 +33,118 @@ local function verbOf(wait)
   return wait.what:match "^%S*"
 end
 
----@param entries microtask.DumpEntry[]
----@param indent string
----@return string text, string likeness
-local function render(entries, indent)
-  local kinds, counts, likenesses = {}, {}, {}
-  for _, entry in ipairs(entries) do
-    local frames = (entry.traceback or "")
-      :gsub("^stack traceback:", "")
-      :gsub("\n\t?", "\n  " .. indent)
-    local inside, insideLikeness = render(entry.entries or {}, indent .. "  ")
-    local likeness = (entry.likeness or entry.title) .. frames .. "\n" .. insideLikeness
-    if not counts[likeness] then
-      likenesses[#likenesses + 1] = likeness
-      kinds[likeness] = { title = entry.title, rest = frames .. "\n" .. inside }
-    end
-    counts[likeness] = (counts[likeness] or 0) + 1
+--- The two lists are of alike scopes, and so have the same shape.
+---@param kinds microtask.DumpKind[]
+---@param others microtask.DumpKind[]
+local function addWorks(kinds, others)
+  for index, other in ipairs(others) do
+    local works = kinds[index].works
+    table.move(other.works, 1, #other.works, #works + 1, works)
+    addWorks(kinds[index].inside, other.inside)
   end
-  table.sort(likenesses)
-  local texts, counted = {}, {}
-  for index, likeness in ipairs(likenesses) do
-    local kind, count = kinds[likeness], counts[likeness]
+end
+
+---@param entries microtask.DumpEntry[]
+---@return microtask.DumpKind[] kinds, string likeness
+local function sortIntoKinds(entries)
+  local kinds, byLikeness = {}, {}
+  for _, entry in ipairs(entries) do
+    local frames = (entry.traceback or ""):gsub("^stack traceback:", "")
+    local inside, insideLikeness = sortIntoKinds(entry.entries or {})
+    local likeness = (entry.likeness or entry.title) .. frames .. "\n" .. insideLikeness
+    local kind = byLikeness[likeness]
+    if kind then
+      kind.count = kind.count + 1
+      addWorks(kind.inside, inside)
+    else
+      kind = { title = entry.title, frames = frames, likeness = likeness, count = 1 }
+      kind.inside, kind.works = inside, {}
+      kinds[#kinds + 1], byLikeness[likeness] = kind, kind
+    end
+    kind.works[#kind.works + 1] = entry.work
+  end
+  table.sort(kinds, function(a, b)
+    return a.likeness < b.likeness
+  end)
+  local counted = {}
+  for index, kind in ipairs(kinds) do
+    counted[index] = ("%d(%s)"):format(kind.count, kind.likeness)
+  end
+  return kinds, table.concat(counted)
+end
+
+---@param ms number
+---@return string
+local function formatTime(ms)
+  if ms < 999.5 then
+    return ("%.0f ms"):format(ms)
+  elseif ms < 120e3 then
+    return ("%.1f s"):format(ms / 1e3)
+  elseif ms < 120 * 60e3 then
+    return ("%.1f min"):format(ms / 60e3)
+  end
+  return ("%.1f h"):format(ms / 3600e3)
+end
+
+---@param works table[]
+---@return string line or nothing
+local function describeTimes(works)
+  local least, most = math.huge, -1
+  for _, work in ipairs(works) do
+    if work.waitedMs then
+      least, most = math.min(least, work.waitedMs), math.max(most, work.waitedMs)
+    end
+  end
+  if most < 0 then
+    return ""
+  end
+  local from, to = formatTime(least), formatTime(most)
+  return "\nwaited " .. (from == to and to or from .. " to " .. to)
+end
+
+---@param works table[]
+---@return string lines those that have waited longest come first
+local function describeNames(works)
+  local names, longestMs = {}, {}
+  for _, work in ipairs(works) do
+    local name = work.outerName and work.name .. ", in " .. work.outerName or work.name
+    if name then
+      if not longestMs[name] then
+        names[#names + 1] = name
+      end
+      longestMs[name] = math.max(longestMs[name] or -1, work.waitedMs or -1)
+    end
+  end
+  table.sort(names, function(a, b)
+    return longestMs[a] > longestMs[b] or longestMs[a] == longestMs[b] and a < b
+  end)
+  local lines = {}
+  for index = 1, math.min(#names, MAX_NAMES) do
+    local ms = longestMs[names[index]]
+    local time = #works > 1 and ms >= 0 and " (" .. formatTime(ms) .. ")" or ""
+    lines[index] = "\nduring " .. names[index] .. time
+  end
+  if #names > MAX_NAMES then
+    lines[#lines + 1] = ("\nand %d more"):format(#names - MAX_NAMES)
+  end
+  return table.concat(lines)
+end
+
+---@param kinds microtask.DumpKind[]
+---@param indent string
+---@return string
+local function render(kinds, indent)
+  local texts = {}
+  for index, kind in ipairs(kinds) do
+    local details = kind.frames .. describeTimes(kind.works) .. describeNames(kind.works)
     texts[index] = indent
       .. kind.title
-      .. (count > 1 and " (" .. count .. " alike)" or "")
-      .. kind.rest
-    counted[index] = count .. indent .. likeness
+      .. (kind.count > 1 and " (" .. kind.count .. " alike)" or "")
+      .. details:gsub("\n\t?", "\n  " .. indent)
+      .. "\n"
+      .. render(kind.inside, indent .. "  ")
   end
-  return table.concat(texts), table.concat(counted)
+  return table.concat(texts)
 end
 
 --- Gives the entry of a scope, after making it and those around it if they are new.
@@ -82,6 +178,7 @@ local function addCalls(root, unawaited)
   local known = {}
   for _, call in ipairs(observer.waitingCalls()) do
     local entry = { title = "a call waits for " .. call.waitsFor, traceback = call.traceback }
+    entry.work = call
     local wait, description = unawaited[call.awaited], waits.descriptions[call.awaited]
     if wait then
       unawaited[call.awaited] = nil
@@ -104,15 +201,16 @@ local function dump()
   for _, wait in pairs(unawaited) do
     local entry = { title = "I/O: " .. wait.what, likeness = "I/O: " .. verbOf(wait) }
     entry.traceback = wait.site and "\n" .. wait.site
+    entry.work = { name = waits.nameOf(wait) }
     table.insert(root.entries, entry)
   end
   for _, item in ipairs(microtask.inspect()) do
     if item.kind ~= "async" and item.kind ~= "io" then
       local title = item.isPaused and "a paused timer" or "a pending " .. item.kind
-      table.insert(root.entries, { title = title, traceback = item.traceback })
+      table.insert(root.entries, { title = title, traceback = item.traceback, work = item })
     end
   end
-  return root.entries[1] and (render(root.entries, "")) or "nothing is waiting\n"
+  return root.entries[1] and render(sortIntoKinds(root.entries), "") or "nothing is waiting\n"
 end
 
 return dump

@@ -2,6 +2,7 @@
 
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
+local observer = require("microtask.core").observer
 local polling = require("microtask.core").polling
 
 local rootScope, setHasWaits = polling.rootScope, polling.setHasWaits
@@ -94,10 +95,16 @@ function waits.list(root)
   return list
 end
 
+---@param wait microtask.Wait
+---@return string?
+function waits.nameOf(wait)
+  return (observer.nameOf(wait.promise))
+end
+
 polling.setWaitLister(function(list, root)
   for _, wait in ipairs(waits.list(root)) do
     local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
-    list[#list + 1] = { kind = "io", traceback = traceback }
+    list[#list + 1] = { kind = "io", traceback = traceback, name = waits.nameOf(wait) }
   end
 end)
 

@@ -32,10 +32,11 @@ function verdict.listWaiting(root)
   end
   local items = core.runner.inspectScope(root)
   for index = 1, math.min(#items, MAX_WAITING) do
-    local traceback = items[index].traceback
-    lines[index] = ("\nstill waiting (%s), %s"):format(
+    local traceback, name = items[index].traceback, items[index].name
+    lines[index] = ("\nstill waiting (%s), %s%s"):format(
       waitsFor[traceback] or items[index].kind,
-      traceback
+      traceback,
+      name and "\nduring " .. name or ""
     )
   end
   return table.concat(lines)

@@ -336,6 +336,9 @@ function observer.observe(event, listener) end
 ---@class microtask.WaitingCall
 ---@field traceback string
 ---@field waitsFor string such as "a timer"
+---@field name string? the innermost that it carries
+---@field outerName string? the outermost, if that is another
+---@field waitedMs number?
 ---@field awaited microtask.Promise? while that is pending
 ---@field call any its promise or its generator, while `awaited` is pending
 ---@field scope microtask.CancelScope?
@@ -376,7 +379,7 @@ function observer.virtualNow() end
 function observer.scopeFacts(scope) end
 
 --- The innermost name that a promise carries, or without one, that of the running code.
----@param promise? microtask.Promise
+---@param promise? any what is no promise has no name
 ---@return string? name one line of UTF-8
 ---@return any label equal for all the work of one `named` call or request. Hold it only weakly.
 function observer.nameOf(promise) end

@@ -391,6 +391,9 @@ function public.on(event, listener) end
 ---@class microtask.Waiting
 ---@field kind string "async", "timer", "immediate", "frame" or "io"
 ---@field traceback string
+---@field name string? the innermost that it carries
+---@field outerName string? the outermost, if that is another
+---@field waitedMs number? for a call
 ---@field isPaused true? for a timer of a paused clock
 
 ---@return microtask.Waiting[]
