@@ -119,9 +119,11 @@ END_HIDDEN
 #include "core/realm/usage.c"
 #include "core/realm/watchdog.c"
 
+#include "core/run/blame.c"
 #include "core/run/checkpoint.c"
 #include "core/run/core.c"
 #include "core/run/dispatch.c"
+#include "core/run/long_task.c"
 #include "core/run/loose.c"
 #include "core/run/realm_call.c"
 #include "core/run/recovery.c"

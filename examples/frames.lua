@@ -17,13 +17,13 @@ end
 
 microtask.configure { longTaskMs = 200 }
 microtask.on("longTask", function(task)
-  print("a long task, which began at " .. task.source:match "[^/]*$")
+  print(("a long task, during %s, in %s"):format(task.name, task.source:match "([^/]*):%d+$"))
 end)
 
 local function draw(frame)
   print("frame " .. frame)
   if frame == 2 then
-    microtask.setImmediate(onClick)
+    microtask.named("a click", microtask.setImmediate, onClick)
   end
   if frame < 3 then
     microtask.requestAnimationFrame(function()
@@ -38,6 +38,6 @@ print("10 frames or more were dropped:", microtask.loopStats().droppedFrames >= 
 
 --> frame 1
 --> frame 2
---> a long task, which began at frames.lua:10
+--> a long task, during a click, in frames.lua
 --> frame 3
 --> 10 frames or more were dropped:	true

@@ -17,7 +17,7 @@
  */
 typedef int Root;
 typedef int Type;
-enum { MAX_ROOTS = 52, MAX_TYPES = 21 };
+enum { MAX_ROOTS = 55, MAX_TYPES = 21 };
 
 enum {
   ROOT_RUNTIME,

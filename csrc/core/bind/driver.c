@@ -14,6 +14,7 @@
 #include "../promise/combinators.h"
 #include "../promise/job.h"
 #include "../promise/rejections.h"
+#include "../run/blame.h"
 #include "../run/checkpoint.h"
 #include "../run/visit.h"
 #include "../sync/timeout.h"
@@ -71,6 +72,7 @@ static int lib_label_scope(lua_State *L) {
   const Scope *scope = current_context(rt)->scope;
   if (scope == NULL || scope->is_hidden) return luaL_error(L, "there is no scope to label");
   context_label_scope(L, rt, 1);
+  if (UNLIKELY(run_state(rt)->blame.is_in_stretch)) blame_begin_here(L, rt);
   return 1;
 }
 

@@ -49,8 +49,7 @@ static int lib_queue_checkpoint(lua_State *L) {
 static int lib_queue_run_one(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_queue(L, "runOne");
-  Drain drain = {.id = next_serial(rt), .is_exact = true, .is_single = true};
-  lua_pushboolean(L, checkpoint_run(L, rt, 1, &drain) > 0);
+  lua_pushboolean(L, checkpoint_run_by_hand(L, rt, 1, true) > 0);
   return 1;
 }
 

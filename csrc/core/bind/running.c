@@ -5,6 +5,7 @@
 #include "../loop/drive.h"
 #include "../loop/inspect.h"
 #include "../loop/loop.h"
+#include "../run/long_task.h"
 #include "../timer/clock.h"
 #include "bind.h"
 
@@ -49,11 +50,11 @@ static int lib_configure(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   push_options(L, ARGUMENT("configure", 1), names);
   double frame_ms = check_setting(L, 2, names[0], timer_state(rt)->frame_ms);
-  double long_task_ms = check_setting(L, 3, names[1], loop_state(rt)->settings.long_task_ms);
+  double long_task_ms = check_setting(L, 3, names[1], run_state(rt)->long_task_ms);
   double jobs = check_setting(L, 4, names[2], (double)run_state(rt)->starvation_jobs);
   if (isinf(frame_ms)) return luaL_error(L, "bad argument #1 to 'configure' (frameMs is infinite)");
   clock_set_frame_ms(rt, frame_ms);
-  loop_settings(rt)->long_task_ms = long_task_ms;
+  set_long_task_ms(rt, long_task_ms);
   set_starvation_jobs(rt, (lua_Integer)ceil(fmin(jobs, 0x1p60)));
   return 0;
 }
@@ -80,7 +81,7 @@ static int lib_loop_stats(lua_State *L) {
   const Loop *loop = loop_state(rt);
   lua_createtable(L, 0, 4);
   set_integer(L, "turns", loop->turns);
-  set_integer(L, "longTasks", loop->long_tasks);
+  set_integer(L, "longTasks", run_state(rt)->long_tasks);
   set_integer(L, "droppedFrames", timer_state(rt)->dropped_frames);
   lua_pushnumber(L, loop->max_lag_ms);
   lua_setfield(L, -2, "maxLagMs");

@@ -36,6 +36,14 @@ void traceback_push_current(lua_State *L, Runtime *rt, Index message) {
   frames_join(L, message != 0 && lua_isstring(L, message) ? message : 0);
 }
 
+void traceback_push_sampled(lua_State *L, Runtime *rt, int level, int limit) {
+  lua_newtable(L);
+  Index lines = lua_gettop(L);
+  frames_add_thread(L, rt, lines, L, level, AWAITED);
+  callers_add_running(L, rt, &(CallerWalk){add_lines_of_thread, limit, &lines});
+  frames_join(L, 0);
+}
+
 /* [-0, +0, -] The suspended coroutine that is working on a promise, or NULL. */
 static lua_State *thread_behind(lua_State *L, Index promise) {
   const Node *node = node_at(L, promise);

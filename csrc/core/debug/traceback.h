@@ -7,6 +7,9 @@
 /* [-0, +1, m] `traceback`. `message` is a reason's index, or 0. Only text is shown. */
 INTERNAL void traceback_push_current(lua_State *L, Runtime *rt, Index message);
 
+/* [-0, +1, m] The same for a hook, from `level` on. `limit` is as in a CallerWalk. */
+INTERNAL void traceback_push_sampled(lua_State *L, Runtime *rt, int level, int limit);
+
 /* [-0, +1, m] `promise:traceback`. */
 INTERNAL void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise);
 

@@ -23,6 +23,7 @@ static void refresh_listened(lua_State *L, Runtime *rt) {
   }
   lua_pop(L, 1);
   set_feature(rt, FEATURE_OBSERVED, failure_state(rt)->listened >> EVENT_INIT);
+  set_feature(rt, FEATURE_TIMED, events_heard(rt, EVENT_LONG_TASK));
 }
 
 void events_open(lua_State *L, Runtime *rt) {
@@ -121,6 +122,30 @@ void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
   reserve_stack(L, 0);
   push_listeners_of(L, rt, event);
   call_each(L, rt, n, event >= EVENT_INIT ? report_hook_failure : report_uncaught);
+}
+
+/* [-0, +1, m] */
+static void push_copy_of_facts(lua_State *L, Index facts) {
+  lua_newtable(L);
+  for (lua_pushnil(L); lua_next(L, facts); lua_rawset(L, -4)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+}
+
+void events_emit_facts(lua_State *L, Runtime *rt, Event event, const Realm *owner) {
+  Index for_others = lua_gettop(L);
+  Index facts = for_others - 1;
+  reserve_stack(L, 0);
+  Index array = push_listeners_of(L, rt, event);
+  listeners_to_array(L);
+  for (lua_Integer i = 1; !rt->closed && lua_rawgeti(L, array, i) != LUA_TNIL;
+       i++, lua_settop(L, array)) {
+    bool may_hear_all = realm_listener_may_hear(L, array + 1, owner, facts);
+    push_copy_of_facts(L, may_hear_all ? facts : for_others);
+    if (!call_callback(L, rt, 1, 0, "a listener")) report_uncaught(L, rt);
+  }
+  lua_settop(L, facts - 1);
 }
 
 /* [-0, +0, -] For the listener on top. */

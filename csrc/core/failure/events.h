@@ -33,6 +33,12 @@ INTERNAL void events_listen(lua_State *L, Runtime *rt, Event event, Index listen
 /* [-n, +0, e] Calls the event's listeners with the `n` values on top. */
 INTERNAL void events_emit(lua_State *L, Runtime *rt, Event event, int n);
 
+/*
+ * [-2, +0, e] Calls each listener with a copy of one of two tables. Those that may hear of the
+ * failures of `owner` get the first, which must keep that realm alive, and the rest the second.
+ */
+INTERNAL void events_emit_facts(lua_State *L, Runtime *rt, Event event, const Realm *owner);
+
 /* [-0, +0, m] Whether any listener of the event may hear of this failure. See `origin.h`. */
 INTERNAL bool failure_is_heard(lua_State *L, Runtime *rt, Index failure, Event event);
 

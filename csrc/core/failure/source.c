@@ -37,18 +37,35 @@ void push_source_of_function(lua_State *L, Runtime *rt, Index function) {
   lua_remove(L, -2);
 }
 
-bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int level, int end) {
-  lua_Debug frame;
-  for (; level < end && lua_getstack(thread, level, &frame); level++) {
-    lua_getinfo(thread, "Sl", &frame);
-    if (frame.currentline > 0 && !is_library_code(rt, &frame)) {
-      push_place(L, rt, &frame, frame.currentline);
-      return true;
-    }
+/* Finds the user's first frame from `level` up to `end`. */
+static bool find_frame(const Runtime *rt, lua_State *thread, int level, int end, lua_Debug *frame) {
+  for (; level < end && lua_getstack(thread, level, frame); level++) {
+    lua_getinfo(thread, "Sl", frame);
+    if (frame->currentline > 0 && !is_library_code(rt, frame)) return true;
   }
   return false;
 }
 
+int find_users_site(lua_State *L, const Runtime *rt, lua_State *thread, int level, int end) {
+  lua_Debug frame;
+  if (!find_frame(rt, thread, level, end, &frame) || !lua_checkstack(thread, 1)) return 0;
+  lua_getinfo(thread, "f", &frame);
+  lua_xmove(thread, L, 1);
+  return frame.currentline;
+}
+
+void replace_site_with_source(lua_State *L, Runtime *rt, int line) {
+  if (line > 0)
+    push_source_of_line(L, rt, lua_gettop(L), line);
+  else
+    push_source_of_function(L, rt, lua_gettop(L));
+  lua_remove(L, -2);
+}
+
 void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level) {
-  if (!find_users_frame(L, rt, thread, level, level + MAX_FRAMES_SEARCHED)) lua_pushnil(L);
+  lua_Debug frame;
+  if (find_frame(rt, thread, level, level + MAX_FRAMES_SEARCHED, &frame))
+    push_place(L, rt, &frame, frame.currentline);
+  else
+    lua_pushnil(L);
 }

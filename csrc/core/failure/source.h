@@ -7,8 +7,17 @@
 /* How far to look on a stack for the user's code. */
 #define MAX_FRAMES_SEARCHED 64
 
-/* [-0, +(0|1), m] Pushes the place of the user's first frame from `level` up to `end`, if any. */
-INTERNAL bool find_users_frame(lua_State *L, Runtime *rt, lua_State *thread, int level, int end);
+/*
+ * A *site* is a source that is not text yet: a callable or nil on the stack, and a line, which is 0
+ * for where that is defined.
+ */
+
+/* [-0, +(0|1), -] The site of the user's first frame from `level` up to `end`, or else just 0. */
+INTERNAL int find_users_site(lua_State *L, const Runtime *rt, lua_State *thread, int level,
+                             int end);
+
+/* [-1, +1, m] */
+INTERNAL void replace_site_with_source(lua_State *L, Runtime *rt, int line);
 
 /*
  * [-0, +1, m] Pushes the name of a chunk, whole, where Lua would cut a long one. A tracer must tell

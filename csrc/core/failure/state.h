@@ -13,8 +13,10 @@ enum {
   FAILURE_ROOTS_END
 };
 
-/* Promise hooks or a tracer are listening. */
-enum { FEATURE_OBSERVED = 1 };
+enum {
+  FEATURE_OBSERVED = 1, /* promise hooks or a tracer are listening */
+  FEATURE_TIMED = 2     /* `longTask` has a listener */
+};
 
 typedef struct FailureState {
   ContextState below;

@@ -6,10 +6,10 @@
 #include "drain.h"
 
 #include "../context/context.h"
-#include "../debug/job_source.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
 #include "../realm/watchdog.h"
+#include "../run/long_task.h"
 #include "../run/recovery.h"
 #include "../run/repair.h"
 #include "../run/reports.h"
@@ -37,12 +37,11 @@ static void run_first(lua_State *L, Runtime *rt, const Task *list, double now,
   task_prefetch(task->next->next);
   task_push(L, rt, task);
   Index index = lua_gettop(L);
-  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK)) && task->kind != TASK_TICK) {
-    task_push_source(L, rt, index);
-    loop_set_value(L, rt, LOOP_SOURCE);
+  if (UNLIKELY(rt->features)) {
+    if (rt->features & FEATURE_TIMED) blame_begin_task(L, rt, index);
+    if ((rt->features & FEATURE_OBSERVED) && task_is_traced(task))
+      task_observe(L, rt, "task", index);
   }
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED) && task_is_traced(task))
-    task_observe(L, rt, "task", index);
   /* A finalizer may have cancelled it in the meantime. */
   bool ok = task->state != TASK_IN_LIST || task_run(L, rt, index, now, offers_head_start);
   if (UNLIKELY(rt->features)) {
@@ -142,47 +141,43 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
   }
 }
 
-/* [-0, +0, e] */
-static void report_long_task(lua_State *L, Runtime *rt, double duration) {
-  lua_createtable(L, 0, 2);
-  lua_pushnumber(L, duration);
-  lua_setfield(L, -2, "durationMs");
-  if (loop_push_value(L, rt, LOOP_SOURCE) == LUA_TNIL) {
-    lua_pop(L, 1);
-    push_source_of_thread(L, rt, L, 0);
-  }
-  lua_setfield(L, -2, "source");
-  events_emit(L, rt, EVENT_LONG_TASK, 1);
+/* [-0, +0, e] A step that has run far past its budget need not wait for the drain's end. */
+static void report_if_step_was_long(lua_State *L, Runtime *rt) {
+  Loop *loop = edit_loop_state(rt);
+  double now = program_now(rt);
+  double duration = now - loop->task_start;
+  if (fmin(duration, now - loop->entered_at) < run_state(rt)->long_task_ms) return;
+  loop->task_start = now;
+  long_task_report(L, rt, duration);
+  loop->task_start = program_now(rt);
 }
 
-/* [-0, +0, m] A task that has no code of the user's is blamed on the job that it leads to. */
-static void take_source_from_next_job(lua_State *L, Runtime *rt) {
-  if (loop_push_value(L, rt, LOOP_SOURCE) == LUA_TNIL) {
-    push_root(L, rt, ROOT_DEFAULT_QUEUE);
-    push_source_of_next_job(L, rt, lua_gettop(L));
-    loop_set_value(L, rt, LOOP_SOURCE);
-    lua_pop(L, 1);
-  }
-  lua_pop(L, 1);
+/* [-0, +0, e] */
+static bool finish_long_task(lua_State *L, Runtime *rt, Drain *drain, double duration) {
+  bool is_heard = events_heard(rt, EVENT_LONG_TASK);
+  long_task_report(L, rt, duration);
+  if (!is_heard) return true;
+  bool is_done = !drain_has_work(rt) || run_drain(L, rt, drain);
+  blame_forget(L, rt);
+  edit_loop_state(rt)->task_start = program_now(rt);
+  return is_done;
 }
 
 /* [-0, +0, e] */
 static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
-  if (UNLIKELY(events_heard(rt, EVENT_LONG_TASK))) take_source_from_next_job(L, rt);
-  if (!run_drain(L, rt, drain)) return false;
+  if (!run_drain(L, rt, drain)) {
+    if (!run_state(rt)->top_level_woken) report_if_step_was_long(L, rt);
+    return false;
+  }
   double now = program_now(rt);
   double duration = now - loop->task_start;
   clock_drop_reading(rt);
   loop->is_timing = false;
   loop->task_start = now;
-  if (duration < loop->settings.long_task_ms) return true;
-  loop->long_tasks++;
-  if (!events_heard(rt, EVENT_LONG_TASK)) return true;
-  report_long_task(L, rt, duration);
-  bool is_done = !drain_has_work(rt) || run_drain(L, rt, drain);
-  loop->task_start = program_now(rt);
-  return is_done;
+  if (duration >= run_state(rt)->long_task_ms) return finish_long_task(L, rt, drain, duration);
+  if (UNLIKELY(run_state(rt)->blame.is_in_use)) blame_forget(L, rt);
+  return true;
 }
 
 static void begin_task(Runtime *rt) {
@@ -191,7 +186,7 @@ static void begin_task(Runtime *rt) {
   watchdog_begin_period(rt);
 }
 
-/* A long task is blamed by looking at the job that it leads to, and starvation between two jobs. */
+/* Jobs are timed, and starvation is reported, between two jobs. */
 static bool allows_head_start(const Runtime *rt, const Drain *drain) {
   return !drain->is_exact && !events_heard(rt, EVENT_LONG_TASK) &&
          run_state(rt)->starvation_jobs >= HEAD_START_JOBS;
@@ -223,15 +218,15 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
 bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
   double now = program_now(rt);
+  double reported_ms = long_task_take_reported_ms(rt);
   clock_keep_reading(rt, now);
   if (!loop->is_timing) {
     begin_task(rt);
     loop->task_start = now;
-    lua_pushnil(L);
-    loop_set_value(L, rt, LOOP_SOURCE);
-  } else if (loop->left_at != 0) {
-    loop->task_start += now - loop->left_at;
+  } else {
+    loop->task_start += loop->left_at != 0 ? now - loop->left_at : reported_ms;
   }
+  loop->entered_at = now;
   loop->left_at = 0;
   return finish_task(L, rt, drain);
 }

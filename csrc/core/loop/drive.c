@@ -13,9 +13,11 @@
 #include "../failure/failure.h"
 #include "../failure/source.h"
 #include "../promise/reaction.h"
+#include "../run/blame.h"
 #include "../run/recovery.h"
 #include "../timer/clock.h"
 #include "inspect.h"
+#include "interrupt.h"
 #include "poller.h"
 #include "turn.h"
 
@@ -103,6 +105,19 @@ COLD static void observe_top_level(lua_State *L, Runtime *rt, const char *step, 
   observe_step(L, rt, step, promise != 0 ? 2 : 1);
 }
 
+/*
+ * [-0, +0, -] Code after a top-level await counts as part of the paused task, but work by the host
+ * does not. Only the command is sure to keep the state on this thread meanwhile.
+ */
+static void leave_task(lua_State *L, Runtime *rt) {
+  Loop *loop = edit_loop_state(rt);
+  bool goes_on = run_state(rt)->top_level_woken;
+  if (loop->is_timing && !goes_on) loop->left_at = program_now(rt);
+  clock_drop_reading(rt);
+  if (!goes_on) blame_end_stretch(L, rt);
+  blame_give_control(rt, goes_on && interrupt_is_listening(rt));
+}
+
 /* [-0, +0, e] Returns false if the body was ended by an error, which it pushes. */
 static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   Loop *loop = edit_loop_state(rt);
@@ -112,13 +127,11 @@ static bool drive(lua_State *L, Runtime *rt, Body body, Turn *turn) {
   const Scope *scope = current_context(rt)->scope;
   bool is_script = scope != NULL && scope->is_hidden && !scope->is_root;
   loop->script_scope = is_script && !turn->outlasts_script ? scope : NULL;
+  blame_take_control(rt);
   bool ok = run_on_main_thread(L, rt, body, turn);
   loop->script_scope = NULL;
-  clock_drop_reading(rt);
   if (!ok) default_queue(rt)->head_start = HEAD_START_NONE;
-  /* Code after a top-level await counts as part of the paused task, but work by the host does not.
-   */
-  if (loop->is_timing && !run_state(rt)->top_level_woken) loop->left_at = program_now(rt);
+  leave_task(L, rt);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) observe_top_level(L, rt, "loopEnd", 0);
   return ok;
 }

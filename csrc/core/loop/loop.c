@@ -98,7 +98,7 @@ Runtime *loop_open(lua_State *L) {
   system_fill_standard_descriptors();
   Runtime *rt = core_open(L, sizeof(Loop), interrupt_check);
   Loop *loop = edit_loop_state(rt);
-  loop->settings = (LoopSettings){.long_task_ms = 50, .silence_ms = 20, .host_wakes_at = HUGE_VAL};
+  loop->settings = (LoopSettings){.silence_ms = 20, .host_wakes_at = HUGE_VAL};
   loop->poller_descriptor = -1;
   list_init(&loop->batch);
   new_root_table(L, rt, ROOT_TICKETS, NULL);

@@ -15,7 +15,6 @@ typedef enum Phase { PHASE_NONE, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES, PHASE
 
 enum {
   LOOP_PAUSED_QUEUE = 1,
-  LOOP_SOURCE, /* the code to blame if the current task is long */
   LOOP_INTERRUPT_LISTENER,
   LOOP_LIST_WAITS,     /* adds the drivers' waits to what `inspect` gives */
   LOOP_CANCEL_TICKETS, /* these two are called as the state closes, if the host has asked */
@@ -50,8 +49,7 @@ typedef struct Backlogs {
 
 /* What scripts, drivers and hosts tell the loop, through `loop_settings`. */
 typedef struct LoopSettings {
-  double time_limit; /* on the real clock; 0 for none */
-  double long_task_ms;
+  double time_limit;    /* on the real clock; 0 for none */
   double silence_ms;    /* how long open I/O must stay quiet before virtual time jumps */
   bool has_waits;       /* a driver's work is in progress */
   bool is_watched;      /* the host has taken the descriptors, and may be waiting on them */
@@ -69,6 +67,7 @@ typedef struct Loop {
 
   bool is_timing;    /* a task has begun and its drain has not ended */
   double task_start; /* of the current task, or else when the loop last stopped */
+  double entered_at; /* when the loop last went on with a drain, or began one with no task */
   double left_at;    /* when control went back to the host in the middle of a task; 0 if not */
 
   LoopSettings settings;
@@ -90,7 +89,7 @@ typedef struct Loop {
   bool is_polling;       /* luv's callbacks are running, and must not raise */
   int poller_descriptor; /* readable when I/O is ready; -1 without a poller */
   bool has_noted_work_left;
-  lua_Integer turns, long_tasks;
+  lua_Integer turns;
   double max_lag_ms;
 } Loop;
 

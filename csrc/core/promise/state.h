@@ -23,7 +23,7 @@ enum {
 enum { TYPE_QUEUE = CONTEXT_TYPES_END, TYPE_WEAK_LINK, TYPE_WITHDRAWER, PROMISE_TYPES_END };
 
 /* The main realm has been given a queue other than the default one. */
-enum { FEATURE_REROUTED = FEATURE_OBSERVED << 1 };
+enum { FEATURE_REROUTED = FEATURE_TIMED << 1 };
 
 typedef struct PromiseUpcalls {
   /* [-0, +0, m] A promise that is enrolled in a scope has settled. */

@@ -4,6 +4,7 @@
 #include "../debug/job_source.h"
 #include "../realm/watchdog.h"
 #include "dispatch.h"
+#include "long_task.h"
 #include "repair.h"
 #include "reports.h"
 
@@ -94,7 +95,9 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   queue->is_draining = true;
   lua_pushvalue(L, index);
   edit_run_state(rt)->entered++;
-  bool ok = run_below_top_level(L, rt, drain_queue, drain, 1);
+  bool ok = UNLIKELY(rt->features & FEATURE_TIMED) && !run_state(rt)->blame.has_control
+                ? long_task_run_checkpoint(L, rt, drain_queue, drain)
+                : run_below_top_level(L, rt, drain_queue, drain, 1);
   edit_run_state(rt)->entered--;
   if (!ok && watchdog_is_terminating(rt)) queue_terminate(L, rt, index);
   queue->is_draining = queue->is_terminated = false;
@@ -104,6 +107,14 @@ lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index index, Drain *drain)
   if (is_observed) observe_subject(L, rt, "checkpointEnd", index);
   if (!ok) lua_error(L);
   return queue->finished - before;
+}
+
+lua_Integer checkpoint_run_by_hand(lua_State *L, Runtime *rt, Index queue, bool is_single) {
+  Drain drain = {.id = next_serial(rt), .is_exact = is_single, .is_single = is_single};
+  bool is_in_stretch = run_state(rt)->blame.is_in_stretch;
+  lua_Integer count = checkpoint_run(L, rt, queue, &drain);
+  if (is_in_stretch && count > 0 && (rt->features & FEATURE_TIMED)) blame_begin_here(L, rt);
+  return count;
 }
 
 static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
@@ -125,8 +136,7 @@ lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue) {
   if (queue_is_blocked(lua_touserdata(L, queue))) return 0;
   bool repairs = repairs_are_waiting(rt) && is_between_jobs(L, rt);
   if (repairs && !run_below_top_level(L, rt, repair_by_hand, NULL, 0)) lua_error(L);
-  Drain drain = {.id = next_serial(rt)};
-  lua_Integer count = checkpoint_run(L, rt, queue, &drain);
+  lua_Integer count = checkpoint_run_by_hand(L, rt, queue, false);
   bool reports = rejections_are_waiting(rt) && events_heard(rt, EVENT_UNHANDLED_REJECTION) &&
                  at_top_level(L, rt) && !failure_state(rt)->in_observer && !in_finalizer(L);
   if (reports && !run_below_top_level(L, rt, report_by_hand, NULL, 0)) lua_error(L);

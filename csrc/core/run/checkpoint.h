@@ -19,6 +19,9 @@ typedef struct Drain {
 /* [-0, +0, e] Returns the number of jobs run. */
 INTERNAL lua_Integer checkpoint_run(lua_State *L, Runtime *rt, Index queue, Drain *drain);
 
+/* [-0, +0, e] The same for a caller other than the loop. `is_single` is as in a Drain. */
+INTERNAL lua_Integer checkpoint_run_by_hand(lua_State *L, Runtime *rt, Index queue, bool is_single);
+
 /* [-0, +0, e] `queue:checkpoint`. */
 INTERNAL lua_Integer checkpoint_by_hand(lua_State *L, Runtime *rt, Index queue);
 

@@ -16,6 +16,7 @@
 #include "../realm/watchdog.h"
 #include "../sync/aside.h"
 #include "../timer/task.h"
+#include "long_task.h"
 #include "loose.h"
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
@@ -100,6 +101,8 @@ Runtime *core_open(lua_State *L, size_t size, BatchEnded batch_ended) {
   open_realms(L, rt);
   edit_run_state(rt)->batch_ended = batch_ended;
   set_starvation_jobs(rt, 100000);
+  set_long_task_ms(rt, 50);
+  blame_open(L, rt);
   watch_collector(L, rt);
   return rt;
 }

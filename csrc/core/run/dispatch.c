@@ -16,6 +16,7 @@
 #include "../sync/aside.h"
 #include "../sync/group.h"
 #include "../sync/receipt.h"
+#include "blame.h"
 #include "recovery.h"
 
 static int call_native(lua_State *L) {
@@ -112,13 +113,15 @@ static bool enter_realm_of_job(lua_State *L, Runtime *rt, const Node *node) {
   return !realm->is_closed || helps_to_unwind(L, node);
 }
 
-/* [-?, +?, e] Runs a job that may be another realm's, or that somebody may be observing. */
+/* [-?, +?, e] Runs a job that may be another realm's, or that somebody may be observing or timing.
+ */
 static bool run_job_with_care(lua_State *L, Runtime *rt, Queue *queue, Node *node) {
   if (node != NULL && node->needs_routing && !enter_realm_of_job(L, rt, node)) {
     if (rt->features & FEATURE_OBSERVED) observe_job(L, rt, "skipped", DRAIN_QUEUE, DRAIN_JOB);
     receipt_give_back(L, rt, DRAIN_JOB);
     return true;
   }
+  if (rt->features & FEATURE_TIMED) blame_begin_job(L, rt, DRAIN_JOB);
   if (!(rt->features & FEATURE_OBSERVED)) return run_job(L, rt, queue, node);
   /* The job's own slot may be used up, so the promise to name afterwards waits in the ring's. */
   observe_before(L, rt, DRAIN_QUEUE, DRAIN_JOB);
@@ -147,7 +150,7 @@ HOT void end_job(lua_State *L, Runtime *rt, Queue *queue, bool ok) {
 /* [-1, +0, e] An error leaves for `dispatch_protected`, which spares each call its own pcall. */
 HOT void run_function(lua_State *L, Runtime *rt, Queue *queue) {
   job_begin_function(L, rt);
-  if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {
+  if (UNLIKELY(rt->features & (FEATURE_OBSERVED | FEATURE_TIMED))) {
     end_job(L, rt, queue, run_job_with_care(L, rt, queue, NULL));
     return;
   }
@@ -169,7 +172,7 @@ HOT void run_other_job(lua_State *L, Runtime *rt, Queue *queue, int type) {
   node_enter_context(L, rt, DRAIN_JOB, node);
   bool needs_care =
       (node->needs_routing && (node->is_foreign || current_context(rt)->realm->is_closed)) ||
-      (rt->features & FEATURE_OBSERVED);
+      (rt->features & (FEATURE_OBSERVED | FEATURE_TIMED));
   end_job(L, rt, queue,
           UNLIKELY(needs_care) ? run_job_with_care(L, rt, queue, node)
                                : run_node(L, rt, queue, node));

@@ -7,6 +7,9 @@
 enum {
   ROOT_BATCH = REALM_ROOTS_END, /* list: rejections that the current pass will report */
   ROOT_KEPT,                    /* set: WeakRef targets kept until the checkpoint ends */
+  ROOT_STRETCH,                 /* these three are of `blame.c` */
+  ROOT_LONGEST_STRETCH,
+  ROOT_STRETCH_ASIDE,
   RUN_ROOTS_END
 };
 
@@ -14,6 +17,15 @@ enum { TYPE_GUARD = REALM_TYPES_END, TYPE_SENTINEL, RUN_TYPES_END };
 
 /* [-0, +0, e] An upcall: a checkpoint has run a batch of jobs. */
 typedef void (*BatchEnded)(lua_State *L, Runtime *rt);
+
+/* See `blame.h`. */
+typedef struct Blame {
+  bool is_in_use; /* so there may be something to forget */
+  bool has_control;
+  bool has_sampler, is_sampling;
+  bool is_in_stretch;
+  double began_at; /* of that stretch */
+} Blame;
 
 typedef struct RunState {
   RealmState below;
@@ -23,6 +35,11 @@ typedef struct RunState {
   lua_Integer starvation_jobs;
   BatchEnded batch_ended;
   lua_Integer batch_next, batch_size; /* of ROOT_BATCH */
+
+  Blame blame;
+  double long_task_ms;
+  lua_Integer long_tasks;
+  double reported_ms; /* see `long_task.h` */
 
   lua_Integer loose_searched_at; /* the default queue's count of jobs, at the last search */
   int loose_misses;              /* searches in a row that jobs have called for in vain */

@@ -383,6 +383,14 @@ function public.configure(settings) end
 ---| "starvation"
 ---| "suppressedError"
 
+--- What a `longTask` listener gets.
+---@class microtask.LongTask
+---@field durationMs number
+---@field source string? "file:line"
+---@field realm microtask.Realm?
+---@field name string?
+---@field traceback string?
+
 ---@param event microtask.Event
 ---@param listener function
 ---@return fun() remove
