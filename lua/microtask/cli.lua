@@ -78,10 +78,17 @@ local function runScript(command)
   if not chunk and type(command.trace) == "string" then
     require("microtask.cli.tracing").saveSyntaxError(command, source, name, message or "")
   end
+  if not chunk and command.profile then
+    -- The profile of an earlier run must not pass for this one's.
+    require "microtask.cli.profiling"(command.profile, source, name)()
+  end
   chunk = orExit(chunk, message)
   script.run(function()
     if command.trace then
-      script.beforeExit = require("microtask.cli.tracing").start(command, source, name)
+      script.beforeExit(require("microtask.cli.tracing").start(command, source, name))
+    end
+    if command.profile then
+      script.beforeExit(require "microtask.cli.profiling"(command.profile, source, name))
     end
     forgetModules()
     chunk(table.unpack(command.scriptArguments))

@@ -12,6 +12,7 @@ local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local operations = require "microtask.base.operation"
 local ownership = require "microtask.base.ownership"
+local profiler = require("microtask.core").profiler
 local waits = require "microtask.base.waits"
 
 ---@class microtask.lowlevel
@@ -78,6 +79,10 @@ local lowlevel = {
   callSite = driver.callerSource,
   noteSite = driver.noteSite,
   noteFrames = driver.noteFrames,
+
+  -- A state that runs on a thread of its own is sampled with the one that made it.
+  profileId = profiler.id,
+  joinProfiles = profiler.join,
 }
 
 --- Makes a new state like the command's, which says nothing of work that is left when it closes.

@@ -34,6 +34,19 @@ describe("a built program #executable", function()
     succeeds("./app\t3\t--help\tbuild\t\n7\n", project.shell "rm -r l* && ./app --help build ''")
   end)
 
+  it("can take a profile, with the names of its functions and with its workers", function()
+    local project <close> = newProject {
+      ["main.lua"] = [[local running = require("microtask.profile").start()
+        local count = async(function() for _ = 1, 2e7 do end end)
+        await(count()) await(require("microtask.worker").run(count))
+        io.write(running:json())]],
+    }
+    succeeds("", project.build "main.lua -o app")
+    local result = project.shell "rm main.lua && ./app"
+    contains(result.stdout, '"functionName":"count"')
+    contains(result.stdout, "(worker pool)")
+  end)
+
   it("holds each module that is named, in turn, for its workers too", function()
     local project <close> = newProject {
       ["src/main.lua"] = [[local worker = require "microtask.worker"

@@ -53,8 +53,8 @@ describe("the manual", function()
   end)
 
   local reference = support.readFile "docs/reference.md"
-  local MODULES =
-    "busted coroutine fs http json lowlevel luasocket net process syntax testing trace worker"
+  local MODULES = "busted coroutine fs http json lowlevel luasocket net process profile syntax "
+    .. "testing trace worker"
   for suffix in (" " .. MODULES):gmatch "(%l*) ?" do
     local name = suffix == "" and "microtask" or "microtask." .. suffix
     it("has every name of " .. name .. " in that part of its reference", function()

@@ -31,6 +31,7 @@ INTERNAL void bind_clock_choice(lua_State *L, Runtime *rt);
 INTERNAL void bind_polling(lua_State *L, Runtime *rt);
 INTERNAL void bind_realm_making(lua_State *L, Runtime *rt);
 INTERNAL void bind_observer(lua_State *L, Runtime *rt);
+INTERNAL void bind_profiles(lua_State *L, Runtime *rt);
 INTERNAL void bind_runner(lua_State *L, Runtime *rt);
 INTERNAL void bind_steering(lua_State *L, Runtime *rt);
 INTERNAL void bind_command(lua_State *L, Runtime *rt);

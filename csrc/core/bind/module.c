@@ -22,11 +22,11 @@ static Runtime *open_runtime(lua_State *L) {
   static const struct {
     const char *name;
     void (*bind)(lua_State *L, Runtime *rt);
-  } parts[] = {{"public", bind_public},       {"modules", bind_modules},
-               {"driver", bind_driver},       {"polling", bind_polling},
-               {"realms", bind_realm_making}, {"observer", bind_observer},
-               {"runner", bind_runner},       {"steering", bind_steering},
-               {"command", bind_command},     {"coroutine", bind_coroutines}};
+  } parts[] = {
+      {"public", bind_public},        {"modules", bind_modules},     {"driver", bind_driver},
+      {"polling", bind_polling},      {"realms", bind_realm_making}, {"observer", bind_observer},
+      {"runner", bind_runner},        {"steering", bind_steering},   {"command", bind_command},
+      {"coroutine", bind_coroutines}, {"profiler", bind_profiles}};
   Runtime *rt = loop_open(L);
   lua_newtable(L);
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {

@@ -26,10 +26,14 @@ typedef struct Sampling {
   const lua_State *armed; /* only to compare: the thread that the last tick found */
 } Sampling;
 
+typedef struct ProfiledState ProfiledState;
+
 typedef struct DebugState {
   SyncState below;
   Sampling samplings[SAMPLER_USERS];
   volatile bool is_taking_samples; /* so a tick must leave `due` alone */
+  int profiler_id;                 /* see `profiler.h`; 0 until it is asked for */
+  ProfiledState *profiled;         /* NULL until it can be in a profile */
 } DebugState;
 
 LAYER_STATE(DebugState, debug_state, edit_debug_state)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "../debug/profiler.h"
 #include "../debug/sampler.h"
 #include "../promise/queue.h"
 #include "../run/core.h"
@@ -79,6 +80,7 @@ static int close_runtime(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   runtime_mark_closed(rt);
   interrupt_forget(rt);
+  profiler_leave(rt);
   sampler_close_all(rt);
   if (loop_push_value(L, rt, LOOP_CANCEL_TICKETS) != LUA_TNIL) lua_pcall(L, 0, 0, 0);
   mailbox_close(rt);

@@ -1,7 +1,8 @@
 /*
  * What a worker gets from its maker as it starts: the two search paths, the name of its module, the
- * main script's folder, and the modules that it inherits. They cross as a row of items, each a
- * string or a C function. A module is two items, its name and then its bytecode or its function.
+ * main script's folder, the maker's id for profiles, and the modules that it inherits. They cross
+ * as a row of items, each a string or a C function. A module is two items, its name and then its
+ * bytecode or its function.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -34,10 +35,11 @@ static size_t write_item(lua_State *L, int value, Message *message) {
   return sizeof item + item.size;
 }
 
-/* [-0, +0, -] The folder and then the table of modules are at the top. */
+/* [-0, +0, -] The folder, the id and then the table of modules are at the top. */
 static size_t write_settings(lua_State *L, int first, Message *message) {
   size_t size = 0;
   for (int text = first; text < first + 3; text++) size += write_item(L, text, message);
+  size += write_item(L, -3, message);
   size += write_item(L, -2, message);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     size += write_item(L, -2, message);
@@ -58,10 +60,10 @@ Message *settings_pack(lua_State *L, int first) {
   lua_getfield(L, LUA_REGISTRYINDEX, MODULE_GATHERER);
   lua_pushvalue(L, first + 2);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, INHERITED_MODULES);
-  lua_call(L, 2, 2);
+  lua_call(L, 2, 3);
   Message *message = message_new(MESSAGE_CALL, 0, write_settings(L, first, NULL));
   if (message != NULL) write_settings(L, first, message);
-  lua_pop(L, 2);
+  lua_pop(L, 3);
   return message;
 }
 
@@ -131,7 +133,7 @@ void settings_apply(lua_State *L, Worker *worker) {
   lua_getfield(L, -1, "searchers");
   add_searchers(L);
   lua_pop(L, 2);
-  at = push_item(L, push_item(L, at));
+  at = push_item(L, push_item(L, push_item(L, at)));
   luaL_getsubtable(L, LUA_REGISTRYINDEX, INHERITED_MODULES);
   while (at < end) {
     at = push_item(L, push_item(L, at));

@@ -11,7 +11,7 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCSTOP);
   luaL_openlibs(L);
   settings_apply(L, worker);
-  int folder = lua_gettop(L);
+  int name = lua_gettop(L) - 2;
 #ifdef MT_MODULE
   mt_import(L);
 #else
@@ -24,8 +24,8 @@ static int open_and_serve(lua_State *L) {
   lua_gc(L, LUA_GCGEN, 0, 0);
   worker->remote = mt_remote_acquire(L);
   os_allow_interrupts(&worker->work, true);
-  lua_insert(L, folder - 1);
-  lua_call(L, 2, 0);
+  lua_insert(L, name);
+  lua_call(L, 3, 0);
   return 0;
 }
 

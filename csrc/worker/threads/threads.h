@@ -178,7 +178,7 @@ INTERNAL void settings_open(lua_State *L);
 /* [-0, +0, e] The paths and the name are three arguments. Gives NULL if memory has run out. */
 INTERNAL Message *settings_pack(lua_State *L, int first);
 
-/* [-0, +2, m] Sets up `package` in a new state, and pushes the module's name and the folder. */
+/* [-0, +3, m] Sets up `package` in a new state. Pushes the module's name, the folder and the id. */
 INTERNAL void settings_apply(lua_State *L, Worker *worker);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */

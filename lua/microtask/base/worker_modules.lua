@@ -5,6 +5,7 @@
 local debug = require "debug"
 local mainFolder = require "microtask.base.main_folder"
 local modules = require("microtask.core").modules
+local profiler = require("microtask.core").profiler
 
 --- Every worker loads these, and its maker need not have. One with luv cannot go on without the
 --- poller, and luv may have taken the last descriptor.
@@ -63,6 +64,7 @@ end
 ---@param moduleName string the worker's
 ---@param inherited table<string, string|function> what the maker has left from its own maker
 ---@return string folder the main script's, or ""
+---@return string makerId for `lowlevel.joinProfiles`
 ---@return table<string, string|function> copies by name
 return function(moduleName, inherited)
   local copies = {}
@@ -76,5 +78,5 @@ return function(moduleName, inherited)
   for name, copy in pairs(inherited) do
     copies[name] = copies[name] or copy
   end
-  return mainFolder.get() or "", copies
+  return mainFolder.get() or "", tostring(profiler.id()), copies
 end

@@ -4,6 +4,10 @@ local argparse = require "argparse"
 local isSameFile = require("microtask.core").command.isSameFile
 local modules = require("microtask.core").modules
 
+local USAGE = [=[
+Usage: microtask [--trace[=OUT] [--trace-limit=N]] [--profile=OUT]
+                 [FILE | -e CODE | -] [ARGS...]]=]
+
 local EPILOG = [[
 Everything after FILE is the script's. With no FILE on a terminal, it starts a REPL.
 microtask compile FILE [-o OUT] writes the plain Lua for a .alua file.
@@ -24,6 +28,7 @@ In microtask's sources, scripts/build-executable writes it to build/executable/m
 ---@field eval string?
 ---@field trace boolean|string?
 ---@field trace_limit integer?
+---@field profile string?
 ---@field version boolean?
 ---@field cflags boolean?
 ---@field types boolean?
@@ -44,7 +49,7 @@ end
 local function newRunParser()
   local parser =
     argparse("microtask", "Runs a .lua or .alua script, and then its event loop.", EPILOG)
-  parser:usage "Usage: microtask [--trace[=OUT] [--trace-limit=N]] [FILE | -e CODE | -] [ARGS...]"
+  parser:usage(USAGE)
   parser:argument("file", "The script, or - for standard input."):args("?"):argname "FILE"
   parser:option("-e --eval", "Run this code."):argname("CODE"):overwrite(false)
   parser
@@ -55,6 +60,7 @@ local function newRunParser()
     :option("--trace-limit", "Keep the latest N events of the trace, by default 2000000.")
     :argname("N")
     :convert(toCount)
+  parser:option("--profile", "Sample the CPU, and write a .cpuprofile file."):argname "OUT"
   parser:flag("-v --version", "Show the version and exit.")
   parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
   parser:flag("--types", "Show the folder to give lua-language-server as a library, and exit.")
@@ -102,7 +108,7 @@ local function split(argv)
     if (option == "-e" or option == "--eval") and argv[index + 1] then
       ours[#ours + 1] = "--eval=" .. argv[index + 1]
       return ours, table.move(argv, index + 2, #argv, 1, {})
-    elseif option == "--trace-limit" and argv[index + 1] then
+    elseif (option == "--trace-limit" or option == "--profile") and argv[index + 1] then
       option, index = option .. "=" .. argv[index + 1], index + 1
     end
     ours[#ours + 1], index = option, index + 1
@@ -110,6 +116,24 @@ local function split(argv)
   index = argv[index] == "--" and index + 1 or index
   table.move({ "--", argv[index] }, 1, 2, #ours + 1, ours)
   return ours, table.move(argv, index + 1, #argv, 1, {})
+end
+
+---@param parsed table
+---@param source string?
+---@return string?
+local function findProfileProblem(parsed, source)
+  local path, trace = parsed.profile, parsed.trace and parsed.trace[1]
+  if path == "" then
+    return "--profile= needs the name of a file"
+  elseif not (parsed.file or parsed.eval) then
+    return "--profile needs the name of a file, and then a script"
+  elseif source and isSameFile(path, source) then
+    return ("%s is the script itself, and would be overwritten"):format(path)
+  elseif path:find "%.a?lua$" then
+    return ("--profile would overwrite %s: it needs the name of a file to write"):format(path)
+  elseif trace and (trace == path or isSameFile(trace, path)) then
+    return "--trace and --profile cannot write the same file"
+  end
 end
 
 ---@param parsed table
@@ -127,6 +151,8 @@ local function findProblem(parsed)
     return "--trace needs a script"
   elseif parsed.trace_limit and not parsed.trace then
     return "--trace-limit needs --trace"
+  elseif parsed.profile then
+    return findProfileProblem(parsed, source)
   end
 end
 

@@ -10,11 +10,7 @@ local polling = require("microtask.core").polling
 local prepare = require "microtask.base.prepare"
 local session = require "microtask.cli.session"
 
-local script = {
-  --- Called once, as the process is about to exit. If it raises, the exit is a failure.
-  ---@type fun()?
-  beforeExit = nil,
-}
+local script = {}
 
 local FAILED, DEADLOCK = 1, 13
 
@@ -34,18 +30,27 @@ local function noteEnding(kind, report)
   end
 end
 
+---@type fun()[]
+local lastSteps = {}
+
+--- Has a function called as the process is about to exit, the newest first. If it raises, the exit
+--- is a failure.
+---@param step fun()
+function script.beforeExit(step)
+  lastSteps[#lastSteps + 1] = step
+end
+
 ---@return boolean ok
 local function callBeforeExit()
-  local beforeExit = script.beforeExit
-  if not beforeExit then
-    return true
+  local areAllOk = true
+  while #lastSteps > 0 do
+    local ok, reason = pcall(table.remove(lastSteps))
+    if not ok then
+      areAllOk = false
+      io.stderr:write("microtask: ", tostring(reason), "\n")
+    end
   end
-  script.beforeExit = nil
-  local ok, reason = pcall(beforeExit)
-  if not ok then
-    io.stderr:write("microtask: ", tostring(reason), "\n")
-  end
-  return ok
+  return areAllOk
 end
 
 --- `os.exit` leaves the state open unless it is told otherwise, but children must still be stopped,

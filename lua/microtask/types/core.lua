@@ -551,6 +551,39 @@ function command.inputIsTerminal() end
 ---@return boolean isReady
 function command.waitForInput(ms) end
 
+--- What `microtask.profile` is built on.
+local profiler = {}
+
+--- One level of a stack that has been sampled.
+---@class microtask.ProfileBranch
+---@field parent integer its index, or 0 for the root
+---@field kind string see `PlaceKind` in csrc/core/debug/call_tree.h
+---@field text string? a name, or a Lua function's chunk
+---@field line integer for a Lua function, its first
+---@field called string? what a caller knows the Lua function as
+---@field earlierMs number of its samples that have left the timeline
+
+---@param intervalMs number
+---@param limit number of the timeline's samples
+---@return userdata? handle, string? problem
+function profiler.start(intervalMs, limit) end
+
+---@param handle userdata
+function profiler.stop(handle) end
+
+---@param handle userdata
+---@return microtask.ProfileBranch[] branches each after its parent
+---@return number[] timeline for each sample: its branch, its thread (0 for this one), and its ms
+function profiler.read(handle) end
+
+---@return integer id that stands for this state
+function profiler.id() end
+
+--- Has the profiles of another state take this one's samples too.
+---@param makerId integer|string
+---@param name string
+function profiler.join(makerId, name) end
+
 return {
   public = public,
   modules = modules,
@@ -558,6 +591,7 @@ return {
   polling = polling,
   realms = realms,
   observer = observer,
+  profiler = profiler,
   runner = runner,
   steering = steering,
   command = command,

@@ -133,8 +133,10 @@ end
 
 ---@param name string empty for a worker of the pool
 ---@param folder string the main script's, or empty
-return function(name, folder)
+---@param makerId string
+return function(name, folder, makerId)
   moduleName = name ~= "" and name or nil
+  lowlevel.joinProfiles(makerId, moduleName or "pool")
   lowlevel.prepareState(folder ~= "" and folder or nil)
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
