@@ -239,6 +239,30 @@ function sections.explore()
   io.write(measure.output(explore .. "races"))
 end
 
+function sections.profile()
+  local path = os.tmpname()
+  local profiled = ("lua5.4 bin/microtask --profile=%s bench/workloads/"):format(path)
+  local function compare(name, workload)
+    local costs, samples = inTurns({ COMMAND .. workload, profiled .. workload }, SHORT_ROUNDS)
+    row(name, costs)
+    return measure.pairedRatio(samples, 2, 0.5)
+  end
+  row("ns per operation", { "off", "profiled" })
+  local mean = 1
+  for _, name in ipairs(SEVEN) do
+    mean = mean * compare(name, "core.lua " .. name .. SHORT) ^ (1 / #SEVEN)
+  end
+  must("the seven workloads, profiled, times not", mean, "<=", 1.05)
+  for _, case in ipairs {
+    { "resume and yield", "coroutines.lua microtask.coroutine resume" },
+    { "a shallow stack", "stacks.lua 1" },
+    { "200 async callers", "stacks.lua 200" },
+  } do
+    must(case[1] .. ", profiled, times not", compare(table.unpack(case)), "<=", 1.05)
+  end
+  os.remove(path)
+end
+
 function sections.page()
   local path = os.tmpname()
   measure.output(
@@ -340,6 +364,7 @@ local ALL = {
   "start",
   "workers",
   "explore",
+  "profile",
   "page",
   "memory",
   "scale",
