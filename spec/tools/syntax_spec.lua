@@ -135,6 +135,11 @@ describe("a syntax error", function()
     contains(errorOf "if a === b then end", "as ==")
   end)
 
+  it("names what cannot be seen", function()
+    contains(errorOf "local\u{A0}x = await y", "no-break space")
+    contains(errorOf "\255\254x\0", "save it as UTF-8")
+  end)
+
   it("covers what only Lua's own checks find", function()
     contains(errorOf "await 1\n  goto nowhere", "test.alua:2:")
     contains(errorOf "await 1\nbreak", "test.alua:2:1")

@@ -10,6 +10,9 @@ local HINTS = {
   { "^!", "Lua writes ! as not" },
   { "^&&", "Lua writes && as and" },
   { "^||", "Lua writes || as or" },
+  { "^\194\160", "that is a no-break space, as from a web page: type a plain one" },
+  { "^\255\254", "this file is in UTF-16: save it as UTF-8" },
+  { "^\254\255", "this file is in UTF-16: save it as UTF-8" },
   { "^//", "a comment in Lua begins with --" },
   {
     "^[.:]then%f[%W]",
