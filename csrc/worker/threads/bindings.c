@@ -29,6 +29,7 @@ static int threads_release(lua_State *L) {
 
 static int threads_start(lua_State *L) {
   lua_Integer id = luaL_checkinteger(L, 1);
+  bool is_covered = lua_toboolean(L, 5);
   Worker **handle = lua_newuserdatauv(L, sizeof(Worker *), 0);
   *handle = NULL;
   luaL_setmetatable(L, HANDLE_TYPE);
@@ -36,6 +37,7 @@ static int threads_start(lua_State *L) {
   if (worker == NULL) return luaL_error(L, "not enough memory");
   worker->holders = 1;
   worker->id = id;
+  worker->is_covered = is_covered;
   worker->maker = mt_remote_acquire(L);
   worker->settings = settings_pack(L, 2);
   worker->farewell = message_new(MESSAGE_ENDED, id, MAX_FAREWELL_SIZE);

@@ -5,8 +5,8 @@
 
 #define MESSAGE_TYPE "microtask.worker.Message"
 
-static const char *const KIND_NAMES[] = {"call",     "cancel", "dropped", "fulfilled", "rejected",
-                                         "retiring", "failed", "ended",   NULL};
+static const char *const KIND_NAMES[] = {"call",     "cancel",  "dropped", "fulfilled", "rejected",
+                                         "retiring", "covered", "failed",  "ended",     NULL};
 
 Message *message_new(MessageKind kind, lua_Integer id, size_t capacity) {
   Message *message = malloc(sizeof *message + capacity);

@@ -25,7 +25,8 @@ static int open_and_serve(lua_State *L) {
   worker->remote = mt_remote_acquire(L);
   os_allow_interrupts(&worker->work, true);
   lua_insert(L, name);
-  lua_call(L, 3, 0);
+  lua_pushboolean(L, worker->is_covered);
+  lua_call(L, 4, 0);
   return 0;
 }
 

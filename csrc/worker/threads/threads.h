@@ -18,6 +18,7 @@ typedef enum MessageKind {
   MESSAGE_FULFILLED,
   MESSAGE_REJECTED,
   MESSAGE_RETIRING,
+  MESSAGE_COVERED,
   MESSAGE_FAILED,
   MESSAGE_ENDED
 } MessageKind;
@@ -69,6 +70,7 @@ struct Worker {
   lua_Integer id;
   OsThread thread;
   mt_remote *maker;
+  bool is_covered;   /* Its maker runs under luacov. */
   Message *settings; /* see settings.c; NULL once its state has them */
   Message *farewell; /* made early, so that a lack of memory cannot hide the end */
   atomic_bool must_stop, has_mail;

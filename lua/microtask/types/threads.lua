@@ -33,8 +33,9 @@ function threads.listenAsMaker(listener) end
 ---@param path string
 ---@param cpath string
 ---@param moduleName string empty for a worker of the pool
+---@param isCovered? boolean it is to count its lines for luacov
 ---@return microtask.ThreadHandle
-function threads.start(id, path, cpath, moduleName) end
+function threads.start(id, path, cpath, moduleName, isCovered) end
 
 ---@param handle microtask.ThreadHandle
 ---@param kind "call"|"cancel"|"dropped"
@@ -63,7 +64,7 @@ function threads.release(handle, isGivenUp) end
 function threads.listenAsWorker(listener) end
 
 --- A call that has only unwound is "cancel". One that has left work behind is first "retiring".
----@param kind "fulfilled"|"rejected"|"cancel"|"retiring"|"failed"
+---@param kind "fulfilled"|"rejected"|"cancel"|"retiring"|"covered"|"failed"
 ---@param id integer
 ---@param packed microtask.Packed
 ---@param isIdle? boolean no other call is running

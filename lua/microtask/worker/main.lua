@@ -15,6 +15,9 @@ local scopes = {}
 ---@type string?, any
 local moduleName, module
 
+--- Only a worker whose maker runs under luacov has anything to send.
+local function sendCoverage() end
+
 ---@param subject string|microtask.FunctionDescription
 ---@param ... any
 ---@return any ...
@@ -46,6 +49,7 @@ end
 local function reply(id, ended, state, ...)
   local scope = scopes[id]
   scopes[id] = nil
+  sendCoverage()
   -- The pool's next call must not share its thread with the rest of this one. One wait is our own.
   if not moduleName and #microtask.inspect() > 1 then
     threads.reply("retiring", id, copies.pack "result")
@@ -134,14 +138,19 @@ end
 ---@param name string empty for a worker of the pool
 ---@param folder string the main script's, or empty
 ---@param makerId string
-return function(name, folder, makerId)
+---@param isCovered boolean
+return function(name, folder, makerId, isCovered)
   moduleName = name ~= "" and name or nil
   lowlevel.joinProfiles(makerId, moduleName or "pool")
   lowlevel.prepareState(folder ~= "" and folder or nil)
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
   end)
+  if isCovered then
+    sendCoverage = require("microtask.worker.coverage").start()
+  end
   local ok, result = xpcall(serve, packOwnFailure)
+  sendCoverage()
   if not ok then
     -- The handler is not called when memory has run out.
     ---@type any

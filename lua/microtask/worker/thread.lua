@@ -2,6 +2,7 @@
 
 local Outcome = require "microtask.worker.outcome"
 local copies = require "microtask.worker.copies"
+local coverage = require "microtask.worker.coverage"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 local threads = require "microtask.worker.threads"
@@ -203,7 +204,8 @@ function Thread.new(moduleName)
   lastId = lastId + 1
   local name = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
   local self = { id = lastId, name = name, calls = {}, outcome = Outcome.new(name, not moduleName) }
-  self.handle = threads.start(self.id, package.path, package.cpath, moduleName or "")
+  self.handle =
+    threads.start(self.id, package.path, package.cpath, moduleName or "", coverage.isOn())
   self.ended, self.resolveEnded = lowlevel.callOutside(microtask.Promise.withResolvers)
   running[self.id] = setmetatable(self, threadMeta)
   return self
@@ -354,7 +356,9 @@ end
 
 threads.listenAsMaker(function(kind, id, contents)
   local call, thread = sent[id], running[id]
-  if call and kind == "retiring" then
+  if kind == "covered" then
+    return coverage.add(copies.unpack(contents))
+  elseif call and kind == "retiring" then
     call.thread.mustRetire = true
   elseif call and not call.thread.isStopping then
     -- Stopping interrupts a system call, so what a worker says after that is not to be trusted.
