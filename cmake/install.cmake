@@ -1,4 +1,5 @@
-# What `cmake --install` gives: the header, the library, microtask.pc and a CMake package.
+# What `cmake --install` gives: the header, the library, microtask.pc and a CMake package, and for
+# an editor the Lua sources, which have the types and the plug-in.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -7,6 +8,7 @@ set(pkgconfig_folder ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 install(TARGETS microtask EXPORT microtask-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES csrc/include/microtask.h csrc/include/microtask_module.h TYPE INCLUDE)
+install(DIRECTORY lua/ DESTINATION ${CMAKE_INSTALL_DATADIR}/microtask/types)
 install(EXPORT microtask-targets NAMESPACE microtask:: DESTINATION ${package_folder})
 
 write_basic_package_version_file(microtask-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -137,6 +137,8 @@ return function(argv)
     print("-I" .. findHeaders())
   elseif command.types then
     print(findModules())
+  elseif command.luarc then
+    io.write(require "microtask.cli.luarc"(findModules()))
   elseif command.licenses then
     io.write(
       orExit(modules.embedded["[licenses]"], "only the executable holds other people's code")

@@ -32,6 +32,7 @@ In microtask's sources, scripts/build-executable writes it to build/executable/m
 ---@field version boolean?
 ---@field cflags boolean?
 ---@field types boolean?
+---@field luarc boolean?
 ---@field licenses boolean?
 ---@field runtime string?
 ---@field module string[]?
@@ -64,6 +65,7 @@ local function newRunParser()
   parser:flag("-v --version", "Show the version and exit.")
   parser:flag("--cflags", "Show the compiler's flag that finds microtask.h, and exit.")
   parser:flag("--types", "Show the folder to give lua-language-server as a library, and exit.")
+  parser:flag("--luarc", "Show a .luarc.json for lua-language-server, and exit.")
   parser:flag("--licenses", "Show the licences of all that the executable holds, and exit.")
   return parser
 end

@@ -127,8 +127,9 @@ rules.Name = tokens.name * skip
 
 rules.Chunk = raiseStackLimit * skip * block * expect(P(-1), "a statement")
 rules.Block = V "Statement" ^ 0 * V "Return" ^ -1
-rules.Return = token "return"
-  * (V "Expression" * (token "," * expression) ^ 0) ^ -1
+rules.Return = tell("beginReturn", bare "return")
+  * skip
+  * (V "Expression" * tell "endReturn" * (token "," * expression) ^ 0 + tell "endReturn")
   * token ";" ^ -1
   * expect(#(-1 + bare "end" + bare "else" + bare "elseif" + bare "until"), "the end of the block")
 

@@ -8,7 +8,7 @@ local MAX_DEPTH = 200
 local LOOPS = { ["for"] = true, ["while"] = true, ["repeat"] = true }
 
 --- A block, a bracket or an operand that is open.
----@class (private) microtask.Frame
+---@class microtask.Frame
 ---@field opening string
 ---@field position integer
 ---@field outer microtask.Frame?
@@ -55,21 +55,19 @@ function Rewriter.new(source, start)
 end
 
 --- Edits come in the order of the source.
----@param self microtask.Rewriter
 ---@param from integer
 ---@param to integer the position after the text that goes
 ---@param text string
-local function replace(self, from, to, text)
+function Rewriter:replace(from, to, text)
   local pieces = self.pieces
   pieces[#pieces + 1] = self.source:sub(self.copied, from - 1)
   pieces[#pieces + 1] = text
   self.copied, self.firstForm = to, self.firstForm or from
 end
 
----@param self microtask.Rewriter
 ---@param position integer of a token
 ---@return integer position after the token before it
-local function endOfPrevious(self, position)
+function Rewriter:endOfPrevious(position)
   position = position == self.commentsEnd and self.commentsStart or position
   while position > self.copied and self.source:find("^%s", position - 1) do
     position = position - 1
@@ -80,7 +78,7 @@ end
 ---@param self microtask.Rewriter
 ---@param position integer
 local function addClosingParenthesis(self, position)
-  replace(self, position, position, ")")
+  self:replace(position, position, ")")
   self.editEnd = position
 end
 
@@ -111,7 +109,7 @@ function Rewriter:close(position)
   if frame.form then
     addClosingParenthesis(self, position)
   elseif frame.label then
-    replace(self, position, position, (" ::%s::"):format(frame.label))
+    self:replace(position, position, (" ::%s::"):format(frame.label))
   end
 end
 
@@ -159,8 +157,8 @@ end
 --- After a parenthesis of ours, this one would be read as the start of a call.
 ---@param position integer
 function Rewriter:noteLeadingParenthesis(position)
-  if self.editEnd == self.copied and endOfPrevious(self, position) == self.editEnd then
-    replace(self, self.copied, self.copied, ";")
+  if self.editEnd == self.copied and self:endOfPrevious(position) == self.editEnd then
+    self:replace(self.copied, self.copied, ";")
   end
 end
 
@@ -170,9 +168,13 @@ function Rewriter:noteBreak(position)
   local loop = self.frame.loop
   if loop and loop.isAwaiting then
     loop.label = self.runtime .. "_break" .. loop.position
-    replace(self, position - #"break", position, "goto " .. loop.label)
+    self:replace(position - #"break", position, "goto " .. loop.label)
   end
 end
+
+--- Only the editor's rewriter has a use for these two, which surround a return's first value.
+function Rewriter.beginReturn() end
+function Rewriter.endReturn() end
 
 -- The contextual words as ordinary names
 
@@ -202,12 +204,18 @@ function Rewriter:noteUse(_, word)
 end
 
 ---@param word string
-function Rewriter:noteAssignment(_, word)
+---@return boolean
+function Rewriter:isDeclared(word)
   local frame = self.frame
   while frame and not (frame.declared and frame.declared[word]) do
     frame = frame.outer
   end
-  if not frame then
+  return frame ~= nil
+end
+
+---@param word string
+function Rewriter:noteAssignment(_, word)
+  if not self:isDeclared(word) then
     self.words[word], self.bindsAwait = false, self.bindsAwait or word == "await"
   end
 end
@@ -222,20 +230,20 @@ function Rewriter:beginAsync(position, form, asyncStart, functionStart)
   self:open(position, "function")
   self.frame.form, self.frame.body = form, self.frame
   local comments = self.source:sub(asyncStart + #"async", functionStart - 1):match "%S.*"
-  replace(self, asyncStart, self.source:match("^ *()", position), comments or "")
+  self:replace(asyncStart, self.source:match("^ *()", position), comments or "")
 end
 
 ---@param position integer
 function Rewriter:markGenerator(position)
   self.frame.isGenerator = true
-  replace(self, position - 1, self.source:match("^ *()", position), "")
+  self:replace(position - 1, self.source:match("^ *()", position), "")
 end
 
 ---@param position integer
 function Rewriter:markMethod(position)
   if self.frame.form then
     self.frame.isMethod = true
-    replace(self, position - 1, position, ".")
+    self:replace(position - 1, position, ".")
   end
 end
 
@@ -250,7 +258,7 @@ function Rewriter:beginAsyncBody(position)
   if frame.isMethod then
     text = text .. (tokens.emptyParameters:match(self.source, position) and "self" or "self, ")
   end
-  replace(self, position, position + 1, text)
+  self:replace(position, position + 1, text)
 end
 
 ---@param self microtask.Rewriter
@@ -260,7 +268,7 @@ end
 local function beginOperand(self, from, to, name)
   self:open(from + #name, name)
   self.frame.isOperand = true
-  replace(self, from, to, ("%s.%s("):format(self.runtime, name))
+  self:replace(from, to, ("%s.%s("):format(self.runtime, name))
 end
 
 ---@param position integer
@@ -282,19 +290,19 @@ end
 ---@param start integer
 function Rewriter:beginForAwait(position, start)
   self.frame.isAwaiting = true
-  replace(self, start, position, "")
+  self:replace(start, position, "")
 end
 
 ---@param position integer
 function Rewriter:beginSource(position)
-  replace(self, position, position, self.source:find("^%s", position - 1) and "" or " ")
+  self:replace(position, position, self.source:find("^%s", position - 1) and "" or " ")
   beginOperand(self, position, position, "each")
 end
 
 ---@param position integer
 function Rewriter:endOperand(position)
   self:close(position)
-  addClosingParenthesis(self, endOfPrevious(self, position))
+  addClosingParenthesis(self, self:endOfPrevious(position))
 end
 
 --- The declarations that the edits rely on, for the start of the first line.
