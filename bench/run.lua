@@ -123,6 +123,21 @@ function sections.contexts()
   measure.ratio("inside a realm, times plain", means[5] / means[1])
 end
 
+function sections.names()
+  local means = compareSeven({ "plain", "named", "longTask" }, {
+    PLAIN .. SHORT,
+    PLAIN .. SHORT .. " named",
+    PLAIN .. SHORT .. " timed",
+  }, SHORT_ROUNDS)
+  must("under a name, times plain", means[2] / means[1], "<=", 1.25)
+  measure.ratio("with a longTask listener, times plain", means[3] / means[1])
+  local call = LUA .. "core.lua %s" .. SHORT
+  local costs = inTurns({ call:format "nested", call:format "named" }, SHORT_ROUNDS)
+  row("ns per call", { "async", "named" })
+  row("that suspends once", costs)
+  measure.ratio("named, times an async call", costs[2] / costs[1])
+end
+
 function sections.scopes()
   local names = { "nested", "channel", "group", "timeout", "pool" }
   for _, runner in ipairs { { "plain", LUA }, { "under the command", COMMAND } } do
@@ -352,6 +367,7 @@ local ALL = {
   "core",
   "release",
   "contexts",
+  "names",
   "scopes",
   "errors",
   "timers",

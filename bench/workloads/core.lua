@@ -168,6 +168,20 @@ function workloads.timeout()
   end))
 end
 
+-- As `nested`, with each call given a name.
+function workloads.named()
+  local named = microtask.named
+  local function leaf(x)
+    return await(Promise.resolve(x))
+  end
+  return hundred(async(function()
+    for _ = 1, operations // 100 do
+      local value = await(named("leaf", leaf, 1))
+      done = done + value
+    end
+  end))
+end
+
 -- As `nested`, with each call given an idle resource of a pool.
 function workloads.pool()
   local pool = microtask.Pool.new { open = os.clock, size = 100 }
@@ -224,6 +238,15 @@ end
 
 function settings.incremental(workload)
   collectgarbage "incremental"
+  return workload()
+end
+
+function settings.named(workload)
+  return microtask.named("workload", workload)
+end
+
+function settings.timed(workload)
+  microtask.on("longTask", type)
   return workload()
 end
 
