@@ -142,6 +142,7 @@ END_HIDDEN
 #include "core/loop/loop.c"
 #include "core/loop/mailbox.c"
 #include "core/loop/poller.c"
+#include "core/loop/roll_call.c"
 #include "core/loop/steering.c"
 #include "core/loop/turn.c"
 

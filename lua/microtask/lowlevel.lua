@@ -87,7 +87,12 @@ local lowlevel = {
 
 --- Makes a new state like the command's, which says nothing of work that is left when it closes.
 ---@param folder? string the main script's
-function lowlevel.prepareState(folder)
+---@param title? string under which SIGQUIT prints this state's dump
+function lowlevel.prepareState(folder, title)
+  check.optional("prepareState", 2, title, "string")
+  if title then
+    require("microtask.base.quit").join(title)
+  end
   require("microtask.base.main_folder").given = folder and folder:gsub("([^/\\])$", "%1/")
   require "microtask.base.prepare"()
   require("microtask.core").command.closeQuietly()

@@ -387,6 +387,51 @@ describe("a script under the command", function()
       assert.equal(143, await(child:wait()).code)
     end)
   end
+
+  it("adds the dump of each worker at SIGQUIT, and stops none #slow", function()
+    local directory <close> = support.directory()
+    directory.write(
+      "idle.lua",
+      [[require("microtask").named("nap", function() await(sleep(1e9)) end)
+      return { ping = os.clock }]]
+    )
+    directory.write(
+      "busy.lua",
+      [[return { spin = function(path) print() io.stdout:flush()
+        require("microtask").named("crunch", function()
+          while not io.open(path) do for _ = 1, 1e6 do end end
+        end)
+        return "spun"
+      end, block = function() print() io.stdout:flush() return io.read() end }]]
+    )
+    directory.write(
+      "main.lua",
+      [[local worker = require "microtask.worker"
+      local idle, busy, stuck = worker.spawn "idle", worker.spawn "busy", worker.spawn "busy"
+      await(idle:call "ping")
+      print(table.unpack(await(Promise.all { busy:call("spin", ...), stuck:call "block" })))
+      os.exit(0)]]
+    )
+    local line = ("exec %s %s/main.lua %s/go"):format(command, directory.path, directory.path)
+    local child <close> = process.spawn { "sh", "-c", line }
+    await(child.stdout:readLine())
+    await(child.stdout:readLine())
+    local text, parts =
+      "", {
+        "in the worker 'busy': no answer, so it is stuck in a C function",
+        "in the worker 'busy', which is running\n.*busy.lua:3: .*\nduring crunch\n",
+        "in the worker 'idle'\n.*idle.lua:1: [^\n]*\n *waited [^\n]*\n *during nap\n",
+      }
+    child:kill "SIGQUIT"
+    for _, part in ipairs(parts) do
+      while not text:find(part) do
+        text = text .. await(child.stderr:read())
+      end
+    end
+    directory.write("go", "")
+    child.stdin:write "typed\n"
+    assert.equal("spun\ttyped", await(child.stdout:readLine()))
+  end)
 end)
 
 describe("a script that fails", function()

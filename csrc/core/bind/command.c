@@ -11,6 +11,7 @@
 #include "../loop/interrupt.h"
 #include "../loop/loop.h"
 #include "../loop/poller.h"
+#include "../loop/roll_call.h"
 #include "bind.h"
 
 static int lib_close_quietly(lua_State *L) {
@@ -61,6 +62,19 @@ static int lib_on_signal(lua_State *L) {
 
 static int lib_check_signals(lua_State *L) {
   interrupt_check(L, upvalue_runtime(L));
+  return 0;
+}
+
+static int lib_join_roll_call(lua_State *L) {
+  const char *if_silent = luaL_checkstring(L, 1);
+  check_callable(L, ARGUMENT("joinRollCall", 2));
+  lua_settop(L, 2);
+  roll_call_join(L, upvalue_runtime(L), if_silent);
+  return 0;
+}
+
+static int lib_take_roll_call(lua_State *L) {
+  roll_call_take(upvalue_runtime(L));
   return 0;
 }
 
@@ -129,6 +143,8 @@ void bind_command(lua_State *L, Runtime *rt) {
                                        {"inputIsTerminal", lib_input_is_terminal},
                                        {"waitForInput", lib_wait_for_input},
                                        {"checkSignals", lib_check_signals},
+                                       {"joinRollCall", lib_join_roll_call},
+                                       {"takeRollCall", lib_take_roll_call},
                                        {"beginExit", lib_begin_exit},
                                        {"execute", lib_execute},
                                        {"exitAtOnce", lib_exit_at_once},

@@ -5,7 +5,12 @@
 #include "../sync/state.h"
 
 /* See `sampler.h`. */
-typedef enum SamplerUser { SAMPLER_PROFILE, SAMPLER_LONG_TASK, SAMPLER_USERS } SamplerUser;
+typedef enum SamplerUser {
+  SAMPLER_PROFILE,
+  SAMPLER_LONG_TASK,
+  SAMPLER_ROLL_CALL,
+  SAMPLER_USERS
+} SamplerUser;
 
 typedef struct Sample {
   double ms; /* of CPU time, which the code that is on the stack now stands for */

@@ -10,6 +10,7 @@
 #include "../run/reports.h"
 #include "interrupt.h"
 #include "mailbox.h"
+#include "roll_call.h"
 
 static lua_Integer count_forgotten_jobs(lua_State *L, Runtime *rt) {
   lua_Integer count = default_queue(rt)->ring.size + timer_state(rt)->referenced[TASK_TICK];
@@ -81,6 +82,7 @@ static int close_runtime(lua_State *L) {
   runtime_mark_closed(rt);
   interrupt_forget(rt);
   profiler_leave(rt);
+  roll_call_leave(rt);
   sampler_close_all(rt);
   if (loop_push_value(L, rt, LOOP_CANCEL_TICKETS) != LUA_TNIL) lua_pcall(L, 0, 0, 0);
   mailbox_close(rt);

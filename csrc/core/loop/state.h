@@ -22,6 +22,7 @@ enum {
   LOOP_WORK_LEFT, /* see `loop_note_work_left` */
   LOOP_WATCHER,   /* see `setWatcher` in `types/core.lua` */
   LOOP_BACKLOGS,  /* see `backlog.c` */
+  LOOP_ROLL_CALL_ANSWER,
   LOOP_POLLER,
   LOOP_FIND_POLLER /* makes the poller, once luv is loaded */
 };

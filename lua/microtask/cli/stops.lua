@@ -4,6 +4,7 @@ local command = require("microtask.core").command
 local exit = require "microtask.base.exit"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
+local quit = require "microtask.base.quit"
 
 local SIGNALS = {
   SIGHUP = { status = 129, message = "stopped by SIGHUP", mustEnd = true },
@@ -19,10 +20,6 @@ local SIGNALS = {
 ---@field mustEnd boolean? nobody may be there to send a second signal
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
-
-local function printDump()
-  io.stderr:write(microtask.traceback "microtask: SIGQUIT", "\n", microtask.dump())
-end
 
 --- Only the first stop counts. Later ones raise the same reason.
 ---@param onStop fun(stop: microtask.Stop)
@@ -52,7 +49,7 @@ function stops.listen(onStop)
   end
   command.onSignal(function(signal)
     if signal == "SIGQUIT" then
-      return printDump()
+      return quit.printDumps()
     elseif signal == "SIGPIPE" and first then
       -- Clean-up that prints must not be cut short by each line.
       return nil

@@ -517,6 +517,14 @@ function command.onSignal(listener) end
 --- Calls the listener for the signals that have come since the loop last looked.
 function command.checkSignals() end
 
+--- Has this state answer another's `takeRollCall`, on stderr.
+---@param ifSilent string is written if it does not answer in time
+---@param answer fun(traceback: string?): string is given the frames of the code that is running
+function command.joinRollCall(ifSilent, answer) end
+
+--- Has every state that has joined answer, and blocks for half a second at most.
+function command.takeRollCall() end
+
 --- `os.execute`, but the process does not ignore Ctrl-C while it waits.
 ---@param line? string
 ---@return boolean? ok, string? how, integer? code

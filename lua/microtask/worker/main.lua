@@ -142,7 +142,8 @@ end
 return function(name, folder, makerId, isCovered)
   moduleName = name ~= "" and name or nil
   lowlevel.joinProfiles(makerId, moduleName or "pool")
-  lowlevel.prepareState(folder ~= "" and folder or nil)
+  local title = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
+  lowlevel.prepareState(folder ~= "" and folder or nil, title)
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
   end)
