@@ -8,6 +8,9 @@
 #include "../timer/subclock.h"
 #include "traceback.h"
 
+/* The other keys of a listing are addresses. */
+enum { LISTING_TIME = 1 };
+
 const char *waiting_describe(lua_State *L, Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
   if (is_one_of(node, CALL_KINDS)) return "an async call";
@@ -116,6 +119,12 @@ void waiting_set_name(lua_State *L, Runtime *rt, Index entry) {
   lua_settop(L, label - 1);
 }
 
+void waiting_begin_listing(lua_State *L, const Runtime *rt) {
+  lua_newtable(L);
+  lua_pushnumber(L, program_now(rt));
+  lua_rawseti(L, -2, LISTING_TIME);
+}
+
 void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread) {
   Index entry = lua_gettop(L) + 1;
   Index call = entry + 1;
@@ -124,10 +133,12 @@ void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread
   traceback_push_of_thread(L, rt, thread, 0);
   lua_setfield(L, entry, "traceback");
   if (push_call_of_thread(L, rt, calls, thread)) {
-    lua_pushnumber(L, fmax(program_now(rt) - member_at(L, call)->waits_since, 0));
+    lua_rawgeti(L, calls, LISTING_TIME);
+    double now = lua_tonumber(L, -1);
+    lua_pushnumber(L, fmax(now - member_at(L, call)->waits_since, 0));
     lua_setfield(L, entry, "waitedMs");
     call_push_member(L, call);
-    node_push_context(L, rt, lua_isnil(L, -1) ? call : call + 1);
+    node_push_context(L, rt, lua_isnil(L, -1) ? call : lua_gettop(L));
     waiting_set_name(L, rt, entry);
   }
   lua_settop(L, entry);
@@ -160,7 +171,7 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
   Index calls = list + 1;
   Index threads = list + 2;
   lua_newtable(L);
-  lua_newtable(L);
+  waiting_begin_listing(L, rt);
   pool_push_threads(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, threads, i) != LUA_TNIL; i++, lua_settop(L, threads)) {
     lua_State *thread = lua_tothread(L, -1);

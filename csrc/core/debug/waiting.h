@@ -7,9 +7,13 @@
 /* [-0, +1, m] Pushes a list of `microtask.WaitingCall`, which `types/core.lua` describes. */
 INTERNAL void waiting_push_calls(lua_State *L, Runtime *rt);
 
+/* [-0, +1, m] Pushes the `calls` of one listing, which holds its time and the calls found so far.
+ */
+INTERNAL void waiting_begin_listing(lua_State *L, const Runtime *rt);
+
 /*
  * [-0, +1, m] Pushes a table with the traceback of an awaiting coroutine, its call's names, and how
- * long that has waited. `calls` is a table, empty at first, that saves work between coroutines.
+ * long that has waited.
  */
 INTERNAL void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread);
 

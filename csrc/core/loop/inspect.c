@@ -29,7 +29,7 @@ static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, Index calls, 
 static void add_all_calls(lua_State *L, Runtime *rt, Index list) {
   Index calls = list + 2;
   pool_push_threads(L, rt);
-  lua_newtable(L);
+  waiting_begin_listing(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
     add_if_awaiting(L, rt, list, calls, lua_tothread(L, -1));
   }
@@ -40,7 +40,7 @@ static void add_calls_of(lua_State *L, Runtime *rt, Index list, Index root) {
   Index calls = list + 2;
   Index member = list + 3;
   cancel_push_members(L, rt, root);
-  lua_newtable(L);
+  waiting_begin_listing(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, list + 1, i) != LUA_TNIL; i++, lua_settop(L, calls)) {
     if (member_push_call(L, member))
       add_if_awaiting(L, rt, list, calls, call_thread(L, member + 1));
