@@ -35,7 +35,7 @@ end
 ---@param format string
 ---@param ... any
 function responses.fail(request, format, ...)
-  local problem = ("answer %s %s: %s"):format(request.method, request.url, format:format(...))
+  local problem = ("answer %s: %s"):format(request, format:format(...))
   error(microtask.newError("TypeError", problem), 0)
 end
 
