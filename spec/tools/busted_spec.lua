@@ -61,7 +61,9 @@ describe("the busted helper", function()
     local leaks = [[
       it("rejection", function() microtask.Promise.reject "leaked" end)
       it("timer", function() microtask.setInterval(error, 1) end)
-      it("call", function() microtask.spawn(function() await(sleep(1e9)) error "late" end) end)
+      it("call", function()
+        microtask.named("nap", function() await(sleep(1e9)) error "late" end)
+      end)
       it("detached", function() microtask.detach(await, sleep(1e9)) end)
       it("stubborn", function()
         microtask.spawn(function() while true do pcall(await, sleep(1)) end end)
@@ -85,6 +87,7 @@ describe("the busted helper", function()
     for _, name in ipairs { "timer", "call", "detached", "stubborn" } do
       support.contains(specs[name], "left work behind")
     end
+    support.contains(specs.call, "\nduring nap")
     for index = 1, 5 do
       assert.same({ true, true }, { specs["fine " .. index], specs["other " .. index] })
     end
