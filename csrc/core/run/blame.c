@@ -223,13 +223,25 @@ static void push_first_place(lua_State *L, const char *traceback) {
     lua_pushnil(L);
 }
 
-/* [-0, +1, m] The library's own work is blamed on what awaits it, or else on the top level. */
-static void push_source_of_tally(lua_State *L, Runtime *rt, Index tally) {
+/* [-0, +?, m] A driver's label may have the metamethod `__source`, which gives a function. */
+static void push_source_of_label(lua_State *L, Runtime *rt, Index context) {
+  Index label = push_user_value(L, context, CONTEXT_LABEL);
+  bool has_source = luaL_getmetafield(L, label, "__source") != LUA_TNIL;
+  lua_pushvalue(L, label);
+  if (has_source && call_without_await(L, rt, 1, 1, 0, "a __source metamethod") == LUA_OK)
+    replace_site_with_source(L, rt, 0);
+  else
+    lua_pushnil(L);
+}
+
+/* [-0, +1, m] The library's own work is blamed on what awaits it, its label, or the top level. */
+static void push_source_of_tally(lua_State *L, Runtime *rt, Index tally, Index context) {
   int line = ((const Tally *)lua_touserdata(L, tally))->line;
   Index source = push_user_value(L, tally, TALLY_SITE);
   if (lua_type(L, source) != LUA_TSTRING) replace_site_with_source(L, rt, line);
   if (lua_isnil(L, -1))
     push_first_place(L, lua_tostring(L, push_user_value(L, tally, TALLY_TRACEBACK)));
+  if (lua_isnil(L, -1)) push_source_of_label(L, rt, context);
   if (lua_isnil(L, -1)) push_source_of_thread(L, rt, L, 0);
   lua_copy(L, -1, source);
   lua_settop(L, source);
@@ -261,7 +273,7 @@ const Realm *blame_push_facts(lua_State *L, Runtime *rt) {
     push_root(L, rt, ROOT_DEFAULT_CONTEXT);
     lua_replace(L, context);
   }
-  push_source_of_tally(L, rt, tally);
+  push_source_of_tally(L, rt, tally, context);
   if (lua_getiuservalue(L, tally, TALLY_TRACEBACK) == LUA_TNIL) {
     lua_pushfstring(L, "stack traceback:\n\t%s: where it began",
                     lua_isnil(L, source) ? "?" : lua_tostring(L, source));

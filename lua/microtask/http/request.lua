@@ -112,6 +112,13 @@ function requestMeta.__tostring(self)
   return ("%s %s"):format(self.method, path)
 end
 
+--- `longTask` blames this if the request has blocked the loop without using the CPU.
+---@param self microtask.HttpRequest
+---@return microtask.HttpHandler
+function requestMeta.__source(self)
+  return self._handler or self._carrier.service.handler
+end
+
 ---@param self microtask.HttpRequest
 ---@param key any
 ---@return any
