@@ -140,6 +140,25 @@ function lowlevel.inOwnRealm(fn)
   return driver.hasRealm(fn) and microtask.async(fn) or fn
 end
 
+--- Has a listener hear what the program writes to standard output and standard error.
+---@param listener microtask.OutputListener
+---@return fun() remove
+function lowlevel.onOutput(listener)
+  return require("microtask.base.output").listen(listener)
+end
+
+--- For a driver that writes to one of those by itself: tells the listeners of `data:sub(i, j)`.
+---@param stream "stdout"|"stderr"
+---@param data string
+---@param i integer
+---@param j integer
+function lowlevel.noteOutput(stream, data, i, j)
+  local output = package.loaded["microtask.base.output"]
+  if output then
+    output.note(stream, data:sub(i, j))
+  end
+end
+
 --- Under the command, gives a function that unwinds the script and ends the process. That raises,
 --- except inside a callback of luv's.
 ---@return fun(status: integer)?

@@ -16,6 +16,7 @@ local OPTIONS = {
 
 ---@class microtask.Recording
 ---@field package recorder microtask.Recorder
+---@field package output microtask.TraceOutput
 ---@field package undo fun()[]
 ---@field package ending microtask.TraceEnding? once it has stopped
 local Recording = {}
@@ -23,6 +24,7 @@ local recordingMeta = { __name = "Recording", __index = Recording }
 
 function Recording:stop()
   check.self("stop", self, recordingMeta)
+  self.output.collect()
   self.ending = self.ending or self.recorder:describeEnding()
   while #self.undo > 0 do
     table.remove(self.undo)()
@@ -35,7 +37,7 @@ end
 function recordingMeta.__close(self, reason)
   if reason ~= nil then
     local isDeadlock = type(reason) == "table" and rawget(reason, "name") == "DeadlockError"
-    self.recorder:step("ended", isDeadlock and "deadlock" or "failure", tostring(reason))
+    self.recorder:step("ended", isDeadlock and "deadlock" or "failure", tostring(reason), true)
   end
   self:stop()
 end
@@ -43,6 +45,7 @@ end
 ---@param self microtask.Recording
 ---@return microtask.TraceLog, microtask.TraceEnding, microtask.TraceSources
 local function partsOf(self)
+  self.output.collect()
   return self.recorder.log, self.ending or self.recorder:describeEnding(), self.recorder.sources
 end
 
@@ -92,10 +95,16 @@ function trace.start(options)
   local recorder =
     Recorder.new(math.tointeger(options.limit) or math.maxinteger, Sources.new(sources))
   local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
+  self.output = recordOutput(function(text, kind)
+    recorder:printed(text, kind)
+  end)
+  self.undo[1] = self.output.stop
   -- The unwinding of a script that has failed would bury the failure, and what was waiting then.
   local function noteStep(_, step, ...)
     if step == "unwinding" then
       return self:stop()
+    elseif step == "task" then
+      self.output.collect()
     end
     return recorder:step(step, ...)
   end
@@ -109,11 +118,6 @@ function trace.start(options)
     end)
   end
   recorder:findWork()
-  recordOutput(self.undo, function(text)
-    if not self.ending and text ~= "" then
-      recorder:printed(text)
-    end
-  end)
   return driver.closeWithRealm(self, self.stop)
 end
 

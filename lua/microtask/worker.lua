@@ -94,10 +94,11 @@ local worker = { cores = pool.SIZE }
 ---@nodiscard
 function worker.run(fn, ...)
   check.type("run", 1, fn, "function")
-  local description, problem = functions.describe(lowlevel.unwrapAsync(fn))
+  fn = lowlevel.unwrapAsync(fn)
+  local description, problem = functions.describe(fn)
   check.that("run", 1, description, problem or "")
   return Thread.newCall(
-    "run a function in a worker",
+    "run " .. functions.name(fn) .. " in a worker",
     copies.pack("argument", description, ...),
     pool
   )

@@ -39,6 +39,8 @@ static int threads_start(lua_State *L) {
   worker->id = id;
   worker->is_covered = is_covered;
   worker->maker = mt_remote_acquire(L);
+  const Worker *own = find_own_worker(L);
+  worker->first_maker = own != NULL ? own->first_maker : worker->maker;
   worker->settings = settings_pack(L, 2);
   worker->farewell = message_new(MESSAGE_ENDED, id, MAX_FAREWELL_SIZE);
   if (worker->settings == NULL || worker->farewell == NULL)
@@ -115,14 +117,6 @@ static int threads_listen_as_maker(lua_State *L) {
   return 0;
 }
 
-static Worker *check_own_worker(lua_State *L) {
-  lua_getfield(L, LUA_REGISTRYINDEX, OWN_WORKER);
-  Worker *worker = lua_touserdata(L, -1);
-  lua_pop(L, 1);
-  if (worker == NULL) luaL_error(L, "this state is no worker's");
-  return worker;
-}
-
 static int threads_listen_as_worker(lua_State *L) {
   Worker *worker = check_own_worker(L);
   lua_settop(L, 1);
@@ -191,5 +185,6 @@ int open_threads(lua_State *L) {
   luaL_setfuncs(L, ports_list_functions(), UPVALUE_COUNT);
   lua_pop(L, 1);
   luaL_setfuncs(L, THREADS_FUNCTIONS, UPVALUE_COUNT);
+  luaL_setfuncs(L, transcripts_list_functions(), 0);
   return 1;
 }

@@ -32,6 +32,7 @@
 #include "settings.c"
 #include "state.c"
 #include "stop.c"
+#include "transcript.c"
 #include "unpack.c"
 #include "worker.c"
 

@@ -70,9 +70,10 @@ struct Worker {
   lua_Integer id;
   OsThread thread;
   mt_remote *maker;
-  bool is_covered;   /* Its maker runs under luacov. */
-  Message *settings; /* see settings.c; NULL once its state has them */
-  Message *farewell; /* made early, so that a lack of memory cannot hide the end */
+  bool is_covered;              /* Its maker runs under luacov. */
+  const mt_remote *first_maker; /* the one above it that is no worker; only ever compared */
+  Message *settings;            /* see settings.c; NULL once its state has them */
+  Message *farewell;            /* made early, so that a lack of memory cannot hide the end */
   atomic_bool must_stop, has_mail;
   double idle_since; /* these two are its own thread's: see `worker_linger` */
   bool is_in_demand;
@@ -185,6 +186,10 @@ INTERNAL void settings_apply(lua_State *L, Worker *worker);
 
 /* worker.c. Those with "locked" in their names need the lock to be held. */
 
+/* [-0, +0, -] The worker whose state this is, or NULL. The second raises in the place of that. */
+INTERNAL Worker *find_own_worker(lua_State *L);
+INTERNAL Worker *check_own_worker(lua_State *L);
+
 /* Starts the thread, or gives an errno. */
 INTERNAL int worker_start(Worker *worker);
 INTERNAL void worker_release(Worker *worker);
@@ -209,6 +214,10 @@ INTERNAL void state_run(Worker *worker);
 INTERNAL bool stop_here(OsWork *work);
 
 INTERNAL void stop_locked(Worker *worker);
+
+/* transcript.c */
+
+INTERNAL const luaL_Reg *transcripts_list_functions(void);
 
 /* The module, and three of its functions. */
 INTERNAL int open_threads(lua_State *L);

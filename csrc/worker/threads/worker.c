@@ -14,6 +14,19 @@
  */
 static Worker *running_workers;
 
+Worker *find_own_worker(lua_State *L) {
+  lua_getfield(L, LUA_REGISTRYINDEX, OWN_WORKER);
+  Worker *worker = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  return worker;
+}
+
+Worker *check_own_worker(lua_State *L) {
+  Worker *worker = find_own_worker(L);
+  if (worker == NULL) luaL_error(L, "this state is no worker's");
+  return worker;
+}
+
 /* Gives whether it was listed. */
 static bool unlist_locked(const Worker *worker) {
   Worker **link = &running_workers;

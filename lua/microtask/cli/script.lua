@@ -58,10 +58,14 @@ end
 local function takeOverExit()
   local realExit = os.exit
   rawset(os, "exit", function(code, closesState)
+    local message = ("The script called os.exit(%s)."):format(code == nil and "" or code)
+    if not hasEnded then
+      observer.tell("stopping", microtask.traceback(message))
+    end
     if code == nil or code == true or code == 0 then
       code = failedStatus or 0
     else
-      noteEnding("stopped", ("The script called os.exit(%s)."):format(code))
+      noteEnding("stopped", message)
     end
     if not callBeforeExit() then
       code, closesState = FAILED, true

@@ -3,6 +3,7 @@
 local command = require("microtask.core").command
 local limitUnwinding = require "microtask.cli.patience"
 local microtask = require "microtask"
+local observer = require("microtask.core").observer
 local operations = require "microtask.base.operation"
 local runner = require("microtask.core").runner
 local stops = require "microtask.cli.stops"
@@ -83,6 +84,8 @@ end
 ---@param stop microtask.Stop
 local function beginStop(self, stop)
   self.stop = stop
+  -- A trace is to show what was running and waiting before all of that unwinds.
+  observer.tell("stopping", microtask.traceback(stop.reason.message))
   if stop.mustEnd and not onTimeLimit then
     onTimeLimit = limitUnwinding(stop.status, true)
   end

@@ -24,6 +24,7 @@ local values = require "microtask.trace.values"
 ---@field private sources microtask.TraceSources
 ---@field private running (microtask.TraceCall|false)[] innermost last; false for nobody's code
 ---@field private labelled table<any, microtask.TraceCall> the call that each label is the name of
+---@field private isOuter table<any, true> the label of the code that began the recording
 ---@field private count integer
 local Calls = {}
 local callsMeta = { __index = Calls }
@@ -36,7 +37,16 @@ function Calls.new(sources)
   local top = { id = 0, serial = 0, name = "the top level", realm = "main" }
   local labelled = setmetatable({}, { __mode = "k" })
   local self = { top = top, sources = sources, running = { top }, labelled = labelled, count = 0 }
+  self.isOuter = setmetatable({}, getmetatable(labelled))
   return setmetatable(self, callsMeta)
+end
+
+--- A recording may begin inside a request, whose name must not go to a call that it then starts.
+---@param label any
+function Calls:noteOuterLabel(label)
+  if label ~= nil then
+    self.isOuter[label] = true
+  end
 end
 
 ---@param call microtask.TraceCall|false|nil
@@ -58,9 +68,10 @@ end
 ---@param call microtask.TraceCall
 ---@param name string?
 ---@param label any
-function Calls:applyLabel(call, name, label)
+---@param isOld boolean? the call began before the recording did
+function Calls:applyLabel(call, name, label, isOld)
   local named = self.labelled[label]
-  if name and not named then
+  if name and not named and (isOld or not self.isOuter[label]) then
     self.labelled[label], call.labelSerial = call, call.serial
     call.parentSerial = type(label) == "userdata" and call.parentSerial or nil
     show(call, values.shorten(name, MAX_NAME_BYTES))
@@ -105,15 +116,16 @@ end
 --- Hears of a call for the first time.
 ---@param note microtask.TraceNote
 ---@param realm string
----@param place string? of its function, if it is the program's and has only now started
+---@param isNew boolean it has only now started, and not before the recording
+---@param place string? of its function if it is new, unless that is the library's
 ---@param name string?
 ---@param label any
-function Calls:add(note, realm, place, name, label)
+function Calls:add(note, realm, isNew, place, name, label)
   local call = note --[[@as microtask.TraceCall]]
   self:enrol(call, call.owner, realm)
-  self:applyLabel(call, name, label)
+  self:applyLabel(call, name, label, not isNew)
   call.place = place
-  if place and not call.name then
+  if isNew and place and not call.name then
     show(call, self:nameFunction(place, call.isGenerator and "the generator" or "the function"))
   end
 end

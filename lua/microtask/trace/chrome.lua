@@ -1,10 +1,14 @@
--- Chrome's trace-event format, which Perfetto and DevTools open.
+-- Chrome's trace-event format, which Perfetto and DevTools open. The first thread has the steps,
+-- and the others have the timeline's calls.
 
+local buildTimeline = require "microtask.trace.timeline"
 local json = require "dkjson"
+local quote = require "microtask.trace.quote"
 local words = require "microtask.trace.words"
 
 local BEGINS = { job = true, task = true, checkpoint = true }
 local ENDS = { jobEnd = true, taskEnd = true, checkpointEnd = true }
+local STATE_NAMES = { [0] = "runs", "is ready, but queued", "waits" }
 local FLOW_SERIES = { queued = "job", job = "job", scheduled = "task", task = "task" }
 
 --- The format's state while it goes through the events. Each item is text at once, since a million
@@ -14,13 +18,8 @@ local FLOW_SERIES = { queued = "job", job = "job", scheduled = "task", task = "t
 ---@field open {index: integer, start: integer, isScript: boolean}[] slices that have not ended
 ---@field flows table<string, integer> the start of each arrow that has no end yet
 ---@field flowCount integer
+---@field originMs number
 ---@field time integer in microseconds
-
----@param text string
----@return string
-local function quote(text)
-  return json.quotestring(words.validUtf8(text))
-end
 
 --- DevTools ties an arrow only to events of its own category and time, so there is one category.
 ---@param trace microtask.ChromeTrace
@@ -28,9 +27,10 @@ end
 ---@param phase string
 ---@param time integer
 ---@param rest string its other members
-local function add(trace, name, phase, time, rest)
-  local item = '{"name":%s,"cat":"microtask","ph":"%s","ts":%d,"pid":1,"tid":1,%s}'
-  trace.items[#trace.items + 1] = item:format(quote(name), phase, time, rest)
+---@param thread integer?
+local function add(trace, name, phase, time, rest, thread)
+  local item = '{"name":%s,"cat":"microtask","ph":"%s","ts":%d,"pid":1,"tid":%d,%s}'
+  trace.items[#trace.items + 1] = item:format(quote(name), phase, time, thread or 1, rest)
 end
 
 ---@param event microtask.TraceEvent
@@ -70,7 +70,8 @@ local function trackSlices(trace, event)
   end
   if BEGINS[shape.step] then
     local subject = shape.step == "checkpoint" and "of " .. shape.queue or shape.source
-    local name = (shape.kind or shape.step) .. (subject and " " .. subject or "")
+    local name = shape.kind == "io" and "I/O" .. words.textOf(event)
+      or (shape.kind or shape.step) .. (subject and " " .. subject or "")
     beginSlice(trace, name, formatArguments(event))
   elseif not inner and not ENDS[shape.step] then
     beginSlice(trace, "script")
@@ -100,7 +101,7 @@ local function addEvent(trace, event)
     return
   end
   -- Whole microseconds, and never the same twice, so that slices nest exactly.
-  trace.time = math.max(math.floor(event.ms * 1000), trace.time + 1)
+  trace.time = math.max(math.floor((event.ms - trace.originMs) * 1000), trace.time + 1)
   trackSlices(trace, event)
   if not (BEGINS[step] or ENDS[step]) then
     -- DevTools knows an instant only by the capital letter. Perfetto takes either.
@@ -120,11 +121,91 @@ local function addEvent(trace, event)
   end
 end
 
+--- The slices of one thread must nest, so calls that overlap each need one. A thread is used again
+--- once its call has ended.
+---@param starts integer[] in order
+---@param ends integer[]
+---@return integer[] lanes from 1, integer count
+local function assignLanes(starts, ends)
+  local byEnd, lanes, free, count, freed = {}, {}, {}, 0, 0
+  for call = 1, #starts do
+    byEnd[call] = call
+  end
+  table.sort(byEnd, function(a, b)
+    return ends[a] < ends[b] or ends[a] == ends[b] and a < b
+  end)
+  for call, start in ipairs(starts) do
+    while ends[byEnd[freed + 1]] < start do
+      freed = freed + 1
+      free[#free + 1] = lanes[byEnd[freed]]
+    end
+    count = free[1] and count or count + 1
+    lanes[call] = table.remove(free) or count
+  end
+  return lanes, count
+end
+
+---@param timeline microtask.Timeline
+---@param columns table<string, integer> an index of its texts for each argument
+---@return string
+local function formatTexts(timeline, columns)
+  local members = {}
+  for name, index in pairs(columns) do
+    members[#members + 1] = index >= 0
+        and ('"%s":%s'):format(name, quote(timeline.texts[index + 1]))
+      or nil
+  end
+  table.sort(members)
+  return '"args":{' .. table.concat(members, ",") .. "}"
+end
+
+---@param trace microtask.ChromeTrace
+---@param timeline microtask.Timeline
+---@param span integer from 1
+---@param thread integer
+local function addSpan(trace, timeline, span, thread)
+  local spans = timeline.spans
+  local what, length = timeline.texts[spans.whats[span] + 1], spans.ends[span] - spans.starts[span]
+  if length > 0 or what then
+    local name = what and "waits for " .. what or STATE_NAMES[spans.states[span]]
+    local rest = ('"dur":%d,%s'):format(length, formatTexts(timeline, { at = spans.places[span] }))
+    add(trace, name, "X", spans.starts[span], rest, thread)
+  end
+end
+
+---@param trace microtask.ChromeTrace
+---@param timeline microtask.Timeline
+local function addCalls(trace, timeline)
+  local calls, starts, ends = timeline.calls, {}, {}
+  for call = 1, #calls.names do
+    starts[call] = timeline.spans.starts[calls.firstSpans[call] + 1]
+    ends[call] = timeline.spans.ends[calls.firstSpans[call + 1]]
+  end
+  local lanes, count = assignLanes(starts, ends)
+  for lane = 1, count do
+    add(trace, "thread_name", "M", 0, ('"args":{"name":"calls %d"}'):format(lane), lane + 1)
+  end
+  for call, start in ipairs(starts) do
+    local arguments = formatTexts(timeline, {
+      parent = calls.names[calls.parents[call] + 1] or -1,
+      source = calls.places[call],
+      realm = calls.realms[call],
+      outcome = calls.outcomes[call],
+    })
+    local rest = ('"dur":%d,%s'):format(ends[call] - start, arguments)
+    add(trace, timeline.texts[calls.names[call] + 1], "X", start, rest, lanes[call] + 1)
+    for span = calls.firstSpans[call] + 1, calls.firstSpans[call + 1] do
+      addSpan(trace, timeline, span, lanes[call] + 1)
+    end
+  end
+end
+
 ---@param log microtask.TraceLog
 ---@param ending microtask.TraceEnding
 ---@return string
 return function(log, ending)
   local trace = { items = {}, open = {}, flows = {}, flowCount = 0, time = 0 }
+  trace.originMs = log:findOriginMs()
   add(trace, "thread_name", "M", 0, '"args":{"name":"microtask"}')
   for event in log:each() do
     addEvent(trace, event)
@@ -133,6 +214,7 @@ return function(log, ending)
   while #trace.open > 0 do
     endSlice(trace)
   end
+  addCalls(trace, (buildTimeline(log, ending)))
   local otherData = json.encode {
     droppedEvents = select(2, log:measure()),
     notice = words.notice(log:measure()),

@@ -61,6 +61,7 @@ local NOUNS = {
   open = "the opening of ",
   read = "a read of ",
   receive = "a message ",
+  run = "a run of ",
   write = "a write to ",
 }
 

@@ -1,73 +1,39 @@
--- Hearing what a program writes to standard output, by wrapping the three functions that do.
+-- What a recorded program and its workers print.
 
-local tap = require("microtask.core").observer.tap
+local output = require "microtask.base.output"
+local plain = require "microtask.trace.plain"
 
---- Whether `write` gives a whole float its ".0" differs between releases of Lua, so Lua is asked.
----@param write function a file's
----@return fun(number: number): string
-local function findNumberFormat(write)
-  local file <close> = assert(io.tmpfile())
-  write(file, 1.0):seek "set"
-  return file:read "a" == "1.0" and tostring
-    or function(number)
-      return math.type(number) == "integer" and tostring(number) or ("%.14g"):format(number)
+--- A host may have built the library without workers.
+local hasThreads, threads = pcall(require, "microtask.worker.threads")
+
+---@class microtask.TraceOutput
+---@field collect fun() takes what workers have printed since the last time
+---@field stop fun()
+
+---@param note fun(text: string, kind: "stderr"|"worker"|nil)
+---@return microtask.TraceOutput
+return function(note)
+  local filters = {}
+  local function hear(text, stream)
+    filters[stream] = filters[stream] or plain.newFilter()
+    text = filters[stream](text)
+    if text ~= "" then
+      note(text, stream ~= "stdout" and stream or nil)
     end
-end
-
---- `write` stops at the first argument that is neither a string nor a number.
----@param formatNumber fun(number: number): string
----@param ... any
----@return string
-local function join(formatNumber, ...)
-  local pieces = table.pack(...)
-  local count = 0
-  while type(pieces[count + 1]) == "string" or math.type(pieces[count + 1]) do
-    count = count + 1
-    pieces[count] = math.type(pieces[count]) and formatNumber(pieces[count]) or pieces[count]
   end
-  return table.concat(pieces, "", 1, count)
-end
-
---- Puts a function in the place of another. Whoever has taken a copy of it can go on using it.
----@param undo fun()[]
----@param owner table
----@param name string
----@param wrapper function
-local function replace(undo, owner, name, wrapper)
-  local original = owner[name]
-  owner[name] = wrapper
-  undo[#undo + 1] = function()
-    owner[name] = owner[name] == wrapper and original or owner[name]
-  end
-end
-
----@param undo fun()[] gets what puts each function back
----@param note fun(text: string)
-return function(undo, note)
-  local print, io = print, rawget(_G, "io")
-  replace(undo, _G, "print", function(...)
-    local texts = table.pack(...)
-    for index = 1, texts.n do
-      texts[index] = tostring(texts[index])
-    end
-    note(table.concat(texts, "\t") .. "\n")
-    return print(table.unpack(texts))
-  end)
-  if not io then
-    return
-  end
-  local methods, stdout = getmetatable(io.stdout).__index, io.stdout
-  local write, writeToFile, formatNumber = io.write, methods.write, nil
-  local function formatLazily(number)
-    formatNumber = formatNumber or findNumberFormat(writeToFile)
-    return formatNumber(number)
-  end
-  local function noteWrite(file, ...)
-    return file == stdout and note(join(formatLazily, ...))
-  end
-  local function noteDefaultWrite(...)
-    return noteWrite(io.output(), ...)
-  end
-  replace(undo, io, "write", tap(noteDefaultWrite, write))
-  replace(undo, methods, "write", tap(noteWrite, writeToFile))
+  local transcript, stopListening = hasThreads and threads.openTranscript(), output.listen(hear)
+  return {
+    collect = function()
+      local texts = transcript and threads.readTranscript(transcript)
+      for index = 1, texts and #texts or 0 do
+        hear(texts[index], "worker")
+      end
+    end,
+    stop = function()
+      stopListening()
+      if transcript then
+        threads.closeTranscript(transcript)
+      end
+    end,
+  }
 end

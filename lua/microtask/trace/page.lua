@@ -4,7 +4,7 @@ local buildTimeline = require "microtask.trace.timeline"
 local debug = require "debug"
 local json = require "dkjson"
 local modules = require("microtask.core").modules
-local utf8 = require "utf8"
+local quote = require "microtask.trace.quote"
 local words = require "microtask.trace.words"
 
 local DATA_TAG = '<script id="recording" type="application/json">'
@@ -46,23 +46,11 @@ local function clean(value, files)
   return copy
 end
 
---- One write may end in the middle of a character, and the next go on with it.
----@param text string
----@return string whole, string rest
-local function splitUnfinished(text)
-  local rest = text:sub(-3):match "[\194-\244][\128-\191]*$"
-  if not rest or utf8.len(rest) then
-    return text, ""
-  end
-  return text:sub(1, -#rest - 1), rest
-end
-
 --- The page's form of the events: columns, of which `texts` has only those that there are.
 ---@class (private) microtask.PageData
 ---@field shapes table[]
 ---@field shapeNumbers table<microtask.TraceShape, integer>
 ---@field columns table<string, (integer|string)[]>
----@field unfinished string
 
 ---@param data microtask.PageData
 ---@param event microtask.TraceEvent
@@ -75,10 +63,7 @@ local function addStep(data, event)
   local index = #columns.ids + 1
   columns.shapeNumbers[index], columns.ids[index] = data.shapeNumbers[shape], event.id or 0
   columns.causeIds[index], columns.sizes[index] = event.causeId or 0, event.size or 0
-  if text and shape.step == "printed" then
-    text, data.unfinished = splitUnfinished(data.unfinished .. text)
-  end
-  columns.texts[#columns.texts + 1] = text and json.quotestring(words.validUtf8(text)) or nil
+  columns.texts[#columns.texts + 1] = text and quote(text) or nil
 end
 
 --- A frame knows its event by number, and the page counts only the events that are steps.
@@ -110,7 +95,7 @@ end
 ---@return microtask.PageData, integer earlyCount
 local function listSteps(log, links)
   local columns = { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, texts = {} }
-  local data = { shapes = {}, shapeNumbers = {}, columns = columns, unfinished = "" }
+  local data = { shapes = {}, shapeNumbers = {}, columns = columns }
   for _, event in ipairs(log:listEarly()) do
     if words.template(event.shape) then
       addStep(data, event)
@@ -151,7 +136,7 @@ local function encodeTimeline(timeline, files)
     end
   end
   for index, text in ipairs(timeline.texts) do
-    quoted[index] = json.quotestring(text)
+    quoted[index] = quote(text)
     files[isPlace[index] and text:match "^(.*):%d+$" or ""] = true
   end
   return ('{%s,"calls":{%s},"spans":{%s}}'):format(

@@ -421,7 +421,7 @@ local function meetCall(self, step, subject, source, realm, served, servedKind)
     if not call.isGenerator then
       name, label = observer.nameOf(subject)
     end
-    self.calls:add(call, realm.name, step == "start" and place or nil, name, label)
+    self.calls:add(call, realm.name, step == "start", place, name, label)
     if servedKind == "group" then
       notes.addToGroup(noteOf(self, served), call)
     end
@@ -455,11 +455,11 @@ function steps.suspend(self, step, subject, source, awaited, realm, served, serv
   if step == "end" then
     return addCallStep(self, step, call, source)
   end
-  local note = noteIfPending(self, awaited)
+  local note, isYield = noteIfPending(self, awaited), call.isGenerator and not call.isQueued
   if not call.name then
     notes.follow(call, note, now(self))
   end
-  addCallStep(self, step, call, source, note or call.isQueued and notes.TURN or "its next request")
+  addCallStep(self, step, call, source, note or isYield and "its next request" or notes.TURN)
   call.suspension = self.log.count
 end
 steps["end"] = steps.suspend
@@ -576,13 +576,13 @@ end
 
 --- Once the script has unwound, nothing waits any more.
 ---@param self microtask.Recorder
-function steps.stopping(self, _, traceback)
-  self.verdict:noteStop(traceback, listWaiting(self, self.topLevel))
+function steps.stopping(self, _, report)
+  self.verdict:noteStop(report, listWaiting(self, self.topLevel))
 end
 
 ---@param self microtask.Recorder
-function steps.ended(self, _, kind, report)
-  self.verdict:noteEnd(kind, report)
+function steps.ended(self, _, kind, report, mayBeCaught)
+  self.verdict:noteEnd(kind, report, not mayBeCaught)
 end
 
 ---@param step string
@@ -597,6 +597,7 @@ end
 --- Learns of the work that is under way, as it is in a running service. The outermost calls come
 --- first, since the first call that carries a name is taken to be the one that has it.
 function Recorder:findWork()
+  self.calls:noteOuterLabel(select(2, observer.nameOf()))
   for _, wait in ipairs(waits.list()) do
     if wait.promise then
       steps.waits(self, "waits", "io", wait.promise, wait)
@@ -636,7 +637,14 @@ end
 local function explainBySettler(self, note)
   local open = self.open[self.depth]
   local cause = open.step == "task" and open.origin or open.promise
-  if cause and cause ~= note and not cause.serial and notes.describeIfKnown(cause) then
+  local isInCall = self.calls:measureDepth() > open.callDepth + 1
+  if
+    cause
+    and cause ~= note
+    and not isInCall
+    and not cause.serial
+    and notes.describeIfKnown(cause)
+  then
     notes.follow(note, cause, now(self))
   elseif self.calls:findOwner() ~= note.owner then
     note.decider = self.calls:findOwner()

@@ -4,6 +4,8 @@
 -- query, an error that quotes a header. Nothing can tell which are. So once a program has loaded a
 -- module that can reach the network, a trace gives only the types of its values.
 
+local plain = require "microtask.trace.plain"
+
 local MAX_VALUES, MAX_VALUE_BYTES = 4, 60
 --- A message begins with a path and a line, which are what a reader is looking for.
 local MAX_REASON_BYTES = 5000
@@ -108,7 +110,7 @@ end
 ---@param reason any
 ---@return string
 function values.describeReason(reason)
-  return describe(reason, MAX_REASON_BYTES)
+  return plain.strip(describe(reason, MAX_REASON_BYTES))
 end
 
 ---@param state string

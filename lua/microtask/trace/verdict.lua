@@ -4,6 +4,7 @@
 
 local ending = require "microtask.trace.ending"
 local observer = require("microtask.core").observer
+local plain = require "microtask.trace.plain"
 local values = require "microtask.trace.values"
 
 local MAX_REPORTS = 200
@@ -18,7 +19,7 @@ local WITHHELD = "(its message is left out, since it may quote a request)"
 ---@field private log microtask.TraceLog
 ---@field private rejections table<any, {place: string?, event: integer}> by failure, which is weak
 ---@field private failures microtask.NotedFailure[]
----@field private stop {frames: microtask.TraceFrame[], waiting: microtask.TraceWait[]}?
+---@field private stop {message: string?, frames: table[], waiting: microtask.TraceWait[]}?
 ---@field private result {kind: string, message: string?, frames: microtask.TraceFrame[]}
 local Verdict = {}
 local verdictMeta = { __index = Verdict }
@@ -32,6 +33,26 @@ function Verdict.new(log)
     failures = {},
     result = { kind = "done", frames = {} },
   }, verdictMeta)
+end
+
+---@param report string
+---@return string
+local function clean(report)
+  return values.withoutSecrets(plain.strip(report))
+end
+
+---@param message string?
+---@param isPrinted boolean
+---@return string?
+local function disclose(message, isPrinted)
+  return message and not isPrinted and values.arePrivate() and WITHHELD or message
+end
+
+---@param message string?
+---@param name string?
+---@return string
+local function withName(message, name)
+  return name and ("%s, during %s"):format(message, name) or tostring(message)
 end
 
 --- Hears of the latest event. Promises pass a failure on, and the first is where it happened.
@@ -49,7 +70,12 @@ end
 ---@param failures any[] the failure and its causes
 ---@return string text, string? place for that event
 function Verdict:noteFailure(kind, report, isPrinted, failures)
+  report = clean(report)
   local rest, name = report:match "^(.*)\nduring ([^\n]*)$"
+  -- A failure that has passed through several named calls names each. The last is the outermost.
+  while rest and rest:find "\nduring [^\n]*$" do
+    rest = rest:match "^(.*)\nduring "
+  end
   local message, frames = ending.split(rest or report)
   local rejections, event = {}, self.log.count + 1
   for index = #failures, 1, -1 do
@@ -59,7 +85,7 @@ function Verdict:noteFailure(kind, report, isPrinted, failures)
   if kind == "uncaught error" and self.lastCallback and #rejections == 0 then
     self.lastCallback.state = "rejected"
   end
-  local shown = (isPrinted or not values.arePrivate()) and message or WITHHELD
+  local shown = disclose(message, isPrinted) --[[@as string]]
   if #self.failures == MAX_REPORTS then
     table.remove(self.failures, 1)
   end
@@ -72,33 +98,35 @@ function Verdict:noteFailure(kind, report, isPrinted, failures)
     event = event,
   }
   local frame = frames[1] and frames[1].place and frames[1] or frames[2]
-  return name and ("%s, during %s"):format(shown, name) or shown, frame and frame.place
+  return withName(shown, name), frame and frame.place
 end
 
 --- Only the first stop counts.
----@param traceback string of the code that is running
+---@param report string why the run stops, and the traceback of the code that is running
 ---@param waiting microtask.TraceWait[]
-function Verdict:noteStop(traceback, waiting)
-  self.stop = self.stop or { frames = select(2, ending.split(traceback)), waiting = waiting }
+function Verdict:noteStop(report, waiting)
+  local message, frames = ending.split(report)
+  self.stop = self.stop or { message = message, frames = frames, waiting = waiting }
 end
 
 --- A failure that the recorder has seen has frames that tell chunks apart, and lead to steps.
 ---@param kind string
 ---@param report string?
-function Verdict:noteEnd(kind, report)
+---@param isPrinted boolean
+function Verdict:noteEnd(kind, report, isPrinted)
+  report = report and clean(report)
   local last = self.failures[#self.failures]
   local isLast = last and last.kind ~= "suppressed error" and kind == "failure"
   if isLast and assert(report):find(last.fullMessage, 1, true) then
     table.remove(self.failures)
-    self.log:correctText(last.event, last.fullMessage)
-    local message = ("%s: %s"):format(last.kind, last.fullMessage)
-    message = last.name and ("%s, during %s"):format(message, last.name) or message
-    self.result = { kind = kind, message = message, frames = last.frames }
+    local text = withName(disclose(last.fullMessage, isPrinted), last.name)
+    self.log:correctText(last.event, text)
+    self.result = { kind = kind, message = last.kind .. ": " .. text, frames = last.frames }
   elseif kind == "deadlock" then
     self.result = { kind = kind, frames = {} }
   else
     local message, frames = ending.split(report)
-    self.result = { kind = kind, message = message, frames = frames }
+    self.result = { kind = kind, message = disclose(message, isPrinted), frames = frames }
   end
 end
 
@@ -113,10 +141,10 @@ function Verdict:describe()
       event = failure.event,
     }
   end
-  local stop = result.kind == "stopped" and self.stop or nil
+  local stop = (result.kind == "stopped" or result.kind == "done") and self.stop or nil
   return {
     kind = result.kind,
-    message = result.message,
+    message = stop and stop.message or result.message,
     frames = stop and stop.frames or result.frames,
     waiting = stop and stop.waiting,
     reported = reported,

@@ -13,8 +13,11 @@ local ESCAPES = { ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r" }
 ---@param text string
 ---@return string
 function words.validUtf8(text)
-  local pieces, start = {}, 1
   local _, invalid = utf8.len(text)
+  if not invalid then
+    return text
+  end
+  local pieces, start = {}, 1
   while invalid do
     pieces[#pieces + 1], start = text:sub(start, invalid - 1), invalid + 1
     _, invalid = utf8.len(text, start)
@@ -26,6 +29,9 @@ end
 ---@param text string
 ---@return string text that fits one line, and cannot command a terminal
 local function oneLine(text)
+  if text:find "^[ -~]*$" then
+    return text
+  end
   return (
     words.validUtf8(text):gsub("[\0-\31\127]", function(byte)
       return ESCAPES[byte] or ("\\" .. byte:byte())
@@ -231,6 +237,16 @@ function words.notice(kept, dropped)
   return dropped > 0 and notice:format(kept, dropped) or nil
 end
 
+---@param frames microtask.TraceFrame[]
+---@return string?
+local function findPlace(frames)
+  for _, frame in ipairs(frames) do
+    if frame.place then
+      return oneLine(frame.place)
+    end
+  end
+end
+
 ---@param log microtask.TraceLog
 ---@param ending microtask.TraceEnding
 ---@return string
@@ -243,6 +259,14 @@ function words.account(log, ending)
   if ending.kind ~= "done" then
     lines[#lines + 1] = words.verdict(ending)
       .. optional(" %s", ending.message and oneLine(ending.message))
+      .. optional(" (%s)", ending.kind == "stopped" and findPlace(ending.frames))
+    for _, wait in ipairs(ending.waiting) do
+      local count = optional(" (%d alike)", wait.count > 1 and wait.count)
+      lines[#lines + 1] = "  "
+        .. oneLine(wait.title)
+        .. optional(", at %s", findPlace(wait.frames))
+        .. count
+    end
   end
   lines[#lines + 1] = ""
   return table.concat(lines, "\n")

@@ -73,6 +73,26 @@ function threads.reply(kind, id, packed, isIdle) end
 ---@return integer count of those that the process may use
 function threads.countCores() end
 
+--- What this state's workers, and theirs, print while it is open.
+---@class microtask.Transcript
+
+---@return microtask.Transcript
+function threads.openTranscript() end
+
+---@param transcript microtask.Transcript
+---@return string[]? texts that have come since the last read
+function threads.readTranscript(transcript) end
+
+---@param transcript microtask.Transcript
+function threads.closeTranscript(transcript) end
+
+--- In a worker, whether a transcript would take what it prints.
+---@return boolean
+function threads.isTranscribed() end
+
+---@param text string
+function threads.transcribe(text) end
+
 --- A state's hold on a channel between threads. It can be packed, and a state has one for each.
 ---@class microtask.Port
 

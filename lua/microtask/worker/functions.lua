@@ -142,4 +142,14 @@ function functions.rebuild(description)
   return fn
 end
 
+--- For `dump` and traces.
+---@param fn function
+---@return string
+function functions.name(fn)
+  local info = debug.getinfo(fn, "S")
+  local hasLine = info.linedefined > 0
+  return hasLine and ("the function at %s:%d"):format(info.short_src, info.linedefined)
+    or "a function"
+end
+
 return functions

@@ -94,10 +94,21 @@ local function runUntilEmpty(unwound)
   return ok
 end
 
+local isTranscribing = false
+
+--- A worker's `print` is left as it is until a trace of its maker's wants to hear it.
+local function joinTraces()
+  if not isTranscribing and threads.isTranscribed() then
+    isTranscribing = true
+    lowlevel.onOutput(threads.transcribe)
+  end
+end
+
 --- The module is loaded at the top level, where it may await. Calls wait until that is done.
 local function serve()
   local root, unwound = CancelScope.new()
   local callInRoot = await(root:spawn(lowlevel.captureContext))
+  joinTraces()
   module = moduleName and callInRoot(require, moduleName)
   local stopWaiting
   lowlevel.operation("wait for the maker's next call", function(resolve)
@@ -111,6 +122,7 @@ local function serve()
   end
   threads.listenAsWorker(function(kind, id, packed)
     if kind == "call" then
+      joinTraces()
       callInRoot(answer, id, packed)
     elseif kind == "cancel" and scopes[id] then
       scopes[id]:cancel((copies.unpackFailure(packed)))

@@ -51,6 +51,7 @@ function Standard.pause() end
 function Standard:tryWrite(data, offset)
   local reached, errno =
     posix.writeReady(self.descriptor, self.number --[[@as 1|2]], data, offset or 0)
+  lowlevel.noteOutput(self.name, data, (offset or 0) + 1, reached or 0)
   return reached or 0, not reached and failures.fromErrno("write " .. self.name, errno) or nil
 end
 
