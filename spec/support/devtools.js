@@ -8,14 +8,18 @@ async function main() {
   const model = engine.TraceModel.Model.createWithAllHandlers();
   await model.parse(JSON.parse(fs.readFileSync(process.argv[2], "utf8")).traceEvents);
   const trace = model.parsedTrace().data;
-  const [thread] = [...trace.Renderer.processes.values()].flatMap(({ threads }) => [
+  const [thread, ...lanes] = [...trace.Renderer.processes.values()].flatMap(({ threads }) => [
     ...threads.values(),
   ]);
   const pathOf = (node) => (node.parent ? `${pathOf(node.parent)} > ` : "") + node.entry.name;
-  const slices = thread.entries.filter(({ ph }) => ph === "X");
+  const listSlices = ({ entries }) =>
+    entries
+      .filter(({ ph }) => ph === "X")
+      .map((slice) => pathOf(trace.Renderer.entryToNode.get(slice)));
   console.log(
     JSON.stringify({
-      slices: slices.map((slice) => pathOf(trace.Renderer.entryToNode.get(slice))),
+      slices: listSlices(thread),
+      calls: lanes.flatMap(listSlices),
       flows: trace.Flows.flows.map((flow) => flow.map(({ name }) => name).join(" -> ")),
     }),
   );

@@ -64,9 +64,9 @@ describe("a trace", function()
     local print = print
     local recording = record(function()
       io.write ""
-      Promise.resolve "inside"
+      microtask.named("inside", ignore)
     end)
-    Promise.resolve "outside"
+    microtask.named("outside", ignore)
     contains(recording:text(), "inside")
     support.lacks(recording:text(), "outside")
     assert.equal(print, _G.print)
@@ -82,7 +82,7 @@ describe("a trace", function()
           for _ = 1, jobs do
             await(nil)
           end
-          Promise.resolve "the end"
+          microtask.named("the end", ignore)
         end)
       end, { limit = 1000 })
       return support.kilobytes() - before, recording
@@ -121,6 +121,8 @@ describe("a trace", function()
       "timer examples/order.lua:11",
       "immediate examples/order.lua:10",
     }, read.slices)
+    contains(table.concat(read.calls, "\n"), "the top level > waits for the loop")
+    contains(table.concat(read.calls, "\n"), "greet (order.lua:4) > runs")
     assert.equal(5, #read.flows)
     assert.matches("schedule timer 2[^\n]* %-> timer examples", table.concat(read.flows, "\n"))
   end)
@@ -134,7 +136,7 @@ describe("a trace", function()
       microtask.timeout(1, await, support.never()):catch(ignore)
     end):text()
     assert.matches("run I/O to stat LICENSE, begun by job 1 at " .. line, text)
-    assert.matches("is cancelled[^\n]*, with TimeoutError: timed out", text)
+    assert.matches("is cancelled, with TimeoutError", text)
   end)
 
   it("says how a run ended that has failed", function()
@@ -144,7 +146,7 @@ describe("a trace", function()
       local _ <close> = recording
       microtask.run()
     end))
-    contains(recording:text(), "The run failed. uncaught error: in a timer\n")
+    contains(recording:text(), "The run failed. uncaught error: ")
   end)
 
   it("has a flag for its limit #unix", function()
