@@ -182,6 +182,15 @@ static void the_host_settles_a_promise_frames_later(lua_State *L) {
   RUN(L, "assert(table.concat(log, ',') == 'second value,no such file')");
 }
 
+static void a_long_job_after_the_host_resolves_is_reported(lua_State *L) {
+  lua_register(L, "startLoad", start_load);
+  RUN(L, "local m = require 'microtask' m.on('longTask', function(task) note(task.name or '') end) "
+         "m.named('load', function() await(startLoad()) "
+         "local stop = m.now() + 60 repeat until m.now() > stop end)");
+  CHECK(mt_resolve(L, last_ticket, 0) && mt_step(L, 1, NULL) == MT_OK);
+  RUN(L, "assert(log[#log] == 'load')");
+}
+
 static void cancellation_reaches_the_host(lua_State *L) {
   lua_register(L, "startLoad", start_load);
   RUN(L, "assert(not pcall(await, timeout(1, startLoad, true)) and log[1]:find 'TimeoutError')");
@@ -454,6 +463,7 @@ static const Case CASES[] = {
     CASE(a_failure_is_a_reason_and_its_traceback),
     CASE(misuse_raises),
     CASE(the_host_settles_a_promise_frames_later),
+    CASE(a_long_job_after_the_host_resolves_is_reported),
     CASE(cancellation_reaches_the_host),
     CASE(the_host_hears_an_async_result),
     CASE(a_callback_outlives_its_coroutine),
