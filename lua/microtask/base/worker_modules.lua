@@ -14,6 +14,7 @@ local STARTING_MODULES = {
   "microtask.base.globals",
   "microtask.base.poller",
   "microtask.base.prepare",
+  "microtask.base.quit",
   "microtask.syntax",
 }
 
