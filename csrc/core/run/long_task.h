@@ -2,6 +2,7 @@
 #ifndef MICROTASK_LONG_TASK_H
 #define MICROTASK_LONG_TASK_H
 
+#include "../base/callback.h"
 #include "blame.h"
 
 /* [-0, +0, e] Counts a long task, tells the listeners, and forgets its stretches. */
