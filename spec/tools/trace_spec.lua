@@ -50,6 +50,20 @@ describe("a trace", function()
     end
   end)
 
+  it("leaves a permit that nothing has awaited free to go back", function()
+    local lock = microtask.Semaphore.new(1)
+    local second
+    record(function()
+      local late = microtask.timeout(1, function()
+        local _ = lock:acquire()
+        await(support.never())
+      end)
+      late:catch(ignore)
+      second = lock:acquire()
+    end)
+    assert.equal("fulfilled", (second:status()))
+  end)
+
   it("says that a timer's delay is on a clock", function()
     local text = record(function()
       local clock = microtask.Clock.new { rate = 0 }

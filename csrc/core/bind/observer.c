@@ -4,6 +4,7 @@
 #include "../debug/steps.h"
 #include "../debug/waiting.h"
 #include "../failure/events.h"
+#include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../promise/promise.h"
 #include "../timer/clock.h"
@@ -47,6 +48,25 @@ static int lib_name_of(lua_State *L) {
     push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   context_push_name(L, rt);
   return 2;
+}
+
+/* `status` tells the runtime that the program has come for a result, and so spends a permit. */
+static int lib_peek(lua_State *L) {
+  enum { PROMISE = 1, RESULT, MAX_VALUES = 4 };
+  const Node *promise = test_promise(L, upvalue_runtime(L), PROMISE);
+  if (promise == NULL || promise->outcome == OUTCOME_PENDING) return 0;
+  lua_settop(L, PROMISE);
+  slot_get(L, PROMISE, PROMISE_RESULT);
+  lua_pushstring(L, promise->outcome == OUTCOME_REJECTED ? "rejected" : "fulfilled");
+  if (promise->outcome == OUTCOME_REJECTED) lua_getiuservalue(L, RESULT, FAILURE_REASON);
+  if (promise->outcome == OUTCOME_ONE_VALUE) lua_pushvalue(L, RESULT);
+  if (promise->outcome == OUTCOME_VALUES) {
+    bool is_counted = lua_rawgeti(L, RESULT, 0) != LUA_TNIL;
+    lua_Integer count = is_counted ? lua_tointeger(L, -1) : (lua_Integer)lua_rawlen(L, RESULT);
+    lua_pop(L, 1);
+    for (int i = 1; i <= count && i <= MAX_VALUES; i++) lua_rawgeti(L, RESULT, i);
+  }
+  return lua_gettop(L) - RESULT;
 }
 
 static int lib_failure_of(lua_State *L) {
@@ -107,6 +127,7 @@ void bind_observer(lua_State *L, Runtime *rt) {
                                        {"tap", lib_tap},
                                        {"markedSource", lib_marked_source},
                                        {"nameOf", lib_name_of},
+                                       {"peek", lib_peek},
                                        {"failureOf", lib_failure_of},
                                        {"virtualNow", lib_virtual_now},
                                        {"waitingCalls", lib_waiting_calls},

@@ -404,7 +404,7 @@ end
 ---@param promise any
 ---@return microtask.TraceNote? note unless an await of it waits only for its turn
 local function noteIfPending(self, promise)
-  return promise and promise:status() == "pending" and noteOfAwaited(self, promise) or nil
+  return promise and not observer.peek(promise) and noteOfAwaited(self, promise) or nil
 end
 
 --- Gives the note of a call, which it first enrols if that is new.
@@ -670,7 +670,8 @@ end
 ---@param promise microtask.Promise
 function Recorder:settled(promise)
   unstick(self)
-  local note, state, text = noteOfAwaited(self, promise), values.describeOutcome(promise:status())
+  local note, state, text =
+    noteOfAwaited(self, promise), values.describeOutcome(observer.peek(promise))
   ---@cast note microtask.TraceNote
   explainTask(self, note)
   if not (note.what or note.source or note.rule or note.serial) then

@@ -6,7 +6,7 @@
 
 local plain = require "microtask.trace.plain"
 
-local MAX_VALUES, MAX_VALUE_BYTES = 4, 60
+local MAX_VALUE_BYTES = 60
 --- A message begins with a path and a line, which are what a reader is looking for.
 local MAX_REASON_BYTES = 5000
 
@@ -114,14 +114,14 @@ function values.describeReason(reason)
 end
 
 ---@param state string
----@param ... any as `status` gives them
+---@param ... any as `peek` gives them
 ---@return string state, string? text
 function values.describeOutcome(state, ...)
   if state == "rejected" then
     return state, values.describeReason(...)
   end
   local text
-  for index = 1, math.min(select("#", ...), MAX_VALUES) do
+  for index = 1, select("#", ...) do
     text = (text and text .. ", " or "") .. describe(select(index, ...), MAX_VALUE_BYTES)
   end
   return state, text

@@ -362,6 +362,11 @@ function observer.tap(listener, fn) end
 ---@return string?
 function observer.markedSource(rejected) end
 
+--- As `status`, but with no effect, nothing for a pending promise, and at most four values.
+---@param promise microtask.Promise
+---@return string? state, any ...
+function observer.peek(promise) end
+
 --- What a rejected promise holds, which is the same value as in the step "failed".
 ---@param rejected microtask.Promise
 ---@return any failure
