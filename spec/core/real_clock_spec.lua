@@ -205,7 +205,7 @@ describe("the real clock", function()
     realClock:setTimeout(error, HOUR_MS):refresh():cancel()
     realClock:setTimeout(type, 2, "once")
     microtask.run()
-    assert.matches("^run io 1[^\n]*\n$", recording:text())
+    assert.matches("^run I/O for a timer of 2 ms[^\n]*\n$", recording:text())
   end)
 
   it("refuses a call without a colon, and bad arguments", function()
