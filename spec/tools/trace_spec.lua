@@ -64,6 +64,24 @@ describe("a trace", function()
     assert.equal("fulfilled", (second:status()))
   end)
 
+  it("lets a realm's time limit stop the realm, and not the recorder", function()
+    local uncaught <close> = support.heard "uncaughtError"
+    local suppressed <close> = support.heard "suppressedError"
+    local realm <close> = microtask.Realm.new { name = "slow", timeLimitMs = 20 }
+    local text = record(function()
+      realm:eval "setTimeout(function() while true do end end, 1)"
+    end):text()
+    assert.same({ 1, 0 }, { #uncaught, #suppressed })
+    contains(text, "\nuncaught error: ")
+  end)
+
+  it("takes none of a realm's memory #large", function()
+    local realm <close> = microtask.Realm.new { memoryLimitBytes = 512 * 1024 }
+    local recording <close> = trace.start()
+    await(realm:eval "return spawn(function() for _ = 1, 5000 do await(nil) end end)")
+    contains(recording:text(), "ends")
+  end)
+
   it("says that a timer's delay is on a clock", function()
     local text = record(function()
       local clock = microtask.Clock.new { rate = 0 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "../base/errors.h"
+#include "../base/ledger.h"
 #include "../context/belongings.h"
 #include "../context/clock_choice.h"
 #include "../context/context.h"
@@ -319,7 +320,11 @@ void observe_event(lua_State *L, Runtime *rt, Event event, int n) {
     lua_pushinteger(L, event);
     lua_rotate(L, top + 1, 3);
     edit_failure_state(rt)->in_observer = true;
+    /* What the tracer keeps is no realm's memory. */
+    bool is_traced = events_heard(rt, EVENT_STEP);
+    AccountId payer = is_traced ? ledger_suspend(rt) : 0;
     lua_pcall(L, n + 2, 0, 0);
+    if (is_traced) ledger_resume(rt, payer);
     edit_failure_state(rt)->in_observer = false;
   }
   lua_settop(L, top);

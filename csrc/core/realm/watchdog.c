@@ -166,6 +166,11 @@ static bool is_debuggers_coroutine(const Runtime *rt, const lua_State *thread) {
   return false;
 }
 
+/* The tracer soon returns, and a stop inside it would be reported as its own failure. */
+static bool is_in_tracer(lua_State *L, const Runtime *rt, lua_Debug *frame) {
+  return failure_state(rt)->in_observer && lua_getinfo(L, "S", frame) && is_library_code(rt, frame);
+}
+
 static void check_time(lua_State *L, lua_Debug *frame);
 
 /* Has a thread check the time now and then, or at every instruction if it must stop. */
@@ -189,7 +194,7 @@ static void check_time(lua_State *L, lua_Debug *frame) {
     watch(L, rt, must_stop);
   else
     hook_withdraw(L, rt, HOOK_WATCHDOG);
-  if (is_call || !must_stop) return;
+  if (is_call || !must_stop || is_in_tracer(L, rt, frame)) return;
   if (!watchdog->is_unwinding && !was_refused(rt) && receipt_take_grace(rt)) return;
   if (library_puts_off_stop(L, rt, frame, &watchdog->put_off)) return;
   reserve_stack(L, 0);
