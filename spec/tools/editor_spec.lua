@@ -47,6 +47,10 @@ describe("the editor's plug-in", function()
     end
   end)
 
+  it("leaves no space at the end of a line, which the server would point out", function()
+    assert.is_nil(edited("async function f()\n  g()\n  end"):find " \n")
+  end)
+
   it("keeps a byte order mark and a #! line first", function()
     assert.matches("^\239\187\191%-%-%-@nodiscard\n", edited "\239\187\191async function f() end")
     assert.matches("^#!await x\n%-%-%-@nodiscard\n", edited "#!await x\nasync function f() end")

@@ -29,7 +29,9 @@ end
 local function findComments(source, lineBreak)
   while lineBreak > 0 do
     local previous = findBreakBefore(source, lineBreak)
-    if not source:sub(math.max(previous, 1), lineBreak):find "^[%s\239\187\191]*%-%-" then
+    local text = source:sub(math.max(previous, 1), lineBreak):match "^[%s\239\187\191]*%-%-(.*)"
+    -- What is above a `--]]` is inside a long comment, where an annotation would not be read.
+    if not text or text:find "^[%s-]*%]=*%]" then
       break
     end
     lineBreak = previous
@@ -40,26 +42,30 @@ end
 --- Turns `@return T` into a promise of T.
 ---@param rewriter microtask.EditorRewriter
 ---@param start integer of the type
+---@return string type of the promise's value
 local function wrapResult(rewriter, start)
-  local after = typeName:match(rewriter.source, start)
-  if after and not rewriter.source:find("^microtask%.Promise", start) then
-    rewriter:insert(start - 1, " microtask.Promise<")
-    rewriter:insert(after, ">")
+  local after = typeName:match(rewriter.source, start) or start
+  local declared = rewriter.source:sub(start, after - 1)
+  if declared == "" or declared:find "^microtask%.Promise" then
+    return declared:match "^microtask%.Promise<(.+)>$" or "any"
   end
+  rewriter:insert(start - 1, " microtask.Promise<")
+  rewriter:insert(after, ">")
+  return declared
 end
 
 --- Marks the function `@nodiscard`, and has its `@return` give a promise.
 ---@param rewriter microtask.EditorRewriter
 ---@param position integer of the word `async`
 ---@param isGenerator boolean?
----@return boolean isDeclared whether it has a `@return`
+---@return string? type that its returns must have, if it has a `@return`
 function annotations.amend(rewriter, position, isGenerator)
   local source = rewriter.source
   -- Comments belong to the first function of the next line, and one so far along it has no name.
   local nearby = source:sub(math.max(position - 200, 1), position - 1)
   local before = nearby:match "^.*[\r\n](.*)" or #nearby < 200 and nearby
   if not before or before:find "[(,]" then
-    return false
+    return nil
   end
   local lineBreak = findBreakBefore(source, position)
   local top = findComments(source, lineBreak)
@@ -68,11 +74,14 @@ function annotations.amend(rewriter, position, isGenerator)
   else
     rewriter:insert(source:find "^\239\187\191" and 4 or 1, "---@nodiscard\n")
   end
-  local offset = source:sub(top + 1, lineBreak):match "%-%-%- ?@return[ \t]+()"
-  if offset and not isGenerator then
-    wrapResult(rewriter, top + offset)
+  local comments = source:sub(top + 1, lineBreak)
+  local offset = comments:match "%-%-%- ?@return[ \t]+()"
+  if not offset then
+    return nil
   end
-  return offset ~= nil
+  local declared = isGenerator and "any" or wrapResult(rewriter, top + offset)
+  -- The name of a generic type means nothing within the body.
+  return comments:find "@generic" and "any" or declared
 end
 
 return annotations

@@ -16,6 +16,7 @@ local FORMS = 'require("microtask.types.forms")'
 ---@field outer microtask.EditorFrame?
 ---@field owner microtask.EditorFrame? the innermost function
 ---@field asyncStart integer?
+---@field resultType string? what its `@return` declares
 ---@field returns boolean? it has a `return`
 ---@field endsInReturn boolean?
 
@@ -67,6 +68,11 @@ end
 ---@param frame microtask.EditorFrame of an async function
 ---@return string text that begins the call which gives its result
 local function beginResult(frame)
+  if frame.resultType then
+    -- The server checks a table against a parameter's type, but cannot do so within a promise.
+    local allowed = ("(%s)|microtask.Promise<%s>"):format(frame.resultType, frame.resultType)
+    return (" (%s.promise --[=[@as fun(result: %s, ...: any): any, ...]=])("):format(FORMS, allowed)
+  end
   return (" %s.%s("):format(FORMS, frame.isGenerator and "generator" or "promise")
 end
 
@@ -75,12 +81,10 @@ end
 ---@param frame microtask.EditorFrame
 ---@param position integer of its `end`
 function Rewriter:endAsync(frame, position)
-  local isDeclared = annotations.amend(self, frame.asyncStart, frame.isGenerator)
-  if not frame.returns or isDeclared and not frame.endsInReturn then
-    self:insert(
-      position,
-      ("\n---@diagnostic disable-next-line\nreturn%s) "):format(beginResult(frame))
-    )
+  if not frame.returns or frame.resultType and not frame.endsInReturn then
+    -- The `;` keeps the spaces before `end` from trailing. Only our own line goes unchecked.
+    local text = ";\n---@diagnostic disable-next-line\nreturn%s)\n"
+    self:insert(position, text:format(beginResult(frame)))
   end
 end
 
@@ -129,8 +133,12 @@ function Rewriter:markGenerator(position)
   self:blank(position - 1, "*")
 end
 
+function Rewriter:beginAsyncBody()
+  local frame = self.frame
+  frame.resultType = annotations.amend(self, frame.asyncStart, frame.isGenerator)
+end
+
 function Rewriter.markMethod() end
-function Rewriter.beginAsyncBody() end
 function Rewriter.noteBreak() end
 
 ---@param position integer
