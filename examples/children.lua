@@ -13,7 +13,8 @@ local COMMANDS = {
 local function describe(argv)
   local ok, result = pcall(await, microtask.timeout(1000, process.run, argv))
   if not ok then
-    return result.code or result.name
+    local reason = result --[[@as microtask.Error]]
+    return reason.code or reason.name
   end
   return result.ok and result.stdout:match "[^\n]*" or ("exit status " .. result.code)
 end

@@ -11,7 +11,7 @@ microtask.setImmediate(print, "7 an immediate comes after the timers")
 microtask.setTimeout(print, 0, "6 a timer waits for every job")
 microtask.Promise.resolve("4 a handler is a job"):andThen(print)
 microtask.nextTick(print, "3 a tick comes before the jobs")
-greet()
+local _ = greet()
 print "2 the script runs to its end"
 
 microtask.run()

@@ -34,7 +34,7 @@ microtask.await(microtask.sleep(15))
 print "unloading"
 clock:close()
 greeter:close()
-microtask.Promise.reject "the host's own failure"
+local _ = microtask.Promise.reject "the host's own failure"
 print(select(2, pcall(microtask.run)).reason)
 
 --> [greeter] hello, and no workers for me
