@@ -29,6 +29,12 @@ return setmetatable(runner, { __gc = save, __call = function()
     save()
     exit(...)
   end
+  local create = coroutine.create
+  function coroutine.create(fn)
+    local thread = create(fn)
+    debug.sethook(thread, hook, "l")
+    return thread
+  end
   runner.initialized = true
   debug.sethook(hook, "l")
 end })
@@ -79,10 +85,12 @@ local function expectCounts(line, name, source)
 end
 
 describe("coverage counts async calls, workers, and their own workers", function()
-  it("under the command", function()
-    local line = [[LUA_INIT%s='require "luacov"' %s main.alua]]
-    expectCounts(line:format(support.versionSuffix, support.command), "main.alua", USE)
-  end)
+  for name, ending in pairs { ["its end"] = "", ["os.exit"] = "os.exit(0)" } do
+    it("under the command, up to " .. name, function()
+      local line = [[LUA_INIT%s='require "luacov"' %s main.alua]]
+      expectCounts(line:format(support.versionSuffix, support.command), "main.alua", USE .. ending)
+    end)
+  end
 
   it("under busted", function()
     local line = "%s %s/spec/support/busted.lua --coverage --helper=microtask.busted a_spec.alua"
