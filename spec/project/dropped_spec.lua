@@ -18,9 +18,9 @@ local function has(list, word)
   return list:gsub("\n", " "):find(" " .. word .. " ", 1, true) ~= nil
 end
 
---- The functions of a file that are declared to return a promise, and whether each is marked.
-local function findPromising(path)
-  local found, comments = {}, ""
+--- Adds the functions of a file that are declared to return a promise, and whether each is marked.
+local function addPromising(found, path)
+  local comments = ""
   for line in io.lines(path) do
     local name = line:match "^function ([%w_.:]+)"
       or line:match "^local function ([%w_]+)"
@@ -30,24 +30,28 @@ local function findPromising(path)
       or comments:find "@type fun%b(): microtask%.Promise"
     if field or name and isPromising then
       local isMarked = not field and comments:find "@nodiscard" ~= nil
-      found[#found + 1] = { name = field or name, isMarked = isMarked }
+      found[#found + 1] = { path = path, name = field or name, isMarked = isMarked }
     end
     comments = line:find "^%-%-%-" and comments .. line .. "\n" or ""
   end
-  return found
 end
 
 describe("a call of the reference that returns a promise", function()
+  local promising = {}
+  setup(function()
+    for _, path in ipairs(support.lines "find lua -name '*.lua'") do
+      addPromising(promising, path)
+    end
+  end)
+
   it("is marked @nodiscard, unless dropping the promise is its ordinary use", function()
     local reference, wrong = support.readFile "docs/reference.md", {}
-    for _, path in ipairs(support.lines "find lua -name '*.lua'") do
-      for _, fn in ipairs(findPromising(path)) do
-        local word = fn.name:match "[%w_]+$"
-        local isPublic = reference:find("[`.:]" .. word .. "[({]") and not has(PRIVATE, fn.name)
-        local mayBeDropped = has(MAY_BE_DROPPED, word) or has(MAY_BE_DROPPED, fn.name)
-        if isPublic and fn.isMarked == mayBeDropped then
-          wrong[#wrong + 1] = path .. " " .. fn.name
-        end
+    for _, fn in ipairs(promising) do
+      local word = fn.name:match "[%w_]+$"
+      local isPublic = reference:find("[`.:]" .. word .. "[({]") and not has(PRIVATE, fn.name)
+      local mayBeDropped = has(MAY_BE_DROPPED, word) or has(MAY_BE_DROPPED, fn.name)
+      if isPublic and fn.isMarked == mayBeDropped then
+        wrong[#wrong + 1] = fn.path .. " " .. fn.name
       end
     end
     assert(#wrong == 0, "add or remove ---@nodiscard:\n" .. table.concat(wrong, "\n"))
@@ -55,10 +59,8 @@ describe("a call of the reference that returns a promise", function()
 
   it("is declared to return one, if the reference says what cancelling it does", function()
     local declared, rows, isWaiting = {}, 0, false
-    for _, path in ipairs(support.lines "find lua -name '*.lua'") do
-      for _, fn in ipairs(findPromising(path)) do
-        declared[fn.name:match "[%w_]+$"] = true
-      end
+    for _, fn in ipairs(promising) do
+      declared[fn.name:match "[%w_]+$"] = true
     end
     for line in io.lines "docs/reference.md" do
       isWaiting = line:find "^|" and (isWaiting or line:find "^| Call |.*| When .*cancelled |")
