@@ -1,7 +1,7 @@
 // Drives pages in a headless browser: node browser.js chromium|firefox-esr ACTION...
-// An action is open:PAGE, click:SELECTOR, key:NAME, slide:N, type:TEXT, width:PX, shot:FILE,
-// attach:FILE, submit:SELECTOR, await:PROMISE or time:KEY. After each, it prints one line of JSON
-// with what the page shows.
+// An action is open:PAGE, click:SELECTOR, key:NAME, slide:N, type:TEXT, width:PX[xPX],
+// shot:FILE, attach:FILE, submit:SELECTOR, await:PROMISE, time:KEY[,KEY], row:NAME, wheel:SELECTOR,
+// drag:SELECTOR or scheme:dark. After each, it prints one line of JSON with what the page shows.
 const { execFileSync } = require("child_process");
 const puppeteer = require("puppeteer-core");
 
@@ -12,7 +12,37 @@ function readPage() {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const texts = (selector) => all(selector).map((found) => found.textContent);
   const isCut = (found) => found.scrollWidth > found.clientWidth + 1;
+  // Whether the middle of an element is neither outside the window, nor clipped, nor covered.
+  const isInView = (found) => {
+    const { x, y, width, height } = found.getClientRects()[0] ?? {
+      x: -1,
+      y: -1,
+      width: 0,
+      height: 0,
+    };
+    return found.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+  };
+  const WATCHED = ["#back", "#forward", "#causes a", "#calls li", "#output mark", "#results mark"];
+  WATCHED.push("#fit-all", ".row[aria-selected=true]", "#parts li");
   return {
+    view: document.body.dataset.view,
+    inView: Object.fromEntries(WATCHED.map((each) => [each, all(each).slice(0, 1).some(isInView)])),
+    rows: texts(".row .text"),
+    selected: all(".row[aria-selected=true]").map((row) => ({
+      name: row.querySelector(".text").textContent,
+      label: row.getAttribute("aria-label"),
+      level: Number(row.getAttribute("aria-level")),
+      expanded: row.getAttribute("aria-expanded"),
+      isActive: row.closest("[role=tree]").getAttribute("aria-activedescendant") === row.id,
+      pieces: [...row.querySelectorAll(".bar > *")].map((piece) => piece.title),
+    }))[0],
+    parts: texts("#parts li > span"),
+    report: texts("#call-report")[0],
+    when: texts("#when")[0],
+    files: texts("#file option"),
+    streams: all("#output .pieces").map(
+      (line) => `${line.dataset.stream ?? "stdout"} ${line.textContent}`,
+    ),
     title: document.title,
     hash: location.hash,
     position: texts("#position")[0],
@@ -37,11 +67,11 @@ function readPage() {
   };
 }
 
-// Gives the longest that a key took, with the layout that it causes.
-function timeKey(key) {
+// Gives the longest that one of some keys took, pressed in turn, with the layout that it causes.
+function timeKeys(keys) {
   let longest = 0;
   for (let count = 0; count < 20; count++) {
-    const start = performance.now();
+    const [key, start] = [keys[count % keys.length], performance.now()];
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
     document.body.getBoundingClientRect();
     longest = Math.max(longest, performance.now() - start);
@@ -52,6 +82,7 @@ function timeKey(key) {
 const actionsOf = (page) => ({
   async open(place) {
     await page.goto("about:blank");
+    problems.length = 0;
     const start = performance.now();
     await page.goto(/^https?:/.test(place) ? place : `file://${place}`);
     return performance.now() - start;
@@ -63,9 +94,26 @@ const actionsOf = (page) => ({
     Promise.all([page.waitForNavigation(), page.click(selector)]).then(() => {}),
   key: (key) => page.keyboard.press(key),
   type: (text) => page.type("#search", text),
-  width: (px) => page.setViewport({ width: Number(px), height: 760 }),
+  width(size) {
+    const [width, height = 760] = size.split("x").map(Number);
+    return page.setViewport({ width, height });
+  },
+  scheme: (value) => page.emulateMediaFeatures([{ name: "prefers-color-scheme", value }]),
+  row: (name) => page.click(`.row .name[title^="${name}"] .text`),
+  async wheel(selector) {
+    await page.hover(selector);
+    await page.mouse.wheel({ deltaY: -200 });
+    await page.waitForFunction(() => location.hash.includes("from="));
+  },
+  async drag(selector) {
+    const { x, y, width, height } = await (await page.$(selector)).boundingBox();
+    await page.mouse.move(x + width / 2, y + height / 2);
+    await page.mouse.down();
+    await page.mouse.move(x + width / 4, y + height / 2, { steps: 2 });
+    await page.mouse.up();
+  },
   shot: (path) => page.screenshot({ path, fullPage: true }).then(() => {}),
-  time: (key) => page.evaluate(timeKey, key),
+  time: (keys) => page.evaluate(timeKeys, keys.split(",")),
   slide: (value) =>
     page.evaluate(`slider.value = ${value}; slider.dispatchEvent(new Event("input"))`),
 });

@@ -49,6 +49,38 @@ local SCRIPTS = {
       await(testing.latency "fast")
       assert(slow:status() == "fulfilled")
     end, { trace = "explored.html" })]],
+  service = support.readFile "spec/support/slow_service.lua",
+  pieces = [[spawn(function() await(sleep(1)) end)
+    await(nil)
+    io.write(("x"):rep(600)) io.write " nee" io.write "dle "
+    io.write "\27[3" io.write "1mred\27[0m\n"
+    print(("y"):rep(600))]],
+  streams = [[io.write "out "
+    io.stderr:write "warning\n"
+    print "put"
+    await(require("microtask.worker").run(function() print "far" end))]],
+  plugins = [[for _, name in ipairs { "chat", "map" } do
+      local realm = require("microtask").Realm.new { name = name }
+      realm:eval("spawn(function() await(sleep(1)) end) -- " .. name, "init.lua")
+    end]],
+  circle = [[local first
+    local second = spawn(function() await(nil) await(first) end)
+    first = spawn(function() await(second) end)
+    await(sleep(5))
+    await(first)]],
+  busy = [[local function nap() await(sleep(1)) end
+    local function spin() local start = os.clock() repeat until os.clock() > start + 0.1 end
+    local napping = spawn(nap)
+    spawn(spin)
+    await(napping)]],
+  chain = [[local function descend(depth)
+      await(nil)
+      await(depth < 12000 and spawn(descend, depth + 1) or sleep(100))
+    end
+    await(spawn(descend, 1))]],
+  markup = [[await(require("microtask").named("<img src=x.png>&amp;", function()
+      await(sleep(1))
+    end))]],
   long = ("\n"):rep(12000) .. [[for n = 1, 50000 do await(nil) print("line " .. n) end]],
 }
 
@@ -65,7 +97,8 @@ lazy_setup(function()
     directory.write(name .. ".lua", source)
     local flags = name == "explored" and "" or ("--trace=%s.html"):format(name)
     flags = name == "deadlock" and flags .. " --trace-limit=100" or flags
-    outputs[name] = directory.shell(("%s %s %s.lua"):format(support.command, flags, name)).stdout
+    local line = ("%s %s %s.lua 1000"):format(support.command, flags, name)
+    outputs[name] = directory.shell(line).stdout
   end
 end)
 
@@ -153,7 +186,10 @@ scene(
 
 scene("links to the call that failed, of many", "shared", { "click:.frames a" }, function(views)
   assert.same({ "shared.lua", "2" }, { views[1].file, views[1].lineNumber })
-  assert.matches('^promise 1 is rejected with "shared.lua:2: cannot get fatal', views[2].sentence)
+  contains(
+    views[2].sentence,
+    '(get (shared.lua:1)) is rejected with "shared.lua:2: cannot get fatal'
+  )
 end)
 
 scene(
@@ -161,7 +197,7 @@ scene(
   "stuck",
   { "click:#explanation ul > li:nth-child(2) a", "type:caf", "key:Enter" },
   function(views)
-    assert.equal("async call 2 waits at stuck.lua:1", views[2].sentence)
+    contains(views[2].sentence, "wait (stuck.lua:1) waits for a promise made at stuck.lua:2")
     contains(views[4].sentence, "caf")
   end
 )
@@ -182,9 +218,9 @@ scene(
   function(views)
     contains(views[1].verdict, "deadlock")
     contains(views[1].notice, "latest 100 events")
-    contains(views[1].explanation, "The top level waits for a promisedeadlock.lua:7")
-    contains(views[1].explanation, "A call waits for a channel or a semaphorestuck30:1")
-    assert.same({ "7", 30, 21 }, { views[1].lineNumber, #views[2].calls, #views[3].queues })
+    contains(views[1].explanation, "The top level waits for a promise made at deadlock.lua:7")
+    contains(views[1].explanation, "waits for a message from a channelstuck30:1")
+    assert.same({ "7", 31, 21 }, { views[1].lineNumber, #views[2].calls, #views[3].queues })
     assert.same({ false, false }, { views[4].isCut, views[5].isCut })
   end
 )
@@ -210,24 +246,165 @@ scene("marks the choices of a schedule", "explored", {}, function(views)
   contains(views[1].departures[1], '"fast" settles at 0 ms, ahead of latency "slow"')
 end)
 
-scene("finds any line of 50,000 jobs", "long", { "type:line 49999", "key:Enter" }, function(views)
-  assert.same({ "", { "line 49999" } }, { views[1].notice, views[3].results })
-  assert.same(
-    { 'print "line 49999" at long.lua:12001', "12001" },
-    { views[3].sentence, views[3].lineNumber }
-  )
-  assert.equal("line 49999\n", views[3].output:sub(-11))
-end)
+scene(
+  "finds any line of 50,000 jobs, and draws their spans as a few pieces",
+  "long",
+  { "type:line 49999", "key:Enter", "click:#when a" },
+  function(views)
+    assert.same({ "", { "line 49999" } }, { views[1].notice, views[3].results })
+    assert.same(
+      { 'print "line 49999" at long.lua:12001', "12001" },
+      { views[3].sentence, views[3].lineNumber }
+    )
+    assert.equal("line 49999\n", views[3].output:sub(-11))
+    assert.is_true(#views[4].selected.pieces > 0 and #views[4].selected.pieces < 500)
+  end
+)
 
 scene("opens at the step of its URL", "order.html#step=3", {}, function(views)
   contains(views[1].sentence, "make promise 1")
 end)
 
+scene(
+  "finds the piece of a long line that has a word, and steps on from there",
+  "pieces",
+  { "type:needle", "key:Enter", "key:ArrowRight", "key:End" },
+  function(views)
+    contains(views[3].sentence, 'print " nee"')
+    assert.is_true(views[3].inView["#output mark"] and views[3].inView["#results mark"])
+    contains(views[4].sentence, 'print "dle "')
+    contains(views[5].output, " needle red\n")
+  end
+)
+
+scene(
+  "finds a file and line, and keeps its controls in view beside a long sentence",
+  "pieces",
+  { "type:pieces.lua:5", "key:Enter", "width:1366x650", "width:375x650" },
+  function(views)
+    assert.matches('^print "y+…" at pieces.lua:5$', views[3].sentence)
+    for index = 4, 5 do
+      for _, selector in ipairs { "#back", "#forward", "#causes a", "#calls li" } do
+        assert(views[index].inView[selector], selector)
+      end
+      assert.is_false(views[index].isCut)
+    end
+  end
+)
+
+scene("tells the streams of output apart", "streams", {}, function(views)
+  assert.same({ "stdout out put\n", "stderr warning\n", "worker far\n" }, views[1].streams)
+end)
+
+scene("names the realm of each init.lua", "plugins", {}, function(views)
+  assert.same({ "[chat] init.lua", "[map] init.lua" }, views[1].files)
+end)
+
+scene(
+  "opens a service on its slow request, with the cause",
+  "service.html#",
+  { "width:1366x650", "width:375x740" },
+  function(views)
+    assert.same({ "timeline", "GET /item/3" }, { views[1].view, views[1].selected.name })
+    assert.matches("^GET /item/3, .* running, .* queued, .* waiting$", views[1].selected.label)
+    assert.matches("^waiting for .*/stock/3, at service.lua:21, in ", views[1].parts[1])
+    contains(views[1].line, "await(fetch(")
+    for index = 2, 3 do
+      for _, selector in ipairs { "#fit-all", ".row[aria-selected=true]", "#parts li" } do
+        assert(views[index].inView[selector], selector)
+      end
+      assert.is_false(views[index].isCut)
+    end
+  end
+)
+
+scene("shows a handler's 500", "service.html#", { "type:GET /cart", "key:Enter" }, function(views)
+  assert.matches("GET /cart.*field 'cart'.*service.lua:38", views[1].explanation)
+  contains(views[3].selected.label, "GET /cart, failed")
+  assert.matches("field 'cart'.*service.lua:38: in ", views[3].report)
+end)
+
+scene(
+  "leads from a wait to its step, and back to the bar",
+  "service.html#",
+  { "click:#parts li > a", "click:#when a", "key:Enter" },
+  function(views)
+    assert.same({ "steps", "21" }, { views[2].view, views[2].lineNumber })
+    assert.matches("^[%d.]+ m?s", views[2].when)
+    contains(views[3].selected.name, "service.lua:20")
+    assert.same({ "steps", "20" }, { views[4].view, views[4].lineNumber })
+  end
+)
+
+scene(
+  "folds and walks the tree by keys, and sorts it",
+  "service.html#",
+  { "key:ArrowRight", "key:ArrowLeft", "key:ArrowLeft", "key:ArrowLeft", "key:l", "key:Home" },
+  function(views)
+    local request, child = views[1].selected, views[2].selected
+    assert.same({ request.level + 1, true }, { child.level, child.isActive })
+    assert.same({ "true", "GET /item/3" }, { request.expanded, views[3].selected.name })
+    assert.equal("false", views[4].selected.expanded)
+    assert.equal("GET /item/3", views[6].rows[2])
+    contains(views[7].hash, "order=longest")
+  end
+)
+
+scene(
+  "zooms and pans, and keeps that in its URL",
+  "service.html#",
+  { "wheel:#ruler", "drag:#ruler", "click:#zoom-in", "click:#earlier", "key:0" },
+  function(views)
+    local from, lengths = {}, {}
+    for index = 2, 5 do
+      local first, last = views[index].hash:match "from=(%d+)&to=(%d+)"
+      from[index], lengths[index] = tonumber(first), last - first
+    end
+    assert.is_true(from[3] > from[2] and from[5] < from[4])
+    assert.near(lengths[2] / 2, lengths[5], 2)
+    assert.equal(views[1].hash, views[6].hash)
+  end
+)
+
+scene(
+  "opens the timeline as its URL has it",
+  "service.html#view=timeline&call=2&order=longest&from=1000&to=90000",
+  {},
+  function(views)
+    assert.matches("^#view=timeline&call=2&order=longest&from=%d+&to=%d+$", views[1].hash)
+  end
+)
+
+scene("accounts for calls that wait for each other", "circle.html#call=2", {}, function(views)
+  contains(table.concat(views[1].parts), "at circle.lua:3, in ")
+end)
+
+scene("shows a call's name as text", "markup.html#call=1", { "row:<img" }, function(views)
+  assert.equal("<img src=x.png>&amp;", views[2].selected.name)
+end)
+
+scene("puts a run down to the call inside it, and a delay to its cause", "busy.html#call=1", {
+  "row:nap",
+}, function(views)
+  assert.equal("running, in spin (busy.lua:2)", views[1].parts[1])
+  assert.matches("while spin %(busy.lua:2%) ran$", views[2].parts[1])
+end)
+
+scene(
+  "follows a chain of 12,000 calls to its end",
+  "chain.html#call=1",
+  { "key:End" },
+  function(views)
+    contains(table.concat(views[1].parts, "\n"), "a timer of 100 ms, at chain.lua:3")
+    assert.same({ 12001, true }, { views[2].selected.level, #views[2].rows < 50 })
+  end
+)
+
 --- A browser takes seconds to start, so one goes through every scene.
 local function play(browser)
   local words = { "node spec/support/browser.js", browser }
   for _, each in ipairs(scenes) do
-    local page = each.page:find "#" and each.page or each.page .. ".html"
+    local page = each.page:find "#" and each.page or each.page .. ".html#view=steps"
     for _, action in ipairs {
       "width:1280",
       ("open:%s/%s"):format(directory.path, page),
@@ -242,7 +419,6 @@ local function play(browser)
     views[each] = {}
     for index = 0, #each.actions + 1 do
       views[each][index] = json.decode((assert(nextLine(), result.stderr)))
-      assert.same({}, views[each][index].problems)
     end
   end
   return views
@@ -257,6 +433,7 @@ for _, browser in ipairs { "chromium", "firefox-esr" } do
           ok, views = pcall(play, browser)
         end
         assert(ok, views)
+        assert.same({}, views[each][#views[each]].problems)
         each.check(views[each])
       end)
     end

@@ -1,42 +1,25 @@
 // The banner that says how the run ended. Each line of code that it names is a link.
-/* global byId, causes, element, fillSome, recording, stepLink */
+/* global byId, calls, element, fillSome, recording, running, stepLink */
+/* exported ending */
 "use strict";
 
-(() => {
+const ending = (() => {
   const FIRST_ITEMS = 40;
-  const { ending, idOf, last, shapeOf } = recording;
+  const { last } = recording;
+  const { kind, waiting, reported } = recording.ending;
 
-  // One line may raise many errors, and other promises pass each one on. The best step for a place
-  // has the reason that ended the run, and is where the latest call ended with it.
-  function rankRejection(step) {
-    const reason = recording.textOf(step).replace(/^"|(\.\.\.)?"?$/g, "");
-    let before = step - 1;
-    while (before > 0 && shapeOf(before).step === "queued") before--;
-    const endsCall = shapeOf(before).step === "end" && idOf(before) === idOf(step);
-    return { step, endsCall, score: 2 * Boolean(ending.message?.includes(reason)) + endsCall };
-  }
-
-  const best = new Map();
-  for (const step of recording.filter(
-    (_, { kind, step }) => kind === "rejected" || step === "failed",
-  )) {
-    const [rank, rival] = [rankRejection(step), best.get(shapeOf(step).source)];
-    if (!rival || rank.score + rank.endsCall > rival.score) best.set(shapeOf(step).source, rank);
-  }
-  const rejections = new Map([...best].map(([place, { step }]) => [place, step]));
-  const stuck = causes.waitingAt("calls", last).filter((step) => step >= 0);
-  const suspensions = new Map(stuck.map((step) => [shapeOf(step).source, step]));
-
-  // The frames between two headings are one call's, and share the step of the innermost.
-  function drawFrames(frames, steps) {
+  function drawFrames(frames, fallbackStep = last) {
     const list = element("ol", "frames");
-    let step;
-    for (const { text, place } of frames) {
-      if (text.startsWith("(...")) step = undefined;
-      if (place) step ??= steps.get(place) ?? last;
-      list.append(element("li", "", place ? stepLink(step, text, place) : text));
+    for (const { text, place, step } of frames) {
+      const target = step >= 0 ? step : fallbackStep;
+      list.append(element("li", "", place ? stepLink(target, text, place) : text));
     }
     return list;
+  }
+
+  function drawFailure({ message, frames, step }) {
+    const said = message ? [element("p", "message", message)] : [];
+    return [...said, drawFrames(frames, step >= 0 ? step : last)];
   }
 
   function addPart(title, items, draw) {
@@ -49,28 +32,36 @@
   const drawStep = (step) => [stepLink(step, recording.sentenceOf(step))];
   const drawWait = ({ title, count, frames }) => [
     count > 1 ? `${title} (${count} alike)` : title,
-    drawFrames(frames, suspensions),
+    drawFrames(frames),
+  ];
+  const drawReport = (report) => [
+    stepLink(report.step >= 0 ? report.step : last, report.name ?? "A failure"),
+    ...drawFailure(report),
   ];
 
   const choices = recording.filter((_, shape) => shape.kind === "departure");
-  const endedRun = (text) =>
-    ending.kind === "stopped" ? text.includes(ending.message) : ending.message?.includes(text);
-  const reports = recording.filter(
-    (step, shape) => shape.step === "failed" && !endedRun(recording.textOf(step)),
-  );
-  const waitCount = ending.waiting.reduce((sum, { count }) => sum + count, 0);
+  const waitCount = waiting.reduce((sum, { count }) => sum + count, 0);
   const remarks = [
-    ending.kind === "done" && waitCount > 0 && `Still waiting: ${waitCount}.`,
-    reports.length > 0 && `Failures that it survived: ${reports.length}.`,
+    (kind === "done" || kind === "stopped") && waitCount > 0 && `Still waiting: ${waitCount}.`,
+    reported.length > 0 && `Failures that it survived: ${reported.length}.`,
   ];
 
-  byId("ending").className = ending.kind;
-  byId("ending").open = ending.kind !== "done";
+  byId("ending").className = kind;
   byId("verdict").append([recording.verdict, ...remarks.filter(Boolean)].join(" "));
-  if (ending.message) byId("explanation").append(element("p", "message", ending.message));
-  byId("explanation").append(drawFrames(ending.frames, rejections));
+  byId("explanation").append(...drawFailure(recording.ending));
   addPart("The schedule's departures from the natural order", choices, drawStep);
-  addPart("Still waiting", ending.waiting, drawWait);
-  addPart("Failures that it survived", reports, drawStep);
+  addPart("Failures that it survived", reported, drawReport);
+  addPart("Still waiting", waiting, drawWait);
   byId("explanation").append(stepLink(last, "Go to the end of the run"));
+
+  // A request whose handler fails is still fulfilled, with a 500, so it is known by its name.
+  const reports = new Map();
+  for (const report of kind === "failure" ? [recording.ending, ...reported] : reported) {
+    for (const call of [report, ...report.frames].map(({ step }) => running.callAt(step))) {
+      if (call === undefined) continue;
+      const hasFailed = calls.outcomeOf(call) === "rejected" || calls.nameOf(call) === report.name;
+      if (hasFailed) reports.set(call, report);
+    }
+  }
+  return { drawFailure, reportOf: (call) => reports.get(call) };
 })();

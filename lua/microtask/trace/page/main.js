@@ -1,80 +1,65 @@
-// The current step: its sentence, its neighbours, its URL, and the ways to move to another.
-/* global LineList, byId, causes, fillSome, output, recording, source, stepLink, waiting */
+// Shows the view that the URL names, and gives it the keys. The URL's fields, which count from 1:
+//   view      "steps" or "timeline". A `step` or a `call` implies it.
+//   step      the current step, with `match` for a stretch of the output to highlight
+//   call      the selected call, with `order`, and `from` and `to` in microseconds
+//   at        the "file:line" to show in the source panel
+/* global byId, calls, recording, search, steps, timeline, url */
 "use strict";
 
 (() => {
-  const FIRST_LINKS = 3;
-  const RETRY_MS = 1000;
-  const { last, sentenceOf, shapeOf } = recording;
-  let current, retry;
+  const NOTICEABLE_US = 100000;
+  const views = { steps, timeline };
+  const { kind, reported } = recording.ending;
+  let current;
 
-  const steps = new LineList(byId("steps"), (step) => {
-    const { depth, step: name, kind } = shapeOf(step);
-    const line = stepLink(step, "  ".repeat(depth) + sentenceOf(step));
-    line.dataset.number = step + 1;
-    line.classList.toggle("later", step > current);
-    line.classList.toggle("choice", name === "chose");
-    line.classList.toggle("departure", kind === "departure");
-    line.classList.toggle("failed", name === "failed" || kind === "rejected");
-    if (step === current) line.setAttribute("aria-current", "step");
-    return line;
-  });
-
-  function show(step, place) {
-    current = Math.max(Math.min(step, last), 0);
-    byId("slider").value = current + 1;
-    byId("back").disabled = current === 0;
-    byId("forward").disabled = current === last;
-    byId("position").textContent = `Step ${current + 1} of ${last + 1}`;
-    byId("sentence").textContent = sentenceOf(current);
-    const drawLink = (other) => stepLink(other, sentenceOf(other));
-    fillSome(byId("causes"), causes.of(current), FIRST_LINKS, drawLink);
-    fillSome(byId("effects"), causes.effectsOf(current), FIRST_LINKS, drawLink);
-    waiting.show(current);
-    source.show(current, place);
-    output.show(current);
-    steps.show(current);
+  // A run that failed, or in which nothing took long, is better told by its steps.
+  function chooseFirstView() {
+    const { slowest } = calls;
+    if (kind === "failure" || kind === "deadlock") return "steps";
+    const isLong =
+      kind === "done" && calls.all.some((call) => calls.lengthOf(call) >= NOTICEABLE_US);
+    return isLong || calls.isRequest(slowest) ? "timeline" : "steps";
   }
 
-  // Browsers refuse, or ignore, a URL that changes as fast as a held key repeats.
-  function updateUrl() {
-    const hash = `#step=${current + 1}`;
-    clearTimeout(retry);
-    try {
-      history.replaceState(null, "", hash);
-    } catch {
-      // The next try will do.
+  function chooseView(fields) {
+    if (fields.step || fields.view === "steps") return "steps";
+    return fields.call || fields.view === "timeline" ? "timeline" : chooseFirstView();
+  }
+
+  // The timeline needs the room more, so each view remembers whether the banner is open.
+  const isBannerOpen = {
+    steps: kind !== "done" || reported.length > 0,
+    timeline: reported.length > 0,
+  };
+
+  function switchTo(name) {
+    if (current) isBannerOpen[current] = byId("ending").open;
+    byId("ending").open = isBannerOpen[name];
+    document.body.dataset.view = current = name;
+    for (const each of Object.keys(views)) {
+      byId(`to-${each}`).setAttribute("aria-current", each === name && "page");
     }
-    if (location.hash !== hash) retry = setTimeout(updateUrl, RETRY_MS);
-  }
-
-  function move(step) {
-    show(step);
-    updateUrl();
+    window.scrollTo(0, 0);
   }
 
   function followUrl() {
-    const fields = new URLSearchParams(location.hash.slice(1));
-    const step = Number.parseInt(fields.get("step")) - 1;
-    const opening = recording.ending.kind === "done" ? 0 : last;
-    show(Number.isNaN(step) ? opening : step, fields.get("at") ?? undefined);
+    const fields = url.read();
+    const name = chooseView(fields);
+    if (name !== current) switchTo(name);
+    views[name].open(fields);
   }
 
-  byId("notice").textContent = recording.notice ?? "";
-  byId("notice").hidden = !recording.notice;
-  byId("slider").max = last + 1;
-  byId("slider").addEventListener("input", (event) => move(event.target.value - 1));
-  byId("back").addEventListener("click", () => move(current - 1));
-  byId("forward").addEventListener("click", () => move(current + 1));
   document.addEventListener("keydown", (event) => {
-    const targets = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: last };
-    if (!(event.key in targets) || event.altKey || event.metaKey) return;
-    if (event.target.matches("#search, select")) return;
+    const [{ key, target }, { keys }] = [event, views[current]];
+    const name = event.shiftKey && key.startsWith("Arrow") ? `Shift+${key}` : key;
+    if (event.altKey || event.metaKey || event.ctrlKey || !Object.hasOwn(keys, name)) return;
+    if (target.matches("select") || search.wantsKey(event)) return;
+    if (key === "Enter" && target.matches("a, button, summary")) return;
     event.preventDefault();
-    move(targets[event.key]);
+    keys[name]();
   });
   window.addEventListener("hashchange", followUrl);
-  document.body.style.setProperty("--digits", String(last + 1).length);
-  steps.setCount(last + 1);
+  byId("notice").textContent = recording.notice ?? "";
+  byId("notice").hidden = !recording.notice;
   followUrl();
 })();

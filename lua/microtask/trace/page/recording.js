@@ -23,6 +23,8 @@ const recording = (() => {
   const causeIdOf = (step) => data.causeIds[step + earlyCount];
   const sizeOf = (step) => data.sizes[step + earlyCount];
 
+  const timeOf = (step) => data.times[step + earlyCount];
+
   const texts = new Map();
   for (let step = -earlyCount; step < last; step++) {
     if (shapeOf(step).hasText) texts.set(step, data.texts[texts.size]);
@@ -31,7 +33,16 @@ const recording = (() => {
   const ESCAPES = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
   const oneLine = (text) =>
     text.replace(/\n$/, "").replace(/\p{Cc}/gu, (c) => ESCAPES[c] ?? `\\${c.charCodeAt(0)}`);
-  const FILLERS = [null, idOf, causeIdOf, sizeOf, (step) => oneLine(texts.get(step))];
+
+  // The output panel has the whole of a long line, and the sentence must go on to its place.
+  function quoteOf(step) {
+    const MOST_QUOTED = 80;
+    const text = texts.get(step);
+    const isLong = shapeOf(step).step === "printed" && text.length > MOST_QUOTED + 1;
+    return oneLine(isLong ? `${text.slice(0, MOST_QUOTED).replace(/\p{Cs}$/u, "")}…` : text);
+  }
+
+  const FILLERS = [null, idOf, causeIdOf, sizeOf, quoteOf];
 
   function sentenceOf(step) {
     const shape = shapeOf(step);
@@ -55,7 +66,7 @@ const recording = (() => {
     return found;
   }
 
-  const { verdict, notice, sources } = data;
+  const { verdict, notice, sources, timeline } = data;
   const textOf = (step) => texts.get(step);
   return {
     first: -earlyCount,
@@ -64,6 +75,8 @@ const recording = (() => {
     verdict,
     notice,
     sources,
+    timeline,
+    timeOf,
     shapeOf,
     idOf,
     causeIdOf,
@@ -75,12 +88,11 @@ const recording = (() => {
   };
 })();
 
-// How many of some steps, which are in order, are no later than this one.
-function countUpTo(steps, step) {
-  let [low, high] = [0, steps.length];
+// The index after the last of some numbers, which are in order, that is no more than a limit.
+function countUpTo(numbers, limit, low = 0, high = numbers.length) {
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (steps[middle] <= step) low = middle + 1;
+    if (numbers[middle] <= limit) low = middle + 1;
     else high = middle;
   }
   return low;

@@ -1,5 +1,5 @@
 // The source panel. A line that has steps leads to the next of them.
-/* global LineList, byId, countUpTo, element, recording, stepLink */
+/* global LineList, byId, countUpTo, element, places, recording, stepLink */
 /* exported source */
 "use strict";
 
@@ -11,7 +11,7 @@ const source = (() => {
     stepsByPlace.get(place).push(step);
   }
 
-  let file, lines, current, marked;
+  let file, lines, current, shownPlace;
 
   function nextStepAt(place) {
     const steps = stepsByPlace.get(place);
@@ -23,7 +23,7 @@ const source = (() => {
     const [step, code] = [nextStepAt(place), lines[index] || " "];
     const line = step === undefined ? element("div", "", code) : stepLink(step, code);
     line.dataset.number = index + 1;
-    if (place === marked) line.setAttribute("aria-current", "step");
+    if (place === shownPlace) line.setAttribute("aria-current", "step");
     return line;
   });
 
@@ -49,8 +49,8 @@ const source = (() => {
   });
 
   function show(step, place = recording.placeOf(step)) {
-    [current, marked] = [step, place];
-    const [, name = file ?? byId("file").value, line = 0] = place?.match(/^(.*):(\d+)$/s) ?? [];
+    [current, shownPlace] = [step, place];
+    const [name = file ?? byId("file").value, line = 0] = places.split(place);
     if (name !== file) open(name);
     list.show(line - 1);
   }

@@ -1,5 +1,5 @@
 // The panels of what waits after a step: jobs, tasks and suspended calls.
-/* global byId, causes, countUpTo, element, fillSome, recording, stepLink */
+/* global byId, causes, countUpTo, element, fillSome, link, places, recording */
 /* exported waiting */
 "use strict";
 
@@ -19,14 +19,14 @@ const waiting = (() => {
 
   function drawCell(step, label) {
     const { source, at } = shapeOf(step);
-    const text = `${label}\n${(source ?? at)?.replace(/.*[/\\]/, "") ?? ""}`;
-    const cell = element("li", "", step < 0 ? text : stepLink(step, text));
+    const text = [element("span", "", label), "\n", places.label(source ?? at)];
+    const cell = element("li", "", ...(step < 0 ? text : [link({ step: step + 1 }, ...text)]));
     cell.title = recording.sentenceOf(step);
     return cell;
   }
 
   const drawJob = (step) => drawCell(step, `${idOf(step)}: ${shapeOf(step).kind}`);
-  const drawCall = (step) => drawCell(step, `async call ${idOf(step)}`);
+  const drawCall = (step) => drawCell(step, textOf(step));
   const drawTask = (step) =>
     drawCell(step, `${shapeOf(step).kind} ${idOf(step)}${textOf(step) ? `: ${textOf(step)}` : ""}`);
 
@@ -54,7 +54,12 @@ const waiting = (() => {
       drawQueue(queue, jobs.get(queue.name) ?? [], current),
     );
     fillSome(byId("tasks"), causes.waitingAt("tasks", current), FIRST_CELLS, drawTask);
-    fillSome(byId("calls"), causes.waitingAt("calls", current), FIRST_CELLS, drawCall);
+    // The program's own calls come before the library's, which have no line.
+    const calls = causes.waitingAt("calls", current);
+    const [own, others] = [true, false].map((has) =>
+      calls.filter((step) => Boolean(shapeOf(step).source) === has),
+    );
+    fillSome(byId("calls"), own.concat(others), FIRST_CELLS, drawCall);
   }
 
   return { show };
