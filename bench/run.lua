@@ -280,15 +280,27 @@ end
 
 function sections.page()
   local path = os.tmpname()
-  measure.output(
-    ("lua5.4 bin/microtask --trace=%s.html bench/workloads/trace_page.lua"):format(path)
-  )
-  for _, browser in ipairs { "chromium", "firefox-esr" } do
-    local line = "node spec/support/browser.js %s open:%s.html slide:400000 time:ArrowRight"
-    local opening, stepping =
-      measure.output(line:format(browser, path)):match '"result":([%d.]+).*"result":([%d.]+)'
-    must(browser .. ": ms to open the trace of 50,000 jobs", tonumber(opening), "<=", 2000)
-    must(browser .. ": ms for the slowest of 20 steps", tonumber(stepping), "<=", 50)
+  local record = "lua5.4 bin/microtask --trace=%s.html bench/workloads/trace_page.lua %s"
+  -- It gives the time to open a view, and the longest time that a key took after some actions.
+  local function drive(browser, view, actions)
+    local line = "node spec/support/browser.js %s 'open:%s.html#view=%s' %s"
+    local output = measure.output(line:format(browser, path, view, actions))
+    local opening, key = output:match '"result":([%d.]+).*"result":([%d.]+)'
+    return tonumber(opening), tonumber(key)
+  end
+  for _, shape in ipairs { "calls", "chain", "spans" } do
+    measure.output(record:format(path, shape))
+    for _, browser in ipairs { "chromium", "firefox-esr" } do
+      local title = ("%s, %s: ms "):format(browser, shape)
+      local opening, key = drive(browser, "timeline", "time:ArrowDown,+,l,End,-,Home")
+      must(title .. "to open the timeline", opening, "<=", 2000)
+      must(title .. "for the slowest of 20 keys", key, "<=", 100)
+      if shape == "calls" then
+        opening, key = drive(browser, "steps", "slide:400000 time:ArrowRight")
+        must(title .. "to open the steps", opening, "<=", 2000)
+        must(title .. "for the slowest of 20 steps", key, "<=", 50)
+      end
+    end
   end
   os.remove(path)
   os.remove(path .. ".html")
