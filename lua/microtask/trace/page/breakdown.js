@@ -8,14 +8,22 @@
 // Gives the parts, longest first. A part has its time, how many spans went into it, and the
 // longest of those with its call.
 function breakDown(root) {
+  // By the call's name, and then by what it did. Most spans are no waits, and need no key built.
   const parts = new Map();
+
+  function findPart(call, span) {
+    const name = call === root ? undefined : calls.nameOf(call);
+    const state = spans.states[span];
+    const key = state === spans.WAITING ? `${spans.whatOf(span)}\n${spans.placeOf(span)}` : state;
+    if (!parts.has(name)) parts.set(name, new Map());
+    const named = parts.get(name);
+    if (!named.has(key)) named.set(key, { us: 0, count: 0, longestUs: 0 });
+    return named.get(key);
+  }
 
   function add(call, span, us) {
     if (us <= 0) return;
-    const place = spans.states[span] === spans.WAITING ? spans.placeOf(span) : "";
-    const key = `${spans.describe(span)}\n${place}\n${call === root ? "" : calls.nameOf(call)}`;
-    if (!parts.has(key)) parts.set(key, { us: 0, count: 0, longestUs: 0 });
-    const part = parts.get(key);
+    const part = findPart(call, span);
     part.us += us;
     part.count++;
     if (us > part.longestUs) Object.assign(part, { longestUs: us, call, span });
@@ -65,5 +73,5 @@ function breakDown(root) {
       onPath.delete(path.pop().call);
     }
   }
-  return [...parts.values()].sort((a, b) => b.us - a.us);
+  return [...parts.values()].flatMap((named) => [...named.values()]).sort((a, b) => b.us - a.us);
 }
