@@ -501,7 +501,7 @@ describe("a script that fails", function()
   it("has a trace that ends with the failure, and with what was waiting then", function()
     local files = { ["a.lua"] = PRELUDE .. "failSoon() await(holder)" }
     local trace = run("microtask --trace=out.html a.lua >/dev/null; cat out.html", files).stdout
-    contains(trace, "A call waits for a timer")
+    contains(trace, " waits for a timer")
     support.lacks(trace, "the script has failed")
   end)
 

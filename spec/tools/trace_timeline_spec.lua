@@ -121,12 +121,12 @@ describe("a timeline #unix", function()
 
   it("tells running from being ready while other code runs", function()
     local calls = run([[
-      microtask.named("victim", function() await(sleep(20)) end)
       setTimeout(function()
         local start = microtask.now()
         while microtask.now() - start < 60 do end
-      end, 0)]]).calls
-    assert.is_true(calls["the timer's function at main.lua:2"].ms.running >= 59)
+      end, 0)
+      microtask.named("victim", function() await(sleep(20)) end)]]).calls
+    assert.is_true(calls["the timer's function at main.lua:1"].ms.running >= 59)
     assert.is_true(calls.victim.ms.waiting <= 20.001)
     assert.is_true(calls.victim.ms.ready >= 30)
   end)

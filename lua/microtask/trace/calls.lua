@@ -9,7 +9,6 @@ local observer = require("microtask.core").observer
 local values = require "microtask.trace.values"
 
 ---@class microtask.TraceCall: microtask.TraceNote
----@field serial integer by age, so a parent's is below its children's
 ---@field parentSerial integer? not the parent itself, whose own parents would then be kept for ever
 ---@field labelSerial integer? of the named call or request that it is part of
 ---@field place string? "file:line" of its function

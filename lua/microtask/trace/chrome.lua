@@ -125,7 +125,8 @@ end
 --- once its call has ended.
 ---@param starts integer[] in order
 ---@param ends integer[]
----@return integer[] lanes from 1, integer count
+---@return integer[] lanes from 1
+---@return integer count
 local function assignLanes(starts, ends)
   local byEnd, lanes, free, count, freed = {}, {}, {}, 0, 0
   for call = 1, #starts do

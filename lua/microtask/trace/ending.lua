@@ -48,17 +48,21 @@ end
 ---@param event integer for the frames of code that has no promise
 function ending.link(frames, rejections, event)
   local first, current = 1, nil
-  for _, frame in ipairs(frames) do
-    for index = first, frame.place and not current and #rejections or 0 do
-      if rejections[index].place == frame.place then
-        first, current = index + 1, rejections[index].event
-        break
+  local function takeRejection(place)
+    for index = first, #rejections do
+      if rejections[index].place == place then
+        first = index + 1
+        return rejections[index].event
       end
     end
-    current = frame.place and (current or event)
-      or not frame.text:find "^%(%.%.%." and current
-      or nil
-    frame.event = frame.place and current
+  end
+  for _, frame in ipairs(frames) do
+    if frame.place then
+      current = current or takeRejection(frame.place) or event
+      frame.event = current
+    elseif frame.text:find "^%(%.%.%." then
+      current = nil
+    end
   end
 end
 

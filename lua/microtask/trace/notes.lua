@@ -13,6 +13,7 @@ local values = require "microtask.trace.values"
 ---@field causeId integer|false|nil
 ---@field at string? "file:line" of the code that made it
 ---@field owner microtask.TraceCall? the program's call for which it was made
+---@field serial integer? if it is a call: by age, so a parent's is below its children's
 ---@field name string? if it is a call that the timeline shows
 ---@field what string? such as "a timer of 100 ms"
 ---@field dueMs number? of a timer
@@ -221,7 +222,7 @@ local function summarizeItems(note)
 end
 
 ---@param note microtask.TraceNote
----@param state string
+---@param state string?
 ---@param order integer
 ---@param ms number
 function notes.settle(note, state, order, ms)

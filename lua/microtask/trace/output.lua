@@ -6,6 +6,8 @@ local plain = require "microtask.trace.plain"
 --- A host may have built the library without workers.
 local hasThreads, threads = pcall(require, "microtask.worker.threads")
 
+local NONE = {}
+
 ---@class microtask.TraceOutput
 ---@field collect fun() takes what workers have printed since the last time
 ---@field stop fun()
@@ -25,8 +27,8 @@ return function(note)
   return {
     collect = function()
       local texts = transcript and threads.readTranscript(transcript)
-      for index = 1, texts and #texts or 0 do
-        hear(texts[index], "worker")
+      for _, text in ipairs(texts or NONE) do
+        hear(text, "worker")
       end
     end,
     stop = function()

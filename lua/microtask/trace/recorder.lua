@@ -555,8 +555,12 @@ end
 ---@param self microtask.Recorder
 function steps.failed(self, step, kind, report, isHeard, failures)
   local isPrinted = kind == "suppressed error" and not isHeard
-  local text, place =
-    self.verdict:noteFailure(kind, self.sources:unmark(report), isPrinted, failures)
+  local text, place = self.verdict:noteFailure(
+    kind,
+    self.sources:unmark(report) --[[@as string]],
+    isPrinted,
+    failures
+  )
   draft(self, step, kind, place)
   add(self, nil, text)
 end

@@ -54,16 +54,17 @@ local function toTime(ms, originMs)
   return math.max(math.floor((ms - originMs) * 1000), 0)
 end
 
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param bar microtask.TraceBar
 ---@param state integer
 ---@param place string?
 ---@param what microtask.TraceNote|string|false|nil
 ---@param time integer?
-local function move(self, bar, state, place, what, time)
+local function move(builder, bar, state, place, what, time)
   local spans, at = bar.spans, #bar.spans
-  spans[at + STATE], spans[at + START], spans[at + WHAT] = state, time or self.time, what or false
-  spans[at + PLACE], spans[at + STEP] = place or false, self.step
+  spans[at + STATE], spans[at + START], spans[at + WHAT] =
+    state, time or builder.time, what or false
+  spans[at + PLACE], spans[at + STEP] = place or false, builder.step
   bar.state = state
 end
 
@@ -75,149 +76,150 @@ local function latest(bar, field)
 end
 
 --- A call whose start is not among the events has been as it now is from the beginning.
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param bar microtask.TraceBar
 ---@param state integer
-local function assume(self, bar, state)
+local function assume(builder, bar, state)
   if not bar.state then
-    move(self, bar, state, nil, state == WAITING and UNKNOWN_WAIT, 0)
+    move(builder, bar, state, nil, state == WAITING and UNKNOWN_WAIT, 0)
     bar.spans[STEP] = 0
   end
 end
 
 --- A call whose timer is due is ready, however long other code keeps the loop from it.
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param bar microtask.TraceBar
 ---@param dueTime integer?
-local function becomeReady(self, bar, dueTime)
-  local time = math.max(math.min(dueTime or self.time, self.time), latest(bar, START))
-  move(self, bar, READY, latest(bar, PLACE), nil, time)
+local function becomeReady(builder, bar, dueTime)
+  local time = math.max(math.min(dueTime or builder.time, builder.time), latest(bar, START))
+  move(builder, bar, READY, latest(bar, PLACE), nil, time)
 end
 
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param bar microtask.TraceBar
-local function awaitTimer(self, bar)
+local function awaitTimer(builder, bar)
   local timer = assert(bar.call.timer)
-  move(self, bar, timer.what and WAITING or READY, bar.call.place, timer.what)
+  move(builder, bar, timer.what and WAITING or READY, bar.call.place, timer.what)
 end
 
----@type table<string, fun(self: microtask.TimelineBuilder, bar: microtask.TraceBar, event: table)>
+--- Each step's handler gets the builder, the bar of the event's subject, and the event.
+---@type table<string, fun(builder: any, bar: microtask.TraceBar, event: any)>
 local handlers = { scheduled = awaitTimer }
 
-function handlers.start(self, bar, event)
-  move(self, bar, RUNNING, event.shape.source)
+function handlers.start(builder, bar, event)
+  move(builder, bar, RUNNING, event.shape.source)
 end
 
-function handlers.resume(self, bar, event)
-  assume(self, bar, WAITING)
+function handlers.resume(builder, bar, event)
+  assume(builder, bar, WAITING)
   if bar.state ~= RUNNING then
-    move(self, bar, RUNNING, event.shape.source)
+    move(builder, bar, RUNNING, event.shape.source)
   end
-  self.isAwaiting = self.isAwaiting and bar.call.serial ~= 0
+  builder.isAwaiting = builder.isAwaiting and bar.call.serial ~= 0
 end
 
-function handlers.found(self, bar, event)
-  move(self, bar, WAITING, event.shape.source, event.text, 0)
+function handlers.found(builder, bar, event)
+  move(builder, bar, WAITING, event.shape.source, event.text, 0)
 end
 
-function handlers.suspend(self, bar, event)
-  if self.time > 0 then
-    assume(self, bar, RUNNING)
+function handlers.suspend(builder, bar, event)
+  if builder.time > 0 then
+    assume(builder, bar, RUNNING)
   end
   local state = event.text == notes.TURN and READY or WAITING
-  move(self, bar, state, event.shape.source, state == WAITING and event.text)
-  self.isAwaiting = self.isAwaiting or bar.call.serial == 0
+  move(builder, bar, state, event.shape.source, state == WAITING and event.text)
+  builder.isAwaiting = builder.isAwaiting or bar.call.serial == 0
 end
 
-function handlers.queued(self, bar)
+function handlers.queued(builder, bar)
   if bar.call.isCallback then
-    return move(self, bar, READY, bar.call.place)
+    return move(builder, bar, READY, bar.call.place)
   end
-  assume(self, bar, WAITING)
+  assume(builder, bar, WAITING)
   local awaited = latest(bar, WHAT)
   if bar.state == WAITING then
     local dueMs = type(awaited) == "table" and awaited.dueMs
-    becomeReady(self, bar, dueMs and toTime(math.min(dueMs, 9e12), self.originMs) or nil)
+    becomeReady(builder, bar, dueMs and toTime(math.min(dueMs, 9e12), builder.originMs) or nil)
   end
 end
 
-function handlers.job(self, bar)
-  move(self, bar, RUNNING, bar.call.place)
+function handlers.job(builder, bar)
+  move(builder, bar, RUNNING, bar.call.place)
 end
 
-function handlers.task(self, bar)
+function handlers.task(builder, bar)
   local delay = assert(bar.call.timer).delay
   if bar.state == WAITING and delay then
-    becomeReady(self, bar, latest(bar, START) + toTime(math.min(delay, 9e12), 0))
+    becomeReady(builder, bar, latest(bar, START) + toTime(math.min(delay, 9e12), 0))
   end
-  move(self, bar, RUNNING, bar.call.place)
+  move(builder, bar, RUNNING, bar.call.place)
 end
 
-function handlers.jobEnd(self, bar)
-  assume(self, bar, RUNNING)
+function handlers.jobEnd(builder, bar)
+  assume(builder, bar, RUNNING)
   if bar.call.timer and bar.call.timer.repeats and not bar.outcome then
-    return awaitTimer(self, bar)
+    return awaitTimer(builder, bar)
   end
-  bar.finish, bar.outcome = self.time, bar.call.state or "fulfilled"
+  bar.finish, bar.outcome = builder.time, bar.call.state or "fulfilled"
 end
 handlers.taskEnd = handlers.jobEnd
 
-function handlers.unscheduled(self, bar)
-  assume(self, bar, WAITING)
-  bar.finish, bar.outcome = self.time, "cancelled"
+function handlers.unscheduled(builder, bar)
+  assume(builder, bar, WAITING)
+  bar.finish, bar.outcome = builder.time, "cancelled"
 end
 handlers.skipped = handlers.unscheduled
 
-handlers["end"] = function(self, bar)
-  assume(self, bar, RUNNING)
-  bar.finish = self.time
+handlers["end"] = function(builder, bar)
+  assume(builder, bar, RUNNING)
+  bar.finish = builder.time
   bar.outcome = bar.call.isGenerator and (bar.call.state or "fulfilled") or nil
 end
 
 --- A call that has returned a promise goes on until that settles.
-function handlers.adopts(self, bar, event)
-  assume(self, bar, RUNNING)
-  move(self, bar, WAITING, bar.call.place, event.text, bar.finish)
+function handlers.adopts(builder, bar, event)
+  assume(builder, bar, RUNNING)
+  move(builder, bar, WAITING, bar.call.place, event.text, bar.finish)
   bar.finish = nil
 end
 
-function handlers.settled(self, bar, event)
-  assume(self, bar, WAITING)
+function handlers.settled(builder, bar, event)
+  assume(builder, bar, WAITING)
   local state = event.shape.kind
-  bar.finish = self.time
+  bar.finish = builder.time
   bar.outcome = state == "rejected" and bar.call.wasCancelled and "cancelled" or state
 end
 
-function handlers.loop(self, bar, event)
-  if not self.isAwaiting and bar.state ~= WAITING then
-    move(self, bar, WAITING, event.shape.source, "the loop, which runs the rest of the program")
+function handlers.loop(builder, bar, event)
+  if not builder.isAwaiting and bar.state ~= WAITING then
+    move(builder, bar, WAITING, event.shape.source, "the loop, which runs the rest of the program")
   end
 end
 
-function handlers.loopEnd(self, bar, event)
-  if not self.isAwaiting then
-    move(self, bar, RUNNING, event.shape.source)
+function handlers.loopEnd(builder, bar, event)
+  if not builder.isAwaiting then
+    move(builder, bar, RUNNING, event.shape.source)
   end
 end
 
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param call microtask.TraceCall
 ---@return microtask.TraceBar
-local function findBar(self, call)
-  local bar = self.barOf[call]
+local function findBar(builder, call)
+  local bar = builder.barOf[call]
   if not bar then
     bar = { call = call, spans = {} }
-    self.barOf[call], self.bars[#self.bars + 1] = bar, bar
+    builder.barOf[call], builder.bars[#builder.bars + 1] = bar, bar
   end
   return bar
 end
 
----@param self microtask.TimelineBuilder
+---@param builder microtask.TimelineBuilder
 ---@param event microtask.TraceEvent
-local function addEvent(self, event)
+local function addEvent(builder, event)
   local call, handler = event.subject, handlers[event.shape.step]
   if handler and call and call.name then
-    handler(self, findBar(self, call --[[@as microtask.TraceCall]]), event)
+    handler(builder, findBar(builder, call --[[@as microtask.TraceCall]]), event)
   end
 end
 
@@ -258,7 +260,8 @@ local function addSpans(spans, bar, finish, indexOfText, indexOfCall)
   for at = 0, #flat - 1, FIELD_COUNT do
     local what, awaited = flat[at + WHAT], nil
     if type(what) == "table" then
-      what, awaited = notes.describe(what), notes.findCall(what)
+      awaited = notes.findCall(what)
+      what = notes.describe(what)
     end
     index = index + 1
     spans.states[index], spans.starts[index] = flat[at + STATE], flat[at + START]
@@ -300,19 +303,19 @@ end
 ---@param ending microtask.TraceEnding
 ---@return microtask.Timeline, integer[] times of the steps, and then of the ending
 return function(log, ending)
-  local self = { bars = {}, barOf = {}, originMs = log:findOriginMs(), time = 0, step = 0 }
-  local top, times = findBar(self, ending.topLevel), {}
+  local builder = { bars = {}, barOf = {}, originMs = log:findOriginMs(), time = 0, step = 0 }
+  local top, times = findBar(builder, ending.topLevel), {}
   for _, event in ipairs(log:listEarly()) do
-    addEvent(self, event)
+    addEvent(builder, event)
   end
-  assume(self, top, RUNNING)
+  assume(builder, top, RUNNING)
   for event in log:each() do
-    self.time, self.step = toTime(event.ms, self.originMs), #times
-    addEvent(self, event)
-    times[#times + 1] = words.template(event.shape) and self.time or nil
+    builder.time, builder.step = toTime(event.ms, builder.originMs), #times
+    addEvent(builder, event)
+    times[#times + 1] = words.template(event.shape) and builder.time or nil
   end
-  times[#times + 1] = math.max(toTime(ending.ms, self.originMs), self.time)
+  times[#times + 1] = math.max(toTime(ending.ms, builder.originMs), builder.time)
   top.outcome = OUTCOMES_OF_TOP_LEVEL[ending.kind]
-  table.sort(self.bars, startsEarlier)
-  return toColumns(self.bars, times[#times]), times
+  table.sort(builder.bars, startsEarlier)
+  return toColumns(builder.bars, times[#times]), times
 end

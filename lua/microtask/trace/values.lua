@@ -36,8 +36,8 @@ local values = {}
 
 ---@return boolean
 function values.arePrivate()
-  for index = 1, hasNetwork and 0 or #NETWORK_MODULES do
-    hasNetwork = hasNetwork or loaded[NETWORK_MODULES[index]] ~= nil
+  for _, name in ipairs(NETWORK_MODULES) do
+    hasNetwork = hasNetwork or loaded[name] ~= nil
   end
   return hasNetwork
 end
@@ -113,9 +113,9 @@ function values.describeReason(reason)
   return plain.strip(describe(reason, MAX_REASON_BYTES))
 end
 
----@param state string
+---@param state string?
 ---@param ... any as `peek` gives them
----@return string state, string? text
+---@return string? state, string? text
 function values.describeOutcome(state, ...)
   if state == "rejected" then
     return state, values.describeReason(...)

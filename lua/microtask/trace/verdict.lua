@@ -92,7 +92,7 @@ function Verdict:noteFailure(kind, report, isPrinted, failures)
   self.failures[#self.failures + 1] = {
     kind = kind,
     message = shown,
-    fullMessage = message,
+    fullMessage = message or "",
     name = name,
     frames = frames,
     event = event,

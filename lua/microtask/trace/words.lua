@@ -176,7 +176,7 @@ local VERBS = { start = "starts", resume = "goes on", cancel = "is cancelled", [
 ---@param note microtask.TraceNote
 ---@return string
 local function nameCall(note)
-  return note.name or "the library" .. optional(", for %s,", note.owner and note.owner.name)
+  return note.name or ("the library" .. optional(", for %s,", note.owner and note.owner.name))
 end
 
 --- A name or a wait may be learnt after its event, so these words are chosen only now.
@@ -196,9 +196,9 @@ function words.textOf(event)
     return ("%sis %s%s"):format(optional("(%s) ", what), shape.kind, optional(" with %s", text))
   elseif type(text) == "table" then
     local what = notes.describeIfKnown(text) or "the library"
-    return what:match "^I/O( to .*)" or " for " .. what
+    return what:match "^I/O( to .*)" or (" for " .. what)
   end
-  return text
+  return text --[[@as string]]
 end
 
 ---@param event microtask.TraceEvent
