@@ -240,7 +240,8 @@ describe("a profile's stacks", function()
 end)
 
 describe("a profile", function()
-  it("has workers that were running, that spin, and that begin and end meanwhile", function()
+  -- TSan holds a signal back until the thread calls a function that it watches, such as `time`.
+  it("has workers that were running, that spin, and that begin and end meanwhile #threads", function()
     local directory <close> = support.directory()
     directory.write(
       "spinner.lua",
@@ -264,7 +265,7 @@ describe("a profile", function()
     directory.write(
       "brief.lua",
       [[
-      local function count() for _ = 1, 2e7 do end end
+      local function count() for _ = 1, 2e4 do os.time() for _ = 1, 1e3 do end end end
       return { work = function() count() await(require("microtask.worker").run(count)) end }]]
     )
     assert.equal("", directory.shell(support.command .. " s.lua").stderr)
@@ -274,7 +275,7 @@ describe("a profile", function()
     has(nodes, "(worker pool) > count")
   end)
 
-  it("that a worker takes has nothing of its maker's", function()
+  it("that a worker takes has nothing of its maker's #threads", function()
     local begun = worker.channel(1)
     local text = worker.run(function(channel)
       local running <close> = require("microtask.profile").start()
