@@ -67,6 +67,7 @@ static void add_sampled_thread(lua_State *L, Runtime *rt, CallerWalk *walk, lua_
     callee_needs_name = is_users || (is_c && is_foreign_c_function(rt, thread, frame));
     if (--stack->levels_left == 0) stack->is_cut = true;
   }
+  if (stack->is_cut) walk->limit = 0;
 }
 
 /* [-0, +?, m] Gives the names of the current context, the inner first. Either may be NULL. */
