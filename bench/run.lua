@@ -269,7 +269,7 @@ function sections.profile()
   end
   must("the seven workloads, profiled, times not", mean, "<=", 1.05)
   for _, case in ipairs {
-    { "resume and yield", "coroutines.lua microtask.coroutine resume" },
+    { "resume and yield", "coroutines.lua resume microtask.coroutine" },
     { "a shallow stack", "stacks.lua 1" },
     { "200 async callers", "stacks.lua 200" },
   } do

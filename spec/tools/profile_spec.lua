@@ -125,7 +125,7 @@ describe("a profile's weights #unix", function()
     assert.near(100, msIn(nodes, "early"), 35)
   end)
 
-  it("are the same in DevTools' tables and its chart, with a worker at work too", function()
+  it("are the same in DevTools' tables and its chart, with a worker at work too #large", function()
     local directory <close> = support.directory()
     directory.write(
       "s.lua",
@@ -147,7 +147,7 @@ describe("a profile's weights #unix", function()
 end)
 
 describe("a profile's stacks", function()
-  it("have each function's file and line from 0, and the lines that ran", function()
+  it("have each function's file and line from 0, and the lines that ran #large", function()
     local source = "\nlocal function count() for _ = 1, 2e7 do end end\ncount()"
     local nodes = record(load(source, "=counter"), { sources = { counter = source } })
     local _, node = msIn(nodes, "(main chunk) > count")
@@ -241,7 +241,7 @@ end)
 
 describe("a profile", function()
   -- TSan holds a signal back until the thread calls a function that it watches, such as `time`.
-  it("has workers that were running, that spin, and that begin and end meanwhile #threads", function()
+  it("has workers that were running, that spin, and that come and go #threads", function()
     local directory <close> = support.directory()
     directory.write(
       "spinner.lua",

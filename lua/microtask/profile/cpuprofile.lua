@@ -53,7 +53,8 @@ local function newTitles(branches, sources)
     if branch.kind == "function" then
       return titles[branch.line .. ":" .. branch.text] or ""
     end
-    return (TITLES[branch.kind] or "(" .. branch.kind .. ")"):format(branch.text)
+    local title = TITLES[branch.kind]
+    return title and title:format(branch.text) or ("(%s)"):format(branch.kind)
   end
 end
 
@@ -128,7 +129,8 @@ end
 ---@param timeline number[]
 ---@param nodeOf table<integer, microtask.ProfileNode>
 ---@param length integer of a sample
----@return string ids each followed by a comma, integer count
+---@return string ids each followed by a comma
+---@return integer count
 local function cutSamples(branches, timeline, nodeOf, length)
   local GOLDEN_RATIO = 0.618033988749895
   local runs, total, leftOver = {}, 0, {}
