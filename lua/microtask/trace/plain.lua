@@ -1,7 +1,5 @@
 -- Text for a terminal, as plain text: without its colours and other control sequences.
 
-local utf8 = require "utf8"
-
 local plain = {}
 
 --- A sequence that has not ended after this many bytes is taken to be none.
@@ -52,6 +50,8 @@ end
 --- One write may end in the middle of a sequence, a character or "\r\n", and the next go on.
 ---@return fun(text: string): string
 function plain.newFilter()
+  -- `microtask.testing` loads this file too, and must work in a host that has no `utf8`.
+  local utf8 = require "utf8"
   local held, wasReturn = "", false
   return function(text)
     text, held = removeSequences(held .. text)
