@@ -60,6 +60,17 @@ describe("dump", function()
     assert.matches("\n  script.lua:7: [^\n]*\n  waited 150 ms\n", text)
   end)
 
+  it("times an await in a generator, a coroutine, and an AsyncLocal's run", function()
+    local text = dumpOf [[require("microtask.testing").virtualClock()
+      local function wait() await(sleep(1e9)) end
+      microtask.asyncGenerator(function() return sleep(1e9) end)():next()
+      spawn(require("microtask.coroutine").wrap(wait))
+      spawn(function() microtask.AsyncLocal.new():run(1, wait) end)
+      await(sleep(40))
+    ]]
+    assert.equal(3, select(2, text:gsub("waited 40 ms", "")), text)
+  end)
+
   it("counts a wait from its await, after the loop has stood still #slow", function()
     local text = dumpOf [[await(sleep(0))
       repeat until microtask.now() > 300
@@ -93,7 +104,7 @@ describe("dump", function()
       end)
     ]]
     assert.matches("where the timer was made\n  during poll\n", text)
-    assert.matches("its turn\n[^\n]*\n  waited [^\n]*\n  during inner, in outer\n", text)
+    assert.matches("its turn\n[^\n]*\n  during inner, in outer\n", text)
   end)
 
   it("stays small when scopes nest deeply #large", function()

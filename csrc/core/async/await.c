@@ -53,7 +53,8 @@ HOT int take_outcome(lua_State *L, Runtime *rt, lua_KContext frame) {
 
 int await_take(lua_State *L, Runtime *rt, lua_KContext frame) {
   int count = take_outcome(L, rt, frame);
-  if (lua_gettop(L) > count) lua_remove(L, 1);
+  lua_rotate(L, 1, count);
+  lua_settop(L, count);
   return count;
 }
 
@@ -118,11 +119,6 @@ HOT void prepare_to_resume(Node *call) {
   call->input = OUTCOME_NO_VALUE;
 }
 
-HOT void begin_waiting(const Runtime *rt, Activation *active) {
-  active->state = CALL_AWAITING;
-  ((Member *)active->call)->waits_since = program_lately(rt);
-}
-
 /* Whether the call is in its own context, and cannot have been cancelled. */
 HOT bool is_ordinary_await(const Runtime *rt, const Activation *active) {
   const Context *context = current_context(rt);
@@ -160,7 +156,8 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
     context_push(L, rt);
     frame |= FRAME_HAS_CONTEXT;
   }
-  begin_waiting(rt, active);
+  if (promise != NULL) lua_pushnumber(L, program_lately(rt));
+  active->state = CALL_AWAITING;
   return lua_yieldk(L, 0, frame, next);
 }
 
@@ -193,7 +190,8 @@ int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
   if (!schedule_resume(L, rt, active, promise)) {
     return has_value ? 1 : take_outcome(L, rt, FRAME_HAS_PROMISE);
   }
-  begin_waiting(rt, active);
+  if (!has_value) lua_pushnumber(L, program_lately(rt));
+  active->state = CALL_AWAITING;
   return lua_yieldk(L, 0, (lua_KContext)rt, has_value ? return_top : return_settled);
 }
 

@@ -5,6 +5,7 @@
  *
  * A job resumes a call in the context that the call began in. An await in any other context, such
  * as inside `AsyncLocal:run`, keeps that one in its frame too, and enters it again when it goes on.
+ * The frame of one whose promise is pending ends with the time when it began, for `dump`.
  */
 #ifndef MICROTASK_AWAIT_H
 #define MICROTASK_AWAIT_H

@@ -33,7 +33,6 @@ typedef struct Member {
     uint64_t serial;   /* orders members by age */
     lua_State *thread; /* see `knows_its_thread` */
   };
-  double waits_since; /* of a call or a generator that awaits, on the program's clock */
 } Member;
 
 /* Only a member outside the main realm has this field. */

@@ -125,6 +125,20 @@ void waiting_begin_listing(lua_State *L, const Runtime *rt) {
   lua_rawseti(L, -2, LISTING_TIME);
 }
 
+/* [-0, +0, m] `await.h` says where the time is. A call that waits only for its turn has none. */
+static void set_time_waited(lua_State *L, Runtime *rt, Index entry, Index calls,
+                            lua_State *thread) {
+  lua_State *awaiting = innermost_thread(thread);
+  Index awaited = lua_gettop(L) + 1;
+  push_awaited(L, thread);
+  if (is_pending_promise(L, rt, awaited) && lua_type(awaiting, -1) == LUA_TNUMBER) {
+    lua_rawgeti(L, calls, LISTING_TIME);
+    lua_pushnumber(L, fmax(lua_tonumber(L, -1) - lua_tonumber(awaiting, -1), 0));
+    lua_setfield(L, entry, "waitedMs");
+  }
+  lua_settop(L, awaited - 1);
+}
+
 void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread) {
   Index entry = lua_gettop(L) + 1;
   Index call = entry + 1;
@@ -132,11 +146,8 @@ void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_State *thread
   lua_createtable(L, 0, 4);
   traceback_push_of_thread(L, rt, thread, 0);
   lua_setfield(L, entry, "traceback");
+  set_time_waited(L, rt, entry, calls, thread);
   if (push_call_of_thread(L, rt, calls, thread)) {
-    lua_rawgeti(L, calls, LISTING_TIME);
-    double now = lua_tonumber(L, -1);
-    lua_pushnumber(L, fmax(now - member_at(L, call)->waits_since, 0));
-    lua_setfield(L, entry, "waitedMs");
     call_push_member(L, call);
     node_push_context(L, rt, lua_isnil(L, -1) ? call : lua_gettop(L));
     waiting_set_name(L, rt, entry);

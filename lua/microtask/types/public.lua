@@ -401,7 +401,7 @@ function public.on(event, listener) end
 ---@field traceback string
 ---@field name string? the innermost that it carries
 ---@field outerName string? the outermost, if that is another
----@field waitedMs number? for a call
+---@field waitedMs number? for a call that awaits a pending promise
 ---@field isPaused true? for a timer of a paused clock
 
 ---@return microtask.Waiting[]
