@@ -45,7 +45,7 @@ describe("a call of the reference that returns a promise", function()
   end)
 
   it("is marked @nodiscard, unless dropping the promise is its ordinary use", function()
-    local reference, wrong = support.readFile "docs/reference.md", {}
+    local reference, wrong = support.shell("cat docs/reference/*.md").stdout, {}
     for _, fn in ipairs(promising) do
       local word = fn.name:match "[%w_]+$"
       local isPublic = reference:find("[`.:]" .. word .. "[({]") and not has(PRIVATE, fn.name)
@@ -62,7 +62,7 @@ describe("a call of the reference that returns a promise", function()
     for _, fn in ipairs(promising) do
       declared[fn.name:match "[%w_]+$"] = true
     end
-    for line in io.lines "docs/reference.md" do
+    for line in support.shell("cat docs/reference/*.md").stdout:gmatch "(.-)\n" do
       isWaiting = line:find "^|" and (isWaiting or line:find "^| Call |.*| When .*cancelled |")
       local name = isWaiting and not line:find "| |$" and line:match "^|[^|]-([%w_]+)%([^|]*|"
       -- Two give their object at once. The third is a closure, which the file of mistakes covers.

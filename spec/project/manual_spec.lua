@@ -15,7 +15,7 @@ describe("the example", function()
 end)
 
 describe("the manual", function()
-  local pages = support.lines "ls *.md docs/*.md"
+  local pages = support.lines "ls *.md docs/*.md docs/reference/*.md"
 
   for _, path in ipairs(pages) do
     for _, block in ipairs(programs.blocksOf(support.readFile(path))) do
@@ -52,13 +52,15 @@ describe("the manual", function()
     assert.same({ "", 130 }, { await(child.stderr:readAll()), await(child:wait()).code })
   end)
 
-  local reference = support.readFile "docs/reference.md"
+  local PAGES = { [""] = "microtask loop scopes channels realms", http = "http websocket" }
   local MODULES = "busted coroutine fs http json lowlevel luasocket net process profile syntax "
     .. "testing trace worker"
   for suffix in (" " .. MODULES):gmatch "(%l*) ?" do
     local name = suffix == "" and "microtask" or "microtask." .. suffix
     it("has every name of " .. name .. " in that part of its reference", function()
-      local part = (reference .. "\n## "):match("\n## " .. name .. "\n(.-)\n## ")
+      local part = (PAGES[suffix] or suffix):gsub("%S+", function(page)
+        return support.readFile("docs/reference/" .. page .. ".md")
+      end)
       for key, value in pairs(require(name)) do
         assert(part:find("[`. ]" .. key .. "%f[%W]"), key)
         for inner in pairs(type(value) == "table" and not getmetatable(value) and value or {}) do

@@ -1,5 +1,5 @@
 ---@meta
--- The public calls that are written in C, for editors and the type checker. `docs/reference.md` has
+-- The public calls that are written in C, for editors and the type checker. `docs/reference/` has
 -- their rules.
 
 ---@class microtask.core.public
