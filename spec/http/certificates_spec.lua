@@ -178,7 +178,7 @@ local CASES = {
   { "an empty caFile", "ECERT", caFile = "empty.pem" },
   { "a caFile that is cut short", "ECERT", caFile = "cut.pem" },
   { "a folder as the caFile", "EISDIR", caFile = "none" },
-  { "a caFile with no end", "EFBIG", caFile = "/dev/zero" },
+  { "a caFile with no end #heavy", "EFBIG", caFile = "/dev/zero" },
 
   { "the system's own authorities", "ECERT", caFile = false },
   { "SSL_CERT_FILE", ACCEPTED, caFile = false, system = system "ca.pem" },
@@ -327,7 +327,7 @@ describe("the authorities", function()
     assert.is_nil(unused.parsed)
   end)
 
-  it("of a connection last, though many others have been loaded since it began", function()
+  it("of a connection last, though many others have been loaded since it began #heavy", function()
     local port, _ <close> = serve "server"
     shell "for n in $(seq 80); do ln -sf ca.pem copy$n.pem; done"
     local all = {}

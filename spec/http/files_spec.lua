@@ -252,12 +252,15 @@ clients.describe("http.file", function(client)
     end
   end)
 
-  it("is the old file, whole, if that is replaced, moved, removed or given a mode", function()
-    for _, command in ipairs { "mv b a", "mv a c && mv b a", "rm a", "ln a c", "chmod 400 a" } do
-      local got = askWhile(command)
-      assert.is_true(got.isWhole and got.body == LONG, command)
+  it(
+    "is the old file, whole, if that is replaced, moved, removed or given a mode #heavy",
+    function()
+      for _, command in ipairs { "mv b a", "mv a c && mv b a", "rm a", "ln a c", "chmod 400 a" } do
+        local got = askWhile(command)
+        assert.is_true(got.isWhole and got.body == LONG, command)
+      end
     end
-  end)
+  )
 end)
 
 local SITE = {

@@ -150,7 +150,7 @@ describe("the scope of a request of HTTP/1.1", function()
     assert.equal(0, #heard)
   end)
 
-  it("outlasts a FIN if the handler does not wait, or has returned a string", function()
+  it("outlasts a FIN if the handler does not wait, or has returned a string #heavy", function()
     local text = ("x"):rep(6 << 20)
     local stream = web.send(
       serve(function(request)
@@ -167,18 +167,21 @@ describe("the scope of a request of HTTP/1.1", function()
     assert.is_nil(await(stream:read()))
   end)
 
-  it("ends its connection if a FIN came during the response, with the body unfinished", function()
-    local text = ("x"):rep(6 << 20)
-    local stream = web.send(
-      serve(function()
-        return text
-      end),
-      head("POST /", "content-length: 2") .. "a"
-    )
-    await(stream:shutdown())
-    helpers.roundTrip()
-    assert.same({ #text }, { #web.read(stream).body, await(stream:read()) })
-  end)
+  it(
+    "ends its connection if a FIN came during the response, with the body unfinished #heavy",
+    function()
+      local text = ("x"):rep(6 << 20)
+      local stream = web.send(
+        serve(function()
+          return text
+        end),
+        head("POST /", "content-length: 2") .. "a"
+      )
+      await(stream:shutdown())
+      helpers.roundTrip()
+      assert.same({ #text }, { #web.read(stream).body, await(stream:read()) })
+    end
+  )
 end)
 
 describe("a server of HTTP/1.1", function()

@@ -155,7 +155,7 @@ clients.describe("a multipart request", function(client)
     assert.equal(0, #heard)
   end)
 
-  it("gets a 400, a 413 or a 415 for a fault that its handler lets pass", function()
+  it("gets a 400, a 413 or a 415 for a fault that its handler lets pass #heavy", function()
     local heard <close> = support.heard "suppressedError"
     local directory <close> = support.directory()
     local function save(request)

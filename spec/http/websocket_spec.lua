@@ -55,7 +55,7 @@ end
 describe("a WebSocket", function()
   web.forbidLeaks()
 
-  it("carries text and bytes of every size, both ways", function()
+  it("carries text and bytes of every size, both ways #heavy", function()
     local socket = connect(serve(echo))
     for _, size in ipairs { 0, 1, 125, 126, 4096, 65535, 65536, 1500000 } do
       socket:send(("x"):rep(size))
@@ -169,7 +169,7 @@ describe("a WebSocket", function()
     end
   end)
 
-  it("takes for UTF-8 just what Lua does", function()
+  it("takes for UTF-8 just what Lua does #heavy", function()
     local socket, tails = connect(serve(echo)), { "", "\127", "\128", "\191", "\192" }
     socket:close()
     local function judge(text)
@@ -256,7 +256,7 @@ describe("a WebSocket", function()
     assert.same({ 4000, "bye", "ClosedError" }, seen)
   end)
 
-  it("is closed when its handler ends, after what that has sent", function()
+  it("is closed when its handler ends, after what that has sent #heavy", function()
     local heard <close> = support.heard "suppressedError"
     for code, finish in pairs { [1000] = tostring, [1011] = error } do
       local socket = connect(serve(function(socket)
@@ -343,21 +343,24 @@ describe("a WebSocket", function()
     assert.equal("ECONNRESET", await(cancelled).code)
   end)
 
-  it("finishes a send that is cancelled, so that a broadcaster harms nobody by leaving", function()
-    local far, connected = microtask.Promise.withResolvers()
-    local stream = open(serve(function(socket)
-      connected(socket)
-      socket:receive():catch(type)
-      await(sleep(math.huge))
-    end))
-    far = await(far)
-    support.reasonOf(microtask.timeout(10, far.sendBinary, far, ("x"):rep(12 << 20)))
-    far:send "next"
-    assert.same(
-      { 12 << 20, "next" },
-      { #select(2, readFrame(stream)), (select(2, readFrame(stream))) }
-    )
-  end)
+  it(
+    "finishes a send that is cancelled, so that a broadcaster harms nobody by leaving #heavy",
+    function()
+      local far, connected = microtask.Promise.withResolvers()
+      local stream = open(serve(function(socket)
+        connected(socket)
+        socket:receive():catch(type)
+        await(sleep(math.huge))
+      end))
+      far = await(far)
+      support.reasonOf(microtask.timeout(10, far.sendBinary, far, ("x"):rep(12 << 20)))
+      far:send "next"
+      assert.same(
+        { 12 << 20, "next" },
+        { #select(2, readFrame(stream)), (select(2, readFrame(stream))) }
+      )
+    end
+  )
 
   it("is cut, in silence, if its client stops reading, or resets after its close", function()
     local heard <close> = support.heard "suppressedError"

@@ -198,7 +198,7 @@ describe("fetch", function()
     assert.is_nil(await(await(fetch(url)):json()).headers.authorization)
   end)
 
-  it("decodes compressed bodies, for a slow reader too", function()
+  it("decodes compressed bodies, for a slow reader too #heavy", function()
     for _, encoding in ipairs { "gzip", "deflate" } do
       local response = get("/packed/" .. encoding .. "?megabytes=30")
       getJson "/counts"
@@ -258,7 +258,7 @@ describe("fetch", function()
     end
   end)
 
-  it("keeps a crawl to its limit, and stops it all at a fatal page", function()
+  it("keeps a crawl to its limit, and stops it all at a fatal page #heavy", function()
     local pages, open, mostOpen = {}, 0, 0
     for index = 1, 200 do
       pages[index] = index % 20 == 0 and "/hang/head" or "/users/1"

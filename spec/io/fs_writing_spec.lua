@@ -388,7 +388,7 @@ describe("calls that write one path at once", function()
     assert.equal("0123456789", read "a")
   end)
 
-  it("are done together, so that they do not pile up", function()
+  it("are done together, so that they do not pile up #heavy", function()
     for _, call in ipairs { fs.writeFile, fs.appendFile } do
       local calls, turns = {}, {}
       for index = 1, 2000 do

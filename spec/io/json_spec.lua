@@ -72,7 +72,7 @@ describe("json.decode", function()
     check "1e-99999999999999999999"
   end)
 
-  it("fills a table of any size, wherever its null is", function()
+  it("fills a table of any size, wherever its null is #heavy", function()
     for size = 1, 70 do
       for hole = 1, size + 1 do
         local items, members, array, object = {}, {}, {}, {}

@@ -116,7 +116,7 @@ for _, kind in ipairs { "TCP", "Unix", "LuaSec" } do
       assert.same({ nil, "closed", "", n = 3 }, await(first))
     end)
 
-    it("sends whole messages in turn, beside a receive", function()
+    it("sends whole messages in turn, beside a receive #heavy", function()
       local client, far = pair()
       local reply, long = spawn(client.receive, client), ("x"):rep(MORE_THAN_FITS)
       local sends = {}
@@ -216,14 +216,17 @@ describe("a stream socket", function()
     assert.is_true(count < 20)
   end)
 
-  it("gives a timeout to a send whose turn does not come, or that cannot wait for it", function()
-    local client, far = PAIRS.TCP()
-    local first = spawn(client.send, client, ("x"):rep(MORE_THAN_FITS))
-    await(far:read(1))
-    assert.same({ nil, "timeout", 2 }, { coroutine.wrap(client.send)(client, "abcd", 3) })
-    await(far:read(MORE_THAN_FITS - 1))
-    assert.equal(MORE_THAN_FITS, await(first))
-  end)
+  it(
+    "gives a timeout to a send whose turn does not come, or that cannot wait for it #heavy",
+    function()
+      local client, far = PAIRS.TCP()
+      local first = spawn(client.send, client, ("x"):rep(MORE_THAN_FITS))
+      await(far:read(1))
+      assert.same({ nil, "timeout", 2 }, { coroutine.wrap(client.send)(client, "abcd", 3) })
+      await(far:read(MORE_THAN_FITS - 1))
+      assert.equal(MORE_THAN_FITS, await(first))
+    end
+  )
 
   it("stays open after a bad argument", function()
     local client = PAIRS.TCP()

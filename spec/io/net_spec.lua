@@ -81,7 +81,7 @@ describe("net", function()
     assert.same({ "boom" }, { table.unpack(suppressed) })
   end)
 
-  it("sends all that a handler wrote and did not await", function()
+  it("sends all that a handler wrote and did not await #heavy", function()
     local server <close> = net.listen({ port = 0 }, function(stream)
       await(stream:readLine())
       stream:write(("x"):rep(20000000))
@@ -89,22 +89,25 @@ describe("net", function()
     assert.equal(20000000, #ask({ port = server.port }, ""))
   end)
 
-  it("sends all that a handler wrote, though the client's bytes are unread or late", function()
-    local server <close> = net.listen({ port = 0 }, function(stream)
-      await(stream:write(("x"):rep(8000000)))
-    end)
-    local client <close> = await(net.connect { port = server.port })
-    local count = 0
-    for chunk in
-      function()
-        return await(client:read())
+  it(
+    "sends all that a handler wrote, though the client's bytes are unread or late #heavy",
+    function()
+      local server <close> = net.listen({ port = 0 }, function(stream)
+        await(stream:write(("x"):rep(8000000)))
+      end)
+      local client <close> = await(net.connect { port = server.port })
+      local count = 0
+      for chunk in
+        function()
+          return await(client:read())
+        end
+      do
+        count = count + #chunk
+        pcall(await, client:write "hello")
       end
-    do
-      count = count + #chunk
-      pcall(await, client:write "hello")
+      assert.equal(8000000, count)
     end
-    assert.equal(8000000, count)
-  end)
+  )
 
   it("is not ended by a rejection that a handler leaves unhandled", function()
     local result = support.script [[

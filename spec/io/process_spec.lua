@@ -115,7 +115,7 @@ describe("process.spawn", function()
     assert.equal(support.shell("seq 100000").stdout, await(child.stderr:readAll()))
   end)
 
-  it("holds a child back once its output is being read, even while it waits", function()
+  it("holds a child back once its output is being read, even while it waits #heavy", function()
     local child <close> = process.spawn { "head", "-c", "20000000", "/dev/zero" }
     await(child.stdout:read(1))
     assert.equal("TimeoutError", support.reasonOf(microtask.timeout(100, child.wait, child)).name)

@@ -97,7 +97,7 @@ local function readOnce(stream, left, ending)
 end
 
 describe("a stream with a peer that misbehaves", function()
-  it("gives the right bytes or a rejection, and leaves no descriptor", function()
+  it("gives the right bytes or a rejection, and leaves no descriptor #heavy", function()
     for seed = 1, support.isSanitized and 30 or 300 do
       math.randomseed(seed)
       local near, far, _ <close> = helpers.pair()
@@ -113,7 +113,7 @@ describe("a stream with a peer that misbehaves", function()
     end
   end)
 
-  it("sends exactly the writes that were fulfilled, or else ends with a reset", function()
+  it("sends exactly the writes that were fulfilled, or else ends with a reset #heavy", function()
     for seed = 1, support.isSanitized and 5 or 40 do
       math.randomseed(seed)
       local near, far, _ <close> = helpers.pair()
