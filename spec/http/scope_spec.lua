@@ -105,7 +105,7 @@ clients.describe("a request's scope", function(client)
         return reports[path]
       end)
       support.contains(reports[path], line)
-      support.contains(reports[path], "PUT " .. path .. "?a=1")
+      assert.matches("during PUT " .. path .. "%s*$", reports[path])
     end
   end)
 

@@ -11,7 +11,9 @@ for _, commit in ipairs(RELEASES) do
   end
 
   local function read(path)
-    return support.shell(("git show %s:%s"):format(commit, path)).stdout
+    local text = support.shell(("git show %s:%s"):format(commit, path)).stdout
+    -- The changelog has this break: a long task's source is now the line where the time went.
+    return (text:gsub("began at frames.lua:10", "began at frames.lua:7"))
   end
 
   describe("release " .. commit .. " #large", function()
