@@ -1,12 +1,13 @@
 -- Records a run, and writes it as text, as Chrome's trace JSON, or as one HTML page.
 
 require "microtask"
-local Recorder = require "microtask.trace.recorder"
 local Sources = require "microtask.trace.sources"
+local State = require "microtask.trace.state"
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
 local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"
+local recorder = require "microtask.trace.recorder"
 local words = require "microtask.trace.words"
 
 local OPTIONS = {
@@ -15,7 +16,7 @@ local OPTIONS = {
 }
 
 ---@class microtask.Recording
----@field package recorder microtask.Recorder
+---@field package state microtask.TraceState
 ---@field package output microtask.TraceOutput
 ---@field package undo fun()[]
 ---@field package ending microtask.TraceEnding? once it has stopped
@@ -25,7 +26,7 @@ local recordingMeta = { __name = "Recording", __index = Recording }
 function Recording:stop()
   check.self("stop", self, recordingMeta)
   self.output.collect()
-  self.ending = self.ending or self.recorder:describeEnding()
+  self.ending = self.ending or recorder.describeEnding(self.state)
   while #self.undo > 0 do
     table.remove(self.undo)()
   end
@@ -37,7 +38,13 @@ end
 function recordingMeta.__close(self, reason)
   if reason ~= nil then
     local isDeadlock = type(reason) == "table" and rawget(reason, "name") == "DeadlockError"
-    self.recorder:step("ended", isDeadlock and "deadlock" or "failure", tostring(reason), true)
+    recorder.step(
+      self.state,
+      "ended",
+      isDeadlock and "deadlock" or "failure",
+      tostring(reason),
+      true
+    )
   end
   self:stop()
 end
@@ -46,7 +53,7 @@ end
 ---@return microtask.TraceLog, microtask.TraceEnding, microtask.TraceSources
 local function partsOf(self)
   self.output.collect()
-  return self.recorder.log, self.ending or self.recorder:describeEnding(), self.recorder.sources
+  return self.state.log, self.ending or recorder.describeEnding(self.state), self.state.sources
 end
 
 ---@return string
@@ -92,32 +99,29 @@ function trace.start(options)
     check.that("start", "sources", isText, "text by name expected")
     sources[name] = text
   end
-  local recorder =
-    Recorder.new(math.tointeger(options.limit) or math.maxinteger, Sources.new(sources))
-  local self = setmetatable({ recorder = recorder, undo = {} }, recordingMeta)
+  local state = State.new(math.tointeger(options.limit) or math.maxinteger, Sources.new(sources))
+  local self = setmetatable({ state = state, undo = {} }, recordingMeta)
   self.output = recordOutput(function(text, kind)
-    recorder:printed(text, kind)
+    recorder.step(state, "printed", text, kind)
   end)
   self.undo[1] = self.output.stop
   -- The unwinding of a script that has failed would bury the failure, and what was waiting then.
-  local function noteStep(_, step, ...)
+  local function noteStep(step, ...)
     if step == "unwinding" then
       return self:stop()
     elseif step == "task" then
       self.output.collect()
     end
-    return recorder:step(step, ...)
+    return recorder.step(state, step, ...)
   end
-  for event, method in pairs {
-    step = noteStep,
-    init = recorder.made,
-    settled = recorder.settled,
-  } do
-    self.undo[#self.undo + 1] = observer.observe(event, function(...)
-      return method(recorder, ...)
-    end)
-  end
-  recorder:findWork()
+  self.undo[2] = observer.observe("step", noteStep)
+  self.undo[3] = observer.observe("init", function(...)
+    return noteStep("made", ...)
+  end)
+  self.undo[4] = observer.observe("settled", function(promise)
+    return noteStep("settled", promise)
+  end)
+  recorder.findWork(state)
   return driver.closeWithRealm(self, self.stop)
 end
 
