@@ -5,6 +5,16 @@ local await, contains = microtask.await, support.contains
 
 local LOCALS = "local sleep, spawn = microtask.sleep, microtask.spawn "
 
+--- Begins a wait that never ends, and gives its promise.
+local BEGIN = [[require("microtask.testing").virtualClock { silenceMs = 0 }
+  local function begin(what)
+    local promise = Promise.withResolvers()
+    require("microtask.lowlevel").beginWait { what = what, promise = promise }
+    return promise
+  end
+  local function wait(promise) await(promise) end
+]]
+
 local function dumpOf(source)
   return support.output(LOCALS .. source .. " io.write(microtask.dump()) os.exit(0)")
 end
@@ -117,6 +127,22 @@ describe("dump", function()
       await(microtask.nextTurn())
     ]]
     assert(#text < 20000, #text)
+  end)
+
+  it("does not pass the subject of one wait off as that of all, and shows the oldest", function()
+    local text = dumpOf(BEGIN .. [[
+      for _, peer in ipairs { "b", "c", "a" } do
+        spawn(wait, begin("read " .. peer))
+        microtask.timeout(math.huge, wait, begin("write " .. peer))
+        begin("open " .. peer)
+        begin "close d"
+        await(sleep(10))
+      end
+    ]])
+    contains(text, "a call waits to read b (one of 3 alike)\n")
+    contains(text, " (3 alike)\n  a call waits to write b (one of 3 alike)\n")
+    contains(text, "I/O: open a (one of 3 alike)\n")
+    contains(text, "I/O: close d (3 alike)\n")
   end)
 
   it("names the I/O that a call waits for #unix", function()

@@ -20,7 +20,9 @@ local MAX_NAMES = 8
 
 --- Entries that are alike. In alike scopes, it stands for those of them all.
 ---@class (private) microtask.DumpKind
----@field title string
+---@field title string that of the entry that has waited longest
+---@field waitedMs number of that entry
+---@field isMixed boolean? the entries' titles differ
 ---@field frames string
 ---@field likeness string
 ---@field count integer in one scope
@@ -33,6 +35,17 @@ local function verbOf(wait)
   return wait.what:match "^%S*"
 end
 
+--- Of many reads from different peers, the oldest is the one to look at.
+---@param kind microtask.DumpKind
+---@param other {title: string, waitedMs: number, isMixed: boolean?}
+local function addTitle(kind, other)
+  kind.isMixed = kind.isMixed or other.isMixed or other.title ~= kind.title
+  local isOlder = other.waitedMs > kind.waitedMs
+  if isOlder or other.waitedMs == kind.waitedMs and other.title < kind.title then
+    kind.title, kind.waitedMs = other.title, other.waitedMs
+  end
+end
+
 --- The two lists are of alike scopes, and so have the same shape.
 ---@param kinds microtask.DumpKind[]
 ---@param others microtask.DumpKind[]
@@ -40,6 +53,7 @@ local function addWorks(kinds, others)
   for index, other in ipairs(others) do
     local works = kinds[index].works
     table.move(other.works, 1, #other.works, #works + 1, works)
+    addTitle(kinds[index], other)
     addWorks(kinds[index].inside, other.inside)
   end
 end
@@ -53,12 +67,14 @@ local function sortIntoKinds(entries)
     local inside, insideLikeness = sortIntoKinds(entry.entries or {})
     local likeness = (entry.likeness or entry.title) .. frames .. "\n" .. insideLikeness
     local kind = byLikeness[likeness]
+    local waitedMs = entry.work and entry.work.waitedMs or 0
     if kind then
       kind.count = kind.count + 1
+      addTitle(kind, { title = entry.title, waitedMs = waitedMs })
       addWorks(kind.inside, inside)
     else
       kind = { title = entry.title, frames = frames, likeness = likeness, count = 1 }
-      kind.inside, kind.works = inside, {}
+      kind.inside, kind.works, kind.waitedMs = inside, {}, waitedMs
       kinds[#kinds + 1], byLikeness[likeness] = kind, kind
     end
     kind.works[#kind.works + 1] = entry.work
@@ -130,6 +146,15 @@ local function describeNames(works)
   return table.concat(lines)
 end
 
+---@param kind microtask.DumpKind
+---@return string
+local function describeCount(kind)
+  if kind.isMixed then
+    return (" (one of %d alike)"):format(#kind.works)
+  end
+  return kind.count > 1 and (" (%d alike)"):format(kind.count) or ""
+end
+
 ---@param kinds microtask.DumpKind[]
 ---@param indent string
 ---@return string
@@ -139,7 +164,7 @@ local function render(kinds, indent)
     local details = kind.frames .. describeTimes(kind.works) .. describeNames(kind.works)
     texts[index] = indent
       .. kind.title
-      .. (kind.count > 1 and " (" .. kind.count .. " alike)" or "")
+      .. describeCount(kind)
       .. details:gsub("\n\t?", "\n  " .. indent)
       .. "\n"
       .. render(kind.inside, indent .. "  ")
