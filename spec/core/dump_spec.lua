@@ -145,6 +145,11 @@ describe("dump", function()
     contains(text, "I/O: close d (3 alike)\n")
   end)
 
+  it("names the I/O for each of the calls that await it", function()
+    local text = dumpOf(BEGIN .. "local read = begin 'read a' spawn(wait, read) spawn(wait, read)")
+    assert.matches("^a call waits to read a %(2 alike%)\n", text)
+  end)
+
   it("names the I/O that a call waits for #unix", function()
     local near, far, _ <close> = require("spec.support.io").pair()
     local reading = microtask.spawn(function()

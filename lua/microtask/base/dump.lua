@@ -200,13 +200,14 @@ end
 ---@param root microtask.DumpEntry
 ---@param unawaited table<any, microtask.Wait> by promise; loses those that a call awaits
 local function addCalls(root, unawaited)
-  local known = {}
+  local known, awaited = {}, {}
   for _, call in ipairs(observer.waitingCalls()) do
     local entry = { title = "a call waits for " .. call.waitsFor, traceback = call.traceback }
     entry.work = call
-    local wait, description = unawaited[call.awaited], waits.descriptions[call.awaited]
+    local wait = unawaited[call.awaited] or awaited[call.awaited]
+    local description = waits.descriptions[call.awaited]
     if wait then
-      unawaited[call.awaited] = nil
+      unawaited[call.awaited], awaited[call.awaited] = nil, wait
       entry.title, entry.likeness =
         "a call waits to " .. wait.what, "a call waits to " .. verbOf(wait)
     elseif description then
