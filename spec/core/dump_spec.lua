@@ -150,6 +150,11 @@ describe("dump", function()
     assert.matches("^a call waits to read a %(2 alike%)\n", text)
   end)
 
+  it("keeps the subject of a wait on one line, as inspect does", function()
+    local text = dumpOf(BEGIN .. [[begin "open a\nb\27" print(microtask.inspect()[1].traceback)]])
+    contains(text, "?: open a\\x0Ab\\x1B\nI/O: open a\\x0Ab\\x1B\n")
+  end)
+
   it("names the I/O that a call waits for #unix", function()
     local near, far, _ <close> = require("spec.support.io").pair()
     local reading = microtask.spawn(function()

@@ -32,7 +32,7 @@ local MAX_NAMES = 8
 ---@param wait microtask.Wait
 ---@return string
 local function verbOf(wait)
-  return wait.what:match "^%S*"
+  return waits.describe(wait):match "^%S*"
 end
 
 --- Of many reads from different peers, the oldest is the one to look at.
@@ -209,7 +209,7 @@ local function addCalls(root, unawaited)
     if wait then
       unawaited[call.awaited], awaited[call.awaited] = nil, wait
       entry.title, entry.likeness =
-        "a call waits to " .. wait.what, "a call waits to " .. verbOf(wait)
+        "a call waits to " .. waits.describe(wait), "a call waits to " .. verbOf(wait)
     elseif description then
       entry.title = "a call waits for " .. description
     end
@@ -225,7 +225,7 @@ local function dump()
   end
   addCalls(root, unawaited)
   for _, wait in pairs(unawaited) do
-    local entry = { title = "I/O: " .. wait.what, likeness = "I/O: " .. verbOf(wait) }
+    local entry = { title = "I/O: " .. waits.describe(wait), likeness = "I/O: " .. verbOf(wait) }
     entry.traceback = wait.site and "\n" .. wait.site
     entry.work = { name = waits.nameOf(wait) }
     table.insert(root.entries, entry)

@@ -101,9 +101,20 @@ function waits.nameOf(wait)
   return (observer.nameOf(wait.promise))
 end
 
+--- The subject may be a path that a peer has chosen, and must not add lines to a report.
+---@param wait microtask.Wait
+---@return string
+function waits.describe(wait)
+  return (
+    tostring(wait.what):gsub("[\0-\31\127]", function(character)
+      return ("\\x%02X"):format(character:byte())
+    end)
+  )
+end
+
 polling.setWaitLister(function(list, root)
   for _, wait in ipairs(waits.list(root)) do
-    local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", wait.what)
+    local traceback = ("stack traceback:\n\t%s: %s"):format(wait.site or "?", waits.describe(wait))
     list[#list + 1] = { kind = "io", traceback = traceback, name = waits.nameOf(wait) }
   end
 end)
