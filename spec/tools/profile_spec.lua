@@ -155,6 +155,23 @@ describe("a profile's stacks", function()
     assert.same({ { line = 2, ticks = node.hitCount } }, node.positionTicks)
   end)
 
+  it("name a realm's async functions, whatever a comment or a string says #unix", function()
+    local directory <close> = support.directory()
+    directory.write("mod.lua", BURN .. "local work = async(function() burn(40) end)\nreturn work")
+    local source = BURN
+      .. [[
+      local think = async(function() burn(40) end) -- This function isn't quick.
+      local check = async(function() burn(40) return type(burn) == "function" end)
+      think() check() require "mod"()]]
+    local realm <close> = microtask.Realm.new { name = "a", path = directory.path .. "/?.lua" }
+    local nodes = record(function()
+      realm:eval(source, "plugin")
+    end, { sources = { plugin = source } })
+    for _, name in ipairs { "think", "check", "work" } do
+      has(nodes, name .. " > burn")
+    end
+  end)
+
   it("go on through async callers and coroutines, without the library's frames", function()
     local inner = async(function()
       await(sleep(1))

@@ -6,10 +6,18 @@ local Sources = require "microtask.trace.sources"
 --- What may come between `name =` and `function`, once a leading `microtask.` has gone.
 local WRAPPERS = { [""] = true, async = true, ["async("] = true, ["asyncGenerator("] = true }
 
+--- The word "function" in a string or a comment defines nothing.
+---@param line string
+---@return string
+local function keepCode(line)
+  local code = line:gsub("\\.", ""):gsub("([\"']).-%1", '""')
+  return (code:gsub("%-%-%[(=*)%[.-%]%1%]", " "):gsub("%-%-.*", ""))
+end
+
 ---@param line string
 ---@return string? name unless the line leaves any doubt
 local function findName(line)
-  local before, after = line:match "^(.-)%f[%w_]function%f[^%w_](.*)"
+  local before, after = keepCode(line):match "^(.-)%f[%w_]function%f[^%w_](.*)"
   if not before or after:find "%f[%w_]function%f[^%w_]" then
     return nil
   end
@@ -27,8 +35,10 @@ return function(texts)
   local sources, linesByChunk = Sources.new(texts), {}
   return function(chunk, number)
     if not linesByChunk[chunk] then
+      -- A realm's chunk is called "[realm] name".
+      local text = sources:read(chunk) or sources:read(chunk:match "^%[.-%] (.*)" or "") or ""
       local lines = {}
-      for line in (sources:read(chunk) or ""):gmatch "([^\n]*)\n?" do
+      for line in text:gmatch "([^\n]*)\n?" do
         lines[#lines + 1] = #line <= MAX_LINE_BYTES and line or ""
       end
       linesByChunk[chunk] = lines
