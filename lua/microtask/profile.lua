@@ -42,9 +42,16 @@ function Profile:save(path, ...)
   check.cString("save", 1, path)
   check.noOptions("save", 2, ...)
   local contents = self:json()
-  local file <close> = assert(require("io").open(path, "wb"))
-  assert(file:write(contents))
-  assert(file:flush())
+  local file <close>, problem = require("io").open(path, "wb")
+  if not file then
+    error("cannot save the profile: " .. problem, 0)
+  end
+  -- With no buffer, the one write tells of a full disk.
+  file:setvbuf "no"
+  local isWritten, reason = file:write(contents)
+  if not isWritten then
+    error(("cannot save the profile: %s: %s"):format(path, reason), 0)
+  end
 end
 
 ---@class microtask.profile

@@ -406,7 +406,12 @@ describe("a profile", function()
     local running <close> = profile.start()
     raises("Profile", running.stop)
     raises("string expected", running.save, running)
-    raises("No such file", running.save, running, "/no/such/folder/p")
+    raises("save the profile: /no/such/p: No such file", running.save, running, "/no/such/p")
+  end)
+
+  it("names the file that it has found no room for #unix", function()
+    local running <close> = profile.start()
+    raises("cannot save the profile: /dev/full: No space", running.save, running, "/dev/full")
   end)
 end)
 
