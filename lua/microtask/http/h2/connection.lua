@@ -101,7 +101,7 @@ end
 ---@return boolean
 local function takeRoom(self)
   local count, service = self.runningCount, self.service
-  return count == 0 or count < service.limits.maxStreams and service.acceptor:borrow(self)
+  return count == 0 or count < service.limits.maxStreams and service.acceptor:borrow(self, count)
 end
 
 ---@param self microtask.H2Connection
@@ -114,10 +114,7 @@ local function admitWaiting(self)
   end
 end
 
-function Connection:useLoan()
-  giveTurn(self, self.waiting:take())
-  admitWaiting(self)
-end
+Connection.askAgain = admitWaiting
 
 ---@param stream microtask.H2Stream which needs no turn after all
 function Connection:withdraw(stream)
