@@ -55,6 +55,7 @@ local lowlevel = {
   realClock = driver.realClock,
   spendBudget = budget.spend,
   newFifo = Fifo.new,
+  setShared = driver.setShared,
 
   -- The parts of an operation, for a path that runs at a high rate.
   queueCompletion = driver.queueCompletion,

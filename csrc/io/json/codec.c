@@ -17,14 +17,14 @@
 static int bind(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"encode", json_encode}, {"decode", json_decode}, {NULL, NULL}};
-  lua_settop(L, 6);
+  lua_settop(L, 7);
   integer_define(L, 4);
   *(int *)lua_newuserdatauv(L, sizeof(int), 0) = 0;
   powers_push(L);
   output_push_metatable(L);
   luaL_newlibtable(L, functions);
   lua_insert(L, 1);
-  luaL_setfuncs(L, functions, 9);
+  luaL_setfuncs(L, functions, 10);
   return 1;
 }
 

@@ -28,9 +28,11 @@ void integer_intern(lua_State *L) {
   /* The allocation may have run a finalizer that decoded the same digits. */
   lua_pushvalue(L, digits);
   if (lua_rawget(L, INTEGERS) == LUA_TNIL) {
-    lua_copy(L, digits, -1);
-    lua_pushvalue(L, -2);
-    lua_rawset(L, INTEGERS);
+    lua_copy(L, SET_SHARED, -1);
+    lua_pushvalue(L, INTEGERS);
+    lua_pushvalue(L, digits);
+    lua_pushvalue(L, -4);
+    lua_call(L, 3, 0);
   }
   lua_copy(L, -1, digits);
   lua_settop(L, digits);

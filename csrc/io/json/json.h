@@ -23,12 +23,13 @@
 #define INTEGER_METATABLE lua_upvalueindex(4)
 #define INTEGERS lua_upvalueindex(5)
 #define RAISE lua_upvalueindex(6)
+#define SET_SHARED lua_upvalueindex(7)
 
 /* Three more. The first is an int, with the depth of the calls that are waiting for a `__tojson`.
  */
-#define OUTER_DEPTH lua_upvalueindex(7)
-#define POWERS lua_upvalueindex(8)
-#define BOX_METATABLE lua_upvalueindex(9)
+#define OUTER_DEPTH lua_upvalueindex(8)
+#define POWERS lua_upvalueindex(9)
+#define BOX_METATABLE lua_upvalueindex(10)
 
 /*
  * These take the bytes of a Lua string, and count on the NUL at its end. The first gives the length

@@ -25,6 +25,7 @@ local SPARE_MS = 1000
 ---@field site string? the "file:line" that started it
 ---@field servePreface fun(transport: microtask.Connected, input: string)? if a client may begin
 --- with the preface of HTTP/2
+---@field hasReportedOrigin boolean? it has refused a WebSocket for its origin, and said so
 ---@field package tickMs integer
 ---@field package timer microtask.Handle|false until a tick finds no client, or the server has ended
 local Service = {

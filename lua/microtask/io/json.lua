@@ -1,7 +1,9 @@
 -- JSON. The work is done in C; this file has the arguments, the marks and the errors.
 
+local bindCodec = require("microtask.io.codec").bind
 local check = require("microtask.lowlevel").check
 local microtask = require "microtask"
+local setShared = require("microtask.lowlevel").setShared
 local utf8 = require "utf8"
 
 local DECODE_OPTIONS = { null = true }
@@ -73,8 +75,7 @@ local function raise(problem, pathOrText, position)
   )
 end
 
-local codec =
-  require("microtask.io.codec").bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise)
+local codec = bindCodec(arrayMeta, objectMeta, marks, integerMeta, integers, raise, setShared)
 
 function nullMeta.__tostring()
   return "null"
@@ -110,7 +111,7 @@ local function mark(t, meta)
   if current == nil or current == arrayMeta or current == objectMeta then
     return setmetatable(t, meta)
   end
-  marks[t] = meta
+  setShared(marks, t, meta)
   return t
 end
 

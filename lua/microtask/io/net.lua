@@ -111,7 +111,7 @@ local function newWaiter(name, verb)
       error(what .. ": another call is waiting for that", 2)
     end
     local ready = descriptors.wait(what, math.floor(descriptor), verb == "write")
-    latest[descriptor] = ready
+    lowlevel.setShared(latest, descriptor, ready)
     return ready
   end
 end

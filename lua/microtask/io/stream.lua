@@ -92,7 +92,7 @@ function streams.new(transport, site, isShared)
     reader = transport.isReadable and Reader.new(transport, site) or nil,
     writer = (transport.isWritable or transport.seek) and Writer.new(transport, abort) or nil,
   }
-  isStream[self] = true
+  lowlevel.setShared(isStream, self, true)
   return lowlevel.own(setmetatable(self, streamMeta), close, isShared and ENDS_WITH_STATE or nil)
 end
 

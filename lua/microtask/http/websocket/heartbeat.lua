@@ -82,7 +82,7 @@ function heartbeat.look(link, elapsedMs)
   end
   local probe = probes[link]
   if not probe then
-    probes[link] = newProbe(link)
+    lowlevel.setShared(probes, link, newProbe(link))
   elseif isOverdue(link, probe, elapsedMs) then
     if link.isFlowing then
       link:cut(errors.new(link.what, "ETIMEDOUT", NO_ANSWER))

@@ -11,10 +11,6 @@ local MAX_SHOWN_BYTES = 200
 
 local origins = {}
 
---- The servers that have reported a refusal.
----@type table<microtask.Service, true>
-local hasReported = setmetatable({}, { __mode = "k" })
-
 --- A browser sends "null" for a page that has no origin, such as a file.
 ---@param value any
 ---@return boolean
@@ -58,10 +54,10 @@ end
 ---@param asked table<string, string>
 function origins.reportRefusal(exchange, asked)
   local service = exchange.carrier.service
-  if hasReported[service] then
+  if service.hasReportedOrigin then
     return
   end
-  hasReported[service] = true
+  service.hasReportedOrigin = true
   local message = (
     "a WebSocket was refused with 403, since its origin %q is not of the host %q; "
     .. "if that page may connect, list it in the 'origins' option of http.websocket"

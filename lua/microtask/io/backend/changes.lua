@@ -59,7 +59,7 @@ return function(path, onChange, onError)
     handles.close(handle)
     error(failures.fromLuv(what, message))
   end
-  listeners[onChange] = lowlevel.protect(onChange, onError)
+  lowlevel.setShared(listeners, onChange, lowlevel.protect(onChange, onError))
   return function()
     listeners[onChange] = nil
     handles.close(handle)

@@ -83,7 +83,7 @@ local function ask(name, waiter)
   if not question then
     question = { name = name, waiters = lowlevel.newFifo() }
     withoutThread:push(question)
-    questions[name] = question
+    lowlevel.setShared(questions, name, question)
   end
   question.waiters:push(waiter)
   startThreads()

@@ -201,7 +201,8 @@ function client.start(exchange, request)
   lastId = lastId + 1
   local attempt = { id = lastId, exchange = exchange }
   attempt.transfer = callCurl(pool.multi.start, pool.multi, attempt.id, request)
-  attempts[attempt.id], openCount = attempt, openCount + 1
+  lowlevel.setShared(attempts, attempt.id, attempt)
+  openCount = openCount + 1
   return attempt
 end
 

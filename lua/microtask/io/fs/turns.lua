@@ -86,7 +86,7 @@ local function join(key, turn)
   local line = lines[key] or lowlevel.newFifo()
   line:push(turn)
   if not lines[key] then
-    lines[key] = line
+    lowlevel.setShared(lines, key, line)
     lowlevel.callOutside(microtask.spawn, serve, key, line)
   end
   return function(reason)

@@ -60,7 +60,7 @@ function Call.keepOriginals(class)
   end
   function class.settimeout(socket, seconds, mode)
     local result = Call.finish("settimeout", 1, pcall(originals.settimeout, socket, seconds, mode))
-    timeouts[socket] = timeouts[socket] or {}
+    lowlevel.setShared(timeouts, socket, timeouts[socket] or {})
     timeouts[socket][(mode or "b"):find "^b" and "block" or "total"] = tonumber(seconds)
     return result
   end

@@ -2,6 +2,7 @@
 
 local Call = require "microtask.io.luasocket.call"
 local posix = require "microtask.io.posix"
+local setShared = require("microtask.lowlevel").setShared
 local waiting = require "microtask.io.luasocket.waiting"
 
 --- What a cancelled `receive` had taken from each socket. The next one begins with it.
@@ -30,7 +31,7 @@ end
 function methods.lookAhead(call)
   call.canSuspend = true
   local byte, problem = call:try(1)
-  unread[call.socket] = byte
+  setShared(unread, call.socket, byte)
   return not (problem == "timeout" or problem == "wantread")
 end
 
@@ -74,7 +75,7 @@ local receiptMeta = {}
 ---@param reason any
 function receiptMeta.__close(receipt, reason)
   if reason ~= nil and receipt[1] then
-    unread[receipt.socket] = table.concat(receipt)
+    setShared(unread, receipt.socket, table.concat(receipt))
   end
 end
 

@@ -43,7 +43,7 @@ function senders.add(socket)
   local list, owner = bySocket[socket], currentOwner()
   if not list then
     list = { contexts = {}, count = 0, limit = MIN_LIMIT }
-    bySocket[socket] = list
+    lowlevel.setShared(bySocket, socket, list)
   end
   if not list.contexts[owner] then
     if list.count >= list.limit then

@@ -76,7 +76,7 @@ function sharing.receive(call, pattern, prefix)
     error(SECOND_RECEIVE:format(lowlevel.callSite() or "?", other.waitSite), 0)
   end
   local _ <close> = setmetatable({ call = call }, receiverMeta)
-  receiving[call.socket] = call
+  lowlevel.setShared(receiving, call.socket, call)
   call:giveWay()
   return methods.receiveBytes(call, pattern, prefix)
 end
@@ -120,7 +120,7 @@ end
 local function takeTurn(call)
   local line = sending[call.socket]
   if not line then
-    sending[call.socket] = true
+    lowlevel.setShared(sending, call.socket, true)
     return true
   elseif not call.canSuspend then
     return false

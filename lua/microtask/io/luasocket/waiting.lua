@@ -18,7 +18,7 @@ local function listWaker(interests, wake, isListed)
   for descriptor in pairs(interests) do
     local set = wakers[descriptor] or {}
     set[wake] = isListed
-    wakers[descriptor] = next(set) and set
+    lowlevel.setShared(wakers, descriptor, next(set) and set)
   end
 end
 

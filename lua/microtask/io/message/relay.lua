@@ -2,6 +2,8 @@
 -- which is not quite what upstream meant: cookies are joined, and some headers were about the
 -- connection to us.
 
+local setShared = require("microtask.lowlevel").setShared
+
 -- RFC 9110 forbids passing these on, and any that `connection` names.
 local HOP_BY_HOP = {
   "connection",
@@ -31,9 +33,10 @@ local cookiesByText = setmetatable({}, { __mode = "v" })
 ---@param response microtask.Response
 ---@param cookies string[]
 function relay.note(response, cookies)
-  cookiesOf[response.headers], headersOf[response.body] = cookies, response.headers
+  setShared(cookiesOf, response.headers, cookies)
+  setShared(headersOf, response.body, response.headers)
   if cookies[2] then
-    cookiesByText[response.headers["set-cookie"]] = cookies
+    setShared(cookiesByText, response.headers["set-cookie"], cookies)
   end
 end
 

@@ -39,6 +39,7 @@ end
 return function(where)
   local handle, bound = listening.bind("bind", where)
   local self = setmetatable(bound, boundMeta) --[[@as microtask.BoundSocket]]
-  self.descriptor, openHandles[self] = handle:fileno(), handle
+  self.descriptor = handle:fileno()
+  lowlevel.setShared(openHandles, self, handle)
   return lowlevel.own(self, close)
 end

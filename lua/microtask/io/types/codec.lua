@@ -13,7 +13,8 @@ local codec = {}
 ---@param integerMeta table gets the metamethods of the integers that are too large for Lua's
 ---@param integers table<string, userdata> those that exist, by their digits; its values are weak
 ---@param raise fun(problem: string, pathOrText: any, position: integer?)
+---@param setShared function `lowlevel.setShared`, which adds to `integers`
 ---@return microtask.JsonCodec
-function codec.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise) end
+function codec.bind(arrayMeta, objectMeta, marks, integerMeta, integers, raise, setShared) end
 
 return codec

@@ -7,6 +7,7 @@
 local Cache = require "microtask.io.transport.tls.cache"
 local errors = require "microtask.io.errors"
 local files = require "microtask.io.transport.tls.files"
+local lowlevel = require "microtask.lowlevel"
 local openssl = require "microtask.io.openssl"
 local trust = require "microtask.io.transport.tls.trust"
 
@@ -99,7 +100,8 @@ end
 function Context.load(plan)
   local trusted
   if plan.verifies then
-    trusted = plan.caFile and trust.readFile(plan.caFile) or trust.readSystem()
+    -- The text of the system's authorities is large, and is kept for all realms.
+    trusted = plan.caFile and trust.readFile(plan.caFile) or lowlevel.callOutside(trust.readSystem)
   end
   local chain, key = read(plan, "certFile"), read(plan, "keyFile")
   local last = recent:get(keyOf(plan))
