@@ -72,6 +72,17 @@ describe("json.decode", function()
     check "1e-99999999999999999999"
   end)
 
+  it("gives arrays that stay arrays, however many items are removed", function()
+    local list = decode("[" .. ("0,"):rep(19) .. "1]")
+    for index = 1, 19 do
+      list[index] = nil
+    end
+    assert.equal("[" .. ("null,"):rep(19) .. "1]", json.encode(list))
+    list[1e12] = 1
+    support.raises("over 1000000 holes", json.encode, { items = list })
+    support.raises("value.items", json.encode, { items = list })
+  end)
+
   it("fills a table of any size, wherever its null is #heavy", function()
     for size = 1, 70 do
       for hole = 1, size + 1 do

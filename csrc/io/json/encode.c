@@ -21,8 +21,14 @@ static lua_Integer stated_length(lua_State *L) {
   return is_whole && length >= 0 ? length : NO_LENGTH;
 }
 
-/* [-0, +0, -] A table with more holes than items is an object, unless it is short or has `n`. */
-static lua_Integer array_length(lua_State *L, int table, Mark mark) {
+/* One stray index must not cost gigabytes of nulls. */
+#define MAX_HOLES 1000000
+
+/*
+ * [-0, +0, e] A table with more holes than items is an object, unless it is short, has `n` or is
+ * marked as an array.
+ */
+static lua_Integer array_length(lua_State *L, const Step *step, int table, Mark mark) {
   lua_Integer last = 0;
   lua_Integer count = 0;
   lua_Integer stated = NO_LENGTH;
@@ -40,7 +46,10 @@ static lua_Integer array_length(lua_State *L, int table, Mark mark) {
   bool is_object_if_empty = stated != NO_LENGTH || mark == MARK_OBJECT_IF_EMPTY;
   if (count == 0 && is_object_if_empty && mark != MARK_ARRAY) return NOT_AN_ARRAY;
   if (stated >= last) return stated;
-  return last > 10 && last > 2 * count ? NOT_AN_ARRAY : last;
+  if (last <= 10 || last <= 2 * count) return last;
+  if (mark != MARK_ARRAY) return NOT_AN_ARRAY;
+  if (last - count > MAX_HOLES) refuse_value(L, step, "an array with over 1000000 holes");
+  return last;
 }
 
 static void put_reference(Output *out, const Step *step, int value, int type);
@@ -237,7 +246,7 @@ static void put_table(Output *out, const Step *outer, int table, Mark mark, bool
     if (luaL_getmetafield(L, table, "__jsonorder") == LUA_TTABLE) order = lua_gettop(L);
     top = lua_gettop(L);
   }
-  lua_Integer length = array_length(L, contents, mark);
+  lua_Integer length = array_length(L, step.outer, contents, mark);
   if (length == NOT_AN_ARRAY)
     put_object(out, &step, contents, top, order);
   else
