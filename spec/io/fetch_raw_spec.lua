@@ -361,6 +361,15 @@ describe("fetch and the system", function()
     assert.is_nil(await(microtask.timeout(20000, await, closed)))
   end)
 
+  it("drops the rest of a body when its response is closed", function()
+    local url, _, _ <close> = serve(function()
+      return "HTTP/1.1 200 OK\r\n\r\nthe start", true
+    end)
+    local response = await(fetch(url))
+    await(response:close())
+    assert.equal("ClosedError", support.reasonOf(response:text()).name)
+  end)
+
   it("gives a child none of its descriptors", function()
     local function listInherited()
       return await(process.run { "ls", "/proc/self/fd" }).stdout

@@ -59,6 +59,13 @@ function Response:getSetCookie()
   return table.move(self.cookieLines, 1, #self.cookieLines, 1, {})
 end
 
+--- Drops the rest of the body.
+---@return microtask.Promise closed
+function Response:close(...)
+  check.self("close", self, responseMeta)
+  return self.body:close(...)
+end
+
 ---@param self microtask.Response
 function responseMeta.__close(self)
   self.body:close()
