@@ -10,7 +10,7 @@ local STATES = { [0] = "running", "ready", "waiting" }
 --- The timeline as a list of tables, after checking what its format promises.
 local function listCalls(data)
   local texts, columns, spans = data.timeline.texts, data.timeline.calls, data.timeline.spans
-  local calls, lastStep = {}, #data.ids - data.earlyCount
+  local calls, lastStep = {}, #data.shapeNumbers - data.earlyCount
   for index = 1, #columns.names do
     local call = { name = texts[columns.names[index] + 1], spans = {}, waits = {} }
     call.outcome, call.realm = texts[columns.outcomes[index] + 1], texts[columns.realms[index] + 1]
@@ -37,16 +37,17 @@ end
 function traces.read(html)
   local data =
     json.decode(html:match '<script id="recording" type="application/json">(.-)</script>')
+  local columns = json.decode(html:match '<script id="step%-columns".->(.-)</script>')
   local steps, textCount = {}, 0
   for index, number in ipairs(data.shapeNumbers) do
     local shape = data.shapes[number + 1][1]
     textCount = textCount + (shape.hasText and 1 or 0)
     steps[index - 1 - data.earlyCount] = setmetatable(
-      { id = data.ids[index], text = shape.hasText and data.texts[textCount] },
+      { id = columns.ids[index], text = shape.hasText and columns.texts[textCount] },
       { __index = shape }
     )
   end
-  assert(#data.times == #data.ids + 1, "a step has no time")
+  assert(#columns.times == #columns.ids + 1, "a step has no time")
   return { ending = data.ending, calls = listCalls(data), steps = steps, html = html }
 end
 

@@ -7,8 +7,6 @@ local modules = require("microtask.core").modules
 local quote = require "microtask.trace.quote"
 local words = require "microtask.trace.words"
 
-local DATA_TAG = '<script id="recording" type="application/json">'
-
 --- The folder lies beside this file. A preloaded module may have a chunk name that is no path.
 ---@return string
 local function findFolder()
@@ -149,7 +147,7 @@ end
 ---@param log microtask.TraceLog
 ---@param ending microtask.TraceEnding
 ---@param sources microtask.TraceSources
----@return string
+---@return table<string, string> JSON, by the id of its element
 local function encode(log, ending, sources)
   local files = {}
   local head =
@@ -171,11 +169,12 @@ local function encode(log, ending, sources)
     head.sources[words.validUtf8(name)] = clean(sources:read(name), files)
   end
   local headText = json.encode(head) --[[@as string]]
-  return ('%s,"timeline":%s,%s}'):format(
-    headText:sub(1, -2),
-    timelineText,
-    encodeColumns(data.columns)
-  )
+  local shapeNumbers = encodeColumns { shapeNumbers = data.columns.shapeNumbers }
+  data.columns.shapeNumbers = nil
+  return {
+    recording = ('%s,"timeline":%s,%s}'):format(headText:sub(1, -2), timelineText, shapeNumbers),
+    ["step-columns"] = ("{%s}"):format(encodeColumns(data.columns)),
+  }
 end
 
 ---@param log microtask.TraceLog
@@ -183,11 +182,13 @@ end
 ---@param sources microtask.TraceSources
 ---@return string
 return function(log, ending, sources)
+  local texts = encode(log, ending, sources)
   return (
     readPart("page.html"):gsub("%b<>", function(tag)
       local script, style = tag:match '^<script src="(.*)">', tag:match 'stylesheet" href="(.*)"'
+      local data = texts[tag:match '^<script id="(.-)"']
       -- With no "<" in it, nothing in the data can end its element.
-      return tag == DATA_TAG and tag .. encode(log, ending, sources):gsub("<", "\\u003c")
+      return data and tag .. data:gsub("<", "\\u003c")
         or script and "<script>\n" .. readPart(script)
         or style and "<style>\n" .. readPart(style) .. "</style>"
     end)

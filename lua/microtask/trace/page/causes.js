@@ -1,9 +1,9 @@
 // Which step led to which, and from when until when each job, task and call waited.
-/* global recording */
-/* exported causes */
+/* global once, recording */
+/* exported getCauses */
 "use strict";
 
-const causes = (() => {
+const getCauses = once(() => {
   const { first, last, shapeOf, idOf, causeIdOf } = recording;
   const NONE = -(2 ** 31);
   const newLinks = () => new Int32Array(last + 1).fill(NONE);
@@ -103,4 +103,4 @@ const causes = (() => {
 
   const of = (step) => [...new Set([parents[step], origins[step]])].filter((cause) => cause >= 0);
   return { of, effectsOf, waitingAt };
-})();
+});

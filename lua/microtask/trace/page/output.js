@@ -1,9 +1,9 @@
 // The output panel. Each piece of a line leads to the step that wrote it.
-/* global LineList, byId, countUpTo, element, link, marked, recording */
-/* exported output */
+/* global LineList, byId, countUpTo, element, link, marked, once, recording */
+/* exported getOutput */
 "use strict";
 
-const output = (() => {
+const getOutput = once(() => {
   // A line has its stream ("stderr", "worker" or none), its text, and the pieces of that.
   const lines = [];
   const [unfinished, lastLineOfStep] = [new Map(), new Map()];
@@ -61,4 +61,4 @@ const output = (() => {
   }
 
   return { show, find };
-})();
+});

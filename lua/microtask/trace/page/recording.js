@@ -1,14 +1,21 @@
 // The recording, as `page.lua` writes it. A step is a number from 0, and the last is the ending.
 // Those below 0 were dropped, and are here only because they began a wait that went on.
 /* global byId */
-/* exported recording, countUpTo */
+/* exported recording, countUpTo, once */
 "use strict";
+
+// Gives a function that makes a value when it is first wanted. A long run has a million steps, and
+// the view that the page opens on should not wait for what only another needs.
+function once(make) {
+  let made;
+  return () => (made ??= make());
+}
 
 const recording = (() => {
   const data = JSON.parse(byId("recording").textContent);
   const { earlyCount, ending } = data;
   const shapes = data.shapes.map(([shape, template]) => ({ ...shape, template }));
-  const last = data.ids.length - earlyCount;
+  const last = data.shapeNumbers.length - earlyCount;
   const firstPlace = (frames) => frames?.find((frame) => frame.place)?.place;
   const isStuck = ending.kind === "deadlock";
   const endingShape = {
@@ -19,16 +26,18 @@ const recording = (() => {
   };
 
   const shapeOf = (step) => shapes[data.shapeNumbers[step + earlyCount]] ?? endingShape;
-  const idOf = (step) => data.ids[step + earlyCount];
-  const causeIdOf = (step) => data.causeIds[step + earlyCount];
-  const sizeOf = (step) => data.sizes[step + earlyCount];
+  const getColumns = once(() => JSON.parse(byId("step-columns").textContent));
+  const idOf = (step) => getColumns().ids[step + earlyCount];
+  const causeIdOf = (step) => getColumns().causeIds[step + earlyCount];
+  const sizeOf = (step) => getColumns().sizes[step + earlyCount];
+  const timeOf = (step) => getColumns().times[step + earlyCount];
 
-  const timeOf = (step) => data.times[step + earlyCount];
-
-  const texts = new Map();
-  for (let step = -earlyCount; step < last; step++) {
-    if (shapeOf(step).hasText) texts.set(step, data.texts[texts.size]);
-  }
+  // The column of texts has only those that there are.
+  const getTextIndexes = once(() => {
+    let count = 0;
+    return new Int32Array(data.shapeNumbers).map((shape) => (shapes[shape].hasText ? count++ : -1));
+  });
+  const textOf = (step) => getColumns().texts[getTextIndexes()[step + earlyCount]];
 
   const ESCAPES = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
   const oneLine = (text) =>
@@ -37,7 +46,7 @@ const recording = (() => {
   // The output panel has the whole of a long line, and the sentence must go on to its place.
   function quoteOf(step) {
     const MOST_QUOTED = 80;
-    const text = texts.get(step);
+    const text = textOf(step);
     const isLong = shapeOf(step).step === "printed" && text.length > MOST_QUOTED + 1;
     return oneLine(isLong ? `${text.slice(0, MOST_QUOTED).replace(/\p{Cs}$/u, "")}…` : text);
   }
@@ -67,7 +76,6 @@ const recording = (() => {
   }
 
   const { verdict, notice, sources, timeline } = data;
-  const textOf = (step) => texts.get(step);
   return {
     first: -earlyCount,
     last,

@@ -1,5 +1,5 @@
 // Which call was running at a step, or through a stretch of time.
-/* global calls, recording, spans */
+/* global calls, once, recording, spans */
 /* exported running */
 "use strict";
 
@@ -11,22 +11,28 @@ const running = (() => {
   const runs = Array.from(states.keys()).filter((span) => states[span] === spans.RUNNING);
   runs.sort((a, b) => steps[a] - steps[b] || a - b);
 
-  const spansOfSteps = new Int32Array(last + 1).fill(-1);
-  const open = [];
-  for (let step = 0, next = 0; step < last; step++) {
-    while (steps[runs[next]] <= step) open.push(runs[next++]);
-    while (ends[open.at(-1)] < timeOf(step)) open.pop();
-    spansOfSteps[step] = open.at(-1) ?? -1;
-  }
+  const getSpansOfSteps = once(() => {
+    const spansOfSteps = new Int32Array(last + 1).fill(-1);
+    const open = [];
+    for (let step = 0, next = 0; step < last; step++) {
+      while (steps[runs[next]] <= step) open.push(runs[next++]);
+      while (ends[open.at(-1)] < timeOf(step)) open.pop();
+      spansOfSteps[step] = open.at(-1) ?? -1;
+    }
 
-  // The step that suspends a call, or queues it, is that call's, whichever was running.
-  const STATES_BEGUN = { suspend: [spans.QUEUED, spans.WAITING], queued: [spans.QUEUED] };
-  for (let span = 0; span < states.length; span++) {
-    const begun = STATES_BEGUN[recording.shapeOf(steps[span]).step];
-    if (begun?.includes(states[span])) spansOfSteps[steps[span]] = span;
-  }
+    // The step that suspends a call, or queues it, is that call's, whichever was running.
+    const STATES_BEGUN = { suspend: [spans.QUEUED, spans.WAITING], queued: [spans.QUEUED] };
+    for (let span = 0; span < states.length; span++) {
+      const begun = STATES_BEGUN[recording.shapeOf(steps[span]).step];
+      if (begun?.includes(states[span])) spansOfSteps[steps[span]] = span;
+    }
+    return spansOfSteps;
+  });
 
-  const callAt = (step) => (spansOfSteps[step] >= 0 ? calls.ofSpan(spansOfSteps[step]) : undefined);
+  function callAt(step) {
+    const span = getSpansOfSteps()[step];
+    return span >= 0 ? calls.ofSpan(span) : undefined;
+  }
 
   // The innermost call that ran without a break for most of a span, if one did.
   function callDuring(span) {

@@ -1,5 +1,5 @@
 // Searching the output, the calls and the steps. Enter goes to the next result.
-/* global LineList, byId, calls, link, marked, output, places, recording, time, url */
+/* global LineList, byId, calls, getOutput, link, marked, places, recording, time, url */
 /* exported search */
 "use strict";
 
@@ -55,7 +55,7 @@ const search = (() => {
 
   // What the current view shows comes first.
   function findAll() {
-    const [lines, named] = [output.find(pattern), listPlaces()];
+    const [lines, named] = [getOutput().find(pattern), listPlaces()];
     if (named.length > 0) return named.flatMap(findAt).concat(lines);
     const found = calls.all.filter((call) => pattern.test(calls.nameOf(call))).map(callResult);
     const steps = recording

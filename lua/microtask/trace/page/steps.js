@@ -1,6 +1,6 @@
 // The steps view: the current step, its neighbours, and the ways to move to another.
-/* global LineList, byId, calls, causes, element, fillSome, link, output, recording */
-/* global running, source, stepLink, time, url, waiting */
+/* global LineList, byId, calls, element, fillSome, getCauses, getOutput, getWaiting, link */
+/* global recording, running, source, stepLink, time, url */
 /* exported steps */
 "use strict";
 
@@ -43,11 +43,11 @@ const steps = (() => {
     byId("position").textContent = `Step ${current + 1} of ${last + 1}`;
     byId("sentence").textContent = byId("sentence").title = sentenceOf(current);
     byId("when").replaceChildren(...sayWhen(current));
-    fillSome(byId("causes"), causes.of(current), FIRST_LINKS, drawLink);
-    fillSome(byId("effects"), causes.effectsOf(current), FIRST_LINKS, drawLink);
-    waiting.show(current);
+    fillSome(byId("causes"), getCauses().of(current), FIRST_LINKS, drawLink);
+    fillSome(byId("effects"), getCauses().effectsOf(current), FIRST_LINKS, drawLink);
+    getWaiting().show(current);
     source.show(current, fields.at);
-    output.show(current, fields.match);
+    getOutput().show(current, fields.match);
     list.show(current);
   }
 

@@ -1,10 +1,11 @@
 // The panels of what waits after a step: jobs, tasks and suspended calls.
-/* global byId, causes, countUpTo, element, fillSome, link, places, recording */
-/* exported waiting */
+/* global byId, countUpTo, element, fillSome, getCauses, link, once, places, recording */
+/* exported getWaiting */
 "use strict";
 
-const waiting = (() => {
+const getWaiting = once(() => {
   const FIRST_CELLS = 12;
+  const causes = getCauses();
   const { shapeOf, idOf, sizeOf, textOf } = recording;
 
   // The steps that changed each queue, and the realms that use it.
@@ -63,4 +64,4 @@ const waiting = (() => {
   }
 
   return { show };
-})();
+});
