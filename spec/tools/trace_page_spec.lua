@@ -29,6 +29,10 @@ local SCRIPTS = {
     await(spawn(wait, sleep(1)))
     load("await(nil)", "=caf\u{85}")()
     await(stuck)]],
+  stopped = [[local function consume() await(require("microtask").Channel.new():receive()) end
+    setInterval(os.time, 10)
+    child = io.popen "sleep 0.05; kill -TERM $PPID"
+    await(spawn(consume))]],
   broken = "print 'fine'\nx = = 1",
   deadlock = [[local microtask = require "microtask"
     for index = 1, 30 do
@@ -201,6 +205,12 @@ scene(
     contains(views[4].sentence, "caf")
   end
 )
+
+scene("opens on what waited when a signal stopped it", "stopped", {}, function(views)
+  assert.matches("^The run was stopped. Still waiting: %d+.$", views[1].verdict)
+  contains(views[1].explanation, "SIGTERMStill waitingThe top level waits for consume")
+  assert.equal("4", views[1].lineNumber)
+end)
 
 scene("opens on a syntax error", "broken", {}, function(views)
   assert.same({ "The run failed.", "2" }, { views[1].verdict, views[1].lineNumber })

@@ -133,13 +133,17 @@ end
 ---@return table ending with a field `waiting` only if the run was stopped
 function Verdict:describe()
   local result, reported = self.result, {}
-  for index, failure in ipairs(self.failures) do
-    reported[index] = {
-      message = failure.message,
-      name = failure.name,
-      frames = failure.frames,
-      event = failure.event,
-    }
+  -- A stop unwinds the script with an error, which the run has not survived.
+  local stopMessage = self.stop and ("AbortError: %s"):format(self.stop.message)
+  for _, failure in ipairs(self.failures) do
+    if failure.fullMessage ~= stopMessage then
+      reported[#reported + 1] = {
+        message = failure.message,
+        name = failure.name,
+        frames = failure.frames,
+        event = failure.event,
+      }
+    end
   end
   local stop = (result.kind == "stopped" or result.kind == "done") and self.stop or nil
   return {

@@ -5,7 +5,7 @@
 
 const ending = (() => {
   const FIRST_ITEMS = 40;
-  const { last } = recording;
+  const { isStuck, last } = recording;
   const { kind, waiting, reported } = recording.ending;
 
   function drawFrames(frames, fallbackStep = last) {
@@ -50,8 +50,10 @@ const ending = (() => {
   byId("verdict").append([recording.verdict, ...remarks.filter(Boolean)].join(" "));
   byId("explanation").append(...drawFailure(recording.ending));
   addPart("The schedule's departures from the natural order", choices, drawStep);
+  // The banner is short, so what explains the ending comes first.
+  if (isStuck) addPart("Still waiting", waiting, drawWait);
   addPart("Failures that it survived", reported, drawReport);
-  addPart("Still waiting", waiting, drawWait);
+  if (!isStuck) addPart("Still waiting", waiting, drawWait);
   byId("explanation").append(stepLink(last, "Go to the end of the run"));
 
   // A request whose handler fails is still fulfilled, with a 500, so it is known by its name.

@@ -17,12 +17,13 @@ const recording = (() => {
   const shapes = data.shapes.map(([shape, template]) => ({ ...shape, template }));
   const last = data.shapeNumbers.length - earlyCount;
   const firstPlace = (frames) => frames?.find((frame) => frame.place)?.place;
-  const isStuck = ending.kind === "deadlock";
+  const isStuck = ending.kind === "deadlock" || ending.kind === "stopped";
   const endingShape = {
     step: "ending",
     depth: 0,
     template: data.verdict,
-    source: firstPlace(isStuck ? ending.waiting[0]?.frames : ending.frames),
+    source:
+      firstPlace(ending.frames) ?? (isStuck ? firstPlace(ending.waiting[0]?.frames) : undefined),
   };
 
   const shapeOf = (step) => shapes[data.shapeNumbers[step + earlyCount]] ?? endingShape;
@@ -80,6 +81,7 @@ const recording = (() => {
     first: -earlyCount,
     last,
     ending,
+    isStuck,
     verdict,
     notice,
     sources,
