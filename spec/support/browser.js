@@ -37,6 +37,7 @@ function readPage() {
       pieces: [...row.querySelectorAll(".bar > *")].map((piece) => piece.title),
     }))[0],
     parts: texts("#parts li > span"),
+    heading: texts("#call-name")[0],
     report: texts("#call-report")[0],
     when: texts("#when")[0],
     files: texts("#file option"),

@@ -67,6 +67,15 @@ local SCRIPTS = {
       local realm = require("microtask").Realm.new { name = name }
       realm:eval("spawn(function() await(sleep(1)) end) -- " .. name, "init.lua")
     end]],
+  route = [[local named = require("microtask").named
+    named("GET /early", function() await(sleep(60)) end)
+    named("GET /trace", function()
+      local recording <close> = require("microtask.trace").start()
+      await(named("GET /quick", function() await(nil) end))
+      await(sleep(100))
+      recording:stop()
+      recording:save "route.html"
+    end)]],
   circle = [[local first
     local second = spawn(function() await(nil) await(first) end)
     first = spawn(function() await(second) end)
@@ -99,7 +108,7 @@ lazy_setup(function()
   )
   for name, source in pairs(SCRIPTS) do
     directory.write(name .. ".lua", source)
-    local flags = name == "explored" and "" or ("--trace=%s.html"):format(name)
+    local flags = (name == "explored" or name == "route") and "" or ("--trace=%s.html"):format(name)
     flags = name == "deadlock" and flags .. " --trace-limit=100" or flags
     local line = ("%s %s %s.lua 1000"):format(support.command, flags, name)
     outputs[name] = directory.shell(line).stdout
@@ -382,6 +391,17 @@ scene(
   {},
   function(views)
     assert.matches("^#view=timeline&call=2&order=longest&from=%d+&to=%d+$", views[1].hash)
+  end
+)
+
+scene(
+  "opens past the request that recorded, and knows what began earlier",
+  "route.html#",
+  { "row:GET /quick" },
+  function(views)
+    contains(views[1].heading, "GET /early took at least ")
+    contains(views[1].selected.label, "GET /early, ≥")
+    assert.matches("^GET /quick took %d", views[2].heading)
   end
 )
 

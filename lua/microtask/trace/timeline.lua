@@ -11,6 +11,7 @@
 --     places *       "file:line" of its function
 --     realms *
 --     outcomes *     "fulfilled", "rejected", "cancelled" or "unfinished"
+--     areCut         1 if it began before the oldest event, and otherwise 0
 --     firstSpans     a call's spans are from here up to the next call's. It has one more entry
 --   spans            those of one call are in order, with no gaps
 --     states         0 running, with the calls that it starts; 1 ready but queued; 2 waiting
@@ -38,6 +39,7 @@ local OUTCOMES_OF_TOP_LEVEL = { done = "fulfilled", failure = "rejected" }
 ---@field state integer?
 ---@field finish integer? when it ended
 ---@field outcome string?
+---@field isCut boolean? it began before the oldest event
 
 ---@class (private) microtask.TimelineBuilder
 ---@field bars microtask.TraceBar[]
@@ -82,7 +84,7 @@ end
 local function assume(builder, bar, state)
   if not bar.state then
     move(builder, bar, state, nil, state == WAITING and UNKNOWN_WAIT, 0)
-    bar.spans[STEP] = 0
+    bar.spans[STEP], bar.isCut = 0, true
   end
 end
 
@@ -120,6 +122,7 @@ end
 
 function handlers.found(builder, bar, event)
   move(builder, bar, WAITING, event.shape.source, event.text, 0)
+  bar.isCut = true
 end
 
 function handlers.suspend(builder, bar, event)
@@ -278,8 +281,15 @@ end
 local function toColumns(bars, endTime)
   local texts, indexOfCall = {}, {}
   local indexOfText = newTextIndex(texts)
-  local calls =
-    { parents = {}, names = {}, places = {}, realms = {}, outcomes = {}, firstSpans = {} }
+  local calls = {
+    parents = {},
+    names = {},
+    places = {},
+    realms = {},
+    outcomes = {},
+    areCut = {},
+    firstSpans = {},
+  }
   local spans =
     { states = {}, starts = {}, ends = {}, whats = {}, places = {}, steps = {}, awaited = {} }
   for index, bar in ipairs(bars) do
@@ -292,6 +302,7 @@ local function toColumns(bars, endTime)
       parent < index - 1 and parent or NONE, indexOfText(call.name)
     calls.places[index], calls.realms[index] = indexOfText(call.place), indexOfText(call.realm)
     calls.outcomes[index] = indexOfText(bar.outcome or "unfinished")
+    calls.areCut[index] = bar.isCut and 1 or 0
     calls.firstSpans[index] = #spans.states
     addSpans(spans, bar, bar.finish or endTime, indexOfText, indexOfCall)
   end
@@ -308,7 +319,11 @@ return function(log, ending)
   for _, event in ipairs(log:listEarly()) do
     addEvent(builder, event)
   end
+  for _, bar in ipairs(builder.bars) do
+    bar.isCut = true
+  end
   assume(builder, top, RUNNING)
+  top.isCut = select(2, log:measure()) > 0
   for event in log:each() do
     builder.time, builder.step = toTime(event.ms, builder.originMs), #times
     addEvent(builder, event)

@@ -56,6 +56,7 @@ const calls = (() => {
   const lengthOf = (call) => endOf(call) - startOf(call);
   const nameOf = (call) => texts[columns.names[call]];
   const outcomeOf = (call) => texts[columns.outcomes[call]];
+  const isCut = (call) => columns.areCut[call] === 1;
   const isRequest = (call) => /^[A-Z]+ [/*]/.test(nameOf(call));
 
   // The first span of a call that ends after a time, or else the index after its last.
@@ -71,6 +72,12 @@ const calls = (() => {
   const longestOf = (some) =>
     some.length > 0 ? some.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a)) : undefined;
 
+  // A request that is running when a good run's recording ends is the one that has made it.
+  const isRecorder = (call) =>
+    recording.ending.kind === "done" &&
+    outcomeOf(call) === "unfinished" &&
+    spans.states[endSpanOf(call) - 1] === spans.RUNNING;
+
   // What a reader has most likely come for. The top level and a call that never ends are long
   // in any service, and say little. But in a script, the top level may be all that is slow.
   function findSlowest() {
@@ -78,7 +85,9 @@ const calls = (() => {
     const inner = longestOf(finished);
     const isMostOfRun = lengthOf(inner) > lengthOf(TOP_LEVEL) / 2;
     const fallback = isMostOfRun || outcomeOf(TOP_LEVEL) === "unfinished" ? inner : TOP_LEVEL;
-    return longestOf(all.filter(isRequest)) ?? fallback ?? TOP_LEVEL;
+    return (
+      longestOf(all.filter((call) => isRequest(call) && !isRecorder(call))) ?? fallback ?? TOP_LEVEL
+    );
   }
 
   return {
@@ -94,6 +103,7 @@ const calls = (() => {
     lengthOf,
     nameOf,
     outcomeOf,
+    isCut,
     isRequest,
     countStartedBy: (us) => countUpTo(starts, us),
     childrenOf: (call) => families.get(call) ?? [],

@@ -55,7 +55,9 @@ const details = (() => {
     const [parent, realm] = [calls.parents[call], calls.realmOf(call) ?? "main"];
     return [
       stepLink(spans.stepOf(calls.firstSpanOf(call)), "Started"),
-      ` ${time.length(calls.startOf(call))} into the run`,
+      calls.isCut(call)
+        ? " before the oldest event that is kept"
+        : ` ${time.length(calls.startOf(call))} into the run`,
       ...(parent < 0 ? [] : [" by ", callLink(parent)]),
       realm === "main" ? "" : `, in realm ${realm}`,
       ...sayPlace(call, calls.placeOf(call), ". Its code is at "),
@@ -68,8 +70,8 @@ const details = (() => {
     const first = calls.firstSpanOf(call);
     const own = Array.from({ length: calls.endSpanOf(call) - first }, (_, at) => first + at);
     const [ran, queued, waited] = calls.totalsOf(call).map(time.length);
-    byId("call-name").textContent =
-      `${calls.nameOf(call)} ${outcome} ${time.length(calls.lengthOf(call))}`;
+    const length = `${calls.isCut(call) ? "at least " : ""}${time.length(calls.lengthOf(call))}`;
+    byId("call-name").textContent = `${calls.nameOf(call)} ${outcome} ${length}`;
     byId("call-origin").replaceChildren(...sayOrigin(call));
     byId("call-report").replaceChildren(...(report ? ending.drawFailure(report) : []));
     byId("call-totals").textContent = `${ran} running, ${queued} queued, ${waited} waiting`;

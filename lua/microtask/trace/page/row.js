@@ -70,7 +70,7 @@ const drawRow = (() => {
     const call = tree.rows[index];
     const standing = tree.describe(index, call);
     const remark = ending.reportOf(call) ? "failed" : REMARKS[calls.outcomeOf(call)];
-    const length = time.length(calls.lengthOf(call));
+    const length = `${calls.isCut(call) ? "≥" : ""}${time.length(calls.lengthOf(call))}`;
     const name = drawName(call, standing, remark);
     const bar = element("span", "bar", ...listPieces(call).map(drawPiece));
     const row = element("div", "row", name, element("span", "length", length), bar);
