@@ -38,6 +38,7 @@ function readPage() {
     }))[0],
     parts: texts("#parts li > span"),
     heading: texts("#call-name")[0],
+    ticks: texts("#ruler span"),
     report: texts("#call-report")[0],
     when: texts("#when")[0],
     files: texts("#file option"),

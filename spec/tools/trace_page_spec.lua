@@ -91,6 +91,10 @@ local SCRIPTS = {
       await(depth < 12000 and spawn(descend, depth + 1) or sleep(100))
     end
     await(spawn(descend, 1))]],
+  hours = [[local _ <close> = require("microtask.testing").virtualClock()
+    local named = require("microtask").named
+    named("", function() await(sleep(600e3)) end)
+    await(named("a\u{202E}b", function() await(sleep(72 * 3600e3)) end))]],
   markup = [[await(require("microtask").named("<img src=x.png>&amp;", function()
       await(sleep(1))
     end))]],
@@ -412,6 +416,17 @@ end)
 scene("shows a call's name as text", "markup.html#call=1", { "row:<img" }, function(views)
   assert.equal("<img src=x.png>&amp;", views[2].selected.name)
 end)
+
+scene(
+  "counts in hours, and keeps odd names readable",
+  "hours.html#",
+  { "key:ArrowUp" },
+  function(views)
+    assert.equal("a\\u{202e}b took 72.0 h", views[1].heading)
+    assert.same({ "0 h", "20 h" }, { views[1].ticks[1], views[1].ticks[2] })
+    assert.equal("(a blank name) took 10.0 min", views[2].heading)
+  end
+)
 
 scene("puts a run down to the call inside it, and a delay to its cause", "busy.html#call=1", {
   "row:nap",

@@ -40,8 +40,7 @@ const axis = (() => {
     const ruler = byId("ruler");
     widthPx = Math.max(ruler.clientWidth, 1);
     const leastUs = Math.max((to - from) * Math.min(TICK_PX / widthPx, 0.45), 1);
-    const power = 10 ** Math.floor(Math.log10(leastUs));
-    const apart = [1, 2, 5, 10].find((factor) => factor * power >= leastUs) * power;
+    const apart = time.roundUp(leastUs);
     ruler.replaceChildren();
     for (
       let us = Math.ceil(from / apart) * apart;

@@ -54,7 +54,7 @@ const calls = (() => {
   const startOf = (call) => starts[call];
   const endOf = (call) => spans.ends[endSpanOf(call) - 1];
   const lengthOf = (call) => endOf(call) - startOf(call);
-  const nameOf = (call) => texts[columns.names[call]];
+  const nameOf = (call) => texts[columns.names[call]].trim() || "(a blank name)";
   const outcomeOf = (call) => texts[columns.outcomes[call]];
   const isCut = (call) => columns.areCut[call] === 1;
   const isRequest = (call) => /^[A-Z]+ [/*]/.test(nameOf(call));

@@ -41,8 +41,13 @@ const recording = (() => {
   const textOf = (step) => getColumns().texts[getTextIndexes()[step + earlyCount]];
 
   const ESCAPES = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
+  // A mark that turns text around would turn the rest of a sentence too.
+  const withoutTurns = (text) =>
+    text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u{${c.charCodeAt(0).toString(16)}}`);
   const oneLine = (text) =>
-    text.replace(/\n$/, "").replace(/\p{Cc}/gu, (c) => ESCAPES[c] ?? `\\${c.charCodeAt(0)}`);
+    withoutTurns(text)
+      .replace(/\n$/, "")
+      .replace(/\p{Cc}/gu, (c) => ESCAPES[c] ?? `\\${c.charCodeAt(0)}`);
 
   // The output panel has the whole of a long line, and the sentence must go on to its place.
   function quoteOf(step) {
@@ -77,6 +82,7 @@ const recording = (() => {
   }
 
   const { verdict, notice, sources, timeline } = data;
+  timeline.texts = timeline.texts.map(withoutTurns);
   return {
     first: -earlyCount,
     last,
