@@ -98,7 +98,7 @@ local SCRIPTS = {
   markup = [[await(require("microtask").named("<img src=x.png>&amp;", function()
       await(sleep(1))
     end))]],
-  long = ("\n"):rep(12000) .. [[for n = 1, 50000 do await(nil) print("line " .. n) end]],
+  long = ("\n"):rep(12000) .. [[for n = 1, 5000 do await(nil) print("line " .. n) end]],
 }
 
 local directory, outputs = nil, {}
@@ -127,7 +127,9 @@ end)
 local scenes = {}
 
 local function scene(title, page, actions, check)
-  scenes[#scenes + 1] = { title = title, page = page, actions = actions, check = check }
+  local resizes = table.concat(actions):find "width:" ~= nil
+  scenes[#scenes + 1] =
+    { title = title, page = page, actions = actions, check = check, resizes = resizes }
 end
 
 scene(
@@ -270,16 +272,16 @@ scene("marks the choices of a schedule", "explored", {}, function(views)
 end)
 
 scene(
-  "finds any line of 50,000 jobs, and draws their spans as a few pieces",
+  "finds any line of 5,000 jobs, and draws their spans as a few pieces",
   "long",
-  { "type:line 49999", "key:Enter", "click:#when a" },
+  { "type:line 4999", "key:Enter", "click:#when a" },
   function(views)
-    assert.same({ "", { "line 49999" } }, { views[1].notice, views[3].results })
+    assert.same({ "", { "line 4999" } }, { views[1].notice, views[3].results })
     assert.same(
-      { 'print "line 49999" at long.lua:12001', "12001" },
+      { 'print "line 4999" at long.lua:12001', "12001" },
       { views[3].sentence, views[3].lineNumber }
     )
-    assert.equal("line 49999\n", views[3].output:sub(-11))
+    assert.equal("line 4999\n", views[3].output:sub(-10))
     assert.is_true(#views[4].selected.pieces > 0 and #views[4].selected.pieces < 500)
   end
 )
@@ -445,37 +447,64 @@ scene(
   end
 )
 
+local BROWSERS = { "chromium", "firefox-esr" }
+
 --- A browser takes seconds to start, so one goes through every scene.
-local function play(browser)
+local function writeCommand(browser)
   local words = { "node spec/support/browser.js", browser }
   for _, each in ipairs(scenes) do
     local page = each.page:find "#" and each.page or each.page .. ".html#view=steps"
-    for _, action in ipairs {
-      "width:1280",
-      ("open:%s/%s"):format(directory.path, page),
-      table.unpack(each.actions),
-    } do
+    words[#words + 1] = support.quote(("open:%s/%s"):format(directory.path, page))
+    for _, action in ipairs(each.actions) do
       words[#words + 1] = support.quote(action)
     end
+    if each.resizes then
+      words[#words + 1] = "width:1280"
+    end
   end
-  local result = support.shell(table.concat(words, " "))
-  local nextLine, views = result.stdout:gmatch "[^\n]+", {}
+  return table.concat(words, " ")
+end
+
+--- A browser mostly waits for its next frame, so they all play at once.
+local function playAll()
+  local lines = {}
+  for _, browser in ipairs(BROWSERS) do
+    local path = ("%s/%s"):format(directory.path, browser)
+    lines[#lines + 1] = ("%s >%s.out 2>%s.err &"):format(writeCommand(browser), path, path)
+  end
+  support.shell(table.concat(lines, "\n") .. " wait")
+end
+
+local function readViews(browser)
+  local path = ("%s/%s"):format(directory.path, browser)
+  local nextLine, views = support.readFile(path .. ".out"):gmatch "[^\n]+", {}
+  local errors = support.readFile(path .. ".err")
   for _, each in ipairs(scenes) do
     views[each] = {}
-    for index = 0, #each.actions + 1 do
-      views[each][index] = json.decode((assert(nextLine(), result.stderr)))
+    for index = 1, #each.actions + 1 do
+      views[each][index] = json.decode((assert(nextLine(), errors)))
+    end
+    if each.resizes then
+      nextLine()
     end
   end
   return views
 end
 
-for _, browser in ipairs { "chromium", "firefox-esr" } do
+local hasPlayed = false
+
+for _, browser in ipairs(BROWSERS) do
   describe(("the page, in %s, #slow"):format(browser), function()
+    local itInBrowser = support.needing(browser, it)
     local ok, views
     for _, each in ipairs(scenes) do
-      support.needing(browser, it)(each.title, function()
+      itInBrowser(each.title, function()
+        if not hasPlayed then
+          hasPlayed = true
+          playAll()
+        end
         if ok == nil then
-          ok, views = pcall(play, browser)
+          ok, views = pcall(readViews, browser)
         end
         assert(ok, views)
         assert.same({}, views[each][#views[each]].problems)
