@@ -398,6 +398,12 @@ describe("a profile", function()
     )
   end)
 
+  it("cannot start in a finalizer, which may be that of a closing state", function()
+    local text = support.output [[local profile = require "microtask.profile"
+      kept = setmetatable({}, { __gc = function() print(pcall(profile.start)) end })]]
+    contains(text, "cannot start a profile: a finalizer is running")
+  end)
+
   it("refuses bad arguments", function()
     raises("rate", profile.start, { rate = 1 })
     raises("from 1 to 1000", profile.start, { intervalMs = 0 })

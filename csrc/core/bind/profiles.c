@@ -8,7 +8,15 @@
 
 #define PROFILE_TYPE "microtask.profiler"
 
+static int refuse_profile(lua_State *L, const char *problem) {
+  lua_pushnil(L);
+  lua_pushstring(L, problem);
+  return 2;
+}
+
 static int lib_profile_start(lua_State *L) {
+  /* A closing state frees a new object without its `__gc`, and other threads would still use it. */
+  if (in_finalizer(L)) return refuse_profile(L, "a finalizer is running");
   double interval_ms = luaL_checknumber(L, 1);
   double limit = fmin(luaL_checknumber(L, 2), INT_MAX);
   Profile *profile = lua_newuserdatauv(L, sizeof *profile, 0);
@@ -17,10 +25,7 @@ static int lib_profile_start(lua_State *L) {
   profile->tree = call_tree_new((int)limit);
   if (profile->tree == NULL) return luaL_error(L, MEMORY_ERROR);
   const char *problem = profile_start(upvalue_runtime(L), profile);
-  if (problem == NULL) return 1;
-  lua_pushnil(L);
-  lua_pushstring(L, problem);
-  return 2;
+  return problem == NULL ? 1 : refuse_profile(L, problem);
 }
 
 static int lib_profile_stop(lua_State *L) {
