@@ -119,6 +119,7 @@ static bool has_lasting_request(const Runtime *rt) {
 /* Returns what `end_change` takes. */
 static bool begin_change(Runtime *rt) {
   bool was_changing = rt->is_changing_hook;
+  rt->has_nested_hook_change = was_changing;
   rt->is_changing_hook = true;
   SIGNAL_FENCE();
   return was_changing;
@@ -129,8 +130,7 @@ static void end_change(Runtime *rt, bool was_changing) {
   rt->is_changing_hook = was_changing;
 }
 
-void hook_apply(lua_State *thread, Runtime *rt) {
-  bool was_changing = begin_change(rt);
+static void set_combined_hook(lua_State *thread, Runtime *rt) {
   HookRequest *displaced = &rt->hooks[HOOK_DISPLACED];
   HookRequest hook = combine_ours(rt);
   lua_Hook current = lua_gethook(thread);
@@ -148,7 +148,16 @@ void hook_apply(lua_State *thread, Runtime *rt) {
   shorten_count(rt, &hook, mask);
   if (mask != 0 || has_lasting_request(rt)) rt->threads_may_have_hooks = true;
   lua_sethook(thread, hook.callback, hook.mask, hook.count);
-  end_change(rt, was_changing);
+}
+
+/* If a signal handler makes a request meanwhile, the hook that we set may lack it, so we repeat. */
+void hook_apply(lua_State *thread, Runtime *rt) {
+  bool was_changing;
+  do {
+    was_changing = begin_change(rt);
+    set_combined_hook(thread, rt);
+    end_change(rt, was_changing);
+  } while (!was_changing && rt->has_nested_hook_change);
 }
 
 void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRequest request) {

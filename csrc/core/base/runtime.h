@@ -67,6 +67,7 @@ typedef struct Runtime {
   volatile bool threads_may_have_hooks; /* a signal handler may set it */
   volatile bool is_changing_hook;       /* see `hook_request_once` */
   volatile bool has_been_sampled;       /* the same */
+  volatile bool has_nested_hook_change; /* see `hook_apply` */
   bool is_in_hook_function;
   HookRequest hooks[HOOK_USERS];
   const lua_State *in_other_hook; /* only to compare: an error in that hook leaves it behind */
