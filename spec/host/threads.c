@@ -52,8 +52,25 @@ static void *work(void *data) {
   return NULL;
 }
 
+static void *take_profile(void *L) {
+  RUN(L, "require('microtask.profile').start():stop()");
+  return NULL;
+}
+
+/* The second thread is likely to get the `pthread_t` of the first. */
+static void profile_on_successive_threads(void) {
+  lua_State *L = open_state();
+  for (int i = 0; i < 2; i++) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, take_profile, L);
+    pthread_join(thread, NULL);
+  }
+  lua_close(L);
+}
+
 int main(void) {
   Worker workers[STATES] = {0};
+  profile_on_successive_threads();
   pthread_barrier_init(&barrier, NULL, STATES + 1);
   for (int i = 0; i < STATES; i++) workers[i].next = &workers[(i + 1) % STATES];
   for (int i = 0; i < STATES; i++) pthread_create(&workers[i].thread, NULL, work, &workers[i]);

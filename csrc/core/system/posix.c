@@ -373,8 +373,9 @@ bool ticker_set_interval(Ticker *ticker, double ms) {
   return syscall(SYS_timer_settime, ticker->timer, 0, period_and_first, NULL) == 0;
 }
 
+/* A `pthread_t` would not do: the child of a `fork` has the same one, and so may a later thread. */
 bool ticker_is_here(const Ticker *ticker) {
-  return pthread_equal(ticker->thread, pthread_self());
+  return ticker->thread_id == (pid_t)syscall(SYS_gettid);
 }
 
 void ticker_mute(Ticker *ticker, bool is_muted) {
