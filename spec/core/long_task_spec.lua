@@ -77,6 +77,17 @@ describe("longTask #slow", function()
     assert.equal("script.lua:3\tmain\tblocked\n", text)
   end)
 
+  it("does not blame the little CPU work of a job that was blocked #unix", function()
+    local text = run [[named("blocked", function()
+        await(sleep(1)) io.popen("sleep 0.4"):close()
+        named("innocent", function() local t = os.clock() repeat until os.clock() > t + 0.012 end)
+      end)
+      microtask.run()
+      show(worst())
+    ]]
+    assert.equal("script.lua:2\tmain\tblocked\n", text)
+  end)
+
   it("blames the code after a top-level await", function()
     local text = run [[microtask.setImmediate(os.clock)
       await(sleep(1)) BURN

@@ -1,5 +1,6 @@
 #include "blame.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "../context/name.h"
@@ -14,6 +15,9 @@
 /* A sample's traceback follows this many awaits at most, so that it takes a bounded time. */
 #define MAX_AWAITS_SAMPLED 32
 
+/* It is low because a busy machine also keeps a thread from the CPU. */
+#define MIN_SAMPLED_SHARE 0.1
+
 /*
  * A tally adds up samples. Those of a stretch form a tree: by name, then by function, then by line.
  * So a function that is slow in many lines outweighs one line of another. The root is the stretch
@@ -21,6 +25,7 @@
  */
 typedef struct Tally {
   double ms;
+  double sampled_ms; /* only of the root */
   int line;
 } Tally;
 
@@ -93,7 +98,7 @@ static void add_sample(lua_State *L, Runtime *rt, const Sample *sample) {
   if (!run_state(rt)->blame.is_in_stretch) return;
   int line = push_site_of_caller(L, rt, sample->level);
   traceback_push_sampled(L, rt, sample->level, MAX_AWAITS_SAMPLED);
-  push_root(L, rt, ROOT_STRETCH);
+  push_root_tally(L, rt, ROOT_STRETCH)->sampled_ms += sample->ms;
   context_push_part(L, rt, CONTEXT_LABEL);
   add_to_branch(L, sample->ms);
   lua_pushvalue(L, SITE);
@@ -258,6 +263,18 @@ static const Realm *push_realm_of_tally(lua_State *L, Runtime *rt, Index tally, 
   return lua_touserdata(L, push_user_value(L, context, CONTEXT_REALM));
 }
 
+/*
+ * [-0, +1, -] Pushes the heaviest leaf of the longest stretch. If that was mostly blocked, its few
+ * samples would point at code that is not to blame, so this pushes the stretch itself.
+ */
+static void push_tally_to_blame(lua_State *L, const Runtime *rt) {
+  const Tally *stretch = push_root_tally(L, rt, ROOT_LONGEST_STRETCH);
+  if (stretch->sampled_ms < fmin(stretch->ms * MIN_SAMPLED_SHARE, run_state(rt)->long_task_ms))
+    return;
+  while (lua_getiuservalue(L, -1, TALLY_HEAVIEST) != LUA_TNIL) lua_remove(L, -2);
+  lua_pop(L, 1);
+}
+
 const Realm *blame_push_facts(lua_State *L, Runtime *rt) {
   Index facts = lua_gettop(L) + 1;
   Index tally = facts + 1;
@@ -266,9 +283,7 @@ const Realm *blame_push_facts(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   blame_end_stretch(L, rt);
   lua_createtable(L, 0, 5);
-  push_root(L, rt, ROOT_LONGEST_STRETCH);
-  while (lua_getiuservalue(L, tally, TALLY_HEAVIEST) != LUA_TNIL) lua_replace(L, tally);
-  lua_pop(L, 1);
+  push_tally_to_blame(L, rt);
   if (lua_getiuservalue(L, tally, TALLY_CONTEXT) == LUA_TNIL) {
     push_root(L, rt, ROOT_DEFAULT_CONTEXT);
     lua_replace(L, context);
