@@ -440,6 +440,25 @@ describe("a realm's clock", function()
   end)
 end)
 
+describe("a wait outside every scope", function()
+  it("is named by `dump` as it is inside one", function()
+    local text = support.output [[local function wait(...)
+        microtask.spawn(function(start, ms) await(start(ms)) end, ...)
+      end
+      wait(microtask.sleep, 1)
+      wait(microtask.nextTurn)
+      local clock = microtask.Clock.new { rate = 0 }
+      clock:run(wait, microtask.sleep, 1)
+      print(microtask.dump())
+      clock:advance(1)
+      microtask.run()]]
+    contains(text, "waits for a timer\n")
+    contains(text, "waits for the next turn")
+    contains(text, "waits for a timer of a paused clock")
+    support.lacks(text, "an operation")
+  end)
+end)
+
 describe("a paused clock", function()
   it("is named by `inspect`, `dump` and a DeadlockError", function()
     local clock = pausedAt(0)

@@ -6,25 +6,54 @@
 #include "../promise/reaction_list.h"
 #include "../timer/clock.h"
 #include "../timer/subclock.h"
+#include "../timer/task_map.h"
 #include "traceback.h"
 
-/* The other keys of a listing are addresses. */
+/* The other keys of a listing are addresses, and the promises that tasks will fulfil. */
 enum { LISTING_TIME = 1 };
 
-const char *waiting_describe(lua_State *L, Runtime *rt, Index promise) {
+void waiting_push_tasks(lua_State *L, Runtime *rt) {
+  lua_newtable(L);
+  Index all = lua_gettop(L);
+  int count = 0;
+  tasks_push_table(L, rt);
+  slot_map_append_to(L, &timer_state(rt)->tasks, all + 1, all, &count);
+  lua_pop(L, 1);
+  subclocks_list_timers(L, rt, all);
+}
+
+/* [-0, +0, m] A `sleep` that nothing can cancel does not know its timer, but that knows it. */
+static void index_sleeps(lua_State *L, Runtime *rt, Index calls) {
+  waiting_push_tasks(L, rt);
+  Index tasks = lua_gettop(L);
+  for (lua_Integer i = 1; lua_rawgeti(L, tasks, i) != LUA_TNIL; i++, lua_settop(L, tasks)) {
+    if (!((const Task *)lua_touserdata(L, -1))->is_promise) continue;
+    lua_getiuservalue(L, -1, TASK_ACTION);
+    lua_insert(L, -2);
+    lua_rawset(L, calls);
+  }
+  lua_settop(L, tasks - 1);
+}
+
+/* [-0, +0, -] What a pending promise stands for, such as "a timer". */
+static const char *describe_awaited(lua_State *L, Runtime *rt, Index calls, Index promise) {
   const Node *node = node_at(L, promise);
   if (is_one_of(node, CALL_KINDS)) return "an async call";
   if (node->kind == KIND_REQUEST) return "a generator";
   if (node->kind == KIND_SCOPE_PROMISE) return "a scope";
   if (node->kind != KIND_OPERATION) return "a promise";
   Index stop = slot_push(L, promise, OPERATION_STOP);
-  const Task *timer = test_type(L, rt, stop, TYPE_TASK);
+  lua_pushvalue(L, promise);
+  lua_rawget(L, calls);
+  const Task *timer = lua_touserdata(L, -1);
   const char *words = "an operation";
-  if (timer != NULL)
+  if (timer != NULL && timer->kind == TASK_IMMEDIATE)
+    words = "the next turn";
+  else if (timer != NULL)
     words = task_is_paused(timer) ? "a timer of a paused clock" : "a timer";
   else if (test_type(L, rt, stop, TYPE_WAITLIST))
     words = "a channel or a semaphore";
-  lua_pop(L, 1);
+  lua_pop(L, 2);
   return words;
 }
 
@@ -161,7 +190,7 @@ static void add_wait(lua_State *L, Runtime *rt, Index calls, lua_State *thread) 
   Index awaited = entry + 1;
   push_awaited(L, thread);
   bool is_pending = is_pending_promise(L, rt, awaited);
-  lua_pushstring(L, is_pending ? waiting_describe(L, rt, awaited) : "its turn");
+  lua_pushstring(L, is_pending ? describe_awaited(L, rt, calls, awaited) : "its turn");
   lua_setfield(L, entry, "waitsFor");
   if (!is_pending) return;
   lua_pushvalue(L, awaited);
@@ -183,6 +212,7 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
   Index threads = list + 2;
   lua_newtable(L);
   waiting_begin_listing(L, rt);
+  index_sleeps(L, rt, calls);
   pool_push_threads(L, rt);
   for (lua_Integer i = 1; lua_rawgeti(L, threads, i) != LUA_TNIL; i++, lua_settop(L, threads)) {
     lua_State *thread = lua_tothread(L, -1);

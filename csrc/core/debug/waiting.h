@@ -23,7 +23,7 @@ INTERNAL void waiting_set_name(lua_State *L, Runtime *rt, Index entry);
 /* [-0, +1, m] Pushes a `microtask.ScopeFacts`. */
 INTERNAL void waiting_push_scope_facts(lua_State *L, Runtime *rt, Index scope);
 
-/* [-0, +0, -] What a pending promise stands for, such as "a timer". */
-INTERNAL const char *waiting_describe(lua_State *L, Runtime *rt, Index promise);
+/* [-0, +1, m] Pushes a list of all the tasks that wait, on any clock. */
+INTERNAL void waiting_push_tasks(lua_State *L, Runtime *rt);
 
 #endif

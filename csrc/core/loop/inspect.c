@@ -68,14 +68,9 @@ static bool is_shown(const Task *task, bool has_ticks) {
 /* [-0, +1, m] Lists the timers, immediates and frames, and perhaps the ticks. */
 static void push_tasks(lua_State *L, Runtime *rt, Index root, bool has_ticks) {
   lua_newtable(L);
-  lua_newtable(L);
+  waiting_push_tasks(L, rt);
   Index all = lua_gettop(L);
   Index found = all - 1;
-  int count = 0;
-  tasks_push_table(L, rt);
-  slot_map_append_to(L, &timer_state(rt)->tasks, all + 1, all, &count);
-  lua_pop(L, 1);
-  subclocks_list_timers(L, rt, all);
   lua_Integer found_count = 0;
   for (lua_Integer i = 1; lua_rawgeti(L, all, i) != LUA_TNIL; i++, lua_settop(L, all)) {
     bool is_wanted = is_shown(lua_touserdata(L, -1), has_ticks);
