@@ -29,6 +29,17 @@ describe("the command", function()
     succeeds("a.lua\t--help\t-e\t\n7\n", run("microtask a.lua --help -e ''", files))
   end)
 
+  it("has longTask blame the line of an os.execute #slow", function()
+    local script = [[require("microtask").on("longTask", function(task)
+        if task.durationMs >= 200 then print(task.source) end
+      end)
+      setImmediate(function()
+        os.execute "true"
+        os.execute "sleep 0.2"
+      end)]]
+    contains(run("microtask a.lua", { ["a.lua"] = script }).stdout, "a.lua:6\n")
+  end)
+
   it("runs code from an option or from its input", function()
     succeeds("1\tx\n", run "microtask -e 'print(await 1, ...)' x")
     succeeds("2\ty\n", run "echo 'print(await 2, ...)' | microtask - y")

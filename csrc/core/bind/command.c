@@ -5,6 +5,7 @@
 #include "../async/scope.h"
 #include "../async/start.h"
 #include "../base/allocator.h"
+#include "../debug/sampler.h"
 #include "../failure/failure.h"
 #include "../failure/frames.h"
 #include "../loop/inspect.h"
@@ -89,7 +90,9 @@ static int lib_execute(lua_State *L) {
     lua_pushboolean(L, system_execute("exit 0") == 0);
     return 1;
   }
+  double start = system_clock();
   int results = luaL_execresult(L, system_execute(luaL_checkstring(L, 1)));
+  sampler_add_wait(L, upvalue_runtime(L), SAMPLER_LONG_TASK, system_clock() - start);
   interrupt_raise(L, upvalue_runtime(L));
   return results;
 }

@@ -93,6 +93,15 @@ void sampler_mute(Runtime *rt, SamplerUser user, bool is_muted) {
   if (is_muted) sampling->due = (Sample){0};
 }
 
+void sampler_add_wait(lua_State *L, Runtime *rt, SamplerUser user, double ms) {
+  Sampling *sampling = &edit_debug_state(rt)->samplings[user];
+  if (debug_state(rt)->is_taking_samples) return;
+  set_taking_samples(rt, true);
+  sampling->due.ms += ms;
+  hand_over_sample(L, sampling, 0);
+  set_taking_samples(rt, false);
+}
+
 void sampler_close_all(Runtime *rt) {
   for (int user = 0; user < SAMPLER_USERS; user++) sampler_stop(rt, (SamplerUser)user);
 }

@@ -35,6 +35,9 @@ INTERNAL void sampler_stop(Runtime *rt, SamplerUser user);
  */
 INTERNAL void sampler_mute(Runtime *rt, SamplerUser user, bool is_muted);
 
+/* [-0, +0, -] Gives a user that is started a sample of the running C function, which has waited. */
+INTERNAL void sampler_add_wait(lua_State *L, Runtime *rt, SamplerUser user, double ms);
+
 /* For a state that is closing. */
 INTERNAL void sampler_close_all(Runtime *rt);
 

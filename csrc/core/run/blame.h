@@ -4,7 +4,10 @@
  * longest so far is kept.
  *
  * The clock says how long a stretch is, and the sampler where in it the time went. A stretch that
- * was brief, or was blocked in the system, has no samples, and is known only by where it began.
+ * was brief, or was blocked in the system, has too few samples, and is known only by where it
+ * began. The command's `os.execute` adds a sample of its own. Other calls that block are out of
+ * reach: a signal would cut some of them short, and `lua_sethook` from another thread would walk
+ * frames that this one may be changing or freeing.
  */
 #ifndef MICROTASK_BLAME_H
 #define MICROTASK_BLAME_H
