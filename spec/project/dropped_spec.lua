@@ -1,4 +1,5 @@
 -- An editor flags a dropped promise only if its function is marked `@nodiscard`.
+local markdown = require "spec.support.markdown"
 local support = require "spec.support.init"
 
 --- These start or end work that goes on by itself, so a program often has no use for the promise.
@@ -13,6 +14,10 @@ local PRIVATE = [[
   Link:write Member:stop Output:write Reader:read Writer:write pings.send read sending.send stop
   writing.write
 ]]
+
+--- These have another name in the source, may give nil, or are closures, which the file of mistakes
+--- covers.
+local UNSEEN = " inbox:expect lowlevel.operation net.waitReadable net.waitWritable "
 
 local function has(list, word)
   return list:gsub("\n", " "):find(" " .. word .. " ", 1, true) ~= nil
@@ -37,7 +42,7 @@ local function addPromising(found, path)
 end
 
 describe("a call of the reference that returns a promise", function()
-  local promising = {}
+  local entries, promising = markdown.entries(), {}
   setup(function()
     for _, path in ipairs(support.lines "find lua -name '*.lua'") do
       addPromising(promising, path)
@@ -45,10 +50,13 @@ describe("a call of the reference that returns a promise", function()
   end)
 
   it("is marked @nodiscard, unless dropping the promise is its ordinary use", function()
-    local reference, wrong = support.shell("cat docs/reference/*.md").stdout, {}
+    local described, wrong = {}, {}
+    for _, entry in ipairs(entries) do
+      described[entry.name:match "[%w_]+$"] = true
+    end
     for _, fn in ipairs(promising) do
       local word = fn.name:match "[%w_]+$"
-      local isPublic = reference:find("[`.:]" .. word .. "[({]") and not has(PRIVATE, fn.name)
+      local isPublic = described[word] and not has(PRIVATE, fn.name)
       local mayBeDropped = has(MAY_BE_DROPPED, word) or has(MAY_BE_DROPPED, fn.name)
       if isPublic and fn.isMarked == mayBeDropped then
         wrong[#wrong + 1] = fn.path .. " " .. fn.name
@@ -57,20 +65,18 @@ describe("a call of the reference that returns a promise", function()
     assert(#wrong == 0, "add or remove ---@nodiscard:\n" .. table.concat(wrong, "\n"))
   end)
 
-  it("is declared to return one, if the reference says what cancelling it does", function()
-    local declared, rows, isWaiting = {}, 0, false
+  it("is declared to return one, if its signature says so", function()
+    local declared, count, wrong = {}, 0, {}
     for _, fn in ipairs(promising) do
       declared[fn.name:match "[%w_]+$"] = true
     end
-    for line in support.shell("cat docs/reference/*.md").stdout:gmatch "(.-)\n" do
-      isWaiting = line:find "^|" and (isWaiting or line:find "^| Call |.*| When .*cancelled |")
-      local name = isWaiting and not line:find "| |$" and line:match "^|[^|]-([%w_]+)%([^|]*|"
-      -- Two give their object at once. The third is a closure, which the file of mistakes covers.
-      if name and not has(" listen new waitReadable ", name) then
-        assert(declared[name], name .. " needs ---@return microtask.Promise")
-        rows = rows + 1
+    for _, entry in ipairs(entries) do
+      if entry.givesPromise and not has(UNSEEN, entry.name) then
+        count = count + 1
+        wrong[#wrong + 1] = not declared[entry.name:match "[%w_]+$"] and entry.name or nil
       end
     end
-    assert.is_true(rows > 10)
+    assert(#wrong == 0, "add ---@return microtask.Promise:\n" .. table.concat(wrong, "\n"))
+    assert.is_true(count > 50)
   end)
 end)

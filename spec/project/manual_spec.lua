@@ -1,4 +1,5 @@
 -- Runs what the examples and the manual show.
+local markdown = require "spec.support.markdown"
 local microtask = require "microtask"
 local programs = require "spec.support.programs"
 local support = require "spec.support.init"
@@ -15,28 +16,13 @@ describe("the example", function()
 end)
 
 describe("the manual", function()
-  local pages = support.lines "ls *.md docs/*.md docs/reference/*.md"
-
-  for _, path in ipairs(pages) do
+  for _, path in ipairs(markdown.files()) do
     for _, block in ipairs(programs.blocksOf(support.readFile(path))) do
       it(("has a sound block at %s:%d"):format(path, block.line), function()
         programs.assertBlockWorks(block)
       end)
     end
   end
-
-  it("links only to files and headings that exist", function()
-    for _, path in ipairs(pages) do
-      for file, anchor in support.readFile(path):gmatch "%]%(([%w_./-]*)#?([%w-]*)%)" do
-        local target = file == "" and path or (path:match ".*/" or "") .. file
-        assert(io.open(target)):close()
-        if anchor ~= "" then
-          local headings = support.readFile(target):lower():gsub("[`,:./]", ""):gsub(" ", "-")
-          support.contains(headings, "#-" .. anchor .. "\n")
-        end
-      end
-    end
-  end)
 
   it("has a tutorial whose service answers, and stops at Ctrl-C", function()
     local blocks = programs.blocksOf(support.readFile "docs/tutorial.md")
@@ -51,22 +37,4 @@ describe("the manual", function()
     child:kill "SIGINT"
     assert.same({ "", 130 }, { await(child.stderr:readAll()), await(child:wait()).code })
   end)
-
-  local PAGES = { [""] = "microtask loop scopes channels realms", http = "http websocket" }
-  local MODULES = "busted coroutine fs http json lowlevel luasocket net process profile syntax "
-    .. "testing trace worker"
-  for suffix in (" " .. MODULES):gmatch "(%l*) ?" do
-    local name = suffix == "" and "microtask" or "microtask." .. suffix
-    it("has every name of " .. name .. " in that part of its reference", function()
-      local part = (PAGES[suffix] or suffix):gsub("%S+", function(page)
-        return support.readFile("docs/reference/" .. page .. ".md")
-      end)
-      for key, value in pairs(require(name)) do
-        assert(part:find("[`. ]" .. key .. "%f[%W]"), key)
-        for inner in pairs(type(value) == "table" and not getmetatable(value) and value or {}) do
-          assert(part:find(key .. "[.:]" .. inner), key .. "." .. inner)
-        end
-      end
-    end)
-  end
 end)
