@@ -72,6 +72,12 @@ describe("a trace's ending #unix", function()
     end
   end)
 
+  it("does not list the timer of an idle pool as waiting", function()
+    local ending = run([[pool = microtask.Pool.new { open = function() return {} end }
+      await(pool:use(function() await(sleep(1)) end))]]).ending
+    assert.same({ "done", {} }, { ending.kind, ending.waiting })
+  end)
+
   it("is good if a failure or a deadlock was caught", function()
     local recorded = run([[local recording = require("microtask.trace").start()
       setTimeout(error, 1, "in a timer")

@@ -102,7 +102,8 @@ function ending.listWaiting(sources, notesByPromise, topLevel)
     add(title, sources:unmark(entry.traceback), call and call.suspension)
   end
   for _, item in ipairs(microtask.inspect()) do
-    if item.kind ~= "async" then
+    -- A timer that no line of the program made, such as an idle pool's, explains nothing.
+    if item.kind ~= "async" and not item.traceback:find "\t%?: where the timer" then
       add(
         item.kind == "io" and "I/O is open"
           or ("A %s is pending"):format(item.kind):gsub("A i", "An i"),
