@@ -147,7 +147,7 @@ end
 ---@param log microtask.TraceLog
 ---@param ending microtask.TraceEnding
 ---@param sources microtask.TraceSources
----@return table<string, string> JSON, by the id of its element
+---@return table<string, string> texts of JSON by the id of their element
 local function encode(log, ending, sources)
   local files = {}
   local head =
