@@ -7,14 +7,10 @@
 #include <lua.h>
 #include <stdbool.h>
 
-#include "../no_memory.h"
+#include "../common.h"
 
 #if LIBCURL_VERSION_NUM < 0x075700
 #error "microtask-io needs libcurl 7.87 or later"
-#endif
-
-#ifndef INTERNAL
-#define INTERNAL extern
 #endif
 
 typedef struct Transfer Transfer;
@@ -85,17 +81,5 @@ INTERNAL int decoder_new(lua_State *L);
 INTERNAL void decoder_define(lua_State *L);
 
 INTERNAL int url_parse(lua_State *L);
-
-/* [-0, +0, m] Registers the metatable of a userdata. */
-static inline void define_type(lua_State *L, const char *name, const luaL_Reg *methods,
-                               lua_CFunction collect) {
-  luaL_newmetatable(L, name);
-  lua_newtable(L);
-  luaL_setfuncs(L, methods, 0);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, collect);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
-}
 
 #endif

@@ -8,11 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "../no_memory.h"
-
-#ifndef INTERNAL
-#define INTERNAL extern
-#endif
+#include "../common.h"
 
 #define MAX_DEPTH 1000
 

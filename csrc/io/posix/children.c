@@ -121,7 +121,7 @@ static int posix_new_child(lua_State *L) {
   Child made = {.leads_group = lua_toboolean(L, 1), .kill_after_ms = luaL_checknumber(L, 2)};
   Child **holder = lua_newuserdatauv(L, sizeof(Child *), 0);
   *holder = malloc(sizeof made);
-  if (*holder == NULL) return luaL_error(L, "not enough memory");
+  if (*holder == NULL) return raise_no_memory(L);
   pthread_mutex_lock(&children_lock);
   if (parent_process == 0 && atexit(end_all_children) == 0) parent_process = getpid();
   made.next = children;
@@ -219,8 +219,8 @@ void define_children(lua_State *L) {
                                      {"terminate", child_terminate},
                                      {"forget", child_forget},
                                      {"abandon", child_abandon},
-                                     {"__gc", child_abandon},
+
                                      {NULL, NULL}};
-  define_type(L, CHILD_TYPE, methods);
+  define_type(L, CHILD_TYPE, methods, child_abandon);
   luaL_setfuncs(L, functions, 0);
 }

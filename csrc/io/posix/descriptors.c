@@ -21,9 +21,7 @@ static int posix_seek(lua_State *L) {
   static const int ORIGINS[] = {SEEK_SET, SEEK_CUR, SEEK_END};
   off_t position =
       lseek(check_int(L, 1), luaL_checkinteger(L, 3), ORIGINS[luaL_checkoption(L, 2, NULL, NAMES)]);
-  if (position < 0) return fail_with_errno(L);
-  lua_pushinteger(L, position);
-  return 1;
+  return push_integer_result(L, position);
 }
 
 static int posix_stop_blocking(lua_State *L) {
@@ -35,10 +33,7 @@ static int posix_stop_blocking(lua_State *L) {
 
 /* libuv never closes a standard descriptor, so the copy must not be one. */
 static int posix_copy_descriptor(lua_State *L) {
-  int copy = fcntl(check_int(L, 1), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  if (copy < 0) return fail_with_errno(L);
-  lua_pushinteger(L, copy);
-  return 1;
+  return push_integer_result(L, fcntl(check_int(L, 1), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
 }
 
 /* [-0, +0, -] Gives whether the system has taken every descriptor of the table. */

@@ -58,7 +58,7 @@ static int posix_new_lookup(lua_State *L) {
   const char *host = luaL_checklstring(L, 1, &size);
   Lookup **holder = lua_newuserdatauv(L, sizeof(Lookup *), 0);
   *holder = calloc(1, sizeof(Lookup) + size + 1);
-  if (*holder == NULL) return luaL_error(L, "not enough memory");
+  if (*holder == NULL) return raise_no_memory(L);
   (*holder)->holders = 1;
   (*holder)->event = -1;
   memcpy((*holder)->host, host, size);
@@ -123,9 +123,11 @@ static int lookup_close(lua_State *L) {
 
 void define_lookups(lua_State *L) {
   static const luaL_Reg functions[] = {{"newLookup", posix_new_lookup}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {
-      {"start", lookup_start}, {"run", lookup_run},     {"readResult", lookup_read_result},
-      {"__gc", lookup_close},  {"close", lookup_close}, {NULL, NULL}};
-  define_type(L, LOOKUP_TYPE, methods);
+  static const luaL_Reg methods[] = {{"start", lookup_start},
+                                     {"run", lookup_run},
+                                     {"readResult", lookup_read_result},
+                                     {"close", lookup_close},
+                                     {NULL, NULL}};
+  define_type(L, LOOKUP_TYPE, methods, lookup_close);
   luaL_setfuncs(L, functions, 0);
 }

@@ -7,9 +7,7 @@
 #include <lua.h>
 #include <stdbool.h>
 
-#ifndef INTERNAL
-#define INTERNAL extern
-#endif
+#include "../common.h"
 
 /* Each adds its functions to the table on top. */
 INTERNAL void define_children(lua_State *L);
@@ -27,15 +25,6 @@ INTERNAL void define_threads(lua_State *L);
 /* It is detached, and takes no signals, which are meant for the loop's. Gives 0, or an errno. */
 INTERNAL int start_background_thread(void *(*run)(void *), void *argument);
 
-/* [-0, +0, m] Registers a userdata's metatable, which also holds its methods. */
-static inline void define_type(lua_State *L, const char *name, const luaL_Reg *methods) {
-  luaL_newmetatable(L, name);
-  luaL_setfuncs(L, methods, 0);
-  lua_pushvalue(L, -1);
-  lua_setfield(L, -2, "__index");
-  lua_pop(L, 1);
-}
-
 static inline int check_int(lua_State *L, int argument) {
   return (int)luaL_checkinteger(L, argument);
 }
@@ -50,6 +39,13 @@ static inline int fail_with_errno(lua_State *L) {
 static inline int push_outcome(lua_State *L, bool ok) {
   if (!ok) return fail_with_errno(L);
   lua_pushboolean(L, true);
+  return 1;
+}
+
+/* For the result of a call that gives -1 when it fails. */
+static inline int push_integer_result(lua_State *L, lua_Integer result) {
+  if (result < 0) return fail_with_errno(L);
+  lua_pushinteger(L, result);
   return 1;
 }
 

@@ -74,9 +74,7 @@ static int posix_open_regular(lua_State *L) {
   }
   memcpy(copy, path, size + 1);
   int descriptor = root != NULL ? open_below(root, copy) : open_regular(AT_FDCWD, path, true);
-  if (descriptor < 0) return fail_with_errno(L);
-  lua_pushinteger(L, descriptor);
-  return 1;
+  return push_integer_result(L, descriptor);
 }
 
 /* Times past the year 2262 wrap around, and can still be compared for equality. */

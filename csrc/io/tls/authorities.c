@@ -56,10 +56,5 @@ static int authorities_close(lua_State *L) {
 
 void define_authorities(lua_State *L) {
   static const luaL_Reg methods[] = {{"close", authorities_close}, {NULL, NULL}};
-  luaL_newmetatable(L, AUTHORITIES_TYPE);
-  luaL_newlib(L, methods);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, authorities_close);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
+  define_type(L, AUTHORITIES_TYPE, methods, authorities_close);
 }

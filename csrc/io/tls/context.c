@@ -161,10 +161,5 @@ void define_context(lua_State *L) {
                                      {"isForProxy", context_is_for_proxy},
                                      {"close", context_close},
                                      {NULL, NULL}};
-  luaL_newmetatable(L, CONTEXT_TYPE);
-  luaL_newlib(L, methods);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, context_close);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
+  define_type(L, CONTEXT_TYPE, methods, context_close);
 }

@@ -192,10 +192,5 @@ void define_session(lua_State *L) {
                                      {"isSecure", session_is_secure},
                                      {"close", session_close},
                                      {NULL, NULL}};
-  luaL_newmetatable(L, SESSION_TYPE);
-  luaL_newlib(L, methods);
-  lua_setfield(L, -2, "__index");
-  lua_pushcfunction(L, session_close);
-  lua_setfield(L, -2, "__gc");
-  lua_pop(L, 1);
+  define_type(L, SESSION_TYPE, methods, session_close);
 }

@@ -9,14 +9,10 @@
 #include <openssl/ssl.h>
 #include <stdbool.h>
 
-#include "../no_memory.h"
+#include "../common.h"
 
 #if OPENSSL_VERSION_NUMBER < 0x30000000L
 #error "microtask-io needs OpenSSL 3.0 or later"
-#endif
-
-#ifndef INTERNAL
-#define INTERNAL extern
 #endif
 
 #define AUTHORITIES_TYPE "microtask.TlsAuthorities"
