@@ -33,6 +33,7 @@
 __attribute__((visibility("default"))) int luaopen_microtask_http_wire(lua_State *L) {
   lua_newtable(L);
   define_cycle(L);
+  define_dates(L);
   define_digest(L);
   define_flow(L);
   define_keys(L);

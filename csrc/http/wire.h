@@ -54,6 +54,7 @@ INTERNAL const char *find_reason(int status);
 
 /* Each adds its part of the module to the table on top. */
 INTERNAL void define_cycle(lua_State *L);
+INTERNAL void define_dates(lua_State *L);
 INTERNAL void define_digest(lua_State *L);
 INTERNAL void define_flow(lua_State *L);
 INTERNAL void define_keys(lua_State *L);

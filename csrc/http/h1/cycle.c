@@ -302,14 +302,13 @@ static int cycle_release(lua_State *L) {
 
 /* [-0, +0, v] Gives the flag that the second argument names. */
 static bool *check_flag(lua_State *L, Cycle *cycle) {
-  static const char *const NAMES[] = {"isAnswering", "hasBody",      "hasBegun",      "hasOutput",
-                                      "isEnding",    "isLast",       "owesContinue",  "isStopping",
-                                      "isPaused",    "takesPreface", "hasInputEnded", "isWatched",
-                                      NULL};
-  bool *const flags[] = {&cycle->is_answering,  &cycle->has_body,        &cycle->has_begun,
-                         &cycle->has_output,    &cycle->is_ending,       &cycle->is_last,
-                         &cycle->owes_continue, &cycle->is_stopping,     &cycle->is_paused,
-                         &cycle->takes_preface, &cycle->has_input_ended, &cycle->is_watched};
+  static const char *const NAMES[] = {"isAnswering",  "hasBody",       "hasBegun",     "hasOutput",
+                                      "isEnding",     "isLast",        "owesContinue", "isStopping",
+                                      "takesPreface", "hasInputEnded", "isWatched",    NULL};
+  bool *const flags[] = {&cycle->is_answering,    &cycle->has_body,    &cycle->has_begun,
+                         &cycle->has_output,      &cycle->is_ending,   &cycle->is_last,
+                         &cycle->owes_continue,   &cycle->is_stopping, &cycle->takes_preface,
+                         &cycle->has_input_ended, &cycle->is_watched};
   return flags[luaL_checkoption(L, 2, NULL, NAMES)];
 }
 

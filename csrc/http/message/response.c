@@ -3,21 +3,33 @@
 #include <stdio.h>
 
 /* `strftime` would follow the program's locale. */
-static Span find_date(DateCache *date) {
+static Span format_date(DateCache *date, time_t second) {
   static const char DAYS[] = "SunMonTueWedThuFriSat";
   static const char MONTHS[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
-  time_t now = time(NULL);
   struct tm parts;
   char text[80];
-  if (now != date->second && gmtime_r(&now, &parts) != NULL) {
+  if (second != date->second && gmtime_r(&second, &parts) != NULL) {
     (void)snprintf(text, sizeof text, "%.3s, %02d %.3s %04d %02d:%02d:%02d GMT",
                    DAYS + (ptrdiff_t)3 * parts.tm_wday, parts.tm_mday,
                    MONTHS + (ptrdiff_t)3 * parts.tm_mon, parts.tm_year + 1900, parts.tm_hour,
                    parts.tm_min, parts.tm_sec);
     memcpy(date->text, text, sizeof date->text);
-    date->second = now;
+    date->second = second;
   }
   return (Span){date->text, sizeof date->text - 1};
+}
+
+/* The cache is its upvalue, since the same file is often asked for many times in a row. */
+static int wire_format_date(lua_State *L) {
+  Span text = format_date(lua_touserdata(L, lua_upvalueindex(1)), luaL_checkinteger(L, 1));
+  lua_pushlstring(L, text.at, text.size);
+  return 1;
+}
+
+void define_dates(lua_State *L) {
+  *(DateCache *)lua_newuserdatauv(L, sizeof(DateCache), 0) = (DateCache){.second = -1};
+  lua_pushcclosure(L, wire_format_date, 1);
+  lua_setfield(L, -2, "formatDate");
 }
 
 /* The headers that say where a response ends are always ours. */
@@ -74,6 +86,6 @@ const char *response_put_headers(Response *response, bool is_for_head, DateCache
   type.at = lua_tolstring(L, RESPONSE_DEFAULT_TYPE, &type.size);
   if (has_content && !response->has_type && type.at != NULL)
     response->put(response, LITERAL("content-type"), type);
-  if (!response->has_date) response->put(response, LITERAL("date"), find_date(date));
+  if (!response->has_date) response->put(response, LITERAL("date"), format_date(date, time(NULL)));
   return NULL;
 }

@@ -1,8 +1,8 @@
 -- HTTP's dates. `os.date`'s names follow the locale, and `os.time` follows the time zone.
 
 local os = require "os"
+local wire = require "microtask.http.wire"
 
-local DAYS = { "Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat" }
 local MONTHS =
   { "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec" }
 local TIME = "(%d%d):(%d%d):(%d%d)"
@@ -17,21 +17,7 @@ for number, name in ipairs(MONTHS) do
   MONTH_NUMBERS[name] = number
 end
 
-local dates = { now = os.time }
-
--- The same file is often asked for many times in a row.
-local lastSeconds, lastText
-
----@param seconds integer since 1970
----@return string
-function dates.format(seconds)
-  if seconds ~= lastSeconds then
-    local at = os.date("!*t", seconds)
-    local day = ("%s, %02d %s %04d"):format(DAYS[at.wday], at.day, MONTHS[at.month], at.year)
-    lastSeconds, lastText = seconds, ("%s %02d:%02d:%02d GMT"):format(day, at.hour, at.min, at.sec)
-  end
-  return lastText
-end
+local dates = { now = os.time, format = wire.formatDate }
 
 --- The years are taken to begin in March, so that a leap day comes last.
 ---@param year integer

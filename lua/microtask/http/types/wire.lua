@@ -40,7 +40,6 @@ local wire = {}
 ---@field isLast boolean no request will be read after this one
 ---@field isStopping boolean the server is, so each request goes through `decideIfLast`
 ---@field hasInputEnded boolean
----@field isPaused boolean too much input waits
 ---@field takesPreface boolean a client may begin with that of HTTP/2
 ---@field isWatched boolean the connection hears of each request, response and release
 
@@ -169,5 +168,9 @@ function wire.answerKey(key) end
 ---@param bytes string
 ---@return string
 function wire.digest(bytes) end
+
+---@param seconds integer since 1970
+---@return string date as HTTP writes it
+function wire.formatDate(seconds) end
 
 return wire
