@@ -142,10 +142,18 @@ function web.readSome(stream)
   return response
 end
 
-function web.read(stream)
-  local response = web.readSome(stream)
+local function expectWhole(response)
   assert(response.isWhole, "the body is cut short")
   return response
+end
+
+--- The method `read` of a call of either client's.
+function web.readCall(call)
+  return expectWhole(call:readSome())
+end
+
+function web.read(stream)
+  return expectWhole(web.readSome(stream))
 end
 
 function web.ask(server, bytes)

@@ -5,7 +5,7 @@ local web = require "spec.support.web"
 
 local await = microtask.await
 
-local Call = {}
+local Call = { read = web.readCall }
 local callMeta = { __index = Call }
 
 local function chunk(bytes)
@@ -28,12 +28,6 @@ end
 function Call:readSome()
   await(self.written)
   return web.readSome(self.connection.stream)
-end
-
-function Call:read()
-  local response = self:readSome()
-  assert(response.isWhole, "the body is cut short")
-  return response
 end
 
 function Call:expectEnd()

@@ -4,6 +4,7 @@ local assert = require "luassert"
 local decodeHeaders = require "spec.support.clients.hpack"
 local h2 = require "spec.support.h2_frames"
 local microtask = require "microtask"
+local web = require "spec.support.web"
 
 local await = microtask.await
 
@@ -26,7 +27,7 @@ local function tellNews(connection)
   return tell and tell()
 end
 
-local Call = {}
+local Call = { read = web.readCall }
 local callMeta = { __index = Call }
 
 --- Gives the frames of as much of the body as the windows allow.
@@ -91,12 +92,6 @@ function Call:readSome()
     chunks[#chunks + 1] = bytes
   end
   response.body, response.isWhole = table.concat(chunks), self.isWhole
-  return response
-end
-
-function Call:read()
-  local response = self:readSome()
-  assert(response.isWhole, "the body is cut short")
   return response
 end
 
