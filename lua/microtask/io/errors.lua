@@ -58,6 +58,9 @@ function errors.tooLarge(what, maxBytes)
   return errors.new(what, "EFBIG", description)
 end
 
+--- A callback for an outcome that nobody needs, such as a failure that is told of elsewhere.
+function errors.ignore() end
+
 ---@param what string
 ---@param hint? string at the likely cause
 ---@return microtask.Error

@@ -1,9 +1,7 @@
--- Messages that have arrived and wait for `receive`. One stays here until the moment that a
+-- Datagrams that have arrived and wait for `receive`. One stays here until the moment that a
 -- `receive` is fulfilled with it, which is why a cancelled one loses none.
---
--- Usually each message is received before the next arrives. So the oldest has fields of its own,
--- and only those behind it pay for a place in a queue.
 
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 
 -- About what a message takes beside its bytes, so that empty ones count too.
@@ -11,37 +9,20 @@ local OVERHEAD_BYTES = 128
 
 ---@class microtask.Messages: microtask.Wait
 ---@field weight integer about how much memory the messages take
----@field hasEnded boolean
----@field package failure any
+---@field failure microtask.Error? once it is closed
 ---@field package inbox microtask.Inbox
----@field package bytes string|false of the oldest message
----@field package detail any
----@field package later microtask.Fifo? of tables with `bytes` and `detail`
+---@field package queue microtask.Fifo of tables with `bytes` and `sender`
 ---@field package queueDelivery fun()
-local Messages = {}
+local Messages = { onCancel = errors.ignore }
 local messagesMeta = { __index = Messages }
 
-function Messages.onCancel() end
-
---- Gives the `receive` that waits a message, or else the end.
+--- Gives the `receive` that waits the oldest message, if there are both.
 ---@param self microtask.Messages
-local function settle(self)
-  local inbox, bytes, detail = self.inbox, self.bytes, self.detail
-  local promise = (bytes or self.hasEnded) and inbox:peek()
-  if not promise then
-    return
-  elseif bytes then
-    self.bytes, self.weight = false, self.weight - #bytes - OVERHEAD_BYTES
-    if self.weight > 0 then
-      local following = self.later:take()
-      self.bytes, self.detail = following.bytes, following.detail
-    end
-    inbox:resolve(bytes, detail)
-  elseif self.failure then
-    lowlevel.noteSite(promise, self.site)
-    inbox:reject(self.failure)
-  else
-    inbox:resolve(nil)
+local function deliver(self)
+  if self.queue.count > 0 and self.inbox:peek() then
+    local message = self.queue:take()
+    self.weight = self.weight - #message.bytes - OVERHEAD_BYTES
+    self.inbox:resolve(message.bytes, message.sender)
   end
 end
 
@@ -49,43 +30,28 @@ end
 ---@param site string?
 ---@return microtask.Messages
 function Messages.new(what, site)
-  local self = { what = what, site = site, bytes = false, detail = false, weight = 0 }
-  self.hasEnded, self.queueDelivery = false, lowlevel.newCompletion(settle, self)
+  local self = { what = what, site = site, queue = lowlevel.newFifo(), weight = 0 }
+  self.queueDelivery = lowlevel.newCompletion(deliver, self)
   self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
   return self
 end
 
 ---@param bytes string
----@param detail any what `receive` gives second
-function Messages:add(bytes, detail)
-  if self.bytes then
-    self.later = self.later or lowlevel.newFifo()
-    self.later:push { bytes = bytes, detail = detail, previous = false, next = false }
-  else
-    self.bytes, self.detail = bytes, detail
-  end
+---@param sender microtask.Address
+function Messages:add(bytes, sender)
+  self.queue:push { bytes = bytes, sender = sender, previous = false, next = false }
   self.weight = self.weight + #bytes + OVERHEAD_BYTES
   self.queueDelivery()
 end
 
---- After the messages so far, `receive` gives nil, or rejects with the failure.
----@param failure? any
-function Messages:finish(failure)
-  if not self.hasEnded then
-    self.hasEnded, self.failure = true, failure
-    self.queueDelivery()
-  end
-end
-
 --- Drops the messages. A `receive` that nobody awaits has lost nothing, and so is not reported.
----@param failure any
+---@param failure microtask.Error
 function Messages:close(failure)
   local promise = self.inbox:peek()
   if promise then
-    promise:catch(function() end)
+    promise:catch(errors.ignore)
   end
-  self.bytes, self.later, self.weight = false, nil, 0
-  self.hasEnded, self.failure = true, failure
+  self.queue, self.weight, self.failure = lowlevel.newFifo(), 0, failure
   self.inbox:reject(failure)
 end
 
@@ -97,8 +63,11 @@ function Messages:receive(owner)
   local promise = self.inbox:expect(owner)
   if not promise then
     error(self.what .. ": another receive is waiting; a socket has one reader at a time", 3)
-  elseif self.bytes or self.hasEnded then
-    settle(self)
+  elseif self.failure and self.inbox:peek() then
+    lowlevel.noteSite(promise, self.site)
+    self.inbox:reject(self.failure)
+  else
+    deliver(self)
   end
   return promise
 end

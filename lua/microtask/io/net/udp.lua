@@ -45,8 +45,10 @@ local function findAddress(what, host, isIPv6)
       return candidate
     end
   end
-  return isIPv6 and "::ffff:" .. found[1]
-    or error(errors.new(what, "EAFNOSUPPORT", "an IPv4 socket cannot reach an IPv6 host"))
+  if not isIPv6 then
+    error(errors.new(what, "EAFNOSUPPORT", "an IPv4 socket cannot reach an IPv6 host"))
+  end
+  return "::ffff:" .. found[1]
 end
 
 ---@param self microtask.UdpSocket
@@ -57,7 +59,7 @@ local function send(self, bytes, to)
   local host = findAddress(what, to.host, self.datagrams.isIPv6)
   while true do
     lowlevel.checkpoint()
-    if self.messages.hasEnded then
+    if self.messages.failure then
       error(newClosedError(what))
     elseif self.datagrams:trySend(what, bytes, host, to.port) then
       break
@@ -87,7 +89,7 @@ function Udp:receive(...)
   check.self("receive", self, udpMeta)
   check.noOptions("receive", 1, ...)
   local datagrams, messages = self.datagrams, self.messages
-  if not (datagrams.isReceiving or messages.hasEnded) and messages.weight < HIGH_WATER then
+  if not (datagrams.isReceiving or messages.failure) and messages.weight < HIGH_WATER then
     datagrams:resume(function(bytes, sender)
       messages:add(bytes, sender)
       if messages.weight >= HIGH_WATER then
