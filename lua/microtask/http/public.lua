@@ -111,7 +111,7 @@ function http.serve(options, handler, ...)
   end
   return newServer(
     options,
-    Service.newProtocol(handler, options, H1Connection.new, connectHttp2, options.http2),
+    Service.newProtocol(handler, options, H1Connection.new, connectHttp2),
     prepare
   )
 end

@@ -125,10 +125,9 @@ end
 ---@param handler microtask.HttpHandler
 ---@param limits table the options of `serve`
 ---@param connect microtask.Connect
----@param connectHttp2 microtask.Connect for a client that has chosen that by ALPN
----@param takesPreface? boolean or that begins with its preface
+---@param connectHttp2 microtask.Connect for a client that has chosen that by ALPN or by its preface
 ---@return microtask.Protocol
-function Service.newProtocol(handler, limits, connect, connectHttp2, takesPreface)
+function Service.newProtocol(handler, limits, connect, connectHttp2)
   local self = setmetatable({
     handler = handler,
     limits = limits,
@@ -140,7 +139,7 @@ function Service.newProtocol(handler, limits, connect, connectHttp2, takesPrefac
     self.handler, self.newOutcome = Outcome.watch(handler), Outcome.new
     self.onResponse = lowlevel.inOwnRealm(limits.onResponse)
   end
-  if takesPreface then
+  if limits.http2 then
     function self.servePreface(transport, input)
       self.acceptor:add(function()
         return connectHttp2(self, transport, input)

@@ -2,6 +2,7 @@
 
 local MAX_DESCRIPTOR = require("microtask.io.net.address").MAX_DESCRIPTOR
 local children = require "microtask.io.process.child"
+local errors = require "microtask.io.errors"
 local lend = require "microtask.io.stream.lend"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -91,8 +92,6 @@ local SPAWN_OPTIONS = check.extend(CHILD_OPTIONS, {
   end),
 })
 
-local function ignore() end
-
 --- A child need not read all of its input, so a broken pipe is no failure.
 ---@param child microtask.Child
 ---@param input string?
@@ -100,8 +99,8 @@ local function ignore() end
 ---@return table
 local function communicate(child, input, limit)
   if input then
-    child.stdin:write(input):catch(ignore)
-    child.stdin:shutdown():catch(ignore)
+    child.stdin:write(input):catch(errors.ignore)
+    child.stdin:shutdown():catch(errors.ignore)
   end
   local parts = await(
     microtask.Promise.all { child.stdout:readAll(limit), child.stderr:readAll(limit), child:wait() }

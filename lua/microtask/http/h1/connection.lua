@@ -11,6 +11,7 @@ local Exchange = require "microtask.http.exchange"
 local Output = require "microtask.http.h1.output"
 local Tally = require "microtask.http.h1.tally"
 local Upgraded = require "microtask.http.h1.upgraded"
+local errors = require("microtask.io.transport").errors
 local heads = require "microtask.http.h1.head"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -46,8 +47,6 @@ local Connection = {
   writeHead = wire.writeHead,
 }
 local connectionMeta = { __index = Connection }
-
-local function ignore() end
 
 ---@param service microtask.Service
 ---@param transport microtask.Connected
@@ -359,7 +358,7 @@ local function closeInStages(self, reason)
   end
   dropRequest(self, "closing", reason)
   if self.cycle.phase == "closing" then
-    self.transport:shutdown(ignore)
+    self.transport:shutdown(errors.ignore)
     self.transport:resume(self)
   end
 end
@@ -501,7 +500,7 @@ local function lookAtExchange(self, elapsedMs)
   local cycle, limitMs = self.cycle, self.service.limits.idleTimeoutMs
   if self.body and self.body:look(elapsedMs, limitMs) then
     self:abandon "the client has stopped sending the request's body"
-  elseif self.output and self.output:look(elapsedMs, limitMs) then
+  elseif self.output and self.output.writer:look(elapsedMs, limitMs) then
     self:abandon "the client has stopped reading the response"
   elseif cycle.isAnswering and not (cycle.isEnding or self.isFlowing) and self.quietMs > 0 then
     return self.transport:findHangUp() and self:abandon()

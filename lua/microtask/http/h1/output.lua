@@ -1,7 +1,7 @@
 -- The bytes of a response that could not go at once: a long one, or one in pieces.
 
-local Stall = require("microtask.io.transport").Stall
 local Writer = require("microtask.io.transport").Writer
+local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
@@ -11,14 +11,11 @@ local LAST_CHUNK = "0\r\n\r\n"
 
 ---@class microtask.H1Output
 ---@field private connection microtask.H1Connection
----@field private writer microtask.Writer
+---@field writer microtask.Writer
 ---@field private held string what goes before the next piece, such as the head
 ---@field private framing "length"|"chunked"|"close"|nil of the pieces, until they have ended
----@field private stall microtask.Stall?
 local Output = {}
 local outputMeta = { __index = Output }
-
-local function ignore() end
 
 --- Cancelling one of its writes closes the connection.
 ---@param connection microtask.H1Connection
@@ -40,7 +37,7 @@ end
 function Output:writeAside(bytes)
   return self.connection.service.acceptor.callInContext(function()
     local written = self.writer:write(self.connection, bytes)
-    written:catch(ignore)
+    written:catch(errors.ignore)
     return written
   end)
 end
@@ -109,14 +106,6 @@ end
 ---@return boolean
 function Output:isWriting()
   return self.writer.current ~= false
-end
-
----@param elapsedMs number
----@param limitMs number
----@return boolean hasStalled the client has taken nothing of a write for that long
-function Output:look(elapsedMs, limitMs)
-  self.stall = self:isWriting() and (self.stall or Stall.new(limitMs)) or nil
-  return self.stall ~= nil and self.stall:look(elapsedMs, self.writer:measureProgress())
 end
 
 ---@return boolean needsReset the response ends with the connection, and is not whole

@@ -7,6 +7,7 @@
 local METHODS = require("microtask.http.wire").METHODS
 local Stall = require("microtask.io.transport").Stall
 local Stream = require "microtask.http.h2.stream"
+local errors = require("microtask.io.transport").errors
 local hasHeadroom = require("microtask.io.transport").hasHeadroom
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -47,8 +48,6 @@ local CLOSING_MS = 1000
 ---@field package headMs number? for how long it has been
 local Connection = { what = "read a request" }
 local connectionMeta = { __index = Connection }
-
-local function ignore() end
 
 ---@param service microtask.Service
 ---@param transport microtask.Connected
@@ -356,7 +355,7 @@ local function closeInStages(self)
   end
   enter(self, "closing")
   dropStreams(self)
-  self.transport:shutdown(ignore)
+  self.transport:shutdown(errors.ignore)
 end
 
 --- Requests may be on their way, so the client is warned first, and a ping shows when it has heard.

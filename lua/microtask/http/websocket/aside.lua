@@ -9,7 +9,7 @@ local aside = {}
 ---@param link microtask.Link
 ---@param fn function
 ---@return function protected
-local function protect(link, fn)
+function aside.protect(link, fn)
   return lowlevel.protect(fn, function(raised)
     link:cut(errors.fromRaised(link.what, raised))
   end)
@@ -20,14 +20,14 @@ end
 ---@param fn function
 ---@param ... any its arguments
 function aside.queue(link, fn, ...)
-  lowlevel.queueCompletion(protect(link, fn), ...)
+  lowlevel.queueCompletion(aside.protect(link, fn), ...)
 end
 
 ---@param link microtask.Link
 ---@param fn function
 ---@param ... any its arguments
 function aside.spawn(link, fn, ...)
-  lowlevel.callOutside(microtask.spawn, protect(link, fn), ...)
+  lowlevel.callOutside(microtask.spawn, aside.protect(link, fn), ...)
 end
 
 --- Spawns it from a completion.

@@ -32,8 +32,6 @@ local MAX_ANSWER_DELAY_MS = 500
 local Ending = {}
 local endingMeta = { __index = Ending }
 
-local function ignore() end
-
 ---@param link microtask.Link
 ---@return microtask.LinkEnding
 function Ending.new(link)
@@ -118,7 +116,7 @@ local function exchangeCloses(self, bytes)
   await(self.peerGone)
   if self.failure and not self.isCut then
     -- The peer may still be sending, and to close now would reset it before it had read our close.
-    self.link.transport:shutdown(ignore)
+    self.link.transport:shutdown(errors.ignore)
     await(self.ended)
   end
 end

@@ -5,6 +5,7 @@
 -- this but a probe while its answer is due. A server's tick does the looking. A client has a timer.
 
 local Stall = require("microtask.io.transport").Stall
+local aside = require "microtask.http.websocket.aside"
 local errors = require("microtask.io.transport").errors
 local lowlevel = require "microtask.lowlevel"
 local pings = require "microtask.http.websocket.pings"
@@ -101,9 +102,7 @@ function heartbeat.startTimer(link)
     return nil
   end
   local lookMs = math.max(intervalMs / LOOKS_PER_INTERVAL, MIN_LOOK_MS)
-  local look = lowlevel.protect(heartbeat.look, function(raised)
-    link:cut(errors.fromRaised(link.what, raised))
-  end)
+  local look = aside.protect(link, heartbeat.look)
   local timer = lowlevel.realClock:setInterval(look, lookMs, link, lookMs)
   timer:unref()
   return timer

@@ -227,7 +227,7 @@ local function lookForHangUp(self)
 end
 
 function Link:look(elapsedMs, idleTimeoutMs)
-  if self.output and self.output:look(elapsedMs, idleTimeoutMs) then
+  if self.output and self.output.writer:look(elapsedMs, idleTimeoutMs) then
     self:cut()
   end
   lookForHangUp(self)

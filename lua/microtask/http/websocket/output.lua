@@ -1,7 +1,6 @@
 -- What a WebSocket's flow does not send by itself: bytes that have to wait, pongs, and the close.
 -- While any of those is on its way, the flow has no descriptor, so that nothing overtakes them.
 
-local Stall = require("microtask.io.transport").Stall
 local Writer = require("microtask.io.transport").Writer
 local aside = require "microtask.http.websocket.aside"
 local errors = require("microtask.io.transport").errors
@@ -21,11 +20,8 @@ local MAX_WAITING_PONGS = 1024
 ---@field package link microtask.Link
 ---@field package hasTakenOver boolean the flow may not send
 ---@field package pongs string[]|false those that wait, for as long as any are being sent
----@field package stall microtask.Stall? while a write waits
 local Output = {}
 local outputMeta = { __index = Output }
-
-local function ignore() end
 
 ---@param link microtask.Link
 ---@return microtask.LinkOutput
@@ -63,7 +59,7 @@ function Output:write(owner, bytes)
     if not self.hasTakenOver then
       takeOverUntilIdle(self)
     end
-    sent:catch(ignore)
+    sent:catch(errors.ignore)
   end
   return sent
 end
@@ -99,14 +95,6 @@ end
 ---@return string
 function Output:formatClose(payload)
   return table.concat(self.pongs or {}) .. wire.formatFrame(CLOSE, payload, self.link.flow.isClient)
-end
-
----@param elapsedMs number since the last look
----@param limitMs number
----@return boolean hasStalled the peer has taken nothing of a write for that long
-function Output:look(elapsedMs, limitMs)
-  self.stall = self.writer.current and (self.stall or Stall.new(limitMs)) or nil
-  return self.stall ~= nil and self.stall:look(elapsedMs, self.writer:measureProgress())
 end
 
 return Output

@@ -17,10 +17,9 @@ local NUMBER = ">i8"
 ---@field calls microtask.Fifo those that wait, oldest first
 ---@field failure microtask.Error? why no pong will come
 
-local function ignore() end
-
 -- A ping spends no budget, since its pong takes a turn of the loop anyway.
-local sendPing = wire.newSender(PING, microtask.isCancelled, ignore, ignore, Writer.WRITTEN)
+local sendPing =
+  wire.newSender(PING, microtask.isCancelled, errors.ignore, errors.ignore, Writer.WRITTEN)
 
 local pings = {}
 
@@ -58,7 +57,7 @@ function pings.ask(link, socket)
       own.calls:remove(call)
     end
   end)
-  answered:catch(ignore)
+  answered:catch(errors.ignore)
   return answered
 end
 

@@ -54,11 +54,11 @@ return function(path, onChange, onError)
     countEvent()
   end
   local handle = handles.new "fs_event"
-  local ok, message = handle:start(folder .. "/.", {}, lowlevel.protect(onEvent, onError))
-  if not ok then
-    handles.close(handle)
-    error(failures.fromLuv(what, message))
-  end
+  failures.checkStart(
+    what,
+    handle,
+    handle:start(folder .. "/.", {}, lowlevel.protect(onEvent, onError))
+  )
   lowlevel.setShared(listeners, onChange, lowlevel.protect(onChange, onError))
   return function()
     listeners[onChange] = nil

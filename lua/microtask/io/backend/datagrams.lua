@@ -1,6 +1,7 @@
 -- A UDP socket of luv's.
 
 local connections = require "microtask.io.backend.connections"
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lookups = require "microtask.io.backend.lookups"
@@ -20,18 +21,12 @@ function Datagrams.new(where)
   local what = "bind " .. connections.name(where)
   local host, family = lookups.findOwn(what, where.host)
   local handle = failures.check(what, handles.new "udp")
-  local isBound, message = handle:bind(host, where.port)
-  if not isBound then
-    handles.close(handle)
-    error(failures.fromLuv(what, message))
-  end
+  failures.checkStart(what, handle, handle:bind(host, where.port))
   local name = handle:getsockname()
   local self = { handle = handle, isIPv6 = family == "inet6", isReceiving = false }
   self.bound = { host = name.ip, port = name.port }
   return setmetatable(self, datagramsMeta)
 end
-
-local function ignore() end
 
 --- The socket is not connected, so the system tells it of no peer's failure. A datagram that there
 --- is no memory for is dropped, as the system drops one that it has no room for.
@@ -41,7 +36,7 @@ function Datagrams:resume(onDatagram)
     if bytes and sender then
       onDatagram(bytes, { host = sender.ip, port = sender.port })
     end
-  end, ignore))
+  end, errors.ignore))
   self.isReceiving = true
 end
 

@@ -81,10 +81,7 @@ function Draft:link(isFirst)
     return
   end
   self.path = self:chooseName()
-  local ok, errno = posix.link(descriptor, self.path)
-  if not ok then
-    error(failures.fromErrno("write " .. self.file.name, errno))
-  end
+  failures.checkErrno("write " .. self.file.name, posix.link(descriptor, self.path))
 end
 
 function Draft:takePlace()

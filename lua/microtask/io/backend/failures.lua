@@ -1,8 +1,8 @@
 -- luv's and the system's failures, as IOErrors.
 
 local errors = require "microtask.io.errors"
+local handles = require "microtask.io.backend.handles"
 local posix = require "microtask.io.posix"
-local uv = require("microtask.io.backend.handles").uv
 
 local failures = {}
 
@@ -12,7 +12,7 @@ local failures = {}
 ---@return microtask.Error
 function failures.fromErrno(what, errno, explanation)
   local description, code = posix.describe(errno)
-  code = code or uv.translate_sys_error(errno):match "^E[%u%d]+" or "EIO"
+  code = code or handles.uv.translate_sys_error(errno):match "^E[%u%d]+" or "EIO"
   return errors.new(what, code, explanation or (description:gsub("^%u", string.lower)))
 end
 
@@ -39,6 +39,28 @@ end
 ---@return T result
 function failures.check(what, result, message)
   return result or error(failures.fromLuv(what, message or ""))
+end
+
+--- The same for a call of the POSIX module's.
+---@generic T
+---@param what string
+---@param result T?
+---@param errno any
+---@return T result
+function failures.checkErrno(what, result, errno)
+  return result or error(failures.fromErrno(what, errno))
+end
+
+--- For a call that starts a new handle, which is closed if that has failed.
+---@param what string
+---@param handle any
+---@param ok any
+---@param message string?
+function failures.checkStart(what, handle, ok, message)
+  if not ok then
+    handles.close(handle)
+    error(failures.fromLuv(what, message or ""))
+  end
 end
 
 return failures

@@ -91,10 +91,7 @@ function File:resume(reader)
   self.read = read
   addStep(self, "read", finish, function(protect)
     -- Standard input has not been opened by the pool, so this may be its first request.
-    local hasPool, errno = posix.checkPool()
-    if not hasPool then
-      error(failures.fromErrno(reader.what, errno))
-    end
+    failures.checkErrno(reader.what, posix.checkPool())
     rewind(self)
     assert(uv.fs_read(self.descriptor, CHUNK_BYTES, CURRENT_POSITION, protect(onRead)))
   end)

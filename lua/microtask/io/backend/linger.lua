@@ -5,6 +5,7 @@
 -- holds. So the socket stays open, and discards its input, until the peer has them or has stalled.
 
 local Stall = require "microtask.io.transport.stall"
+local errors = require "microtask.io.errors"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -15,8 +16,6 @@ local MAX_STALLED_MS, MAX_STALLED_MS_AT_EXIT, MAX_TOTAL_MS = 5000, 2000, 30000
 --- The sockets that have been closed, and are still delivering.
 ---@type table<microtask.Socket, true>
 local lingering = {}
-
-local function ignore() end
 
 ---@param socket microtask.Socket
 local function sendLastBytes(socket)
@@ -80,18 +79,22 @@ end
 local function deliver(socket)
   local handle = socket.handle
   if not socket.lastBytes then
-    handle:shutdown(ignore)
+    handle:shutdown(errors.ignore)
   end
   -- The peer may have to finish a long write of its own before it reads.
   handle:read_stop()
-  handle:read_start(ignore)
+  handle:read_start(errors.ignore)
   waitForPeers({ [socket] = true }, MAX_STALLED_MS, awaitSleep)
 end
 
 --- Owning the wait is what makes `dump` list it, and the command allow time for it.
 ---@param socket microtask.Socket
 local function linger(socket)
-  local wait = lowlevel.own({}, ignore, { what = "close " .. socket.name, endsWith = "state" })
+  local wait = lowlevel.own(
+    {},
+    errors.ignore,
+    { what = "close " .. socket.name, endsWith = "state" }
+  )
   lingering[socket] = true
   pcall(deliver, socket)
   lingering[socket] = nil

@@ -15,15 +15,6 @@ local listening = {
   BACKLOG = 65535,
 }
 
----@generic T
----@param what string
----@param result T?
----@param errno integer
----@return T result
-local function checkErrno(what, result, errno)
-  return result or error(failures.fromErrno(what, errno))
-end
-
 --- The handle has no socket yet, since luv leaks one that it fails to make with a socket.
 ---@param what string
 ---@param handle any
@@ -38,7 +29,7 @@ local function bind(what, handle, where)
     handles.uv.fs_unlink(subject)
   end
   if where.reusePort then
-    handle:open(checkErrno(what, posix.newSharingSocket(family == "inet6")))
+    handle:open(failures.checkErrno(what, posix.newSharingSocket(family == "inet6")))
   end
   failures.check(what, handle:bind(subject, where.port))
   if not where.path then
@@ -46,7 +37,7 @@ local function bind(what, handle, where)
     connections.setOptions(handle)
   end
   local name = not where.path and failures.check(what, handle:getsockname())
-  checkErrno(what, posix.listen(handle:fileno(), listening.BACKLOG))
+  failures.checkErrno(what, posix.listen(handle:fileno(), listening.BACKLOG))
   return name and { host = name.ip, port = name.port } or { path = where.path }
 end
 
@@ -57,7 +48,7 @@ end
 ---@param bound microtask.Address
 ---@return microtask.Address bound
 local function copy(what, handle, descriptor, bound)
-  local own = checkErrno(what, posix.copyDescriptor(descriptor))
+  local own = failures.checkErrno(what, posix.copyDescriptor(descriptor))
   local isOpen, message = handle:open(own)
   if not isOpen then
     handles.uv.fs_close(own)

@@ -97,10 +97,7 @@ end
 ---@param from microtask.Held
 ---@param to microtask.Held
 function opened.copyAttributes(from, to)
-  local ok, errno = posix.copyAttributes(from.value, to.value)
-  if not ok then
-    error(failures.fromErrno("write " .. to.name, errno))
-  end
+  failures.checkErrno("write " .. to.name, posix.copyAttributes(from.value, to.value))
 end
 
 --- Raises, with the file as it was, if the file system can tell that it has no room for this size.

@@ -1,5 +1,6 @@
 -- Signals: their names, listening for them, and SIGPIPE.
 
+local errors = require "microtask.io.errors"
 local failures = require "microtask.io.backend.failures"
 local handles = require "microtask.io.backend.handles"
 local lowlevel = require "microtask.lowlevel"
@@ -34,9 +35,6 @@ function signals.surviveBrokenPipes()
   end
 end
 
---- A signal that finds no memory for its task is lost. No promise waits for it, so none can fail.
-local function ignore() end
-
 ---@param listening {handle: any, number: integer, isClosed: boolean?}
 local function stopListening(listening)
   listening.isClosed = true
@@ -58,14 +56,15 @@ function signals.listen(number, listener)
       callInContext(listener, name)
     end
   end
+  -- A signal that finds no memory for its task is lost. No promise waits for it, so none can fail.
   local onSignal = lowlevel.protect(function()
     lowlevel.queueCompletion(tell)
-  end, ignore)
-  local ok, message = posix.takeSignal(number, handle.start, handle, number, onSignal)
-  if not ok then
-    handles.close(handle)
-    error(failures.fromLuv(what, message))
-  end
+  end, errors.ignore)
+  failures.checkStart(
+    what,
+    handle,
+    posix.takeSignal(number, handle.start, handle, number, onSignal)
+  )
   return lowlevel.own(listening, stopListening, { listener = listener })
 end
 

@@ -75,8 +75,7 @@ function Snapshot.open(path, root)
   end
   lowlevel.checkpoint()
   local self = setmetatable({ name = name, descriptor = false }, snapshotMeta)
-  local descriptor, errno = posix.openRegular(path, root)
-  self.descriptor = descriptor or error(failures.fromErrno("open " .. name, errno))
+  self.descriptor = failures.checkErrno("open " .. name, posix.openRegular(path, root))
   local ok, reason = pcall(settle, self)
   if not ok then
     close(self)

@@ -222,7 +222,7 @@ end
 function Reader:close()
   local promise = self.inbox:peek()
   if promise then
-    promise:catch(function() end)
+    promise:catch(errors.ignore)
   end
   self.buffer, self.isFlowing, self.isDirect = Buffer.new(), false, false
   self.hasEnded, self.failure = true, errors.closed(self.what, self.source.closedHint)

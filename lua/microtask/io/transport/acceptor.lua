@@ -153,7 +153,7 @@ function Acceptor:reportOwn(reason)
     return
   end
   local failed = lowlevel.noteSite(microtask.Promise.reject(reason), self.site)
-  failed:catch(function() end)
+  failed:catch(errors.ignore)
   microtask.reportSuppressed(failed)
 end
 

@@ -2,6 +2,7 @@
 -- stranger can cause that.
 
 local Tls = require "microtask.io.transport.tls"
+local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
 
@@ -11,8 +12,6 @@ local await, realClock = microtask.await, lowlevel.realClock
 local REFUSED_MS = 1000
 -- How long a shutdown waits for a handshake to end.
 local DRAINING_MS = 1000
-
-local function ignore() end
 
 ---@class (private) microtask.Handshake: microtask.Accepted
 ---@field acceptor microtask.Acceptor
@@ -28,7 +27,7 @@ local handshakeMeta = { __index = Handshake }
 local function discardInput(transport)
   local what = "read " .. transport.name
   return lowlevel.operation(what, function(resolve)
-    transport:resume { what = what, isFlowing = false, receive = ignore, finish = resolve }
+    transport:resume { what = what, isFlowing = false, receive = errors.ignore, finish = resolve }
   end)
 end
 

@@ -2,6 +2,7 @@
 -- were made. A write is fulfilled once the system has taken all of it.
 
 local Backlog = require "microtask.io.transport.backlog"
+local Stall = require "microtask.io.transport.stall"
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 local microtask = require "microtask"
@@ -31,6 +32,7 @@ local WRITTEN = microtask.Promise.resolve()
 ---@field onStalled fun(owner: any)? cuts the connection; by default it is `abort`
 ---@field package abort fun(owner: any)?
 ---@field package backlog microtask.Backlog? from the first job that has had to wait for another
+---@field package stall microtask.Stall? while a write waits, if it is looked at
 ---@field package newest microtask.WriterJob? until it is idle
 ---@field package options microtask.OperationOptions? for its jobs
 ---@field package onIdle fun()[]? each is called once, when the last job has ended
@@ -238,6 +240,19 @@ end
 function Writer:measureProgress()
   local connection = self.sink --[[@as microtask.Connected]]
   return self.current, connection:countUnacknowledged()
+end
+
+--- For a server's tick.
+---@param elapsedMs number
+---@param limitMs number
+---@return boolean hasStalled the peer has taken nothing of a write for that long
+function Writer:look(elapsedMs, limitMs)
+  if not self.current then
+    self.stall = nil
+    return false
+  end
+  self.stall = self.stall or Stall.new(limitMs)
+  return self.stall:look(elapsedMs, self:measureProgress())
 end
 
 --- Cuts the connection of a peer that does not keep up.
