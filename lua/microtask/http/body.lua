@@ -42,7 +42,9 @@ function Body:add(bytes, isWhole)
   elseif bytes ~= "" then
     self.reader:receive(bytes)
   end
-  return isWhole and self:finish()
+  if isWhole then
+    self:finish()
+  end
 end
 
 ---@private
@@ -50,7 +52,9 @@ end
 function Body:finish(failure)
   if self.carrier then
     self.carrier, self.failure = false, failure
-    return self.reader and self.reader:finish(failure)
+    if self.reader then
+      self.reader:finish(failure)
+    end
   end
 end
 
@@ -71,8 +75,12 @@ end
 ---@return boolean hasStalled it has kept us waiting for that long
 function Body:look(elapsedMs, limitMs)
   local isAwaited = self.isDiscarded or self.reader ~= nil and self.reader:isWaiting()
-  self.stall = isAwaited and (self.stall or Stall.new(limitMs)) or nil
-  return isAwaited and self.stall:look(elapsedMs, self)
+  if not isAwaited then
+    self.stall = nil
+    return false
+  end
+  self.stall = self.stall or Stall.new(limitMs)
+  return self.stall:look(elapsedMs, self)
 end
 
 ---@param status integer that refuses it

@@ -82,7 +82,10 @@ end
 ---@param self microtask.ServerExchange
 function exchangeMeta.__close(self)
   if self.hasFailed or not self.isSent then
-    return self.isTakenOver or recoverLater(self)
+    if not self.isTakenOver then
+      recoverLater(self)
+    end
+    return
   end
   self.request, self.scope, self.isSent = false, false, false
   return self.carrier:release()

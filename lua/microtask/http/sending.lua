@@ -35,7 +35,9 @@ sending.writeSlices = writeSlices
 local function flushHeadSoon(carrier)
   local isWanted = true
   lowlevel.queueCompletion(lowlevel.protect(function()
-    return isWanted and carrier:flushHead()
+    if isWanted then
+      carrier:flushHead()
+    end
   end, function(raised)
     carrier:fail(raised)
   end))
@@ -186,8 +188,10 @@ function sending.send(exchange, response, kind)
     end
     status, headers, defaultType, body = unpackResponse(exchange.request, response)
   elseif kind ~= "string" then
-    return exchange.carrier:mayAnswer()
-      and fail(exchange.request, "a handler must return a string or a table, not %s", kind)
+    if exchange.carrier:mayAnswer() then
+      fail(exchange.request, "a handler must return a string or a table, not %s", kind)
+    end
+    return
   end
   local left, length, name = exchange.carrier:writeHead(status, headers, defaultType, body)
   if left ~= nil then

@@ -170,7 +170,10 @@ function process.spawn(argv, options, ...)
       stream:close()
     end
   end
-  return hasStarted and result or error(result, 0)
+  if not hasStarted then
+    error(result, 0)
+  end
+  return result
 end
 
 --- As in Node, a listener does not keep the loop alive.

@@ -9,7 +9,10 @@ local codings = {}
 ---@return number weight 0 for one that cannot be read
 local function readWeight(parameters)
   local text = parameters:match ";[ \t]*q[ \t]*=[ \t]*([^ \t;]*)"
-  return not text and 1 or text:find "^[01]%.?%d*$" and tonumber(text) or 0
+  if not text then
+    return 1
+  end
+  return text:find "^[01]%.?%d*$" and tonumber(text) or 0
 end
 
 --- Bytes that are not compressed can always be sent, so they compete only if they are listed.

@@ -39,7 +39,10 @@ function assets.newSite(files)
     local bytes, asset = files[name], known[name]
     if not bytes then
       known[name] = nil
-      return not files[name .. "/index.html"] and responses.forStatus(404, {}) or nil
+      if files[name .. "/index.html"] then
+        return nil
+      end
+      return responses.forStatus(404, {})
     elseif not asset or asset.bytes ~= bytes then
       asset = newAsset(bytes)
     end

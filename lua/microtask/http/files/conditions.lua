@@ -28,8 +28,10 @@ function conditions.judge(asked, method, etag, modified)
   local latest = modified and not wanted and dates.parse(asked["if-unmodified-since"])
   if wanted and not listsTag(wanted, etag, false) or latest and modified > latest then
     return 412
+  elseif unwanted and listsTag(unwanted, etag, true) then
+    return isRead and 304 or 412
   elseif unwanted then
-    return listsTag(unwanted, etag, true) and (isRead and 304 or 412) or nil
+    return nil
   end
   local known = modified and isRead and dates.parse(asked["if-modified-since"])
   return known and modified <= known and 304 or nil

@@ -59,9 +59,11 @@ end
 local function closeWithRequest(request, body)
   -- A test may give a plain table for the request.
   local carrier = request._carrier --[[@as {exchange: microtask.ServerExchange}?]]
-  return carrier and carrier.exchange:afterRequest(request, function()
-    body:close()
-  end)
+  if carrier then
+    carrier.exchange:afterRequest(request, function()
+      body:close()
+    end)
+  end
 end
 
 ---@param request microtask.HttpRequest
@@ -118,14 +120,14 @@ end
 local function openThroughLinks(folder, name)
   local root = try(Snapshot.resolve, folder)
   local target = root and try(Snapshot.resolve, root .. "/" .. name)
-  local prefix = root == "/" and root or root and root .. "/"
-  if target and target == root then
-    return nil, "EISDIR"
-  elseif not target or target:sub(1, #prefix) ~= prefix then
+  if not (root and target) then
     return nil, "ENOENT"
+  elseif target == root then
+    return nil, "EISDIR"
   end
+  local prefix = root == "/" and root or root .. "/"
   local realName = target:sub(#prefix + 1)
-  if not names.isPublicTarget(realName) then
+  if target:sub(1, #prefix) ~= prefix or not names.isPublicTarget(realName) then
     return nil, "ENOENT"
   end
   return try(Snapshot.open, realName, root)

@@ -37,8 +37,10 @@ local function answerFolder(site, request, path, name)
     return site(request, index)
   end
   local probed = site(PROBE --[[@as any]], index)
-  return probed and probed.status == 304 and responses.forStatus(301, { location = location })
-    or probed
+  if probed and probed.status == 304 then
+    return responses.forStatus(301, { location = location })
+  end
+  return probed
 end
 
 ---@param site microtask.Site
@@ -53,8 +55,11 @@ return function(site)
     if not names.isPublic(name) then
       return responses.forStatus(404, {})
     end
-    return name ~= "" and name:sub(-1) ~= "/" and site(request, name)
-      or answerFolder(site, request, rest or request.path, name)
-      or responses.forStatus(404, {})
+    local mayBeFile = name ~= "" and name:sub(-1) ~= "/"
+    local response = mayBeFile and site(request, name)
+    if not response then
+      response = answerFolder(site, request, rest or request.path, name)
+    end
+    return response or responses.forStatus(404, {})
   end
 end

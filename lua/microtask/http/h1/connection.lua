@@ -99,7 +99,9 @@ end
 function Connection:reportOutcome()
   local outcome = self.outcome
   self.outcome, self.tally = nil, nil
-  return outcome and outcome:report()
+  if outcome then
+    outcome:report()
+  end
 end
 
 -- Input
@@ -198,7 +200,9 @@ end
 
 ---@package
 function Connection:feedBody()
-  return self.body and self.body.isWanted and feed(self)
+  if self.body and self.body.isWanted then
+    feed(self)
+  end
 end
 
 function Connection:readBody()
@@ -211,7 +215,9 @@ end
 ---@param self microtask.H1Connection
 local function discardBody(self)
   feed(self)
-  return self.body and self.body:discard()
+  if self.body then
+    self.body:discard()
+  end
 end
 
 --- A server that is stopping answers the requests that have arrived behind the current one. The
@@ -333,7 +339,9 @@ function Connection:close(reason)
 end
 
 function Connection:abort(reason)
-  return self.cycle.phase ~= "closing" and self:close(reason)
+  if self.cycle.phase ~= "closing" then
+    self:close(reason)
+  end
 end
 
 ---@param why? string
@@ -503,7 +511,9 @@ local function lookAtExchange(self, elapsedMs)
   elseif self.output and self.output.writer:look(elapsedMs, limitMs) then
     self:abandon "the client has stopped reading the response"
   elseif cycle.isAnswering and not (cycle.isEnding or self.isFlowing) and self.quietMs > 0 then
-    return self.transport:findHangUp() and self:abandon()
+    if self.transport:findHangUp() then
+      self:abandon()
+    end
   end
 end
 

@@ -95,7 +95,9 @@ end
 function Output:finish()
   self:send("", "", self.framing == "chunked" and LAST_CHUNK or "")
   self.framing = nil
-  return self.connection.tally and self.connection.tally:finish()
+  if self.connection.tally then
+    self.connection.tally:finish()
+  end
 end
 
 ---@return boolean

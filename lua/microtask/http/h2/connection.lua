@@ -405,7 +405,9 @@ function Connection:start()
   )
   self.service:startTicking()
   self:receive(input or "")
-  return self.isLost or self.transport:resume(self)
+  if not self.isLost then
+    self.transport:resume(self)
+  end
 end
 
 -- The end
@@ -474,7 +476,8 @@ end
 ---@param elapsedMs number
 local function lookAtHead(self, elapsedMs)
   local id = nghttp2.findUnfinishedHead(self.session)
-  self.headMs, self.headId = id and id == self.headId and self.headMs + elapsedMs or 0, id
+  local isSameHead = id ~= nil and id == self.headId
+  self.headMs, self.headId = isSameHead and self.headMs + elapsedMs or 0, id
   if self.headMs < self.service.limits.headerTimeoutMs then
     return
   elseif id == 0 then
@@ -500,7 +503,10 @@ function Connection:look(elapsedMs)
   self.quietMs = (isBusy or self.wasBusy) and 0 or self.quietMs + elapsedMs
   self.wasBusy, self.phaseMs = isBusy, self.phaseMs + elapsedMs
   if phase == "closing" or phase == "closed" then
-    return self.phaseMs > CLOSING_MS and self:close()
+    if self.phaseMs > CLOSING_MS then
+      self:close()
+    end
+    return
   elseif self.quietMs >= limitMs and (self.headId or 0) == 0 then
     return self:close()
   elseif phase == "open" and self.graceEndMs and realClock:now() >= self.graceEndMs then

@@ -61,7 +61,9 @@ local function beginOrFail(self)
   local ok, raised = pcall(begin, self)
   if not ok then
     self:fail(raised)
-    return self.hasTurn and not self.exchange:isUnderWay() and self:release()
+    if self.hasTurn and not self.exchange:isUnderWay() then
+      self:release()
+    end
   end
 end
 
@@ -173,7 +175,10 @@ function Stream:writeHead(status, given, defaultType, body)
   if left == nil then
     self.hasBegun = true
     self.connection.wake()
-    return self.body and discardBody(self)
+    if self.body then
+      discardBody(self)
+    end
+    return
   end
   return left, length, name
 end
@@ -190,7 +195,9 @@ local function offer(self, bytes, offset)
 end
 
 function Stream:flushHead()
-  return self:mayAnswer() and offer(self, "", 0)
+  if self:mayAnswer() then
+    offer(self, "", 0)
+  end
 end
 
 ---@param self microtask.H2Stream
@@ -312,7 +319,10 @@ function Stream:refuse(status)
   local hasBegun = self.hasBegun
   self:drop(self.body and Body.describeFault(status))
   if hasBegun then
-    return self.discardingMs or reset(self, false)
+    if not self.discardingMs then
+      reset(self, false)
+    end
+    return
   end
   nghttp2.openWindowFully(self)
   writeHead(self, status, nil, responses.TEXT, responses.forStatus(status).body)
@@ -343,7 +353,9 @@ end
 function Stream:look(elapsedMs, limitMs)
   if self.discardingMs then
     self.discardingMs = self.discardingMs + elapsedMs
-    return self.discardingMs > DISCARDING_MS and reset(self, false)
+    if self.discardingMs > DISCARDING_MS then
+      reset(self, false)
+    end
   elseif self.body and self.body:look(elapsedMs, limitMs) then
     self:abandon "the client has stopped sending the request's body"
     reset(self, false)

@@ -38,7 +38,9 @@ local partBodyMeta = { __index = PartBody }
 local function answer(self, part)
   local waiter = self.waiter
   self.waiter = nil
-  return waiter and waiter.resolve { value = part, done = part == nil }
+  if waiter then
+    waiter.resolve { value = part, done = part == nil }
+  end
 end
 
 --- Gives the reader of the part that is arriving, unless its bytes are being skipped.
@@ -58,7 +60,9 @@ local function fail(self, reason)
   if reader then
     reader:finish(reason or errors.closed(WHAT))
   end
-  return waiter and waiter.reject(reason)
+  if waiter then
+    waiter.reject(reason)
+  end
 end
 
 --- What is done with each of the parser's events.
@@ -81,14 +85,18 @@ end
 function on.bytes(self, bytes)
   local reader = findReader(self)
   self.wantsBytes = false
-  return reader and reader:receive(bytes)
+  if reader then
+    reader:receive(bytes)
+  end
 end
 
 ---@param self microtask.Parts
 function on.partEnd(self)
   local reader = findReader(self)
   self.wantsBytes = false
-  return reader and reader:finish()
+  if reader then
+    reader:finish()
+  end
 end
 
 ---@param self microtask.Parts

@@ -129,8 +129,10 @@ end
 ---@return string line with its carriage return
 local function readLine(what, stream, room)
   local ok, line = pcall(await, stream:readUntil("\n", { maxBytes = room }))
-  if not ok then
-    return type(line) == "table" and line.code == "EFBIG" and "" or error(line, 0)
+  if not ok and type(line) == "table" and line.code == "EFBIG" then
+    return ""
+  elseif not ok then
+    error(line, 0)
   elseif not (line and line:find "\r$") and stream.reader.hasEnded then
     error(errors.new(what, "ECONNRESET", "the server closed the connection without an answer"))
   end
@@ -145,11 +147,12 @@ local function readHead(what, stream)
   local lines, room = {}, MAX_HEADER_BYTES
   repeat
     local line = readLine(what, stream, room)
-    if not (line:find(lines[1] and HEADER_LINE or STATUS_LINE) or lines[1] and line == "\r") then
+    local isEnd = #lines > 0 and line == "\r"
+    if not (isEnd or line:find(#lines == 0 and STATUS_LINE or HEADER_LINE)) then
       error(errors.new(what, "EPROTO", "the answer is not HTTP, or its head is too large"))
     end
     lines[#lines + 1], room = line, math.max(room - #line - #"\n", 0)
-  until line == "\r"
+  until isEnd
   return table.concat(lines, "\n")
 end
 

@@ -53,7 +53,9 @@ end
 ---@param self microtask.LinkEnding
 local function tellPeerGone(self)
   self.resolvePeerGone()
-  return self.link.onPeerGone and self.link.onPeerGone()
+  if self.link.onPeerGone then
+    self.link.onPeerGone()
+  end
 end
 
 --- Only the first end counts.

@@ -93,7 +93,9 @@ local function beginWindingUp(self)
       exchange:report(woundUp)
     end
     exchange.carrier:abort()
-    return self.resolveEnded and self.resolveEnded()
+    if self.resolveEnded then
+      self.resolveEnded()
+    end
   end
   woundUp:andThen(onWoundUp, onWoundUp)
 end

@@ -30,7 +30,9 @@ local function endStep(self)
   end
   local step = self.steps:take()
   self.isBusy = step ~= nil
-  return step and step.run()
+  if step then
+    step.run()
+  end
 end
 
 --- The step must lead to `endStep`. It is given a function that protects its callbacks.

@@ -102,7 +102,10 @@ function Listener:acceptUpTo(most)
   repeat
     local transport, hasFailed = self:accept()
     if not transport then
-      return hasFailed and self:rest()
+      if hasFailed then
+        self:rest()
+      end
+      return
     end
     self.onAccepted(transport)
     most = most - 1

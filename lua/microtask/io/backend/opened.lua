@@ -68,8 +68,12 @@ function opened.rewriteNow(descriptor, contents, sourcePath)
   local source <close> = type(contents) ~= "string" and assert(io.open(sourcePath or "", "rb"))
   local size = 0
   repeat
-    local chunk = source and (source:read(CHUNK_BYTES) or "")
-      or (contents --[[@as string]]):sub(size + 1, size + CHUNK_BYTES)
+    local chunk
+    if source then
+      chunk = source:read(CHUNK_BYTES) or ""
+    else
+      chunk = (contents --[[@as string]]):sub(size + 1, size + CHUNK_BYTES)
+    end
     assert(assert(uv.fs_write(descriptor, chunk, size)) == #chunk, "a file was written in part")
     size = size + #chunk
   until chunk == ""

@@ -50,13 +50,18 @@ function Body:decode()
       error(errors.new(self.source.what, "EPROTO", "the body cannot be decompressed: " .. problem))
     elseif not piece then
       self.isDecoding = false
-      return self.hasAllInput and self:finish()
+      if self.hasAllInput then
+        self:finish()
+      end
+      return
     elseif piece ~= "" then
       hasGiven = true
       self.reader:receive(piece)
     end
   until self.isFull or lowlevel.spendBudget()
-  return hasGiven or lowlevel.queueCompletion(self.resume, self)
+  if not hasGiven then
+    lowlevel.queueCompletion(self.resume, self)
+  end
 end
 
 ---@param bytes string
@@ -77,7 +82,9 @@ end
 
 function Body:endInput()
   self.hasAllInput = true
-  return self.isDecoding or self:finish()
+  if not self.isDecoding then
+    self:finish()
+  end
 end
 
 --- A small body can inflate to more than memory holds, which must fail only its own reader.

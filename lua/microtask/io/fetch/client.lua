@@ -74,7 +74,9 @@ local function failAll(raised)
 end
 
 local act = lowlevel.protect(function()
-  return pool and callCurl(pool.multi.act, pool.multi)
+  if pool then
+    callCurl(pool.multi.act, pool.multi)
+  end
 end, failAll)
 
 ---@param self microtask.Pool
@@ -94,7 +96,10 @@ end
 ---@return any answer
 local function listen(event, subject, number, detail)
   if event == "timer" then
-    return pool and setCurlTimer(pool, number)
+    if pool then
+      setCurlTimer(pool, number)
+    end
+    return
   end
   local attempt = attempts[subject]
   if not attempt then

@@ -169,12 +169,15 @@ local function startPump(self, body)
   local scope, ended = microtask.CancelScope.new()
   self.pumpScope = scope
   scope:finish(scope:spawn(self.upload.pump, self.upload, body, function()
-    local wasStarved = self.isStarved
-    self.isStarved = false
-    return wasStarved and self:resume()
+    if self.isStarved then
+      self.isStarved = false
+      self:resume()
+    end
   end))
   ended:catch(lowlevel.essential(function(reason)
-    return scope:isCancelled() or self:fail(reason)
+    if not scope:isCancelled() then
+      self:fail(reason)
+    end
   end))
 end
 

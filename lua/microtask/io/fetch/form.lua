@@ -250,7 +250,9 @@ function form.send(url, plan)
   local unsent = encode(plan, assert(plan.form))
   local _ <close> = setmetatable({}, {
     __close = function(_, reason)
-      return unsent and reason ~= nil and unsentMeta.__close(unsent)
+      if unsent and reason ~= nil then
+        unsentMeta.__close(unsent)
+      end
     end,
   })
   return sendAndFollow(url, plan)

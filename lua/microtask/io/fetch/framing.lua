@@ -39,7 +39,9 @@ local function checkLength(headers)
     return "the response has a transfer-encoding other than chunked"
   elseif lengths then
     headers["content-length"] = findLength(lengths)
-    return not headers["content-length"] and "the content-length is not one whole number" or nil
+    if not headers["content-length"] then
+      return "the content-length is not one whole number"
+    end
   end
 end
 

@@ -65,7 +65,10 @@ local function chooseCodings(byName)
     return byName.range and "identity" or Decoding.ACCEPTED
   end
   local others, count = ("," .. given):gsub(",%s*[Zz][Ss][Tt][Dd][^,]*", "")
-  return count == 0 and given or others:match "^,%s*(.+)" or "identity"
+  if count == 0 then
+    return given
+  end
+  return others:match "^,%s*(.+)" or "identity"
 end
 
 ---@param plan microtask.Plan

@@ -72,7 +72,9 @@ local function watch(path)
   local changes = { path = path, unread = lowlevel.newFifo(), isUnread = {} }
   local function onChange(name, isLast)
     add(changes, name)
-    return isLast and finish(changes)
+    if isLast then
+      finish(changes)
+    end
   end
   changes.stop = watchChanges(path, onChange, function(raised)
     finish(changes, errors.fromRaised("watch " .. path, raised))

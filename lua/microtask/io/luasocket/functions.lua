@@ -30,7 +30,9 @@ local function connect(socket, host, port, ownHost, ownPort, family)
   local isOpen = client
   local _ <close> = setmetatable({}, {
     __close = function(_, reason)
-      return client and (reason ~= nil or not isOpen) and client:close()
+      if client and (reason ~= nil or not isOpen) then
+        client:close()
+      end
     end,
   })
   if isOpen and ownHost then

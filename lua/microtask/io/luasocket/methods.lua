@@ -132,7 +132,10 @@ local function findWanted(pattern, prefix)
   elseif count then
     return count >= 0 and math.floor(count) - #tostring(prefix) or nil
   end
-  return pattern == nil and "*l" or type(pattern) == "string" and pattern:match "^%*[la]" or nil
+  if pattern == nil then
+    return "*l"
+  end
+  return type(pattern) == "string" and pattern:match "^%*[la]" or nil
 end
 
 ---@param call microtask.luasocket.Call

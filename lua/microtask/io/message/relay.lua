@@ -57,8 +57,10 @@ end
 ---@return table
 function relay.translateHeaders(headers, body, isHeadOnly)
   local own, joined = cookiesOf[headers], headers["set-cookie"]
-  local cookies = own and own[2] and joined == table.concat(own, ", ") and own
-    or joined and cookiesByText[joined]
+  local cookies = joined and cookiesByText[joined]
+  if own and own[2] and joined == table.concat(own, ", ") then
+    cookies = own
+  end
   if not (own or cookies) then
     return headers
   end

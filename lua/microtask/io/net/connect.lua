@@ -12,14 +12,19 @@ local Promise, await = microtask.Promise, microtask.await
 -- How long an attempt has to itself before the next begins beside it.
 local HEAD_START_MS = 250
 
+---@param address string
+---@return boolean
+local function isIPv6(address)
+  return address:find ":" ~= nil
+end
+
 --- A broken network usually takes a whole family with it, so IPv6 and IPv4 take turns.
 ---@param hosts string[] in the resolver's order
 ---@return string[]
 local function alternateFamilies(hosts)
   local same, other, ordered = {}, {}, {}
   for _, host in ipairs(hosts) do
-    local isSame = not host:find ":" == not hosts[1]:find ":"
-    table.insert(isSame and same or other, host)
+    table.insert(isIPv6(host) == isIPv6(hosts[1]) and same or other, host)
   end
   for index = 1, #hosts do
     ordered[#ordered + 1] = same[index]
@@ -67,7 +72,10 @@ local function race(hosts, attempt)
     group:cancel()
   end
   local hasTriedAll, reason = pcall(await, microtask.group(tryAll))
-  return winner or error(hasTriedAll and failure or reason, 0)
+  if not winner then
+    error(hasTriedAll and failure or reason, 0)
+  end
+  return winner
 end
 
 ---@param where microtask.Address

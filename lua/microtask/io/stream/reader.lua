@@ -96,7 +96,10 @@ local function tryToSettle(self)
   if not ok then
     result, reason = nil, loseBuffer(self, result)
   elseif result == false then
-    return self.isHeld or self.source:resume(self)
+    if not self.isHeld then
+      self.source:resume(self)
+    end
+    return
   end
   self.isDirect, self.mayBeWaiting = false, false
   if reason then
@@ -111,7 +114,9 @@ end
 ---@param self microtask.Reader
 local function deliver(self)
   self.isDue = false
-  return self:isWaiting() and tryToSettle(self)
+  if self:isWaiting() then
+    tryToSettle(self)
+  end
 end
 
 ---@param self microtask.Reader

@@ -98,7 +98,10 @@ function takes.line(reader)
     return quick
   end
   local line, reason, isDelimited = takeBefore(reader, "\n", ": a line")
-  return line and isDelimited and line:byte(-1) == 13 and line:sub(1, -2) or line, reason
+  if line and isDelimited and line:sub(-1) == "\r" then
+    return line:sub(1, -2)
+  end
+  return line, reason
 end
 
 return takes

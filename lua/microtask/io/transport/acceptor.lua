@@ -84,7 +84,9 @@ local function update(self)
     if self.count + self.waiting.count + choreCount == 0 then
       lowlevel.disown(self)
       self.resolveEnded()
-      return self.onEnded and self.onEnded()
+      if self.onEnded then
+        self.onEnded()
+      end
     end
   elseif countFree(self) > 0 then
     self.listener:resume()
@@ -195,7 +197,9 @@ end
 
 function Acceptor:endChore()
   self.choreCount = self.choreCount - 1
-  return self.stage ~= "open" and update(self)
+  if self.stage ~= "open" then
+    update(self)
+  end
 end
 
 --- A loan must leave as much room free as the borrower then has on loan. So one connection takes
