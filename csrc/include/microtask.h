@@ -30,7 +30,7 @@ extern "C" {
 #error "microtask needs Lua 5.4 or 5.5: point the build at its headers"
 #endif
 
-#define MT_VERSION "0.2.0"
+#define MT_VERSION "0.3.0"
 
 typedef enum mt_status {
   MT_OK,
