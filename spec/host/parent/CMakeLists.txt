@@ -24,6 +24,13 @@ add_executable(core main.cpp)
 target_compile_definitions(core PRIVATE LUA_IS_${LUA_LANGUAGE})
 target_link_libraries(core PRIVATE microtask::microtask)
 
+# The example is in C, and so cannot call a Lua that was built as C++.
+if(LUA_LANGUAGE STREQUAL C)
+  find_package(Threads REQUIRED)
+  add_executable(game ${MICROTASK_SOURCE}/examples/embed/game.c)
+  target_link_libraries(game PRIVATE microtask::microtask Threads::Threads)
+endif()
+
 get_directory_property(targets DIRECTORY ${microtask_BINARY_DIR} BUILDSYSTEM_TARGETS)
 get_directory_property(tests DIRECTORY ${microtask_BINARY_DIR} TESTS)
 get_directory_property(folders DIRECTORY ${microtask_BINARY_DIR} SUBDIRECTORIES)

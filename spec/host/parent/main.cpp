@@ -17,6 +17,7 @@ static const char SCRIPT[] = R"(
   assert(not pcall(await, microtask.spawn(function() await(nil) error "planned" end)))
   assert(not pcall(await, microtask.timeout(1, microtask.sleep, 10000)))
   assert(await(require("microtask.worker").run(string.rep, "a", 2)) == "aa")
+  require("microtask.profile").start():stop()
 )";
 
 int main() {
