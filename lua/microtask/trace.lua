@@ -115,12 +115,6 @@ function trace.start(options)
     return recorder.step(state, step, ...)
   end
   self.undo[2] = observer.observe("step", noteStep)
-  self.undo[3] = observer.observe("init", function(...)
-    return noteStep("made", ...)
-  end)
-  self.undo[4] = observer.observe("settled", function(promise)
-    return noteStep("settled", promise)
-  end)
   recorder.findWork(state)
   return driver.closeWithRealm(self, self.stop)
 end

@@ -232,6 +232,20 @@ describe("a timeline #unix", function()
 end)
 
 describe("a recording", function()
+  it("lets a call that nothing can resume be freed, and still lists it #unix", function()
+    local recorded = run [[local calls = setmetatable({}, { __mode = "k" })
+      local function forgotten() await((Promise.withResolvers())) end
+      for _ = 1, 100 do calls[spawn(forgotten)] = true end
+      for _ = 1, 4 do await(microtask.nextTurn()) collectgarbage() end
+      print(next(calls))
+      await((Promise.withResolvers()))]]
+    assert.equal("nil\n", recorded.result.stdout)
+    local wait = recorded.ending.waiting[2]
+    assert.equal("forgotten (main.lua:2) waits for a promise made at main.lua:2", wait.title)
+    assert.same({ 100, "main.lua:2" }, { wait.count, wait.frames[1].place })
+    assert.equal("suspend", recorded.steps[wait.frames[1].step].step)
+  end)
+
   it("holds no value, promise or chain of calls, however long the run #large", function()
     local function keep(rounds)
       local before, weak = support.kilobytes(), setmetatable({}, { __mode = "v" })

@@ -364,8 +364,23 @@ void observe_job(lua_State *L, Runtime *rt, const char *step, Index queue, Index
   observe_step(L, rt, step, 2);
 }
 
+/* [-0, +0, m] The tracer hears of promises as steps, so that it does not count as a hook. */
+static void observe_promise(lua_State *L, Runtime *rt, const char *change, Index promise,
+                            Index parent) {
+  if (!observe_wants_steps(rt)) return;
+  lua_pushstring(L, change);
+  lua_pushvalue(L, promise);
+  if (parent != 0) lua_pushvalue(L, parent);
+  observe_step(L, rt, "promise", parent != 0 ? 3 : 2);
+}
+
+bool observe_has_hooks(const Runtime *rt) {
+  return (failure_state(rt)->listened & ~(1U << EVENT_STEP)) >> EVENT_INIT;
+}
+
 void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent) {
   reserve_stack(L, 0);
+  observe_promise(L, rt, "made", promise, parent);
   lua_pushvalue(L, promise);
   if (parent != 0)
     lua_pushvalue(L, parent);
@@ -376,6 +391,7 @@ void observe_init(lua_State *L, Runtime *rt, Index promise, Index parent) {
 
 void observe_settled(lua_State *L, Runtime *rt, Index promise) {
   reserve_stack(L, 0);
+  observe_promise(L, rt, "settled", promise, 0);
   lua_pushvalue(L, promise);
   observe_event(L, rt, EVENT_SETTLED, 1);
 }

@@ -79,6 +79,7 @@ INTERNAL void observe_settled(lua_State *L, Runtime *rt, Index promise);
 
 /* Whether the tracer would hear a step now. */
 INTERNAL bool observe_wants_steps(const Runtime *rt);
+INTERNAL bool observe_has_hooks(const Runtime *rt);
 
 /* [-n, +0, m] */
 INTERNAL void observe_step(lua_State *L, Runtime *rt, const char *step, int n);

@@ -5,6 +5,7 @@
 #include "../async/pool.h"
 #include "../async/scope.h"
 #include "../async/scope_work.h"
+#include "../failure/events.h"
 #include "../promise/combinators.h"
 #include "../promise/queue.h"
 #include "../promise/reaction_list.h"
@@ -204,9 +205,9 @@ static void count_survivors(lua_State *L, Runtime *rt) {
   state->loose_survivors = count;
 }
 
-/* A hook or a tracer would hear of every call's rejection, so then none is loosened. */
+/* A program's hook would hear of every call's rejection, so then none is loosened. */
 void loose_search(lua_State *L, Runtime *rt) {
-  if (rt->features & FEATURE_OBSERVED) return;
+  if (observe_has_hooks(rt)) return;
   reserve_stack(L, 0);
   Index scopes = lua_gettop(L) + 1;
   push_root(L, rt, ROOT_SCRIPT_SCOPES);

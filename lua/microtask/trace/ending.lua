@@ -66,12 +66,37 @@ function ending.link(frames, rejections, event)
   end
 end
 
+--- The collector frees a call that nothing can resume, which may be the very one that a reader is
+--- looking for. Its note lasts as long as its events do.
+---@param state microtask.TraceState
+---@return microtask.TraceCall[] calls in the order in which they began to wait
+local function listFreedCalls(state)
+  local isAlive, calls, suspended = {}, {}, state.suspended
+  for _, note in pairs(state.promises) do
+    isAlive[note] = true
+  end
+  for call in pairs(suspended) do
+    ---@cast call microtask.TraceCall
+    calls[#calls + 1] = call.name and not call.isGenerator and not isAlive[call] and call or nil
+  end
+  table.sort(calls, function(a, b)
+    return suspended[a].event < suspended[b].event
+  end)
+  return calls
+end
+
+---@param name string?
+---@param what string
+---@return string
+local function entitle(name, what)
+  return ("%s waits for %s"):format(name and name:gsub("^the ", "The ") or "A call", what)
+end
+
 --- Alike entries are counted.
----@param sources microtask.TraceSources
----@param notesByPromise table<any, microtask.TraceNote>
----@param topLevel microtask.TopLevelWait? if that is suspended
+---@param state microtask.TraceState
+---@param topLevel microtask.TraceSuspension? if that is suspended
 ---@return microtask.TraceWait[]
-function ending.listWaiting(sources, notesByPromise, topLevel)
+function ending.listWaiting(state, topLevel)
   local list, known = {}, {}
   local function add(title, traceback, event)
     local key = title .. traceback
@@ -85,21 +110,26 @@ function ending.listWaiting(sources, notesByPromise, topLevel)
     end
     known[key].count = known[key].count + 1
   end
-  if topLevel then
+  local function addSuspension(call, suspension)
     add(
-      "The top level waits for "
-        .. (topLevel.awaited and notes.describe(topLevel.awaited) or notes.TURN),
-      ("stack traceback:\n\t%s: await"):format(topLevel.place or "?"),
-      topLevel.event
+      entitle(call.name, suspension.awaited and notes.describe(suspension.awaited) or notes.TURN),
+      ("stack traceback:\n\t%s: await"):format(suspension.place or "?"),
+      suspension.event
     )
   end
+  if topLevel then
+    addSuspension(state.calls.top, topLevel)
+  end
   for _, entry in ipairs(observer.waitingCalls(true)) do
-    local call, awaited = notesByPromise[entry.call], notesByPromise[entry.awaited]
+    local call, awaited = state.promises[entry.call], state.promises[entry.awaited]
     local what = awaited and notes.describeIfKnown(awaited) or entry.waitsFor
     local name = call
       and (call.name or call.owner and "The library, for " .. call.owner.name .. ",")
-    local title = ("%s waits for %s"):format(name and name:gsub("^the ", "The ") or "A call", what)
-    add(title, sources:unmark(entry.traceback), call and call.suspension)
+    local suspension = state.suspended[call]
+    add(entitle(name, what), state.sources:unmark(entry.traceback), suspension and suspension.event)
+  end
+  for _, call in ipairs(listFreedCalls(state)) do
+    addSuspension(call, state.suspended[call])
   end
   for _, item in ipairs(microtask.inspect()) do
     -- A timer that no line of the program made, such as an idle pool's, explains nothing.

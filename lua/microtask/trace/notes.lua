@@ -28,7 +28,6 @@ local values = require "microtask.trace.values"
 ---@field decider microtask.TraceNote? the item or the call that settled it
 ---@field state string? once it has settled
 ---@field isQueued boolean? it is a call, and the job that resumes it is queued
----@field suspension integer? the number of the event at which a call last began to wait
 ---@field order integer? in which it settled
 
 local notes = {

@@ -42,17 +42,10 @@ function steps.chose(self, step, text, site, isDeparture)
   self:add(nil, text)
 end
 
----@param self microtask.TraceState
----@param topLevel microtask.TopLevelWait?
----@return microtask.TraceWait[]
-local function listWaiting(self, topLevel)
-  return ending.listWaiting(self.sources, self.promises, topLevel)
-end
-
 --- Once the script has unwound, nothing waits any more.
 ---@param self microtask.TraceState
 function steps.stopping(self, _, report)
-  self.verdict:noteStop(report, listWaiting(self, self.topLevel))
+  self.verdict:noteStop(report, ending.listWaiting(self, self.topLevel))
 end
 
 ---@param self microtask.TraceState
@@ -107,7 +100,7 @@ end
 function recorder.describeEnding(self)
   local result = self.verdict:describe()
   result.waiting = result.waiting
-    or listWaiting(self, result.kind ~= "done" and self.topLevel or nil)
+    or ending.listWaiting(self, result.kind ~= "done" and self.topLevel or nil)
   result.ms, result.topLevel = self:now(), self.calls.top
   return result
 end

@@ -30,7 +30,7 @@ local MAX_SKIPPED_MS = 9e12
 ---@field promise microtask.TraceNote? that a job works for
 ---@field callDepth integer how many calls were running before it
 
----@alias microtask.TopLevelWait {place: string?, awaited: microtask.TraceNote?, event: integer}
+---@alias microtask.TraceSuspension {place: string?, awaited: microtask.TraceNote?, event: integer}
 
 ---@class microtask.TraceState
 ---@field log microtask.TraceLog
@@ -46,10 +46,11 @@ local MAX_SKIPPED_MS = 9e12
 ---@field heldDepth integer that of the job which has woken the top level, or else 0
 ---@field origins table<any, microtask.TraceOrigin> of the jobs and tasks that wait
 ---@field promises table<any, microtask.TraceNote> and generators
+---@field suspended table<microtask.TraceNote, microtask.TraceSuspension> while the note is kept
 ---@field unexplained integer[]? the events of the running I/O task, whose cause is unknown
 ---@field queueNames table<microtask.Queue, string>
 ---@field package last table<string, integer>
----@field topLevel microtask.TopLevelWait? while that awaits
+---@field topLevel microtask.TraceSuspension? while that awaits
 ---@field isStuck boolean? that await has raised, and nothing shows yet that this is caught
 ---@field knowsLoop boolean? whether it has been seen who runs the loop
 local State = {}
@@ -76,6 +77,7 @@ function State.new(limit, sources)
     heldDepth = 0,
     origins = setmetatable({}, WEAK_KEYS),
     promises = setmetatable({}, WEAK_KEYS),
+    suspended = setmetatable({}, WEAK_KEYS),
     queueNames = setmetatable({ [microtask.defaultQueue] = "the default queue" }, WEAK_KEYS),
     last = { job = 0, task = 0, promise = 0, queue = 0 },
   }, stateMeta)

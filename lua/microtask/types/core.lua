@@ -320,6 +320,7 @@ local observer = {}
 ---     purpose, subject;  "taskEnd"
 ---     The purpose is "fulfil" a promise, "serve" an object of a driver's, or "call" the program.
 ---   "waits", "send"|"receive"|"acquire"|"io"|a combinator's name, promise, its Wait or its list
+---   "promise", "made"|"settled", promise, the one that it is made from
 ---   "compiled", a realm's chunk, its text
 ---   "failed", the kind of report, its text, whether a listener hears it, its failure and causes
 ---   "await", source, promise;  "woken" or "stuck", source: an await of the top level's

@@ -55,7 +55,7 @@ function steps.start(self, step, subject, source, _, realm, served, servedKind)
   if not self.calls:isRunning(call) then
     self.calls:enter(call)
   end
-  call.isQueued = nil
+  call.isQueued, self.suspended[call] = nil, nil
   notes.follow(call, nil, self:now())
   addCallStep(self, step, call, source)
 end
@@ -76,7 +76,8 @@ function steps.suspend(self, step, subject, source, awaited, realm, served, serv
     notes.follow(call, note, self:now())
   end
   addCallStep(self, step, call, source, note or isYield and "its next request" or notes.TURN)
-  call.suspension = self.log.count
+  self.suspended[call] =
+    { place = self.sources:unmark(source), awaited = note, event = self.log.count }
 end
 steps["end"] = steps.suspend
 

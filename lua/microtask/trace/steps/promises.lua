@@ -25,7 +25,7 @@ end
 ---@param self microtask.TraceState
 ---@param promise microtask.Promise
 ---@param parent microtask.Promise?
-function steps.made(self, _, promise, parent)
+local function noteMade(self, promise, parent)
   local source = parent and self:noteOfAwaited(parent)
   local note = self:newOrigin("promise")
   self.promises[promise] = note
@@ -75,7 +75,7 @@ end
 
 ---@param self microtask.TraceState
 ---@param promise microtask.Promise
-function steps.settled(self, _, promise)
+local function noteSettled(self, promise)
   local note, state, text =
     self:noteOfAwaited(promise), values.describeOutcome(observer.peek(promise))
   ---@cast note microtask.TraceNote
@@ -83,6 +83,7 @@ function steps.settled(self, _, promise)
   if not (note.what or note.source or note.rule or note.serial) then
     explainBySettler(self, note)
   end
+  self.suspended[note] = nil
   notes.settle(note, state, self.log.count, self:now())
   local source = state == "rejected" and observer.markedSource(promise) or nil
   local shape = self:draft("settled", state, source, self:findCaller())
@@ -90,6 +91,15 @@ function steps.settled(self, _, promise)
   self:add(note.id, text, (note.name or note.what) and note or nil)
   if state == "rejected" then
     self.verdict:noteRejection(promise, shape.source)
+  end
+end
+
+---@param self microtask.TraceState
+function steps.promise(self, _, change, promise, parent)
+  if change == "made" then
+    noteMade(self, promise, parent)
+  else
+    noteSettled(self, promise)
   end
 end
 
