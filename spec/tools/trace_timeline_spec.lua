@@ -246,6 +246,32 @@ describe("a recording", function()
     assert.equal("suspend", recorded.steps[wait.frames[1].step].step)
   end)
 
+  for what, round in pairs {
+    ["waits that never end"] = function()
+      microtask.asyncGenerator(microtask.yield)():next()
+    end,
+    ["names of chunks"] = function(index)
+      microtask.spawn(assert(load("", ("=%050d"):format(index))))
+    end,
+  } do
+    it("does not grow with " .. what .. " #large", function()
+      local _ <close> = trace.start { limit = 100 }
+      local function kilobytesAfter(first, last)
+        for index = first, last do
+          round(index)
+          microtask.run()
+          if index % 250 == 0 then
+            collectgarbage()
+          end
+        end
+        return support.kilobytes()
+      end
+      local before = kilobytesAfter(1, 1000)
+      local growth = kilobytesAfter(1001, 4000) - before
+      assert.is_true(growth < 200, growth)
+    end)
+  end
+
   it("holds no value, promise or chain of calls, however long the run #large", function()
     local function keep(rounds)
       local before, weak = support.kilobytes(), setmetatable({}, { __mode = "v" })

@@ -1,4 +1,4 @@
--- The latest events of a recording. A million are kept by default, so they are stored in columns,
+-- The latest events of a recording. Two million are kept by default, so they are stored in columns,
 -- and all that alike events have in common is stored once, as their shape.
 
 ---@class microtask.TraceShape
@@ -28,6 +28,7 @@
 ---@field private columns table<string, any[]> each a ring
 ---@field private shapes table<string, microtask.TraceShape>
 ---@field private early table<string, microtask.TraceEvent> dropped, though it was still waiting
+---@field private abandoned table<string, true> the keys of those that `sweep` has found to be so
 local Log = {}
 local logMeta = { __index = Log }
 
@@ -55,7 +56,7 @@ function Log.new(limit)
   end
   local shapes = setmetatable({}, { __mode = "v" })
   return setmetatable(
-    { count = 0, limit = limit, columns = columns, shapes = shapes, early = {} },
+    { count = 0, limit = limit, columns = columns, shapes = shapes, early = {}, abandoned = {} },
     logMeta
   )
 end
@@ -138,6 +139,21 @@ function Log:add(shape, ms, id, causeId, size, text, subject)
   columns.causeId[place], columns.size[place], columns.text[place] =
     causeId or false, size or false, text or false
   columns.subject[place], self.count = subject or false, self.count + 1
+end
+
+--- Some waits never end, as that of a generator that is dropped. Whatever has been collected has no
+--- more events, so once those that it had are dropped too, the beginning of its wait can go.
+---@param isAlive table<integer, true> by id
+---@return integer count before which there must be no other sweep
+function Log:sweep(isAlive)
+  local early, abandoned = {}, {}
+  for key, event in pairs(self.early) do
+    if isAlive[event.id] or not self.abandoned[key] then
+      early[key], abandoned[key] = event, not isAlive[event.id] or nil
+    end
+  end
+  self.early, self.abandoned = early, abandoned
+  return self.count + self.limit
 end
 
 --- Gives an earlier event another cause, unless it has been dropped.

@@ -4,6 +4,7 @@ local debug = require "debug"
 local embedded = require("microtask.core").modules.embedded
 
 local MAX_BYTES, MAX_CHUNKS, MAX_LINE_BYTES = 4 * 1024 * 1024, 10000, 500
+local MAX_FILES = 1000
 local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 
 ---@class microtask.TraceSources
@@ -12,6 +13,7 @@ local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 ---@field private versions table<string, table<string, string>> by name and then by text
 ---@field private counts table<string, integer> by name
 ---@field private functionNames table<string, table<integer, string>> by file and then by line
+---@field private fileCount integer in `functionNames`
 ---@field private bytes integer
 ---@field private chunkCount integer
 local Sources = {}
@@ -22,7 +24,7 @@ local sourcesMeta = { __index = Sources }
 function Sources.new(texts)
   local self =
     { texts = texts, suffixes = {}, versions = {}, counts = {}, bytes = 0, chunkCount = 0 }
-  self.functionNames = {}
+  self.functionNames, self.fileCount = {}, 0
   return setmetatable(self, sourcesMeta)
 end
 
@@ -96,7 +98,11 @@ function Sources:findFunctionName(place)
       local isRelevant = #line <= MAX_LINE_BYTES and line:find("function", 1, true)
       names[count] = isRelevant and readFunctionName(line) or nil
     end
-    self.functionNames[file] = names
+    -- A program may load chunks under new names without end.
+    if self.fileCount == MAX_FILES then
+      self.functionNames, self.fileCount = {}, 0
+    end
+    self.functionNames[file], self.fileCount = names, self.fileCount + 1
   end
   return file and self.functionNames[file][tonumber(number)]
 end

@@ -41,6 +41,7 @@ local MAX_SKIPPED_MS = 9e12
 ---@field package start number
 ---@field package virtualMs number? what a virtual clock said at the last event
 ---@field package skippedMs number how far virtual clocks have moved in all
+---@field package sweepCount integer the count of events at which to sweep the log
 ---@field depth integer
 ---@field open microtask.OpenStep[] at each depth from 0
 ---@field heldDepth integer that of the job which has woken the top level, or else 0
@@ -72,6 +73,7 @@ function State.new(limit, sources)
     start = realClock:now(),
     virtualMs = virtualNow(),
     skippedMs = 0,
+    sweepCount = limit,
     depth = 0,
     open = { [0] = { kind = "the script", id = false, callDepth = 1 } },
     heldDepth = 0,
@@ -116,6 +118,21 @@ function State:draft(step, kind, source, at)
   return shape
 end
 
+--- Jobs, tasks and promises are numbered apart, so each of these may spare a wait or two in vain.
+--- The time that this takes is spread over the events until the next.
+---@private
+function State:sweepLog()
+  local isAlive, count = { [self.calls.top.id] = true }, 0
+  for _, notes in ipairs { self.promises, self.origins } do
+    for _, note in pairs(notes) do
+      while note do
+        isAlive[note.id], note, count = true, note.later, count + 1
+      end
+    end
+  end
+  self.sweepCount = self.log:sweep(isAlive) + count
+end
+
 ---@param id integer?
 ---@param text string|microtask.TraceNote|nil
 ---@param subject microtask.TraceNote?
@@ -124,6 +141,9 @@ end
 function State:add(id, text, subject, causeId, size)
   self.shape.hasText = self.shape.hasText or text ~= nil
   self.log:add(self.log:intern(self.shape), self:now(), id, causeId, size, text, subject)
+  if self.log.count > self.sweepCount then
+    self:sweepLog()
+  end
 end
 
 ---@return string?
