@@ -42,8 +42,9 @@ function traces.read(html)
   for index, number in ipairs(data.shapeNumbers) do
     local shape = data.shapes[number + 1][1]
     textCount = textCount + (shape.hasText and 1 or 0)
+    local text = shape.hasText and columns.texts[columns.textNumbers[textCount] + 1]
     steps[index - 1 - data.earlyCount] = setmetatable(
-      { id = columns.ids[index], text = shape.hasText and columns.texts[textCount] },
+      { id = columns.ids[index], text = text },
       { __index = shape }
     )
   end

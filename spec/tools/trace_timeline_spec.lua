@@ -278,6 +278,10 @@ describe("a recording", function()
       local recording <close> = trace.start { limit = 200 }
       local chain, done = microtask.Promise.resolve(1), nil
       local function again(left)
+        -- A weak table stays as large as the garbage of one cycle has made it.
+        if left % 250 == 0 then
+          collectgarbage()
+        end
         weak[1] = {}
         chain = microtask.Promise.all { chain:andThen(type), microtask.Promise.resolve(weak[1]) }
         chain = chain:andThen(type)
@@ -293,6 +297,7 @@ describe("a recording", function()
       return kilobytes
     end
     keep(100)
-    assert.is_true(keep(5000) < 300)
+    local kilobytes = keep(5000)
+    assert.is_true(kilobytes < 300, kilobytes)
   end)
 end)

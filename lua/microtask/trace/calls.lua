@@ -24,6 +24,7 @@ local values = require "microtask.trace.values"
 ---@field private running (microtask.TraceCall|false)[] innermost last; false for nobody's code
 ---@field private labelled table<any, microtask.TraceCall> the call that each label is the name of
 ---@field private isOuter table<any, true> the label of the code that began the recording
+---@field private names table<string, {name: string}> a cache, which each collection empties
 ---@field private count integer
 local Calls = {}
 local callsMeta = { __index = Calls }
@@ -37,6 +38,7 @@ function Calls.new(sources)
   local labelled = setmetatable({}, { __mode = "k" })
   local self = { top = top, sources = sources, running = { top }, labelled = labelled, count = 0 }
   self.isOuter = setmetatable({}, getmetatable(labelled))
+  self.names = setmetatable({}, { __mode = "v" })
   return setmetatable(self, callsMeta)
 end
 
@@ -90,16 +92,28 @@ function Calls:enrol(call, owner, realm)
   call.parentSerial, call.labelSerial = owner and owner.serial, owner and owner.labelSerial
 end
 
----@private
+---@param sources microtask.TraceSources
 ---@param place string
 ---@param noun string what to call a function that has no name
 ---@return string
-function Calls:nameFunction(place, noun)
+local function nameFunction(sources, place, noun)
   if place:find ":0$" then
     return "the chunk " .. values.shortPlace(place:sub(1, -3))
   end
-  local name, shortPlace = self.sources:findFunctionName(place), values.shortPlace(place)
+  local name, shortPlace = sources:findFunctionName(place), values.shortPlace(place)
   return name and ("%s (%s)"):format(name, shortPlace) or ("%s at %s"):format(noun, shortPlace)
+end
+
+--- The calls of one function share one name, which is made once.
+---@private
+---@param place string
+---@param noun string
+---@return string
+function Calls:nameFunction(place, noun)
+  local key = noun .. place
+  local entry = self.names[key] or { name = nameFunction(self.sources, place, noun) }
+  self.names[key] = entry
+  return entry.name
 end
 
 --- The server labels a request only once its call has started.

@@ -8,7 +8,7 @@ local words = require "microtask.trace.words"
 
 local BEGINS = { job = true, task = true, checkpoint = true }
 local ENDS = { jobEnd = true, taskEnd = true, checkpointEnd = true }
-local STATE_NAMES = { [0] = "runs", "is ready, but queued", "waits" }
+local STATE_NAMES = { [0] = '"runs"', '"is ready, but queued"', '"waits"' }
 local FLOW_SERIES = { queued = "job", job = "job", scheduled = "task", task = "task" }
 
 --- The format's state while it goes through the events. Each item is text at once, since a million
@@ -17,38 +17,54 @@ local FLOW_SERIES = { queued = "job", job = "job", scheduled = "task", task = "t
 ---@field items string[]
 ---@field open {index: integer, start: integer, isScript: boolean}[] slices that have not ended
 ---@field flows table<string, integer> the start of each arrow that has no end yet
+---@field members table<microtask.TraceShape, string> of the arguments that its events share
 ---@field flowCount integer
 ---@field originMs number
 ---@field time integer in microseconds
 
 --- DevTools ties an arrow only to events of its own category and time, so there is one category.
 ---@param trace microtask.ChromeTrace
----@param name string
+---@param name string quoted
 ---@param phase string
 ---@param time integer
 ---@param rest string its other members
 ---@param thread integer?
 local function add(trace, name, phase, time, rest, thread)
   local item = '{"name":%s,"cat":"microtask","ph":"%s","ts":%d,"pid":1,"tid":%d,%s}'
-  trace.items[#trace.items + 1] = item:format(quote(name), phase, time, thread or 1, rest)
+  trace.items[#trace.items + 1] = item:format(name, phase, time, thread or 1, rest)
 end
 
+---@param name string
+---@param quoted string?
+---@return string member that follows another, or nothing
+local function formatMember(name, quoted)
+  return quoted and ',"' .. name .. '":' .. quoted or ""
+end
+
+---@param shape microtask.TraceShape
+---@return string
+local function formatShape(shape)
+  local members = ""
+  for _, field in ipairs { "kind", "source", "realm", "queue", "at" } do
+    members = members .. formatMember(field, shape[field] and quote(shape[field]))
+  end
+  return members
+end
+
+---@param trace microtask.ChromeTrace
 ---@param event microtask.TraceEvent
 ---@return string
-local function formatArguments(event)
-  local members = { '"step":' .. quote(words.sentence(event) or "") }
-  for _, field in ipairs { "kind", "source", "realm", "queue", "at" } do
-    local value = event.shape[field]
-    members[#members + 1] = value and ('"%s":%s'):format(field, quote(value))
-  end
-  return '"args":{' .. table.concat(members, ",") .. "}"
+local function formatArguments(trace, event)
+  local members = trace.members[event.shape] or formatShape(event.shape)
+  trace.members[event.shape] = members
+  return '"args":{"step":' .. quote(words.sentence(event) or "") .. members .. "}"
 end
 
 ---@param trace microtask.ChromeTrace
 ---@param name string
 ---@param arguments string? none for the script's own code
 local function beginSlice(trace, name, arguments)
-  add(trace, name, "X", trace.time, arguments or '"args":{}')
+  add(trace, quote(name), "X", trace.time, arguments or '"args":{}')
   trace.open[#trace.open + 1] =
     { index = #trace.items, start = trace.time, isScript = not arguments }
 end
@@ -72,7 +88,7 @@ local function trackSlices(trace, event)
     local subject = shape.step == "checkpoint" and "of " .. shape.queue or shape.source
     local name = shape.kind == "io" and "I/O" .. words.textOf(event)
       or (shape.kind or shape.step) .. (subject and " " .. subject or "")
-    beginSlice(trace, name, formatArguments(event))
+    beginSlice(trace, name, formatArguments(trace, event))
   elseif not inner and not ENDS[shape.step] then
     beginSlice(trace, "script")
   end
@@ -88,8 +104,8 @@ local function trackFlows(trace, event)
     trace.flows[key] = trace.time
   elseif start then
     trace.flowCount, trace.flows[key] = trace.flowCount + 1, nil
-    add(trace, "queued", "s", start, '"id":' .. trace.flowCount)
-    add(trace, "queued", "f", trace.time, '"bp":"e","id":' .. trace.flowCount)
+    add(trace, '"queued"', "s", start, '"id":' .. trace.flowCount)
+    add(trace, '"queued"', "f", trace.time, '"bp":"e","id":' .. trace.flowCount)
   end
 end
 
@@ -105,7 +121,7 @@ local function addEvent(trace, event)
   trackSlices(trace, event)
   if not (BEGINS[step] or ENDS[step]) then
     -- DevTools knows an instant only by the capital letter. Perfetto takes either.
-    add(trace, words.sentence(event) or step, "I", trace.time, '"s":"t","args":{}')
+    add(trace, quote(words.sentence(event) or step), "I", trace.time, '"s":"t","args":{}')
   end
   if FLOW_SERIES[step] then
     trackFlows(trace, event)
@@ -113,7 +129,7 @@ local function addEvent(trace, event)
   if event.size then
     add(
       trace,
-      event.shape.queue or "",
+      quote(event.shape.queue or ""),
       "C",
       trace.time,
       ('"args":{"waiting":%d}'):format(event.size)
@@ -146,30 +162,17 @@ local function assignLanes(starts, ends)
   return lanes, count
 end
 
----@param timeline microtask.Timeline
----@param columns table<string, integer> an index of its texts for each argument
----@return string
-local function formatTexts(timeline, columns)
-  local members = {}
-  for name, index in pairs(columns) do
-    members[#members + 1] = index >= 0
-        and ('"%s":%s'):format(name, quote(timeline.texts[index + 1]))
-      or nil
-  end
-  table.sort(members)
-  return '"args":{' .. table.concat(members, ",") .. "}"
-end
-
 ---@param trace microtask.ChromeTrace
----@param timeline microtask.Timeline
+---@param spans table<string, integer[]>
+---@param texts table<integer, string> the timeline's, quoted, from 0
 ---@param span integer from 1
 ---@param thread integer
-local function addSpan(trace, timeline, span, thread)
-  local spans = timeline.spans
-  local what, length = timeline.texts[spans.whats[span] + 1], spans.ends[span] - spans.starts[span]
+local function addSpan(trace, spans, texts, span, thread)
+  local what, length = texts[spans.whats[span]], spans.ends[span] - spans.starts[span]
   if length > 0 or what then
-    local name = what and "waits for " .. what or STATE_NAMES[spans.states[span]]
-    local rest = ('"dur":%d,%s'):format(length, formatTexts(timeline, { at = spans.places[span] }))
+    local name = what and '"waits for ' .. what:sub(2) or STATE_NAMES[spans.states[span]]
+    local at = formatMember("at", texts[spans.places[span]]):sub(2)
+    local rest = ('"dur":%d,"args":{%s}'):format(length, at)
     add(trace, name, "X", spans.starts[span], rest, thread)
   end
 end
@@ -182,21 +185,25 @@ local function addCalls(trace, timeline)
     starts[call] = timeline.spans.starts[calls.firstSpans[call] + 1]
     ends[call] = timeline.spans.ends[calls.firstSpans[call + 1]]
   end
+  local texts = {}
+  for index, text in ipairs(timeline.texts) do
+    texts[index - 1] = quote(text)
+  end
   local lanes, count = assignLanes(starts, ends)
   for lane = 1, count do
-    add(trace, "thread_name", "M", 0, ('"args":{"name":"calls %d"}'):format(lane), lane + 1)
+    add(trace, '"thread_name"', "M", 0, ('"args":{"name":"calls %d"}'):format(lane), lane + 1)
   end
   for call, start in ipairs(starts) do
-    local arguments = formatTexts(timeline, {
-      parent = calls.names[calls.parents[call] + 1] or -1,
-      source = calls.places[call],
-      realm = calls.realms[call],
-      outcome = calls.outcomes[call],
-    })
-    local rest = ('"dur":%d,%s'):format(ends[call] - start, arguments)
-    add(trace, timeline.texts[calls.names[call] + 1], "X", start, rest, lanes[call] + 1)
+    local rest = ('"dur":%d,"args":{"outcome":%s%s%s%s}'):format(
+      ends[call] - start,
+      texts[calls.outcomes[call]],
+      formatMember("parent", texts[calls.names[calls.parents[call] + 1]]),
+      formatMember("realm", texts[calls.realms[call]]),
+      formatMember("source", texts[calls.places[call]])
+    )
+    add(trace, texts[calls.names[call]], "X", start, rest, lanes[call] + 1)
     for span = calls.firstSpans[call] + 1, calls.firstSpans[call + 1] do
-      addSpan(trace, timeline, span, lanes[call] + 1)
+      addSpan(trace, timeline.spans, texts, span, lanes[call] + 1)
     end
   end
 end
@@ -205,9 +212,9 @@ end
 ---@param ending microtask.TraceEnding
 ---@return string
 return function(log, ending)
-  local trace = { items = {}, open = {}, flows = {}, flowCount = 0, time = 0 }
+  local trace = { items = {}, open = {}, flows = {}, members = {}, flowCount = 0, time = 0 }
   trace.originMs = log:findOriginMs()
-  add(trace, "thread_name", "M", 0, '"args":{"name":"microtask"}')
+  add(trace, '"thread_name"', "M", 0, '"args":{"name":"microtask"}')
   for event in log:each() do
     addEvent(trace, event)
   end
@@ -222,5 +229,9 @@ return function(log, ending)
     ending = words.verdict(ending),
     message = ending.message and words.validUtf8(ending.message),
   }
-  return ('{"traceEvents":[%s],"otherData":%s}\n'):format(table.concat(trace.items, ","), otherData)
+  -- The text may be hundreds of megabytes, so it is put together only once.
+  local items = trace.items
+  items[1] = '{"traceEvents":[' .. items[1]
+  items[#items] = ('%s],"otherData":%s}\n'):format(items[#items], otherData)
+  return table.concat(items, ",")
 end

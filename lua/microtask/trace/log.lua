@@ -32,7 +32,8 @@
 local Log = {}
 local logMeta = { __index = Log }
 
-local COLUMNS = { "shape", "ms", "id", "causeId", "size", "text", "subject" }
+--- No event has both a size and a text, so its detail is either.
+local COLUMNS = { "shape", "ms", "id", "causeId", "detail", "subject" }
 
 --- The steps that begin a wait, and those that end one, with the series of their ids.
 local BEGINS =
@@ -61,12 +62,20 @@ function Log.new(limit)
   )
 end
 
+--- Lua is slow to turn a number into text, and these are few: depths, and powers of two.
+local NUMERALS = setmetatable({}, {
+  __index = function(numerals, number)
+    numerals[number] = tostring(number)
+    return numerals[number]
+  end,
+})
+
 --- The draft may be used again.
 ---@param draft microtask.TraceShape
 ---@return microtask.TraceShape
 function Log:intern(draft)
   local key = draft.step
-    .. draft.depth
+    .. NUMERALS[draft.depth]
     .. (draft.hasText and "\0" or "\1")
     .. (draft.kind or "")
     .. "\0"
@@ -80,7 +89,7 @@ function Log:intern(draft)
       .. "\0"
       .. draft.queue
       .. "\0"
-      .. (draft.capacity or "")
+      .. NUMERALS[draft.capacity or 0]
       .. "\0"
       .. (draft.realm or "")
   end
@@ -102,9 +111,10 @@ end
 function Log:read(place, event)
   local columns = self.columns
   event.shape, event.ms, event.id = columns.shape[place], columns.ms[place], columns.id[place]
-  event.causeId, event.size, event.text =
-    columns.causeId[place], columns.size[place], columns.text[place]
-  event.subject = columns.subject[place]
+  event.causeId, event.subject = columns.causeId[place], columns.subject[place]
+  local detail = columns.detail[place]
+  local isSize = type(detail) == "number"
+  event.size, event.text = isSize and detail, not isSize and detail
   return event
 end
 
@@ -136,8 +146,7 @@ function Log:add(shape, ms, id, causeId, size, text, subject)
     self:drop(place)
   end
   columns.shape[place], columns.ms[place], columns.id[place] = shape, ms, id or false
-  columns.causeId[place], columns.size[place], columns.text[place] =
-    causeId or false, size or false, text or false
+  columns.causeId[place], columns.detail[place] = causeId or false, size or text or false
   columns.subject[place], self.count = subject or false, self.count + 1
 end
 
@@ -177,7 +186,7 @@ end
 ---@param text string
 function Log:correctText(number, text)
   if self.count - number < self.limit then
-    self.columns.text[(number - 1) % self.limit + 1] = text
+    self.columns.detail[(number - 1) % self.limit + 1] = text
   end
 end
 

@@ -44,10 +44,12 @@ local function clean(value, files)
   return copy
 end
 
---- The page's form of the events: columns, of which `texts` has only those that there are.
+--- The page's form of the events: columns. `textNumbers` has an entry only for a step that has a
+--- text. It indexes `texts`, which has each text once.
 ---@class (private) microtask.PageData
 ---@field shapes table[]
 ---@field shapeNumbers table<microtask.TraceShape, integer>
+---@field textNumbers table<string, integer>
 ---@field columns table<string, (integer|string)[]>
 
 ---@param data microtask.PageData
@@ -61,7 +63,11 @@ local function addStep(data, event)
   local index = #columns.ids + 1
   columns.shapeNumbers[index], columns.ids[index] = data.shapeNumbers[shape], event.id or 0
   columns.causeIds[index], columns.sizes[index] = event.causeId or 0, event.size or 0
-  columns.texts[#columns.texts + 1] = text and quote(text) or nil
+  if text and not data.textNumbers[text] then
+    data.textNumbers[text] = #columns.texts
+    columns.texts[#columns.texts + 1] = quote(text)
+  end
+  columns.textNumbers[#columns.textNumbers + 1] = data.textNumbers[text]
 end
 
 --- A frame knows its event by number, and the page counts only the events that are steps.
@@ -92,8 +98,9 @@ end
 ---@param links table<integer, table[]>
 ---@return microtask.PageData, integer earlyCount
 local function listSteps(log, links)
-  local columns = { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, texts = {} }
-  local data = { shapes = {}, shapeNumbers = {}, columns = columns }
+  local columns =
+    { shapeNumbers = {}, ids = {}, causeIds = {}, sizes = {}, textNumbers = {}, texts = {} }
+  local data = { shapes = {}, shapeNumbers = {}, textNumbers = {}, columns = columns }
   for _, event in ipairs(log:listEarly()) do
     if words.template(event.shape) then
       addStep(data, event)
@@ -110,6 +117,14 @@ local function listSteps(log, links)
     end
   end
   return data, earlyCount
+end
+
+--- The numbers of a column that grows are far shorter as differences.
+---@param column integer[]
+local function toDifferences(column)
+  for index = #column, 2, -1 do
+    column[index] = column[index] - column[index - 1]
+  end
 end
 
 --- dkjson would take many times as long over so many numbers.
@@ -163,6 +178,7 @@ local function encode(log, ending, sources)
   for index = 1, earlyCount do
     data.columns.times[index] = 0
   end
+  toDifferences(data.columns.times)
   head.shapes, head.earlyCount = clean(data.shapes, files), earlyCount
   head.sources = setmetatable({}, { __jsontype = "object" })
   for name in pairs(files) do

@@ -48,7 +48,7 @@ end
 
 -- A shape's sentence has these bytes in the places of what differs between its events.
 local ID, CAUSE_ID, SIZE, TEXT = "\1", "\2", "\3", "\4"
-local FIELDS = { [ID] = "id", [CAUSE_ID] = "causeId", [SIZE] = "size" }
+local FIELDS = { [ID] = "id", [CAUSE_ID] = "causeId", [SIZE] = "size", [TEXT] = "text" }
 
 ---@param shape microtask.TraceShape
 ---@return string
@@ -201,19 +201,43 @@ function words.textOf(event)
   return text --[[@as string]]
 end
 
+--- Each template as a format, and the fields that fill it, since `gsub` would look at every byte.
+---@type table<microtask.TraceShape, {format: string, [integer]: string}>
+local forms = setmetatable({}, { __mode = "k" })
+
+---@param template string
+---@return {format: string, [integer]: string}
+local function compile(template)
+  local form = {}
+  form.format = template:gsub("%%", "%%%%"):gsub("[\1-\4]", function(byte)
+    form[#form + 1] = FIELDS[byte]
+    return byte == TEXT and "%s" or "%d"
+  end)
+  return form
+end
+
+---@param event microtask.TraceEvent
+---@param field string?
+---@return any
+local function fill(event, field)
+  if field ~= "text" then
+    return event[field]
+  end
+  local text = words.textOf(event) --[[@as string]]
+  return oneLine(event.shape.step == "printed" and text:gsub("\n$", "") or text)
+end
+
+--- No template has more than three fields.
 ---@param event microtask.TraceEvent
 ---@return string|false
 function words.sentence(event)
   local template = words.template(event.shape)
-  return template
-    and (
-      template:gsub("[\1-\4]", function(byte)
-        local value = byte == TEXT and words.textOf(event) or event[FIELDS[byte]]
-        return byte == TEXT
-            and oneLine(event.shape.step == "printed" and value:gsub("\n$", "") or value)
-          or value
-      end)
-    )
+  if not template then
+    return false
+  end
+  local form = forms[event.shape] or compile(template)
+  forms[event.shape] = form
+  return form.format:format(fill(event, form[1]), fill(event, form[2]), fill(event, form[3]))
 end
 
 local VERDICTS = {

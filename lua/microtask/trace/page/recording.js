@@ -27,18 +27,26 @@ const recording = (() => {
   };
 
   const shapeOf = (step) => shapes[data.shapeNumbers[step + earlyCount]] ?? endingShape;
-  const getColumns = once(() => JSON.parse(byId("step-columns").textContent));
+  const getColumns = once(() => {
+    const columns = JSON.parse(byId("step-columns").textContent);
+    // Each time is written as its difference from the one before.
+    for (let at = 1; at < columns.times.length; at++) columns.times[at] += columns.times[at - 1];
+    return columns;
+  });
   const idOf = (step) => getColumns().ids[step + earlyCount];
   const causeIdOf = (step) => getColumns().causeIds[step + earlyCount];
   const sizeOf = (step) => getColumns().sizes[step + earlyCount];
   const timeOf = (step) => getColumns().times[step + earlyCount];
 
-  // The column of texts has only those that there are.
+  // `textNumbers` has an entry only for a step that has a text.
   const getTextIndexes = once(() => {
     let count = 0;
     return new Int32Array(data.shapeNumbers).map((shape) => (shapes[shape].hasText ? count++ : -1));
   });
-  const textOf = (step) => getColumns().texts[getTextIndexes()[step + earlyCount]];
+  function textOf(step) {
+    const { texts, textNumbers } = getColumns();
+    return texts[textNumbers[getTextIndexes()[step + earlyCount]]];
+  }
 
   const ESCAPES = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
   // A mark that turns text around would turn the rest of a sentence too.
