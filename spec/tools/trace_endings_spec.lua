@@ -234,11 +234,15 @@ describe("a trace's values #unix", function()
         group:spawn(fetch, url("text"))
         error(secret)
       end))
+      local quoted = ("a body\nstack traceback:\n\tX:1: in X\nduring X"):gsub("X", secret)
+      microtask.on("uncaughtError", function() end)
+      setTimeout(error, 0, quoted)
+      await(sleep(1))
       print "shown"
       pcall(function()
         local _ <close> = recording
         fetch(url("text")):catch(type)
-        error(secret)
+        error(quoted)
       end)]] .. SAVE, "")
     assert.equal(0, recorded.result.status, recorded.result.stderr)
     for _, text in ipairs { recorded.html, recorded.others } do

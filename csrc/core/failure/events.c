@@ -414,9 +414,10 @@ void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
                     : event == EVENT_SUPPRESSED_ERROR ? "suppressed error"
                                                       : "unhandled rejection");
   mark_chunk_names(rt, true);
-  failure_push_report(L, rt, failure, "");
+  size_t message_length = failure_push_report(L, rt, failure, "");
   mark_chunk_names(rt, false);
   lua_pushboolean(L, failure_is_heard(L, rt, failure, event));
   push_chain(L, failure);
-  observe_step(L, rt, "failed", 4);
+  lua_pushinteger(L, (lua_Integer)message_length);
+  observe_step(L, rt, "failed", 5);
 }

@@ -149,13 +149,14 @@ void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
   lua_settop(L, chain - 1);
 }
 
-void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
+size_t failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface) {
   reserve_stack(L, 0);
   Index message = push_user_value(L, failure, FAILURE_REASON);
   lua_pushstring(L, preface);
   push_description(L, rt, message);
   lua_concat(L, 2);
   lua_replace(L, message);
+  size_t length = (size_t)lua_rawlen(L, message);
   lua_newtable(L);
   frames_add_chain(L, rt, message + 1, failure);
   if (lua_rawlen(L, -1) > 0) {
@@ -164,6 +165,7 @@ void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *p
   }
   lua_settop(L, message);
   failure_append_labels(L, rt, failure);
+  return length;
 }
 
 void failure_push_place(lua_State *L, Runtime *rt, Index index) {

@@ -20,8 +20,11 @@ INTERNAL const char *frames_heading_after(lua_State *L, Index failure);
 /* [-0, +0, m] Adds a chain of failures, the first cause first. */
 INTERNAL void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure);
 
-/* [-0, +1, m] A failure's reason as text, after `preface` and before its traceback and labels. */
-INTERNAL void failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
+/*
+ * [-0, +1, m] A failure's reason as text, after `preface` and before its traceback and labels.
+ * Returns how many bytes come before those.
+ */
+INTERNAL size_t failure_push_report(lua_State *L, Runtime *rt, Index failure, const char *preface);
 
 /* [-0, +1, m] Pushes the user's line that raised a failure, its causes aside, or else nil. */
 INTERNAL void failure_push_place(lua_State *L, Runtime *rt, Index failure);

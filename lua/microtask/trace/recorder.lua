@@ -24,11 +24,12 @@ function steps.compiled(self, _, chunk, text)
 end
 
 ---@param self microtask.TraceState
-function steps.failed(self, step, kind, report, isHeard, failures)
+function steps.failed(self, step, kind, report, isHeard, failures, messageBytes)
   local isPrinted = kind == "suppressed error" and not isHeard
   local text, place = self.verdict:noteFailure(
     kind,
-    self.sources:unmark(report) --[[@as string]],
+    self.sources:unmark(report:sub(1, messageBytes)) --[[@as string]],
+    self.sources:unmark(report:sub(messageBytes + 1)) --[[@as string]],
     isPrinted,
     failures
   )

@@ -65,18 +65,16 @@ end
 
 --- Hears of a failure whose event is the next.
 ---@param kind string
----@param report string
+---@param message string which may quote anything, even what looks like the rest
+---@param rest string of its report: the traceback and the names
 ---@param isPrinted boolean
 ---@param failures any[] the failure and its causes
 ---@return string text, string? place for that event
-function Verdict:noteFailure(kind, report, isPrinted, failures)
-  report = clean(report)
-  local rest, name = report:match "^(.*)\nduring ([^\n]*)$"
+function Verdict:noteFailure(kind, message, rest, isPrinted, failures)
+  message, rest = clean(message), clean(rest)
   -- A failure that has passed through several named calls names each. The last is the outermost.
-  while rest and rest:find "\nduring [^\n]*$" do
-    rest = rest:match "^(.*)\nduring "
-  end
-  local message, frames = ending.split(rest or report)
+  local name = rest:match "^.*\nduring ([^\n]*)$"
+  local _, frames = ending.split(rest)
   local rejections, event = {}, self.log.count + 1
   for index = #failures, 1, -1 do
     rejections[#rejections + 1] = self.rejections[failures[index]]
@@ -92,7 +90,7 @@ function Verdict:noteFailure(kind, report, isPrinted, failures)
   self.failures[#self.failures + 1] = {
     kind = kind,
     message = shown,
-    fullMessage = message or "",
+    fullMessage = message,
     name = name,
     frames = frames,
     event = event,
@@ -126,7 +124,9 @@ function Verdict:noteEnd(kind, report, isPrinted)
     self.result = { kind = kind, frames = {} }
   else
     local message, frames = ending.split(report)
-    self.result = { kind = kind, message = disclose(message, isPrinted), frames = frames }
+    local shown = disclose(message, isPrinted)
+    -- A traceback in an error's own text may be a quotation like any other.
+    self.result = { kind = kind, message = shown, frames = shown == message and frames or {} }
   end
 end
 

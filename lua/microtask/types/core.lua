@@ -322,7 +322,8 @@ local observer = {}
 ---   "waits", "send"|"receive"|"acquire"|"io"|a combinator's name, promise, its Wait or its list
 ---   "promise", "made"|"settled", promise, the one that it is made from
 ---   "compiled", a realm's chunk, its text
----   "failed", the kind of report, its text, whether a listener hears it, its failure and causes
+---   "failed", the kind of report, its text, whether a listener hears it, its failure and causes,
+---     how many bytes of the text are the message
 ---   "await", source, promise;  "woken" or "stuck", source: an await of the top level's
 ---   "loop" or "loopEnd", source: the top level runs the loop
 ---   "start", "suspend", "resume" or "end", call, source, the promise that it awaits, realm, the
