@@ -18,8 +18,6 @@ local MAX_SKIPPED_MS = 9e12
 ---@class microtask.TraceOrigin: microtask.TraceNote
 ---@field number integer? of its event, if the cause of that is yet to be learnt
 ---@field callback microtask.TraceCall? that it will run
----@field later microtask.TraceOrigin? of the same function, which has been queued again
----@field latest microtask.TraceOrigin? the last in that line
 
 --- A task, a checkpoint or a job that is in progress.
 ---@class microtask.OpenStep
@@ -125,9 +123,7 @@ function State:sweepLog()
   local isAlive, count = { [self.calls.top.id] = true }, 0
   for _, notes in ipairs { self.promises, self.origins } do
     for _, note in pairs(notes) do
-      while note do
-        isAlive[note.id], note, count = true, note.later, count + 1
-      end
+      isAlive[note.id], count = true, count + 1
     end
   end
   self.sweepCount = self.log:sweep(isAlive) + count

@@ -47,31 +47,6 @@ local function leave(self)
   self.verdict.lastCallback = callback
 end
 
---- A function that is queued with no node of its own may be in the queue many times.
----@param self microtask.TraceState
----@param job any
----@param origin microtask.TraceOrigin
-local function putOrigin(self, job, origin)
-  local first = type(job) == "function" and self.origins[job]
-  if first then
-    (first.latest or first).later, first.latest = origin, origin
-  else
-    self.origins[job] = origin
-  end
-end
-
----@param self microtask.TraceState
----@param job any
----@return microtask.TraceOrigin
-local function takeOrigin(self, job)
-  local origin = self.origins[job] or { id = self:nextNumber("job") }
-  self.origins[job] = origin.later
-  if origin.later then
-    origin.later.latest = origin.latest
-  end
-  return origin
-end
-
 ---@param self microtask.TraceState
 ---@param step string
 ---@param origin microtask.TraceOrigin
@@ -94,7 +69,7 @@ function steps.queued(self, step, job, kind, source, realm, queue, size, capacit
     local place = self.sources:unmark(source) --[[@as string]]
     origin.callback = self.calls:newCallback(origin.owner, place, "the callback", realm.name)
   end
-  putOrigin(self, job, origin)
+  self.origins[job] = origin
   if purpose == "resume" then
     note.isQueued = true
   end
@@ -111,7 +86,8 @@ end
 --- The top level goes on only after its job has ended. It is shown inside that job, as a call is.
 ---@param self microtask.TraceState
 function steps.job(self, step, job, kind, source, realm, queue, size, capacity, purpose, promise)
-  local origin = takeOrigin(self, job)
+  local origin = self.origins[job] or { id = self:nextNumber "job" }
+  self.origins[job] = nil
   addJob(self, step, origin, origin.callback, kind, source, realm, queue, size, capacity)
   if step == "job" then
     enter(self, step, step, origin.id, origin, promise and self:noteOf(promise))
