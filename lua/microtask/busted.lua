@@ -5,6 +5,7 @@ local busted = require "busted"
 local check = require "microtask.base.check"
 local hidden = require "microtask.busted.hidden"
 local leftovers = require "microtask.busted.leftovers"
+local mainFolder = require "microtask.base.main_folder"
 local microtask = require "microtask"
 local modules = require("microtask.core").modules
 local runner = require("microtask.core").runner
@@ -231,6 +232,8 @@ local function listen(channel, listener)
   end, { priority = 1 })
 end
 
+-- The main script is busted itself, and the program's assets are not beside that.
+mainFolder.given = false
 require "microtask.busted.alua"()
 for descriptor in HOOKS:gmatch "%S+" do
   wrapHooks(descriptor)

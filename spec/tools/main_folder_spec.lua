@@ -106,6 +106,15 @@ describe("assets #unix", function()
     assert.equal(ALL, output(line, FILES))
   end)
 
+  it("are in the current folder under busted", function()
+    local spec = 'it("reads", function() assert(require "microtask.assets" "public".a) end)'
+    local directory <close> = support.directory()
+    directory.write("public/a", "")
+    directory.write("a_spec.lua", spec)
+    local line = "%s %s/spec/support/busted.lua --helper=microtask.busted -o TAP a_spec.lua"
+    assert.matches("^ok 1 ", directory.shell(line:format(support.lua, support.root)).stdout)
+  end)
+
   it("follow links, and leave out what is no file", function()
     local line = "mkdir APP/x && cd APP/x && ln -s ../public/css && ln -s nowhere .#lock"
       .. " && mkfifo pipe && COMMAND ../main.lua x"
