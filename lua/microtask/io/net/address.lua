@@ -18,7 +18,9 @@ end)
 ---@type microtask.Rule
 local function readPort(given)
   local port = math.type(given) and math.tointeger(given)
-  if not port or port < 0 or port > 65535 then
+  if type(given) == "string" then
+    return PORT_EXPECTED .. ", not a string: convert it with tonumber"
+  elseif not port or port < 0 or port > 65535 then
     return PORT_EXPECTED
   end
   return nil, port
