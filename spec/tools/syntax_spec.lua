@@ -135,6 +135,10 @@ describe("a syntax error", function()
     contains(errorOf "if a === b then end", "as ==")
   end)
 
+  it("has a hint for a yield that is read as a call", function()
+    contains(errorOf 'async function* g() yield "a" .. b end', 'write yield("a" .. b)')
+  end)
+
   it("names what cannot be seen", function()
     contains(errorOf "local\u{A0}x = await y", "no-break space")
     contains(errorOf "\255\254x\0", "save it as UTF-8")

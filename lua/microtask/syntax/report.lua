@@ -134,6 +134,9 @@ local function findHint(before, after)
   if before:sub(-2) == "==" and after:find "^=" then
     return "Lua writes === as =="
   end
+  if after:find "^%.%." and before:find "%f[%w_]yield%s*[\"'(]" then
+    return 'before a string or a parenthesis, yield is a call: write yield("a" .. b)'
+  end
   for _, hint in ipairs(LINE_HINTS) do
     if (before .. after):find(hint[1]) then
       return hint[2]
