@@ -131,6 +131,11 @@ describe("a built program #executable", function()
     succeeds(expected, project.shell "rm -r src data && ./app")
   end)
 
+  it("is built with a warning if it reads assets, and was given none", function()
+    local project <close> = newProject { ["a.lua"] = [[require "microtask.assets" "public"]] }
+    contains(project.build("a.lua -o app").stderr, "no --assets was given")
+  end)
+
   it("gives neither a part of a folder, nor another folder of the same name", function()
     local project <close> = newProject {
       ["src/main.lua"] = [[local assets = require "microtask.assets"

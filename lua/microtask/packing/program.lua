@@ -196,6 +196,9 @@ end
 
 ---@param paths string[] of folders
 function Program:addAssets(paths)
+  if #paths == 0 and self.isSeen["microtask.assets"] then
+    table.insert(self.notes, "the program requires microtask.assets, but no --assets was given")
+  end
   local listed, sourceOf = {}, {}
   local function list(name, path)
     local real = command.realPath(path)
