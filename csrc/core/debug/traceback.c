@@ -98,7 +98,7 @@ void traceback_push_of_promise(lua_State *L, Runtime *rt, Index promise) {
 /* [-0, +1, m] Pushes a line for a thread that has none of the user's frames. */
 static void push_library_line(lua_State *L, Runtime *rt, lua_State *thread) {
   Index line = lua_gettop(L) + 1;
-  lua_pushliteral(L, "(...in the library, as when map waits for the next item of its source...)");
+  lua_pushliteral(L, "(...in the library...)");
   if (!is_awaiting(thread)) return;
   push_awaited(L, thread);
   rejections_push_site(L, rt, line + 1);
