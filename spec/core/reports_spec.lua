@@ -216,6 +216,16 @@ describe("a realm's listeners", function()
     end)
   end
 
+  it("are told which realm a rejection is from", function()
+    local plugin <close> = newRealm()
+    local events <close> = record "unhandledRejection"
+    spawn(plugin:load "error {}")
+    Promise.reject "host"
+    run()
+    assert.equal(plugin, events[1][3])
+    assert.equal(microtask.mainRealm, events[2][3])
+  end)
+
   it("leave the host's failures as if nobody listened", function()
     local plugin <close> = newRealm()
     local function asHost(note)

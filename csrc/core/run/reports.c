@@ -92,7 +92,9 @@ static void report_rejection(lua_State *L, Runtime *rt, Index promise, bool only
     if (!is_heard) raise_uncaught(L, rt, failure, "unhandled rejection: ");
     lua_getiuservalue(L, failure, FAILURE_REASON);
     lua_pushvalue(L, promise);
-    events_emit_failure(L, rt, EVENT_UNHANDLED_REJECTION, failure, 2);
+    failure_push_context(L, rt, failure);
+    replace_with_user_value(L, CONTEXT_REALM);
+    events_emit_failure(L, rt, EVENT_UNHANDLED_REJECTION, failure, 3);
   }
   lua_settop(L, failure - 1);
 }
