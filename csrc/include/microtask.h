@@ -127,7 +127,7 @@ void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double ti
 void mt_realm_new_with_options(lua_State *L);
 
 typedef struct mt_usage {
-  double time_ms;
+  double time_ms;    /* real time, since the realm was made */
   lua_Integer bytes; /* or -1 for a realm with no memory limit */
   lua_Integer calls, timers;
 } mt_usage;
@@ -150,14 +150,14 @@ void mt_realm_set_queue(lua_State *L, int realm, int queue);
 /* [-1, +1, v] Replaces the function on top with a wrapper that belongs to the realm. */
 void mt_realm_bind(lua_State *L, int realm);
 
-/* [-0, +1, s] Compiles text as a function of the realm. */
+/* [-0, +1, s] Compiles text as a function of the realm. Give it to `mt_spawn` if it may await. */
 mt_status mt_realm_load(lua_State *L, int realm, const char *text, size_t size, const char *name);
 
 /* [-0, +results, s] Compiles text and calls it in the realm. `results` may be LUA_MULTRET. */
 mt_status mt_realm_eval(lua_State *L, int realm, const char *text, size_t size, const char *name,
                         int results);
 
-/* [-(arguments+1), +results, s] As `lua_pcall`, in the realm. */
+/* [-(arguments+1), +results, s] As `lua_pcall`, in the realm. The function cannot await. */
 mt_status mt_realm_call(lua_State *L, int realm, int arguments, int results);
 
 /*
@@ -244,7 +244,10 @@ mt_state mt_promise_state(lua_State *L, int promise);
 /* [-0, +0, v] Calls `listener`, as a job, when the promise settles. That handles a rejection. */
 void mt_promise_listen(lua_State *L, int promise, mt_listener listener, void *data);
 
-/* [-(arguments+1), +1, s] Starts a function, async or plain, as an async call. Pushes a promise. */
+/*
+ * [-(arguments+1), +1, s] Runs a function, async or plain, as an async call up to its first await,
+ * in the realm that compiled it. Pushes a promise: an error of the function's only rejects that.
+ */
 mt_status mt_spawn(lua_State *L, int arguments);
 
 /* [-0, +1, v] Pushes a Lua function that removes the hooks. */
@@ -267,6 +270,7 @@ void mt_set_hook(lua_State *L, lua_Hook hook, int mask, int count);
  * [-0, +0, s] Runs one turn and never blocks. Past the budget it pauses between two jobs, and the
  * next call goes on. `wait_ms`, unless NULL, gets the time until more is due: 0 if some is ready,
  * HUGE_VAL if the loop waits only for I/O or for the host, and MT_IDLE if it waits for nothing.
+ * A failure that no listener hears ends the step early, and the next call goes on too.
  */
 mt_status mt_step(lua_State *L, double budget_ms, double *wait_ms);
 
