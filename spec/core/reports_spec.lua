@@ -271,6 +271,18 @@ describe("a realm's listeners", function()
     assert.same({}, log)
   end)
 
+  it("hear once, in the next step, of a stop in a call that the top level has started", function()
+    local plugin <close> = newRealm { timeLimitMs = 5 }
+    local uncaught <close> = record "uncaughtError"
+    local unhandled <close> = record "unhandledRejection"
+    spawn(plugin:load "while true do end")
+    microtask.step()
+    assert.same({ 1, 0 }, { #uncaught, #unhandled })
+    assert.equal(plugin, uncaught[1][2])
+    await(sleep(1))
+    assert.same({ 1, 0 }, { #uncaught, #unhandled })
+  end)
+
   it("cannot swallow its being stopped, which its maker hears of", function()
     local parent <close> = newRealm()
     local plugin = parent:call(newRealm, { timeLimitMs = 50 })

@@ -228,5 +228,7 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   }
   loop->entered_at = now;
   loop->left_at = 0;
+  /* A call that the top level has started may have overrun, with no job's end to notice that. */
+  if (UNLIKELY(realm_state(rt)->watchdog.overrun != NULL)) recovery_conclude(L, rt, true);
   return finish_task(L, rt, drain);
 }
