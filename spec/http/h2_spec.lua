@@ -352,14 +352,13 @@ describe("HTTP/2", function()
     end)
 
     it("that is spare, for a new client or for a stream that waits", function()
-      local server, seen = serve { maxConnections = 3 }
-      local spare = { connect(server), connect(server), connect(server) }
-      local last = connect(server, heads(2, "GET /gate"))
-      for _, client in ipairs(spare) do
-        client:readAll()
-      end
-      last:catchUp()
-      assert.same({ NO_ERROR, 2 }, { spare[1].code, seen.running })
+      local server, seen = serve { maxConnections = 2 }
+      local first, second = connect(server), connect(server)
+      local third = connect(server, heads(2, "GET /gate"))
+      first:readAll()
+      second:readAll()
+      third:catchUp()
+      assert.same({ NO_ERROR, 2 }, { first.code, seen.running })
     end)
   end)
 
@@ -431,36 +430,6 @@ describe("HTTP/2", function()
       end
       assert.same({ 200, 200, 5 }, { web.read(old).status, web.read(late).status, seen.most })
     end)
-
-    it("once its connection has half of the room that the others leave", function()
-      local server, seen = serve { maxConnections = 8 }
-      local clients = {}
-      for index, running in ipairs { 4, 6, 7 } do
-        clients[index] = connect(server, heads(10, "GET /gate"))
-        clients[index]:catchUp()
-        clients[index]:catchUp()
-        assert.equal(running, seen.running)
-      end
-      assert.equal("version 1.1", web.ask(server, web.head "GET /").body)
-      seen.open()
-      for _, client in ipairs(clients) do
-        assert.equal(200, client:outcome(19)[1])
-      end
-    end)
-
-    it("until another client leaves, though a larger connection has waited longer", function()
-      local server, seen = serve { maxConnections = 6 }
-      local large = connect(server, heads(10, "GET /gate"))
-      large:catchUp()
-      local leaving, small = connect(server), connect(server)
-      leaving:catchUp()
-      small:send(h2.head(1, "GET /gate"), h2.head(3, "GET /"))
-      small:catchUp()
-      assert.is_nil(small.heard[3].status)
-      leaving.stream:close()
-      assert.same(FINE, small:outcome(3))
-      assert.equal(4, seen.running)
-    end)
   end)
 
   describe("gives back the room that it has borrowed, when", function()
@@ -491,7 +460,7 @@ describe("HTTP/2", function()
       ["the client goes"] = function() end,
     } do
       it(name, function()
-        local server, seen = serve { maxConnections = 7, maxBodyBytes = 10 }
+        local server, seen = serve { maxConnections = 4, maxBodyBytes = 10 }
         local function fill()
           local client = connect(server, heads(6, "POST /text"))
           for _ = 1, 10 do

@@ -100,7 +100,7 @@ end
 ---@return boolean
 local function takeRoom(self)
   local count, service = self.runningCount, self.service
-  return count == 0 or count < service.limits.maxStreams and service.acceptor:borrow(self, count)
+  return count == 0 or count < service.limits.maxStreams and service.acceptor:borrow(self)
 end
 
 ---@param self microtask.H2Connection
@@ -113,7 +113,10 @@ local function admitWaiting(self)
   end
 end
 
-Connection.askAgain = admitWaiting
+function Connection:useLoan()
+  giveTurn(self, self.waiting:take())
+  admitWaiting(self)
+end
 
 ---@param stream microtask.H2Stream which needs no turn after all
 function Connection:withdraw(stream)

@@ -15,7 +15,7 @@ local microtask = require "microtask"
 
 --- A connection that would run several handlers at once. Each but the first takes a client's room.
 ---@class microtask.Borrower: microtask.FifoEntry
----@field askAgain fun(self) there may now be the room that it was refused
+---@field useLoan fun(self) it has been lent the room that it asked for
 
 ---@alias microtask.Protocol
 ---| fun(acceptor: microtask.Acceptor, transport: microtask.Connected): microtask.Accepted
@@ -44,16 +44,15 @@ local serving = microtask.AsyncLocal.new()
 ---@field package borrowers microtask.Fifo that wait for some
 ---@field package waiting microtask.Fifo of the clients that are accepted, and not yet started
 ---@field package queueStart fun() has `startWaiting` called in a completion
----@field package queueLending fun() and `lendRoom`
 ---@field package ended microtask.Promise fulfilled once it has stopped, and has no client left
 ---@field package resolveEnded fun()
 local Acceptor = {}
 local acceptorMeta = { __index = Acceptor }
 
 ---@param self microtask.Acceptor
----@return number
-local function countFree(self)
-  return self.maxConnections - self.count - self.lentCount - self.waiting.count
+---@return boolean
+local function hasRoom(self)
+  return self.count + self.lentCount + self.waiting.count < self.maxConnections
 end
 
 ---@param self microtask.Acceptor
@@ -62,19 +61,23 @@ local function mayStartWaiting(self)
   return self.waiting.count > 0 and self.count + self.lentCount < self.maxConnections
 end
 
---- A borrower that is refused again goes to the back, so each is asked once.
+--- A new client goes first, since a borrower has room for one handler anyway.
 ---@param self microtask.Acceptor
 local function lendRoom(self)
-  for _ = 1, self.borrowers.count do
-    self.borrowers:take():askAgain()
+  if hasRoom(self) and self:isCrowded() then
+    self.listener:acceptSome()
+  end
+  while self.borrowers.count > 0 and hasRoom(self) do
+    self.lentCount = self.lentCount + 1
+    self.borrowers:take():useLoan()
   end
 end
 
 --- Follows each change in the number of clients, or in the stage.
 ---@param self microtask.Acceptor
 local function update(self)
-  if self.borrowers.count > 0 and countFree(self) > 1 then
-    self.queueLending()
+  if self.borrowers.count > 0 then
+    lendRoom(self)
   end
   if mayStartWaiting(self) then
     self.queueStart()
@@ -88,7 +91,7 @@ local function update(self)
         self.onEnded()
       end
     end
-  elseif countFree(self) > 0 then
+  elseif hasRoom(self) then
     self.listener:resume()
   else
     self.listener:pause()
@@ -128,7 +131,6 @@ function Acceptor.new(options, protocol)
   }, acceptorMeta)
   self.callInContext = serving:run(self, lowlevel.captureContext, true)
   self.queueStart = lowlevel.callOutside(lowlevel.newCompletion, startWaiting, self)
-  self.queueLending = lowlevel.callOutside(lowlevel.newCompletion, lendRoom, self)
   self.ended, self.resolveEnded = lowlevel.callOutside(microtask.Promise.withResolvers)
   self.listener = Listener.new(options, function(transport)
     self.waiting:push { transport = transport, previous = false, next = false }
@@ -202,16 +204,14 @@ function Acceptor:endChore()
   end
 end
 
---- A loan must leave as much room free as the borrower then has on loan. So one connection takes
---- at most half of what the others leave, and the last place is always a new client's.
 ---@param borrower microtask.Borrower
----@param runningCount integer how many handlers it has already
----@return boolean isLent if not, it waits for `askAgain`
-function Acceptor:borrow(borrower, runningCount)
+---@return boolean isLent if not, it waits its turn for `useLoan`
+function Acceptor:borrow(borrower)
   if self.maxConnections == math.huge then
     return true
-  elseif runningCount < countFree(self) then
+  elseif self.borrowers.count == 0 and hasRoom(self) then
     self.lentCount = self.lentCount + 1
+    update(self)
     return true
   elseif not borrower.previous then
     self.borrowers:push(borrower)
@@ -266,10 +266,9 @@ function Acceptor:makeRoom(spare)
       return
     end
     connection:close()
-    if self.stage == "open" and countFree(self) > 0 then
+    if self.stage == "open" and hasRoom(self) then
       self.listener:acceptSome()
     end
-    lendRoom(self)
   end
 end
 
