@@ -284,6 +284,15 @@ describe("a script under the command", function()
     assert.equal("SIGINT", await(child:wait()).signal)
   end)
 
+  it("takes a signal that comes twice at once, as from `timeout`, for one", function()
+    for name, status in pairs { sigint = 130, sigterm = 143 } do
+      local child <close> = start(([[local uv = require "luv"
+        local pid, name = uv.os_getpid(), %q
+        uv.kill(pid, name) uv.kill(pid, name) await(sleep(1e9))]]):format(name))
+      assertEnds(status, child)
+    end
+  end)
+
   it("goes on ignoring a hang-up that was ignored at the start", function()
     local child <close> = start("await(sleep(1e9))", "trap '' HUP; ")
     child:kill "SIGHUP"

@@ -10,8 +10,12 @@
 #define SPIN_MS 20
 #define INSTRUCTIONS_BETWEEN_LOOKS 100
 
-/* `timeout` and a closing terminal each send their signal twice, which is no sign of impatience. */
+/*
+ * `timeout` and a closing terminal each send their signal twice, which is no sign of impatience.
+ * For Ctrl-C the time is shorter than anyone takes to press it again.
+ */
 #define ECHO_MS 100
+#define INTERRUPT_ECHO_MS 20
 
 /*
  * The hook cannot reach into Lua's own `resume` or a long C call, and a `pcall` can swallow its
@@ -99,7 +103,8 @@ static bool count_stop(Signal signal) {
     if (signal != SIGNAL_INTERRUPT) system_end_later(signal, GRACE_SECONDS);
     return true;
   }
-  if (signal == SIGNAL_INTERRUPT || system_clock() - stop_time > ECHO_MS) system_end_by(signal);
+  double echo_ms = signal == SIGNAL_INTERRUPT ? INTERRUPT_ECHO_MS : ECHO_MS;
+  if (system_clock() - stop_time >= echo_ms) system_end_by(signal);
   return false;
 }
 
