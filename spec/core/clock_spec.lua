@@ -147,6 +147,7 @@ describe("a clock", function()
     local clock = Clock.new()
     for _, bad in ipairs { -1, 0 / 0, math.huge, "1" } do
       raises("number expected", Clock.new, { rate = bad })
+      raises("bad option 'rate' to 'Clock.new'", Clock.new, { rate = bad })
       raises("number expected", clock.setRate, clock, bad)
       raises("number expected", clock.advance, clock, bad)
     end

@@ -265,6 +265,7 @@ describe("a checkpoint", function()
 
   it("survives bad input", function()
     raises("'auto', 'explicit', 'scoped' expected, got 'eager'", Queue.new, { policy = "eager" })
+    raises("bad option 'policy' to 'Queue.new'", Queue.new, { policy = 1 })
     raises("unknown option 'polcy'", Queue.new, { polcy = "auto" })
     raises("#1 to 'setPolicy'", queue.setPolicy, queue, "never")
     raises("unknown option 'runs'", queue.scope, queue, { runs = false })

@@ -29,7 +29,7 @@ static int lib_channel_select(lua_State *L) {
   for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, LIST, i);
     if (!object_push_state(L, rt, ITEM, TYPE_CHANNEL)) {
-      refuse_argument(L, (Argument){list.function, ITEM, LIST}, "Channel");
+      refuse_argument(L, (Argument){list.function, ITEM, LIST, NULL}, "Channel");
     }
     lua_rawseti(L, STATES, i);
   }

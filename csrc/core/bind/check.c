@@ -27,6 +27,10 @@ int refuse_colon(lua_State *L, const char *function) {
 static int refuse_with_hint(lua_State *L, Argument argument, const char *problem,
                             const char *hint) {
   if (is_called_on_its_table(L, 0)) refuse_colon(L, argument.function);
+  if (argument.option != NULL) {
+    return luaL_error(L, "bad option '%s' to '%s' (%s)%s", argument.option, argument.function,
+                      problem, hint);
+  }
   return luaL_error(L, "bad argument #%d to '%s' (%s)%s", argument.position, argument.function,
                     problem, hint);
 }

@@ -9,10 +9,12 @@ typedef struct Argument {
   const char *function;
   Index index;
   int position;
+  const char *option; /* its name, if it is a field of a table of options */
 } Argument;
 
-#define ARGUMENT(function, index) ((Argument){function, index, index})
-#define METHOD_ARGUMENT(function, index) ((Argument){function, index, (index)-1})
+#define ARGUMENT(function, index) ((Argument){function, index, index, NULL})
+#define METHOD_ARGUMENT(function, index) ((Argument){function, index, (index)-1, NULL})
+#define OPTION(function, index, name) ((Argument){function, index, 0, name})
 
 INTERNAL int refuse_argument(lua_State *L, Argument argument, const char *expected);
 INTERNAL int refuse_because(lua_State *L, Argument argument, const char *problem);

@@ -16,7 +16,7 @@ static int lib_clock_new(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_dot(L, "Clock.new");
   push_options(L, ARGUMENT("Clock.new", 1), names);
-  double rate = lua_isnil(L, RATE) ? 1 : check_finite(L, (Argument){"Clock.new", RATE, 1});
+  double rate = lua_isnil(L, RATE) ? 1 : check_finite(L, OPTION("Clock.new", RATE, "rate"));
   context_push_clock(L, rt);
   subclock_new(L, rt, rate);
   return 1;

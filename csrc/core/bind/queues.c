@@ -9,7 +9,7 @@ static const char *const POLICY_NAMES[] = {"auto", "explicit", "scoped", NULL};
 static int lib_queue_new(lua_State *L) {
   static const char *const options[] = {"policy", NULL};
   push_options(L, ARGUMENT("Queue.new", 1), options);
-  Argument policy = {"Queue.new", 2, 1};
+  Argument policy = OPTION("Queue.new", 2, "policy");
   queue_new(L, upvalue_runtime(L),
             lua_isnil(L, 2) ? POLICY_AUTO : (Policy)check_choice(L, policy, POLICY_NAMES));
   return 1;
@@ -75,7 +75,7 @@ static int lib_queue_scope(lua_State *L) {
   check_queue(L, "scope");
   push_options(L, METHOD_ARGUMENT("scope", 2), options);
   if (!lua_isnil(L, 3) && !lua_isboolean(L, 3)) {
-    refuse_argument(L, (Argument){"scope", 3, 1}, "boolean for 'run'");
+    refuse_argument(L, (Argument){"scope", 3, 1, NULL}, "boolean for 'run'");
   }
   bool runs = lua_isnil(L, 3) || lua_toboolean(L, 3);
   open_guard(L, runs ? GUARD_RUNNING_SCOPE : GUARD_INERT);

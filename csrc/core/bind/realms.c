@@ -15,7 +15,7 @@
 static int lib_new_realm(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_string(L, ARGUMENT("newRealm", 1), NULL);
-  check_type(L, rt, (Argument){"Realm.new", 2, 1}, TYPE_QUEUE);
+  check_type(L, rt, OPTION("Realm.new", 2, "queue"), TYPE_QUEUE);
   luaL_checktype(L, 3, LUA_TTABLE);
   double limit_ms = luaL_optnumber(L, 4, HUGE_VAL);
   Realm *realm = realm_new(L, rt, 1, 2, 3);

@@ -19,7 +19,8 @@ Runtime *embed_runtime(lua_State *L) {
 }
 
 void *embed_check_type(lua_State *L, int value, Type type, const char *function) {
-  return check_type(L, embed_runtime(L), (Argument){function, lua_absindex(L, value), 2}, type);
+  return check_type(L, embed_runtime(L), (Argument){function, lua_absindex(L, value), 2, NULL},
+                    type);
 }
 
 /* luv gives whole milliseconds, so the same deadline may seem to have moved by one. */

@@ -42,7 +42,7 @@ void mt_realm_set_clock(lua_State *L, int realm, int clock) {
   realm = lua_absindex(L, realm);
   if (embed_check_type(L, realm, TYPE_REALM, __func__) == context_state(rt)->main_realm)
     luaL_error(L, "the main realm cannot have a clock of its own");
-  check_type(L, rt, (Argument){__func__, lua_absindex(L, clock), 3}, TYPE_CLOCK);
+  check_type(L, rt, (Argument){__func__, lua_absindex(L, clock), 3, NULL}, TYPE_CLOCK);
   lua_pushvalue(L, clock);
   realm_set_clock(L, realm);
 }
