@@ -408,6 +408,16 @@ describe("a script under the command", function()
     end)
   end
 
+  it("prints no empty traceback at SIGQUIT once the main chunk has ended", function()
+    local child <close> = start "setTimeout(print, 1e9) setImmediate(print)"
+    await(child.stdout:readLine())
+    helpers.waitUntilStill(child.pid)
+    child:kill "SIGQUIT"
+    repeat
+    until await(child.stderr:readLine()) == "microtask: SIGQUIT"
+    contains(await(child.stderr:readLine()), "a pending ")
+  end)
+
   it("adds the dump of each worker at SIGQUIT, and stops none #slow", function()
     local directory <close> = support.directory()
     directory.write(
@@ -448,6 +458,9 @@ describe("a script under the command", function()
         text = text .. await(child.stderr:read())
       end
     end
+    local first, second =
+      text:match "thread (%d+), in the worker 'busy'.*(%d+), in the worker 'busy'"
+    assert.not_equal(first, second)
     directory.write("go", "")
     child.stdin:write "typed\n"
     assert.equal("spun\ttyped", await(child.stdout:readLine()))

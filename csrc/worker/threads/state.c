@@ -4,6 +4,9 @@
 
 #include "threads.h"
 
+/* SIGQUIT's report numbers the threads, to tell two workers of one module apart. */
+static atomic_uint started_count;
+
 static int open_and_serve(lua_State *L) {
   Worker *worker = lua_touserdata(L, 1);
   lua_setfield(L, LUA_REGISTRYINDEX, OWN_WORKER);
@@ -26,7 +29,8 @@ static int open_and_serve(lua_State *L) {
   os_allow_interrupts(&worker->work, true);
   lua_insert(L, name);
   lua_pushboolean(L, worker->is_covered);
-  lua_call(L, 4, 0);
+  lua_pushinteger(L, atomic_fetch_add(&started_count, 1) + 1);
+  lua_call(L, 5, 0);
   return 0;
 }
 

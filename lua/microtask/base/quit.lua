@@ -15,7 +15,9 @@ local function describeState(heading)
 end
 
 function quit.printDumps()
-  io.stderr:write(describeState(microtask.traceback "microtask: SIGQUIT"))
+  -- Once the main chunk has ended, the loop waits with none of the script's frames.
+  local heading = microtask.traceback("microtask: SIGQUIT"):gsub("\nstack traceback:%s*$", "")
+  io.stderr:write(describeState(heading))
   command.takeRollCall()
 end
 

@@ -151,11 +151,12 @@ end
 ---@param folder string the main script's, or empty
 ---@param makerId string
 ---@param isCovered boolean
-return function(name, folder, makerId, isCovered)
+---@param number integer which no other thread of the process has
+return function(name, folder, makerId, isCovered, number)
   moduleName = name ~= "" and name or nil
   lowlevel.joinProfiles(makerId, moduleName or "pool")
   local title = moduleName and ("the worker '%s'"):format(moduleName) or "a worker of the pool"
-  lowlevel.prepareState(folder ~= "" and folder or nil, title)
+  lowlevel.prepareState(folder ~= "" and folder or nil, ("thread %d, in %s"):format(number, title))
   rawset(os, "exit", function()
     error("os.exit would end the whole process, and so is refused in a worker", 2)
   end)
