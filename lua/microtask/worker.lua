@@ -38,7 +38,7 @@ local function findDropped()
 end
 
 ---@class microtask.Worker
----@field package thread microtask.Thread
+---@field thread microtask.Thread
 local Worker = {}
 local workerMeta = { __name = "Worker", __index = Worker }
 

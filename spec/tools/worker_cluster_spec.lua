@@ -324,10 +324,12 @@ describe("a cluster's restart", function()
       ended:andThen(function()
         openCount = openCount - 1
       end)
+      local function call()
+        return Promise.resolve()
+      end
       return {
-        call = function()
-          return Promise.resolve()
-        end,
+        call = call,
+        thread = { callIfDefined = call },
         wait = function()
           return ended
         end,

@@ -366,7 +366,7 @@ return function(spawnWorker, moduleName, size, arguments)
   self.outcome, self.restartLock = Outcome.new(name, false), microtask.Semaphore.new(1)
   self.changed, self.resolveChanged = callOutside(Promise.withResolvers)
   function self.newMember()
-    return Member.new(spawnWorker(moduleName), moduleName, arguments)
+    return Member.new(spawnWorker(moduleName), arguments)
   end
   lowlevel.own(self, microtask.async(closeWithOwner), { endsWith = "scope", what = "run " .. name })
   for index = 1, size do

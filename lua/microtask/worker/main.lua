@@ -18,20 +18,23 @@ local moduleName, module
 --- Only a worker whose maker runs under luacov has anything to send.
 local function sendCoverage() end
 
----@param subject string|microtask.FunctionDescription
+---@param subject string|{ifDefined: string}|microtask.FunctionDescription
 ---@param ... any
 ---@return any ...
 local function invoke(subject, ...)
   if not moduleName then
     return functions.rebuild(subject --[[@as microtask.FunctionDescription]])(...)
   end
+  local isOptional = type(subject) == "table"
+  local name = isOptional and subject.ifDefined or subject
   ---@type any
-  local fn = type(module) == "table" and module[subject]
-  if not lowlevel.check.isCallable(fn) then
-    local problem = ("the module '%s' has no function '%s'"):format(moduleName, subject)
+  local fn = type(module) == "table" and module[name]
+  if lowlevel.check.isCallable(fn) then
+    return fn(...)
+  elseif not isOptional then
+    local problem = ("the module '%s' has no function '%s'"):format(moduleName, name)
     error(microtask.newError("TypeError", problem))
   end
-  return fn(...)
 end
 
 ---@param id integer

@@ -10,7 +10,6 @@ local await, callOutside, spawn = microtask.await, lowlevel.callOutside, microta
 ---@field isAlive boolean it takes calls, as far as we know
 ---@field started microtask.Promise of true, or of false if it was closed first
 ---@field ended microtask.Promise rejected if it has died
----@field package moduleName string
 ---@field package worker microtask.Worker
 ---@field package calls table<microtask.Promise, true> those that are under way
 ---@field package stopped microtask.Promise?
@@ -38,11 +37,10 @@ end
 
 --- Call this outside every scope and realm.
 ---@param worker microtask.Worker
----@param moduleName string
 ---@param arguments table as from `table.pack`
 ---@return microtask.Member
-function Member.new(worker, moduleName, arguments)
-  local self = { worker = worker, moduleName = moduleName, calls = {}, isAlive = true }
+function Member.new(worker, arguments)
+  local self = { worker = worker, calls = {}, isAlive = true }
   setmetatable(self, memberMeta)
   self.ended = worker:wait()
   self.started = spawn(start, self, arguments)
@@ -51,11 +49,10 @@ function Member.new(worker, moduleName, arguments)
 end
 
 --- A worker that has failed refuses a call at once, some time before its end is known.
----@param name string
----@param ... any
----@return microtask.Promise? results nil if it has died, so that nothing was called
-function Member:call(name, ...)
-  local call = self.worker:call(name, ...)
+---@param self microtask.Member
+---@param call microtask.Promise
+---@return microtask.Promise? call nil if it has died, so that nothing was called
+local function track(self, call)
   local function forget()
     self.calls[call] = nil
   end
@@ -66,6 +63,13 @@ function Member:call(name, ...)
   end
   lowlevel.checkpoint()
   self.isAlive = false
+end
+
+---@param name string
+---@param ... any
+---@return microtask.Promise? results nil if it has died
+function Member:call(name, ...)
+  return track(self, self.worker:call(name, ...))
 end
 
 --- Awaits the end of the calls that are under way.
@@ -84,23 +88,15 @@ local function startsInTime(self)
 end
 
 ---@param self microtask.Member
----@param reason any
----@return boolean
-local function saysThereIsNoStop(self, reason)
-  local message = ("the module '%s' has no function 'stop'"):format(self.moduleName)
-  return type(reason) == "table" and reason.message == message
-end
-
----@param self microtask.Member
 ---@param onFailure fun(failed: microtask.Promise)
 local function stop(self, onFailure)
-  local call = startsInTime(self) and self:call "stop"
+  local call = startsInTime(self) and track(self, self.worker.thread:callIfDefined "stop")
   if not call then
     return
   end
-  local ok, reason = pcall(await, call)
+  local ok = pcall(await, call)
   local wasCutShort = self.isClosed or self.ended:status() ~= "pending"
-  if not (ok or wasCutShort or saysThereIsNoStop(self, reason)) then
+  if not (ok or wasCutShort) then
     onFailure(call)
   end
 end

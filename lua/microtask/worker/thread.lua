@@ -132,6 +132,14 @@ function Thread.newCall(what, packed, dispatcher)
   return call.promise
 end
 
+--- Calls a function of the thread's module, and fulfils with nothing if there is none.
+---@param name string
+---@return microtask.Promise
+function Thread:callIfDefined(name)
+  local packed = copies.pack("argument", { ifDefined = name })
+  return Thread.newCall("call " .. name .. " in " .. self.name, packed, self)
+end
+
 --- One that has been cancelled rejects with the reason of that.
 ---@param call microtask.WorkerCall
 ---@param reason any
