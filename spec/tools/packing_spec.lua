@@ -19,6 +19,16 @@ describe("the modules that some code names", function()
     assert.equal("a b.c d e f g", named(code))
   end)
 
+  it("are those of an xpcall, whatever its handler", function()
+    local code = [[
+      xpcall(require, debug.traceback, "a") xpcall(worker.spawn, wrap(f, "no"), "b")
+      xpcall(require, function(e) for _, v in f() do if v then return e, "no" end end end, "c")
+      local ok, found = xpcall(require, print, "microtask.worker") found.spawn "d"
+      print(xpcall(require, print), "no") xpcall(require, print, name)
+    ]]
+    assert.equal("a b c microtask.worker d", named(code))
+  end)
+
   it("are never in a comment or a string, or computed", function()
     local code = [==[
       -- require "a"
