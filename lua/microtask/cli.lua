@@ -5,6 +5,7 @@ local forgetModules = require "microtask.cli.modules"
 local exit = require "microtask.cli.exit"
 local mainFolder = require "microtask.base.main_folder"
 local microtask = require "microtask"
+local moduleFiles = require "microtask.base.module_files"
 local modules = require("microtask.core").modules
 local script = require "microtask.cli.script"
 local syntax = require "microtask.syntax"
@@ -25,10 +26,7 @@ local function readSource(path)
   if path == "-" then
     return io.stdin:read "a", "=stdin"
   end
-  local file, problem = io.open(path, "rb")
-  local _ <close> = orExit(file, problem and "cannot open " .. problem)
-  local source, reason = assert(file):read "a"
-  return orExit(source, reason and ("cannot read %s: %s"):format(path, reason)), "@" .. path
+  return orExit(moduleFiles.read(path)), "@" .. path
 end
 
 ---@param source string

@@ -2,6 +2,7 @@
 
 local check = require "microtask.base.check"
 local embedded = require("microtask.core").modules.embedded
+local moduleFiles = require "microtask.base.module_files"
 
 ---@class microtask.syntax
 local syntax = {}
@@ -43,24 +44,14 @@ function syntax.load(source, name, ...)
   return load(compiled.code, name:find "^[=@]" and name or "@" .. name, "t")
 end
 
---- Looks wherever `package.path` would look for a `.lua` file.
 ---@param module string
 ---@return function|string loader, string? path
 local function search(module)
-  local templates = {}
-  for stem in (package.path .. ";"):gmatch "([^;]*)%.lua;" do
-    templates[#templates + 1] = stem .. ".alua"
-  end
-  local path, tried = package.searchpath(module, table.concat(templates, ";"))
+  local path, tried = moduleFiles.findAlua(module, package.path)
   if not path then
     return tried or ""
   end
-  local file <close> = assert(require("io").open(path, "rb"))
-  local chunk, message = syntax.load(assert(file:read "a"), "@" .. path)
-  if not chunk then
-    error(("error loading module '%s' from file '%s':\n\t%s"):format(module, path, message), 0)
-  end
-  return chunk, path
+  return moduleFiles.found(module, path, moduleFiles.loadAlua(path))
 end
 
 --- Lets `require` find `.alua` files, where it finds no other. A built program reads none.

@@ -2,6 +2,7 @@
 -- `package.path`, since those come before every C module, and cannot have a `;` or a `?`.
 
 local command = require("microtask.core").command
+local moduleFiles = require "microtask.base.module_files"
 
 local SEPARATOR = package.config:sub(1, 1)
 local C_ENDING = SEPARATOR == "/" and ".so" or ".dll"
@@ -57,8 +58,7 @@ local function loadModule(path, name)
   if path:find "%.lua$" then
     return loadfile(path)
   elseif path:find "%.alua$" then
-    local file <close> = assert(io.open(path, "rb"))
-    return require("microtask.syntax").load(assert(file:read "a"), "@" .. path)
+    return moduleFiles.loadAlua(path)
   end
   return package.loadlib(path, mainFolder.nameOpener(name))
 end
@@ -72,11 +72,7 @@ function mainFolder.search(name)
   if not path then
     return ("no module '%s' in the script's folder '%s'"):format(name, folder)
   end
-  local loader, message = loadModule(path, name)
-  if not loader then
-    error(("error loading module '%s' from file '%s':\n\t%s"):format(name, path, message), 0)
-  end
-  return loader, path
+  return moduleFiles.found(name, path, loadModule(path, name))
 end
 
 return mainFolder

@@ -1,6 +1,7 @@
 -- Has busted load `.alua` specs. It passes over a file that none of its loaders knows, in silence.
 
 local busted = require "busted"
+local moduleFiles = require "microtask.base.module_files"
 local syntax = require "microtask.syntax"
 
 --- What follows the first C function is busted's own.
@@ -21,8 +22,7 @@ return function()
     if not path:find "%.alua$" then
       return load(core, path)
     end
-    local file <close> = assert(io.open(path, "rb"))
-    local chunk, message = syntax.load(file:read "a", "@" .. path)
+    local chunk, message = moduleFiles.loadAlua(path)
     if not chunk then
       busted.publish({ "error", "file" }, { descriptor = "file", name = path }, nil, message, {})
     end

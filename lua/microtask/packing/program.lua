@@ -7,6 +7,7 @@ local compiler = require "microtask.syntax.compiler"
 local folders = require "microtask.packing.folders"
 local loadPlain = require "microtask.cli.plain"
 local mainFolder = require "microtask.base.main_folder"
+local moduleFiles = require "microtask.base.module_files"
 local scan = require "microtask.packing.scan"
 local splitPreamble = require "microtask.syntax.preamble"
 
@@ -59,7 +60,7 @@ function Program:find(name)
   return package.searchpath(name, package.path)
     or package.searchpath(name, package.cpath)
     or findInRootLibrary(name)
-    or package.searchpath(name, ((package.path .. ";"):gsub("%.lua;", ".alua;"):sub(1, -2)))
+    or moduleFiles.findAlua(name, package.path)
     or mainFolder.findModule(self.folder, name)
 end
 

@@ -3,6 +3,7 @@
 
 local check = require "microtask.base.check"
 local driver = require("microtask.core").driver
+local moduleFiles = require "microtask.base.module_files"
 
 --- A module of the host's outlives the realm that first asks for it, and so must its timers.
 local callAsHost = driver.captureContext()
@@ -13,14 +14,8 @@ local callAsHost = driver.captureContext()
 ---@param ... table? another `_ENV`
 ---@return function? chunk, string? message
 local function loadFile(load, path, mode, ...)
-  local file <close>, problem = require("io").open(path, "rb")
-  if not file then
-    return nil, "cannot open " .. problem
-  end
-  local text, message = file:read "a"
-  if not text then
-    return nil, ("cannot read %s: %s"):format(path, message)
-  elseif path:find "%.alua$" then
+  local text, message = moduleFiles.read(path)
+  if text and path:find "%.alua$" then
     text, message = require("microtask.syntax").compile(text, path)
   end
   if not text then
@@ -37,20 +32,17 @@ local function newPreloadSearcher(own)
   end
 end
 
---- Where the path would have a `.lua` file, an `.alua` file will do too.
 ---@param own table
 ---@param loadfile function the realm's
 ---@return function
 local function newPathSearcher(own, loadfile)
   return function(name)
     local path, tried = package.searchpath(name, own.path)
-    path = path or package.searchpath(name, ((own.path .. ";"):gsub("%.lua;", ".alua;"):sub(1, -2)))
+    path = path or moduleFiles.findAlua(name, own.path)
     if not path then
       return tried
     end
-    local chunk, message = loadfile(path)
-    local problem = "error loading module '%s' from file '%s':\n\t%s"
-    return chunk or error(problem:format(name, path, message), 0), path
+    return moduleFiles.found(name, path, loadfile(path))
   end
 end
 
