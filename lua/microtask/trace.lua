@@ -8,11 +8,12 @@ local driver = require("microtask.core").driver
 local observer = require("microtask.core").observer
 local recordOutput = require "microtask.trace.output"
 local recorder = require "microtask.trace.recorder"
+local save = require "microtask.trace.save"
 local words = require "microtask.trace.words"
 
 local OPTIONS = {
   limit = { check.rules.count(1), default = 2000000 },
-  sources = { check.rules.type "table", default = {} },
+  sources = Sources.checkTexts,
 }
 
 ---@class microtask.Recording
@@ -80,10 +81,8 @@ function Recording:save(path, ...)
   check.cString("save", 1, path)
   check.noOptions("save", 2, ...)
   local formats = { json = self.json, html = self.html, htm = self.html }
-  local contents = (formats[path:lower():match "%.(%a+)$"] or self.text)(self)
-  local file <close> = assert(require("io").open(path, "wb"))
-  assert(file:write(contents))
-  assert(file:flush())
+  local format = formats[path:lower():match "%.(%a+)$"] or self.text
+  save("trace", path, format(self))
 end
 
 ---@class microtask.trace
@@ -93,13 +92,8 @@ local trace = {}
 ---@return microtask.Recording
 function trace.start(options)
   options = check.options("start", 1, options, OPTIONS)
-  local sources = {}
-  for name, text in pairs(options.sources) do
-    local isText = type(name) == "string" and type(text) == "string"
-    check.that("start", "sources", isText, "text by name expected")
-    sources[name] = text
-  end
-  local state = State.new(math.tointeger(options.limit) or math.maxinteger, Sources.new(sources))
+  local sources = Sources.new(options.sources)
+  local state = State.new(math.tointeger(options.limit) or math.maxinteger, sources)
   local self = setmetatable({ state = state, undo = {} }, recordingMeta)
   self.output = recordOutput(function(text, kind)
     recorder.step(state, "printed", text, kind)

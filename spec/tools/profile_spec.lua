@@ -422,6 +422,20 @@ describe("a profile", function()
 end)
 
 describe("--profile", function()
+  it("takes no name or text for a realm's chunk from a file of the same name", function()
+    local directory <close> = support.directory()
+    directory.write("init.lua", "local function unrelated() end")
+    directory.write(
+      "s.lua",
+      [[require("microtask").Realm.new { name = "a" }:eval(
+      "local function own() local stop = os.clock() + 0.05 repeat until os.clock() > stop end"
+      .. " own() await(async(own)())", "init.lua")]]
+    )
+    directory.shell(support.command .. " --profile p --trace=t.html s.lua")
+    has(parse(support.readFile(directory.path .. "/p")), "own")
+    support.lacks(support.readFile(directory.path .. "/t.html"), "local function unrelated")
+  end)
+
   for ending, case in pairs {
     ["fails"] = { 'error "no"', 1 },
     ["calls os.exit"] = { "os.exit(3)", 3 },

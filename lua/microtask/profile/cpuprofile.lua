@@ -4,7 +4,6 @@
 -- the time before each sample, or after it. So the threads are laid end to end, and all of the time
 -- is cut into samples of one length, on which every reader agrees.
 
-local newDefinitions = require "microtask.profile.definitions"
 local validUtf8 = require("microtask.trace.words").validUtf8
 
 --- A sample lasts 1 ms, or longer if there would be more than this many.
@@ -34,18 +33,32 @@ local function quote(text)
   return '"' .. escaped .. '"'
 end
 
+--- A realm's chunk is called "[realm] name", whether that is a module's path or was given to `eval`.
+--- A name with no folder, such as "init.lua", may be that of some unrelated file.
+---@param sources microtask.TraceSources
+---@param chunk string
+---@param line integer
+---@return string?
+local function findDefinedName(sources, chunk, line)
+  local name = chunk:match "^%[.-%] (.*)"
+  if name and not sources:isGiven(chunk) and (sources:isGiven(name) or name:find "[/\\]") then
+    chunk = name
+  end
+  return sources:findFunctionName(chunk .. ":" .. line)
+end
+
 --- A function has one name wherever it is, so that readers add up its nodes.
 ---@param branches microtask.ProfileBranch[]
----@param sources table<string, string>
+---@param sources microtask.TraceSources
 ---@return fun(branch: microtask.ProfileBranch): string titleOf
 local function newTitles(branches, sources)
-  local definedAs, titles = newDefinitions(sources), {}
+  local titles = {}
   for _, branch in ipairs(branches) do
     if branch.kind == "function" then
       local key = branch.line .. ":" .. branch.text
       titles[key] = titles[key]
         or branch.line == 0 and "(main chunk)"
-        or definedAs(branch.text --[[@as string]], branch.line)
+        or findDefinedName(sources, branch.text --[[@as string]], branch.line)
         or branch.called
     end
   end
@@ -60,7 +73,7 @@ end
 
 --- A line has no node of its own, but that of its function.
 ---@param branches microtask.ProfileBranch[]
----@param sources table<string, string>
+---@param sources microtask.TraceSources
 ---@return microtask.ProfileNode[] nodes by id
 ---@return table<integer, microtask.ProfileNode> nodeOf by the index of a branch
 local function makeNodes(branches, sources)
@@ -205,7 +218,7 @@ end
 
 --- Readers cannot tell how long the last sample is, and some refuse a file with none. So each file
 --- ends with one more, which is the program's.
----@param sources table<string, string> of the chunks that are no files, by name
+---@param sources microtask.TraceSources
 ---@param branches microtask.ProfileBranch[]
 ---@param timeline number[]
 ---@return string

@@ -1,10 +1,11 @@
--- The chunks that a recording has seen: a name of its own for each, and its text.
+-- The chunks that a trace or a profile has seen: a name of its own for each, and its text.
 
+local check = require "microtask.base.check"
 local debug = require "debug"
 local embedded = require("microtask.core").modules.embedded
+local findDefinedName = require "microtask.trace.definitions"
 
-local MAX_BYTES, MAX_CHUNKS, MAX_LINE_BYTES = 4 * 1024 * 1024, 10000, 500
-local MAX_FILES = 1000
+local MAX_BYTES, MAX_CHUNKS, MAX_FILES = 4 * 1024 * 1024, 10000, 1000
 local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 
 ---@class microtask.TraceSources
@@ -19,11 +20,27 @@ local CUT_NOTICE = "\n-- The page holds only the first 4 MiB of this file."
 local Sources = {}
 local sourcesMeta = { __index = Sources }
 
----@param texts table<string, string>
+--- The rule for the option `sources`, which keeps a copy.
+---@type microtask.Rule
+function Sources.checkTexts(given, key)
+  if type(given) ~= "table" then
+    return check.rules.type "table"(given, key)
+  end
+  local texts = {}
+  for name, text in pairs(given) do
+    if type(name) ~= "string" or type(text) ~= "string" then
+      return "text by name expected"
+    end
+    texts[name] = text
+  end
+  return nil, texts
+end
+
+---@param texts table<string, string>?
 ---@return microtask.TraceSources
 function Sources.new(texts)
   local self =
-    { texts = texts, suffixes = {}, versions = {}, counts = {}, bytes = 0, chunkCount = 0 }
+    { texts = texts or {}, suffixes = {}, versions = {}, counts = {}, bytes = 0, chunkCount = 0 }
   self.functionNames, self.fileCount = {}, 0
   return setmetatable(self, sourcesMeta)
 end
@@ -62,6 +79,12 @@ function Sources:unmark(text)
 end
 
 ---@param name string
+---@return boolean
+function Sources:isGiven(name)
+  return self.texts[name] ~= nil
+end
+
+---@param name string
 ---@return string?
 function Sources:read(name)
   if self.texts[name] or not name:find "%.a?lua$" then
@@ -73,20 +96,6 @@ function Sources:read(name)
   return text and #text > MAX_BYTES and text:sub(1, MAX_BYTES) .. CUT_NOTICE or text
 end
 
---- A function does not know its name, but the line that begins it nearly always says it.
----@param line string
----@return string?
-local function readFunctionName(line)
-  local before, name = line:match "^(.-)%f[%w_]function%f[^%w_]%s*([%w_.:]*)"
-  if name ~= "" then
-    return name
-  end
-  before = before:gsub("%s+", " ")
-  local wrapper = before:match "= ?([%w_.]*) ?%(?$"
-  local isPlain = wrapper == "" or wrapper and wrapper:find "async$"
-  return isPlain and before:match "%f[%w_.]([%a_][%w_.]*) ?=[^=]*$" or nil
-end
-
 ---@param place string "file:line" where a function begins
 ---@return string?
 function Sources:findFunctionName(place)
@@ -95,8 +104,7 @@ function Sources:findFunctionName(place)
     local names, count = {}, 0
     for line in (self:read(file) or ""):gmatch "([^\n]*)\n?" do
       count = count + 1
-      local isRelevant = #line <= MAX_LINE_BYTES and line:find("function", 1, true)
-      names[count] = isRelevant and readFunctionName(line) or nil
+      names[count] = findDefinedName(line)
     end
     -- A program may load chunks under new names without end.
     if self.fileCount == MAX_FILES then
