@@ -73,20 +73,17 @@ local function runScript(command)
     source, name = readSource(command.file or "-")
   end
   local chunk, message = loadScript(source, name)
-  if not chunk and type(command.trace) == "string" then
-    require("microtask.cli.tracing").saveSyntaxError(command, source, name, message or "")
-  end
-  if not chunk and command.profile then
-    -- The profile of an earlier run must not pass for this one's.
-    require "microtask.cli.profiling"(command.profile, source, name)()
+  local recording = (command.trace or command.profile) and require "microtask.cli.recording"
+  if recording and not chunk then
+    recording.saveSyntaxError(command, source, name, message or "")
   end
   chunk = orExit(chunk, message)
   script.run(function()
-    if command.trace then
-      script.beforeExit(require("microtask.cli.tracing").start(command, source, name))
+    if recording and command.trace then
+      script.beforeExit(recording.startTrace(command, source, name))
     end
-    if command.profile then
-      script.beforeExit(require "microtask.cli.profiling"(command.profile, source, name))
+    if recording and command.profile then
+      script.beforeExit(recording.startProfile(command.profile, source, name))
     end
     forgetModules()
     chunk(table.unpack(command.scriptArguments))

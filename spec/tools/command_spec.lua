@@ -390,6 +390,17 @@ describe("a script under the command", function()
     end
   end)
 
+  it("writes its trace where it was started, and names a file that has no room", function()
+    local script = [['require("luv").chdir "a" await(sleep(1))']]
+    local line = "mkdir a && microtask --trace=t -e %s && test -s t && ls a"
+    succeeds("", run(line:format(script)))
+    fails(
+      1,
+      "cannot save the trace: /dev/full: No space",
+      run "microtask --trace=/dev/full -e 'sleep(1)'"
+    )
+  end)
+
   it("fails if its output cannot be written", function()
     fails(1, "cannot write the output", run "microtask -e 'io.write(1)' >/dev/full")
     fails(1, "cannot write the output", run "microtask -e 'print(1)' >/dev/full")
