@@ -51,7 +51,10 @@ end
 ---@param command microtask.Command
 local function build(command)
   local ok, result = pcall(require "microtask.cli.build", command)
-  for _, note in ipairs(orExit(ok and result or nil, tostring(result))) do
+  if not ok then
+    exit(FAILED, tostring(result))
+  end
+  for _, note in ipairs(result) do
     io.stderr:write("microtask: ", note, "\n")
   end
 end
@@ -145,7 +148,8 @@ return function(argv)
   else
     local name = command.file or argv[0]
     _G.arg = { [-1] = argv[0], [0] = name, table.unpack(command.scriptArguments) }
-    mainFolder.given = command.file ~= "-" and command.file and mainFolder.of(command.file) or false
+    local isFile = command.file and command.file ~= "-"
+    mainFolder.given = isFile and mainFolder.of(command.file) or false
     script.prepare()
     if command.file or command.eval or not commandCalls.inputIsTerminal() then
       runScript(command)

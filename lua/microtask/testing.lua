@@ -31,7 +31,9 @@ modules.shared.openClocks = openClocks
 local function followNewestClock()
   local newest
   for clock, age in pairs(openClocks) do
-    newest = (not newest or age > openClocks[newest]) and clock or newest
+    if not newest or age > openClocks[newest] then
+      newest = clock
+    end
   end
   runner.setVirtualTime(newest ~= nil, newest and newest.silenceMs)
   return openClocks[newest] or 0

@@ -84,7 +84,9 @@ end
 function waits.list(root)
   local list = {}
   for wait, owner in pairs(owners) do
-    list[#list + 1] = (not root or owner == root) and wait or nil
+    if not root or owner == root then
+      list[#list + 1] = wait
+    end
   end
   for wait, inbox in pairs(inboxes) do
     local promise, owner = inbox:peek()

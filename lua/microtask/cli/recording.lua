@@ -60,7 +60,7 @@ function recording.startProfile(path, source, name)
   end
 end
 
---- The trace or profile of an earlier run must not pass for that of a script which does not compile.
+--- The trace or profile of an earlier run must not pass for that of a script with bad syntax.
 ---@param command microtask.Command
 ---@param source string
 ---@param name string

@@ -29,7 +29,9 @@ return function(source, name)
   end
   local used, bytecode = {}, string.dump(assert(load(compiled.code)), true)
   for global in pairs(globals) do
-    used[#used + 1] = readsGlobal(compiled.code, bytecode, global) and global or nil
+    if readsGlobal(compiled.code, bytecode, global) then
+      used[#used + 1] = global
+    end
   end
   if not compiled.firstForm and #used == 0 then
     return source

@@ -66,7 +66,9 @@ end
 function Elf:findLast(kind, address)
   local found
   for _, segment in ipairs(self.segments) do
-    found = segment.kind == kind and segment.address <= (address or math.huge) and segment or found
+    if segment.kind == kind and segment.address <= (address or math.huge) then
+      found = segment
+    end
   end
   return found
 end

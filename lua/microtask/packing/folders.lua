@@ -92,12 +92,16 @@ function folders.prefixOfPacked(path)
   local parts, isOutside = {}, path:find "^/" ~= nil
   for part in path:gmatch "[^/]+" do
     if part == ".." then
-      isOutside = not table.remove(parts) or isOutside
+      if not table.remove(parts) then
+        isOutside = true
+      end
     elseif part ~= "." then
       parts[#parts + 1] = part .. "/"
     end
   end
-  parts[1] = parts[1] or isOutside and "../" or ""
+  if not parts[1] then
+    parts[1] = isOutside and "../" or ""
+  end
   local candidates = {}
   for first = 1, isOutside and #parts or 1 do
     candidates[first] = "/" .. table.concat(parts, "", first)

@@ -209,7 +209,10 @@ function Program:addAssets(paths)
         0
       )
     end
-    listed[#listed + 1], sourceOf[name] = not sourceOf[name] and name .. "\0" or nil, real
+    if not sourceOf[name] then
+      listed[#listed + 1] = name .. "\0"
+    end
+    sourceOf[name] = real
   end
   for _, given in ipairs(paths) do
     local path, prefix = self:findAssets(given)

@@ -33,7 +33,7 @@ local function quote(text)
   return '"' .. escaped .. '"'
 end
 
---- A realm's chunk is called "[realm] name", whether that is a module's path or was given to `eval`.
+--- A realm's chunk is called "[realm] name", whether that is a module's path or came from `eval`.
 --- A name with no folder, such as "init.lua", may be that of some unrelated file.
 ---@param sources microtask.TraceSources
 ---@param chunk string

@@ -18,7 +18,9 @@ local function fromLuaMessage(source, message)
     return { position = 1, message = isTooDeep and "nested too deeply for Lua" or message }
   end
   local token = text:match "<(break)>" or text:match "^(break)" or text:match "'([^']+)'"
-  line = (text:find "^no visible" or token == "break") and text:match "at line (%d+)" or line
+  if text:find "^no visible" or token == "break" then
+    line = text:match "at line (%d+)" or line
+  end
   return { position = report.findOnLine(source, tonumber(line) or 1, token), message = text }
 end
 

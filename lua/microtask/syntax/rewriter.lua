@@ -95,7 +95,11 @@ end
 function Rewriter:open(position, opening)
   local outer, start = self.frame, position - #opening
   local frame = { opening = opening, position = start, outer = outer, body = outer.body }
-  frame.loop = LOOPS[opening] and frame or opening ~= "function" and outer.loop or nil
+  if LOOPS[opening] then
+    frame.loop = frame
+  elseif opening ~= "function" then
+    frame.loop = outer.loop
+  end
   self.frame, self.depth = frame, self.depth + 1
   if self.depth > MAX_DEPTH then
     tokens.raise(start, ("nested too deeply (the limit is %d levels)"):format(MAX_DEPTH))

@@ -66,7 +66,10 @@ end
 local function pickNext(run, canPass)
   local latencies = run.latencies
   local unheld = latencies:firstUnheld()
-  local natural = unheld or not canPass and latencies.oldest or nil
+  local natural = unheld
+  if not (unheld or canPass) then
+    natural = latencies.oldest
+  end
   local option =
     run:pick(unheld and "o" or "w", latencies.count + (canPass and 1 or 0), run.timerRepeats)
   if option == 0 then

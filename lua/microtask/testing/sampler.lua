@@ -124,9 +124,17 @@ function Sampler:nextStrategy()
     if isWild and kind ~= "c" and kind ~= "h" and kind ~= "w" then
       return self:draw(count) - 1
     end
-    local departs = kind == "w" and isReleased(detail) or kind ~= "w" and places[kind][index]
-    local option = departs and self:draw(count - 1) or 0
-    return kind == "h" and departs and hold or option
+    local departs
+    if kind == "w" then
+      departs = isReleased(detail)
+    else
+      departs = places[kind][index]
+    end
+    if not departs then
+      return 0
+    end
+    local option = self:draw(count - 1)
+    return kind == "h" and hold or option
   end
 end
 

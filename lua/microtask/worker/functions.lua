@@ -45,7 +45,9 @@ end
 local function search(value)
   local best
   local function consider(name)
-    best = (not best or rank(name) < rank(best)) and name or best
+    if not best or rank(name) < rank(best) then
+      best = name
+    end
   end
   local isBuiltIn = type(value) == "function" and isC(value)
   for moduleName, module in pairs(package.loaded) do
@@ -66,6 +68,18 @@ local function search(value)
   return best
 end
 
+--- A module may have been unloaded since, or its field replaced.
+---@param name microtask.Name
+---@param value any
+---@return boolean
+local function stillNames(name, value)
+  local module = package.loaded[name[1]]
+  if name[2] and type(module) == "table" then
+    return rawequal(rawget(module, name[2]), value)
+  end
+  return rawequal(module, value)
+end
+
 ---@param value any
 ---@return microtask.Name?
 local function findName(value)
@@ -73,13 +87,7 @@ local function findName(value)
     return nil
   end
   local name = knownNames[value]
-  local module = name and package.loaded[name[1]]
-  if
-    not (
-      module
-      and rawequal(name[2] and type(module) == "table" and rawget(module, name[2]) or module, value)
-    )
-  then
+  if not (name and stillNames(name, value)) then
     knownNames[value] = search(value)
   end
   return knownNames[value]
