@@ -11,6 +11,9 @@ function newForm() {
   return form;
 }
 
+// A form has each quote in a name as %22, which Debian 12's Node 18 leaves as it is.
+const withQuotes = (name) => name.replaceAll("%22", '"');
+
 const peers = {
   async 1.1(url) {
     console.log(await (await fetch(url, { method: "POST", body: newForm() })).text());
@@ -33,7 +36,8 @@ const peers = {
       const entries = [];
       for (const [name, value] of await new Request("http://test/", options).formData()) {
         const isFile = typeof value !== "string";
-        entries.push(isFile ? [name, value.name, value.type, await value.text()] : [name, value]);
+        const rest = isFile ? [withQuotes(value.name), value.type, await value.text()] : [value];
+        entries.push([withQuotes(name), ...rest]);
       }
       response.setHeader("connection", "close").end(JSON.stringify(entries));
     });
