@@ -172,6 +172,9 @@ describe("a realm", function()
       realm:close()
       raises("cannot eval in realm 'r': it is closed", realm.eval, realm, "")
       raises("it is closed", realm.call, realm, print)
+      for method, argument in pairs { eval = "", load = "", call = print } do
+        assert.equal("ClosedError", select(2, pcall(realm[method], realm, argument)).name)
+      end
       assert.equal("ClosedError", support.reasonOf(work()).name)
       raises("main realm", microtask.mainRealm.close, microtask.mainRealm)
     end)

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../base/errors.h"
 #include "../context/context.h"
 #include "../context/ownership.h"
 #include "../failure/events.h"
@@ -45,7 +46,8 @@ static void check_open_realm(lua_State *L, const char *method) {
   const Realm *realm = check_self(L, rt, TYPE_REALM, method);
   if (!realm->is_closed) return;
   const char *name = lua_tostring(L, push_user_value(L, 1, REALM_NAME));
-  luaL_error(L, "cannot %s in realm '%s': it is closed", method, name);
+  push_error(L, rt, "ClosedError", "cannot %s in realm '%s': it is closed", method, name);
+  lua_error(L);
 }
 
 /* [-0, +1, m] */
