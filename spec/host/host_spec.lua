@@ -90,7 +90,7 @@ host: hoarder.lua ended with a timer that leaks
 host: stuck.lua ended with a loop left behind
 frame   0,    0 ms: hero: got hero.png (8192 bytes) and sword.png (9216 bytes)
 host: 10 frames at speed 1
-host: UncaughtError: TimeoutError: realm 'stuck.lua' ran past its time limit of 200.0 ms
+host: UncaughtError: TimeoutError: realm 'stuck.lua' ran past its time limit of 200 ms
 frame   5,  100 ms: hero: step 1
 frame   9,  180 ms: guard: at the gate
 frame  10,  200 ms: hero: step 2

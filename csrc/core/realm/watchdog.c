@@ -9,6 +9,7 @@
 #include "watchdog.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "../async/resumption.h"
 #include "../base/debug_hook.h"
@@ -100,7 +101,9 @@ static void push_time_overrun(lua_State *L, Runtime *rt) {
   if (realm_state(rt)->watchdog.overrun != realm) {
     push_watched_realm(L, rt);
     const char *name = lua_tostring(L, push_user_value(L, lua_gettop(L), REALM_NAME));
-    lua_pushfstring(L, "realm '%s' ran past its time limit of %f ms", name, realm->limit_ms);
+    char limit[32];
+    (void)snprintf(limit, sizeof limit, "%.14g", realm->limit_ms);
+    lua_pushfstring(L, "realm '%s' ran past its time limit of %s ms", name, limit);
     lua_remove(L, -2);
     make_stop(L, rt, "TimeoutError");
     begin_overrun(L, rt, false);
