@@ -41,6 +41,18 @@ describe("dump", function()
     assert(#text < 1000, text)
   end)
 
+  it("knows a wait for a channel or a semaphore outside every scope", function()
+    local text = dumpOf [[local empty, unread = microtask.Channel.new(), microtask.Channel.new()
+      local lock = microtask.Semaphore.new(1)
+      local held = await(lock:acquire())
+      spawn(function() await(empty:receive()) end)
+      spawn(function() await(microtask.Channel.select { empty }) end)
+      spawn(function() await(unread:send(1)) end)
+      spawn(function() await(lock:acquire()) end)
+    ]]
+    assert.equal(4, select(2, text:gsub("waits for a channel or a semaphore", "")), text)
+  end)
+
   it("finds the scope of each of many calls that await one promise #large", function()
     local text = dumpOf [[local never = Promise.withResolvers()
       local function wait() await(never) end

@@ -41,7 +41,9 @@ void operation_wait_in_line(lua_State *L, Runtime *rt, Index operation, Index wa
     lua_pop(L, 1);
   }
   member_enrol(L, rt, operation);
-  if (node_at(L, operation)->is_enrolled) slot_store(L, operation, OPERATION_STOP, waitlist);
+  Node *node = node_at(L, operation);
+  node->role = ROLE_IN_LINE;
+  if (node->is_enrolled) slot_store(L, operation, OPERATION_STOP, waitlist);
   waitlist_add(L, waitlist, operation);
 }
 

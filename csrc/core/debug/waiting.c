@@ -36,13 +36,13 @@ static void index_sleeps(lua_State *L, Runtime *rt, Index calls) {
 }
 
 /* [-0, +0, -] What a pending promise stands for, such as "a timer". */
-static const char *describe_awaited(lua_State *L, Runtime *rt, Index calls, Index promise) {
+static const char *describe_awaited(lua_State *L, Index calls, Index promise) {
   const Node *node = node_at(L, promise);
   if (is_one_of(node, CALL_KINDS)) return "an async call";
   if (node->kind == KIND_REQUEST) return "a generator";
   if (node->kind == KIND_SCOPE_PROMISE) return "a scope";
   if (node->kind != KIND_OPERATION) return "a promise";
-  Index stop = slot_push(L, promise, OPERATION_STOP);
+  if (node->role == ROLE_IN_LINE) return "a channel or a semaphore";
   lua_pushvalue(L, promise);
   lua_rawget(L, calls);
   const Task *timer = lua_touserdata(L, -1);
@@ -51,9 +51,7 @@ static const char *describe_awaited(lua_State *L, Runtime *rt, Index calls, Inde
     words = "the next turn";
   else if (timer != NULL)
     words = task_is_paused(timer) ? "a timer of a paused clock" : "a timer";
-  else if (test_type(L, rt, stop, TYPE_WAITLIST))
-    words = "a channel or a semaphore";
-  lua_pop(L, 2);
+  lua_pop(L, 1);
   return words;
 }
 
@@ -190,7 +188,7 @@ static void add_wait(lua_State *L, Runtime *rt, Index calls, lua_State *thread) 
   Index awaited = entry + 1;
   push_awaited(L, thread);
   bool is_pending = is_pending_promise(L, rt, awaited);
-  lua_pushstring(L, is_pending ? describe_awaited(L, rt, calls, awaited) : "its turn");
+  lua_pushstring(L, is_pending ? describe_awaited(L, calls, awaited) : "its turn");
   lua_setfield(L, entry, "waitsFor");
   if (!is_pending) return;
   lua_pushvalue(L, awaited);

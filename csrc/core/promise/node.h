@@ -69,6 +69,7 @@ typedef enum Role {
   ROLE_PASS,         /* settles as the promise that it follows did */
   ROLE_FOLLOW,       /* no job: it waits for a thenable to call back */
   ROLE_COLLECT,      /* no job: it waits for the combinator that is its input */
+  ROLE_IN_LINE,      /* no job: an operation that has joined the line of a channel or a semaphore */
   ROLE_ASIDE,        /* no job: an operation that has left its line: see `sync/aside.h` */
   ROLE_RESUME,       /* goes on from its await */
   ROLE_INTERRUPT,    /* has its await raise the failure that is its input */

@@ -393,7 +393,9 @@ static void select_into(lua_State *L, Runtime *rt, Index channels, Index receive
     for (lua_Integer i = 1; lua_rawgeti(L, channels, i) != LUA_TNIL; i++, lua_settop(L, stop))
       waitlist_add(L, push_user_value(L, stop + 1, CHANNEL_RECEIVERS), ticket);
     member_enrol(L, rt, receiver);
-    if (node_at(L, receiver)->is_enrolled) slot_store(L, receiver, OPERATION_STOP, stop);
+    Node *node = node_at(L, receiver);
+    node->role = ROLE_IN_LINE;
+    if (node->is_enrolled) slot_store(L, receiver, OPERATION_STOP, stop);
     slot_store(L, ticket, PROXY_PROMISE, receiver);
   }
   lua_settop(L, ticket - 1);
