@@ -65,6 +65,16 @@ describe("longTask #slow", function()
     assert.equal("script.lua:2\tmain\tslow\n", text)
   end)
 
+  it("blames a slow listener for beforeExit", function()
+    local text = run [[microtask.on("beforeExit", function()
+        BURN
+      end)
+      microtask.run()
+      show(worst())
+    ]]
+    assert.equal("script.lua:2\tmain\tnil\n", text)
+  end)
+
   it("blames a job that was blocked, and not the task that led to it #unix", function()
     local text = run [[local gate, open = Promise.withResolvers()
       named("blocked", function()

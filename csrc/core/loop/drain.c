@@ -186,6 +186,12 @@ static void begin_task(Runtime *rt) {
   watchdog_begin_period(rt);
 }
 
+void drain_begin_own_task(lua_State *L, Runtime *rt) {
+  begin_task(rt);
+  edit_loop_state(rt)->task_start = program_now(rt);
+  if (rt->features & FEATURE_TIMED) blame_begin_here(L, rt);
+}
+
 /* Jobs are timed, and starvation is reported, between two jobs. */
 static bool allows_head_start(const Runtime *rt, const Drain *drain) {
   return !drain->is_exact && !events_heard(rt, EVENT_LONG_TASK) &&

@@ -11,6 +11,9 @@ INTERNAL bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain);
 /* [-0, +0, e] Goes on with a paused drain, or else makes one. Returns false if it has paused. */
 INTERNAL bool drain_now(lua_State *L, Runtime *rt, Drain *drain);
 
+/* [-0, +0, m] Times the code that the caller runs from now on as a task, which `drain_now` ends. */
+INTERNAL void drain_begin_own_task(lua_State *L, Runtime *rt);
+
 /* Whether a drain would find anything to do. */
 INTERNAL bool drain_has_work(const Runtime *rt);
 

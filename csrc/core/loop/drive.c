@@ -144,6 +144,7 @@ static Turn blocking_turn(lua_State *L, Runtime *rt) {
 /* [-0, +0, e] `beforeExit` listeners have a last chance to add work. Returns false if paused. */
 static bool announce_exit(lua_State *L, Runtime *rt, Turn *turn) {
   if (!events_heard(rt, EVENT_BEFORE_EXIT)) return true;
+  drain_begin_own_task(L, rt);
   events_emit(L, rt, EVENT_BEFORE_EXIT, 0);
   return drain_now(L, rt, &turn->drain);
 }
