@@ -617,6 +617,19 @@ describe("cancellation:", function()
   end)
 end)
 
+describe("a listener of a scope that is cancelled already", function()
+  it("runs as a job, unless it is removed first", function()
+    local heard, hear = support.journal()
+    local scope = microtask.CancelScope.new()
+    scope:cancel "too late"
+    scope:onCancel(hear)
+    scope:onCancel(error)()
+    assert.same({}, heard)
+    microtask.run()
+    assert.same({ "too late" }, heard)
+  end)
+end)
+
 describe("the listeners of a scope that has ended", function()
   --- Whether a listener hears of a cancellation 10 ms after its scope ended, having run `leave`.
   local function isHeardAfter(leave)

@@ -3,7 +3,9 @@
 #include "../async/scope_end.h"
 #include "../async/scope_work.h"
 #include "../async/start.h"
+#include "../context/belongings.h"
 #include "../failure/failure.h"
+#include "../promise/job.h"
 #include "../promise/rejections.h"
 #include "../run/visit.h"
 #include "bind.h"
@@ -59,12 +61,42 @@ static int lib_is_cancelled(lua_State *L) {
   return return_cancellation(L, context_cancellation(L));
 }
 
+/* A job. Upvalue 2 is a listener, or nil once that has been removed, and upvalue 3 the reason. */
+static int tell_late_listener(lua_State *L) {
+  if (lua_isnil(L, lua_upvalueindex(2))) return 0;
+  lua_pushvalue(L, lua_upvalueindex(2));
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_call(L, 1, 0);
+  return 0;
+}
+
+/* Upvalue 2 is that job. */
+static int remove_late_listener(lua_State *L) {
+  lua_pushnil(L);
+  lua_setupvalue(L, lua_upvalueindex(2), 2);
+  return 0;
+}
+
+/* [-1, +1, m] Has a job tell a listener of the failure on top, which its remover replaces. */
+static void listen_late(lua_State *L, Runtime *rt, Index listener) {
+  replace_with_user_value(L, FAILURE_REASON);
+  realm_push_listener(L, rt, listener);
+  lua_insert(L, -2);
+  push_closure(L, rt, tell_late_listener, 2);
+  job_enqueue_callback(L, rt, lua_gettop(L));
+  push_closure(L, rt, remove_late_listener, 1);
+}
+
 static int lib_scope_on_cancel(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_self(L, rt, TYPE_SCOPE, "onCancel");
   check_callable(L, METHOD_ARGUMENT("onCancel", 2));
-  visit_push_clean_up(L, rt, 2);
-  scope_listen(L, rt, 1, lua_gettop(L), false);
+  if (scope_push_cancellation(L, 1)) {
+    listen_late(L, rt, 2);
+  } else {
+    visit_push_clean_up(L, rt, 2);
+    scope_listen(L, rt, 1, lua_gettop(L), false);
+  }
   return 1;
 }
 
