@@ -296,6 +296,45 @@ describe("a plug-in's function that the library calls for the host", function()
     end)
   end
 
+  local UNAWAITED = {
+    ["the first run of a call"] = spawn,
+    ["a promise hook"] = function(spin)
+      local _ <close> = support.defer(microtask.promiseHooks { before = spin })
+      await(Promise.resolve(1):andThen(type))
+    end,
+    ["a promise hook, outside every job"] = function(spin)
+      local _ <close> = support.defer(microtask.promiseHooks { init = spin })
+      Promise.resolve(1)
+    end,
+    ["a listener for beforeExit"] = function(spin)
+      local _ <close> = support.defer(microtask.on("beforeExit", spin))
+      microtask.run()
+    end,
+    ["a queue's listener"] = function(spin)
+      local _ <close> = support.defer(microtask.defaultQueue:onCompleted(spin))
+      microtask.step()
+    end,
+    ["a signal's listener"] = function(spin)
+      local controller = microtask.AbortController.new()
+      controller.signal:onAbort(spin)
+      controller:abort()
+    end,
+  }
+
+  for name, use in pairs(UNAWAITED) do
+    it("has its stop reported once, by the end of the drain: " .. name, function()
+      newPlugin(LIMIT_MS)
+      local uncaught <close> = support.heard "uncaughtError"
+      local unhandled <close> = support.heard "unhandledRejection"
+      for count, spin in ipairs { plugin.env.spin, plugin:bind(plugin.env.spin) } do
+        use(spin)
+        microtask.run()
+        assert.same({ count, 0 }, { #uncaught, #unhandled })
+        assert.equal("TimeoutError", uncaught[count].name)
+      end
+    end)
+  end
+
   it("is stopped at its limit: a pool's close, at the realm's", function()
     newPlugin(4 * LIMIT_MS)
     local heard <close> = support.heard "uncaughtError"

@@ -77,6 +77,14 @@ bool realm_listener_may_hear(lua_State *L, Index listener, const Realm *owner, I
   return may_hear(L, owner, reason);
 }
 
+bool is_unreported_stop(lua_State *L, const Runtime *rt) {
+  push_root(L, rt, ROOT_OVERRUN);
+  if (lua_isuserdata(L, -1)) replace_with_user_value(L, REALM_OVERRUN);
+  bool is_same = lua_istable(L, -1) && lua_rawequal(L, -1, -2);
+  lua_pop(L, 1);
+  return is_same;
+}
+
 void realm_push_owner_of_listener(lua_State *L, const Runtime *rt, Index listener) {
   lua_getupvalue(L, listener, LISTENER_ADDER);
   if (lua_touserdata(L, -1) != context_state(rt)->main_realm) return;

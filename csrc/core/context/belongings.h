@@ -19,6 +19,15 @@ INTERNAL void realm_push_listener(lua_State *L, Runtime *rt, Index callable);
 INTERNAL bool realm_listener_may_hear(lua_State *L, Index listener, const Realm *owner,
                                       Index reason);
 
+/* [-1, +0, -] Takes the realm that has passed a limit, or false once that has been dealt with. */
+static inline void set_overrun_realm(lua_State *L, const Runtime *rt) {
+  set_root(L, rt, ROOT_OVERRUN);
+}
+
+/* [-0, +0, -] Whether the value on top is the error of ROOT_OVERRUN, whose report is yet to come.
+ */
+INTERNAL bool is_unreported_stop(lua_State *L, const Runtime *rt);
+
 /* [-0, +1, -] Pushes the realm that added such a listener, or its own if the main realm did. */
 INTERNAL void realm_push_owner_of_listener(lua_State *L, const Runtime *rt, Index listener);
 

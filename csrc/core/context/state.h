@@ -12,6 +12,7 @@ enum {
   ROOT_REALMS,        /* weak: id to realm */
   ROOT_CLOSED_REALMS, /* bit set of ids, which outlives the realms */
   ROOT_CLOSED_REALM,  /* stands for each closed realm that has been collected */
+  ROOT_OVERRUN,       /* the realm that has passed a limit, until its report */
   ROOT_CALL,          /* the string "__call" */
   CONTEXT_ROOTS_END
 };

@@ -90,6 +90,15 @@ bool call_callback(lua_State *L, Runtime *rt, int n, int results, const char *wh
 
 typedef void (*Reporter)(lua_State *L, Runtime *rt);
 
+/* [-1, +0, e] A listener that a realm's limit has stopped gets no report beside that of the stop.
+ */
+static void report_unless_stopped(lua_State *L, Runtime *rt, Reporter report) {
+  lua_getiuservalue(L, -1, FAILURE_REASON);
+  bool was_stopped = is_unreported_stop(L, rt);
+  lua_pop(L, was_stopped ? 2 : 1);
+  if (!was_stopped) report(L, rt);
+}
+
 /* [-(n+1), +0, e] Calls each listener of the list on top with the `n` values below it. */
 static void call_each(lua_State *L, Runtime *rt, int n, Reporter report) {
   Index array = lua_gettop(L);
@@ -97,7 +106,7 @@ static void call_each(lua_State *L, Runtime *rt, int n, Reporter report) {
   reserve_stack(L, n);
   for (lua_Integer i = 1; lua_rawgeti(L, array, i) != LUA_TNIL; i++) {
     for (Index argument = array - n; argument < array; argument++) lua_pushvalue(L, argument);
-    if (!call_callback(L, rt, n, 0, "a listener")) report(L, rt);
+    if (!call_callback(L, rt, n, 0, "a listener")) report_unless_stopped(L, rt, report);
     lua_settop(L, array);
   }
   lua_settop(L, array - n - 1);
@@ -144,7 +153,7 @@ void events_emit_facts(lua_State *L, Runtime *rt, Event event, const Realm *owne
        i++, lua_settop(L, array)) {
     bool may_hear_all = realm_listener_may_hear(L, array + 1, owner, facts);
     push_copy_of_facts(L, may_hear_all ? facts : for_others);
-    if (!call_callback(L, rt, 1, 0, "a listener")) report_uncaught(L, rt);
+    if (!call_callback(L, rt, 1, 0, "a listener")) report_unless_stopped(L, rt, report_uncaught);
   }
   lua_settop(L, facts - 1);
 }
@@ -221,7 +230,8 @@ static void report_listener_failure(lua_State *L, Runtime *rt, Event event, Inde
     return;
   }
   move_to_realm(L, rt);
-  (event == EVENT_SUPPRESSED_ERROR ? report_suppressed : report_uncaught)(L, rt);
+  report_unless_stopped(L, rt,
+                        event == EVENT_SUPPRESSED_ERROR ? report_suppressed : report_uncaught);
 }
 
 /* [-(n+1), +(0|1), m] `call_callback` for a listener, in the given context. */

@@ -131,6 +131,10 @@ static bool run_drain(lua_State *L, Runtime *rt, Drain *drain) {
     loop->is_in_checkpoint = true;
     if (!run_checkpoints(L, rt, drain)) return false;
     loop->is_in_checkpoint = false;
+    if (UNLIKELY(recovery_is_due(rt))) {
+      recovery_conclude(L, rt, true);
+      if (has_runnable_jobs(rt)) continue;
+    }
     if (UNLIKELY(repairs_are_waiting(rt))) {
       repairs_run(L, rt);
       if (has_runnable_jobs(rt)) continue;

@@ -5,9 +5,8 @@
 #include "../debug/state.h"
 
 enum {
-  ROOT_OVERRUN = SYNC_ROOTS_END, /* the realm that has passed a limit, until its report */
-  ROOT_GUEST,                    /* see `Guest` */
-  ROOT_TERMINATION,              /* the error that is unwinding everything */
+  ROOT_GUEST = SYNC_ROOTS_END, /* see `Guest` */
+  ROOT_TERMINATION,            /* the error that is unwinding everything */
   REALM_ROOTS_END
 };
 

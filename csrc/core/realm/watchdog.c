@@ -16,6 +16,7 @@
 #include "../base/errors.h"
 #include "../base/library_code.h"
 #include "../base/stack_walk.h"
+#include "../context/belongings.h"
 #include "../context/context.h"
 #include "../debug/traceback.h"
 #include "../promise/values.h"
@@ -85,7 +86,7 @@ static void begin_overrun(lua_State *L, Runtime *rt, bool is_for_memory) {
   lua_setiuservalue(L, -2, REALM_OVERRUN);
   watchdog->overrun = lua_touserdata(L, -1);
   watchdog->is_for_memory = is_for_memory;
-  set_root(L, rt, ROOT_OVERRUN);
+  set_overrun_realm(L, rt);
   update_stopping(rt);
 }
 
@@ -292,7 +293,8 @@ const Realm *watchdog_swap_guest(lua_State *L, Runtime *rt, Index slot, const Re
 
 void watchdog_end_overrun(lua_State *L, Runtime *rt, Realm *realm) {
   Watchdog *watchdog = &edit_realm_state(rt)->watchdog;
-  clear_root(L, rt, ROOT_OVERRUN);
+  lua_pushboolean(L, false);
+  set_overrun_realm(L, rt);
   forget_raised_error(L, rt);
   if (watchdog->is_for_memory) memory_note_stopped(rt, realm->memory);
   watchdog->overrun = NULL;

@@ -5,6 +5,7 @@
 #include "../realm/watchdog.h"
 #include "dispatch.h"
 #include "long_task.h"
+#include "recovery.h"
 #include "repair.h"
 #include "reports.h"
 
@@ -119,6 +120,7 @@ lua_Integer checkpoint_run_by_hand(lua_State *L, Runtime *rt, Index queue, bool 
 
 static void report_by_hand(lua_State *L, Runtime *rt, void *unused) {
   (void)unused;
+  if (recovery_is_due(rt)) recovery_conclude(L, rt, true);
   rejections_report(L, rt, true);
 }
 

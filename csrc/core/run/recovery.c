@@ -8,6 +8,7 @@
 #include "../async/relevance.h"
 #include "../async/resume.h"
 #include "../base/stack_walk.h"
+#include "../context/belongings.h"
 #include "../failure/origin.h"
 #include "../promise/job.h"
 #include "../realm/memory_limit.h"
@@ -130,11 +131,9 @@ void recovery_take_overrun(lua_State *L, Runtime *rt) {
 static bool is_overrun(lua_State *L, Runtime *rt) {
   lua_pushvalue(L, -1);
   restore_raised_error(L, rt);
-  push_root(L, rt, ROOT_OVERRUN);
-  replace_with_user_value(L, REALM_OVERRUN);
-  bool is_same = lua_rawequal(L, -1, -2);
+  bool is_same = is_unreported_stop(L, rt);
   if (is_same) failure_from_error(L, rt);
-  lua_pop(L, 2);
+  lua_pop(L, 1);
   return is_same;
 }
 

@@ -16,6 +16,15 @@ INTERNAL void recovery_take_overrun(lua_State *L, Runtime *rt);
  */
 INTERNAL bool recovery_conclude(lua_State *L, Runtime *rt, bool ok);
 
+/*
+ * Whether a realm was stopped where no job's end has reported it, as in a listener or a call's
+ * first run. Conclude that before the rejections, so that those which only repeat it are not
+ * reported.
+ */
+static inline bool recovery_is_due(const Runtime *rt) {
+  return realm_state(rt)->watchdog.overrun != NULL;
+}
+
 /* [-0, +0, m] `queue_terminate`, after which the permits that its jobs held go back. */
 INTERNAL void recovery_terminate_queue(lua_State *L, Runtime *rt, Index queue);
 
