@@ -158,6 +158,27 @@ describe("a bound function", function()
     assert.same({ "left", "ClosedError" }, log)
   end)
 
+  it("keeps its permit until it has ended after the close, or for a second", function()
+    local _ <close> = require("microtask.testing").virtualClock()
+    for tries, expected in pairs { [3] = { "ended", "next" }, [1100] = { "next", "ended" } } do
+      log, note = support.journal()
+      newPlugin()
+      local lock = microtask.Semaphore.new(1)
+      local fn = bind [[
+        local lock, never, tries = ...
+        local _ <close> = await(lock:acquire())
+        for _ = 1, tries do pcall(await, never) end
+        note "ended"
+      ]]
+      spawn(pcall, fn, lock, support.never(), tries)
+      support.turns(1)
+      lock:acquire():andThen(note.later "next")
+      plugin:close()
+      microtask.run()
+      assert.same(expected, log)
+    end
+  end)
+
   it("has its awaits at the top level raise once its realm has closed", function()
     plugin.env.never = support.never()
     local fn = bind "note(select(2, pcall(await, never)).name) await(never)"

@@ -38,7 +38,9 @@ struct Realm {
   uint64_t period;
   double turn_ms; /* used in the watchdog's `turn`, with the realms that it has made */
   uint64_t turn;
-  int top_level_visits; /* in progress: see `run/visit.h` */
+  int visits; /* in progress: see `run/visit.h`. One that is dropped half-way stays counted */
+  int top_level_visits; /* of those */
+  double visits_end_at; /* once it is closed: the program's time at which they count as dropped */
   double ran_ms;        /* in all */
   MemoryLimit *memory;  /* its own or its maker's, or NULL */
 };

@@ -7,6 +7,7 @@
 #include "../promise/reaction_list.h"
 #include "../promise/strays.h"
 #include "../sync/semaphore.h"
+#include "../timer/clock.h"
 
 /* [-0, +0, m] The promise counts as handled, as it would once the job had been skipped. */
 static void withdraw_stray(lua_State *L, Runtime *rt, Index promise, Index reaction) {
@@ -30,12 +31,17 @@ static void withdraw_strays(lua_State *L, Runtime *rt, Index realm) {
   lua_pop(L, 1);
 }
 
-/* [-0, +0, m] A call that is still unwinding may still be using what its permit guards. */
+static bool has_visitors(const Runtime *rt, const Realm *realm) {
+  return realm->visits > 0 && program_now(rt) < realm->visits_end_at;
+}
+
+/* [-0, +0, m] A call or a visit that is unwinding may still be using what its permit guards. */
 static bool try_to_return_permits(lua_State *L, Runtime *rt, Index realm) {
   reserve_stack(L, 0);
   const Scope *scope = lua_touserdata(L, push_user_value(L, realm, REALM_SCOPE));
   lua_pop(L, 1);
-  if (scope->members.count > 0) return !permits_are_held(L, realm);
+  if (scope->members.count > 0 || has_visitors(rt, lua_touserdata(L, realm)))
+    return !permits_are_held(L, realm);
   permits_return_held(L, rt, realm);
   return true;
 }
@@ -58,6 +64,8 @@ int leftovers_release(lua_State *L) {
   Runtime *rt = runtime_find(L);
   reserve_stack(L, 0);
   withdraw_strays(L, rt, REALM);
+  Realm *realm = lua_touserdata(L, REALM);
+  realm->visits_end_at = program_now(rt) + UNWIND_LIMIT_MS;
   if (try_to_return_permits(L, rt, REALM)) return 0;
   push_root(L, rt, ROOT_DEFAULT_CONTEXT);
   lua_pushvalue(L, REALM);

@@ -14,8 +14,6 @@
 #include "leftovers.h"
 #include "state.h"
 
-#define UNWIND_LIMIT_MS 1000
-
 Realm *realm_new(lua_State *L, Runtime *rt, Index name, Index queue, Index env) {
   Realm *realm = push_object(L, rt, TYPE_REALM, sizeof *realm, REALM_OVERRUN);
   Index index = lua_gettop(L);

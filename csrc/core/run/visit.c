@@ -43,6 +43,7 @@ static lua_KContext prepare_visit(lua_State *L, const Runtime *rt) {
 
 static void begin_visit(Realm *realm, lua_KContext flags) {
   realm->used_ms = 0;
+  realm->visits++;
   if (flags & VISIT_IS_AT_TOP) realm->top_level_visits++;
 }
 
@@ -56,6 +57,7 @@ static int end_visit(lua_State *L, int status, lua_KContext flags) {
   Runtime *rt = upvalue_runtime(L);
   Realm *realm = visited_realm(L);
   bool ok = status == LUA_OK || status == LUA_YIELD;
+  realm->visits--;
   if (flags & VISIT_IS_AT_TOP) realm->top_level_visits--;
   /* The caller's realm comes back even if the stack is full. */
   if (!lua_checkstack(L, HELPER_SLOTS)) {
