@@ -22,6 +22,11 @@ describe("the C API:", function()
     assert.equal("8 states got 500 messages each\n", run "spec/host/threads")
   end)
 
+  -- A sanitizer's own locks do not survive a fork, and the tag keeps this from those runs.
+  it("the child of a fork closes its state, whatever another thread was doing #slow", function()
+    run "spec/host/threads fork"
+  end)
+
   it("the library has the header's functions, and exports nothing else", function()
     local declared = {}
     for name in support.readFile("csrc/include/microtask.h"):gmatch "\n[%w_]+ %*?([%w_]+)%(" do

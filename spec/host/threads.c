@@ -2,7 +2,10 @@
 #include "host.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { STATES = 8, MESSAGES = 500 };
 
@@ -68,7 +71,40 @@ static void profile_on_successive_threads(void) {
   lua_close(L);
 }
 
-int main(void) {
+static atomic_bool has_forked;
+
+/* Starting and stopping a profile take the lock that all the states of a process share. */
+static void *keep_taking_profiles(void *L) {
+  while (!has_forked) RUN(L, "for _ = 1, 100 do start():stop() end");
+  return NULL;
+}
+
+static int fork_beside_profiles(void) {
+  enum { FORKS = 300, PATIENCE_SECONDS = 20 };
+  lua_State *L = open_state();
+  lua_State *other = open_state();
+  RUN(other, "start = require('microtask.profile').start");
+  pthread_t thread;
+  pthread_create(&thread, NULL, keep_taking_profiles, other);
+  for (int i = 0; i < FORKS; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(PATIENCE_SECONDS);
+      lua_close(L);
+      _Exit(EXIT_SUCCESS);
+    }
+    int status = 0;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+  }
+  has_forked = true;
+  pthread_join(thread, NULL);
+  lua_close(other);
+  lua_close(L);
+  return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+  if (argc > 1 && strcmp(argv[1], "fork") == 0) return fork_beside_profiles();
   Worker workers[STATES] = {0};
   profile_on_successive_threads();
   pthread_barrier_init(&barrier, NULL, STATES + 1);

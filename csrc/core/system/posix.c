@@ -242,6 +242,31 @@ bool system_hold_interrupts(bool is_held) {
   return sigismember(&before, SIGINT) == 1;
 }
 
+/* A thread that needs both takes them in this order. */
+static pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t tick_signal_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_before_fork(void) {
+  pthread_mutex_lock(&process_mutex);
+  pthread_mutex_lock(&tick_signal_mutex);
+}
+
+static void unlock_after_fork(void) {
+  pthread_mutex_unlock(&tick_signal_mutex);
+  pthread_mutex_unlock(&process_mutex);
+}
+
+static void watch_forks(void) {
+  pthread_atfork(lock_before_fork, unlock_after_fork, unlock_after_fork);
+}
+
+/* A child has only the thread that forked, so a lock that another held would stay held for good. */
+static void lock_across_forks(pthread_mutex_t *mutex) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  pthread_mutex_lock(mutex);
+}
+
 #ifdef SYS_timer_settime
 
 /*
@@ -307,13 +332,12 @@ static int take_unused_signal(void) {
 
 /* Gives 0 if there is none. A host may have taken the last one for itself since. */
 static int find_tick_signal(void) {
-  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   struct sigaction current;
-  pthread_mutex_lock(&mutex);
+  lock_across_forks(&tick_signal_mutex);
   if (sigaction(tick_signal, NULL, &current) != 0 || current.sa_sigaction != pass_tick_on)
     tick_signal = take_unused_signal();
   int number = tick_signal;
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_unlock(&tick_signal_mutex);
   return number;
 }
 
@@ -457,10 +481,8 @@ void system_trim_malloc(void) {
 #endif
 }
 
-static pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
-
 void process_lock(void) {
-  pthread_mutex_lock(&process_mutex);
+  lock_across_forks(&process_mutex);
 }
 
 void process_unlock(void) {
