@@ -81,6 +81,19 @@ describe("a bound function", function()
     end)
   end
 
+  it("has its stop reported as the rejection of a caller that nothing handles", function()
+    newPlugin(LIMIT_MS)
+    local uncaught <close> = support.heard "uncaughtError"
+    local unhandled <close> = support.heard "unhandledRejection"
+    spawn(function()
+      bind "spawn(await, 1) spin()"()
+    end)
+    spawn(plugin.eval, plugin, "spawn(await, 1) spin()")
+    microtask.run()
+    assert.same({ 0, 2 }, { #uncaught, #unhandled })
+    assert.equal("TimeoutError", unhandled[1].name)
+  end)
+
   it("counts against its caller's limit in a loop, but not when one call is slow", function()
     newPlugin(100)
     local count = 0

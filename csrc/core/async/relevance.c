@@ -42,6 +42,16 @@ static Relevance compare_with_scopes(lua_State *L, Runtime *rt, Index reason, Re
   return relevance;
 }
 
+/* [-0, +0, -] Such a stop has had no report, so a caller that does not handle it must get one. */
+static bool is_callers_stop(lua_State *L, Index promise) {
+  bool is_found = false;
+  slot_get(L, promise, PROMISE_RESULT);
+  for (; !is_found && !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE))
+    is_found = ((const Failure *)lua_touserdata(L, -1))->is_callers_stop;
+  lua_pop(L, 1);
+  return is_found;
+}
+
 Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise) {
   const Node *node = node_at(L, promise);
   Relevance relevance = RELEVANCE_UNHANDLED;
@@ -49,7 +59,7 @@ Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise) {
   replace_with_user_value(L, FAILURE_REASON);
   push_root(L, rt, ROOT_STOPS);
   lua_pushvalue(L, reason);
-  if (lua_rawget(L, -2) != LUA_TNIL) relevance = RELEVANCE_EXPECTED;
+  if (lua_rawget(L, -2) != LUA_TNIL && !is_callers_stop(L, promise)) relevance = RELEVANCE_EXPECTED;
   if (node->is_given_up) {
     push_root(L, rt, ROOT_GIVEN_UP);
     lua_pushvalue(L, promise);

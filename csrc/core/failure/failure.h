@@ -31,6 +31,7 @@ typedef struct Failure {
   bool is_of_coroutine; /* the next failure in its chain is where that was resumed */
   bool is_placed;       /* its context was given to it, and is not that of its frames */
   bool is_foreign;      /* it happened in another state, and its site is its traceback's lines */
+  bool is_callers_stop; /* a realm's stop, as raised to whoever called the realm */
   bool was_suppressed;  /* on the first failure of a chain: `suppressedError` has had it */
   Frame frames[];
 } Failure;

@@ -98,20 +98,27 @@ static void close_for_memory(lua_State *L, Runtime *rt, Index realm) {
   if (realm_state(rt)->memory.has_run_out) lua_gc(L, LUA_GCCOLLECT);
 }
 
+/* [-0, +1, m] */
+static Failure *push_failure_of_stop(lua_State *L, Runtime *rt, Index realm) {
+  lua_getiuservalue(L, realm, REALM_OVERRUN);
+  relevance_note_reported(L, rt);
+  failure_wrap(L);
+  context_push(L, rt);
+  lua_pushvalue(L, realm);
+  context_derive(L, rt, CONTEXT_REALM);
+  failure_place(L);
+  return lua_touserdata(L, -1);
+}
+
+/* The calls that are unwound get a failure of their own, since only the caller's needs handling. */
 void recovery_take_overrun(lua_State *L, Runtime *rt) {
   reserve_stack(L, 0);
   push_root(L, rt, ROOT_OVERRUN);
   Index index = lua_gettop(L);
   Realm *realm = lua_touserdata(L, index);
-  lua_getiuservalue(L, index, REALM_OVERRUN);
-  relevance_note_reported(L, rt);
-  failure_wrap(L);
-  context_push(L, rt);
+  push_failure_of_stop(L, rt, index)->is_callers_stop = true;
   lua_pushvalue(L, index);
-  context_derive(L, rt, CONTEXT_REALM);
-  failure_place(L);
-  lua_pushvalue(L, index);
-  lua_pushvalue(L, index + 1);
+  push_failure_of_stop(L, rt, index);
   watchdog_begin_unwinding(rt);
   bool ok = run_below_top_level(L, rt, drop_jobs, NULL, 2);
   bool is_for_memory = realm_state(rt)->watchdog.is_for_memory;
