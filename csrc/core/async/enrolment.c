@@ -48,10 +48,7 @@ void members_renew_loose_set(lua_State *L, Runtime *rt) {
   Index set = lua_gettop(L) + 1;
   push_root(L, rt, ROOT_LOOSE_MEMBERS);
   push_weak_table(L, "k");
-  for (lua_pushnil(L); lua_next(L, set); lua_rawset(L, set + 1)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
+  copy_fields(L, set);
   set_root(L, rt, ROOT_LOOSE_MEMBERS);
   lua_pop(L, 1);
 }

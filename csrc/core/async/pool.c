@@ -104,7 +104,7 @@ static void append_unlisted(lua_State *L, Index scope, Index list) {
   Index members = lua_gettop(L) + 1;
   int count = scope_push_members(L, scope);
   for (int i = 1; i <= count; i++, lua_settop(L, members)) {
-    if (push_unlisted(L, members, i)) lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+    if (push_unlisted(L, members, i)) append_to_list(L, list);
   }
   lua_pop(L, 1);
 }

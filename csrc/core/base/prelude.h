@@ -76,6 +76,30 @@ static inline void set_remove(lua_State *L, Index value) {
   lua_rawset(L, -3);
 }
 
+/* [-1, +0, m] */
+static inline void append_to_list(lua_State *L, Index list) {
+  lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+}
+
+/* [-0, +0, m] Gives the table on top every field of another. Runs no finalizer. */
+static inline void copy_fields(lua_State *L, Index source) {
+  for (lua_pushnil(L); lua_next(L, source); lua_rawset(L, -4)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+}
+
+/* [-0, +0, m] These two set a field of the table on top. */
+static inline void set_integer(lua_State *L, const char *field, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, field);
+}
+
+static inline void set_number(lua_State *L, const char *field, double value) {
+  lua_pushnumber(L, value);
+  lua_setfield(L, -2, field);
+}
+
 /* [-0, +1, -] Pushes a user value and returns its index. */
 HOT Index push_user_value(lua_State *L, Index owner, int slot) {
   lua_getiuservalue(L, owner, slot);

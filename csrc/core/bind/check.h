@@ -49,12 +49,6 @@ INTERNAL void add_namespace(lua_State *L, Runtime *rt, const char *name, const l
 INTERNAL void define_type(lua_State *L, Runtime *rt, Type type, const char *name,
                           const luaL_Reg *methods, const luaL_Reg *metamethods);
 
-/* [-0, +0, m] Sets a field of the table on top. */
-static inline void set_integer(lua_State *L, const char *field, lua_Integer value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, field);
-}
-
 /* For a function of a namespace that takes any value, and so would take the namespace itself. */
 HOT void check_dot(lua_State *L, const char *function) {
   if (UNLIKELY(lua_rawequal(L, 1, lua_upvalueindex(2)))) refuse_colon(L, function);

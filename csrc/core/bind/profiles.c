@@ -63,8 +63,7 @@ static void push_branch(lua_State *L, const Branch *branch) {
   lua_setfield(L, -2, "text");
   lua_pushstring(L, branch->place.called);
   lua_setfield(L, -2, "called");
-  lua_pushnumber(L, branch->earlier_ms);
-  lua_setfield(L, -2, "earlierMs");
+  set_number(L, "earlierMs", branch->earlier_ms);
 }
 
 /* Its argument is a tree. */

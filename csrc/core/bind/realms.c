@@ -122,15 +122,10 @@ static int lib_realm_stats(lua_State *L) {
   check_self(L, rt, TYPE_REALM, "stats");
   Usage usage = usage_of_realm(L, rt, 1);
   lua_createtable(L, 0, 4);
-  lua_pushnumber(L, usage.time_ms);
-  lua_setfield(L, -2, "timeMs");
-  lua_pushinteger(L, usage.calls);
-  lua_setfield(L, -2, "calls");
-  lua_pushinteger(L, usage.timers);
-  lua_setfield(L, -2, "timers");
-  if (usage.bytes < 0) return 1;
-  lua_pushinteger(L, usage.bytes);
-  lua_setfield(L, -2, "bytes");
+  set_number(L, "timeMs", usage.time_ms);
+  set_integer(L, "calls", usage.calls);
+  set_integer(L, "timers", usage.timers);
+  if (usage.bytes >= 0) set_integer(L, "bytes", usage.bytes);
   return 1;
 }
 

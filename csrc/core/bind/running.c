@@ -83,8 +83,7 @@ static int lib_loop_stats(lua_State *L) {
   set_integer(L, "turns", loop->turns);
   set_integer(L, "longTasks", run_state(rt)->long_tasks);
   set_integer(L, "droppedFrames", timer_state(rt)->dropped_frames);
-  lua_pushnumber(L, loop->max_lag_ms);
-  lua_setfield(L, -2, "maxLagMs");
+  set_number(L, "maxLagMs", loop->max_lag_ms);
   return 1;
 }
 

@@ -37,15 +37,13 @@ void contexts_open(lua_State *L, Runtime *rt, void (*realm_changed)(lua_State *,
 static void make_metatable(lua_State *L, Runtime *rt) {
   enum { FIELDS = 6 };
   Index context = lua_gettop(L) + 1;
-  Index metatable = context + 1;
+  Index plain = context + 1;
+  Index metatable = context + 2;
   context_push(L, rt);
-  lua_createtable(L, 0, FIELDS);
   push_metatable(L, rt, TYPE_PROMISE);
-  for (lua_pushnil(L); lua_next(L, metatable + 1); lua_rawset(L, metatable)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
-  lua_copy(L, context, -1);
+  lua_createtable(L, 0, FIELDS);
+  copy_fields(L, plain);
+  lua_pushvalue(L, context);
   lua_rawsetp(L, metatable, rt);
   Context *state = lua_touserdata(L, context);
   if (state->metatable == NULL) {

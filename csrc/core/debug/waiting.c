@@ -217,7 +217,7 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
     if (!is_awaiting(thread)) continue;
     waiting_push_call(L, rt, calls, thread);
     lua_pushvalue(L, -1);
-    lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+    append_to_list(L, list);
     add_wait(L, rt, calls, thread);
   }
   lua_settop(L, list);

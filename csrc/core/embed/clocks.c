@@ -5,8 +5,7 @@
 void mt_clock_new(lua_State *L, double rate) {
   embed_runtime(L);
   lua_createtable(L, 0, 1);
-  lua_pushnumber(L, rate);
-  lua_setfield(L, -2, "rate");
+  set_number(L, "rate", rate);
   embed_call(L, "Clock", "new", 1, 1);
 }
 

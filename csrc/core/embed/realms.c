@@ -23,8 +23,7 @@ void mt_realm_new_with_path(lua_State *L, const char *name, int queue, double ti
     lua_setfield(L, -2, "queue");
   }
   if (time_limit_ms != 0) {
-    lua_pushnumber(L, time_limit_ms);
-    lua_setfield(L, -2, "timeLimitMs");
+    set_number(L, "timeLimitMs", time_limit_ms);
   }
   mt_realm_new_with_options(L);
 }

@@ -134,15 +134,6 @@ void events_emit(lua_State *L, Runtime *rt, Event event, int n) {
   call_each(L, rt, n, event >= EVENT_INIT ? report_hook_failure : report_uncaught);
 }
 
-/* [-0, +1, m] */
-static void push_copy_of_facts(lua_State *L, Index facts) {
-  lua_newtable(L);
-  for (lua_pushnil(L); lua_next(L, facts); lua_rawset(L, -4)) {
-    lua_pushvalue(L, -2);
-    lua_insert(L, -2);
-  }
-}
-
 void events_emit_facts(lua_State *L, Runtime *rt, Event event, const Realm *owner) {
   Index for_others = lua_gettop(L);
   Index facts = for_others - 1;
@@ -152,7 +143,8 @@ void events_emit_facts(lua_State *L, Runtime *rt, Event event, const Realm *owne
   for (lua_Integer i = 1; !rt->closed && lua_rawgeti(L, array, i) != LUA_TNIL;
        i++, lua_settop(L, array)) {
     bool may_hear_all = realm_listener_may_hear(L, array + 1, owner, facts);
-    push_copy_of_facts(L, may_hear_all ? facts : for_others);
+    lua_newtable(L);
+    copy_fields(L, may_hear_all ? facts : for_others);
     if (!call_callback(L, rt, 1, 0, "a listener")) report_unless_stopped(L, rt, report_uncaught);
   }
   lua_settop(L, facts - 1);

@@ -12,11 +12,6 @@
 #define HEAD_LINES 200
 #define TAIL_LINES 50
 
-/* [-1, +0, m] */
-static void add_line(lua_State *L, Index lines) {
-  lua_rawseti(L, lines, (lua_Integer)lua_rawlen(L, lines) + 1);
-}
-
 /* [-0, +1, m] In the words of `debug.traceback`. */
 static void push_line(lua_State *L, const Runtime *rt, Index function, const Frame *frame,
                       bool has_name) {
@@ -64,20 +59,20 @@ static void frames_add(lua_State *L, Runtime *rt, Index lines, Index index, cons
   reserve_stack(L, 0);
   if (failure->is_foreign) {
     lua_getiuservalue(L, index, FAILURE_SITE);
-    add_line(L, lines);
+    append_to_list(L, lines);
   }
   for (int i = 0; i < failure->frame_count; i++) {
     if (!push_visible_line(L, rt, index, i)) continue;
     if (needs_heading) {
       lua_pushfstring(L, "(...%s...)", heading);
-      add_line(L, lines);
+      append_to_list(L, lines);
       needs_heading = false;
     }
-    add_line(L, lines);
+    append_to_list(L, lines);
   }
   if (failure->is_truncated) {
     lua_pushliteral(L, "(...more frames...)");
-    add_line(L, lines);
+    append_to_list(L, lines);
   }
 }
 
@@ -120,7 +115,7 @@ static void add_first_site(lua_State *L, Index lines, Index chain) {
     lua_rawgeti(L, chain, i);
     if (replace_with_user_value(L, FAILURE_SITE) != LUA_TNIL) {
       lua_pushfstring(L, "%s: where it began", lua_tostring(L, -1));
-      add_line(L, lines);
+      append_to_list(L, lines);
     }
     lua_pop(L, 1);
   }

@@ -17,7 +17,7 @@
 static void add_entry(lua_State *L, Index list, const char *kind) {
   lua_pushstring(L, kind);
   lua_setfield(L, -2, "kind");
-  lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+  append_to_list(L, list);
 }
 
 static void add_if_awaiting(lua_State *L, Runtime *rt, Index list, Index calls, lua_State *thread) {

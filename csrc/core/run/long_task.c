@@ -4,12 +4,6 @@
 #include "../failure/events.h"
 #include "../timer/clock.h"
 
-/* [-0, +0, m] */
-static void set_duration(lua_State *L, double ms) {
-  lua_pushnumber(L, ms);
-  lua_setfield(L, -2, "durationMs");
-}
-
 void long_task_report(lua_State *L, Runtime *rt, double duration_ms) {
   edit_run_state(rt)->long_tasks++;
   if (!events_heard(rt, EVENT_LONG_TASK)) {
@@ -18,9 +12,9 @@ void long_task_report(lua_State *L, Runtime *rt, double duration_ms) {
   }
   const Realm *realm = blame_push_facts(L, rt);
   blame_forget(L, rt);
-  set_duration(L, duration_ms);
+  set_number(L, "durationMs", duration_ms);
   lua_createtable(L, 0, 2);
-  set_duration(L, duration_ms);
+  set_number(L, "durationMs", duration_ms);
   lua_pushliteral(L, "another realm");
   lua_setfield(L, -2, "source");
   events_emit_facts(L, rt, EVENT_LONG_TASK, realm);

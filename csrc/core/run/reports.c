@@ -29,7 +29,7 @@ static bool hold_for_queue(lua_State *L, Runtime *rt, Index promise, const Queue
     }
     Index held = push_user_value(L, index, QUEUE_HELD_REJECTIONS);
     lua_pushvalue(L, promise);
-    lua_rawseti(L, held, (lua_Integer)lua_rawlen(L, held) + 1);
+    append_to_list(L, held);
   }
   lua_settop(L, index - 1);
   return must_wait;
