@@ -157,7 +157,8 @@ local function checkChanges(path, code, owners)
       problems[#problems + 1] = ("%s changes the state of %s/: %s"):format(path, owner, what)
     end
   end
-  code = code:gsub("push_root%b()", ""):gsub("[%l_]*runtime[%l_]*%(L%)", "rt")
+  code = code:gsub("push_root%b()", ""):gsub("push_from_root_table%b()", "")
+  code = code:gsub("[%l_]*runtime[%l_]*%(L%)", "rt")
   for _, pattern in ipairs(CHANGES) do
     for name in code:gmatch(pattern) do
       check(name, owners[name])

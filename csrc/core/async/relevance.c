@@ -57,15 +57,10 @@ Relevance relevance_of_rejection(lua_State *L, Runtime *rt, Index promise) {
   Relevance relevance = RELEVANCE_UNHANDLED;
   Index reason = slot_push(L, promise, PROMISE_RESULT);
   replace_with_user_value(L, FAILURE_REASON);
-  push_root(L, rt, ROOT_STOPS);
-  lua_pushvalue(L, reason);
-  if (lua_rawget(L, -2) != LUA_TNIL && !is_callers_stop(L, promise)) relevance = RELEVANCE_EXPECTED;
-  if (node->is_given_up) {
-    push_root(L, rt, ROOT_GIVEN_UP);
-    lua_pushvalue(L, promise);
-    if (lua_rawget(L, -2) != LUA_TNIL)
-      relevance = compare_with_cancellation(L, rt, reason, relevance);
-  }
+  if (push_from_root_table(L, rt, ROOT_STOPS, reason) != LUA_TNIL && !is_callers_stop(L, promise))
+    relevance = RELEVANCE_EXPECTED;
+  if (node->is_given_up && push_from_root_table(L, rt, ROOT_GIVEN_UP, promise) != LUA_TNIL)
+    relevance = compare_with_cancellation(L, rt, reason, relevance);
   if (node->context_slot != CONTEXT_IS_DEFAULT) {
     const Context *context = node_push_context(L, rt, promise);
     lua_getiuservalue(L, -1, CONTEXT_SCOPE);

@@ -48,14 +48,10 @@ static int error_tostring(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   push_name_and_message(L, 1);
   lua_pushliteral(L, "\n");
-  push_root(L, upvalue_runtime(L), ROOT_TRACEBACKS);
-  lua_pushvalue(L, 1);
-  if (lua_rawget(L, -2) == LUA_TNIL) {
-    lua_pop(L, 3);
-  } else {
-    lua_remove(L, -2);
+  if (push_from_root_table(L, upvalue_runtime(L), ROOT_TRACEBACKS, 1) == LUA_TNIL)
+    lua_pop(L, 2);
+  else
     lua_concat(L, 3);
-  }
   return 1;
 }
 

@@ -11,6 +11,14 @@ void set_in_root_table(lua_State *L, const Runtime *rt, Root table) {
   lua_pop(L, 1);
 }
 
+int push_from_root_table(lua_State *L, const Runtime *rt, Root table, Index key) {
+  push_root(L, rt, table);
+  lua_pushvalue(L, key);
+  int type = lua_rawget(L, -2);
+  lua_remove(L, -2);
+  return type;
+}
+
 void add_to_root_set(lua_State *L, const Runtime *rt, Root set, Index value) {
   lua_pushvalue(L, value);
   lua_pushboolean(L, true);

@@ -398,17 +398,6 @@ void observe_settled(lua_State *L, Runtime *rt, Index promise) {
   observe_event(L, rt, EVENT_SETTLED, 1);
 }
 
-/* [-0, +1, m] Pushes a list of a failure and its causes, the first cause last. */
-static void push_chain(lua_State *L, Index failure) {
-  lua_newtable(L);
-  lua_pushvalue(L, failure);
-  for (lua_Integer count = 1; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, -3, count++);
-  }
-  lua_pop(L, 1);
-}
-
 void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   if (!observe_wants_steps(rt)) return;
   reserve_stack(L, 0);
@@ -419,7 +408,7 @@ void observe_failure(lua_State *L, Runtime *rt, Index failure, Event event) {
   size_t message_length = failure_push_report(L, rt, failure, "");
   mark_chunk_names(rt, false);
   lua_pushboolean(L, failure_is_heard(L, rt, failure, event));
-  push_chain(L, failure);
+  failure_push_chain(L, failure);
   lua_pushinteger(L, (lua_Integer)message_length);
   observe_step(L, rt, "failed", 5);
 }

@@ -58,6 +58,16 @@ Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, int level)
   return failure;
 }
 
+void failure_push_chain(lua_State *L, Index failure) {
+  lua_newtable(L);
+  lua_pushvalue(L, failure);
+  for (lua_Integer count = 1; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, -3, count++);
+  }
+  lua_pop(L, 1);
+}
+
 bool failure_has_reason(lua_State *L, Index failure, Index reason) {
   lua_getiuservalue(L, failure, FAILURE_REASON);
   bool same = lua_rawequal(L, -1, reason);
@@ -115,11 +125,9 @@ void failure_remember(lua_State *L, Runtime *rt, Index failure, bool is_in_call)
 /* [-0, +0, -] Joins the failure on top to what one of the weak tables holds for a coroutine. */
 static void join_raised(lua_State *L, const Runtime *rt, Root table, Index coroutine) {
   Index failure = lua_gettop(L);
-  push_root(L, rt, table);
-  lua_pushvalue(L, coroutine);
-  if (lua_rawget(L, failure + 1) != LUA_TNIL) {
+  if (push_from_root_table(L, rt, table, coroutine) != LUA_TNIL) {
     lua_pushvalue(L, failure);
-    failure_join(L, failure + 2);
+    failure_join(L, failure + 1);
   }
   lua_settop(L, failure);
 }

@@ -45,6 +45,9 @@ INTERNAL Failure *failure_record(lua_State *L, Runtime *rt, lua_State *thread, i
 /* [-1, +1, m] Replaces a reason with a failure that has no frames. */
 INTERNAL void failure_wrap(lua_State *L);
 
+/* [-0, +1, m] Pushes a list of a failure and its causes, with the first cause last. */
+INTERNAL void failure_push_chain(lua_State *L, Index failure);
+
 /* [-1, +1, m] `failure_record` for the caller's own stack, for a reason given to `reject`. */
 INTERNAL void failure_here(lua_State *L, Runtime *rt);
 

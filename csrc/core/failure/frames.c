@@ -126,14 +126,9 @@ const char *frames_heading_after(lua_State *L, Index failure) {
 }
 
 void frames_add_chain(lua_State *L, Runtime *rt, Index lines, Index failure) {
-  lua_newtable(L);
+  failure_push_chain(L, failure);
   Index chain = lua_gettop(L);
-  lua_Integer count = 0;
-  lua_pushvalue(L, failure);
-  for (; !lua_isnil(L, -1); replace_with_user_value(L, FAILURE_CAUSE)) {
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, chain, ++count);
-  }
+  lua_Integer count = (lua_Integer)lua_rawlen(L, chain);
   for (const char *heading = AWAITED; count > 0; count--) {
     lua_settop(L, chain);
     lua_rawgeti(L, chain, count);

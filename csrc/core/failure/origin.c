@@ -59,9 +59,8 @@ static void append_label(lua_State *L, Runtime *rt, Index text, Index shown) {
     label_push_text(L, rt, label);
     lua_concat(L, 3);
     lua_replace(L, text);
-    lua_pushvalue(L, label);
-    lua_pushboolean(L, true);
-    lua_rawset(L, shown);
+    lua_pushvalue(L, shown);
+    set_add(L, label);
   }
   lua_settop(L, label - 1);
 }

@@ -120,10 +120,7 @@ void rejections_note_site(lua_State *L, Runtime *rt, Index promise) {
 }
 
 void rejections_push_site(lua_State *L, Runtime *rt, Index promise) {
-  push_root(L, rt, ROOT_SITES);
-  lua_pushvalue(L, promise);
-  lua_rawget(L, -2);
-  lua_remove(L, -2);
+  push_from_root_table(L, rt, ROOT_SITES, promise);
 }
 
 void rejections_apply_site(lua_State *L, Runtime *rt, Index promise) {
