@@ -140,19 +140,7 @@ static int call_in_context(lua_State *L) {
   lua_insert(L, 1);
   lua_pushvalue(L, lua_upvalueindex(2));
   context_enter(L, rt);
-  int status = lua_pcall(L, lua_gettop(L) - 2, 1, 0);
-  lua_pushvalue(L, 1);
-  context_enter(L, rt);
-  return status == LUA_OK ? 1 : lua_error(L);
-}
-
-/* The stack holds the caller's context, and then the results or the error. */
-static int return_from_outside(lua_State *L, int status, lua_KContext unused) {
-  (void)unused;
-  reserve_stack(L, 0);
-  lua_pushvalue(L, 1);
-  context_enter(L, upvalue_runtime(L));
-  return status == LUA_OK || status == LUA_YIELD ? lua_gettop(L) - 1 : lua_error(L);
+  return context_return_to_caller(L, lua_pcall(L, lua_gettop(L) - 2, 1, 0), 0);
 }
 
 static int lib_call_outside(lua_State *L) {
@@ -161,8 +149,8 @@ static int lib_call_outside(lua_State *L) {
   context_push(L, rt);
   lua_insert(L, 1);
   context_reset(L, rt);
-  int status = lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 0, 0, return_from_outside);
-  return return_from_outside(L, status, 0);
+  int status = lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 0, 0, context_return_to_caller);
+  return context_return_to_caller(L, status, 0);
 }
 
 static int lib_capture_context(lua_State *L) {

@@ -150,11 +150,13 @@ static int run_protected(lua_State *L) {
   return call.rest(L, call.rt, call.variant);
 }
 
-static int end_protected(lua_State *L, int status, lua_KContext unused) {
+int context_return_to_caller(lua_State *L, int status, lua_KContext unused) {
   (void)unused;
+  int count = lua_gettop(L) - 1;
+  if (count > 1) reserve_stack(L, 0);
   lua_pushvalue(L, 1);
   context_enter(L, upvalue_runtime(L));
-  return status == LUA_OK || status == LUA_YIELD ? 1 : lua_error(L);
+  return status == LUA_OK || status == LUA_YIELD ? count : lua_error(L);
 }
 
 int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant) {
@@ -163,7 +165,8 @@ int context_protect(lua_State *L, Runtime *rt, Rest rest, int variant) {
   lua_pushcfunction(L, run_protected);
   lua_rotate(L, 1, 2);
   lua_pushlightuserdata(L, &call);
-  return end_protected(L, lua_pcallk(L, lua_gettop(L) - 2, 1, 0, 0, end_protected), 0);
+  int status = lua_pcallk(L, lua_gettop(L) - 2, 1, 0, 0, context_return_to_caller);
+  return context_return_to_caller(L, status, 0);
 }
 
 bool run_below_top_level(lua_State *L, Runtime *rt, Body body, void *data, int n) {

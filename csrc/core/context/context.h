@@ -72,6 +72,12 @@ INTERNAL int context_restore(lua_State *L);
 INTERNAL int context_call_then_restore(lua_State *L);
 
 /*
+ * The rest of a C function whose stack holds its caller's context, and then the results or the
+ * error of a protected call: brings that context back, and returns or raises them.
+ */
+INTERNAL int context_return_to_caller(lua_State *L, int status, lua_KContext unused);
+
+/*
  * The rest of a C function: runs `rest` on its stack, and returns the one result. The current
  * context comes back even if memory runs out. May yield.
  */
