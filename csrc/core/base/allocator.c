@@ -110,11 +110,6 @@ HOT void *free_block(Allocator *self, Page *page, void *block) {
   return UNLIKELY(--page->used_blocks == 0 || page->next == NULL) ? move_page(self, page) : NULL;
 }
 
-/* The block of the main thread also has the state's allocator, so it is the last to be freed. */
-static bool is_last_block(const Allocator *self, const void *block, size_t size) {
-  return (uintptr_t)self->main_thread - (uintptr_t)block < size;
-}
-
 /* For large blocks, and for those that the state had before. */
 static void *resize_inner(Allocator *self, void *block, size_t old_size, size_t size) {
   void *result = self->inner(self->inner_data, block, old_size, size);
@@ -123,7 +118,7 @@ static void *resize_inner(Allocator *self, void *block, size_t old_size, size_t 
     release_spare_memory(self);
     result = self->inner(self->inner_data, block, old_size, size);
   }
-  if (size == 0 && is_last_block(self, block, old_size)) {
+  if (size == 0 && is_last_block(self->main_thread, block, old_size)) {
     pages_release_all(&self->store);
     self->inner(self->inner_data, self, sizeof *self, 0);
     system_trim_malloc();

@@ -55,13 +55,6 @@ static int error_tostring(lua_State *L) {
   return 1;
 }
 
-bool is_runtime_error(lua_State *L, const Runtime *rt, Index value) {
-  if (!lua_istable(L, value) || !lua_getmetatable(L, value)) return false;
-  bool is_error = lua_topointer(L, -1) == rt->metatable_addresses[TYPE_ERROR];
-  lua_pop(L, 1);
-  return is_error;
-}
-
 void error_set_traceback(lua_State *L, Runtime *rt, Index error) {
   Index traceback = lua_gettop(L);
   lua_pushliteral(L, "message");

@@ -17,7 +17,9 @@ INTERNAL void make_error(lua_State *L, Runtime *rt, const char *name);
 INTERNAL const char *push_description(lua_State *L, Runtime *rt, Index reason);
 
 /* [-0, +0, -] */
-INTERNAL bool is_runtime_error(lua_State *L, const Runtime *rt, Index value);
+static inline bool is_runtime_error(lua_State *L, const Runtime *rt, Index value) {
+  return is_table_of_type(L, rt, value, TYPE_ERROR);
+}
 
 /* [-1, +0, m] Has an error print with the traceback on top, unless its message has one already. */
 INTERNAL void error_set_traceback(lua_State *L, Runtime *rt, Index error);

@@ -133,18 +133,13 @@ static void free_ledger(Ledger *self) {
   self->inner(self->inner_data, self, sizeof *self, 0);
 }
 
-/* The block of the main thread also has the state's allocator, so it is the last to be freed. */
-HOT bool ends_the_state(const Ledger *self, const void *block, size_t size) {
-  return (uintptr_t)self->main_thread - (uintptr_t)block < size;
-}
-
 NOT_INLINED static void *free_slowly(Ledger *self, void *block, size_t size) {
   lua_Alloc inner = self->inner;
   void *inner_data = self->inner_data;
   void *stack = self->new_stack;
   self->new_stack = NULL;
   AccountId owner = disown(self, block, size);
-  if (ends_the_state(self, block, size)) {
+  if (is_last_block(self->main_thread, block, size)) {
     free_ledger(self);
   } else if (size > self->new_stack_bytes && size % SLOT_BYTES == 0) {
     disown(self, stack, self->new_stack_bytes);
@@ -159,7 +154,7 @@ static void *allocate_and_count(void *data, void *block, size_t old_size, size_t
   Ledger *self = data;
   if (size == 0) {
     if (block == NULL) return self->inner(self->inner_data, block, old_size, 0);
-    if (UNLIKELY(self->new_stack != NULL || ends_the_state(self, block, old_size)))
+    if (UNLIKELY(self->new_stack != NULL || is_last_block(self->main_thread, block, old_size)))
       return free_slowly(self, block, old_size);
     disown(self, block, old_size);
     return self->inner(self->inner_data, block, old_size, 0);

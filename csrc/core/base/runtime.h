@@ -133,6 +133,11 @@ INTERNAL bool is_callable(lua_State *L, Index value);
 /* Whether a finalizer is running. It may have interrupted the runtime at any allocation. */
 INTERNAL bool in_finalizer(lua_State *L);
 
+/* The block of the main thread also has the state's allocator, so it is the last to be freed. */
+HOT bool is_last_block(const lua_State *main_thread, const void *block, size_t size) {
+  return (uintptr_t)main_thread - (uintptr_t)block < size;
+}
+
 static inline void runtime_mark_closed(Runtime *rt) {
   rt->closed = true;
 }
@@ -177,6 +182,14 @@ static inline void clear_root(lua_State *L, const Runtime *rt, Root root) {
 /* [-0, +1, -] */
 HOT void push_metatable(lua_State *L, const Runtime *rt, Type type) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, rt->metatables[type]);
+}
+
+/* [-0, +0, -] For the types whose values are tables. */
+static inline bool is_table_of_type(lua_State *L, const Runtime *rt, Index value, Type type) {
+  if (!lua_istable(L, value) || !lua_getmetatable(L, value)) return false;
+  bool is_of_type = lua_topointer(L, -1) == rt->metatable_addresses[type];
+  lua_pop(L, 1);
+  return is_of_type;
 }
 
 /* An address that stands for a type, to use as a key in a table. */

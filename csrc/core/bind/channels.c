@@ -129,9 +129,7 @@ static int lib_semaphore_acquire(lua_State *L) {
 static int lib_permit_close(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   lua_settop(L, 1);
-  bool is_permit = lua_istable(L, 1) && lua_getmetatable(L, 1) &&
-                   lua_topointer(L, -1) == rt->metatable_addresses[TYPE_PERMIT];
-  if (!is_permit) refuse_self(L, rt, TYPE_PERMIT, "close");
+  if (!is_table_of_type(L, rt, 1, TYPE_PERMIT)) refuse_self(L, rt, TYPE_PERMIT, "close");
   permit_close(L, rt, 1);
   return 0;
 }

@@ -21,7 +21,8 @@
 #include "poller.h"
 #include "turn.h"
 
-bool drive_can_wait(lua_State *L, const Runtime *rt) {
+/* [-0, +0, -] Whether the running code is at the top level, and may run the loop. */
+static bool drive_can_wait(lua_State *L, const Runtime *rt) {
   return at_top_level(L, rt) && rt->await_blocker == NULL && !failure_state(rt)->in_observer &&
          !rt->closed && !in_finalizer(L);
 }

@@ -31,10 +31,7 @@ INTERNAL void drive_batch(lua_State *L, Runtime *rt, bool is_single);
 /* [-0, +0, m] Ends a termination. The loop will begin a new drain. */
 INTERNAL void drive_end_termination(lua_State *L, Runtime *rt);
 
-/* [-0, +0, -] Whether the running code is at the top level, and may run the loop. */
-INTERNAL bool drive_can_wait(lua_State *L, const Runtime *rt);
-
-/* [-0, +0, -] The same for an `await`, which may also be in a coroutine that it has resumed. */
+/* [-0, +0, -] Whether an `await` is at the top level, or in a coroutine that this has resumed. */
 INTERNAL bool drive_can_await(lua_State *L, const Runtime *rt);
 
 /* [-0, +0, e] How long the loop could wait now, or -1 if it has nothing to wait for. */

@@ -1,6 +1,7 @@
 /*
  * Putting the core together. Calls run down the layers, except for a few upcalls: events that a
- * layer declares in its `state.h`, for one above it to hear. Each is given its listener here.
+ * layer declares in its `state.h`, for one above it to hear. Each is given its listener here. Those
+ * of `base/` are about memory, and get theirs with the first limit, in `realm/memory_alarm.c`.
  */
 #ifndef MICROTASK_CORE_H
 #define MICROTASK_CORE_H

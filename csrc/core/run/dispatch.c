@@ -1,7 +1,8 @@
 /*
- * The one place where jobs run. For each, it enters the context that the job captured, and does
- * what its role says. A job that may belong to another realm, or that a hook is watching, takes a
- * few more steps on the way to the same code.
+ * Where jobs run. For each, it enters the context that the job captured, and does what its role
+ * says. A job that may belong to another realm, or that a hook is watching, takes a few more steps
+ * on the way to the same code. The one job that leaves a ring elsewhere needs none of those:
+ * `call_resume_early` takes it for a head start, from a layer that cannot call this one.
  */
 #include "dispatch.h"
 
