@@ -10,6 +10,7 @@
 #include "../context/locals.h"
 #include "../failure/events.h"
 #include "../failure/failure.h"
+#include "../failure/origin.h"
 #include "../promise/node.h"
 #include "../promise/queue.h"
 
