@@ -38,6 +38,24 @@ describe("a timeline #unix", function()
     }, parents)
   end)
 
+  it("names the use of a pool by its function, wherever that waits", function()
+    local calls = run([[local pool = microtask.Pool.new { open = function() return {} end }
+      local function nap() await(sleep(1)) end
+      local function query()
+        nap()
+      end
+      await(pool:use(query))
+      await(pool:use(function() await(sleep(2)) end))
+      local function dig(depth) if depth > 0 then dig(depth - 1) else nap() end end
+      await(pool:use(function() dig(100) end))]]).calls
+    assert.same({
+      "query (main.lua:3)",
+      "the function at main.lua:7",
+      "the call that waits at main.lua:2",
+    }, { table.unpack(calls["the top level"].waits, 1, 3) })
+    assert.same({ "a timer of 2 ms" }, calls["the function at main.lua:7"].waits)
+  end)
+
   it("says what each wait was for", function()
     local calls = run([[local named = microtask.named
       local semaphore, channel = microtask.Semaphore.new(1), microtask.Channel.new(0)
@@ -208,8 +226,8 @@ describe("a timeline #unix", function()
       gate:send(1)
       await(old)]] .. SAVE, "").calls
     assert.same({ 0, "fulfilled" }, { calls["GET /old"].start, calls["GET /old"].outcome })
-    assert.same({ "the call that waits at main.lua:3" }, calls["GET /old"].waits)
-    assert.equal("GET /old", calls["the call that waits at main.lua:3"].parent.name)
+    assert.same({ "inner (main.lua:3)" }, calls["GET /old"].waits)
+    assert.equal("GET /old", calls["inner (main.lua:3)"].parent.name)
     assert.same({ "the function at main.lua:10" }, calls["GET /start"].waits)
   end)
 

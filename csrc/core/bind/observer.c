@@ -1,4 +1,5 @@
 /* What promise hooks, the tracer and `dump` are built on. */
+#include "../async/activation.h"
 #include "../context/name.h"
 #include "../debug/job_source.h"
 #include "../debug/steps.h"
@@ -34,6 +35,19 @@ static int lib_marked_source(lua_State *L) {
     failure_push_place(L, rt, slot_push(L, 1, PROMISE_RESULT));
   else
     push_source_of_caller(L, rt);
+  mark_chunk_names(rt, false);
+  return 1;
+}
+
+static int lib_function_of(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  bool is_node = test_promise(L, rt, 1) != NULL || test_type(L, rt, 1, TYPE_GENERATOR) != NULL;
+  reserve_stack(L, 0);
+  lua_State *thread =
+      is_node && is_one_of(node_at(L, 1), COROUTINE_KINDS) ? call_thread(L, 1) : NULL;
+  if (thread == NULL) return 0;
+  mark_chunk_names(rt, true);
+  push_source_of_outermost(L, rt, thread);
   mark_chunk_names(rt, false);
   return 1;
 }
@@ -126,6 +140,7 @@ void bind_observer(lua_State *L, Runtime *rt) {
                                        {"tell", lib_tell},
                                        {"tap", lib_tap},
                                        {"markedSource", lib_marked_source},
+                                       {"functionOf", lib_function_of},
                                        {"nameOf", lib_name_of},
                                        {"peek", lib_peek},
                                        {"failureOf", lib_failure_of},

@@ -62,6 +62,18 @@ void replace_site_with_source(lua_State *L, Runtime *rt, int line) {
   lua_remove(L, -2);
 }
 
+void push_source_of_outermost(lua_State *L, Runtime *rt, lua_State *thread) {
+  lua_Debug frame;
+  int level = MAX_FRAMES_SEARCHED;
+  if (lua_getstack(thread, level, &frame)) level = 0;
+  while (--level >= 0) {
+    if (!find_frame(rt, thread, level, level + 1, &frame)) continue;
+    push_place(L, rt, &frame, frame.linedefined);
+    return;
+  }
+  lua_pushnil(L);
+}
+
 void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level) {
   lua_Debug frame;
   if (find_frame(rt, thread, level, level + MAX_FRAMES_SEARCHED, &frame))

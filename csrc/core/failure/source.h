@@ -35,4 +35,7 @@ INTERNAL void push_source_of_function(lua_State *L, Runtime *rt, Index function)
 INTERNAL void push_source_of_line(lua_State *L, Runtime *rt, Index function, int line);
 INTERNAL void push_source_of_thread(lua_State *L, Runtime *rt, lua_State *thread, int level);
 
+/* [-0, +1, m] The same for the user's outermost function on a stack that is not too deep. */
+INTERNAL void push_source_of_outermost(lua_State *L, Runtime *rt, lua_State *thread);
+
 #endif

@@ -104,6 +104,12 @@ local function nameFunction(sources, place, noun)
   return name and ("%s (%s)"):format(name, shortPlace) or ("%s at %s"):format(noun, shortPlace)
 end
 
+---@param call microtask.TraceCall
+---@return string
+local function nounOf(call)
+  return call.isGenerator and "the generator" or "the function"
+end
+
 --- The calls of one function share one name, which is made once.
 ---@private
 ---@param place string
@@ -139,17 +145,24 @@ function Calls:add(note, realm, isNew, place, name, label)
   self:applyLabel(call, name, label, not isNew)
   call.place = place
   if isNew and place and not call.name then
-    show(call, self:nameFunction(place, call.isGenerator and "the generator" or "the function"))
+    show(call, self:nameFunction(place, nounOf(call)))
   end
 end
 
---- A call of the library's that runs the program's function, as those of `map` do, is the
+--- A call of the library's that runs the program's function, as that of `pool:use` does, is the
 --- program's once it waits there. So is one that began before the recording did.
 ---@param call microtask.TraceCall
 ---@param place string?
-function Calls.noteLine(_, call, place)
+---@param subject any its promise or its generator
+function Calls:noteLine(call, place, subject)
   if place and not call.name then
-    show(call, "the call that waits at " .. values.shortPlace(place))
+    local start = self.sources:unmark(observer.functionOf(subject))
+    call.place = start or call.place
+    show(
+      call,
+      start and self:nameFunction(start, nounOf(call))
+        or "the call that waits at " .. values.shortPlace(place)
+    )
   end
   call.place = call.place or place
 end

@@ -364,6 +364,11 @@ function observer.tap(listener, fn) end
 ---@return string?
 function observer.markedSource(rejected) end
 
+--- Where the outermost of the program's functions that a suspended call is in begins, marked.
+---@param call any its promise or its generator
+---@return string?
+function observer.functionOf(call) end
+
 --- As `status`, but with no effect, nothing for a pending promise, and at most four values.
 ---@param promise microtask.Promise
 ---@return string? state, any ...

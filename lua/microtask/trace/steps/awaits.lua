@@ -45,7 +45,7 @@ local function meetCall(self, step, subject, source, realm, served, servedKind)
   if servedKind and servedKind ~= "group" and served and self:noteOf(served).source ~= call then
     notes.follow(self:noteOf(served), call, self:now())
   end
-  self.calls:noteLine(call, place)
+  self.calls:noteLine(call, place, subject)
   return call
 end
 
@@ -102,7 +102,7 @@ end
 function steps.await(self, _, source, promise)
   local top, awaited = self.calls.top, noteIfPending(self, promise)
   local place = self.sources:unmark(source)
-  self.calls:noteLine(top, place)
+  top.place = top.place or place
   addCallStep(self, "suspend", top, source, awaited or notes.TURN)
   self.topLevel = { place = place, awaited = awaited, event = self.log.count }
 end
