@@ -231,6 +231,21 @@ describe("a timeline #unix", function()
     assert.same({ "the function at main.lua:10" }, calls["GET /start"].waits)
   end)
 
+  it("knows what the top level was awaiting when it began", function()
+    local start = [[local recording
+      local _ <close> = require("microtask.testing").virtualClock()
+      microtask.named("old", function() await(sleep(900)) end)
+      setTimeout(function() recording = require("microtask.trace").start() end, 1) ]]
+    for _, wait in ipairs { "await(sleep(50))", "coroutine.wrap(await)(sleep(50))" } do
+      local calls = run(start .. wait .. SAVE, "").calls
+      assert.same({ "a timer of 50 ms" }, calls["the top level"].waits)
+      assert.same({ "a timer" }, calls.old.waits)
+    end
+    local stop = ("setTimeout(function() %s end, 2) "):format(SAVE)
+    assert.same({ "a timer" }, run(start .. stop .. "await(sleep(50))", "").calls[1].waits)
+    assert.matches("^the loop", run(start .. stop .. "microtask.run()", "").calls[1].waits[1])
+  end)
+
   it("has the same names and waits in the JSON", function()
     local recorded = run(
       [[local recording = require("microtask.trace").start()

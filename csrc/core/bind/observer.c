@@ -105,6 +105,14 @@ static int lib_waiting_calls(lua_State *L) {
   return 1;
 }
 
+static int lib_top_level_wait(lua_State *L) {
+  Runtime *rt = upvalue_runtime(L);
+  mark_chunk_names(rt, true);
+  int count = waiting_push_top_level(L, rt);
+  mark_chunk_names(rt, false);
+  return count;
+}
+
 static int lib_scope_facts(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   check_type(L, rt, ARGUMENT("scopeFacts", 1), TYPE_SCOPE);
@@ -146,6 +154,7 @@ void bind_observer(lua_State *L, Runtime *rt) {
                                        {"failureOf", lib_failure_of},
                                        {"virtualNow", lib_virtual_now},
                                        {"waitingCalls", lib_waiting_calls},
+                                       {"topLevelWait", lib_top_level_wait},
                                        {"scopeFacts", lib_scope_facts},
                                        {NULL, NULL}};
   add_functions(L, rt, functions);

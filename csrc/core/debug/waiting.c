@@ -2,11 +2,14 @@
 
 #include "../async/activation.h"
 #include "../async/pool.h"
+#include "../async/resumption.h"
+#include "../base/stack_walk.h"
 #include "../context/name.h"
 #include "../promise/reaction_list.h"
 #include "../timer/clock.h"
 #include "../timer/subclock.h"
 #include "../timer/task_map.h"
+#include "job_source.h"
 #include "traceback.h"
 
 /* The other keys of a listing are addresses, and the promises that tasks will fulfil. */
@@ -221,6 +224,44 @@ void waiting_push_calls(lua_State *L, Runtime *rt) {
     add_wait(L, rt, calls, thread);
   }
   lua_settop(L, list);
+}
+
+/* [-0, +1, -] The first argument of the function that runs the loop, such as `await`, or nil. */
+static void push_argument_of_top_level(lua_State *L, const Runtime *rt) {
+  const Resumption *resumption = resumption_of_loop(rt);
+  lua_State *thread = resumption != NULL ? resumption->resumer : rt->main_thread;
+  lua_Debug frame;
+  if (lua_getstack(thread, resumption != NULL ? 0 : top_level_start(rt), &frame) &&
+      lua_checkstack(thread, 1) && lua_getlocal(thread, &frame, 1) != NULL)
+    lua_xmove(thread, L, 1);
+  else
+    lua_pushnil(L);
+}
+
+/* [-0, +1, -] Pushes the reaction of a pending promise that wakes the top level, or else nil. */
+static bool push_waker(lua_State *L, Index promise) {
+  if (node_at(L, promise)->reactions == REACTIONS_NONE)
+    lua_pushnil(L);
+  else
+    reactions_push_newest(L, promise);
+  while (node_at(L, -1) != NULL && node_at(L, -1)->kind != KIND_WAKER)
+    replace_with_slot(L, REACTION_NEXT);
+  return node_at(L, -1) != NULL;
+}
+
+int waiting_push_top_level(lua_State *L, Runtime *rt) {
+  reserve_stack(L, 0);
+  Index calls = lua_gettop(L) + 1;
+  Index awaited = calls + 1;
+  Index waker = calls + 2;
+  lua_newtable(L);
+  push_argument_of_top_level(L, rt);
+  if (!is_pending_promise(L, rt, awaited) || !push_waker(L, awaited)) return 0;
+  push_source_of_job(L, rt, waker);
+  lua_replace(L, waker);
+  index_sleeps(L, rt, calls);
+  lua_pushstring(L, describe_awaited(L, calls, awaited));
+  return 3;
 }
 
 void waiting_push_scope_facts(lua_State *L, Runtime *rt, Index scope) {

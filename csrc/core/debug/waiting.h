@@ -20,6 +20,12 @@ INTERNAL void waiting_push_call(lua_State *L, Runtime *rt, Index calls, lua_Stat
 /* [-1, +0, m] Sets the `name` and `outerName` of an entry to those of the context on top. */
 INTERNAL void waiting_set_name(lua_State *L, Runtime *rt, Index entry);
 
+/*
+ * [-0, +?, m] If the top level awaits a pending promise, leaves on top that promise, the source of
+ * the await and words for the promise, and returns 3. Otherwise it returns 0.
+ */
+INTERNAL int waiting_push_top_level(lua_State *L, Runtime *rt);
+
 /* [-0, +1, m] Pushes a `microtask.ScopeFacts`. */
 INTERNAL void waiting_push_scope_facts(lua_State *L, Runtime *rt, Index scope);
 

@@ -73,6 +73,16 @@ function recorder.step(self, step, ...)
   return steps[step](self, step, ...)
 end
 
+--- A timer that was set before the recording began tells its delay only when it fires.
+---@param self microtask.TraceState
+---@param awaited microtask.Promise?
+---@param waitsFor string?
+local function noteOldTimer(self, awaited, waitsFor)
+  if waitsFor and waitsFor:find "^a timer" then
+    self:noteOf(awaited).what = waitsFor
+  end
+end
+
 --- Learns of the work that is under way, as it is in a running service. The outermost calls come
 --- first, since the first call that carries a name is taken to be the one that has it.
 ---@param self microtask.TraceState
@@ -83,9 +93,15 @@ function recorder.findWork(self)
       steps.waits(self, "waits", "io", wait.promise, wait)
     end
   end
+  local awaited, source, waitsFor = observer.topLevelWait()
+  if awaited then
+    noteOldTimer(self, awaited, waitsFor)
+    steps.await(self, "found", source, awaited)
+  end
   local entries, isAwaited = observer.waitingCalls(), {}
   for _, entry in ipairs(entries) do
     isAwaited[entry.awaited or entry] = true
+    noteOldTimer(self, entry.awaited, entry.waitsFor)
   end
   for _, isInner in ipairs { false, true } do
     for _, entry in ipairs(entries) do

@@ -123,6 +123,7 @@ end
 function handlers.found(builder, bar, event)
   move(builder, bar, WAITING, event.shape.source, event.text, 0)
   bar.isCut = true
+  builder.isAwaiting = builder.isAwaiting or bar.call.serial == 0
 end
 
 function handlers.suspend(builder, bar, event)

@@ -349,6 +349,10 @@ function observer.observe(event, listener) end
 ---@return microtask.WaitingCall[]
 function observer.waitingCalls(isMarked) end
 
+--- Gives nothing unless the top level awaits a promise that is pending. The source is marked.
+---@return microtask.Promise? awaited, string? source, string? waitsFor
+function observer.topLevelWait() end
+
 --- Has the tracer hear a step of the library's own.
 ---@param step string
 function observer.tell(step, ...) end

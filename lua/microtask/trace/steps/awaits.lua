@@ -98,12 +98,13 @@ end
 
 -- The top level
 
+--- The step is "found" for an await that began before the recording did.
 ---@param self microtask.TraceState
-function steps.await(self, _, source, promise)
+function steps.await(self, step, source, promise)
   local top, awaited = self.calls.top, noteIfPending(self, promise)
   local place = self.sources:unmark(source)
   top.place = top.place or place
-  addCallStep(self, "suspend", top, source, awaited or notes.TURN)
+  addCallStep(self, step == "found" and step or "suspend", top, source, awaited or notes.TURN)
   self.topLevel = { place = place, awaited = awaited, event = self.log.count }
 end
 
