@@ -90,7 +90,7 @@ local function findOverdue(run)
       return latency
     end
     run.longTurns = run.longTurns + (latency == run.latencies.oldest and 1 or 0)
-    latency = latency.newer
+    latency = run.latencies:after(latency)
   end
 end
 

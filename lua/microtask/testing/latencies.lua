@@ -1,6 +1,8 @@
 -- The latencies that are pending in a run, oldest first.
 
----@class microtask.Latency
+local Fifo = require "microtask.base.fifo"
+
+---@class microtask.Latency: microtask.FifoEntry
 ---@field label any
 ---@field site string? known only while a run is being explained
 ---@field deadline number
@@ -9,14 +11,11 @@
 ---@field isHeld boolean
 ---@field isHeldLong boolean even beside a heartbeat
 ---@field resolve function
----@field older microtask.Latency?
----@field newer microtask.Latency?
----@field isPending boolean?
 
 ---@class microtask.Latencies
 ---@field oldest microtask.Latency?
----@field newest microtask.Latency?
 ---@field count integer
+---@field private line microtask.Fifo
 ---@field private now number
 ---@field private dueCount integer how many have reached their deadlines
 ---@field private unheldCount integer
@@ -28,16 +27,22 @@ local latenciesMeta = { __index = Latencies }
 ---@return microtask.Latencies
 function Latencies.new(now)
   return setmetatable(
-    { count = 0, dueCount = 0, unheldCount = 0, boundedCount = 0, now = now },
+    { line = Fifo.new(), count = 0, dueCount = 0, unheldCount = 0, boundedCount = 0, now = now },
     latenciesMeta
   )
+end
+
+---@param entry microtask.FifoEntry
+---@return microtask.Latency? newer
+function Latencies:after(entry)
+  return entry.next ~= self.line and entry.next --[[@as microtask.Latency]] or nil
 end
 
 ---@private
 ---@param latency microtask.Latency
 ---@param change integer
 function Latencies:tally(latency, change)
-  self.count = self.count + change
+  self.count, self.oldest = self.line.count, self:after(self.line)
   self.dueCount = self.dueCount + (latency.deadline <= self.now and change or 0)
   self.unheldCount = self.unheldCount + (latency.isHeld and 0 or change)
   self.boundedCount = self.boundedCount + (latency.deadline < math.huge and change or 0)
@@ -45,32 +50,15 @@ end
 
 ---@param latency microtask.Latency
 function Latencies:add(latency)
-  latency.older, latency.isPending = self.newest, true
-  if self.newest then
-    self.newest.newer = latency
-  end
-  self.oldest, self.newest = self.oldest or latency, latency
+  self.line:push(latency)
   self:tally(latency, 1)
 end
 
 ---@param latency microtask.Latency
 function Latencies:remove(latency)
-  if not latency.isPending then
-    return
+  if self.line:remove(latency) then
+    self:tally(latency, -1)
   end
-  local older, newer = latency.older, latency.newer
-  if older then
-    older.newer = newer
-  else
-    self.oldest = newer
-  end
-  if newer then
-    newer.older = older
-  else
-    self.newest = older
-  end
-  latency.isPending, latency.older, latency.newer = false, nil, nil
-  self:tally(latency, -1)
 end
 
 ---@param position integer from 1
@@ -79,7 +67,7 @@ end
 function Latencies:at(position, skipped)
   local latency = self.oldest
   while latency and (position > 1 or latency == skipped) do
-    position, latency = position - (latency == skipped and 0 or 1), latency.newer
+    position, latency = position - (latency == skipped and 0 or 1), self:after(latency)
   end
   return latency
 end
@@ -88,7 +76,7 @@ end
 function Latencies:firstUnheld()
   local latency = self.unheldCount > 0 and self.oldest or nil
   while latency and latency.isHeld do
-    latency = latency.newer
+    latency = self:after(latency)
   end
   return latency
 end
@@ -96,9 +84,9 @@ end
 ---@param turn integer
 ---@return integer count of those that could settle in that turn
 function Latencies:countBy(turn)
-  local count, latency = self.count, self.newest
-  while latency and latency.turn > turn do
-    count, latency = count - 1, latency.older
+  local count, latency = self.count, self.line.previous ---@type integer, any
+  while count > 0 and latency.turn > turn do
+    count, latency = count - 1, latency.previous
   end
   return count
 end
@@ -123,7 +111,7 @@ function Latencies:advance(time)
     if latency.deadline < time then
       time, dueCount = latency.deadline, 0
     end
-    dueCount, latency = dueCount + (latency.deadline == time and 1 or 0), latency.newer
+    dueCount, latency = dueCount + (latency.deadline == time and 1 or 0), self:after(latency)
   end
   self.now, self.dueCount = time, dueCount
   return time
