@@ -50,12 +50,10 @@ local Run = {}
 local runMeta = { __index = Run }
 
 ---@param strategy microtask.Strategy
----@param story microtask.Story?
 ---@return microtask.Run
-function Run.new(strategy, story)
+function Run.new(strategy)
   return setmetatable({
     strategy = strategy,
-    story = story,
     departures = {},
     counts = { c = 0, h = 0, i = 0, o = 0, t = 0, w = 0 },
     scope = runner.newRootScope(),

@@ -96,10 +96,10 @@ function Systematic:nextStrategy()
     return nil
   end
   local sharedUntil = parent and parent.position * WIDTH or -1
-  for position, option in pairs(parent and parent.options or options) do
-    options[position] = option
-  end
   if parent then
+    for position, option in pairs(parent.options) do
+      options[position] = option
+    end
     options[parent.position] = parent.option
   end
   local position = parent and parent.position + 1 or 0

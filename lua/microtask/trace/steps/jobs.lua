@@ -198,7 +198,7 @@ steps.taskEnd, steps.checkpointEnd = steps.jobEnd, steps.jobEnd
 ---@param self microtask.TraceState
 function steps.loop(self, step, source)
   self.heldDepth, self.knowsLoop = 0, true
-  while step == "loop" and self.depth > 0 do
+  while self.depth > 0 do
     leave(self)
   end
   self.calls:setOutermost(false)
