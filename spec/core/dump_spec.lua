@@ -82,6 +82,23 @@ describe("dump", function()
     assert.matches("\n  script.lua:7: [^\n]*\n  waited 150 ms\n", text)
   end)
 
+  it("does not count what a task computed before the await as waiting", function()
+    local text = support.output [[local now, began = microtask.now, nil
+      local never, release = Promise.withResolvers()
+      microtask.setImmediate(microtask.async(function()
+        local stop = now() + 200
+        repeat until now() > stop
+        began = now()
+        await(never)
+      end))
+      microtask.run()
+      print(microtask.inspect()[1].waitedMs - (now() - began))
+      release()
+      microtask.run()
+    ]]
+    assert.is_true(tonumber(text) < 100, text)
+  end)
+
   it("times an await in a generator, a coroutine, and an AsyncLocal's run", function()
     local text = dumpOf [[require("microtask.testing").virtualClock()
       local function wait() await(sleep(1e9)) end
@@ -98,7 +115,7 @@ describe("dump", function()
       repeat until microtask.now() > 300
       local start = microtask.now()
       spawn(function() await(sleep(1e9)) end)
-      print(microtask.inspect()[1].waitedMs <= microtask.now() - start)
+      print(microtask.inspect()[1].waitedMs <= microtask.now() - start + 50)
     ]]
     assert.matches("^true\n", text)
   end)

@@ -156,7 +156,7 @@ static int await_with(lua_State *L, Runtime *rt, Activation *active, lua_KFuncti
     context_push(L, rt);
     frame |= FRAME_HAS_CONTEXT;
   }
-  if (promise != NULL) lua_pushnumber(L, program_lately(rt));
+  if (promise != NULL) lua_pushnumber(L, program_roughly_now(rt));
   active->state = CALL_AWAITING;
   return lua_yieldk(L, 0, frame, next);
 }
@@ -190,7 +190,7 @@ int await_arguments(lua_State *L, Runtime *rt, Activation *active) {
   if (!schedule_resume(L, rt, active, promise)) {
     return has_value ? 1 : take_outcome(L, rt, FRAME_HAS_PROMISE);
   }
-  if (!has_value) lua_pushnumber(L, program_lately(rt));
+  if (!has_value) lua_pushnumber(L, program_roughly_now(rt));
   active->state = CALL_AWAITING;
   return lua_yieldk(L, 0, (lua_KContext)rt, has_value ? return_top : return_settled);
 }

@@ -176,7 +176,6 @@ static bool finish_task(lua_State *L, Runtime *rt, Drain *drain) {
   }
   double now = program_now(rt);
   double duration = now - loop->task_start;
-  clock_drop_reading(rt);
   loop->is_timing = false;
   loop->task_start = now;
   if (duration >= run_state(rt)->long_task_ms) return finish_long_task(L, rt, drain, duration);
@@ -219,7 +218,6 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms && loop->backlogs.due.first == NULL) loop->max_lag_ms = lag;
   }
   begin_task(rt);
-  clock_keep_reading(rt, loop->task_start);
   run_first(L, rt, &loop->batch, loop->task_start, allows_head_start(rt, drain));
   if (default_queue(rt)->head_start == HEAD_START_TAKEN) follow_head_start(rt, drain);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
@@ -229,7 +227,6 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   Loop *loop = edit_loop_state(rt);
   double now = program_now(rt);
   double reported_ms = long_task_take_reported_ms(rt);
-  clock_keep_reading(rt, now);
   if (!loop->is_timing) {
     begin_task(rt);
     loop->task_start = now;

@@ -33,10 +33,22 @@
 
 #define LONGEST_WAIT_MS 1e9
 
-double system_clock(void) {
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
+static double read_clock_ms(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+double system_clock(void) {
+  return read_clock_ms(CLOCK_MONOTONIC);
+}
+
+double system_coarse_clock(void) {
+  return read_clock_ms(CLOCK_MONOTONIC_COARSE);
 }
 
 static void sleep_exactly(double ms) {

@@ -12,6 +12,9 @@
 /* Monotonic milliseconds. */
 INTERNAL double system_clock(void);
 
+/* The same time, but it may be a few milliseconds behind, and is several times as cheap to read. */
+INTERNAL double system_coarse_clock(void);
+
 #define WAIT_DESCRIPTORS 3
 
 /*

@@ -27,6 +27,11 @@ double system_clock(void) {
   return (double)count.QuadPart * 1e3 / (double)frequency.QuadPart;
 }
 
+/* Its coarse clock counts from another moment. */
+double system_coarse_clock(void) {
+  return system_clock();
+}
+
 /* Only the low 32 bits of a handle count, even in a 64-bit process. */
 static HANDLE handle_of(int descriptor) {
   return descriptor == 0 ? GetStdHandle(STD_INPUT_HANDLE) : LongToHandle(descriptor);

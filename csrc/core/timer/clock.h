@@ -61,23 +61,10 @@ static inline double program_now(const Runtime *rt) {
   return clock_now(&timer_state(rt)->program_clock);
 }
 
-/*
- * The program's time, for what happens too often to read the clock for. Within a task it is the
- * time when that began, or when it last set a timer.
- */
-HOT double program_lately(const Runtime *rt) {
-  const Timers *timers = timer_state(rt);
-  return UNLIKELY(!timers->has_fresh_reading) ? program_now(rt) : timers->last_reading;
-}
-
-static inline void clock_keep_reading(Runtime *rt, double now) {
-  edit_timer_state(rt)->last_reading = now;
-  edit_timer_state(rt)->has_fresh_reading = true;
-}
-
-/* Any time may pass from now on: the loop waits, or has given control back. */
-static inline void clock_drop_reading(Runtime *rt) {
-  edit_timer_state(rt)->has_fresh_reading = false;
+/* The program's time, for what happens too often to read the clock exactly. */
+HOT double program_roughly_now(const Runtime *rt) {
+  const Clock *clock = &timer_state(rt)->program_clock;
+  return clock->is_virtual ? clock->virtual_now : system_coarse_clock() - clock->origin;
 }
 
 static inline bool clock_is_full(const Clock *clock) {

@@ -110,8 +110,6 @@ typedef struct Timers {
   uint64_t frame_count;
   lua_Integer dropped_frames;
   Clock program_clock, real_clock;
-  double last_reading; /* see `program_lately` */
-  bool has_fresh_reading;
 } Timers;
 
 LAYER_STATE(Timers, timer_state, edit_timer_state)

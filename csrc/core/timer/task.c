@@ -80,9 +80,7 @@ static void arm_timer(Task *timer, double now) {
 static void link_task(Timers *timers, Task *task) {
   if (task->clock != NULL) {
     task->clock->timer_count++;
-    double now = clock_now(task->clock);
-    if (task->clock == &timers->program_clock) timers->last_reading = now;
-    arm_timer(task, now);
+    arm_timer(task, clock_now(task->clock));
     return;
   }
   if (task->kind == TASK_FRAME && list_is_empty(&timers->frames)) clock_request_frame(timers);
