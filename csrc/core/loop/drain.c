@@ -218,6 +218,7 @@ bool drain_after_task(lua_State *L, Runtime *rt, Drain *drain) {
     if (lag > loop->max_lag_ms && loop->backlogs.due.first == NULL) loop->max_lag_ms = lag;
   }
   begin_task(rt);
+  clock_drop_rough_reading(rt);
   run_first(L, rt, &loop->batch, loop->task_start, allows_head_start(rt, drain));
   if (default_queue(rt)->head_start == HEAD_START_TAKEN) follow_head_start(rt, drain);
   return !run_state(rt)->top_level_woken && finish_task(L, rt, drain);
@@ -233,6 +234,7 @@ bool drain_now(lua_State *L, Runtime *rt, Drain *drain) {
   } else {
     loop->task_start += loop->left_at != 0 ? now - loop->left_at : reported_ms;
   }
+  clock_drop_rough_reading(rt);
   loop->entered_at = now;
   loop->left_at = 0;
   /* A call that the top level has started may have overrun, with no job's end to notice that. */

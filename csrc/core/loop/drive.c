@@ -114,6 +114,7 @@ static void leave_task(lua_State *L, Runtime *rt) {
   Loop *loop = edit_loop_state(rt);
   bool goes_on = run_state(rt)->top_level_woken;
   if (loop->is_timing && !goes_on) loop->left_at = program_now(rt);
+  clock_drop_rough_reading(rt);
   if (!goes_on) blame_end_stretch(L, rt);
   blame_give_control(rt, goes_on && interrupt_is_listening(rt));
 }

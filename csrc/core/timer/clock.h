@@ -61,10 +61,26 @@ static inline double program_now(const Runtime *rt) {
   return clock_now(&timer_state(rt)->program_clock);
 }
 
-/* The program's time, for what happens too often to read the clock exactly. */
-HOT double program_roughly_now(const Runtime *rt) {
-  const Clock *clock = &timer_state(rt)->program_clock;
-  return clock->is_virtual ? clock->virtual_now : system_coarse_clock() - clock->origin;
+#define ROUGH_READINGS 32
+
+/*
+ * The program's time, for what happens too often to read the clock exactly. Even the coarse clock
+ * adds a fortieth to an await, so a task that has asked that many times gets a new reading only
+ * once in as many.
+ */
+HOT double program_roughly_now(Runtime *rt) {
+  Timers *timers = edit_timer_state(rt);
+  const Clock *clock = &timers->program_clock;
+  if (UNLIKELY(clock->is_virtual)) return clock->virtual_now;
+  uint32_t count = timers->rough_count++;
+  if (count < ROUGH_READINGS || count % ROUGH_READINGS == 0)
+    timers->rough_now = system_coarse_clock() - clock->origin;
+  return timers->rough_now;
+}
+
+/* Any time may have passed: a task begins, or the loop gives control back. */
+static inline void clock_drop_rough_reading(Runtime *rt) {
+  edit_timer_state(rt)->rough_count = 0;
 }
 
 static inline bool clock_is_full(const Clock *clock) {

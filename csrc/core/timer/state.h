@@ -110,6 +110,8 @@ typedef struct Timers {
   uint64_t frame_count;
   lua_Integer dropped_frames;
   Clock program_clock, real_clock;
+  double rough_now; /* see `program_roughly_now` */
+  uint32_t rough_count;
 } Timers;
 
 LAYER_STATE(Timers, timer_state, edit_timer_state)
