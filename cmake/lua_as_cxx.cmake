@@ -67,7 +67,7 @@ set(functions
     luaL_where lua_absindex lua_callk lua_checkstack lua_close lua_concat lua_copy lua_createtable
     lua_dump lua_error lua_gc lua_getallocf lua_getfield lua_getglobal lua_gethook lua_gethookcount
     lua_gethookmask lua_getinfo lua_getiuservalue lua_getlocal lua_getmetatable lua_getstack lua_gettop
-    lua_getupvalue lua_iscfunction lua_isinteger lua_isstring lua_isyieldable lua_newthread
+    lua_getupvalue lua_iscfunction lua_isinteger lua_isstring lua_isuserdata lua_isyieldable lua_newthread
     lua_newuserdatauv lua_next lua_pcallk lua_pushboolean lua_pushcclosure lua_pushfstring
     lua_pushinteger lua_pushlightuserdata lua_pushlstring lua_pushnil lua_pushnumber lua_pushstring
     lua_pushthread lua_pushvalue lua_pushvfstring lua_rawequal lua_rawget lua_rawgeti lua_rawgetp
