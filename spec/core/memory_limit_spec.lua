@@ -151,6 +151,23 @@ describe("a realm's memory limit", function()
     assert.same({ true, 1 }, { env.hasCleanedUp, #heard })
   end)
 
+  it("goes on watching after a collection at the limit of the C stack", function()
+    local output = support.output [[
+      microtask.on("uncaughtError", function(reason) print(reason.name) end)
+      local realm = microtask.Realm.new { memoryLimitBytes = 250000 }
+      local ballast = ("x"):rep(1e7)
+      local function dive() collectgarbage() string.gsub("x", "x", dive) end
+      pcall(dive)
+      realm:eval "a, b, c = ('a'):rep(1e5), ('b'):rep(1e5), ('c'):rep(1e5)"
+      local queue = microtask.Queue.new { policy = "explicit" }
+      for _ = 1, 1000 do queue:enqueue(os.time) end
+      queue:checkpoint()
+      for _ = 1, 10 do collectgarbage() microtask.await(microtask.nextTurn()) end
+      print(queue:stats().capacity, #ballast)
+    ]]
+    assert.equal("MemoryError\n8\t10000000\n", output)
+  end)
+
   it("stops an idle realm once too much has survived a whole cycle", function()
     local heard <close> = support.heard "uncaughtError"
     local realm, innocent = newRealm(), newRealm()

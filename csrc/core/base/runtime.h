@@ -17,7 +17,7 @@
  */
 typedef int Root;
 typedef int Type;
-enum { MAX_ROOTS = 55, MAX_TYPES = 21 };
+enum { MAX_ROOTS = 56, MAX_TYPES = 21 };
 
 enum {
   ROOT_RUNTIME,
@@ -108,6 +108,14 @@ INTERNAL void runtime_publish(lua_State *L, Runtime *rt);
 
 /* [-0, +1, m] Pushes a table whose "k" keys, "v" values or "kv" both are weak. */
 INTERNAL void push_weak_table(lua_State *L, const char *mode);
+
+/* [-1, +0, -] Whether the table on top has no entry. */
+static inline bool pop_is_empty(lua_State *L) {
+  lua_pushnil(L);
+  bool is_empty = lua_next(L, -2) == 0;
+  lua_pop(L, is_empty ? 1 : 3);
+  return is_empty;
+}
 
 /* [-0, +0, m] Gives a root an empty table. `mode` is as above, or NULL for a strong one. */
 INTERNAL void new_root_table(lua_State *L, const Runtime *rt, Root root, const char *mode);

@@ -5,6 +5,7 @@
 #include "../async/scope.h"
 #include "../async/start.h"
 #include "../realm/watchdog.h"
+#include "../run/core.h"
 #include "../timer/subclock.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
@@ -138,6 +139,7 @@ static void end_turn(lua_State *L, Runtime *rt) {
   edit_loop_state(rt)->phase = PHASE_NONE;
   clock_end_frame(rt);
   tasks_trim(L, rt);
+  core_keep_watching_collector(L, rt);
 }
 
 void turn_begin_phase(lua_State *L, Runtime *rt) {

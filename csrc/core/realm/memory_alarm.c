@@ -98,9 +98,10 @@ void memory_after_collection(lua_State *L, Runtime *rt) {
 /*
  * Only a whole cycle says anything about old blocks, and a generational collector mostly runs
  * partial ones. Those leave alone an object that has survived two, so each sentinel is kept that
- * long before it is dropped. This table is in the registry, under the address of our state.
+ * long before it is dropped. This table is in the registry, under the address of our state. Its
+ * DROPPED has those that were dropped, as weak keys.
  */
-enum { SENTINEL_METATABLE = 1, LIMIT_METATABLE, OLDER_SENTINEL, NEWER_SENTINEL };
+enum { SENTINEL_METATABLE = 1, LIMIT_METATABLE, DROPPED, OLDER_SENTINEL, NEWER_SENTINEL };
 
 /* [-0, +1, -] */
 static Index push_kept(lua_State *L, const Runtime *rt) {
@@ -111,11 +112,26 @@ static Index push_kept(lua_State *L, const Runtime *rt) {
 /* [-0, +0, m] */
 static void drop_oldest_sentinel(lua_State *L, Index kept) {
   lua_newuserdatauv(L, 0, 0);
+  Index sentinel = lua_gettop(L);
+  lua_rawgeti(L, kept, DROPPED);
+  if (lua_rawgeti(L, kept, OLDER_SENTINEL) != LUA_TNIL) {
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+  }
+  lua_settop(L, sentinel);
   lua_rawgeti(L, kept, SENTINEL_METATABLE);
   lua_setmetatable(L, -2);
   lua_rawgeti(L, kept, NEWER_SENTINEL);
   lua_rawseti(L, kept, OLDER_SENTINEL);
   lua_rawseti(L, kept, NEWER_SENTINEL);
+}
+
+void memory_keep_watching_cycles(lua_State *L, Runtime *rt) {
+  if (rt->explain_no_memory == NULL) return;
+  Index kept = push_kept(L, rt);
+  lua_rawgeti(L, kept, DROPPED);
+  if (pop_is_empty(L)) drop_oldest_sentinel(L, kept);
+  lua_pop(L, 1);
 }
 
 static int after_whole_cycle(lua_State *L) {
@@ -156,6 +172,8 @@ static void begin_counting(lua_State *L, Runtime *rt) {
   Index kept = lua_gettop(L);
   add_metatable(L, rt, SENTINEL_METATABLE, after_whole_cycle);
   add_metatable(L, rt, LIMIT_METATABLE, retire_limit);
+  push_weak_table(L, "k");
+  lua_rawseti(L, kept, DROPPED);
   lua_pushvalue(L, kept);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &realm_state(rt)->memory);
   for (int i = 0; i < 3; i++) drop_oldest_sentinel(L, kept);

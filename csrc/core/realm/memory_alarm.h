@@ -20,4 +20,7 @@ INTERNAL void memory_follow_context(lua_State *L, Runtime *rt);
 /* [-0, +0, m] Called once in each collection, in a state that has a ledger. */
 INTERNAL void memory_after_collection(lua_State *L, Runtime *rt);
 
+/* [-0, +0, m] Begins to hear of whole cycles again, if the finalizer that does so has failed. */
+INTERNAL void memory_keep_watching_cycles(lua_State *L, Runtime *rt);
+
 #endif

@@ -21,8 +21,19 @@
 
 /* [-0, +0, m] A sentinel is garbage from the start, so the next collection finalizes it. */
 static void drop_sentinel(lua_State *L, Runtime *rt) {
-  push_object(L, rt, TYPE_SENTINEL, 0, 0);
-  lua_pop(L, 1);
+  push_root(L, rt, ROOT_SENTINELS);
+  lua_newuserdatauv(L, 0, 0);
+  lua_pushvalue(L, -1);
+  lua_pushboolean(L, true);
+  lua_rawset(L, -4);
+  push_metatable(L, rt, TYPE_SENTINEL);
+  lua_setmetatable(L, -2);
+  lua_pop(L, 2);
+}
+
+void core_keep_watching_collector(lua_State *L, Runtime *rt) {
+  push_root(L, rt, ROOT_SENTINELS);
+  if (UNLIKELY(pop_is_empty(L))) drop_sentinel(L, rt);
 }
 
 static int after_collection(lua_State *L) {
@@ -35,7 +46,10 @@ static int after_collection(lua_State *L) {
   pool_trim(L, rt);
   context_uninstall_metatable(L, rt);
   job_forget_function_context(L, rt);
-  if (rt->ledger != NULL) memory_after_collection(L, rt);
+  if (rt->ledger != NULL) {
+    memory_keep_watching_cycles(L, rt);
+    memory_after_collection(L, rt);
+  }
   ledger_resume(rt, payer);
   return 0;
 }
@@ -45,6 +59,8 @@ static void watch_collector(lua_State *L, Runtime *rt) {
   push_closure(L, rt, after_collection, 0);
   lua_setfield(L, -2, "__gc");
   lua_pop(L, 1);
+  push_weak_table(L, "k");
+  set_root(L, rt, ROOT_SENTINELS);
   drop_sentinel(L, rt);
 }
 

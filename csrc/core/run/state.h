@@ -10,6 +10,7 @@ enum {
   ROOT_STRETCH,                 /* these three are of `blame.c` */
   ROOT_LONGEST_STRETCH,
   ROOT_STRETCH_ASIDE,
+  ROOT_SENTINELS, /* as weak keys, which stay until their finalizers have been tried */
   RUN_ROOTS_END
 };
 
