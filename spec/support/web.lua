@@ -17,7 +17,14 @@ function web.forbidLeaks()
   busted.setup(function()
     await(require "microtask.fetch"("http://127.0.0.1:1/"):catch(type))
   end)
-  helpers.forbidLeaks()
+  -- Left alone, fetch's client would close and open again at moments that depend on the machine.
+  helpers.forbidLeaks(function()
+    local client = require "microtask.io.fetch.client"
+    helpers.eventually(function()
+      return client.countTransfers() == 0
+    end)
+    client.disconnect()
+  end)
 end
 
 local function closeAll()
