@@ -14,9 +14,12 @@ local PRELUDE = table.concat({
   "local function show(task) print(task.source, task.realm.name, task.name) end",
 }, " ") .. " "
 
---- `BURN` stands for a loop, on one line, that uses 120 ms of the CPU.
+--- `BURN` stands for a loop, on one line, that uses 120 ms of the CPU. On a busy Linux, reading the
+--- CPU's clock can end a thread's turn before a tick, so the readings come to be 5 ms apart.
 local function run(source)
-  local burn = "do local stop = os.clock() + 0.12 repeat until os.clock() > stop end"
+  local burn = "do local stop, steps = os.clock() + 0.12, 2000 repeat local start = os.clock() "
+    .. "for _ = 1, steps do end if os.clock() - start < 0.005 then steps = steps * 2 end "
+    .. "until os.clock() > stop end"
   return support.output(PRELUDE .. source:gsub("BURN", burn))
 end
 

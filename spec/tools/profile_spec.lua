@@ -9,12 +9,15 @@ local worker = require "microtask.worker"
 local async, await, sleep = microtask.async, microtask.await, microtask.sleep
 local contains, raises = support.contains, support.raises
 
---- On Windows `os.clock` is the wall clock, and ticks are rarer.
+--- On Windows `os.clock` is the wall clock, and ticks are rarer. On a busy Linux, reading it can
+--- end a thread's turn before a tick, so the readings come to be 5 ms apart.
 local BURN = ([[
 local function burn(ms)
-  local deadline = os.clock() + ms / %d
+  local deadline, steps = os.clock() + ms / %d, 2000
   while os.clock() < deadline do
-    for _ = 1, 2000 do end
+    local start = os.clock()
+    for _ = 1, steps do end
+    if os.clock() - start < 0.005 then steps = steps * 2 end
   end
 end
 ]]):format(support.isWindows and 200 or 1000)
@@ -428,8 +431,8 @@ describe("--profile", function()
     directory.write(
       "s.lua",
       [[require("microtask").Realm.new { name = "a" }:eval(
-      "local function own() local stop = os.clock() + 0.05 repeat until os.clock() > stop end"
-      .. " own() await(async(own)())", "init.lua")]]
+      "local function own() local stop = os.clock() + 0.05 repeat for _ = 1, 2e6 do end"
+      .. " until os.clock() > stop end own() await(async(own)())", "init.lua")]]
     )
     directory.shell(support.command .. " --profile p --trace=t.html s.lua")
     has(parse(support.readFile(directory.path .. "/p")), "own")
