@@ -146,7 +146,7 @@ describe("the reference", function()
     end
     for word, object in pairs(objects) do
       local methods = methodsOf(object)
-      assert(next(methods), "found no method of " .. word)
+      assert(next(methods) or word == "part", "found no method of " .. word)
       for key, method in pairs(methods) do
         local name = (DESCRIBED_AS[word] or word) .. ":" .. key
         local isThere = isEntry[name] or described[tostring(method) .. key] or has(CALLBACKS, name)
@@ -165,6 +165,16 @@ describe("the reference", function()
       seen[entry.name] = true
     end
     assertNone("repeated, or neither exported nor in spec/support/specimens.lua", problems)
+  end)
+
+  it("names only what exists in its tables of fields", function()
+    local problems, fields = {}, markdown.fields()
+    assert.is_true(#fields > 20)
+    for _, name in ipairs(fields) do
+      local word, key = name:match "(.*)%.(.*)"
+      problems[#problems + 1] = fieldOf(objects[word], key) == nil and name or nil
+    end
+    assertNone("no object of spec/support/specimens.lua has", problems)
   end)
 
   it("begins each entry with its signature", function()

@@ -83,4 +83,19 @@ function markdown.entries()
   return entries
 end
 
+--- The names, such as `request.path`, in the first column of the reference's tables of fields.
+function markdown.fields()
+  local names = {}
+  for _, path in ipairs(support.lines "ls docs/reference/*.md") do
+    for rows in (support.readFile(path) .. "\n"):gmatch "\n| Field |(.-)\n\n" do
+      for cell in rows:gmatch "\n| (.-) |" do
+        for name in cell:gmatch "`(%w+%.%w+)`" do
+          names[#names + 1] = name
+        end
+      end
+    end
+  end
+  return names
+end
+
 return markdown

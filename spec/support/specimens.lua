@@ -71,9 +71,10 @@ end
 local function addHttp(objects)
   objects.server = http.serve({ port = 0 }, function(request)
     if request.method == "GET" then
-      return http.websocket(nothing)
+      return http.websocket(nothing, { protocols = { "chat" } })
     end
     objects.request, objects.parts = request, request:parts()
+    objects.part = await(objects.parts:next()).value
     return "done"
   end)
   local url = web.url(objects.server)
@@ -81,7 +82,7 @@ local function addHttp(objects)
   objects.response = await(fetch(url, { method = "POST", form = form }))
   await(objects.response:text())
   objects.stream = closed(await(net.connect { port = objects.server.port }))
-  objects.socket = await(http.connectWebSocket(url))
+  objects.socket = await(http.connectWebSocket(url, { protocols = { "chat" } }))
   await(objects.socket:close())
   await(objects.server:shutdown())
 end
