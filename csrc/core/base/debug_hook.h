@@ -22,7 +22,10 @@ INTERNAL void hook_request(lua_State *thread, Runtime *rt, HookUser user, HookRe
  */
 INTERNAL void hook_request_once(lua_State *thread, Runtime *rt, lua_Hook callback);
 
-/* Ends a request. With none left, the thread gets back the hook that it had before. */
+/*
+ * Ends a request. With none left, the thread gets back the hook that it had before. Only a hook
+ * with a long count stays behind ours, once the state has been sampled.
+ */
 INTERNAL void hook_withdraw(lua_State *thread, Runtime *rt, HookUser user);
 
 /* Gives a thread the hook that the current requests call for. */

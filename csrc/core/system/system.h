@@ -81,7 +81,10 @@ INTERNAL bool system_is_same_file(const char *path, const char *other);
 
 #define REAL_PATH_SIZE 4096
 
-/* Writes a file's absolute path, with no links in it. Returns false if there is no such file. */
+/*
+ * Writes a file's absolute path, which has no links in it except on Windows. Returns false if there
+ * is no such file.
+ */
 INTERNAL bool system_real_path(const char *path, char result[REAL_PATH_SIZE]);
 
 INTERNAL bool system_input_is_terminal(void);
