@@ -91,6 +91,7 @@ clients.describe("http.file", function(client)
   end)
 
   it("reports once a folder that is missing, and serves it when it has appeared", function()
+    local unhandled <close> = support.heard "unhandledRejection"
     local heard <close> = support.heard "suppressedError"
     local folder = newFolder {}
     assert.equal(404, client.ask(client.serve(http.files(folder.path)), "GET /a").status)
@@ -102,6 +103,7 @@ clients.describe("http.file", function(client)
     run(folder, "mkdir late; printf here > late/a")
     assert.same({ "here", 1 }, { client.ask(server, "GET /a").body, #heard })
     support.contains(heard[1], "/late: there is no such folder")
+    assert.equal(0, #unhandled)
   end)
 
   it("judges conditions in the order of RFC 9110", function()

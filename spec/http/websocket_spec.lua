@@ -123,12 +123,13 @@ describe("a WebSocket", function()
   end)
 
   it("reports a server's first refusal of an origin, with both values and the option", function()
+    local unhandled <close> = support.heard "unhandledRejection"
     local heard <close> = support.heard "suppressedError"
     local server = serve(error)
     for _ = 1, 2 do
       assert.equal(403, web.ask(server, web.upgradeHead "origin: https://other").status)
     end
-    assert.equal(1, #heard)
+    assert.same({ 1, 0 }, { #heard, #unhandled })
     assert.matches([["https://other".*"test".*'origins']], tostring(heard[1]))
   end)
 

@@ -137,7 +137,9 @@ end
 local function reportIfMissing(folder)
   if select(2, try(Snapshot.resolve, folder)) == "ENOENT" then
     local reason = errors.new("serve the files of " .. folder, "ENOENT", "there is no such folder")
-    microtask.reportSuppressed(microtask.Promise.reject(reason))
+    local failed = microtask.Promise.reject(reason)
+    failed:catch(errors.ignore)
+    microtask.reportSuppressed(failed)
   end
 end
 

@@ -1,6 +1,7 @@
 -- Which pages may open a WebSocket. A browser lets a page of any site try, and sends the user's
 -- cookies along, so only the `origin` header tells our own pages from a stranger's.
 
+local errors = require("microtask.io.transport").errors
 local microtask = require "microtask"
 local rules = require("microtask.lowlevel").check.rules
 
@@ -62,7 +63,9 @@ function origins.reportRefusal(exchange, asked)
     "a WebSocket was refused with 403, since its origin %q is not of the host %q; "
     .. "if that page may connect, list it in the 'origins' option of http.websocket"
   ):format(asked.origin:sub(1, MAX_SHOWN_BYTES), asked.host:sub(1, MAX_SHOWN_BYTES))
-  exchange:report(microtask.Promise.reject(microtask.newError("SecurityError", message)))
+  local failed = microtask.Promise.reject(microtask.newError("SecurityError", message))
+  failed:catch(errors.ignore)
+  exchange:report(failed)
 end
 
 return origins
