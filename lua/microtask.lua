@@ -23,7 +23,8 @@ local Pool = {}
 ---@param options microtask.PoolOptions
 ---@return microtask.Pool
 function Pool.new(options, ...)
-  return (require("microtask.base.pool").new(options, ...))
+  -- As a tail call, this leaves no frame for an argument's error to point at.
+  return require("microtask.base.pool").new(options, ...)
 end
 
 ---@class microtask

@@ -297,6 +297,13 @@ describe("a pool", function()
     assert.is_nil(await(channel:receive()))
   end)
 
+  it("points at the caller's line when it refuses an option", function()
+    local line = support.here(2)
+    support.raises(line .. ": bad option 'size'", function()
+      local _ = Pool.new { open = print, size = 0 }
+    end)
+  end)
+
   it("refuses bad arguments", function()
     support.raises("the option 'open' is needed", Pool.new, {})
     support.raises("the option 'open' is needed", Pool.new)
