@@ -380,7 +380,7 @@ describe("the standard streams", function()
   )
 
   it("have no process.exit without the command", function()
-    raises("only under the microtask command", process.exit, 0)
+    raises("only under the microtask command, and not in a worker", process.exit, 0)
     raises("from 0 to 255", process.exit, 256)
   end)
 end)

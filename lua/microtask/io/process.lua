@@ -200,7 +200,7 @@ function process.exit(status, ...)
   local isStatus = math.type(status) and math.tointeger(status) and status >= 0 and status <= 255
   check.that("exit", 1, isStatus, "whole number from 0 to 255 expected")
   local exit = lowlevel.findExit()
-    or error("process.exit works only under the microtask command", 2)
+    or error("process.exit works only under the microtask command, and not in a worker", 2)
   exit(math.tointeger(status) --[[@as integer]])
 end
 
