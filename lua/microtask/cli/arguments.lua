@@ -56,7 +56,7 @@ local function newRunParser()
   parser
     :option("--trace", "Trace the run on stderr, or as --trace=OUT to a .json, .html or text file.")
     :args("?")
-    :argname "OUT"
+    :argname "=OUT"
   parser
     :option("--trace-limit", "Keep the latest N events of the trace, by default 2000000.")
     :argname("N")
