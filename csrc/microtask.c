@@ -85,6 +85,7 @@ END_HIDDEN
 #include "core/async/generator.c"
 #include "core/async/member.c"
 #include "core/async/operation.c"
+#include "core/async/plain_resume.c"
 #include "core/async/pool.c"
 #include "core/async/relevance.c"
 #include "core/async/resume.c"

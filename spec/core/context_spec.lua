@@ -131,7 +131,7 @@ describe("promise hooks", function()
   end)
 end)
 
-describe("a finalizer that leaves a context behind", function()
+describe("a finalizer that leaves a run suspended", function()
   it("does not harm the call that was being allocated", function()
     local output = support.output [[
       local id, hasFired = microtask.AsyncLocal.new(), false

@@ -3,6 +3,7 @@
 
 #include "../async/await.h"
 #include "../async/generator.h"
+#include "../async/plain_resume.h"
 #include "../async/resumption.h"
 #include "../async/start.h"
 #include "../base/errors.h"
@@ -136,7 +137,7 @@ static int lib_local_run(lua_State *L) {
   context_push_restorer(L, rt, CONTEXT_LOCALS);
   context_set_local(L, rt, 1, 2);
   lua_replace(L, 2);
-  return context_call_then_restore(L);
+  return call_then_restore_locals(L, rt);
 }
 
 void bind_async(lua_State *L, Runtime *rt) {

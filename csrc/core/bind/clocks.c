@@ -1,4 +1,5 @@
 /* `Clock`, and what the library needs in order to stay off a caller's clock. */
+#include "../async/plain_resume.h"
 #include "../context/clock_choice.h"
 #include "../timer/subclock.h"
 #include "bind.h"
@@ -50,7 +51,7 @@ static int call_on_clock(lua_State *L, Runtime *rt) {
   context_push_restorer(L, rt, CONTEXT_LOCALS);
   lua_insert(L, RESTORER);
   if (context_state(rt)->has_clocks) context_choose_clock(L, rt, CLOCK, CALLABLE);
-  return context_call_then_restore(L);
+  return call_then_restore_locals(L, rt);
 }
 
 static int lib_clock_run(lua_State *L) {

@@ -1,7 +1,6 @@
 #include "visit.h"
 
-#include "../async/resumption.h"
-#include "../base/debug_hook.h"
+#include "../async/plain_resume.h"
 #include "../base/errors.h"
 #include "../context/ownership.h"
 #include "../failure/failure.h"
@@ -120,100 +119,24 @@ static int clean_up_in(lua_State *L, Runtime *rt) {
   return realm == current_context(rt)->realm ? call_in_place(L) : visit_realm(L, rt);
 }
 
-/*
- * Lua's own `resume` knows nothing of realms, so a yield inside a visit would leave the resumer in
- * the realm. Under it, a bound function has a coroutine of its own, each *stretch* of which is a
- * visit, and whose yields are passed on from outside the realm.
- */
-enum { STRETCH_FUNCTION = 1, STRETCH_THREAD, STRETCH_CLOSER, STRETCH_HAS_YIELDED };
-
-static bool is_under_plain_resume(lua_State *L, const Runtime *rt) {
-  return lua_isyieldable(L) && enclosing_call(L, rt) == NULL && resumption_of(rt, L) == NULL;
-}
-
-/* Closes the coroutine that is its argument, and raises the error that it ends with, if any. */
-static int close_stretches(lua_State *L) {
-  lua_pushcfunction(L, async_state(runtime_find(L))->close_coroutine);
-  lua_pushvalue(L, 1);
-  lua_call(L, 1, 2);
-  return lua_toboolean(L, -2) ? 0 : lua_error(L);
-}
-
-/* Resumes its first argument with the rest. Gives whether that has yielded, and the values. */
-static int run_stretch(lua_State *L) {
-  lua_State *thread = lua_tothread(L, 1);
-  int count = lua_gettop(L) - 1;
-  if (!lua_checkstack(thread, count + 1)) return luaL_error(L, "too many arguments to resume");
-  lua_xmove(L, thread, count);
-  hook_pass_on(L, runtime_find(L));
-  int status = lua_resume(thread, L, count, &count);
-  if (status != LUA_OK && status != LUA_YIELD) {
-    lua_xmove(thread, L, 1);
-    if (lua_status(thread) == status) close_stretches(L);
-    lua_settop(L, 2);
-    return lua_error(L);
-  }
-  reserve_stack(L, count);
-  lua_pushboolean(L, status == LUA_YIELD);
-  lua_xmove(thread, L, count);
-  return count + 1;
-}
-
-/* The arguments for the next stretch are above STRETCH_CLOSER. */
-static int relay_stretches(lua_State *L, int status, lua_KContext unused) {
-  (void)status, (void)unused;
-  reserve_stack(L, 0);
-  lua_pushvalue(L, STRETCH_FUNCTION);
-  lua_pushvalue(L, STRETCH_THREAD);
-  lua_rotate(L, STRETCH_CLOSER + 1, 2);
-  lua_call(L, lua_gettop(L) - STRETCH_CLOSER - 1, LUA_MULTRET);
-  bool has_yielded = lua_toboolean(L, STRETCH_HAS_YIELDED);
-  lua_remove(L, STRETCH_HAS_YIELDED);
-  int count = lua_gettop(L) - STRETCH_CLOSER;
-  return has_yielded ? lua_yieldk(L, count, 0, relay_stretches) : count;
-}
-
-/* The `__close` of STRETCH_CLOSER, whose upvalues 2 and 3 are the realm and the coroutine. */
-static int close_relay(lua_State *L) {
-  if (lua_status(lua_tothread(L, lua_upvalueindex(3))) != LUA_YIELD) return 0;
-  lua_settop(L, 0);
-  lua_pushvalue(L, lua_upvalueindex(2));
-  lua_pushcfunction(L, close_stretches);
-  lua_pushvalue(L, lua_upvalueindex(3));
-  return clean_up_in(L, upvalue_runtime(L));
-}
-
-/* The rest of a C function whose stack holds an open realm, a callable and its arguments. */
-static int visit_in_stretches(lua_State *L, Runtime *rt) {
-  enum { CALLABLE = VISIT_REALM + 1 };
-  reserve_stack(L, 0);
-  Index function = lua_gettop(L) + 1;
-  lua_pushcfunction(L, run_stretch);
-  visit_push_bound(L, rt, VISIT_REALM, function);
-  lua_replace(L, function);
-  lua_State *thread = lua_newthread(L);
-  lua_pushvalue(L, CALLABLE);
-  lua_xmove(L, thread, 1);
-  lua_createtable(L, 0, 1);
-  lua_pushvalue(L, VISIT_REALM);
-  lua_pushvalue(L, function + 1);
-  push_closure(L, rt, close_relay, 2);
-  lua_setfield(L, -2, "__close");
-  lua_pushvalue(L, -1);
-  lua_setmetatable(L, -2);
-  lua_insert(L, STRETCH_CLOSER);
-  lua_replace(L, STRETCH_THREAD);
-  lua_replace(L, STRETCH_FUNCTION);
-  lua_toclose(L, STRETCH_CLOSER);
-  return relay_stretches(L, LUA_OK, 0);
-}
-
 /* [-0, +2, -] Puts a wrapper's realm and callable below its arguments. */
 static const Realm *insert_wrapped(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(WRAPPER_REALM));
   lua_pushvalue(L, lua_upvalueindex(WRAPPER_CALLABLE));
   lua_rotate(L, VISIT_REALM, 2);
   return visited_realm(L);
+}
+
+static int call_clean_up(lua_State *L) {
+  insert_wrapped(L);
+  return clean_up_in(L, upvalue_runtime(L));
+}
+
+/* [-0, +1, m] */
+static void push_clean_up_in(lua_State *L, Runtime *rt, Index realm, Index callable) {
+  lua_pushvalue(L, callable);
+  lua_pushvalue(L, realm);
+  wrapper_new(L, rt, call_clean_up);
 }
 
 static int call_bound(lua_State *L) {
@@ -224,18 +147,14 @@ static int call_bound(lua_State *L) {
     return lua_error(L);
   }
   if (realm->is_closed || realm == current_context(rt)->realm) return call_in_place(L);
-  return is_under_plain_resume(L, rt) ? visit_in_stretches(L, rt) : visit_realm(L, rt);
+  if (!is_under_plain_resume(L, rt)) return visit_realm(L, rt);
+  return call_in_legs(L, rt, visit_push_bound, push_clean_up_in);
 }
 
 void visit_push_bound(lua_State *L, Runtime *rt, Index realm, Index callable) {
   lua_pushvalue(L, callable);
   lua_pushvalue(L, realm);
   wrapper_new(L, rt, call_bound);
-}
-
-static int call_clean_up(lua_State *L) {
-  insert_wrapped(L);
-  return clean_up_in(L, upvalue_runtime(L));
 }
 
 /* [-0, +1, m] */
