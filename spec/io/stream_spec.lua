@@ -118,6 +118,20 @@ describe("a stream", function()
     failsWith("EFBIG", "16777216", far:readLine())
   end)
 
+  it("counts no CR of a CRLF towards a line's limit, however the bytes arrive", function()
+    local near, far, _ <close> = pair()
+    local limit = { maxBytes = 3 }
+    await(near:write "abc\r\n\r\ndef\r")
+    assert.same({ "abc", "" }, { await(far:readLine(limit)), await(far:readLine(limit)) })
+    local split = far:readLine(limit)
+    helpers.letBytesFlow()
+    await(near:write "\nghi\r")
+    await(near:shutdown())
+    assert.equal("def", await(split))
+    failsWith("EFBIG", "maxBytes", far:readLine(limit))
+    assert.equal("ghi\r", await(far:readLine()))
+  end)
+
   it("holds a writer back until the reader goes on, and keeps writes in order #heavy", function()
     local near, far, _ <close> = pair()
     local writes = { near:write(MEGABYTE:rep(40)), near:write "end", near:shutdown() }

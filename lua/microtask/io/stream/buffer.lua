@@ -70,6 +70,19 @@ function Buffer:putBack(bytes)
   self:add(self.size > 0 and bytes .. self:take(self.size) or bytes)
 end
 
+---@param position integer from 1
+---@return integer? byte nil if there is none there
+function Buffer:byte(position)
+  if position < 1 or position > self.size then
+    return nil
+  end
+  local index, place = self.first, position + self.offset
+  while place > #self.chunks[index] do
+    index, place = index + 1, place - #self.chunks[index]
+  end
+  return self.chunks[index]:byte(place)
+end
+
 --- The quick way to take most lines: it gives nil unless the line ends inside the first chunk.
 ---@param maxBytes number
 ---@return string? line without its LF or CRLF

@@ -7,6 +7,8 @@ local errors = require "microtask.io.errors"
 
 local takes = {}
 
+local CR = 13
+
 ---@param reader microtask.Reader
 ---@return nil|false, any
 local function lackOfBytes(reader)
@@ -66,42 +68,47 @@ function takes.all(reader)
 end
 
 ---@param reader microtask.Reader
+---@param length integer? of what is before the delimiter, if that has arrived
 ---@param delimiter string
----@param subject string for a message
 ---@return string|false|nil result
 ---@return any reason
----@return boolean? isDelimited
-local function takeBefore(reader, delimiter, subject)
-  local buffer = reader.buffer
-  local length = buffer:find(delimiter)
-  -- The last bytes may turn out to be the start of the delimiter.
-  if (length or buffer.size - (reader.hasEnded and 0 or #delimiter - 1)) > reader.amount then
-    return tooLarge(reader, reader.what .. subject)
-  elseif not length then
+local function takeBefore(reader, length, delimiter)
+  if not length then
     return takeRest(reader)
   end
-  local piece = length > 0 and buffer:take(length) or ""
-  buffer:take(#delimiter)
-  return piece, nil, true
+  local piece = length > 0 and reader.buffer:take(length) or ""
+  reader.buffer:take(#delimiter)
+  return piece
 end
 
 ---@type microtask.Take
 function takes.delimited(reader)
-  local piece, reason = takeBefore(reader, reader.delimiter, "")
-  return piece, reason
+  local buffer, delimiter = reader.buffer, reader.delimiter --[[@as string]]
+  local length = buffer:find(delimiter)
+  -- The last bytes may turn out to be the start of the delimiter.
+  if (length or buffer.size - (reader.hasEnded and 0 or #delimiter - 1)) > reader.amount then
+    return tooLarge(reader, reader.what)
+  end
+  return takeBefore(reader, length, delimiter)
 end
 
 ---@type microtask.Take
 function takes.line(reader)
-  local quick = reader.buffer:cutLine(reader.amount)
+  local buffer = reader.buffer
+  local quick = buffer:cutLine(reader.amount)
   if quick then
     return quick
   end
-  local line, reason, isDelimited = takeBefore(reader, "\n", ": a line")
-  if line and isDelimited and line:sub(-1) == "\r" then
-    return line:sub(1, -2)
+  local length = buffer:find "\n"
+  local size = length or buffer.size
+  -- A CR is no part of the line if an LF follows it, or may yet.
+  if (length or (size > reader.amount and not reader.hasEnded)) and buffer:byte(size) == CR then
+    size = size - 1
   end
-  return line, reason
+  if size > reader.amount then
+    return tooLarge(reader, reader.what .. ": a line")
+  end
+  return takeBefore(reader, length and size, size == length and "\n" or "\r\n")
 end
 
 return takes
