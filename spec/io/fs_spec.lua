@@ -117,7 +117,7 @@ describe("fs", function()
   it("raises at bad arguments", function()
     raises("NUL", fs.readFile, "a\0b")
     raises("NUL", fs.rename, "a", "b\0")
-    raises("bad argument #2 to 'writeFile'", fs.writeFile, at "a")
+    raises("#2 to 'writeFile' (stream or string expected, got nil)", fs.writeFile, at "a")
     raises("the modes are", fs.open, at "a", "z")
   end)
 
@@ -318,7 +318,9 @@ describe("links, modes and copies", function()
       { support.readFile(at "b"), ("%o"):format(await(fs.stat(at "b")).mode) }
     )
     raises("a mode expected", fs.chmod, at "a", "rwx")
-    raises("in quotes", fs.chmod, at "a", 644)
+    for _, digits in ipairs { 400, 440, 444, 555, 644 } do
+      raises("in quotes", fs.chmod, at "a", digits)
+    end
     raises("in quotes", fs.writeFile, at "a", "", { mode = 600 })
   end)
 

@@ -58,11 +58,12 @@ local function listNames(path)
   return (files.list("readdir " .. path, path))
 end
 
---- Lua has no octal numbers, and 644 would be a sticky file that its owner cannot read.
+--- Lua has no octal numbers. As bits, 644 would be a sticky file that its owner cannot read, and
+--- 400 a file that its group may write.
 ---@param number number
 ---@return boolean
 local function looksOctal(number)
-  return number >= 600 and number <= 777
+  return (number >= 512 and number <= 777) or number == 400 or number == 440 or number == 444
 end
 
 --- A mode is as `stat` gives it, or octal digits such as "644". This converts it to its bits.
@@ -131,9 +132,8 @@ end
 ---@nodiscard
 function fs.writeFile(path, data, options, ...)
   check.cString("writeFile", 1, path)
-  if not streams.is(data) then
-    check.type("writeFile", 2, data, "string")
-  end
+  local isData = type(data) == "string" or streams.is(data)
+  check.that("writeFile", 2, isData, "stream or string expected, got " .. type(data))
   options = check.options("writeFile", 3, withoutCount(options), WRITE_OPTIONS)
   check.noOptions("writeFile", 4, ...)
   return writing.write(path, data, options)
