@@ -398,7 +398,8 @@ describe("copying", function()
       print,
       { [io.stdout] = 1 }
     )
-    raises("not from worker.channel cannot be copied", worker.run, print, microtask.Channel.new())
+    local _, problem = pcall(worker.run, print, { jobs = microtask.Channel.new() })
+    assert.matches("not from worker.channel cannot be copied .*, at argument #2.jobs$", problem)
     contains(
       reasonOf(worker.run(coroutine.running)),
       "a coroutine cannot be copied to another thread, at result #1"

@@ -163,8 +163,11 @@ static bool put_table(Packer *packer, int table, int depth) {
                     put_pairs(packer, table, is_restored ? TAG_TABLE : tag, depth);
   if (is_restored && is_written) put_restore(packer);
   if (is_restored) lua_pop(L, 1);
-  if (!is_written && is_local_channel(L, table))
+  if (!is_written && is_local_channel(L, table)) {
     packer->problem = "a Channel that is not from worker.channel";
+    lua_pushnil(L);
+    lua_replace(L, packer->path);
+  }
   return is_written;
 }
 
