@@ -170,6 +170,14 @@ describe("the loader", function()
     end
   end)
 
+  it("gives what a module has put in package.loaded, if it returns nothing", function()
+    local source = [[
+      package.preload["microtask.extra"] = function(name) package.loaded[name] = "stored" end
+      print((require "microtask.extra"))
+    ]]
+    assert.equal("stored\n", support.output(source))
+  end)
+
   it("does not keep a stand-in that a test has put in package.loaded", function()
     local source = [[
       package.loaded["microtask.testing"] = "stand-in"

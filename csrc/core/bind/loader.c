@@ -161,7 +161,10 @@ static int load_kept_module(lua_State *L) {
     open_luv(L, rt);
   else
     lua_call(L, 2, 1);
-  if (lua_isnil(L, -1)) lua_pushboolean(L, true);
+  if (!lua_isnil(L, -1)) return 1;
+  /* As with Lua's `require`, a module that returns nothing may have stored itself. */
+  lua_pushvalue(L, NAME_ARGUMENT);
+  if (lua_rawget(L, LOADED_ARGUMENT) == LUA_TNIL) lua_pushboolean(L, true);
   return 1;
 }
 
