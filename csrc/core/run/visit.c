@@ -1,5 +1,6 @@
 #include "visit.h"
 
+#include "../async/activation.h"
 #include "../async/plain_resume.h"
 #include "../base/errors.h"
 #include "../context/ownership.h"
