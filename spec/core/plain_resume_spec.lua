@@ -109,6 +109,34 @@ for name, way in pairs(WAYS) do
         assert.same({ 600, "dead" }, { sum, coroutine.status(thread) })
       end)
 
+      it("closes its caller too if it is closed, before its end or after", function()
+        for resumes = 0, 1 do
+          local closed = {}
+          local function closer(label)
+            return setmetatable({}, {
+              __close = function()
+                closed[#closed + 1] = label
+              end,
+            })
+          end
+          local thread = coroutine.create(function()
+            local _ <close> = closer "caller"
+            enter(id.run, id, "deeper", function()
+              local _ <close> = closer "function"
+              wait()
+            end)
+            coroutine.yield()
+          end)
+          coroutine.resume(thread)
+          for _ = 1, resumes do
+            assert(coroutine.resume(waiting))
+          end
+          assert(coroutine.close(waiting))
+          assert.same({ "function", "caller" }, closed)
+          assert.same({ "dead", false }, { coroutine.status(thread), isInside() })
+        end
+      end)
+
       it("raises its error in its caller, whose yields then reach the scheduler", function()
         coroutine.wrap(function()
           return coroutine.yield(pcall(enter, function()

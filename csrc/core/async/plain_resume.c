@@ -65,31 +65,6 @@ static int pass_yields_on(lua_State *L, int status, lua_KContext unused) {
   return 0;
 }
 
-/*
- * The end of the function's own coroutine, whose upvalue is its caller's. That one is suspended if
- * a scheduler has resumed what `coroutine.running` gave the function. Nobody else would ever resume
- * the caller then, so the two change places: this one hands the outcome back, and passes yields on.
- */
-static int end_legs(lua_State *L, int status, lua_KContext unused) {
-  lua_State *caller = lua_tothread(L, lua_upvalueindex(1));
-  bool has_returned = status == LUA_OK || status == LUA_YIELD;
-  if (lua_status(caller) != LUA_YIELD) return has_returned ? lua_gettop(L) : lua_error(L);
-  int count = lua_gettop(L);
-  reserve_stack(L, 0);
-  lua_pushcfunction(L, run_leg);
-  lua_pushvalue(L, lua_upvalueindex(1));
-  lua_pushnil(L);
-  lua_pushlightuserdata(L, caller);
-  lua_pushboolean(L, has_returned);
-  lua_rotate(L, 1, lua_gettop(L) - count);
-  return pass_yields_on(L, LUA_OK, unused);
-}
-
-/* The body of that coroutine. Its arguments are the callable and the callable's. */
-static int begin_legs(lua_State *L) {
-  return end_legs(L, lua_pcallk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, 0, end_legs), 0);
-}
-
 /* The `__close` of LEG_CLOSER. Its upvalues are the function that closes, and the coroutine. */
 static int close_if_suspended(lua_State *L) {
   if (lua_status(lua_tothread(L, lua_upvalueindex(2))) != LUA_YIELD) return 0;
@@ -97,6 +72,48 @@ static int close_if_suspended(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(2));
   lua_call(L, 1, 0);
   return 0;
+}
+
+/* [-3, +3, m] Makes the frame at the bottom, of a runner, a coroutine and what closes that. */
+static void insert_leg_frame(lua_State *L) {
+  lua_pushvalue(L, -2);
+  lua_pushcclosure(L, close_if_suspended, 2);
+  lua_createtable(L, 0, 1);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "__close");
+  lua_pushvalue(L, -1);
+  lua_setmetatable(L, -2);
+  lua_rotate(L, LEG_RUNNER, LEG_CLOSER);
+  lua_toclose(L, LEG_CLOSER);
+}
+
+/*
+ * The end of the function's own coroutine, whose LEG_THREAD is its caller's. That is suspended if a
+ * scheduler has resumed what `coroutine.running` gave the function. Nobody else would ever resume
+ * the caller then, so the two change places: this one hands the outcome back, and passes yields on.
+ */
+static int end_legs(lua_State *L, int status, lua_KContext unused) {
+  lua_State *caller = lua_tothread(L, LEG_THREAD);
+  bool has_returned = status == LUA_OK || status == LUA_YIELD;
+  if (lua_status(caller) != LUA_YIELD)
+    return has_returned ? lua_gettop(L) - LEG_CLOSER : lua_error(L);
+  reserve_stack(L, 0);
+  lua_pushlightuserdata(L, caller);
+  lua_pushboolean(L, has_returned);
+  lua_rotate(L, LEG_VALUES, 2);
+  return pass_yields_on(L, LUA_OK, unused);
+}
+
+/*
+ * The body of that coroutine, whose upvalue is its caller's. Its arguments are the callable and the
+ * callable's. A scheduler that closes this coroutine means to close the caller too.
+ */
+static int begin_legs(lua_State *L) {
+  lua_pushcfunction(L, run_leg);
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_pushcfunction(L, close_legs);
+  insert_leg_frame(L);
+  return end_legs(L, lua_pcallk(L, lua_gettop(L) - LEG_VALUES, LUA_MULTRET, 0, 0, end_legs), 0);
 }
 
 /* [-0, +1, m] */
@@ -112,22 +129,12 @@ int call_in_legs(lua_State *L, Runtime *rt, PushInside push_runner, PushInside p
   reserve_stack(L, 0);
   push_leg_function(L, rt, push_runner, PLACE, run_leg);
   lua_State *thread = lua_newthread(L);
-  Index kept_thread = lua_gettop(L);
   lua_pushthread(L);
   lua_pushcclosure(L, begin_legs, 1);
   lua_xmove(L, thread, 1);
-
-  lua_createtable(L, 0, 1);
   push_leg_function(L, rt, push_closer, PLACE, close_legs);
-  lua_pushvalue(L, kept_thread);
-  lua_pushcclosure(L, close_if_suspended, 2);
-  lua_setfield(L, -2, "__close");
-  lua_pushvalue(L, -1);
-  lua_setmetatable(L, -2);
-
   lua_remove(L, PLACE);
-  lua_rotate(L, LEG_RUNNER, LEG_CLOSER);
-  lua_toclose(L, LEG_CLOSER);
+  insert_leg_frame(L);
   return pass_yields_on(L, LUA_OK, 0);
 }
 
