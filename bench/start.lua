@@ -21,6 +21,8 @@ local function timeOnce(contender)
   end)
   uv.run()
   child:close()
+  -- luv 1.44 crashes at the exit if a handle has not finished closing.
+  uv.run()
   assert(ended and printed == "hello\n", contender.command .. " failed")
   return (ended - began) / 1000
 end
