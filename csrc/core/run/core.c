@@ -36,6 +36,10 @@ void core_keep_watching_collector(lua_State *L, Runtime *rt) {
   if (UNLIKELY(pop_is_empty(L))) drop_sentinel(L, rt);
 }
 
+/*
+ * This runs on whichever coroutine has set off the collector, so it reserves no stack unless it has
+ * work to do. A doubled stack is a large block, for which glibc gives up its lists of small ones.
+ */
 static int after_collection(lua_State *L) {
   Runtime *rt = upvalue_runtime(L);
   if (rt->closed) return 0;

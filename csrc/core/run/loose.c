@@ -163,6 +163,7 @@ static bool may_have_changed(const Runtime *rt, const Scope *scope) {
 /* [-0, +0, m] Returns how many members it has loosened. */
 static int loosen_members(lua_State *L, Runtime *rt, Index index, Scope *scope) {
   int count = 0;
+  reserve_stack(L, 0);
   lua_createtable(L, scope->members.count, 0);
   if (scope_is_open(scope)) scope_append_members(L, index, lua_gettop(L), &count);
   loosen_each(L, rt, scope, KIND_CALL, call_can_be_loose);
@@ -208,7 +209,7 @@ static void count_survivors(lua_State *L, Runtime *rt) {
 /* A program's hook would hear of every call's rejection, so then none is loosened. */
 void loose_search(lua_State *L, Runtime *rt) {
   if (observe_has_hooks(rt)) return;
-  reserve_stack(L, 0);
+  luaL_checkstack(L, LUA_MINSTACK / 4, NULL);
   Index scopes = lua_gettop(L) + 1;
   push_root(L, rt, ROOT_SCRIPT_SCOPES);
   for (lua_pushnil(L); lua_next(L, scopes); lua_settop(L, scopes + 1))
@@ -217,7 +218,6 @@ void loose_search(lua_State *L, Runtime *rt) {
 }
 
 void loose_after_collection(lua_State *L, Runtime *rt) {
-  reserve_stack(L, 0);
   count_survivors(L, rt);
   loose_search(L, rt);
 }
