@@ -35,6 +35,79 @@ describe("lowlevel.checkpoint", function()
   end)
 end)
 
+describe("an inbox whose wait is abandoned", function()
+  local function newInbox(onRejoin)
+    local wait = { what = "read", onRejoin = onRejoin }
+    function wait.onCancel(_, value, detail)
+      return { value, detail }
+    end
+    wait.inbox = lowlevel.newInbox(wait)
+    return wait.inbox
+  end
+
+  local function serve(wait, note)
+    wait.inbox:resolve(note[1], note[2])
+  end
+
+  it("gives back what is posted, and serves the promise when the program returns", function()
+    local inbox = newInbox(serve)
+    local promise = support.abandon(inbox:expect())
+    assert.is_true(inbox:post("bytes", "kind"))
+    support.turns(2)
+    assert.is_nil(inbox:peek())
+    assert.same({ "bytes", "kind" }, { await(promise) })
+  end)
+
+  it("keeps it until a driver asks whether it is wanted", function()
+    local inbox = newInbox(serve)
+    local promise = inbox:expect()
+    assert.is_true(inbox:isWanted())
+    support.abandon(promise)
+    assert.equal(promise, (inbox:peek()))
+    assert.is_false(inbox:isWanted())
+    assert.is_nil(inbox:peek())
+  end)
+
+  it("rejects it if the program returns while a later one waits", function()
+    local inbox = newInbox(serve)
+    local earlier = support.abandon(inbox:expect())
+    local later = inbox:expect()
+    assert.equal("AbortError", support.reasonOf(earlier).name)
+    inbox:resolve "bytes"
+    assert.equal("bytes", await(later))
+  end)
+
+  it("rejects it with what onRejoin raises, and is then empty", function()
+    local inbox = newInbox(function()
+      error("broken", 0)
+    end)
+    local promise = support.abandon(inbox:expect())
+    inbox:isWanted()
+    assert.equal("broken", support.reasonOf(promise))
+    assert.is_nil(inbox:peek())
+  end)
+
+  it("lets its scope cancel it once it has rejoined", function()
+    local inbox = newInbox(function() end)
+    local reason = support.reasonOf(microtask.timeout(5, function()
+      local promise = support.abandon(inbox:expect())
+      inbox:isWanted()
+      await(promise)
+    end))
+    assert.equal("TimeoutError", reason.name)
+    assert.is_nil(inbox:peek())
+  end)
+
+  it("goes on waiting if the driver has no onRejoin", function()
+    local inbox = newInbox()
+    local promise = support.abandon(inbox:expect())
+    assert.is_nil(inbox:expect())
+    inbox:post "bytes"
+    support.turns(2)
+    assert.same({ "fulfilled", "bytes" }, { promise:status() })
+  end)
+end)
+
 describe("a call that awaits an inbox", function()
   local function readThen(fn)
     local inbox = lowlevel.newInbox { what = "read", onCancel = function() end }

@@ -41,6 +41,12 @@ function support.heard(event)
   return setmetatable(values, { __close = remove })
 end
 
+--- Has the promise lose a race, and gives it back.
+function support.abandon(promise)
+  microtask.await(microtask.Promise.race { promise, (microtask.Promise.resolve()) })
+  return promise
+end
+
 function support.never()
   return (microtask.Promise.withResolvers())
 end

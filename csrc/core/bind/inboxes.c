@@ -44,6 +44,11 @@ static int lib_inbox_reject(lua_State *L) {
   return 0;
 }
 
+static int lib_inbox_is_wanted(lua_State *L) {
+  lua_pushboolean(L, inbox_is_wanted(L, check_inbox(L, "isWanted"), 1));
+  return 1;
+}
+
 static int lib_inbox_peek(lua_State *L) {
   const Runtime *rt = check_inbox(L, "peek");
   inbox_push_promise(L, 1);
@@ -55,9 +60,13 @@ static int lib_inbox_peek(lua_State *L) {
 
 void bind_inboxes(lua_State *L, Runtime *rt) {
   static const luaL_Reg functions[] = {{"newInbox", lib_new_inbox}, {NULL, NULL}};
-  static const luaL_Reg methods[] = {{"expect", lib_inbox_expect},   {"post", lib_inbox_post},
-                                     {"resolve", lib_inbox_resolve}, {"reject", lib_inbox_reject},
-                                     {"peek", lib_inbox_peek},       {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"expect", lib_inbox_expect},
+                                     {"post", lib_inbox_post},
+                                     {"resolve", lib_inbox_resolve},
+                                     {"reject", lib_inbox_reject},
+                                     {"peek", lib_inbox_peek},
+                                     {"isWanted", lib_inbox_is_wanted},
+                                     {NULL, NULL}};
   add_functions(L, rt, functions);
   define_type(L, rt, TYPE_INBOX, "Inbox", methods, NULL);
 }

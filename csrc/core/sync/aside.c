@@ -4,6 +4,7 @@
 #include "../async/enrolment.h"
 #include "../promise/job.h"
 #include "channel.h"
+#include "inbox.h"
 #include "semaphore.h"
 
 void aside_rejoin(lua_State *L, Runtime *rt, Index operation) {
@@ -18,6 +19,8 @@ void aside_rejoin(lua_State *L, Runtime *rt, Index operation) {
     member_interrupt(L, rt, operation);
   else if (test_type(L, rt, source, TYPE_SEMAPHORE))
     semaphore_join(L, rt, source, operation);
+  else if (lua_isfunction(L, source))
+    inbox_rejoin(L, source, operation);
   else
     channel_rejoin(L, rt, source, operation);
   lua_settop(L, source - 1);

@@ -1,8 +1,8 @@
 /*
- * A receive, a `select` or an acquire that has lost a race must not take a message or a permit that
- * nobody will see. Nor can it be rejected, since the program may have kept its promise. So when its
- * turn comes it is *set aside*: it leaves its line and its scope, and stays pending. If the program
- * comes back to the promise, it *rejoins*: it begins again, as if it were new.
+ * A receive, a `select`, an acquire or a read that has lost a race must not take what nobody will
+ * see. Nor can it be rejected, since the program may have kept its promise. So when its turn comes
+ * it is *set aside*: it leaves its line or its inbox, and its scope, and stays pending. If the
+ * program comes back to the promise, it *rejoins*: it begins again, as if it were new.
  */
 #ifndef MICROTASK_ASIDE_H
 #define MICROTASK_ASIDE_H

@@ -3,6 +3,7 @@
 #include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../async/resume.h"
+#include "../promise/combinators.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"
 
@@ -19,7 +20,8 @@ enum {
 typedef struct Inbox {
   Node *operation; /* NULL while none waits */
   Task *task;
-  int posted_count; /* of values: the value, and the detail if there is one */
+  int posted_count;   /* of values: the value, and the detail if there is one */
+  bool may_set_aside; /* its driver has an `onRejoin`, which is not running */
 } Inbox;
 
 /* [-0, +0, -] Has the completion count as a task of the realm that waits for it. */
@@ -53,29 +55,111 @@ static int empty(lua_State *L, Runtime *rt, Index index, Inbox *inbox) {
   return count;
 }
 
-/* Upvalue 2 is the inbox. A value that was on its way goes back to the driver. */
+/* [-0, +0, -] Has an operation wait in an empty inbox. */
+HOT void fill_inbox(lua_State *L, Runtime *rt, Index index, Index promise, Index kept) {
+  Inbox *inbox = lua_touserdata(L, index);
+  Node *operation = node_at(L, promise);
+  if (operation->is_enrolled) {
+    lua_getiuservalue(L, index, INBOX_STOP);
+    slot_set(L, promise, OPERATION_STOP);
+  }
+  set_user_value(L, index, INBOX_PROMISE, promise);
+  set_user_value(L, index, INBOX_KEPT, kept);
+  edit_sync_state(rt)->expecting_inboxes += inbox->operation == NULL;
+  inbox->operation = operation;
+}
+
+/* [-0, +2, e] Pushes a method of the driver's, and the driver. */
+static void push_driver_method(lua_State *L, Index index, const char *name) {
+  lua_getfield(L, push_user_value(L, index, INBOX_DRIVER), name);
+  lua_insert(L, -2);
+}
+
+/* [-0, +n, e] Empties an inbox. What was on its way goes to `onCancel`, which gives the results. */
+static void give_back(lua_State *L, Runtime *rt, Index index, int results) {
+  push_driver_method(L, index, "onCancel");
+  Index promise = lua_gettop(L) + 1;
+  empty(L, rt, index, lua_touserdata(L, index));
+  lua_settop(L, promise + 2);
+  lua_remove(L, promise);
+  lua_call(L, 3, results);
+}
+
+/* Upvalue 2 is the inbox. */
 static int stop_expecting(lua_State *L) {
-  enum { INBOX = 1, DRIVER, PROMISE, VALUE, DETAIL };
-  lua_settop(L, 0);
   lua_pushvalue(L, lua_upvalueindex(2));
-  lua_getiuservalue(L, INBOX, INBOX_DRIVER);
-  empty(L, upvalue_runtime(L), INBOX, lua_touserdata(L, INBOX));
-  lua_settop(L, DETAIL);
-  lua_getfield(L, DRIVER, "onCancel");
-  lua_pushvalue(L, DRIVER);
-  lua_pushvalue(L, VALUE);
-  lua_pushvalue(L, DETAIL);
-  lua_call(L, 3, 0);
+  give_back(L, upvalue_runtime(L), lua_gettop(L), 0);
   return 0;
+}
+
+/*
+ * The source of an operation that is set aside. Its upvalues from 2 are the inbox, the value to
+ * keep and the result of `onCancel`. The program may not have attached its waiter yet, so the
+ * operation counts as wanted until `onRejoin` returns.
+ */
+static int expect_again(lua_State *L) {
+  enum { PROMISE = 1, KEPT, INBOX };
+  Runtime *rt = upvalue_runtime(L);
+  reserve_stack(L, 0);
+  lua_pushvalue(L, lua_upvalueindex(3));
+  lua_pushvalue(L, lua_upvalueindex(2));
+  Inbox *inbox = lua_touserdata(L, INBOX);
+  if (inbox_is_wanted(L, rt, INBOX)) {
+    push_error(L, rt, "AbortError", "it was abandoned, and a later one is waiting in its place");
+    node_at(L, PROMISE)->is_resolved = true;
+    promise_reject(L, rt, PROMISE);
+    return 0;
+  }
+  push_driver_method(L, INBOX, "onRejoin");
+  lua_pushvalue(L, lua_upvalueindex(4));
+  fill_inbox(L, rt, INBOX, PROMISE, KEPT);
+  inbox->may_set_aside = false;
+  int status = call_without_await(L, rt, 2, 0, 0, "an inbox's onRejoin");
+  inbox->may_set_aside = true;
+  if (status != LUA_OK) inbox_settle(L, rt, INBOX, true);
+  return 0;
+}
+
+/* [-0, +0, e] */
+static void set_inbox_aside(lua_State *L, Runtime *rt, Index index, Index promise) {
+  reserve_stack(L, 0);
+  lua_pushvalue(L, index);
+  lua_getiuservalue(L, index, INBOX_KEPT);
+  lua_pushnil(L);
+  push_closure(L, rt, expect_again, 3);
+  Index source = lua_gettop(L);
+  /* A finalizer may have cancelled it, or begun to wait for it, in the meantime. */
+  const Inbox *inbox = lua_touserdata(L, index);
+  if (inbox->operation == node_at(L, promise) && promise_is_abandoned(L, rt, promise)) {
+    operation_set_aside(L, rt, promise, source);
+    give_back(L, rt, index, 1);
+    lua_setupvalue(L, source, 4);
+  }
+  lua_pop(L, 1);
+}
+
+void inbox_rejoin(lua_State *L, Index source, Index operation) {
+  lua_pushvalue(L, source);
+  lua_pushvalue(L, operation);
+  lua_call(L, 1, 0);
+}
+
+bool inbox_is_wanted(lua_State *L, Runtime *rt, Index index) {
+  const Inbox *inbox = lua_touserdata(L, index);
+  if (inbox->operation == NULL || !inbox->may_set_aside) return inbox->operation != NULL;
+  Index promise = push_user_value(L, index, INBOX_PROMISE);
+  if (UNLIKELY(promise_is_abandoned(L, rt, promise))) set_inbox_aside(L, rt, index, promise);
+  lua_pop(L, 1);
+  return inbox->operation != NULL;
 }
 
 /* The task's action. Upvalue 2 is the inbox. */
 static int deliver_posted(lua_State *L) {
   enum { PROMISE = 1 };
   Inbox *inbox = lua_touserdata(L, lua_upvalueindex(2));
-  Node *operation = inbox->operation;
-  if (inbox->posted_count == 0) return 0;
   Runtime *rt = upvalue_runtime(L);
+  if (!inbox_is_wanted(L, rt, lua_upvalueindex(2)) || inbox->posted_count == 0) return 0;
+  Node *operation = inbox->operation;
   int count = empty(L, rt, lua_upvalueindex(2), inbox);
   operation->is_resolved = true;
   promise_resolve_node(L, rt, PROMISE, operation, count);
@@ -87,7 +171,8 @@ static int deliver_posted(lua_State *L) {
 void inbox_new(lua_State *L, Runtime *rt, Index driver) {
   Inbox *inbox = push_object(L, rt, TYPE_INBOX, sizeof *inbox, INBOX_TASK);
   Index index = lua_gettop(L);
-  *inbox = (Inbox){0};
+  *inbox = (Inbox){.may_set_aside = lua_getfield(L, driver, "onRejoin") != LUA_TNIL};
+  lua_pop(L, 1);
   set_user_value(L, index, INBOX_DRIVER, driver);
   lua_pushvalue(L, index);
   push_closure(L, rt, stop_expecting, 1);
@@ -99,23 +184,14 @@ void inbox_new(lua_State *L, Runtime *rt, Index driver) {
 }
 
 void inbox_expect(lua_State *L, Runtime *rt, Index index, Index kept) {
-  Inbox *inbox = lua_touserdata(L, index);
-  if (inbox->operation != NULL) {
+  if (inbox_is_wanted(L, rt, index)) {
     lua_pushnil(L);
     return;
   }
-  Node *operation = operation_begin(L, rt);
-  if (operation == NULL) return;
+  if (operation_begin(L, rt) == NULL) return;
   Index promise = lua_gettop(L);
   member_enrol(L, rt, promise);
-  if (operation->is_enrolled) {
-    lua_getiuservalue(L, index, INBOX_STOP);
-    slot_set(L, promise, OPERATION_STOP);
-  }
-  set_user_value(L, index, INBOX_PROMISE, promise);
-  set_user_value(L, index, INBOX_KEPT, kept);
-  edit_sync_state(rt)->expecting_inboxes += inbox->operation == NULL;
-  inbox->operation = operation;
+  fill_inbox(L, rt, index, promise, kept);
   if (UNLIKELY(rt->features & FEATURE_OBSERVED)) {
     observe_wait(L, rt, promise, "io", push_user_value(L, index, INBOX_DRIVER));
     lua_pop(L, 1);

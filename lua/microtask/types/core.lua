@@ -249,7 +249,11 @@ function Inbox:reject(reason) end
 ---@return microtask.CancelScope? root its root scope
 function Inbox:peek() end
 
----@param owner {onCancel: fun(self, value: any)}
+--- It first sets aside an operation that is abandoned, if the driver has an `onRejoin`.
+---@return boolean isWaiting
+function Inbox:isWanted() end
+
+---@param owner {onCancel: (fun(self, value: any): any), onRejoin: fun(self, note: any)?}
 ---@return microtask.Inbox
 function driver.newInbox(owner) end
 
