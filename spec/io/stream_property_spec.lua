@@ -1,5 +1,6 @@
 -- Streams against a peer that splits, stalls, half-closes and resets at random points, while reads
--- are cancelled at random times. The seed fixes the choices, and the system adds timing of its own.
+-- are cancelled or abandoned at random times. The seed fixes the choices, and the system adds timing
+-- of its own.
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local support = require "spec.support.init"
@@ -66,6 +67,18 @@ local READS = {
   end,
 }
 
+--- Begins a read that loses a race, unless it is quick. The program may come back to it later.
+local function abandonRead(stream, left)
+  local read, expected, size = READS[random(3)](stream, left)
+  local hasWon, result = pcall(await, microtask.Promise.race { read, microtask.Promise.resolve(0) })
+  pause()
+  if hasWon and result == 0 and random(2) == 1 or not pcall(await, read) then
+    return left
+  end
+  assert(await(read) == expected, "the bytes differ after a race")
+  return left:sub(size + 1)
+end
+
 --- Returns what is left of the text, or nil once the stream has ended.
 local function readOnce(stream, left, ending)
   local controller, read, expected, size = microtask.AbortController.new(), nil, nil, nil
@@ -105,7 +118,7 @@ describe("a stream with a peer that misbehaves", function()
       local peer = microtask.spawn(misbehave, far, left, ending)
       local ok, problem = pcall(function()
         while left do
-          left = readOnce(near, left, ending)
+          left = readOnce(near, random(3) == 1 and abandonRead(near, left) or left, ending)
         end
       end)
       assert(ok, ("seed %d: %s"):format(seed, problem))

@@ -410,3 +410,53 @@ describe("a stream", function()
     raises("with a colon", near.close)
   end)
 end)
+
+describe("a read that has lost a race", function()
+  local abandon, letBytesFlow = support.abandon, helpers.letBytesFlow
+
+  for _, method in ipairs { "read", "readLine" } do
+    it("leaves the bytes to the next one, as a " .. method, function()
+      local near, far, _ <close> = pair()
+      for _, text in ipairs { "first", "second" } do
+        abandon(far[method](far))
+        await(near:write(text .. "\n"))
+        letBytesFlow()
+        assert.equal(text, await(far:readLine()))
+      end
+    end)
+  end
+
+  it("makes way for a new read, and begins again when the program returns", function()
+    local near, far, _ <close> = pair()
+    local abandoned = abandon(far:readUntil ";")
+    local line = far:readLine()
+    await(near:write "one\ntwo;three")
+    assert.same({ "one", "two", "three" }, { await(line), await(abandoned), await(far:read()) })
+  end)
+
+  it("wins the next race if its bytes have come meanwhile", function()
+    local near, far, _ <close> = pair()
+    local line = abandon(abandon(far:readLine()))
+    await(near:write "one\n")
+    letBytesFlow()
+    assert.equal("one", await(Promise.race { line, Promise.resolve "too late" }))
+  end)
+
+  it("goes on gathering, so a peer that must be read can take our writes #heavy", function()
+    local near, far, _ <close> = pair()
+    local echoed, sent = near:pipeTo(near), MEGABYTE:rep(32)
+    local all = abandon(far:read(#sent))
+    await(far:write(sent))
+    await(far:shutdown())
+    assert.same({ true, #sent }, { await(all) == sent, await(echoed) })
+  end)
+
+  it("rejects if the program returns after the stream has closed", function()
+    local near, far, _ <close> = pair()
+    local abandoned = abandon(far:read())
+    await(near:write "one")
+    letBytesFlow()
+    await(far:close())
+    assert.equal("ClosedError", reasonOf(abandoned).name)
+  end)
+end)

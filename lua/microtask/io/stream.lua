@@ -224,7 +224,7 @@ local function addJob(self, job)
     return Promise.reject(refusal)
   elseif not (reader and self.sharesPosition and job.subject) then
     return writer:add(job)
-  elseif reader:isWaiting() then
+  elseif reader:isWanted() then
     error(("%s %s: a read is waiting, and a file has one position"):format(job.verb, self.name), 3)
   end
   local wasHeld = reader.isHeld

@@ -84,7 +84,7 @@ local function startTls(self, options, ...)
     serverName, problem = tlsOptions.findServerName(given, self.hostName)
     check.that("startTls", 1, not problem, problem or "")
   end
-  if self.reader:isWaiting() or self.writer.current then
+  if self.reader:isWanted() or self.writer.current then
     error(("start TLS with %s: a read or a write is waiting"):format(self.name), 2)
   end
   local ok, result = pcall(tlsOptions.load, given, isServer)

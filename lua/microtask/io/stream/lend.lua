@@ -11,7 +11,7 @@ return function(stream, isInput)
     return nil, "the stream is closed, or has no descriptor"
   elseif not transport[isInput and "isReadable" or "isWritable"] then
     return nil, "the stream is not open for " .. (isInput and "reading" or "writing")
-  elseif reader and reader:isWaiting() or stream.writer and stream.writer.current then
+  elseif reader and reader:isWanted() or stream.writer and stream.writer.current then
     return nil, "a read or a write is waiting on the stream"
   elseif reader and stream.sharesPosition then
     reader:hold()

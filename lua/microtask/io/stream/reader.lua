@@ -1,5 +1,5 @@
 -- The reading half of a stream. Bytes stay in the buffer until the moment that a read is fulfilled
--- with them, which is why a cancelled read loses none.
+-- with them, which is why a read that is cancelled or abandoned loses none.
 
 local Buffer = require "microtask.io.stream.buffer"
 local cutLine = require("microtask.io.posix").cutLine
@@ -68,12 +68,21 @@ function Reader:isWaiting()
   return self.mayBeWaiting
 end
 
+--- Whether a read waits that the program has not abandoned. One that it has is set aside.
+---@return boolean
+function Reader:isWanted()
+  self.mayBeWaiting = self.mayBeWaiting and self.inbox:isWanted()
+  return self.mayBeWaiting
+end
+
 ---@param chunk string? what was on its way to the read
+---@return table read for `onRejoin`
 function Reader:onCancel(chunk)
   self.isDirect = false
   if chunk then
     self.buffer:putBack(chunk)
   end
+  return { self.take, self.amount, self.delimiter }
 end
 
 --- Memory can run out while a long result is gathered or joined, and its bytes are then lost. What
@@ -111,10 +120,28 @@ local function tryToSettle(self)
   self.inbox:resolve(result)
 end
 
+---@param read table
+function Reader:onRejoin(read)
+  self.take, self.amount, self.delimiter = table.unpack(read, 1, 3)
+  self.mayBeWaiting = true
+  tryToSettle(self)
+end
+
+--- Whether the read that waits has asked for at least so many bytes.
+---@param self microtask.Reader
+---@param count integer
+---@return boolean
+local function hasAskedFor(self, count)
+  local isCounting = self.take == takes.all or self.take == takes.count
+  return isCounting and count <= self.amount and self:isWaiting()
+end
+
+--- A read of many bytes goes on gathering them while it is abandoned, since the peer may take
+--- nothing more of ours until it has been read.
 ---@param self microtask.Reader
 local function deliver(self)
   self.isDue = false
-  if self:isWaiting() then
+  if not self.hasEnded and hasAskedFor(self, self.buffer.size + 1) or self:isWanted() then
     tryToSettle(self)
   end
 end
@@ -188,14 +215,6 @@ function Reader:release()
   queueDelivery(self)
 end
 
---- Whether the read that waits has asked for at least as much as the buffer holds.
----@param self microtask.Reader
----@return boolean
-local function wantsMore(self)
-  local isCounting = self.take == takes.all or self.take == takes.count
-  return isCounting and self.buffer.size <= self.amount and self:isWaiting()
-end
-
 ---@param chunk string
 function Reader:receive(chunk)
   if self.isDirect then
@@ -208,7 +227,7 @@ function Reader:receive(chunk)
   if self.buffer.size >= HIGH_WATER then
     if not hasHeadroom(#chunk) then
       loseBuffer(self, "not enough memory")
-    elseif not wantsMore(self) then
+    elseif not hasAskedFor(self, self.buffer.size) then
       self.source:pause(self)
     end
   end
