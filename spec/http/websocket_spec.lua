@@ -55,6 +55,22 @@ end
 describe("a WebSocket", function()
   web.forbidLeaks()
 
+  it("gives no message to a receive that has lost a race, until the program returns", function()
+    local socket = connect(serve(echo))
+    local abandoned = support.abandon(socket:receive())
+    await(socket:send "first")
+    await(socket:sendBinary "second")
+    repeat
+      await(socket:ping())
+    until socket.link.flow.inbox:peek() == nil
+    assert.same({ "first", "text" }, { await(socket:receive()) })
+    assert.same({ "second", "binary" }, { await(abandoned) })
+    support.abandon(socket:receive())
+    local third = socket:receive()
+    await(socket:send "third")
+    assert.equal("third", (await(third)))
+  end)
+
   it("carries text and bytes of every size, both ways #heavy", function()
     local socket = connect(serve(echo))
     for _, size in ipairs { 0, 1, 125, 126, 4096, 65535, 65536, 1500000 } do

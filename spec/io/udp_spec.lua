@@ -36,6 +36,16 @@ describe("a UDP socket", function()
     end
   end)
 
+  it("gives no datagram to a receive that has lost a race, until the program returns", function()
+    local near <close> = net.udp()
+    local far <close> = net.udp()
+    local abandoned = support.abandon(far:receive())
+    await(near:send("first", { port = far.port }))
+    await(near:send("second", { port = far.port }))
+    helpers.letBytesFlow()
+    assert.same({ "first", "second" }, { (await(far:receive())), (await(abandoned)) })
+  end)
+
   it("holds little of a flood, and lets timers run during one", function()
     local near <close> = net.udp()
     local far <close> = net.udp()

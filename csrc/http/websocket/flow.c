@@ -61,13 +61,11 @@ static int wire_new_flow(lua_State *L) {
 }
 
 void define_flow(lua_State *L) {
-  static const luaL_Reg functions[] = {{"readFrames", flow_read},
-                                       {"takeMessage", flow_take_message},
-                                       {"putBack", flow_put_back},
-                                       {"formatFrame", flow_format_frame},
-                                       {"newSender", flow_new_sender},
-                                       {"countQuiet", flow_count_quiet},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"readFrames", flow_read},          {"takeMessage", flow_take_message},
+      {"putBack", flow_put_back},         {"rejoin", flow_rejoin},
+      {"formatFrame", flow_format_frame}, {"newSender", flow_new_sender},
+      {"countQuiet", flow_count_quiet},   {NULL, NULL}};
   static const luaL_Reg metamethods[] = {
       {"__index", get_flow_field}, {"__newindex", set_flow_field}, {NULL, NULL}};
   lua_pushliteral(L, "text");

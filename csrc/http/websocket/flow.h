@@ -39,6 +39,7 @@ INTERNAL int flow_read(lua_State *L);
 INTERNAL int flow_count_quiet(lua_State *L);
 INTERNAL int flow_take_message(lua_State *L);
 INTERNAL int flow_put_back(lua_State *L);
+INTERNAL int flow_rejoin(lua_State *L);
 INTERNAL int flow_format_frame(lua_State *L);
 INTERNAL int flow_new_sender(lua_State *L);
 

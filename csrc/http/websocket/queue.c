@@ -1,6 +1,7 @@
 /*
  * Messages on their way to the program. One goes to the inbox if a `receive` waits, and otherwise
- * to the queue. The inbox gives it back if that `receive` is cancelled, so none is lost.
+ * to the queue. The inbox gives it back if that `receive` is cancelled or abandoned, so none is
+ * lost.
  *
  * The queue is a table, in which each message is followed by its kind. An empty one is dropped.
  */
@@ -85,24 +86,42 @@ static void deliver_oldest(lua_State *L, Flow *flow) {
   call_part(L, FLOW_INBOX, "resolve", 2, 0);
 }
 
-int flow_take_message(lua_State *L) {
-  Flow *flow = find_flow(L);
-  if (flow == NULL) return 0;
+/* [-0, +?, e] */
+static void note_demand(lua_State *L, Flow *flow) {
   flow->receive_count++;
   if (flow->has_ended || !test_part(L, FLOW_LINK, "isFlowing"))
     call_part(L, FLOW_LINK, "onDemand", 0, 0);
+}
+
+/* [-0, +?, e] Settles a `receive` that has just begun, if it need not wait. */
+static void serve_receive(lua_State *L, Flow *flow) {
+  if (flow->weight > 0)
+    deliver_oldest(L, flow);
+  else if (flow->has_ended)
+    call_part(L, FLOW_LINK, "tellEnd", 0, 0);
+}
+
+int flow_take_message(lua_State *L) {
+  Flow *flow = find_flow(L);
+  if (flow == NULL) return 0;
+  note_demand(L, flow);
   lua_getiuservalue(L, FLOW, FLOW_EXPECT);
   lua_getiuservalue(L, FLOW, FLOW_INBOX);
   lua_pushvalue(L, HOLDER);
   lua_call(L, 2, 1);
   if (lua_isnil(L, -1)) return 0;
-  flow->has_posted = false;
-  if (flow->weight == 0 && !flow->has_ended) return 1;
   int promise = lua_gettop(L);
-  if (flow->weight > 0)
-    deliver_oldest(L, flow);
-  else
-    call_part(L, FLOW_LINK, "tellEnd", 0, 0);
+  flow->has_posted = false;
+  serve_receive(L, flow);
   lua_settop(L, promise);
   return 1;
+}
+
+/* The inbox's `onRejoin`. */
+int flow_rejoin(lua_State *L) {
+  Flow *flow = check_flow(L);
+  flow->has_posted = false;
+  note_demand(L, flow);
+  serve_receive(L, flow);
+  return 0;
 }

@@ -137,6 +137,10 @@ function wire.countQuiet(link, elapsedMs) end
 ---@param kind "text"|"binary"|nil
 function wire.putBack(link, message, kind) end
 
+--- A link's `onRejoin`, which serves a `receive` that the program has come back to.
+---@param link microtask.Link
+function wire.rejoin(link) end
+
 --- Gives nothing if it is no socket, or if another `receive` is waiting.
 ---@param socket any
 ---@return microtask.Promise? message

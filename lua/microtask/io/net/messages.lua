@@ -1,5 +1,5 @@
 -- Datagrams that have arrived and wait for `receive`. One stays here until the moment that a
--- `receive` is fulfilled with it, which is why a cancelled one loses none.
+-- `receive` is fulfilled with it, which is why one that is cancelled or abandoned loses none.
 
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
@@ -19,7 +19,7 @@ local messagesMeta = { __index = Messages }
 --- Gives the `receive` that waits the oldest message, if there are both.
 ---@param self microtask.Messages
 local function deliver(self)
-  if self.queue.count > 0 and self.inbox:peek() then
+  if self.queue.count > 0 and self.inbox:isWanted() then
     local message = self.queue:take()
     self.weight = self.weight - #message.bytes - OVERHEAD_BYTES
     self.inbox:resolve(message.bytes, message.sender)
@@ -55,6 +55,17 @@ function Messages:close(failure)
   self.inbox:reject(failure)
 end
 
+--- Serves a `receive` that has just begun, or begun again.
+function Messages:onRejoin()
+  local promise = self.failure and self.inbox:peek()
+  if promise then
+    lowlevel.noteSite(promise, self.site)
+    self.inbox:reject(self.failure)
+  else
+    deliver(self)
+  end
+end
+
 --- Raises for the caller of its caller if another is waiting.
 ---@param owner table kept from being collected while it waits
 ---@return microtask.Promise
@@ -63,12 +74,8 @@ function Messages:receive(owner)
   local promise = self.inbox:expect(owner)
   if not promise then
     error(self.what .. ": another receive is waiting; a socket has one reader at a time", 3)
-  elseif self.failure and self.inbox:peek() then
-    lowlevel.noteSite(promise, self.site)
-    self.inbox:reject(self.failure)
-  else
-    deliver(self)
   end
+  self:onRejoin()
   return promise
 end
 
