@@ -66,6 +66,16 @@ clients.describe("a multipart request", function(client)
     assert.same({ { done = true }, { done = true } }, { await(parts:next()), await(parts:next()) })
   end)
 
+  it("gives no part to a next that has lost a race, until the program returns", function()
+    local request, call = begin "--b"
+    local parts = request:parts()
+    local abandoned = support.abandon(parts:next())
+    call:finish((field("a", "1") .. field("b", "2") .. LAST):sub(4))
+    await(microtask.sleep(20))
+    assert.equal("1", await(nextPart(parts).body:readAll()))
+    assert.equal("2", await(await(abandoned).value.body:readAll()))
+  end)
+
   it("skips what is unread, and never lets that look whole", function()
     local large = ("x"):rep(300000)
     local request, call = begin(opening "a")

@@ -416,6 +416,14 @@ describe("fs.watch", function()
     assert.is_true(await(watcher:next()).done)
   end)
 
+  it("gives no change to a next that has lost a race, until the program returns", function()
+    local watcher <close> = fs.watch(directory.path)
+    local abandoned = support.abandon(watcher:next())
+    directory.shell "echo >a; echo >b"
+    helpers.fileRoundTrips()
+    assert.same({ at "a", at "b" }, { nextPath(watcher), await(abandoned).value.path })
+  end)
+
   it("goes on watching a file that an editor has replaced", function()
     local watcher <close> = fs.watch(directory.write("a", ""))
     for _ = 1, 2 do

@@ -18,7 +18,7 @@ local WHAT = "read " .. Body.name
 ---@field package blame fun(reason: any, status: integer) is told of a fault of the client's
 ---@field package site string?
 ---@field package stream microtask.Stream? the newest part's, until the next is asked for
----@field package waiter {resolve: function, reject: function}? of a call of `next`
+---@field package inbox microtask.Inbox holds the call of `next` that waits
 ---@field package wantsBytes boolean? a read of that stream is waiting
 ---@field package isReading boolean? from the source
 ---@field package isDone boolean? it gives no more parts
@@ -36,11 +36,7 @@ local partBodyMeta = { __index = PartBody }
 ---@param self microtask.Parts
 ---@param part microtask.Part?
 local function answer(self, part)
-  local waiter = self.waiter
-  self.waiter = nil
-  if waiter then
-    waiter.resolve { value = part, done = part == nil }
-  end
+  self.inbox:resolve { value = part, done = part == nil }
 end
 
 --- Gives the reader of the part that is arriving, unless its bytes are being skipped.
@@ -55,14 +51,12 @@ end
 ---@param reason any
 local function fail(self, reason)
   reason = errors.fromRaised(WHAT, reason)
-  local reader, waiter = findReader(self), self.waiter
-  self.failure, self.waiter, self.wantsBytes = { reason = reason }, nil, false
+  local reader = findReader(self)
+  self.failure, self.wantsBytes = { reason = reason }, false
   if reader then
     reader:finish(reason or errors.closed(WHAT))
   end
-  if waiter then
-    waiter.reject(reason)
-  end
+  self.inbox:reject(reason)
 end
 
 --- What is done with each of the parser's events.
@@ -117,7 +111,7 @@ local readSource
 
 ---@param self microtask.Parts
 local function advance(self)
-  while (self.waiter or self.wantsBytes) and not self.isReading do
+  while not self.isReading and (self.wantsBytes or self.inbox:isWanted()) do
     local event, value, status = self.parser:pull()
     if event then
       on[event](self, value, status)
@@ -165,10 +159,9 @@ end
 function PartBody.pause() end
 PartBody.close = PartBody.pause
 
+--- Serves a `next` that has just begun, or begun again.
 ---@param self microtask.Parts
----@param waiter {resolve: function, reject: function}
-local function seekPart(self, waiter)
-  self.waiter = waiter
+local function seekPart(self)
   if self.isDone then
     return answer(self, nil)
   elseif self.failure then
@@ -186,15 +179,15 @@ end
 function Parts:next(...)
   check.self("next", self, partsMeta)
   check.noOptions("next", 1, ...)
-  if self.waiter then
+  local promise = self.inbox:expect()
+  if not promise then
     error(WHAT .. ": another call of 'next' is waiting; parts come one at a time", 2)
   end
-  return lowlevel.operation(WHAT, function(resolve, reject)
-    seekPart(self, { resolve = resolve, reject = reject })
-    return function()
-      self.waiter = nil
-    end
-  end)
+  lowlevel.noteSite(promise)
+  if self.inbox:peek() then
+    seekPart(self)
+  end
+  return promise
 end
 
 --- It gives no more parts. The newest stays readable, so a loop may end once it has found one.
@@ -216,5 +209,14 @@ end
 ---@param site string?
 ---@return microtask.Parts
 return function(parser, source, blame, site)
-  return setmetatable({ parser = parser, source = source, blame = blame, site = site }, partsMeta)
+  local self = { parser = parser, source = source, blame = blame, site = site }
+  self.inbox = lowlevel.newInbox {
+    what = WHAT,
+    site = site,
+    onCancel = errors.ignore,
+    onRejoin = function()
+      seekPart(self)
+    end,
+  }
+  return setmetatable(self, partsMeta)
 end

@@ -12,13 +12,13 @@ local MAX_UNREAD = 65536
 local ENDS_WITH_SCOPE = { endsWith = "scope" }
 
 --- libuv's callback refers only to this, so that a watcher that is dropped can be collected.
----@class (private) microtask.Changes
+---@class (private) microtask.Changes: microtask.Wait
 ---@field path string
 ---@field unread microtask.Fifo of tables with a `path`
 ---@field isUnread table<string, true>
 ---@field hasEnded boolean? no more will be added
 ---@field failure any
----@field reader {resolve: function, reject: function}? the `next` that waits
+---@field inbox microtask.Inbox holds the `next` that waits
 ---@field stop fun()
 
 ---@class microtask.Watcher
@@ -26,22 +26,21 @@ local ENDS_WITH_SCOPE = { endsWith = "scope" }
 local Watcher = {}
 local watcherMeta = { __name = "Watcher", __index = Watcher, __close = lowlevel.close }
 
---- A change stays unread until a `next` is fulfilled with it, so cancelling one loses none.
+--- A change stays unread until a `next` is fulfilled with it, so one that is cancelled or abandoned
+--- loses none.
 ---@param changes microtask.Changes
 local function deliver(changes)
-  local reader = changes.reader
-  local change = reader and changes.unread:take()
-  if not (reader and (change or changes.hasEnded)) then
-    return
-  end
-  changes.reader = nil
-  if change then
-    changes.isUnread[change.path] = nil
-    reader.resolve { value = { path = change.path }, done = false }
+  local inbox = changes.inbox
+  if changes.unread.count > 0 then
+    local change = inbox:isWanted() and changes.unread:take()
+    if change then
+      changes.isUnread[change.path] = nil
+      inbox:resolve { value = { path = change.path }, done = false }
+    end
   elseif changes.failure then
-    reader.reject(changes.failure)
-  else
-    reader.resolve { done = true }
+    inbox:reject(changes.failure)
+  elseif changes.hasEnded then
+    inbox:resolve { done = true }
   end
 end
 
@@ -70,6 +69,8 @@ end
 ---@return microtask.Changes
 local function watch(path)
   local changes = { path = path, unread = lowlevel.newFifo(), isUnread = {} }
+  changes.what, changes.onCancel, changes.onRejoin = "watch " .. path, errors.ignore, deliver
+  changes.inbox = lowlevel.newInbox(changes)
   local function onChange(name, isLast)
     add(changes, name)
     if isLast then
@@ -77,7 +78,7 @@ local function watch(path)
     end
   end
   changes.stop = watchChanges(path, onChange, function(raised)
-    finish(changes, errors.fromRaised("watch " .. path, raised))
+    finish(changes, errors.fromRaised(changes.what, raised))
     lowlevel.queueCompletion(deliver, changes)
   end)
   return changes
@@ -88,18 +89,15 @@ end
 function Watcher:next(...)
   check.self("next", self, watcherMeta)
   check.noOptions("next", 1, ...)
-  local what = "watch " .. self.changes.path
-  if self.changes.reader then
-    error(what .. ": another 'next' is waiting; a watcher has one reader at a time", 2)
+  local changes = self.changes
+  local promise = changes.inbox:expect(self)
+  if not promise then
+    error(changes.what .. ": another 'next' is waiting; a watcher has one reader at a time", 2)
   end
-  return lowlevel.operation(what, function(resolve, reject)
-    self.changes.reader = { resolve = resolve, reject = reject }
-    deliver(self.changes)
-    -- This also keeps the watcher from being collected while it is waited for.
-    return function()
-      self.changes.reader = nil
-    end
-  end)
+  changes.site = lowlevel.callSite()
+  lowlevel.noteSite(promise, changes.site)
+  deliver(changes)
+  return promise
 end
 
 function Watcher:close(...)
