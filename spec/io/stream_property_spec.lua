@@ -1,6 +1,6 @@
 -- Streams against a peer that splits, stalls, half-closes and resets at random points, while reads
--- are cancelled or abandoned at random times. The seed fixes the choices, and the system adds timing
--- of its own.
+-- are cancelled or abandoned at random times. The seed fixes the choices, and the system adds
+-- timing of its own.
 local helpers = require "spec.support.io"
 local microtask = require "microtask"
 local support = require "spec.support.init"

@@ -3,6 +3,7 @@
 #include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../async/resume.h"
+#include "../base/errors.h"
 #include "../promise/combinators.h"
 #include "../timer/task.h"
 #include "../timer/task_start.h"

@@ -31,7 +31,12 @@ local WEAK_VALUES = { __mode = "v" }
 ---@field package ending microtask.LinkEnding?
 ---@field package lastFailure microtask.Error? what `receive` rejects with after the last message
 ---@field package hasHungUp boolean?
-local Link = { receive = wire.readFrames, onCancel = wire.putBack, onRejoin = wire.rejoin, onPong = pings.takePong }
+local Link = {
+  receive = wire.readFrames,
+  onCancel = wire.putBack,
+  onRejoin = wire.rejoin,
+  onPong = pings.takePong,
+}
 local linkMeta = { __index = Link }
 
 ---@param transport microtask.Connected which nothing else reads or writes from now on
