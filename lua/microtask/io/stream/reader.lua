@@ -123,7 +123,7 @@ end
 ---@param read table
 function Reader:onRejoin(read)
   self.take, self.amount, self.delimiter = table.unpack(read, 1, 3)
-  self.mayBeWaiting = true
+  self.isDirect, self.mayBeWaiting = false, true
   tryToSettle(self)
 end
 
