@@ -46,6 +46,22 @@ describe("a UDP socket", function()
     assert.same({ "first", "second" }, { (await(far:receive())), (await(abandoned)) })
   end)
 
+  it("reads on after a flood for receives that the program has returned to", function()
+    local near <close> = net.udp()
+    local far <close> = net.udp()
+    local abandoned, to, bytes = {}, { port = far.port }, ("x"):rep(60000)
+    for index = 1, 6 do
+      abandoned[index] = support.abandon(far:receive())
+    end
+    for _ = 1, #abandoned do
+      await(near:send(bytes, to))
+      helpers.letBytesFlow()
+    end
+    for _, promise in ipairs(abandoned) do
+      assert.equal(#bytes, #await(timeout(5000, await, promise)))
+    end
+  end)
+
   it("holds little of a flood, and lets timers run during one", function()
     local near <close> = net.udp()
     local far <close> = net.udp()

@@ -4,12 +4,15 @@
 local errors = require "microtask.io.errors"
 local lowlevel = require "microtask.lowlevel"
 
+-- Past this much, datagrams stay with the system, which drops what it has no room for.
+local HIGH_WATER = 256 * 1024
 -- About what a message takes beside its bytes, so that empty ones count too.
 local OVERHEAD_BYTES = 128
 
 ---@class microtask.Messages: microtask.Wait
----@field weight integer about how much memory the messages take
 ---@field failure microtask.Error? once it is closed
+---@field package datagrams microtask.Datagrams
+---@field package weight integer about how much memory the messages take
 ---@field package inbox microtask.Inbox
 ---@field package queue microtask.Fifo of tables with `bytes` and `sender`
 ---@field package queueDelivery fun()
@@ -26,22 +29,36 @@ local function deliver(self)
   end
 end
 
+---@param datagrams microtask.Datagrams
 ---@param what string
 ---@param site string?
 ---@return microtask.Messages
-function Messages.new(what, site)
-  local self = { what = what, site = site, queue = lowlevel.newFifo(), weight = 0 }
+function Messages.new(datagrams, what, site)
+  local self = { datagrams = datagrams, what = what, site = site, queue = lowlevel.newFifo(), weight = 0 }
   self.queueDelivery = lowlevel.newCompletion(deliver, self)
   self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
   return self
 end
 
+---@param self microtask.Messages
 ---@param bytes string
 ---@param sender microtask.Address
-function Messages:add(bytes, sender)
+local function add(self, bytes, sender)
   self.queue:push { bytes = bytes, sender = sender, previous = false, next = false }
   self.weight = self.weight + #bytes + OVERHEAD_BYTES
   self.queueDelivery()
+  if self.weight >= HIGH_WATER then
+    self.datagrams:pause()
+  end
+end
+
+---@param self microtask.Messages
+local function readOn(self)
+  if not (self.datagrams.isReceiving or self.failure) and self.weight < HIGH_WATER then
+    self.datagrams:resume(function(bytes, sender)
+      add(self, bytes, sender)
+    end)
+  end
 end
 
 --- Drops the messages. A `receive` that nobody awaits has lost nothing, and so is not reported.
@@ -56,7 +73,8 @@ function Messages:close(failure)
 end
 
 --- Serves a `receive` that has just begun, or begun again.
-function Messages:onRejoin()
+---@param self microtask.Messages
+local function serve(self)
   local promise = self.failure and self.inbox:peek()
   if promise then
     lowlevel.noteSite(promise, self.site)
@@ -66,16 +84,22 @@ function Messages:onRejoin()
   end
 end
 
+function Messages:onRejoin()
+  readOn(self)
+  serve(self)
+end
+
 --- Raises for the caller of its caller if another is waiting.
 ---@param owner table kept from being collected while it waits
 ---@return microtask.Promise
 ---@nodiscard
 function Messages:receive(owner)
+  readOn(self)
   local promise = self.inbox:expect(owner)
   if not promise then
     error(self.what .. ": another receive is waiting; a socket has one reader at a time", 3)
   end
-  self:onRejoin()
+  serve(self)
   return promise
 end
 

@@ -12,8 +12,6 @@ local start = require "microtask.io.start"
 
 local await, check = microtask.await, lowlevel.check
 
--- Past this much, datagrams stay with the system, which drops what it has no room for.
-local HIGH_WATER = 256 * 1024
 -- The system's buffer is full only for as long as the network takes to carry some of it away.
 local RETRY_MS = 1
 
@@ -88,16 +86,7 @@ end
 function Udp:receive(...)
   check.self("receive", self, udpMeta)
   check.noOptions("receive", 1, ...)
-  local datagrams, messages = self.datagrams, self.messages
-  if not (datagrams.isReceiving or messages.failure) and messages.weight < HIGH_WATER then
-    datagrams:resume(function(bytes, sender)
-      messages:add(bytes, sender)
-      if messages.weight >= HIGH_WATER then
-        datagrams:pause()
-      end
-    end)
-  end
-  return (messages:receive(self))
+  return (self.messages:receive(self))
 end
 
 function Udp:close(...)
@@ -123,7 +112,7 @@ function udp.new(where)
   local datagrams = Datagrams.new(where)
   local bound = datagrams.bound
   local self = { host = bound.host, port = bound.port, datagrams = datagrams }
-  self.messages = Messages.new("receive " .. connections.name(bound), lowlevel.callSite())
+  self.messages = Messages.new(datagrams, "receive " .. connections.name(bound), lowlevel.callSite())
   return lowlevel.own(setmetatable(self, udpMeta), close)
 end
 
