@@ -98,6 +98,39 @@ describe("an inbox whose wait is abandoned", function()
     assert.is_nil(inbox:peek())
   end)
 
+  it("lets a finalizer settle it, or wait for it, as it leaves its scope", function()
+    -- A scope that loses the last of many members makes a new list, and each step is a whole cycle.
+    local output = support.output [[
+      local function newInbox()
+        local wait = { what = "read", onCancel = function() end, onRejoin = function() end }
+        return require("microtask.lowlevel").newInbox(wait)
+      end
+      for _, settles in ipairs { true, false } do
+        local scope, inbox, promise = microtask.CancelScope.new(), newInbox(), nil
+        scope:spawn(function()
+          local others = {}
+          promise = inbox:expect()
+          for index = 1, 300 do others[index] = newInbox(); others[index]:expect() end
+          for index = 1, 300 do others[index]:resolve() end
+        end)
+        Promise.race { promise, (Promise.resolve()) }
+        microtask.step()
+        local function act()
+          if settles then inbox:resolve "settled" else promise:catch(function() end) end
+        end
+        collectgarbage("incremental", 4, 1000, 40)
+        collectgarbage()
+        setmetatable({}, { __gc = function() setmetatable({}, { __gc = act }) end })
+        local isWanted = inbox:isWanted()
+        collectgarbage("incremental", 200, 100, 13)
+        scope:cancel "cancelled"
+        print(isWanted, promise:status())
+        microtask.run()
+      end
+    ]]
+    assert.equal("false\tfulfilled\tsettled\ntrue\trejected\tcancelled\n", output)
+  end)
+
   it("goes on waiting if the driver has no onRejoin", function()
     local inbox = newInbox()
     local promise = support.abandon(inbox:expect())

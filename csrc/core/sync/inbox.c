@@ -1,8 +1,10 @@
 #include "inbox.h"
 
+#include "../async/cancel.h"
 #include "../async/enrolment.h"
 #include "../async/operation.h"
 #include "../async/resume.h"
+#include "../async/scope_work.h"
 #include "../base/errors.h"
 #include "../promise/combinators.h"
 #include "../timer/task.h"
@@ -129,12 +131,17 @@ static void set_inbox_aside(lua_State *L, Runtime *rt, Index index, Index promis
   lua_pushnil(L);
   push_closure(L, rt, expect_again, 3);
   Index source = lua_gettop(L);
-  /* A finalizer may have cancelled it, or begun to wait for it, in the meantime. */
   const Inbox *inbox = lua_touserdata(L, index);
-  if (inbox->operation == node_at(L, promise) && promise_is_abandoned(L, rt, promise)) {
+  const Node *node = node_at(L, promise);
+  if (inbox->operation == node && node->is_enrolled) member_leave(L, rt, promise);
+  /* Both steps may have run a finalizer that settled it, cancelled it, or began to wait for it. */
+  if (inbox->operation == node && promise_is_abandoned(L, rt, promise)) {
     operation_set_aside(L, rt, promise, source);
     give_back(L, rt, index, 1);
     lua_setupvalue(L, source, 4);
+  } else if (inbox->operation == node) {
+    member_enrol(L, rt, promise);
+    member_interrupt(L, rt, promise);
   }
   lua_pop(L, 1);
 }
