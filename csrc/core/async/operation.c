@@ -21,10 +21,10 @@ Node *operation_begin(lua_State *L, Runtime *rt) {
 
 void operation_set_aside(lua_State *L, Runtime *rt, Index operation, Index source) {
   Node *node = node_at(L, operation);
-  if (node->is_enrolled) member_leave(L, rt, operation);
   node->is_resolved = false;
   node->role = ROLE_ASIDE;
   if (reactions_are_none(L, operation)) reactions_mark_loose(node);
+  if (node->is_enrolled) member_leave(L, rt, operation);
   slot_store(L, operation, OPERATION_STOP, source);
 }
 
