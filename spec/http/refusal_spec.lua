@@ -140,6 +140,17 @@ clients.describe("the server refuses", function(client)
     support.contains(await(ended), "stopped reading")
   end)
 
+  it("no handler whose read of a silent body has lost a race", function()
+    local server
+    server = serve(function(request)
+      await(microtask.Promise.race { request.body:read(), microtask.sleep(1) })
+      web.outlastTimeout(server)
+      web.outlastTimeout(server)
+      return "went on"
+    end, { idleTimeoutMs = 50, headerTimeoutMs = 50 })
+    assert.equal("went on", send(server, { "POST /", "content-length: 2", part = "" }):read().body)
+  end)
+
   it("no slow handler, and no quiet source", function()
     local channel = microtask.Channel.new(1)
     local released, release = microtask.Promise.withResolvers()

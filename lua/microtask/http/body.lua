@@ -80,7 +80,8 @@ function Body:look(elapsedMs, limitMs)
     return false
   end
   self.stall = self.stall or Stall.new(limitMs)
-  return self.stall:look(elapsedMs, self)
+  -- Asking sooner would set aside an abandoned read that is still gathering the body.
+  return self.stall:look(elapsedMs, self) and (self.isDiscarded or self.reader:isWanted())
 end
 
 ---@param status integer that refuses it
