@@ -273,6 +273,19 @@ describe("the standard streams", function()
     assert.same({ stdout = "a!\nb\n", stderr = "", status = 0 }, result)
   end)
 
+  it("take nothing of a shared input for a read that has lost a race", function()
+    local result = run(
+      "mkfifo go sent; (cat go; echo a; : >sent) | { LUA s.lua; cat; }",
+      [[
+        await(microtask.Promise.race { process.stdin:read(), microtask.sleep(1) })
+        io.open("go", "w"):close()
+        io.open("sent"):close()
+        microtask.run()
+      ]]
+    )
+    assert.same({ stdout = "a\n", stderr = "", status = 0 }, result)
+  end)
+
   it("leave the rest of a shared file too, and give nothing if they are closed", function()
     local source = "print(await(process.stdin:readLine()))"
     assert.equal("1\n2\n3\n", run("seq 3 >in; { LUA s.lua; cat; } <in", source).stdout)

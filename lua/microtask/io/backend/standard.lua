@@ -27,7 +27,7 @@ local standardMeta = { __index = Standard }
 ---@param reader microtask.Reader
 function Standard:resume(reader)
   local function onReadable()
-    if not reader:isWaiting() then
+    if not reader:isWanted() then
       return self.readiness:stop()
     end
     local chunk, errno = posix.readReady(self.descriptor)
