@@ -20,5 +20,5 @@ return function(stream, isInput)
     return nil, "the stream holds bytes that the child would miss; use pipeTo"
   end
   local descriptor = transport:lend()
-  return descriptor, not descriptor and "a read that was cancelled has yet to end" or nil
+  return descriptor, not descriptor and "an earlier read of the file has yet to end" or nil
 end
