@@ -253,7 +253,7 @@ function Inbox:peek() end
 ---@return boolean isWaiting
 function Inbox:isWanted() end
 
----@param owner {onCancel: (fun(self, value: any): any), onRejoin: fun(self, note: any)?}
+---@param owner table has `onCancel(owner, value, detail)`, and may have `onRejoin(owner, note)`
 ---@return microtask.Inbox
 function driver.newInbox(owner) end
 

@@ -34,7 +34,8 @@ end
 ---@param site string?
 ---@return microtask.Messages
 function Messages.new(datagrams, what, site)
-  local self = { datagrams = datagrams, what = what, site = site, queue = lowlevel.newFifo(), weight = 0 }
+  local self =
+    { datagrams = datagrams, what = what, site = site, queue = lowlevel.newFifo(), weight = 0 }
   self.queueDelivery = lowlevel.newCompletion(deliver, self)
   self.inbox = lowlevel.newInbox(setmetatable(self, messagesMeta))
   return self

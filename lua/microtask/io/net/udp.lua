@@ -112,7 +112,8 @@ function udp.new(where)
   local datagrams = Datagrams.new(where)
   local bound = datagrams.bound
   local self = { host = bound.host, port = bound.port, datagrams = datagrams }
-  self.messages = Messages.new(datagrams, "receive " .. connections.name(bound), lowlevel.callSite())
+  self.messages =
+    Messages.new(datagrams, "receive " .. connections.name(bound), lowlevel.callSite())
   return lowlevel.own(setmetatable(self, udpMeta), close)
 end
 
