@@ -18,13 +18,19 @@ local function readReport(path)
   return lines
 end
 
+---@param word string
+---@return number? figure without the comma that may follow it
+local function figureOf(word)
+  return tonumber(word:match "^(.-),?$")
+end
+
 --- Of an odd number of verdicts, the middle one is that of most runs, and so of the median figure.
 ---@param words string[] the same word of each report
 ---@return string
 local function middleOf(words)
   table.sort(words, function(a, b)
-    if tonumber(a) and tonumber(b) then
-      return tonumber(a) < tonumber(b)
+    if figureOf(a) and figureOf(b) then
+      return figureOf(a) < figureOf(b)
     end
     return a < b
   end)
