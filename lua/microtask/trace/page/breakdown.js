@@ -8,17 +8,16 @@
 // Gives the parts, longest first. A part has its time, how many spans went into it, and the
 // longest of those with its call.
 function breakDown(root) {
-  // By the call's name, and then by what it did. Most spans are no waits, and need no key built.
+  // By the call's name, and then by the kind of span.
   const parts = new Map();
 
   function findPart(call, span) {
     const name = call === root ? undefined : calls.nameOf(call);
-    const state = spans.states[span];
-    const key = state === spans.WAITING ? `${spans.whatOf(span)}\n${spans.placeOf(span)}` : state;
+    const kind = spans.kindOf(span);
     if (!parts.has(name)) parts.set(name, new Map());
     const named = parts.get(name);
-    if (!named.has(key)) named.set(key, { us: 0, count: 0, longestUs: 0 });
-    return named.get(key);
+    if (!named.has(kind)) named.set(kind, { us: 0, count: 0, longestUs: 0, call, span });
+    return named.get(kind);
   }
 
   function add(call, span, us) {
@@ -31,46 +30,55 @@ function breakDown(root) {
 
   // A chain of calls may be deeper than the browser's stack, and in a deadlock it is a circle.
   const path = [];
-  const onPath = new Set();
+  const isOnPath = new Uint8Array(calls.count);
+
+  // Gives how much time that call is to account for.
   function enter(call, from, to) {
+    if (to <= from || isOnPath[call]) return 0;
     path.push({ call, from, to, span: calls.spanAfter(call, from) });
-    onPath.add(call);
+    isOnPath[call] = 1;
+    return to - from;
   }
 
-  // The calls that ran inside a span, or else the one that it waited for, each with its time there.
-  function listInner(call, span, to) {
+  // Enters the call that a span waited for, or else those that ran inside it, and gives their time.
+  function enterInner(call, span, from, to) {
     const awaited = spans.awaited[span];
-    if (awaited >= 0) return [[awaited, calls.startOf(awaited), calls.endOf(awaited)]];
-    if (spans.states[span] !== spans.RUNNING) return [];
-    const [children, found] = [calls.childrenOf(call), []];
+    if (awaited >= 0) {
+      return enter(
+        awaited,
+        Math.max(from, calls.startOf(awaited)),
+        Math.min(to, calls.endOf(awaited)),
+      );
+    }
+    if (spans.states[span] !== spans.RUNNING) return 0;
+    const children = calls.childrenOf(call);
     let index = countUpTo(children, calls.countStartedBy(spans.starts[span] - 1) - 1);
-    for (; calls.startOf(children[index]) < to; index++) {
+    let us = 0;
+    for (; index < children.length && calls.startOf(children[index]) < to; index++) {
       const first = calls.firstSpanOf(children[index]);
       if (spans.states[first] !== spans.RUNNING) continue;
-      found.push([children[index], spans.starts[first], spans.ends[first]]);
+      us += enter(
+        children[index],
+        Math.max(from, spans.starts[first]),
+        Math.min(to, spans.ends[first]),
+      );
     }
-    return found;
+    return us;
   }
 
   function visit(call, span, from, to) {
-    let ownUs = to - from;
-    for (const [inner, innerStart, innerEnd] of listInner(call, span, to)) {
-      const [start, end] = [Math.max(from, innerStart), Math.min(to, innerEnd)];
-      if (end <= start || onPath.has(inner)) continue;
-      enter(inner, start, end);
-      ownUs -= end - start;
-    }
-    add(call, span, ownUs);
+    add(call, span, to - from - enterInner(call, span, from, to));
   }
 
   enter(root, calls.startOf(root), calls.endOf(root));
   while (path.length > 0) {
-    const { call, from, to } = path.at(-1);
-    const span = path.at(-1).span++;
+    const top = path[path.length - 1];
+    const { call, from, to } = top;
+    const span = top.span++;
     if (span < calls.endSpanOf(call) && spans.starts[span] < to) {
       visit(call, span, Math.max(from, spans.starts[span]), Math.min(to, spans.ends[span]));
     } else {
-      onPath.delete(path.pop().call);
+      isOnPath[path.pop().call] = 0;
     }
   }
   return [...parts.values()].flatMap((named) => [...named.values()]).sort((a, b) => b.us - a.us);

@@ -23,6 +23,12 @@ const spans = (() => {
     return states[span] === RUNNING ? "running" : "ready, but queued";
   }
 
+  // Spans of one kind are in the same state, and if they wait, for the same thing at the same line.
+  function kindOf(span) {
+    if (states[span] !== WAITING) return states[span];
+    return WAITING + (columns.whats[span] + 1) * (texts.length + 1) + columns.places[span] + 1;
+  }
+
   return {
     RUNNING,
     QUEUED,
@@ -35,6 +41,7 @@ const spans = (() => {
     awaited,
     whatOf,
     describe,
+    kindOf,
     placeOf: (span) => texts[columns.places[span]],
     stepOf: (span) => Math.max(steps[span], 0),
     totalsOf: (first, end) => sums.map((sum) => sum[end] - sum[first]),
