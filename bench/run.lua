@@ -203,7 +203,7 @@ function sections.json()
     must(operation .. ", at 10 MB, times the time for each MB", costs[4] / costs[1], "<=", 2)
     must(operation .. ", times cjson's time", costs[1] / costs[3], "<=", bound)
     for _, shape in ipairs { "points", "prose" } do
-      costs = inTurns(filled({ ours, commands[3] }, operation .. " 1 " .. shape), 3)
+      costs = inTurns(filled({ ours, commands[3] }, operation .. " 1 " .. shape), 11)
       must(("%s %s, times cjson's time"):format(operation, shape), costs[1] / costs[2], "<=", bound)
     end
   end

@@ -61,11 +61,12 @@ end
 local before = peakKilobytes()
 local value = shapes[arg[4] or "records"]()
 local text = require("microtask.json").encode(value)
-local least = math.huge
-for _ = 1, 3 do
+local times = {}
+for round = 1, 5 do
   collectgarbage()
   local start = os.clock()
   assert(operation == "encode" and json.encode(value) or json.decode(text))
-  least = math.min(least, os.clock() - start)
+  times[round] = (os.clock() - start) * 1e6
 end
-print((operation == "memory" and peakKilobytes() - before or least * 1e6) / (#text / 1e6))
+table.sort(times)
+print((operation == "memory" and peakKilobytes() - before or times[3]) / (#text / 1e6))
