@@ -262,6 +262,24 @@ describe("a realm's memory limit", function()
     end
   end)
 
+  it("does not blame a realm for Lua's record of which threads have a hook", function()
+    assert.equal(
+      "2100\n",
+      printed [[
+        local kept = {}
+        local function wait() microtask.await(kept[#kept]) end
+        local function add() kept[#kept + 1] = Promise.withResolvers() microtask.spawn(wait) end
+        debug.sethook(type, "l")
+        for _ = 1, 2000 do add() end
+        for _ = 1, 10 do
+          local realm = Realm.new { memoryLimitBytes = 65536, globals = { add = add } }
+          realm:eval "for _ = 1, 10 do add() end"
+        end
+        print(#kept)
+      ]]
+    )
+  end)
+
   it("does not blame a realm for the record of all owned resources", function()
     assert.equal(
       "2100\n",

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ledger.h"
+
 /* Each level costs a walk from the top of the stack. */
 #define MAX_LEVELS_IN_HOOK 32
 
@@ -235,7 +237,9 @@ void hook_pass_on(lua_State *L, Runtime *rt) {
     lua_pushvalue(L, thread);
     lua_pushthread(L);
     lua_rawget(L, thread + 1);
+    AccountId payer = ledger_suspend(rt);
     lua_rawset(L, thread + 1);
+    ledger_resume(rt, payer);
   }
   lua_pop(L, 1);
 }
