@@ -98,8 +98,9 @@ describe("an inbox whose wait is abandoned", function()
     assert.is_nil(inbox:peek())
   end)
 
-  it("lets a finalizer settle it, or wait for it, as it leaves its scope", function()
+  it("lets a finalizer settle it, or wait for it, as it leaves its scope #lua54", function()
     -- A scope that loses the last of many members makes a new list, and each step is a whole cycle.
+    -- Lua 5.5 ignores the numbers that make it so.
     local output = support.output [[
       local function newInbox()
         local wait = { what = "read", onCancel = function() end, onRejoin = function() end }
