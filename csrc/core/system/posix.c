@@ -487,10 +487,20 @@ void system_discard(void *memory, size_t size) {
     madvise((char *)memory + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }
 
-void system_trim_malloc(void) {
+static void trim_malloc(void) {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+}
+
+/*
+ * If the program has replaced glibc's `malloc`, the first trim is what sets that up. It takes no
+ * lock to do so, and a second thread that trimmed meanwhile would crash.
+ */
+void system_trim_malloc(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, trim_malloc);
+  trim_malloc();
 }
 
 void process_lock(void) {
