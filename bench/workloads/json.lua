@@ -1,6 +1,8 @@
 -- Microseconds for each megabyte of a document: json.lua MODULE encode|decode [MEGABYTES] [SHAPE]
 -- With `memory` it gives instead the peak kilobytes of the document, its text and a decoded copy.
 
+local median = require("bench.measure").median
+
 local json, operation, megabytes = require(arg[1]), arg[2], tonumber(arg[3] or 1)
 
 local function newUser(id)
@@ -68,5 +70,4 @@ for round = 1, 5 do
   assert(operation == "encode" and json.encode(value) or json.decode(text))
   times[round] = (os.clock() - start) * 1e6
 end
-table.sort(times)
-print((operation == "memory" and peakKilobytes() - before or times[3]) / (#text / 1e6))
+print((operation == "memory" and peakKilobytes() - before or median(times)) / (#text / 1e6))
