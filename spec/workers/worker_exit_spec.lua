@@ -19,6 +19,11 @@ local WORKS = {
     await(require("microtask.fs").stat ".")]],
   ["is stuck in a FIFO in a finalizer"] = [[
     kept = setmetatable({}, { __gc = function() io.open "fifo" end })]],
+  ["is stuck in a write, whose stream the exit cannot flush"] = [[
+    kept = setmetatable({}, { __gc = function()
+      local file = io.open("fifo", "r+")
+      while true do file:write "more" end
+    end })]],
   ["uses OpenSSL in a finalizer that never ends"] = [[
     local ssl = require "ssl"
     kept = setmetatable({}, { __gc = function()
@@ -52,6 +57,22 @@ for doing, work in pairs(WORKS) do
     end
   end)
 end
+
+describe("a process whose worker is frozen in malloc #unix", function()
+  -- With one arena, some of these workers are frozen with the lock that the exit needs.
+  it("exits all the same", function()
+    local work = [[
+      kept = setmetatable({}, { __gc = function()
+        while true do local _ = ("x"):rep(5000) end
+      end })]]
+    local directory <close> = support.directory()
+    directory.write("s.lua", START:format(support.root, work) .. "os.exit(3)")
+    local one = ('(text=$(timeout -s KILL 30 %s s.lua); echo "$text $?")'):format(support.lua)
+    local all = "export MALLOC_ARENA_MAX=1; for _ in $(seq 12); do %s & done; wait"
+    local expected = { stdout = ("unflushed 3\n"):rep(12), stderr = "", status = 0 }
+    assert.same(expected, directory.shell(all:format(one)))
+  end)
+end)
 
 describe("a library that a worker was the first to load #unix", function()
   it("is still whole while the worker closes at os.exit", function()

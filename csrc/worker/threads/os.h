@@ -50,9 +50,14 @@ INTERNAL void os_interrupt(OsThread thread, OsWork *work);
 INTERNAL void os_at_exit(void (*handler)(void));
 
 /*
- * For that handler: the thread runs no more, so it cannot use a library that is taking itself
- * apart. The exit may then wait for something that the thread holds, and so gets a deadline. The
- * lock must be held.
+ * For that handler: gives the rest of the exit a deadline, and then calls this one, before the
+ * handlers of other libraries. The lock must not be held.
+ */
+INTERNAL void os_limit_exit(void (*handler)(void));
+
+/*
+ * The thread runs no more, so it cannot use a library that is taking itself apart. It keeps any
+ * lock that it has, even malloc's, so the exit must have its deadline first. The lock must be held.
  */
 INTERNAL void os_freeze(OsThread thread);
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -12,7 +13,8 @@
 /* It is ignored by default, and hardly any program has a use for it. */
 #define INTERRUPT_SIGNAL SIGURG
 
-#define EXIT_DEADLINE_MS 1000
+#define EXIT_SECONDS 1
+#define FLUSH_SECONDS 1
 #define LOCK_ATTEMPTS 100
 
 static pthread_once_t has_key = PTHREAD_ONCE_INIT;
@@ -125,33 +127,68 @@ static void go_first_at_exit(void (*handler)(void)) {
   __cxa_thread_atexit_impl(call_exit_handler, NULL, &exit_status);
 }
 
-/* `fcloseall` flushes the streams as `exit` would have. */
-static void exit_at_deadline(OsWork *work) {
-  (void)work;
-  struct timespec left = {EXIT_DEADLINE_MS / 1000, EXIT_DEADLINE_MS % 1000 * 1000000L};
+static atomic_int deadline_count;
+
+static void wait_for_deadline(int seconds) {
+  struct timespec left = {seconds, 0};
+  deadline_count++;
   while (nanosleep(&left, &left) != 0) continue;
+}
+
+/*
+ * libuv's destructor, for one, waits for a thread of its pool that is stuck in a worker's call.
+ * `fcloseall` flushes the streams as `exit` would have.
+ */
+static void flush_and_exit(OsWork *work) {
+  (void)work;
+  wait_for_deadline(EXIT_SECONDS);
   fcloseall();
   _exit(exit_status);
 }
 
-static void start_deadline(int status, void *unused) {
-  static OsWork work = {.run = exit_at_deadline};
-  OsThread thread;
-  (void)unused;
-  exit_status = status;
-  if (os_start_thread(&thread, &work) == 0) os_detach_thread(thread);
+/* The flush may wait too: for a stream's lock, or for the full pipe that a worker is stuck at. */
+static void exit_unflushed(OsWork *work) {
+  (void)work;
+  wait_for_deadline(EXIT_SECONDS + FLUSH_SECONDS);
+  _exit(exit_status);
 }
 
-/* libuv's destructor, for one, waits for a thread of its pool that is stuck in a worker's call. */
-static void limit_exit(void) {
-  on_exit(start_deadline, NULL);
+/* A thread needs malloc as it starts, so it must be running before any other is frozen. */
+static void start_deadline(OsWork *work) {
+  int count = deadline_count;
+  OsThread thread;
+  if (os_start_thread(&thread, work) != 0) return;
+  os_detach_thread(thread);
+  while (deadline_count == count) os_yield();
+}
+
+static void (*limited_handler)(void);
+
+static void begin_limited_exit(int status, void *unused) {
+  static OsWork first = {.run = flush_and_exit}, last = {.run = exit_unflushed};
+  (void)unused;
+  exit_status = status;
+  /* Its reader may take any time, as a pager does. */
+  fflush(stdout);
+  start_deadline(&first);
+  start_deadline(&last);
+  limited_handler();
+}
+
+void os_limit_exit(void (*handler)(void)) {
+  if (limited_handler != NULL) return;
+  limited_handler = handler;
+  if (on_exit(begin_limited_exit, NULL) != 0) handler();
 }
 
 #else
 
 /* Other C libraries do not let a handler go first, or tell it the exit's status. */
 #define go_first_at_exit(handler) ((void)0)
-#define limit_exit() ((void)0)
+
+void os_limit_exit(void (*handler)(void)) {
+  handler();
+}
 
 #endif
 
@@ -162,7 +199,6 @@ void os_at_exit(void (*handler)(void)) {
 }
 
 void os_freeze(OsThread thread) {
-  if (!is_freezing) limit_exit();
   is_freezing = true;
   send_signal(thread);
 }

@@ -55,6 +55,10 @@ void os_at_exit(void (*handler)(void)) {
   has_handler = has_handler || atexit(handler) == 0;
 }
 
+void os_limit_exit(void (*handler)(void)) {
+  handler();
+}
+
 /* The process kills its other threads before any library takes itself apart. */
 void os_freeze(OsThread thread) {
   (void)thread;

@@ -118,14 +118,28 @@ void worker_join_locked(Worker *worker) {
   workers_lock();
 }
 
+/* Gives the first, from this one on, that runs on some other thread. */
+static const Worker *find_busy_locked(const Worker *worker) {
+  while (worker != NULL && (worker->has_ended || !os_is_other_thread(worker->thread)))
+    worker = worker->next;
+  return worker;
+}
+
+static void freeze_busy_workers(void) {
+  workers_lock();
+  for (const Worker *busy = running_workers; (busy = find_busy_locked(busy)) != NULL;
+       busy = busy->next)
+    os_freeze(busy->thread);
+  workers_unlock();
+}
+
 /* Other libraries take themselves apart after this, and a busy worker would be using them. */
 static void end_all_workers(void) {
   workers_end(NULL);
   workers_lock();
-  for (const Worker *worker = running_workers; worker != NULL; worker = worker->next) {
-    if (!worker->has_ended && os_is_other_thread(worker->thread)) os_freeze(worker->thread);
-  }
+  bool is_any_busy = find_busy_locked(running_workers) != NULL;
   workers_unlock();
+  if (is_any_busy) os_limit_exit(freeze_busy_workers);
 }
 
 int worker_start(Worker *worker) {
