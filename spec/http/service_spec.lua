@@ -235,9 +235,12 @@ describe("the example service #lua54", function()
   end)
 
   it("renews its certificate at SIGHUP, and keeps it if the next is bad", function()
+    -- The file is replaced whole, since the second worker may be reading it as it starts.
     local function install(name)
       local files = certificates[name]()
-      home.shell(("cat %s %s >tls.pem"):format(files.certFile, files.keyFile))
+      home.shell(
+        ("cat %s %s >next.pem && mv next.pem tls.pem"):format(files.certFile, files.keyFile)
+      )
     end
     install "client"
     local service = start "CERT_FILE=tls.pem"
