@@ -42,10 +42,12 @@ local ROUTES = {
   ["a host's exit"] = { runner = BUILD .. "/spec/host/run", ending = "os.exit(5)", status = 5 },
 }
 
-local function run(work, route)
+--- `rest` ends the shell's line.
+local function run(work, route, rest)
   local directory <close> = support.directory()
   directory.write("s.lua", START:format(support.root, work) .. route.ending)
-  return directory.shell(("mkfifo fifo && timeout -s KILL 30 %s s.lua"):format(route.runner))
+  local line = "mkfifo fifo && timeout -s KILL 30 %s s.lua %s"
+  return directory.shell(line:format(route.runner, rest or ""))
 end
 
 for doing, work in pairs(WORKS) do
@@ -57,6 +59,41 @@ for doing, work in pairs(WORKS) do
     end
   end)
 end
+
+describe("an exit that meets the full pipe of a stuck worker #unix", function()
+  local STUCK = WORKS["is stuck in a write, whose stream the exit cannot flush"]
+  local POOL = WORKS["has a thread of libuv's pool stuck in a FIFO"]:gsub('"fifo"', '"other"')
+  local ENDING = 'file = io.open("saved", "w") file:write " and saved" os.exit(3)'
+
+  for name, work in pairs {
+    ["by itself"] = STUCK,
+    ["at its deadline"] = 'os.execute "mkfifo other"' .. POOL .. STUCK,
+  } do
+    it("still flushes the other files " .. name, function()
+      local result = run(work, { runner = support.lua, ending = ENDING }, '; echo " $?"; cat saved')
+      assert.same({ stdout = "unflushed 3\n and saved", stderr = "", status = 0 }, result)
+    end)
+  end
+end)
+
+describe("a process with a stuck worker and a slow reader #unix #slow", function()
+  it("waits past every deadline to deliver its stdout", function()
+    local ending = 'io.write(("x"):rep((1 << 16) + 100)) os.exit(3)'
+    local route = { runner = support.lua, ending = ending }
+    local result = run(WORKS["is stuck in a FIFO in a finalizer"], route, "| (sleep 3; wc -c)")
+    assert.equal(#"unflushed" + (1 << 16) + 100, tonumber(result.stdout))
+  end)
+
+  it("does not wait for a turn at stdout while the worker goes on writing", function()
+    local work = [[
+      kept = setmetatable({}, { __gc = function()
+        while true do io.write(("x"):rep(1 << 22)) end
+      end })]]
+    local reader = 'while [ -n "$(head -c 4096)" ]; do echo; sleep 0.01; done'
+    local result = run(work, ROUTES["os.exit"], ("| %s | wc -l"):format(reader))
+    assert.is_true(tonumber(result.stdout) < (1 << 22) // 4096, result.stdout)
+  end)
+end)
 
 describe("a process whose worker is frozen in malloc #unix", function()
   -- With one arena, some of these workers are frozen with the lock that the exit needs.

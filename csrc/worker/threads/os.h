@@ -50,8 +50,8 @@ INTERNAL void os_interrupt(OsThread thread, OsWork *work);
 INTERNAL void os_at_exit(void (*handler)(void));
 
 /*
- * For that handler: gives the rest of the exit a deadline, and then calls this one, before the
- * handlers of other libraries. The lock must not be held.
+ * For that handler: gives the rest of the exit a deadline, where the C library allows, and then
+ * calls this one, before any other handler that has yet to run. The lock must not be held.
  */
 INTERNAL void os_limit_exit(void (*handler)(void));
 

@@ -13,12 +13,13 @@
 /* It is ignored by default, and hardly any program has a use for it. */
 #define INTERRUPT_SIGNAL SIGURG
 
-#define EXIT_SECONDS 1
-#define FLUSH_SECONDS 1
+#define EXIT_DEADLINE_MS 1000
+#define FLUSH_DEADLINE_MS 1000
+#define HURRY_EVERY_MS 50
 #define LOCK_ATTEMPTS 100
 
 static pthread_once_t has_key = PTHREAD_ONCE_INIT;
-static pthread_key_t own_work; /* NULL on a thread that is not ours */
+static pthread_key_t own_work; /* NULL on a thread that is not ours, or must never freeze */
 
 static bool ignore_interrupt(OsWork *work) {
   (void)work;
@@ -127,52 +128,74 @@ static void go_first_at_exit(void (*handler)(void)) {
   __cxa_thread_atexit_impl(call_exit_handler, NULL, &exit_status);
 }
 
-static atomic_int deadline_count;
+static void (*limited_handler)(void);
+static OsThread exiting_thread;
+static _Atomic OsThread flushing_thread;
+static atomic_int watcher_count;
+static pthread_mutex_t countdown_gate = PTHREAD_MUTEX_INITIALIZER;
 
-static void wait_for_deadline(int seconds) {
-  struct timespec left = {seconds, 0};
-  deadline_count++;
+static void sleep_for(long ms) {
+  struct timespec left = {ms / 1000, ms % 1000 * 1000000L};
   while (nanosleep(&left, &left) != 0) continue;
+}
+
+static void wait_for_deadline(void) {
+  pthread_setspecific(own_work, NULL);
+  watcher_count++;
+  pthread_mutex_lock(&countdown_gate);
+  pthread_mutex_unlock(&countdown_gate);
+  sleep_for(EXIT_DEADLINE_MS);
 }
 
 /*
  * libuv's destructor, for one, waits for a thread of its pool that is stuck in a worker's call.
  * `fcloseall` flushes the streams as `exit` would have.
  */
-static void flush_and_exit(OsWork *work) {
+static void flush_at_deadline(OsWork *work) {
   (void)work;
-  wait_for_deadline(EXIT_SECONDS);
+  flushing_thread = pthread_self();
+  wait_for_deadline();
   fcloseall();
   _exit(exit_status);
 }
 
-/* The flush may wait too: for a stream's lock, or for the full pipe that a worker is stuck at. */
-static void exit_unflushed(OsWork *work) {
+/*
+ * Either thread's flush may block at the full pipe that a worker was stuck at. A signal makes it go
+ * on to the other streams. Nothing helps one that waits for a lock.
+ */
+static void hurry_at_deadline(OsWork *work) {
   (void)work;
-  wait_for_deadline(EXIT_SECONDS + FLUSH_SECONDS);
+  wait_for_deadline();
+  for (int ms = 0; ms < FLUSH_DEADLINE_MS; ms += HURRY_EVERY_MS) {
+    sleep_for(HURRY_EVERY_MS);
+    send_signal(exiting_thread);
+    if (flushing_thread != 0) send_signal(flushing_thread);
+  }
   _exit(exit_status);
 }
 
 /* A thread needs malloc as it starts, so it must be running before any other is frozen. */
-static void start_deadline(OsWork *work) {
-  int count = deadline_count;
+static void start_watcher(OsWork *work) {
+  int count = watcher_count;
   OsThread thread;
   if (os_start_thread(&thread, work) != 0) return;
   os_detach_thread(thread);
-  while (deadline_count == count) os_yield();
+  while (watcher_count == count) os_yield();
 }
 
-static void (*limited_handler)(void);
-
 static void begin_limited_exit(int status, void *unused) {
-  static OsWork first = {.run = flush_and_exit}, last = {.run = exit_unflushed};
+  static OsWork flush = {.run = flush_at_deadline}, hurry = {.run = hurry_at_deadline};
   (void)unused;
   exit_status = status;
-  /* Its reader may take any time, as a pager does. */
-  fflush(stdout);
-  start_deadline(&first);
-  start_deadline(&last);
+  exiting_thread = pthread_self();
+  pthread_setspecific(own_work, NULL);
+  pthread_mutex_lock(&countdown_gate);
+  start_watcher(&flush);
+  start_watcher(&hurry);
   limited_handler();
+  /* Its reader may take any time, as a pager does. A frozen thread may have its lock. */
+  fflush_unlocked(stdout);
+  pthread_mutex_unlock(&countdown_gate);
 }
 
 void os_limit_exit(void (*handler)(void)) {
