@@ -48,6 +48,7 @@ local lowlevel = {
   close = ownership.close,
   disown = ownership.disown,
   atExit = exit.add,
+  finishWrites = operations.finishWrites,
   checkOpen = exit.checkOpen,
   callOutside = driver.callOutside,
   callOnProgramClock = driver.callOnProgramClock,

@@ -97,6 +97,16 @@ static int threads_stop(lua_State *L) {
   return act_locked(L, stop_locked);
 }
 
+static int threads_note_writes(lua_State *L) {
+  check_own_worker(L)->has_writes = true;
+  return 0;
+}
+
+static int threads_has_writes(lua_State *L) {
+  lua_pushboolean(L, check_worker(L)->has_writes);
+  return 1;
+}
+
 static int end_own_workers(lua_State *L) {
   workers_end(*(mt_remote **)lua_touserdata(L, 1));
   return 0;
@@ -155,6 +165,8 @@ static const luaL_Reg THREADS_FUNCTIONS[] = {{"pack", threads_pack},
                                              {"withdraw", threads_withdraw},
                                              {"close", threads_close},
                                              {"stop", threads_stop},
+                                             {"noteWrites", threads_note_writes},
+                                             {"hasWrites", threads_has_writes},
                                              {"release", threads_release},
                                              {"listenAsMaker", threads_listen_as_maker},
                                              {"listenAsWorker", threads_listen_as_worker},

@@ -75,7 +75,8 @@ struct Worker {
   Message *settings;            /* see settings.c; NULL once its state has them */
   Message *farewell;            /* made early, so that a lack of memory cannot hide the end */
   atomic_bool must_stop, has_mail;
-  double idle_since; /* these two are its own thread's: see `worker_linger` */
+  atomic_bool has_writes; /* to finish as it closes */
+  double idle_since;      /* these two are its own thread's: see `worker_linger` */
   bool is_in_demand;
   _Atomic(mt_remote *) remote; /* once its state is open */
 

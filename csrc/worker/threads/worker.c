@@ -8,6 +8,9 @@
 #define STOPPING_MS 100
 #define LOOK_MS 10
 
+/* One that has writes to finish has this much longer to close. */
+#define WRITING_MS 2000
+
 #define LINGER_SECONDS 150e-6
 
 /* The workers of every state whose threads have not been joined, since `exit` must find them all.
@@ -157,20 +160,22 @@ int worker_start(Worker *worker) {
   return failure;
 }
 
-/* Gives whether any such worker is still running. */
-static bool visit_locked(const mt_remote *maker, void (*visit)(Worker *worker)) {
+/* Does what is due so many milliseconds into the ending. Gives whether any is to be waited for. */
+static bool urge_locked(const mt_remote *maker, int ms) {
   bool is_any = false;
   for (Worker *worker = running_workers; worker != NULL; worker = worker->next) {
     if (maker != NULL && worker->maker != maker) continue;
     if (worker->has_ended || worker->is_given_up || !os_is_other_thread(worker->thread)) continue;
-    visit(worker);
-    is_any = true;
+    int late_ms = ms - CLOSING_MS - (worker->has_writes ? WRITING_MS : 0);
+    if (late_ms < 0)
+      worker_close_locked(worker);
+    else if (late_ms < STOPPING_MS)
+      stop_locked(worker);
+    else
+      worker->is_given_up = true;
+    is_any |= !worker->is_given_up;
   }
   return is_any;
-}
-
-static void give_up_locked(Worker *worker) {
-  worker->is_given_up = true;
 }
 
 static Worker *find_ended_locked(const mt_remote *maker) {
@@ -182,11 +187,9 @@ static Worker *find_ended_locked(const mt_remote *maker) {
 
 void workers_end(const mt_remote *maker) {
   workers_lock();
-  for (int ms = 0; ms < CLOSING_MS + STOPPING_MS;) {
-    if (!visit_locked(maker, ms < CLOSING_MS ? worker_close_locked : stop_locked)) break;
+  for (int ms = 0; urge_locked(maker, ms);) {
     if (!os_wait_for_news(LOOK_MS)) ms += LOOK_MS;
   }
-  visit_locked(maker, give_up_locked);
   for (Worker *ended; (ended = find_ended_locked(maker)) != NULL;) worker_join_locked(ended);
   workers_unlock();
 }

@@ -17,7 +17,7 @@ local polling = require("microtask.core").polling
 local STAGES = { "stop", "close", "deliver", "release" }
 
 local exit = {
-  --- The program has called `process.exit`, and is unwinding.
+  --- The program has called `process.exit`, or is a worker that has been closed, and is unwinding.
   isRequested = false,
   --- Once the command's `os.exit` has been called, the process is sure to end with this.
   ---@type integer?

@@ -224,6 +224,13 @@ function operations.finishBeforeExit()
   end
 end
 
+--- From now on a cancellation spares the operations with `finishesAtExit`, as at `process.exit`.
+---@return microtask.Promise finished once those that have begun by now are over
+function operations.finishWrites()
+  exit.isRequested = true
+  return driver.callOutside(microtask.spawn, operations.finishBeforeExit)
+end
+
 --- The promise is left pending, since no job will run again.
 ---@param self microtask.Operation
 ---@param reason microtask.Error

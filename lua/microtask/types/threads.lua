@@ -52,6 +52,13 @@ function threads.withdraw(handle, id) end
 ---@param handle microtask.ThreadHandle
 function threads.close(handle) end
 
+--- In a worker that is closing: it has writes to finish, and so is given more time.
+function threads.noteWrites() end
+
+---@param handle microtask.ThreadHandle
+---@return boolean hasWrites whether it has said so
+function threads.hasWrites(handle) end
+
 --- Terminates the Lua code that the worker is running, or else the next that it runs.
 ---@param handle microtask.ThreadHandle
 function threads.stop(handle) end

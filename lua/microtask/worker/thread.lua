@@ -61,6 +61,8 @@ local function ignore() end
 
 -- A call has this long to unwind, and a thread to close. Then the thread has this long to stop.
 local UNWINDING_MS, STOPPING_MS = 500, 100
+-- One that has writes to finish as it closes has this much longer.
+local WRITING_MS = 2000
 local SIGNAL_EVERY_MS = 25
 
 local stop
@@ -227,11 +229,17 @@ local function refuseCalls(self, why)
   end
 end
 
+---@param self microtask.Thread
+local function stopAfterWrites(self)
+  local ms = threads.hasWrites(self.handle) and WRITING_MS or 0
+  self.timer = realClock:setTimeout(stop, ms, self)
+end
+
 --- Keeps the loop alive until the thread has ended, and stops one that takes too long.
 ---@param self microtask.Thread
 local function expectEnd(self)
   if not self.timer then
-    self.timer = realClock:setTimeout(stop, UNWINDING_MS, self)
+    self.timer = realClock:setTimeout(stopAfterWrites, UNWINDING_MS, self)
     lowlevel.callOutside(lowlevel.operation, "close " .. self.name, function(resolve)
       self.endWait = resolve
     end)

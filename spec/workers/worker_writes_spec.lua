@@ -1,0 +1,64 @@
+-- What a worker has begun to write is not lost when it closes, though nothing awaits it.
+local microtask = require "microtask"
+local support = require "spec.support.init"
+local worker = require "microtask.worker"
+
+local await = microtask.await
+
+local START = [[package.path = [=[%s/?.lua;]=] .. package.path
+  local w = require("microtask.worker").spawn "spec.support.service"
+  require("microtask").await(w:call("eval", %q)) ]]
+
+local WRITE_FILES = [[
+  local fs = require "microtask.fs"
+  file = await(fs.open("opened", "w"))
+  for _ = 1, 20 do file:write(("x"):rep(10000)) end
+  fs.writeFile("whole", "whole")
+  fs.appendFile("appended", "appended")]]
+
+local ENDINGS = {
+  ["the script's end"] = { support.lua, "" },
+  ["its close"] = { support.lua, "require('microtask').await(w:close())" },
+  ["os.exit"] = { support.lua, "os.exit(0)" },
+  ["the command's os.exit"] = { support.command, "os.exit(0)" },
+  ["process.exit"] = { support.command, "require('microtask.process').exit(0)" },
+}
+
+local function run(work, ending, rest)
+  local directory <close> = support.directory()
+  directory.write("s.lua", START:format(support.root, work) .. ending[2])
+  return directory.shell(("mkfifo fifo && timeout -s KILL 30 %s s.lua %s"):format(ending[1], rest))
+end
+
+describe("a worker's writes #unix", function()
+  for name, ending in pairs(ENDINGS) do
+    it("reach their files at " .. name, function()
+      local result = run(WRITE_FILES, ending, "&& wc -c <opened && cat whole appended")
+      assert.same({ stdout = "200000\nwholeappended", stderr = "", status = 0 }, result)
+    end)
+  end
+
+  for _, name in ipairs { "the script's end", "its close" } do
+    it("reach a reader that is late, at " .. name .. " #slow", function()
+      local work = [[require("microtask.process").stdout:write(("x"):rep(300000))]]
+      local result = run(work, ENDINGS[name], "| (head -c 1; sleep 0.8; cat) | wc -c")
+      assert.same({ stdout = "300000\n", stderr = "", status = 0 }, result)
+    end)
+
+    it("are given up if nothing reads them, at " .. name .. " #slow", function()
+      local work = [[require("microtask.process").stdout:write(("x"):rep(300000))]]
+      local result = run(work, ENDINGS[name], "1<>fifo")
+      assert.same({ stdout = "", stderr = "", status = 0 }, result)
+    end)
+  end
+
+  it("are finished when a function of the pool leaves them behind", function()
+    local directory <close> = support.directory()
+    await(worker.run(function(path)
+      local _ = require("microtask.fs").writeFile(path, "whole")
+    end, directory.path .. "/file"))
+    require("spec.support.io").eventually(function()
+      return directory.shell("cat file").stdout == "whole"
+    end)
+  end)
+end)
