@@ -330,6 +330,27 @@ describe("a script under the command", function()
     end
   end)
 
+  for how, signals in pairs {
+    ["a second signal"] = { "SIGINT", "SIGINT" },
+    ["the end of its grace #slow"] = { "SIGTERM" },
+  } do
+    it("stops its children when it is ended without clean-up, by " .. how, function()
+      local child <close> = start [[
+        local sleeper = require("microtask.process").spawn { "sleep", "60" }
+        print(sleeper.pid)
+        local _ = ("a"):rep(99):find(("a*"):rep(99) .. "b")]]
+      local pid = tonumber(await(child.stdout:readLine()))
+      for _, signal in ipairs(signals) do
+        await(microtask.sleep(200))
+        child:kill(signal)
+      end
+      assert.equal(signals[1], await(child:wait()).signal)
+      helpers.eventually(function()
+        return not helpers.isRunning(pid)
+      end)
+    end)
+  end
+
   it("is ended by one SIGTERM if it swallows it, but not before a shield has #slow", function()
     local loop, children = "while true do pcall(await, sleep(1)) end", {}
     local save = "local function save() await(sleep(2500)) print 'saved' end "

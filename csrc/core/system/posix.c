@@ -118,8 +118,28 @@ static void pass_signal_on(int number) {
   errno = saved;
 }
 
+static volatile sig_atomic_t ending_number;
+
+static void raise_ending_signal(void) {
+  if (ending_number == 0) return;
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, ending_number);
+  sigaction(ending_number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+  pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+  (void)raise(ending_number);
+}
+
+/* Not every system has C's `quick_exit`. */
+#ifndef __linux__
+#define at_quick_exit(handler) ((void)0)
+#define quick_exit(status) raise_ending_signal()
+#endif
+
 /* A signal that stops the script must also end a blocking call such as `io.read`. */
 void system_catch_signals(void (*handler)(Signal signal)) {
+  /* It is the oldest such handler, and so runs last. */
+  if (signal_handler == NULL) (void)at_quick_exit(raise_ending_signal);
   signal_handler = handler;
   catching_thread = pthread_self();
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
@@ -140,9 +160,8 @@ void system_release_signals(void) {
 }
 
 void system_end_by(Signal signal) {
-  struct sigaction action = {.sa_handler = SIG_DFL};
-  sigaction(SIGNAL_NUMBERS[signal], &action, NULL);
-  (void)raise(SIGNAL_NUMBERS[signal]);
+  ending_number = SIGNAL_NUMBERS[signal];
+  quick_exit(128 + ending_number);
 }
 
 static struct sigaction earlier_alarm_action;

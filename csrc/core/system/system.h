@@ -51,7 +51,10 @@ INTERNAL void system_catch_signals(void (*handler)(Signal signal));
 /* Gives the signals back the actions that they had before. */
 INTERNAL void system_release_signals(void);
 
-/* For a handler: ends the process as the signal would have, had nothing caught it. */
+/*
+ * For a handler: ends the process as the signal would have, had nothing caught it. On Linux the
+ * handlers of `at_quick_exit` run first.
+ */
 INTERNAL void system_end_by(Signal signal);
 
 /* For a handler: the same after some seconds, unless `system_reprieve` is called before. */

@@ -25,6 +25,7 @@
 
 /* A child that is given longer than this is left to end by itself after the exit. */
 #define LONGEST_EXIT_WAIT_MS 750
+#define LONGEST_LOCK_WAIT_MS 20
 
 typedef struct Child Child;
 struct Child {
@@ -116,6 +117,26 @@ static void end_all_children(void) {
   pthread_mutex_unlock(&children_lock);
 }
 
+/*
+ * This may run in a signal's handler, as when a second Ctrl-C ends the command. So it cannot wait
+ * for the children, nor for long for a lock that the interrupted thread may be holding.
+ */
+static void warn_all_children(void) {
+  if (getpid() != parent_process) return;
+  for (int ms = 0; pthread_mutex_trylock(&children_lock) != 0; ms++) {
+    if (ms == LONGEST_LOCK_WAIT_MS) return;
+    poll(NULL, 0, 1);
+  }
+  for (Child *child = children; child != NULL; child = child->next) begin_ending(child);
+}
+
+/* The lock must be held. */
+static void watch_exits(void) {
+  if (parent_process != 0 || atexit(end_all_children) != 0) return;
+  (void)at_quick_exit(warn_all_children);
+  parent_process = getpid();
+}
+
 /* It is made before the child is started, so that a lack of memory cannot lose a child. */
 static int posix_new_child(lua_State *L) {
   Child made = {.leads_group = lua_toboolean(L, 1), .kill_after_ms = luaL_checknumber(L, 2)};
@@ -123,7 +144,7 @@ static int posix_new_child(lua_State *L) {
   *holder = malloc(sizeof made);
   if (*holder == NULL) return raise_no_memory(L);
   pthread_mutex_lock(&children_lock);
-  if (parent_process == 0 && atexit(end_all_children) == 0) parent_process = getpid();
+  watch_exits();
   made.next = children;
   **holder = made;
   children = *holder;
