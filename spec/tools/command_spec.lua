@@ -372,6 +372,34 @@ describe("a script under the command", function()
     end
   end)
 
+  -- Each of these takes half a minute, so they run together.
+  it("is ended at last if it blocks after SIGTERM, or swallows its exit #slow", function()
+    local BLOCK = "setmetatable({}, { %s = function() io.read() end }) "
+    local blocked = {
+      start("local _ <close> = " .. BLOCK:format "__close" .. "print() await(sleep(1e9))"),
+      start("kept = " .. BLOCK:format "__gc" .. "print() await(sleep(1e9))"),
+    }
+    for _, child in ipairs(blocked) do
+      await(child.stdout:readLine())
+      helpers.waitUntilStill(child.pid)
+      child:kill "SIGTERM"
+    end
+    local swallower <close> = start [[
+      local process = require "microtask.process"
+      process.stdout:write(("x"):rep(1 << 22))
+      setTimeout(process.exit, 1, 4)
+      while true do pcall(await, sleep(100)) os.execute "sleep 0.01" end]]
+    for _, child in ipairs(blocked) do
+      assert.equal("SIGTERM", await(child:wait()).signal)
+      await(child:close())
+    end
+    -- Its time is up by now, and only its write keeps it going.
+    await(microtask.sleep(1000))
+    assert.equal(1 << 22, #await(swallower.stdout:readAll()))
+    contains(await(swallower.stderr:readAll()), "ended before it had unwound")
+    assert.equal(4, await(swallower:wait()).code)
+  end)
+
   it("unwinds from a blocking read of its input", function()
     for _, loop in ipairs { "while true do io.read() end", "for _ in io.lines() do end" } do
       local child <close> = start(loop)

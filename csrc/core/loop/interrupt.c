@@ -26,6 +26,12 @@
 #define GRACE_SECONDS 2
 #define GRACE_WRITES 64
 
+/*
+ * Once the script has heard, its clean-up may take longer between looks. But that can block for
+ * good too, and so can the exit, as when nothing reads the output that it flushes.
+ */
+#define REPRIEVE_SECONDS 30
+
 /* A signal belongs to the whole process, so these cannot live in a state. */
 static Runtime *volatile listening_runtime;
 static const lua_State *volatile hooked_thread;
@@ -151,7 +157,6 @@ bool interrupt_is_listening(const Runtime *rt) {
 
 void interrupt_forget(const Runtime *rt) {
   if (listening_runtime != rt) return;
-  system_reprieve();
   system_release_signals();
   listening_runtime = NULL;
 }
@@ -168,7 +173,7 @@ void interrupt_check(lua_State *L, Runtime *rt) {
       lua_pop(L, 1);
     }
     if (listening_runtime == rt && !shared_load(&edit_loop_state(rt)->has_signal))
-      system_reprieve();
+      system_reprieve(REPRIEVE_SECONDS);
   }
   hook_attend(L, rt);
 }

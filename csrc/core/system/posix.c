@@ -140,6 +140,8 @@ static void raise_ending_signal(void) {
 void system_catch_signals(void (*handler)(Signal signal)) {
   /* It is the oldest such handler, and so runs last. */
   if (signal_handler == NULL) (void)at_quick_exit(raise_ending_signal);
+  /* The alarm of `system_end_later` outlasts the state. */
+  system_keep_loaded(SIGNAL_NUMBERS);
   signal_handler = handler;
   catching_thread = pthread_self();
   for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
@@ -164,7 +166,6 @@ void system_end_by(Signal signal) {
   quick_exit(128 + ending_number);
 }
 
-static struct sigaction earlier_alarm_action;
 static volatile sig_atomic_t fatal_signal = SIGNAL_COUNT;
 
 static void end_at_alarm(int number) {
@@ -174,15 +175,12 @@ static void end_at_alarm(int number) {
 
 void system_end_later(Signal signal, unsigned seconds) {
   fatal_signal = signal;
-  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_at_alarm}, &earlier_alarm_action);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_at_alarm}, NULL);
   alarm(seconds);
 }
 
-void system_reprieve(void) {
-  if (fatal_signal == SIGNAL_COUNT) return;
-  alarm(0);
-  sigaction(SIGALRM, &earlier_alarm_action, NULL);
-  fatal_signal = SIGNAL_COUNT;
+void system_reprieve(unsigned seconds) {
+  if (fatal_signal != SIGNAL_COUNT) alarm(seconds);
 }
 
 bool system_stdio_was_interrupted(void) {

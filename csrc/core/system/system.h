@@ -57,9 +57,11 @@ INTERNAL void system_release_signals(void);
  */
 INTERNAL void system_end_by(Signal signal);
 
-/* For a handler: the same after some seconds, unless `system_reprieve` is called before. */
+/* For a handler: the same after some seconds. */
 INTERNAL void system_end_later(Signal signal, unsigned seconds);
-INTERNAL void system_reprieve(void);
+
+/* If such an end is coming, it is put off until so many seconds from now. */
+INTERNAL void system_reprieve(unsigned seconds);
 
 /* Whether a signal has just ended a blocking read or write of a standard stream. */
 INTERNAL bool system_stdio_was_interrupted(void);

@@ -180,7 +180,8 @@ void system_end_later(Signal signal, unsigned seconds) {
   (void)signal, (void)seconds;
 }
 
-void system_reprieve(void) {
+void system_reprieve(unsigned seconds) {
+  (void)seconds;
 }
 
 bool system_stdio_was_interrupted(void) {

@@ -224,6 +224,17 @@ function operations.finishBeforeExit()
   end
 end
 
+--- Whether `process.exit` has been called, and an operation that it waits for is under way.
+---@return boolean
+function operations.holdUpExit()
+  for _, operation in ipairs(exit.isRequested and listWaits() or {}) do
+    if operation.finishesAtExit then
+      return true
+    end
+  end
+  return false
+end
+
 --- From now on a cancellation spares the operations with `finishesAtExit`, as at `process.exit`.
 ---@return microtask.Promise finished once those that have begun by now are over
 function operations.finishWrites()

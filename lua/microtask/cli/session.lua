@@ -74,7 +74,7 @@ local function note(self, ok, reason, traceback)
   self.hasFailed = true
   self.onFailure(outcome)
   if not (self.stop or self.isNested) then
-    onTimeLimit = limitUnwinding(outcome.status, false)
+    onTimeLimit = limitUnwinding(outcome.status, "failure")
     self.requestStop { status = outcome.status, message = "the script has failed" }
   end
 end
@@ -86,8 +86,8 @@ local function beginStop(self, stop)
   self.stop = stop
   -- A trace is to show what was running and waiting before all of that unwinds.
   observer.tell("stopping", microtask.traceback(stop.reason.message))
-  if stop.mustEnd and not onTimeLimit then
-    onTimeLimit = limitUnwinding(stop.status, true)
+  if stop.limitedAs and not onTimeLimit then
+    onTimeLimit = limitUnwinding(stop.status, stop.limitedAs)
   end
   self.removeListener = microtask.on("starvation", function(queue)
     queue:terminate()

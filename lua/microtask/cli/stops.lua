@@ -7,17 +7,17 @@ local modules = require("microtask.core").modules
 local quit = require "microtask.base.quit"
 
 local SIGNALS = {
-  SIGHUP = { status = 129, message = "stopped by SIGHUP", mustEnd = true },
+  SIGHUP = { status = 129, message = "stopped by SIGHUP", limitedAs = "signal" },
   SIGINT = { status = 130, message = "interrupted by Ctrl-C", isInterruption = true },
-  SIGPIPE = { status = 141, message = "the output is closed", mustEnd = true },
-  SIGTERM = { status = 143, message = "stopped by SIGTERM", mustEnd = true },
+  SIGPIPE = { status = 141, message = "the output is closed", limitedAs = "signal" },
+  SIGTERM = { status = 143, message = "stopped by SIGTERM", limitedAs = "signal" },
 }
 
 ---@class microtask.Stop
 ---@field status integer the exit status that it calls for
 ---@field reason microtask.Error what it raises in the code that it stops
 ---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
----@field mustEnd boolean? nobody may be there to send a second signal
+---@field limitedAs "signal"|"exit"|nil its unwinding has a limit, since nobody may be there to end it
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
 
@@ -32,7 +32,7 @@ function stops.listen(onStop)
       first = {
         status = request.status,
         isInterruption = request.isInterruption,
-        mustEnd = request.mustEnd,
+        limitedAs = request.limitedAs,
       }
       first.reason = microtask.newError("AbortError", request.message)
       onStop(first)
@@ -42,7 +42,8 @@ function stops.listen(onStop)
   function modules.shared.exit(status)
     local mayRaise = command.beginExit()
     exit.isRequested = true
-    local reason = stop { status = status, message = "the script exits with status " .. status }
+    local message = "the script exits with status " .. status
+    local reason = stop { status = status, message = message, limitedAs = "exit" }
     if mayRaise then
       error(reason, 0)
     end
