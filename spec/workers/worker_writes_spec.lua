@@ -24,6 +24,8 @@ local ENDINGS = {
   ["process.exit"] = { support.command, "require('microtask.process').exit(0)" },
 }
 
+local LATE = "| (head -c 1; sleep 0.8; cat) | wc -c"
+
 local function run(work, ending, rest)
   local directory <close> = support.directory()
   directory.write("s.lua", START:format(support.root, work) .. ending[2])
@@ -41,7 +43,7 @@ describe("a worker's writes #unix", function()
   for _, name in ipairs { "the script's end", "its close" } do
     it("reach a reader that is late, at " .. name .. " #slow", function()
       local work = [[require("microtask.process").stdout:write(("x"):rep(300000))]]
-      local result = run(work, ENDINGS[name], "| (head -c 1; sleep 0.8; cat) | wc -c")
+      local result = run(work, ENDINGS[name], LATE)
       assert.same({ stdout = "300000\n", stderr = "", status = 0 }, result)
     end)
 
@@ -51,6 +53,29 @@ describe("a worker's writes #unix", function()
       assert.same({ stdout = "", stderr = "", status = 0 }, result)
     end)
   end
+
+  it("reach a late reader from a shield of the clean-up #slow", function()
+    local work = [[
+      local stdout = require("microtask.process").stdout
+      local function write() await(stdout:write(("x"):rep(300000))) end
+      spawn(function()
+        pcall(await, sleep(1e9))
+        await(require("microtask").shield(write))
+      end)]]
+    assert.equal("300000\n", run(work, ENDINGS["its close"], LATE).stdout)
+  end)
+
+  it("reach a late reader although a call is cancelled as the worker closes #slow", function()
+    local work = [[stdout = require("microtask.process").stdout stdout:write(("x"):rep(300000))]]
+    local ending = [[
+      local scope = require("microtask").CancelScope.new()
+      scope:spawn(function() pcall(await, w:call("eval", "await(stdout:write '')")) end)
+      await(w:call "echo")
+      local closed = w:close()
+      scope:cancel()
+      await(closed)]]
+    assert.equal("300000\n", run(work, { support.command, ending }, LATE).stdout)
+  end)
 
   it("are finished when a function of the pool leaves them behind", function()
     local directory <close> = support.directory()

@@ -155,6 +155,9 @@ end
 
 local operations = {}
 
+--- The listener of `finishWrites`.
+local function onWrite() end
+
 --- In a scope that is cancelled already, `start` is not called.
 ---@param what string a verb and its subject, such as "read 127.0.0.1:80"
 ---@param start microtask.Start begins the work, and gives the function that stops it
@@ -171,9 +174,12 @@ function operations.start(what, start, options)
     checkedOptions[options] = check.options("operation", 3, options, OPTIONS) and true
   end
   exit.checkOpen()
-  if exit.isRequested and options.finishesAtExit and microtask.isCancelled() then
-    -- This is the clean-up of a program that is exiting, and what it writes is wanted too.
-    return driver.callOutside(operations.start, what, start, options)
+  if exit.isRequested and options.finishesAtExit then
+    if microtask.isCancelled() then
+      -- This is the clean-up of a program that is exiting, and what it writes is wanted too.
+      return driver.callOutside(operations.start, what, start, options)
+    end
+    onWrite()
   end
   local self = {
     what = what,
@@ -224,22 +230,17 @@ function operations.finishBeforeExit()
   end
 end
 
---- Whether `process.exit` has been called, and an operation that it waits for is under way.
----@return boolean
-function operations.holdUpExit()
-  for _, operation in ipairs(exit.isRequested and listWaits() or {}) do
-    if operation.finishesAtExit then
-      return true
-    end
-  end
-  return false
-end
-
 --- From now on a cancellation spares the operations with `finishesAtExit`, as at `process.exit`.
+---@param listener? fun() is called if one is under way, and whenever another begins
 ---@return microtask.Promise finished once those that have begun by now are over
-function operations.finishWrites()
-  exit.isRequested = true
-  return driver.callOutside(microtask.spawn, operations.finishBeforeExit)
+function operations.finishWrites(listener)
+  check.optional("finishWrites", 1, listener, "function")
+  exit.isRequested, onWrite = true, listener or onWrite
+  local finished = driver.callOutside(microtask.spawn, operations.finishBeforeExit)
+  if finished:status() == "pending" then
+    onWrite()
+  end
+  return finished
 end
 
 --- The promise is left pending, since no job will run again.

@@ -107,16 +107,6 @@ local function joinTraces()
   end
 end
 
---- A call that has answered may have left writes under way, which closing must not lose.
----@return microtask.Promise finished
-local function finishWrites()
-  local finished = lowlevel.finishWrites()
-  if finished:status() == "pending" then
-    threads.noteWrites()
-  end
-  return finished
-end
-
 --- The module is loaded at the top level, where it may await. Calls wait until that is done.
 local function serve()
   local root, unwound = CancelScope.new()
@@ -129,7 +119,8 @@ local function serve()
   end)
   local function close()
     if not root:isCancelled() then
-      finishWrites()
+      -- A call that has answered may have left writes under way, which closing must not lose.
+      lowlevel.finishWrites(threads.noteWrites)
       root:cancel(microtask.newError("AbortError", "the worker is closing"))
       root:finish(microtask.Promise.resolve())
     end
@@ -150,7 +141,7 @@ local function serve()
     close()
     await(unwound)
   end
-  await(finishWrites())
+  await(lowlevel.finishWrites())
 end
 
 ---@param reason any

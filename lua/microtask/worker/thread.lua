@@ -82,6 +82,16 @@ local function forget(call)
   end
 end
 
+--- In a thread that is closing, the call may be waiting for a write, and closing has its own limit.
+---@param thread microtask.Thread
+local function endLateCall(thread)
+  if threads.hasWrites(thread.handle) then
+    thread:close()
+  else
+    stop(thread)
+  end
+end
+
 --- A call that has not started is simply taken back, and so never puts its thread at risk.
 ---@param call microtask.WorkerCall
 ---@param reason any
@@ -99,7 +109,7 @@ local function cancel(call, reason)
     end
     return false
   end
-  call.deadline = realClock:setTimeout(stop, UNWINDING_MS, thread)
+  call.deadline = realClock:setTimeout(endLateCall, UNWINDING_MS, thread)
   local packed = threads.pack(reason)
     or copies.pack("reason", microtask.newError("AbortError", "the call was cancelled"))
   threads.send(thread.handle, "cancel", call.id, packed)
