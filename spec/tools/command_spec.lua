@@ -338,11 +338,12 @@ describe("a script under the command", function()
       local child <close> = start [[
         local sleeper = require("microtask.process").spawn { "sleep", "60" }
         print(sleeper.pid)
-        local _ = ("a"):rep(99):find(("a*"):rep(99) .. "b")]]
+        os.execute "trap '' INT TERM; echo; read _"]]
       local pid = tonumber(await(child.stdout:readLine()))
+      await(child.stdout:readLine())
       for _, signal in ipairs(signals) do
-        await(microtask.sleep(200))
         child:kill(signal)
+        await(microtask.sleep(300))
       end
       assert.equal(signals[1], await(child:wait()).signal)
       helpers.eventually(function()
@@ -384,20 +385,43 @@ describe("a script under the command", function()
       helpers.waitUntilStill(child.pid)
       child:kill "SIGTERM"
     end
-    local swallower <close> = start [[
-      local process = require "microtask.process"
-      process.stdout:write(("x"):rep(1 << 22))
-      setTimeout(process.exit, 1, 4)
-      while true do pcall(await, sleep(100)) os.execute "sleep 0.01" end]]
+    local exit = "setTimeout(require('microtask.process').exit, 1) "
+    local swallower <close> = start(exit .. [[
+      require("microtask.process").stdout:write(("x"):rep(1 << 22))
+      while true do pcall(await, sleep(100)) os.execute "sleep 0.01" end]])
+    local writer <close> = start(exit .. [[
+      local operation = require("microtask.lowlevel").operation
+      local function write(resolve) setTimeout(resolve, 50) end
+      require("microtask").detach(function()
+        while true do await(operation("write", write, { finishesAtExit = true })) end
+      end)
+      while true do pcall(await, sleep(100)) os.execute "sleep 0.01" end]])
+    local slow <close> = start([[
+      local function onClose(fn) return setmetatable({}, { __close = fn }) end
+      spawn(function()
+        local _ <close> = onClose(function() print "unwound" end)
+        await(sleep(1e9))
+      end)
+      local _ <close> = onClose(function() os.execute "sleep 31" end)
+      require("microtask.process").exit()]])
+    await(microtask.sleep(5000))
+    for _, child in ipairs(blocked) do
+      assert.is_true(helpers.isRunning(child.pid))
+    end
     for _, child in ipairs(blocked) do
       assert.equal("SIGTERM", await(child:wait()).signal)
       await(child:close())
     end
-    -- Its time is up by now, and only its write keeps it going.
+    assert.equal("unwound\n", await(slow.stdout:readAll()))
+    assertEnds(0, slow)
+    await(writer:wait())
+    -- The first's time is up too by now, and only its write keeps it going.
     await(microtask.sleep(1000))
     assert.equal(1 << 22, #await(swallower.stdout:readAll()))
-    contains(await(swallower.stderr:readAll()), "ended before it had unwound")
-    assert.equal(4, await(swallower:wait()).code)
+    for _, child in ipairs { swallower, writer } do
+      contains(await(child.stderr:readAll()), "ended before it had unwound")
+      assert.equal(1, await(child:wait()).code)
+    end
   end)
 
   it("unwinds from a blocking read of its input", function()

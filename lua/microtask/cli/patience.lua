@@ -10,21 +10,48 @@ local waits = require "microtask.base.waits"
 
 local LEAST_MS, MOST_MS, LOOK_MS = 2000, 30000, 100
 
+--- Each makes a function that says, at each look, whether the script may go on.
+---@type table<"failure"|"signal"|"exit", fun(): fun(): boolean>
+local RULES = {}
+
+function RULES.failure()
+  local deadline = driver.realClock:now() + MOST_MS
+  return function()
+    return driver.realClock:now() < deadline and (command.hasShields() or waits.any())
+  end
+end
+
+function RULES.signal()
+  local isCleaningUp = RULES.failure()
+  return function()
+    return command.hasShields() or isCleaningUp()
+  end
+end
+
+--- Nobody has asked for haste. Looks are counted, so time spent in a blocking call costs only one.
+function RULES.exit()
+  local looksLeft, written = (MOST_MS - LEAST_MS) // LOOK_MS, nil
+  return function()
+    looksLeft = looksLeft - 1
+    if looksLeft >= 0 or command.hasShields() then
+      return true
+    end
+    written = written or operations.finishWrites()
+    return written:status() == "pending"
+  end
+end
+
 --- Sets the loop's time limit.
 ---@param status integer to exit with
----@param cause "failure"|"signal"|"exit" only a failure cuts shields short; an exit is in no hurry
+---@param cause "failure"|"signal"|"exit"
 ---@return fun(): true onLimit extends it while clean-up is under way, and else ends the process
 return function(status, cause)
-  local deadline = driver.realClock:now() + MOST_MS
-  runner.setTimeLimit(cause == "exit" and MOST_MS or LEAST_MS)
+  local mayGoOn = RULES[cause]()
+  runner.setTimeLimit(LEAST_MS)
   return function()
-    local hasShields = command.hasShields()
-    local mayGoOn = driver.realClock:now() < deadline and (hasShields or waits.any())
-    local mustGoOn = cause ~= "failure" and hasShields
-      or cause == "exit" and operations.holdUpExit()
-    if not (mayGoOn or mustGoOn) then
+    if not mayGoOn() then
       runner.setWatcher(nil)
-      exit(status, "the script was ended before it had unwound")
+      exit(status == 0 and 1 or status, "the script was ended before it had unwound")
     end
     runner.setTimeLimit(LOOK_MS)
     return true
