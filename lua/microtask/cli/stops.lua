@@ -17,7 +17,7 @@ local SIGNALS = {
 ---@field status integer the exit status that it calls for
 ---@field reason microtask.Error what it raises in the code that it stops
 ---@field isInterruption boolean? it is Ctrl-C, which the REPL survives
----@field limitedAs "signal"|"exit"|nil its unwinding has a limit, since nobody may be there to end it
+---@field limitedAs "signal"|"exit"|nil it has a time limit, since nobody may be there to end it
 
 local stops = { CLOSED_OUTPUT = SIGNALS.SIGPIPE.status }
 
