@@ -233,6 +233,7 @@ end
 --- From now on a cancellation spares the operations with `finishesAtExit`, as at `process.exit`.
 ---@param listener? fun() is called if one is under way, and whenever another begins
 ---@return microtask.Promise finished once those that have begun by now are over
+---@nodiscard
 function operations.finishWrites(listener)
   check.optional("finishWrites", 1, listener, "function")
   exit.isRequested, onWrite = true, listener or onWrite

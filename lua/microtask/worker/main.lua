@@ -120,7 +120,7 @@ local function serve()
   local function close()
     if not root:isCancelled() then
       -- A call that has answered may have left writes under way, which closing must not lose.
-      lowlevel.finishWrites(threads.noteWrites)
+      local _ = lowlevel.finishWrites(threads.noteWrites)
       root:cancel(microtask.newError("AbortError", "the worker is closing"))
       root:finish(microtask.Promise.resolve())
     end
