@@ -121,26 +121,26 @@ void worker_join_locked(Worker *worker) {
   workers_lock();
 }
 
-/* Gives the first, from this one on, that runs on some other thread. */
-static const Worker *find_busy_locked(const Worker *worker) {
-  while (worker != NULL && (worker->has_ended || !os_is_other_thread(worker->thread)))
-    worker = worker->next;
-  return worker;
+static bool is_busy_locked(const Worker *worker) {
+  return !worker->has_ended && os_is_other_thread(worker->thread);
 }
 
 static void freeze_busy_workers(void) {
   workers_lock();
-  for (const Worker *busy = running_workers; (busy = find_busy_locked(busy)) != NULL;
-       busy = busy->next)
-    os_freeze(busy->thread);
+  for (const Worker *worker = running_workers; worker != NULL; worker = worker->next) {
+    if (is_busy_locked(worker)) os_freeze(worker->thread);
+  }
   workers_unlock();
 }
 
 /* Other libraries take themselves apart after this, and a busy worker would be using them. */
 static void end_all_workers(void) {
   workers_end(NULL);
+  bool is_any_busy = false;
   workers_lock();
-  bool is_any_busy = find_busy_locked(running_workers) != NULL;
+  for (const Worker *worker = running_workers; worker != NULL; worker = worker->next) {
+    is_any_busy |= is_busy_locked(worker);
+  }
   workers_unlock();
   if (is_any_busy) os_limit_exit(freeze_busy_workers);
 }
@@ -165,7 +165,7 @@ static bool urge_locked(const mt_remote *maker, int ms) {
   bool is_any = false;
   for (Worker *worker = running_workers; worker != NULL; worker = worker->next) {
     if (maker != NULL && worker->maker != maker) continue;
-    if (worker->has_ended || worker->is_given_up || !os_is_other_thread(worker->thread)) continue;
+    if (worker->is_given_up || !is_busy_locked(worker)) continue;
     int late_ms = ms - CLOSING_MS - (worker->has_writes ? WRITING_MS : 0);
     if (late_ms < 0)
       worker_close_locked(worker);
