@@ -1,13 +1,10 @@
 -- The process exits with its own status and all its output, whatever its workers are doing.
+local script = require "spec.support.worker_script"
 local support = require "spec.support.init"
 
 local BUILD = assert(os.getenv "MICROTASK_BUILD", "run scripts/test")
 
-local START = [[package.path = [=[%s/?.lua;]=] .. package.path
-  local microtask = require "microtask"
-  local w = require("microtask.worker").spawn "spec.support.service"
-  microtask.await(w:call("eval", %q))
-  io.write "unflushed" ]]
+local UNFLUSHED = 'io.write "unflushed" '
 
 -- What a worker goes on doing once it has answered.
 local WORKS = {
@@ -42,12 +39,8 @@ local ROUTES = {
   ["a host's exit"] = { runner = BUILD .. "/spec/host/run", ending = "os.exit(5)", status = 5 },
 }
 
---- `rest` ends the shell's line.
 local function run(work, route, rest)
-  local directory <close> = support.directory()
-  directory.write("s.lua", START:format(support.root, work) .. route.ending)
-  local line = "mkfifo fifo && timeout -s KILL 30 %s s.lua %s"
-  return directory.shell(line:format(route.runner, rest or ""))
+  return script.run(route.runner, work, UNFLUSHED .. route.ending, rest)
 end
 
 for doing, work in pairs(WORKS) do
@@ -103,7 +96,7 @@ describe("a process whose worker is frozen in malloc #unix", function()
         while true do local _ = ("x"):rep(5000) end
       end })]]
     local directory <close> = support.directory()
-    directory.write("s.lua", START:format(support.root, work) .. "os.exit(3)")
+    directory.write("s.lua", script.source(work, UNFLUSHED .. "os.exit(3)"))
     local one = ('(text=$(timeout -s KILL 30 %s s.lua); echo "$text $?")'):format(support.lua)
     local all = "export MALLOC_ARENA_MAX=1; for _ in $(seq 12); do %s & done; wait"
     local expected = { stdout = ("unflushed 3\n"):rep(12), stderr = "", status = 0 }

@@ -1,13 +1,10 @@
 -- What a worker has begun to write is not lost when it closes, though nothing awaits it.
 local microtask = require "microtask"
+local script = require "spec.support.worker_script"
 local support = require "spec.support.init"
 local worker = require "microtask.worker"
 
 local await = microtask.await
-
-local START = [[package.path = [=[%s/?.lua;]=] .. package.path
-  local w = require("microtask.worker").spawn "spec.support.service"
-  require("microtask").await(w:call("eval", %q)) ]]
 
 local WRITE_FILES = [[
   local fs = require "microtask.fs"
@@ -27,9 +24,7 @@ local ENDINGS = {
 local LATE = "| (head -c 1; sleep 0.8; cat) | wc -c"
 
 local function run(work, ending, rest)
-  local directory <close> = support.directory()
-  directory.write("s.lua", START:format(support.root, work) .. ending[2])
-  return directory.shell(("mkfifo fifo && timeout -s KILL 30 %s s.lua %s"):format(ending[1], rest))
+  return script.run(ending[1], work, ending[2], rest)
 end
 
 describe("a worker's writes #unix", function()
