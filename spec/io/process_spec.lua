@@ -337,7 +337,9 @@ describe("the standard streams", function()
 
   it("end a script whose reader has left, even one that has used a socket", function()
     local used = "await(process.run({ 'cat' }, { stdin = '' })) " .. CLEAN_UP
-    local report = "{ %s s.lua; echo $? >&2; } | head -n1"
+    -- A script that inherited an ignored SIGPIPE from this process would print for ever.
+    local limited = "timeout -s KILL 30 env --default-signal=PIPE "
+    local report = "{ " .. limited .. "%s s.lua; echo $? >&2; } | head -n1"
     assert.equal("141\n", run(report:format "LUA", used .. "while true do print 'y' end").stderr)
     for _, write in ipairs { "print 'y'", "await(process.stdout:write 'y\\n')" } do
       local result = run(report:format "COMMAND", used .. "while true do " .. write .. " end")
