@@ -110,13 +110,19 @@ static int posix_give_back_signal(lua_State *L) {
   return 0;
 }
 
-/* Another thread may be doing the same, so an action that ignores the signal is never put back. */
+/* Another thread's call may have changed the action just now, so only the first one notes it. */
 static int posix_call_keeping_pipe_action(lua_State *L) {
-  struct sigaction action;
+  static struct sigaction kept_action;
+  static int call_count;
   posix_survive_broken_pipes(L);
-  sigaction(SIGPIPE, NULL, &action);
+  pthread_mutex_lock(&signals_lock);
+  if (call_count++ == 0) sigaction(SIGPIPE, NULL, &kept_action);
+  pthread_mutex_unlock(&signals_lock);
   int status = lua_pcall(L, lua_gettop(L) - 1, 1, 0);
-  if (action.sa_handler != SIG_IGN) sigaction(SIGPIPE, &action, NULL);
+  pthread_mutex_lock(&signals_lock);
+  call_count--;
+  sigaction(SIGPIPE, &kept_action, NULL);
+  pthread_mutex_unlock(&signals_lock);
   return status == LUA_OK ? 1 : lua_error(L);
 }
 
